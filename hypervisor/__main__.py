@@ -1,0 +1,73 @@
+"""The commands that run as root. `sandglass-server` calls them, through sudo where it must."""
+
+import argparse
+import asyncio
+import logging
+import sys
+from pathlib import Path
+
+from hypervisor.backends.choice import NAMES, choose_backend
+from hypervisor.errors import HostError
+from hypervisor.keeper import keep_running
+from hypervisor.layout import HostDirectory
+
+
+def prepare(directory: HostDirectory, options: argparse.Namespace) -> None:
+    directory.create()
+    directory.ensure_image(add=[], remove=[], rebuild=False)
+    print(f"Isolation: {asyncio.run(choose_backend(directory, options.backend))}.")
+
+
+def build_image(directory: HostDirectory, options: argparse.Namespace) -> None:
+    directory.create()
+    image = directory.ensure_image(add=options.add, remove=options.remove, rebuild=True)
+    print(f"New sandboxes use the image {image.id}. Existing ones keep theirs.")
+
+
+def serve(directory: HostDirectory, options: argparse.Namespace) -> None:
+    # The keeper has no use for a web server in its memory.
+    from hypervisor import daemon
+
+    logging.basicConfig(level=logging.INFO, format="%(asctime)s %(levelname)s %(name)s: %(message)s")
+    logging.getLogger("qemu.qmp").setLevel(logging.CRITICAL)
+    asyncio.run(daemon.serve(directory, portal_uid=options.portal_uid))
+
+
+def keep(directory: HostDirectory, options: argparse.Namespace) -> None:
+    arguments = [str(directory.path), "serve", f"--portal-uid={options.portal_uid}"]
+    keep_running([sys.executable, "-P", "-m", "hypervisor", *arguments])
+
+
+def make_parser() -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(prog="python -m hypervisor")
+    parser.add_argument("directory", type=Path)
+    commands = parser.add_subparsers(required=True)
+
+    command = commands.add_parser("prepare", help="build the image if it is missing, and choose the backend")
+    command.add_argument("--backend", choices=NAMES, default="auto")
+    command.set_defaults(run=prepare)
+
+    command = commands.add_parser("build-image", help="build a new image for new sandboxes")
+    command.add_argument("--add", action="append", default=[])
+    command.add_argument("--remove", action="append", default=[])
+    command.set_defaults(run=build_image)
+
+    for run, summary in ((serve, "run the daemon"), (keep, "keep the daemon running until stdin closes")):
+        command = commands.add_parser(run.__name__, help=summary)
+        command.add_argument("--portal-uid", type=int, default=0, help="who may use the API's socket")
+        command.set_defaults(run=run)
+    return parser
+
+
+def main() -> None:
+    options = make_parser().parse_args()
+    try:
+        options.run(HostDirectory(options.directory.absolute()), options)
+    except (HostError, OSError) as error:
+        sys.exit(str(error))
+    except KeyboardInterrupt:
+        sys.exit(130)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,1 @@
+"""The program that is init inside every sandbox. It uses the standard library and relative imports only."""

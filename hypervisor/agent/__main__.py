@@ -1,0 +1,5 @@
+"""Starts the agent."""
+
+from .main import main
+
+main()

@@ -1,0 +1,144 @@
+"""The agent's main loop: it answers the daemon, and halts when the watchdog says so.
+
+Every module is imported before the sandbox's own files come into view, so nothing that a user
+installs, upgrades or deletes can break the agent.
+"""
+
+import asyncio
+import json
+import os
+import resource
+import signal
+import sys
+from typing import Any
+
+from . import syscalls
+from .command import Command
+from .frames import VERSION, Frame, Kind
+from .identity import assume_identity
+from .line import Line
+from .microvm import MicroVM
+from .processes import Reaper
+from .spawn import Refused
+
+PATIENCE_AT_HALT_SECONDS = 3
+OPEN_FILES = 65536
+
+
+class Agent:
+    def __init__(self, machine: MicroVM) -> None:
+        self._loop = asyncio.get_running_loop()
+        self._machine = machine
+        self._line = Line(self._on_frame)
+        self._reaper = Reaper()
+        self._commands: dict[bytes, Command] = {}
+        self._calls: set[asyncio.Task[None]] = set()
+        self._halting = asyncio.Event()
+        self._operations = {
+            "ping": self._ping,
+            "wake": self._wake,
+            "exec": self._exec,
+            "signal": self._signal,
+        }
+
+    async def run(self) -> None:
+        self._machine.boot(self._line)
+        self._loop.add_signal_handler(signal.SIGUSR2, self._halting.set)
+        self._loop.add_reader(sys.stdin.fileno(), self._on_console)
+        await self._halting.wait()
+
+        for command in self._commands.values():
+            command.interrupt()
+        await self._reaper.end_all(PATIENCE_AT_HALT_SECONDS)
+
+        # The daemon releases a command once it has the last of its output.
+        deadline = self._loop.time() + 1
+        while self._commands and self._loop.time() < deadline:
+            await asyncio.sleep(0.01)
+        self._machine.halt()
+
+    def _on_console(self) -> None:
+        """Standard input comes from the watchdog, and so works while the daemon is down."""
+        line = os.read(sys.stdin.fileno(), 4096)
+        if not line or b"halt" in line:
+            self._loop.remove_reader(sys.stdin.fileno())
+            self._halting.set()
+
+    def _on_frame(self, frame: Frame) -> None:
+        if frame.kind == Kind.HELLO:
+            self._greet(frame)
+        elif frame.kind == Kind.CALL:
+            call = self._loop.create_task(self._answer(frame))
+            self._calls.add(call)
+            call.add_done_callback(self._calls.discard)
+        elif command := self._commands.get(frame.channel):
+            self._on_command_frame(command, frame)
+        elif frame.kind == Kind.RESEND:
+            # The last daemon died before it could pass this command on.
+            self._line.send(Frame(Kind.EXIT, frame.channel, frame.offset, b'{"state": "interrupted"}'))
+
+    def _on_command_frame(self, command: Command, frame: Frame) -> None:
+        match frame.kind:
+            case Kind.OUTPUT_ACK:
+                command.output.acknowledge(frame.offset)
+            case Kind.STDIN:
+                command.input.receive(frame.offset, frame.payload)
+            case Kind.STDIN_END:
+                command.input.end()
+            case Kind.RESEND:
+                self._line.send(Frame(Kind.STDIN_ACK, frame.channel, command.input.delivered))
+                command.output.resume(frame.offset)
+            case Kind.RELEASE:
+                del self._commands[frame.channel]
+
+    def _greet(self, hello: Frame) -> None:
+        """A new daemon has connected. It will ask for each command's output from where its log ends."""
+        for command in self._commands.values():
+            command.output.muted = True
+        self._line.drop_unsent()
+        self._line.send(Frame(Kind.HELLO, hello.channel, VERSION))
+
+    async def _answer(self, call: Frame) -> None:
+        request = json.loads(call.payload)
+        try:
+            reply = {"result": await self._operations[request["operation"]](request)}
+        except Refused as refusal:
+            reply = {"error": {"code": "invalid", "message": str(refusal)}}
+        except Exception as error:
+            reply = {"error": {"code": "guest_error", "message": f"The sandbox's agent failed: {error}"}}
+        self._line.send(Frame(Kind.REPLY, call.channel, 0, json.dumps(reply).encode()))
+
+    async def _ping(self, request: dict[str, Any]) -> dict[str, Any]:
+        return {}
+
+    async def _wake(self, request: dict[str, Any]) -> dict[str, Any]:
+        await self._machine.wake(request)
+        assume_identity(request["host_name"], request["machine_id"])
+        return {}
+
+    async def _exec(self, request: dict[str, Any]) -> dict[str, Any]:
+        if self._halting.is_set():
+            raise Refused("The sandbox is stopping.")
+
+        channel = bytes.fromhex(request["command"])
+        if channel not in self._commands:
+            self._commands[channel] = Command(channel, request, self._line.send, self._reaper)
+        return {}
+
+    async def _signal(self, request: dict[str, Any]) -> dict[str, Any]:
+        if command := self._commands.get(bytes.fromhex(request["command"])):
+            command.send_signal(request["number"])
+        return {}
+
+
+async def _serve() -> None:
+    await Agent(MicroVM()).run()
+
+
+def main() -> None:
+    # `pkill python` must miss the agent, and the kernel shields init from signals without a handler.
+    syscalls.set_process_name("sandglass-agent")
+    signal.signal(signal.SIGINT, signal.SIG_DFL)
+    resource.setrlimit(resource.RLIMIT_NOFILE, (OPEN_FILES, OPEN_FILES))
+    os.umask(0o022)
+    asyncio.run(_serve())

@@ -1,0 +1,138 @@
+"""What the agent does when it has a kernel of its own.
+
+`boot` runs once and is frozen into the template. `wake` runs in every clone, before any user code.
+"""
+
+import asyncio
+import contextlib
+import fcntl
+import glob
+import os
+import socket
+import struct
+import subprocess
+import time
+from typing import Any
+
+from . import syscalls
+from .line import Line
+from .processes import CGROUPS
+from .syscalls import MS_BIND, MS_MOVE, MS_NOATIME, MS_NODEV, MS_NOSUID, mount
+
+_RNDADDENTROPY = 0x40085203
+_RNDRESEEDCRNG = 0x5207
+_FIFREEZE = 0xC0045877
+_SIOCSIFFLAGS = 0x8914
+_IFF_UP = 1
+
+_DISK = "/run/disk"
+_ROOT = "/run/root"
+
+_SYSCTLS = {
+    # Little unwritten data keeps the flush at a stop short.
+    "vm/dirty_bytes": str(256 * 2**20),
+    "vm/dirty_background_bytes": str(64 * 2**20),
+    "net/ipv4/ping_group_range": "0 65535",
+}
+_DEVICE_LINKS = {
+    "fd": "/proc/self/fd",
+    "stdin": "/proc/self/fd/0",
+    "stdout": "/proc/self/fd/1",
+    "stderr": "/proc/self/fd/2",
+}
+# What these read is in the template's page cache, and so in memory that all clones share.
+_WARM_UP = "ls /; cat /etc/passwd; git --version; python3 -c 'import json, subprocess'"
+
+
+class MicroVM:
+    def __init__(self) -> None:
+        self._disk_name = ""
+        self._disk: int | None = None
+
+    def boot(self, line: Line) -> None:
+        _mount_kernel_files()
+        for name, value in _SYSCTLS.items():
+            with open(f"/proc/sys/{name}", "w") as file:
+                file.write(value)
+
+        with socket.socket(socket.AF_INET, socket.SOCK_DGRAM) as probe:
+            fcntl.ioctl(probe, _SIOCSIFFLAGS, struct.pack("16sH22x", b"lo", _IFF_UP))
+
+        subprocess.run(["/bin/bash", "-c", _WARM_UP], stdout=subprocess.DEVNULL, check=True)
+        self._disk_name = _find_device("/sys/block/*/serial", "disk")
+        port = "/dev/" + _find_device("/sys/class/virtio-ports/*/name", "agent")
+        line.open_serial(port)
+
+        # A program that read these by mistake would swallow the host's messages.
+        for device in (port, "/dev/console", "/dev/ttyS0"):
+            os.unlink(device)
+
+    async def wake(self, request: dict[str, Any]) -> None:
+        time.clock_settime(time.CLOCK_REALTIME, request["time"])
+        _reseed(bytes.fromhex(request["entropy"]))
+
+        # A clone learns that its disk is not the template's placeholder by an interrupt.
+        while int(_read(f"/sys/block/{self._disk_name}/size")) * 512 != request["disk_bytes"]:
+            await asyncio.sleep(0.002)
+
+        mount(f"/dev/{self._disk_name}", _DISK, "ext4", MS_NOATIME, "discard")
+        self._disk = os.open(_DISK, os.O_RDONLY)
+        mount("overlay", _ROOT, "overlay", MS_NOATIME, _overlay_options())
+
+        for name in ("workspace", "dev", "proc", "sys", "run"):
+            os.makedirs(f"{_ROOT}/{name}", exist_ok=True)
+        mount(f"{_DISK}/workspace", f"{_ROOT}/workspace", flags=MS_BIND)
+        mount("tmpfs", f"{_ROOT}/run", "tmpfs", MS_NOSUID | MS_NODEV, "mode=755")
+        for name in ("dev", "proc", "sys"):
+            mount(f"/{name}", f"{_ROOT}/{name}", flags=MS_MOVE)
+
+        syscalls.enter_root(_ROOT)
+        os.mkdir("/run/lock")
+        os.chmod("/run/lock", 0o1777)
+
+    def halt(self) -> None:
+        os.sync()
+        if self._disk is not None:
+            # Freezing empties the journal, so the next mount has nothing to replay.
+            with contextlib.suppress(OSError):
+                fcntl.ioctl(self._disk, _FIFREEZE, 0)
+        syscalls.power_off()
+
+
+def _overlay_options() -> str:
+    return f"lowerdir=/,upperdir={_DISK}/upper,workdir={_DISK}/work"
+
+
+def _mount_kernel_files() -> None:
+    for directory in ("/dev/pts", "/dev/shm", _DISK, _ROOT):
+        os.mkdir(directory)
+
+    mount("proc", "/proc", "proc")
+    mount("sysfs", "/sys", "sysfs")
+    # Without favordynmods, each move between cgroups waits tens of milliseconds for RCU.
+    mount("cgroup2", CGROUPS, "cgroup2", options="favordynmods")
+    mount("devpts", "/dev/pts", "devpts", options="gid=5,mode=620,ptmxmode=666")
+    mount("tmpfs", "/dev/shm", "tmpfs", MS_NOSUID | MS_NODEV)
+
+    for name, target in _DEVICE_LINKS.items():
+        os.symlink(target, f"/dev/{name}")
+
+
+def _find_device(pattern: str, label: str) -> str:
+    """Devices appear in no fixed order, and a port gets its name a moment after it appears."""
+    while True:
+        for path in glob.glob(pattern):
+            if _read(path) == label:
+                return os.path.basename(os.path.dirname(path))
+        time.sleep(0.01)
+
+
+def _reseed(entropy: bytes) -> None:
+    with open("/dev/urandom", "wb", buffering=0) as device:
+        fcntl.ioctl(device, _RNDADDENTROPY, struct.pack("ii", len(entropy) * 8, len(entropy)) + entropy)
+        fcntl.ioctl(device, _RNDRESEEDCRNG)
+
+
+def _read(path: str) -> str:
+    with open(path, "rb", buffering=0) as file:
+        return file.read().decode().strip()

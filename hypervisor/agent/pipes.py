@@ -1,0 +1,177 @@
+"""A command's input and output, each moved under a window and resumable by offset."""
+
+import asyncio
+import contextlib
+import fcntl
+import os
+import struct
+import termios
+from collections import deque
+from collections.abc import Callable
+
+from .frames import MAX_CHUNK, OUTPUT_WINDOW, Frame, Kind
+
+# After a command ends, how long its children may still add to its output, as `> >(tee log)` does.
+LINGER_SECONDS = 0.2
+
+Send = Callable[[Frame], None]
+
+
+class Output:
+    """Keeps each frame until the daemon acknowledges it, since a new daemon may ask for it again."""
+
+    def __init__(self, channel: bytes, send: Send, pipes: dict[int, Kind]) -> None:
+        self._loop = asyncio.get_running_loop()
+        self._channel = channel
+        self._send = send
+        self._pipes = pipes
+        self._unsent: deque[Frame] = deque()
+        self._unacknowledged: deque[Frame] = deque()
+        self._end = 0
+        self._acknowledged = 0
+        self._reading = False
+        self._outcome: bytes | None = None
+        self._sealed = False
+        self.muted = False
+
+        for pipe in pipes:
+            os.set_blocking(pipe, False)
+        self._pump()
+
+    def acknowledge(self, offset: int) -> None:
+        self._acknowledged = max(self._acknowledged, offset)
+        while self._unacknowledged and self._is_safe(self._unacknowledged[0]):
+            self._unacknowledged.popleft()
+        self._pump()
+
+    def resume(self, offset: int) -> None:
+        """The daemon stores frames whole, so `offset` falls between two of them."""
+        waiting = [*self._unacknowledged, *self._unsent]
+        self._unacknowledged.clear()
+        self._unsent = deque(frame for frame in waiting if frame.offset >= offset)
+        self.muted = False
+        self.acknowledge(offset)
+
+    def finish(self, outcome: bytes) -> None:
+        """Sends `outcome` after all that the command wrote, without waiting for its background children."""
+        self._outcome = outcome
+        for pipe in list(self._pipes):
+            (waiting,) = struct.unpack("i", fcntl.ioctl(pipe, termios.FIONREAD, b"\0\0\0\0"))
+            # One read more than the waiting bytes need meets the end of the file, if it is there.
+            for _ in range(-(-waiting // MAX_CHUNK) + 1):
+                if pipe in self._pipes:
+                    self._take(pipe)
+
+        if self._pipes:
+            self._loop.call_later(LINGER_SECONDS, self._seal)
+            self._pump()
+        else:
+            self._seal()
+
+    def _is_safe(self, frame: Frame) -> bool:
+        return frame.kind != Kind.EXIT and frame.offset + len(frame.payload) <= self._acknowledged
+
+    def _on_readable(self, pipe: int) -> None:
+        self._take(pipe)
+        if not self._pipes and self._outcome is not None:
+            self._seal()
+        self._pump()
+
+    def _take(self, pipe: int) -> None:
+        try:
+            data = os.read(pipe, MAX_CHUNK)
+        except BlockingIOError:
+            return
+
+        if not data:
+            self._loop.remove_reader(pipe)
+            os.close(pipe)
+            del self._pipes[pipe]
+        elif not self._sealed:
+            self._unsent.append(Frame(self._pipes[pipe], self._channel, self._end, data))
+            self._end += len(data)
+
+    def _seal(self) -> None:
+        if not self._sealed and self._outcome is not None:
+            self._sealed = True
+            self._unsent.append(Frame(Kind.EXIT, self._channel, self._end, self._outcome))
+            self._pump()
+
+    def _pump(self) -> None:
+        limit = self._acknowledged + OUTPUT_WINDOW
+        while self._unsent and not self.muted and self._unsent[0].offset <= limit:
+            frame = self._unsent.popleft()
+            self._unacknowledged.append(frame)
+            self._send(frame)
+
+        # Once sealed, the pipes are read and thrown away, so that a background child meets no SIGPIPE.
+        self._set_reading(self._sealed or self._end <= limit)
+
+    def _set_reading(self, reading: bool) -> None:
+        if reading == self._reading:
+            return
+
+        self._reading = reading
+        for pipe in self._pipes:
+            if reading:
+                self._loop.add_reader(pipe, self._on_readable, pipe)
+            else:
+                self._loop.remove_reader(pipe)
+
+
+class Input:
+    """Acknowledges bytes once the command has them, or has closed its end."""
+
+    def __init__(self, channel: bytes, send: Send, pipe: int | None) -> None:
+        self._loop = asyncio.get_running_loop()
+        self._channel = channel
+        self._send = send
+        self._pipe = pipe
+        self._waiting = bytearray()
+        self._ending = False
+        self.delivered = 0
+
+        if pipe is not None:
+            os.set_blocking(pipe, False)
+
+    def receive(self, offset: int, data: bytes) -> None:
+        # A client that reconnects repeats whatever it had no acknowledgement for.
+        repeated = self.delivered + len(self._waiting) - offset
+        if repeated >= 0:
+            self._waiting += data[repeated:]
+            self._write()
+
+    def end(self) -> None:
+        self._ending = True
+        self._write()
+
+    def close(self) -> None:
+        if self._pipe is not None:
+            self._loop.remove_writer(self._pipe)
+            os.close(self._pipe)
+            self._pipe = None
+
+    def _write(self) -> None:
+        written = 0
+        if self._pipe is not None and self._waiting:
+            with contextlib.suppress(BlockingIOError):
+                try:
+                    written = os.write(self._pipe, self._waiting)
+                except BrokenPipeError:
+                    self.close()
+        if self._pipe is None:
+            written = len(self._waiting)
+
+        if written:
+            del self._waiting[:written]
+            self.delivered += written
+            self._send(Frame(Kind.STDIN_ACK, self._channel, self.delivered))
+
+        if self._pipe is None:
+            return
+        if self._waiting:
+            self._loop.add_writer(self._pipe, self._write)
+        elif self._ending:
+            self.close()
+        else:
+            self._loop.remove_writer(self._pipe)

@@ -1,0 +1,51 @@
+"""The Linux system calls that Python's standard library lacks."""
+
+import ctypes
+import os
+
+MS_RDONLY = 1
+MS_NOSUID = 2
+MS_NODEV = 4
+MS_NOATIME = 1024
+MS_BIND = 4096
+MS_MOVE = 8192
+MS_REC = 16384
+MS_SLAVE = 1 << 19
+
+_MNT_DETACH = 2
+_PR_SET_NAME = 15
+_REBOOT_POWER_OFF = 0x4321FEDC
+
+_libc = ctypes.CDLL(None, use_errno=True)
+
+
+def mount(source: str, target: str, kind: str = "", flags: int = 0, options: str = "") -> None:
+    arguments = (os.fsencode(source), os.fsencode(target), kind.encode(), ctypes.c_ulong(flags), options.encode())
+    _check(_libc.mount(*arguments), target)
+
+
+def enter_root(directory: str) -> None:
+    """Makes `directory` the root of the whole machine, and lets go of the old one."""
+    os.chdir(directory)
+    _check(_libc.pivot_root(b".", b"."), directory)
+    _check(_libc.umount2(b".", _MNT_DETACH), directory)
+    os.chdir("/")
+
+
+def set_host_name(name: str) -> None:
+    encoded = name.encode()
+    _check(_libc.sethostname(encoded, len(encoded)), name)
+
+
+def set_process_name(name: str) -> None:
+    _check(_libc.prctl(_PR_SET_NAME, name.encode(), 0, 0, 0), name)
+
+
+def power_off() -> None:
+    _check(_libc.reboot(_REBOOT_POWER_OFF), "power off")
+
+
+def _check(result: int, subject: str) -> None:
+    if result < 0:
+        number = ctypes.get_errno()
+        raise OSError(number, os.strerror(number), subject)

@@ -1,0 +1,102 @@
+"""The control plane's way to a host daemon."""
+
+import json
+from typing import Any
+from uuid import UUID
+
+import httpx
+from websockets.asyncio.client import ClientConnection, unix_connect
+from websockets.exceptions import WebSocketException
+
+from hypervisor.api.messages import VERSION, CommandReport, CommandSpec, HostReport, RunReport, RunSpec
+from hypervisor.errors import HostError
+
+__all__ = ["HostClient", "HostError", "HostUnreachable"]
+
+QUICK_SECONDS = 5
+# Longer than a host itself waits for a boot, a halt or an answer from a guest.
+SLOW_SECONDS = 180
+
+
+class HostUnreachable(HostError):
+    """The call may or may not have taken effect."""
+
+    def __init__(self) -> None:
+        super().__init__("The sandbox's host is not answering. Try again in a moment.", code="host_unreachable")
+
+
+class HostClient:
+    """Safe to share between threads."""
+
+    def __init__(self, socket_path: str) -> None:
+        self._socket_path = socket_path
+        # Connecting is retried for about four seconds, which is longer than a daemon takes to restart.
+        transport = httpx.HTTPTransport(
+            uds=socket_path, verify=False, retries=4, limits=httpx.Limits(max_connections=None)
+        )
+        self._http = httpx.Client(transport=transport, base_url="http://host", trust_env=False)
+
+    def report(self) -> HostReport:
+        document = self._call("GET", "/report", seconds=QUICK_SECONDS)
+        if document["version"] != VERSION:
+            raise HostError(f"The host speaks version {document['version']} of the host API, and the portal {VERSION}.")
+        return HostReport.model_validate(document)
+
+    def shut_down(self) -> HostReport:
+        """Stops every run cleanly, and accepts no more."""
+        return HostReport.model_validate(self._call("POST", "/shutdown"))
+
+    def warm_up(self, *, vcpus: int, memory_mib: int) -> None:
+        """Makes the first start of this size as quick as the later ones."""
+        self._call("POST", "/warm-up", {"vcpus": vcpus, "memory_mib": memory_mib})
+
+    def start_run(self, spec: RunSpec) -> RunReport:
+        return RunReport.model_validate(self._call("POST", "/runs", spec.model_dump()))
+
+    def renew_lease(self, run_id: UUID, seconds: float) -> RunReport:
+        document = self._call("PUT", f"/runs/{run_id}/lease", {"seconds": seconds}, seconds=QUICK_SECONDS)
+        return RunReport.model_validate(document)
+
+    def stop_run(self, run_id: UUID, *, keep_files: bool = True) -> RunReport:
+        """Also bars a start of that run which has not arrived yet."""
+        return RunReport.model_validate(self._call("POST", f"/runs/{run_id}/stop", {"keep_files": keep_files}))
+
+    def forget_run(self, run_id: UUID) -> None:
+        self._call("DELETE", f"/runs/{run_id}", seconds=QUICK_SECONDS)
+
+    def delete_sandbox(self, sandbox_id: UUID) -> None:
+        self._call("DELETE", f"/sandboxes/{sandbox_id}")
+
+    def start_command(self, run_id: UUID, spec: CommandSpec) -> CommandReport:
+        return CommandReport.model_validate(self._call("POST", f"/runs/{run_id}/commands", spec.model_dump()))
+
+    def command(self, sandbox_id: UUID, command_id: UUID, *, wait_seconds: float = 0) -> CommandReport:
+        path = f"/sandboxes/{sandbox_id}/commands/{command_id}?wait={wait_seconds}"
+        return CommandReport.model_validate(self._call("GET", path, seconds=QUICK_SECONDS + wait_seconds))
+
+    def signal_command(self, sandbox_id: UUID, command_id: UUID, number: int) -> CommandReport:
+        path = f"/sandboxes/{sandbox_id}/commands/{command_id}/signal"
+        return CommandReport.model_validate(self._call("POST", path, {"number": number}))
+
+    async def stream(
+        self, sandbox_id: UUID, command_id: UUID, *, offset: int, foreground: bool, follow: bool
+    ) -> ClientConnection:
+        query = f"offset={offset}&foreground={foreground:d}&follow={follow:d}"
+        address = f"ws://host/sandboxes/{sandbox_id}/commands/{command_id}/stream?{query}"
+        try:
+            return await unix_connect(self._socket_path, address, compression=None, ping_interval=None, max_queue=4)
+        except (OSError, WebSocketException) as error:
+            raise HostUnreachable from error
+
+    def _call(self, method: str, path: str, body: Any = None, *, seconds: float = SLOW_SECONDS) -> Any:
+        content = None if body is None else json.dumps(body, default=str)
+        try:
+            response = self._http.request(method, path, content=content, timeout=seconds)
+        except httpx.TransportError as error:
+            raise HostUnreachable from error
+
+        if response.status_code == httpx.codes.CONFLICT:
+            raise HostError(**response.json())
+        if response.is_error:
+            raise HostError(f"The host failed with status {response.status_code}. Its log says why.")
+        return response.json() if response.content else None

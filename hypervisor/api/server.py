@@ -1,0 +1,140 @@
+"""The routes of the host API."""
+
+import asyncio
+import contextlib
+import json
+from collections.abc import Awaitable, Callable
+from uuid import UUID
+
+from aiohttp import web
+from pydantic import BaseModel
+
+from hypervisor.api.messages import CommandSpec, RunSpec
+from hypervisor.api.stream import Stream
+from hypervisor.backends.protocol import Shape
+from hypervisor.commands.command import Command
+from hypervisor.errors import HostError
+from hypervisor.host import Host
+
+HOST = web.AppKey("host", Host)
+MAX_MESSAGE_BYTES = 4 * 1024 * 1024
+
+routes = web.RouteTableDef()
+
+
+def make_application(host: Host) -> web.Application:
+    application = web.Application(middlewares=[_errors_as_json], client_max_size=MAX_MESSAGE_BYTES)
+    application[HOST] = host
+    application.add_routes(routes)
+    return application
+
+
+@routes.get("/report")
+async def report(request: web.Request) -> web.Response:
+    return _answer(request.app[HOST].report())
+
+
+@routes.post("/shutdown")
+async def shut_down(request: web.Request) -> web.Response:
+    await request.app[HOST].stop_all("host_shutdown")
+    return _answer(request.app[HOST].report())
+
+
+@routes.post("/warm-up")
+async def warm_up(request: web.Request) -> web.Response:
+    await request.app[HOST].warm_up(Shape(**await request.json()))
+    return web.Response(status=204)
+
+
+@routes.post("/runs")
+async def start_run(request: web.Request) -> web.Response:
+    return _answer(await request.app[HOST].start_run(RunSpec.model_validate_json(await request.read())))
+
+
+@routes.put("/runs/{run}/lease")
+async def renew_lease(request: web.Request) -> web.Response:
+    run = request.app[HOST].run(_id(request, "run"))
+    run.renew(float((await request.json())["seconds"]))
+    return _answer(run.report())
+
+
+@routes.post("/runs/{run}/stop")
+async def stop_run(request: web.Request) -> web.Response:
+    keep_files = (await request.json())["keep_files"]
+    return _answer(await request.app[HOST].stop_run(_id(request, "run"), keep_files=keep_files))
+
+
+@routes.delete("/runs/{run}")
+async def forget_run(request: web.Request) -> web.Response:
+    request.app[HOST].forget_run(_id(request, "run"))
+    return web.Response(status=204)
+
+
+@routes.post("/runs/{run}/commands")
+async def start_command(request: web.Request) -> web.Response:
+    # Python's parser, unlike pydantic's, keeps the surrogates that stand for bytes which are not UTF-8.
+    spec = CommandSpec.model_validate(json.loads(await request.read()))
+    command = await request.app[HOST].run(_id(request, "run")).start_command(spec)
+    return _answer(command.report())
+
+
+@routes.delete("/sandboxes/{sandbox}")
+async def delete_sandbox(request: web.Request) -> web.Response:
+    await request.app[HOST].delete_sandbox(_id(request, "sandbox"))
+    return web.Response(status=204)
+
+
+@routes.get("/sandboxes/{sandbox}/commands/{command}")
+async def show_command(request: web.Request) -> web.Response:
+    command = _command(request)
+    if wait_seconds := float(request.query.get("wait", 0)):
+        with contextlib.suppress(TimeoutError):
+            await asyncio.wait_for(command.wait(), wait_seconds)
+    return _answer(command.report())
+
+
+@routes.post("/sandboxes/{sandbox}/commands/{command}/signal")
+async def signal_command(request: web.Request) -> web.Response:
+    command = _command(request)
+    await command.send_signal((await request.json())["number"])
+    return _answer(command.report())
+
+
+@routes.get("/sandboxes/{sandbox}/commands/{command}/stream")
+async def stream_command(request: web.Request) -> web.WebSocketResponse:
+    socket = web.WebSocketResponse(compress=False, max_msg_size=MAX_MESSAGE_BYTES)
+    await socket.prepare(request)
+    try:
+        command = _command(request)
+    except HostError as error:
+        await socket.send_json({"type": "error", "code": error.code, "message": error.message})
+    else:
+        flags = {name: request.query[name] == "1" for name in ("foreground", "follow")}
+        await Stream(socket, command, offset=int(request.query["offset"]), **flags).serve()
+
+    await socket.close()
+    return socket
+
+
+@web.middleware
+async def _errors_as_json(
+    request: web.Request, handler: Callable[[web.Request], Awaitable[web.StreamResponse]]
+) -> web.StreamResponse:
+    try:
+        return await handler(request)
+    except HostError as error:
+        return web.json_response({"code": error.code, "message": error.message}, status=409)
+    except OSError as error:
+        return web.json_response({"code": "host_error", "message": f"The host failed: {error.strerror}."}, status=409)
+
+
+def _id(request: web.Request, name: str) -> UUID:
+    return UUID(request.match_info[name])
+
+
+def _command(request: web.Request) -> Command:
+    return request.app[HOST].command(_id(request, "sandbox"), _id(request, "command"))
+
+
+def _answer(message: BaseModel) -> web.Response:
+    return web.json_response(text=message.model_dump_json())

@@ -1,0 +1,49 @@
+"""What a backend must do. Commands, terminals and files belong to the agent, and halting to the watchdog."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Protocol
+
+from hypervisor.api.messages import Isolation
+from hypervisor.image.store import Image
+from hypervisor.runs.link import Link
+from hypervisor.runs.watchdog import Watchdog
+
+
+@dataclass(frozen=True)
+class Shape:
+    vcpus: int
+    memory_mib: int
+
+
+@dataclass(frozen=True)
+class Machine:
+    image: Image
+    shape: Shape
+    disk: Path
+
+
+@dataclass(frozen=True)
+class Booted:
+    link: Link
+    from_template: bool
+
+
+class Backend(Protocol):
+    @property
+    def name(self) -> str: ...
+
+    @property
+    def isolation(self) -> Isolation: ...
+
+    async def warm_up(self, image: Image, shape: Shape) -> None:
+        """Does ahead of time whatever would make the first boot of this shape slow."""
+
+    async def boot(self, machine: Machine, watchdog: Watchdog, deadline: float) -> Booted:
+        """Launches the machine under `watchdog`, and returns once its agent has answered.
+
+        The caller kills the watchdog if this fails or is cancelled.
+        """
+
+    async def reconnect(self, directory: Path) -> Link:
+        """Reaches the agent of a machine that an earlier daemon booted."""

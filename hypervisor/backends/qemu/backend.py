@@ -1,0 +1,82 @@
+"""Starts a microVM by cloning a template, or by a cold boot where that fails."""
+
+import asyncio
+import logging
+import time
+from collections.abc import Callable
+from pathlib import Path
+
+from hypervisor.api.messages import Isolation
+from hypervisor.backends.protocol import Booted, Machine, Shape
+from hypervisor.backends.qemu.command_line import Accelerator
+from hypervisor.backends.qemu.process import AGENT_SOCKET, Emulator, control_of
+from hypervisor.backends.qemu.templates import Template
+from hypervisor.errors import HostError
+from hypervisor.image.store import Image
+from hypervisor.runs.link import Link
+from hypervisor.runs.watchdog import Watchdog
+
+logger = logging.getLogger(__name__)
+
+WARM_UP_SECONDS = 120
+
+
+class QemuBackend:
+    name = "qemu"
+
+    def __init__(self, accelerator: Accelerator, current_image: Callable[[], Image]) -> None:
+        self._accelerator = accelerator
+        self._current_image = current_image
+
+    @property
+    def isolation(self) -> Isolation:
+        return "microvm" if self._accelerator == "kvm" else "emulated-microvm"
+
+    @property
+    def _emulator(self) -> Emulator:
+        # The newest QEMU runs the sandboxes of older images too, so that they get its fixes.
+        return Emulator(self._current_image().runtime, self._accelerator)
+
+    async def warm_up(self, image: Image, shape: Shape) -> None:
+        async with asyncio.timeout(WARM_UP_SECONDS):
+            await Template(self._emulator, image, shape).ensure(time.monotonic() + WARM_UP_SECONDS)
+
+    async def boot(self, machine: Machine, watchdog: Watchdog, deadline: float) -> Booted:
+        template = Template(self._emulator, machine.image, machine.shape)
+        try:
+            # Half of the time is kept for the fallback.
+            async with asyncio.timeout((deadline - time.monotonic()) / 2):
+                await template.ensure(deadline)
+                return Booted(await self._restore(template, machine, watchdog, deadline), from_template=True)
+        except (HostError, OSError) as error:
+            logger.warning("Cold boot, as %s did not restore: %r", template.directory, error)
+
+        watchdog.kill("failed")
+        await watchdog.wait()
+        link = await self.boot_cold(machine, watchdog, deadline)
+        # The machine is sound, so the template was not. The next start makes a new one.
+        template.discard()
+        return Booted(link, from_template=False)
+
+    async def boot_cold(self, machine: Machine, watchdog: Watchdog, deadline: float) -> Link:
+        link = await self._emulator.launch("cold", machine, watchdog, deadline)
+        with link.closed_on_failure():
+            await link.greet()
+        return link
+
+    async def reconnect(self, directory: Path) -> Link:
+        link = await Link.connect(directory / AGENT_SOCKET)
+        with link.closed_on_failure():
+            await link.greet(midstream=True)
+        return link
+
+    async def _restore(self, template: Template, machine: Machine, watchdog: Watchdog, deadline: float) -> Link:
+        link = await self._emulator.launch("clone", machine, watchdog, deadline, template.directory)
+        with link.closed_on_failure():
+            async with watchdog.abandoned_if_gone(), control_of(watchdog) as control:
+                await control.transfer_state("migrate-incoming")
+                await control.execute("cont")
+                # The guest still believes in the size of the template's placeholder.
+                await control.execute("block_resize", device="disk", size=machine.disk.stat().st_size)
+            await link.greet()
+        return link

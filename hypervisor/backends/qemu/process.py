@@ -1,0 +1,101 @@
+"""Launches one QEMU under a watchdog, and drives it through its control socket."""
+
+import os
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager, suppress
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from qemu.qmp import EventListener, QMPClient, QMPError
+
+from hypervisor.backends.protocol import Machine
+from hypervisor.backends.qemu.command_line import (
+    Accelerator,
+    Jail,
+    Mode,
+    machine_options,
+    new_uid,
+    process_options,
+)
+from hypervisor.backends.qemu.initramfs import ensure_initramfs
+from hypervisor.errors import HostError
+from hypervisor.runs.link import Link, listen_at, short_address
+from hypervisor.runs.watchdog import Watchdog
+
+AGENT_SOCKET = "agent.sock"
+_CONTROL_SOCKET = "control.sock"
+
+
+@dataclass(frozen=True)
+class Emulator:
+    runtime: Path
+    accelerator: Accelerator
+
+    async def launch(
+        self, mode: Mode, machine: Machine, watchdog: Watchdog, deadline: float, template: Path | None = None
+    ) -> Link:
+        """Returns a link whose agent has not been greeted yet."""
+        jail = self._jail(mode, machine, template)
+        for path in jail.writable.values():
+            os.chown(path, jail.uid, jail.uid)
+
+        # The daemon listens on QEMU's behalf, so it need not wait for the sockets to appear.
+        with (
+            listen_at(watchdog.directory / AGENT_SOCKET) as agent,
+            listen_at(watchdog.directory / _CONTROL_SOCKET) as control,
+        ):
+            options = machine_options(self.accelerator, machine.shape)
+            options += process_options(
+                mode, machine.shape, agent_socket=agent.fileno(), control_socket=control.fileno()
+            )
+            inherited = [agent.fileno(), control.fileno()]
+            watchdog.launch(jail.wrap(options), deadline=deadline, disks=[machine.disk], inherited=inherited)
+
+        return await Link.connect(watchdog.directory / AGENT_SOCKET)
+
+    def _jail(self, mode: Mode, machine: Machine, template: Path | None) -> Jail:
+        image = machine.image
+        readable = {"kernel": image.boot / "vmlinuz", "initramfs": ensure_initramfs(image), "image": image.block_file}
+        writable = {"disk": machine.disk}
+        if template:
+            files = writable if mode == "template" else readable
+            files |= {"memory": template / "memory", "state": template / "state"}
+        return Jail(self.runtime, new_uid(), readable, writable, kvm=self.accelerator == "kvm")
+
+
+class Control:
+    def __init__(self, client: QMPClient) -> None:
+        self._client = client
+
+    async def execute(self, command: str, **arguments: Any) -> None:
+        await self._client.execute(command, arguments)
+
+    async def transfer_state(self, command: str) -> None:
+        """Saves or loads all but the memory, which is in a file of its own."""
+        wanted = [{"capability": name, "state": True} for name in ("x-ignore-shared", "events")]
+        await self.execute("migrate-set-capabilities", capabilities=wanted)
+
+        events = EventListener("MIGRATION")
+        with self._client.listen(events):
+            await self.execute(command, uri="file:/vm/state")
+            async for event in events:
+                match event["data"]:
+                    case {"status": "completed"}:
+                        return
+                    case {"status": "failed"}:
+                        raise HostError("QEMU could not transfer the template's state.")
+
+
+@asynccontextmanager
+async def control_of(watchdog: Watchdog) -> AsyncIterator[Control]:
+    client = QMPClient()
+    try:
+        with short_address(watchdog.directory / _CONTROL_SOCKET) as address:
+            await client.connect(address)
+        yield Control(client)
+    except QMPError as error:
+        raise HostError(f"QEMU failed: {error}") from error
+    finally:
+        with suppress(QMPError, EOFError, OSError):
+            await client.disconnect()

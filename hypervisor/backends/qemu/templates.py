@@ -1,0 +1,122 @@
+"""Templates: a booted machine of one image and shape, frozen so that starts can clone it."""
+
+import asyncio
+import fcntl
+import hashlib
+import os
+import shutil
+import time
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+from pathlib import Path
+
+from hypervisor.backends.protocol import Machine, Shape
+from hypervisor.backends.qemu import initramfs
+from hypervisor.backends.qemu.command_line import machine_options
+from hypervisor.backends.qemu.process import Emulator, control_of
+from hypervisor.errors import HostError
+from hypervisor.image.store import Image
+from hypervisor.records import flush
+from hypervisor.runs.link import LinkClosed
+from hypervisor.runs.watchdog import Watchdog
+
+KEPT_UNUSED_SECONDS = 7 * 86400
+
+_PLACEHOLDER_BYTES = 1024 * 1024
+
+
+class Template:
+    def __init__(self, emulator: Emulator, image: Image, shape: Shape) -> None:
+        self._emulator = emulator
+        self._image = image
+        self._shape = shape
+
+        ingredients = (str(emulator.runtime), initramfs.digest(), machine_options(emulator.accelerator, shape))
+        digest = hashlib.sha256(repr(ingredients).encode()).hexdigest()[:12]
+        self.directory = image.templates / f"{shape.vcpus}x{shape.memory_mib}-{digest}"
+
+    async def ensure(self, deadline: float) -> None:
+        if not self.directory.exists():
+            async with self._lock():
+                if not self.directory.exists():
+                    await self._build(deadline)
+                    await asyncio.to_thread(self._remove_unused)
+        os.utime(self.directory)
+
+    def discard(self) -> None:
+        """Running clones keep the files that they have open."""
+        shutil.rmtree(self.directory, ignore_errors=True)
+
+    @asynccontextmanager
+    async def _lock(self) -> AsyncIterator[None]:
+        """Installations share templates, so this is a lock between processes."""
+        self._image.templates.mkdir(exist_ok=True)
+        with self.directory.with_suffix(".lock").open("w") as lock:
+            while True:
+                try:
+                    fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+                    break
+                except BlockingIOError:
+                    await asyncio.sleep(0.05)
+            yield
+
+    async def _build(self, deadline: float) -> None:
+        draft = self.directory.with_suffix(".draft")
+        watchdog = Watchdog(draft / "run")
+        # A daemon that died here may have left its machine running.
+        watchdog.find()
+        await _remove_draft(draft, watchdog)
+
+        try:
+            _lay_out(draft, self._shape)
+            await self._boot_and_freeze(draft, watchdog, deadline)
+            await asyncio.to_thread(_seal, draft)
+            draft.rename(self.directory)
+        except LinkClosed:
+            await watchdog.wait()
+            raise HostError(f"The machine exited while booting. {watchdog.console_tail()}") from None
+        finally:
+            await _remove_draft(draft, watchdog)
+
+    async def _boot_and_freeze(self, draft: Path, watchdog: Watchdog, deadline: float) -> None:
+        machine = Machine(self._image, self._shape, draft / "run/placeholder")
+        link = await self._emulator.launch("template", machine, watchdog, deadline, draft)
+        try:
+            await link.greet()
+            await link.call("ping")
+            async with control_of(watchdog) as control:
+                await control.execute("stop")
+                await control.transfer_state("migrate")
+        finally:
+            link.close()
+
+        watchdog.kill("stopped")
+        await watchdog.wait()
+
+    def _remove_unused(self) -> None:
+        for template in self._image.templates.glob("*/"):
+            if time.time() - template.stat().st_mtime > KEPT_UNUSED_SECONDS:
+                shutil.rmtree(template, ignore_errors=True)
+
+
+def _lay_out(draft: Path, shape: Shape) -> None:
+    (draft / "run").mkdir(parents=True)
+    sizes = {"memory": shape.memory_mib * 2**20, "state": 0, "run/placeholder": _PLACEHOLDER_BYTES}
+    for name, size in sizes.items():
+        with (draft / name).open("wb") as file:
+            file.truncate(size)
+
+
+def _seal(draft: Path) -> None:
+    shutil.rmtree(draft / "run")
+    for path in (draft / "memory", draft / "state"):
+        os.chown(path, 0, 0)
+        path.chmod(0o444)
+        flush(path)
+    flush(draft)
+
+
+async def _remove_draft(draft: Path, watchdog: Watchdog) -> None:
+    watchdog.kill("stopped")
+    await watchdog.wait()
+    shutil.rmtree(draft, ignore_errors=True)

@@ -1,0 +1,221 @@
+"""One command as the host sees it: its log, its outcome, and the pace that its client sets."""
+
+import asyncio
+import contextlib
+import logging
+import time
+from collections.abc import Callable, Iterator
+from pathlib import Path
+from typing import Any
+from uuid import UUID
+
+from hypervisor.agent.frames import INPUT_WINDOW, MAX_CHUNK, OUTPUT_WINDOW, Frame, Kind, ProtocolError
+from hypervisor.api.messages import CommandReport, CommandSpec, CommandState
+from hypervisor.commands.log import OutputLog
+from hypervisor.records import read_record, write_record
+from hypervisor.runs.link import Link, parse_document
+
+logger = logging.getLogger(__name__)
+
+FORMAT = 1
+# How long a foreground command waits for a client that has vanished before it goes on detached.
+GRACE_SECONDS = 60
+STREAMS = {Kind.STDOUT: 1, Kind.STDERR: 2}
+
+_DISK_RETRY_SECONDS = 1
+
+
+class Command:
+    def __init__(self, directory: Path, record: dict[str, Any]) -> None:
+        self.id = UUID(directory.name)
+        self.log = OutputLog(directory)
+        self.input_delivered = 0
+        self._directory = directory
+        self._record = record
+        self._link: Link | None = None
+        self.on_finish: Callable[[Command], None] | None = None
+        self._acknowledged = self.log.end
+        self._client_offset = 0
+        self._clients = 0
+        self._grace: asyncio.TimerHandle | None = None
+        self._awaiting_resend = False
+        self._watchers: set[asyncio.Event] = set()
+
+    @classmethod
+    def create(cls, directory: Path, spec: CommandSpec) -> "Command":
+        directory.mkdir(parents=True)
+        record = {"format": FORMAT, "state": "running", "began": time.monotonic(), "foreground": spec.foreground}
+        write_record(directory / "command.json", record, durable=False)
+        return cls(directory, record)
+
+    @classmethod
+    def load(cls, directory: Path) -> "Command | None":
+        record = read_record(directory / "command.json")
+        return cls(directory, record) if record else None
+
+    @property
+    def running(self) -> bool:
+        return bool(self._record["state"] == "running")
+
+    def report(self) -> CommandReport:
+        return CommandReport(
+            id=self.id,
+            state=self._record["state"],
+            exit_code=self._record.get("exit_code"),
+            seconds=self._record.get("seconds", time.monotonic() - self._record["began"]),
+            output_bytes=self.log.end,
+            first_offset=self.log.first_offset,
+        )
+
+    def bind(self, link: Link) -> None:
+        self._link = link
+        link.listeners[self.id.bytes] = self._on_frame
+        self._await_client()
+        self._wake_watchers()
+
+    def request_resend(self) -> None:
+        """Has the agent send again whatever follows the end of the log."""
+        self._acknowledged = self.log.end
+        self._send(Kind.RESEND, self.log.end)
+
+    async def send_signal(self, number: int) -> None:
+        await self._until(lambda: self._link is not None)
+        if self._link:
+            await self._link.call("signal", command=self.id.hex, number=number)
+
+    async def send_input(self, offset: int, data: bytes) -> None:
+        end = offset + len(data)
+        await self._until(lambda: self._link is not None and end <= self.input_delivered + INPUT_WINDOW)
+        self._send(Kind.STDIN, offset, data)
+
+    async def end_input(self) -> None:
+        await self._until(lambda: self._link is not None)
+        self._send(Kind.STDIN_END)
+
+    @contextlib.contextmanager
+    def watched(self) -> Iterator[asyncio.Event]:
+        """An event that is set whenever anything about the command changes."""
+        changed = asyncio.Event()
+        self._watchers.add(changed)
+        try:
+            yield changed
+        finally:
+            self._watchers.remove(changed)
+
+    @contextlib.contextmanager
+    def in_foreground(self, offset: int) -> Iterator[None]:
+        """Spans the connection of the client that started the command."""
+        self._clients += 1
+        self._cancel_grace()
+        self.client_has(offset)
+        try:
+            yield
+        finally:
+            self._clients -= 1
+            self._await_client()
+
+    def client_has(self, offset: int) -> None:
+        self._client_offset = max(self._client_offset, offset)
+        self._acknowledge()
+
+    async def wait(self) -> None:
+        await self._until(lambda: False)
+
+    def finish(self, state: CommandState, exit_code: int | None = None) -> None:
+        if not self.running:
+            return
+
+        seconds = max(time.monotonic() - self._record["began"], 0)
+        self._record |= {"state": state, "exit_code": exit_code, "seconds": seconds}
+        self._save()
+        self.log.close()
+        self._cancel_grace()
+
+        self._send(Kind.RELEASE)
+        if self._link:
+            del self._link.listeners[self.id.bytes]
+            self._link = None
+        if self.on_finish:
+            self.on_finish(self)
+        self._wake_watchers()
+
+    async def _until(self, condition: Callable[[], bool]) -> None:
+        with self.watched() as changed:
+            while self.running and not condition():
+                changed.clear()
+                await changed.wait()
+
+    def _on_frame(self, frame: Frame) -> None:
+        if frame.kind == Kind.STDIN_ACK:
+            self.input_delivered = frame.offset
+        elif frame.offset != self.log.end:
+            if not self._awaiting_resend:
+                raise ProtocolError("output out of order")
+        elif frame.kind in STREAMS:
+            self._on_output(frame)
+        elif frame.kind == Kind.EXIT:
+            self._on_exit(frame)
+        self._wake_watchers()
+
+    def _on_output(self, frame: Frame) -> None:
+        if not 0 < len(frame.payload) <= MAX_CHUNK or frame.offset > self._acknowledged + OUTPUT_WINDOW:
+            raise ProtocolError("output beyond its window")
+
+        try:
+            self.log.append(STREAMS[frame.kind], frame.payload)
+        except OSError as error:
+            # The agent keeps what is not acknowledged, so a full disk delays output and loses none.
+            logger.error("Could not log the output of command %s: %s", self.id, error)
+            self._awaiting_resend = True
+            asyncio.get_running_loop().call_later(_DISK_RETRY_SECONDS, self.request_resend)
+            return
+
+        self._awaiting_resend = False
+        self._acknowledge()
+
+    def _on_exit(self, frame: Frame) -> None:
+        match parse_document(frame.payload):
+            case {"state": "interrupted"}:
+                self.finish("interrupted")
+            case {"state": "timed_out"}:
+                self.finish("timed_out", 124)
+            case {"state": "exited" | "killed" as state, "exit_code": int(code)} if 0 <= code <= 255:
+                self.finish(state, int(code))
+            case _:
+                raise ProtocolError("an outcome that makes no sense")
+
+    def _acknowledge(self) -> None:
+        """The log holds many windows, so holding the agent back to the client's pace loses the client nothing."""
+        safe = min(self.log.end, self._client_offset) if self._record["foreground"] else self.log.end
+        if safe - self._acknowledged >= OUTPUT_WINDOW // 4:
+            self._acknowledged = safe
+            self._send(Kind.OUTPUT_ACK, safe)
+
+    def _await_client(self) -> None:
+        if self.running and self._record["foreground"] and not self._clients:
+            self._cancel_grace()
+            self._grace = asyncio.get_running_loop().call_later(GRACE_SECONDS, self._detach)
+
+    def _detach(self) -> None:
+        self._record["foreground"] = False
+        self._save()
+        self._send(Kind.STDIN_END)
+        self._acknowledge()
+
+    def _cancel_grace(self) -> None:
+        if self._grace:
+            self._grace.cancel()
+
+    def _save(self) -> None:
+        try:
+            write_record(self._directory / "command.json", self._record, durable=False)
+        except OSError as error:
+            logger.error("Could not record command %s: %s", self.id, error)
+
+    def _send(self, kind: Kind, offset: int = 0, payload: bytes = b"") -> None:
+        if self._link:
+            self._link.send(Frame(kind, self.id.bytes, offset, payload))
+
+    def _wake_watchers(self) -> None:
+        for watcher in self._watchers:
+            watcher.set()

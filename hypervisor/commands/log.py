@@ -1,0 +1,132 @@
+"""A command's output on disk, read by offset. Past the cap, the oldest output makes room.
+
+The log is a row of segment files, each named for the offset of its first byte and holding records
+of a stream number, a length and the bytes.
+"""
+
+import os
+import struct
+from bisect import bisect_right
+from collections.abc import Iterator
+from pathlib import Path
+from typing import NamedTuple
+
+SEGMENT_BYTES = 1024 * 1024
+KEPT_SEGMENTS = 64
+PIECE_BYTES = 256 * 1024
+
+_RECORD = struct.Struct(">BI")
+
+
+class Piece(NamedTuple):
+    stream: int
+    offset: int
+    data: bytes
+
+
+class OutputLog:
+    def __init__(self, directory: Path) -> None:
+        self._directory = directory
+        self._starts = sorted(int(path.stem) for path in directory.glob("*.log"))
+        self._file: int | None = None
+        self._segment_bytes = 0
+        self.end = 0
+
+        if self._starts:
+            # A crash may have left half a record, which the next append overwrites.
+            self.end = self._starts[-1]
+            for _, data in _records(self.segment_path(self.end).read_bytes()):
+                self.end += len(data)
+                self._segment_bytes += _RECORD.size + len(data)
+
+    @property
+    def first_offset(self) -> int:
+        return self._starts[0] if self._starts else self.end
+
+    def append(self, stream: int, data: bytes) -> None:
+        if not self._starts or self._segment_bytes >= SEGMENT_BYTES:
+            self._begin_segment()
+        if self._file is None:
+            self._file = os.open(self.segment_path(self._starts[-1]), os.O_WRONLY | os.O_CREAT, 0o600)
+
+        record = _RECORD.pack(stream, len(data)) + data
+        written = 0
+        while written < len(record):
+            written += os.pwrite(self._file, record[written:], self._segment_bytes + written)
+        self._segment_bytes += written
+        self.end += len(data)
+
+    def clear(self) -> None:
+        """Lets all of the output go. An empty segment remembers how much there was."""
+        if self._segment_bytes:
+            self._begin_segment()
+        self._keep_last(1)
+
+    def close(self) -> None:
+        if self._file is not None:
+            os.close(self._file)
+            self._file = None
+
+    def segment_start(self, offset: int) -> int:
+        return self._starts[bisect_right(self._starts, offset) - 1]
+
+    def segment_path(self, start: int) -> Path:
+        return self._directory / f"{start}.log"
+
+    def _begin_segment(self) -> None:
+        self.close()
+        self.segment_path(self.end).touch(0o600)
+        self._starts.append(self.end)
+        self._segment_bytes = 0
+        self._keep_last(KEPT_SEGMENTS + 1)
+
+    def _keep_last(self, count: int) -> None:
+        while len(self._starts) > count:
+            self.segment_path(self._starts.pop(0)).unlink()
+
+
+class Cursor:
+    """One reader's place in a log. It holds no file open, so a stalled reader costs nothing."""
+
+    def __init__(self, log: OutputLog, offset: int) -> None:
+        self._log = log
+        self.offset = offset
+        # The last record boundary that this reader passed: segment, place in the file, offset.
+        self._segment, self._position, self._boundary = -1, 0, 0
+
+    def read(self) -> Piece | None:
+        """The next run of bytes from one stream. Its offset is past the cursor's if output has gone."""
+        self.offset = max(self.offset, self._log.first_offset)
+        if self.offset >= self._log.end:
+            return None
+
+        if (segment := self._log.segment_start(self.offset)) != self._segment:
+            self._segment, self._position, self._boundary = segment, 0, segment
+
+        start, stream, parts = self.offset, 0, []
+        with self._log.segment_path(segment).open("rb") as file:
+            file.seek(self._position)
+            while self.offset < self._log.end and (header := file.read(_RECORD.size)):
+                number, length = _RECORD.unpack(header)
+                if parts and (number != stream or self.offset - start + length > PIECE_BYTES):
+                    break
+
+                data = file.read(length)
+                if self._boundary + length > self.offset:
+                    stream = number
+                    parts.append(data[self.offset - self._boundary :])
+                    self.offset = self._boundary + length
+                self._position += _RECORD.size + length
+                self._boundary += length
+
+        return Piece(stream, start, b"".join(parts))
+
+
+def _records(content: bytes) -> Iterator[tuple[int, bytes]]:
+    position = 0
+    while position + _RECORD.size <= len(content):
+        stream, length = _RECORD.unpack_from(content, position)
+        position += _RECORD.size + length
+        if position > len(content) or not length:
+            return
+        yield stream, content[position - length : position]

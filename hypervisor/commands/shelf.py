@@ -1,0 +1,81 @@
+"""Keeps the commands of one sandbox, within a budget for all of their output."""
+
+import shutil
+from pathlib import Path
+from uuid import UUID
+
+from hypervisor.api.messages import CommandSpec
+from hypervisor.commands.command import Command
+from hypervisor.errors import HostError
+
+BUDGET_BYTES = 1024**3
+MAX_RUNNING = 128
+
+
+class Shelf:
+    """A running command has a mark in `running/`, so that a new daemon need not read them all."""
+
+    def __init__(self, directory: Path) -> None:
+        self._directory = directory
+        self._marks = directory / "running"
+        self._unweighed_bytes = 0
+        self.running: dict[UUID, Command] = {}
+
+        for mark in self._marks.glob("*"):
+            command = Command.load(directory / mark.name)
+            if command and command.running:
+                self._track(command)
+            else:
+                mark.unlink()
+
+    def find(self, command_id: UUID) -> Command | None:
+        if command := self.running.get(command_id):
+            return command
+
+        command = Command.load(self._directory / str(command_id))
+        if command:
+            # Only a power cut leaves a command on record as running but without its mark.
+            command.finish("interrupted")
+        return command
+
+    def add(self, spec: CommandSpec) -> Command:
+        if len(self.running) >= MAX_RUNNING:
+            message = f"A sandbox runs at most {MAX_RUNNING} commands at once. Wait for one, or kill one."
+            raise HostError(message, code="rate_limited")
+
+        self._marks.mkdir(parents=True, exist_ok=True)
+        (self._marks / str(spec.id)).touch()
+        return self._track(Command.create(self._directory / str(spec.id), spec))
+
+    def discard(self, command: Command) -> None:
+        """For a command that never began."""
+        command.finish("interrupted")
+        shutil.rmtree(self._directory / str(command.id), ignore_errors=True)
+
+    def interrupt_all(self) -> None:
+        for command in list(self.running.values()):
+            command.finish("interrupted")
+
+    def _track(self, command: Command) -> Command:
+        self.running[command.id] = command
+        command.on_finish = self._on_finish
+        return command
+
+    def _on_finish(self, command: Command) -> None:
+        del self.running[command.id]
+        (self._marks / str(command.id)).unlink(missing_ok=True)
+
+        self._unweighed_bytes += command.log.end - command.log.first_offset
+        if self._unweighed_bytes > BUDGET_BYTES // 16:
+            self._unweighed_bytes = 0
+            self._trim()
+
+    def _trim(self) -> None:
+        """Lets the output of the oldest finished commands go."""
+        records = sorted(self._directory.glob("*/command.json"), key=lambda path: -path.stat().st_mtime_ns)
+        kept_bytes = 0
+        for directory in (record.parent for record in records):
+            kept_bytes += sum(segment.stat().st_size for segment in directory.glob("*.log"))
+            command = Command.load(directory) if kept_bytes > BUDGET_BYTES else None
+            if command and not command.running:
+                command.log.clear()

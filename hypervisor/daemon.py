@@ -1,0 +1,56 @@
+"""The host daemon's process. When it ends its sandboxes run on, for the next one to adopt."""
+
+import asyncio
+import fcntl
+import logging
+import os
+import resource
+import signal
+
+from aiohttp import web
+
+from hypervisor.api.server import make_application
+from hypervisor.backends.choice import load_backend
+from hypervisor.errors import HostError
+from hypervisor.host import Host
+from hypervisor.layout import HostDirectory
+from hypervisor.runs.link import listen_at
+
+logger = logging.getLogger(__name__)
+
+DEFAULT_BOOT_SECONDS = 120
+
+
+async def serve(directory: HostDirectory, *, portal_uid: int) -> None:
+    os.umask(0o077)
+    _, most_files = resource.getrlimit(resource.RLIMIT_NOFILE)
+    resource.setrlimit(resource.RLIMIT_NOFILE, (most_files, most_files))
+
+    with (directory.path / "daemon.lock").open("w") as lock:
+        try:
+            fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except BlockingIOError:
+            raise HostError(f"Another host daemon is using {directory.path}.") from None
+
+        backend = load_backend(directory)
+        boot_seconds = float(os.environ.get("SANDGLASS_BOOT_SECONDS", DEFAULT_BOOT_SECONDS))
+        host = Host(directory, backend, boot_seconds=boot_seconds)
+        await host.adopt_runs()
+        await _listen_until_stopped(host, directory, portal_uid)
+
+
+async def _listen_until_stopped(host: Host, directory: HostDirectory, portal_uid: int) -> None:
+    stopping = asyncio.Event()
+    for number in (signal.SIGTERM, signal.SIGINT):
+        asyncio.get_running_loop().add_signal_handler(number, stopping.set)
+
+    runner = web.AppRunner(make_application(host), access_log=None, shutdown_timeout=0.5)
+    await runner.setup()
+    listener = listen_at(directory.socket)
+    os.chown(directory.socket, portal_uid, -1)
+    await web.SockSite(runner, listener, backlog=1024).start()
+    logger.info("Listening at %s", directory.socket)
+
+    await stopping.wait()
+    await runner.cleanup()
+    directory.socket.unlink()

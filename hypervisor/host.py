@@ -1,0 +1,167 @@
+"""All of one host's runs and sandboxes. Every operation can be repeated safely."""
+
+import asyncio
+import os
+import shutil
+import time
+from collections import defaultdict
+from pathlib import Path
+from uuid import UUID
+
+from hypervisor.api.messages import VERSION, EndCause, HostReport, RunReport, RunSpec
+from hypervisor.backends.protocol import Backend, Shape
+from hypervisor.commands.command import Command
+from hypervisor.commands.shelf import Shelf
+from hypervisor.disks import Disk, create_disk, open_disk
+from hypervisor.errors import HostError
+from hypervisor.image.store import Image, ImageStore
+from hypervisor.layout import HostDirectory
+from hypervisor.runs.run import Record, Run
+from hypervisor.runs.watchdog import Watchdog
+
+# A start that was delayed on its way here is refused for this long after its run's end.
+TOMBSTONE_SECONDS = 3600
+
+
+class Host:
+    def __init__(self, directory: HostDirectory, backend: Backend, *, boot_seconds: float) -> None:
+        self._directory = directory
+        self._backend = backend
+        self._boot_seconds = boot_seconds
+        self._runs: dict[UUID, Run] = {}
+        self._shelves: dict[UUID, Shelf] = {}
+        self._tombstones: dict[UUID, float] = {}
+        self._disk_locks: defaultdict[UUID, asyncio.Lock] = defaultdict(asyncio.Lock)
+        self.accepting = True
+
+    async def adopt_runs(self) -> None:
+        """Takes over from an earlier daemon. Whatever is in this directory is this host's own."""
+        for directory in self._directory.runs.iterdir():
+            if run := Run.load(directory, self._backend, lambda spec: self._shelf(spec.sandbox_id)):
+                self._runs[run.spec.id] = run
+                run.adopt()
+            else:
+                await _remove_orphan(directory)
+
+        for sandbox_id, shelf in self._shelves.items():
+            if not self._live_runs(sandbox_id):
+                shelf.interrupt_all()
+
+    def report(self) -> HostReport:
+        return HostReport(
+            version=VERSION,
+            isolation=self._backend.isolation,
+            cores=len(os.sched_getaffinity(0)),
+            memory_mib=os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE") // 2**20,
+            accepting=self.accepting,
+            runs=[run.report() for run in self._runs.values()],
+        )
+
+    async def warm_up(self, shape: Shape) -> None:
+        await self._backend.warm_up(self._directory.current_image(), shape)
+
+    async def start_run(self, spec: RunSpec) -> RunReport:
+        """Returns once the run is running, or has failed."""
+        if spec.id in self._tombstones:
+            return RunReport(id=spec.id, state="ended", cause="stopped")
+
+        if spec.id not in self._runs:
+            record = Record(spec=spec, lease_seconds=spec.lease_seconds)
+            run = Run(self._directory.runs / str(spec.id), record, self._backend, self._shelf(spec.sandbox_id))
+            self._runs[spec.id] = run
+            run.start(lambda: self._prepare(spec), self._boot_seconds)
+
+        run = self._runs[spec.id]
+        await run.wait_started()
+        return run.report()
+
+    async def stop_run(self, run_id: UUID, *, keep_files: bool) -> RunReport:
+        if run := self._runs.get(run_id):
+            await run.stop("stopped", keep_files=keep_files)
+            return run.report()
+
+        self._bury(run_id)
+        return RunReport(id=run_id, state="ended", cause="stopped")
+
+    async def stop_all(self, cause: EndCause) -> None:
+        self.accepting = False
+        await asyncio.gather(*(run.stop(cause) for run in self._runs.values()))
+
+    def forget_run(self, run_id: UUID) -> None:
+        """The control plane has settled it, so its record may go."""
+        if (run := self._runs.get(run_id)) and run.ended:
+            shutil.rmtree(run.directory, ignore_errors=True)
+            del self._runs[run_id]
+            self._bury(run_id)
+
+    async def delete_sandbox(self, sandbox_id: UUID) -> None:
+        for run in self._live_runs(sandbox_id):
+            await run.stop("stopped", keep_files=False)
+
+        async with self._disk_locks[sandbox_id]:
+            self._shelves.pop(sandbox_id, None)
+            directory = self._sandbox_directory(sandbox_id)
+            if directory.exists():
+                await asyncio.to_thread(shutil.rmtree, directory)
+        self._disk_locks.pop(sandbox_id, None)
+
+    def run(self, run_id: UUID) -> Run:
+        if run_id not in self._runs:
+            raise HostError("The sandbox is not running.", code="not_running")
+        return self._runs[run_id]
+
+    def command(self, sandbox_id: UUID, command_id: UUID) -> Command:
+        exists = self._sandbox_directory(sandbox_id).exists()
+        if not exists or not (command := self._shelf(sandbox_id).find(command_id)):
+            raise HostError("The host has no record of that command.", code="not_found")
+        return command
+
+    async def _prepare(self, spec: RunSpec) -> tuple[Image, Path]:
+        if not self.accepting:
+            raise HostError("The host is shutting down.")
+        if any(run.spec.id != spec.id for run in self._live_runs(spec.sandbox_id)):
+            raise HostError("An earlier run of this sandbox has not ended yet. Start it again in a moment.")
+
+        # A thread cannot be cancelled, so the lock has to outlast a start that is.
+        disk = await asyncio.shield(self._find_or_create_disk(spec))
+        return ImageStore().get(disk.image_id), disk.path
+
+    async def _find_or_create_disk(self, spec: RunSpec) -> Disk:
+        directory = self._sandbox_directory(spec.sandbox_id)
+        async with self._disk_locks[spec.sandbox_id]:
+            if disk := open_disk(directory, backend=self._backend.name):
+                return disk
+            if not spec.may_create_disk:
+                raise HostError("The sandbox's disk is missing from its host. Ask the operator to restore it.")
+
+            image_id = self._directory.current_image().id
+            return await asyncio.to_thread(
+                create_disk, directory, size_gib=spec.disk_gib, backend=self._backend.name, image_id=image_id
+            )
+
+    def _live_runs(self, sandbox_id: UUID) -> list[Run]:
+        return [run for run in self._runs.values() if run.spec.sandbox_id == sandbox_id and not run.ended]
+
+    def _sandbox_directory(self, sandbox_id: UUID) -> Path:
+        return self._directory.sandboxes / str(sandbox_id)
+
+    def _shelf(self, sandbox_id: UUID) -> Shelf:
+        if sandbox_id not in self._shelves:
+            self._shelves[sandbox_id] = Shelf(self._sandbox_directory(sandbox_id) / "commands")
+        return self._shelves[sandbox_id]
+
+    def _bury(self, run_id: UUID) -> None:
+        now = time.monotonic()
+        self._tombstones.setdefault(run_id, now)
+        while now - self._tombstones[oldest := next(iter(self._tombstones))] > TOMBSTONE_SECONDS:
+            del self._tombstones[oldest]
+            if not self._tombstones:
+                break
+
+
+async def _remove_orphan(directory: Path) -> None:
+    watchdog = Watchdog(directory)
+    watchdog.find()
+    watchdog.kill("failed")
+    await watchdog.wait()
+    shutil.rmtree(directory)

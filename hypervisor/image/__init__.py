@@ -1,0 +1,1 @@
+"""The read-only guest image: its recipe, its build and the store that keeps it."""

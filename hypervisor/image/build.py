@@ -1,0 +1,173 @@
+"""Builds a guest image. It appears in the store whole or not at all."""
+
+import fcntl
+import os
+import shutil
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+from datetime import UTC, datetime
+from pathlib import Path
+
+from hypervisor.errors import HostError
+from hypervisor.image import mirrors
+from hypervisor.image.recipe import OVERLAY, RUNTIME_PACKAGES, SUITE, Recipe, host_certificates, overlay_files
+from hypervisor.image.steps import Steps
+from hypervisor.image.store import FORMAT, Image, ImageStore
+from hypervisor.records import write_record
+
+NEEDED_GIB = 5
+BOOT_MODULES = ["virtio_mmio", "virtio_blk", "virtio_console", "virtio_net", "ext4", "overlay"]
+
+_LEFT_OUT = ["/usr/share/doc/*", "/usr/share/info/*", "/usr/share/locale/*", "/usr/share/man/*/*"]
+_KEYRING = "/usr/share/keyrings/debian-archive-keyring.gpg"
+
+
+def ensure_image(store: ImageStore, recipe: Recipe, *, rebuild: bool = False) -> Image:
+    if not rebuild and (image := store.newest(recipe.digest())):
+        return image
+
+    with _build_lock(store):
+        # Another installation may have built it while this one waited.
+        if not rebuild and (image := store.newest(recipe.digest())):
+            return image
+        return _build(store, recipe)
+
+
+@contextmanager
+def _build_lock(store: ImageStore) -> Iterator[None]:
+    store.directory.mkdir(parents=True, exist_ok=True)
+    with (store.directory / "build.lock").open("w") as lock:
+        try:
+            fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except BlockingIOError:
+            print("Waiting for another build of the guest image to end.", file=sys.stderr)
+            fcntl.flock(lock, fcntl.LOCK_EX)
+        yield
+
+
+def _build(store: ImageStore, recipe: Recipe) -> Image:
+    draft = Image(store.directory / "draft")
+    if draft.directory.exists():
+        print("The last image build was interrupted. Starting it again.", file=sys.stderr)
+        shutil.rmtree(draft.directory)
+
+    _require_space(store.directory)
+    print("Building the guest image. This takes a few minutes, once.", file=sys.stderr)
+    # The tree holds setuid programs, which no user of the host may reach.
+    draft.directory.mkdir(mode=0o700)
+    previous_umask = os.umask(0o022)
+    try:
+        _fill(draft, recipe, Steps(total=5, log=store.directory / "build.log"))
+        built = store.directory / f"{datetime.now(UTC):%Y%m%d-%H%M%S}-{recipe.digest()}"
+        return Image(draft.directory.rename(built))
+    finally:
+        os.umask(previous_umask)
+        shutil.rmtree(draft.directory, ignore_errors=True)
+
+
+def _require_space(directory: Path) -> None:
+    free_gib = shutil.disk_usage(directory).free / 2**30
+    if free_gib < NEEDED_GIB:
+        raise HostError(
+            f"The guest image needs {NEEDED_GIB} GiB in {directory}, and {free_gib:.1f} GiB is free. "
+            "Free some space, or point SANDGLASS_IMAGES at a larger disk."
+        )
+
+
+def _fill(image: Image, recipe: Recipe, steps: Steps) -> None:
+    with steps.step("Installing Debian 13"):
+        _bootstrap(steps, image.tree, "minbase", recipe.packages)
+
+    with steps.step("Fetching the kernel, QEMU and gVisor"):
+        _bootstrap(steps, image.runtime, "extract", RUNTIME_PACKAGES)
+        _take_kernel(steps, image)
+
+    with steps.step("Installing Node.js"):
+        cache = image.directory / "downloads"
+        steps.run(sys.executable, "-m", "hypervisor.image.node", image.tree, cache)
+        shutil.rmtree(cache)
+
+    with steps.step("Configuring the guest"):
+        _configure(steps, image.tree)
+        _forget_host(image.tree)
+
+    with steps.step("Packing the image"):
+        _pack(steps, image)
+        steps.run("sync", "--file-system", image.directory)
+
+    write_record(image.manifest, {"format": FORMAT, "extra_packages": recipe.extra_packages})
+
+
+def _bootstrap(steps: Steps, target: Path, variant: str, packages: list[str]) -> None:
+    steps.run(
+        "mmdebstrap",
+        "--verbose",
+        "--mode=root",
+        "--format=directory",
+        f"--variant={variant}",
+        f"--include={','.join(packages)}",
+        f"--keyring={_KEYRING}",
+        "--aptopt=Acquire::Retries 3",
+        *(f"--aptopt={option}" for option in mirrors.apt_options()),
+        "--dpkgopt=force-unsafe-io",
+        *(f"--dpkgopt=path-exclude={pattern}" for pattern in _LEFT_OUT),
+        SUITE,
+        target,
+        *mirrors.source_lines(),
+    )
+
+
+def _take_kernel(steps: Steps, image: Image) -> None:
+    """The modules go into the guest, and those needed to reach it into `boot`, numbered in load order."""
+    (kernel,) = image.runtime.glob("boot/vmlinuz-*")
+    release = kernel.name.removeprefix("vmlinuz-")
+    modules = Path("usr/lib/modules", release)
+
+    image.boot.mkdir()
+    shutil.copy(kernel, image.boot / "vmlinuz")
+    shutil.copy(image.runtime / "usr/bin/busybox", image.boot / "busybox")
+    (image.tree / modules).parent.mkdir(exist_ok=True)
+    (image.runtime / modules).rename(image.tree / modules)
+    steps.run("chroot", image.tree, "depmod", release)
+
+    plan = steps.run("chroot", image.tree, "modprobe", "-S", release, "--show-depends", "-a", *BOOT_MODULES)
+    paths = dict.fromkeys(line.split()[1] for line in plan.splitlines() if line.startswith("insmod "))
+    for position, path in enumerate(paths):
+        shutil.copy(image.tree / path.lstrip("/"), image.boot / f"{position:02}-{Path(path).name}")
+
+
+def _configure(steps: Steps, tree: Path) -> None:
+    for source in overlay_files():
+        target = tree / source.relative_to(OVERLAY)
+        target.parent.mkdir(parents=True, exist_ok=True)
+        shutil.copyfile(source, target)
+        target.chmod(0o755 if source.read_bytes().startswith(b"#!") else 0o644)
+
+    for position, certificate in enumerate(host_certificates()):
+        shutil.copyfile(certificate, tree / f"usr/local/share/ca-certificates/host-{position}.crt")
+
+    steps.run("chroot", tree, "sh", "-ec", Path(__file__).with_name("configure.sh").read_text())
+
+
+def _forget_host(tree: Path) -> None:
+    """Removes what the build copied from this machine or needed only for itself."""
+    for name in ("etc/hostname", "etc/resolv.conf", "etc/machine-id"):
+        (tree / name).unlink(missing_ok=True)
+        (tree / name).touch()
+
+    for name in ("etc/apt/apt.conf.d/99mmdebstrap", "etc/dpkg/dpkg.cfg.d/99mmdebstrap"):
+        (tree / name).unlink(missing_ok=True)
+
+    sources = tree / "etc/apt/sources.list"
+    sources.write_text(mirrors.without_credentials(sources.read_text()))
+    shutil.rmtree(tree / "opt/node/conda-meta")
+
+
+def _pack(steps: Steps, image: Image) -> None:
+    sizes = [path.lstat().st_blocks * 512 for path in image.tree.rglob("*")]
+    size_mib = int(sum(sizes) * 1.15) // 2**20 + 128
+    steps.run(
+        *("mke2fs", "-q", "-t", "ext4", "-O", "^has_journal", "-m", "0", "-N", str(len(sizes) + 1024)),
+        *("-d", image.tree, image.block_file, f"{size_mib}M"),
+    )

@@ -1,0 +1,70 @@
+"""What goes into a guest image."""
+
+import hashlib
+import re
+from dataclasses import dataclass
+from pathlib import Path
+
+from hypervisor.errors import HostError
+
+SUITE = "trixie"
+NODE_SPEC = "nodejs 22.*"
+
+# Raise this when the build changes in a way that the package lists and overlay do not show.
+REVISION = 1
+
+GUEST_PACKAGES = """
+    bash-completion bind9-host build-essential bzip2 ca-certificates curl file git htop iproute2
+    iputils-ping jq kmod less mount nano netbase netcat-openbsd openssh-client patch pkgconf procps psmisc
+    python-is-python3 python3 python3-dev python3-pip python3-venv ripgrep rsync sqlite3 sudo tmux
+    tree unzip vim wget xz-utils zip zstd
+""".split()  # noqa: SIM905
+
+# These run a guest from outside, and are the same on every host whatever its distribution.
+RUNTIME_PACKAGES = [
+    "base-files",
+    "busybox-static",
+    "linux-image-cloud-amd64",
+    "qemu-system-x86",
+    "runsc",
+    "util-linux",
+]
+
+OVERLAY = Path(__file__).with_name("overlay")
+HOST_CERTIFICATES = Path("/usr/local/share/ca-certificates")
+MAX_EXTRA_PACKAGES = 500
+
+_PACKAGE_NAME = re.compile(r"[a-z0-9][a-z0-9+.-]+")
+
+
+@dataclass(frozen=True)
+class Recipe:
+    extra_packages: tuple[str, ...] = ()
+
+    def __post_init__(self) -> None:
+        if len(self.extra_packages) > MAX_EXTRA_PACKAGES:
+            raise HostError(f"An image takes at most {MAX_EXTRA_PACKAGES} extra packages.")
+
+        for name in self.extra_packages:
+            if not _PACKAGE_NAME.fullmatch(name):
+                raise HostError(f"{name!r} is not the name of a Debian package, such as 'ffmpeg'.")
+
+    @property
+    def packages(self) -> list[str]:
+        return sorted({*GUEST_PACKAGES, *self.extra_packages})
+
+    def digest(self) -> str:
+        """The same for any two builds that would differ only in the versions of their packages."""
+        digest = hashlib.sha256(repr((REVISION, SUITE, NODE_SPEC, self.packages, RUNTIME_PACKAGES)).encode())
+        for path in overlay_files() + host_certificates():
+            digest.update(path.name.encode() + path.read_bytes())
+        return digest.hexdigest()[:12]
+
+
+def overlay_files() -> list[Path]:
+    return sorted(path for path in OVERLAY.rglob("*") if path.is_file())
+
+
+def host_certificates() -> list[Path]:
+    """The authorities that this machine trusts beyond its distribution's own."""
+    return sorted(path for path in HOST_CERTIFICATES.rglob("*.crt") if path.is_file())

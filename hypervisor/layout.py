@@ -1,0 +1,58 @@
+"""Where a host keeps things in its directory, and which image it gives to new sandboxes."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+from hypervisor.errors import HostError
+from hypervisor.image.build import ensure_image
+from hypervisor.image.recipe import Recipe
+from hypervisor.image.store import Image, ImageStore
+from hypervisor.records import read_record, write_record
+
+FORMAT = 1
+
+
+@dataclass(frozen=True)
+class HostDirectory:
+    path: Path
+
+    @property
+    def socket(self) -> Path:
+        return self.path / "api.sock"
+
+    @property
+    def runs(self) -> Path:
+        return self.path / "runs"
+
+    @property
+    def sandboxes(self) -> Path:
+        return self.path / "sandboxes"
+
+    @property
+    def _choices(self) -> Path:
+        return self.path / "host.json"
+
+    def create(self) -> None:
+        """The portal's user may pass through to the socket, and see nothing else."""
+        self.path.mkdir(parents=True, exist_ok=True)
+        self.path.chmod(0o711)
+        for directory in (self.runs, self.sandboxes):
+            directory.mkdir(mode=0o700, exist_ok=True)
+
+    def choices(self) -> dict[str, str | list[str]]:
+        record = read_record(self._choices) or {"format": FORMAT}
+        if record["format"] > FORMAT:
+            raise HostError(f"{self.path} was written by a newer Sandglass. Upgrade this one.")
+        return record
+
+    def choose(self, **choices: str | list[str]) -> None:
+        write_record(self._choices, self.choices() | choices)
+
+    def current_image(self) -> Image:
+        return ImageStore().get(str(self.choices()["image"]))
+
+    def ensure_image(self, *, add: list[str], remove: list[str], rebuild: bool) -> Image:
+        packages = sorted({*self.choices().get("extra_packages", []), *add} - set(remove))
+        image = ensure_image(ImageStore(), Recipe(tuple(packages)), rebuild=rebuild)
+        self.choose(image=image.id, extra_packages=packages)
+        return image

@@ -1,0 +1,42 @@
+"""Small files that are replaced whole, so a crash leaves the old one or the new one."""
+
+import json
+import os
+from pathlib import Path
+from typing import Any
+
+
+def replace_file(path: Path, content: bytes, *, durable: bool = True, mode: int = 0o600) -> None:
+    """Without `durable`, the content survives the death of a process but not of the machine."""
+    draft = path.with_name(f".{path.name}.{os.getpid()}")
+    with draft.open("wb") as file:
+        os.fchmod(file.fileno(), mode)
+        file.write(content)
+        if durable:
+            file.flush()
+            os.fsync(file.fileno())
+
+    draft.replace(path)
+    if durable:
+        flush(path.parent)
+
+
+def write_record(path: Path, record: dict[str, Any], *, durable: bool = True) -> None:
+    replace_file(path, json.dumps(record).encode(), durable=durable)
+
+
+def read_record(path: Path) -> dict[str, Any] | None:
+    """None if the record is missing, or was lost to a power cut before it was flushed."""
+    try:
+        record: dict[str, Any] = json.loads(path.read_bytes())
+    except (FileNotFoundError, ValueError):
+        return None
+    return record
+
+
+def flush(path: Path) -> None:
+    descriptor = os.open(path, os.O_RDONLY)
+    try:
+        os.fsync(descriptor)
+    finally:
+        os.close(descriptor)

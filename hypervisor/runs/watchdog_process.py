@@ -1,0 +1,154 @@
+"""The watchdog: the parent of one VM, which stops it when its lease ends whatever else has died.
+
+Every way of stopping passes through here. It runs as a script, once per sandbox, and so imports
+little. Its one argument is a JSON plan, and its working directory is the run's. It obeys lines on a
+FIFO: `lease DEADLINE` (on the monotonic clock), `halt CAUSE` and `kill CAUSE`.
+"""
+
+import json
+import os
+import select
+import sys
+import time
+
+HEARTBEAT_SECONDS = 2
+CONSOLE_BYTES = 64 * 1024
+# A guest that floods its console is slowed to this many reads a second.
+CONSOLE_READS_PER_SECOND = 20
+
+
+class Watchdog:
+    def __init__(self, orders: int, deadline: float, halt_seconds: float) -> None:
+        self.orders = orders
+        self.deadline = deadline
+        self.halt_seconds = halt_seconds
+        self.ending = False
+        self.console = b""
+        self.console_rests_until = 0.0
+
+    def spawn(self, argv: list[str], inherited: list[int]) -> None:
+        stdin, self.to_guest = os.pipe()
+        self.from_guest, stdout = os.pipe()
+        actions = [(os.POSIX_SPAWN_DUP2, source, target) for source, target in [(stdin, 0), (stdout, 1), (stdout, 2)]]
+
+        os.set_inheritable(self.orders, False)
+        self.pid = os.posix_spawnp(argv[0], argv, os.environ, file_actions=actions)
+        self.process = os.pidfd_open(self.pid)
+        for descriptor in (stdin, stdout, *inherited):
+            os.close(descriptor)
+        os.set_blocking(self.from_guest, False)
+
+    def watch(self) -> None:
+        while True:
+            now = time.monotonic()
+            watched = [self.process, self.orders]
+            pause = min(self.deadline - now, HEARTBEAT_SECONDS)
+            if now >= self.console_rests_until:
+                watched.append(self.from_guest)
+            else:
+                pause = min(pause, self.console_rests_until - now)
+
+            ready, _, _ = select.select(watched, [], [], max(pause, 0))
+            if self.process in ready:
+                break
+            if self.from_guest in ready:
+                self.read_console()
+            if self.orders in ready:
+                self.read_orders()
+            self.keep_time()
+
+        _, status = os.waitpid(self.pid, 0)
+        ended_at = time.monotonic()
+        # The VM outlives its killed launcher by a moment. It has let go of the disk once its console closes.
+        os.set_blocking(self.from_guest, True)
+        while self.read_console():
+            continue
+
+        crashed = status != 0 or b"Kernel panic" in self.console
+        self.record_end("crashed" if crashed else "powered_off", min(ended_at, self.deadline))
+
+    def keep_time(self) -> None:
+        now = time.monotonic()
+        if now < self.deadline:
+            # If the machine loses power, the last of these is all that tells how long the run lasted.
+            save("heartbeat.json", json.dumps({"at": now}).encode())
+        elif self.ending:
+            self.kill()
+        else:
+            self.record_end("lease_ended", self.deadline)
+            self.halt()
+
+    def read_orders(self) -> None:
+        for line in os.read(self.orders, 65536).decode().splitlines():
+            order, argument = line.split()
+            if order == "kill":
+                self.record_end(argument, min(time.monotonic(), self.deadline))
+                self.kill()
+            elif self.ending:
+                continue
+            elif order == "halt":
+                self.record_end(argument, min(time.monotonic(), self.deadline))
+                self.halt()
+            elif order == "lease":
+                self.deadline = float(argument)
+
+    def read_console(self) -> bool:
+        self.console_rests_until = time.monotonic() + 1 / CONSOLE_READS_PER_SECOND
+        try:
+            data = os.read(self.from_guest, CONSOLE_BYTES)
+        except BlockingIOError:
+            return False
+
+        if data:
+            self.console = (self.console + data)[-CONSOLE_BYTES:]
+            save("console.log", self.console)
+        return bool(data)
+
+    def record_end(self, cause: str, at: float) -> None:
+        if not self.ending:
+            self.ending = True
+            save("end.json", json.dumps({"cause": cause, "at": at}).encode())
+
+    def halt(self) -> None:
+        """Asks the guest to flush its disk and power off, and gives it a while to."""
+        self.deadline = time.monotonic() + self.halt_seconds
+        try:
+            os.write(self.to_guest, b"halt\n")
+        except BrokenPipeError:
+            self.kill()
+
+    def kill(self) -> None:
+        self.deadline = time.monotonic() + HEARTBEAT_SECONDS
+        os.kill(self.pid, 9)
+
+
+def save(name: str, content: bytes) -> None:
+    """A full disk must not keep the watchdog from stopping the VM."""
+    try:
+        with open(f".{name}.draft", "wb") as file:
+            file.write(content)
+        os.replace(f".{name}.draft", name)
+    except OSError:
+        return
+
+
+def flush(path: str) -> None:
+    try:
+        descriptor = os.open(path, os.O_RDONLY)
+        os.fsync(descriptor)
+    except OSError as error:
+        print(f"Could not flush {path}: {error}", file=sys.stderr)
+
+
+def main() -> None:
+    plan = json.loads(sys.argv[1])
+    watchdog = Watchdog(plan["orders"], plan["deadline"], plan["halt_seconds"])
+    watchdog.spawn(plan["argv"], plan["inherited"])
+    watchdog.watch()
+
+    for path in (*plan["disks"], "end.json", "."):
+        flush(path)
+
+
+if __name__ == "__main__":
+    main()
