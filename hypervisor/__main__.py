@@ -3,9 +3,11 @@
 import argparse
 import asyncio
 import logging
+import signal
 import sys
 from pathlib import Path
 
+from hypervisor import examination
 from hypervisor.backends.choice import NAMES, choose_backend
 from hypervisor.errors import HostError
 from hypervisor.keeper import keep_running
@@ -22,6 +24,17 @@ def build_image(directory: HostDirectory, options: argparse.Namespace) -> None:
     directory.create()
     image = directory.ensure_image(add=options.add, remove=options.remove, rebuild=True)
     print(f"New sandboxes use the image {image.id}. Existing ones keep theirs.")
+
+
+def examine(directory: HostDirectory, options: argparse.Namespace) -> None:
+    async def is_sound() -> bool:
+        verdicts = set()
+        async for verdict, text in examination.examine(directory):
+            print(f"{verdict:8} {text}", flush=True)
+            verdicts.add(verdict)
+        return "PROBLEM" not in verdicts
+
+    sys.exit(0 if asyncio.run(is_sound()) else 1)
 
 
 def serve(directory: HostDirectory, options: argparse.Namespace) -> None:
@@ -52,6 +65,8 @@ def make_parser() -> argparse.ArgumentParser:
     command.add_argument("--remove", action="append", default=[])
     command.set_defaults(run=build_image)
 
+    commands.add_parser("examine", help="boot a guest, and report").set_defaults(run=examine)
+
     for run, summary in ((serve, "run the daemon"), (keep, "keep the daemon running until stdin closes")):
         command = commands.add_parser(run.__name__, help=summary)
         command.add_argument("--portal-uid", type=int, default=0, help="who may use the API's socket")
@@ -61,6 +76,7 @@ def make_parser() -> argparse.ArgumentParser:
 
 def main() -> None:
     options = make_parser().parse_args()
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
     try:
         options.run(HostDirectory(options.directory.absolute()), options)
     except (HostError, OSError) as error:

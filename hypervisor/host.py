@@ -67,7 +67,9 @@ class Host:
 
         if spec.id not in self._runs:
             record = Record(spec=spec, lease_seconds=spec.lease_seconds)
-            run = Run(self._directory.runs / str(spec.id), record, self._backend, self._shelf(spec.sandbox_id))
+            run = Run(
+                self._directory.runs / str(spec.id), record, self._backend, self._shelf(spec.sandbox_id)
+            )
             self._runs[spec.id] = run
             run.start(lambda: self._prepare(spec), self._boot_seconds)
 
@@ -132,7 +134,9 @@ class Host:
             if disk := open_disk(directory, backend=self._backend.name):
                 return disk
             if not spec.may_create_disk:
-                raise HostError("The sandbox's disk is missing from its host. Ask the operator to restore it.")
+                raise HostError(
+                    "The sandbox's disk is missing from its host. Ask the operator to restore it."
+                )
 
             image_id = self._directory.current_image().id
             return await asyncio.to_thread(

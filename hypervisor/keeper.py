@@ -17,7 +17,9 @@ def keep_running(argv: list[str]) -> None:
         signal.signal(number, lambda *_: None)
 
     while True:
-        daemon = subprocess.Popen(["setpriv", "--pdeathsig=TERM", *argv], stdin=subprocess.DEVNULL, start_new_session=True)
+        daemon = subprocess.Popen(
+            ["setpriv", "--pdeathsig=TERM", *argv], stdin=subprocess.DEVNULL, start_new_session=True
+        )
         process = os.pidfd_open(daemon.pid)
         ready, _, _ = select.select([sys.stdin.fileno(), process], [], [])
         os.close(process)

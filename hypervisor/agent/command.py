@@ -75,7 +75,9 @@ class Command:
             raise Refused(f"The sandbox cannot start a process: {error.strerror}.") from error
 
         missing = error.errno == errno.ENOENT
-        os.write(stderr, os.fsencode(f"{program[:4096]}: {'command not found' if missing else error.strerror}\n"))
+        os.write(
+            stderr, os.fsencode(f"{program[:4096]}: {'command not found' if missing else error.strerror}\n")
+        )
         self._loop.call_soon(self._on_exit, 127 if missing else 126)
 
     def _on_exit(self, exit_code: int) -> None:

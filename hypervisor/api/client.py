@@ -1,17 +1,19 @@
 """The control plane's way to a host daemon."""
 
+import contextlib
 import json
+from collections.abc import AsyncIterator
 from typing import Any
 from uuid import UUID
 
 import httpx
 from websockets.asyncio.client import ClientConnection, unix_connect
-from websockets.exceptions import WebSocketException
+from websockets.exceptions import ConnectionClosed, WebSocketException
 
 from hypervisor.api.messages import VERSION, CommandReport, CommandSpec, HostReport, RunReport, RunSpec
 from hypervisor.errors import HostError
 
-__all__ = ["HostClient", "HostError", "HostUnreachable"]
+__all__ = ["HostClient", "HostError", "HostSocket", "HostUnreachable"]
 
 QUICK_SECONDS = 5
 # Longer than a host itself waits for a boot, a halt or an answer from a guest.
@@ -22,7 +24,21 @@ class HostUnreachable(HostError):
     """The call may or may not have taken effect."""
 
     def __init__(self) -> None:
-        super().__init__("The sandbox's host is not answering. Try again in a moment.", code="host_unreachable")
+        super().__init__(
+            "The sandbox's host is not answering. Try again in a moment.", code="host_unreachable"
+        )
+
+
+class HostSocket(ClientConnection):
+    async def send_if_open(self, message: str | bytes) -> None:
+        """A host closes a stream as soon as it has said all. Its reader finds out why."""
+        with contextlib.suppress(ConnectionClosed):
+            await self.send(message)
+
+    async def until_closed(self) -> AsyncIterator[str | bytes]:
+        with contextlib.suppress(ConnectionClosed):
+            while True:
+                yield await self.recv()
 
 
 class HostClient:
@@ -39,7 +55,9 @@ class HostClient:
     def report(self) -> HostReport:
         document = self._call("GET", "/report", seconds=QUICK_SECONDS)
         if document["version"] != VERSION:
-            raise HostError(f"The host speaks version {document['version']} of the host API, and the portal {VERSION}.")
+            raise HostError(
+                f"The host speaks version {document['version']} of the host API, and the portal {VERSION}."
+            )
         return HostReport.model_validate(document)
 
     def shut_down(self) -> HostReport:
@@ -59,7 +77,9 @@ class HostClient:
 
     def stop_run(self, run_id: UUID, *, keep_files: bool = True) -> RunReport:
         """Also bars a start of that run which has not arrived yet."""
-        return RunReport.model_validate(self._call("POST", f"/runs/{run_id}/stop", {"keep_files": keep_files}))
+        return RunReport.model_validate(
+            self._call("POST", f"/runs/{run_id}/stop", {"keep_files": keep_files})
+        )
 
     def forget_run(self, run_id: UUID) -> None:
         self._call("DELETE", f"/runs/{run_id}", seconds=QUICK_SECONDS)
@@ -80,13 +100,24 @@ class HostClient:
 
     async def stream(
         self, sandbox_id: UUID, command_id: UUID, *, offset: int, foreground: bool, follow: bool
-    ) -> ClientConnection:
+    ) -> HostSocket:
         query = f"offset={offset}&foreground={foreground:d}&follow={follow:d}"
-        address = f"ws://host/sandboxes/{sandbox_id}/commands/{command_id}/stream?{query}"
+        return await self._open(f"/sandboxes/{sandbox_id}/commands/{command_id}/stream?{query}")
+
+    async def _open(self, path: str) -> HostSocket:
         try:
-            return await unix_connect(self._socket_path, address, compression=None, ping_interval=None, max_queue=4)
+            socket = await unix_connect(
+                self._socket_path,
+                f"ws://host{path}",
+                create_connection=HostSocket,
+                compression=None,
+                ping_interval=None,
+                max_queue=4,
+            )
         except (OSError, WebSocketException) as error:
             raise HostUnreachable from error
+        assert isinstance(socket, HostSocket)
+        return socket
 
     def _call(self, method: str, path: str, body: Any = None, *, seconds: float = SLOW_SECONDS) -> Any:
         content = None if body is None else json.dumps(body, default=str)

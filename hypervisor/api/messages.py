@@ -13,7 +13,9 @@ VERSION = 1
 
 Isolation = Literal["microvm", "emulated-microvm"]
 RunState = Literal["starting", "running", "stopping", "ended"]
-EndCause = Literal["stopped", "lease_ended", "powered_off", "crashed", "unresponsive", "failed", "host_shutdown"]
+EndCause = Literal[
+    "stopped", "lease_ended", "powered_off", "crashed", "unresponsive", "failed", "host_shutdown"
+]
 CommandState = Literal["running", "exited", "timed_out", "killed", "interrupted"]
 
 

@@ -125,7 +125,9 @@ async def _errors_as_json(
     except HostError as error:
         return web.json_response({"code": error.code, "message": error.message}, status=409)
     except OSError as error:
-        return web.json_response({"code": "host_error", "message": f"The host failed: {error.strerror}."}, status=409)
+        return web.json_response(
+            {"code": "host_error", "message": f"The host failed: {error.strerror}."}, status=409
+        )
 
 
 def _id(request: web.Request, name: str) -> UUID:

@@ -40,7 +40,10 @@ class Stream:
             if self._foreground:
                 stack.enter_context(self._command.in_foreground(self._cursor.offset))
 
-            tasks = [asyncio.create_task(self._send_all(changed)), asyncio.create_task(self._receive_all(changed))]
+            tasks = [
+                asyncio.create_task(self._send_all(changed)),
+                asyncio.create_task(self._receive_all(changed)),
+            ]
             try:
                 done, _ = await asyncio.wait(tasks, return_when=asyncio.FIRST_COMPLETED)
                 done.pop().result()
@@ -63,7 +66,9 @@ class Stream:
 
             caught_up = self._cursor.offset >= (command.log.end if self._end is None else self._end)
             if caught_up and (self._end is not None or not command.running):
-                await self._socket.send_json({"type": "end", "command": command.report().model_dump(mode="json")})
+                await self._socket.send_json(
+                    {"type": "end", "command": command.report().model_dump(mode="json")}
+                )
                 return
 
             if not caught_up and self._cursor.offset - self._acknowledged < WINDOW_BYTES:
@@ -93,7 +98,9 @@ class Stream:
         if not self._foreground:
             raise HostError("Only the client that started a command can write to it.", code="forbidden")
         if not _HEADER.size < len(data) <= _HEADER.size + MAX_CHUNK or data[0] != 0:
-            raise HostError(f"Input is a zero byte, an 8-byte offset and 1 to {MAX_CHUNK} bytes.", code="invalid")
+            raise HostError(
+                f"Input is a zero byte, an 8-byte offset and 1 to {MAX_CHUNK} bytes.", code="invalid"
+            )
 
         _, offset = _HEADER.unpack_from(data)
         await self._command.send_input(offset, data[_HEADER.size :])
@@ -115,4 +122,6 @@ class Stream:
             case {"type": "signal", "signal": int(number)} if self._foreground and 1 <= number <= 64:
                 await self._command.send_signal(number)
             case _:
-                raise HostError("That message is not understood here. See the WebSocket protocol.", code="invalid")
+                raise HostError(
+                    "That message is not understood here. See the WebSocket protocol.", code="invalid"
+                )

@@ -18,4 +18,6 @@ async def choose_backend(directory: HostDirectory, wanted: str) -> str:
 
 
 def load_backend(directory: HostDirectory) -> Backend:
-    return QemuBackend("kvm" if directory.choices()["accelerator"] == "kvm" else "tcg", directory.current_image)
+    return QemuBackend(
+        "kvm" if directory.choices()["accelerator"] == "kvm" else "tcg", directory.current_image
+    )

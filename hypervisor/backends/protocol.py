@@ -45,5 +45,8 @@ class Backend(Protocol):
         The caller kills the watchdog if this fails or is cancelled.
         """
 
+    async def boot_cold(self, machine: Machine, watchdog: Watchdog, deadline: float) -> Link:
+        """The same, using nothing that was prepared."""
+
     async def reconnect(self, directory: Path) -> Link:
         """Reaches the agent of a machine that an earlier daemon booted."""

@@ -44,7 +44,12 @@ class Command:
     @classmethod
     def create(cls, directory: Path, spec: CommandSpec) -> "Command":
         directory.mkdir(parents=True)
-        record = {"format": FORMAT, "state": "running", "began": time.monotonic(), "foreground": spec.foreground}
+        record = {
+            "format": FORMAT,
+            "state": "running",
+            "began": time.monotonic(),
+            "foreground": spec.foreground,
+        }
         write_record(directory / "command.json", record, durable=False)
         return cls(directory, record)
 

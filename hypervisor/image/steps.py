@@ -36,7 +36,9 @@ class Steps:
             SpinnerColumn(),
             TextColumn("{task.description}", markup=False),
             TimeElapsedColumn(),
-            TextColumn("{task.fields[line]}", "dim", markup=False, table_column=Column(no_wrap=True, ratio=1)),
+            TextColumn(
+                "{task.fields[line]}", "dim", markup=False, table_column=Column(no_wrap=True, ratio=1)
+            ),
             console=self._console,
             transient=True,
             expand=True,

@@ -56,7 +56,9 @@ class ImageStore:
         image = Image(self.directory / image_id)
         manifest = read_record(image.manifest)
         if manifest is None:
-            raise HostError(f"The image {image_id} is missing from {self.directory}. Restore it from a backup.")
+            raise HostError(
+                f"The image {image_id} is missing from {self.directory}. Restore it from a backup."
+            )
         if manifest["format"] > FORMAT:
             raise HostError(f"The image {image_id} was built by a newer Sandglass. Upgrade this host.")
         return image

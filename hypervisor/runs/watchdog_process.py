@@ -29,7 +29,9 @@ class Watchdog:
     def spawn(self, argv: list[str], inherited: list[int]) -> None:
         stdin, self.to_guest = os.pipe()
         self.from_guest, stdout = os.pipe()
-        actions = [(os.POSIX_SPAWN_DUP2, source, target) for source, target in [(stdin, 0), (stdout, 1), (stdout, 2)]]
+        actions = [
+            (os.POSIX_SPAWN_DUP2, source, target) for source, target in [(stdin, 0), (stdout, 1), (stdout, 2)]
+        ]
 
         os.set_inheritable(self.orders, False)
         self.pid = os.posix_spawnp(argv[0], argv, os.environ, file_actions=actions)

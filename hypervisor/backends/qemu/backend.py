@@ -70,7 +70,9 @@ class QemuBackend:
             await link.greet(midstream=True)
         return link
 
-    async def _restore(self, template: Template, machine: Machine, watchdog: Watchdog, deadline: float) -> Link:
+    async def _restore(
+        self, template: Template, machine: Machine, watchdog: Watchdog, deadline: float
+    ) -> Link:
         link = await self._emulator.launch("clone", machine, watchdog, deadline, template.directory)
         with link.closed_on_failure():
             async with watchdog.abandoned_if_gone(), control_of(watchdog) as control:

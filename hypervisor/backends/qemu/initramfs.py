@@ -31,7 +31,9 @@ exec /busybox switch_root /image /usr/bin/python3 -S -m agent
 
 @functools.cache
 def agent_sources() -> dict[str, bytes]:
-    return {path.name: path.read_bytes() for path in sorted(Path(hypervisor.agent.__file__).parent.glob("*.py"))}
+    return {
+        path.name: path.read_bytes() for path in sorted(Path(hypervisor.agent.__file__).parent.glob("*.py"))
+    }
 
 
 @functools.cache

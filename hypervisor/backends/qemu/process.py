@@ -56,7 +56,11 @@ class Emulator:
 
     def _jail(self, mode: Mode, machine: Machine, template: Path | None) -> Jail:
         image = machine.image
-        readable = {"kernel": image.boot / "vmlinuz", "initramfs": ensure_initramfs(image), "image": image.block_file}
+        readable = {
+            "kernel": image.boot / "vmlinuz",
+            "initramfs": ensure_initramfs(image),
+            "image": image.block_file,
+        }
         writable = {"disk": machine.disk}
         if template:
             files = writable if mode == "template" else readable

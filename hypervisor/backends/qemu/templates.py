@@ -31,7 +31,11 @@ class Template:
         self._image = image
         self._shape = shape
 
-        ingredients = (str(emulator.runtime), initramfs.digest(), machine_options(emulator.accelerator, shape))
+        ingredients = (
+            str(emulator.runtime),
+            initramfs.digest(),
+            machine_options(emulator.accelerator, shape),
+        )
         digest = hashlib.sha256(repr(ingredients).encode()).hexdigest()[:12]
         self.directory = image.templates / f"{shape.vcpus}x{shape.memory_mib}-{digest}"
 

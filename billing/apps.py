@@ -1,0 +1,20 @@
+"""Opens a wallet for each new workspace."""
+
+from typing import Any
+
+from django.apps import AppConfig
+
+
+class BillingConfig(AppConfig):
+    name = "billing"
+
+    def ready(self) -> None:
+        from workspaces.members import workspace_created
+
+        workspace_created.connect(_on_workspace_created)
+
+
+def _on_workspace_created(workspace: Any, **_: Any) -> None:
+    from billing.credit import open_wallet
+
+    open_wallet(workspace)

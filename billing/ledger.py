@@ -1,0 +1,58 @@
+"""Writes to the ledger. The caller holds the wallet's lock."""
+
+from collections import Counter
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from billing.models import Account, Entry, Grant, Hold, Posting, Wallet
+
+
+class Move(NamedTuple):
+    source: Account
+    target: Account
+    amount: int
+
+
+def account(wallet: Wallet, kind: str, *, grant: Grant | None = None, hold: Hold | None = None) -> Account:
+    found = Account.objects.filter(wallet=wallet, kind=kind, grant=grant, hold=hold).first()
+    return found or Account.objects.create(wallet=wallet, kind=kind, grant=grant, hold=hold)
+
+
+def is_posted(wallet: Wallet, key: str) -> bool:
+    return Posting.objects.filter(wallet=wallet, key=key).exists()
+
+
+def post(
+    wallet: Wallet, kind: str, moves: Sequence[Move], *, key: str, description: str, author: str = ""
+) -> Posting | None:
+    """None if there is nothing to move. The database refuses a key that has been used."""
+    moves = [move for move in moves if move.amount]
+    if not moves:
+        return None
+
+    changes: Counter[int] = Counter()
+    for source, target, amount in moves:
+        if amount < 0 or (amount > source.balance and source.kind != Account.Kind.ISSUED):
+            raise ValueError(f"Cannot move {amount} out of {source}, which has {source.balance}.")
+        for side, change in ((source, -amount), (target, amount)):
+            side.balance += change
+            changes[side.pk] += change
+
+    total = sum(move.amount for move in moves)
+    posting = Posting.objects.create(
+        wallet=wallet, key=key, kind=kind, amount=total, description=description, author=author
+    )
+    Entry.objects.bulk_create(
+        Entry(posting=posting, account_id=pk, amount=change) for pk, change in changes.items()
+    )
+    return posting
+
+
+def draw(sources: Sequence[Account], amount: int) -> list[tuple[Account, int]]:
+    """Shares `amount` out over accounts in their order, as far as they reach."""
+    shares = []
+    for source in sources:
+        if share := min(source.balance, amount):
+            shares.append((source, share))
+            amount -= share
+    return shares

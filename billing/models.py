@@ -1,0 +1,201 @@
+"""Price lists, the ledger, holds and usage. Amounts are in nanos.
+
+The triggers in the migration `ledger_rules` make postings, entries and usage append-only, keep each account's
+balance, and refuse a posting that does not add up to zero.
+"""
+
+from datetime import datetime, timedelta
+
+from django.db import models
+from django.db.models import Q
+from django.utils import timezone
+
+from billing.tariff import Tariff
+from workspaces.models import Workspace
+
+
+class PriceList(models.Model):
+    """In force from `starts_at` until the next one."""
+
+    starts_at = models.DateTimeField(unique=True)
+    nanos_per_minute = models.PositiveBigIntegerField(help_text="The base rate, at 1×.")
+    minimum_seconds = models.PositiveIntegerField(default=0)
+    increment_seconds = models.PositiveIntegerField(default=1)
+
+    class Meta:
+        constraints = [
+            models.CheckConstraint(condition=Q(increment_seconds__gte=1), name="increment_is_positive")
+        ]
+
+    def __str__(self) -> str:
+        return f"Prices from {self.starts_at:%Y-%m-%d}"
+
+
+class SizePrice(models.Model):
+    price_list = models.ForeignKey(PriceList, models.CASCADE, related_name="sizes")
+    size = models.CharField(max_length=63)
+    multiplier = models.DecimalField(max_digits=9, decimal_places=4)
+
+    class Meta:
+        constraints = [models.UniqueConstraint(fields=["price_list", "size"], name="one_price_per_size")]
+
+    def __str__(self) -> str:
+        return self.size
+
+
+class Wallet(models.Model):
+    """A workspace's money. Every change to it is made under a lock on this row."""
+
+    workspace = models.OneToOneField(Workspace, models.PROTECT, primary_key=True)
+    allowance_minutes = models.PositiveIntegerField()
+    # When the next allowance is granted or the next grant expires.
+    due_at = models.DateTimeField(db_index=True)
+
+    def __str__(self) -> str:
+        return f"Wallet of {self.workspace}"
+
+
+class Grant(models.Model):
+    class Kind(models.TextChoices):
+        ALLOWANCE = "allowance"
+        PREPAID = "prepaid"
+
+    wallet = models.ForeignKey(Wallet, models.PROTECT, related_name="grants")
+    kind = models.CharField(max_length=16, choices=Kind)
+    amount = models.PositiveBigIntegerField()
+    created_at = models.DateTimeField(default=timezone.now)
+    expires_at = models.DateTimeField(null=True)
+
+    def __str__(self) -> str:
+        return f"{self.kind} grant {self.pk}"
+
+
+class Hold(models.Model):
+    """Credit set aside for one run, with the price that the run keeps and what it has used so far."""
+
+    id = models.UUIDField(primary_key=True)
+    wallet = models.ForeignKey(Wallet, models.PROTECT, related_name="holds")
+    created_at = models.DateTimeField(default=timezone.now)
+
+    # Copied, so that history stays whole when the sandbox or the person is gone.
+    subject_id = models.UUIDField(db_index=True)
+    subject_name = models.CharField(max_length=63)
+    creator_email = models.CharField(max_length=254)
+
+    size = models.CharField(max_length=63)
+    multiplier = models.DecimalField(max_digits=9, decimal_places=4)
+    nanos_per_hour = models.PositiveBigIntegerField()
+    minimum_seconds = models.PositiveIntegerField()
+    increment_seconds = models.PositiveIntegerField()
+
+    started_at = models.DateTimeField(null=True)
+    # How long the run may last in all, on what has been charged and is held.
+    covered_seconds = models.PositiveIntegerField(default=0)
+    # Whether the last renewal found less credit than it wanted.
+    short = models.BooleanField(default=False)
+    billed_seconds = models.PositiveIntegerField(default=0)
+    charged = models.PositiveBigIntegerField(default=0)
+    closed_at = models.DateTimeField(null=True)
+
+    class Meta:
+        indexes = [models.Index(fields=["wallet"], condition=Q(closed_at=None), name="open_holds")]
+
+    def __str__(self) -> str:
+        return f"Hold for {self.subject_name}"
+
+    @property
+    def paid_until(self) -> datetime:
+        return (self.started_at or timezone.now()) + timedelta(seconds=self.covered_seconds)
+
+    @property
+    def tariff(self) -> Tariff:
+        return Tariff(self.nanos_per_hour, self.minimum_seconds, self.increment_seconds)
+
+
+class Account(models.Model):
+    """Money moves from `issued` to a grant's `credit`, on to `held` for a run, and ends as `spent`."""
+
+    class Kind(models.TextChoices):
+        ISSUED = "issued"
+        CREDIT = "credit"
+        HELD = "held"
+        SPENT = "spent"
+        EXPIRED = "expired"
+
+    wallet = models.ForeignKey(Wallet, models.PROTECT, related_name="accounts")
+    kind = models.CharField(max_length=16, choices=Kind)
+    grant = models.ForeignKey(Grant, models.PROTECT, null=True, related_name="accounts")
+    hold = models.ForeignKey(Hold, models.PROTECT, null=True, related_name="accounts")
+    balance = models.BigIntegerField(default=0)
+
+    class Meta:
+        constraints = [
+            models.CheckConstraint(condition=Q(balance__gte=0) | Q(kind="issued"), name="no_overdraft"),
+            models.UniqueConstraint(
+                fields=["wallet", "kind", "grant", "hold"],
+                nulls_distinct=False,
+                name="one_account_per_purpose",
+            ),
+        ]
+        indexes = [
+            models.Index(fields=["wallet", "kind"], condition=Q(balance__gt=0), name="accounts_in_funds")
+        ]
+
+    def __str__(self) -> str:
+        return f"{self.kind} account {self.pk}"
+
+
+class Posting(models.Model):
+    """One transaction of the ledger. Its key makes it happen once, however often it is tried."""
+
+    class Kind(models.TextChoices):
+        GRANT = "grant"
+        HOLD = "hold"
+        CHARGE = "charge"
+        RELEASE = "release"
+        EXPIRY = "expiry"
+
+    wallet = models.ForeignKey(Wallet, models.PROTECT, related_name="postings", db_index=False)
+    key = models.CharField(max_length=255)
+    kind = models.CharField(max_length=16, choices=Kind)
+    amount = models.PositiveBigIntegerField(help_text="How much it moves in all.")
+    description = models.CharField(max_length=500)
+    author = models.CharField(max_length=254, blank=True)
+    created_at = models.DateTimeField(default=timezone.now)
+
+    class Meta:
+        constraints = [models.UniqueConstraint(fields=["wallet", "key"], name="one_posting_per_key")]
+        indexes = [models.Index(fields=["wallet", "-created_at"], name="postings_by_time")]
+
+    def __str__(self) -> str:
+        return self.key
+
+
+class Entry(models.Model):
+    posting = models.ForeignKey(Posting, models.PROTECT, related_name="entries")
+    account = models.ForeignKey(Account, models.PROTECT, related_name="entries")
+    amount = models.BigIntegerField()
+
+    class Meta:
+        constraints = [models.CheckConstraint(condition=~Q(amount=0), name="entry_moves_something")]
+
+    def __str__(self) -> str:
+        return f"{self.amount:+} to {self.account}"
+
+
+class Usage(models.Model):
+    """A stretch of one run within one UTC day."""
+
+    wallet = models.ForeignKey(Wallet, models.PROTECT, related_name="usage", db_index=False)
+    hold = models.ForeignKey(Hold, models.PROTECT, related_name="usage")
+    # None where the stretch cost nothing.
+    posting = models.OneToOneField(Posting, models.PROTECT, null=True)
+    started_at = models.DateTimeField()
+    seconds = models.PositiveIntegerField()
+    amount = models.PositiveBigIntegerField()
+
+    class Meta:
+        indexes = [models.Index(fields=["wallet", "started_at"], name="usage_by_time")]
+
+    def __str__(self) -> str:
+        return f"{self.seconds} s of {self.hold}"

@@ -1,0 +1,38 @@
+"""How fast a workspace is spending, and how long its credit lasts at that rate."""
+
+from dataclasses import dataclass
+
+from django.utils import timezone
+
+from billing.access import visible_balance, visible_holds
+from billing.credit import Balance
+from billing.tariff import SECONDS_PER_HOUR
+from workspaces.actors import Actor
+
+WARN_BELOW_SECONDS = 3600
+
+
+@dataclass(frozen=True)
+class Outlook:
+    balance: Balance
+    nanos_per_hour: int
+    # All credit, held or not, less what running sandboxes have used since they were last charged.
+    left: int
+
+    @property
+    def lasts_seconds(self) -> int | None:
+        return self.left * SECONDS_PER_HOUR // self.nanos_per_hour if self.nanos_per_hour else None
+
+    @property
+    def is_running_out(self) -> bool:
+        return self.lasts_seconds is not None and self.lasts_seconds < WARN_BELOW_SECONDS
+
+
+def outlook_of(actor: Actor) -> Outlook:
+    balance, now = visible_balance(actor), timezone.now()
+    rate = unsettled = 0
+    for hold in visible_holds(actor).filter(closed_at=None):
+        rate += hold.nanos_per_hour
+        seconds = min(int((now - (hold.started_at or now)).total_seconds()), hold.covered_seconds)
+        unsettled += max(hold.tariff.cost(seconds) - hold.charged, 0)
+    return Outlook(balance, rate, max(balance.allowance + balance.prepaid - unsettled, 0))

@@ -1,0 +1,28 @@
+"""The arithmetic of one price. Costs come from a run's total seconds, so rounding never accumulates."""
+
+from dataclasses import dataclass
+
+SECONDS_PER_HOUR = 3600
+
+
+@dataclass(frozen=True)
+class Tariff:
+    nanos_per_hour: int
+    minimum_seconds: int = 0
+    increment_seconds: int = 1
+
+    def cost(self, seconds: int) -> int:
+        return self.nanos_per_hour * seconds // SECONDS_PER_HOUR
+
+    def billable(self, seconds: int) -> int:
+        """What a run of this length is billed as, once it has ended."""
+        increments = -(-seconds // self.increment_seconds)
+        return max(increments * self.increment_seconds, self.minimum_seconds)
+
+    def seconds_for(self, nanos: int, *, at_most: int) -> int:
+        """The longest run, up to `at_most`, whose final bill `nanos` would pay."""
+        if self.cost(self.billable(at_most)) <= nanos:
+            return at_most
+
+        seconds = ((nanos + 1) * SECONDS_PER_HOUR - 1) // self.nanos_per_hour
+        return seconds - seconds % self.increment_seconds if seconds >= self.minimum_seconds else 0

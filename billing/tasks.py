@@ -1,0 +1,22 @@
+"""Billing's sweep. Whoever locks a wallet brings it up to date, so this only does it for idle ones."""
+
+import logging
+
+from celery import shared_task
+from django.db import transaction
+from django.utils import timezone
+
+from billing.credit import lock_wallet
+from billing.models import Wallet
+
+logger = logging.getLogger(__name__)
+
+
+@shared_task
+def sweep() -> None:
+    for workspace_id in Wallet.objects.filter(due_at__lte=timezone.now()).values_list("pk", flat=True):
+        try:
+            with transaction.atomic():
+                lock_wallet(workspace_id)
+        except Exception:
+            logger.exception("Could not bring the wallet of workspace %s up to date", workspace_id)

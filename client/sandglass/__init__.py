@@ -1,0 +1,30 @@
+"""The Python SDK for Sandglass.
+
+from sandglass import Sandbox
+
+with Sandbox.create(ttl="30m") as box:
+    print(box.exec("uname -a").stdout)
+"""
+
+from sandglass import errors
+from sandglass.blocking import Client, Command, Sandbox
+from sandglass.client import AsyncClient
+from sandglass.command import AsyncCommand
+from sandglass.errors import SandglassError
+from sandglass.sandbox import AsyncSandbox
+from sandglass.stream import Gap, Output
+from sandglass.version import __version__
+
+__all__ = [
+    "AsyncClient",
+    "AsyncCommand",
+    "AsyncSandbox",
+    "Client",
+    "Command",
+    "Gap",
+    "Output",
+    "Sandbox",
+    "SandglassError",
+    "__version__",
+    "errors",
+]

@@ -1,0 +1,5 @@
+"""`python -m sandglass` is the CLI."""
+
+from sandglass.cli import main
+
+main()

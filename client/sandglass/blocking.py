@@ -1,0 +1,134 @@
+"""The SDK for ordinary, blocking code. Each class mirrors its asynchronous counterpart, and is thread-safe."""
+
+from collections.abc import Iterator, Sequence
+from typing import Self, Unpack
+
+from sandglass.bridge import blocking, iterate, run
+from sandglass.client import AsyncClient
+from sandglass.command import AsyncCommand, CommandResult, TextCallback, Transcript
+from sandglass.documents import SandboxFields
+from sandglass.errors import SandglassError
+from sandglass.inputs import Input
+from sandglass.sandbox import AsyncSandbox, CreateOptions, ExecOptions, abandon
+from sandglass.stream import Gap, Output
+
+
+class Client:
+    """Whatever is not given comes from `SANDGLASS_URL`, `_TOKEN` and `_WORKSPACE`, or else the saved login."""
+
+    def __init__(
+        self, url: str | None = None, token: str | None = None, workspace: str | None = None
+    ) -> None:
+        self._core = AsyncClient(url, token, workspace)
+        self.login = self._core.login
+
+    whoami = blocking(AsyncClient.whoami)
+    workspaces = blocking(AsyncClient.workspaces)
+    sizes = blocking(AsyncClient.sizes)
+    balance = blocking(AsyncClient.balance)
+
+
+class Command(CommandResult):
+    def __init__(self, core: AsyncCommand) -> None:
+        super().__init__(core.raw)
+        self._core = core
+
+    refresh = blocking(AsyncCommand.refresh)
+    kill = blocking(AsyncCommand.kill)
+
+    def __iter__(self) -> Iterator[Output | Gap]:
+        return self.output()
+
+    def output(self, *, follow: bool = True, offset: int = 0) -> Iterator[Output | Gap]:
+        """Output as bytes, to the command's end, or without `follow` as far as it has got."""
+        return iterate(self._core.output(follow=follow, offset=offset))
+
+    def wait(self, *, on_stdout: TextCallback | None = None, on_stderr: TextCallback | None = None) -> Self:
+        """The callbacks run on the caller's thread."""
+        self._transcript = Transcript(on_stdout, on_stderr)
+        for event in self:
+            self._transcript.add(event)
+        self._transcript.finish()
+        return self
+
+
+class Sandbox(SandboxFields):
+    """As a context manager, it is deleted on exit."""
+
+    def __init__(self, core: AsyncSandbox) -> None:
+        super().__init__(core.raw)
+        self._core = core
+
+    @classmethod
+    def create(cls, *, client: Client | None = None, **options: Unpack[CreateOptions]) -> Self:
+        """Returns once it runs."""
+        return cls(run(AsyncSandbox.create(client=core_of(client), **options)))
+
+    @classmethod
+    def get(cls, id_or_name: str, *, client: Client | None = None) -> Self:
+        return cls(run(AsyncSandbox.get(id_or_name, client=core_of(client))))
+
+    @classmethod
+    def named(cls, id_or_name: str, *, client: Client | None = None) -> Self:
+        """Like `get` but without a request, so its attributes are not known until `refresh`."""
+        return cls(run(AsyncSandbox.named(id_or_name, client=core_of(client))))
+
+    @classmethod
+    def list(
+        cls, *, all: bool = False, state: str | None = None, client: Client | None = None
+    ) -> Sequence[Self]:
+        """Newest first. `all` includes the deleted and expired ones."""
+        return [cls(core) for core in run(AsyncSandbox.list(all=all, state=state, client=core_of(client)))]
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.delete()
+
+    refresh = blocking(AsyncSandbox.refresh)
+    start = blocking(AsyncSandbox.start)
+    stop = blocking(AsyncSandbox.stop)
+    delete = blocking(AsyncSandbox.delete)
+
+    def exec(
+        self,
+        command: str | Sequence[str],
+        *,
+        stdin: Input | None = None,
+        background: bool = False,
+        on_stdout: TextCallback | None = None,
+        on_stderr: TextCallback | None = None,
+        **options: Unpack[ExecOptions],
+    ) -> Command:
+        """Runs a shell line or an exact argv, and waits for it. If the wait is interrupted, it is killed."""
+        if background:
+            work = self._core.exec(
+                command, stdin=stdin, background=True, on_stdout=on_stdout, on_stderr=on_stderr, **options
+            )
+            return Command(run(work))
+
+        running = self.stream(command, stdin=stdin, **options)
+        try:
+            return running.wait(on_stdout=on_stdout, on_stderr=on_stderr)
+        except SandglassError:
+            raise
+        except BaseException:
+            run(abandon(running._core))
+            raise
+
+    def stream(
+        self, command: str | Sequence[str], *, stdin: Input | None = None, **options: Unpack[ExecOptions]
+    ) -> Command:
+        """A command to iterate over. It starts with the iteration, and goes no faster than that does."""
+        return Command(run(self._core.stream(command, stdin=stdin, **options)))
+
+    def command(self, command_id: str = "last") -> Command:
+        return Command(run(self._core.command(command_id)))
+
+    def commands(self) -> Sequence[Command]:
+        return [Command(core) for core in run(self._core.commands())]
+
+
+def core_of(client: Client | None) -> AsyncClient | None:
+    return client._core if client else None

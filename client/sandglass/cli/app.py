@@ -1,0 +1,35 @@
+"""The tree of commands."""
+
+from typing import Annotated
+
+import typer
+
+from sandglass.cli import account, billing, commands, sandboxes
+from sandglass.version import __version__
+
+app = typer.Typer(
+    help="Metered Linux sandboxes.",
+    no_args_is_help=True,
+    pretty_exceptions_enable=False,
+    context_settings={"help_option_names": ["-h", "--help"]},
+)
+app.add_typer(account.app)
+app.add_typer(account.workspaces, name="workspaces")
+app.add_typer(sandboxes.app, name="sandboxes")
+app.add_typer(billing.app, name="billing")
+sandboxes.app.add_typer(commands.app)
+
+
+def _print_version(wanted: bool) -> None:
+    if wanted:
+        print(__version__)
+        raise typer.Exit
+
+
+@app.callback()
+def _options(
+    version: Annotated[
+        bool, typer.Option("--version", callback=_print_version, help="Show the version.")
+    ] = False,
+) -> None:
+    """Metered Linux sandboxes."""

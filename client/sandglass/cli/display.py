@@ -1,0 +1,85 @@
+"""Prints answers for people. Answers go to stdout, and progress and remarks to stderr."""
+
+import contextlib
+import json
+import sys
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from datetime import UTC, datetime
+from decimal import Decimal
+from typing import Any
+
+_STATE_STYLES = {
+    "running": "green",
+    "starting": "cyan",
+    "stopping": "cyan",
+    "deleting": "cyan",
+    "failed": "red",
+}
+_UNITS = [("d", 86400), ("h", 3600), ("m", 60), ("s", 1)]
+
+
+def print_json(answer: Any) -> None:
+    print(json.dumps(answer, indent=2))
+
+
+def remark(text: str) -> None:
+    print(text, file=sys.stderr, flush=True)
+
+
+@contextlib.contextmanager
+def progress(text: str) -> Iterator[None]:
+    if not sys.stderr.isatty():
+        yield
+        return
+
+    from rich.console import Console
+    from rich.text import Text
+
+    with Console(stderr=True).status(Text(text)):
+        yield
+
+
+def print_table(headings: Sequence[str], rows: Iterable[Sequence[object]], *, headed: bool = True) -> None:
+    """A heading that begins with ">" is of a column of figures."""
+    from rich.console import Console
+    from rich.table import Table
+    from rich.text import Text
+
+    table = Table(box=None, pad_edge=False, header_style="dim", show_header=headed)
+    for heading in headings:
+        table.add_column(
+            heading.lstrip(">").upper(), justify="right" if heading[0] == ">" else "left", overflow="fold"
+        )
+    for row in rows:
+        table.add_row(*(Text(cell, _STATE_STYLES.get(cell, "")) for cell in map(_cell, row)))
+
+    # Piped, each row stays on one line.
+    console = Console(width=None if sys.stdout.isatty() else 10_000)
+    with console.capture() as capture:
+        console.print(table)
+    print(*(line.rstrip() for line in capture.get().splitlines()), sep="\n")
+
+
+def print_facts(facts: Mapping[str, object]) -> None:
+    print_table(
+        ["name", "value"], [(name, value) for name, value in facts.items() if value is not None], headed=False
+    )
+
+
+def duration(seconds: float) -> str:
+    rest = max(int(seconds), 0)
+    for (unit, length), (smaller, its_length) in zip(_UNITS, _UNITS[1:], strict=False):
+        if rest >= length:
+            return f"{rest // length}{unit} {rest % length // its_length}{smaller}"
+    return f"{rest}s"
+
+
+def from_now(moment: datetime) -> str:
+    seconds = (moment - datetime.now(UTC)).total_seconds()
+    return f"in {duration(seconds)}" if seconds > 0 else f"{duration(-seconds)} ago"
+
+
+def _cell(value: object) -> str:
+    """Other people's text must not steer this terminal."""
+    text = "-" if value is None else f"{value:f}" if isinstance(value, Decimal) else str(value)
+    return "".join(character if character.isprintable() else " " for character in text)

@@ -1,0 +1,106 @@
+"""Makes a remote command behave like a local one: its bytes, its signals and its exit status."""
+
+import os
+import signal
+import sys
+import time
+from collections.abc import Callable, Iterable, Iterator, Sequence
+
+from sandglass.blocking import Command, Sandbox
+from sandglass.bridge import submit
+from sandglass.cli.display import remark
+from sandglass.errors import NotRunning
+from sandglass.sandbox import ExecOptions
+from sandglass.stream import CHUNK_BYTES, Gap, Output
+
+# The guest's numbers, whatever this machine's are.
+_FORWARDED = {"SIGHUP": 1, "SIGINT": 2, "SIGQUIT": 3, "SIGTERM": 15}
+_SIGKILL, _SIGPIPE = 9, 13
+_INTERRUPTS_BEFORE_KILL = 3
+
+
+def run_in_foreground(sandbox_id: str, line: str | Sequence[str], options: ExecOptions) -> int:
+    sandbox = Sandbox.named(sandbox_id)
+    command = sandbox.stream(line, stdin=standard_input(), **options)
+    _forward_signals(command)
+    copy_output(command, on_broken_pipe=lambda: command.kill(_SIGPIPE))
+
+    if command.state == "timed_out":
+        remark(f"sandglass: The command was killed at its time limit of {options.get('timeout')}.")
+    if command.exit_code is None:
+        sandbox = Sandbox.get(command.sandbox_id)
+        why = "" if sandbox.state == "running" else f" {sandbox.reason}"
+        raise NotRunning(f"The sandbox stopped before the command ended.{why}")
+    return command.exit_code
+
+
+def copy_output(events: Iterable[Output | Gap], on_broken_pipe: Callable[[], object] | None = None) -> None:
+    for event in events:
+        if isinstance(event, Gap):
+            remark(f"\nsandglass: {event.missing_bytes:,} bytes of output are no longer kept.")
+            continue
+
+        try:
+            write_all(1 if event.stream == "stdout" else 2, event.data)
+        except BrokenPipeError:
+            if on_broken_pipe is None:
+                raise
+            on_broken_pipe()
+
+
+def write_all(descriptor: int, data: bytes) -> None:
+    _use_binary(descriptor)
+    rest = memoryview(data)
+    while rest:
+        try:
+            rest = rest[os.write(descriptor, rest) :]
+        except BlockingIOError:
+            time.sleep(0.005)
+
+
+def standard_input() -> Iterator[bytes]:
+    # With it closed, its number may belong to some other file by now.
+    if sys.stdin is None:
+        return
+
+    _use_binary(0)
+    while True:
+        try:
+            data = os.read(0, CHUNK_BYTES)
+        except BlockingIOError:
+            time.sleep(0.005)
+            continue
+        except OSError:
+            # A background job may not read its terminal, and `nohup` leaves nothing to read.
+            return
+        if not data:
+            return
+        yield data
+
+
+def _use_binary(descriptor: int) -> None:
+    if sys.platform == "win32":
+        import msvcrt
+
+        msvcrt.setmode(descriptor, os.O_BINARY)
+
+
+def _forward_signals(command: Command) -> None:
+    """The third Ctrl-C kills a command that ignores the others, and a fourth stops waiting for it."""
+    interrupts = 0
+
+    def forward(number: int, _: object) -> None:
+        nonlocal interrupts
+        interrupts += number == signal.SIGINT
+        if interrupts > _INTERRUPTS_BEFORE_KILL:
+            raise KeyboardInterrupt
+        remote = (
+            _SIGKILL if interrupts == _INTERRUPTS_BEFORE_KILL else _FORWARDED[signal.Signals(number).name]
+        )
+        submit(command._core.kill(remote))
+
+    for name in _FORWARDED.keys() & signal.Signals.__members__.keys():
+        if signal.getsignal(signal.Signals[name]) != signal.SIG_IGN or name == "SIGINT":
+            signal.signal(signal.Signals[name], forward)
+    if sys.platform != "win32":
+        signal.signal(signal.SIGTTIN, signal.SIG_IGN)

@@ -1,0 +1,139 @@
+"""`sandglass sandboxes`: the lifecycle."""
+
+from typing import Annotated, Any
+
+import typer
+
+from sandglass.blocking import Sandbox
+from sandglass.bridge import run
+from sandglass.cli.display import duration, from_now, print_facts, print_json, print_table, progress, remark
+from sandglass.cli.options import Json, SandboxId, Yes, confirm
+from sandglass.client import AsyncClient
+from sandglass.documents import SandboxFields, Size
+
+app = typer.Typer(help="Create and use sandboxes.", no_args_is_help=True)
+
+_GONE = ("deleted", "expired")
+
+
+@app.command()
+def create(
+    name: Annotated[str | None, typer.Option(help="Made up if left out.")] = None,
+    size: Annotated[str | None, typer.Option(help="Like 2vcpu-8gb. `list` shows those on offer.")] = None,
+    disk: Annotated[str | None, typer.Option(metavar="GIB", help="From 5 to 64. The default is 20.")] = None,
+    ttl: Annotated[
+        str | None, typer.Option(metavar="30m", help="Until it is deleted. At most 8h, the default.")
+    ] = None,
+    json: Json = False,
+) -> None:
+    """Create a sandbox, and wait until it runs."""
+    with progress("Creating the sandbox"):
+        sandbox = Sandbox.create(name=name, size=size, disk_gib=disk, ttl=ttl)
+    _conclude(sandbox, json=json)
+
+
+@app.command("list")
+def list_sandboxes(
+    all: Annotated[bool, typer.Option("--all", "-a", help="Include deleted and expired ones.")] = False,
+    state: Annotated[str | None, typer.Option(help="Only those in this state.")] = None,
+    json: Json = False,
+) -> None:
+    """List sandboxes, and the sizes on offer."""
+    answer = run(_listing(all=all, state=state))
+    if json:
+        print_json(answer)
+        return
+
+    if answer["sandboxes"]:
+        rows = [_row(SandboxFields(raw)) for raw in answer["sandboxes"]]
+        print_table(["name", "state", "size", "creator", "expires", ">ran for", ">cost"], rows)
+    else:
+        remark("No sandboxes. `sandglass sandboxes create` makes one.")
+
+    print()
+    sizes = map(Size, answer["sizes"])
+    offers = [(size.name, f"{size.multiplier}×", size.price_per_hour, size.reason or "yes") for size in sizes]
+    print_table(["size", ">multiplier", ">an hour", "on offer"], offers)
+
+
+@app.command()
+def show(id: SandboxId, json: Json = False) -> None:
+    """Show one sandbox."""
+    sandbox = Sandbox.get(id)
+    if json:
+        print_json(sandbox.raw)
+        return
+
+    print_facts(
+        {
+            "Name": sandbox.name,
+            "Id": sandbox.id,
+            "State": sandbox.state,
+            "Reason": sandbox.reason,
+            "Size": f"{sandbox.size} ({sandbox.multiplier}×)",
+            "Disk": f"{sandbox.disk_gib} GiB",
+            "Isolation": sandbox.isolation,
+            "Creator": sandbox.creator,
+            "Expires": None if sandbox.state in _GONE else from_now(sandbox.expires_at),
+            "Ran for": duration(sandbox.billed_seconds),
+            "Cost": sandbox.cost,
+        }
+    )
+
+
+@app.command()
+def start(id: SandboxId, json: Json = False) -> None:
+    """Start a stopped sandbox, and wait until it runs."""
+    sandbox = Sandbox.named(id)
+    with progress(f"Starting {id}"):
+        sandbox.start()
+    _conclude(sandbox, json=json)
+
+
+@app.command()
+def stop(id: SandboxId, json: Json = False) -> None:
+    """Stop a sandbox. It keeps its files, and costs nothing."""
+    sandbox = Sandbox.named(id)
+    with progress(f"Stopping {id}"):
+        sandbox.stop()
+    _conclude(sandbox, json=json)
+
+
+@app.command()
+def delete(id: SandboxId, yes: Yes = False, json: Json = False) -> None:
+    """Delete a sandbox and its files."""
+    sandbox = Sandbox.get(id)
+    confirm(f"Delete {sandbox.name}, with all of its files?", yes=yes)
+    with progress(f"Deleting {sandbox.name}"):
+        sandbox.delete()
+    _conclude(sandbox, json=json)
+
+
+async def _listing(**query: Any) -> dict[str, Any]:
+    return await (await AsyncClient().connection()).pages("/sandboxes", "sandboxes", **query)
+
+
+def _row(sandbox: SandboxFields) -> tuple[object, ...]:
+    expires = None if sandbox.state in _GONE else from_now(sandbox.expires_at)
+    cost = None if sandbox.cost is None else f"{sandbox.cost:.5f}"
+    return (
+        sandbox.name,
+        sandbox.state,
+        sandbox.size,
+        sandbox.creator,
+        expires,
+        duration(sandbox.billed_seconds),
+        cost,
+    )
+
+
+def _conclude(sandbox: Sandbox, *, json: bool) -> None:
+    if json:
+        print_json(sandbox.raw)
+    elif sandbox.state == "running":
+        print(
+            f"{sandbox.name} is running ({sandbox.size}, {sandbox.isolation}). It expires {from_now(sandbox.expires_at)}."
+        )
+    else:
+        cost = "" if sandbox.cost is None else f" and cost {sandbox.cost:f}"
+        print(f"{sandbox.name} is {sandbox.state}. It ran for {duration(sandbox.billed_seconds)}{cost}.")

@@ -1,0 +1,199 @@
+"""HTTP and WebSockets to one portal, kept open between calls and retried where that is safe.
+
+httpx and websockets are imported on first use, since most CLI commands need only one of them.
+"""
+
+import asyncio
+import contextlib
+import json
+import os
+import time
+from collections.abc import AsyncIterator
+from typing import TYPE_CHECKING, Any
+from urllib.parse import quote
+
+from sandglass.errors import Invalid, RateLimited, SandglassError, Unavailable, Unreachable, error_from
+from sandglass.login import Login, is_loopback
+from sandglass.version import __version__
+
+if TYPE_CHECKING:
+    import httpx
+    from websockets.asyncio.client import ClientConnection
+
+CONNECT_SECONDS = 10
+# Longer than the portal waits for a sandbox to start.
+ANSWER_SECONDS = 300
+RETRY_SECONDS = 3
+MAX_IDLE_SOCKETS = 8
+MAX_MESSAGE_BYTES = 1024 * 1024
+
+
+class Patience:
+    """Paces the attempts at something, and gives up once they have failed for long enough."""
+
+    def __init__(self, seconds: float = RETRY_SECONDS) -> None:
+        self._seconds = seconds
+        self._deadline: float | None = None
+        self._pause = 0.0
+
+    async def wait_or_raise(self, error: SandglassError, *, at_least: float = 0) -> None:
+        self._deadline = self._deadline or time.monotonic() + self._seconds
+        if time.monotonic() + self._pause > self._deadline:
+            raise error
+        await asyncio.sleep(max(self._pause, at_least))
+        self._pause = min(self._pause * 2 + 0.1, 2)
+
+
+class Connection:
+    def __init__(self, login: Login) -> None:
+        self.login = login
+        self._headers = {"User-Agent": f"sandglass-client/{__version__}"}
+        if login.token:
+            self._headers["Authorization"] = f"Bearer {login.token}"
+        if login.workspace:
+            self._headers["Sandglass-Workspace"] = login.workspace
+        self._http: httpx.AsyncClient | None = None
+        self._idle: dict[str, list[ClientConnection]] = {}
+
+    async def call(self, method: str, path: str, body: Any = None, **query: Any) -> Any:
+        """Every route can be repeated safely: those that create honour the key that is sent here."""
+        content = None if body is None else json.dumps(body).encode()
+        response = await self.request(method, path, content, query)
+        try:
+            return response.json()
+        except ValueError:
+            raise self._not_a_portal(response.status_code) from None
+
+    async def request(
+        self, method: str, path: str, content: bytes | None, query: dict[str, Any]
+    ) -> "httpx.Response":
+        import httpx
+
+        headers = (
+            {"Idempotency-Key": new_key(), "Content-Type": "application/json"} if method != "GET" else {}
+        )
+        parameters = {name: value for name, value in query.items() if value is not None}
+        patience = Patience()
+        while True:
+            try:
+                response = await self._client().request(
+                    method, path, content=content, params=parameters, headers=headers
+                )
+            except httpx.TransportError as error:
+                await patience.wait_or_raise(self.unreachable(error))
+                continue
+
+            if response.is_success:
+                return response
+            refusal, pause = self._refusal(response), response.headers.get("Retry-After", "")
+            if not isinstance(refusal, Unavailable) and not (
+                isinstance(refusal, RateLimited) and pause.isdecimal() and int(pause) <= 10
+            ):
+                raise refusal
+            await patience.wait_or_raise(refusal, at_least=int(pause) if pause.isdecimal() else 0)
+
+    async def pages(self, path: str, key: str, **query: Any) -> dict[str, Any]:
+        """Follows the cursor, and returns one answer with all of the rows."""
+        answer: dict[str, Any] = await self.call("GET", path, limit=500, **query)
+        while answer["next_cursor"]:
+            following = await self.call("GET", path, limit=500, cursor=answer["next_cursor"], **query)
+            answer[key] += following[key]
+            answer["next_cursor"] = following["next_cursor"]
+        return answer
+
+    @contextlib.asynccontextmanager
+    async def socket(self, path: str, *, reuse: bool = True) -> AsyncIterator["ClientConnection"]:
+        """A socket whose block ends normally is kept for the next caller."""
+        from websockets.exceptions import WebSocketException
+
+        idle = self._idle.setdefault(path, [])
+        socket = None
+        try:
+            socket = idle.pop() if idle else await self._open(path)
+            yield socket
+            if reuse and len(idle) < MAX_IDLE_SOCKETS:
+                idle.append(socket)
+                socket = None
+        except WebSocketException as error:
+            raise self.unreachable(error) from error
+        finally:
+            if socket:
+                socket.transport.abort()
+
+    async def close(self) -> None:
+        for sockets in self._idle.values():
+            while sockets:
+                sockets.pop().transport.abort()
+        if self._http:
+            await self._http.aclose()
+            self._http = None
+
+    def unreachable(self, error: Exception) -> Unreachable:
+        cause = str(error) or type(error).__name__
+        return Unreachable(
+            f"Sandglass did not answer at {self.login.url} ({cause}). Is it running, and at that address?"
+        )
+
+    async def _open(self, path: str) -> "ClientConnection":
+        from websockets.asyncio.client import connect
+
+        try:
+            return await connect(
+                f"ws{self.login.url.removeprefix('http')}/api/v1{path}",
+                additional_headers=self._headers,
+                user_agent_header=None,
+                proxy=True if self._uses_proxy() else None,
+                compression=None,
+                open_timeout=CONNECT_SECONDS,
+                ping_timeout=60,
+                max_size=MAX_MESSAGE_BYTES,
+                # Windows bound what can arrive, and pings are then answered while the reader is busy.
+                max_queue=None,
+            )
+        except OSError as error:
+            raise self.unreachable(error) from error
+
+    def _client(self) -> "httpx.AsyncClient":
+        import ssl
+
+        import httpx
+
+        self._http = self._http or httpx.AsyncClient(
+            base_url=f"{self.login.url}/api/v1",
+            headers=self._headers,
+            timeout=httpx.Timeout(ANSWER_SECONDS, connect=CONNECT_SECONDS),
+            limits=httpx.Limits(max_connections=None, keepalive_expiry=50),
+            # The system's authorities, as for WebSockets. Loading them is slow, and plain HTTP needs none.
+            verify=ssl.create_default_context() if self.login.url.startswith("https") else False,
+            trust_env=self._uses_proxy(),
+        )
+        return self._http
+
+    def _uses_proxy(self) -> bool:
+        return not is_loopback(self.login.url) and any(name.lower().endswith("_proxy") for name in os.environ)
+
+    def _refusal(self, response: "httpx.Response") -> SandglassError:
+        try:
+            return error_from(response.json())
+        except (ValueError, LookupError, TypeError):
+            if response.status_code in (502, 503, 504):
+                return Unavailable(
+                    f"A proxy at {self.login.url} answered {response.status_code}. Is Sandglass running?"
+                )
+            return self._not_a_portal(response.status_code)
+
+    def _not_a_portal(self, status: int) -> Invalid:
+        return Invalid(
+            f"{self.login.url} answered with status {status}, and not as Sandglass does. Check the address."
+        )
+
+
+def new_key() -> str:
+    return os.urandom(16).hex()
+
+
+def segment(reference: str) -> str:
+    """A name or id, as one part of a path."""
+    if not reference.strip(" .") or "/" in reference:
+        raise Invalid(f"{reference!r} is not a name or an id.")
+    return quote(reference.strip(), safe="", errors="replace")

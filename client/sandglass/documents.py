@@ -1,0 +1,93 @@
+"""The API's answers, as objects with typed attributes. Each keeps the answer itself in `raw`."""
+
+from datetime import datetime
+from decimal import Decimal
+from typing import TYPE_CHECKING, Any, get_args
+
+
+class Document:
+    def __init__(self, raw: dict[str, Any]) -> None:
+        self.raw = raw
+
+    if not TYPE_CHECKING:
+
+        def __getattr__(self, name: str) -> Any:
+            if name not in self.__dict__.get("raw", ()):
+                raise AttributeError(f"{type(self).__name__} has no attribute {name!r}")
+
+            declared = (getattr(base, "__annotations__", {}).get(name) for base in type(self).__mro__)
+            return _convert(self.raw[name], next(filter(None, declared), None))
+
+    def __repr__(self) -> str:
+        shown = {name: self.raw[name] for name in ("id", "name", "state") if name in self.raw} or self.raw
+        return f"{type(self).__name__}({', '.join(f'{name}={value!r}' for name, value in shown.items())})"
+
+
+def _convert(value: Any, annotation: Any) -> Any:
+    kinds = (annotation, *get_args(annotation))
+    if value is not None and datetime in kinds:
+        return datetime.fromisoformat(value)
+    if value is not None and Decimal in kinds:
+        return Decimal(value)
+    return value
+
+
+class Identity(Document):
+    email: str
+    workspace: str
+    role: str
+    operator: bool
+
+
+class Workspace(Document):
+    id: str
+    name: str
+    role: str
+
+
+class Size(Document):
+    name: str
+    vcpus: int
+    memory_mib: int
+    multiplier: Decimal
+    price_per_hour: Decimal | None
+    available: bool
+    reason: str | None
+
+
+class Balance(Document):
+    currency: str
+    allowance: Decimal
+    prepaid: Decimal
+    reserved: Decimal
+    available: Decimal
+
+
+class SandboxFields(Document):
+    id: str
+    name: str
+    state: str
+    reason: str
+    size: str
+    vcpus: int
+    memory_mib: int
+    multiplier: Decimal
+    isolation: str
+    disk_gib: int
+    creator: str
+    created_at: datetime
+    expires_at: datetime
+    billed_seconds: int
+    cost: Decimal | None
+
+
+class CommandFields(Document):
+    id: str
+    sandbox_id: str
+    command: str
+    creator: str
+    state: str
+    exit_code: int | None
+    created_at: datetime
+    ended_at: datetime | None
+    output_bytes: int | None

@@ -1,0 +1,89 @@
+"""An exception for each error code of the API. Each message says what to do next."""
+
+from typing import Any
+
+
+class SandglassError(Exception):
+    code = "error"
+
+    def __init__(self, message: str, code: str | None = None) -> None:
+        super().__init__(message)
+        self.message = message
+        self.code = code or self.code
+
+
+class Invalid(SandglassError):
+    code = "invalid"
+
+
+class Unauthorized(SandglassError):
+    code = "unauthorized"
+
+
+class Forbidden(SandglassError):
+    code = "forbidden"
+
+
+class NotFound(SandglassError):
+    code = "not_found"
+
+
+class Conflict(SandglassError):
+    code = "conflict"
+
+
+class NotRunning(SandglassError):
+    code = "not_running"
+
+
+class StartFailed(SandglassError):
+    code = "start_failed"
+
+
+class InsufficientCredit(SandglassError):
+    code = "insufficient_credit"
+
+
+class NoCapacity(SandglassError):
+    code = "no_capacity"
+
+
+class TooLarge(SandglassError):
+    code = "too_large"
+
+
+class RateLimited(SandglassError):
+    code = "rate_limited"
+
+
+class GuestError(SandglassError):
+    code = "guest_error"
+
+
+class HostError(SandglassError):
+    code = "host_error"
+
+
+class InternalError(SandglassError):
+    code = "internal"
+
+
+class Unavailable(SandglassError):
+    """It may pass. The SDK has already tried again by the time it raises this."""
+
+    code = "unavailable"
+
+
+class HostUnreachable(Unavailable):
+    code = "host_unreachable"
+
+
+class Unreachable(Unavailable):
+    """The portal itself did not answer."""
+
+    code = "unreachable"
+
+
+def error_from(document: dict[str, Any]) -> SandglassError:
+    kinds = {kind.code: kind for kind in (*SandglassError.__subclasses__(), *Unavailable.__subclasses__())}
+    return kinds.get(document["code"], SandglassError)(document["message"], document["code"])

@@ -1,0 +1,143 @@
+"""A sandbox, for asyncio."""
+
+import asyncio
+import contextlib
+from collections.abc import Mapping, Sequence
+from typing import Any, Self, TypedDict, Unpack
+
+from sandglass.client import AsyncClient
+from sandglass.command import AsyncCommand, TextCallback
+from sandglass.connection import Connection, segment
+from sandglass.documents import SandboxFields
+from sandglass.errors import Invalid, SandglassError
+from sandglass.inputs import Input, chunks_of
+
+
+class CreateOptions(TypedDict, total=False):
+    """Durations are seconds, or text like "1h30m"."""
+
+    name: str | None
+    size: str | None
+    disk_gib: int | str | None
+    ttl: float | str | None
+
+
+class ExecOptions(TypedDict, total=False):
+    timeout: float | str | None
+    cwd: str | None
+    env: Mapping[str, str] | None
+    user: str | None
+
+
+class AsyncSandbox(SandboxFields):
+    """As a context manager, it is deleted on exit."""
+
+    def __init__(self, connection: Connection, raw: dict[str, Any]) -> None:
+        super().__init__(raw)
+        self._connection = connection
+
+    @classmethod
+    async def create(cls, *, client: AsyncClient | None = None, **options: Unpack[CreateOptions]) -> Self:
+        """Returns once it runs."""
+        connection = await AsyncClient.connection_of(client)
+        return cls(connection, await connection.call("POST", "/sandboxes", _given(options)))
+
+    @classmethod
+    async def get(cls, id_or_name: str, *, client: AsyncClient | None = None) -> Self:
+        connection = await AsyncClient.connection_of(client)
+        return cls(connection, await connection.call("GET", f"/sandboxes/{segment(id_or_name)}"))
+
+    @classmethod
+    async def named(cls, id_or_name: str, *, client: AsyncClient | None = None) -> Self:
+        """Like `get` but without a request, so its attributes are not known until `refresh`."""
+        return cls(await AsyncClient.connection_of(client), {"id": id_or_name})
+
+    @classmethod
+    async def list(
+        cls, *, all: bool = False, state: str | None = None, client: AsyncClient | None = None
+    ) -> Sequence[Self]:
+        """Newest first. `all` includes the deleted and expired ones."""
+        connection = await AsyncClient.connection_of(client)
+        answer = await connection.pages("/sandboxes", "sandboxes", all=all, state=state)
+        return [cls(connection, raw) for raw in answer["sandboxes"]]
+
+    async def __aenter__(self) -> Self:
+        return self
+
+    async def __aexit__(self, *_: object) -> None:
+        await asyncio.shield(self.delete())
+
+    async def refresh(self) -> None:
+        self.raw.update(await self._connection.call("GET", self._path))
+
+    async def start(self) -> None:
+        self.raw.update(await self._connection.call("POST", f"{self._path}/start"))
+
+    async def stop(self) -> None:
+        """Its files are kept, and it costs nothing until it is started again."""
+        self.raw.update(await self._connection.call("POST", f"{self._path}/stop"))
+
+    async def delete(self) -> None:
+        self.raw.update(await self._connection.call("DELETE", self._path))
+
+    async def exec(
+        self,
+        command: str | Sequence[str],
+        *,
+        stdin: Input | None = None,
+        background: bool = False,
+        on_stdout: TextCallback | None = None,
+        on_stderr: TextCallback | None = None,
+        **options: Unpack[ExecOptions],
+    ) -> AsyncCommand:
+        """Runs a shell line or an exact argv, and waits for it. If the wait is cancelled, it is killed."""
+        if background:
+            if stdin is not None or on_stdout or on_stderr:
+                raise Invalid("A background command takes no input. Give callbacks to its `wait`.")
+            raw = await self._connection.call("POST", f"{self._path}/commands", _request(command, options))
+            return AsyncCommand(self._connection, raw)
+
+        running = await self.stream(command, stdin=stdin, **options)
+        try:
+            return await running.wait(on_stdout=on_stdout, on_stderr=on_stderr)
+        except SandglassError:
+            raise
+        except BaseException:
+            await abandon(running)
+            raise
+
+    async def stream(
+        self, command: str | Sequence[str], *, stdin: Input | None = None, **options: Unpack[ExecOptions]
+    ) -> AsyncCommand:
+        """A command to iterate over. It starts with the iteration, and goes no faster than that does."""
+        request = {"sandbox": self.id, **_request(command, options)}
+        return AsyncCommand.in_foreground(
+            self._connection, request, None if stdin is None else chunks_of(stdin)
+        )
+
+    async def command(self, command_id: str = "last") -> AsyncCommand:
+        raw = await self._connection.call("GET", f"{self._path}/commands/{segment(command_id)}")
+        return AsyncCommand(self._connection, raw)
+
+    async def commands(self) -> Sequence[AsyncCommand]:
+        answer = await self._connection.pages(f"{self._path}/commands", "commands")
+        return [AsyncCommand(self._connection, raw) for raw in answer["commands"]]
+
+    @property
+    def _path(self) -> str:
+        return f"/sandboxes/{segment(self.id)}"
+
+
+async def abandon(command: AsyncCommand) -> None:
+    """Kills a command that its caller has stopped waiting for, if it got as far as starting."""
+    if command.raw:
+        with contextlib.suppress(SandglassError):
+            await command.kill()
+
+
+def _request(command: str | Sequence[str], options: Mapping[str, Any]) -> dict[str, Any]:
+    return {"command": command if isinstance(command, str) else list(command), **_given(options)}
+
+
+def _given(options: Mapping[str, Any]) -> dict[str, Any]:
+    return {name: dict(v) if isinstance(v, Mapping) else v for name, v in options.items() if v is not None}

@@ -1,0 +1,31 @@
+"""Boots a throwaway guest, to learn whether a backend works on this machine."""
+
+import asyncio
+import tempfile
+import time
+from pathlib import Path
+
+from hypervisor.backends.protocol import Backend, Machine, Shape
+from hypervisor.disks import create_disk
+from hypervisor.errors import HostError
+from hypervisor.image.store import Image
+from hypervisor.runs.watchdog import Watchdog
+
+
+async def trial_boot(backend: Backend, image: Image, seconds: float) -> str | None:
+    """None if its agent answered, and otherwise what went wrong."""
+    with tempfile.TemporaryDirectory(prefix="sandglass-trial-") as name:
+        disk = create_disk(Path(name), size_gib=1, backend=backend.name, image_id=image.id)
+        watchdog = Watchdog(Path(name))
+        try:
+            async with asyncio.timeout(seconds):
+                machine = Machine(image, Shape(vcpus=1, memory_mib=512), disk.path)
+                (await backend.boot_cold(machine, watchdog, time.monotonic() + seconds)).close()
+        except TimeoutError:
+            return f"It did not answer within {seconds:.0f} seconds."
+        except (HostError, OSError) as error:
+            return watchdog.console_tail() or str(error)
+        finally:
+            watchdog.kill("stopped")
+            await watchdog.wait()
+    return None

@@ -1,0 +1,1 @@
+"""Wires the parts into one product: settings, routes, the web server and `up`."""

@@ -1,0 +1,5 @@
+"""`python -m portal` is `sandglass-server`."""
+
+from portal.main import main
+
+main()

@@ -1,0 +1,13 @@
+"""The ASGI application: Django for HTTP, and the WebSocket routes."""
+
+import os
+
+from channels.routing import ProtocolTypeRouter, URLRouter
+from django.core.asgi import get_asgi_application
+
+os.environ.setdefault("DJANGO_SETTINGS_MODULE", "portal.settings")
+_http = get_asgi_application()
+
+from portal.urls import socket_patterns  # noqa: E402 (Django must be set up first)
+
+application = ProtocolTypeRouter({"http": _http, "websocket": URLRouter(socket_patterns)})

@@ -1,0 +1,25 @@
+"""The Celery application, and the sweeps that beat sends."""
+
+import os
+
+from celery import Celery
+
+os.environ.setdefault("DJANGO_SETTINGS_MODULE", "portal.settings")
+# `up` has run Django's checks once for all of its processes.
+os.environ.setdefault("CELERY_SKIP_CHECKS", "1")
+
+_SECONDS_BETWEEN = {
+    "sandboxes.tasks.sweep": 2,
+    "billing.tasks.sweep": 60,
+}
+
+app = Celery("sandglass")
+app.config_from_object("django.conf:settings", namespace="CELERY")
+app.autodiscover_tasks()
+app.set_default()
+
+# A sweep that waited out its turn is dropped, so none pile up while the workers are down.
+app.conf.beat_schedule = {
+    task: {"task": task, "schedule": seconds, "options": {"expires": seconds}}
+    for task, seconds in _SECONDS_BETWEEN.items()
+}

@@ -1,0 +1,49 @@
+"""Reads settings from environment variables, and refuses values that make no sense."""
+
+import os
+from decimal import Decimal, InvalidOperation
+from urllib.parse import urlsplit
+
+from portal.installation import Problem
+
+
+def text(name: str, default: str = "") -> str:
+    return os.environ.get(name, "").strip() or default
+
+
+def words(name: str) -> list[str]:
+    return text(name).replace(",", " ").split()
+
+
+def flag(name: str, default: bool = False) -> bool:
+    value = text(name, str(default)).lower()
+    if value not in ("1", "true", "yes", "on", "0", "false", "no", "off"):
+        raise Problem(f"{name} must be true or false, not {value!r}.")
+    return value in ("1", "true", "yes", "on")
+
+
+def number(name: str, default: str, *, least: str = "0", most: str = "1000000000") -> Decimal:
+    try:
+        value = Decimal(text(name, default))
+        if Decimal(least) <= value <= Decimal(most):
+            return value
+    except InvalidOperation:
+        pass
+    raise Problem(f"{name} must be a number from {least} to {most}, not {text(name)!r}.")
+
+
+def whole(name: str, default: int, *, least: int = 0, most: int = 10**9) -> int:
+    value = number(name, str(default), least=str(least), most=str(most))
+    if value % 1:
+        raise Problem(f"{name} must be a whole number, not {text(name)!r}.")
+    return int(value)
+
+
+def origin(name: str, default: str) -> str:
+    value = text(name, default).rstrip("/")
+    parts = urlsplit(value)
+    if parts.scheme not in ("http", "https") or not parts.hostname or parts.path or parts.query:
+        raise Problem(
+            f"{name} must be an address without a path, like https://sandglass.example.com, not {value!r}."
+        )
+    return value

@@ -1,0 +1,69 @@
+"""`sandglass-server`: a few commands that run before Django can, and then Django's own."""
+
+import argparse
+import os
+import sys
+from importlib import import_module
+
+from portal.installation import Problem
+
+_WITHOUT_DJANGO = {
+    "up": "portal.up.command",
+    "doctor": "portal.up.doctor",
+    "build-image": "portal.up.build_image",
+}
+
+_HELP = """\
+usage: sandglass-server COMMAND [--data DIR] [options]
+
+  up              Run everything on this machine, in the foreground
+  doctor          Check this machine, and say how to mend each problem
+  build-image     Rebuild the guest image, with more packages if you like
+  add-member      Give someone a role in a workspace
+  sign-in-link    Print a one-time sign-in link
+
+`sandglass-server COMMAND --help` says more. `sandglass-server help` also lists Django's commands."""
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(prog="sandglass-server", add_help=False, allow_abbrev=False)
+    parser.add_argument("--data")
+    options, arguments = parser.parse_known_args()
+    if options.data:
+        os.environ["SANDGLASS_DATA"] = os.path.abspath(os.path.expanduser(options.data))
+    os.environ.setdefault("DJANGO_SETTINGS_MODULE", "portal.settings")
+
+    try:
+        _run(*arguments)
+    except Problem as problem:
+        sys.exit(str(problem))
+    except KeyboardInterrupt:
+        sys.exit(130)
+
+
+def _run(command: str = "--help", *arguments: str) -> None:
+    if command in ("-h", "--help"):
+        print(_HELP)
+    elif command in _WITHOUT_DJANGO:
+        import_module(_WITHOUT_DJANGO[command]).main(list(arguments))
+    else:
+        _run_in_django(command if command.startswith("-") else command.replace("-", "_"), *arguments)
+
+
+def _run_in_django(*arguments: str) -> None:
+    from django.core.management import execute_from_command_line
+    from django.db import OperationalError
+
+    from workspaces.refusals import Refusal
+
+    # One command needs one connection, and should hear at once if there is no database.
+    os.environ.setdefault("SANDGLASS_DATABASE_POOL", "0")
+    try:
+        execute_from_command_line(["sandglass-server", *arguments])
+    except Refusal as refusal:
+        raise Problem(refusal.message) from None
+    except OperationalError as error:
+        raise Problem(
+            f"The database did not answer: {str(error).strip()}\n"
+            "Is Sandglass running? Pass the same --data or DATABASE_URL that `up` has."
+        ) from None

@@ -1,0 +1,70 @@
+"""What `up` does in Django before it starts the portal. It prints the owner's way in, as JSON."""
+
+import json
+from typing import Any
+
+from django.conf import settings
+from django.core.management import BaseCommand, CommandParser, call_command
+from django.db import transaction
+
+from sandboxes.hosts.calls import calling
+from sandboxes.hosts.placement import default_offer, offers
+from sandboxes.hosts.reconcile import reconcile_host
+from sandboxes.models import LOCAL_HOST, Host
+from workspaces.actors import find_actor
+from workspaces.credentials import issue_sign_in_link, issue_token
+from workspaces.members import create_workspace, ensure_user
+from workspaces.models import User
+from workspaces.refusals import Refusal
+
+FIRST_WORKSPACE = "main"
+
+
+class Command(BaseCommand):
+    help = "Migrate, register this machine's host, and create the first owner. `up` runs this."
+
+    def add_arguments(self, parser: CommandParser) -> None:
+        parser.add_argument("--owner", required=True)
+        parser.add_argument("--token", action="store_true", help="issue the owner's first token")
+
+    def handle(self, *, owner: str, token: bool, **_: Any) -> None:
+        call_command("migrate", verbosity=0, interactive=False)
+        call_command("collectstatic", verbosity=0, interactive=False)
+        user = User.objects.filter(is_staff=True, is_active=True).order_by("pk").first() or _found(owner)
+        self._prepare_host()
+
+        # A first `up` that was interrupted has not handed over a token. Later ones make no more.
+        is_newcomer = not user.last_login and not user.tokens.exclude(last_used_at=None).exists()
+        secret = (
+            issue_token(actor=find_actor(user, None), name="owner.env")[1] if token and is_newcomer else ""
+        )
+        link = "" if user.has_usable_password() else issue_sign_in_link(user)
+        self.stdout.write(json.dumps({"token": secret, "sign_in_link": link}))
+
+    def _prepare_host(self) -> None:
+        address = str(settings.INSTALLATION.host.socket)
+        host, is_new = Host.objects.update_or_create(name=LOCAL_HOST, defaults={"address": address})
+        reconcile_host(host)
+
+        offer = default_offer(offers())
+        if offer.obstacle:
+            return
+        if is_new:
+            self.stderr.write(f"Preparing {offer.size}, so that the first start is quick.", style_func=str)
+        try:
+            with calling(host) as client:
+                client.warm_up(vcpus=offer.size.vcpus, memory_mib=offer.size.memory_mib)
+        except Refusal as refusal:
+            self.stderr.write(
+                f"A guest did not boot. {refusal.message} `sandglass-server doctor` may say why."
+            )
+        reconcile_host(host)
+
+
+@transaction.atomic
+def _found(email: str) -> User:
+    user = ensure_user(email)
+    user.is_staff = True
+    user.save(update_fields=["is_staff"])
+    create_workspace(name=FIRST_WORKSPACE, owner=user)
+    return user

@@ -1,0 +1,25 @@
+"""What `up` does in Django before it stops its services."""
+
+from typing import Any
+
+from django.conf import settings
+from django.core.management import BaseCommand
+
+from sandboxes.hosts.calls import calling
+from sandboxes.hosts.reconcile import reconcile_host
+from sandboxes.models import LOCAL_HOST, Host
+
+
+class Command(BaseCommand):
+    help = "Stop this machine's sandboxes cleanly, and settle their charges. `up` runs this as it stops."
+    requires_system_checks = ()
+
+    def handle(self, **_: Any) -> None:
+        # The sandboxes come first, and stop even if the database is down.
+        with calling(Host(address=str(settings.INSTALLATION.host.socket))) as client:
+            client.shut_down()
+
+        host = Host.objects.get(name=LOCAL_HOST)
+        # The first round settles the runs, and the second lets the host forget them.
+        reconcile_host(host)
+        reconcile_host(host)

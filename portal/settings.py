@@ -1,0 +1,201 @@
+"""Django's settings. Whatever an operator may change is an environment variable: see docs/settings.md."""
+
+from pathlib import Path
+from typing import Any
+from urllib.parse import unquote, urlsplit
+
+import dj_database_url
+
+from portal import environment as env
+from portal.installation import Installation, Problem
+
+INSTALLATION = Installation.from_environment()
+
+_PACKAGE = Path(__file__).resolve().parent
+# The wheel carries templates and static files inside this package, and a checkout beside it.
+ASSETS = _PACKAGE if (_PACKAGE / "templates").is_dir() else _PACKAGE.parent
+
+# Sandglass
+
+PUBLIC_URL = env.origin(
+    "SANDGLASS_PUBLIC_URL", INSTALLATION.remembered("public_url") or "http://127.0.0.1:8000"
+)
+CURRENCY = env.text("SANDGLASS_CURRENCY", "USD").upper()
+ALLOWANCE_MINUTES = env.whole("SANDGLASS_ALLOWANCE_MINUTES", 2000)
+WELCOME_CREDIT = env.number("SANDGLASS_WELCOME_CREDIT", "1.00", most="1000000")
+HOLD_SECONDS = env.whole("SANDGLASS_HOLD_SECONDS", 900, least=6, most=86400)
+CPU_OVERCOMMIT = float(env.number("SANDGLASS_CPU_OVERCOMMIT", "4", least="0.1", most="1000"))
+MEMORY_OVERCOMMIT = float(env.number("SANDGLASS_MEMORY_OVERCOMMIT", "1", least="0.1", most="1000"))
+
+# Django
+
+INSTALLED_APPS = [
+    "portal",
+    "sandboxes",
+    "billing",
+    "workspaces",
+    "allauth",
+    "allauth.account",
+    "django.contrib.auth",
+    "django.contrib.contenttypes",
+    "django.contrib.humanize",
+    "django.contrib.messages",
+    "django.contrib.sessions",
+    "django.contrib.staticfiles",
+    "template_partials",
+]
+
+MIDDLEWARE = [
+    "django.middleware.security.SecurityMiddleware",
+    "portal.static_files.StaticFiles",
+    "csp.middleware.CSPMiddleware",
+    "django.middleware.clickjacking.XFrameOptionsMiddleware",
+    "django.contrib.sessions.middleware.SessionMiddleware",
+    "django.middleware.common.CommonMiddleware",
+    "django.middleware.csrf.CsrfViewMiddleware",
+    "django.contrib.auth.middleware.AuthenticationMiddleware",
+    "django.contrib.messages.middleware.MessageMiddleware",
+    "django_htmx.middleware.HtmxMiddleware",
+    "allauth.account.middleware.AccountMiddleware",
+    "portal.errors.ErrorPages",
+]
+
+ROOT_URLCONF = "portal.urls"
+DEFAULT_AUTO_FIELD = "django.db.models.BigAutoField"
+TIME_ZONE = "UTC"
+USE_I18N = False
+
+TEMPLATES = [
+    {
+        "BACKEND": "django.template.backends.django.DjangoTemplates",
+        "DIRS": [ASSETS / "templates"],
+        "APP_DIRS": True,
+        "OPTIONS": {
+            "builtins": [
+                "django.contrib.humanize.templatetags.humanize",
+                "django.templatetags.static",
+                "portal.template_tags",
+                "template_partials.templatetags.partials",
+            ],
+            "context_processors": [
+                "django.template.context_processors.request",
+                "django.contrib.auth.context_processors.auth",
+                "django.contrib.messages.context_processors.messages",
+                "workspaces.pages.frame.navigation",
+            ],
+        },
+    }
+]
+
+STATIC_URL = "/static/"
+STATIC_ROOT = INSTALLATION.portal / "static"
+STATICFILES_DIRS = [ASSETS / "static"]
+STORAGES = {
+    "default": {"BACKEND": "django.core.files.storage.FileSystemStorage"},
+    "staticfiles": {"BACKEND": "whitenoise.storage.CompressedManifestStaticFilesStorage"},
+}
+
+LOGGING = {
+    "version": 1,
+    "disable_existing_loggers": False,
+    "formatters": {"plain": {"format": "%(asctime)s %(levelname)s %(name)s: %(message)s"}},
+    "handlers": {"stderr": {"class": "logging.StreamHandler", "formatter": "plain"}},
+    "root": {"handlers": ["stderr"], "level": "WARNING"},
+    "loggers": {"django.request": {"level": "ERROR"}},
+}
+
+# PostgreSQL and Redis
+
+_database: dict[str, Any] = dict(
+    dj_database_url.parse(env.text("DATABASE_URL", INSTALLATION.private_database_url))
+)
+if _pool_size := env.whole("SANDGLASS_DATABASE_POOL", 16, most=1000):
+    _database.setdefault("OPTIONS", {})["pool"] = {"min_size": 1, "max_size": _pool_size, "timeout": 20}
+DATABASES = {"default": {**_database, "CONN_MAX_AGE": 0, "CONN_HEALTH_CHECKS": True}}
+
+REDIS_URL = env.text("REDIS_URL", INSTALLATION.private_redis_url)
+CACHES = {"default": {"BACKEND": "django.core.cache.backends.redis.RedisCache", "LOCATION": REDIS_URL}}
+CHANNEL_LAYERS = {
+    "default": {
+        "BACKEND": "channels_redis.core.RedisChannelLayer",
+        # The layer blocks on a read for five seconds, which is also redis-py's default timeout.
+        "CONFIG": {"hosts": [{"address": REDIS_URL, "socket_timeout": 30}], "expiry": 10},
+    }
+}
+
+_redis = urlsplit(REDIS_URL)
+CELERY_BROKER_URL = f"redis+socket://{unquote(_redis.path)}" if _redis.scheme == "unix" else REDIS_URL
+CELERY_BROKER_CONNECTION_MAX_RETRIES = None
+CELERY_TASK_IGNORE_RESULT = True
+CELERY_WORKER_ENABLE_REMOTE_CONTROL = False
+CELERY_WORKER_HIJACK_ROOT_LOGGER = False
+
+# Signing in
+
+SECRET_KEY = env.text("SANDGLASS_SECRET_KEY", INSTALLATION.remembered("secret_key"))
+AUTH_USER_MODEL = "workspaces.User"
+AUTHENTICATION_BACKENDS = ["allauth.account.auth_backends.AuthenticationBackend"]
+AUTH_PASSWORD_VALIDATORS = [
+    {"NAME": "django.contrib.auth.password_validation.MinimumLengthValidator", "OPTIONS": {"min_length": 10}},
+    {"NAME": "django.contrib.auth.password_validation.CommonPasswordValidator"},
+]
+LOGIN_URL = "account_login"
+LOGIN_REDIRECT_URL = "home"
+
+ACCOUNT_ADAPTER = "workspaces.accounts.AccountAdapter"
+ACCOUNT_EMAIL_SUBJECT_PREFIX = ""
+ACCOUNT_EMAIL_UNKNOWN_ACCOUNTS = False
+ACCOUNT_EMAIL_VERIFICATION = "none"
+ACCOUNT_LOGIN_METHODS = {"email"}
+ACCOUNT_LOGOUT_REDIRECT_URL = "account_login"
+ACCOUNT_SESSION_REMEMBER = True
+ACCOUNT_SIGNUP_FIELDS = ["email*", "password1*"]
+ACCOUNT_USER_MODEL_USERNAME_FIELD = None
+
+# Email
+
+_mail = urlsplit(env.text("SANDGLASS_EMAIL_URL"))
+if _mail.geturl() and _mail.scheme not in ("smtp", "smtp+tls", "smtps"):
+    raise Problem("SANDGLASS_EMAIL_URL must begin with smtp://, smtp+tls:// or smtps://.")
+
+SENDS_EMAIL = bool(_mail.hostname)
+EMAIL_BACKEND = f"django.core.mail.backends.{'smtp' if SENDS_EMAIL else 'dummy'}.EmailBackend"
+EMAIL_HOST = _mail.hostname or ""
+EMAIL_PORT = _mail.port or {"smtps": 465, "smtp+tls": 587}.get(_mail.scheme, 25)
+EMAIL_HOST_USER = unquote(_mail.username or "")
+EMAIL_HOST_PASSWORD = unquote(_mail.password or "")
+EMAIL_USE_SSL = _mail.scheme == "smtps"
+EMAIL_USE_TLS = _mail.scheme == "smtp+tls"
+EMAIL_TIMEOUT = 20
+DEFAULT_FROM_EMAIL = env.text(
+    "SANDGLASS_EMAIL_FROM", f"Sandglass <sandglass@{urlsplit(PUBLIC_URL).hostname}>"
+)
+
+# Browser security
+
+_public = urlsplit(PUBLIC_URL)
+_host = f"[{_public.hostname}]" if ":" in str(_public.hostname) else str(_public.hostname)
+ALLOWED_HOSTS = [_host, "localhost", "127.0.0.1", "[::1]", *env.words("SANDGLASS_ALLOWED_HOSTS")]
+CSRF_TRUSTED_ORIGINS = [PUBLIC_URL]
+CSRF_FAILURE_VIEW = "portal.errors.stale_form"
+
+# Browsers share cookies between ports, and two installations may run side by side.
+_cookie_suffix = f"_{_public.port}" if _public.port else ""
+SESSION_COOKIE_NAME = f"sandglass_session{_cookie_suffix}"
+CSRF_COOKIE_NAME = f"sandglass_csrf{_cookie_suffix}"
+SESSION_COOKIE_SECURE = CSRF_COOKIE_SECURE = _public.scheme == "https"
+MESSAGE_STORAGE = "django.contrib.messages.storage.session.SessionStorage"
+
+DATA_UPLOAD_MAX_MEMORY_SIZE = 8 * 1024 * 1024
+
+CONTENT_SECURITY_POLICY = {
+    "DIRECTIVES": {
+        "default-src": ["'self'"],
+        "base-uri": ["'none'"],
+        "frame-ancestors": ["'none'"],
+        "img-src": ["'self'", "data:"],
+        "object-src": ["'none'"],
+        # xterm.js writes its colours and cell sizes into style elements.
+        "style-src": ["'self'", "'unsafe-inline'"],
+    }
+}

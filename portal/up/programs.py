@@ -1,0 +1,61 @@
+"""The programs that Sandglass needs from the system, and the Debian packages that have them.
+
+`scripts/setup` runs this file with the system's Python, before anything is installed, and it prints
+the missing packages. So it imports only the standard library.
+"""
+
+import os
+import shutil
+from pathlib import Path
+
+_SYSTEM_PATH = "/usr/local/sbin:/usr/sbin:/sbin:/usr/bin:/bin"
+_OLDEST_POSTGRES = 15
+
+_PACKAGE_OF = {
+    "bwrap": "bubblewrap",
+    "mke2fs": "e2fsprogs",
+    "mmdebstrap": "mmdebstrap",
+    "setpriv": "util-linux",
+    "ip": "iproute2",
+    "/etc/ssl/certs/ca-certificates.crt": "ca-certificates",
+    "/usr/share/keyrings/debian-archive-keyring.gpg": "debian-archive-keyring",
+}
+
+
+def search_path() -> str:
+    """An ordinary user's PATH lacks the administrator's programs."""
+    return f"{os.environ.get('PATH', '')}:{_SYSTEM_PATH}".lstrip(":")
+
+
+def postgres_programs(version: str | None = None) -> Path | None:
+    """The folder with `initdb` and `postgres`: of that version, or the newest."""
+    folders = {
+        path.parent.parent.name: path.parent for path in Path("/usr/lib/postgresql").glob("*/bin/initdb")
+    }
+    usable = [name for name in folders if name.isdecimal() and int(name) >= _OLDEST_POSTGRES]
+    if folder := folders.get(version or max(usable, key=int, default="")):
+        return folder
+
+    on_path = shutil.which("initdb")
+    return Path(on_path).resolve().parent if on_path else None
+
+
+def missing_packages() -> list[str]:
+    wanted = dict(_PACKAGE_OF)
+    if not os.environ.get("REDIS_URL"):
+        wanted["redis-server"] = "redis-server"
+    if os.geteuid():
+        wanted["sudo"] = "sudo"
+
+    missing = {package for name, package in wanted.items() if not _is_present(name)}
+    if not os.environ.get("DATABASE_URL") and not postgres_programs():
+        missing.add("postgresql")
+    return sorted(missing)
+
+
+def _is_present(name: str) -> bool:
+    return os.path.exists(name) if name.startswith("/") else bool(shutil.which(name, path=search_path()))
+
+
+if __name__ == "__main__":
+    print(*missing_packages())

@@ -1,0 +1,83 @@
+"""When root runs `up`, everything but the host daemon runs as the system user `sandglass`."""
+
+import ctypes
+import os
+import pwd
+import stat
+import subprocess
+import sys
+from pathlib import Path
+
+from hypervisor.agent.syscalls import MS_BIND, MS_REC, MS_SLAVE, mount
+from portal.installation import Problem
+
+NAME = "sandglass"
+
+_CLONE_NEWNS = 0x20000
+
+
+def service_user() -> pwd.struct_passwd:
+    if os.geteuid():
+        return pwd.getpwuid(os.geteuid())
+
+    try:
+        return pwd.getpwnam(NAME)
+    except KeyError:
+        print(f"Adding the system user {NAME}, so that only the host daemon is root.", file=sys.stderr)
+        options = ["--system", "--user-group", "--home-dir=/nonexistent", "--shell=/usr/sbin/nologin"]
+        subprocess.run(["useradd", *options, NAME], check=False)
+        return pwd.getpwnam(NAME)
+
+
+def become(user: pwd.struct_passwd, *, needing: Path) -> None:
+    """For good. This process must have no other thread yet."""
+    if user.pw_uid == os.geteuid():
+        return
+
+    code = [
+        Path(entry).resolve()
+        for entry in (sys.prefix, sys.base_prefix, *sys.path[1:])
+        if os.path.isdir(entry)
+    ]
+    code.append(Path(__file__).resolve().parents[2])
+    _reveal([needing, *code])
+
+    os.setgroups([])
+    os.setgid(user.pw_gid)
+    os.setuid(user.pw_uid)
+    for folder in code:
+        if not os.access(folder, os.R_OK | os.X_OK):
+            raise Problem(f"The user {NAME} cannot read {folder}. Allow it with: chmod -R a+rX {folder}")
+
+
+def _reveal(folders: list[Path]) -> None:
+    """Makes folders reachable that lie below one like /root, without opening the rest of it to anyone.
+
+    In a mount namespace of this process's own, each closed ancestor is covered with an empty folder
+    that holds only the wanted ones.
+    """
+    outermost = {folder for folder in folders if not any(parent in folders for parent in folder.parents)}
+    barriers = {folder: barrier for folder in outermost if (barrier := _first_closed_ancestor(folder))}
+    if not barriers:
+        return
+
+    if ctypes.CDLL(None).unshare(_CLONE_NEWNS):
+        raise Problem(f"The user {NAME} cannot reach {next(iter(barriers))}. Move it to a place like /opt.")
+    mount("none", "/", flags=MS_REC | MS_SLAVE)
+
+    handles = {folder: os.open(folder, os.O_PATH) for folder in barriers}
+    for barrier in set(barriers.values()):
+        mount("tmpfs", str(barrier), "tmpfs", options="mode=755,size=1m")
+
+    umask = os.umask(0o022)
+    for folder, handle in handles.items():
+        folder.mkdir(parents=True, exist_ok=True)
+        mount(f"/proc/self/fd/{handle}", str(folder), flags=MS_BIND | MS_REC)
+        os.close(handle)
+    os.umask(umask)
+
+
+def _first_closed_ancestor(folder: Path) -> Path | None:
+    return next(
+        (parent for parent in reversed(folder.parents) if not parent.stat().st_mode & stat.S_IXOTH), None
+    )

@@ -1,0 +1,29 @@
+"""Every route."""
+
+from typing import Any
+
+from django.urls import include, path, re_path
+
+from portal import errors, health
+from portal.api import api
+from sandboxes.api.stream import CommandSocket
+from workspaces.sockets import NoSuchSocket, NudgeSocket
+
+urlpatterns = [
+    path("healthz", health.healthz, name="healthz"),
+    path("api/v1/", api.urls),
+    path("", include("workspaces.pages.urls")),
+    path("w/<slug:workspace>/", include("sandboxes.pages.urls")),
+    path("w/<slug:workspace>/", include("billing.pages.urls")),
+]
+
+socket_patterns: list[Any] = [
+    path("api/v1/stream", CommandSocket.as_asgi()),
+    path("api/v1/changes", NudgeSocket.as_asgi()),
+    re_path("", NoSuchSocket.as_asgi()),
+]
+
+handler400 = errors.bad_request
+handler403 = errors.forbidden
+handler404 = errors.not_found
+handler500 = errors.server_error

@@ -1,0 +1,43 @@
+"""The only way to a workspace's sandboxes and commands."""
+
+from django.db.models import QuerySet
+
+from sandboxes.models import GONE, Command, Sandbox
+from workspaces.actors import Actor
+from workspaces.names import as_id, is_name
+from workspaces.refusals import Refusal, quoted
+from workspaces.roles import Ability
+
+
+def visible_sandboxes(actor: Actor) -> QuerySet[Sandbox]:
+    actor.require(Ability.USE_SANDBOXES)
+    return Sandbox.objects.filter(workspace=actor.workspace).select_related("size", "host", "run__hold")
+
+
+def find_sandbox(actor: Actor, reference: str) -> Sandbox:
+    """By id, or by name while it exists."""
+    sandboxes = visible_sandboxes(actor)
+    name = reference.strip().lower()
+    if sandbox_id := as_id(reference):
+        sandbox = sandboxes.filter(id=sandbox_id).first()
+    else:
+        sandbox = sandboxes.filter(name=name).exclude(state__in=GONE).first() if is_name(name) else None
+
+    if sandbox is None:
+        message = f"{actor.workspace} has no sandbox {quoted(reference)}. `sandglass sandboxes list` shows those it has."
+        raise Refusal("not_found", message)
+    return sandbox
+
+
+def find_command(sandbox: Sandbox, reference: str) -> Command:
+    """By id, or "last" for the newest."""
+    commands = sandbox.commands.order_by("-created_at")
+    if reference == "last":
+        command = commands.first()
+    else:
+        command = commands.filter(id=command_id).first() if (command_id := as_id(reference)) else None
+
+    if command is None:
+        missing = "has run no command" if reference == "last" else f"has no command {quoted(reference)}"
+        raise Refusal("not_found", f"The sandbox {sandbox} {missing}.")
+    return command

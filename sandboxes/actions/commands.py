@@ -1,0 +1,176 @@
+"""Runs commands in a sandbox, and signals them."""
+
+import re
+import shlex
+import signal
+import uuid
+from dataclasses import dataclass, field
+
+from django.db import transaction
+
+from hypervisor.api.messages import CommandSpec
+from sandboxes.hosts.calls import calling
+from sandboxes.models import Command, Sandbox, State
+from sandboxes.outcomes import record_outcome
+from sandboxes.quantities import parse_seconds
+from workspaces.actors import Actor
+from workspaces.audit import audit
+from workspaces.nudges import nudge
+from workspaces.refusals import Refusal, quoted
+from workspaces.roles import Ability
+
+# Linux takes no single argument or variable of 128 KiB.
+MAX_STRING_BYTES = 128 * 1024 - 1
+MAX_TOTAL_BYTES = 512 * 1024
+MAX_TIMEOUT_SECONDS = 30 * 86400
+SHOWN_CHARACTERS = 4000
+
+_VARIABLE = re.compile(r"[^=\0]+")
+
+
+@dataclass(frozen=True)
+class Invocation:
+    """`command` is a shell line or an exact argv."""
+
+    command: str | list[str]
+    cwd: str = "/workspace"
+    user: str = "root"
+    env: dict[str, str] = field(default_factory=dict)
+    timeout: str | float | None = None
+    stdin: bool = False
+    foreground: bool = False
+
+
+def run_command(
+    *, actor: Actor, sandbox: Sandbox, invocation: Invocation, idempotency_key: str = ""
+) -> Command:
+    """Returns once the command has begun. The same key again returns the same command."""
+    actor.require(Ability.USE_SANDBOXES)
+    key = ascii((actor.user.pk, idempotency_key))
+    spec = _specify(uuid.uuid5(sandbox.id, key) if idempotency_key else uuid.uuid4(), invocation)
+
+    command = sandbox.commands.filter(id=spec.id).first() if idempotency_key else None
+    command = command or _insert(actor, sandbox, spec, _as_line(invocation.command))
+    if command.line != _as_line(invocation.command):
+        raise Refusal("conflict", "That Idempotency-Key was used for a different command. Use a new key.")
+    if command.state != Command.State.RUNNING:
+        return command
+
+    try:
+        with calling(sandbox.host) as host:
+            host.start_command(command.run_id, spec)
+    except Refusal as refusal:
+        # In these two cases it may be running after all, which the sweep finds out.
+        if refusal.code not in ("host_unreachable", "guest_error"):
+            command.delete()
+        raise
+    finally:
+        nudge(sandbox.workspace_id)
+    return command
+
+
+def signal_command(*, actor: Actor, command: Command, name: str | int = "KILL") -> Command:
+    """SIGKILL ends all of the command's descendants, and this returns once they are gone."""
+    actor.require(Ability.USE_SANDBOXES)
+    number = _signal_number(name)
+    if command.state != Command.State.RUNNING:
+        return command
+
+    audit(actor, "command.signal", command.sandbox, command=str(command.id), signal=number)
+    with calling(command.sandbox.host) as host:
+        host.signal_command(command.sandbox_id, command.id, number)
+        report = host.command(
+            command.sandbox_id, command.id, wait_seconds=10 if number == signal.SIGKILL else 0
+        )
+    return record_outcome(command, report)
+
+
+@transaction.atomic
+def _insert(actor: Actor, sandbox: Sandbox, spec: CommandSpec, line: str) -> Command:
+    if sandbox.state != State.RUNNING:
+        advice = (
+            "Create a new one." if sandbox.is_gone else f"`sandglass sandboxes start {sandbox}` starts it."
+        )
+        raise Refusal("not_running", f"The sandbox {sandbox} is {sandbox.state}. {sandbox.reason} {advice}")
+
+    command = Command(
+        id=spec.id,
+        sandbox=sandbox,
+        run=sandbox.run,
+        creator=actor.user,
+        creator_email=actor.user.email,
+        line=line,
+        foreground=spec.foreground,
+    )
+    # A twin of this request may be here too. The host starts the command once for both.
+    Command.objects.bulk_create([command], ignore_conflicts=True)
+    audit(actor, "command.run", sandbox, command=str(spec.id), line=line[:500])
+    return command
+
+
+def _specify(command_id: uuid.UUID, invocation: Invocation) -> CommandSpec:
+    line = invocation.command
+    if not (line.strip() if isinstance(line, str) else line and line[0]):
+        raise Refusal(
+            "invalid",
+            "The command is empty. Give a shell line, or a program and its arguments.",
+            field="command",
+        )
+    for name in invocation.env:
+        if not _VARIABLE.fullmatch(name):
+            raise Refusal(
+                "invalid", f"{quoted(name)} cannot be the name of a variable. Write it as NAME=value."
+            )
+
+    argv = ["/bin/bash", "-c", "--", line] if isinstance(line, str) else line
+    variables = [f"{name}={value}" for name, value in invocation.env.items()]
+    _check_strings([*argv, *variables, invocation.cwd, invocation.user])
+
+    timeout = invocation.timeout
+    if timeout is not None:
+        timeout = parse_seconds(timeout, field="timeout", least=0.001, most=MAX_TIMEOUT_SECONDS)
+    return CommandSpec(
+        id=command_id,
+        argv=argv,
+        cwd=invocation.cwd,
+        user=invocation.user,
+        env=invocation.env,
+        timeout_seconds=timeout,
+        stdin=invocation.stdin,
+        foreground=invocation.foreground,
+    )
+
+
+def _check_strings(strings: list[str]) -> None:
+    try:
+        sizes = [len(string.encode(errors="surrogateescape")) for string in strings]
+    except UnicodeEncodeError:
+        raise Refusal(
+            "invalid", "The command has half of a surrogate pair, which is not a character."
+        ) from None
+
+    if any("\0" in string for string in strings):
+        raise Refusal("invalid", "A command cannot contain a NUL byte. Send such data on its standard input.")
+    if max(sizes) > MAX_STRING_BYTES or sum(sizes) > MAX_TOTAL_BYTES:
+        raise Refusal(
+            "too_large",
+            "An argument or variable must be under 128 KiB, and all of them under 512 KiB. "
+            "Send larger data on the command's standard input.",
+        )
+
+
+def _as_line(command: str | list[str]) -> str:
+    line = command if isinstance(command, str) else shlex.join(command)
+    line = line.encode(errors="surrogateescape").decode(errors="replace")
+    return line if len(line) <= SHOWN_CHARACTERS else f"{line[:SHOWN_CHARACTERS]}…"
+
+
+def _signal_number(name: str | int) -> int:
+    text = str(name).strip().upper()
+    if re.fullmatch(r"[0-9]{1,2}", text) and 1 <= int(text) <= 64:
+        return int(text)
+    if known := signal.Signals.__members__.get(f"SIG{text.removeprefix('SIG')}"):
+        return known.value
+    raise Refusal(
+        "invalid", f"{quoted(name)} is not a signal. Use a name like TERM, INT or KILL, or 1 to 64."
+    )

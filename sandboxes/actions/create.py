@@ -1,0 +1,149 @@
+"""Creates a sandbox and starts it."""
+
+import hashlib
+import secrets
+from dataclasses import astuple, dataclass
+from datetime import timedelta
+
+from django.db import IntegrityError, transaction
+from django.utils import timezone
+
+from sandboxes.access import visible_sandboxes
+from sandboxes.actions.lifecycle import finish_start
+from sandboxes.hosts.placement import claim_host, find_offer
+from sandboxes.models import GONE, Sandbox, State
+from sandboxes.quantities import parse_gib, parse_seconds
+from sandboxes.transitions import begin_run
+from workspaces.actors import Actor
+from workspaces.audit import audit
+from workspaces.names import clean_name
+from workspaces.refusals import Refusal
+from workspaces.roles import Ability
+
+MIN_DISK_GIB, DEFAULT_DISK_GIB, MAX_DISK_GIB = 5, 20, 64
+MAX_TTL_SECONDS = 8 * 3600
+MAX_KEY_CHARACTERS = 255
+
+_QUALITIES = [
+    "amber",
+    "brisk",
+    "calm",
+    "deep",
+    "fine",
+    "golden",
+    "mild",
+    "quiet",
+    "silver",
+    "swift",
+    "warm",
+    "wide",
+]
+_PLACES = [
+    "atoll",
+    "bay",
+    "cove",
+    "delta",
+    "dune",
+    "inlet",
+    "lagoon",
+    "mesa",
+    "oasis",
+    "reef",
+    "shoal",
+    "shore",
+]
+
+
+@dataclass(frozen=True)
+class Order:
+    """What someone asked for, as they typed it. None picks the default."""
+
+    name: str | None = None
+    size: str | None = None
+    disk_gib: str | int | None = None
+    ttl: str | float | None = None
+
+
+def create_sandbox(*, actor: Actor, order: Order, idempotency_key: str = "") -> Sandbox:
+    """Returns once it runs. The same key again returns the same sandbox."""
+    actor.require(Ability.MANAGE_SANDBOXES)
+    if len(idempotency_key) > MAX_KEY_CHARACTERS:
+        raise Refusal("invalid", f"An Idempotency-Key has at most {MAX_KEY_CHARACTERS} characters.")
+
+    sandbox = _draft(actor, order, idempotency_key)
+    if earlier := _earlier_attempt(actor, sandbox):
+        return _resume(earlier)
+
+    try:
+        _insert(actor, sandbox, order)
+    except (IntegrityError, Refusal) as error:
+        # A twin of this request may have taken the name, the room or the credit a moment ago.
+        if earlier := _earlier_attempt(actor, sandbox):
+            return _resume(earlier)
+        if "one_sandbox_per_name" in str(error):
+            raise _name_taken(sandbox) from None
+        raise
+    return finish_start(sandbox)
+
+
+def suggest_name() -> str:
+    return f"{secrets.choice(_QUALITIES)}-{secrets.choice(_PLACES)}-{secrets.token_hex(3)}"
+
+
+def _draft(actor: Actor, order: Order, idempotency_key: str) -> Sandbox:
+    disk = DEFAULT_DISK_GIB if order.disk_gib is None else order.disk_gib
+    ttl = MAX_TTL_SECONDS if order.ttl is None else order.ttl
+    ttl_seconds = round(parse_seconds(ttl, field="ttl", least=1, most=MAX_TTL_SECONDS))
+
+    return Sandbox(
+        workspace=actor.workspace,
+        name=clean_name(order.name) if order.name else suggest_name(),
+        creator=actor.user,
+        creator_email=actor.user.email,
+        idempotency_digest=_digest((actor.user.pk, idempotency_key)) if idempotency_key else "",
+        request_digest=_digest(astuple(order)),
+        disk_gib=parse_gib(disk, least=MIN_DISK_GIB, most=MAX_DISK_GIB),
+        ttl_seconds=ttl_seconds,
+        # The first start moves this. It stands for a sandbox that never gets that far.
+        expires_at=timezone.now() + timedelta(seconds=ttl_seconds),
+        wanted=State.RUNNING,
+        state=State.STARTING,
+    )
+
+
+@transaction.atomic
+def _insert(actor: Actor, sandbox: Sandbox, order: Order) -> None:
+    offer = find_offer(order.size)
+    if visible_sandboxes(actor).filter(name=sandbox.name).exclude(state__in=GONE).exists():
+        raise _name_taken(sandbox)
+
+    sandbox.size = offer.size
+    sandbox.host = claim_host(offer.size)
+    sandbox.isolation = sandbox.host.isolation
+    sandbox.save(force_insert=True)
+
+    begin_run(sandbox, offer.price, f"Created by {actor.user}.")
+    audit(actor, "sandbox.create", sandbox, size=offer.size.name, disk_gib=sandbox.disk_gib)
+
+
+def _earlier_attempt(actor: Actor, draft: Sandbox) -> Sandbox | None:
+    if not draft.idempotency_digest:
+        return None
+
+    earlier = visible_sandboxes(actor).filter(idempotency_digest=draft.idempotency_digest).first()
+    if earlier and earlier.request_digest != draft.request_digest:
+        raise Refusal("conflict", "That Idempotency-Key was used for a different request. Use a new key.")
+    return earlier
+
+
+def _resume(earlier: Sandbox) -> Sandbox:
+    return earlier if earlier.first_started_at else finish_start(earlier)
+
+
+def _name_taken(sandbox: Sandbox) -> Refusal:
+    message = f"There is already a sandbox named {sandbox}. Delete it, or choose another name."
+    return Refusal("conflict", message, field="name")
+
+
+def _digest(value: object) -> str:
+    return hashlib.sha256(ascii(value).encode()).hexdigest()

@@ -1,0 +1,90 @@
+"""Starts, stops and deletes a sandbox. Asking for the state that it is already in is no error."""
+
+from billing.prices import current_prices
+from sandboxes.convergence import converge
+from sandboxes.hosts.placement import claim_host
+from sandboxes.models import Sandbox, State
+from sandboxes.tasks import converge_soon
+from sandboxes.transitions import begin_run, expire_if_due, locked, request_end
+from workspaces.actors import Actor
+from workspaces.audit import audit
+from workspaces.refusals import Refusal
+from workspaces.roles import Ability
+
+
+def start_sandbox(*, actor: Actor, sandbox: Sandbox, wait: bool = True) -> Sandbox:
+    actor.require(Ability.MANAGE_SANDBOXES)
+    if sandbox.state == State.STOPPING:
+        converge(sandbox)
+
+    with locked(sandbox.id) as sandbox:
+        expire_if_due(sandbox)
+        if sandbox.state in (State.STOPPED, State.FAILED):
+            _begin_again(actor, sandbox)
+
+    if sandbox.state == State.STARTING and not wait:
+        return _see_through(sandbox, wait=False)
+    return finish_start(sandbox)
+
+
+def finish_start(sandbox: Sandbox) -> Sandbox:
+    """Returns the sandbox running, or says why it is not."""
+    sandbox = converge(sandbox)
+    if sandbox.state == State.RUNNING:
+        return sandbox
+    if sandbox.state == State.FAILED:
+        raise Refusal(
+            "start_failed", f"The sandbox {sandbox} failed. {sandbox.reason} Start it again, or delete it."
+        )
+    raise _overtaken(sandbox)
+
+
+def stop_sandbox(*, actor: Actor, sandbox: Sandbox, wait: bool = True) -> Sandbox:
+    actor.require(Ability.MANAGE_SANDBOXES)
+    with locked(sandbox.id) as sandbox:
+        if sandbox.state in (State.STARTING, State.RUNNING):
+            request_end(sandbox, State.STOPPED, f"Stopped by {actor.user}.")
+            audit(actor, "sandbox.stop", sandbox)
+
+    if sandbox.wanted != State.STOPPED:
+        raise _overtaken(sandbox)
+    return _see_through(sandbox, wait=wait)
+
+
+def delete_sandbox(*, actor: Actor, sandbox: Sandbox, wait: bool = True) -> Sandbox:
+    actor.require(Ability.MANAGE_SANDBOXES)
+    with locked(sandbox.id) as sandbox:
+        if sandbox.wanted in (State.RUNNING, State.STOPPED):
+            request_end(sandbox, State.DELETED, f"Deleted by {actor.user}.")
+            audit(actor, "sandbox.delete", sandbox)
+
+    return _see_through(sandbox, wait=wait)
+
+
+def _begin_again(actor: Actor, sandbox: Sandbox) -> None:
+    price = current_prices().get(sandbox.size.name)
+    if price is None:
+        raise Refusal(
+            "conflict", f"The size {sandbox.size} has no price any more. Ask the operator to give it one."
+        )
+
+    # The disk is on that host, so no other will do.
+    claim_host(sandbox.size, only=sandbox.host)
+    begin_run(sandbox, price, f"Started by {actor.user}.")
+    audit(actor, "sandbox.start", sandbox)
+
+
+def _see_through(sandbox: Sandbox, *, wait: bool) -> Sandbox:
+    if wait:
+        return converge(sandbox)
+    converge_soon(sandbox.id)
+    return sandbox
+
+
+def _overtaken(sandbox: Sandbox) -> Refusal:
+    advice = (
+        "Start it again if you need it."
+        if sandbox.wanted in (State.STOPPED, State.RUNNING)
+        else "Create a new one."
+    )
+    return Refusal("conflict", f"The sandbox {sandbox} is {sandbox.state}. {sandbox.reason} {advice}")

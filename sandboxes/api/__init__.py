@@ -1,0 +1,1 @@
+"""The API and WebSocket for sandboxes and commands."""

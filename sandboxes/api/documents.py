@@ -1,0 +1,96 @@
+"""Sandboxes, sizes and commands as the API shows them. Money is null for those who may not see it."""
+
+from datetime import datetime
+from typing import Literal
+from uuid import UUID
+
+from pydantic import BaseModel
+
+from billing.money import to_text
+from sandboxes.hosts.placement import Offer
+from sandboxes.models import Command, Isolation, Sandbox, State
+from workspaces.actors import Actor
+from workspaces.roles import Ability
+
+
+class SandboxDocument(BaseModel):
+    id: UUID
+    name: str
+    state: State
+    reason: str
+    size: str
+    vcpus: int
+    memory_mib: int
+    multiplier: str | None
+    isolation: Isolation
+    disk_gib: int
+    creator: str
+    created_at: datetime
+    expires_at: datetime
+    billed_seconds: int
+    cost: str | None
+
+    @classmethod
+    def of(cls, sandbox: Sandbox, actor: Actor) -> "SandboxDocument":
+        return cls(
+            id=sandbox.id,
+            name=sandbox.name,
+            state=State(sandbox.state),
+            reason=sandbox.reason,
+            size=sandbox.size.name,
+            vcpus=sandbox.size.vcpus,
+            memory_mib=sandbox.size.memory_mib,
+            multiplier=f"{sandbox.run.hold.multiplier.normalize():f}" if sandbox.run else None,
+            isolation=Isolation(sandbox.isolation),
+            disk_gib=sandbox.disk_gib,
+            creator=sandbox.creator_email,
+            created_at=sandbox.created_at,
+            expires_at=sandbox.expires_at,
+            billed_seconds=sandbox.billed_seconds,
+            cost=_money(sandbox.cost, actor),
+        )
+
+
+class SizeDocument(BaseModel):
+    name: str
+    vcpus: int
+    memory_mib: int
+    multiplier: str
+    price_per_hour: str | None
+    available: bool
+    reason: str | None
+
+    @classmethod
+    def of(cls, offer: Offer, actor: Actor) -> "SizeDocument":
+        return cls(
+            name=offer.size.name,
+            vcpus=offer.size.vcpus,
+            memory_mib=offer.size.memory_mib,
+            multiplier=f"{offer.price.multiplier.normalize():f}",
+            price_per_hour=_money(offer.price.tariff.nanos_per_hour, actor),
+            available=offer.obstacle is None,
+            reason=offer.obstacle,
+        )
+
+
+class CommandDocument(BaseModel):
+    id: UUID
+    sandbox_id: UUID
+    command: str
+    creator: str
+    state: Literal["running", "exited", "timed_out", "killed", "interrupted"]
+    exit_code: int | None
+    created_at: datetime
+    ended_at: datetime | None
+    output_bytes: int | None
+
+    @classmethod
+    def of(cls, command: Command) -> "CommandDocument":
+        names = ("id", "sandbox_id", "state", "exit_code", "created_at", "ended_at", "output_bytes")
+        return cls(
+            command=command.line, creator=command.creator_email, **{n: getattr(command, n) for n in names}
+        )
+
+
+def _money(nanos: int, actor: Actor) -> str | None:
+    return to_text(nanos) if actor.can(Ability.SEE_MONEY) else None

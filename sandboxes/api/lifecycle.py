@@ -1,0 +1,97 @@
+"""The routes that create, list, start, stop and delete sandboxes."""
+
+from typing import Annotated
+
+from ninja import Header, Router, Status
+from pydantic import BaseModel, Field, StrictFloat, StrictInt
+
+from sandboxes.access import find_sandbox, visible_sandboxes
+from sandboxes.actions import lifecycle
+from sandboxes.actions.create import Order, create_sandbox
+from sandboxes.api.documents import SandboxDocument, SizeDocument
+from sandboxes.hosts.placement import offers
+from sandboxes.models import GONE, State
+from workspaces.api import ApiRequest, Body
+from workspaces.paging import DEFAULT_LIMIT, page_of
+
+router = Router(tags=["Sandboxes"])
+
+IdempotencyKey = Annotated[str, Header(alias="Idempotency-Key", max_length=255)]
+
+
+class NewSandbox(Body):
+    name: str | None = Field(None, description="Made up if left out.")
+    size: str | None = None
+    disk_gib: StrictInt | str | None = None
+    ttl: StrictFloat | str | None = Field(None, description="Seconds, or a duration like `1h30m`.")
+
+
+class SandboxList(BaseModel):
+    sandboxes: list[SandboxDocument]
+    sizes: list[SizeDocument]
+    next_cursor: str | None
+
+
+@router.get(
+    "/sandboxes", response=SandboxList, summary="List sandboxes, newest first, and the sizes on offer"
+)
+def list_sandboxes(
+    request: ApiRequest,
+    state: State | None = None,
+    all: bool = False,
+    cursor: str | None = None,
+    limit: int = DEFAULT_LIMIT,
+) -> SandboxList:
+    """Deleted and expired sandboxes are left out, unless `all` or `state` asks for them."""
+    actor = request.auth
+    sandboxes = visible_sandboxes(actor)
+    if state:
+        sandboxes = sandboxes.filter(state=state)
+    elif not all:
+        sandboxes = sandboxes.exclude(state__in=GONE)
+
+    page = page_of(sandboxes, cursor, limit)
+    return SandboxList(
+        sandboxes=[SandboxDocument.of(sandbox, actor) for sandbox in page.rows],
+        sizes=[SizeDocument.of(offer, actor) for offer in offers()],
+        next_cursor=page.next_cursor,
+    )
+
+
+@router.post(
+    "/sandboxes", response={201: SandboxDocument}, summary="Create a sandbox, and wait until it runs"
+)
+def create(request: ApiRequest, payload: NewSandbox, key: IdempotencyKey = "") -> Status[SandboxDocument]:
+    sandbox = create_sandbox(actor=request.auth, order=Order(**payload.model_dump()), idempotency_key=key)
+    return Status(201, SandboxDocument.of(sandbox, request.auth))
+
+
+@router.get("/sandboxes/{sandbox}", response=SandboxDocument, summary="Show a sandbox, by id or name")
+def show(request: ApiRequest, sandbox: str) -> SandboxDocument:
+    return SandboxDocument.of(find_sandbox(request.auth, sandbox), request.auth)
+
+
+@router.post(
+    "/sandboxes/{sandbox}/start", response=SandboxDocument, summary="Start it, and wait until it runs"
+)
+def start(request: ApiRequest, sandbox: str) -> SandboxDocument:
+    actor = request.auth
+    return SandboxDocument.of(
+        lifecycle.start_sandbox(actor=actor, sandbox=find_sandbox(actor, sandbox)), actor
+    )
+
+
+@router.post("/sandboxes/{sandbox}/stop", response=SandboxDocument, summary="Stop it, keeping its files")
+def stop(request: ApiRequest, sandbox: str) -> SandboxDocument:
+    actor = request.auth
+    return SandboxDocument.of(
+        lifecycle.stop_sandbox(actor=actor, sandbox=find_sandbox(actor, sandbox)), actor
+    )
+
+
+@router.delete("/sandboxes/{sandbox}", response=SandboxDocument, summary="Delete it and its files")
+def delete(request: ApiRequest, sandbox: str) -> SandboxDocument:
+    actor = request.auth
+    return SandboxDocument.of(
+        lifecycle.delete_sandbox(actor=actor, sandbox=find_sandbox(actor, sandbox)), actor
+    )

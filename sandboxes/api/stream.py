@@ -1,0 +1,117 @@
+"""The WebSocket that starts commands and carries their input and output. docs/api.md describes it.
+
+It serves one command at a time, and any number in turn. Once a command is attached, messages pass
+between the client and the host unchanged, so the window reaches from one to the other.
+"""
+
+import asyncio
+import json
+from typing import Annotated, Any, Literal
+
+from pydantic import Field, TypeAdapter, ValidationError
+
+from hypervisor.api.client import HostSocket
+from hypervisor.api.messages import CommandReport
+from sandboxes.access import find_command, find_sandbox
+from sandboxes.actions.commands import Invocation, run_command
+from sandboxes.api.commands import NewCommand
+from sandboxes.api.documents import CommandDocument
+from sandboxes.hosts.calls import as_refusal, client_for
+from sandboxes.models import Command
+from sandboxes.outcomes import record_outcome
+from workspaces.api import Body
+from workspaces.refusals import Refusal, describe_errors
+from workspaces.sockets import WorkspaceSocket, in_thread, parse_message
+
+
+class Start(NewCommand):
+    """Sent again with the same key, it returns to the same command."""
+
+    type: Literal["start"]
+    sandbox: str
+    stdin: bool = False
+    idempotency_key: str = Field("", max_length=255)
+    offset: int = Field(0, ge=0, lt=2**63)
+
+
+class Attach(Body):
+    type: Literal["attach"]
+    sandbox: str
+    command: str
+    offset: int = Field(0, gt=-(2**63), lt=2**63)
+    follow: bool = True
+
+
+_OPENING = TypeAdapter[Start | Attach](Annotated[Start | Attach, Field(discriminator="type")])
+_RELAYED = ("ack", "stdin_end", "signal")
+
+
+class CommandSocket(WorkspaceSocket):
+    _host: HostSocket | None = None
+    _relay: asyncio.Task[None] | None = None
+
+    async def received(self, message: str | bytes) -> None:
+        if isinstance(message, bytes) or (document := parse_message(message)).get("type") in _RELAYED:
+            # What was on its way when the command ended is dropped.
+            if self._host:
+                await self._host.send_if_open(message)
+            return
+
+        try:
+            opening = _OPENING.validate_python(document)
+        except ValidationError as error:
+            raise Refusal(
+                "invalid", describe_errors({**e, "loc": e["loc"][1:]} for e in error.errors())
+            ) from None
+
+        await self.closed()
+        await self._attach(await in_thread(self._find_or_start, opening), opening)
+
+    async def closed(self) -> None:
+        if self._relay:
+            self._relay.cancel()
+            await asyncio.wait([self._relay])
+
+    def _find_or_start(self, opening: Start | Attach) -> Command:
+        actor = self.find_actor()
+        sandbox = find_sandbox(actor, opening.sandbox)
+        if isinstance(opening, Start):
+            details = {name: getattr(opening, name) for name in NewCommand.model_fields}
+            invocation = Invocation(**details, stdin=opening.stdin, foreground=True)
+            key = opening.idempotency_key
+            return run_command(actor=actor, sandbox=sandbox, invocation=invocation, idempotency_key=key)
+
+        return find_command(sandbox, opening.command)
+
+    async def _attach(self, command: Command, opening: Start | Attach) -> None:
+        foreground, follow = (True, True) if isinstance(opening, Start) else (False, opening.follow)
+        with as_refusal():
+            self._host = await client_for(command.sandbox.host.address).stream(
+                command.sandbox_id, command.id, offset=opening.offset, foreground=foreground, follow=follow
+            )
+        await self.send_document({"type": "attached", "command": _document(command)})
+        self._relay = self.in_background(self._relay_from(self._host, command))
+
+    async def _relay_from(self, host: HostSocket, command: Command) -> None:
+        try:
+            async for message in host.until_closed():
+                if isinstance(message, bytes):
+                    await self.send(bytes_data=message)
+                    continue
+
+                notice = json.loads(message)
+                if notice["type"] == "end":
+                    # Whoever hears of the end must find it in the API too.
+                    await in_thread(record_outcome, command, CommandReport.model_validate(notice["command"]))
+                    notice["command"] = _document(command)
+                await self.send_document(notice)
+                if notice["type"] in ("end", "error"):
+                    return
+            raise Refusal("host_unreachable", "The sandbox's host went away. Attach again to carry on.")
+        finally:
+            self._host = None
+            host.transport.abort()
+
+
+def _document(command: Command) -> dict[str, Any]:
+    return CommandDocument.of(command).model_dump(mode="json")

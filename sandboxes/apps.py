@@ -1,0 +1,38 @@
+"""Gives a new installation its sizes and their prices."""
+
+from decimal import Decimal
+from typing import Any
+
+from django.apps import AppConfig
+from django.db.models.signals import post_migrate
+
+DEFAULT_SIZE = "2vcpu-8gb"
+# vCPUs, GB of memory and the multiplier.
+FIRST_SIZES = [(1, 2, "0.5"), (2, 8, "1"), (4, 16, "2"), (8, 32, "4"), (16, 64, "8")]
+
+
+class SandboxesConfig(AppConfig):
+    name = "sandboxes"
+
+    def ready(self) -> None:
+        post_migrate.connect(_ensure_sizes, sender=self)
+
+
+def _ensure_sizes(**_: Any) -> None:
+    from django.db import transaction
+
+    from billing.prices import ensure_price_list
+    from sandboxes.models import Size
+
+    if Size.objects.exists():
+        return
+
+    with transaction.atomic():
+        multipliers = {}
+        for vcpus, memory_gb, multiplier in FIRST_SIZES:
+            name = f"{vcpus}vcpu-{memory_gb}gb"
+            Size.objects.create(
+                name=name, vcpus=vcpus, memory_mib=memory_gb * 1024, is_default=name == DEFAULT_SIZE
+            )
+            multipliers[name] = Decimal(multiplier)
+        ensure_price_list(multipliers)

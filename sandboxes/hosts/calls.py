@@ -1,0 +1,35 @@
+"""Calls a host."""
+
+import functools
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from django.db import connection
+
+from hypervisor.api.client import HostClient, HostError
+from sandboxes.models import Host
+from workspaces.refusals import Refusal
+
+
+@functools.cache
+def client_for(address: str) -> HostClient:
+    return HostClient(address)
+
+
+@contextmanager
+def calling(host: Host) -> Iterator[HostClient]:
+    """A host can take seconds, so no lock may be held and the database connection goes back to the pool."""
+    if connection.in_atomic_block:
+        raise RuntimeError("A host was called inside a transaction.")
+    connection.close()
+
+    with as_refusal():
+        yield client_for(host.address)
+
+
+@contextmanager
+def as_refusal() -> Iterator[None]:
+    try:
+        yield
+    except HostError as error:
+        raise Refusal(error.code, error.message) from error

@@ -1,0 +1,113 @@
+"""Which sizes are on offer, and the claim of a host's capacity for a run."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from datetime import timedelta
+
+from django.conf import settings
+from django.db.models import QuerySet, Sum
+from django.utils import timezone
+
+from billing.prices import Price, current_prices
+from sandboxes.models import Host, Run, Size
+from workspaces.refusals import Refusal, quoted
+
+SILENT_AFTER = timedelta(seconds=30)
+
+
+@dataclass(frozen=True)
+class Room:
+    host: Host
+    free_vcpus: float
+    free_memory_mib: float
+
+    def fits(self, size: Size) -> bool:
+        free = size.vcpus <= self.free_vcpus and size.memory_mib <= self.free_memory_mib
+        return free and size.vcpus <= self.host.cores
+
+
+@dataclass(frozen=True)
+class Offer:
+    size: Size
+    price: Price
+    # Why it cannot be had now, if it cannot.
+    obstacle: str | None
+
+
+def open_hosts() -> QuerySet[Host]:
+    return Host.objects.filter(accepting=True, seen_at__gt=timezone.now() - SILENT_AFTER)
+
+
+def offers() -> list[Offer]:
+    prices = current_prices()
+    rooms = _rooms(list(open_hosts()))
+    return [
+        Offer(size, prices[size.name], _obstacle(size, rooms))
+        for size in Size.objects.filter(name__in=prices)
+    ]
+
+
+def default_offer(choices: Sequence[Offer]) -> Offer:
+    """The default size, or the largest smaller one that fits."""
+    default = next((offer for offer in choices if offer.size.is_default), choices[0])
+    up_to_default = choices[: choices.index(default) + 1]
+    return next((offer for offer in reversed(up_to_default) if not offer.obstacle), up_to_default[0])
+
+
+def find_offer(name: str | None) -> Offer:
+    choices = offers()
+    if not name:
+        return default_offer(choices)
+
+    for offer in choices:
+        if offer.size.name == name.strip().lower():
+            return offer
+    names = ", ".join(offer.size.name for offer in choices)
+    raise Refusal("invalid", f"There is no size {quoted(name)}. The sizes are {names}.", field="size")
+
+
+def claim_host(size: Size, *, only: Host | None = None) -> Host:
+    """Locks the host until the transaction ends, by when the caller has added its run."""
+    hosts = open_hosts().filter(id=only.id) if only else open_hosts()
+    rooms = _rooms(list(hosts))
+    candidates = sorted((room for room in rooms if room.fits(size)), key=lambda room: -room.free_memory_mib)
+
+    for candidate in candidates:
+        host = Host.objects.select_for_update(no_key=True).get(id=candidate.host.id)
+        (room,) = _rooms([host])
+        if room.fits(size):
+            return host
+
+    obstacle = _obstacle(size, _rooms(list(hosts.all()))) or "The last room was just taken"
+    raise Refusal(
+        "no_capacity",
+        f"{size} cannot be started now. {obstacle}. Stop another sandbox, or choose a smaller size.",
+        field="size",
+    )
+
+
+def _rooms(hosts: list[Host]) -> list[Room]:
+    live = Run.objects.filter(ended_at=None, host__in=hosts).values("host")
+    totals = live.annotate(used_vcpus=Sum("vcpus"), used_mib=Sum("memory_mib"))
+    used = {row["host"]: (row["used_vcpus"], row["used_mib"]) for row in totals}
+
+    rooms = []
+    for host in hosts:
+        vcpus, memory_mib = used.get(host.id, (0, 0))
+        free_vcpus = host.cores * settings.CPU_OVERCOMMIT - vcpus
+        rooms.append(Room(host, free_vcpus, host.memory_mib * settings.MEMORY_OVERCOMMIT - memory_mib))
+    return rooms
+
+
+def _obstacle(size: Size, rooms: list[Room]) -> str | None:
+    if any(room.fits(size) for room in rooms):
+        return None
+    if not rooms:
+        return "No host is online"
+
+    large_enough = [room for room in rooms if room.host.cores >= size.vcpus]
+    if not large_enough:
+        return f"No host has {size.vcpus} cores"
+    if all(room.free_memory_mib < size.memory_mib for room in large_enough):
+        return f"No host has {size.memory_gb} GB of memory free"
+    return f"No host has {size.vcpus} vCPU{'s' if size.vcpus > 1 else ''} free"

@@ -1,0 +1,103 @@
+"""Hears one host's report, and brings the database and the host into line with each other."""
+
+import logging
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from django.utils import timezone
+
+from billing import holds
+from hypervisor.api.messages import HostReport, RunReport
+from sandboxes.hosts.calls import calling
+from sandboxes.models import Command, Host, Run, Sandbox, State
+from sandboxes.outcomes import refresh_command
+from sandboxes.transitions import lease_seconds, locked, record_report
+from workspaces.refusals import Refusal
+
+logger = logging.getLogger(__name__)
+
+
+def reconcile_host(host: Host) -> None:
+    # Read before the report: a run that had started by then and is not in the report is truly lost.
+    known_before = set(host.runs.filter(ended_at=None, started_at__isnull=False).values_list("id", flat=True))
+    with calling(host) as client:
+        report = client.report()
+    record_capacity(host, report)
+
+    live = {run.id: run for run in host.runs.filter(ended_at=None).select_related("sandbox", "hold")}
+    reports = {run.id: run for run in report.runs}
+    for run_id in known_before & live.keys() - reports.keys():
+        reports[run_id] = RunReport(
+            id=run_id, state="ended", cause="failed", detail="It has no record of the run."
+        )
+
+    for run_report in reports.values():
+        with _on_its_own(f"run {run_report.id}"):
+            if run := live.get(run_report.id):
+                _reconcile_run(host, run, run_report)
+            else:
+                _clear_away(host, run_report)
+
+    _reconcile_commands(host, report)
+
+
+def record_capacity(host: Host, report: HostReport) -> None:
+    Host.objects.filter(id=host.id).update(
+        isolation=report.isolation,
+        cores=report.cores,
+        memory_mib=report.memory_mib,
+        accepting=report.accepting,
+        seen_at=timezone.now(),
+    )
+
+
+def _reconcile_run(host: Host, run: Run, report: RunReport) -> None:
+    sandbox = run.sandbox
+    if report.state == "ended" or (report.seconds is not None and not run.started_at):
+        record_report(sandbox.id, report)
+        return
+    if report.state != "running" or report.seconds is None or sandbox.state != State.RUNNING:
+        return
+
+    if holds.is_renewal_due(run.hold, int(report.seconds)):
+        with locked(sandbox.id) as sandbox:
+            if sandbox.state != State.RUNNING or not sandbox.run or sandbox.run_id != run.id:
+                return
+            run = sandbox.run
+            holds.renew_hold(run.hold, run.billable_seconds(report.seconds, sandbox.expires_at))
+
+    _extend_lease(host, sandbox, run, report)
+
+
+def _extend_lease(host: Host, sandbox: Sandbox, run: Run, report: RunReport) -> None:
+    """Credit is held first and the lease follows, so a crash between the two costs nobody anything."""
+    if (seconds := lease_seconds(sandbox, run)) > report.lease_seconds:
+        with calling(host) as client:
+            client.renew_lease(run.id, seconds)
+
+
+def _clear_away(host: Host, report: RunReport) -> None:
+    """The database has this run as ended, or has never heard of it."""
+    with calling(host) as client:
+        if report.state != "ended":
+            client.stop_run(report.id)
+        client.forget_run(report.id)
+
+
+def _reconcile_commands(host: Host, report: HostReport) -> None:
+    running = {command_id for run in report.runs for command_id in run.running_commands}
+    for command in Command.objects.filter(state=Command.State.RUNNING, run__host=host).defer("line"):
+        if command.id not in running:
+            with _on_its_own(f"command {command.id}"):
+                refresh_command(command)
+
+
+@contextmanager
+def _on_its_own(subject: str) -> Iterator[None]:
+    """One row that fails must not hold up the rest, but a host that has gone ends the round."""
+    try:
+        yield
+    except Exception as error:
+        if isinstance(error, Refusal) and error.code == "host_unreachable":
+            raise
+        logger.exception("Could not reconcile %s", subject)

@@ -1,0 +1,302 @@
+import uuid
+
+import django.db.models.deletion
+import django.utils.timezone
+from django.conf import settings
+from django.db import migrations, models
+
+
+class Migration(migrations.Migration):
+    initial = True
+
+    dependencies = [
+        ("billing", "0001_initial"),
+        ("workspaces", "0001_initial"),
+        migrations.swappable_dependency(settings.AUTH_USER_MODEL),
+    ]
+
+    operations = [
+        migrations.CreateModel(
+            name="Host",
+            fields=[
+                (
+                    "id",
+                    models.BigAutoField(
+                        auto_created=True, primary_key=True, serialize=False, verbose_name="ID"
+                    ),
+                ),
+                ("name", models.CharField(max_length=63, unique=True)),
+                ("address", models.CharField(max_length=255)),
+                (
+                    "isolation",
+                    models.CharField(
+                        blank=True,
+                        choices=[("microvm", "microVM"), ("emulated-microvm", "Emulated microVM")],
+                        max_length=32,
+                    ),
+                ),
+                ("cores", models.PositiveIntegerField(default=0)),
+                ("memory_mib", models.PositiveIntegerField(default=0)),
+                ("accepting", models.BooleanField(default=False)),
+                ("seen_at", models.DateTimeField(null=True)),
+            ],
+        ),
+        migrations.CreateModel(
+            name="Size",
+            fields=[
+                (
+                    "id",
+                    models.BigAutoField(
+                        auto_created=True, primary_key=True, serialize=False, verbose_name="ID"
+                    ),
+                ),
+                ("name", models.CharField(max_length=63, unique=True)),
+                ("vcpus", models.PositiveIntegerField()),
+                ("memory_mib", models.PositiveIntegerField()),
+                ("is_default", models.BooleanField(default=False)),
+            ],
+            options={
+                "ordering": ["vcpus", "memory_mib"],
+            },
+        ),
+        migrations.CreateModel(
+            name="Run",
+            fields=[
+                ("id", models.UUIDField(default=uuid.uuid4, primary_key=True, serialize=False)),
+                ("vcpus", models.PositiveIntegerField()),
+                ("memory_mib", models.PositiveIntegerField()),
+                ("created_at", models.DateTimeField(default=django.utils.timezone.now)),
+                ("started_at", models.DateTimeField(null=True)),
+                ("stop_requested_at", models.DateTimeField(null=True)),
+                ("ended_at", models.DateTimeField(null=True)),
+                (
+                    "hold",
+                    models.OneToOneField(
+                        on_delete=django.db.models.deletion.PROTECT, related_name="+", to="billing.hold"
+                    ),
+                ),
+                (
+                    "host",
+                    models.ForeignKey(
+                        db_index=False,
+                        on_delete=django.db.models.deletion.PROTECT,
+                        related_name="runs",
+                        to="sandboxes.host",
+                    ),
+                ),
+            ],
+        ),
+        migrations.CreateModel(
+            name="Sandbox",
+            fields=[
+                ("id", models.UUIDField(default=uuid.uuid4, primary_key=True, serialize=False)),
+                ("name", models.CharField(max_length=63)),
+                ("creator_email", models.CharField(max_length=254)),
+                ("created_at", models.DateTimeField(default=django.utils.timezone.now)),
+                ("idempotency_digest", models.CharField(blank=True, max_length=64)),
+                ("request_digest", models.CharField(blank=True, max_length=64)),
+                ("disk_gib", models.PositiveIntegerField()),
+                (
+                    "isolation",
+                    models.CharField(
+                        choices=[("microvm", "microVM"), ("emulated-microvm", "Emulated microVM")],
+                        max_length=32,
+                    ),
+                ),
+                (
+                    "wanted",
+                    models.CharField(
+                        choices=[
+                            ("starting", "Starting"),
+                            ("running", "Running"),
+                            ("stopping", "Stopping"),
+                            ("stopped", "Stopped"),
+                            ("failed", "Failed"),
+                            ("deleting", "Deleting"),
+                            ("deleted", "Deleted"),
+                            ("expired", "Expired"),
+                        ],
+                        max_length=16,
+                    ),
+                ),
+                (
+                    "state",
+                    models.CharField(
+                        choices=[
+                            ("starting", "Starting"),
+                            ("running", "Running"),
+                            ("stopping", "Stopping"),
+                            ("stopped", "Stopped"),
+                            ("failed", "Failed"),
+                            ("deleting", "Deleting"),
+                            ("deleted", "Deleted"),
+                            ("expired", "Expired"),
+                        ],
+                        max_length=16,
+                    ),
+                ),
+                ("reason", models.CharField(max_length=1000)),
+                ("retry_at", models.DateTimeField(null=True)),
+                ("ttl_seconds", models.PositiveIntegerField()),
+                ("first_started_at", models.DateTimeField(null=True)),
+                ("expires_at", models.DateTimeField()),
+                ("ended_seconds", models.PositiveBigIntegerField(default=0)),
+                ("ended_cost", models.PositiveBigIntegerField(default=0)),
+                (
+                    "creator",
+                    models.ForeignKey(
+                        null=True,
+                        on_delete=django.db.models.deletion.SET_NULL,
+                        related_name="+",
+                        to=settings.AUTH_USER_MODEL,
+                    ),
+                ),
+                (
+                    "host",
+                    models.ForeignKey(
+                        on_delete=django.db.models.deletion.PROTECT, related_name="+", to="sandboxes.host"
+                    ),
+                ),
+                (
+                    "run",
+                    models.OneToOneField(
+                        null=True,
+                        on_delete=django.db.models.deletion.PROTECT,
+                        related_name="+",
+                        to="sandboxes.run",
+                    ),
+                ),
+                (
+                    "workspace",
+                    models.ForeignKey(
+                        on_delete=django.db.models.deletion.PROTECT,
+                        related_name="sandboxes",
+                        to="workspaces.workspace",
+                    ),
+                ),
+                (
+                    "size",
+                    models.ForeignKey(
+                        on_delete=django.db.models.deletion.PROTECT, related_name="+", to="sandboxes.size"
+                    ),
+                ),
+            ],
+        ),
+        migrations.AddField(
+            model_name="run",
+            name="sandbox",
+            field=models.ForeignKey(
+                on_delete=django.db.models.deletion.PROTECT, related_name="runs", to="sandboxes.sandbox"
+            ),
+        ),
+        migrations.CreateModel(
+            name="Command",
+            fields=[
+                ("id", models.UUIDField(default=uuid.uuid4, primary_key=True, serialize=False)),
+                ("creator_email", models.CharField(max_length=254)),
+                ("created_at", models.DateTimeField(default=django.utils.timezone.now)),
+                ("line", models.TextField(help_text="The command as one would type it.")),
+                ("foreground", models.BooleanField()),
+                (
+                    "state",
+                    models.CharField(
+                        choices=[
+                            ("running", "Running"),
+                            ("exited", "Exited"),
+                            ("timed_out", "Timed out"),
+                            ("killed", "Killed"),
+                            ("interrupted", "Interrupted"),
+                        ],
+                        default="running",
+                        max_length=16,
+                    ),
+                ),
+                ("exit_code", models.SmallIntegerField(null=True)),
+                ("ended_at", models.DateTimeField(null=True)),
+                ("output_bytes", models.PositiveBigIntegerField(null=True)),
+                (
+                    "creator",
+                    models.ForeignKey(
+                        null=True,
+                        on_delete=django.db.models.deletion.SET_NULL,
+                        related_name="+",
+                        to=settings.AUTH_USER_MODEL,
+                    ),
+                ),
+                (
+                    "run",
+                    models.ForeignKey(
+                        db_index=False,
+                        on_delete=django.db.models.deletion.CASCADE,
+                        related_name="commands",
+                        to="sandboxes.run",
+                    ),
+                ),
+                (
+                    "sandbox",
+                    models.ForeignKey(
+                        db_index=False,
+                        on_delete=django.db.models.deletion.CASCADE,
+                        related_name="commands",
+                        to="sandboxes.sandbox",
+                    ),
+                ),
+            ],
+        ),
+        migrations.AddIndex(
+            model_name="run",
+            index=models.Index(condition=models.Q(("ended_at", None)), fields=["host"], name="live_runs"),
+        ),
+        migrations.AddConstraint(
+            model_name="run",
+            constraint=models.UniqueConstraint(
+                condition=models.Q(("ended_at", None)), fields=("sandbox",), name="one_live_run_per_sandbox"
+            ),
+        ),
+        migrations.AddIndex(
+            model_name="command",
+            index=models.Index(fields=["sandbox", "-created_at"], name="commands_by_time"),
+        ),
+        migrations.AddIndex(
+            model_name="command",
+            index=models.Index(
+                condition=models.Q(("state", "running")), fields=["run"], name="running_commands"
+            ),
+        ),
+        migrations.AddIndex(
+            model_name="sandbox",
+            index=models.Index(fields=["workspace", "-created_at"], name="sandboxes_by_time"),
+        ),
+        migrations.AddIndex(
+            model_name="sandbox",
+            index=models.Index(
+                condition=models.Q(("state__in", ("deleted", "expired")), _negated=True),
+                fields=["expires_at"],
+                name="sandboxes_to_expire",
+            ),
+        ),
+        migrations.AddIndex(
+            model_name="sandbox",
+            index=models.Index(
+                condition=models.Q(("retry_at__isnull", False)),
+                fields=["retry_at"],
+                name="sandboxes_in_transition",
+            ),
+        ),
+        migrations.AddConstraint(
+            model_name="sandbox",
+            constraint=models.UniqueConstraint(
+                condition=models.Q(("state__in", ("deleted", "expired")), _negated=True),
+                fields=("workspace", "name"),
+                name="one_sandbox_per_name",
+            ),
+        ),
+        migrations.AddConstraint(
+            model_name="sandbox",
+            constraint=models.UniqueConstraint(
+                condition=models.Q(("idempotency_digest", ""), _negated=True),
+                fields=("workspace", "idempotency_digest"),
+                name="one_sandbox_per_idempotency_key",
+            ),
+        ),
+    ]

@@ -1,0 +1,45 @@
+"""Copies the outcomes of commands from their host into the database."""
+
+from datetime import timedelta
+
+from django.utils import timezone
+
+from hypervisor.api.messages import CommandReport
+from sandboxes.hosts.calls import calling
+from sandboxes.models import Command
+from workspaces.nudges import nudge
+from workspaces.refusals import Refusal
+
+# By this age, a command that its host has not heard of is not still on its way there.
+LOST_AFTER = timedelta(minutes=2)
+
+
+def refresh_command(command: Command, *, wait_seconds: float = 0) -> Command:
+    """Asks the host, waiting up to that long for the command to end."""
+    if command.state != Command.State.RUNNING:
+        return command
+
+    try:
+        with calling(command.sandbox.host) as host:
+            report = host.command(command.sandbox_id, command.id, wait_seconds=wait_seconds)
+    except Refusal as refusal:
+        if refusal.code != "not_found":
+            raise
+        if timezone.now() - command.created_at < LOST_AFTER and not command.run.ended_at:
+            return command
+        report = CommandReport(id=command.id, state="interrupted", seconds=0, output_bytes=0, first_offset=0)
+    return record_outcome(command, report)
+
+
+def record_outcome(command: Command, report: CommandReport) -> Command:
+    command.output_bytes = report.output_bytes
+    if report.state == "running" or command.state != Command.State.RUNNING:
+        return command
+
+    command.state = report.state
+    command.exit_code = report.exit_code
+    command.ended_at = min(command.created_at + timedelta(seconds=report.seconds), timezone.now())
+    changes = {name: getattr(command, name) for name in ("state", "exit_code", "ended_at", "output_bytes")}
+    if Command.objects.filter(id=command.id, state=Command.State.RUNNING).update(**changes):
+        nudge(command.sandbox.workspace_id)
+    return command

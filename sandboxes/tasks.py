@@ -1,0 +1,71 @@
+"""The sweeps. Deadlines are columns, so a lost or repeated task does no harm."""
+
+import logging
+from uuid import UUID
+
+from celery import shared_task
+from django.utils import timezone
+from kombu.exceptions import OperationalError
+
+from sandboxes.convergence import converge
+from sandboxes.hosts.reconcile import reconcile_host
+from sandboxes.models import GONE, Host, Sandbox, State
+from sandboxes.transitions import TAKEOVER_AFTER, expire_if_due, locked
+from workspaces.refusals import Refusal
+
+logger = logging.getLogger(__name__)
+
+SWEEP_SECONDS = 2
+# Finishing a transition can wait on a host for minutes, and must not keep leases from being renewed.
+SLOW_QUEUE = "transitions"
+
+
+@shared_task
+def sweep() -> None:
+    for host_id in Host.objects.values_list("id", flat=True):
+        reconcile.apply_async([host_id], expires=SWEEP_SECONDS)
+
+    expire_sandboxes()
+    for sandbox_id in claim_stalled_sandboxes():
+        converge_soon(sandbox_id)
+
+
+@shared_task
+def reconcile(host_id: int) -> None:
+    host = Host.objects.get(id=host_id)
+    try:
+        reconcile_host(host)
+    except Refusal as refusal:
+        logger.warning("Host %s: %s", host, refusal.message)
+
+
+@shared_task
+def finish_transition(sandbox_id: str) -> None:
+    try:
+        converge(Sandbox.objects.get(id=sandbox_id))
+    except Refusal as refusal:
+        logger.warning("Sandbox %s: %s", sandbox_id, refusal.message)
+
+
+def converge_soon(sandbox_id: UUID) -> None:
+    try:
+        finish_transition.apply_async(
+            [str(sandbox_id)], queue=SLOW_QUEUE, expires=TAKEOVER_AFTER.seconds, retry=False
+        )
+    except OperationalError as error:
+        logger.warning("Sandbox %s waits for the sweep, as the queue is down: %s", sandbox_id, error)
+
+
+def expire_sandboxes() -> None:
+    due = Sandbox.objects.filter(expires_at__lte=timezone.now()).exclude(state__in=[*GONE, State.DELETING])
+    for sandbox_id in due.values_list("id", flat=True):
+        with locked(sandbox_id) as sandbox:
+            expire_if_due(sandbox)
+
+
+def claim_stalled_sandboxes() -> list[UUID]:
+    """The conditional update gives each to one sweep, and postpones one that keeps failing."""
+    now = timezone.now()
+    stalled = Sandbox.objects.filter(retry_at__lte=now)
+    ids = stalled.values_list("id", flat=True)
+    return [pk for pk in ids if stalled.filter(id=pk).update(retry_at=now + TAKEOVER_AFTER)]

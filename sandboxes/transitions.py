@@ -1,0 +1,175 @@
+"""Changes of a sandbox's state in the database: the wishes that people make, and what hosts report.
+
+Nothing here calls a host. Locks are taken in one order: sandbox, host, wallet.
+"""
+
+import uuid
+from collections.abc import Iterator
+from contextlib import contextmanager
+from datetime import timedelta
+
+from django.db import transaction
+from django.utils import timezone
+
+from billing import holds
+from billing.prices import Price
+from hypervisor.api.messages import RunReport
+from sandboxes.models import IN_TRANSITION, Run, Sandbox, State
+from workspaces.audit import audit
+from workspaces.nudges import nudge
+
+# How long the request that began a transition has it to itself.
+TAKEOVER_AFTER = timedelta(seconds=10)
+
+EXPIRY_REASON = "It reached the end of its lifetime."
+
+_END_REASONS = {
+    "stopped": "Its host stopped it.",
+    "powered_off": "The guest powered itself off.",
+    "crashed": "The guest crashed.",
+    "unresponsive": "The guest stopped answering.",
+    "host_shutdown": "Sandglass was shut down.",
+    "failed": "Its host failed.",
+    "lease_ended": "Its lease could not be renewed in time, so its host stopped it. Its files are kept.",
+}
+
+
+@contextmanager
+def locked(sandbox_id: uuid.UUID) -> Iterator[Sandbox]:
+    with transaction.atomic():
+        # A join here would be read from before the wait for the lock, so the run is fetched afterwards.
+        yield Sandbox.objects.select_for_update(no_key=True).get(id=sandbox_id)
+
+
+def begin_run(sandbox: Sandbox, price: Price, reason: str) -> None:
+    """The caller has claimed the room on the sandbox's host."""
+    run_id = uuid.uuid4()
+    hold = holds.open_hold(
+        sandbox.workspace,
+        price,
+        hold_id=run_id,
+        subject_id=sandbox.id,
+        subject_name=sandbox.name,
+        creator_email=sandbox.creator_email,
+    )
+    size = sandbox.size
+    sandbox.run = Run.objects.create(
+        id=run_id, sandbox=sandbox, host=sandbox.host, hold=hold, vcpus=size.vcpus, memory_mib=size.memory_mib
+    )
+    sandbox.wanted = State.RUNNING
+    _enter(sandbox, State.STARTING, reason)
+
+
+def request_end(sandbox: Sandbox, wanted: State, reason: str) -> None:
+    """`wanted` is stopped, deleted or expired. The run's clock stops now, however long the halt takes."""
+    if (run := sandbox.live_run) and not run.stop_requested_at:
+        run.stop_requested_at = timezone.now()
+        run.save(update_fields=["stop_requested_at"])
+
+    sandbox.wanted = wanted
+    _enter(sandbox, State.STOPPING if wanted == State.STOPPED else State.DELETING, reason)
+
+
+def expire_if_due(sandbox: Sandbox) -> None:
+    booting_first = sandbox.state == State.STARTING and not sandbox.first_started_at
+    if sandbox.expires_at <= timezone.now() and not booting_first:
+        _expire(sandbox)
+
+
+def record_report(sandbox_id: uuid.UUID, report: RunReport) -> Sandbox:
+    """A report about any run but the live one is old news, and changes nothing."""
+    heard_at = timezone.now()
+    with locked(sandbox_id) as sandbox:
+        run = sandbox.live_run
+        if run is None or run.id != report.id:
+            return sandbox
+
+        if report.seconds is not None and run.started_at is None:
+            run.started_at = max(heard_at - timedelta(seconds=report.seconds), run.created_at)
+            _record_start(sandbox, run)
+        if report.state == "ended":
+            _record_end(sandbox, run, report)
+        return sandbox
+
+
+def record_deletion(sandbox_id: uuid.UUID) -> Sandbox:
+    with locked(sandbox_id) as sandbox:
+        if sandbox.state == State.DELETING:
+            sandbox.commands.all().delete()
+            _enter(sandbox, State(sandbox.wanted), sandbox.reason)
+        return sandbox
+
+
+def lease_seconds(sandbox: Sandbox, run: Run) -> float:
+    """How long the run may last in all: while it is paid for, and not past expiry."""
+    return min(run.hold.covered_seconds, _lifetime_seconds(sandbox, run))
+
+
+def _lifetime_seconds(sandbox: Sandbox, run: Run) -> float:
+    if not sandbox.first_started_at:
+        return sandbox.ttl_seconds
+    return max((sandbox.expires_at - (run.started_at or run.created_at)).total_seconds(), 0)
+
+
+def _record_start(sandbox: Sandbox, run: Run) -> None:
+    assert run.started_at
+    run.save(update_fields=["started_at"])
+    # A run that was told to stop while it booted never became the user's, and is free.
+    if not run.stop_requested_at or run.stop_requested_at > run.started_at:
+        holds.start_clock(run.hold, run.started_at)
+
+    if not sandbox.first_started_at:
+        sandbox.first_started_at = run.started_at
+        sandbox.expires_at = run.started_at + timedelta(seconds=sandbox.ttl_seconds)
+    _enter(
+        sandbox, State.RUNNING if sandbox.state == State.STARTING else State(sandbox.state), sandbox.reason
+    )
+
+
+def _record_end(sandbox: Sandbox, run: Run, report: RunReport) -> None:
+    seconds = run.billable_seconds(report.seconds or 0, sandbox.expires_at) if run.started_at else 0
+    holds.close_hold(run.hold, seconds)
+    run.ended_at = timezone.now()
+    run.save(update_fields=["ended_at"])
+    sandbox.ended_seconds += run.hold.billed_seconds
+    sandbox.ended_cost += run.hold.charged
+
+    if sandbox.state == State.DELETING:
+        _enter(sandbox, State.DELETING, sandbox.reason)
+    elif sandbox.state == State.STOPPING:
+        _enter(sandbox, State.STOPPED, sandbox.reason)
+    elif report.cause == "lease_ended" and report.lease_seconds >= _lifetime_seconds(sandbox, run) - 1e-3:
+        _expire(sandbox)
+    else:
+        _record_unasked_end(sandbox, run, report)
+
+
+def _record_unasked_end(sandbox: Sandbox, run: Run, report: RunReport) -> None:
+    if run.started_at is None:
+        reason = f"It could not start. {report.detail or _END_REASONS[report.cause or 'failed']} Nothing was charged."
+    elif report.cause == "lease_ended" and run.hold.short:
+        reason = "The workspace ran out of credit. Its files are kept."
+    else:
+        reason = f"{_END_REASONS[report.cause or 'failed']} {report.detail}".strip()
+
+    failed = run.started_at is None or report.cause in ("crashed", "unresponsive", "failed")
+    sandbox.wanted = State.STOPPED
+    _enter(sandbox, State.FAILED if failed else State.STOPPED, reason)
+    audit(sandbox.workspace, "sandbox.fail" if failed else "sandbox.stop", sandbox, reason=reason)
+
+
+def _expire(sandbox: Sandbox) -> None:
+    if sandbox.wanted not in (State.DELETED, State.EXPIRED):
+        request_end(sandbox, State.EXPIRED, EXPIRY_REASON)
+        audit(sandbox.workspace, "sandbox.expire", sandbox)
+        # No request is seeing this through.
+        sandbox.retry_at = timezone.now()
+        sandbox.save(update_fields=["retry_at"])
+
+
+def _enter(sandbox: Sandbox, state: State, reason: str) -> None:
+    sandbox.state = state
+    sandbox.reason = reason
+    sandbox.retry_at = timezone.now() + TAKEOVER_AFTER if state in IN_TRANSITION else None
+    sandbox.save()
+    nudge(sandbox.workspace_id)

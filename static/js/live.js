@@ -1,0 +1,70 @@
+// Keeps #live current. It is fetched again on each nudge, and on a timer in case one was lost.
+"use strict";
+
+function openSocket(path) {
+  const url = new URL(`/api/v1/${path}`, location.href.replace(/^http/, "ws"));
+  url.searchParams.set("workspace", document.body.dataset.workspace);
+  return Object.assign(new WebSocket(url), { binaryType: "arraybuffer" });
+}
+
+function retryDelay(failures) {
+  return Math.min(250 * 2 ** failures, 5000);
+}
+
+// A refresh leaves alone what the person has typed, ticked or opened, and whatever a script has drawn.
+Idiomorph.defaults.callbacks.beforeNodeMorphed = (node) => !node.hasAttribute?.("data-keep");
+Idiomorph.defaults.callbacks.beforeAttributeUpdated = (name, node) =>
+  !(["value", "checked", "open"].includes(name) && node.hasAttribute("data-own")) &&
+  !(name === "class" && node.matches(".htmx-request, .copied"));
+
+if (document.getElementById("live")) {
+  const POLL_MILLISECONDS = 10_000;
+  const PAUSE_MILLISECONDS = 250;
+  const offline = document.getElementById("offline");
+  let pending = null;
+  let last = 0;
+
+  const refresh = () => {
+    if (document.hidden || pending) return;
+    pending = setTimeout(() => {
+      [pending, last] = [null, performance.now()];
+      htmx.trigger(document.body, "changed");
+    }, last + PAUSE_MILLISECONDS - performance.now());
+  };
+
+  const listen = (failures) => {
+    const socket = openSocket("changes");
+    socket.onmessage = ({ data }) => {
+      if (JSON.parse(data).type === "changed") failures = 0;
+      refresh();
+    };
+    socket.onclose = () => {
+      refresh();
+      setTimeout(listen, retryDelay(failures), failures + 1);
+    };
+  };
+
+  // Filters live in the URL, so a refresh fetches whatever that is now.
+  document.addEventListener("htmx:configRequest", ({ target, detail }) => {
+    if (target.id === "live") detail.path = location.pathname + location.search;
+  });
+
+  document.addEventListener("htmx:afterRequest", ({ target, detail: { xhr } }) => {
+    if (target.id !== "live") return;
+    offline.hidden = xhr.status > 0 && xhr.status < 500;
+    if (xhr.status === 403 || xhr.status === 404) location.reload();
+  });
+
+  const filter = (form, event) => {
+    event.preventDefault();
+    const filled = [...new FormData(form)].filter(([, value]) => value);
+    history.replaceState(null, "", `?${new URLSearchParams(filled)}`);
+    refresh();
+  };
+
+  on("input", "[data-filter]", filter);
+  on("submit", "[data-filter]", filter);
+  document.addEventListener("visibilitychange", refresh);
+  setInterval(refresh, POLL_MILLISECONDS);
+  listen(0);
+}

@@ -1,0 +1,1 @@
+"""People and what they may do: users, workspaces, roles, tokens and the audit log."""

@@ -1,0 +1,38 @@
+"""`sandglass-server add-member`."""
+
+from typing import Any
+
+from django.core.management import BaseCommand, CommandParser
+from django.db import transaction
+
+from workspaces.credentials import issue_sign_in_link
+from workspaces.members import create_workspace, ensure_user, give_role
+from workspaces.models import Workspace
+from workspaces.names import clean_name
+from workspaces.refusals import Refusal
+from workspaces.roles import Role
+
+
+class Command(BaseCommand):
+    help = "Give someone a role in a workspace. Naming the owner of a new workspace creates it."
+
+    def add_arguments(self, parser: CommandParser) -> None:
+        parser.add_argument("email")
+        parser.add_argument("--role", choices=Role.values, default=Role.MEMBER.value)
+        parser.add_argument("--workspace", default="main")
+
+    @transaction.atomic
+    def handle(self, *, email: str, role: str, workspace: str, **_: Any) -> None:
+        user, name = ensure_user(email), clean_name(workspace)
+        if existing := Workspace.objects.filter(name=name).first():
+            give_role(workspace=existing, user=user, role=role)
+        elif role == Role.OWNER:
+            create_workspace(name=name, owner=user)
+        else:
+            raise Refusal(
+                "not_found", f"There is no workspace named {name}. Create it by adding its owner first."
+            )
+
+        self.stdout.write(f"{user} has the {role} role in {name}.")
+        if not user.has_usable_password():
+            self.stdout.write(f"They sign in with this link, which works once: {issue_sign_in_link(user)}")

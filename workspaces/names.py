@@ -1,0 +1,31 @@
+"""The rule for names that appear in URLs, on command lines and as host names."""
+
+import re
+from uuid import UUID
+
+from workspaces.refusals import Refusal, quoted
+
+_NAME = re.compile(r"[a-z0-9]([a-z0-9-]{0,61}[a-z0-9])?")
+_ID = re.compile(r"[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}")
+
+
+def is_name(text: str) -> bool:
+    return bool(_NAME.fullmatch(text))
+
+
+def as_id(text: str) -> UUID | None:
+    text = text.strip().lower()
+    return UUID(text) if _ID.fullmatch(text) else None
+
+
+def clean_name(text: str) -> str:
+    name = text.strip().lower()
+    if not is_name(name):
+        raise Refusal(
+            "invalid",
+            f"{quoted(text)} cannot be a name. Use up to 63 letters, digits and inner hyphens, as in code-check.",
+            field="name",
+        )
+    if as_id(name):
+        raise Refusal("invalid", "A name cannot look like an id. Choose another.", field="name")
+    return name

@@ -1,0 +1,1 @@
+"""The frame that all pages share, and the pages about people."""

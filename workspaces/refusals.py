@@ -1,0 +1,55 @@
+"""The one way in which Sandglass says no, on a page, in the API or over a socket."""
+
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+STATUS_OF_CODE = {
+    "invalid": 400,
+    "unauthorized": 401,
+    "insufficient_credit": 402,
+    "forbidden": 403,
+    "not_found": 404,
+    "conflict": 409,
+    "guest_error": 409,
+    "no_capacity": 409,
+    "not_running": 409,
+    "start_failed": 409,
+    "too_large": 413,
+    "rate_limited": 429,
+    "internal": 500,
+    "host_error": 502,
+    "host_unreachable": 503,
+    "unavailable": 503,
+}
+
+
+class Refusal(Exception):
+    """`message` says what to do next. `field` names the input at fault, for forms."""
+
+    def __init__(self, code: str, message: str, *, field: str | None = None) -> None:
+        super().__init__(message)
+        self.code = code
+        self.message = message
+        self.field = field
+        self.status = STATUS_OF_CODE[code]
+        self.headers = {"WWW-Authenticate": "Bearer"} if code == "unauthorized" else {}
+
+    def as_document(self) -> dict[str, str]:
+        return {"code": self.code, "message": self.message}
+
+
+def quoted(text: object, limit: int = 60) -> str:
+    """What a person typed, fit to repeat in a message."""
+    shown = str(text)
+    return repr(shown if len(shown) <= limit else f"{shown[:limit]}…")
+
+
+def describe_errors(errors: Iterable[Mapping[str, Any]]) -> str:
+    """Pydantic's findings as sentences, one for each field."""
+    findings: dict[str, str] = {}
+    for error in errors:
+        path = [
+            str(part) for part in error["loc"] if part not in ("body", "payload", "query", "path", "header")
+        ]
+        findings.setdefault(quoted(path[0]) if path else "The body", error["msg"])
+    return " ".join(f"{field}: {finding}." for field, finding in list(findings.items())[:10])
