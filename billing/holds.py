@@ -47,7 +47,8 @@ def open_hold(
         raise Refusal(
             "insufficient_credit",
             f"Starting a {price.size} sandbox reserves {display(needed)}, and {workspace} has "
-            f"{display(available)} available. Stop another sandbox, choose a smaller size, or ask for more credit.",
+            f"{display(available)} available. Stop another sandbox, choose a smaller size, or ask for "
+            "more credit.",
         )
 
     hold = Hold.objects.create(

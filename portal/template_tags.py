@@ -59,7 +59,8 @@ def duration(seconds: float) -> str:
     if 0 < seconds < 10 and isinstance(seconds, float):
         return f"{seconds:.1f}s"
 
-    parts, rest = [], max(int(seconds), 0)
+    parts: list[str] = []
+    rest = max(int(seconds), 0)
     for unit, length in _UNITS:
         count, rest = divmod(rest, length)
         if count or parts:

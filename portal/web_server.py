@@ -145,7 +145,7 @@ class PacedServer(Server):
 
         self.http_factory.buildProtocol = build
         listener.setblocking(False)
-        reactor.adoptStreamPort(listener.fileno(), listener.family, self.http_factory)  # type: ignore[attr-defined]
+        reactor.adoptStreamPort(listener.fileno(), listener.family, self.http_factory)
 
 
 if __name__ == "__main__":

@@ -24,7 +24,10 @@ def find_sandbox(actor: Actor, reference: str) -> Sandbox:
         sandbox = sandboxes.filter(name=name).exclude(state__in=GONE).first() if is_name(name) else None
 
     if sandbox is None:
-        message = f"{actor.workspace} has no sandbox {quoted(reference)}. `sandglass sandboxes list` shows those it has."
+        message = (
+            f"{actor.workspace} has no sandbox {quoted(reference)}. "
+            "`sandglass sandboxes list` shows those it has."
+        )
         raise Refusal("not_found", message)
     return sandbox
 

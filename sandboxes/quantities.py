@@ -18,7 +18,10 @@ def parse_seconds(value: str | float, *, field: str, least: float, most: float) 
         message = f"{quoted(value)} is not a duration. Write the {field} like 90s, 30m, 1h30m or 2d."
         raise Refusal("invalid", message, field=field)
     if not least <= seconds <= most:
-        message = f"The {field} must be from {format_seconds(least)} to {format_seconds(most)}, not {quoted(value)}."
+        message = (
+            f"The {field} must be from {format_seconds(least)} to {format_seconds(most)}, not "
+            f"{quoted(value)}."
+        )
         raise Refusal("invalid", message, field=field)
     return seconds
 
@@ -26,7 +29,10 @@ def parse_seconds(value: str | float, *, field: str, least: float, most: float) 
 def parse_gib(value: str | int, *, least: int, most: int) -> int:
     match = _DISK.fullmatch(str(value).strip().lower())
     if not match or not least <= int(match[1]) <= most:
-        message = f"The disk is a whole number of GiB from {least} to {most}, like 20 or 20GiB, not {quoted(value)}."
+        message = (
+            f"The disk is a whole number of GiB from {least} to {most}, like 20 or 20GiB, not "
+            f"{quoted(value)}."
+        )
         raise Refusal("invalid", message, field="disk")
     return int(match[1])
 

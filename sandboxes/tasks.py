@@ -23,7 +23,7 @@ SLOW_QUEUE = "transitions"
 @shared_task
 def sweep() -> None:
     for host_id in Host.objects.values_list("id", flat=True):
-        reconcile.apply_async([host_id], expires=SWEEP_SECONDS)
+        reconcile.apply_async((host_id,), expires=SWEEP_SECONDS)
 
     expire_sandboxes()
     for sandbox_id in claim_stalled_sandboxes():
@@ -50,7 +50,7 @@ def finish_transition(sandbox_id: str) -> None:
 def converge_soon(sandbox_id: UUID) -> None:
     try:
         finish_transition.apply_async(
-            [str(sandbox_id)], queue=SLOW_QUEUE, expires=TAKEOVER_AFTER.seconds, retry=False
+            (str(sandbox_id),), queue=SLOW_QUEUE, expires=TAKEOVER_AFTER.seconds, retry=False
         )
     except OperationalError as error:
         logger.warning("Sandbox %s waits for the sweep, as the queue is down: %s", sandbox_id, error)

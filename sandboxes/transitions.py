@@ -146,7 +146,10 @@ def _record_end(sandbox: Sandbox, run: Run, report: RunReport) -> None:
 
 def _record_unasked_end(sandbox: Sandbox, run: Run, report: RunReport) -> None:
     if run.started_at is None:
-        reason = f"It could not start. {report.detail or _END_REASONS[report.cause or 'failed']} Nothing was charged."
+        reason = (
+            f"It could not start. {report.detail or _END_REASONS[report.cause or 'failed']} Nothing was "
+            "charged."
+        )
     elif report.cause == "lease_ended" and run.hold.short:
         reason = "The workspace ran out of credit. Its files are kept."
     else:

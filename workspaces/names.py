@@ -23,7 +23,8 @@ def clean_name(text: str) -> str:
     if not is_name(name):
         raise Refusal(
             "invalid",
-            f"{quoted(text)} cannot be a name. Use up to 63 letters, digits and inner hyphens, as in code-check.",
+            f"{quoted(text)} cannot be a name. Use up to 63 letters, digits and inner hyphens, as in "
+            "code-check.",
             field="name",
         )
     if as_id(name):

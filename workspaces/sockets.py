@@ -64,7 +64,8 @@ class WorkspaceSocket(AsyncWebsocketConsumer):
     channel_layer_alias = "none"
 
     async def dispatch(self, message: dict[str, Any]) -> None:
-        # The base class visits the shared thread before every message, to tidy connections that we never leave.
+        # The base class visits the shared thread before every message, to tidy connections that we never
+        # leave.
         await getattr(self, message["type"].replace(".", "_"))(message)
 
     async def connect(self) -> None:

@@ -1,4 +1,7 @@
-"""The SDK for ordinary, blocking code. Each class mirrors its asynchronous counterpart, and is thread-safe."""
+"""The SDK for ordinary, blocking code.
+
+Each class mirrors its asynchronous counterpart, and is thread-safe.
+"""
 
 from collections.abc import Iterator, Sequence
 from typing import Self, Unpack

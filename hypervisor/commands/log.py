@@ -103,7 +103,8 @@ class Cursor:
         if (segment := self._log.segment_start(self.offset)) != self._segment:
             self._segment, self._position, self._boundary = segment, 0, segment
 
-        start, stream, parts = self.offset, 0, []
+        start, stream = self.offset, 0
+        parts: list[bytes] = []
         with self._log.segment_path(segment).open("rb") as file:
             file.seek(self._position)
             while self.offset < self._log.end and (header := file.read(_RECORD.size)):

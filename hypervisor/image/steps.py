@@ -16,7 +16,9 @@ from hypervisor.errors import HostError
 from hypervisor.image.mirrors import without_credentials
 
 _ADVICE = {
-    r"No space left on device": "The disk is full. Free some space, or point SANDGLASS_IMAGES at a larger disk.",
+    r"No space left on device": (
+        "The disk is full. Free some space, or point SANDGLASS_IMAGES at a larger disk."
+    ),
     r"Unable to locate package|no installation candidate": "Check the package's name against Debian 13's.",
     r"NO_PUBKEY|is not signed": "Upgrade debian-archive-keyring: this one predates Debian 13.",
     r"Failed to fetch|Temporary failure": "Check the network, or name a mirror in SANDGLASS_DEBIAN_MIRROR.",
@@ -94,4 +96,7 @@ class Steps:
     def _explain(self, program: str, output: str) -> str:
         advice = next((text for sign, text in _ADVICE.items() if re.search(sign, output)), "")
         tail = "\n".join(f"    {line}" for line in output.splitlines()[-12:])
-        return f"The image build failed in {Path(program).name}:\n{tail}\n{advice}\nThe whole log is {self._log}."
+        return (
+            f"The image build failed in {Path(program).name}:\n{tail}\n{advice}\nThe whole log is "
+            f"{self._log}."
+        )

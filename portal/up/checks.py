@@ -61,7 +61,8 @@ def check_disk_space(installation: Installation) -> str:
     free_gib = shutil.disk_usage(existing).free / 2**30
     if free_gib < NEEDED_GIB:
         raise Problem(
-            f"The disk of {installation.path} has {free_gib:.1f} GiB free, and Sandglass needs {NEEDED_GIB} GiB "
+            f"The disk of {installation.path} has {free_gib:.1f} GiB free, and Sandglass needs "
+            f"{NEEDED_GIB} GiB "
             "to start. Free some space, or choose another --data."
         )
     return f"{free_gib:,.0f} GiB of disk is free"

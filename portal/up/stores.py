@@ -21,7 +21,15 @@ def start_stores(installation: Installation, supervisor: Supervisor) -> None:
     if not os.environ.get("DATABASE_URL"):
         programs = _ensure_cluster(installation.postgres)
         supervisor.add(_postgres(installation, programs))
-        ask = [programs / "pg_isready", "-q", "-h", installation.sockets, "-p", "5432", "-U", DATABASE_NAME]
+        ask = [
+            f"{programs}/pg_isready",
+            "-q",
+            f"--host={installation.sockets}",
+            "-p",
+            "5432",
+            "-U",
+            DATABASE_NAME,
+        ]
         supervisor.wait_until("postgres", lambda: subprocess.run(ask, cwd="/", check=False).returncode == 0)
 
 

@@ -80,7 +80,10 @@ def go_to(request: PageRequest, name: str, *arguments: Any) -> HttpResponse:
 
 
 def stay(request: PageRequest, name: str, *arguments: Any) -> HttpResponse:
-    """After an action: the page shows its messages and refreshes itself. Without htmx, it goes to that URL."""
+    """After an action: the page shows its messages and refreshes itself.
+
+    Without htmx, it goes to that URL.
+    """
     if not request.htmx:
         return redirect(name, *arguments)
 

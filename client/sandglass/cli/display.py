@@ -1,6 +1,7 @@
 """Prints answers for people. Answers go to stdout, and progress and remarks to stderr."""
 
 import contextlib
+import itertools
 import json
 import sys
 from collections.abc import Iterable, Iterator, Mapping, Sequence
@@ -68,7 +69,7 @@ def print_facts(facts: Mapping[str, object]) -> None:
 
 def duration(seconds: float) -> str:
     rest = max(int(seconds), 0)
-    for (unit, length), (smaller, its_length) in zip(_UNITS, _UNITS[1:], strict=False):
+    for (unit, length), (smaller, its_length) in itertools.pairwise(_UNITS):
         if rest >= length:
             return f"{rest // length}{unit} {rest % length // its_length}{smaller}"
     return f"{rest}s"

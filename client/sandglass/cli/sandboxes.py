@@ -132,7 +132,8 @@ def _conclude(sandbox: Sandbox, *, json: bool) -> None:
         print_json(sandbox.raw)
     elif sandbox.state == "running":
         print(
-            f"{sandbox.name} is running ({sandbox.size}, {sandbox.isolation}). It expires {from_now(sandbox.expires_at)}."
+            f"{sandbox.name} is running ({sandbox.size}, {sandbox.isolation}). "
+            f"It expires {from_now(sandbox.expires_at)}."
         )
     else:
         cost = "" if sandbox.cost is None else f" and cost {sandbox.cost:f}"

@@ -1,5 +1,7 @@
 """QEMU's command line, and the jail that it runs in."""
 
+import functools
+import re
 import secrets
 from dataclasses import dataclass
 from pathlib import Path
@@ -28,13 +30,27 @@ _MEMORY_OPTIONS = {
 }
 
 
+def ram_mib(shape: Shape) -> int:
+    # With exactly 2 GiB, a microVM is given corrupt ACPI tables and hangs.
+    return 2050 if shape.memory_mib == 2048 else shape.memory_mib
+
+
+@functools.cache
+def _emulation_options() -> str:
+    """An emulated processor does not speculate, and counts time at the host's rate.
+
+    On a busy host the guest fails to measure that rate and hangs, so it is told. BogoMIPS are twice it.
+    """
+    match = re.search(r"^bogomips\s*: ([0-9.]+)", Path("/proc/cpuinfo").read_text(), re.MULTILINE)
+    return " mitigations=off" + (f" tsc_early_khz={round(float(match[1]) * 500)}" if match else "")
+
+
 def machine_options(accelerator: Accelerator, shape: Shape) -> list[str]:
     """All that a template and its clones must have in common."""
-    # An emulated processor does not speculate.
-    kernel_options = _KERNEL_OPTIONS + (" mitigations=off" if accelerator == "tcg" else "")
+    kernel_options = _KERNEL_OPTIONS + (_emulation_options() if accelerator == "tcg" else "")
     return [
         *("-machine", "microvm,memory-backend=ram,rtc=on", *_ACCELERATION[accelerator]),
-        *("-smp", str(shape.vcpus), "-m", f"{shape.memory_mib}M"),
+        *("-smp", str(shape.vcpus), "-m", f"{ram_mib(shape)}M"),
         *("-nodefaults", "-no-user-config", "-no-reboot", "-display", "none"),
         *("-sandbox", "on,obsolete=deny,elevateprivileges=deny,spawn=deny,resourcecontrol=deny"),
         *("-kernel", "/vm/kernel", "-initrd", "/vm/initramfs", "-append", kernel_options),
@@ -50,7 +66,7 @@ def machine_options(accelerator: Accelerator, shape: Shape) -> list[str]:
 
 def process_options(mode: Mode, shape: Shape, *, agent_socket: int, control_socket: int) -> list[str]:
     return [
-        *("-object", f"{_MEMORY_OPTIONS[mode]},id=ram,size={shape.memory_mib}M"),
+        *("-object", f"{_MEMORY_OPTIONS[mode]},id=ram,size={ram_mib(shape)}M"),
         *("-chardev", f"socket,id=agent,fd={agent_socket},server=on,wait=off"),
         *("-chardev", f"socket,id=control,fd={control_socket},server=on,wait=off"),
         *("-mon", "chardev=control,mode=control"),

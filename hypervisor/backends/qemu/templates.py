@@ -12,7 +12,7 @@ from pathlib import Path
 
 from hypervisor.backends.protocol import Machine, Shape
 from hypervisor.backends.qemu import initramfs
-from hypervisor.backends.qemu.command_line import machine_options
+from hypervisor.backends.qemu.command_line import machine_options, ram_mib
 from hypervisor.backends.qemu.process import Emulator, control_of
 from hypervisor.errors import HostError
 from hypervisor.image.store import Image
@@ -105,7 +105,7 @@ class Template:
 
 def _lay_out(draft: Path, shape: Shape) -> None:
     (draft / "run").mkdir(parents=True)
-    sizes = {"memory": shape.memory_mib * 2**20, "state": 0, "run/placeholder": _PLACEHOLDER_BYTES}
+    sizes = {"memory": ram_mib(shape) * 2**20, "state": 0, "run/placeholder": _PLACEHOLDER_BYTES}
     for name, size in sizes.items():
         with (draft / name).open("wb") as file:
             file.truncate(size)

@@ -1,0 +1,32 @@
+"""Runs the benchmarks: `sudo .venv/bin/python -m benchmarks [NAME...] [--json FILE]`."""
+
+import argparse
+import json
+from pathlib import Path
+
+from benchmarks import starts
+
+BENCHMARKS = {"microvm-start": starts.microvm}
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(prog="python -m benchmarks")
+    parser.add_argument(
+        "names", nargs="*", metavar="NAME", help=f"any of {', '.join(BENCHMARKS)} (default: all)"
+    )
+    parser.add_argument("--json", type=Path, metavar="FILE", help="also write the figures here")
+    options = parser.parse_args()
+    if unknown := set(options.names) - set(BENCHMARKS):
+        parser.error(f"there is no benchmark {unknown.pop()!r}; there are {', '.join(BENCHMARKS)}")
+
+    documents = []
+    for name in options.names or BENCHMARKS:
+        for comparison in BENCHMARKS[name]():
+            print(comparison, flush=True)
+            documents.append(comparison.as_document())
+    if options.json:
+        options.json.write_text(json.dumps(documents, indent=2))
+
+
+if __name__ == "__main__":
+    main()

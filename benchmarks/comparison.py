@@ -1,0 +1,65 @@
+"""Measures something beside its peer, interleaved, and reports the ratio."""
+
+import math
+import statistics
+import time
+from collections.abc import Callable
+from dataclasses import dataclass
+
+# Takes one sample.
+Probe = Callable[[], float]
+
+
+def timed(action: Callable[[], object]) -> float:
+    began = time.perf_counter()
+    action()
+    return time.perf_counter() - began
+
+
+def p95(samples: list[float]) -> float:
+    return sorted(samples)[math.ceil(len(samples) * 0.95) - 1]
+
+
+@dataclass(frozen=True)
+class Comparison:
+    measure: str
+    peer: str
+    # The highest ratio of the medians that meets the target.
+    target: float
+    ours: list[float]
+    theirs: list[float]
+    unit: str = "s"
+
+    @property
+    def ratio(self) -> float:
+        return statistics.median(self.ours) / statistics.median(self.theirs)
+
+    def as_document(self) -> dict[str, object]:
+        sides = {"ours": self.ours, "theirs": self.theirs}
+        figures = {
+            side: {"median": statistics.median(s), "p95": p95(s), "samples": len(s)}
+            for side, s in sides.items()
+        }
+        verdict = {"ratio": self.ratio, "target": self.target, "met": self.ratio <= self.target}
+        return {"measure": self.measure, "peer": self.peer, "unit": self.unit, **figures, **verdict}
+
+    def __str__(self) -> str:
+        verdict = "met" if self.ratio <= self.target else "MISSED"
+        return (
+            f"{self.measure}: {self._describe(self.ours)}\n"
+            f"  {self.peer}: {self._describe(self.theirs)}\n"
+            f"  ratio {self.ratio:.3f}, target {self.target:g}: {verdict}"
+        )
+
+    def _describe(self, samples: list[float]) -> str:
+        scale, unit = (1000, "ms") if self.unit == "s" else (1, self.unit)
+        return (
+            f"median {statistics.median(samples) * scale:,.1f} {unit}, p95 {p95(samples) * scale:,.1f} {unit}"
+        )
+
+
+def interleave(ours: Probe, theirs: Probe, rounds: int) -> tuple[list[float], list[float]]:
+    """A first sample of ours warms caches and connections, and is not counted."""
+    ours()
+    pairs = [(ours(), theirs()) for _ in range(rounds)]
+    return [pair[0] for pair in pairs], [pair[1] for pair in pairs]

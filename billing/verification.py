@@ -1,0 +1,45 @@
+"""Recomputes the ledger from its entries, and compares everything that is derived from them."""
+
+from collections.abc import Iterator
+
+from django.db import connection
+
+# Each query returns one id for each fault. Being one statement, each sees one moment.
+_CHECKS = {
+    "Account {} has a balance that is not the sum of its entries": """
+        SELECT account.id FROM billing_account account
+        LEFT JOIN billing_entry entry ON entry.account_id = account.id
+        GROUP BY account.id HAVING account.balance <> coalesce(sum(entry.amount), 0)
+    """,
+    "Account {} is overdrawn": "SELECT id FROM billing_account WHERE balance < 0 AND kind <> 'issued'",
+    "Posting {} is unbalanced": """
+        SELECT posting.id FROM billing_posting posting
+        LEFT JOIN billing_entry entry ON entry.posting_id = posting.id
+        GROUP BY posting.id
+        HAVING sum(entry.amount) IS DISTINCT FROM 0 OR sum(abs(entry.amount)) <> 2 * posting.amount
+    """,
+    "Hold {} is closed and still has credit": """
+        SELECT hold.id FROM billing_hold hold JOIN billing_account account ON account.hold_id = hold.id
+        WHERE hold.closed_at IS NOT NULL AND account.balance <> 0
+    """,
+    "Hold {} is not charged its seconds at its price": """
+        SELECT id FROM billing_hold WHERE charged <> div(nanos_per_hour::numeric * billed_seconds, 3600)
+    """,
+    "Hold {} does not agree with its usage": """
+        SELECT hold.id FROM billing_hold hold LEFT JOIN billing_usage usage ON usage.hold_id = hold.id
+        GROUP BY hold.id
+        HAVING hold.charged <> coalesce(sum(usage.amount), 0)
+            OR hold.billed_seconds <> coalesce(sum(usage.seconds), 0)
+    """,
+    "Usage {} does not agree with its posting": """
+        SELECT usage.id FROM billing_usage usage LEFT JOIN billing_posting posting ON posting.id = usage.posting_id
+        WHERE usage.amount <> coalesce(posting.amount, 0)
+    """,
+}
+
+
+def find_faults() -> Iterator[str]:
+    with connection.cursor() as cursor:
+        for fault, query in _CHECKS.items():
+            cursor.execute(f"{query} LIMIT 100")
+            yield from (fault.format(subject) for (subject,) in cursor.fetchall())

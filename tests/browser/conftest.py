@@ -1,0 +1,43 @@
+"""Chromium, signed in to a live installation. Any error in a page's console fails the test."""
+
+import shutil
+
+import pytest
+from playwright.sync_api import expect, sync_playwright
+
+expect.set_options(timeout=30_000)
+
+
+@pytest.fixture(scope="module")
+def browser():
+    with sync_playwright() as playwright:
+        yield playwright.chromium.launch(executable_path=shutil.which("chromium"))
+
+
+@pytest.fixture
+def open_page(browser, live):
+    contexts, errors = [], []
+
+    def on_console(message):
+        # A refusal is shown on the page, and Chromium logs its status too.
+        if message.type == "error" and "responded with a status of 4" not in message.text:
+            errors.append(message.text)
+
+    def open_page(email="owner@localhost"):
+        contexts.append(context := browser.new_context(base_url=live.url))
+        page = context.new_page()
+        page.on("console", on_console)
+        page.on("pageerror", errors.append)
+        if email:
+            page.goto(live.sign_in_link(email))
+        return page
+
+    yield open_page
+    for context in contexts:
+        context.close()
+    assert not errors
+
+
+@pytest.fixture
+def page(open_page):
+    return open_page()

@@ -1,0 +1,97 @@
+"""The pages about sandboxes, in Chromium."""
+
+import subprocess
+
+from playwright.sync_api import expect
+
+from tests.support.accessibility import assert_accessible
+
+
+def create(live, name):
+    live.api.post("/sandboxes", json={"name": name, "size": "1vcpu-2gb"}).raise_for_status()
+
+
+def test_create_watch_stop_and_delete(page, live):
+    expect(page.get_by_text("No sandboxes yet")).to_be_visible()
+    page.get_by_role("link", name="New sandbox").click()
+    page.get_by_label("Name").fill("watched")
+    page.get_by_role("radio", name="1 vCPU").check()
+    page.get_by_role("radio", name="30m").check()
+    expect(page.locator("#summary")).to_contain_text("create --name watched --size 1vcpu-2gb --ttl 30m")
+    assert_accessible(page)
+    page.get_by_role("button", name="Create sandbox").click()
+    state = page.locator("#sandbox-heading .state")
+    expect(state).to_have_text("Running")
+    page.get_by_role("link", name="Commands").click()
+
+    line = r"printf '<b>first</b> \342\202'; read; printf '\254 last\n'; exit 3"
+    cli = live.spawn("sandboxes", "exec", "watched", "--", line, stdin=subprocess.PIPE)
+    screen = page.locator("command-output")
+    expect(screen).to_contain_text("<b>first</b>")
+    cli.communicate(b"\n")
+    expect(screen).to_contain_text("<b>first</b> € last")
+    expect(page.locator("#viewer-heading")).to_contain_text("Exit 3")
+    assert_accessible(page)
+
+    page.get_by_role("button", name="Stop watched").click()
+    expect(state).to_have_text("Stopped")
+    page.reload()
+    expect(screen).to_contain_text("€ last")
+
+    page.get_by_role("button", name="Delete watched").click()
+    expect(page.get_by_role("dialog")).to_contain_text("gone for good")
+    page.get_by_role("dialog").get_by_role("button", name="Delete").click()
+    expect(state).to_have_text("Deleted")
+
+
+def test_the_list_follows_the_cli_and_keeps_what_was_typed_and_ticked(page, live):
+    for name in ("alpha-1", "alpha-2", "beta"):
+        create(live, name)
+    rows = page.locator("tbody tr")
+    expect(rows).to_have_count(3)
+    assert_accessible(page)
+
+    page.get_by_label("Search").fill("alpha")
+    expect(rows).to_have_count(2)
+    page.get_by_label("Select all").check()
+    live.json("sandboxes", "stop", "alpha-1")
+    expect(rows.filter(has_text="alpha-1")).to_contain_text("Stopped")
+    expect(page.get_by_label("Search")).to_have_value("alpha")
+
+    page.get_by_role("button", name="Delete selected").click()
+    expect(page.get_by_role("dialog")).to_contain_text("Delete alpha-2 and alpha-1?")
+    page.get_by_role("dialog").get_by_role("button", name="Delete").click()
+    expect(page.get_by_text("No sandbox matches")).to_be_visible()
+    page.reload()
+    expect(page.get_by_label("Search")).to_have_value("alpha")
+    assert [sandbox["name"] for sandbox in live.json("sandboxes", "list")["sandboxes"]] == ["beta"]
+
+
+def test_a_refused_order_keeps_the_form(page, live):
+    create(live, "taken")
+    page.goto("/w/main/new-sandbox/")
+    page.get_by_label("Name").fill("taken")
+    page.get_by_label("Disk").fill("33")
+
+    page.get_by_role("button", name="Create sandbox").click()
+
+    expect(page.get_by_role("alert")).to_contain_text("already a sandbox named taken")
+    expect(page.get_by_label("Disk")).to_have_value("33")
+
+
+def test_a_member_runs_and_cancels_a_command_and_sees_no_money(open_page, live):
+    create(live, "shared")
+    live.manage("add-member", "member@example.com")
+    page = open_page("member@example.com")
+    expect(page.locator("body")).not_to_contain_text("$")
+    page.goto("/w/main/sandboxes/shared/commands/")
+
+    page.get_by_role("textbox", name="Command").fill("echo $((6 * 7)); sleep 300")
+    page.keyboard.press("Enter")
+    expect(page.locator("command-output")).to_contain_text("42")
+    page.get_by_role("button", name="Cancel").click()
+
+    expect(page.locator("#viewer-heading")).to_contain_text("Killed")
+    expect(page.get_by_role("button", name="Stop")).to_have_count(0)
+    assert page.goto("/w/main/billing/").status == 403
+    expect(page.locator("main")).to_contain_text("owner, admin or finance role")

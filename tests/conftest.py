@@ -1,0 +1,167 @@
+"""The fixtures that many tests share."""
+
+import os
+import shutil
+import subprocess
+import sys
+from datetime import UTC, datetime, timedelta
+
+import hypothesis
+import pytest
+import time_machine
+from django.apps import apps
+from django.core.cache import cache
+from django.core.management.sql import emit_post_migrate_signal
+from django.db import connection, transaction
+
+from billing.verification import find_faults
+from sandboxes import tasks
+from sandboxes.hosts import calls
+from sandboxes.hosts.reconcile import reconcile_host
+from sandboxes.models import Host
+from tests.support.fake_host import FakeHost
+from tests.support.host_daemon import BACKENDS, SMALL, HostDaemon
+from tests.support.live import Live
+from tests.support.team import Team
+
+hypothesis.settings.register_profile("seeded", derandomize=True, database=None, deadline=None)
+hypothesis.settings.load_profile("seeded")
+
+
+@pytest.fixture(scope="session")
+def django_db_modify_db_settings():
+    """pytest-django asks for this before it creates the test database."""
+    argv = [sys.executable, "-m", "tests.support.stores"]
+    with subprocess.Popen(argv, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as stores:
+        assert stores.stdout.readline() == b"ready\n"
+        yield
+    shutil.rmtree(os.environ["SANDGLASS_DATA"])
+
+
+def empty_database():
+    """Transactions really commit in these tests, and the ledger's triggers refuse Django's own flush."""
+    with transaction.atomic(), connection.cursor() as cursor:
+        cursor.execute("SET LOCAL session_replication_role = replica")
+        cursor.execute("SET LOCAL synchronous_commit = off")
+        models = [
+            model for model in apps.get_models() if model._meta.app_label not in ("auth", "contenttypes")
+        ]
+        cursor.execute(";".join(f"DELETE FROM {model._meta.db_table}" for model in models))
+    emit_post_migrate_signal(0, False, "default")
+    cache.clear()
+
+
+@pytest.fixture
+def database(django_db_setup, django_db_blocker):
+    with django_db_blocker.unblock():
+        empty_database()
+        yield
+        assert not list(find_faults())
+        connection.close()
+
+
+def pytest_collection_modifyitems(items):
+    # This is how pytest-django learns that the database is needed. Its own fixtures stay out of the way.
+    for item in items:
+        if "database" in item.fixturenames:
+            item.fixturenames.append("db")
+
+
+@pytest.fixture
+def db(database):
+    """Replaces pytest-django's, which would wrap each test in a transaction."""
+
+
+@pytest.fixture
+def team(database):
+    return Team.found()
+
+
+class Clock:
+    def __init__(self, traveller):
+        self._traveller = traveller
+
+    def advance(self, seconds):
+        self._traveller.shift(timedelta(seconds=seconds))
+
+    def move_to(self, *date):
+        self._traveller.move_to(datetime(*date, tzinfo=UTC))
+
+
+@pytest.fixture
+def clock():
+    """It stands still until it is moved. Name it before any fixture that should see its time."""
+    with time_machine.travel(datetime(2027, 3, 10, 12, tzinfo=UTC), tick=False) as traveller:
+        yield Clock(traveller)
+
+
+@pytest.fixture
+def fake_host(database, monkeypatch):
+    fake = FakeHost()
+    monkeypatch.setattr(calls, "client_for", lambda address: fake)
+    monkeypatch.setitem(tasks.sweep.app.conf, "CELERY_TASK_ALWAYS_EAGER", True)
+    monkeypatch.setitem(tasks.sweep.app.conf, "CELERY_TASK_EAGER_PROPAGATES", True)
+    reconcile_host(Host.objects.create(name="fake", address="fake"))
+    return fake
+
+
+@pytest.fixture(scope="session")
+def daemons():
+    """Starts the daemon of a backend when it is first asked for."""
+    started = {}
+
+    def daemon_of(backend):
+        if backend not in started:
+            started[backend] = daemon = HostDaemon(backend)
+            daemon.start()
+            daemon.client.warm_up(**SMALL)
+        return started[backend]
+
+    yield daemon_of
+    for daemon in started.values():
+        daemon.remove()
+
+
+@pytest.fixture(params=BACKENDS)
+def host(request, daemons):
+    daemon = daemons(request.param)
+    yield daemon
+    if daemon.process.poll() is not None:
+        daemon.start()
+    daemon.clear()
+
+
+@pytest.fixture(scope="session")
+def installations():
+    started = {}
+
+    def installation_of(backend):
+        if backend not in started:
+            overcommit = {"SANDGLASS_MEMORY_OVERCOMMIT": "8", "SANDGLASS_CPU_OVERCOMMIT": "16"}
+            started[backend] = Live(backend, **overcommit).__enter__()
+        return started[backend]
+
+    yield installation_of
+    for installation in started.values():
+        installation.stop()
+    for installation in started.values():
+        installation.__exit__()
+
+
+@pytest.fixture
+def live(installations):
+    """An installation on the quickest backend, for what does not depend on the backend."""
+    yield (installation := installations(BACKENDS[-1]))
+    installation.delete_sandboxes()
+
+
+@pytest.fixture(params=BACKENDS)
+def each_live(request, installations):
+    yield (installation := installations(request.param))
+    installation.delete_sandboxes()
+
+
+@pytest.fixture
+def box(each_live):
+    """The name of a running sandbox in `each_live`."""
+    return each_live.api.post("/sandboxes", json={"size": "1vcpu-2gb"}).raise_for_status().json()["name"]

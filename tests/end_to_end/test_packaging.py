@@ -1,0 +1,65 @@
+"""The two distributions work away from the checkout."""
+
+import shutil
+import subprocess
+import sys
+import sysconfig
+import tempfile
+from pathlib import Path
+
+import httpx
+
+from tests.settings import PLAIN_ENVIRONMENT
+from tests.support.host_daemon import BACKENDS
+from tests.support.live import Live
+
+ROOT = Path(__file__).parents[2]
+
+
+def run(*argv, **options):
+    return subprocess.run(
+        argv, env=PLAIN_ENVIRONMENT, check=True, capture_output=True, text=True, **options
+    ).stdout
+
+
+def install(project, folder):
+    """Builds its wheel and installs that. Dependencies are borrowed from this environment, not downloaded."""
+    run(sys.executable, "-m", "hatchling", "build", "--target=wheel", f"--directory={folder}", cwd=project)
+    run(sys.executable, "-m", "venv", "--without-pip", folder / "venv")
+    python = folder / "venv/bin/python"
+    run(
+        sys.executable,
+        "-m",
+        "pip",
+        f"--python={python}",
+        "install",
+        "--no-deps",
+        "--no-index",
+        *folder.glob("*.whl"),
+    )
+
+    (packages,) = folder.glob("venv/lib/*/site-packages")
+    (packages / "borrowed.pth").write_text(sysconfig.get_path("purelib"))
+    return packages
+
+
+def test_the_servers_wheel_runs_the_main_job():
+    folder = Path(tempfile.mkdtemp(prefix="sandglass-wheel-"))
+    install(ROOT, folder)
+
+    with Live(BACKENDS[-1], programs=folder / "venv/bin") as live:
+        live.json("sandboxes", "create", "--name", "box", "--size", "1vcpu-2gb")
+        assert live.exec("box", "echo hello").stdout == b"hello\n"
+        assert "/static/vendor/htmx." in httpx.get(live.url, follow_redirects=True, trust_env=False).text
+    shutil.rmtree(folder)
+
+
+def test_the_clients_wheel_has_and_needs_nothing_of_the_server(live, tmp_path):
+    packages = install(ROOT / "client", tmp_path)
+
+    assert {path.name for path in packages.iterdir() if "." not in path.name} == {"sandglass"}
+    assert "django" not in next(packages.glob("*.dist-info/METADATA")).read_text().lower()
+    result = subprocess.run(
+        [tmp_path / "venv/bin/sandglass", "whoami"], env=live.environment, capture_output=True, check=True
+    )
+    assert b"owner@localhost" in result.stdout

@@ -1,0 +1,98 @@
+"""What happens when a guest, its watchdog or the daemon dies, on every backend."""
+
+import os
+import signal
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+
+from hypervisor.api.client import HostUnreachable
+from tests.support.host_daemon import report_of, run_spec, wait_for_end
+from tests.support.processes import descendants_of, processes_using
+from tests.support.waiting import at_once, eventually
+
+
+def test_a_killed_machine_is_noticed_and_keeps_what_was_synced(host):
+    spec = host.boot()
+    host.shell(spec, "echo kept > note; sync")
+
+    for pid in descendants_of(host.watchdog_of(spec))[:1]:
+        os.kill(pid, signal.SIGKILL)
+
+    assert wait_for_end(host.client, spec).cause == "crashed"
+    assert host.shell(host.boot(spec.sandbox_id), "cat note") == "kept"
+
+
+def test_a_machine_does_not_outlive_its_watchdog(host):
+    spec = host.boot()
+
+    os.kill(host.watchdog_of(spec), signal.SIGKILL)
+
+    assert wait_for_end(host.client, spec).cause == "crashed"
+    eventually(lambda: not processes_using(host.directory.sandboxes))
+
+
+def test_a_new_daemon_adopts_machines_and_loses_no_output(host):
+    spec = host.boot()
+    command = host.begin(
+        spec, "echo before; touch begun; sleep 0.5; seq 50000; until test -e go; do sleep 0.05; done; exit 7"
+    )
+    host.shell(spec, "until test -e begun; do sleep 0.05; done")
+
+    host.restart()
+
+    assert report_of(host.client, spec).state == "running"
+    host.shell(spec, "touch go")
+    assert host.client.command(spec.sandbox_id, command, wait_seconds=30).exit_code == 7
+    assert host.output(spec, command).split() == ["before", *map(str, range(1, 50001))]
+
+
+def test_a_daemon_killed_in_the_middle_of_a_start_leaks_nothing(host):
+    spec = run_spec()
+    with ThreadPoolExecutor() as pool:
+        start = pool.submit(host.client.start_run, spec)
+        while not (host.directory.runs / str(spec.id) / "orders").exists():
+            assert not start.done()
+        host.kill()
+        with pytest.raises(HostUnreachable):
+            start.result()
+
+    host.start()
+
+    assert wait_for_end(host.client, spec).seconds is None
+    host.clear()
+
+
+def test_a_start_whose_agent_never_answers_fails_and_is_not_counted(host):
+    host.restart(SANDGLASS_BOOT_SECONDS="3")
+    try:
+        spec = run_spec()
+        with ThreadPoolExecutor() as pool:
+            start = pool.submit(host.client.start_run, spec)
+            while not start.done():
+                _freeze_machines(host)
+        report = start.result()
+    finally:
+        host.restart()
+
+    assert (report.state, report.cause, report.seconds) == ("ended", "failed", None)
+    assert "did not answer within 3 seconds" in report.detail
+    host.clear()
+
+
+def _freeze_machines(host):
+    for watchdog in descendants_of(host.process.pid)[:1]:
+        for pid in descendants_of(watchdog):
+            try:
+                os.kill(pid, signal.SIGSTOP)
+            except ProcessLookupError:
+                continue
+
+
+def test_eight_sandboxes_start_at_once_and_each_restarts_beside_its_siblings(host):
+    specs = at_once(*[host.boot] * 8)
+
+    for spec in specs:
+        host.shell(spec, f"echo {spec.sandbox_id} > mine")
+        host.client.stop_run(spec.id)
+        assert host.shell(host.boot(spec.sandbox_id), "cat mine") == str(spec.sandbox_id)

@@ -1,0 +1,18 @@
+"""Checks a page with axe, in both themes, wide and at 390 px."""
+
+from pathlib import Path
+
+AXE = Path(__file__).parents[2] / "node_modules/axe-core/axe.min.js"
+
+_SERIOUS = """async () => (await axe.run({exclude: [".xterm-screen"], preload: false})).violations
+    .filter((violation) => ["serious", "critical"].includes(violation.impact))
+    .map((violation) => `${violation.id}: ${violation.nodes[0].html}`)"""
+
+
+def assert_accessible(page):
+    page.evaluate(AXE.read_text())
+    for scheme, width in (("dark", 390), ("light", 1280)):
+        page.emulate_media(color_scheme=scheme)
+        page.set_viewport_size({"width": width, "height": 800})
+        assert page.evaluate(_SERIOUS) == [], page.url
+        assert page.evaluate("document.documentElement.scrollWidth") <= width, page.url

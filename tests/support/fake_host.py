@@ -1,0 +1,138 @@
+"""A host without machines, for quick tests of the control plane. It passes the lifecycle contract."""
+
+import threading
+import time
+from dataclasses import dataclass
+
+from hypervisor.api.client import HostError, HostUnreachable
+from hypervisor.api.messages import VERSION, CommandReport, HostReport, RunReport, RunSpec
+
+
+@dataclass
+class FakeRun:
+    spec: RunSpec
+    began: float | None
+    lease_seconds: float
+    ended: float | None = None
+    cause: str | None = None
+    detail: str = ""
+
+
+class FakeHost:
+    """It reads the time of day, so that a test can move its clock together with Django's."""
+
+    def __init__(self, cores=8, memory_mib=64 * 1024):
+        self.cores, self.memory_mib = cores, memory_mib
+        self.reachable = True
+        self.boot_failure = None
+        self.runs = {}
+        self.disks = set()
+        self.commands = {}
+        self._buried = set()
+        self._lock = threading.RLock()
+
+    def __getattribute__(self, name):
+        """Each call of the client's is atomic, and fails while the host is unreachable."""
+        value = object.__getattribute__(self, name)
+        if name.startswith("_") or not callable(value) or name == "end":
+            return value
+
+        def call(*args, **kwargs):
+            if not self.reachable:
+                raise HostUnreachable
+            with self._lock:
+                return value(*args, **kwargs)
+
+        return call
+
+    def end(self, run_id, cause):
+        run = self.runs[run_id]
+        if self._report(run).state == "running":
+            run.ended, run.cause = time.time(), cause
+
+    def report(self):
+        runs = [self._report(run) for run in self.runs.values()]
+        capacity = {"cores": self.cores, "memory_mib": self.memory_mib}
+        return HostReport(version=VERSION, isolation="microvm", accepting=True, runs=runs, **capacity)
+
+    def start_run(self, spec):
+        if spec.id in self._buried:
+            return RunReport(id=spec.id, state="ended", cause="stopped")
+
+        if spec.id not in self.runs:
+            failure = self.boot_failure
+            if not spec.may_create_disk and spec.sandbox_id not in self.disks:
+                failure = "The sandbox's disk is missing from its host."
+            if self._live_runs(spec.sandbox_id):
+                failure = "An earlier run of this sandbox has not ended yet."
+
+            if failure:
+                self.runs[spec.id] = FakeRun(spec, None, spec.lease_seconds, time.time(), "failed", failure)
+            else:
+                self.disks.add(spec.sandbox_id)
+                self.runs[spec.id] = FakeRun(spec, time.time(), spec.lease_seconds)
+        return self._report(self.runs[spec.id])
+
+    def renew_lease(self, run_id, seconds):
+        run = self._run(run_id)
+        if self._report(run).state == "running":
+            run.lease_seconds = max(run.lease_seconds, seconds)
+        return self._report(run)
+
+    def stop_run(self, run_id, *, keep_files=True):
+        if run_id not in self.runs:
+            self._buried.add(run_id)
+            return RunReport(id=run_id, state="ended", cause="stopped")
+        self.end(run_id, "stopped")
+        return self._report(self.runs[run_id])
+
+    def forget_run(self, run_id):
+        if run_id in self.runs and self._report(self.runs[run_id]).state == "ended":
+            del self.runs[run_id]
+            self._buried.add(run_id)
+
+    def delete_sandbox(self, sandbox_id):
+        for run in self._live_runs(sandbox_id):
+            self.end(run.spec.id, "stopped")
+        self.disks.discard(sandbox_id)
+
+    def start_command(self, run_id, spec):
+        if self._report(self._run(run_id)).state != "running":
+            raise HostError("The sandbox is not running.", code="not_running")
+        report = CommandReport(id=spec.id, state="running", seconds=0, output_bytes=0, first_offset=0)
+        return self.commands.setdefault(spec.id, report)
+
+    def command(self, sandbox_id, command_id, *, wait_seconds=0):
+        if command_id not in self.commands:
+            raise HostError("The host has no record of that command.", code="not_found")
+        return self.commands[command_id]
+
+    def signal_command(self, sandbox_id, command_id, number):
+        report = self.command(sandbox_id, command_id)
+        report.state, report.exit_code = "killed", 128 + number
+        return report
+
+    def _run(self, run_id):
+        if run_id not in self.runs:
+            raise HostError("The sandbox is not running.", code="not_running")
+        return self.runs[run_id]
+
+    def _live_runs(self, sandbox_id):
+        runs = [run for run in self.runs.values() if run.spec.sandbox_id == sandbox_id]
+        return [run for run in runs if self._report(run).state == "running"]
+
+    def _report(self, run):
+        if run.ended is None and time.time() >= run.began + run.lease_seconds:
+            run.ended, run.cause = run.began + run.lease_seconds, "lease_ended"
+
+        seconds = (
+            None if run.began is None else min((run.ended or time.time()) - run.began, run.lease_seconds)
+        )
+        return RunReport(
+            id=run.spec.id,
+            state="running" if run.ended is None else "ended",
+            seconds=seconds,
+            lease_seconds=run.lease_seconds,
+            cause=run.cause,
+            detail=run.detail,
+        )

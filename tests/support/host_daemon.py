@@ -1,0 +1,118 @@
+"""A real host daemon in a folder of its own."""
+
+import shutil
+import subprocess
+import sys
+import tempfile
+import time
+import uuid
+from pathlib import Path
+
+from websockets.sync.client import unix_connect
+
+from hypervisor.api.client import HostClient
+from hypervisor.api.messages import CommandSpec, RunSpec
+from hypervisor.layout import HostDirectory
+from portal.up.stores import is_listening
+from tests.settings import PLAIN_ENVIRONMENT
+from tests.support.processes import command_line, processes_using
+from tests.support.waiting import eventually
+
+BACKENDS = ["qemu"]
+SMALL = {"vcpus": 1, "memory_mib": 2048}
+
+
+def run_spec(sandbox_id=None, **changes):
+    """With a sandbox's id, it is a later start of that sandbox."""
+    spec = {
+        "host_name": "box",
+        "disk_gib": 5,
+        "lease_seconds": 600,
+        "may_create_disk": not sandbox_id,
+        **SMALL,
+    }
+    return RunSpec(id=uuid.uuid4(), sandbox_id=sandbox_id or uuid.uuid4(), **spec | changes)
+
+
+def report_of(client, spec):
+    return next(run for run in client.report().runs if run.id == spec.id)
+
+
+def wait_for_end(client, spec):
+    return eventually(lambda: (report := report_of(client, spec)).state == "ended" and report, seconds=60)
+
+
+class HostDaemon:
+    def __init__(self, backend):
+        self.backend = backend
+        self.directory = HostDirectory(Path(tempfile.mkdtemp(prefix="sandglass-host-")))
+        self.client = HostClient(str(self.directory.socket))
+        self._argv = [sys.executable, "-m", "hypervisor", str(self.directory.path)]
+        subprocess.run([*self._argv, "prepare", f"--backend={backend}"], env=PLAIN_ENVIRONMENT, check=True)
+
+    def start(self, **environment):
+        self.process = subprocess.Popen([*self._argv, "serve"], env=PLAIN_ENVIRONMENT | environment)
+        eventually(lambda: is_listening(self.directory.socket))
+
+    def kill(self):
+        self.process.kill()
+        self.process.wait()
+
+    def restart(self, **environment):
+        self.kill()
+        self.start(**environment)
+
+    def remove(self):
+        if self.process.poll() is not None:
+            self.start()
+        self.client.shut_down()
+        self.process.terminate()
+        self.process.wait()
+        eventually(lambda: not processes_using(self.directory.path))
+        shutil.rmtree(self.directory.path)
+
+    def boot(self, sandbox_id=None, **changes):
+        spec = run_spec(sandbox_id, **changes)
+        report = self.client.start_run(spec)
+        assert report.state == "running", report
+        return spec
+
+    def begin(self, spec, line, **options):
+        command = CommandSpec(id=uuid.uuid4(), argv=["bash", "-c", line], **options)
+        self.client.start_command(spec.id, command)
+        return command.id
+
+    def shell(self, spec, line, **options):
+        """The output of a command that must succeed."""
+        command_id = self.begin(spec, line, **options)
+        report = self.client.command(spec.sandbox_id, command_id, wait_seconds=120)
+        output = self.output(spec, command_id)
+        assert report.exit_code == 0, (report, output)
+        return output
+
+    def output(self, spec, command_id):
+        path = f"/sandboxes/{spec.sandbox_id}/commands/{command_id}/stream?offset=0&foreground=0&follow=0"
+        with unix_connect(str(self.directory.socket), f"ws://host{path}") as socket:
+            return b"".join(message[9:] for message in socket if isinstance(message, bytes)).decode().strip()
+
+    def watchdog_of(self, spec):
+        pids = processes_using(self.directory.runs / str(spec.id))
+        return next(pid for pid in pids if "watchdog_process" in command_line(pid))
+
+    def clear(self):
+        """Deletes every sandbox, and checks that nothing of them is left."""
+        for run in self.client.report().runs:
+            self.client.stop_run(run.id, keep_files=False)
+            self.client.forget_run(run.id)
+        for folder in self.directory.sandboxes.iterdir():
+            self.client.delete_sandbox(uuid.UUID(folder.name))
+
+        deadline = time.monotonic() + 10
+        while (left := self.leftovers()) and time.monotonic() < deadline:
+            time.sleep(0.05)
+        assert not left
+
+    def leftovers(self):
+        folders = (self.directory.runs, self.directory.sandboxes)
+        processes = [command_line(pid) for folder in folders for pid in processes_using(folder)]
+        return processes + [path for folder in folders for path in folder.iterdir()]

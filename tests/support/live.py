@@ -1,0 +1,122 @@
+"""A whole installation, started by `up` and used through the CLI, as people use it."""
+
+import json
+import re
+import shutil
+import signal
+import subprocess
+import sys
+import tempfile
+from pathlib import Path
+
+import httpx
+from websockets.sync.client import connect
+
+from sandglass import Client
+from tests.settings import PLAIN_ENVIRONMENT
+from tests.support.processes import children_of, command_line, descendants_of, processes_using
+from tests.support.waiting import eventually
+
+PROGRAMS = Path(sys.executable).parent
+
+
+class Live:
+    def __init__(self, backend, programs=PROGRAMS, **settings):
+        self.backend, self.programs, self.settings = backend, programs, settings
+        # A closed parent, like /root, which the service user could not pass through by itself.
+        self.folder = Path(tempfile.mkdtemp(prefix="sandglass-live-"))
+        self.data = self.folder / "data"
+        self.port = 0
+        self.process = None
+
+    def __enter__(self):
+        try:
+            self.start()
+        except BaseException:
+            self.__exit__()
+            raise
+        return self
+
+    def __exit__(self, *_):
+        self.stop()
+        logs = "".join(path.read_text() for path in self.data.glob("logs/*.log"))
+        eventually(lambda: not processes_using(self.folder))
+        shutil.rmtree(self.folder)
+        assert "Traceback" not in logs, logs[logs.find("Traceback") - 300 :][:6000]
+
+    def up_argv(self):
+        options = [f"--data={self.data}", f"--port={self.port}", f"--backend={self.backend}"]
+        return [self.programs / "sandglass-server", "up", *options]
+
+    def start(self):
+        log = self.folder / "up.log"
+        with log.open("w") as file:
+            environment = PLAIN_ENVIRONMENT | self.settings
+            self.process = subprocess.Popen(
+                self.up_argv(), stdout=file, stderr=file, env=environment, cwd="/"
+            )
+        eventually(lambda: "Ctrl-C" in log.read_text() or self.process.poll() is not None, seconds=900)
+        self.announcement = log.read_text()
+        assert self.process.poll() is None, self.announcement
+
+        owner = dict(line.split("=", 1) for line in (self.data / "owner.env").read_text().splitlines())
+        self.url, self.token = owner["SANDGLASS_URL"], owner["SANDGLASS_TOKEN"]
+        self.port = int(self.url.rpartition(":")[2])
+        self.environment = PLAIN_ENVIRONMENT | owner | {"XDG_CONFIG_HOME": str(self.folder / "config")}
+        self.client = Client(self.url, self.token)
+        self.headers = {"Authorization": f"Bearer {self.token}"}
+        self.api = httpx.Client(
+            base_url=f"{self.url}/api/v1", headers=self.headers, timeout=120, trust_env=False
+        )
+
+    def stop(self, number=signal.SIGTERM):
+        if self.process and self.process.poll() is None:
+            self.process.send_signal(number)
+            return self.process.wait(120)
+        return None
+
+    def spawn(self, *arguments, **options):
+        defaults = {"stdin": subprocess.DEVNULL, "stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
+        return subprocess.Popen(
+            [self.programs / "sandglass", *arguments], **defaults | {"env": self.environment} | options
+        )
+
+    def cli(self, *arguments, input=b"", **options):
+        options = {"env": self.environment, "capture_output": True, "timeout": 240} | options
+        return subprocess.run([self.programs / "sandglass", *arguments], input=input, check=False, **options)
+
+    def json(self, *arguments):
+        result = self.cli(*arguments, "--json")
+        assert result.returncode == 0, result
+        return json.loads(result.stdout)
+
+    def exec(self, sandbox, *command, options=(), **more):
+        return self.cli("sandboxes", "exec", sandbox, *options, "--", *command, **more)
+
+    def manage(self, *arguments):
+        argv = [self.programs / "sandglass-server", *arguments, f"--data={self.data}"]
+        result = subprocess.run(
+            argv, env=PLAIN_ENVIRONMENT | self.settings, capture_output=True, text=True, check=False
+        )
+        assert result.returncode == 0, result
+        return result.stdout
+
+    def sign_in_link(self, email="owner@localhost"):
+        return re.search(r"http\S+", self.manage("sign-in-link", email))[0]
+
+    def socket(self, path="stream", **options):
+        options = {"additional_headers": self.headers, "proxy": None, "max_size": None} | options
+        return connect(f"ws{self.url[4:]}/api/v1/{path}", **options)
+
+    def service(self, words):
+        """The id of the one of `up`'s own processes that has these words in its command line."""
+        family = (
+            descendants_of(self.process.pid) if "serve" in words.split() else children_of(self.process.pid)
+        )
+        return eventually(
+            lambda: next((pid for pid in family if words in command_line(pid)), None), seconds=0
+        )
+
+    def delete_sandboxes(self):
+        for sandbox in self.api.get("/sandboxes").json()["sandboxes"]:
+            self.api.delete(f"/sandboxes/{sandbox['id']}").raise_for_status()

@@ -1,0 +1,27 @@
+"""Short ways to act on sandboxes in the control plane's tests."""
+
+from billing.credit import balance_of
+from sandboxes import tasks
+from sandboxes.actions.create import Order, create_sandbox
+from sandboxes.models import Sandbox
+
+
+def create(actor, **order):
+    return create_sandbox(actor=actor, order=Order(**order))
+
+
+def fresh(sandbox):
+    return Sandbox.objects.get(id=sandbox.id)
+
+
+def pass_time(clock, seconds, step=60):
+    """With the sweep running, as it does while the worker is up."""
+    while seconds > 0:
+        clock.advance(min(step, seconds))
+        tasks.sweep()
+        seconds -= step
+
+
+def credit_of(actor):
+    balance = balance_of(actor.workspace)
+    return balance.allowance + balance.prepaid

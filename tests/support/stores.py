@@ -1,0 +1,22 @@
+"""Runs the private PostgreSQL and Redis of `SANDGLASS_DATA` until standard input closes."""
+
+import sys
+
+from portal.installation import Installation
+from portal.up.data_directory import lay_out
+from portal.up.service_user import become, service_user
+from portal.up.stores import start_stores
+from portal.up.supervisor import Supervisor
+
+if __name__ == "__main__":
+    installation, user = Installation.from_environment(), service_user()
+    lay_out(installation, user)
+    become(user, needing=installation.path)
+
+    supervisor = Supervisor(installation.logs)
+    try:
+        start_stores(installation, supervisor)
+        print("ready", flush=True)
+        sys.stdin.read()
+    finally:
+        supervisor.stop()

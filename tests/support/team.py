@@ -1,0 +1,54 @@
+"""A workspace with someone in each role, and an outsider who owns another."""
+
+from dataclasses import dataclass
+
+from django.test import Client
+
+from workspaces.actors import Actor, find_actor
+from workspaces.credentials import issue_token
+from workspaces.members import create_workspace, ensure_user, give_role
+from workspaces.models import Workspace
+
+
+@dataclass
+class Team:
+    workspace: Workspace
+    owner: Actor
+    admin: Actor
+    member: Actor
+    finance: Actor
+    outsider: Actor
+
+    @classmethod
+    def found(cls):
+        users = {
+            role: ensure_user(f"{role}@example.com")
+            for role in ("owner", "admin", "member", "finance", "outsider")
+        }
+        workspace = create_workspace(name="acme", owner=users["owner"])
+        create_workspace(name="rival", owner=users["outsider"])
+        for role in ("admin", "member", "finance"):
+            give_role(workspace=workspace, user=users[role], role=role)
+        return cls(workspace, **{role: find_actor(user, None) for role, user in users.items()})
+
+
+class Api(Client):
+    def __init__(self, actor, **token_options):
+        self.token, self.secret = issue_token(actor=actor, name="tests", **token_options)
+        super().__init__(headers={"Authorization": f"Bearer {self.secret}"})
+
+    def call(self, method, path, body=None, **headers):
+        data = (
+            ""
+            if body is None
+            else body
+            if isinstance(body, str | bytes)
+            else self._encode_json(body, "application/json")
+        )
+        return self.generic(method, f"/api/v1{path}", data, "application/json", headers=headers)
+
+
+def browser_of(actor):
+    client = Client()
+    client.force_login(actor.user)
+    return client
