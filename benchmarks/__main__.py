@@ -4,9 +4,9 @@ import argparse
 import json
 from pathlib import Path
 
-from benchmarks import starts
+from benchmarks import compute, starts
 
-BENCHMARKS = {"microvm-start": starts.microvm}
+BENCHMARKS = {"python": compute.python, "microvm-start": starts.microvm}
 
 
 def main() -> None:

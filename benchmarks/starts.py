@@ -48,6 +48,5 @@ async def cold_boot(live: Running) -> float:
         seconds = time.perf_counter() - began
 
         link.close()
-        watchdog.kill("stopped")
-        await watchdog.wait()
+        await watchdog.dismiss("stopped")
     return seconds

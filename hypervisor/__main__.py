@@ -2,6 +2,7 @@
 
 import argparse
 import asyncio
+import json
 import logging
 import signal
 import sys
@@ -12,12 +13,19 @@ from hypervisor.backends.choice import NAMES, choose_backend
 from hypervisor.errors import HostError
 from hypervisor.keeper import keep_running
 from hypervisor.layout import HostDirectory
+from hypervisor.network.hub import Hub
+from hypervisor.network.interference import advice_on_firewalls
+from hypervisor.options import Options
 
 
 def prepare(directory: HostDirectory, options: argparse.Namespace) -> None:
+    Options.from_environment()
     directory.create()
+    directory.choose(mirrors=json.loads(options.mirrors))
     directory.ensure_image(add=[], remove=[], rebuild=False)
     print(f"Isolation: {asyncio.run(choose_backend(directory, options.backend))}.")
+    for advice in asyncio.run(advice_on_firewalls(Hub(directory.path, []).uplink)):
+        print(advice)
 
 
 def build_image(directory: HostDirectory, options: argparse.Namespace) -> None:
@@ -58,6 +66,7 @@ def make_parser() -> argparse.ArgumentParser:
 
     command = commands.add_parser("prepare", help="build the image if it is missing, and choose the backend")
     command.add_argument("--backend", choices=NAMES, default="auto")
+    command.add_argument("--mirrors", default="{}", metavar="JSON")
     command.set_defaults(run=prepare)
 
     command = commands.add_parser("build-image", help="build a new image for new sandboxes")

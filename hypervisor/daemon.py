@@ -14,11 +14,11 @@ from hypervisor.backends.choice import load_backend
 from hypervisor.errors import HostError
 from hypervisor.host import Host
 from hypervisor.layout import HostDirectory
+from hypervisor.monitor import Monitor
+from hypervisor.options import Options
 from hypervisor.runs.link import listen_at
 
 logger = logging.getLogger(__name__)
-
-DEFAULT_BOOT_SECONDS = 120
 
 
 async def serve(directory: HostDirectory, *, portal_uid: int) -> None:
@@ -32,11 +32,14 @@ async def serve(directory: HostDirectory, *, portal_uid: int) -> None:
         except BlockingIOError:
             raise HostError(f"Another host daemon is using {directory.path}.") from None
 
-        backend = load_backend(directory)
-        boot_seconds = float(os.environ.get("SANDGLASS_BOOT_SECONDS", DEFAULT_BOOT_SECONDS))
-        host = Host(directory, backend, boot_seconds=boot_seconds)
+        host = Host(directory, load_backend(directory), Options.from_environment())
+        await host.switchboard.open()
         await host.adopt_runs()
+
+        monitor = asyncio.create_task(Monitor(host).run_forever())
         await _listen_until_stopped(host, directory, portal_uid)
+        monitor.cancel()
+        await host.switchboard.close()
 
 
 async def _listen_until_stopped(host: Host, directory: HostDirectory, portal_uid: int) -> None:

@@ -10,6 +10,7 @@ from hypervisor.errors import HostError
 from hypervisor.records import flush, read_record, write_record
 
 FORMAT = 1
+DISK_NAME = "disk.ext4"
 ORDINARY_USER = 1000
 
 
@@ -33,12 +34,12 @@ def open_disk(directory: Path, *, backend: str) -> Disk | None:
     # A guest kernel can craft a file system, so one that had block access is never mounted elsewhere.
     if record["backend"] != backend:
         raise HostError(f"The disk belongs to the {record['backend']} backend, and this host runs {backend}.")
-    return Disk(directory / "disk.ext4", record["image"])
+    return Disk(directory / DISK_NAME, record["image"])
 
 
 def create_disk(directory: Path, *, size_gib: int, backend: str, image_id: str) -> Disk:
     directory.mkdir(exist_ok=True)
-    path = directory / "disk.ext4"
+    path = directory / DISK_NAME
     with path.open("wb") as file:
         os.fchmod(file.fileno(), 0o600)
         file.truncate(size_gib * 2**30)

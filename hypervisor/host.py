@@ -16,7 +16,11 @@ from hypervisor.disks import Disk, create_disk, open_disk
 from hypervisor.errors import HostError
 from hypervisor.image.store import Image, ImageStore
 from hypervisor.layout import HostDirectory
-from hypervisor.runs.run import Record, Run
+from hypervisor.network.refusals import Refusals
+from hypervisor.network.switchboard import Switchboard
+from hypervisor.options import Options
+from hypervisor.records import read_record
+from hypervisor.runs.run import Record, Run, Surroundings
 from hypervisor.runs.watchdog import Watchdog
 
 # A start that was delayed on its way here is refused for this long after its run's end.
@@ -24,10 +28,11 @@ TOMBSTONE_SECONDS = 3600
 
 
 class Host:
-    def __init__(self, directory: HostDirectory, backend: Backend, *, boot_seconds: float) -> None:
+    def __init__(self, directory: HostDirectory, backend: Backend, options: Options) -> None:
+        self.switchboard = Switchboard(directory, options)
         self._directory = directory
         self._backend = backend
-        self._boot_seconds = boot_seconds
+        self._options = options
         self._runs: dict[UUID, Run] = {}
         self._shelves: dict[UUID, Shelf] = {}
         self._tombstones: dict[UUID, float] = {}
@@ -37,9 +42,8 @@ class Host:
     async def adopt_runs(self) -> None:
         """Takes over from an earlier daemon. Whatever is in this directory is this host's own."""
         for directory in self._directory.runs.iterdir():
-            if run := Run.load(directory, self._backend, lambda spec: self._shelf(spec.sandbox_id)):
-                self._runs[run.spec.id] = run
-                run.adopt()
+            if document := read_record(directory / "run.json"):
+                self._add_run(Record.model_validate(document)).adopt()
             else:
                 await _remove_orphan(directory)
 
@@ -54,8 +58,25 @@ class Host:
             cores=len(os.sched_getaffinity(0)),
             memory_mib=os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE") // 2**20,
             accepting=self.accepting,
+            disk_is_low=self.disk_is_low(),
             runs=[run.report() for run in self._runs.values()],
         )
+
+    def running(self) -> list[Run]:
+        return [run for run in self._runs.values() if run.is_running]
+
+    def disk_is_low(self, share_of_reserve: float = 1) -> bool:
+        """Disks are sparse, so together they may promise more than the host has."""
+        return (
+            shutil.disk_usage(self._directory.sandboxes).free
+            < self._options.disk_reserve_gib * 2**30 * share_of_reserve
+        )
+
+    async def refusals(self, sandbox_id: UUID) -> Refusals:
+        refusals = Refusals.load(self.sandbox_directory(sandbox_id))
+        for run in self._live_runs(sandbox_id):
+            refusals.extend((await run.network.refusals()).entries())
+        return refusals
 
     async def warm_up(self, shape: Shape) -> None:
         await self._backend.warm_up(self._directory.current_image(), shape)
@@ -67,11 +88,7 @@ class Host:
 
         if spec.id not in self._runs:
             record = Record(spec=spec, lease_seconds=spec.lease_seconds)
-            run = Run(
-                self._directory.runs / str(spec.id), record, self._backend, self._shelf(spec.sandbox_id)
-            )
-            self._runs[spec.id] = run
-            run.start(lambda: self._prepare(spec), self._boot_seconds)
+            self._add_run(record).start(lambda: self._prepare(spec), self._options.boot_seconds)
 
         run = self._runs[spec.id]
         await run.wait_started()
@@ -102,7 +119,7 @@ class Host:
 
         async with self._disk_locks[sandbox_id]:
             self._shelves.pop(sandbox_id, None)
-            directory = self._sandbox_directory(sandbox_id)
+            directory = self.sandbox_directory(sandbox_id)
             if directory.exists():
                 await asyncio.to_thread(shutil.rmtree, directory)
         self._disk_locks.pop(sandbox_id, None)
@@ -113,7 +130,7 @@ class Host:
         return self._runs[run_id]
 
     def command(self, sandbox_id: UUID, command_id: UUID) -> Command:
-        exists = self._sandbox_directory(sandbox_id).exists()
+        exists = self.sandbox_directory(sandbox_id).exists()
         if not exists or not (command := self._shelf(sandbox_id).find(command_id)):
             raise HostError("The host has no record of that command.", code="not_found")
         return command
@@ -129,7 +146,7 @@ class Host:
         return ImageStore().get(disk.image_id), disk.path
 
     async def _find_or_create_disk(self, spec: RunSpec) -> Disk:
-        directory = self._sandbox_directory(spec.sandbox_id)
+        directory = self.sandbox_directory(spec.sandbox_id)
         async with self._disk_locks[spec.sandbox_id]:
             if disk := open_disk(directory, backend=self._backend.name):
                 return disk
@@ -137,21 +154,31 @@ class Host:
                 raise HostError(
                     "The sandbox's disk is missing from its host. Ask the operator to restore it."
                 )
+            if self.disk_is_low():
+                raise HostError("Its host is short of disk space.", code="no_capacity")
 
             image_id = self._directory.current_image().id
             return await asyncio.to_thread(
                 create_disk, directory, size_gib=spec.disk_gib, backend=self._backend.name, image_id=image_id
             )
 
+    def _add_run(self, record: Record) -> Run:
+        run_id, sandbox_id = record.spec.id, record.spec.sandbox_id
+        surroundings = Surroundings(
+            self._backend, self.switchboard, self.sandbox_directory(sandbox_id), self._shelf(sandbox_id)
+        )
+        self._runs[run_id] = Run(self._directory.runs / str(run_id), record, surroundings)
+        return self._runs[run_id]
+
     def _live_runs(self, sandbox_id: UUID) -> list[Run]:
         return [run for run in self._runs.values() if run.spec.sandbox_id == sandbox_id and not run.ended]
 
-    def _sandbox_directory(self, sandbox_id: UUID) -> Path:
+    def sandbox_directory(self, sandbox_id: UUID) -> Path:
         return self._directory.sandboxes / str(sandbox_id)
 
     def _shelf(self, sandbox_id: UUID) -> Shelf:
         if sandbox_id not in self._shelves:
-            self._shelves[sandbox_id] = Shelf(self._sandbox_directory(sandbox_id) / "commands")
+            self._shelves[sandbox_id] = Shelf(self.sandbox_directory(sandbox_id) / "commands")
         return self._shelves[sandbox_id]
 
     def _bury(self, run_id: UUID) -> None:
@@ -166,6 +193,5 @@ class Host:
 async def _remove_orphan(directory: Path) -> None:
     watchdog = Watchdog(directory)
     watchdog.find()
-    watchdog.kill("failed")
-    await watchdog.wait()
+    await watchdog.dismiss("failed")
     shutil.rmtree(directory)

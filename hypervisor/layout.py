@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 from hypervisor.errors import HostError
 from hypervisor.image.build import ensure_image
@@ -39,13 +40,13 @@ class HostDirectory:
         for directory in (self.runs, self.sandboxes):
             directory.mkdir(mode=0o700, exist_ok=True)
 
-    def choices(self) -> dict[str, str | list[str]]:
+    def choices(self) -> dict[str, Any]:
         record = read_record(self._choices) or {"format": FORMAT}
         if record["format"] > FORMAT:
             raise HostError(f"{self.path} was written by a newer Sandglass. Upgrade this one.")
         return record
 
-    def choose(self, **choices: str | list[str]) -> None:
+    def choose(self, **choices: Any) -> None:
         write_record(self._choices, self.choices() | choices)
 
     def current_image(self) -> Image:

@@ -9,6 +9,7 @@ from ninja.errors import AuthenticationError, HttpError, ValidationError
 import billing.api
 import sandboxes.api.commands
 import sandboxes.api.lifecycle
+import sandboxes.api.network
 import workspaces.api
 from portal.errors import answer
 from workspaces.refusals import Refusal, describe_errors
@@ -24,6 +25,7 @@ api = NinjaAPI(
 api.add_router("", workspaces.api.router)
 api.add_router("", sandboxes.api.lifecycle.router)
 api.add_router("", sandboxes.api.commands.router)
+api.add_router("", sandboxes.api.network.router)
 api.add_router("", billing.api.router)
 
 

@@ -26,7 +26,8 @@ class ErrorPages:
     def __call__(self, request: HttpRequest) -> HttpResponse:
         response = self._get_response(request)
         if response.status_code == 405 and _wants_json(request):
-            message = f"This route takes {response.get('Allow')}, not {request.method}."
+            allowed = ", ".join(sorted(response.get("Allow", "").split(", ")))
+            message = f"This route takes {allowed}, not {request.method}."
             response.content = JsonResponse({"code": "invalid", "message": message}).content
             response["Content-Type"] = "application/json"
         return response

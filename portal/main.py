@@ -20,6 +20,7 @@ usage: sandglass-server COMMAND [--data DIR] [options]
   doctor          Check this machine, and say how to mend each problem
   build-image     Rebuild the guest image, with more packages if you like
   add-member      Give someone a role in a workspace
+  set-limits      Change how much a workspace may run at once
   sign-in-link    Print a one-time sign-in link
 
 `sandglass-server COMMAND --help` says more. `sandglass-server help` also lists Django's commands."""

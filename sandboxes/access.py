@@ -2,16 +2,23 @@
 
 from django.db.models import QuerySet
 
-from sandboxes.models import GONE, Command, Sandbox
+from sandboxes.models import GONE, Command, Rules, Sandbox
 from workspaces.actors import Actor
 from workspaces.names import as_id, is_name
 from workspaces.refusals import Refusal, quoted
 from workspaces.roles import Ability
 
 
+def rules_of(actor: Actor) -> Rules:
+    actor.require(Ability.USE_SANDBOXES)
+    return Rules.objects.get(pk=actor.workspace.id)
+
+
 def visible_sandboxes(actor: Actor) -> QuerySet[Sandbox]:
     actor.require(Ability.USE_SANDBOXES)
-    return Sandbox.objects.filter(workspace=actor.workspace).select_related("size", "host", "run__hold")
+    return Sandbox.objects.filter(workspace=actor.workspace).select_related(
+        "size", "host", "run__hold", "workspace__rules"
+    )
 
 
 def find_sandbox(actor: Actor, reference: str) -> Sandbox:

@@ -1,4 +1,4 @@
-"""Gives a new installation its sizes and their prices."""
+"""Gives a new installation its sizes and their prices, and each workspace its rules."""
 
 from decimal import Decimal
 from typing import Any
@@ -15,7 +15,16 @@ class SandboxesConfig(AppConfig):
     name = "sandboxes"
 
     def ready(self) -> None:
+        from workspaces.members import workspace_created
+
+        workspace_created.connect(_on_workspace_created)
         post_migrate.connect(_ensure_sizes, sender=self)
+
+
+def _on_workspace_created(workspace: Any, **_: Any) -> None:
+    from sandboxes.models import Rules
+
+    Rules.objects.create(workspace=workspace)
 
 
 def _ensure_sizes(**_: Any) -> None:

@@ -4,6 +4,7 @@ import math
 import uuid
 from datetime import datetime
 
+from django.conf import settings
 from django.db import models
 from django.db.models import Q
 from django.utils import timezone
@@ -18,6 +19,7 @@ LOCAL_HOST = "local"
 class Isolation(models.TextChoices):
     MICROVM = "microvm", "microVM"
     EMULATED_MICROVM = "emulated-microvm", "Emulated microVM"
+    GVISOR = "gvisor", "gVisor"
 
 
 class Host(models.Model):
@@ -28,6 +30,7 @@ class Host(models.Model):
     cores = models.PositiveIntegerField(default=0)
     memory_mib = models.PositiveIntegerField(default=0)
     accepting = models.BooleanField(default=False)
+    disk_is_low = models.BooleanField(default=False)
     seen_at = models.DateTimeField(null=True)
 
     def __str__(self) -> str:
@@ -51,6 +54,31 @@ class Size(models.Model):
     @property
     def memory_gb(self) -> str:
         return f"{self.memory_mib / 1024:g}"
+
+
+def open_network() -> dict[str, object]:
+    return {"mode": "open", "allow": []}
+
+
+class Rules(models.Model):
+    """What holds for all of a workspace's sandboxes. A limit that is null is the installation's."""
+
+    workspace = models.OneToOneField(Workspace, models.CASCADE, primary_key=True, related_name="rules")
+    max_running = models.PositiveIntegerField(null=True)
+    max_commands = models.PositiveIntegerField(null=True)
+    network = models.JSONField(default=open_network)
+    network_enforced = models.BooleanField(default=False)
+
+    def __str__(self) -> str:
+        return f"Rules of {self.workspace}"
+
+    @property
+    def running_limit(self) -> int:
+        return settings.MAX_RUNNING_SANDBOXES if self.max_running is None else self.max_running
+
+    @property
+    def command_limit(self) -> int:
+        return settings.MAX_CONCURRENT_COMMANDS if self.max_commands is None else self.max_commands
 
 
 class State(models.TextChoices):
@@ -85,6 +113,11 @@ class Sandbox(models.Model):
     disk_gib = models.PositiveIntegerField()
     host = models.ForeignKey(Host, models.PROTECT, related_name="+")
     isolation = models.CharField(max_length=32, choices=Isolation)
+
+    # Null follows the workspace's default.
+    network = models.JSONField(null=True)
+    sealed_env = models.TextField(blank=True)
+    idle_stop_seconds = models.PositiveIntegerField(null=True)
 
     # Running, stopped, deleted or expired: where `state` is headed.
     wanted = models.CharField(max_length=16, choices=State)
@@ -193,10 +226,14 @@ class Run(models.Model):
         return max(math.floor(seconds + 1e-6), 0)
 
 
+UNFINISHED = ("queued", "running")
+
+
 class Command(models.Model):
-    """Its output stays on the host. Its environment is not kept at all."""
+    """Its output stays on the host. Its environment is kept, sealed, only while it is queued."""
 
     class State(models.TextChoices):
+        QUEUED = "queued"
         RUNNING = "running"
         EXITED = "exited"
         TIMED_OUT = "timed_out", "Timed out"
@@ -204,6 +241,7 @@ class Command(models.Model):
         INTERRUPTED = "interrupted"
 
     id = models.UUIDField(primary_key=True, default=uuid.uuid4)
+    workspace = models.ForeignKey(Workspace, models.CASCADE, related_name="+", db_index=False)
     sandbox = models.ForeignKey(Sandbox, models.CASCADE, related_name="commands", db_index=False)
     run = models.ForeignKey(Run, models.CASCADE, related_name="commands", db_index=False)
     creator = models.ForeignKey(User, models.SET_NULL, null=True, related_name="+")
@@ -211,7 +249,8 @@ class Command(models.Model):
     created_at = models.DateTimeField(default=timezone.now)
 
     line = models.TextField(help_text="The command as one would type it.")
-    foreground = models.BooleanField()
+    sealed_spec = models.TextField(blank=True)
+    started_at = models.DateTimeField(null=True)
     state = models.CharField(max_length=16, choices=State, default=State.RUNNING)
     exit_code = models.SmallIntegerField(null=True)
     ended_at = models.DateTimeField(null=True)
@@ -220,7 +259,7 @@ class Command(models.Model):
     class Meta:
         indexes = [
             models.Index(fields=["sandbox", "-created_at"], name="commands_by_time"),
-            models.Index(fields=["run"], condition=Q(state="running"), name="running_commands"),
+            models.Index(fields=["workspace"], condition=Q(state__in=UNFINISHED), name="unfinished_commands"),
         ]
 
     def __str__(self) -> str:
@@ -228,4 +267,9 @@ class Command(models.Model):
 
     @property
     def seconds(self) -> float:
-        return ((self.ended_at or timezone.now()) - self.created_at).total_seconds()
+        end = self.ended_at or timezone.now()
+        return (end - (self.started_at or end)).total_seconds()
+
+    @property
+    def is_finished(self) -> bool:
+        return self.state not in UNFINISHED

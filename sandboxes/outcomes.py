@@ -6,7 +6,8 @@ from django.utils import timezone
 
 from hypervisor.api.messages import CommandReport
 from sandboxes.hosts.calls import calling
-from sandboxes.models import Command
+from sandboxes.models import UNFINISHED, Command
+from sandboxes.queue import advance_queue
 from workspaces.nudges import nudge
 from workspaces.refusals import Refusal
 
@@ -16,7 +17,7 @@ LOST_AFTER = timedelta(minutes=2)
 
 def refresh_command(command: Command, *, wait_seconds: float = 0) -> Command:
     """Asks the host, waiting up to that long for the command to end."""
-    if command.state != Command.State.RUNNING:
+    if command.is_finished:
         return command
 
     try:
@@ -33,13 +34,20 @@ def refresh_command(command: Command, *, wait_seconds: float = 0) -> Command:
 
 def record_outcome(command: Command, report: CommandReport) -> Command:
     command.output_bytes = report.output_bytes
-    if report.state == "running" or command.state != Command.State.RUNNING:
+    if report.state in UNFINISHED or command.is_finished:
         return command
 
+    if command.started_at is None:
+        command.started_at = (
+            Command.objects.filter(id=command.id).values_list("started_at", flat=True).first()
+        )
+    now = timezone.now()
     command.state = report.state
     command.exit_code = report.exit_code
-    command.ended_at = min(command.created_at + timedelta(seconds=report.seconds), timezone.now())
+    command.ended_at = min((command.started_at or now) + timedelta(seconds=report.seconds), now)
+
     changes = {name: getattr(command, name) for name in ("state", "exit_code", "ended_at", "output_bytes")}
-    if Command.objects.filter(id=command.id, state=Command.State.RUNNING).update(**changes):
-        nudge(command.sandbox.workspace_id)
+    if Command.objects.filter(id=command.id, state__in=UNFINISHED).update(sealed_spec="", **changes):
+        nudge(command.workspace_id)
+        advance_queue(command.workspace_id)
     return command

@@ -9,7 +9,8 @@ from kombu.exceptions import OperationalError
 
 from sandboxes.convergence import converge
 from sandboxes.hosts.reconcile import reconcile_host
-from sandboxes.models import GONE, Host, Sandbox, State
+from sandboxes.models import GONE, UNFINISHED, Command, Host, Sandbox, State
+from sandboxes.queue import advance_queue
 from sandboxes.transitions import TAKEOVER_AFTER, expire_if_due, locked
 from workspaces.refusals import Refusal
 
@@ -25,6 +26,10 @@ def sweep() -> None:
     for host_id in Host.objects.values_list("id", flat=True):
         reconcile.apply_async((host_id,), expires=SWEEP_SECONDS)
 
+    waiting = Command.objects.filter(state__in=UNFINISHED).exclude(sealed_spec="")
+    for workspace_id in waiting.values_list("workspace_id", flat=True).distinct():
+        start_queued.apply_async((str(workspace_id),), queue=SLOW_QUEUE, expires=SWEEP_SECONDS)
+
     expire_sandboxes()
     for sandbox_id in claim_stalled_sandboxes():
         converge_soon(sandbox_id)
@@ -37,6 +42,11 @@ def reconcile(host_id: int) -> None:
         reconcile_host(host)
     except Refusal as refusal:
         logger.warning("Host %s: %s", host, refusal.message)
+
+
+@shared_task
+def start_queued(workspace_id: str) -> None:
+    advance_queue(UUID(workspace_id))
 
 
 @shared_task

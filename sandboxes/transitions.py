@@ -14,9 +14,11 @@ from django.utils import timezone
 from billing import holds
 from billing.prices import Price
 from hypervisor.api.messages import RunReport
-from sandboxes.models import IN_TRANSITION, Run, Sandbox, State
+from sandboxes.models import IN_TRANSITION, Rules, Run, Sandbox, State
+from sandboxes.quantities import format_seconds
 from workspaces.audit import audit
 from workspaces.nudges import nudge
+from workspaces.refusals import Refusal
 
 # How long the request that began a transition has it to itself.
 TAKEOVER_AFTER = timedelta(seconds=10)
@@ -29,6 +31,8 @@ _END_REASONS = {
     "crashed": "The guest crashed.",
     "unresponsive": "The guest stopped answering.",
     "host_shutdown": "Sandglass was shut down.",
+    "out_of_memory": "It ran out of memory. Its files are kept. A larger size has more.",
+    "host_disk_full": "Its host's disk is nearly full, and it was still filling it. Its files are kept.",
     "failed": "Its host failed.",
     "lease_ended": "Its lease could not be renewed in time, so its host stopped it. Its files are kept.",
 }
@@ -52,6 +56,7 @@ def begin_run(sandbox: Sandbox, price: Price, reason: str) -> None:
         subject_name=sandbox.name,
         creator_email=sandbox.creator_email,
     )
+    _check_running_limit(sandbox)
     size = sandbox.size
     sandbox.run = Run.objects.create(
         id=run_id, sandbox=sandbox, host=sandbox.host, hold=hold, vcpus=size.vcpus, memory_mib=size.memory_mib
@@ -96,6 +101,7 @@ def record_deletion(sandbox_id: uuid.UUID) -> Sandbox:
     with locked(sandbox_id) as sandbox:
         if sandbox.state == State.DELETING:
             sandbox.commands.all().delete()
+            sandbox.sealed_env = ""
             _enter(sandbox, State(sandbox.wanted), sandbox.reason)
         return sandbox
 
@@ -103,6 +109,30 @@ def record_deletion(sandbox_id: uuid.UUID) -> Sandbox:
 def lease_seconds(sandbox: Sandbox, run: Run) -> float:
     """How long the run may last in all: while it is paid for, and not past expiry."""
     return min(run.hold.covered_seconds, _lifetime_seconds(sandbox, run))
+
+
+def stop_if_idle(sandbox_id: uuid.UUID, report: RunReport) -> None:
+    with locked(sandbox_id) as sandbox:
+        if sandbox.state == State.RUNNING and sandbox.run_id == report.id and sandbox.idle_stop_seconds:
+            reason = f"It was idle for {format_seconds(sandbox.idle_stop_seconds)}. Its files are kept."
+            request_end(sandbox, State.STOPPED, reason)
+            audit(sandbox.workspace, "sandbox.stop", sandbox, reason=reason)
+            _leave_to_the_sweep(sandbox)
+
+
+def _check_running_limit(sandbox: Sandbox) -> None:
+    """The hold has locked the wallet, so starts in one workspace count one after another."""
+    limit = Rules.objects.get(pk=sandbox.workspace_id).running_limit
+    if Run.objects.filter(sandbox__workspace_id=sandbox.workspace_id, ended_at=None).count() >= limit:
+        message = (
+            f"{sandbox.workspace} may run {limit} sandboxes at once. Stop one, or ask the operator for more."
+        )
+        raise Refusal("no_capacity", message)
+
+
+def _leave_to_the_sweep(sandbox: Sandbox) -> None:
+    sandbox.retry_at = timezone.now()
+    sandbox.save(update_fields=["retry_at"])
 
 
 def _lifetime_seconds(sandbox: Sandbox, run: Run) -> float:
@@ -155,7 +185,7 @@ def _record_unasked_end(sandbox: Sandbox, run: Run, report: RunReport) -> None:
     else:
         reason = f"{_END_REASONS[report.cause or 'failed']} {report.detail}".strip()
 
-    failed = run.started_at is None or report.cause in ("crashed", "unresponsive", "failed")
+    failed = run.started_at is None or report.cause in ("crashed", "unresponsive", "failed", "out_of_memory")
     sandbox.wanted = State.STOPPED
     _enter(sandbox, State.FAILED if failed else State.STOPPED, reason)
     audit(sandbox.workspace, "sandbox.fail" if failed else "sandbox.stop", sandbox, reason=reason)
@@ -165,9 +195,7 @@ def _expire(sandbox: Sandbox) -> None:
     if sandbox.wanted not in (State.DELETED, State.EXPIRED):
         request_end(sandbox, State.EXPIRED, EXPIRY_REASON)
         audit(sandbox.workspace, "sandbox.expire", sandbox)
-        # No request is seeing this through.
-        sandbox.retry_at = timezone.now()
-        sandbox.save(update_fields=["retry_at"])
+        _leave_to_the_sweep(sandbox)
 
 
 def _enter(sandbox: Sandbox, state: State, reason: str) -> None:

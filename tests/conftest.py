@@ -52,7 +52,9 @@ def empty_database():
 
 
 @pytest.fixture
-def database(django_db_setup, django_db_blocker):
+def database(request, django_db_setup, django_db_blocker):
+    if "clock" in request.fixturenames:
+        request.getfixturevalue("clock")
     with django_db_blocker.unblock():
         empty_database()
         yield
@@ -90,7 +92,7 @@ class Clock:
 
 @pytest.fixture
 def clock():
-    """It stands still until it is moved. Name it before any fixture that should see its time."""
+    """It stands still until it is moved."""
     with time_machine.travel(datetime(2027, 3, 10, 12, tzinfo=UTC), tick=False) as traveller:
         yield Clock(traveller)
 

@@ -26,6 +26,13 @@ def ensure_user(email: str) -> User:
     return User.objects.get_or_create(email=address, defaults={"password": make_password(None)})[0]
 
 
+def workspace_named(name: str) -> Workspace:
+    """For the operator's commands, which need no role."""
+    if workspace := Workspace.objects.filter(name=clean_name(name)).first():
+        return workspace
+    raise Refusal("not_found", f"There is no workspace named {quoted(name)}.")
+
+
 @transaction.atomic
 def create_workspace(*, name: str, owner: User) -> Workspace:
     workspace, created = Workspace.objects.get_or_create(name=clean_name(name))

@@ -17,11 +17,13 @@ class Ability(enum.Enum):
 
     USE_SANDBOXES = "see or use sandboxes"
     MANAGE_SANDBOXES = "create, start, stop or delete sandboxes"
+    MANAGE_WORKSPACE = "manage this workspace"
     SEE_MONEY = "see credit and usage"
 
 
 ROLES_WITH = {
     Ability.USE_SANDBOXES: (Role.OWNER, Role.ADMIN, Role.MEMBER),
     Ability.MANAGE_SANDBOXES: (Role.OWNER, Role.ADMIN),
+    Ability.MANAGE_WORKSPACE: (Role.OWNER, Role.ADMIN),
     Ability.SEE_MONEY: (Role.OWNER, Role.ADMIN, Role.FINANCE),
 }

@@ -93,6 +93,9 @@ class Sandbox(SandboxFields):
     start = blocking(AsyncSandbox.start)
     stop = blocking(AsyncSandbox.stop)
     delete = blocking(AsyncSandbox.delete)
+    set_network = blocking(AsyncSandbox.set_network)
+    refusals = blocking(AsyncSandbox.refusals)
+    metrics = blocking(AsyncSandbox.metrics)
 
     def exec(
         self,

@@ -63,6 +63,22 @@ class Balance(Document):
     available: Decimal
 
 
+class RefusedDestination(Document):
+    destination: str
+    reason: str
+    count: int
+    at: datetime
+
+
+class Sample(Document):
+    at: datetime
+    cpu_cores: float
+    memory_bytes: float
+    disk_bytes: float
+    received_bytes_per_second: float
+    sent_bytes_per_second: float
+
+
 class SandboxFields(Document):
     id: str
     name: str
@@ -74,6 +90,8 @@ class SandboxFields(Document):
     multiplier: Decimal
     isolation: str
     disk_gib: int
+    network: dict[str, Any]
+    idle_stop_seconds: int | None
     creator: str
     created_at: datetime
     expires_at: datetime

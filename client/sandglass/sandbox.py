@@ -8,7 +8,7 @@ from typing import Any, Self, TypedDict, Unpack
 from sandglass.client import AsyncClient
 from sandglass.command import AsyncCommand, TextCallback
 from sandglass.connection import Connection, segment
-from sandglass.documents import SandboxFields
+from sandglass.documents import RefusedDestination, Sample, SandboxFields
 from sandglass.errors import Invalid, SandglassError
 from sandglass.inputs import Input, chunks_of
 
@@ -20,6 +20,10 @@ class CreateOptions(TypedDict, total=False):
     size: str | None
     disk_gib: int | str | None
     ttl: float | str | None
+    idle_stop: float | str | None
+    env: Mapping[str, str] | None
+    network: str | None
+    allow: Sequence[str] | None
 
 
 class ExecOptions(TypedDict, total=False):
@@ -79,6 +83,19 @@ class AsyncSandbox(SandboxFields):
 
     async def delete(self) -> None:
         self.raw.update(await self._connection.call("DELETE", self._path))
+
+    async def set_network(self, mode: str | None = None, *, allow: Sequence[str] = ()) -> None:
+        """`open`, `none`, a list of hosts, or `default` to follow the workspace. It holds at once."""
+        body = {"mode": mode, "allow": [allow] if isinstance(allow, str) else list(allow)}
+        self.raw.update(await self._connection.call("PUT", f"{self._path}/network", body))
+
+    async def refusals(self) -> Sequence[RefusedDestination]:
+        answer = await self._connection.call("GET", f"{self._path}/refusals")
+        return [RefusedDestination(raw) for raw in answer["refusals"]]
+
+    async def metrics(self, seconds: int = 900) -> Sequence[Sample]:
+        answer = await self._connection.call("GET", f"{self._path}/metrics", seconds=seconds)
+        return [Sample(raw) for raw in answer["samples"]]
 
     async def exec(
         self,

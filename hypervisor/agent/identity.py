@@ -1,6 +1,7 @@
-"""Gives a guest the names that tell it from every other."""
+"""Gives a guest the names that tell it from every other, and its host's settings."""
 
 import contextlib
+import os
 import re
 
 from . import syscalls
@@ -28,3 +29,14 @@ def _read(path: str) -> str:
 def _write(path: str, text: str) -> None:
     with open(path, "w", errors="surrogateescape") as file:
         file.write(text)
+
+
+def write_settings(files: dict[str, str]) -> None:
+    """The host's name server and mirrors. An empty file is removed."""
+    for path, content in files.items():
+        with contextlib.suppress(OSError):
+            if not content:
+                os.unlink(path)
+            elif not os.path.exists(path) or _read(path) != content:
+                os.makedirs(os.path.dirname(path), exist_ok=True)
+                _write(path, content)

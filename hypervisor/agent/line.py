@@ -17,11 +17,19 @@ class Line:
         self._on_frame = on_frame
         self._loop = asyncio.get_running_loop()
         self._descriptor: int | None = None
+        self._outlet: int | None = None
         self._decoder = Decoder()
         self._outgoing: deque[memoryview] = deque()
 
     def open_serial(self, device: str) -> None:
         self._attach(os.open(device, os.O_RDWR | os.O_NONBLOCK))
+
+    def open_pipes(self, inlet: int, outlet: int) -> None:
+        for descriptor in (inlet, outlet):
+            os.set_blocking(descriptor, False)
+            os.set_inheritable(descriptor, False)
+        self._outlet = outlet
+        self._attach(inlet)
 
     def send(self, frame: Frame) -> None:
         self._outgoing.append(memoryview(frame.encode()))
@@ -36,7 +44,7 @@ class Line:
         return not self._outgoing
 
     def _attach(self, descriptor: int) -> None:
-        self._descriptor = descriptor
+        self._descriptor = self._outlet or descriptor
         self._loop.add_reader(descriptor, self._read, descriptor)
 
     def _read(self, descriptor: int) -> None:

@@ -15,10 +15,11 @@ from typing import Any
 from . import syscalls
 from .command import Command
 from .frames import VERSION, Frame, Kind
-from .identity import assume_identity
+from .gvisor import Gvisor
+from .identity import assume_identity, write_settings
 from .line import Line
 from .microvm import MicroVM
-from .processes import Reaper
+from .processes import Family, Reaper
 from .spawn import Refused
 
 PATIENCE_AT_HALT_SECONDS = 3
@@ -26,7 +27,7 @@ OPEN_FILES = 65536
 
 
 class Agent:
-    def __init__(self, machine: MicroVM) -> None:
+    def __init__(self, machine: MicroVM | Gvisor) -> None:
         self._loop = asyncio.get_running_loop()
         self._machine = machine
         self._line = Line(self._on_frame)
@@ -114,6 +115,8 @@ class Agent:
     async def _wake(self, request: dict[str, Any]) -> dict[str, Any]:
         await self._machine.wake(request)
         assume_identity(request["host_name"], request["machine_id"])
+        write_settings(request["files"])
+        Family.set_up(self._machine.cgroups, request["processes"])
         return {}
 
     async def _exec(self, request: dict[str, Any]) -> dict[str, Any]:
@@ -132,7 +135,7 @@ class Agent:
 
 
 async def _serve() -> None:
-    await Agent(MicroVM()).run()
+    await Agent(Gvisor() if sys.argv[1] == "gvisor" else MicroVM()).run()
 
 
 def main() -> None:

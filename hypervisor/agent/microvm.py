@@ -23,7 +23,11 @@ _RNDADDENTROPY = 0x40085203
 _RNDRESEEDCRNG = 0x5207
 _FIFREEZE = 0xC0045877
 _SIOCSIFFLAGS = 0x8914
+_SIOCSIFADDR = 0x8916
+_SIOCSIFNETMASK = 0x891C
+_SIOCADDRT = 0x890B
 _IFF_UP = 1
+_RTF_UP_GATEWAY = 3
 
 _DISK = "/run/disk"
 _ROOT = "/run/root"
@@ -32,6 +36,7 @@ _SYSCTLS = {
     # Little unwritten data keeps the flush at a stop short.
     "vm/dirty_bytes": str(256 * 2**20),
     "vm/dirty_background_bytes": str(64 * 2**20),
+    "net/ipv6/conf/eth0/disable_ipv6": "1",
     "net/ipv4/ping_group_range": "0 65535",
 }
 _DEVICE_LINKS = {
@@ -45,6 +50,8 @@ _WARM_UP = "ls /; cat /etc/passwd; git --version; python3 -c 'import json, subpr
 
 
 class MicroVM:
+    cgroups = CGROUPS
+
     def __init__(self) -> None:
         self._disk_name = ""
         self._disk: int | None = None
@@ -56,7 +63,8 @@ class MicroVM:
                 file.write(value)
 
         with socket.socket(socket.AF_INET, socket.SOCK_DGRAM) as probe:
-            fcntl.ioctl(probe, _SIOCSIFFLAGS, struct.pack("16sH22x", b"lo", _IFF_UP))
+            for interface in (b"lo", b"eth0"):
+                fcntl.ioctl(probe, _SIOCSIFFLAGS, struct.pack("16sH22x", interface, _IFF_UP))
 
         subprocess.run(["/bin/bash", "-c", _WARM_UP], stdout=subprocess.DEVNULL, check=True)
         self._disk_name = _find_device("/sys/block/*/serial", "disk")
@@ -70,6 +78,8 @@ class MicroVM:
     async def wake(self, request: dict[str, Any]) -> None:
         time.clock_settime(time.CLOCK_REALTIME, request["time"])
         _reseed(bytes.fromhex(request["entropy"]))
+
+        _configure_network(**request["interface"])
 
         # A clone learns that its disk is not the template's placeholder by an interrupt.
         while int(_read(f"/sys/block/{self._disk_name}/size")) * 512 != request["disk_bytes"]:
@@ -125,6 +135,22 @@ def _find_device(pattern: str, label: str) -> str:
             if _read(path) == label:
                 return os.path.basename(os.path.dirname(path))
         time.sleep(0.01)
+
+
+def _configure_network(address: str, prefix: int, gateway: str) -> None:
+    def packed(text: str) -> bytes:
+        return struct.pack("H2x4s8x", socket.AF_INET, socket.inet_aton(text))
+
+    mask = socket.inet_ntoa((2**32 - 2 ** (32 - prefix)).to_bytes(4))
+    anywhere = packed("0.0.0.0")
+    with socket.socket(socket.AF_INET, socket.SOCK_DGRAM) as control:
+        fcntl.ioctl(control, _SIOCSIFADDR, struct.pack("16s24s", b"eth0", packed(address)))
+        fcntl.ioctl(control, _SIOCSIFNETMASK, struct.pack("16s24s", b"eth0", packed(mask)))
+        fcntl.ioctl(
+            control,
+            _SIOCADDRT,
+            struct.pack("8x16s16s16sH62x", anywhere, packed(gateway), anywhere, _RTF_UP_GATEWAY),
+        )
 
 
 def _reseed(entropy: bytes) -> None:

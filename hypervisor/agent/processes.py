@@ -49,23 +49,44 @@ class Family:
     """A command's process and all of its descendants, held in a cgroup so that `setsid` hides none."""
 
     _numbers = itertools.count()
+    _root = CGROUPS
+    _most = 0
+
+    @classmethod
+    def set_up(cls, root: str, most: int) -> None:
+        """One command's fork bomb leaves room for another command, which can end it."""
+        cls._root, cls._most = root, most
+        os.mkdir(f"{root}/commands")
+        if os.path.exists(f"{root}/cgroup.subtree_control"):
+            _write(f"{root}/cgroup.subtree_control", "+pids")
+            _write(f"{root}/commands/cgroup.subtree_control", "+pids")
+        _write(f"{root}/commands/pids.max", most * 2)
 
     def __init__(self) -> None:
-        self._path = f"{CGROUPS}/command-{next(self._numbers)}"
+        self._path = f"{self._root}/commands/{next(self._numbers)}"
         os.mkdir(self._path)
+        _write(f"{self._path}/pids.max", self._most)
 
     @contextlib.contextmanager
     def entered(self) -> Iterator[None]:
         """What the agent spawns meanwhile is born inside, which spares a slow fork."""
-        _join(self._path)
+        _write(f"{self._path}/cgroup.procs", 1)
         try:
             yield
         finally:
-            _join(CGROUPS)
+            _write(f"{self._root}/cgroup.procs", 1)
 
     def kill(self) -> None:
-        with contextlib.suppress(OSError), open(f"{self._path}/cgroup.kill", "wb") as file:
-            file.write(b"1")
+        with contextlib.suppress(OSError):
+            if os.path.exists(f"{self._path}/cgroup.kill"):
+                _write(f"{self._path}/cgroup.kill", 1)
+                return
+
+            _write(f"{self._path}/pids.max", 0)
+            with open(f"{self._path}/cgroup.procs", "rb") as file:
+                for pid in set(map(int, file.read().split())) - {0, 1}:
+                    with contextlib.suppress(ProcessLookupError):
+                        os.kill(pid, signal.SIGKILL)
 
     def is_empty(self) -> bool:
         try:
@@ -83,9 +104,9 @@ class Family:
             asyncio.get_running_loop().call_later(60, self.dissolve)
 
 
-def _join(cgroup: str) -> None:
-    descriptor = os.open(f"{cgroup}/cgroup.procs", os.O_WRONLY)
+def _write(path: str, value: object) -> None:
+    descriptor = os.open(path, os.O_WRONLY)
     try:
-        os.write(descriptor, b"0")
+        os.write(descriptor, str(value).encode())
     finally:
         os.close(descriptor)

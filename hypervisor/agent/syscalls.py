@@ -30,11 +30,15 @@ def mount(source: str, target: str, kind: str = "", flags: int = 0, options: str
     _check(_libc.mount(*arguments), target)
 
 
+def unmount(target: str) -> None:
+    _check(_libc.umount2(os.fsencode(target), _MNT_DETACH), target)
+
+
 def enter_root(directory: str) -> None:
     """Makes `directory` the root of the whole machine, and lets go of the old one."""
     os.chdir(directory)
     _check(_libc.pivot_root(b".", b"."), directory)
-    _check(_libc.umount2(b".", _MNT_DETACH), directory)
+    unmount(".")
     os.chdir("/")
 
 

@@ -10,7 +10,17 @@ import httpx
 from websockets.asyncio.client import ClientConnection, unix_connect
 from websockets.exceptions import ConnectionClosed, WebSocketException
 
-from hypervisor.api.messages import VERSION, CommandReport, CommandSpec, HostReport, RunReport, RunSpec
+from hypervisor.api.messages import (
+    VERSION,
+    CommandReport,
+    CommandSpec,
+    HostReport,
+    NetworkPolicy,
+    RefusedDestination,
+    RunReport,
+    RunSpec,
+    Sample,
+)
 from hypervisor.errors import HostError
 
 __all__ = ["HostClient", "HostError", "HostSocket", "HostUnreachable"]
@@ -80,6 +90,19 @@ class HostClient:
         return RunReport.model_validate(
             self._call("POST", f"/runs/{run_id}/stop", {"keep_files": keep_files})
         )
+
+    def set_network(self, run_id: UUID, policy: NetworkPolicy) -> None:
+        self._call("PUT", f"/runs/{run_id}/network", policy.model_dump())
+
+    def refused_destinations(self, sandbox_id: UUID) -> list[RefusedDestination]:
+        documents = self._call("GET", f"/sandboxes/{sandbox_id}/refusals", seconds=QUICK_SECONDS)
+        return [RefusedDestination.model_validate(document) for document in documents]
+
+    def metrics(self, sandbox_id: UUID, *, seconds: float) -> list[Sample]:
+        documents = self._call(
+            "GET", f"/sandboxes/{sandbox_id}/metrics?seconds={seconds}", seconds=QUICK_SECONDS
+        )
+        return [Sample.model_validate(document) for document in documents]
 
     def forget_run(self, run_id: UUID) -> None:
         self._call("DELETE", f"/runs/{run_id}", seconds=QUICK_SECONDS)

@@ -4,6 +4,7 @@ Hosts report durations on their own monotonic clock, never times of day, so a ho
 off still bills correctly.
 """
 
+import hashlib
 from typing import Literal
 from uuid import UUID
 
@@ -11,12 +12,42 @@ from pydantic import BaseModel, Field
 
 VERSION = 1
 
-Isolation = Literal["microvm", "emulated-microvm"]
+Isolation = Literal["microvm", "emulated-microvm", "gvisor"]
 RunState = Literal["starting", "running", "stopping", "ended"]
 EndCause = Literal[
-    "stopped", "lease_ended", "powered_off", "crashed", "unresponsive", "failed", "host_shutdown"
+    "stopped",
+    "lease_ended",
+    "powered_off",
+    "crashed",
+    "unresponsive",
+    "failed",
+    "host_shutdown",
+    "out_of_memory",
+    "host_disk_full",
 ]
-CommandState = Literal["running", "exited", "timed_out", "killed", "interrupted"]
+CommandState = Literal["queued", "running", "exited", "timed_out", "killed", "interrupted"]
+
+
+class NetworkPolicy(BaseModel):
+    """`allow` has IPv4 ranges in CIDR form, and lower-case host names that may begin with `*.`."""
+
+    mode: Literal["open", "none", "allow"] = "open"
+    allow: list[str] = []
+
+    @property
+    def ranges(self) -> list[str]:
+        return [entry for entry in self.allow if "/" in entry] if self.mode == "allow" else []
+
+    @property
+    def digest(self) -> str:
+        return hashlib.sha256(self.model_dump_json().encode()).hexdigest()[:16]
+
+    def allows(self, name: str) -> bool:
+        if self.mode != "allow":
+            return self.mode == "open"
+        return any(
+            name.endswith(entry[1:]) if entry.startswith("*.") else name == entry for entry in self.allow
+        )
 
 
 class RunSpec(BaseModel):
@@ -30,6 +61,7 @@ class RunSpec(BaseModel):
     may_create_disk: bool
     # Counted from the moment the run is `running`.
     lease_seconds: float = Field(ge=0)
+    network: NetworkPolicy = NetworkPolicy()
 
 
 class RunReport(BaseModel):
@@ -41,7 +73,11 @@ class RunReport(BaseModel):
     cause: EndCause | None = None
     detail: str = ""
     from_template: bool = False
+    # Queued ones too.
     running_commands: list[UUID] = []
+    network_digest: str = ""
+    # Since the last command, terminal or connection ended. Zero while there is one.
+    idle_seconds: float = 0
 
 
 class HostReport(BaseModel):
@@ -50,6 +86,7 @@ class HostReport(BaseModel):
     cores: int
     memory_mib: int
     accepting: bool
+    disk_is_low: bool = False
     runs: list[RunReport]
 
 
@@ -63,6 +100,8 @@ class CommandSpec(BaseModel):
     stdin: bool = False
     # A foreground command waits for its client instead of letting old output go.
     foreground: bool = False
+    # It only takes its place, where clients can wait for it, until it is sent again without this.
+    queued: bool = False
 
 
 class CommandReport(BaseModel):
@@ -73,3 +112,19 @@ class CommandReport(BaseModel):
     output_bytes: int
     # Output before this offset has left the log.
     first_offset: int
+
+
+class Sample(BaseModel):
+    seconds_ago: float
+    cpu_cores: float
+    memory_bytes: float
+    disk_bytes: float
+    received_bytes_per_second: float
+    sent_bytes_per_second: float
+
+
+class RefusedDestination(BaseModel):
+    destination: str
+    reason: Literal["policy", "internal"]
+    count: int
+    seconds_ago: float

@@ -3,13 +3,15 @@
 import asyncio
 import contextlib
 import json
+import time
 from collections.abc import Awaitable, Callable
 from uuid import UUID
 
 from aiohttp import web
 from pydantic import BaseModel
 
-from hypervisor.api.messages import CommandSpec, RunSpec
+from hypervisor import metrics
+from hypervisor.api.messages import CommandSpec, NetworkPolicy, RunSpec
 from hypervisor.api.stream import Stream
 from hypervisor.backends.protocol import Shape
 from hypervisor.commands.command import Command
@@ -58,6 +60,13 @@ async def renew_lease(request: web.Request) -> web.Response:
     return _answer(run.report())
 
 
+@routes.put("/runs/{run}/network")
+async def set_network(request: web.Request) -> web.Response:
+    policy = NetworkPolicy.model_validate_json(await request.read())
+    await request.app[HOST].run(_id(request, "run")).set_network(policy)
+    return web.Response(status=204)
+
+
 @routes.post("/runs/{run}/stop")
 async def stop_run(request: web.Request) -> web.Response:
     keep_files = (await request.json())["keep_files"]
@@ -82,6 +91,21 @@ async def start_command(request: web.Request) -> web.Response:
 async def delete_sandbox(request: web.Request) -> web.Response:
     await request.app[HOST].delete_sandbox(_id(request, "sandbox"))
     return web.Response(status=204)
+
+
+@routes.get("/sandboxes/{sandbox}/refusals")
+async def list_refusals(request: web.Request) -> web.Response:
+    refusals = await request.app[HOST].refusals(_id(request, "sandbox"))
+    return web.json_response(
+        [entry | {"seconds_ago": time.time() - entry["at"]} for entry in refusals.entries()]
+    )
+
+
+@routes.get("/sandboxes/{sandbox}/metrics")
+async def list_metrics(request: web.Request) -> web.Response:
+    directory = request.app[HOST].sandbox_directory(_id(request, "sandbox"))
+    samples = await asyncio.to_thread(metrics.read, directory, seconds=float(request.query["seconds"]))
+    return web.json_response([sample.model_dump() for sample in samples])
 
 
 @routes.get("/sandboxes/{sandbox}/commands/{command}")

@@ -10,13 +10,14 @@ import struct
 
 from aiohttp import WSMsgType, web
 
-from hypervisor.agent.frames import MAX_CHUNK
+from hypervisor.agent.frames import INPUT_WINDOW, MAX_CHUNK
 from hypervisor.commands.command import Command
 from hypervisor.commands.log import Cursor
 from hypervisor.errors import HostError
 
 WINDOW_BYTES = 1024 * 1024
 
+_OVERHEAD_BYTES = 100
 _HEADER = struct.Struct(">BQ")
 
 
@@ -33,6 +34,11 @@ class Stream:
         self._cursor = Cursor(command.log, start)
         self._acknowledged = start
         self._input_reported = 0
+        # Input waits here while the command cannot take it, so that signals get past. None is its end.
+        self._input: asyncio.Queue[tuple[int, bytes] | None] = asyncio.Queue()
+        self._input_bytes = 0
+        self._input_ended = False
+        self._input_taken = asyncio.Event()
 
     async def serve(self) -> None:
         with contextlib.ExitStack() as stack:
@@ -40,10 +46,8 @@ class Stream:
             if self._foreground:
                 stack.enter_context(self._command.in_foreground(self._cursor.offset))
 
-            tasks = [
-                asyncio.create_task(self._send_all(changed)),
-                asyncio.create_task(self._receive_all(changed)),
-            ]
+            work = (self._send_all(changed), self._receive_all(changed), self._pass_input_on())
+            tasks = [asyncio.create_task(each) for each in work]
             try:
                 done, _ = await asyncio.wait(tasks, return_when=asyncio.FIRST_COMPLETED)
                 done.pop().result()
@@ -103,7 +107,19 @@ class Stream:
             )
 
         _, offset = _HEADER.unpack_from(data)
-        await self._command.send_input(offset, data[_HEADER.size :])
+        while self._input_bytes > 2 * INPUT_WINDOW:
+            self._input_taken.clear()
+            await self._input_taken.wait()
+        self._input_bytes += len(data) + _OVERHEAD_BYTES
+        self._input.put_nowait((offset, data[_HEADER.size :]))
+
+    async def _pass_input_on(self) -> None:
+        while piece := await self._input.get():
+            await self._command.send_input(*piece)
+            self._input_bytes -= _HEADER.size + len(piece[1]) + _OVERHEAD_BYTES
+            self._input_taken.set()
+        await self._command.end_input()
+        await asyncio.Future()
 
     async def _on_text(self, text: str) -> None:
         try:
@@ -118,7 +134,9 @@ class Stream:
                 if self._foreground:
                     self._command.client_has(offset)
             case {"type": "stdin_end"} if self._foreground:
-                await self._command.end_input()
+                if not self._input_ended:
+                    self._input_ended = True
+                    self._input.put_nowait(None)
             case {"type": "signal", "signal": int(number)} if self._foreground and 1 <= number <= 64:
                 await self._command.send_signal(number)
             case _:

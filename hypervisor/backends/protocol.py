@@ -1,11 +1,12 @@
 """What a backend must do. Commands, terminals and files belong to the agent, and halting to the watchdog."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Protocol
 
 from hypervisor.api.messages import Isolation
 from hypervisor.image.store import Image
+from hypervisor.network.port import Port, Unplugged
 from hypervisor.runs.link import Link
 from hypervisor.runs.watchdog import Watchdog
 
@@ -15,12 +16,18 @@ class Shape:
     vcpus: int
     memory_mib: int
 
+    @property
+    def processes(self) -> int:
+        """How many processes and threads one command may have. All of a guest's together may have twice that."""
+        return min(self.memory_mib // 4, 2048)
+
 
 @dataclass(frozen=True)
 class Machine:
     image: Image
     shape: Shape
     disk: Path
+    port: Port | Unplugged = field(default_factory=Unplugged)
 
 
 @dataclass(frozen=True)

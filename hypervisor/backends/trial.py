@@ -26,6 +26,5 @@ async def trial_boot(backend: Backend, image: Image, seconds: float) -> str | No
         except (HostError, OSError) as error:
             return watchdog.console_tail() or str(error)
         finally:
-            watchdog.kill("stopped")
-            await watchdog.wait()
+            await watchdog.dismiss("stopped")
     return None

@@ -49,6 +49,7 @@ class Command:
             "state": "running",
             "began": time.monotonic(),
             "foreground": spec.foreground,
+            "queued": spec.queued,
         }
         write_record(directory / "command.json", record, durable=False)
         return cls(directory, record)
@@ -62,15 +63,31 @@ class Command:
     def running(self) -> bool:
         return bool(self._record["state"] == "running")
 
+    @property
+    def queued(self) -> bool:
+        """A queued command counts as running too, since it has not ended."""
+        return self.running and self._record["queued"]
+
     def report(self) -> CommandReport:
         return CommandReport(
             id=self.id,
-            state=self._record["state"],
+            state="queued" if self.queued else self._record["state"],
             exit_code=self._record.get("exit_code"),
             seconds=self._record.get("seconds", time.monotonic() - self._record["began"]),
             output_bytes=self.log.end,
             first_offset=self.log.first_offset,
         )
+
+    def begin(self, link: Link) -> None:
+        if self.queued:
+            self._record |= {"queued": False, "began": time.monotonic()}
+            self._save()
+        self.bind(link)
+
+    def fail(self, message: str) -> None:
+        """For a command that cannot begin, when nobody is waiting to be refused."""
+        self.log.append(STREAMS[Kind.STDERR], f"sandglass: {message}\n".encode())
+        self.finish("exited", 125)
 
     def bind(self, link: Link) -> None:
         self._link = link
@@ -84,6 +101,8 @@ class Command:
         self._send(Kind.RESEND, self.log.end)
 
     async def send_signal(self, number: int) -> None:
+        if self.queued:
+            self.finish("killed", 128 + number)
         await self._until(lambda: self._link is not None)
         if self._link:
             await self._link.call("signal", command=self.id.hex, number=number)
@@ -197,7 +216,7 @@ class Command:
             self._send(Kind.OUTPUT_ACK, safe)
 
     def _await_client(self) -> None:
-        if self.running and self._record["foreground"] and not self._clients:
+        if self.running and self._record["foreground"] and not self._clients and not self.queued:
             self._cancel_grace()
             self._grace = asyncio.get_running_loop().call_later(GRACE_SECONDS, self._detach)
 

@@ -1,6 +1,7 @@
 """Keeps the commands of one sandbox, within a budget for all of their output."""
 
 import shutil
+import time
 from pathlib import Path
 from uuid import UUID
 
@@ -9,7 +10,7 @@ from hypervisor.commands.command import Command
 from hypervisor.errors import HostError
 
 BUDGET_BYTES = 1024**3
-MAX_RUNNING = 128
+MAX_RUNNING = 2048
 
 
 class Shelf:
@@ -19,6 +20,7 @@ class Shelf:
         self._directory = directory
         self._marks = directory / "running"
         self._unweighed_bytes = 0
+        self._active_at = time.monotonic()
         self.running: dict[UUID, Command] = {}
 
         for mark in self._marks.glob("*"):
@@ -27,6 +29,10 @@ class Shelf:
                 self._track(command)
             else:
                 mark.unlink()
+
+    @property
+    def idle_seconds(self) -> float:
+        return 0 if self.running else time.monotonic() - self._active_at
 
     def find(self, command_id: UUID) -> Command | None:
         if command := self.running.get(command_id):
@@ -63,6 +69,7 @@ class Shelf:
 
     def _on_finish(self, command: Command) -> None:
         del self.running[command.id]
+        self._active_at = time.monotonic()
         (self._marks / str(command.id)).unlink(missing_ok=True)
 
         self._unweighed_bytes += command.log.end - command.log.first_offset

@@ -36,6 +36,7 @@ class Link:
     def __init__(self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
         self._reader = reader
         self._writer = writer
+        self._incoming: asyncio.BaseTransport = writer.transport
         self._replies: dict[bytes, asyncio.Future[bytes]] = {}
         self._pump: asyncio.Task[None] | None = None
         self.listeners: dict[bytes, Callable[[Frame], None]] = {}
@@ -45,6 +46,20 @@ class Link:
     async def connect(cls, path: Path) -> "Link":
         with short_address(path) as address:
             return cls(*await asyncio.open_unix_connection(address, limit=MAX_PAYLOAD))
+
+    @classmethod
+    async def over_fifos(cls, to_agent: Path, from_agent: Path) -> "Link":
+        loop, reader = asyncio.get_running_loop(), asyncio.StreamReader(limit=MAX_PAYLOAD)
+        writing = open(os.open(to_agent, os.O_WRONLY | os.O_NONBLOCK), "wb", buffering=0)  # noqa: SIM115
+        reading = open(os.open(from_agent, os.O_RDONLY | os.O_NONBLOCK), "rb", buffering=0)  # noqa: SIM115
+
+        incoming, _ = await loop.connect_read_pipe(lambda: asyncio.StreamReaderProtocol(reader), reading)
+        outgoing, pacing = await loop.connect_write_pipe(
+            lambda: asyncio.StreamReaderProtocol(asyncio.StreamReader()), writing
+        )
+        link = cls(reader, asyncio.StreamWriter(outgoing, pacing, None, loop))
+        link._incoming = incoming
+        return link
 
     async def greet(self, *, midstream: bool = False) -> None:
         """Waits for the agent. `midstream` is for a line that an earlier daemon may have left mid-frame."""
@@ -109,7 +124,9 @@ class Link:
         self.close()
 
     def close(self) -> None:
-        self._writer.transport.abort()
+        if not self._writer.is_closing():
+            self._writer.transport.abort()
+        self._incoming.close()
         for reply in self._replies.values():
             if not reply.done():
                 reply.set_exception(LinkClosed())

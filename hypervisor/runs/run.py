@@ -5,18 +5,23 @@ import logging
 import os
 import time
 from collections.abc import Awaitable, Callable, Coroutine
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 from pydantic import BaseModel
 
-from hypervisor.api.messages import CommandSpec, EndCause, RunReport, RunSpec, RunState
+from hypervisor.api.messages import CommandSpec, EndCause, NetworkPolicy, RunReport, RunSpec, RunState
 from hypervisor.backends.protocol import Backend, Machine, Shape
 from hypervisor.commands.command import Command
 from hypervisor.commands.shelf import Shelf
+from hypervisor.disks import DISK_NAME
 from hypervisor.errors import HostError
 from hypervisor.image.store import Image
-from hypervisor.records import read_record, write_record
+from hypervisor.metrics import Reading
+from hypervisor.network.switchboard import Switchboard
+from hypervisor.records import write_record
+from hypervisor.runs.attachment import Attachment
 from hypervisor.runs.link import Link, printable
 from hypervisor.runs.watchdog import End, Watchdog
 
@@ -40,15 +45,28 @@ class Record(BaseModel):
     lease_seconds: float
     from_template: bool = False
     detail: str = ""
+    out_of_memory: bool = False
+
+
+@dataclass(frozen=True)
+class Surroundings:
+    """What a run needs of its host and its sandbox."""
+
+    backend: Backend
+    switchboard: Switchboard
+    sandbox_directory: Path
+    shelf: Shelf
 
 
 class Run:
-    def __init__(self, directory: Path, record: Record, backend: Backend, shelf: Shelf) -> None:
+    def __init__(self, directory: Path, record: Record, surroundings: Surroundings) -> None:
         self.directory = directory
         self.spec = record.spec
+        self.sandbox_directory = surroundings.sandbox_directory
+        self.network = Attachment(directory, surroundings.sandbox_directory, surroundings.switchboard)
         self._record = record
-        self._backend = backend
-        self._shelf = shelf
+        self._backend = surroundings.backend
+        self._shelf = surroundings.shelf
         self._watchdog = Watchdog(directory)
         self._link: Link | None = None
         self._stop_cause: EndCause | None = None
@@ -57,29 +75,35 @@ class Run:
         # Set once the agent is linked, or never will be.
         self._settled = asyncio.Event()
 
-    @classmethod
-    def load(cls, directory: Path, backend: Backend, shelf_of: Callable[[RunSpec], Shelf]) -> "Run | None":
-        if (document := read_record(directory / "run.json")) is None:
-            return None
-        record = Record.model_validate(document)
-        return cls(directory, record, backend, shelf_of(record.spec))
-
     @property
     def ended(self) -> bool:
         return self._life is None or self._life.done()
+
+    @property
+    def is_running(self) -> bool:
+        return self._link is not None and self._record.ready_at is not None and self._watchdog.alive
 
     def start(self, prepare: Prepare, boot_seconds: float) -> None:
         self._life = asyncio.create_task(self._live(self._boot(prepare, boot_seconds)))
 
     def adopt(self) -> None:
+        """A run that ended while no daemon was there still has to be cleaned up after."""
+        is_attached = self.network.resume()
         if self._watchdog.find():
             self._life = asyncio.create_task(self._live(self._reconnect()))
+        elif is_attached:
+            self._life = asyncio.create_task(self._clean_up())
 
     async def wait_started(self) -> None:
         if self._record.ready_at is None and not self.ended:
             await self._settled.wait()
 
     async def stop(self, cause: EndCause, *, keep_files: bool = True) -> None:
+        self.request_stop(cause, keep_files=keep_files)
+        if self._life:
+            await asyncio.wait([self._life])
+
+    def request_stop(self, cause: EndCause, *, keep_files: bool = True) -> None:
         self._stop_cause = self._stop_cause or cause
         if self._booting and not self._booting.expired():
             self._booting.reschedule(0)
@@ -87,9 +111,6 @@ class Run:
             self._watchdog.halt(cause)
         else:
             self._watchdog.kill(cause)
-
-        if self._life:
-            await asyncio.wait([self._life])
 
     def renew(self, lease_seconds: float) -> None:
         """A lease only grows, so a late or repeated renewal is harmless."""
@@ -99,27 +120,51 @@ class Run:
         self._record.lease_seconds = lease_seconds
         self._apply_lease()
 
+    async def set_network(self, policy: NetworkPolicy) -> None:
+        await self.wait_started()
+        await self.network.enforce(policy)
+
     async def start_command(self, spec: CommandSpec) -> Command:
         if not self.ended:
             await self._settled.wait()
-        if command := self._shelf.find(spec.id):
+        command = self._shelf.find(spec.id)
+        if command and not command.queued:
             return command
         if not self._link or self.report().state != "running":
             raise HostError("The sandbox is not running.", code="not_running")
 
-        command = self._shelf.add(spec)
-        command.bind(self._link)
+        command = command or self._shelf.add(spec)
+        if spec.queued:
+            return command
+
+        was_queued = command.queued
+        command.begin(self._link)
         try:
-            request = spec.model_dump(exclude={"id", "foreground"})
+            request = spec.model_dump(exclude={"id", "foreground", "queued"})
             await self._link.call("exec", command=spec.id.hex, **request)
         except HostError as error:
             # Only a refusal proves that it did not begin. A guest that is merely slow may yet run it.
-            if error.code in ("invalid", "too_large"):
-                self._shelf.discard(command)
-            else:
+            if error.code not in ("invalid", "too_large"):
                 command.request_resend()
+            elif was_queued:
+                command.fail(error.message)
+                return command
+            else:
+                self._shelf.discard(command)
             raise
         return command
+
+    def disk_bytes(self) -> int:
+        return (self.sandbox_directory / DISK_NAME).stat().st_blocks * 512
+
+    def measure(self, traffic: dict[str, tuple[int, int]]) -> Reading | None:
+        cgroup, port = self._watchdog.cgroup, self.network.port
+        if not cgroup or not port or port.name not in traffic:
+            return None
+        sent, received = traffic[port.name]
+        return Reading(
+            time.monotonic(), cgroup.cpu_seconds(), cgroup.memory_bytes(), self.disk_bytes(), received, sent
+        )
 
     def report(self) -> RunReport:
         record = self._record
@@ -134,10 +179,12 @@ class Run:
             state=self._state(end),
             seconds=seconds,
             lease_seconds=record.lease_seconds,
-            cause=end.cause if end else None,
+            cause=end and ("out_of_memory" if end.cause == "crashed" and record.out_of_memory else end.cause),
             detail=record.detail,
             from_template=record.from_template,
             running_commands=[] if self.ended else list(self._shelf.running),
+            network_digest=self.network.port.policy.digest if self.network.port else "",
+            idle_seconds=min(self._shelf.idle_seconds, seconds or 0),
         )
 
     def _state(self, end: End | None) -> RunState:
@@ -173,12 +220,15 @@ class Run:
         await self._clean_up()
 
     async def _clean_up(self) -> None:
-        self._watchdog.kill(self._stop_cause or "failed")
-        await self._watchdog.wait()
+        if self._watchdog.cgroup and self._watchdog.cgroup.ran_out_of_memory():
+            self._record.out_of_memory = True
+            self._note(self._record.detail)
+        await self._watchdog.dismiss(self._stop_cause or "failed")
         if self._link:
             await self._link.finish()
             self._link = None
         self._shelf.interrupt_all()
+        await self.network.detach()
         self._settled.set()
 
     async def _boot(self, prepare: Prepare, boot_seconds: float) -> None:
@@ -188,11 +238,12 @@ class Run:
         try:
             async with asyncio.timeout(0 if self._stop_cause else boot_seconds) as self._booting:
                 image, disk = await prepare()
-                machine = Machine(image, Shape(self.spec.vcpus, self.spec.memory_mib), disk)
+                port = await self.network.attach(self.spec.network)
+                machine = Machine(image, Shape(self.spec.vcpus, self.spec.memory_mib), disk, port)
                 # The watchdog's deadline is the later one, for when this daemon is not there to keep its own.
                 booted = await self._backend.boot(machine, self._watchdog, deadline + 1)
                 self._link = booted.link
-                await self._wake(booted.link, disk)
+                await self._wake(booted.link, machine)
         except TimeoutError:
             raise HostError(f"The guest did not answer within {boot_seconds:.0f} seconds.") from None
         except HostError as error:
@@ -209,7 +260,7 @@ class Run:
         if self._stop_cause:
             self._watchdog.halt(self._stop_cause)
 
-    async def _wake(self, link: Link, disk: Path) -> None:
+    async def _wake(self, link: Link, machine: Machine) -> None:
         """A clone has the template's clock, random state and names until this replaces them."""
         await link.call(
             "wake",
@@ -217,7 +268,9 @@ class Run:
             entropy=os.urandom(64).hex(),
             host_name=self.spec.host_name,
             machine_id=self.spec.sandbox_id.hex,
-            disk_bytes=disk.stat().st_size,
+            disk_bytes=machine.disk.stat().st_size,
+            processes=machine.shape.processes,
+            **self.network.guest_settings(),
         )
 
     async def _reconnect(self) -> None:
@@ -232,8 +285,9 @@ class Run:
             return
 
         for command in self._shelf.running.values():
-            command.bind(self._link)
-            command.request_resend()
+            if not command.queued:
+                command.bind(self._link)
+                command.request_resend()
 
     async def _watch_agent(self) -> None:
         """Returns once the agent is lost, having asked for a halt."""

@@ -15,8 +15,9 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from hypervisor.api.messages import EndCause
+from hypervisor.cgroups import Cgroup, Limits
 from hypervisor.errors import HostError
-from hypervisor.records import read_record
+from hypervisor.records import read_record, write_record
 
 HALT_SECONDS = 30
 
@@ -38,18 +39,31 @@ class Watchdog:
         self._process: subprocess.Popen[bytes] | None = None
         self._gone = asyncio.Event()
         self._gone.set()
+        record = read_record(directory / "cgroup.json")
+        self.cgroup = Cgroup(record) if record else None
 
     @property
     def alive(self) -> bool:
         return not self._gone.is_set()
 
     def launch(
-        self, argv: Sequence[str], *, deadline: float, disks: Sequence[Path], inherited: Sequence[int] = ()
+        self,
+        argv: Sequence[str],
+        *,
+        deadline: float,
+        limits: Limits,
+        disks: Sequence[Path],
+        inherited: Sequence[int] = (),
     ) -> None:
         """Runs `argv`, which must die with its parent, until `deadline` on the monotonic clock."""
         for leftover in (self._fifo, self.directory / "end.json"):
             leftover.unlink(missing_ok=True)
         os.mkfifo(self._fifo, 0o600)
+
+        # Recorded before it is made, so that no crash leaks it.
+        self.cgroup = Cgroup.plan(f"sandglass-{os.urandom(8).hex()}")
+        write_record(self.directory / "cgroup.json", self.cgroup.folders, durable=False)
+        self.cgroup.create(limits)
 
         reader = os.open(self._fifo, os.O_RDWR)
         plan = {
@@ -58,6 +72,8 @@ class Watchdog:
             "halt_seconds": HALT_SECONDS,
             "disks": [str(disk) for disk in disks],
             "orders": reader,
+            "cgroup_entrances": self.cgroup.entrances,
+            "cgroup_processes": self.cgroup.process_list,
             "inherited": inherited,
         }
         try:
@@ -97,6 +113,15 @@ class Watchdog:
 
     async def wait(self) -> None:
         await self._gone.wait()
+
+    async def dismiss(self, cause: EndCause) -> None:
+        """Ends the machine if it still runs, and returns once nothing of it is left."""
+        self.kill(cause)
+        await self.wait()
+        while self.cgroup and not self.cgroup.remove():
+            await asyncio.sleep(0.01)
+        self.cgroup = None
+        (self.directory / "cgroup.json").unlink(missing_ok=True)
 
     @contextlib.asynccontextmanager
     async def abandoned_if_gone(self) -> AsyncIterator[None]:

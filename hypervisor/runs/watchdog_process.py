@@ -26,21 +26,20 @@ class Watchdog:
         self.console = b""
         self.console_rests_until = 0.0
 
-    def spawn(self, argv: list[str], inherited: list[int]) -> None:
+    def spawn(self, argv: list[str], inherited: list[int], cgroup_entrances: list[str]) -> None:
         stdin, self.to_guest = os.pipe()
         self.from_guest, stdout = os.pipe()
-        actions = [
-            (os.POSIX_SPAWN_DUP2, source, target) for source, target in [(stdin, 0), (stdout, 1), (stdout, 2)]
-        ]
-
         os.set_inheritable(self.orders, False)
-        self.pid = os.posix_spawnp(argv[0], argv, os.environ, file_actions=actions)
+
+        self.pid = os.fork()
+        if self.pid == 0:
+            become_machine(argv, {0: stdin, 1: stdout, 2: stdout}, cgroup_entrances)
         self.process = os.pidfd_open(self.pid)
         for descriptor in (stdin, stdout, *inherited):
             os.close(descriptor)
         os.set_blocking(self.from_guest, False)
 
-    def watch(self) -> None:
+    def watch(self, cgroup_processes: str) -> None:
         while True:
             now = time.monotonic()
             watched = [self.process, self.orders]
@@ -61,8 +60,7 @@ class Watchdog:
 
         _, status = os.waitpid(self.pid, 0)
         ended_at = time.monotonic()
-        # The VM outlives its killed launcher by a moment. It has let go of the disk once its console closes.
-        os.set_blocking(self.from_guest, True)
+        empty_cgroup(cgroup_processes)
         while self.read_console():
             continue
 
@@ -124,6 +122,35 @@ class Watchdog:
         os.kill(self.pid, 9)
 
 
+def become_machine(argv: list[str], streams: dict[int, int], cgroup_entrances: list[str]) -> None:
+    """The watchdog stays outside the cgroup, where the machine's limits cannot starve it."""
+    try:
+        for target, source in streams.items():
+            os.dup2(source, target)
+        for path in cgroup_entrances:
+            with open(path, "w") as entrance:
+                entrance.write("0")
+        os.execvp(argv[0], argv)
+    except OSError as error:
+        os.write(2, f"Could not launch the machine: {error}".encode())
+    finally:
+        os._exit(1)
+
+
+def empty_cgroup(process_list: str) -> None:
+    """Its disks are unmounted, and can be flushed, only once the last of its processes has gone."""
+    while True:
+        with open(process_list) as file:
+            if not (pids := file.read().split()):
+                return
+        for pid in pids:
+            try:
+                os.kill(int(pid), 9)
+            except ProcessLookupError:
+                continue
+        time.sleep(0.002)
+
+
 def save(name: str, content: bytes) -> None:
     """A full disk must not keep the watchdog from stopping the VM."""
     try:
@@ -145,8 +172,8 @@ def flush(path: str) -> None:
 def main() -> None:
     plan = json.loads(sys.argv[1])
     watchdog = Watchdog(plan["orders"], plan["deadline"], plan["halt_seconds"])
-    watchdog.spawn(plan["argv"], plan["inherited"])
-    watchdog.watch()
+    watchdog.spawn(plan["argv"], plan["inherited"], plan["cgroup_entrances"])
+    watchdog.watch(plan["cgroup_processes"])
 
     for path in (*plan["disks"], "end.json", "."):
         flush(path)

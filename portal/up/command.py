@@ -17,6 +17,7 @@ from typing import Any, TextIO
 import httpx
 
 from hypervisor.backends.choice import NAMES
+from hypervisor.network.mirrors import Mirrors, find_mirrors
 from portal import environment
 from portal.installation import Installation, Problem
 from portal.up import addresses, checks, data_directory
@@ -57,7 +58,9 @@ def main(arguments: list[str]) -> None:
         data_directory.open_owner_env(installation) as owner_env,
         contextlib.suppress(KeyboardInterrupt),
     ):
-        run_hypervisor(installation, "prepare", f"--backend={options.backend}")
+        run_hypervisor(
+            installation, "prepare", f"--backend={options.backend}", f"--mirrors={_mirrors(options)}"
+        )
         host = Service(
             "host", hypervisor_command(installation, "keep", f"--portal-uid={user.pw_uid}"), privileged=True
         )
@@ -84,7 +87,22 @@ def _parser() -> argparse.ArgumentParser:
     )
     parser.add_argument("--backend", choices=NAMES, default="auto", help="how sandboxes are isolated")
     parser.add_argument("--owner", default="owner@localhost", metavar="EMAIL", help="of the first user")
+    parser.add_argument(
+        "--no-mirrors", action="store_true", help="keep this machine's internal package mirrors closed"
+    )
     return parser
+
+
+def _mirrors(options: argparse.Namespace) -> str:
+    mirrors = Mirrors() if options.no_mirrors else find_mirrors()
+    if mirrors.addresses:
+        opened = ", ".join(f"{opening.network[0]}:{opening.port}" for opening in mirrors.openings())
+        print(
+            f"This machine gets its packages from an internal mirror, so sandboxes may reach {opened}. "
+            "They get its settings without credentials. --no-mirrors turns this off.",
+            flush=True,
+        )
+    return mirrors.model_dump_json()
 
 
 def _port(text: str) -> int:

@@ -17,6 +17,7 @@ _PACKAGE_OF = {
     "mmdebstrap": "mmdebstrap",
     "setpriv": "util-linux",
     "ip": "iproute2",
+    "nft": "nftables",
     "/etc/ssl/certs/ca-certificates.crt": "ca-certificates",
     "/usr/share/keyrings/debian-archive-keyring.gpg": "debian-archive-keyring",
 }

@@ -4,14 +4,13 @@ import os
 import subprocess
 import sys
 
+from hypervisor.options import VARIABLES
 from portal.installation import Installation, Problem
 from portal.up.programs import search_path
 
 # sudo would drop these, and the host needs them. It is given no secret of the portal's.
 _PASSED_ON = (
-    "SANDGLASS_BOOT_SECONDS",
-    "SANDGLASS_DEBIAN_MIRROR",
-    "SANDGLASS_IMAGES",
+    *VARIABLES,
     "SSL_CERT_FILE",
     "LANG",
     "TERM",

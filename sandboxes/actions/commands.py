@@ -7,25 +7,24 @@ import uuid
 from dataclasses import dataclass, field
 
 from django.db import transaction
+from django.utils import timezone
 
 from hypervisor.api.messages import CommandSpec
 from sandboxes.hosts.calls import calling
 from sandboxes.models import Command, Sandbox, State
 from sandboxes.outcomes import record_outcome
 from sandboxes.quantities import parse_seconds
+from sandboxes.queue import must_wait
+from sandboxes.variables import check_strings, variables_for
 from workspaces.actors import Actor
 from workspaces.audit import audit
 from workspaces.nudges import nudge
 from workspaces.refusals import Refusal, quoted
 from workspaces.roles import Ability
+from workspaces.sealing import seal
 
-# Linux takes no single argument or variable of 128 KiB.
-MAX_STRING_BYTES = 128 * 1024 - 1
-MAX_TOTAL_BYTES = 512 * 1024
 MAX_TIMEOUT_SECONDS = 30 * 86400
 SHOWN_CHARACTERS = 4000
-
-_VARIABLE = re.compile(r"[^=\0]+")
 
 
 @dataclass(frozen=True)
@@ -44,18 +43,19 @@ class Invocation:
 def run_command(
     *, actor: Actor, sandbox: Sandbox, invocation: Invocation, idempotency_key: str = ""
 ) -> Command:
-    """Returns once the command has begun. The same key again returns the same command."""
+    """Returns once the command has begun or is queued. The same key again returns the same command."""
     actor.require(Ability.USE_SANDBOXES)
     key = ascii((actor.user.pk, idempotency_key))
-    spec = _specify(uuid.uuid5(sandbox.id, key) if idempotency_key else uuid.uuid4(), invocation)
+    spec = _specify(sandbox, uuid.uuid5(sandbox.id, key) if idempotency_key else uuid.uuid4(), invocation)
 
     command = sandbox.commands.filter(id=spec.id).first() if idempotency_key else None
     command = command or _insert(actor, sandbox, spec, _as_line(invocation.command))
     if command.line != _as_line(invocation.command):
         raise Refusal("conflict", "That Idempotency-Key was used for a different command. Use a new key.")
-    if command.state != Command.State.RUNNING:
+    if command.is_finished:
         return command
 
+    spec.queued = command.state == Command.State.QUEUED
     try:
         with calling(sandbox.host) as host:
             host.start_command(command.run_id, spec)
@@ -73,7 +73,7 @@ def signal_command(*, actor: Actor, command: Command, name: str | int = "KILL") 
     """SIGKILL ends all of the command's descendants, and this returns once they are gone."""
     actor.require(Ability.USE_SANDBOXES)
     number = _signal_number(name)
-    if command.state != Command.State.RUNNING:
+    if command.is_finished:
         return command
 
     audit(actor, "command.signal", command.sandbox, command=str(command.id), signal=number)
@@ -93,14 +93,18 @@ def _insert(actor: Actor, sandbox: Sandbox, spec: CommandSpec, line: str) -> Com
         )
         raise Refusal("not_running", f"The sandbox {sandbox} is {sandbox.state}. {sandbox.reason} {advice}")
 
+    queued = must_wait(sandbox.workspace_id)
     command = Command(
+        workspace_id=sandbox.workspace_id,
         id=spec.id,
         sandbox=sandbox,
         run=sandbox.run,
         creator=actor.user,
         creator_email=actor.user.email,
         line=line,
-        foreground=spec.foreground,
+        state=Command.State.QUEUED if queued else Command.State.RUNNING,
+        sealed_spec=seal(spec.model_dump() | {"id": str(spec.id)}) if queued else "",
+        started_at=None if queued else timezone.now(),
     )
     # A twin of this request may be here too. The host starts the command once for both.
     Command.objects.bulk_create([command], ignore_conflicts=True)
@@ -108,7 +112,7 @@ def _insert(actor: Actor, sandbox: Sandbox, spec: CommandSpec, line: str) -> Com
     return command
 
 
-def _specify(command_id: uuid.UUID, invocation: Invocation) -> CommandSpec:
+def _specify(sandbox: Sandbox, command_id: uuid.UUID, invocation: Invocation) -> CommandSpec:
     line = invocation.command
     if not (line.strip() if isinstance(line, str) else line and line[0]):
         raise Refusal(
@@ -116,15 +120,10 @@ def _specify(command_id: uuid.UUID, invocation: Invocation) -> CommandSpec:
             "The command is empty. Give a shell line, or a program and its arguments.",
             field="command",
         )
-    for name in invocation.env:
-        if not _VARIABLE.fullmatch(name):
-            raise Refusal(
-                "invalid", f"{quoted(name)} cannot be the name of a variable. Write it as NAME=value."
-            )
 
     argv = ["/bin/bash", "-c", "--", line] if isinstance(line, str) else line
-    variables = [f"{name}={value}" for name, value in invocation.env.items()]
-    _check_strings([*argv, *variables, invocation.cwd, invocation.user])
+    variables = variables_for(sandbox, invocation.env)
+    check_strings([*argv, invocation.cwd, invocation.user], variables)
 
     timeout = invocation.timeout
     if timeout is not None:
@@ -134,29 +133,11 @@ def _specify(command_id: uuid.UUID, invocation: Invocation) -> CommandSpec:
         argv=argv,
         cwd=invocation.cwd,
         user=invocation.user,
-        env=invocation.env,
+        env=variables,
         timeout_seconds=timeout,
         stdin=invocation.stdin,
         foreground=invocation.foreground,
     )
-
-
-def _check_strings(strings: list[str]) -> None:
-    try:
-        sizes = [len(string.encode(errors="surrogateescape")) for string in strings]
-    except UnicodeEncodeError:
-        raise Refusal(
-            "invalid", "The command has half of a surrogate pair, which is not a character."
-        ) from None
-
-    if any("\0" in string for string in strings):
-        raise Refusal("invalid", "A command cannot contain a NUL byte. Send such data on its standard input.")
-    if max(sizes) > MAX_STRING_BYTES or sum(sizes) > MAX_TOTAL_BYTES:
-        raise Refusal(
-            "too_large",
-            "An argument or variable must be under 128 KiB, and all of them under 512 KiB. "
-            "Send larger data on the command's standard input.",
-        )
 
 
 def _as_line(command: str | list[str]) -> str:

@@ -1,27 +1,31 @@
 """Creates a sandbox and starts it."""
 
-import hashlib
 import secrets
-from dataclasses import astuple, dataclass
+from dataclasses import astuple, dataclass, field
 from datetime import timedelta
 
 from django.db import IntegrityError, transaction
 from django.utils import timezone
+from django.utils.crypto import salted_hmac
 
-from sandboxes.access import visible_sandboxes
+from sandboxes.access import rules_of, visible_sandboxes
 from sandboxes.actions.lifecycle import finish_start
 from sandboxes.hosts.placement import claim_host, find_offer
 from sandboxes.models import GONE, Sandbox, State
+from sandboxes.network import check_permitted, parse_policy
 from sandboxes.quantities import parse_gib, parse_seconds
 from sandboxes.transitions import begin_run
+from sandboxes.variables import check_strings
 from workspaces.actors import Actor
 from workspaces.audit import audit
 from workspaces.names import clean_name
 from workspaces.refusals import Refusal
 from workspaces.roles import Ability
+from workspaces.sealing import seal
 
 MIN_DISK_GIB, DEFAULT_DISK_GIB, MAX_DISK_GIB = 5, 20, 64
 MAX_TTL_SECONDS = 8 * 3600
+MAX_IDLE_SECONDS = 30 * 86400
 MAX_KEY_CHARACTERS = 255
 
 _QUALITIES = [
@@ -62,6 +66,10 @@ class Order:
     size: str | None = None
     disk_gib: str | int | None = None
     ttl: str | float | None = None
+    idle_stop: str | float | None = None
+    env: dict[str, str] = field(default_factory=dict)
+    network: str | None = None
+    allow: list[str] = field(default_factory=list)
 
 
 def create_sandbox(*, actor: Actor, order: Order, idempotency_key: str = "") -> Sandbox:
@@ -94,8 +102,17 @@ def _draft(actor: Actor, order: Order, idempotency_key: str) -> Sandbox:
     disk = DEFAULT_DISK_GIB if order.disk_gib is None else order.disk_gib
     ttl = MAX_TTL_SECONDS if order.ttl is None else order.ttl
     ttl_seconds = round(parse_seconds(ttl, field="ttl", least=1, most=MAX_TTL_SECONDS))
+    idle = order.idle_stop and round(
+        parse_seconds(order.idle_stop, field="idle stop", least=1, most=MAX_IDLE_SECONDS)
+    )
+    check_strings([], order.env)
+    policy = parse_policy(order.network, order.allow)
+    check_permitted(policy, rules_of(actor))
 
     return Sandbox(
+        network=policy and policy.model_dump(),
+        sealed_env=seal(order.env) if order.env else "",
+        idle_stop_seconds=int(idle) if idle else None,
         workspace=actor.workspace,
         name=clean_name(order.name) if order.name else suggest_name(),
         creator=actor.user,
@@ -146,4 +163,5 @@ def _name_taken(sandbox: Sandbox) -> Refusal:
 
 
 def _digest(value: object) -> str:
-    return hashlib.sha256(ascii(value).encode()).hexdigest()
+    """Keyed, since an order holds secret values that a plain hash would let one guess."""
+    return salted_hmac("sandglass.orders", ascii(value), algorithm="sha256").hexdigest()

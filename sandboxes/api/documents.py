@@ -7,8 +7,10 @@ from uuid import UUID
 from pydantic import BaseModel
 
 from billing.money import to_text
+from hypervisor.api.messages import NetworkPolicy
 from sandboxes.hosts.placement import Offer
 from sandboxes.models import Command, Isolation, Sandbox, State
+from sandboxes.network import policy_of
 from workspaces.actors import Actor
 from workspaces.roles import Ability
 
@@ -24,6 +26,8 @@ class SandboxDocument(BaseModel):
     multiplier: str | None
     isolation: Isolation
     disk_gib: int
+    network: NetworkPolicy
+    idle_stop_seconds: int | None
     creator: str
     created_at: datetime
     expires_at: datetime
@@ -43,6 +47,8 @@ class SandboxDocument(BaseModel):
             multiplier=f"{sandbox.run.hold.multiplier.normalize():f}" if sandbox.run else None,
             isolation=Isolation(sandbox.isolation),
             disk_gib=sandbox.disk_gib,
+            network=policy_of(sandbox),
+            idle_stop_seconds=sandbox.idle_stop_seconds,
             creator=sandbox.creator_email,
             created_at=sandbox.created_at,
             expires_at=sandbox.expires_at,
@@ -78,7 +84,7 @@ class CommandDocument(BaseModel):
     sandbox_id: UUID
     command: str
     creator: str
-    state: Literal["running", "exited", "timed_out", "killed", "interrupted"]
+    state: Literal["queued", "running", "exited", "timed_out", "killed", "interrupted"]
     exit_code: int | None
     created_at: datetime
     ended_at: datetime | None

@@ -24,6 +24,10 @@ class NewSandbox(Body):
     size: str | None = None
     disk_gib: StrictInt | str | None = None
     ttl: StrictFloat | str | None = Field(None, description="Seconds, or a duration like `1h30m`.")
+    idle_stop: StrictFloat | str | None = Field(None, description="Stop it after this long without use.")
+    env: dict[str, str] = Field({}, description="Set in every command. Stored encrypted, and never shown.")
+    network: str | None = Field(None, description="`open` or `none`. Left out, it follows the workspace.")
+    allow: list[str] = Field([], description="Host names, with wildcards, and IPv4 ranges.")
 
 
 class SandboxList(BaseModel):
@@ -62,7 +66,7 @@ def list_sandboxes(
     "/sandboxes", response={201: SandboxDocument}, summary="Create a sandbox, and wait until it runs"
 )
 def create(request: ApiRequest, payload: NewSandbox, key: IdempotencyKey = "") -> Status[SandboxDocument]:
-    sandbox = create_sandbox(actor=request.auth, order=Order(**payload.model_dump()), idempotency_key=key)
+    sandbox = create_sandbox(actor=request.auth, order=Order(**dict(payload)), idempotency_key=key)
     return Status(201, SandboxDocument.of(sandbox, request.auth))
 
 

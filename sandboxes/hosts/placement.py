@@ -23,7 +23,7 @@ class Room:
 
     def fits(self, size: Size) -> bool:
         free = size.vcpus <= self.free_vcpus and size.memory_mib <= self.free_memory_mib
-        return free and size.vcpus <= self.host.cores
+        return free and size.vcpus <= self.host.cores and not self.host.disk_is_low
 
 
 @dataclass(frozen=True)
@@ -108,6 +108,8 @@ def _obstacle(size: Size, rooms: list[Room]) -> str | None:
     large_enough = [room for room in rooms if room.host.cores >= size.vcpus]
     if not large_enough:
         return f"No host has {size.vcpus} cores"
+    if all(room.host.disk_is_low for room in large_enough):
+        return "No host has disk space to spare"
     if all(room.free_memory_mib < size.memory_mib for room in large_enough):
         return f"No host has {size.memory_gb} GB of memory free"
     return f"No host has {size.vcpus} vCPU{'s' if size.vcpus > 1 else ''} free"

@@ -9,9 +9,10 @@ from django.utils import timezone
 from billing import holds
 from hypervisor.api.messages import HostReport, RunReport
 from sandboxes.hosts.calls import calling
-from sandboxes.models import Command, Host, Run, Sandbox, State
+from sandboxes.models import UNFINISHED, Command, Host, Run, Sandbox, State
+from sandboxes.network import policy_of
 from sandboxes.outcomes import refresh_command
-from sandboxes.transitions import lease_seconds, locked, record_report
+from sandboxes.transitions import lease_seconds, locked, record_report, stop_if_idle
 from workspaces.refusals import Refusal
 
 logger = logging.getLogger(__name__)
@@ -24,7 +25,10 @@ def reconcile_host(host: Host) -> None:
         report = client.report()
     record_capacity(host, report)
 
-    live = {run.id: run for run in host.runs.filter(ended_at=None).select_related("sandbox", "hold")}
+    live = {
+        run.id: run
+        for run in host.runs.filter(ended_at=None).select_related("sandbox__workspace__rules", "hold")
+    }
     reports = {run.id: run for run in report.runs}
     for run_id in known_before & live.keys() - reports.keys():
         reports[run_id] = RunReport(
@@ -47,6 +51,7 @@ def record_capacity(host: Host, report: HostReport) -> None:
         cores=report.cores,
         memory_mib=report.memory_mib,
         accepting=report.accepting,
+        disk_is_low=report.disk_is_low,
         seen_at=timezone.now(),
     )
 
@@ -59,6 +64,12 @@ def _reconcile_run(host: Host, run: Run, report: RunReport) -> None:
     if report.state != "running" or report.seconds is None or sandbox.state != State.RUNNING:
         return
 
+    if sandbox.idle_stop_seconds and report.idle_seconds >= sandbox.idle_stop_seconds:
+        stop_if_idle(sandbox.id, report)
+        return
+    if report.network_digest != policy_of(sandbox).digest:
+        _restore_network(host, run)
+
     if holds.is_renewal_due(run.hold, int(report.seconds)):
         with locked(sandbox.id) as sandbox:
             if sandbox.state != State.RUNNING or not sandbox.run or sandbox.run_id != run.id:
@@ -67,6 +78,13 @@ def _reconcile_run(host: Host, run: Run, report: RunReport) -> None:
             holds.renew_hold(run.hold, run.billable_seconds(report.seconds, sandbox.expires_at))
 
     _extend_lease(host, sandbox, run, report)
+
+
+def _restore_network(host: Host, run: Run) -> None:
+    # Read again, since a change made during this round must not be undone.
+    policy = policy_of(Sandbox.objects.get(id=run.sandbox_id))
+    with calling(host) as client:
+        client.set_network(run.id, policy)
 
 
 def _extend_lease(host: Host, sandbox: Sandbox, run: Run, report: RunReport) -> None:
@@ -86,7 +104,7 @@ def _clear_away(host: Host, report: RunReport) -> None:
 
 def _reconcile_commands(host: Host, report: HostReport) -> None:
     running = {command_id for run in report.runs for command_id in run.running_commands}
-    for command in Command.objects.filter(state=Command.State.RUNNING, run__host=host).defer("line"):
+    for command in Command.objects.filter(state__in=UNFINISHED, run__host=host).defer("line", "sealed_spec"):
         if command.id not in running:
             with _on_its_own(f"command {command.id}"):
                 refresh_command(command)

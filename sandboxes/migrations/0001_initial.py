@@ -5,6 +5,8 @@ import django.utils.timezone
 from django.conf import settings
 from django.db import migrations, models
 
+import sandboxes.models
+
 
 class Migration(migrations.Migration):
     initial = True
@@ -31,14 +33,38 @@ class Migration(migrations.Migration):
                     "isolation",
                     models.CharField(
                         blank=True,
-                        choices=[("microvm", "microVM"), ("emulated-microvm", "Emulated microVM")],
+                        choices=[
+                            ("microvm", "microVM"),
+                            ("emulated-microvm", "Emulated microVM"),
+                            ("gvisor", "gVisor"),
+                        ],
                         max_length=32,
                     ),
                 ),
                 ("cores", models.PositiveIntegerField(default=0)),
                 ("memory_mib", models.PositiveIntegerField(default=0)),
                 ("accepting", models.BooleanField(default=False)),
+                ("disk_is_low", models.BooleanField(default=False)),
                 ("seen_at", models.DateTimeField(null=True)),
+            ],
+        ),
+        migrations.CreateModel(
+            name="Rules",
+            fields=[
+                (
+                    "workspace",
+                    models.OneToOneField(
+                        on_delete=django.db.models.deletion.CASCADE,
+                        primary_key=True,
+                        related_name="rules",
+                        serialize=False,
+                        to="workspaces.workspace",
+                    ),
+                ),
+                ("max_running", models.PositiveIntegerField(null=True)),
+                ("max_commands", models.PositiveIntegerField(null=True)),
+                ("network", models.JSONField(default=sandboxes.models.open_network)),
+                ("network_enforced", models.BooleanField(default=False)),
             ],
         ),
         migrations.CreateModel(
@@ -99,10 +125,17 @@ class Migration(migrations.Migration):
                 (
                     "isolation",
                     models.CharField(
-                        choices=[("microvm", "microVM"), ("emulated-microvm", "Emulated microVM")],
+                        choices=[
+                            ("microvm", "microVM"),
+                            ("emulated-microvm", "Emulated microVM"),
+                            ("gvisor", "gVisor"),
+                        ],
                         max_length=32,
                     ),
                 ),
+                ("network", models.JSONField(null=True)),
+                ("sealed_env", models.TextField(blank=True)),
+                ("idle_stop_seconds", models.PositiveIntegerField(null=True)),
                 (
                     "wanted",
                     models.CharField(
@@ -196,11 +229,13 @@ class Migration(migrations.Migration):
                 ("creator_email", models.CharField(max_length=254)),
                 ("created_at", models.DateTimeField(default=django.utils.timezone.now)),
                 ("line", models.TextField(help_text="The command as one would type it.")),
-                ("foreground", models.BooleanField()),
+                ("sealed_spec", models.TextField(blank=True)),
+                ("started_at", models.DateTimeField(null=True)),
                 (
                     "state",
                     models.CharField(
                         choices=[
+                            ("queued", "Queued"),
                             ("running", "Running"),
                             ("exited", "Exited"),
                             ("timed_out", "Timed out"),
@@ -221,6 +256,15 @@ class Migration(migrations.Migration):
                         on_delete=django.db.models.deletion.SET_NULL,
                         related_name="+",
                         to=settings.AUTH_USER_MODEL,
+                    ),
+                ),
+                (
+                    "workspace",
+                    models.ForeignKey(
+                        db_index=False,
+                        on_delete=django.db.models.deletion.CASCADE,
+                        related_name="+",
+                        to="workspaces.workspace",
                     ),
                 ),
                 (
@@ -260,7 +304,9 @@ class Migration(migrations.Migration):
         migrations.AddIndex(
             model_name="command",
             index=models.Index(
-                condition=models.Q(("state", "running")), fields=["run"], name="running_commands"
+                condition=models.Q(("state__in", ("queued", "running"))),
+                fields=["workspace"],
+                name="unfinished_commands",
             ),
         ),
         migrations.AddIndex(

@@ -9,14 +9,18 @@ from django.http import HttpResponse, QueryDict
 
 from billing.access import visible_balance
 from billing.holds import opening_cost
+from hypervisor.api.messages import NetworkPolicy
+from sandboxes.access import rules_of
 from sandboxes.actions import create
 from sandboxes.hosts.placement import default_offer, offers
+from sandboxes.network import describe
 from sandboxes.quantities import format_seconds
 from workspaces.pages.frame import PageRequest, go_to, render_page, workspace_page
 from workspaces.refusals import Refusal
 from workspaces.roles import Ability
 
 _LIFETIMES = ["30m", "1h", "2h", "4h", format_seconds(create.MAX_TTL_SECONDS)]
+_IDLE_STOPS = ["5m", "15m", "1h"]
 
 
 @workspace_page
@@ -36,6 +40,7 @@ def show(request: PageRequest) -> HttpResponse:
             refusal = error
 
     context = {**_choices(form), "balance": visible_balance(actor), "refusal": refusal, "key": uuid.uuid4()}
+    context["default"] = describe(NetworkPolicy.model_validate(rules_of(actor).network))
     return render_page(request, "sandboxes/new.html", context, partials=("order", "summary"))
 
 
@@ -45,6 +50,9 @@ def _order(form: QueryDict) -> create.Order:
         size=form.get("size") or None,
         disk_gib=form.get("disk") or None,
         ttl=form.get("ttl") or None,
+        idle_stop=form.get("idle_stop") or None,
+        network=form.get("network") if form.get("network") != "default" else None,
+        allow=form.get("allow", "").split() if form.get("network") == "allow" else [],
     )
 
 
@@ -57,6 +65,8 @@ def _choices(form: QueryDict) -> dict[str, Any]:
         "offer": offer,
         "order": order,
         "limits": create,
+        "chosen": {"mode": order.network or "default", "allow": order.allow},
+        "idle_stops": _IDLE_STOPS,
         "lifetimes": _LIFETIMES,
         "ttl": order.ttl or _LIFETIMES[-1],
         "hold_seconds": settings.HOLD_SECONDS,
@@ -66,11 +76,13 @@ def _choices(form: QueryDict) -> dict[str, Any]:
 
 
 def _command_line(order: create.Order, size: str) -> str:
-    options = {"--name": order.name, "--size": size}
+    network = order.network if order.network != "allow" else None
+    options = {"--name": order.name, "--size": size, "--idle-stop": order.idle_stop, "--network": network}
     if order.disk_gib not in (None, str(create.DEFAULT_DISK_GIB)):
         options["--disk"] = str(order.disk_gib)
     if order.ttl not in (None, _LIFETIMES[-1]):
         options["--ttl"] = str(order.ttl)
 
-    words = [word for option, value in options.items() if value for word in (option, value)]
+    pairs = [*options.items(), *(("--allow", entry) for entry in order.allow)]
+    words = [str(word) for pair in pairs if pair[1] for word in pair]
     return shlex.join(["sandglass", "sandboxes", "create", *words])

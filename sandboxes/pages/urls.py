@@ -2,7 +2,7 @@
 
 from django.urls import path
 
-from sandboxes.pages import commands, listing, new
+from sandboxes.pages import commands, listing, metrics, network, new
 
 urlpatterns = [
     path("sandboxes/", listing.show, name="sandboxes"),
@@ -14,4 +14,8 @@ urlpatterns = [
     path("sandboxes/<str:sandbox>/commands/<str:command>/", commands.show, name="command"),
     path("sandboxes/<str:sandbox>/commands/<str:command>/kill", commands.kill, name="kill_command"),
     path("sandboxes/<str:sandbox>/commands/<str:command>/output", commands.download, name="command_output"),
+    path("sandboxes/<str:sandbox>/metrics/", metrics.show, name="metrics"),
+    path("sandboxes/<str:sandbox>/network/", network.show, name="network"),
+    path("sandboxes/<str:sandbox>/network/change", network.change, name="change_network"),
+    path("workspace/rules/", network.workspace_default, name="workspace_rules"),
 ]

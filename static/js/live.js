@@ -12,7 +12,11 @@ function retryDelay(failures) {
 }
 
 // A refresh leaves alone what the person has typed, ticked or opened, and whatever a script has drawn.
-Idiomorph.defaults.callbacks.beforeNodeMorphed = (node) => !node.hasAttribute?.("data-keep");
+Idiomorph.defaults.callbacks.beforeNodeMorphed = (node, fresh) => {
+  if (!node.hasAttribute?.("data-keep")) return true;
+  Object.assign(node.dataset, fresh.dataset);
+  return false;
+};
 Idiomorph.defaults.callbacks.beforeAttributeUpdated = (name, node) =>
   !(["value", "checked", "open"].includes(name) && node.hasAttribute("data-own")) &&
   !(name === "class" && node.matches(".htmx-request, .copied"));

@@ -14,5 +14,6 @@ def assert_accessible(page):
     for scheme, width in (("dark", 390), ("light", 1280)):
         page.emulate_media(color_scheme=scheme)
         page.set_viewport_size({"width": width, "height": 800})
-        assert page.evaluate(_SERIOUS) == [], page.url
+        findings = page.evaluate(_SERIOUS)
+        assert not findings, (page.url, scheme, findings)
         assert page.evaluate("document.documentElement.scrollWidth") <= width, page.url

@@ -28,6 +28,8 @@ class FakeHost:
         self.runs = {}
         self.disks = set()
         self.commands = {}
+        self.specs = {}
+        self.disk_is_low = False
         self._buried = set()
         self._lock = threading.RLock()
 
@@ -52,7 +54,7 @@ class FakeHost:
 
     def report(self):
         runs = [self._report(run) for run in self.runs.values()]
-        capacity = {"cores": self.cores, "memory_mib": self.memory_mib}
+        capacity = {"cores": self.cores, "memory_mib": self.memory_mib, "disk_is_low": self.disk_is_low}
         return HostReport(version=VERSION, isolation="microvm", accepting=True, runs=runs, **capacity)
 
     def start_run(self, spec):
@@ -86,6 +88,15 @@ class FakeHost:
         self.end(run_id, "stopped")
         return self._report(self.runs[run_id])
 
+    def set_network(self, run_id, policy):
+        self._run(run_id).spec.network = policy
+
+    def refused_destinations(self, sandbox_id):
+        return []
+
+    def metrics(self, sandbox_id, *, seconds):
+        return []
+
     def forget_run(self, run_id):
         if run_id in self.runs and self._report(self.runs[run_id]).state == "ended":
             del self.runs[run_id]
@@ -100,7 +111,11 @@ class FakeHost:
         if self._report(self._run(run_id)).state != "running":
             raise HostError("The sandbox is not running.", code="not_running")
         report = CommandReport(id=spec.id, state="running", seconds=0, output_bytes=0, first_offset=0)
-        return self.commands.setdefault(spec.id, report)
+        report = self.commands.setdefault(spec.id, report)
+        if report.exit_code is None:
+            report.state = "queued" if spec.queued and spec.id not in self.specs else "running"
+            self.specs |= {} if spec.queued else {spec.id: spec}
+        return report
 
     def command(self, sandbox_id, command_id, *, wait_seconds=0):
         if command_id not in self.commands:
@@ -135,4 +150,7 @@ class FakeHost:
             lease_seconds=run.lease_seconds,
             cause=run.cause,
             detail=run.detail,
+            network_digest=run.spec.network.digest,
+            running_commands=[id for id, command in self.commands.items() if command.exit_code is None],
+            idle_seconds=0 if any(c.exit_code is None for c in self.commands.values()) else seconds or 0,
         )

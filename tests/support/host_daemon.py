@@ -1,5 +1,7 @@
-"""A real host daemon in a folder of its own."""
+"""A real host daemon, in a folder of its own and in a network namespace with no route out."""
 
+import contextlib
+import re
 import shutil
 import subprocess
 import sys
@@ -13,12 +15,14 @@ from websockets.sync.client import unix_connect
 from hypervisor.api.client import HostClient
 from hypervisor.api.messages import CommandSpec, RunSpec
 from hypervisor.layout import HostDirectory
+from hypervisor.records import read_record
 from portal.up.stores import is_listening
 from tests.settings import PLAIN_ENVIRONMENT
 from tests.support.processes import command_line, processes_using
 from tests.support.waiting import eventually
+from tests.support.world import NAME_SERVER, World
 
-BACKENDS = ["qemu"]
+BACKENDS = ["qemu", "gvisor"]
 SMALL = {"vcpus": 1, "memory_mib": 2048}
 
 
@@ -45,13 +49,16 @@ def wait_for_end(client, spec):
 class HostDaemon:
     def __init__(self, backend):
         self.backend = backend
+        self.world = World()
         self.directory = HostDirectory(Path(tempfile.mkdtemp(prefix="sandglass-host-")))
         self.client = HostClient(str(self.directory.socket))
-        self._argv = [sys.executable, "-m", "hypervisor", str(self.directory.path)]
+        self._argv = [*self.world.host.enter, sys.executable, "-m", "hypervisor", str(self.directory.path)]
         subprocess.run([*self._argv, "prepare", f"--backend={backend}"], env=PLAIN_ENVIRONMENT, check=True)
 
     def start(self, **environment):
-        self.process = subprocess.Popen([*self._argv, "serve"], env=PLAIN_ENVIRONMENT | environment)
+        self.process = subprocess.Popen(
+            [*self._argv, "serve"], env=PLAIN_ENVIRONMENT | {"SANDGLASS_DNS": NAME_SERVER} | environment
+        )
         eventually(lambda: is_listening(self.directory.socket))
 
     def kill(self):
@@ -69,6 +76,9 @@ class HostDaemon:
         self.process.terminate()
         self.process.wait()
         eventually(lambda: not processes_using(self.directory.path))
+        assert self.world.host.run("nft", "list", "tables") == ""
+        assert "sg" not in self.world.host.run("ip", "-brief", "link")
+        self.world.close()
         shutil.rmtree(self.directory.path)
 
     def boot(self, sandbox_id=None, **changes):
@@ -101,6 +111,8 @@ class HostDaemon:
 
     def clear(self):
         """Deletes every sandbox, and checks that nothing of them is left."""
+        records = self.directory.runs.glob("*/cgroup.json")
+        self._cgroups = [Path(folder) for path in records for folder in (read_record(path) or {}).values()]
         for run in self.client.report().runs:
             self.client.stop_run(run.id, keep_files=False)
             self.client.forget_run(run.id)
@@ -115,4 +127,22 @@ class HostDaemon:
     def leftovers(self):
         folders = (self.directory.runs, self.directory.sandboxes)
         processes = [command_line(pid) for folder in folders for pid in processes_using(folder)]
-        return processes + [path for folder in folders for path in folder.iterdir()]
+        files = [path for folder in folders for path in folder.iterdir()]
+        loops = [
+            path
+            for path in Path("/sys/block").glob("loop*/loop/backing_file")
+            if str(self.directory.path) in _read(path)
+        ]
+        ports = re.findall(
+            r"box\d+", self.in_hub("nft", "list", "ruleset") + self.in_hub("ip", "-brief", "link")
+        )
+        return processes + files + loops + ports + [path for path in self._cgroups if path.exists()]
+
+    def in_hub(self, *argv):
+        return subprocess.check_output(["nsenter", f"--net={self.directory.path}/network", *argv], text=True)
+
+
+def _read(path):
+    with contextlib.suppress(OSError):
+        return path.read_text()
+    return ""

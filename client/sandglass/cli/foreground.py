@@ -1,5 +1,6 @@
 """Makes a remote command behave like a local one: its bytes, its signals and its exit status."""
 
+import asyncio
 import os
 import signal
 import sys
@@ -23,6 +24,7 @@ def run_in_foreground(sandbox_id: str, line: str | Sequence[str], options: ExecO
     sandbox = Sandbox.named(sandbox_id)
     command = sandbox.stream(line, stdin=standard_input(), **options)
     _forward_signals(command)
+    submit(_mention_queue(command))
     copy_output(command, on_broken_pipe=lambda: command.kill(_SIGPIPE))
 
     if command.state == "timed_out":
@@ -32,6 +34,13 @@ def run_in_foreground(sandbox_id: str, line: str | Sequence[str], options: ExecO
         why = "" if sandbox.state == "running" else f" {sandbox.reason}"
         raise NotRunning(f"The sandbox stopped before the command ended.{why}")
     return command.exit_code
+
+
+async def _mention_queue(command: Command) -> None:
+    while not command.raw:
+        await asyncio.sleep(0.5)
+    if command.state == "queued":
+        remark("sandglass: The workspace is at its limit of concurrent commands, so this one is queued.")
 
 
 def copy_output(events: Iterable[Output | Gap], on_broken_pipe: Callable[[], object] | None = None) -> None:

@@ -7,11 +7,16 @@ import typer
 from sandglass.blocking import Sandbox
 from sandglass.bridge import run
 from sandglass.cli.display import duration, from_now, print_facts, print_json, print_table, progress, remark
-from sandglass.cli.options import Json, SandboxId, Yes, confirm
+from sandglass.cli.options import Env, Json, SandboxId, Yes, confirm, variables
 from sandglass.client import AsyncClient
 from sandglass.documents import SandboxFields, Size
 
 app = typer.Typer(help="Create and use sandboxes.", no_args_is_help=True)
+
+Allow = Annotated[
+    list[str] | None,
+    typer.Option(metavar="HOST", help="Allow only these hosts or ranges. `*.` is a wildcard."),
+]
 
 _GONE = ("deleted", "expired")
 
@@ -24,11 +29,28 @@ def create(
     ttl: Annotated[
         str | None, typer.Option(metavar="30m", help="Until it is deleted. At most 8h, the default.")
     ] = None,
+    idle_stop: Annotated[
+        str | None, typer.Option(metavar="15m", help="Stop it after this long without use.")
+    ] = None,
+    env: Env = None,
+    network: Annotated[
+        str | None, typer.Option(metavar="open|none", help="The default is the workspace's.")
+    ] = None,
+    allow: Allow = None,
     json: Json = False,
 ) -> None:
     """Create a sandbox, and wait until it runs."""
     with progress("Creating the sandbox"):
-        sandbox = Sandbox.create(name=name, size=size, disk_gib=disk, ttl=ttl)
+        sandbox = Sandbox.create(
+            name=name,
+            size=size,
+            disk_gib=disk,
+            ttl=ttl,
+            idle_stop=idle_stop,
+            env=variables(env),
+            network=network,
+            allow=allow,
+        )
     _conclude(sandbox, json=json)
 
 
@@ -73,6 +95,7 @@ def show(id: SandboxId, json: Json = False) -> None:
             "Size": f"{sandbox.size} ({sandbox.multiplier}×)",
             "Disk": f"{sandbox.disk_gib} GiB",
             "Isolation": sandbox.isolation,
+            "Network": _network(sandbox),
             "Creator": sandbox.creator,
             "Expires": None if sandbox.state in _GONE else from_now(sandbox.expires_at),
             "Ran for": duration(sandbox.billed_seconds),
@@ -107,6 +130,37 @@ def delete(id: SandboxId, yes: Yes = False, json: Json = False) -> None:
     with progress(f"Deleting {sandbox.name}"):
         sandbox.delete()
     _conclude(sandbox, json=json)
+
+
+@app.command()
+def network(
+    id: SandboxId,
+    mode: Annotated[
+        str | None, typer.Argument(metavar="[open|none|default]", help="Leave out to only look.")
+    ] = None,
+    allow: Allow = None,
+    json: Json = False,
+) -> None:
+    """Change a sandbox's network policy, or show it and what it has refused."""
+    sandbox = Sandbox.get(id)
+    if mode or allow:
+        sandbox.set_network(mode, allow=allow or [])
+
+    refusals = sandbox.refusals()
+    if json:
+        print_json({"network": sandbox.network, "refusals": [refusal.raw for refusal in refusals]})
+        return
+
+    print(f"The network of {sandbox.name} is {_network(sandbox)}.")
+    if refusals:
+        rows = [(each.destination, each.reason, each.count, from_now(each.at)) for each in refusals]
+        print_table(["refused", "why", ">attempts", "last"], rows)
+
+
+def _network(sandbox: Sandbox) -> str:
+    return (
+        f"only {', '.join(sandbox.network['allow'])}" if sandbox.network["allow"] else sandbox.network["mode"]
+    )
 
 
 async def _listing(**query: Any) -> dict[str, Any]:

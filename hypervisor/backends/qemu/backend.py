@@ -51,8 +51,7 @@ class QemuBackend:
         except (HostError, OSError) as error:
             logger.warning("Cold boot, as %s did not restore: %r", template.directory, error)
 
-        watchdog.kill("failed")
-        await watchdog.wait()
+        await watchdog.dismiss("failed")
         link = await self.boot_cold(machine, watchdog, deadline)
         # The machine is sound, so the template was not. The next start makes a new one.
         template.discard()

@@ -61,14 +61,19 @@ def machine_options(accelerator: Accelerator, shape: Shape) -> list[str]:
         *("-device", "virtio-blk-device,drive=image,serial=image"),
         *("-drive", "id=disk,file=/vm/disk,format=raw,if=none,discard=unmap,werror=report"),
         *("-device", "virtio-blk-device,drive=disk,serial=disk"),
+        # Each guest has a link of its own, so all can have the same hardware address.
+        *("-device", "virtio-net-device,netdev=net,mac=02:00:00:00:00:02"),
     ]
 
 
-def process_options(mode: Mode, shape: Shape, *, agent_socket: int, control_socket: int) -> list[str]:
+def process_options(
+    mode: Mode, shape: Shape, *, agent_socket: int, control_socket: int, tap: int
+) -> list[str]:
     return [
         *("-object", f"{_MEMORY_OPTIONS[mode]},id=ram,size={ram_mib(shape)}M"),
         *("-chardev", f"socket,id=agent,fd={agent_socket},server=on,wait=off"),
         *("-chardev", f"socket,id=control,fd={control_socket},server=on,wait=off"),
+        *("-netdev", f"tap,id=net,fd={tap}"),
         *("-mon", "chardev=control,mode=control"),
         *(("-incoming", "defer") if mode == "clone" else ()),
     ]

@@ -1,4 +1,4 @@
-"""Packs the initramfs, which carries the agent, so that the agent is always the daemon's own version."""
+"""Packs the initramfs, which carries the agent."""
 
 import functools
 import hashlib
@@ -6,7 +6,7 @@ import stat
 from collections.abc import Iterator
 from pathlib import Path
 
-import hypervisor.agent
+from hypervisor.backends import agent_code
 from hypervisor.image.store import Image
 from hypervisor.records import replace_file
 
@@ -25,20 +25,13 @@ done
 /busybox mount -t tmpfs run /image/run
 /busybox cp -r /agent /image/run/
 export PYTHONPATH=/run PATH=/usr/bin LANG=C.UTF-8
-exec /busybox switch_root /image /usr/bin/python3 -S -m agent
+exec /busybox switch_root /image /usr/bin/python3 -S -m agent microvm
 """
 
 
 @functools.cache
-def agent_sources() -> dict[str, bytes]:
-    return {
-        path.name: path.read_bytes() for path in sorted(Path(hypervisor.agent.__file__).parent.glob("*.py"))
-    }
-
-
-@functools.cache
 def digest() -> str:
-    return hashlib.sha256(b"".join([_INIT, *agent_sources().values()])).hexdigest()[:12]
+    return hashlib.sha256(_INIT + agent_code.digest().encode()).hexdigest()[:12]
 
 
 def ensure_initramfs(image: Image) -> Path:
@@ -56,7 +49,7 @@ def _archive(image: Image) -> Iterator[bytes]:
     yield _entry("busybox", stat.S_IFREG | 0o755, (image.boot / "busybox").read_bytes())
     for module in image.boot.glob("*.ko*"):
         yield _entry(f"modules/{module.name}", stat.S_IFREG | 0o644, module.read_bytes())
-    for name, source in agent_sources().items():
+    for name, source in agent_code.sources().items():
         yield _entry(f"agent/{name}", stat.S_IFREG | 0o644, source)
 
     yield _entry("TRAILER!!!", 0)

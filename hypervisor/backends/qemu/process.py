@@ -19,9 +19,14 @@ from hypervisor.backends.qemu.command_line import (
     process_options,
 )
 from hypervisor.backends.qemu.initramfs import ensure_initramfs
+from hypervisor.cgroups import Limits
 from hypervisor.errors import HostError
 from hypervisor.runs.link import Link, listen_at, short_address
 from hypervisor.runs.watchdog import Watchdog
+
+# QEMU's own needs, on top of the guest's.
+OVERHEAD_MIB = 512
+OTHER_THREADS = 256
 
 AGENT_SOCKET = "agent.sock"
 _CONTROL_SOCKET = "control.sock"
@@ -42,15 +47,25 @@ class Emulator:
 
         # The daemon listens on QEMU's behalf, so it need not wait for the sockets to appear.
         with (
+            open(await machine.port.open_tap(), "rb", buffering=0) as tap,
             listen_at(watchdog.directory / AGENT_SOCKET) as agent,
             listen_at(watchdog.directory / _CONTROL_SOCKET) as control,
         ):
-            options = machine_options(self.accelerator, machine.shape)
-            options += process_options(
-                mode, machine.shape, agent_socket=agent.fileno(), control_socket=control.fileno()
+            inherited = {
+                "agent_socket": agent.fileno(),
+                "control_socket": control.fileno(),
+                "tap": tap.fileno(),
+            }
+            shape = machine.shape
+            argv = jail.wrap(
+                machine_options(self.accelerator, shape) + process_options(mode, shape, **inherited)
             )
-            inherited = [agent.fileno(), control.fileno()]
-            watchdog.launch(jail.wrap(options), deadline=deadline, disks=[machine.disk], inherited=inherited)
+            limits = Limits(
+                shape.vcpus, shape.memory_mib + OVERHEAD_MIB, processes=shape.vcpus + OTHER_THREADS
+            )
+            watchdog.launch(
+                argv, deadline=deadline, limits=limits, disks=[machine.disk], inherited=[*inherited.values()]
+            )
 
         return await Link.connect(watchdog.directory / AGENT_SOCKET)
 

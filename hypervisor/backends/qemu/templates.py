@@ -94,8 +94,7 @@ class Template:
         finally:
             link.close()
 
-        watchdog.kill("stopped")
-        await watchdog.wait()
+        await watchdog.dismiss("stopped")
 
     def _remove_unused(self) -> None:
         for template in self._image.templates.glob("*/"):
@@ -121,6 +120,5 @@ def _seal(draft: Path) -> None:
 
 
 async def _remove_draft(draft: Path, watchdog: Watchdog) -> None:
-    watchdog.kill("stopped")
-    await watchdog.wait()
+    await watchdog.dismiss("stopped")
     shutil.rmtree(draft, ignore_errors=True)

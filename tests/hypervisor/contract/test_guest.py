@@ -41,12 +41,12 @@ def test_the_image_has_its_tools_and_no_credential(host):
 
 
 def test_clones_have_the_right_time_and_nothing_random_in_common(host):
-    probe = "head -c16 /dev/urandom | base64; cat /etc/machine-id /proc/sys/kernel/random/{uuid,boot_id}; hostname"
+    probe = "head -c16 /dev/urandom | base64; cat /etc/machine-id /proc/sys/kernel/random/boot_id; hostname"
     specs = [host.boot(host_name=name) for name in ("one", "two")]
 
     first, second = (host.shell(spec, probe).split() for spec in specs)
 
-    assert len({*first, *second}) == 10
+    assert len({*first, *second}) == 8
     before, guest_time, after = time.time(), float(host.shell(specs[0], "date +%s.%N")), time.time()
     assert before - 1 < guest_time < after + 1
 

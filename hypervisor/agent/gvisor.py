@@ -1,0 +1,36 @@
+"""What the agent does under gVisor, where the host has mounted its files and set up its network."""
+
+import os
+import signal
+from typing import Any
+
+from .line import Line
+from .processes import CGROUPS
+from .syscalls import mount
+
+_FROM_HOST, _TO_HOST = 3, 4
+
+
+class Gvisor:
+    cgroups = f"{CGROUPS}/pids"
+
+    def boot(self, line: Line) -> None:
+        # This kernel does not shield init from signals.
+        for number in (signal.SIGHUP, signal.SIGINT, signal.SIGQUIT, signal.SIGTERM, signal.SIGUSR1):
+            signal.signal(number, lambda *_: None)
+
+        if not os.path.exists(f"{self.cgroups}/cgroup.procs"):
+            mount("tmpfs", CGROUPS, "tmpfs")
+            os.mkdir(self.cgroups)
+            mount("cgroup", self.cgroups, "cgroup", options="pids")
+
+        os.mkdir("/run/lock")
+        os.chmod("/run/lock", 0o1777)
+        line.open_pipes(_FROM_HOST, _TO_HOST)
+
+    async def wake(self, request: dict[str, Any]) -> None:
+        """It was started afresh, so its clock and random state are its own already."""
+
+    def halt(self) -> None:
+        os.sync()
+        os._exit(0)

@@ -1,0 +1,1 @@
+"""The gVisor backend: a user-space kernel, for hosts without hardware virtualisation."""

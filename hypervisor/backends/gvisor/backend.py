@@ -1,0 +1,163 @@
+"""Starts a sandbox under runsc, and talks to its agent through two FIFOs that outlive the daemon."""
+
+import asyncio
+import contextlib
+import fcntl
+import json
+import os
+import shutil
+import subprocess
+import sys
+import tempfile
+from collections.abc import Callable
+from pathlib import Path
+
+from hypervisor.agent.frames import MAX_PAYLOAD
+from hypervisor.api.messages import Isolation
+from hypervisor.backends import agent_code
+from hypervisor.backends.gvisor import bundle
+from hypervisor.backends.protocol import Booted, Machine, Shape
+from hypervisor.cgroups import Limits
+from hypervisor.image.store import Image
+from hypervisor.runs.link import Link
+from hypervisor.runs.watchdog import Watchdog
+
+# For gVisor's own kernel, on top of the guest's memory.
+OVERHEAD_MIB = 256
+
+_LAUNCHER = Path(__file__).with_name("launcher_process.py")
+_CONTAINED = ["setpriv", "--pdeathsig=KILL", "unshare", "--mount", "--pid", "--mount-proc", "--kill-child"]
+_FIFOS = ("to-agent", "from-agent")
+
+
+class GvisorBackend:
+    name = "gvisor"
+    isolation: Isolation = "gvisor"
+
+    def __init__(self, current_image: Callable[[], Image], *, runsc: Path | None, own_uids: bool) -> None:
+        """`own_uids` needs id-mapped mounts, which some file systems lack."""
+        self._current_image = current_image
+        self._runsc = runsc
+        self._own_uids = own_uids
+
+    @property
+    def runsc(self) -> Path:
+        return self._runsc or self._current_image().runtime / "usr/bin/runsc"
+
+    async def warm_up(self, image: Image, shape: Shape) -> None:
+        await asyncio.to_thread(_ensure_agent, image)
+
+    async def boot(self, machine: Machine, watchdog: Watchdog, deadline: float) -> Booted:
+        return Booted(await self.boot_cold(machine, watchdog, deadline), from_template=False)
+
+    async def boot_cold(self, machine: Machine, watchdog: Watchdog, deadline: float) -> Link:
+        await self.warm_up(machine.image, machine.shape)
+        with contextlib.ExitStack() as stack:
+            descriptors = [_make_fifo(watchdog.directory / name) for name in _FIFOS]
+            stack.callback(lambda: list(map(os.close, descriptors)))
+            descriptors.append(await machine.port.open_namespace())
+
+            argv = [
+                *_CONTAINED,
+                sys.executable,
+                "-I",
+                "-S",
+                str(_LAUNCHER),
+                self._plan(machine, *descriptors),
+            ]
+            watchdog.launch(
+                argv,
+                deadline=deadline,
+                limits=_limits(machine.shape),
+                disks=[machine.disk],
+                inherited=descriptors,
+            )
+            link = await Link.over_fifos(*(watchdog.directory / name for name in _FIFOS))
+
+        with link.closed_on_failure():
+            await link.greet()
+        _unpin(watchdog)
+        return link
+
+    async def reconnect(self, directory: Path) -> Link:
+        link = await Link.over_fifos(*(directory / name for name in _FIFOS))
+        with link.closed_on_failure():
+            await link.greet(midstream=True)
+        return link
+
+    def _plan(self, machine: Machine, to_agent: int, from_agent: int, network: int) -> str:
+        slot, cores = machine.port.slot, sorted(os.sched_getaffinity(0))
+        first_uid = bundle.FIRST_UID + slot * bundle.UID_COUNT if self._own_uids else 0
+        plan = {
+            "runsc": self.runsc,
+            "arguments": bundle.runsc_arguments(to_agent, from_agent),
+            "config": bundle.configuration(machine, first_uid),
+            "image": machine.image.tree,
+            "agent": _agent_directory(machine.image),
+            "disk": machine.disk,
+            "network": network,
+            "first_uid": first_uid,
+            "uid_count": bundle.UID_COUNT,
+            "memory_mib": machine.shape.memory_mib,
+            # runsc gives the guest as many processors as it starts on.
+            "cores": [cores[(slot + step) % len(cores)] for step in range(machine.shape.vcpus)],
+        }
+        return json.dumps(plan, default=str)
+
+
+def _limits(shape: Shape) -> Limits:
+    # Each of the guest's processes takes a process and a few threads of the host's.
+    return Limits(shape.vcpus, shape.memory_mib + OVERHEAD_MIB, processes=shape.processes * 4 + 1024)
+
+
+def _unpin(watchdog: Watchdog) -> None:
+    """From here on its quota limits it, and it may run on whichever cores are free."""
+    cores = os.sched_getaffinity(0)
+    for thread in watchdog.cgroup.threads() if watchdog.cgroup else []:
+        with contextlib.suppress(OSError):
+            os.sched_setaffinity(thread, cores)
+
+
+def _make_fifo(path: Path) -> int:
+    """Open both ways, so that the agent meets no end of file while the daemon is away."""
+    path.unlink(missing_ok=True)
+    os.mkfifo(path, 0o600)
+    fifo = os.open(path, os.O_RDWR | os.O_NONBLOCK)
+    with contextlib.suppress(OSError):
+        fcntl.fcntl(fifo, fcntl.F_SETPIPE_SZ, MAX_PAYLOAD)
+    return fifo
+
+
+def _agent_directory(image: Image) -> Path:
+    return image.boot / f"agent-{agent_code.digest()}"
+
+
+def _ensure_agent(image: Image) -> None:
+    """Compiled ahead by the image's own Python, since guests see it read-only."""
+    if _agent_directory(image).exists():
+        return
+
+    draft = Path(tempfile.mkdtemp(dir=image.boot))
+    (draft / "agent").mkdir()
+    for name, source in agent_code.sources().items():
+        (draft / "agent" / name).write_bytes(source)
+
+    argv = [
+        *bundle.image_python(image.tree),
+        "-B",
+        "-m",
+        "compileall",
+        "-q",
+        "--invalidation-mode=unchecked-hash",
+        str(draft),
+    ]
+    subprocess.run(argv, env={"PYTHONHOME": str(image.tree / "usr")}, check=True)
+    for path in (draft, *draft.rglob("*")):
+        path.chmod(0o755 if path.is_dir() else 0o644)
+    os.sync()
+
+    try:
+        draft.rename(_agent_directory(image))
+    except OSError:
+        # Another start made it first.
+        shutil.rmtree(draft)

@@ -1,0 +1,86 @@
+"""What runsc is told: its flags and the container's configuration. The paths are the launcher's."""
+
+from pathlib import Path
+from typing import Any
+
+from hypervisor.backends.protocol import Machine
+
+# Each slot has a range of user ids, far above any account's and below QEMU's.
+FIRST_UID = 0x4000_0000
+UID_COUNT = 65536
+
+_IMAGE = "/run/sandglass/image"
+_AGENT = "/run/sandglass/agent"
+
+# These are rights over gVisor's kernel, and none over the host's.
+_CAPABILITIES = [
+    f"CAP_{name}"
+    for name in """
+        AUDIT_WRITE CHOWN DAC_OVERRIDE DAC_READ_SEARCH FOWNER FSETID IPC_LOCK IPC_OWNER KILL MKNOD NET_ADMIN
+        NET_BIND_SERVICE NET_RAW SETFCAP SETGID SETPCAP SETUID SYS_ADMIN SYS_CHROOT SYS_NICE SYS_PTRACE SYS_RESOURCE
+    """.split()  # noqa: SIM905
+]
+
+
+def runsc_arguments(to_agent: int, from_agent: int) -> list[str]:
+    return [
+        *("--root=/run/state", "--ignore-cgroups", "--net-raw"),
+        # The default keeps writes in memory and throws them away.
+        "--overlay2=none",
+        # Nothing else touches these files while it runs, so it may cache them.
+        "--file-access-mounts=exclusive",
+        *("run", "--bundle=/run/bundle", f"--pass-fd={to_agent}:3", f"--pass-fd={from_agent}:4", "sandbox"),
+    ]
+
+
+def image_python(tree: Path | str) -> list[str]:
+    """Runs the image's Python from wherever the image is, whatever has become of the sandbox's own."""
+    libraries = f"{tree}/usr/lib/x86_64-linux-gnu"
+    loader = [f"{libraries}/ld-linux-x86-64.so.2", "--inhibit-cache", "--library-path", libraries]
+    return [*loader, f"{tree}/usr/bin/python3", "-S", "-P"]
+
+
+def configuration(machine: Machine, first_uid: int) -> dict[str, Any]:
+    namespaces = [{"type": kind} for kind in ("pid", "ipc", "uts", "mount")]
+    linux: dict[str, Any] = {"namespaces": [*namespaces, {"type": "network", "path": "/proc/1/ns/net"}]}
+    if first_uid:
+        mapping = [{"containerID": 0, "hostID": first_uid, "size": UID_COUNT}]
+        linux |= {"uidMappings": mapping, "gidMappings": mapping}
+        linux["namespaces"].append({"type": "user"})
+
+    return {
+        "ociVersion": "1.0.2",
+        "root": {"path": "/run/root"},
+        "linux": linux,
+        "mounts": [
+            {"destination": "/proc", "type": "proc", "source": "proc"},
+            {"destination": "/run", "type": "tmpfs", "source": "tmpfs", "options": ["mode=755"]},
+            _tmpfs("/dev/shm", size_mib=machine.shape.memory_mib // 2),
+            _bind("/run/image", _IMAGE, "ro"),
+            _bind("/run/agent", _AGENT, "ro"),
+            _bind("/run/disk/workspace", "/workspace", "rw"),
+            # Without a mount of its own, runsc would put /tmp in memory.
+            _bind("/run/disk/tmp", "/tmp", "rw"),
+        ],
+        "process": {
+            "args": [*image_python(_IMAGE), "-m", "agent", "gvisor"],
+            "env": [f"PYTHONHOME={_IMAGE}/usr", f"PYTHONPATH={_AGENT}", "LANG=C.UTF-8", "PATH=/usr/bin"],
+            "cwd": "/",
+            "user": {"uid": 0, "gid": 0},
+            "capabilities": dict.fromkeys(("bounding", "effective", "permitted"), _CAPABILITIES),
+            "rlimits": [{"type": "RLIMIT_NOFILE", "soft": 65536, "hard": 65536}],
+        },
+    }
+
+
+def _bind(source: str, destination: str, access: str) -> dict[str, Any]:
+    return {"destination": destination, "type": "bind", "source": source, "options": ["bind", access]}
+
+
+def _tmpfs(destination: str, *, size_mib: int) -> dict[str, Any]:
+    return {
+        "destination": destination,
+        "type": "tmpfs",
+        "source": "tmpfs",
+        "options": ["mode=1777", f"size={size_mib}m"],
+    }

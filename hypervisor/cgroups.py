@@ -1,0 +1,131 @@
+"""Caps and measures one machine's processes, under either version of cgroups.
+
+It imports only the standard library, so that a test can run it on a kernel with the other version.
+"""
+
+import contextlib
+import errno
+import os
+import signal
+from dataclasses import dataclass
+from pathlib import Path
+
+ROOT = Path("/sys/fs/cgroup")
+PERIOD_MICROSECONDS = 100_000
+
+_V1_CONTROLLERS = ("cpu", "cpuacct", "memory", "pids")
+
+
+@dataclass(frozen=True)
+class Limits:
+    cores: int
+    memory_mib: int
+    processes: int
+
+
+@dataclass(frozen=True)
+class Cgroup:
+    """`folders` has one for each controller. Under version 2 they are all the same one."""
+
+    folders: dict[str, str]
+
+    @classmethod
+    def plan(cls, name: str) -> "Cgroup":
+        if (ROOT / "cgroup.controllers").exists():
+            # A cgroup with processes can have no limited children, which rules out the daemon's own.
+            return cls(dict.fromkeys(_V1_CONTROLLERS, str(ROOT / name)))
+
+        own = {}
+        for line in Path("/proc/self/cgroup").read_text().splitlines():
+            _, controllers, path = line.split(":", 2)
+            own |= dict.fromkeys(controllers.split(","), path.lstrip("/"))
+
+        folders = {}
+        for controller in _V1_CONTROLLERS:
+            # Below the daemon's own, so that a limit on all of Sandglass holds. A container sees that as the root.
+            parent = (ROOT / controller).resolve() / own.get(controller, "")
+            folders[controller] = str((parent if parent.is_dir() else (ROOT / controller).resolve()) / name)
+        return cls(folders)
+
+    @property
+    def is_v2(self) -> bool:
+        return len(set(self.folders.values())) == 1
+
+    @property
+    def entrances(self) -> list[str]:
+        """A single-threaded process joins by writing 0 to each of these."""
+        return [
+            f"{folder}/{'cgroup.procs' if self.is_v2 else 'tasks'}" for folder in set(self.folders.values())
+        ]
+
+    @property
+    def process_list(self) -> str:
+        return f"{self.folders['pids']}/cgroup.procs"
+
+    def create(self, limits: Limits) -> None:
+        if self.is_v2:
+            (ROOT / "cgroup.subtree_control").write_text("+cpu +memory +pids")
+        for folder in set(self.folders.values()):
+            Path(folder).mkdir(exist_ok=True)
+
+        quota, memory_bytes = limits.cores * PERIOD_MICROSECONDS, limits.memory_mib * 2**20
+        self._write("pids.max", limits.processes)
+        if self.is_v2:
+            self._write("cpu.max", f"{quota} {PERIOD_MICROSECONDS}")
+            self._write("memory.max", memory_bytes)
+            self._write("memory.swap.max", 0, unless=(errno.ENOENT,))
+        else:
+            # Version 1 refuses a quota above the parent's, which then holds anyway.
+            self._write("cpu.cfs_quota_us", quota, unless=(errno.EINVAL,))
+            self._write("memory.limit_in_bytes", memory_bytes)
+            self._write("memory.swappiness", 0)
+
+    def cpu_seconds(self) -> float:
+        if self.is_v2:
+            return self._table("cpu.stat")["usage_usec"] / 1e6
+        return int(self._path("cpuacct.usage").read_text()) / 1e9
+
+    def memory_bytes(self) -> int:
+        """Without the page cache, which the kernel takes back as it needs to."""
+        table = self._table("memory.stat")
+        return table["anon" if self.is_v2 else "rss"] + table["shmem"]
+
+    def ran_out_of_memory(self) -> bool:
+        with contextlib.suppress(OSError):
+            return self._table("memory.events" if self.is_v2 else "memory.oom_control")["oom_kill"] > 0
+        return False
+
+    def threads(self) -> list[int]:
+        name = "cgroup.threads" if self.is_v2 else "tasks"
+        return [int(word) for word in Path(self.folders["pids"], name).read_text().split()]
+
+    def remove(self) -> bool:
+        """Kills what is left in it. False while any of that is still dying."""
+        with contextlib.suppress(FileNotFoundError):
+            for pid in Path(self.process_list).read_text().split():
+                with contextlib.suppress(ProcessLookupError):
+                    os.kill(int(pid), signal.SIGKILL)
+
+        for folder in set(self.folders.values()):
+            try:
+                os.rmdir(folder)
+            except OSError as error:
+                if error.errno == errno.EBUSY:
+                    return False
+                if error.errno != errno.ENOENT:
+                    raise
+        return True
+
+    def _path(self, name: str) -> Path:
+        return Path(self.folders[name.partition(".")[0]], name)
+
+    def _table(self, name: str) -> dict[str, int]:
+        return {key: int(value) for key, value in map(str.split, self._path(name).read_text().splitlines())}
+
+    def _write(self, name: str, value: object, *, unless: tuple[int, ...] = ()) -> None:
+        try:
+            with self._path(name).open("r+b", buffering=0) as file:
+                file.write(str(value).encode())
+        except OSError as error:
+            if error.errno not in unless:
+                raise

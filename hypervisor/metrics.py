@@ -1,0 +1,60 @@
+"""A sandbox's use of its host over time, measured from outside and kept beside its disk."""
+
+import statistics
+import struct
+import time
+from pathlib import Path
+from typing import NamedTuple
+
+from hypervisor.api.messages import Sample
+
+SAMPLE_SECONDS = 5
+# Two files take turns, so between one and two days of running are kept.
+SAMPLES_PER_FILE = 86400 // SAMPLE_SECONDS
+MAX_POINTS = 240
+
+_NEWER, _OLDER = "metrics-v1", "metrics-v1.older"
+_RECORD = struct.Struct(">6d")
+
+
+class Reading(NamedTuple):
+    """Processor time and traffic are totals since the run began."""
+
+    monotonic: float
+    cpu_seconds: float
+    memory_bytes: int
+    disk_bytes: int
+    received_bytes: int
+    sent_bytes: int
+
+
+def record(directory: Path, before: Reading, now: Reading) -> None:
+    seconds = now.monotonic - before.monotonic
+    received, sent = now.received_bytes - before.received_bytes, now.sent_bytes - before.sent_bytes
+    cores = (now.cpu_seconds - before.cpu_seconds) / seconds
+
+    with (directory / _NEWER).open("ab") as file:
+        # A full disk may have left half a record.
+        count = file.tell() // _RECORD.size
+        file.truncate(count * _RECORD.size)
+        file.write(
+            _RECORD.pack(
+                time.time(), cores, now.memory_bytes, now.disk_bytes, received / seconds, sent / seconds
+            )
+        )
+    if count >= SAMPLES_PER_FILE:
+        (directory / _NEWER).replace(directory / _OLDER)
+
+
+def read(directory: Path, *, seconds: float) -> list[Sample]:
+    """The last so many seconds, oldest first, averaged down to what a chart can show."""
+    now, step = time.time(), max(seconds / MAX_POINTS, SAMPLE_SECONDS / 2)
+    buckets: dict[int, list[tuple[float, ...]]] = {}
+    for path in filter(Path.exists, (directory / _OLDER, directory / _NEWER)):
+        content = path.read_bytes()
+        for at, *values in _RECORD.iter_unpack(content[: len(content) // _RECORD.size * _RECORD.size]):
+            if at >= now - seconds:
+                buckets.setdefault(int(at // step), []).append((now - at, *values))
+
+    means = (map(statistics.fmean, zip(*rows, strict=True)) for rows in buckets.values())
+    return [Sample(**dict(zip(Sample.model_fields, values, strict=True))) for values in means]

@@ -1,0 +1,132 @@
+"""One sandbox's place on the hub: its interface, its policy, and what that policy has refused."""
+
+import asyncio
+import json
+import os
+import time
+from ipaddress import IPv4Address, IPv4Network
+from typing import Any
+
+from hypervisor.api.messages import NetworkPolicy
+from hypervisor.network import rules
+from hypervisor.network.addresses import PREFIX_LENGTH, gateway_of, guest_of
+from hypervisor.network.hub import Hub
+from hypervisor.network.namespaces import inside, new_namespace, open_tap
+from hypervisor.network.refusals import Refusals
+from hypervisor.programs import run_program
+
+
+class Unplugged:
+    """For a machine that is booted only to be frozen or tried: an interface that leads nowhere."""
+
+    slot = 0
+
+    async def open_tap(self) -> int:
+        return inside(None, lambda: open_tap("unplugged"))
+
+    async def open_namespace(self) -> int:
+        return new_namespace()
+
+
+class Port:
+    def __init__(self, hub: Hub, slot: int, policy: NetworkPolicy, bandwidth_mbit: float) -> None:
+        self.slot = slot
+        self.name = f"box{slot}"
+        self.policy = policy
+        self.refused_names = Refusals()
+        self.queries = 0
+        self._hub = hub
+        self._bandwidth_mbit = bandwidth_mbit
+        self._names_of: dict[IPv4Address, set[str]] = {}
+        self._lock = asyncio.Lock()
+        self._is_removed = False
+
+    @property
+    def guest_settings(self) -> dict[str, Any]:
+        return {
+            "address": str(guest_of(self.slot)),
+            "prefix": PREFIX_LENGTH,
+            "gateway": str(gateway_of(self.slot)),
+        }
+
+    async def enforce(self, policy: NetworkPolicy) -> None:
+        """Until this has been called, the hub drops all that comes from the port."""
+        async with self._lock:
+            if self._is_removed:
+                return
+
+            kept = {
+                address: names for address, names in self._names_of.items() if any(map(policy.allows, names))
+            }
+            ranges = [IPv4Network(entry) for entry in policy.ranges] if policy.mode != "open" else None
+            await self._hub.apply(rules.slot_rules(self.slot, ranges, kept, self._bandwidth_mbit))
+            self.policy, self._names_of = policy, kept
+
+    async def admit(self, name: str, addresses: list[IPv4Address]) -> bool:
+        """Opens the addresses that a name has resolved to, if the policy still allows the name."""
+        async with self._lock:
+            if self._is_removed or not self.policy.allows(name):
+                return False
+
+            new = set(addresses) - self._names_of.keys()
+            if len(self._names_of) + len(new) > rules.MAX_NAMED:
+                return self.policy.mode == "open"
+            if new and self.policy.mode != "open":
+                await self._hub.apply(rules.add_named(self.slot, new))
+
+            # Remembered under `open` too, so that a change to a list keeps the connections which it allows.
+            for address in addresses:
+                if len(names := self._names_of.setdefault(address, set())) < 16:
+                    names.add(name)
+            return True
+
+    async def open_tap(self) -> int:
+        tap = inside(self._hub.namespace, lambda: open_tap(self.name))
+        try:
+            await self._hub.run("ip", "-batch", "-", script=self._hub_side())
+        except BaseException:
+            os.close(tap)
+            raise
+        return tap
+
+    async def open_namespace(self) -> int:
+        """A new namespace, whose one interface leads to the hub."""
+        namespace = new_namespace()
+        path = f"/proc/{os.getpid()}/fd/{namespace}"
+        guest_side = [
+            "link set lo up",
+            f"address add {guest_of(self.slot)}/{PREFIX_LENGTH} dev eth0",
+            "link set eth0 up",
+            f"route add default via {gateway_of(self.slot)}",
+        ]
+        try:
+            pair = f"link add {self.name} type veth peer eth0 netns {path}\n"
+            await self._hub.run("ip", "-batch", "-", script=pair + self._hub_side())
+            await run_program("nsenter", f"--net={path}", "ip", "-batch", "-", script="\n".join(guest_side))
+        except BaseException:
+            os.close(namespace)
+            raise
+        return namespace
+
+    async def refusals(self) -> Refusals:
+        found = Refusals(self.refused_names.entries())
+        listing = json.loads(
+            await self._hub.run("nft", "-j", f"list set {rules.HUB_TABLE} refused_{self.slot}")
+        )
+        for element in (each["elem"] for each in listing["nftables"][-1]["set"].get("elem", [])):
+            address, port = element["val"]["concat"]
+            reason = "internal" if self._hub.is_internal(IPv4Address(address)) else "policy"
+            at = time.time() - rules.REFUSED_SECONDS + element["expires"]
+            found.add(f"{address}:{port}", reason, count=element["counter"]["packets"], at=at)
+        return found
+
+    async def remove(self) -> None:
+        """The interface goes by itself, with the machine."""
+        async with self._lock:
+            self._is_removed = True
+            await self._hub.apply(rules.remove_slot(self.slot))
+
+    def _hub_side(self) -> str:
+        return (
+            f"address add {gateway_of(self.slot)}/{PREFIX_LENGTH} dev {self.name}\nlink set {self.name} up\n"
+        )

@@ -1,0 +1,152 @@
+"""The sandboxes' name server. It asks the host's, and only about names that the asker's policy allows."""
+
+import asyncio
+import contextlib
+import socket
+from collections.abc import Callable
+from ipaddress import IPv4Address
+from typing import Any
+
+import dns.asyncresolver
+import dns.exception
+import dns.flags
+import dns.message
+import dns.rcode
+import dns.resolver
+import dns.rrset
+from dns.rdatatype import RdataType
+
+from hypervisor.errors import HostError
+from hypervisor.network.addresses import RESOLVER
+from hypervisor.network.hub import Hub
+from hypervisor.network.namespaces import inside
+from hypervisor.network.port import Port
+
+MAX_QUERIES_AT_ONCE = 64
+TCP_SECONDS = 10
+# Short, so that guests soon ask again after a change of policy.
+TTL_SECONDS = 30
+
+_PASSED_ON = {RdataType[name] for name in ("A", "CAA", "CNAME", "MX", "NS", "SOA", "SRV", "TXT")}
+
+
+class Resolver(asyncio.DatagramProtocol):
+    def __init__(
+        self,
+        hub: Hub,
+        port_at: Callable[[str], Port | None],
+        name_servers: list[str],
+        pinned: dict[str, list[str]],
+    ) -> None:
+        """`pinned` are the mirrors, as the host resolves them, which may be through its /etc/hosts."""
+        self._hub = hub
+        self._port_at = port_at
+        self._name_servers = name_servers
+        self._pinned = pinned
+        self._tasks: set[asyncio.Task[None]] = set()
+
+    async def listen(self) -> None:
+        udp, tcp = inside(self._hub.namespace, _bind)
+        self._udp, _ = await asyncio.get_running_loop().create_datagram_endpoint(lambda: self, sock=udp)
+        self._tcp = await asyncio.start_server(self._serve_tcp, sock=tcp)
+
+    def close(self) -> None:
+        self._udp.close()
+        self._tcp.close()
+
+    def datagram_received(self, data: bytes, address: tuple[Any, ...]) -> None:
+        async def serve(port: Port) -> None:
+            if reply := await self._reply(port, data, over_udp=True):
+                self._udp.sendto(reply, address)
+
+        if port := self._claim(address[0]):
+            self._tasks.add(task := asyncio.create_task(serve(port)))
+            task.add_done_callback(self._tasks.discard)
+            task.add_done_callback(lambda _: _release(port))
+
+    async def _serve_tcp(self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
+        port = self._claim((writer.get_extra_info("peername") or ["0.0.0.0"])[0])
+        with (
+            contextlib.closing(writer),
+            contextlib.ExitStack() as stack,
+            contextlib.suppress(OSError, EOFError),
+        ):
+            if port is None:
+                return
+
+            stack.callback(_release, port)
+            async with asyncio.timeout(TCP_SECONDS):
+                while True:
+                    query = await reader.readexactly(int.from_bytes(await reader.readexactly(2)))
+                    if not (reply := await self._reply(port, query, over_udp=False)):
+                        return
+                    writer.write(len(reply).to_bytes(2) + reply)
+                    await writer.drain()
+
+    def _claim(self, address: str) -> Port | None:
+        port = self._port_at(address)
+        if port is None or port.queries >= MAX_QUERIES_AT_ONCE:
+            return None
+        port.queries += 1
+        return port
+
+    async def _reply(self, port: Port, data: bytes, *, over_udp: bool) -> bytes | None:
+        try:
+            query = dns.message.from_wire(data[:1232], ignore_trailing=True)
+            (question,) = query.question
+            reply = dns.message.make_response(query, recursion_available=True)
+        except (dns.exception.DNSException, ValueError):
+            return None
+
+        try:
+            reply.set_rcode(await self._answer(port, question, reply))
+        except dns.resolver.NXDOMAIN:
+            reply.set_rcode(dns.rcode.NXDOMAIN)
+        except (dns.exception.DNSException, OSError, HostError):
+            reply.set_rcode(dns.rcode.SERVFAIL)
+        return reply.to_wire(max_size=max(query.payload, 512) if over_udp else 65535, prefer_truncation=True)
+
+    async def _answer(
+        self, port: Port, question: dns.rrset.RRset, reply: dns.message.Message
+    ) -> dns.rcode.Rcode:
+        """Only the name and the type are passed on, so nothing else in a query can carry data out."""
+        name, kind = question.name.to_text(omit_final_dot=True).lower(), question.rdtype
+        if not port.policy.allows(name):
+            if kind not in (RdataType.AAAA, RdataType.HTTPS):
+                port.refused_names.add(name, "policy")
+            return dns.rcode.NXDOMAIN
+        if kind not in _PASSED_ON:
+            return dns.rcode.NOERROR
+
+        records = self._pinned.get(name) if kind == RdataType.A else None
+        records = records or await self._ask(name, kind)
+        if kind == RdataType.A and records:
+            addresses = [address for address in map(IPv4Address, records) if self._hub.is_reachable(address)]
+            if not addresses:
+                port.refused_names.add(name, "internal")
+            if not addresses or not await port.admit(name, addresses):
+                return dns.rcode.NXDOMAIN
+            records = list(map(str, addresses))
+
+        if records:
+            reply.answer.append(dns.rrset.from_text_list(question.name, TTL_SECONDS, "IN", kind, records))
+        return dns.rcode.NOERROR
+
+    async def _ask(self, name: str, kind: RdataType) -> list[str]:
+        # Made anew each time, since the host's resolv.conf changes with its network.
+        upstream = dns.asyncresolver.Resolver(configure=not self._name_servers)
+        if self._name_servers:
+            upstream.nameservers = self._name_servers
+        return [
+            record.to_text() for record in await upstream.resolve(f"{name}.", kind, raise_on_no_answer=False)
+        ]
+
+
+def _release(port: Port) -> None:
+    port.queries -= 1
+
+
+def _bind() -> tuple[socket.socket, socket.socket]:
+    udp = socket.socket(socket.AF_INET, socket.SOCK_DGRAM)
+    udp.bind((str(RESOLVER), 53))
+    return udp, socket.create_server((str(RESOLVER), 53))

@@ -1,0 +1,171 @@
+"""The nftables scripts. Each is applied as one transaction, and applying it again changes nothing.
+
+Only numbers and parsed addresses go into them, never a user's text.
+"""
+
+from collections.abc import Iterable
+from ipaddress import IPv4Address, IPv4Network, collapse_addresses
+
+from hypervisor.network.addresses import INTERNAL, RESOLVER, Opening
+
+HUB_TABLE = "inet sandglass"
+MAX_REFUSED = 256
+MAX_NAMED = 16384
+REFUSED_SECONDS = 86400
+NEW_CONNECTIONS_PER_SECOND = 500
+
+_REJECT = ["meta l4proto tcp reject with tcp reset", "reject with icmpx admin-prohibited"]
+
+
+def host_rules(table: str, uplink: str, hub: IPv4Address, openings: list[Opening]) -> str:
+    """The second line of defence, which also sees where the host's own NAT has sent a packet."""
+    from_hub = f'iifname "{uplink}"'
+    # Opening a whole range must not open the host that happens to be in it.
+    single = [opening for opening in openings if opening.network.num_addresses == 1]
+    return f"add table {table}\ndelete table {table}\nadd table {table}\n" + "".join(
+        [
+            _chain(table, "refuse", _REJECT),
+            _chain(
+                table,
+                "input",
+                [*(f"{from_hub} {rule}" for rule in _opened(single)), f"{from_hub} goto refuse"],
+                hook="filter hook input priority -10",
+            ),
+            _chain(
+                table,
+                "forward",
+                [
+                    f'oifname "{uplink}" ct state != {{ established, related }} drop',
+                    f'iifname != "{uplink}" accept',
+                    "meta nfproto ipv6 drop",
+                    *_opened(openings),
+                    f"ip daddr {_elements(INTERNAL)} goto refuse",
+                ],
+                hook="filter hook forward priority -10",
+            ),
+            _chain(
+                table, "leave", [f"ip saddr {hub} masquerade"], hook="nat hook postrouting priority srcnat"
+            ),
+        ]
+    )
+
+
+def hub_rules(host_addresses: Iterable[IPv4Address], openings: list[Opening]) -> str:
+    """Leaves the chains of running sandboxes as they are."""
+    table = HUB_TABLE
+    internal = [*INTERNAL, *map(IPv4Network, host_addresses)]
+    return "".join(
+        [
+            f"add table {table}\n",
+            f"add map {table} outbound {{ type ifname : verdict; }}\n",
+            f"add map {table} inbound {{ type ifname : verdict; }}\n",
+            _ranges("internal", internal),
+            _chain(table, "refuse", _REJECT),
+            _chain(table, "opened", _opened(openings)),
+            _chain(
+                table,
+                "arrive",
+                ["meta nfproto ipv6 drop", 'iifname "box*" fib saddr . iif oif missing drop'],
+                hook="filter hook prerouting priority raw",
+            ),
+            _chain(
+                table,
+                "input",
+                [
+                    f'iifname "box*" ip daddr {RESOLVER} meta l4proto {{ tcp, udp }} th dport 53 accept',
+                    "goto refuse",
+                ],
+                hook="filter hook input priority 0; policy drop",
+            ),
+            # Every outbound packet is judged, so a new policy also ends connections that are open.
+            _chain(
+                table,
+                "forward",
+                [
+                    'iifname "uplink" ct state established,related oifname vmap @inbound',
+                    "iifname vmap @outbound",
+                ],
+                hook="filter hook forward priority 0; policy drop",
+            ),
+            _chain(
+                table, "leave", ['oifname "uplink" masquerade'], hook="nat hook postrouting priority srcnat"
+            ),
+        ]
+    )
+
+
+def slot_rules(
+    slot: int, allowed: list[IPv4Network] | None, named: Iterable[IPv4Address], bandwidth_mbit: float
+) -> str:
+    """`allowed` is None where the whole internet is. `named` are the addresses of allowed names."""
+    table, refuse = HUB_TABLE, f"goto refuse_{slot}"
+    rate = int(bandwidth_mbit * 125_000)
+    pace = [f"limit rate over {rate} bytes/second burst {max(rate // 4, 131072)} bytes drop"] if rate else []
+    outbound = [
+        f"ct state new limit rate over {NEW_CONNECTIONS_PER_SECOND}/second burst 5000 packets drop",
+        f'oifname != "uplink" {refuse}',
+        *([] if allowed is None else [f"ip daddr != @allowed_{slot} ip daddr != @named_{slot} {refuse}"]),
+        # What conntrack does not know would leave without being translated.
+        "ct state invalid drop",
+        *pace,
+        "jump opened",
+        f"ip daddr @internal {refuse}",
+        "accept",
+    ]
+    note = f"meta l4proto {{ tcp, udp }} update @refused_{slot} {{ ip daddr . th dport counter }}"
+    refused = f"type ipv4_addr . inet_service; flags dynamic, timeout; timeout {REFUSED_SECONDS}s; size {MAX_REFUSED}"
+    return "".join(
+        [
+            _ranges(f"allowed_{slot}", allowed or []),
+            f"add set {table} named_{slot} {{ type ipv4_addr; }}\nflush set {table} named_{slot}\n",
+            add_named(slot, named),
+            f"add set {table} refused_{slot} {{ {refused}; }}\n",
+            _chain(table, f"refuse_{slot}", [note, "goto refuse"]),
+            _chain(table, f"out_{slot}", outbound),
+            _chain(table, f"in_{slot}", [*pace, "accept"]),
+            f'add element {table} outbound {{ "box{slot}" : goto out_{slot} }}\n',
+            f'add element {table} inbound {{ "box{slot}" : goto in_{slot} }}\n',
+        ]
+    )
+
+
+def add_named(slot: int, addresses: Iterable[IPv4Address]) -> str:
+    addresses = list(addresses)
+    return f"add element {HUB_TABLE} named_{slot} {_elements(addresses)}\n" if addresses else ""
+
+
+def remove_slot(slot: int) -> str:
+    """It adds the slot first, since deleting what is not there is an error."""
+    lines = [f'delete element {HUB_TABLE} {name} {{ "box{slot}" }}' for name in ("outbound", "inbound")]
+    chains = [f"{HUB_TABLE} {name}_{slot}" for name in ("out", "in", "refuse")]
+    lines += [f"{verb} chain {chain}" for verb in ("flush", "delete") for chain in chains]
+    lines += [f"delete set {HUB_TABLE} {name}_{slot}" for name in ("allowed", "named", "refused")]
+    return slot_rules(slot, [], [], 0) + "\n".join(lines) + "\n"
+
+
+def _chain(table: str, name: str, rules: list[str], *, hook: str = "") -> str:
+    lines = [
+        f"add chain {table} {name}" + (f" {{ type {hook}; }}" if hook else ""),
+        f"flush chain {table} {name}",
+    ]
+    return "".join(f"{line}\n" for line in (*lines, *(f"add rule {table} {name} {rule}" for rule in rules)))
+
+
+def _ranges(name: str, networks: list[IPv4Network]) -> str:
+    script = (
+        f"add set {HUB_TABLE} {name} {{ type ipv4_addr; flags interval; }}\nflush set {HUB_TABLE} {name}\n"
+    )
+    merged = list(collapse_addresses(networks))
+    return script + (f"add element {HUB_TABLE} {name} {_elements(merged)}\n" if merged else "")
+
+
+def _opened(openings: list[Opening]) -> list[str]:
+    ports = {
+        opening: f" meta l4proto {{ tcp, udp }} th dport {opening.port}" if opening.port else ""
+        for opening in openings
+    }
+    return [f"ip daddr {opening.network}{port} accept" for opening, port in ports.items()]
+
+
+def _elements(values: Iterable[object]) -> str:
+    return f"{{ {', '.join(map(str, values))} }}"

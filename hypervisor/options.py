@@ -1,0 +1,62 @@
+"""What the operator sets for a host, through the environment. docs/settings.md describes each."""
+
+import os
+from dataclasses import dataclass
+from ipaddress import IPv4Address
+from pathlib import Path
+
+from hypervisor.errors import HostError
+from hypervisor.network.addresses import Opening
+
+VARIABLES = (
+    "SANDGLASS_BANDWIDTH_MBIT",
+    "SANDGLASS_BOOT_SECONDS",
+    "SANDGLASS_DEBIAN_MIRROR",
+    "SANDGLASS_DISK_RESERVE_GIB",
+    "SANDGLASS_DNS",
+    "SANDGLASS_IMAGES",
+    "SANDGLASS_OPEN_INTERNAL",
+    "SANDGLASS_RUNSC",
+)
+
+
+@dataclass(frozen=True)
+class Options:
+    boot_seconds: float
+    # Each way, for each sandbox. Zero is no limit.
+    bandwidth_mbit: float
+    disk_reserve_gib: float
+    name_servers: list[str]
+    openings: list[Opening]
+    runsc: Path | None
+
+    @classmethod
+    def from_environment(cls) -> "Options":
+        runsc = os.environ.get("SANDGLASS_RUNSC")
+        if runsc and not (os.path.isabs(runsc) and os.access(runsc, os.X_OK)):
+            raise HostError(f"SANDGLASS_RUNSC must be the full path of a program, and {runsc!r} is not.")
+
+        try:
+            name_servers = [str(IPv4Address(word)) for word in _words("SANDGLASS_DNS")]
+        except ValueError as error:
+            raise HostError(f"SANDGLASS_DNS must list IPv4 addresses: {error}.") from None
+
+        return cls(
+            boot_seconds=_number("SANDGLASS_BOOT_SECONDS", 120),
+            bandwidth_mbit=_number("SANDGLASS_BANDWIDTH_MBIT", 0),
+            disk_reserve_gib=_number("SANDGLASS_DISK_RESERVE_GIB", 2),
+            name_servers=name_servers,
+            openings=[Opening.parse(word) for word in _words("SANDGLASS_OPEN_INTERNAL")],
+            runsc=Path(runsc) if runsc else None,
+        )
+
+
+def _words(name: str) -> list[str]:
+    return os.environ.get(name, "").replace(",", " ").split()
+
+
+def _number(name: str, default: float) -> float:
+    text = os.environ.get(name, "").strip() or str(default)
+    if not text.replace(".", "", 1).isdecimal() or float(text) > 10**6:
+        raise HostError(f"{name} must be a number from 0 to 1000000, not {text!r}.")
+    return float(text)

@@ -1,0 +1,71 @@
+"""A run's port on the hub, recorded so that a later daemon can take it back or clear it away."""
+
+import contextlib
+import logging
+from pathlib import Path
+from typing import Any
+
+from hypervisor.api.messages import NetworkPolicy
+from hypervisor.errors import HostError
+from hypervisor.network.port import Port
+from hypervisor.network.refusals import Refusals
+from hypervisor.network.switchboard import Switchboard
+from hypervisor.records import read_record, write_record
+
+logger = logging.getLogger(__name__)
+
+
+class Attachment:
+    def __init__(self, run_directory: Path, sandbox_directory: Path, switchboard: Switchboard) -> None:
+        self.port: Port | None = None
+        self._path = run_directory / "port.json"
+        self._sandbox_directory = sandbox_directory
+        self._switchboard = switchboard
+
+    async def attach(self, policy: NetworkPolicy) -> Port:
+        self.port = port = self._switchboard.claim(policy)
+        self._save(port)
+        await port.enforce(policy)
+        return port
+
+    def resume(self) -> bool:
+        if record := read_record(self._path):
+            self.port = self._switchboard.claim(
+                NetworkPolicy.model_validate(record["policy"]), record["slot"]
+            )
+        return record is not None
+
+    async def enforce(self, policy: NetworkPolicy) -> None:
+        if port := self.port:
+            await port.enforce(policy)
+            if self.port:
+                self._save(port)
+
+    def guest_settings(self) -> dict[str, Any]:
+        assert self.port
+        return {"interface": self.port.guest_settings, "files": self._switchboard.guest_files}
+
+    async def refusals(self) -> Refusals:
+        # Its rules may not be there yet, or any more.
+        with contextlib.suppress(HostError):
+            return await self.port.refusals() if self.port else Refusals()
+        return Refusals()
+
+    async def detach(self) -> None:
+        recent = (await self.refusals()).entries()
+        port, self.port = self.port, None
+        if port is None:
+            return
+
+        try:
+            await self._switchboard.release(port)
+            self._path.unlink(missing_ok=True)
+            if recent:
+                kept = Refusals.load(self._sandbox_directory)
+                kept.extend(recent)
+                kept.save(self._sandbox_directory)
+        except (HostError, OSError) as error:
+            logger.error("Could not clear away %s: %s", port.name, error)
+
+    def _save(self, port: Port) -> None:
+        write_record(self._path, {"slot": port.slot, "policy": port.policy.model_dump()}, durable=False)

@@ -1,0 +1,29 @@
+"""The operator's limits on one workspace."""
+
+from django.db import transaction
+
+from sandboxes.models import Rules
+from workspaces.audit import audit
+from workspaces.models import Workspace
+from workspaces.refusals import Refusal
+
+MAX_LIMIT = 100_000
+
+
+@transaction.atomic
+def set_limits(
+    *, workspace: Workspace, sandboxes: int | None, commands: int | None, author: str = ""
+) -> Rules:
+    """None leaves a limit as it is. What is running already goes on."""
+    changes = {
+        name: value
+        for name, value in {"max_running": sandboxes, "max_commands": commands}.items()
+        if value is not None
+    }
+    if not all(0 <= value <= MAX_LIMIT for value in changes.values()):
+        raise Refusal("invalid", f"A limit is from 0 to {MAX_LIMIT:,}.")
+
+    if changes:
+        Rules.objects.filter(pk=workspace.id).update(**changes)
+        audit(workspace, "workspace.limits", workspace, author=author, **changes)
+    return Rules.objects.get(pk=workspace.id)

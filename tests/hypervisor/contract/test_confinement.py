@@ -1,0 +1,125 @@
+"""A sandbox's processes are confined and capped, and exhausting one harms nobody else."""
+
+import os
+import shutil
+from pathlib import Path
+
+from hypervisor.cgroups import Cgroup
+from hypervisor.records import read_record
+from tests.support.host_daemon import report_of, run_spec, wait_for_end
+from tests.support.processes import command_line, status
+from tests.support.waiting import eventually
+
+
+def confirmed_cgroup(host, spec):
+    """Nothing is exhausted until the kernel shows its limits to be in force."""
+    cgroup = Cgroup(read_record(host.directory.runs / str(spec.id) / "cgroup.json"))
+    memory = Path(cgroup.folders["memory"], "memory.max" if cgroup.is_v2 else "memory.limit_in_bytes")
+    quota = Path(cgroup.folders["cpu"], "cpu.max" if cgroup.is_v2 else "cpu.cfs_quota_us")
+
+    assert int(memory.read_text()) <= (spec.memory_mib + 512) * 2**20
+    assert int(Path(cgroup.folders["pids"], "pids.max").read_text()) <= 3072
+    assert int(quota.read_text().split()[0]) == spec.vcpus * 100_000
+    assert kernel_of(cgroup)
+    return cgroup
+
+
+def kernel_of(cgroup):
+    """The process that a guest would have to break into first."""
+    lines = {int(pid): command_line(pid) for pid in Path(cgroup.process_list).read_text().split()}
+    return next(
+        pid for pid, line in lines.items() if line.startswith(("/usr/bin/qemu-system", "runsc-sandbox"))
+    )
+
+
+def test_each_machine_has_its_own_user_and_namespaces_under_seccomp(host):
+    first, second = (kernel_of(confirmed_cgroup(host, host.boot())) for _ in range(2))
+
+    assert len({status(first, "Uid"), status(second, "Uid")}) == 2
+    assert min(int(status(pid, "Uid")) for pid in (first, second)) > 2**29
+    assert (status(first, "Seccomp"), status(first, "NoNewPrivs")) == ("2", "1")
+    for kind in ("mnt", "pid", "net", "ipc"):
+        assert len({os.readlink(f"/proc/{pid}/ns/{kind}") for pid in (first, second, host.process.pid)}) == 3
+
+
+def test_a_machines_process_sees_no_file_of_the_hosts(host):
+    root = Path(f"/proc/{kernel_of(confirmed_cgroup(host, host.boot()))}/root")
+
+    assert list(root.iterdir())
+    assert not [
+        name for name in ("etc/shadow", "home", "root", "run", "tmp", "var") if (root / name).exists()
+    ]
+
+
+def test_nothing_of_the_hosts_environment_reaches_a_guest(host):
+    host.restart(A_HOST_SECRET="swordfish")
+    spec = host.boot()
+
+    assert "swordfish" not in host.shell(spec, "env; cat /proc/1/environ /proc/1/cmdline /proc/cmdline")
+    assert b"swordfish" not in Path(f"/proc/{kernel_of(confirmed_cgroup(host, spec))}/environ").read_bytes()
+
+
+def test_a_memory_hog_hurts_only_its_own_sandbox(host):
+    hog, neighbour = host.boot(), host.boot()
+    confirmed_cgroup(host, hog)
+    host.shell(hog, "echo kept > note")
+
+    outcome = host.client.command(hog.sandbox_id, host.begin(hog, "tail /dev/zero"), wait_seconds=170)
+
+    assert host.shell(neighbour, "echo fine") == "fine"
+    if outcome.state == "interrupted":
+        assert wait_for_end(host.client, hog).cause == "out_of_memory"
+        hog = host.boot(hog.sandbox_id)
+    else:
+        assert outcome.exit_code in (1, 137)
+    assert host.shell(hog, "cat note") == "kept"
+
+
+def test_a_fork_bomb_is_capped_and_can_be_killed(host):
+    bomb, neighbour = host.boot(), host.boot()
+    confirmed_cgroup(host, bomb)
+
+    command = host.begin(bomb, "f() { sleep 600 & f | f; }; f")
+    eventually(lambda: host.client.command(bomb.sandbox_id, command).output_bytes, seconds=120)
+
+    assert host.shell(neighbour, "echo fine") == "fine"
+    assert "Resource temporarily unavailable" in host.output(bomb, command)
+    host.client.signal_command(bomb.sandbox_id, command, 9)
+    assert host.client.command(bomb.sandbox_id, command, wait_seconds=60).state == "killed"
+    eventually(lambda: int(host.shell(bomb, "ps -e | wc -l")) < 100)
+
+
+def test_a_full_disk_is_the_sandboxs_own_problem(host):
+    spec = host.boot(disk_gib=1)
+    confirmed_cgroup(host, spec)
+
+    assert "No space left" in host.shell(spec, "fallocate -l 900M big; ! cat /dev/zero > rest")
+    host.client.stop_run(spec.id)
+
+    assert (host.directory.sandboxes / str(spec.sandbox_id) / "disk.ext4").stat().st_size == 2**30
+    assert host.shell(host.boot(spec.sandbox_id), "rm big rest; echo room > note; cat note") == "room"
+
+
+def test_the_hosts_reserve_refuses_new_disks_and_stops_whoever_is_filling_it(host):
+    filler, quiet = host.boot(disk_gib=1), host.boot()
+    confirmed_cgroup(host, filler)
+    host.restart(SANDGLASS_DISK_RESERVE_GIB=str(shutil.disk_usage(host.directory.path).total // 2**30 * 3))
+    try:
+        assert host.client.report().disk_is_low
+        assert "short of disk space" in host.client.start_run(run_spec()).detail
+
+        host.begin(filler, "for n in $(seq 40); do head -c 8M /dev/zero >> big; sync; sleep 0.3; done")
+
+        assert wait_for_end(host.client, filler).cause == "host_disk_full"
+        assert report_of(host.client, quiet).state == "running"
+    finally:
+        host.restart()
+
+
+def test_a_flooded_console_stays_small(host):
+    spec = host.boot()
+
+    host.shell(spec, "timeout 2 yes > /proc/1/fd/1; true")
+
+    assert sum(path.stat().st_size for path in (host.directory.runs / str(spec.id)).iterdir()) < 200_000
+    assert host.client.stop_run(spec.id).cause == "stopped"
