@@ -35,7 +35,7 @@ class Cgroup:
             # A cgroup with processes can have no limited children, which rules out the daemon's own.
             return cls(dict.fromkeys(_V1_CONTROLLERS, str(ROOT / name)))
 
-        own = {}
+        own: dict[str, str] = {}
         for line in Path("/proc/self/cgroup").read_text().splitlines():
             _, controllers, path = line.split(":", 2)
             own |= dict.fromkeys(controllers.split(","), path.lstrip("/"))

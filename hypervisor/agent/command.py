@@ -87,12 +87,12 @@ class Command:
             self._timer.cancel()
         self._finish(exit_code, self._loop.time() + _PATIENCE_FOR_KILLED_SECONDS)
 
-    def _finish(self, exit_code: int, deadline: float) -> None:
+    def _finish(self, exit_code: int, deadline: float, pause: float = 0.005) -> None:
         # Whoever hears that a command was killed must find none of it left.
         if self._ended_by in ("timed_out", "killed") and not self._family.is_empty():
             self._family.kill()
             if self._loop.time() < deadline:
-                self._loop.call_later(0.005, self._finish, exit_code, deadline)
+                self._loop.call_later(pause, self._finish, exit_code, deadline, min(pause * 2, 1))
                 return
 
         outcome = {"state": self._ended_by or "exited", "exit_code": exit_code}

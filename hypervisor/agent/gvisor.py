@@ -30,6 +30,8 @@ class Gvisor:
 
     async def wake(self, request: dict[str, Any]) -> None:
         """It was started afresh, so its clock and random state are its own already."""
+        # Programs size their thread pools by this, and the kernel may have been given a spare processor.
+        os.sched_setaffinity(0, range(request["vcpus"]))
 
     def halt(self) -> None:
         os.sync()

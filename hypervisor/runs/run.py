@@ -269,6 +269,7 @@ class Run:
             host_name=self.spec.host_name,
             machine_id=self.spec.sandbox_id.hex,
             disk_bytes=machine.disk.stat().st_size,
+            vcpus=machine.shape.vcpus,
             processes=machine.shape.processes,
             **self.network.guest_settings(),
         )

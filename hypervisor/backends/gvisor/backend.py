@@ -99,8 +99,8 @@ class GvisorBackend:
             "first_uid": first_uid,
             "uid_count": bundle.UID_COUNT,
             "memory_mib": machine.shape.memory_mib,
-            # runsc gives the guest as many processors as it starts on.
-            "cores": [cores[(slot + step) % len(cores)] for step in range(machine.shape.vcpus)],
+            # runsc gives the guest as many processors as it starts on, and is slow on fewer than two.
+            "cores": [cores[(slot + step) % len(cores)] for step in range(max(machine.shape.vcpus, 2))],
         }
         return json.dumps(plan, default=str)
 

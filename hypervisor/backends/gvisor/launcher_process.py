@@ -95,7 +95,7 @@ def loop_device(file: int, *, read_only: bool) -> str:
                 raise
 
 
-def lay_out(plan: dict) -> None:  # type: ignore[type-arg]
+def lay_out(plan: dict) -> None:
     owners = user_namespace(plan["first_uid"], plan["uid_count"]) if plan["first_uid"] else None
     image = detached_copy(plan["image"], read_only=True, owners=owners)
     agent = detached_copy(plan["agent"], read_only=True)

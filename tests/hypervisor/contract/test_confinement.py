@@ -76,7 +76,7 @@ def test_a_memory_hog_hurts_only_its_own_sandbox(host):
 
 
 def test_a_fork_bomb_is_capped_and_can_be_killed(host):
-    bomb, neighbour = host.boot(), host.boot()
+    bomb, neighbour = host.boot(memory_mib=512), host.boot()
     confirmed_cgroup(host, bomb)
 
     command = host.begin(bomb, "f() { sleep 600 & f | f; }; f")
