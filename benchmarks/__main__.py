@@ -4,9 +4,9 @@ import argparse
 import json
 from pathlib import Path
 
-from benchmarks import compute, starts
+from benchmarks import compute, starts, usage
 
-BENCHMARKS = {"python": compute.python, "microvm-start": starts.microvm}
+BENCHMARKS = {"python": compute.python, "microvm-start": starts.microvm, "billing": usage.billing}
 
 
 def main() -> None:

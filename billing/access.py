@@ -1,23 +1,32 @@
 """The only way to a workspace's money."""
 
-from django.db.models import QuerySet
+from datetime import date
 
-from billing.credit import Balance, balance_of
-from billing.models import Hold, Posting
+from billing import clock
+from billing.credit import Balance, current_balance
+from billing.models import Wallet
+from billing.months import month_of, parse_month
+from billing.wallets import current_wallet
 from workspaces.actors import Actor
+from workspaces.refusals import Refusal
 from workspaces.roles import Ability
 
 
+def visible_wallet(actor: Actor) -> Wallet:
+    actor.require(Ability.SEE_MONEY)
+    wallet = current_wallet(actor.workspace.id)
+    wallet.workspace = actor.workspace
+    return wallet
+
+
 def visible_balance(actor: Actor) -> Balance:
-    actor.require(Ability.SEE_MONEY)
-    return balance_of(actor.workspace)
+    return current_balance(visible_wallet(actor))
 
 
-def visible_holds(actor: Actor) -> QuerySet[Hold]:
-    actor.require(Ability.SEE_MONEY)
-    return Hold.objects.filter(wallet_id=actor.workspace.id)
-
-
-def visible_postings(actor: Actor) -> QuerySet[Posting]:
-    actor.require(Ability.SEE_MONEY)
-    return Posting.objects.filter(wallet_id=actor.workspace.id)
+def find_month(wallet: Wallet, text: str | None) -> date:
+    """This month if none is named."""
+    first, last = month_of(wallet.workspace.created_at), month_of(clock.now())
+    month = parse_month(text) if text else last
+    if not first <= month <= last:
+        raise Refusal("not_found", f"{wallet.workspace} has months from {first:%Y-%m} to {last:%Y-%m}.")
+    return month

@@ -1,13 +1,28 @@
 """The billing routes of the API."""
 
-from typing import Any
+from datetime import datetime, timedelta
+from typing import Annotated, Any, Literal
 
 from django.conf import settings
-from ninja import Router, Schema
+from django.http import HttpRequest, StreamingHttpResponse
+from ninja import Query, Router, Schema
 
-from billing.access import visible_balance
-from billing.money import to_text
-from workspaces.api import ApiRequest
+from billing import payments
+from billing.access import find_month, visible_wallet
+from billing.actions import set_budget
+from billing.alerts import standing_alerts
+from billing.credit import current_balance
+from billing.exports import Export, Format
+from billing.money import NANOS_PER_CENT, to_cents, to_text
+from billing.months import next_month, parse_day
+from billing.prices import current_prices, minutes_of
+from billing.reports import BREAKDOWNS, Month
+from billing.statements import Sheet, sheet_of, stored_sheet
+from workspaces.actors import Actor
+from workspaces.amounts import parse_amount
+from workspaces.api import ApiRequest, Body
+from workspaces.downloads import attachment
+from workspaces.paging import DEFAULT_LIMIT, MAX_LIMIT, page_of
 
 router = Router(tags=["Billing"])
 
@@ -18,12 +33,239 @@ class BalanceDocument(Schema):
     prepaid: str
     reserved: str
     available: str
+    arrears: str
+    allowance_minutes: int
+    monthly_budget: str | None
+    alerts: list[str]
+
+
+class TotalDocument(Schema):
+    key: str
+    name: str
+    seconds: int
+    amount: str
+
+
+class UsageDocument(Schema):
+    month: str
+    currency: str
+    total: str
+    seconds: int
+    forecast: str | None
+    by_day: dict[str, str]
+    by_sandbox: list[TotalDocument]
+    by_size: list[TotalDocument]
+    by_person: list[TotalDocument]
+    by_label: list[TotalDocument]
+
+
+class LineDocument(Schema):
+    section: Literal["credit", "usage", "adjustment", "expiry"]
+    description: str
+    seconds: int | None
+    amount: str
+    exact: str
+
+
+class StatementDocument(Schema):
+    """Amounts are in cents, and add up. `exact` and `charged` are not rounded."""
+
+    month: str
+    currency: str
+    closed_at: datetime | None
+    opening: str
+    lines: list[LineDocument]
+    rounding: str
+    closing: str
+    charged: str
+
+
+class StatementList(Schema):
+    statements: list[StatementDocument]
+
+
+class PostingDocument(Schema):
+    id: int
+    created_at: datetime
+    month: str
+    kind: str
+    description: str
+    author: str
+    amount: str
+    entries: list[dict[str, str]]
+
+
+class PostingList(Schema):
+    postings: list[PostingDocument]
+    next_cursor: str | None
+
+
+class PriceDocument(Schema):
+    size: str
+    multiplier: str
+    price_per_hour: str
+    minimum_seconds: int
+    increment_seconds: int
+
+
+class PriceList(Schema):
+    prices: list[PriceDocument]
+
+
+class Budget(Body):
+    amount: str | None
+
+
+class TopUp(Body):
+    amount: str
+
+
+class Checkout(Schema):
+    url: str
 
 
 @router.get("/billing/balance", response=BalanceDocument, summary="Show the workspace's credit")
 def show_balance(request: ApiRequest) -> Any:
-    balance = visible_balance(request.auth)
-    amounts = {
-        name: to_text(getattr(balance, name)) for name in ("allowance", "prepaid", "reserved", "available")
+    wallet = visible_wallet(request.auth)
+    balance = current_balance(wallet)
+    return {
+        "currency": settings.CURRENCY,
+        **{
+            name: to_text(getattr(balance, name))
+            for name in ("allowance", "prepaid", "reserved", "available", "arrears")
+        },
+        "allowance_minutes": minutes_of(balance.allowance),
+        "monthly_budget": None if wallet.monthly_budget is None else to_text(wallet.monthly_budget),
+        "alerts": [alert.message for alert in standing_alerts(wallet)],
     }
-    return {"currency": settings.CURRENCY, **amounts}
+
+
+@router.get("/billing/usage", response=UsageDocument, summary="Show a month's usage")
+def show_usage(
+    request: ApiRequest,
+    month: str | None = None,
+    limit: Annotated[int, Query(ge=1, le=MAX_LIMIT)] = DEFAULT_LIMIT,
+) -> Any:
+    """Each breakdown has its `limit` dearest entries. The export has everything."""
+    wallet = visible_wallet(request.auth)
+    report = Month.of(wallet, find_month(wallet, month))
+    return {
+        "month": f"{report.month:%Y-%m}",
+        "currency": settings.CURRENCY,
+        "total": to_text(report.spent),
+        "seconds": report.seconds,
+        "forecast": None if report.forecast is None else _cents(to_cents(report.forecast)),
+        "by_day": {day.isoformat(): to_text(amount) for day, amount in report.by_day.items()},
+        **{
+            f"by_{name}": [{**vars(t), "amount": to_text(t.amount)} for t in report.totals(name)[:limit]]
+            for name in BREAKDOWNS
+        },
+    }
+
+
+@router.get("/billing/export", summary="Download usage as CSV, JSON or FOCUS")
+def export(
+    request: ApiRequest,
+    format: Format = "csv",
+    month: str | None = None,
+    first: Annotated[str | None, Query(alias="from")] = None,
+    last: Annotated[str | None, Query(alias="to")] = None,
+) -> StreamingHttpResponse:
+    """`from` and `to` are days, both included. Whichever is left out is that of `month`, or of this month."""
+    return export_for(request.auth, format, month, first, last)
+
+
+def export_for(
+    actor: Actor, format: Format, month: str | None, first: str | None, last: str | None
+) -> StreamingHttpResponse:
+    wallet = visible_wallet(actor)
+    start = find_month(wallet, month)
+    days = (
+        parse_day(first) if first else start,
+        parse_day(last) if last else next_month(start) - timedelta(days=1),
+    )
+    wanted = Export(wallet, *days, format)
+    return attachment(wanted.pieces(), name=wanted.file_name, content_type=wanted.content_type)
+
+
+@router.get("/billing/statements", response=StatementList, summary="List the closed statements, newest first")
+def list_statements(request: ApiRequest) -> Any:
+    closed = visible_wallet(request.auth).statements.order_by("-month")
+    return {"statements": [_statement(stored_sheet(statement)) for statement in closed]}
+
+
+@router.get("/billing/statements/{month}", response=StatementDocument, summary="Show a month's statement")
+def show_statement(request: ApiRequest, month: str) -> Any:
+    wallet = visible_wallet(request.auth)
+    return _statement(sheet_of(wallet, find_month(wallet, month)))
+
+
+@router.get("/billing/ledger", response=PostingList, summary="List the ledger's postings, newest first")
+def list_postings(request: ApiRequest, cursor: str | None = None, limit: int = DEFAULT_LIMIT) -> Any:
+    page = page_of(visible_wallet(request.auth).postings.prefetch_related("entries__account"), cursor, limit)
+    postings = [
+        {
+            **vars(posting),
+            "month": f"{posting.month:%Y-%m}",
+            "amount": to_text(posting.amount),
+            "entries": [
+                {"account": entry.account.kind, "amount": to_text(entry.amount)}
+                for entry in posting.entries.all()
+            ],
+        }
+        for posting in page.rows
+    ]
+    return {"postings": postings, "next_cursor": page.next_cursor}
+
+
+@router.get("/billing/prices", response=PriceList, summary="List the prices in force")
+def list_prices(request: ApiRequest) -> Any:
+    visible_wallet(request.auth)
+    prices = [
+        {
+            "size": p.size,
+            "multiplier": f"{p.multiplier.normalize():f}",
+            "price_per_hour": to_text(p.tariff.nanos_per_hour),
+            **vars(p.tariff),
+        }
+        for p in current_prices().values()
+    ]
+    return {"prices": prices}
+
+
+@router.put(
+    "/billing/budget", response=BalanceDocument, summary="Set the monthly budget, or remove it with null"
+)
+def change_budget(request: ApiRequest, payload: Budget) -> Any:
+    set_budget(actor=request.auth, amount=None if payload.amount is None else parse_amount(payload.amount))
+    return show_balance(request)
+
+
+@router.post("/billing/top-ups", response=Checkout, summary="Open a Stripe Checkout page")
+def top_up(request: ApiRequest, payload: TopUp) -> Any:
+    return {"url": payments.begin_top_up(actor=request.auth, amount=parse_amount(payload.amount))}
+
+
+@router.post("/billing/stripe", auth=None, include_in_schema=False)
+def receive_stripe_event(request: HttpRequest) -> Any:
+    payments.receive_event(request.body, request.headers.get("Stripe-Signature", ""))
+    return {}
+
+
+def _cents(cents: int) -> str:
+    return to_text(cents * NANOS_PER_CENT)
+
+
+def _statement(sheet: Sheet) -> dict[str, Any]:
+    return {
+        "month": f"{sheet.month:%Y-%m}",
+        "currency": settings.CURRENCY,
+        "closed_at": sheet.closed_at,
+        "opening": _cents(to_cents(sheet.opening)),
+        "lines": [
+            {**vars(line), "amount": _cents(line.cents), "exact": to_text(line.nanos)} for line in sheet.lines
+        ],
+        "rounding": _cents(sheet.rounding_cents),
+        "closing": _cents(to_cents(sheet.closing)),
+        "charged": to_text(sheet.charged),
+    }

@@ -15,6 +15,6 @@ class BillingConfig(AppConfig):
 
 
 def _on_workspace_created(workspace: Any, **_: Any) -> None:
-    from billing.credit import open_wallet
+    from billing.wallets import open_wallet
 
     open_wallet(workspace)

@@ -5,21 +5,24 @@ Each function can be repeated with the same or an older figure, and then changes
 
 import math
 from collections.abc import Iterator
-from datetime import UTC, datetime, timedelta
+from datetime import datetime, timedelta
+from typing import NamedTuple
 from uuid import UUID
 
 from django.conf import settings
 from django.db import transaction
 from django.db.models import Sum
-from django.utils import timezone
 
-from billing import ledger
-from billing.credit import SPENDING_ORDER, expire_credit, lock_wallet, unheld_credit
-from billing.models import Account, Hold, Posting, Usage, Wallet
+from billing import clock, ledger
+from billing.alerts import raise_alerts
+from billing.budgets import Headroom, headroom
+from billing.credit import SPENDING_ORDER, expire_credit, repay_arrears, unheld_credit
+from billing.models import Account, Hold, Posting, Shortage, Usage, Wallet
 from billing.money import display
-from billing.months import start_of_day
+from billing.months import day_of, start_of_day
 from billing.prices import Price
 from billing.tariff import Tariff
+from billing.wallets import lock_wallet
 from workspaces.models import Workspace
 from workspaces.nudges import nudge
 from workspaces.refusals import Refusal
@@ -30,33 +33,36 @@ def opening_cost(tariff: Tariff) -> int:
     return tariff.cost(tariff.billable(settings.HOLD_SECONDS))
 
 
+class Subject(NamedTuple):
+    """What is being run, as usage will show it."""
+
+    id: UUID
+    name: str
+    creator_email: str
+    labels: dict[str, str]
+
+
 @transaction.atomic(savepoint=False)
 def open_hold(
-    workspace: Workspace,
-    price: Price,
-    *,
-    hold_id: UUID,
-    subject_id: UUID,
-    subject_name: str,
-    creator_email: str,
+    workspace: Workspace, price: Price, subject: Subject, *, hold_id: UUID, token_id: UUID | None = None
 ) -> Hold:
     wallet = lock_wallet(workspace.id)
     credit = list(unheld_credit(wallet))
-    needed, available = opening_cost(price.tariff), sum(account.balance for account in credit)
-    if available < needed:
-        raise Refusal(
-            "insufficient_credit",
-            f"Starting a {price.size} sandbox reserves {display(needed)}, and {workspace} has "
-            f"{display(available)} available. Stop another sandbox, choose a smaller size, or ask for "
-            "more credit.",
-        )
+    needed, room = (
+        opening_cost(price.tariff),
+        headroom(wallet, token_id, credit=sum(account.balance for account in credit)),
+    )
+    if room.nanos < needed:
+        raise _refusal(f"Starting a {price.size} sandbox reserves {display(needed)}", workspace, room)
 
     hold = Hold.objects.create(
         id=hold_id,
         wallet=wallet,
-        subject_id=subject_id,
-        subject_name=subject_name,
-        creator_email=creator_email,
+        subject_id=subject.id,
+        subject_name=subject.name,
+        creator_email=subject.creator_email,
+        labels=subject.labels,
+        token_id=token_id,
         size=price.size,
         multiplier=price.multiplier,
         nanos_per_hour=price.tariff.nanos_per_hour,
@@ -94,6 +100,7 @@ def renew_hold(hold: Hold, seconds: int) -> None:
 
     if (hold.billed_seconds, hold.covered_seconds, hold.short) != before:
         hold.save()
+        raise_alerts(wallet, hold.short)
         nudge(wallet.pk)
 
 
@@ -115,10 +122,28 @@ def close_hold(hold: Hold, seconds: int) -> None:
     description = f"Released from {hold.subject_name}"
     ledger.post(wallet, Posting.Kind.RELEASE, moves, key=f"release:{hold.id}", description=description)
     expire_credit(wallet, occasion=str(hold.id))
+    repay_arrears(wallet, occasion=str(hold.id))
+    raise_alerts(wallet)
 
-    hold.closed_at = timezone.now()
+    hold.closed_at = clock.now()
     hold.save()
     nudge(wallet.pk)
+
+
+def _refusal(need: str, workspace: Workspace, room: Headroom) -> Refusal:
+    left = display(room.nanos)
+    if room.limited_by == Shortage.BUDGET:
+        return Refusal(
+            "spend_cap_reached",
+            f"{need}, and {left} of this month's budget is left. An owner or finance can raise it.",
+        )
+    if room.limited_by == Shortage.TOKEN:
+        return Refusal(
+            "spend_cap_reached",
+            f"{need}, and {left} of this token's spend cap is left. Stop a sandbox, or use another token.",
+        )
+    advice = "Stop another sandbox, choose a smaller size, or ask an owner or finance for more credit."
+    return Refusal("insufficient_credit", f"{need}, and {workspace} has {left} available. {advice}")
 
 
 def _lock(hold: Hold) -> Wallet:
@@ -138,11 +163,10 @@ def _held_accounts(hold: Hold) -> list[Account]:
 def _extend(wallet: Wallet, hold: Hold, wanted_seconds: int) -> None:
     credit = list(unheld_credit(wallet))
     funded = hold.charged + hold.accounts.aggregate(held=Sum("balance", default=0))["held"]
-    affordable = hold.tariff.seconds_for(
-        funded + sum(account.balance for account in credit), at_most=wanted_seconds
-    )
+    room = headroom(wallet, hold.token_id, credit=sum(account.balance for account in credit))
+    affordable = hold.tariff.seconds_for(funded + room.nanos, at_most=wanted_seconds)
 
-    hold.short = affordable < wanted_seconds
+    hold.short = room.limited_by if affordable < wanted_seconds else ""
     if affordable > hold.covered_seconds:
         hold.covered_seconds = affordable
         _reserve(wallet, hold, credit, hold.tariff.cost(hold.tariff.billable(affordable)) - funded)
@@ -177,13 +201,15 @@ def _charge_stretch(wallet: Wallet, hold: Hold, end: int, *, first_second: int) 
         raise ValueError(f"{hold} does not cover {end} seconds.")
 
     description = f"{hold.subject_name}: {seconds:,} s of {hold.size}"
-    posting = ledger.post(
-        wallet, Posting.Kind.CHARGE, moves, key=f"charge:{hold.id}:{end}", description=description
-    )
     started_at = hold.started_at + timedelta(seconds=first_second)
-    Usage.objects.create(
-        wallet=wallet, hold=hold, posting=posting, started_at=started_at, seconds=seconds, amount=amount
+    key = f"charge:{hold.id}:{end}"
+    posting = ledger.post(
+        wallet, Posting.Kind.CHARGE, moves, key=key, description=description, happened_at=started_at
     )
+
+    day = ledger.booking_day(wallet, started_at)
+    stretch = {"started_at": started_at, "day": day, "late": day != day_of(started_at), "seconds": seconds}
+    Usage.objects.create(wallet=wallet, hold=hold, posting=posting, amount=amount, **stretch)
     hold.billed_seconds = end
     hold.charged += amount
 
@@ -191,7 +217,7 @@ def _charge_stretch(wallet: Wallet, hold: Hold, end: int, *, first_second: int) 
 def _ends_of_days(started_at: datetime, first: int, last: int) -> Iterator[int]:
     """Cuts a run's seconds at each UTC midnight. A second belongs to the day in which it begins."""
     while first < last:
-        day = (started_at + timedelta(seconds=first)).astimezone(UTC).date()
+        day = day_of(started_at + timedelta(seconds=first))
         until_midnight = start_of_day(day + timedelta(days=1)) - started_at
         first = min(math.ceil(until_midnight.total_seconds()), last)
         yield first

@@ -2,9 +2,14 @@
 
 from collections import Counter
 from collections.abc import Sequence
+from datetime import date, datetime
 from typing import NamedTuple
 
+from billing import clock
 from billing.models import Account, Entry, Grant, Hold, Posting, Wallet
+from billing.months import day_of
+
+_UNBOUNDED = (Account.Kind.ISSUED, Account.Kind.ARREARS)
 
 
 class Move(NamedTuple):
@@ -22,8 +27,21 @@ def is_posted(wallet: Wallet, key: str) -> bool:
     return Posting.objects.filter(wallet=wallet, key=key).exists()
 
 
+def booking_day(wallet: Wallet, happened_at: datetime) -> date:
+    """Its own day, or today if its month has closed."""
+    day = day_of(happened_at)
+    return day if day >= wallet.open_month else max(day_of(clock.now()), wallet.open_month)
+
+
 def post(
-    wallet: Wallet, kind: str, moves: Sequence[Move], *, key: str, description: str, author: str = ""
+    wallet: Wallet,
+    kind: str,
+    moves: Sequence[Move],
+    *,
+    key: str,
+    description: str,
+    author: str = "",
+    happened_at: datetime | None = None,
 ) -> Posting | None:
     """None if there is nothing to move. The database refuses a key that has been used."""
     moves = [move for move in moves if move.amount]
@@ -32,7 +50,7 @@ def post(
 
     changes: Counter[int] = Counter()
     for source, target, amount in moves:
-        if amount < 0 or (amount > source.balance and source.kind != Account.Kind.ISSUED):
+        if amount < 0 or (amount > source.balance and source.kind not in _UNBOUNDED):
             raise ValueError(f"Cannot move {amount} out of {source}, which has {source.balance}.")
         for side, change in ((source, -amount), (target, amount)):
             side.balance += change
@@ -40,7 +58,13 @@ def post(
 
     total = sum(move.amount for move in moves)
     posting = Posting.objects.create(
-        wallet=wallet, key=key, kind=kind, amount=total, description=description, author=author
+        wallet=wallet,
+        key=key,
+        kind=kind,
+        amount=total,
+        description=description,
+        author=author,
+        month=booking_day(wallet, happened_at or clock.now()).replace(day=1),
     )
     Entry.objects.bulk_create(
         Entry(posting=posting, account_id=pk, amount=change) for pk, change in changes.items()

@@ -4,12 +4,13 @@ The triggers in the migration `ledger_rules` make postings, entries and usage ap
 balance, and refuse a posting that does not add up to zero.
 """
 
+import uuid
 from datetime import datetime, timedelta
 
 from django.db import models
 from django.db.models import Q
-from django.utils import timezone
 
+from billing import clock
 from billing.tariff import Tariff
 from workspaces.models import Workspace
 
@@ -48,8 +49,11 @@ class Wallet(models.Model):
 
     workspace = models.OneToOneField(Workspace, models.PROTECT, primary_key=True)
     allowance_minutes = models.PositiveIntegerField()
-    # When the next allowance is granted or the next grant expires.
+    # When the next allowance is granted or the next grant expires or month closes.
     due_at = models.DateTimeField(db_index=True)
+    # The oldest month whose statement is not closed. Nothing is booked before it.
+    open_month = models.DateField()
+    monthly_budget = models.PositiveBigIntegerField(null=True)
 
     def __str__(self) -> str:
         return f"Wallet of {self.workspace}"
@@ -63,11 +67,18 @@ class Grant(models.Model):
     wallet = models.ForeignKey(Wallet, models.PROTECT, related_name="grants")
     kind = models.CharField(max_length=16, choices=Kind)
     amount = models.PositiveBigIntegerField()
-    created_at = models.DateTimeField(default=timezone.now)
+    description = models.CharField(max_length=500)
+    created_at = models.DateTimeField(default=clock.now)
     expires_at = models.DateTimeField(null=True)
 
     def __str__(self) -> str:
         return f"{self.kind} grant {self.pk}"
+
+
+class Shortage(models.TextChoices):
+    CREDIT = "credit", "the workspace's credit"
+    BUDGET = "budget", "the workspace's monthly budget"
+    TOKEN = "token", "the spend cap of the token that started it"
 
 
 class Hold(models.Model):
@@ -75,12 +86,14 @@ class Hold(models.Model):
 
     id = models.UUIDField(primary_key=True)
     wallet = models.ForeignKey(Wallet, models.PROTECT, related_name="holds")
-    created_at = models.DateTimeField(default=timezone.now)
+    created_at = models.DateTimeField(default=clock.now)
 
     # Copied, so that history stays whole when the sandbox or the person is gone.
     subject_id = models.UUIDField(db_index=True)
     subject_name = models.CharField(max_length=63)
     creator_email = models.CharField(max_length=254)
+    labels = models.JSONField(default=dict)
+    token_id = models.UUIDField(null=True)
 
     size = models.CharField(max_length=63)
     multiplier = models.DecimalField(max_digits=9, decimal_places=4)
@@ -91,8 +104,8 @@ class Hold(models.Model):
     started_at = models.DateTimeField(null=True)
     # How long the run may last in all, on what has been charged and is held.
     covered_seconds = models.PositiveIntegerField(default=0)
-    # Whether the last renewal found less credit than it wanted.
-    short = models.BooleanField(default=False)
+    # What kept the last renewal from holding all that it wanted, if anything did.
+    short = models.CharField(max_length=16, choices=Shortage, blank=True)
     billed_seconds = models.PositiveIntegerField(default=0)
     charged = models.PositiveBigIntegerField(default=0)
     closed_at = models.DateTimeField(null=True)
@@ -105,7 +118,7 @@ class Hold(models.Model):
 
     @property
     def paid_until(self) -> datetime:
-        return (self.started_at or timezone.now()) + timedelta(seconds=self.covered_seconds)
+        return (self.started_at or clock.now()) + timedelta(seconds=self.covered_seconds)
 
     @property
     def tariff(self) -> Tariff:
@@ -121,6 +134,8 @@ class Account(models.Model):
         HELD = "held"
         SPENT = "spent"
         EXPIRED = "expired"
+        RETURNED = "returned"
+        ARREARS = "arrears"
 
     wallet = models.ForeignKey(Wallet, models.PROTECT, related_name="accounts")
     kind = models.CharField(max_length=16, choices=Kind)
@@ -130,7 +145,9 @@ class Account(models.Model):
 
     class Meta:
         constraints = [
-            models.CheckConstraint(condition=Q(balance__gte=0) | Q(kind="issued"), name="no_overdraft"),
+            models.CheckConstraint(
+                condition=Q(balance__gte=0) | Q(kind__in=["issued", "arrears"]), name="no_overdraft"
+            ),
             models.UniqueConstraint(
                 fields=["wallet", "kind", "grant", "hold"],
                 nulls_distinct=False,
@@ -145,6 +162,10 @@ class Account(models.Model):
         return f"{self.kind} account {self.pk}"
 
 
+# The kinds that have lines of their own. Charges are summed as usage, and the rest change no balance.
+ON_STATEMENTS = ("grant", "expiry", "refund", "adjustment")
+
+
 class Posting(models.Model):
     """One transaction of the ledger. Its key makes it happen once, however often it is tried."""
 
@@ -154,6 +175,9 @@ class Posting(models.Model):
         CHARGE = "charge"
         RELEASE = "release"
         EXPIRY = "expiry"
+        REFUND = "refund"
+        ADJUSTMENT = "adjustment"
+        REPAYMENT = "repayment"
 
     wallet = models.ForeignKey(Wallet, models.PROTECT, related_name="postings", db_index=False)
     key = models.CharField(max_length=255)
@@ -161,11 +185,17 @@ class Posting(models.Model):
     amount = models.PositiveBigIntegerField(help_text="How much it moves in all.")
     description = models.CharField(max_length=500)
     author = models.CharField(max_length=254, blank=True)
-    created_at = models.DateTimeField(default=timezone.now)
+    month = models.DateField(help_text="The statement that it is on.")
+    created_at = models.DateTimeField(default=clock.now)
 
     class Meta:
         constraints = [models.UniqueConstraint(fields=["wallet", "key"], name="one_posting_per_key")]
-        indexes = [models.Index(fields=["wallet", "-created_at"], name="postings_by_time")]
+        indexes = [
+            models.Index(fields=["wallet", "-created_at"], name="postings_by_time"),
+            models.Index(
+                fields=["wallet", "month"], condition=Q(kind__in=ON_STATEMENTS), name="postings_on_statements"
+            ),
+        ]
 
     def __str__(self) -> str:
         return self.key
@@ -190,12 +220,96 @@ class Usage(models.Model):
     hold = models.ForeignKey(Hold, models.PROTECT, related_name="usage")
     # None where the stretch cost nothing.
     posting = models.OneToOneField(Posting, models.PROTECT, null=True)
+    created_at = models.DateTimeField(default=clock.now)
     started_at = models.DateTimeField()
+    # The day it is booked on: its own, or the day of settlement if that came after its month had closed.
+    day = models.DateField()
+    late = models.BooleanField(default=False)
     seconds = models.PositiveIntegerField()
     amount = models.PositiveBigIntegerField()
 
     class Meta:
-        indexes = [models.Index(fields=["wallet", "started_at"], name="usage_by_time")]
+        indexes = [
+            models.Index(fields=["wallet", "day", "id"], name="usage_by_day"),
+            models.Index(fields=["wallet", "-created_at"], name="usage_by_time"),
+        ]
 
     def __str__(self) -> str:
         return f"{self.seconds} s of {self.hold}"
+
+
+class Total(models.Model):
+    """A month's usage by one sandbox, person or the like. A trigger keeps it, so that no page sums rows."""
+
+    class Dimension(models.TextChoices):
+        DAY = "day"
+        LINE = "line"
+        SANDBOX = "sandbox"
+        SIZE = "size"
+        PERSON = "person"
+        LABEL = "label"
+        TOKEN = "token"
+
+    wallet = models.ForeignKey(Wallet, models.PROTECT, related_name="+", db_index=False)
+    month = models.DateField()
+    dimension = models.CharField(max_length=16, choices=Dimension)
+    key = models.CharField(max_length=254)
+    name = models.CharField(max_length=254)
+    seconds = models.PositiveBigIntegerField()
+    amount = models.PositiveBigIntegerField()
+
+    class Meta:
+        constraints = [
+            models.UniqueConstraint(fields=["wallet", "month", "dimension", "key"], name="one_total_per_key")
+        ]
+        indexes = [
+            models.Index(fields=["wallet", "month", "dimension", "-amount", "key"], name="totals_by_amount"),
+            models.Index(fields=["key"], condition=Q(dimension="token"), name="totals_of_tokens"),
+        ]
+
+    def __str__(self) -> str:
+        return self.name
+
+
+class Statement(models.Model):
+    wallet = models.ForeignKey(Wallet, models.PROTECT, related_name="statements", db_index=False)
+    month = models.DateField()
+    created_at = models.DateTimeField(default=clock.now)
+    opening = models.BigIntegerField()
+    closing = models.BigIntegerField()
+    document = models.JSONField()
+
+    class Meta:
+        constraints = [models.UniqueConstraint(fields=["wallet", "month"], name="one_statement_per_month")]
+
+    def __str__(self) -> str:
+        return f"{self.month:%B %Y}"
+
+
+class Alert(models.Model):
+    wallet = models.ForeignKey(Wallet, models.PROTECT, related_name="alerts", db_index=False)
+    key = models.CharField(max_length=100)
+    message = models.CharField(max_length=500)
+    created_at = models.DateTimeField(default=clock.now)
+    emailed_at = models.DateTimeField(null=True)
+
+    class Meta:
+        constraints = [models.UniqueConstraint(fields=["wallet", "key"], name="one_alert_per_key")]
+
+    def __str__(self) -> str:
+        return self.message
+
+
+class Payment(models.Model):
+    """A visit to Stripe Checkout. It has an intent once it is paid and credited."""
+
+    id = models.UUIDField(primary_key=True, default=uuid.uuid4)
+    wallet = models.ForeignKey(Wallet, models.PROTECT, related_name="payments")
+    amount = models.PositiveBigIntegerField()
+    author = models.CharField(max_length=254)
+    created_at = models.DateTimeField(default=clock.now)
+    session_id = models.CharField(max_length=255, blank=True)
+    intent_id = models.CharField(max_length=255, blank=True, db_index=True)
+
+    def __str__(self) -> str:
+        return f"Payment {self.id}"

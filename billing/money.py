@@ -5,12 +5,18 @@ from decimal import ROUND_HALF_UP, Decimal
 from django.conf import settings
 
 NANOS_PER_UNIT = 10**9
+NANOS_PER_CENT = 10**7
 
 _SYMBOLS = {"USD": "$", "EUR": "€", "GBP": "£"}
 
 
 def to_nanos(amount: Decimal | str) -> int:
     return int((Decimal(amount) * NANOS_PER_UNIT).to_integral_value(ROUND_HALF_UP))
+
+
+def to_cents(nanos: int) -> int:
+    """Half a cent rounds away from zero, as in `display`."""
+    return (abs(nanos) + NANOS_PER_CENT // 2) // NANOS_PER_CENT * (-1 if nanos < 0 else 1)
 
 
 def to_text(nanos: int) -> str:
@@ -29,4 +35,6 @@ def display(nanos: int, places: int | None = None) -> str:
         digits = digits.removesuffix("0").removesuffix("0")
 
     symbol = _SYMBOLS.get(settings.CURRENCY)
-    return ("−" if nanos < 0 else "") + (f"{symbol}{digits}" if symbol else f"{digits} {settings.CURRENCY}")
+    return ("−" if nanos < 0 and digits.strip("0.") else "") + (
+        f"{symbol}{digits}" if symbol else f"{digits} {settings.CURRENCY}"
+    )

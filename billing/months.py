@@ -1,15 +1,41 @@
-"""Billing's calendar, which is UTC."""
+"""Billing's calendar, which is UTC. A month is the date of its first day."""
 
+import re
 from datetime import UTC, date, datetime, timedelta
+
+from workspaces.refusals import Refusal, quoted
+
+
+def day_of(moment: datetime) -> date:
+    return moment.astimezone(UTC).date()
+
+
+def month_of(moment: datetime) -> date:
+    return day_of(moment).replace(day=1)
+
+
+def next_month(month: date) -> date:
+    return (month.replace(day=1) + timedelta(days=32)).replace(day=1)
+
+
+def previous_month(month: date) -> date:
+    return (month.replace(day=1) - timedelta(days=1)).replace(day=1)
 
 
 def start_of_day(day: date) -> datetime:
     return datetime(day.year, day.month, day.day, tzinfo=UTC)
 
 
-def start_of_month(moment: datetime) -> datetime:
-    return start_of_day(moment.astimezone(UTC).date().replace(day=1))
+def parse_month(text: str) -> date:
+    if match := re.fullmatch(r"(2[0-9]{3})-(0?[1-9]|1[0-2])", text.strip()):
+        return date(int(match[1]), int(match[2]), 1)
+    raise Refusal("invalid", f"{quoted(text)} is not a month. Write it like 2027-03.", field="month")
 
 
-def start_of_next_month(moment: datetime) -> datetime:
-    return start_of_month(start_of_month(moment) + timedelta(days=32))
+def parse_day(text: str) -> date:
+    try:
+        if 2000 <= (day := date.fromisoformat(text.strip())).year < 3000:
+            return day
+    except ValueError:
+        pass
+    raise Refusal("invalid", f"{quoted(text)} is not a date. Write it like 2027-03-31.")

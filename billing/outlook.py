@@ -4,8 +4,10 @@ from dataclasses import dataclass
 
 from django.utils import timezone
 
-from billing.access import visible_balance, visible_holds
-from billing.credit import Balance
+from billing.access import visible_wallet
+from billing.alerts import standing_alerts
+from billing.credit import Balance, current_balance
+from billing.models import Alert
 from billing.tariff import SECONDS_PER_HOUR
 from workspaces.actors import Actor
 
@@ -18,6 +20,7 @@ class Outlook:
     nanos_per_hour: int
     # All credit, held or not, less what running sandboxes have used since they were last charged.
     left: int
+    alerts: list[Alert]
 
     @property
     def lasts_seconds(self) -> int | None:
@@ -29,10 +32,13 @@ class Outlook:
 
 
 def outlook_of(actor: Actor) -> Outlook:
-    balance, now = visible_balance(actor), timezone.now()
+    wallet = visible_wallet(actor)
+    balance, now = current_balance(wallet), timezone.now()
     rate = unsettled = 0
-    for hold in visible_holds(actor).filter(closed_at=None):
+    for hold in wallet.holds.filter(closed_at=None):
         rate += hold.nanos_per_hour
         seconds = min(int((now - (hold.started_at or now)).total_seconds()), hold.covered_seconds)
         unsettled += max(hold.tariff.cost(seconds) - hold.charged, 0)
-    return Outlook(balance, rate, max(balance.allowance + balance.prepaid - unsettled, 0))
+    return Outlook(
+        balance, rate, max(balance.allowance + balance.prepaid - unsettled, 0), standing_alerts(wallet)
+    )

@@ -1,15 +1,17 @@
-"""Looks up the prices in force at a moment."""
+"""Price lists. Each has a start, so a change never rewrites the past."""
 
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from decimal import ROUND_HALF_UP, Decimal
 
 from django.db import transaction
-from django.utils import timezone
 
+from billing import clock
 from billing.models import PriceList, SizePrice
 from billing.money import to_nanos
+from billing.months import month_of, start_of_day
 from billing.tariff import Tariff
+from workspaces.refusals import Refusal, quoted
 
 DEFAULT_RATE_PER_MINUTE = "0.0036"
 
@@ -28,9 +30,61 @@ def price_list_at(moment: datetime) -> PriceList:
 
 
 def current_prices() -> dict[str, Price]:
+    return prices_in(price_list_at(clock.now()))
+
+
+def prices_in(price_list: PriceList) -> dict[str, Price]:
     """By size, cheapest first."""
-    price_list = price_list_at(timezone.now())
     return {row.size: _price(price_list, row) for row in price_list.sizes.order_by("multiplier", "size")}
+
+
+def minutes_of(allowance: int) -> int:
+    """At 1×, and at the rate that this month's allowance was granted at."""
+    rate = price_list_at(start_of_day(month_of(clock.now()))).nanos_per_minute
+    return allowance // rate if rate else 0
+
+
+@transaction.atomic
+def change_prices(
+    *,
+    starts_at: datetime | None = None,
+    nanos_per_minute: int | None = None,
+    multipliers: dict[str, Decimal] | None = None,
+    minimum_seconds: int | None = None,
+    increment_seconds: int | None = None,
+) -> PriceList:
+    """A copy of the list in force at that time, with these changes. It replaces one with the same start."""
+    if starts_at and starts_at < clock.now():
+        raise Refusal("invalid", "Prices cannot change in the past. Name a later day, or none for now.")
+
+    starts_at = starts_at or clock.now()
+    before = price_list_at(starts_at)
+    sizes = dict(before.sizes.values_list("size", "multiplier"))
+    asked = {
+        "nanos_per_minute": nanos_per_minute,
+        "minimum_seconds": minimum_seconds,
+        "increment_seconds": increment_seconds,
+    }
+    terms = {name: getattr(before, name) if value is None else value for name, value in asked.items()}
+    _check(terms, multipliers or {}, sizes)
+
+    PriceList.objects.filter(starts_at=starts_at).delete()
+    price_list = PriceList.objects.create(starts_at=starts_at, **terms)
+    for size, multiplier in (sizes | (multipliers or {})).items():
+        SizePrice.objects.create(price_list=price_list, size=size, multiplier=multiplier)
+    return price_list
+
+
+def _check(terms: dict[str, int], multipliers: dict[str, Decimal], sizes: dict[str, Decimal]) -> None:
+    if not 0 <= terms["nanos_per_minute"] <= to_nanos("50"):
+        raise Refusal("invalid", "The rate for a minute is from 0 to 50.")
+    if not (0 <= terms["minimum_seconds"] <= 86400 and 1 <= terms["increment_seconds"] <= 86400):
+        raise Refusal("invalid", "The minimum is from 0, and the increment from 1, to 86400 seconds.")
+    for size, multiplier in multipliers.items():
+        if size not in sizes:
+            raise Refusal("invalid", f"There is no size {quoted(size)}. The sizes are {', '.join(sizes)}.")
+        if not 0 <= multiplier <= 1000 or multiplier != round(multiplier, 4):
+            raise Refusal("invalid", "A multiplier is from 0 to 1000, with up to four decimals.")
 
 
 @transaction.atomic

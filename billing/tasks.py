@@ -6,8 +6,9 @@ from celery import shared_task
 from django.db import transaction
 from django.utils import timezone
 
-from billing.credit import lock_wallet
+from billing.alerts import send_alerts
 from billing.models import Wallet
+from billing.wallets import lock_wallet
 
 logger = logging.getLogger(__name__)
 
@@ -20,3 +21,8 @@ def sweep() -> None:
                 lock_wallet(workspace_id)
         except Exception:
             logger.exception("Could not bring the wallet of workspace %s up to date", workspace_id)
+
+
+@shared_task
+def email_alerts() -> None:
+    send_alerts()

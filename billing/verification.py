@@ -11,7 +11,7 @@ _CHECKS = {
         LEFT JOIN billing_entry entry ON entry.account_id = account.id
         GROUP BY account.id HAVING account.balance <> coalesce(sum(entry.amount), 0)
     """,
-    "Account {} is overdrawn": "SELECT id FROM billing_account WHERE balance < 0 AND kind <> 'issued'",
+    "Account {} is overdrawn": "SELECT id FROM billing_account WHERE balance < 0 AND kind NOT IN ('issued', 'arrears')",
     "Posting {} is unbalanced": """
         SELECT posting.id FROM billing_posting posting
         LEFT JOIN billing_entry entry ON entry.posting_id = posting.id
@@ -34,6 +34,23 @@ _CHECKS = {
     "Usage {} does not agree with its posting": """
         SELECT usage.id FROM billing_usage usage LEFT JOIN billing_posting posting ON posting.id = usage.posting_id
         WHERE usage.amount <> coalesce(posting.amount, 0)
+    """,
+    "The totals of {} do not agree with its usage": """
+        SELECT wallet_id || ' for ' || month FROM (
+            SELECT wallet_id, month, dimension, amount FROM billing_total WHERE dimension NOT IN ('label', 'token')
+            UNION ALL
+            SELECT wallet_id, date_trunc('month', day::timestamp)::date, dimension, -sum(amount)
+            FROM billing_usage, unnest(ARRAY['day', 'line', 'sandbox', 'size', 'person']) dimension GROUP BY 1, 2, 3
+        ) sides GROUP BY wallet_id, month, dimension HAVING sum(amount) <> 0
+    """,
+    "Statement {} does not close with the ledger's balance": """
+        SELECT statement.id FROM billing_statement statement WHERE statement.closing <> (
+            SELECT coalesce(sum(entry.amount), 0) FROM billing_entry entry
+            JOIN billing_posting posting ON posting.id = entry.posting_id
+            JOIN billing_account account ON account.id = entry.account_id
+            WHERE posting.wallet_id = statement.wallet_id AND posting.month <= statement.month
+                AND account.kind IN ('credit', 'held', 'arrears')
+        )
     """,
 }
 

@@ -6,13 +6,14 @@ import shutil
 import time
 from collections import defaultdict
 from pathlib import Path
-from uuid import UUID
+from typing import Any
+from uuid import UUID, uuid4
 
 from hypervisor.api.messages import VERSION, EndCause, HostReport, RunReport, RunSpec
 from hypervisor.backends.protocol import Backend, Shape
 from hypervisor.commands.command import Command
 from hypervisor.commands.shelf import Shelf
-from hypervisor.disks import Disk, create_disk, open_disk
+from hypervisor.disks import DISK_NAME, Disk, create_disk, open_disk
 from hypervisor.errors import HostError
 from hypervisor.image.store import Image, ImageStore
 from hypervisor.layout import HostDirectory
@@ -25,6 +26,19 @@ from hypervisor.runs.watchdog import Watchdog
 
 # A start that was delayed on its way here is refused for this long after its run's end.
 TOMBSTONE_SECONDS = 3600
+
+MAX_VISITS = 8
+VISIT_IDLE_SECONDS = 60
+_VISIT: dict[str, Any] = {
+    "visit": True,
+    "host_name": "visit",
+    "vcpus": 1,
+    "memory_mib": 2048,
+    "disk_gib": 1,
+    "may_create_disk": False,
+    "lease_seconds": 1800,
+    "network": {"mode": "none"},
+}
 
 
 class Host:
@@ -59,7 +73,7 @@ class Host:
             memory_mib=os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE") // 2**20,
             accepting=self.accepting,
             disk_is_low=self.disk_is_low(),
-            runs=[run.report() for run in self._runs.values()],
+            runs=[run.report() for run in self._runs.values() if not run.spec.visit],
         )
 
     def running(self) -> list[Run]:
@@ -116,6 +130,7 @@ class Host:
     async def delete_sandbox(self, sandbox_id: UUID) -> None:
         for run in self._live_runs(sandbox_id):
             await run.stop("stopped", keep_files=False)
+        self.end_idle_visits()
 
         async with self._disk_locks[sandbox_id]:
             self._shelves.pop(sandbox_id, None)
@@ -123,6 +138,34 @@ class Host:
             if directory.exists():
                 await asyncio.to_thread(shutil.rmtree, directory)
         self._disk_locks.pop(sandbox_id, None)
+
+    async def run_with_files(self, sandbox_id: UUID, *, may_boot: bool) -> Run:
+        """The sandbox's own run, or else a visit: a short boot with no network and no commands."""
+        while runs := self._live_runs(sandbox_id):
+            if runs[-1].report().state != "stopping":
+                return runs[-1]
+            await asyncio.sleep(0.05)
+
+        if not may_boot:
+            raise HostError("The sandbox stopped during the download. Begin it again.", code="not_running")
+        if not (self.sandbox_directory(sandbox_id) / DISK_NAME).exists():
+            raise HostError("The sandbox has never started, so it has no files.", code="not_found")
+        if sum(run.spec.visit and not run.ended for run in self._runs.values()) >= MAX_VISITS:
+            raise HostError(
+                "Its host is reading several stopped sandboxes already. Try again in a minute.",
+                code="rate_limited",
+            )
+
+        spec = RunSpec(id=uuid4(), sandbox_id=sandbox_id, **_VISIT)
+        await self.start_run(spec)
+        return self._runs[spec.id]
+
+    def end_idle_visits(self) -> None:
+        for run in [run for run in self._runs.values() if run.spec.visit]:
+            if run.ended:
+                self.forget_run(run.spec.id)
+            elif run.report().idle_seconds > VISIT_IDLE_SECONDS:
+                run.request_stop("stopped")
 
     def run(self, run_id: UUID) -> Run:
         if run_id not in self._runs:
@@ -138,6 +181,9 @@ class Host:
     async def _prepare(self, spec: RunSpec) -> tuple[Image, Path]:
         if not self.accepting:
             raise HostError("The host is shutting down.")
+        for run in self._live_runs(spec.sandbox_id):
+            if run.spec.visit and not spec.visit:
+                await run.stop("stopped")
         if any(run.spec.id != spec.id for run in self._live_runs(spec.sandbox_id)):
             raise HostError("An earlier run of this sandbox has not ended yet. Start it again in a moment.")
 

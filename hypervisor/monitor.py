@@ -24,6 +24,7 @@ class Monitor:
         for second in itertools.count():
             try:
                 self._guard_disk()
+                self._host.end_idle_visits()
                 if second % metrics.SAMPLE_SECONDS == 0 and self._host.running():
                     self._sample()
                     await self._host.switchboard.hub.mend()

@@ -11,6 +11,7 @@ os.environ.setdefault("CELERY_SKIP_CHECKS", "1")
 _SECONDS_BETWEEN = {
     "sandboxes.tasks.sweep": 2,
     "billing.tasks.sweep": 60,
+    "billing.tasks.email_alerts": 30,
 }
 
 app = Celery("sandglass")

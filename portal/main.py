@@ -20,6 +20,11 @@ usage: sandglass-server COMMAND [--data DIR] [options]
   doctor          Check this machine, and say how to mend each problem
   build-image     Rebuild the guest image, with more packages if you like
   add-member      Give someone a role in a workspace
+  credit          Grant, refund or adjust a workspace's credit
+  set-allowance   Change a workspace's monthly allowance
+  set-prices      Start a new price list
+  verify-ledger   Recompute every balance
+  demo            Fill a demo workspace with generated usage
   set-limits      Change how much a workspace may run at once
   sign-in-link    Print a one-time sign-in link
 

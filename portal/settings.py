@@ -24,6 +24,10 @@ CURRENCY = env.text("SANDGLASS_CURRENCY", "USD").upper()
 ALLOWANCE_MINUTES = env.whole("SANDGLASS_ALLOWANCE_MINUTES", 2000)
 WELCOME_CREDIT = env.number("SANDGLASS_WELCOME_CREDIT", "1.00", most="1000000")
 HOLD_SECONDS = env.whole("SANDGLASS_HOLD_SECONDS", 900, least=6, most=86400)
+BILLING_CONTACT = env.text("SANDGLASS_BILLING_CONTACT")
+STRIPE_SECRET_KEY = env.text("STRIPE_SECRET_KEY")
+STRIPE_WEBHOOK_SECRET = env.text("STRIPE_WEBHOOK_SECRET")
+STRIPE_API_BASE = env.text("STRIPE_API_BASE")
 MAX_RUNNING_SANDBOXES = env.whole("SANDGLASS_MAX_RUNNING_SANDBOXES", 100)
 MAX_CONCURRENT_COMMANDS = env.whole("SANDGLASS_MAX_CONCURRENT_COMMANDS", 256)
 CPU_OVERCOMMIT = float(env.number("SANDGLASS_CPU_OVERCOMMIT", "4", least="0.1", most="1000"))
@@ -128,6 +132,8 @@ CHANNEL_LAYERS = {
 _redis = urlsplit(REDIS_URL)
 CELERY_BROKER_URL = f"redis+socket://{unquote(_redis.path)}" if _redis.scheme == "unix" else REDIS_URL
 CELERY_BROKER_CONNECTION_MAX_RETRIES = None
+# Whatever waits on another machine stays out of the queue that renews leases.
+CELERY_TASK_ROUTES = {"billing.tasks.email_alerts": {"queue": "transitions"}}
 CELERY_TASK_IGNORE_RESULT = True
 CELERY_WORKER_ENABLE_REMOTE_CONTROL = False
 CELERY_WORKER_HIJACK_ROOT_LOGGER = False

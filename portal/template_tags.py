@@ -14,6 +14,8 @@ from django.utils.html import format_html, format_html_join
 from django.utils.safestring import SafeString
 
 from billing import money as amounts
+from billing.budgets import spent_by
+from workspaces.models import ApiToken
 
 register = template.Library()
 
@@ -46,6 +48,23 @@ def prose(message: object) -> SafeString:
 @register.filter
 def money(nanos: int, places: int | None = None) -> str:
     return amounts.display(nanos, places)
+
+
+@register.filter
+def cents(count: int) -> str:
+    return amounts.display(count * amounts.NANOS_PER_CENT, 2)
+
+
+@register.filter
+def exact(nanos: int) -> str:
+    """With every decimal that it has."""
+    return amounts.display(nanos, len(amounts.to_text(nanos).partition(".")[2]))
+
+
+@register.simple_tag
+def token_spending(token: ApiToken) -> str:
+    cap = "" if token.spend_cap is None else f" of {amounts.display(amounts.to_nanos(token.spend_cap))}"
+    return amounts.display(spent_by(token.id)) + cap
 
 
 @register.filter

@@ -131,8 +131,16 @@ class PacedServer(Server):
             await channel.writable.wait()
             await self.handle_reply(protocol, message)
 
-        instance = self.application({**scope, "asgi": {"version": "3.0"}}, inbox.get, send)
-        self.connections[protocol]["application_instance"] = asyncio.ensure_future(instance)
+        async def serve() -> None:
+            try:
+                await self.application({**scope, "asgi": {"version": "3.0"}}, inbox.get, send)
+            except Exception:
+                # A download that broke off must not look complete, or hang.
+                if not is_socket and protocol.startedWriting:
+                    channel.transport.abortConnection()
+                raise
+
+        self.connections[protocol]["application_instance"] = asyncio.ensure_future(serve())
         return inbox
 
     def _adopt(self, listener: socket.socket) -> None:

@@ -114,6 +114,7 @@ class Sandbox(models.Model):
     host = models.ForeignKey(Host, models.PROTECT, related_name="+")
     isolation = models.CharField(max_length=32, choices=Isolation)
 
+    labels = models.JSONField(default=dict)
     # Null follows the workspace's default.
     network = models.JSONField(null=True)
     sealed_env = models.TextField(blank=True)

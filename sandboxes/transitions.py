@@ -16,6 +16,7 @@ from billing.prices import Price
 from hypervisor.api.messages import RunReport
 from sandboxes.models import IN_TRANSITION, Rules, Run, Sandbox, State
 from sandboxes.quantities import format_seconds
+from workspaces.actors import Actor
 from workspaces.audit import audit
 from workspaces.nudges import nudge
 from workspaces.refusals import Refusal
@@ -45,16 +46,12 @@ def locked(sandbox_id: uuid.UUID) -> Iterator[Sandbox]:
         yield Sandbox.objects.select_for_update(no_key=True).get(id=sandbox_id)
 
 
-def begin_run(sandbox: Sandbox, price: Price, reason: str) -> None:
+def begin_run(sandbox: Sandbox, price: Price, reason: str, *, by: Actor) -> None:
     """The caller has claimed the room on the sandbox's host."""
     run_id = uuid.uuid4()
+    subject = holds.Subject(sandbox.id, sandbox.name, sandbox.creator_email, sandbox.labels)
     hold = holds.open_hold(
-        sandbox.workspace,
-        price,
-        hold_id=run_id,
-        subject_id=sandbox.id,
-        subject_name=sandbox.name,
-        creator_email=sandbox.creator_email,
+        sandbox.workspace, price, subject, hold_id=run_id, token_id=by.token.id if by.token else None
     )
     _check_running_limit(sandbox)
     size = sandbox.size
@@ -181,7 +178,7 @@ def _record_unasked_end(sandbox: Sandbox, run: Run, report: RunReport) -> None:
             "charged."
         )
     elif report.cause == "lease_ended" and run.hold.short:
-        reason = "The workspace ran out of credit. Its files are kept."
+        reason = f"It used up {run.hold.get_short_display()}. Its files are kept."
     else:
         reason = f"{_END_REASONS[report.cause or 'failed']} {report.detail}".strip()
 

@@ -3,6 +3,7 @@
 import hashlib
 import secrets
 from datetime import timedelta
+from decimal import Decimal
 from uuid import UUID
 
 from django.conf import settings
@@ -23,7 +24,7 @@ _LAST_USE_PRECISION = timedelta(minutes=1)
 
 
 @transaction.atomic
-def issue_token(*, actor: Actor, name: str) -> tuple[ApiToken, str]:
+def issue_token(*, actor: Actor, name: str, spend_cap: Decimal | None = None) -> tuple[ApiToken, str]:
     """Returns the token and its secret, which cannot be had again."""
     name = name.strip()
     if not 0 < len(name) <= 100 or not name.isprintable():
@@ -32,7 +33,9 @@ def issue_token(*, actor: Actor, name: str) -> tuple[ApiToken, str]:
         raise Refusal("conflict", f"You have {MAX_TOKENS} tokens, the most there can be. Revoke one first.")
 
     secret = TOKEN_PREFIX + secrets.token_hex(24)
-    token = ApiToken.objects.create(user=actor.user, name=name, digest=_digest(secret), hint=secret[:10])
+    token = ApiToken.objects.create(
+        user=actor.user, name=name, digest=_digest(secret), hint=secret[:10], spend_cap=spend_cap
+    )
     audit(actor, "token.create", token)
     return token, secret
 

@@ -26,6 +26,7 @@ class User(AbstractBaseUser):
 class Workspace(models.Model):
     id = models.UUIDField(primary_key=True, default=uuid.uuid4)
     name = models.SlugField(max_length=63, unique=True)
+    is_demo = models.BooleanField(default=False)
     created_at = models.DateTimeField(default=timezone.now)
 
     def __str__(self) -> str:
@@ -52,6 +53,8 @@ class ApiToken(models.Model):
     digest = models.CharField(max_length=64, unique=True)
     # Enough of the secret to recognise it by.
     hint = models.CharField(max_length=16)
+    # The most that the runs which it starts may ever cost, in all workspaces together.
+    spend_cap = models.DecimalField(max_digits=18, decimal_places=9, null=True)
     created_at = models.DateTimeField(default=timezone.now)
     last_used_at = models.DateTimeField(null=True)
     revoked_at = models.DateTimeField(null=True)

@@ -7,6 +7,7 @@ STATUS_OF_CODE = {
     "invalid": 400,
     "unauthorized": 401,
     "insufficient_credit": 402,
+    "spend_cap_reached": 402,
     "forbidden": 403,
     "not_found": 404,
     "conflict": 409,

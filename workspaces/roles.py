@@ -19,6 +19,7 @@ class Ability(enum.Enum):
     MANAGE_SANDBOXES = "create, start, stop or delete sandboxes"
     MANAGE_WORKSPACE = "manage this workspace"
     SEE_MONEY = "see credit and usage"
+    MANAGE_MONEY = "buy credit or set budgets"
 
 
 ROLES_WITH = {
@@ -26,4 +27,5 @@ ROLES_WITH = {
     Ability.MANAGE_SANDBOXES: (Role.OWNER, Role.ADMIN),
     Ability.MANAGE_WORKSPACE: (Role.OWNER, Role.ADMIN),
     Ability.SEE_MONEY: (Role.OWNER, Role.ADMIN, Role.FINANCE),
+    Ability.MANAGE_MONEY: (Role.OWNER, Role.FINANCE),
 }

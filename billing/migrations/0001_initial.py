@@ -1,6 +1,9 @@
+import uuid
+
 import django.db.models.deletion
-import django.utils.timezone
 from django.db import migrations, models
+
+import billing.clock
 
 
 class Migration(migrations.Migration):
@@ -27,7 +30,8 @@ class Migration(migrations.Migration):
                     ),
                 ),
                 ("amount", models.PositiveBigIntegerField()),
-                ("created_at", models.DateTimeField(default=django.utils.timezone.now)),
+                ("description", models.CharField(max_length=500)),
+                ("created_at", models.DateTimeField(default=billing.clock.now)),
                 ("expires_at", models.DateTimeField(null=True)),
             ],
         ),
@@ -35,10 +39,12 @@ class Migration(migrations.Migration):
             name="Hold",
             fields=[
                 ("id", models.UUIDField(primary_key=True, serialize=False)),
-                ("created_at", models.DateTimeField(default=django.utils.timezone.now)),
+                ("created_at", models.DateTimeField(default=billing.clock.now)),
                 ("subject_id", models.UUIDField(db_index=True)),
                 ("subject_name", models.CharField(max_length=63)),
                 ("creator_email", models.CharField(max_length=254)),
+                ("labels", models.JSONField(default=dict)),
+                ("token_id", models.UUIDField(null=True)),
                 ("size", models.CharField(max_length=63)),
                 ("multiplier", models.DecimalField(decimal_places=4, max_digits=9)),
                 ("nanos_per_hour", models.PositiveBigIntegerField()),
@@ -46,7 +52,18 @@ class Migration(migrations.Migration):
                 ("increment_seconds", models.PositiveIntegerField()),
                 ("started_at", models.DateTimeField(null=True)),
                 ("covered_seconds", models.PositiveIntegerField(default=0)),
-                ("short", models.BooleanField(default=False)),
+                (
+                    "short",
+                    models.CharField(
+                        blank=True,
+                        choices=[
+                            ("credit", "the workspace's credit"),
+                            ("budget", "the workspace's monthly budget"),
+                            ("token", "the spend cap of the token that started it"),
+                        ],
+                        max_length=16,
+                    ),
+                ),
                 ("billed_seconds", models.PositiveIntegerField(default=0)),
                 ("charged", models.PositiveBigIntegerField(default=0)),
                 ("closed_at", models.DateTimeField(null=True)),
@@ -66,6 +83,8 @@ class Migration(migrations.Migration):
                 ),
                 ("allowance_minutes", models.PositiveIntegerField()),
                 ("due_at", models.DateTimeField(db_index=True)),
+                ("open_month", models.DateField()),
+                ("monthly_budget", models.PositiveBigIntegerField(null=True)),
             ],
         ),
         migrations.CreateModel(
@@ -86,6 +105,8 @@ class Migration(migrations.Migration):
                             ("held", "Held"),
                             ("spent", "Spent"),
                             ("expired", "Expired"),
+                            ("returned", "Returned"),
+                            ("arrears", "Arrears"),
                         ],
                         max_length=16,
                     ),
@@ -160,6 +181,9 @@ class Migration(migrations.Migration):
                             ("charge", "Charge"),
                             ("release", "Release"),
                             ("expiry", "Expiry"),
+                            ("refund", "Refund"),
+                            ("adjustment", "Adjustment"),
+                            ("repayment", "Repayment"),
                         ],
                         max_length=16,
                     ),
@@ -167,13 +191,33 @@ class Migration(migrations.Migration):
                 ("amount", models.PositiveBigIntegerField(help_text="How much it moves in all.")),
                 ("description", models.CharField(max_length=500)),
                 ("author", models.CharField(blank=True, max_length=254)),
-                ("created_at", models.DateTimeField(default=django.utils.timezone.now)),
+                ("month", models.DateField(help_text="The statement that it is on.")),
+                ("created_at", models.DateTimeField(default=billing.clock.now)),
                 (
                     "wallet",
                     models.ForeignKey(
                         db_index=False,
                         on_delete=django.db.models.deletion.PROTECT,
                         related_name="postings",
+                        to="billing.wallet",
+                    ),
+                ),
+            ],
+        ),
+        migrations.CreateModel(
+            name="Payment",
+            fields=[
+                ("id", models.UUIDField(default=uuid.uuid4, primary_key=True, serialize=False)),
+                ("amount", models.PositiveBigIntegerField()),
+                ("author", models.CharField(max_length=254)),
+                ("created_at", models.DateTimeField(default=billing.clock.now)),
+                ("session_id", models.CharField(blank=True, max_length=255)),
+                ("intent_id", models.CharField(blank=True, db_index=True, max_length=255)),
+                (
+                    "wallet",
+                    models.ForeignKey(
+                        on_delete=django.db.models.deletion.PROTECT,
+                        related_name="payments",
                         to="billing.wallet",
                     ),
                 ),
@@ -192,6 +236,30 @@ class Migration(migrations.Migration):
             field=models.ForeignKey(
                 on_delete=django.db.models.deletion.PROTECT, related_name="grants", to="billing.wallet"
             ),
+        ),
+        migrations.CreateModel(
+            name="Alert",
+            fields=[
+                (
+                    "id",
+                    models.BigAutoField(
+                        auto_created=True, primary_key=True, serialize=False, verbose_name="ID"
+                    ),
+                ),
+                ("key", models.CharField(max_length=100)),
+                ("message", models.CharField(max_length=500)),
+                ("created_at", models.DateTimeField(default=billing.clock.now)),
+                ("emailed_at", models.DateTimeField(null=True)),
+                (
+                    "wallet",
+                    models.ForeignKey(
+                        db_index=False,
+                        on_delete=django.db.models.deletion.PROTECT,
+                        related_name="alerts",
+                        to="billing.wallet",
+                    ),
+                ),
+            ],
         ),
         migrations.CreateModel(
             name="Entry",
@@ -263,7 +331,10 @@ class Migration(migrations.Migration):
                         auto_created=True, primary_key=True, serialize=False, verbose_name="ID"
                     ),
                 ),
+                ("created_at", models.DateTimeField(default=billing.clock.now)),
                 ("started_at", models.DateTimeField()),
+                ("day", models.DateField()),
+                ("late", models.BooleanField(default=False)),
                 ("seconds", models.PositiveIntegerField()),
                 ("amount", models.PositiveBigIntegerField()),
                 (
@@ -289,12 +360,108 @@ class Migration(migrations.Migration):
                 ),
             ],
             options={
-                "indexes": [models.Index(fields=["wallet", "started_at"], name="usage_by_time")],
+                "indexes": [
+                    models.Index(fields=["wallet", "day", "id"], name="usage_by_day"),
+                    models.Index(fields=["wallet", "-created_at"], name="usage_by_time"),
+                ],
+            },
+        ),
+        migrations.CreateModel(
+            name="Total",
+            fields=[
+                (
+                    "id",
+                    models.BigAutoField(
+                        auto_created=True, primary_key=True, serialize=False, verbose_name="ID"
+                    ),
+                ),
+                ("month", models.DateField()),
+                (
+                    "dimension",
+                    models.CharField(
+                        choices=[
+                            ("day", "Day"),
+                            ("line", "Line"),
+                            ("sandbox", "Sandbox"),
+                            ("size", "Size"),
+                            ("person", "Person"),
+                            ("label", "Label"),
+                            ("token", "Token"),
+                        ],
+                        max_length=16,
+                    ),
+                ),
+                ("key", models.CharField(max_length=254)),
+                ("name", models.CharField(max_length=254)),
+                ("seconds", models.PositiveBigIntegerField()),
+                ("amount", models.PositiveBigIntegerField()),
+                (
+                    "wallet",
+                    models.ForeignKey(
+                        db_index=False,
+                        on_delete=django.db.models.deletion.PROTECT,
+                        related_name="+",
+                        to="billing.wallet",
+                    ),
+                ),
+            ],
+            options={
+                "indexes": [
+                    models.Index(
+                        fields=["wallet", "month", "dimension", "-amount", "key"], name="totals_by_amount"
+                    ),
+                    models.Index(
+                        condition=models.Q(("dimension", "token")), fields=["key"], name="totals_of_tokens"
+                    ),
+                ],
+                "constraints": [
+                    models.UniqueConstraint(
+                        fields=("wallet", "month", "dimension", "key"), name="one_total_per_key"
+                    )
+                ],
+            },
+        ),
+        migrations.CreateModel(
+            name="Statement",
+            fields=[
+                (
+                    "id",
+                    models.BigAutoField(
+                        auto_created=True, primary_key=True, serialize=False, verbose_name="ID"
+                    ),
+                ),
+                ("month", models.DateField()),
+                ("created_at", models.DateTimeField(default=billing.clock.now)),
+                ("opening", models.BigIntegerField()),
+                ("closing", models.BigIntegerField()),
+                ("document", models.JSONField()),
+                (
+                    "wallet",
+                    models.ForeignKey(
+                        db_index=False,
+                        on_delete=django.db.models.deletion.PROTECT,
+                        related_name="statements",
+                        to="billing.wallet",
+                    ),
+                ),
+            ],
+            options={
+                "constraints": [
+                    models.UniqueConstraint(fields=("wallet", "month"), name="one_statement_per_month")
+                ],
             },
         ),
         migrations.AddIndex(
             model_name="posting",
             index=models.Index(fields=["wallet", "-created_at"], name="postings_by_time"),
+        ),
+        migrations.AddIndex(
+            model_name="posting",
+            index=models.Index(
+                condition=models.Q(("kind__in", ("grant", "expiry", "refund", "adjustment"))),
+                fields=["wallet", "month"],
+                name="postings_on_statements",
+            ),
         ),
         migrations.AddConstraint(
             model_name="posting",
@@ -303,6 +470,10 @@ class Migration(migrations.Migration):
         migrations.AddIndex(
             model_name="hold",
             index=models.Index(condition=models.Q(("closed_at", None)), fields=["wallet"], name="open_holds"),
+        ),
+        migrations.AddConstraint(
+            model_name="alert",
+            constraint=models.UniqueConstraint(fields=("wallet", "key"), name="one_alert_per_key"),
         ),
         migrations.AddIndex(
             model_name="account",
@@ -313,7 +484,7 @@ class Migration(migrations.Migration):
         migrations.AddConstraint(
             model_name="account",
             constraint=models.CheckConstraint(
-                condition=models.Q(("balance__gte", 0), ("kind", "issued"), _connector="OR"),
+                condition=models.Q(("balance__gte", 0), ("kind__in", ["issued", "arrears"]), _connector="OR"),
                 name="no_overdraft",
             ),
         ),

@@ -55,12 +55,58 @@ CREATE CONSTRAINT TRIGGER balanced AFTER INSERT ON billing_entry DEFERRABLE INIT
     FOR EACH ROW EXECUTE FUNCTION check_posting('posting_id');
 """
 
-_TABLES = ["billing_grant", "billing_posting", "billing_entry", "billing_usage"]
+CLOSED_MONTHS_STAY_CLOSED = """
+CREATE FUNCTION check_month() RETURNS trigger LANGUAGE plpgsql AS $$
+BEGIN
+    PERFORM FROM billing_statement WHERE wallet_id = NEW.wallet_id AND month >= NEW.month;
+    IF FOUND THEN
+        RAISE integrity_constraint_violation USING MESSAGE = 'the month of ' || NEW.month || ' is closed';
+    END IF;
+    RETURN NEW;
+END $$;
+
+CREATE TRIGGER check_month BEFORE INSERT ON billing_posting FOR EACH ROW EXECUTE FUNCTION check_month();
+"""
+
+TOTALS_FOLLOW_USAGE = """
+CREATE FUNCTION add_to_totals() RETURNS trigger LANGUAGE plpgsql AS $$
+BEGIN
+    INSERT INTO billing_total AS total (wallet_id, month, dimension, key, name, seconds, amount)
+    SELECT usage.wallet_id, date_trunc('month', usage.day::timestamp)::date, facet.dimension, facet.key,
+        coalesce(min(facet.name), facet.key), sum(usage.seconds), sum(usage.amount)
+    FROM added usage
+    JOIN billing_hold hold ON hold.id = usage.hold_id
+    CROSS JOIN LATERAL (
+        VALUES
+            ('day', to_char(usage.day, 'YYYY-MM-DD'), NULL),
+            ('line', CASE WHEN usage.late THEN 'late' ELSE 'compute:' || hold.size END, NULL),
+            ('sandbox', hold.subject_id::text, hold.subject_name),
+            ('size', hold.size, NULL),
+            ('person', hold.creator_email, NULL),
+            ('token', hold.token_id::text, NULL),
+            ('label', CASE WHEN hold.labels = '{}' THEN '' END, 'No label')
+        UNION ALL
+        SELECT 'label', key || '=' || value, NULL FROM jsonb_each_text(hold.labels)
+    ) facet (dimension, key, name)
+    WHERE facet.key IS NOT NULL
+    GROUP BY 1, 2, 3, 4
+    ON CONFLICT (wallet_id, month, dimension, key)
+    DO UPDATE SET seconds = total.seconds + excluded.seconds, amount = total.amount + excluded.amount;
+    RETURN NULL;
+END $$;
+
+CREATE TRIGGER add_to_totals AFTER INSERT ON billing_usage REFERENCING NEW TABLE AS added
+    FOR EACH STATEMENT EXECUTE FUNCTION add_to_totals();
+"""
+
+_TABLES = ["billing_grant", "billing_posting", "billing_entry", "billing_usage", "billing_statement"]
 
 
 class Migration(migrations.Migration):
     dependencies = [("billing", "0001_initial"), ("workspaces", "0002_append_only")]
     operations = [
         migrations.RunSQL([APPEND_ONLY.format(table=table) for table in _TABLES]),
-        migrations.RunSQL([BALANCES_FOLLOW_ENTRIES, POSTINGS_BALANCE]),
+        migrations.RunSQL(
+            [BALANCES_FOLLOW_ENTRIES, POSTINGS_BALANCE, CLOSED_MONTHS_STAY_CLOSED, TOTALS_FOLLOW_USAGE]
+        ),
     ]

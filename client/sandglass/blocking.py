@@ -29,6 +29,22 @@ class Client:
     workspaces = blocking(AsyncClient.workspaces)
     sizes = blocking(AsyncClient.sizes)
     balance = blocking(AsyncClient.balance)
+    usage = blocking(AsyncClient.usage)
+    statement = blocking(AsyncClient.statement)
+    statements = blocking(AsyncClient.statements)
+    ledger = blocking(AsyncClient.ledger)
+    set_budget = blocking(AsyncClient.set_budget)
+    top_up = blocking(AsyncClient.top_up)
+
+    def export(
+        self,
+        format: str = "csv",
+        *,
+        month: str | None = None,
+        first: str | None = None,
+        last: str | None = None,
+    ) -> Iterator[bytes]:
+        return iterate(self._core.export(format, month=month, first=first, last=last))
 
 
 class Command(CommandResult):
@@ -96,6 +112,10 @@ class Sandbox(SandboxFields):
     set_network = blocking(AsyncSandbox.set_network)
     refusals = blocking(AsyncSandbox.refusals)
     metrics = blocking(AsyncSandbox.metrics)
+    download = blocking(AsyncSandbox.download)
+
+    def download_pieces(self, path: str) -> Iterator[bytes]:
+        return iterate(self._core.download_pieces(path))
 
     def exec(
         self,

@@ -2,10 +2,11 @@
 
 import asyncio
 from collections.abc import AsyncGenerator
+from decimal import Decimal
 from typing import Self
 
-from sandglass.connection import Connection
-from sandglass.documents import Balance, Identity, Size, Workspace
+from sandglass.connection import Connection, segment
+from sandglass.documents import Balance, Identity, LedgerPage, Size, Statement, Usage, Workspace
 from sandglass.login import Login, find_login
 
 _shared: dict[tuple[asyncio.AbstractEventLoop, Login], tuple[Connection, AsyncGenerator[None, None]]] = {}
@@ -44,6 +45,45 @@ class AsyncClient:
 
     async def balance(self) -> Balance:
         return Balance(await (await self.connection()).call("GET", "/billing/balance"))
+
+    async def usage(self, month: str | None = None, *, limit: int = 100) -> Usage:
+        """A month is like "2027-03". Each breakdown has its `limit` dearest entries."""
+        return Usage(await (await self.connection()).call("GET", "/billing/usage", month=month, limit=limit))
+
+    async def statement(self, month: str) -> Statement:
+        return Statement(await (await self.connection()).call("GET", f"/billing/statements/{segment(month)}"))
+
+    async def statements(self) -> list[Statement]:
+        answer = await (await self.connection()).call("GET", "/billing/statements")
+        return [Statement(raw) for raw in answer["statements"]]
+
+    async def ledger(self, *, cursor: str | None = None, limit: int = 100) -> LedgerPage:
+        return LedgerPage(
+            await (await self.connection()).call("GET", "/billing/ledger", cursor=cursor, limit=limit)
+        )
+
+    async def set_budget(self, amount: Decimal | str | None) -> Balance:
+        body = {"amount": None if amount is None else str(amount)}
+        return Balance(await (await self.connection()).call("PUT", "/billing/budget", body))
+
+    async def top_up(self, amount: Decimal | str) -> str:
+        """Returns the address of the page on which to pay."""
+        return str(
+            (await (await self.connection()).call("POST", "/billing/top-ups", {"amount": str(amount)}))["url"]
+        )
+
+    async def export(
+        self,
+        format: str = "csv",
+        *,
+        month: str | None = None,
+        first: str | None = None,
+        last: str | None = None,
+    ) -> AsyncGenerator[bytes, None]:
+        """Usage as `csv`, `json` or `focus`, for a month or from the day `first` to the day `last`."""
+        query = {"format": format, "month": month, "from": first, "to": last}
+        async for piece in (await self.connection()).download("/billing/export", **query):
+            yield piece
 
 
 async def _close_with_loop(key: tuple[asyncio.AbstractEventLoop, Login]) -> AsyncGenerator[None, None]:

@@ -8,7 +8,7 @@ import contextlib
 import json
 import os
 import time
-from collections.abc import AsyncIterator
+from collections.abc import AsyncGenerator, AsyncIterator
 from typing import TYPE_CHECKING, Any
 from urllib.parse import quote
 
@@ -91,6 +91,22 @@ class Connection:
             ):
                 raise refusal
             await patience.wait_or_raise(refusal, at_least=int(pause) if pause.isdecimal() else 0)
+
+    async def download(self, route: str, **query: Any) -> AsyncGenerator[bytes, None]:
+        import httpx
+
+        parameters = {name: value for name, value in query.items() if value is not None}
+        try:
+            async with self._client().stream("GET", route, params=parameters) as response:
+                if not response.is_success:
+                    await response.aread()
+                    raise self._refusal(response)
+                async for piece in response.aiter_bytes():
+                    yield piece
+        except (httpx.ReadError, httpx.RemoteProtocolError) as error:
+            raise Unreachable("The download broke off, and is not complete. Begin it again.") from error
+        except httpx.TransportError as error:
+            raise self.unreachable(error) from error
 
     async def pages(self, path: str, key: str, **query: Any) -> dict[str, Any]:
         """Follows the cursor, and returns one answer with all of the rows."""

@@ -61,6 +61,39 @@ class Balance(Document):
     prepaid: Decimal
     reserved: Decimal
     available: Decimal
+    arrears: Decimal
+    allowance_minutes: int
+    monthly_budget: Decimal | None
+    alerts: list[str]
+
+
+class Usage(Document):
+    month: str
+    currency: str
+    total: Decimal
+    seconds: int
+    forecast: Decimal | None
+    by_day: dict[str, str]
+    by_sandbox: list[dict[str, Any]]
+    by_size: list[dict[str, Any]]
+    by_person: list[dict[str, Any]]
+    by_label: list[dict[str, Any]]
+
+
+class Statement(Document):
+    month: str
+    currency: str
+    closed_at: datetime | None
+    opening: Decimal
+    lines: list[dict[str, Any]]
+    rounding: Decimal
+    closing: Decimal
+    charged: Decimal
+
+
+class LedgerPage(Document):
+    postings: list[dict[str, Any]]
+    next_cursor: str | None
 
 
 class RefusedDestination(Document):
@@ -90,6 +123,7 @@ class SandboxFields(Document):
     multiplier: Decimal
     isolation: str
     disk_gib: int
+    labels: dict[str, str]
     network: dict[str, Any]
     idle_stop_seconds: int | None
     creator: str

@@ -44,6 +44,10 @@ class InsufficientCredit(SandglassError):
     code = "insufficient_credit"
 
 
+class SpendCapReached(SandglassError):
+    code = "spend_cap_reached"
+
+
 class NoCapacity(SandglassError):
     code = "no_capacity"
 

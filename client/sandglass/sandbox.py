@@ -2,7 +2,7 @@
 
 import asyncio
 import contextlib
-from collections.abc import Mapping, Sequence
+from collections.abc import AsyncGenerator, Mapping, Sequence
 from typing import Any, Self, TypedDict, Unpack
 
 from sandglass.client import AsyncClient
@@ -22,6 +22,7 @@ class CreateOptions(TypedDict, total=False):
     ttl: float | str | None
     idle_stop: float | str | None
     env: Mapping[str, str] | None
+    labels: Mapping[str, str] | None
     network: str | None
     allow: Sequence[str] | None
 
@@ -88,6 +89,13 @@ class AsyncSandbox(SandboxFields):
         """`open`, `none`, a list of hosts, or `default` to follow the workspace. It holds at once."""
         body = {"mode": mode, "allow": [allow] if isinstance(allow, str) else list(allow)}
         self.raw.update(await self._connection.call("PUT", f"{self._path}/network", body))
+
+    async def download(self, path: str) -> bytes:
+        """A file, or a folder as a tar archive. It works while the sandbox is stopped too."""
+        return b"".join([piece async for piece in self.download_pieces(path)])
+
+    def download_pieces(self, path: str) -> AsyncGenerator[bytes, None]:
+        return self._connection.download(f"{self._path}/download", path=path)
 
     async def refusals(self) -> Sequence[RefusedDestination]:
         answer = await self._connection.call("GET", f"{self._path}/refusals")

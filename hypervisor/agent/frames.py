@@ -17,6 +17,9 @@ MAX_CHUNK = 256 * 1024
 OUTPUT_WINDOW = 2 * 1024 * 1024
 INPUT_WINDOW = 1024 * 1024
 
+# The offset of a reply that is bytes, and not JSON.
+RAW = 1
+
 _HEADER = struct.Struct(">B16sQI")
 _CLOSER = b"\n"
 FILLER_LENGTH = _HEADER.size + MAX_PAYLOAD + 1

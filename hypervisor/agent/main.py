@@ -5,16 +5,19 @@ installs, upgrades or deletes can break the agent.
 """
 
 import asyncio
+import concurrent.futures.thread  # noqa: F401 (asyncio would import it too late)
 import json
 import os
 import resource
 import signal
 import sys
+from collections.abc import Awaitable, Callable
 from typing import Any
 
 from . import syscalls
 from .command import Command
-from .frames import VERSION, Frame, Kind
+from .downloads import Downloads
+from .frames import RAW, VERSION, Frame, Kind
 from .gvisor import Gvisor
 from .identity import assume_identity, write_settings
 from .line import Line
@@ -35,11 +38,14 @@ class Agent:
         self._commands: dict[bytes, Command] = {}
         self._calls: set[asyncio.Task[None]] = set()
         self._halting = asyncio.Event()
-        self._operations = {
+        downloads = Downloads()
+        self._operations: dict[str, Callable[[dict[str, Any]], Awaitable[dict[str, Any] | bytes]]] = {
             "ping": self._ping,
             "wake": self._wake,
             "exec": self._exec,
             "signal": self._signal,
+            "begin_download": downloads.begin,
+            "read_download": downloads.read,
         }
 
     async def run(self) -> None:
@@ -102,7 +108,11 @@ class Agent:
     async def _answer(self, call: Frame) -> None:
         request = json.loads(call.payload)
         try:
-            reply = {"result": await self._operations[request["operation"]](request)}
+            result = await self._operations[request["operation"]](request)
+            if isinstance(result, bytes):
+                self._line.send(Frame(Kind.REPLY, call.channel, RAW, result))
+                return
+            reply = {"result": result}
         except Refused as refusal:
             reply = {"error": {"code": "invalid", "message": str(refusal)}}
         except Exception as error:

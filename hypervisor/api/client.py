@@ -4,7 +4,7 @@ import contextlib
 import json
 from collections.abc import AsyncIterator
 from typing import Any
-from uuid import UUID
+from uuid import UUID, uuid4
 
 import httpx
 from websockets.asyncio.client import ClientConnection, unix_connect
@@ -104,6 +104,17 @@ class HostClient:
         )
         return [Sample.model_validate(document) for document in documents]
 
+    def begin_download(self, sandbox_id: UUID, path: str) -> tuple[UUID, bool]:
+        """Returns its id, and whether it is a folder's archive."""
+        download_id = uuid4()
+        return download_id, self._call(
+            "PUT", f"/sandboxes/{sandbox_id}/downloads/{download_id}", {"path": path}
+        )["is_folder"]
+
+    def read_download(self, sandbox_id: UUID, download_id: UUID) -> bytes:
+        """The next piece, or nothing at the end."""
+        return self._request("POST", f"/sandboxes/{sandbox_id}/downloads/{download_id}", None, SLOW_SECONDS)
+
     def forget_run(self, run_id: UUID) -> None:
         self._call("DELETE", f"/runs/{run_id}", seconds=QUICK_SECONDS)
 
@@ -143,6 +154,9 @@ class HostClient:
         return socket
 
     def _call(self, method: str, path: str, body: Any = None, *, seconds: float = SLOW_SECONDS) -> Any:
+        return json.loads(self._request(method, path, body, seconds) or "null")
+
+    def _request(self, method: str, path: str, body: Any, seconds: float) -> bytes:
         content = None if body is None else json.dumps(body, default=str)
         try:
             response = self._http.request(method, path, content=content, timeout=seconds)
@@ -153,4 +167,4 @@ class HostClient:
             raise HostError(**response.json())
         if response.is_error:
             raise HostError(f"The host failed with status {response.status_code}. Its log says why.")
-        return response.json() if response.content else None
+        return response.content

@@ -62,6 +62,8 @@ class RunSpec(BaseModel):
     # Counted from the moment the run is `running`.
     lease_seconds: float = Field(ge=0)
     network: NetworkPolicy = NetworkPolicy()
+    # The host's own boot of a stopped sandbox, to read its files. It is not reported, and so is free.
+    visit: bool = False
 
 
 class RunReport(BaseModel):

@@ -93,6 +93,24 @@ async def delete_sandbox(request: web.Request) -> web.Response:
     return web.Response(status=204)
 
 
+@routes.put("/sandboxes/{sandbox}/downloads/{download}")
+async def begin_download(request: web.Request) -> web.Response:
+    run = await request.app[HOST].run_with_files(_id(request, "sandbox"), may_boot=True)
+    answer = await run.ask(
+        "begin_download", download=_id(request, "download").hex, path=(await request.json())["path"]
+    )
+    return web.json_response({"is_folder": bool(answer.get("is_folder"))})
+
+
+@routes.post("/sandboxes/{sandbox}/downloads/{download}")
+async def read_download(request: web.Request) -> web.Response:
+    run = await request.app[HOST].run_with_files(_id(request, "sandbox"), may_boot=False)
+    piece = (await run.ask("read_download", download=_id(request, "download").hex)).get("bytes")
+    if not isinstance(piece, bytes):
+        raise HostError("The sandbox gave an answer that makes no sense.", code="guest_error")
+    return web.Response(body=piece)
+
+
 @routes.get("/sandboxes/{sandbox}/refusals")
 async def list_refusals(request: web.Request) -> web.Response:
     refusals = await request.app[HOST].refusals(_id(request, "sandbox"))

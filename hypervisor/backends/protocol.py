@@ -28,6 +28,8 @@ class Machine:
     shape: Shape
     disk: Path
     port: Port | Unplugged = field(default_factory=Unplugged)
+    # Nothing of the user's may run in it.
+    visit: bool = False
 
 
 @dataclass(frozen=True)

@@ -34,6 +34,9 @@ class Shelf:
     def idle_seconds(self) -> float:
         return 0 if self.running else time.monotonic() - self._active_at
 
+    def note_activity(self) -> None:
+        self._active_at = time.monotonic()
+
     def find(self, command_id: UUID) -> Command | None:
         if command := self.running.get(command_id):
             return command
@@ -69,7 +72,7 @@ class Shelf:
 
     def _on_finish(self, command: Command) -> None:
         del self.running[command.id]
-        self._active_at = time.monotonic()
+        self.note_activity()
         (self._marks / str(command.id)).unlink(missing_ok=True)
 
         self._unweighed_bytes += command.log.end - command.log.first_offset

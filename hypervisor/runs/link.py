@@ -13,6 +13,7 @@ from hypervisor.agent.frames import (
     FILLER_LENGTH,
     MAX_CHUNK,
     MAX_PAYLOAD,
+    RAW,
     VERSION,
     Decoder,
     Frame,
@@ -37,7 +38,7 @@ class Link:
         self._reader = reader
         self._writer = writer
         self._incoming: asyncio.BaseTransport = writer.transport
-        self._replies: dict[bytes, asyncio.Future[bytes]] = {}
+        self._replies: dict[bytes, asyncio.Future[Frame]] = {}
         self._pump: asyncio.Task[None] | None = None
         self.listeners: dict[bytes, Callable[[Frame], None]] = {}
         self.violation: str | None = None
@@ -155,7 +156,7 @@ class Link:
         if frame.kind == Kind.REPLY:
             reply = self._replies.get(frame.channel)
             if reply and not reply.done():
-                reply.set_result(frame.payload)
+                reply.set_result(frame)
         elif listener := self.listeners.get(frame.channel):
             listener(frame)
 
@@ -175,9 +176,12 @@ def printable(text: object) -> str:
     return "".join(c if c.isprintable() else " " for c in str(text)[:_GUEST_MESSAGE_CHARACTERS])
 
 
-def _result_of(payload: bytes) -> dict[str, Any]:
+def _result_of(reply: Frame) -> dict[str, Any]:
+    if reply.offset == RAW:
+        return {"bytes": reply.payload}
+
     try:
-        document = parse_document(payload)
+        document = parse_document(reply.payload)
     except ProtocolError as error:
         raise HostError(f"The sandbox answered with {error}.", code="guest_error") from None
 

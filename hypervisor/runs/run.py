@@ -154,6 +154,15 @@ class Run:
             raise
         return command
 
+    async def ask(self, operation: str, **arguments: Any) -> dict[str, Any]:
+        """Calls the agent on a user's behalf, which counts as use."""
+        if not self.ended:
+            await self._settled.wait()
+        if not self._link:
+            raise HostError(f"The sandbox is not running. {self._record.detail}".strip(), code="not_running")
+        self._shelf.note_activity()
+        return await self._link.call(operation, **arguments)
+
     def disk_bytes(self) -> int:
         return (self.sandbox_directory / DISK_NAME).stat().st_blocks * 512
 
@@ -239,7 +248,9 @@ class Run:
             async with asyncio.timeout(0 if self._stop_cause else boot_seconds) as self._booting:
                 image, disk = await prepare()
                 port = await self.network.attach(self.spec.network)
-                machine = Machine(image, Shape(self.spec.vcpus, self.spec.memory_mib), disk, port)
+                machine = Machine(
+                    image, Shape(self.spec.vcpus, self.spec.memory_mib), disk, port, self.spec.visit
+                )
                 # The watchdog's deadline is the later one, for when this daemon is not there to keep its own.
                 booted = await self._backend.boot(machine, self._watchdog, deadline + 1)
                 self._link = booted.link

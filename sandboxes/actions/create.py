@@ -11,6 +11,7 @@ from django.utils.crypto import salted_hmac
 from sandboxes.access import rules_of, visible_sandboxes
 from sandboxes.actions.lifecycle import finish_start
 from sandboxes.hosts.placement import claim_host, find_offer
+from sandboxes.labels import clean_labels
 from sandboxes.models import GONE, Sandbox, State
 from sandboxes.network import check_permitted, parse_policy
 from sandboxes.quantities import parse_gib, parse_seconds
@@ -68,6 +69,7 @@ class Order:
     ttl: str | float | None = None
     idle_stop: str | float | None = None
     env: dict[str, str] = field(default_factory=dict)
+    labels: dict[str, str] = field(default_factory=dict)
     network: str | None = None
     allow: list[str] = field(default_factory=list)
 
@@ -110,6 +112,7 @@ def _draft(actor: Actor, order: Order, idempotency_key: str) -> Sandbox:
     check_permitted(policy, rules_of(actor))
 
     return Sandbox(
+        labels=clean_labels(order.labels),
         network=policy and policy.model_dump(),
         sealed_env=seal(order.env) if order.env else "",
         idle_stop_seconds=int(idle) if idle else None,
@@ -139,7 +142,7 @@ def _insert(actor: Actor, sandbox: Sandbox, order: Order) -> None:
     sandbox.isolation = sandbox.host.isolation
     sandbox.save(force_insert=True)
 
-    begin_run(sandbox, offer.price, f"Created by {actor.user}.")
+    begin_run(sandbox, offer.price, f"Created by {actor.user}.", by=actor)
     audit(actor, "sandbox.create", sandbox, size=offer.size.name, disk_gib=sandbox.disk_gib)
 
 

@@ -70,7 +70,7 @@ def _begin_again(actor: Actor, sandbox: Sandbox) -> None:
 
     # The disk is on that host, so no other will do.
     claim_host(sandbox.size, only=sandbox.host)
-    begin_run(sandbox, price, f"Started by {actor.user}.")
+    begin_run(sandbox, price, f"Started by {actor.user}.", by=actor)
     audit(actor, "sandbox.start", sandbox)
 
 

@@ -26,6 +26,7 @@ class SandboxDocument(BaseModel):
     multiplier: str | None
     isolation: Isolation
     disk_gib: int
+    labels: dict[str, str]
     network: NetworkPolicy
     idle_stop_seconds: int | None
     creator: str
@@ -47,6 +48,7 @@ class SandboxDocument(BaseModel):
             multiplier=f"{sandbox.run.hold.multiplier.normalize():f}" if sandbox.run else None,
             isolation=Isolation(sandbox.isolation),
             disk_gib=sandbox.disk_gib,
+            labels=sandbox.labels,
             network=policy_of(sandbox),
             idle_stop_seconds=sandbox.idle_stop_seconds,
             creator=sandbox.creator_email,

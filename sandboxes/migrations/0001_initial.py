@@ -133,6 +133,7 @@ class Migration(migrations.Migration):
                         max_length=32,
                     ),
                 ),
+                ("labels", models.JSONField(default=dict)),
                 ("network", models.JSONField(null=True)),
                 ("sealed_env", models.TextField(blank=True)),
                 ("idle_stop_seconds", models.PositiveIntegerField(null=True)),

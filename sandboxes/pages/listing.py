@@ -1,12 +1,13 @@
-"""The Sandboxes page, and the start, stop and delete buttons of every page."""
+"""The Sandboxes page, and the buttons that every page has for a sandbox."""
 
 from django.contrib import messages
 from django.db.models import Count, Q
-from django.http import HttpResponse
+from django.http import HttpResponse, StreamingHttpResponse
 from django.views.decorators.http import require_POST
 
 from billing.outlook import outlook_of
 from sandboxes.access import find_sandbox, visible_sandboxes
+from sandboxes.actions import files
 from sandboxes.actions.lifecycle import delete_sandbox, start_sandbox, stop_sandbox
 from sandboxes.models import GONE, State
 from workspaces.pages.frame import PageRequest, render_page, stay, workspace_page
@@ -72,3 +73,10 @@ def act(request: PageRequest) -> HttpResponse:
     for message in refusals:
         messages.error(request, message)
     return stay(request, "sandboxes", actor.workspace.name)
+
+
+@workspace_page
+def download(request: PageRequest, sandbox: str) -> StreamingHttpResponse:
+    return files.download(
+        actor=request.actor, sandbox=find_sandbox(request.actor, sandbox), path="/workspace"
+    )

@@ -50,6 +50,9 @@ def _order(form: QueryDict) -> create.Order:
         size=form.get("size") or None,
         disk_gib=form.get("disk") or None,
         ttl=form.get("ttl") or None,
+        labels=dict(
+            pair.strip().partition("=")[::2] for pair in form.get("labels", "").split(",") if pair.strip()
+        ),
         idle_stop=form.get("idle_stop") or None,
         network=form.get("network") if form.get("network") != "default" else None,
         allow=form.get("allow", "").split() if form.get("network") == "allow" else [],
@@ -65,6 +68,7 @@ def _choices(form: QueryDict) -> dict[str, Any]:
         "offer": offer,
         "order": order,
         "limits": create,
+        "labels": form.get("labels", ""),
         "chosen": {"mode": order.network or "default", "allow": order.allow},
         "idle_stops": _IDLE_STOPS,
         "lifetimes": _LIFETIMES,
@@ -84,5 +88,6 @@ def _command_line(order: create.Order, size: str) -> str:
         options["--ttl"] = str(order.ttl)
 
     pairs = [*options.items(), *(("--allow", entry) for entry in order.allow)]
+    pairs += [("--label", f"{name}={value}") for name, value in order.labels.items()]
     words = [str(word) for pair in pairs if pair[1] for word in pair]
     return shlex.join(["sandglass", "sandboxes", "create", *words])

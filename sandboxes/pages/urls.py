@@ -14,6 +14,7 @@ urlpatterns = [
     path("sandboxes/<str:sandbox>/commands/<str:command>/", commands.show, name="command"),
     path("sandboxes/<str:sandbox>/commands/<str:command>/kill", commands.kill, name="kill_command"),
     path("sandboxes/<str:sandbox>/commands/<str:command>/output", commands.download, name="command_output"),
+    path("sandboxes/<str:sandbox>/download", listing.download, name="download"),
     path("sandboxes/<str:sandbox>/metrics/", metrics.show, name="metrics"),
     path("sandboxes/<str:sandbox>/network/", network.show, name="network"),
     path("sandboxes/<str:sandbox>/network/change", network.change, name="change_network"),

@@ -15,7 +15,13 @@ def accounts(team):
 
 def post(amount, *entries, key="test"):
     with transaction.atomic():
-        posting = Posting.objects.create(wallet=entries[0][0].wallet, key=key, kind="grant", amount=amount)
+        posting = Posting.objects.create(
+            wallet=entries[0][0].wallet,
+            key=key,
+            kind="grant",
+            amount=amount,
+            month=entries[0][0].wallet.open_month,
+        )
         for account, change in entries:
             Entry.objects.create(posting=posting, account=account, amount=change)
     return posting

@@ -4,8 +4,8 @@ import itertools
 
 import pytest
 
-from billing.credit import balance_of
 from billing.money import to_nanos
+from billing.wallets import balance_of
 from sandboxes import tasks
 from sandboxes.actions.create import Order, create_sandbox
 from sandboxes.actions.lifecycle import delete_sandbox, start_sandbox, stop_sandbox
@@ -77,7 +77,7 @@ def test_the_last_credit_is_used_up_and_then_starts_are_refused(team, clock, set
     pass_time(clock, 5 * 3600, step=290)
 
     assert {fresh(each).reason for each in (sandbox, second)} == {
-        "The workspace ran out of credit. Its files are kept."
+        "It used up the workspace's credit. Its files are kept."
     }
     assert 0 <= credit - fresh(sandbox).cost - fresh(second).cost < 2 * 4 * SECOND
     for refused in (

@@ -8,6 +8,7 @@ from django.contrib import messages
 from django.http import HttpResponse
 from django.views.decorators.http import require_POST
 
+from workspaces.amounts import parse_amount
 from workspaces.credentials import issue_token, revoke_token
 from workspaces.pages.frame import PageRequest, go_to, render_page, workspace_page
 from workspaces.refusals import Refusal
@@ -18,7 +19,10 @@ def show(request: PageRequest) -> HttpResponse:
     context: dict[str, Any] = {"public_url": settings.PUBLIC_URL}
     if request.method == "POST":
         try:
-            _, context["secret"] = issue_token(actor=request.actor, name=request.POST.get("name", ""))
+            cap = parse_amount(text) if (text := request.POST.get("spend_cap", "").strip()) else None
+            _, context["secret"] = issue_token(
+                actor=request.actor, name=request.POST.get("name", ""), spend_cap=cap
+            )
         except Refusal as refusal:
             context["refusal"] = refusal
 

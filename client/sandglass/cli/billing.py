@@ -1,12 +1,17 @@
 """`sandglass billing`."""
 
+from decimal import Decimal
+from typing import Annotated, Literal
+
 import typer
 
 from sandglass.blocking import Client
-from sandglass.cli.display import print_json, print_table
-from sandglass.cli.options import Json
+from sandglass.cli.display import print_json, print_table, remark
+from sandglass.cli.options import Json, OutputFile, save
 
 app = typer.Typer(help="Credit and usage.", no_args_is_help=True)
+
+Month = Annotated[str | None, typer.Option(metavar="2027-03", help="The default is this month, in UTC.")]
 
 
 @app.command()
@@ -21,3 +26,129 @@ def balance(json: Json = False) -> None:
     print_table(
         ["credit", f">{found.currency}"], [(name.title(), f"{getattr(found, name):,.4f}") for name in names]
     )
+    print(f"The allowance left is {found.allowance_minutes:,} minutes at 1×.")
+    if found.monthly_budget is not None:
+        print(f"The monthly budget is {found.monthly_budget:,f}.")
+    for alert in [
+        *found.alerts,
+        *([f"{found.arrears:f} is owed, and is taken from the next credit."] if found.arrears else []),
+    ]:
+        remark(alert)
+
+
+@app.command()
+def usage(
+    month: Month = None,
+    by: Annotated[
+        Literal["sandbox", "size", "person", "label", "day"], typer.Option(help="What to add up by.")
+    ] = "sandbox",
+    json: Json = False,
+) -> None:
+    """Show a month's usage, dearest first."""
+    found = Client().usage(month)
+    if json:
+        print_json(found.raw)
+        return
+
+    if by == "day":
+        print_table(
+            ["day", f">{found.currency}"],
+            [(day, f"{Decimal(amount):.5f}") for day, amount in found.by_day.items()],
+        )
+    elif totals := found.raw[f"by_{by}"]:
+        rows = [
+            (total["name"], f"{total['seconds']:,}", f"{Decimal(total['amount']):.5f}") for total in totals
+        ]
+        print_table([by, ">seconds", f">{found.currency}"], rows)
+    forecast = "" if found.forecast is None else f", and is heading for {found.forecast:f}"
+    print(f"In all, {found.month} comes to {found.total:f} {found.currency}{forecast}.")
+
+
+@app.command()
+def export(
+    format: Annotated[Literal["csv", "json", "focus"], typer.Option(case_sensitive=False)] = "csv",
+    month: Month = None,
+    first: Annotated[
+        str | None, typer.Option("--from", metavar="DAY", help="The first day, like 2027-03-01.")
+    ] = None,
+    last: Annotated[
+        str | None, typer.Option("--to", metavar="DAY", help="The last day, which is included.")
+    ] = None,
+    output: OutputFile = None,
+    json: Annotated[bool, typer.Option("--json", help="The same as --format json.")] = False,
+) -> None:
+    """Print every row of usage."""
+    save(Client().export("json" if json else format, month=month, first=first, last=last), output)
+
+
+@app.command()
+def statement(
+    month: Annotated[str | None, typer.Argument(help="Like 2027-03. Without it, they are listed.")] = None,
+    json: Json = False,
+) -> None:
+    """Show a month's statement, or list the closed ones."""
+    if month is None:
+        closed = Client().statements()
+        if json:
+            print_json({"statements": [each.raw for each in closed]})
+        else:
+            print_table(
+                ["month", ">opening", ">charged", ">closing"],
+                [(s.month, s.opening, s.charged, s.closing) for s in closed],
+            )
+        return
+
+    found = Client().statement(month)
+    if json:
+        print_json(found.raw)
+        return
+
+    rows = [
+        ("Opening balance", found.opening),
+        *((line["description"], line["amount"]) for line in found.lines),
+    ]
+    rows += [("Rounding", found.rounding)] if found.rounding else []
+    print_table(
+        [found.month, f">{found.currency}"],
+        [*rows, ("Closing balance" if found.closed_at else "Balance so far", found.closing)],
+    )
+
+
+@app.command()
+def ledger(limit: int = 50, cursor: str | None = None, json: Json = False) -> None:
+    """List the newest postings."""
+    page = Client().ledger(cursor=cursor, limit=limit)
+    if json:
+        print_json(page.raw)
+        return
+
+    print_table(
+        ["time", "kind", ">amount", "description"],
+        [(p["created_at"][:19], p["kind"], p["amount"], p["description"]) for p in page.postings],
+    )
+    if page.next_cursor:
+        remark(f"For older ones, pass --cursor {page.next_cursor}")
+
+
+@app.command()
+def budget(amount: Annotated[str, typer.Argument(help="An amount, or `none`.")], json: Json = False) -> None:
+    """Cap what the workspace may spend in a month."""
+    found = Client().set_budget(None if amount.strip().lower() == "none" else amount)
+    if json:
+        print_json(found.raw)
+    else:
+        print(
+            "There is no budget."
+            if found.monthly_budget is None
+            else f"The monthly budget is {found.monthly_budget:,f} {found.currency}."
+        )
+
+
+@app.command("top-up")
+def top_up(amount: str, json: Json = False) -> None:
+    """Print the address of a page on which to buy credit."""
+    url = Client().top_up(amount)
+    if json:
+        print_json({"url": url})
+    else:
+        print(url)

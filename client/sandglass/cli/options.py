@@ -1,7 +1,9 @@
 """Arguments and options that several commands share."""
 
+import contextlib
 import os
 import sys
+from collections.abc import Iterable
 from typing import Annotated
 
 import typer
@@ -10,6 +12,9 @@ from sandglass.errors import Invalid
 
 Json = Annotated[bool, typer.Option("--json", help="Print the API's answer alone.")]
 Yes = Annotated[bool, typer.Option("--yes", "-y", help="Do not ask first.")]
+OutputFile = Annotated[
+    str | None, typer.Option("--output", "-o", metavar="FILE", help="Instead of standard output.")
+]
 SandboxId = Annotated[str, typer.Argument(metavar="ID", help="The sandbox's id or name.")]
 Env = Annotated[
     list[str] | None,
@@ -27,6 +32,26 @@ def variables(pairs: list[str] | None) -> dict[str, str]:
             )
         found[name] = value if has_value else os.environ[name]
     return found
+
+
+def labels(pairs: list[str] | None) -> dict[str, str]:
+    return dict(pair.partition("=")[::2] for pair in pairs or [])
+
+
+def save(pieces: Iterable[bytes], path: str | None) -> None:
+    """To standard output, or to a file that appears only once it is whole."""
+    if path is None:
+        sys.stdout.buffer.writelines(pieces)
+        return
+
+    draft = f"{path}.{os.getpid()}.part"
+    try:
+        with open(draft, "wb") as file:
+            file.writelines(pieces)
+        os.replace(draft, path)
+    finally:
+        with contextlib.suppress(FileNotFoundError):
+            os.remove(draft)
 
 
 def confirm(question: str, *, yes: bool) -> None:

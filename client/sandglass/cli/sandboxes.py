@@ -7,7 +7,7 @@ import typer
 from sandglass.blocking import Sandbox
 from sandglass.bridge import run
 from sandglass.cli.display import duration, from_now, print_facts, print_json, print_table, progress, remark
-from sandglass.cli.options import Env, Json, SandboxId, Yes, confirm, variables
+from sandglass.cli.options import Env, Json, OutputFile, SandboxId, Yes, confirm, labels, save, variables
 from sandglass.client import AsyncClient
 from sandglass.documents import SandboxFields, Size
 
@@ -33,6 +33,7 @@ def create(
         str | None, typer.Option(metavar="15m", help="Stop it after this long without use.")
     ] = None,
     env: Env = None,
+    label: Annotated[list[str] | None, typer.Option(metavar="K=V", help="For cost allocation.")] = None,
     network: Annotated[
         str | None, typer.Option(metavar="open|none", help="The default is the workspace's.")
     ] = None,
@@ -48,6 +49,7 @@ def create(
             ttl=ttl,
             idle_stop=idle_stop,
             env=variables(env),
+            labels=labels(label),
             network=network,
             allow=allow,
         )
@@ -95,6 +97,7 @@ def show(id: SandboxId, json: Json = False) -> None:
             "Size": f"{sandbox.size} ({sandbox.multiplier}×)",
             "Disk": f"{sandbox.disk_gib} GiB",
             "Isolation": sandbox.isolation,
+            "Labels": ", ".join(f"{name}={value}" for name, value in sandbox.labels.items()) or None,
             "Network": _network(sandbox),
             "Creator": sandbox.creator,
             "Expires": None if sandbox.state in _GONE else from_now(sandbox.expires_at),
@@ -130,6 +133,14 @@ def delete(id: SandboxId, yes: Yes = False, json: Json = False) -> None:
     with progress(f"Deleting {sandbox.name}"):
         sandbox.delete()
     _conclude(sandbox, json=json)
+
+
+@app.command()
+def download(
+    id: SandboxId, path: Annotated[str, typer.Argument()] = "/workspace", output: OutputFile = None
+) -> None:
+    """Print a file, or a folder as a tar archive. It works on a stopped sandbox too, and is free."""
+    save(Sandbox.named(id).download_pieces(path), output)
 
 
 @app.command()

@@ -61,6 +61,8 @@ def configuration(machine: Machine, first_uid: int) -> dict[str, Any]:
             _bind("/run/disk/workspace", "/workspace", "rw"),
             # Without a mount of its own, runsc would put /tmp in memory.
             _bind("/run/disk/tmp", "/tmp", "rw"),
+            # The loader would run the user's libraries inside the agent.
+            *([_bind("/run/empty", "/etc/ld.so.preload", "ro")] if machine.visit else []),
         ],
         "process": {
             "args": [*image_python(_IMAGE), "-m", "agent", "gvisor"],

@@ -103,6 +103,7 @@ def lay_out(plan: dict) -> None:
 
     # The sandbox's user may not pass through the data directory, so everything is moved here.
     mount("tmpfs", "/run", "tmpfs", _HARMLESS, "mode=755,size=4m")
+    write("/run/empty", "")
     attach(image, "/run/image")
     attach(agent, "/run/agent")
     mount(device, "/run/disk", "ext4", _HARMLESS | _MS_NOATIME, "discard")

@@ -1,0 +1,114 @@
+"""What people do to a workspace's money: the budget, and the operator's grants and corrections."""
+
+from datetime import datetime
+from decimal import Decimal
+
+from django.db import transaction
+
+from billing import clock
+from billing.credit import add_grant, take_back, unheld_credit
+from billing.models import Grant, Posting, Wallet
+from billing.money import display, to_nanos, to_text
+from billing.wallets import lock_wallet
+from workspaces.actors import Actor
+from workspaces.audit import audit
+from workspaces.models import Workspace
+from workspaces.nudges import nudge
+from workspaces.refusals import Refusal, quoted
+from workspaces.roles import Ability
+
+MAX_ALLOWANCE_MINUTES = 100_000_000
+
+
+@transaction.atomic
+def set_budget(*, actor: Actor, amount: Decimal | None) -> None:
+    """None removes it. What is already held stays held."""
+    actor.require(Ability.MANAGE_MONEY)
+    wallet = lock_wallet(actor.workspace.id)
+    wallet.monthly_budget = None if amount is None else to_nanos(amount)
+    wallet.save(update_fields=["monthly_budget"])
+    audit(actor, "budget.set", actor.workspace, amount=None if amount is None else str(amount))
+    nudge(wallet.pk)
+
+
+@transaction.atomic
+def set_allowance(*, workspace: Workspace, minutes: int, author: str) -> None:
+    """It holds from the next month, since this month's is granted already."""
+    if not 0 <= minutes <= MAX_ALLOWANCE_MINUTES:
+        raise Refusal("invalid", f"An allowance is from 0 to {MAX_ALLOWANCE_MINUTES:,} minutes.")
+
+    wallet = lock_wallet(workspace.id)
+    wallet.allowance_minutes = minutes
+    wallet.save(update_fields=["allowance_minutes"])
+    audit(workspace, "allowance.set", workspace, minutes=minutes, author=author)
+
+
+@transaction.atomic
+def change_credit(
+    *,
+    workspace: Workspace,
+    kind: str,
+    amount: Decimal,
+    reference: str,
+    reason: str,
+    author: str,
+    expires_at: datetime | None = None,
+) -> bool:
+    """A grant adds prepaid credit, a refund takes it out, and an adjustment does either, by its sign.
+
+    False if this reference has been posted before, which changes nothing.
+    """
+    nanos = to_nanos(amount) * (-1 if kind == Posting.Kind.REFUND else 1)
+    _check(kind, amount, nanos, reference, reason, expires_at)
+    wallet, key = lock_wallet(workspace.id), f"operator:{kind}:{reference.strip()}"
+    if earlier := wallet.postings.filter(key=key).first():
+        if earlier.amount != abs(nanos):
+            raise Refusal(
+                "conflict",
+                f"The reference {quoted(reference)} was used for {display(earlier.amount)}. Use a new one.",
+            )
+        return False
+
+    description = f"{reason.strip() or kind.capitalize()} ({reference.strip()})"
+    if nanos > 0:
+        add_grant(
+            wallet,
+            Grant.Kind.PREPAID,
+            nanos,
+            key=key,
+            description=description,
+            author=author,
+            expires_at=expires_at,
+            posted_as=kind,
+        )
+    else:
+        _check_unspent(wallet, -nanos)
+        take_back(wallet, kind, -nanos, key=key, description=description, author=author)
+    audit(workspace, f"credit.{kind}", workspace, amount=to_text(nanos), reference=reference, author=author)
+    return True
+
+
+def _check(
+    kind: str, amount: Decimal, nanos: int, reference: str, reason: str, expires_at: datetime | None
+) -> None:
+    if not nanos or (amount < 0 and kind != Posting.Kind.ADJUSTMENT):
+        raise Refusal(
+            "invalid", "The amount must be above zero. Only an adjustment may be below it.", field="amount"
+        )
+    if not 0 < len(reference.strip()) <= 100 or len(reason) > 300 or not (reference + reason).isprintable():
+        raise Refusal(
+            "invalid",
+            "Give a reference of up to 100 characters, and a reason of up to 300, each on one line.",
+        )
+    if kind == Posting.Kind.ADJUSTMENT and not reason.strip():
+        raise Refusal("invalid", "An adjustment needs a reason, which the statement shows.", field="reason")
+    if expires_at and (nanos < 0 or expires_at <= clock.now()):
+        raise Refusal("invalid", "Only added credit can expire, and only on a day that is still to come.")
+
+
+def _check_unspent(wallet: Wallet, nanos: int) -> None:
+    unspent = sum(account.balance for account in unheld_credit(wallet).filter(grant__kind=Grant.Kind.PREPAID))
+    if nanos > unspent:
+        raise Refusal(
+            "insufficient_credit", f"Only {to_text(unspent)} of prepaid credit is neither spent nor reserved."
+        )

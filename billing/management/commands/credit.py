@@ -1,0 +1,51 @@
+"""`sandglass-server credit`."""
+
+import getpass
+import os
+from datetime import timedelta
+from typing import Any
+
+from django.core.management import BaseCommand, CommandParser
+
+from billing.actions import change_credit
+from billing.money import display
+from billing.months import parse_day, start_of_day
+from billing.wallets import balance_of
+from workspaces.amounts import parse_amount
+from workspaces.members import workspace_named
+
+_KINDS = {"grant": "grant", "refund": "refund", "adjust": "adjustment"}
+
+
+def operator_name() -> str:
+    return f"{os.environ.get('SUDO_USER') or getpass.getuser()} (operator)"
+
+
+class Command(BaseCommand):
+    help = "Grant prepaid credit, take it out when it is paid back, or correct it either way."
+
+    def add_arguments(self, parser: CommandParser) -> None:
+        parser.add_argument("action", choices=list(_KINDS))
+        parser.add_argument("workspace")
+        parser.add_argument("amount", help="negative only for an adjustment")
+        parser.add_argument(
+            "--reference", required=True, help="such as an invoice's number; it is posted once"
+        )
+        parser.add_argument("--reason", default="", help="shown on the statement")
+        parser.add_argument("--expires", metavar="DAY", help="the last day, in UTC, on which it can be used")
+
+    def handle(
+        self, *, action: str, amount: str, reference: str, reason: str, expires: str | None, **options: Any
+    ) -> None:
+        workspace = workspace_named(options["workspace"])
+        is_new = change_credit(
+            workspace=workspace,
+            kind=_KINDS[action],
+            amount=parse_amount(amount, signed=True),
+            reference=reference,
+            reason=reason,
+            author=operator_name(),
+            expires_at=start_of_day(parse_day(expires) + timedelta(days=1)) if expires else None,
+        )
+        outcome = "Posted." if is_new else "That reference was posted before, so nothing changed."
+        self.stdout.write(f"{outcome} {workspace} has {display(balance_of(workspace).available)} available.")

@@ -1,0 +1,36 @@
+"""`sandglass-server set-prices`."""
+
+from typing import Any
+
+from django.core.management import BaseCommand, CommandParser
+
+from billing.money import to_nanos, to_text
+from billing.months import parse_day, start_of_day
+from billing.prices import change_prices, prices_in
+from workspaces.amounts import parse_amount
+
+
+class Command(BaseCommand):
+    help = "Start a new price list. What is not named stays as it is, and running sandboxes keep their price."
+
+    def add_arguments(self, parser: CommandParser) -> None:
+        parser.add_argument("--from", dest="first_day", metavar="DAY", help="in UTC (default: now)")
+        parser.add_argument("--rate", help="for a minute at 1×")
+        parser.add_argument("--multiplier", action="append", default=[], metavar="SIZE=N")
+        parser.add_argument("--minimum", type=int, metavar="SECONDS", help="that a run is charged")
+        parser.add_argument("--increment", type=int, metavar="SECONDS", help="that a run is rounded up to")
+
+    def handle(
+        self, *, first_day: str | None, rate: str | None, multiplier: list[str], **options: Any
+    ) -> None:
+        pairs = (pair.partition("=") for pair in multiplier)
+        price_list = change_prices(
+            starts_at=start_of_day(parse_day(first_day)) if first_day else None,
+            nanos_per_minute=to_nanos(parse_amount(rate)) if rate else None,
+            multipliers={size.strip().lower(): parse_amount(value.rstrip("x×")) for size, _, value in pairs},
+            minimum_seconds=options["minimum"],
+            increment_seconds=options["increment"],
+        )
+        self.stdout.write(f"From {price_list.starts_at:%Y-%m-%d %H:%M} UTC, an hour costs:")
+        for price in prices_in(price_list).values():
+            self.stdout.write(f"  {price.size:14} {to_text(price.tariff.nanos_per_hour)}")

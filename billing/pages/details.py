@@ -1,0 +1,135 @@
+"""The Billing tabs that hold the rows behind each figure."""
+
+from datetime import timedelta
+from typing import Any
+
+from django.core.paginator import Paginator
+from django.db.models import Q, Sum
+from django.http import HttpResponse, StreamingHttpResponse
+
+from billing import clock
+from billing.access import find_month, visible_wallet
+from billing.api import export_for
+from billing.models import Account, Posting, PriceList
+from billing.months import month_of, next_month
+from billing.pages.overview import month_context
+from billing.prices import price_list_at, prices_in
+from billing.reports import BREAKDOWNS, Month, usage_behind
+from billing.statements import closes_at, sheet_of, stored_sheet
+from workspaces.pages.frame import PageRequest, render_page, workspace_page
+from workspaces.paging import page_of
+from workspaces.refusals import Refusal
+
+PAGE_ROWS = 50
+
+
+@workspace_page
+def usage(request: PageRequest) -> HttpResponse:
+    wallet = visible_wallet(request.actor)
+    report = Month.of(wallet, find_month(wallet, request.GET.get("month")))
+    by, key = request.GET.get("by", ""), request.GET.get("key", "")
+    context = {
+        **month_context(wallet, report.month),
+        "tab": "usage",
+        "page": page_of(usage_behind(wallet, report.month, by, key), request.GET.get("cursor"), PAGE_ROWS),
+        "report": report,
+        "by": by,
+        "total": report.totals(by).filter(key=key).first() if by else None,
+        "last_day": next_month(report.month) - timedelta(days=1),
+    }
+    return render_page(request, "billing/usage.html", context)
+
+
+@workspace_page
+def totals(request: PageRequest) -> HttpResponse:
+    wallet = visible_wallet(request.actor)
+    report = Month.of(wallet, find_month(wallet, request.GET.get("month")))
+    by = asked if (asked := request.GET.get("by", "")) in BREAKDOWNS else BREAKDOWNS[0]
+    page = Paginator(report.totals(by), PAGE_ROWS).get_page(request.GET.get("page"))
+    context = {
+        **month_context(wallet, report.month),
+        "tab": "usage",
+        "report": report,
+        "by": by,
+        "page": page,
+    }
+    return render_page(request, "billing/totals.html", context)
+
+
+@workspace_page
+def export(request: PageRequest) -> StreamingHttpResponse:
+    chosen: Any = request.GET.get("format", "csv")
+    if chosen not in ("csv", "json", "focus"):
+        raise Refusal("invalid", "The format is csv, json or focus.")
+    return export_for(request.actor, chosen, *(request.GET.get(name) for name in ("month", "from", "to")))
+
+
+@workspace_page
+def credit(request: PageRequest) -> HttpResponse:
+    wallet = visible_wallet(request.actor)
+    live = wallet.accounts.filter(kind__in=[Account.Kind.CREDIT, Account.Kind.HELD], balance__gt=0)
+    grants = wallet.grants.filter(accounts__in=live).annotate(
+        left=Sum("accounts__balance"),
+        reserved=Sum("accounts__balance", filter=Q(accounts__kind=Account.Kind.HELD), default=0),
+    )
+    holds = wallet.holds.filter(closed_at=None).annotate(reserved=Sum("accounts__balance", default=0))
+    context = {
+        "tab": "credit",
+        "grants": grants.order_by("kind", "expires_at", "pk"),
+        "holds": holds.order_by("created_at"),
+    }
+    return render_page(request, "billing/credit.html", context)
+
+
+@workspace_page
+def ledger(request: PageRequest) -> HttpResponse:
+    wallet = visible_wallet(request.actor)
+    month = find_month(wallet, request.GET.get("month"))
+    postings = wallet.postings.filter(month=month).prefetch_related("entries__account")
+    if (kind := request.GET.get("kind", "")) in Posting.Kind.values:
+        postings = postings.filter(kind=kind)
+
+    page = page_of(postings, request.GET.get("cursor"), PAGE_ROWS)
+    context = {
+        **month_context(wallet, month),
+        "tab": "ledger",
+        "page": page,
+        "kinds": Posting.Kind.values,
+        "kind": kind,
+    }
+    return render_page(request, "billing/ledger.html", context)
+
+
+@workspace_page
+def statements(request: PageRequest) -> HttpResponse:
+    wallet = visible_wallet(request.actor)
+    open_months = sorted({wallet.open_month, month_of(clock.now())}, reverse=True)
+    sheets = [
+        *(sheet_of(wallet, month) for month in open_months),
+        *map(stored_sheet, wallet.statements.order_by("-month")),
+    ]
+    return render_page(request, "billing/statements.html", {"tab": "statements", "sheets": sheets})
+
+
+@workspace_page
+def statement(request: PageRequest, month: str) -> HttpResponse:
+    wallet = visible_wallet(request.actor)
+    sheet = sheet_of(wallet, find_month(wallet, month))
+    return render_page(
+        request,
+        "billing/statement.html",
+        {"tab": "statements", "sheet": sheet, "closes_at": closes_at(sheet.month)},
+    )
+
+
+@workspace_page
+def prices(request: PageRequest) -> HttpResponse:
+    visible_wallet(request.actor)
+    lists = PriceList.objects.filter(starts_at__gte=price_list_at(clock.now()).starts_at).order_by(
+        "starts_at"
+    )
+    context = {
+        "tab": "prices",
+        "lists": [(price_list, prices_in(price_list).values()) for price_list in lists],
+    }
+    return render_page(request, "billing/prices.html", context)

@@ -1,0 +1,72 @@
+"""Opens and locks wallets. Locking one brings it up to date, so nothing depends on when a sweep last ran."""
+
+from uuid import UUID
+
+from django.conf import settings
+from django.db import transaction
+
+from billing import clock, statements
+from billing.credit import Balance, add_grant, current_balance, expire_credit
+from billing.models import Grant, Wallet
+from billing.money import to_nanos
+from billing.months import month_of, next_month, start_of_day
+from billing.prices import price_list_at
+from workspaces.models import Workspace
+from workspaces.nudges import nudge
+
+
+@transaction.atomic
+def open_wallet(workspace: Workspace) -> None:
+    now = clock.now()
+    Wallet.objects.create(
+        workspace=workspace,
+        allowance_minutes=settings.ALLOWANCE_MINUTES,
+        due_at=now,
+        open_month=month_of(now),
+    )
+    welcome = to_nanos(settings.WELCOME_CREDIT)
+    add_grant(
+        lock_wallet(workspace.id), Grant.Kind.PREPAID, welcome, key="welcome", description="Welcome credit"
+    )
+
+
+def lock_wallet(workspace_id: UUID) -> Wallet:
+    wallet = Wallet.objects.select_for_update(no_key=True).get(pk=workspace_id)
+    if wallet.due_at <= clock.now():
+        _catch_up(wallet)
+    return wallet
+
+
+def current_wallet(workspace_id: UUID) -> Wallet:
+    """For reading. It takes the lock only if something is due."""
+    wallet = Wallet.objects.get(pk=workspace_id)
+    if wallet.due_at > clock.now():
+        return wallet
+    with transaction.atomic():
+        return lock_wallet(workspace_id)
+
+
+def balance_of(workspace: Workspace) -> Balance:
+    return current_balance(current_wallet(workspace.id))
+
+
+def _catch_up(wallet: Wallet) -> None:
+    now = clock.now()
+    month, month_end = month_of(now), start_of_day(next_month(month_of(now)))
+    expire_credit(wallet, occasion="due")
+
+    add_grant(
+        wallet,
+        Grant.Kind.ALLOWANCE,
+        wallet.allowance_minutes * price_list_at(start_of_day(month)).nanos_per_minute,
+        key=f"allowance:{month:%Y-%m}",
+        description=f"Allowance for {month:%B %Y}: {wallet.allowance_minutes:,} minutes at 1×",
+        expires_at=month_end,
+    )
+    while statements.closes_at(wallet.open_month) <= now:
+        statements.close_month(wallet)
+
+    expiries = wallet.grants.filter(expires_at__gt=now).values_list("expires_at", flat=True)
+    wallet.due_at = min([month_end, statements.closes_at(wallet.open_month), *filter(None, expiries)])
+    wallet.save(update_fields=["due_at", "open_month"])
+    nudge(wallet.pk)

@@ -1,0 +1,52 @@
+"""Short ways to move money in tests."""
+
+import uuid
+from decimal import Decimal
+
+from asgiref.sync import async_to_sync
+from django.db import transaction
+from django.utils import timezone
+
+from billing import holds
+from billing.actions import change_credit
+from billing.prices import current_prices
+
+
+def begin(
+    workspace, size="2vcpu-8gb", *, name="box", creator="admin@example.com", labels=None, token_id=None
+):
+    with transaction.atomic():
+        subject = holds.Subject(uuid.uuid4(), name, creator, labels or {})
+        hold = holds.open_hold(
+            workspace, current_prices()[size], subject, hold_id=uuid.uuid4(), token_id=token_id
+        )
+        holds.start_clock(hold, timezone.now())
+    return hold
+
+
+def spend(clock, workspace, seconds, *arguments, **options):
+    """A whole run, renewed in good time."""
+    hold = begin(workspace, *arguments, **options)
+    for elapsed in range(0, seconds, 600):
+        clock.advance(min(600, seconds - elapsed))
+        holds.renew_hold(hold, min(elapsed + 600, seconds))
+    holds.close_hold(hold, seconds)
+    return hold
+
+
+def post(workspace, kind, amount, reference=None, reason="Because", **options):
+    reference = reference or uuid.uuid4().hex
+    return change_credit(
+        workspace=workspace,
+        kind=kind,
+        amount=Decimal(amount),
+        reference=reference,
+        reason=reason,
+        author="operator",
+        **options,
+    )
+
+
+@async_to_sync
+async def body_of(response):
+    return b"".join([piece async for piece in response.streaming_content])
