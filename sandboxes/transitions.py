@@ -196,8 +196,10 @@ def _expire(sandbox: Sandbox) -> None:
 
 
 def _enter(sandbox: Sandbox, state: State, reason: str) -> None:
+    # News in the middle of a transition must not put off the sweep that is about to finish it.
+    if state != sandbox.state or not sandbox.retry_at:
+        sandbox.retry_at = timezone.now() + TAKEOVER_AFTER if state in IN_TRANSITION else None
     sandbox.state = state
     sandbox.reason = reason
-    sandbox.retry_at = timezone.now() + TAKEOVER_AFTER if state in IN_TRANSITION else None
     sandbox.save()
     nudge(sandbox.workspace_id)

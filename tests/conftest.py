@@ -62,11 +62,22 @@ def database(request, django_db_setup, django_db_blocker):
         connection.close()
 
 
+@pytest.hookimpl(tryfirst=True)
 def pytest_collection_modifyitems(items):
-    # This is how pytest-django learns that the database is needed. Its own fixtures stay out of the way.
     for item in items:
+        # This is how pytest-django learns that the database is needed. Its own fixtures stay out of the way.
         if "database" in item.fixturenames:
             item.fixturenames.append("db")
+        item.add_marker(pytest.mark.xdist_group(group_of(item)))
+
+
+def group_of(item):
+    """Tests that share something slow to start run on one worker."""
+    if {"installations", "browser"} & set(item.fixturenames):
+        return "live"
+    if "daemons" in item.fixturenames:
+        return "qemu" if "qemu" in item.name else "gvisor"
+    return item.path.parent.name
 
 
 @pytest.fixture

@@ -5,7 +5,7 @@ import tempfile
 from pathlib import Path
 
 for name in [
-    name for name in os.environ if name.startswith("SANDGLASS_") or name in ("DATABASE_URL", "REDIS_URL")
+    name for name in os.environ if name.startswith(("SANDGLASS_", "STRIPE_", "DATABASE_URL", "REDIS_URL"))
 ]:
     if name not in ("SANDGLASS_IMAGES", "SANDGLASS_DEBIAN_MIRROR"):
         del os.environ[name]

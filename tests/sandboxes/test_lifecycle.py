@@ -127,6 +127,16 @@ def test_the_lifetime_runs_from_the_first_start_through_stops(team, clock, fake_
     assert create(team.admin, name=sandbox.name).state == "running"
 
 
+def test_a_report_that_crosses_an_expiry_does_not_delay_it(team, clock):
+    sandbox = create(team.admin, ttl=60)
+    clock.advance(61)
+    tasks.expire_sandboxes()
+
+    tasks.sweep()
+
+    assert fresh(sandbox).state == "expired"
+
+
 def test_a_stop_counts_from_the_request_and_the_sweep_finishes_it(team, clock, fake_host):
     sandbox = create(team.admin)
     clock.advance(20)

@@ -88,7 +88,7 @@ def _run(workspace: Workspace, began: datetime, chance: random.Random) -> dateti
         subject = holds.Subject(
             uuid.uuid4(),
             f"{job}-{began:%m%d}",
-            f"demo-user-{chance.randint(1, 4)}@example.com",
+            f"demo{chance.randint(1, 4)}@example.com",
             {"project": project},
         )
         hold = holds.open_hold(workspace, prices[min(rank, len(prices) - 1)], subject, hold_id=uuid.uuid4())
