@@ -9,7 +9,7 @@ from decimal import Decimal
 
 from tests.support.host_daemon import BACKENDS
 from tests.support.live import Live
-from tests.support.processes import command_line, processes_using
+from tests.support.processes import processes_using
 from tests.support.waiting import eventually
 
 
@@ -27,7 +27,7 @@ def test_without_the_worker_a_sandbox_stops_with_its_lease_and_without_credit_it
             os.kill(worker, signal.SIGKILL)
             live.json("sandboxes", "create", "--name=box", "--size=2vcpu-8gb", "--label=team=web")
             assert live.exec("box", "echo mine > note; sleep 300").returncode == 125
-            eventually(lambda: not any("watchdog" in command_line(pid) for pid in processes_using(live.data)))
+            eventually(lambda: not processes_using(live.data / "host/runs"))
         finally:
             os.kill(live.process.pid, signal.SIGCONT)
 
