@@ -37,6 +37,7 @@ def running(backend: str, **settings: str) -> Iterator[Running]:
         "up",
         f"--data={installation.path}",
         "--port=0",
+        "--ssh-port=0",
         f"--backend={backend}",
     ]
     with subprocess.Popen(argv, stdout=subprocess.PIPE, text=True, env=os.environ | settings) as up:

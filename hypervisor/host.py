@@ -147,7 +147,7 @@ class Host:
             await asyncio.sleep(0.05)
 
         if not may_boot:
-            raise HostError("The sandbox stopped during the download. Begin it again.", code="not_running")
+            raise HostError("The sandbox stopped during the transfer. Begin it again.", code="not_running")
         if not (self.sandbox_directory(sandbox_id) / DISK_NAME).exists():
             raise HostError("The sandbox has never started, so it has no files.", code="not_found")
         if sum(run.spec.visit and not run.ended for run in self._runs.values()) >= MAX_VISITS:

@@ -7,7 +7,9 @@ from ninja import NinjaAPI
 from ninja.errors import AuthenticationError, HttpError, ValidationError
 
 import billing.api
+import sandboxes.api.access
 import sandboxes.api.commands
+import sandboxes.api.files
 import sandboxes.api.lifecycle
 import sandboxes.api.network
 import workspaces.api
@@ -26,6 +28,8 @@ api.add_router("", workspaces.api.router)
 api.add_router("", sandboxes.api.lifecycle.router)
 api.add_router("", sandboxes.api.commands.router)
 api.add_router("", sandboxes.api.network.router)
+api.add_router("", sandboxes.api.files.router)
+api.add_router("", sandboxes.api.access.router)
 api.add_router("", billing.api.router)
 
 

@@ -90,7 +90,9 @@ def _answer_plainly(request: HttpRequest, refusal: Refusal) -> HttpResponse:
 
 
 def _wants_json(request: HttpRequest) -> bool:
-    return request.path.startswith("/api/") or request.path == "/healthz"
+    return (
+        request.path.startswith(("/api/", "/healthz")) or request.headers.get("Accept") == "application/json"
+    )
 
 
 def _context(refusal: Refusal) -> dict[str, object]:

@@ -20,6 +20,7 @@ ASSETS = _PACKAGE if (_PACKAGE / "templates").is_dir() else _PACKAGE.parent
 PUBLIC_URL = env.origin(
     "SANDGLASS_PUBLIC_URL", INSTALLATION.remembered("public_url") or "http://127.0.0.1:8000"
 )
+SSH_PORT = env.whole("SANDGLASS_SSH_PORT", 2222, most=65535)
 CURRENCY = env.text("SANDGLASS_CURRENCY", "USD").upper()
 ALLOWANCE_MINUTES = env.whole("SANDGLASS_ALLOWANCE_MINUTES", 2000)
 WELCOME_CREDIT = env.number("SANDGLASS_WELCOME_CREDIT", "1.00", most="1000000")

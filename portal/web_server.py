@@ -4,6 +4,7 @@ Run as `python -m portal.web_server DESCRIPTOR`, with a listening socket inherit
 """
 
 import asyncio
+import gc
 import json
 import socket
 import sys
@@ -20,6 +21,7 @@ from twisted.web import http
 from portal.asgi import application
 
 MAX_WAITING_MESSAGES = 16
+LARGE_BODY_BYTES = 256 * 1024
 # A refused sender gets this long to read the answer before its connection is cut.
 LINGER_SECONDS = 2
 
@@ -65,7 +67,7 @@ class Channel(http.HTTPChannel):
 
 
 class BoundedRequest(WebRequest):
-    _body_bytes = 0
+    body_bytes = 0
 
     def gotLength(self, length: int | None) -> None:
         if (length or 0) > settings.DATA_UPLOAD_MAX_MEMORY_SIZE:
@@ -74,10 +76,10 @@ class BoundedRequest(WebRequest):
         super().gotLength(length)
 
     def handleContentChunk(self, data: bytes) -> None:
-        self._body_bytes += len(data)
+        self.body_bytes += len(data)
         if self.channel.refused:
             return
-        if self._body_bytes > settings.DATA_UPLOAD_MAX_MEMORY_SIZE:
+        if self.body_bytes > settings.DATA_UPLOAD_MAX_MEMORY_SIZE:
             self.channel.refuse_body()
         else:
             super().handleContentChunk(data)
@@ -139,6 +141,9 @@ class PacedServer(Server):
                 if not is_socket and protocol.startedWriting:
                     channel.transport.abortConnection()
                 raise
+            # A request's body hangs in reference cycles, and Python counts objects, not bytes, to time a collection.
+            if not is_socket and protocol.body_bytes > LARGE_BODY_BYTES:
+                gc.collect()
 
         self.connections[protocol]["application_instance"] = asyncio.ensure_future(serve())
         return inbox
@@ -157,4 +162,6 @@ class PacedServer(Server):
 
 
 if __name__ == "__main__":
+    # What is loaded by now stays, and collections need not walk it.
+    gc.freeze()
     PacedServer(socket.socket(fileno=int(sys.argv[1]))).run()

@@ -1,6 +1,6 @@
 """The only way to a workspace's sandboxes and commands."""
 
-from django.db.models import QuerySet
+from django.db.models import Q, QuerySet
 
 from sandboxes.models import GONE, Command, Rules, Sandbox
 from workspaces.actors import Actor
@@ -16,9 +16,11 @@ def rules_of(actor: Actor) -> Rules:
 
 def visible_sandboxes(actor: Actor) -> QuerySet[Sandbox]:
     actor.require(Ability.USE_SANDBOXES)
-    return Sandbox.objects.filter(workspace=actor.workspace).select_related(
-        "size", "host", "run__hold", "workspace__rules"
-    )
+    sandboxes = Sandbox.objects.filter(workspace=actor.workspace)
+    if not actor.can(Ability.MANAGE_SANDBOXES):
+        named = Sandbox.only.through.objects.filter(user=actor.user).values("sandbox")
+        sandboxes = sandboxes.filter(Q(is_limited=False) | Q(id__in=named))
+    return sandboxes.select_related("size", "host", "run__hold", "workspace__rules")
 
 
 def find_sandbox(actor: Actor, reference: str) -> Sandbox:
@@ -39,11 +41,27 @@ def find_sandbox(actor: Actor, reference: str) -> Sandbox:
     return sandbox
 
 
-def find_command(sandbox: Sandbox, reference: str) -> Command:
-    """By id, or "last" for the newest."""
-    commands = sandbox.commands.order_by("-created_at")
+def listed_commands(sandbox: Sandbox) -> QuerySet[Command]:
+    return sandbox.commands.filter(kind=Command.Kind.COMMAND)
+
+
+def own_terminals(actor: Actor, sandbox: Sandbox) -> QuerySet[Command]:
+    """Those opened in the browser. The others are tied to their clients."""
+    terminals = sandbox.commands.filter(
+        kind=Command.Kind.TERMINAL, creator=actor.user, state=Command.State.RUNNING
+    )
+    return terminals.order_by("created_at")
+
+
+def find_command(sandbox: Sandbox, reference: str, actor: Actor | None = None) -> Command:
+    """By id, or "last" for the newest. With an actor, their own terminals and connections are found too."""
+    commands = (
+        listed_commands(sandbox) | sandbox.commands.filter(creator=actor.user)
+        if actor
+        else listed_commands(sandbox)
+    )
     if reference == "last":
-        command = commands.first()
+        command = listed_commands(sandbox).order_by("-created_at").first()
     else:
         command = commands.filter(id=command_id).first() if (command_id := as_id(reference)) else None
 

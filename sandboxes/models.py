@@ -115,6 +115,11 @@ class Sandbox(models.Model):
     isolation = models.CharField(max_length=32, choices=Isolation)
 
     labels = models.JSONField(default=dict)
+    # When limited, only these members can use it, besides owners and admins.
+    is_limited = models.BooleanField(default=False)
+    only = models.ManyToManyField(User, related_name="+")
+    start_on_connect = models.BooleanField(default=False)
+    start_asked_by = models.CharField(max_length=254, blank=True)
     # Null follows the workspace's default.
     network = models.JSONField(null=True)
     sealed_env = models.TextField(blank=True)
@@ -233,6 +238,13 @@ UNFINISHED = ("queued", "running")
 class Command(models.Model):
     """Its output stays on the host. Its environment is kept, sealed, only while it is queued."""
 
+    class Kind(models.TextChoices):
+        """Only plain commands are listed, queued and kept. The others are their creator's alone."""
+
+        COMMAND = "command"
+        TERMINAL = "terminal"
+        PRIVATE = "private"
+
     class State(models.TextChoices):
         QUEUED = "queued"
         RUNNING = "running"
@@ -250,6 +262,7 @@ class Command(models.Model):
     created_at = models.DateTimeField(default=timezone.now)
 
     line = models.TextField(help_text="The command as one would type it.")
+    kind = models.CharField(max_length=16, choices=Kind, default=Kind.COMMAND)
     sealed_spec = models.TextField(blank=True)
     started_at = models.DateTimeField(null=True)
     state = models.CharField(max_length=16, choices=State, default=State.RUNNING)
@@ -261,6 +274,7 @@ class Command(models.Model):
         indexes = [
             models.Index(fields=["sandbox", "-created_at"], name="commands_by_time"),
             models.Index(fields=["workspace"], condition=Q(state__in=UNFINISHED), name="unfinished_commands"),
+            models.Index(fields=["ended_at"], condition=~Q(kind="command"), name="commands_to_forget"),
         ]
 
     def __str__(self) -> str:

@@ -47,7 +47,10 @@ def record_outcome(command: Command, report: CommandReport) -> Command:
     command.ended_at = min((command.started_at or now) + timedelta(seconds=report.seconds), now)
 
     changes = {name: getattr(command, name) for name in ("state", "exit_code", "ended_at", "output_bytes")}
-    if Command.objects.filter(id=command.id, state__in=UNFINISHED).update(sealed_spec="", **changes):
+    if (
+        Command.objects.filter(id=command.id, state__in=UNFINISHED).update(sealed_spec="", **changes)
+        and command.kind == Command.Kind.COMMAND
+    ):
         nudge(command.workspace_id)
         advance_queue(command.workspace_id)
     return command

@@ -1,14 +1,16 @@
 """A command's output as a download, read from its host no faster than the reader takes it."""
 
+import contextlib
 import json
 import struct
-from collections.abc import AsyncIterator
+from collections.abc import AsyncGenerator
 from typing import Literal
 
+from asgiref.sync import async_to_sync
 from django.http import StreamingHttpResponse
 from django.utils.http import content_disposition_header
 
-from sandboxes.hosts.calls import calling, client_for
+from sandboxes.hosts.calls import as_refusal, calling, client_for
 from sandboxes.models import Command
 
 Streams = Literal["both", "stdout", "stderr"]
@@ -17,12 +19,12 @@ _HEADER = struct.Struct(">BQ")
 _NUMBERS = {"both": (1, 2), "stdout": (1,), "stderr": (2,)}
 
 
-def download_output(command: Command, streams: Streams = "both") -> StreamingHttpResponse:
+def download_output(command: Command, streams: Streams = "both", *, name: str = "") -> StreamingHttpResponse:
     # Asked first, since a refusal cannot be sent once the body has begun.
     with calling(command.sandbox.host) as host:
         report = host.command(command.sandbox_id, command.id)
 
-    name = f"{command.sandbox.name}-{command.id.hex[:8]}.log"
+    name = name or f"{command.sandbox.name}-{command.id.hex[:8]}.log"
     headers = {
         "Content-Disposition": content_disposition_header(as_attachment=True, filename=name),
         "Sandglass-Dropped-Bytes": str(report.first_offset),
@@ -31,7 +33,22 @@ def download_output(command: Command, streams: Streams = "both") -> StreamingHtt
     return StreamingHttpResponse(pieces, content_type="application/octet-stream", headers=headers)
 
 
-async def _read(address: str, command: Command, numbers: tuple[int, ...]) -> AsyncIterator[bytes]:
+def beginning_of(command: Command, most_bytes: int, streams: Streams = "stdout") -> bytes:
+    address = command.sandbox.host.address
+
+    async def collect() -> bytes:
+        data = b""
+        async with contextlib.aclosing(_read(address, command, _NUMBERS[streams])) as pieces:
+            async for piece in pieces:
+                if len(data := data + piece) >= most_bytes:
+                    break
+        return data[:most_bytes]
+
+    with as_refusal():
+        return async_to_sync(collect)()
+
+
+async def _read(address: str, command: Command, numbers: tuple[int, ...]) -> AsyncGenerator[bytes, None]:
     client = client_for(address)
     async with await client.stream(
         command.sandbox_id, command.id, offset=0, foreground=False, follow=False

@@ -62,7 +62,9 @@ def advance_queue(workspace_id: UUID) -> None:
 
 def _lock_and_count(workspace_id: UUID) -> tuple[int, int]:
     limit = Rules.objects.select_for_update(no_key=True).get(pk=workspace_id).command_limit
-    counts = Command.objects.filter(workspace_id=workspace_id, state__in=UNFINISHED).aggregate(
+    counts = Command.objects.filter(
+        workspace_id=workspace_id, kind=Command.Kind.COMMAND, state__in=UNFINISHED
+    ).aggregate(
         running=Count("pk", filter=Q(state=Command.State.RUNNING)),
         queued=Count("pk", filter=Q(state=Command.State.QUEUED)),
     )

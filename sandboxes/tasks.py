@@ -1,6 +1,7 @@
 """The sweeps. Deadlines are columns, so a lost or repeated task does no harm."""
 
 import logging
+from datetime import timedelta
 from uuid import UUID
 
 from celery import shared_task
@@ -17,6 +18,7 @@ from workspaces.refusals import Refusal
 logger = logging.getLogger(__name__)
 
 SWEEP_SECONDS = 2
+FORGET_AFTER = timedelta(minutes=10)
 # Finishing a transition can wait on a host for minutes, and must not keep leases from being renewed.
 SLOW_QUEUE = "transitions"
 
@@ -30,6 +32,9 @@ def sweep() -> None:
     for workspace_id in waiting.values_list("workspace_id", flat=True).distinct():
         start_queued.apply_async((str(workspace_id),), queue=SLOW_QUEUE, expires=SWEEP_SECONDS)
 
+    Command.objects.exclude(kind=Command.Kind.COMMAND).filter(
+        ended_at__lt=timezone.now() - FORGET_AFTER
+    ).delete()
     expire_sandboxes()
     for sandbox_id in claim_stalled_sandboxes():
         converge_soon(sandbox_id)

@@ -11,6 +11,7 @@ from pydantic import BaseModel, ConfigDict
 from workspaces.actors import Actor, find_actor
 from workspaces.credentials import authenticate
 from workspaces.roles import Role
+from workspaces.ssh_keys import add_key, remove_key
 
 router = Router(tags=["Account"])
 
@@ -52,6 +53,20 @@ class Identity(Schema):
     operator: bool
 
 
+class KeyDocument(Schema):
+    id: UUID
+    name: str
+    fingerprint: str
+
+
+class KeyList(Schema):
+    ssh_keys: list[KeyDocument]
+
+
+class NewKey(Body):
+    public_key: str
+
+
 @router.get("/me", response=Identity, summary="Show who the token belongs to")
 def show_me(request: ApiRequest) -> Any:
     actor = request.auth
@@ -69,3 +84,18 @@ def list_workspaces(request: ApiRequest) -> Any:
     return {
         "workspaces": [{"id": m.workspace.id, "name": m.workspace.name, "role": m.role} for m in memberships]
     }
+
+
+@router.get("/ssh-keys", response=KeyList, summary="List your SSH keys")
+def list_keys(request: ApiRequest) -> Any:
+    return {"ssh_keys": list(request.auth.user.ssh_keys.order_by("created_at"))}
+
+
+@router.post("/ssh-keys", response=KeyDocument, summary="Add a public key")
+def create_key(request: ApiRequest, payload: NewKey) -> Any:
+    return add_key(actor=request.auth, text=payload.public_key)
+
+
+@router.delete("/ssh-keys/{key}", response=KeyDocument, summary="Remove a key")
+def delete_key(request: ApiRequest, key: UUID) -> Any:
+    return remove_key(actor=request.auth, key_id=key)

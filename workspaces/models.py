@@ -63,6 +63,18 @@ class ApiToken(models.Model):
         return self.name
 
 
+class SshKey(models.Model):
+    id = models.UUIDField(primary_key=True, default=uuid.uuid4)
+    user = models.ForeignKey(User, models.CASCADE, related_name="ssh_keys")
+    name = models.CharField(max_length=100)
+    fingerprint = models.CharField(max_length=64, unique=True)
+    public_key = models.TextField()
+    created_at = models.DateTimeField(default=timezone.now)
+
+    def __str__(self) -> str:
+        return self.name
+
+
 class SignInLink(models.Model):
     user = models.ForeignKey(User, models.CASCADE, related_name="+")
     digest = models.CharField(max_length=64, unique=True)

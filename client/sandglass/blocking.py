@@ -29,6 +29,10 @@ class Client:
     workspaces = blocking(AsyncClient.workspaces)
     sizes = blocking(AsyncClient.sizes)
     balance = blocking(AsyncClient.balance)
+    ssh_gateway = blocking(AsyncClient.ssh_gateway)
+    ssh_keys = blocking(AsyncClient.ssh_keys)
+    add_ssh_key = blocking(AsyncClient.add_ssh_key)
+    remove_ssh_key = blocking(AsyncClient.remove_ssh_key)
     usage = blocking(AsyncClient.usage)
     statement = blocking(AsyncClient.statement)
     statements = blocking(AsyncClient.statements)
@@ -54,6 +58,7 @@ class Command(CommandResult):
 
     refresh = blocking(AsyncCommand.refresh)
     kill = blocking(AsyncCommand.kill)
+    resize = blocking(AsyncCommand.resize)
 
     def __iter__(self) -> Iterator[Output | Gap]:
         return self.output()
@@ -112,6 +117,12 @@ class Sandbox(SandboxFields):
     set_network = blocking(AsyncSandbox.set_network)
     refusals = blocking(AsyncSandbox.refusals)
     metrics = blocking(AsyncSandbox.metrics)
+    set_access = blocking(AsyncSandbox.set_access)
+    ask_to_start = blocking(AsyncSandbox.ask_to_start)
+    describe = blocking(AsyncSandbox.describe)
+    upload = blocking(AsyncSandbox.upload)
+    move = blocking(AsyncSandbox.move)
+    remove = blocking(AsyncSandbox.remove)
     download = blocking(AsyncSandbox.download)
 
     def download_pieces(self, path: str) -> Iterator[bytes]:
@@ -148,6 +159,10 @@ class Sandbox(SandboxFields):
     ) -> Command:
         """A command to iterate over. It starts with the iteration, and goes no faster than that does."""
         return Command(run(self._core.stream(command, stdin=stdin, **options)))
+
+    def terminal(self, *, stdin: Input, rows: int = 24, columns: int = 80) -> Command:
+        """A login shell on a terminal, to iterate over."""
+        return Command(run(self._core.terminal(stdin=stdin, rows=rows, columns=columns)))
 
     def command(self, command_id: str = "last") -> Command:
         return Command(run(self._core.command(command_id)))

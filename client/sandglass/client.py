@@ -6,7 +6,17 @@ from decimal import Decimal
 from typing import Self
 
 from sandglass.connection import Connection, segment
-from sandglass.documents import Balance, Identity, LedgerPage, Size, Statement, Usage, Workspace
+from sandglass.documents import (
+    Balance,
+    Identity,
+    LedgerPage,
+    Size,
+    SshGateway,
+    SshKey,
+    Statement,
+    Usage,
+    Workspace,
+)
 from sandglass.login import Login, find_login
 
 _shared: dict[tuple[asyncio.AbstractEventLoop, Login], tuple[Connection, AsyncGenerator[None, None]]] = {}
@@ -42,6 +52,18 @@ class AsyncClient:
     async def sizes(self) -> list[Size]:
         answer = await (await self.connection()).call("GET", "/sandboxes", limit=1)
         return [Size(raw) for raw in answer["sizes"]]
+
+    async def ssh_gateway(self) -> SshGateway:
+        return SshGateway(await (await self.connection()).call("GET", "/ssh"))
+
+    async def ssh_keys(self) -> list[SshKey]:
+        return [SshKey(raw) for raw in (await (await self.connection()).call("GET", "/ssh-keys"))["ssh_keys"]]
+
+    async def add_ssh_key(self, public_key: str) -> SshKey:
+        return SshKey(await (await self.connection()).call("POST", "/ssh-keys", {"public_key": public_key}))
+
+    async def remove_ssh_key(self, key_id: str) -> SshKey:
+        return SshKey(await (await self.connection()).call("DELETE", f"/ssh-keys/{segment(key_id)}"))
 
     async def balance(self) -> Balance:
         return Balance(await (await self.connection()).call("GET", "/billing/balance"))

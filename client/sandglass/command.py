@@ -90,7 +90,7 @@ class AsyncCommand(CommandResult):
     ) -> Self:
         """It starts when its output is first asked for."""
         command = cls(connection, {})
-        opening = {"type": "start", **request, "stdin": stdin is not None, "idempotency_key": new_key()}
+        opening = {**request, "idempotency_key": new_key()}
         command._foreground = CommandStream(connection, opening, command.raw, stdin)
         return command
 
@@ -130,6 +130,10 @@ class AsyncCommand(CommandResult):
             self._foreground.send_signal(signal)
         else:
             self.raw.update(await self._connection.call("POST", f"{self._path}/kill", {"signal": signal}))
+
+    async def resize(self, rows: int, columns: int) -> None:
+        if self._foreground:
+            self._foreground.order(type="resize", rows=rows, columns=columns)
 
     @property
     def _path(self) -> str:

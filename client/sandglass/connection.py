@@ -10,7 +10,7 @@ import os
 import time
 from collections.abc import AsyncGenerator, AsyncIterator
 from typing import TYPE_CHECKING, Any
-from urllib.parse import quote
+from urllib.parse import quote, urlencode
 
 from sandglass.errors import Invalid, RateLimited, SandglassError, Unavailable, Unreachable, error_from
 from sandglass.login import Login, is_loopback
@@ -55,9 +55,9 @@ class Connection:
         self._http: httpx.AsyncClient | None = None
         self._idle: dict[str, list[ClientConnection]] = {}
 
-    async def call(self, method: str, path: str, body: Any = None, **query: Any) -> Any:
+    async def call(self, method: str, path: str, body: Any = None, /, **query: Any) -> Any:
         """Every route can be repeated safely: those that create honour the key that is sent here."""
-        content = None if body is None else json.dumps(body).encode()
+        content = body if body is None or isinstance(body, bytes) else json.dumps(body).encode()
         response = await self.request(method, path, content, query)
         try:
             return response.json()
@@ -72,12 +72,11 @@ class Connection:
         headers = (
             {"Idempotency-Key": new_key(), "Content-Type": "application/json"} if method != "GET" else {}
         )
-        parameters = {name: value for name, value in query.items() if value is not None}
         patience = Patience()
         while True:
             try:
                 response = await self._client().request(
-                    method, path, content=content, params=parameters, headers=headers
+                    method, _address(path, query), content=content, headers=headers
                 )
             except httpx.TransportError as error:
                 await patience.wait_or_raise(self.unreachable(error))
@@ -95,9 +94,8 @@ class Connection:
     async def download(self, route: str, **query: Any) -> AsyncGenerator[bytes, None]:
         import httpx
 
-        parameters = {name: value for name, value in query.items() if value is not None}
         try:
-            async with self._client().stream("GET", route, params=parameters) as response:
+            async with self._client().stream("GET", _address(route, query)) as response:
                 if not response.is_success:
                     await response.aread()
                     raise self._refusal(response)
@@ -202,6 +200,16 @@ class Connection:
         return Invalid(
             f"{self.login.url} answered with status {status}, and not as Sandglass does. Check the address."
         )
+
+
+def _address(route: str, query: dict[str, Any]) -> str:
+    """A file's name need not be UTF-8."""
+    given = {
+        name: str(value).lower() if isinstance(value, bool) else value
+        for name, value in query.items()
+        if value is not None
+    }
+    return f"{route}?{urlencode(given, errors='surrogateescape')}" if given else route
 
 
 def new_key() -> str:

@@ -96,6 +96,28 @@ class LedgerPage(Document):
     next_cursor: str | None
 
 
+class FileInfo(Document):
+    path: str
+    kind: str
+    size: int
+    mode: int
+    entries: list[dict[str, Any]]
+    has_more: bool
+
+
+class SshKey(Document):
+    id: str
+    name: str
+    fingerprint: str
+
+
+class SshGateway(Document):
+    host: str
+    port: int
+    host_key: str
+    workspace: str
+
+
 class RefusedDestination(Document):
     destination: str
     reason: str
@@ -124,6 +146,9 @@ class SandboxFields(Document):
     isolation: str
     disk_gib: int
     labels: dict[str, str]
+    only: list[str] | None
+    start_on_connect: bool
+    start_asked_by: str | None
     network: dict[str, Any]
     idle_stop_seconds: int | None
     creator: str

@@ -2,15 +2,18 @@
 
 import asyncio
 import contextlib
+import uuid
 from collections.abc import AsyncGenerator, Mapping, Sequence
 from typing import Any, Self, TypedDict, Unpack
 
 from sandglass.client import AsyncClient
 from sandglass.command import AsyncCommand, TextCallback
 from sandglass.connection import Connection, segment
-from sandglass.documents import RefusedDestination, Sample, SandboxFields
+from sandglass.documents import FileInfo, RefusedDestination, Sample, SandboxFields
 from sandglass.errors import Invalid, SandglassError
 from sandglass.inputs import Input, chunks_of
+
+PIECE_BYTES = 4 * 1024 * 1024
 
 
 class CreateOptions(TypedDict, total=False):
@@ -22,6 +25,8 @@ class CreateOptions(TypedDict, total=False):
     ttl: float | str | None
     idle_stop: float | str | None
     env: Mapping[str, str] | None
+    only: Sequence[str] | None
+    start_on_connect: bool | None
     labels: Mapping[str, str] | None
     network: str | None
     allow: Sequence[str] | None
@@ -90,6 +95,37 @@ class AsyncSandbox(SandboxFields):
         body = {"mode": mode, "allow": [allow] if isinstance(allow, str) else list(allow)}
         self.raw.update(await self._connection.call("PUT", f"{self._path}/network", body))
 
+    async def set_access(self, *, only: Sequence[str] = (), start_on_connect: bool = False) -> None:
+        body = {"only": list(only), "start_on_connect": start_on_connect}
+        self.raw.update(await self._connection.call("PUT", f"{self._path}/access", body))
+
+    async def ask_to_start(self) -> None:
+        self.raw.update(await self._connection.call("POST", f"{self._path}/ask-to-start"))
+
+    async def describe(self, path: str = "/workspace", *, after: str = "") -> FileInfo:
+        """A folder comes with its first entries after the name `after`."""
+        return FileInfo(await self._connection.call("GET", f"{self._path}/files", path=path, after=after))
+
+    async def upload(self, path: str, content: Input, *, mode: int = 0) -> None:
+        """The file changes only once all of it has arrived. Missing folders are made."""
+        route, offset, waiting = f"{self._path}/uploads/{uuid.uuid4()}", 0, bytearray()
+        async for chunk in chunks_of(content):
+            waiting += chunk
+            while len(waiting) > PIECE_BYTES:
+                await self._connection.call(
+                    "PUT", route, bytes(waiting[:PIECE_BYTES]), path=path, offset=offset
+                )
+                del waiting[:PIECE_BYTES]
+                offset += PIECE_BYTES
+        await self._connection.call("PUT", route, bytes(waiting), path=path, offset=offset)
+        await self._connection.call("POST", route, path=path, size=offset + len(waiting), mode=mode)
+
+    async def move(self, path: str, target: str) -> None:
+        await self._connection.call("POST", f"{self._path}/files/move", path=path, target=target)
+
+    async def remove(self, path: str) -> None:
+        await self._connection.call("DELETE", f"{self._path}/files", path=path)
+
     async def download(self, path: str) -> bytes:
         """A file, or a folder as a tar archive. It works while the sandbox is stopped too."""
         return b"".join([piece async for piece in self.download_pieces(path)])
@@ -135,9 +171,25 @@ class AsyncSandbox(SandboxFields):
         self, command: str | Sequence[str], *, stdin: Input | None = None, **options: Unpack[ExecOptions]
     ) -> AsyncCommand:
         """A command to iterate over. It starts with the iteration, and goes no faster than that does."""
-        request = {"sandbox": self.id, **_request(command, options)}
+        request = {
+            "type": "start",
+            "sandbox": self.id,
+            "stdin": stdin is not None,
+            **_request(command, options),
+        }
         return AsyncCommand.in_foreground(
             self._connection, request, None if stdin is None else chunks_of(stdin)
+        )
+
+    async def terminal(self, *, stdin: Input, rows: int = 24, columns: int = 80) -> AsyncCommand:
+        """A login shell on a terminal, to iterate over."""
+        request = {"type": "terminal", "sandbox": self.id, "rows": rows, "columns": columns}
+        return AsyncCommand.in_foreground(self._connection, request, chunks_of(stdin))
+
+    async def connect(self, port: int, sent: Input) -> AsyncCommand:
+        """A connection to a port in the sandbox. Iterate over it for what comes back."""
+        return AsyncCommand.in_foreground(
+            self._connection, {"type": "connect", "sandbox": self.id, "port": port}, chunks_of(sent)
         )
 
     async def command(self, command_id: str = "last") -> AsyncCommand:

@@ -16,6 +16,8 @@ if TYPE_CHECKING:
 
 CHUNK_BYTES = 256 * 1024
 WINDOW_BYTES = 1024 * 1024
+# Well within the smallest window, which is a terminal's.
+ACKNOWLEDGED_BYTES = 32 * 1024
 # As long as a host waits for a foreground client to come back.
 RESUME_SECONDS = 60
 
@@ -52,13 +54,16 @@ class CommandStream:
 
         self._unconfirmed: deque[tuple[int, bytes]] = deque()
         self._input_ended = False
-        self._signals: deque[int] = deque()
+        self._orders: deque[dict[str, Any]] = deque()
         self._has_news = asyncio.Event()
         self._has_room = asyncio.Event()
 
     def send_signal(self, number: int) -> None:
         """For a foreground command. It is delivered as soon as there is a connection."""
-        self._signals.append(number)
+        self.order(type="signal", signal=number)
+
+    def order(self, **message: Any) -> None:
+        self._orders.append(message)
         self._has_news.set()
 
     async def events(self) -> AsyncGenerator[Output | Gap, None]:
@@ -118,7 +123,7 @@ class CommandStream:
         self._acknowledged = self._offset
 
     async def _acknowledge(self, socket: "ClientConnection") -> None:
-        if self._offset - self._acknowledged >= WINDOW_BYTES // 4:
+        if self._offset - self._acknowledged >= ACKNOWLEDGED_BYTES:
             self._acknowledged = self._offset
             await socket.send(json.dumps({"type": "ack", "offset": self._offset}))
 
@@ -154,9 +159,9 @@ class CommandStream:
         sent, said_end = 0, False
         while True:
             self._has_news.clear()
-            if self._signals:
-                await socket.send(json.dumps({"type": "signal", "signal": self._signals[0]}))
-                self._signals.popleft()
+            if self._orders:
+                await socket.send(json.dumps(self._orders[0]))
+                self._orders.popleft()
             elif piece := next((piece for piece in self._unconfirmed if piece[0] >= sent), None):
                 sent = piece[0] + len(piece[1])
                 await socket.send(HEADER.pack(0, piece[0]) + piece[1])

@@ -29,11 +29,7 @@ class Command:
         self._ended_by: str | None = None
         self._timer: asyncio.TimerHandle | None = None
 
-        stdin, feed = _pipe(user.pw_uid) if request["stdin"] else (os.open(os.devnull, os.O_RDONLY), None)
-        (from_stdout, stdout), (from_stderr, stderr) = _pipe(user.pw_uid), _pipe(user.pw_uid)
-        self.input = Input(channel, send, feed)
-        self.output = Output(channel, send, {from_stdout: Kind.STDOUT, from_stderr: Kind.STDERR})
-
+        stdin, stdout, stderr = self._connect(channel, request, send, user.pw_uid)
         try:
             with self._family.entered():
                 streams = (stdin, stdout, stderr)
@@ -48,6 +44,16 @@ class Command:
         reaper.watch(self._pid, self._on_exit)
         if request["timeout_seconds"] is not None:
             self._timer = self._loop.call_later(request["timeout_seconds"], self._kill, "timed_out")
+
+    def _connect(
+        self, channel: bytes, request: dict[str, Any], send: Send, owner: int
+    ) -> tuple[int, int, int]:
+        """Sets `input` and `output`, and returns the process's ends of them."""
+        stdin, feed = _pipe(owner) if request["stdin"] else (os.open(os.devnull, os.O_RDONLY), None)
+        (from_stdout, stdout), (from_stderr, stderr) = _pipe(owner), _pipe(owner)
+        self.input = Input(channel, send, feed)
+        self.output = Output(channel, send, {from_stdout: Kind.STDOUT, from_stderr: Kind.STDERR})
+        return stdin, stdout, stderr
 
     def send_signal(self, number: int) -> None:
         """SIGKILL ends every descendant. Other signals go to the process group, as a terminal's do."""

@@ -9,6 +9,7 @@ import time
 from collections.abc import Iterator
 from typing import Any
 
+from .files import absolute
 from .spawn import Refused
 
 # A reply holds up to two of these.
@@ -24,11 +25,13 @@ class Downloads:
         self._open: dict[str, tuple[Iterator[bytes], float]] = {}
 
     async def begin(self, request: dict[str, Any]) -> dict[str, Any]:
-        path = os.path.normpath(os.path.join("/workspace", request["path"]))
+        path = absolute(request["path"])
         try:
             status = os.stat(path)
         except (OSError, ValueError) as error:
-            raise Refused(f"{path!r} cannot be read: {getattr(error, 'strerror', error)}.") from None
+            raise Refused(
+                f"{path!r} cannot be read: {getattr(error, 'strerror', error)}.", "not_found"
+            ) from None
         is_folder = stat.S_ISDIR(status.st_mode)
         if not is_folder and not stat.S_ISREG(status.st_mode):
             raise Refused(f"{path!r} is neither a file nor a folder.")

@@ -15,6 +15,8 @@ VERSION = 1
 MAX_PAYLOAD = 1024 * 1024
 MAX_CHUNK = 256 * 1024
 OUTPUT_WINDOW = 2 * 1024 * 1024
+# Small, so that Ctrl-C shows its effect soon after a flood.
+TERMINAL_WINDOW = 128 * 1024
 INPUT_WINDOW = 1024 * 1024
 
 # The offset of a reply that is bytes, and not JSON.
@@ -27,7 +29,7 @@ FILLER_LENGTH = _HEADER.size + MAX_PAYLOAD + 1
 
 class Kind(enum.IntEnum):
     HELLO = 1  # Both ways. The agent echoes the channel, which marks where fresh frames begin.
-    CALL = 2  # To the agent: JSON with an operation and its arguments.
+    CALL = 2  # To the agent: a line of JSON with an operation and its arguments, and then any data.
     REPLY = 3  # JSON with a result or an error.
     STDOUT = 4  # Output at `offset`. Both streams count in one offset.
     STDERR = 5

@@ -14,7 +14,7 @@ import sys
 from collections.abc import Awaitable, Callable
 from typing import Any
 
-from . import syscalls
+from . import files, syscalls
 from .command import Command
 from .downloads import Downloads
 from .frames import RAW, VERSION, Frame, Kind
@@ -24,6 +24,8 @@ from .line import Line
 from .microvm import MicroVM
 from .processes import Family, Reaper
 from .spawn import Refused
+from .terminal import Terminal
+from .tunnel import Tunnel, connect
 
 PATIENCE_AT_HALT_SECONDS = 3
 OPEN_FILES = 65536
@@ -35,7 +37,7 @@ class Agent:
         self._machine = machine
         self._line = Line(self._on_frame)
         self._reaper = Reaper()
-        self._commands: dict[bytes, Command] = {}
+        self._commands: dict[bytes, Command | Tunnel] = {}
         self._calls: set[asyncio.Task[None]] = set()
         self._halting = asyncio.Event()
         downloads = Downloads()
@@ -44,6 +46,8 @@ class Agent:
             "wake": self._wake,
             "exec": self._exec,
             "signal": self._signal,
+            "resize": self._resize,
+            **dict.fromkeys(files.OPERATIONS, self._on_files),
             "begin_download": downloads.begin,
             "read_download": downloads.read,
         }
@@ -62,6 +66,7 @@ class Agent:
         deadline = self._loop.time() + 1
         while self._commands and self._loop.time() < deadline:
             await asyncio.sleep(0.01)
+        files.discard_drafts(0)
         self._machine.halt()
 
     def _on_console(self) -> None:
@@ -84,7 +89,7 @@ class Agent:
             # The last daemon died before it could pass this command on.
             self._line.send(Frame(Kind.EXIT, frame.channel, frame.offset, b'{"state": "interrupted"}'))
 
-    def _on_command_frame(self, command: Command, frame: Frame) -> None:
+    def _on_command_frame(self, command: Command | Tunnel, frame: Frame) -> None:
         match frame.kind:
             case Kind.OUTPUT_ACK:
                 command.output.acknowledge(frame.offset)
@@ -106,7 +111,8 @@ class Agent:
         self._line.send(Frame(Kind.HELLO, hello.channel, VERSION))
 
     async def _answer(self, call: Frame) -> None:
-        request = json.loads(call.payload)
+        line, _, data = call.payload.partition(b"\n")
+        request = json.loads(line) | {"data": data}
         try:
             result = await self._operations[request["operation"]](request)
             if isinstance(result, bytes):
@@ -114,12 +120,13 @@ class Agent:
                 return
             reply = {"result": result}
         except Refused as refusal:
-            reply = {"error": {"code": "invalid", "message": str(refusal)}}
+            reply = {"error": {"code": refusal.code, "message": str(refusal)}}
         except Exception as error:
             reply = {"error": {"code": "guest_error", "message": f"The sandbox's agent failed: {error}"}}
         self._line.send(Frame(Kind.REPLY, call.channel, 0, json.dumps(reply).encode()))
 
     async def _ping(self, request: dict[str, Any]) -> dict[str, Any]:
+        files.discard_drafts()
         return {}
 
     async def _wake(self, request: dict[str, Any]) -> dict[str, Any]:
@@ -134,9 +141,26 @@ class Agent:
             raise Refused("The sandbox is stopping.")
 
         channel = bytes.fromhex(request["command"])
-        if channel not in self._commands:
-            self._commands[channel] = Command(channel, request, self._line.send, self._reaper)
+        if channel in self._commands:
+            return {}
+        if request["connect"]:
+            self._commands[channel] = Tunnel(channel, await connect(*request["connect"]), self._line.send)
+        else:
+            kind = Terminal if request["terminal"] else Command
+            self._commands[channel] = kind(channel, request, self._line.send, self._reaper)
         return {}
+
+    async def _resize(self, request: dict[str, Any]) -> dict[str, Any]:
+        if isinstance(terminal := self._commands.get(bytes.fromhex(request["command"])), Terminal):
+            terminal.resize(request["rows"], request["columns"])
+        return {}
+
+    async def _on_files(self, request: dict[str, Any]) -> dict[str, Any]:
+        try:
+            return await asyncio.to_thread(files.OPERATIONS[request["operation"]], request)
+        except OSError as error:
+            code = "not_found" if isinstance(error, FileNotFoundError) else "invalid"
+            raise Refused(f"{files.absolute(request['path'])!r}: {error.strerror or error}.", code) from None
 
     async def _signal(self, request: dict[str, Any]) -> dict[str, Any]:
         if command := self._commands.get(bytes.fromhex(request["command"])):

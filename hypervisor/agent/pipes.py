@@ -20,7 +20,17 @@ Send = Callable[[Frame], None]
 class Output:
     """Keeps each frame until the daemon acknowledges it, since a new daemon may ask for it again."""
 
-    def __init__(self, channel: bytes, send: Send, pipes: dict[int, Kind]) -> None:
+    def __init__(
+        self,
+        channel: bytes,
+        send: Send,
+        pipes: dict[int, Kind],
+        *,
+        window: int = OUTPUT_WINDOW,
+        on_drained: Callable[[], None] | None = None,
+    ) -> None:
+        self._window = window
+        self._on_drained = on_drained
         self._loop = asyncio.get_running_loop()
         self._channel = channel
         self._send = send
@@ -56,7 +66,9 @@ class Output:
         """Sends `outcome` after all that the command wrote, without waiting for its background children."""
         self._outcome = outcome
         for pipe in list(self._pipes):
-            (waiting,) = struct.unpack("i", fcntl.ioctl(pipe, termios.FIONREAD, b"\0\0\0\0"))
+            waiting = 0
+            with contextlib.suppress(OSError):
+                (waiting,) = struct.unpack("i", fcntl.ioctl(pipe, termios.FIONREAD, b"\0\0\0\0"))
             # One read more than the waiting bytes need meets the end of the file, if it is there.
             for _ in range(-(-waiting // MAX_CHUNK) + 1):
                 if pipe in self._pipes:
@@ -75,6 +87,8 @@ class Output:
         self._take(pipe)
         if not self._pipes and self._outcome is not None:
             self._seal()
+        elif not self._pipes and self._on_drained:
+            self._on_drained()
         self._pump()
 
     def _take(self, pipe: int) -> None:
@@ -82,6 +96,9 @@ class Output:
             data = os.read(pipe, MAX_CHUNK)
         except BlockingIOError:
             return
+        except OSError:
+            # That is how a terminal or a connection ends.
+            data = b""
 
         if not data:
             self._loop.remove_reader(pipe)
@@ -98,7 +115,7 @@ class Output:
             self._pump()
 
     def _pump(self) -> None:
-        limit = self._acknowledged + OUTPUT_WINDOW
+        limit = self._acknowledged + self._window
         while self._unsent and not self.muted and self._unsent[0].offset <= limit:
             frame = self._unsent.popleft()
             self._unacknowledged.append(frame)
@@ -122,7 +139,10 @@ class Output:
 class Input:
     """Acknowledges bytes once the command has them, or has closed its end."""
 
-    def __init__(self, channel: bytes, send: Send, pipe: int | None) -> None:
+    def __init__(
+        self, channel: bytes, send: Send, pipe: int | None, *, on_close: Callable[[], None] | None = None
+    ) -> None:
+        self._on_close = on_close
         self._loop = asyncio.get_running_loop()
         self._channel = channel
         self._send = send
@@ -150,15 +170,18 @@ class Input:
             self._loop.remove_writer(self._pipe)
             os.close(self._pipe)
             self._pipe = None
+            if self._on_close:
+                self._on_close()
 
     def _write(self) -> None:
         written = 0
         if self._pipe is not None and self._waiting:
-            with contextlib.suppress(BlockingIOError):
-                try:
-                    written = os.write(self._pipe, self._waiting)
-                except BrokenPipeError:
-                    self.close()
+            try:
+                written = os.write(self._pipe, self._waiting)
+            except BlockingIOError:
+                written = 0
+            except OSError:
+                self.close()
         if self._pipe is None:
             written = len(self._waiting)
 

@@ -83,10 +83,14 @@ class Family:
                 return
 
             _write(f"{self._path}/pids.max", 0)
-            with open(f"{self._path}/cgroup.procs", "rb") as file:
-                for pid in set(map(int, file.read().split())) - {0, 1}:
-                    with contextlib.suppress(ProcessLookupError):
-                        os.kill(pid, signal.SIGKILL)
+            for pid in self.members():
+                with contextlib.suppress(ProcessLookupError):
+                    os.kill(pid, signal.SIGKILL)
+
+    def members(self) -> set[int]:
+        with contextlib.suppress(OSError), open(f"{self._path}/cgroup.procs", "rb") as file:
+            return set(map(int, file.read().split())) - {0, 1}
+        return set()
 
     def is_empty(self) -> bool:
         try:

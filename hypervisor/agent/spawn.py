@@ -1,10 +1,12 @@
 """Starts a program as a user of the guest."""
 
 import errno
+import fcntl
 import os
 import pwd
 import shutil
 import subprocess
+import termios
 from typing import Any
 
 _CERTIFICATES = "/etc/ssl/certs/ca-certificates.crt"
@@ -22,6 +24,10 @@ _PATH = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
 
 class Refused(Exception):
     """The request is at fault. The message goes to the user."""
+
+    def __init__(self, message: str, code: str = "invalid") -> None:
+        super().__init__(message)
+        self.code = code
 
 
 def find_user(name: str) -> pwd.struct_passwd:
@@ -56,6 +62,8 @@ def spawn(
     }
     options: dict[str, Any] = dict(zip(("stdin", "stdout", "stderr"), streams, strict=True))
     options |= {"cwd": cwd, "env": environment, "start_new_session": True}
+    if os.isatty(streams[0]):
+        options["preexec_fn"] = lambda: fcntl.ioctl(0, termios.TIOCSCTTY, 0)
     if user.pw_uid != 0:
         groups = os.getgrouplist(user.pw_name, user.pw_gid)
         options |= {"user": user.pw_uid, "group": user.pw_gid, "extra_groups": groups}

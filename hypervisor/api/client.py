@@ -115,6 +115,14 @@ class HostClient:
         """The next piece, or nothing at the end."""
         return self._request("POST", f"/sandboxes/{sandbox_id}/downloads/{download_id}", None, SLOW_SECONDS)
 
+    def ask_about_files(self, sandbox_id: UUID, operation: str, arguments: dict[str, Any]) -> Any:
+        """The answer is the guest's, and unchecked."""
+        return self._call("POST", f"/sandboxes/{sandbox_id}/files/{operation}", arguments)
+
+    def write_piece(self, sandbox_id: UUID, upload_id: UUID, *, path: str, offset: int, data: bytes) -> None:
+        body = json.dumps({"path": path, "offset": offset}).encode() + b"\n" + data
+        self._request("PUT", f"/sandboxes/{sandbox_id}/uploads/{upload_id}", body, SLOW_SECONDS)
+
     def forget_run(self, run_id: UUID) -> None:
         self._call("DELETE", f"/runs/{run_id}", seconds=QUICK_SECONDS)
 
@@ -157,7 +165,7 @@ class HostClient:
         return json.loads(self._request(method, path, body, seconds) or "null")
 
     def _request(self, method: str, path: str, body: Any, seconds: float) -> bytes:
-        content = None if body is None else json.dumps(body, default=str)
+        content = body if body is None or isinstance(body, bytes) else json.dumps(body, default=str)
         try:
             response = self._http.request(method, path, content=content, timeout=seconds)
         except httpx.TransportError as error:

@@ -104,6 +104,12 @@ class CommandSpec(BaseModel):
     foreground: bool = False
     # It only takes its place, where clients can wait for it, until it is sent again without this.
     queued: bool = False
+    # Rows and columns, to run it on a terminal.
+    terminal: tuple[int, int] | None = None
+    # A host and a port to connect to, in place of running anything.
+    connect: tuple[str, int] | None = None
+    # Its output is not kept, and it is hung up on if its client does not return.
+    private: bool = False
 
 
 class CommandReport(BaseModel):

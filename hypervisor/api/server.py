@@ -19,7 +19,8 @@ from hypervisor.errors import HostError
 from hypervisor.host import Host
 
 HOST = web.AppKey("host", Host)
-MAX_MESSAGE_BYTES = 4 * 1024 * 1024
+MAX_MESSAGE_BYTES = 9 * 1024 * 1024
+PIECE_BYTES = 896 * 1024
 
 routes = web.RouteTableDef()
 
@@ -109,6 +110,28 @@ async def read_download(request: web.Request) -> web.Response:
     if not isinstance(piece, bytes):
         raise HostError("The sandbox gave an answer that makes no sense.", code="guest_error")
     return web.Response(body=piece)
+
+
+@routes.post("/sandboxes/{sandbox}/files/{operation:describe|finish_upload|move|remove}")
+async def ask_about_files(request: web.Request) -> web.Response:
+    operation = request.match_info["operation"]
+    run = await request.app[HOST].run_with_files(_id(request, "sandbox"), may_boot=operation == "describe")
+    answer = await run.ask(operation, **await request.json())
+    return web.json_response(None if "bytes" in answer else answer)
+
+
+@routes.put("/sandboxes/{sandbox}/uploads/{upload}")
+async def write_piece(request: web.Request) -> web.Response:
+    run = await request.app[HOST].run_with_files(_id(request, "sandbox"), may_boot=False)
+    line, _, data = (await request.read()).partition(b"\n")
+    place = json.loads(line) | {"upload": _id(request, "upload").hex}
+    for start in range(0, len(data) or 1, PIECE_BYTES):
+        await run.ask(
+            "write_piece",
+            data=data[start : start + PIECE_BYTES],
+            **place | {"offset": place["offset"] + start},
+        )
+    return web.Response(status=204)
 
 
 @routes.get("/sandboxes/{sandbox}/refusals")

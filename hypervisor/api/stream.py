@@ -53,7 +53,7 @@ class Stream:
                 done.pop().result()
             except HostError as error:
                 await self._socket.send_json({"type": "error", "code": error.code, "message": error.message})
-            except ConnectionError:
+            except (ConnectionError, FileNotFoundError):
                 return
             finally:
                 for task in tasks:
@@ -62,8 +62,17 @@ class Stream:
 
     async def _send_all(self, changed: asyncio.Event) -> None:
         command = self._command
+        turn = command.turn
+        if command.is_terminal:
+            taken = max(command.input_sent, command.input_delivered)
+            await self._socket.send_json({"type": "ready", "output": command.log.end, "input": taken})
+
         while True:
             changed.clear()
+            if command.is_terminal and command.turn != turn:
+                raise HostError(
+                    "This terminal was opened somewhere else. Reload to take it back.", code="conflict"
+                )
             if self._foreground and command.input_delivered != self._input_reported:
                 self._input_reported = command.input_delivered
                 await self._socket.send_json({"type": "stdin_ack", "offset": self._input_reported})
@@ -139,6 +148,8 @@ class Stream:
                     self._input.put_nowait(None)
             case {"type": "signal", "signal": int(number)} if self._foreground and 1 <= number <= 64:
                 await self._command.send_signal(number)
+            case {"type": "resize", "rows": int(rows), "columns": int(columns)} if self._foreground:
+                await self._command.resize(*(min(max(count, 1), 1000) for count in (rows, columns)))
             case _:
                 raise HostError(
                     "That message is not understood here. See the WebSocket protocol.", code="invalid"

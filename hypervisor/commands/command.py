@@ -9,7 +9,15 @@ from pathlib import Path
 from typing import Any
 from uuid import UUID
 
-from hypervisor.agent.frames import INPUT_WINDOW, MAX_CHUNK, OUTPUT_WINDOW, Frame, Kind, ProtocolError
+from hypervisor.agent.frames import (
+    INPUT_WINDOW,
+    MAX_CHUNK,
+    OUTPUT_WINDOW,
+    TERMINAL_WINDOW,
+    Frame,
+    Kind,
+    ProtocolError,
+)
 from hypervisor.api.messages import CommandReport, CommandSpec, CommandState
 from hypervisor.commands.log import OutputLog
 from hypervisor.records import read_record, write_record
@@ -20,6 +28,7 @@ logger = logging.getLogger(__name__)
 FORMAT = 1
 # How long a foreground command waits for a client that has vanished before it goes on detached.
 GRACE_SECONDS = 60
+TERMINAL_GRACE_SECONDS = 900
 STREAMS = {Kind.STDOUT: 1, Kind.STDERR: 2}
 
 _DISK_RETRY_SECONDS = 1
@@ -30,6 +39,11 @@ class Command:
         self.id = UUID(directory.name)
         self.log = OutputLog(directory)
         self.input_delivered = 0
+        self.input_sent = 0
+        self.is_terminal: bool = record["terminal"]
+        self.is_private: bool = record["private"]
+        # Counts a terminal's clients. Each takes it over from the one before.
+        self.turn = 0
         self._directory = directory
         self._record = record
         self._link: Link | None = None
@@ -50,6 +64,8 @@ class Command:
             "began": time.monotonic(),
             "foreground": spec.foreground,
             "queued": spec.queued,
+            "private": spec.private,
+            "terminal": bool(spec.terminal),
         }
         write_record(directory / "command.json", record, durable=False)
         return cls(directory, record)
@@ -107,10 +123,15 @@ class Command:
         if self._link:
             await self._link.call("signal", command=self.id.hex, number=number)
 
+    async def resize(self, rows: int, columns: int) -> None:
+        if self._link:
+            await self._link.call("resize", command=self.id.hex, rows=rows, columns=columns)
+
     async def send_input(self, offset: int, data: bytes) -> None:
         end = offset + len(data)
         await self._until(lambda: self._link is not None and end <= self.input_delivered + INPUT_WINDOW)
         self._send(Kind.STDIN, offset, data)
+        self.input_sent = max(self.input_sent, end)
 
     async def end_input(self) -> None:
         await self._until(lambda: self._link is not None)
@@ -130,6 +151,8 @@ class Command:
     def in_foreground(self, offset: int) -> Iterator[None]:
         """Spans the connection of the client that started the command."""
         self._clients += 1
+        self.turn += 1
+        self._wake_watchers()
         self._cancel_grace()
         self.client_has(offset)
         try:
@@ -137,6 +160,7 @@ class Command:
         finally:
             self._clients -= 1
             self._await_client()
+            self._acknowledge()
 
     def client_has(self, offset: int) -> None:
         self._client_offset = max(self._client_offset, offset)
@@ -210,17 +234,23 @@ class Command:
 
     def _acknowledge(self) -> None:
         """The log holds many windows, so holding the agent back to the client's pace loses the client nothing."""
-        safe = min(self.log.end, self._client_offset) if self._record["foreground"] else self.log.end
-        if safe - self._acknowledged >= OUTPUT_WINDOW // 4:
+        # What runs in a terminal goes on while nobody is looking.
+        is_held = self._clients if self.is_terminal else self._record["foreground"]
+        safe = min(self.log.end, self._client_offset) if is_held else self.log.end
+        if safe - self._acknowledged >= (TERMINAL_WINDOW if self.is_terminal else OUTPUT_WINDOW) // 4:
             self._acknowledged = safe
             self._send(Kind.OUTPUT_ACK, safe)
 
     def _await_client(self) -> None:
         if self.running and self._record["foreground"] and not self._clients and not self.queued:
             self._cancel_grace()
-            self._grace = asyncio.get_running_loop().call_later(GRACE_SECONDS, self._detach)
+            self._grace = asyncio.get_running_loop().call_later(
+                TERMINAL_GRACE_SECONDS if self.is_terminal else GRACE_SECONDS, self._detach
+            )
 
     def _detach(self) -> None:
+        if self.is_private:
+            self._hanging_up = asyncio.gather(self.send_signal(1), return_exceptions=True)
         self._record["foreground"] = False
         self._save()
         self._send(Kind.STDIN_END)

@@ -1,5 +1,6 @@
 """Keeps the commands of one sandbox, within a budget for all of their output."""
 
+import asyncio
 import shutil
 import time
 from pathlib import Path
@@ -10,6 +11,8 @@ from hypervisor.commands.command import Command
 from hypervisor.errors import HostError
 
 BUDGET_BYTES = 1024**3
+# How long the readers of a private command have to reach its end.
+PRIVATE_SECONDS = 300
 MAX_RUNNING = 2048
 
 
@@ -74,6 +77,11 @@ class Shelf:
         del self.running[command.id]
         self.note_activity()
         (self._marks / str(command.id)).unlink(missing_ok=True)
+
+        if command.is_private:
+            asyncio.get_running_loop().call_later(
+                PRIVATE_SECONDS, shutil.rmtree, self._directory / str(command.id), True
+            )
 
         self._unweighed_bytes += command.log.end - command.log.first_offset
         if self._unweighed_bytes > BUDGET_BYTES // 16:

@@ -15,9 +15,10 @@ REVISION = 1
 
 GUEST_PACKAGES = """
     bash-completion bind9-host build-essential bzip2 ca-certificates curl file git htop iproute2
-    iputils-ping jq kmod less mount nano netbase netcat-openbsd openssh-client patch pkgconf procps psmisc
+    iputils-ping jq kmod less mount nano netbase netcat-openbsd openssh-client openssh-sftp-server
+    patch pkgconf procps psmisc
     python-is-python3 python3 python3-dev python3-pip python3-venv ripgrep rsync sqlite3 sudo tmux
-    tree unzip vim wget xz-utils zip zstd
+    ncurses-term tree unzip vim wget xz-utils zip zstd
 """.split()  # noqa: SIM905
 
 # These run a guest from outside, and are the same on every host whatever its distribution.

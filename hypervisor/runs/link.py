@@ -86,8 +86,8 @@ class Link:
         if not self._writer.is_closing():
             self._writer.write(frame.encode())
 
-    async def call(self, operation: str, **arguments: Any) -> dict[str, Any]:
-        payload = json.dumps({"operation": operation, **arguments}).encode()
+    async def call(self, operation: str, data: bytes = b"", **arguments: Any) -> dict[str, Any]:
+        payload = json.dumps({"operation": operation, **arguments}).encode() + b"\n" + data
         if len(payload) > MAX_PAYLOAD:
             raise HostError("The request is too large to pass to the sandbox.", code="too_large")
         if self._writer.is_closing():
@@ -188,7 +188,12 @@ def _result_of(reply: Frame) -> dict[str, Any]:
     match document:
         case {"result": dict() as result}:
             return result
-        case {"error": {"code": "invalid" | "guest_error" as code, "message": str() as message}}:
+        case {
+            "error": {
+                "code": "invalid" | "not_found" | "conflict" | "guest_error" as code,
+                "message": str() as message,
+            }
+        }:
             raise HostError(printable(message), code=code)
     raise HostError("The sandbox gave an answer that makes no sense.", code="guest_error")
 

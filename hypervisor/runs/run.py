@@ -140,7 +140,7 @@ class Run:
         was_queued = command.queued
         command.begin(self._link)
         try:
-            request = spec.model_dump(exclude={"id", "foreground", "queued"})
+            request = spec.model_dump(exclude={"id", "foreground", "queued", "private"})
             await self._link.call("exec", command=spec.id.hex, **request)
         except HostError as error:
             # Only a refusal proves that it did not begin. A guest that is merely slow may yet run it.

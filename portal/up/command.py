@@ -55,6 +55,7 @@ def main(arguments: list[str]) -> None:
     with (
         data_directory.lock(installation),
         checks.listen(options.bind, options.port, option="--port") as listener,
+        checks.listen(options.bind, options.ssh_port, option="--ssh-port") as ssh_listener,
         data_directory.open_owner_env(installation) as owner_env,
         contextlib.suppress(KeyboardInterrupt),
     ):
@@ -68,10 +69,13 @@ def main(arguments: list[str]) -> None:
 
         become(user, needing=installation.path)
         _set_environment(installation, listener)
+        os.environ["SANDGLASS_SSH_PORT"] = str(ssh_listener.getsockname()[1])
         supervisor = Supervisor(installation.logs)
         supervisor.add(host)
         try:
             _start(installation, supervisor, listener, owner_env, owner=options.owner)
+            gateway = ssh_listener.fileno()
+            supervisor.add(Service("ssh", [*_PYTHON, "portal.ssh_server", str(gateway)], inherited=[gateway]))
             supervisor.run_forever()
         finally:
             _stop(supervisor)
@@ -85,6 +89,7 @@ def _parser() -> argparse.ArgumentParser:
     parser.add_argument(
         "--bind", default="127.0.0.1", metavar="ADDRESS", help="to listen on (default: loopback)"
     )
+    parser.add_argument("--ssh-port", type=_port, default=2222, help="of the SSH gateway; 0 picks a free one")
     parser.add_argument("--backend", choices=NAMES, default="auto", help="how sandboxes are isolated")
     parser.add_argument("--owner", default="owner@localhost", metavar="EMAIL", help="of the first user")
     parser.add_argument(
@@ -197,5 +202,5 @@ def _stop(supervisor: Supervisor) -> None:
     if supervisor.has("portal"):
         with contextlib.suppress(Problem):
             _manage("wind-down")
-    supervisor.stop("portal", "worker", "transitions", "beat")
+    supervisor.stop("portal", "ssh", "worker", "transitions", "beat")
     supervisor.stop()

@@ -10,8 +10,9 @@ from django.db import transaction
 from django.utils import timezone
 
 from hypervisor.api.messages import CommandSpec
+from sandboxes.actions.lifecycle import ready_for_use
 from sandboxes.hosts.calls import calling
-from sandboxes.models import Command, Sandbox, State
+from sandboxes.models import Command, Sandbox
 from sandboxes.outcomes import record_outcome
 from sandboxes.quantities import parse_seconds
 from sandboxes.queue import must_wait
@@ -25,6 +26,9 @@ from workspaces.sealing import seal
 
 MAX_TIMEOUT_SECONDS = 30 * 86400
 SHOWN_CHARACTERS = 4000
+LOGIN_SHELL = ["/bin/bash", "--login"]
+
+_TERMINAL_VARIABLES = {"TERM": "xterm-256color", "COLORTERM": "truecolor"}
 
 
 @dataclass(frozen=True)
@@ -38,6 +42,21 @@ class Invocation:
     timeout: str | float | None = None
     stdin: bool = False
     foreground: bool = False
+    terminal: tuple[int, int] | None = None
+    connect: tuple[str, int] | None = None
+    private: bool = False
+    # A terminal that a page can find again after a reload.
+    in_browser: bool = False
+
+    @property
+    def kind(self) -> Command.Kind:
+        if self.in_browser:
+            return Command.Kind.TERMINAL
+        return Command.Kind.PRIVATE if self.private or self.terminal or self.connect else Command.Kind.COMMAND
+
+    @property
+    def line(self) -> str:
+        return _as_line("connect to {}:{}".format(*self.connect) if self.connect else self.command)
 
 
 def run_command(
@@ -49,8 +68,8 @@ def run_command(
     spec = _specify(sandbox, uuid.uuid5(sandbox.id, key) if idempotency_key else uuid.uuid4(), invocation)
 
     command = sandbox.commands.filter(id=spec.id).first() if idempotency_key else None
-    command = command or _insert(actor, sandbox, spec, _as_line(invocation.command))
-    if command.line != _as_line(invocation.command):
+    command = command or _insert(actor, ready_for_use(actor, sandbox), spec, invocation)
+    if command.line != invocation.line:
         raise Refusal("conflict", "That Idempotency-Key was used for a different command. Use a new key.")
     if command.is_finished:
         return command
@@ -65,7 +84,8 @@ def run_command(
             command.delete()
         raise
     finally:
-        nudge(sandbox.workspace_id)
+        if command.kind == Command.Kind.COMMAND:
+            nudge(sandbox.workspace_id)
     return command
 
 
@@ -86,14 +106,9 @@ def signal_command(*, actor: Actor, command: Command, name: str | int = "KILL") 
 
 
 @transaction.atomic
-def _insert(actor: Actor, sandbox: Sandbox, spec: CommandSpec, line: str) -> Command:
-    if sandbox.state != State.RUNNING:
-        advice = (
-            "Create a new one." if sandbox.is_gone else f"`sandglass sandboxes start {sandbox}` starts it."
-        )
-        raise Refusal("not_running", f"The sandbox {sandbox} is {sandbox.state}. {sandbox.reason} {advice}")
-
-    queued = must_wait(sandbox.workspace_id)
+def _insert(actor: Actor, sandbox: Sandbox, spec: CommandSpec, invocation: Invocation) -> Command:
+    line, kind = invocation.line, invocation.kind
+    queued = kind == Command.Kind.COMMAND and must_wait(sandbox.workspace_id)
     command = Command(
         workspace_id=sandbox.workspace_id,
         id=spec.id,
@@ -102,18 +117,27 @@ def _insert(actor: Actor, sandbox: Sandbox, spec: CommandSpec, line: str) -> Com
         creator=actor.user,
         creator_email=actor.user.email,
         line=line,
+        kind=kind,
         state=Command.State.QUEUED if queued else Command.State.RUNNING,
         sealed_spec=seal(spec.model_dump() | {"id": str(spec.id)}) if queued else "",
         started_at=None if queued else timezone.now(),
     )
     # A twin of this request may be here too. The host starts the command once for both.
     Command.objects.bulk_create([command], ignore_conflicts=True)
-    audit(actor, "command.run", sandbox, command=str(spec.id), line=line[:500])
+    if invocation.foreground or not invocation.private:
+        action = (
+            "terminal.open"
+            if invocation.terminal
+            else "port.connect"
+            if invocation.connect
+            else "command.run"
+        )
+        audit(actor, action, sandbox, command=str(spec.id), line=line[:500])
     return command
 
 
 def _specify(sandbox: Sandbox, command_id: uuid.UUID, invocation: Invocation) -> CommandSpec:
-    line = invocation.command
+    line = ["connect"] if invocation.connect else invocation.command
     if not (line.strip() if isinstance(line, str) else line and line[0]):
         raise Refusal(
             "invalid",
@@ -122,8 +146,8 @@ def _specify(sandbox: Sandbox, command_id: uuid.UUID, invocation: Invocation) ->
         )
 
     argv = ["/bin/bash", "-c", "--", line] if isinstance(line, str) else line
-    variables = variables_for(sandbox, invocation.env)
-    check_strings([*argv, invocation.cwd, invocation.user], variables)
+    variables = variables_for(sandbox, (_TERMINAL_VARIABLES if invocation.terminal else {}) | invocation.env)
+    check_strings([*argv, invocation.cwd, invocation.user, invocation.line], variables)
 
     timeout = invocation.timeout
     if timeout is not None:
@@ -137,6 +161,10 @@ def _specify(sandbox: Sandbox, command_id: uuid.UUID, invocation: Invocation) ->
         timeout_seconds=timeout,
         stdin=invocation.stdin,
         foreground=invocation.foreground,
+        terminal=invocation.terminal
+        and (min(invocation.terminal[0], 1000), min(invocation.terminal[1], 1000)),
+        connect=invocation.connect,
+        private=invocation.kind != Command.Kind.COMMAND,
     )
 
 

@@ -10,6 +10,7 @@ from django.utils.crypto import salted_hmac
 
 from sandboxes.access import rules_of, visible_sandboxes
 from sandboxes.actions.lifecycle import finish_start
+from sandboxes.actions.sharing import members_named
 from sandboxes.hosts.placement import claim_host, find_offer
 from sandboxes.labels import clean_labels
 from sandboxes.models import GONE, Sandbox, State
@@ -69,6 +70,8 @@ class Order:
     ttl: str | float | None = None
     idle_stop: str | float | None = None
     env: dict[str, str] = field(default_factory=dict)
+    only: list[str] = field(default_factory=list)
+    start_on_connect: bool = False
     labels: dict[str, str] = field(default_factory=dict)
     network: str | None = None
     allow: list[str] = field(default_factory=list)
@@ -112,6 +115,7 @@ def _draft(actor: Actor, order: Order, idempotency_key: str) -> Sandbox:
     check_permitted(policy, rules_of(actor))
 
     return Sandbox(
+        start_on_connect=order.start_on_connect,
         labels=clean_labels(order.labels),
         network=policy and policy.model_dump(),
         sealed_env=seal(order.env) if order.env else "",
@@ -140,7 +144,10 @@ def _insert(actor: Actor, sandbox: Sandbox, order: Order) -> None:
     sandbox.size = offer.size
     sandbox.host = claim_host(offer.size)
     sandbox.isolation = sandbox.host.isolation
+    members = members_named(actor, order.only)
+    sandbox.is_limited = bool(members)
     sandbox.save(force_insert=True)
+    sandbox.only.add(*members)
 
     begin_run(sandbox, offer.price, f"Created by {actor.user}.", by=actor)
     audit(actor, "sandbox.create", sandbox, size=offer.size.name, disk_gib=sandbox.disk_gib)

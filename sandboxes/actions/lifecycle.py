@@ -13,7 +13,7 @@ from workspaces.roles import Ability
 
 
 def start_sandbox(*, actor: Actor, sandbox: Sandbox, wait: bool = True) -> Sandbox:
-    actor.require(Ability.MANAGE_SANDBOXES)
+    actor.require(Ability.USE_SANDBOXES if sandbox.start_on_connect else Ability.MANAGE_SANDBOXES)
     if sandbox.state == State.STOPPING:
         converge(sandbox)
 
@@ -25,6 +25,18 @@ def start_sandbox(*, actor: Actor, sandbox: Sandbox, wait: bool = True) -> Sandb
     if sandbox.state == State.STARTING and not wait:
         return _see_through(sandbox, wait=False)
     return finish_start(sandbox)
+
+
+def ready_for_use(actor: Actor, sandbox: Sandbox) -> Sandbox:
+    """Returns it running, having started it if it starts on connect."""
+    if sandbox.state == State.RUNNING:
+        return sandbox
+    if sandbox.start_on_connect and sandbox.wanted in (State.RUNNING, State.STOPPED):
+        return start_sandbox(actor=actor, sandbox=sandbox)
+
+    verb = "start" if actor.can(Ability.MANAGE_SANDBOXES) else "ask-to-start"
+    advice = "Create a new one." if sandbox.is_gone else f"Use `sandglass sandboxes {verb} {sandbox}`."
+    raise Refusal("not_running", f"The sandbox {sandbox} is {sandbox.state}. {sandbox.reason} {advice}")
 
 
 def finish_start(sandbox: Sandbox) -> Sandbox:
@@ -70,6 +82,7 @@ def _begin_again(actor: Actor, sandbox: Sandbox) -> None:
 
     # The disk is on that host, so no other will do.
     claim_host(sandbox.size, only=sandbox.host)
+    sandbox.start_asked_by = ""
     begin_run(sandbox, price, f"Started by {actor.user}.", by=actor)
     audit(actor, "sandbox.start", sandbox)
 

@@ -6,7 +6,7 @@ from django.http import StreamingHttpResponse
 from ninja import Query, Router, Status
 from pydantic import BaseModel, Field, StrictFloat, StrictInt
 
-from sandboxes.access import find_command, find_sandbox
+from sandboxes.access import find_command, find_sandbox, listed_commands
 from sandboxes.actions.commands import Invocation, run_command, signal_command
 from sandboxes.api.documents import CommandDocument
 from sandboxes.api.lifecycle import IdempotencyKey
@@ -41,7 +41,7 @@ class CommandList(BaseModel):
 def list_commands(
     request: ApiRequest, sandbox: str, cursor: str | None = None, limit: int = DEFAULT_LIMIT
 ) -> CommandList:
-    page = page_of(find_sandbox(request.auth, sandbox).commands.all(), cursor, limit)
+    page = page_of(listed_commands(find_sandbox(request.auth, sandbox)), cursor, limit)
     return CommandList(
         commands=[CommandDocument.of(command) for command in page.rows], next_cursor=page.next_cursor
     )
@@ -77,7 +77,7 @@ def show_command(
 )
 def kill(request: ApiRequest, sandbox: str, command: str, payload: Signal | None = None) -> CommandDocument:
     """`KILL`, the default, ends all of its descendants too."""
-    found = find_command(find_sandbox(request.auth, sandbox), command)
+    found = find_command(find_sandbox(request.auth, sandbox), command, request.auth)
     return CommandDocument.of(
         signal_command(actor=request.auth, command=found, name=(payload or Signal()).signal)
     )

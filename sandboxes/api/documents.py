@@ -27,6 +27,10 @@ class SandboxDocument(BaseModel):
     isolation: Isolation
     disk_gib: int
     labels: dict[str, str]
+    # Null when it is open to all members.
+    only: list[str] | None
+    start_on_connect: bool
+    start_asked_by: str | None
     network: NetworkPolicy
     idle_stop_seconds: int | None
     creator: str
@@ -49,6 +53,9 @@ class SandboxDocument(BaseModel):
             isolation=Isolation(sandbox.isolation),
             disk_gib=sandbox.disk_gib,
             labels=sandbox.labels,
+            only=sorted(user.email for user in sandbox.only.all()) if sandbox.is_limited else None,
+            start_on_connect=sandbox.start_on_connect,
+            start_asked_by=sandbox.start_asked_by or None,
             network=policy_of(sandbox),
             idle_stop_seconds=sandbox.idle_stop_seconds,
             creator=sandbox.creator_email,

@@ -2,12 +2,11 @@
 
 from typing import Annotated
 
-from django.http import StreamingHttpResponse
 from ninja import Header, Router, Status
 from pydantic import BaseModel, Field, StrictFloat, StrictInt
 
 from sandboxes.access import find_sandbox, visible_sandboxes
-from sandboxes.actions import files, lifecycle
+from sandboxes.actions import lifecycle
 from sandboxes.actions.create import Order, create_sandbox
 from sandboxes.api.documents import SandboxDocument, SizeDocument
 from sandboxes.hosts.placement import offers
@@ -27,6 +26,8 @@ class NewSandbox(Body):
     ttl: StrictFloat | str | None = Field(None, description="Seconds, or a duration like `1h30m`.")
     idle_stop: StrictFloat | str | None = Field(None, description="Stop it after this long without use.")
     env: dict[str, str] = Field({}, description="Set in every command. Stored encrypted, and never shown.")
+    only: list[str] = Field([], description="Limits it to the members with these addresses.")
+    start_on_connect: bool = False
     labels: dict[str, str] = Field({}, description="For cost allocation.")
     network: str | None = Field(None, description="`open` or `none`. Left out, it follows the workspace.")
     allow: list[str] = Field([], description="Host names, with wildcards, and IPv4 ranges.")
@@ -101,9 +102,3 @@ def delete(request: ApiRequest, sandbox: str) -> SandboxDocument:
     return SandboxDocument.of(
         lifecycle.delete_sandbox(actor=actor, sandbox=find_sandbox(actor, sandbox)), actor
     )
-
-
-@router.get("/sandboxes/{sandbox}/download", summary="Download a file, or a folder as a tar archive")
-def download(request: ApiRequest, sandbox: str, path: str = "/workspace") -> StreamingHttpResponse:
-    """It works on a stopped sandbox too, and is free."""
-    return files.download(actor=request.auth, sandbox=find_sandbox(request.auth, sandbox), path=path)

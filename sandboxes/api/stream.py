@@ -13,7 +13,7 @@ from pydantic import Field, TypeAdapter, ValidationError
 from hypervisor.api.client import HostSocket
 from hypervisor.api.messages import CommandReport
 from sandboxes.access import find_command, find_sandbox
-from sandboxes.actions.commands import Invocation, run_command
+from sandboxes.actions.commands import LOGIN_SHELL, Invocation, run_command
 from sandboxes.api.commands import NewCommand
 from sandboxes.api.documents import CommandDocument
 from sandboxes.hosts.calls import as_refusal, client_for
@@ -24,14 +24,28 @@ from workspaces.refusals import Refusal, describe_errors
 from workspaces.sockets import WorkspaceSocket, in_thread, parse_message
 
 
-class Start(NewCommand):
-    """Sent again with the same key, it returns to the same command."""
+class Opening(Body):
+    """Sent again with the same key, it returns to what it began."""
 
-    type: Literal["start"]
     sandbox: str
-    stdin: bool = False
     idempotency_key: str = Field("", max_length=255)
     offset: int = Field(0, ge=0, lt=2**63)
+
+
+class Start(Opening, NewCommand):
+    type: Literal["start"]
+    stdin: bool = False
+
+
+class OpenTerminal(Opening):
+    type: Literal["terminal"]
+    rows: int = Field(24, ge=1)
+    columns: int = Field(80, ge=1)
+
+
+class Connect(Opening):
+    type: Literal["connect"]
+    port: int = Field(ge=1, le=65535)
 
 
 class Attach(Body):
@@ -42,8 +56,10 @@ class Attach(Body):
     follow: bool = True
 
 
-_OPENING = TypeAdapter[Start | Attach](Annotated[Start | Attach, Field(discriminator="type")])
-_RELAYED = ("ack", "stdin_end", "signal")
+Request = Start | OpenTerminal | Connect | Attach
+
+_OPENING = TypeAdapter[Request](Annotated[Request, Field(discriminator="type")])
+_RELAYED = ("ack", "stdin_end", "signal", "resize")
 
 
 class CommandSocket(WorkspaceSocket):
@@ -72,19 +88,20 @@ class CommandSocket(WorkspaceSocket):
             self._relay.cancel()
             await asyncio.wait([self._relay])
 
-    def _find_or_start(self, opening: Start | Attach) -> Command:
+    def _find_or_start(self, opening: Request) -> Command:
         actor = self.find_actor()
         sandbox = find_sandbox(actor, opening.sandbox)
-        if isinstance(opening, Start):
-            details = {name: getattr(opening, name) for name in NewCommand.model_fields}
-            invocation = Invocation(**details, stdin=opening.stdin, foreground=True)
-            key = opening.idempotency_key
-            return run_command(actor=actor, sandbox=sandbox, invocation=invocation, idempotency_key=key)
+        if isinstance(opening, Attach):
+            return find_command(sandbox, opening.command, actor)
 
-        return find_command(sandbox, opening.command)
+        invocation = _invocation(opening, in_browser=actor.token is None)
+        return run_command(
+            actor=actor, sandbox=sandbox, invocation=invocation, idempotency_key=opening.idempotency_key
+        )
 
-    async def _attach(self, command: Command, opening: Start | Attach) -> None:
-        foreground, follow = (True, True) if isinstance(opening, Start) else (False, opening.follow)
+    async def _attach(self, command: Command, opening: Request) -> None:
+        foreground = not isinstance(opening, Attach) or command.kind != Command.Kind.COMMAND
+        follow = not isinstance(opening, Attach) or opening.follow
         with as_refusal():
             self._host = await client_for(command.sandbox.host.address).stream(
                 command.sandbox_id, command.id, offset=opening.offset, foreground=foreground, follow=follow
@@ -111,6 +128,20 @@ class CommandSocket(WorkspaceSocket):
         finally:
             self._host = None
             host.transport.abort()
+
+
+def _invocation(opening: Start | OpenTerminal | Connect, *, in_browser: bool) -> Invocation:
+    if isinstance(opening, OpenTerminal):
+        return Invocation(
+            LOGIN_SHELL, terminal=(opening.rows, opening.columns), foreground=True, in_browser=in_browser
+        )
+    if isinstance(opening, Connect):
+        return Invocation("", connect=("localhost", opening.port), foreground=True)
+    return Invocation(
+        **{name: getattr(opening, name) for name in NewCommand.model_fields},
+        stdin=opening.stdin,
+        foreground=True,
+    )
 
 
 def _document(command: Command) -> dict[str, Any]:

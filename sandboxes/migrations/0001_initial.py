@@ -134,6 +134,9 @@ class Migration(migrations.Migration):
                     ),
                 ),
                 ("labels", models.JSONField(default=dict)),
+                ("is_limited", models.BooleanField(default=False)),
+                ("start_on_connect", models.BooleanField(default=False)),
+                ("start_asked_by", models.CharField(blank=True, max_length=254)),
                 ("network", models.JSONField(null=True)),
                 ("sealed_env", models.TextField(blank=True)),
                 ("idle_stop_seconds", models.PositiveIntegerField(null=True)),
@@ -191,6 +194,7 @@ class Migration(migrations.Migration):
                         on_delete=django.db.models.deletion.PROTECT, related_name="+", to="sandboxes.host"
                     ),
                 ),
+                ("only", models.ManyToManyField(related_name="+", to=settings.AUTH_USER_MODEL)),
                 (
                     "run",
                     models.OneToOneField(
@@ -230,6 +234,14 @@ class Migration(migrations.Migration):
                 ("creator_email", models.CharField(max_length=254)),
                 ("created_at", models.DateTimeField(default=django.utils.timezone.now)),
                 ("line", models.TextField(help_text="The command as one would type it.")),
+                (
+                    "kind",
+                    models.CharField(
+                        choices=[("command", "Command"), ("terminal", "Terminal"), ("private", "Private")],
+                        default="command",
+                        max_length=16,
+                    ),
+                ),
                 ("sealed_spec", models.TextField(blank=True)),
                 ("started_at", models.DateTimeField(null=True)),
                 (
@@ -308,6 +320,14 @@ class Migration(migrations.Migration):
                 condition=models.Q(("state__in", ("queued", "running"))),
                 fields=["workspace"],
                 name="unfinished_commands",
+            ),
+        ),
+        migrations.AddIndex(
+            model_name="command",
+            index=models.Index(
+                condition=models.Q(("kind", "command"), _negated=True),
+                fields=["ended_at"],
+                name="commands_to_forget",
             ),
         ),
         migrations.AddIndex(

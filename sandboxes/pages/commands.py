@@ -3,7 +3,7 @@
 from django.http import HttpResponse, StreamingHttpResponse
 from django.views.decorators.http import require_POST
 
-from sandboxes.access import find_command, find_sandbox
+from sandboxes.access import find_command, find_sandbox, listed_commands
 from sandboxes.actions.commands import Invocation, run_command, signal_command
 from sandboxes.output import download_output
 from workspaces.pages.frame import PageRequest, go_to, render_page, stay, workspace_page
@@ -16,7 +16,7 @@ PAGE_ROWS = 30
 def show(request: PageRequest, sandbox: str, command: str | None = None) -> HttpResponse:
     """With no command chosen, the page follows the newest, wherever it was started."""
     found = find_sandbox(request.actor, sandbox)
-    page = page_of(found.commands.all(), request.GET.get("cursor"), PAGE_ROWS)
+    page = page_of(listed_commands(found), request.GET.get("cursor"), PAGE_ROWS)
     chosen = find_command(found, command) if command and not found.is_gone else next(iter(page.rows), None)
 
     context = {

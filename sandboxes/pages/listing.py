@@ -2,12 +2,11 @@
 
 from django.contrib import messages
 from django.db.models import Count, Q
-from django.http import HttpResponse, StreamingHttpResponse
+from django.http import HttpResponse
 from django.views.decorators.http import require_POST
 
 from billing.outlook import outlook_of
 from sandboxes.access import find_sandbox, visible_sandboxes
-from sandboxes.actions import files
 from sandboxes.actions.lifecycle import delete_sandbox, start_sandbox, stop_sandbox
 from sandboxes.models import GONE, State
 from workspaces.pages.frame import PageRequest, render_page, stay, workspace_page
@@ -73,10 +72,3 @@ def act(request: PageRequest) -> HttpResponse:
     for message in refusals:
         messages.error(request, message)
     return stay(request, "sandboxes", actor.workspace.name)
-
-
-@workspace_page
-def download(request: PageRequest, sandbox: str) -> StreamingHttpResponse:
-    return files.download(
-        actor=request.actor, sandbox=find_sandbox(request.actor, sandbox), path="/workspace"
-    )

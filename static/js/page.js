@@ -14,6 +14,10 @@ function showFailure(message) {
   setTimeout(() => toast.remove(), 8000);
 }
 
+function csrfHeaders() {
+  return JSON.parse(document.body.getAttribute("hx-headers"));
+}
+
 function selectedRows(element) {
   return [...(element.closest("[data-selection]")?.querySelectorAll("tbody :checked") ?? [])];
 }

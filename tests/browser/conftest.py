@@ -1,5 +1,6 @@
 """Chromium, signed in to a live installation. Any error in a page's console fails the test."""
 
+import re
 import shutil
 
 import pytest
@@ -18,15 +19,17 @@ def browser():
 def open_page(browser, live):
     contexts, errors = [], []
 
-    def on_console(message):
+    def on_console(message, ignoring):
         # A refusal is shown on the page, and Chromium logs its status too.
-        if message.type == "error" and "responded with a status of 4" not in message.text:
+        if message.type == "error" and not re.search(
+            f"responded with a status of 4|{ignoring}", message.text
+        ):
             errors.append(message.text)
 
-    def open_page(email="owner@localhost"):
+    def open_page(email="owner@localhost", ignoring="^$"):
         contexts.append(context := browser.new_context(base_url=live.url))
         page = context.new_page()
-        page.on("console", on_console)
+        page.on("console", lambda message: on_console(message, ignoring))
         page.on("pageerror", errors.append)
         if email:
             page.goto(live.sign_in_link(email))

@@ -54,7 +54,7 @@ def test_a_socket_explains_bad_messages_and_stays_open(live):
     with live.socket() as client:
         for message, words in [
             ("[", "JSON object"),
-            ('{"type": "dance"}', "'start', 'attach'"),
+            ('{"type": "dance"}', "'start', 'terminal'"),
             ('{"type": "start", "sandbox": "x"}', "'command'"),
             ('{"type": "attach", "sandbox": "x", "command": "last"}', "no sandbox"),
         ]:

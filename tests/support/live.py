@@ -45,7 +45,7 @@ class Live:
         assert "Traceback" not in logs, logs[logs.find("Traceback") - 300 :][:6000]
 
     def up_argv(self):
-        options = [f"--data={self.data}", f"--port={self.port}", f"--backend={self.backend}"]
+        options = [f"--data={self.data}", f"--port={self.port}", "--ssh-port=0", f"--backend={self.backend}"]
         return [self.programs / "sandglass-server", "up", *options]
 
     def start(self):

@@ -74,6 +74,11 @@ def render_page(
     return render(request, template, context, status=status)
 
 
+def is_refresh(request: PageRequest) -> bool:
+    """A page's own refresh, which leaves alone whatever is marked `data-keep`, so that need not be worked out."""
+    return bool(request.htmx) and request.htmx.target == "live"
+
+
 def go_to(request: PageRequest, name: str, *arguments: Any) -> HttpResponse:
     response = redirect(name, *arguments)
     return HttpResponseClientRedirect(response.url) if request.htmx else response

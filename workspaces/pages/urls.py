@@ -25,6 +25,7 @@ urlpatterns = [
     path("w/<slug:workspace>/", entrance.home, name="workspace_home"),
     path("sign-in/<str:secret>", entrance.sign_in_by_link, name="sign_in_link"),
     path("account/", account.show, name="account"),
+    path("account/ssh-keys", account.change_keys, name="change_keys"),
     path("account/tokens/<uuid:token_id>/revoke", account.revoke, name="revoke_token"),
     path("account/", include([url for url in allauth.account.urls.urlpatterns if url.name in _FROM_ALLAUTH])),
 ]

@@ -29,6 +29,10 @@ def run_in_foreground(sandbox_id: str, line: str | Sequence[str], options: ExecO
 
     if command.state == "timed_out":
         remark(f"sandglass: The command was killed at its time limit of {options.get('timeout')}.")
+    return exit_code_of(command)
+
+
+def exit_code_of(command: Command) -> int:
     if command.exit_code is None:
         sandbox = Sandbox.get(command.sandbox_id)
         why = "" if sandbox.state == "running" else f" {sandbox.reason}"

@@ -18,6 +18,11 @@ Allow = Annotated[
     typer.Option(metavar="HOST", help="Allow only these hosts or ranges. `*.` is a wildcard."),
 ]
 
+Only = Annotated[list[str] | None, typer.Option(metavar="EMAIL", help="Limit it to these members.")]
+StartOnConnect = Annotated[
+    bool, typer.Option("--start-on-connect", help="Start it whenever someone uses it.")
+]
+
 _GONE = ("deleted", "expired")
 
 
@@ -32,6 +37,8 @@ def create(
     idle_stop: Annotated[
         str | None, typer.Option(metavar="15m", help="Stop it after this long without use.")
     ] = None,
+    only: Only = None,
+    start_on_connect: StartOnConnect = False,
     env: Env = None,
     label: Annotated[list[str] | None, typer.Option(metavar="K=V", help="For cost allocation.")] = None,
     network: Annotated[
@@ -50,6 +57,8 @@ def create(
             idle_stop=idle_stop,
             env=variables(env),
             labels=labels(label),
+            only=only,
+            start_on_connect=start_on_connect,
             network=network,
             allow=allow,
         )
@@ -133,6 +142,30 @@ def delete(id: SandboxId, yes: Yes = False, json: Json = False) -> None:
     with progress(f"Deleting {sandbox.name}"):
         sandbox.delete()
     _conclude(sandbox, json=json)
+
+
+@app.command()
+def access(
+    id: SandboxId, only: Only = None, start_on_connect: StartOnConnect = False, json: Json = False
+) -> None:
+    """Set who may use a sandbox. What is left out goes back to its default."""
+    sandbox = Sandbox.named(id)
+    sandbox.set_access(only=only or [], start_on_connect=start_on_connect)
+    if json:
+        print_json(sandbox.raw)
+    else:
+        print(f"{sandbox.name} is open to {', '.join(sandbox.only or ['all members'])}.")
+
+
+@app.command("ask-to-start")
+def ask_to_start(id: SandboxId, json: Json = False) -> None:
+    """Ask the admins to start a stopped sandbox."""
+    sandbox = Sandbox.named(id)
+    sandbox.ask_to_start()
+    if json:
+        print_json(sandbox.raw)
+    else:
+        print(f"The admins now see that you want {sandbox.name} started.")
 
 
 @app.command()

@@ -1,0 +1,43 @@
+"""A shell in a sandbox on this terminal. It alone in the client needs Unix."""
+
+import os
+import signal
+import sys
+
+from sandglass.blocking import Command, Sandbox
+from sandglass.bridge import submit
+from sandglass.cli.foreground import copy_output, exit_code_of, standard_input
+from sandglass.errors import Invalid
+
+
+def run_terminal(sandbox_id: str) -> int:
+    if sys.platform == "win32" or not (os.isatty(0) and os.isatty(1)):
+        raise Invalid("This needs a Unix terminal. Use `sandboxes exec`, or ssh with `sandboxes ssh-config`.")
+
+    import termios
+    import tty
+
+    columns, rows = os.get_terminal_size()
+    shell = Sandbox.named(sandbox_id).terminal(stdin=standard_input(), rows=rows or 24, columns=columns or 80)
+    _follow_signals(shell)
+
+    modes = termios.tcgetattr(0)
+    tty.setraw(0, termios.TCSADRAIN)
+    try:
+        copy_output(shell)
+    finally:
+        termios.tcsetattr(0, termios.TCSADRAIN, modes)
+        if shell.raw.get("exit_code") != 0:
+            # A program that was cut off leaves its modes on: the other screen, the mouse, a hidden cursor.
+            os.write(1, b"\x1b[?1047l\x1b[?1000l\x1b[?1002l\x1b[?1003l\x1b[?1006l\x1b[?2004l\x1b[?25h\x1b[0m")
+    return exit_code_of(shell)
+
+
+def _follow_signals(shell: Command) -> None:
+    def resize(*_: object) -> None:
+        columns, rows = os.get_terminal_size()
+        submit(shell._core.resize(rows or 24, columns or 80))
+
+    signal.signal(signal.SIGWINCH, resize)
+    for number in (signal.SIGHUP, signal.SIGTERM, signal.SIGQUIT):
+        signal.signal(number, lambda *_: submit(shell._core.kill(1)))

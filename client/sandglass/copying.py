@@ -1,0 +1,130 @@
+"""Copies files and folders between this machine and a sandbox, as `cp -r` would."""
+
+import io
+import os
+import posixpath
+import shutil
+import tarfile
+import tempfile
+from collections.abc import Iterable
+from typing import IO, Any
+
+from sandglass.blocking import Sandbox
+from sandglass.connection import new_key
+from sandglass.errors import GuestError, NotFound
+
+_UNPACK = 'mkdir -p -- "$2" && tar -xpf "$1" --no-same-owner -C "$2"; status=$?; rm -f -- "$1"; exit $status'
+
+
+def copy_in(sandbox: Sandbox, source: str, target: str) -> str:
+    """Returns where it went: into `target` if that is a folder."""
+    name = os.path.basename(os.path.abspath(source))
+    mode = os.stat(source).st_mode
+    if not source.endswith(("/.", os.sep + ".")) and (target.endswith("/") or _is_folder(sandbox, target)):
+        target = posixpath.join(target, name)
+
+    if not os.path.isdir(source):
+        with open(source, "rb") as file:
+            sandbox.upload(target, file, mode=mode & 0o777)
+        return target
+
+    # Nothing is unpacked until all of it has arrived.
+    with tempfile.TemporaryFile() as packed:
+        with tarfile.open(fileobj=packed, mode="w") as archive:
+            archive.add(os.path.realpath(source), arcname=".")
+        packed.seek(0)
+        sandbox.upload(parcel := f"/tmp/.sandglass-{new_key()}.tar", packed)
+    if (result := sandbox.exec(["sh", "-c", _UNPACK, "unpack", parcel, target or "."])).exit_code:
+        raise GuestError(f"The folder could not be unpacked: {result.stderr.strip()[-500:]!r}")
+    return target
+
+
+def copy_out(sandbox: Sandbox, source: str, target: str) -> str:
+    found = sandbox.describe(source)
+    if os.path.isdir(target) and not source.endswith("/."):
+        # The name is taken from what was asked for, and never from the sandbox.
+        target = os.path.join(
+            target, posixpath.basename(posixpath.normpath(posixpath.join("/workspace", source)))
+        )
+
+    stream = io.BufferedReader(_Pieces(sandbox.download_pieces(source)))
+    if found.kind == "folder":
+        unpack(stream, target)
+    else:
+        _write(stream, target, found.mode)
+    return target
+
+
+def unpack(stream: IO[bytes], target: str) -> None:
+    """The archive comes from untrusted code. Nothing is written outside `target`, or through any link."""
+    os.makedirs(target, exist_ok=True)
+    root = os.path.realpath(target)
+    try:
+        with tarfile.open(fileobj=stream, mode="r|") as archive:
+            for member in archive:
+                _unpack_member(archive, member, _place_of(member, root))
+        stream.read(1)
+    except tarfile.TarError as error:
+        raise GuestError(f"The sandbox sent a damaged archive: {error}.") from None
+
+
+def _place_of(member: tarfile.TarInfo, root: str) -> str:
+    _, *names = member.name.split("/")
+    path = os.path.join(root, *names)
+    is_odd = any(name in ("", ".", "..") or os.sep in name or os.path.splitdrive(name)[0] for name in names)
+    if (
+        is_odd
+        or (os.path.realpath(os.path.dirname(path)) != os.path.dirname(path))
+        or not (names or member.isdir())
+    ):
+        raise GuestError(
+            f"The sandbox sent {member.name!r}, which would be written outside the target. It was refused."
+        )
+    return path
+
+
+def _unpack_member(archive: tarfile.TarFile, member: tarfile.TarInfo, path: str) -> None:
+    if os.path.islink(path) or (member.issym() and os.path.isfile(path)):
+        os.remove(path)
+
+    if member.isdir():
+        os.makedirs(path, mode=member.mode & 0o777 | 0o700, exist_ok=True)
+    elif member.issym():
+        os.symlink(member.linkname, path)
+    elif member.isreg() and (content := archive.extractfile(member)):
+        _write(content, path, member.mode)
+
+
+def _write(content: IO[bytes], path: str, mode: int) -> None:
+    """The old file stays until the new one is whole."""
+    draft = os.path.join(os.path.dirname(path), f".sandglass-{new_key()}")
+    try:
+        with open(draft, "xb") as file:
+            shutil.copyfileobj(content, file, 1024 * 1024)
+        os.chmod(draft, mode & 0o777)
+        os.replace(draft, path)
+    finally:
+        if os.path.exists(draft):
+            os.remove(draft)
+
+
+def _is_folder(sandbox: Sandbox, path: str) -> bool:
+    try:
+        return sandbox.describe(path).kind == "folder"
+    except NotFound:
+        return False
+
+
+class _Pieces(io.RawIOBase):
+    def __init__(self, pieces: Iterable[bytes]) -> None:
+        self._pieces = iter(pieces)
+        self._rest = memoryview(b"")
+
+    def readable(self) -> bool:
+        return True
+
+    def readinto(self, buffer: Any) -> int:
+        self._rest = self._rest or memoryview(next(self._pieces, b""))
+        count = min(len(buffer), len(self._rest))
+        buffer[:count], self._rest = self._rest[:count], self._rest[count:]
+        return count

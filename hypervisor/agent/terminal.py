@@ -1,0 +1,66 @@
+"""A command on a pseudo-terminal."""
+
+import contextlib
+import fcntl
+import os
+import signal
+import struct
+import termios
+from typing import Any
+
+from .command import Command
+from .frames import TERMINAL_WINDOW, Kind
+from .pipes import Input, Output, Send
+
+_PATIENCE_AFTER_HANG_UP_SECONDS = 1
+_IUTF8 = 0o40000
+
+
+class Terminal(Command):
+    def _connect(
+        self, channel: bytes, request: dict[str, Any], send: Send, owner: int
+    ) -> tuple[int, int, int]:
+        self._master, slave = os.openpty()
+        self._is_open = True
+        with contextlib.suppress(OSError):
+            os.fchown(slave, owner, -1)
+
+        modes = termios.tcgetattr(slave)
+        modes[0] |= _IUTF8
+        termios.tcsetattr(slave, termios.TCSANOW, modes)
+        self.resize(*request["terminal"])
+
+        self.input = Input(channel, send, os.dup(self._master))
+        self.output = Output(channel, send, {os.dup(self._master): Kind.STDOUT}, window=TERMINAL_WINDOW)
+        return slave, os.dup(slave), os.dup(slave)
+
+    def resize(self, rows: int, columns: int) -> None:
+        if self._is_open:
+            fcntl.ioctl(self._master, termios.TIOCSWINSZ, struct.pack("4H", rows, columns, 0, 0))
+            # gVisor sends none by itself. It also has a program draw its screen again for a reader that has returned.
+            self._signal_session(signal.SIGWINCH)
+
+    def send_signal(self, number: int) -> None:
+        """SIGHUP closes it. What has left the session or ignores the signal, as tmux and nohup do, lives on."""
+        if number != signal.SIGHUP:
+            super().send_signal(number)
+            return
+
+        self._signal_session(signal.SIGHUP, signal.SIGCONT)
+        self._loop.call_later(_PATIENCE_AFTER_HANG_UP_SECONDS, self._kill_shell)
+
+    def _kill_shell(self) -> None:
+        if self._pid is not None:
+            with contextlib.suppress(ProcessLookupError):
+                os.kill(self._pid, signal.SIGKILL)
+
+    def _signal_session(self, *numbers: int) -> None:
+        for pid in self._family.members() if self._pid else []:
+            with contextlib.suppress(ProcessLookupError):
+                for number in numbers if os.getsid(pid) == self._pid else ():
+                    os.kill(pid, number)
+
+    def _on_exit(self, exit_code: int) -> None:
+        self._is_open = False
+        os.close(self._master)
+        super()._on_exit(exit_code)

@@ -1,0 +1,49 @@
+"""A connection to a port in the guest, carried as a command's input and output are."""
+
+import asyncio
+import contextlib
+import json
+import os
+import socket
+
+from .frames import Kind
+from .pipes import Input, Output, Send
+from .spawn import Refused
+
+CONNECT_SECONDS = 10
+
+
+class Tunnel:
+    def __init__(self, channel: bytes, connection: socket.socket, send: Send) -> None:
+        self._connection = connection
+        self.input = Input(
+            channel, send, os.dup(connection.fileno()), on_close=lambda: self._shut(socket.SHUT_WR)
+        )
+        self.output = Output(
+            channel, send, {os.dup(connection.fileno()): Kind.STDOUT}, on_drained=self._finish
+        )
+
+    def send_signal(self, number: int) -> None:
+        self._shut(socket.SHUT_RDWR)
+
+    def interrupt(self) -> None:
+        self._shut(socket.SHUT_RDWR)
+
+    def _shut(self, how: int) -> None:
+        with contextlib.suppress(OSError):
+            self._connection.shutdown(how)
+
+    def _finish(self) -> None:
+        self.input.close()
+        self._connection.close()
+        self.output.finish(json.dumps({"state": "exited", "exit_code": 0}).encode())
+
+
+async def connect(host: str, port: int) -> socket.socket:
+    try:
+        # As bytes, the name needs no codec, which could not be imported any more.
+        return await asyncio.to_thread(socket.create_connection, (host.encode(), port), CONNECT_SECONDS)  # type: ignore[arg-type]
+    except OSError as error:
+        raise Refused(
+            f"Nothing answers at {host}:{port} in the sandbox: {error.strerror or error}."
+        ) from None

@@ -1,0 +1,58 @@
+"""Who may use a sandbox, and how a member gets a stopped one started."""
+
+from collections.abc import Sequence
+
+from sandboxes.models import Sandbox, State
+from sandboxes.transitions import locked
+from workspaces.actors import Actor
+from workspaces.audit import audit
+from workspaces.models import User
+from workspaces.nudges import nudge
+from workspaces.refusals import Refusal, quoted
+from workspaces.roles import ROLES_WITH, Ability
+
+
+def set_access(*, actor: Actor, sandbox: Sandbox, only: Sequence[str], start_on_connect: bool) -> Sandbox:
+    """Without names, it is open to all members. Owners and admins can always use it."""
+    actor.require(Ability.MANAGE_SANDBOXES)
+    users = members_named(actor, only)
+    with locked(sandbox.id) as sandbox:
+        sandbox.is_limited, sandbox.start_on_connect = bool(users), start_on_connect
+        sandbox.save(update_fields=["is_limited", "start_on_connect"])
+        sandbox.only.set(users)
+        audit(
+            actor,
+            "sandbox.access",
+            sandbox,
+            only=[user.email for user in users],
+            start_on_connect=start_on_connect,
+        )
+        nudge(sandbox.workspace_id)
+    return sandbox
+
+
+def ask_to_start(*, actor: Actor, sandbox: Sandbox) -> Sandbox:
+    """Admins see it on their pages until the sandbox has started."""
+    actor.require(Ability.USE_SANDBOXES)
+    with locked(sandbox.id) as sandbox:
+        if sandbox.state not in (State.STOPPED, State.FAILED):
+            raise Refusal("conflict", f"The sandbox {sandbox} is {sandbox.state}, and not stopped.")
+        sandbox.start_asked_by = actor.user.email
+        sandbox.save(update_fields=["start_asked_by"])
+        audit(actor, "sandbox.ask_to_start", sandbox)
+        nudge(sandbox.workspace_id)
+    return sandbox
+
+
+def members_named(actor: Actor, addresses: Sequence[str]) -> list[User]:
+    if not (wanted := set(" ".join(addresses).replace(",", " ").lower().split())):
+        return []
+
+    memberships = actor.workspace.memberships.filter(
+        role__in=ROLES_WITH[Ability.USE_SANDBOXES]
+    ).select_related("user")
+    users = {membership.user.email: membership.user for membership in memberships}
+    if unknown := wanted - users.keys():
+        message = f"{quoted(min(unknown))} is nobody who can use the sandboxes of {actor.workspace}."
+        raise Refusal("invalid", message, field="only")
+    return [users[address] for address in sorted(wanted)]

@@ -1,0 +1,88 @@
+"""The routes for files. A path is a query parameter, percent-encoded byte by byte, so that any name can be given."""
+
+from typing import Annotated, Any
+from urllib.parse import parse_qs
+from uuid import UUID
+
+from django.http import HttpRequest, JsonResponse, StreamingHttpResponse
+from ninja import Query, Router
+
+from sandboxes.access import find_sandbox
+from sandboxes.actions import files
+from workspaces.api import ApiRequest
+
+router = Router(tags=["Files"])
+
+Count = Annotated[int, Query(ge=0, lt=2**53)]
+
+
+def exact(request: HttpRequest, name: str, default: str = "") -> str:
+    """Django would replace the bytes that are not UTF-8."""
+    return parse_qs(request.META.get("QUERY_STRING", ""), errors="surrogateescape").get(name, [default])[0]
+
+
+def _subject(request: ApiRequest, sandbox: str, default_path: str = "") -> dict[str, Any]:
+    return {
+        "actor": request.auth,
+        "sandbox": find_sandbox(request.auth, sandbox),
+        "path": exact(request, "path", default_path),
+    }
+
+
+@router.get(
+    "/sandboxes/{sandbox}/files", response=files.Description, summary="Describe a file, or list a folder"
+)
+def describe(
+    request: ApiRequest,
+    sandbox: str,
+    path: str = "/workspace",
+    after: str = "",
+    search: str = "",
+    limit: Annotated[int, Query(ge=0, le=files.MAX_ENTRIES)] = files.MAX_ENTRIES,
+) -> JsonResponse:
+    """While `has_more`, pass the last entry's name as `after`."""
+    found = files.describe(
+        **_subject(request, sandbox, path), after=exact(request, "after"), search=search, limit=limit
+    )
+    return JsonResponse(found.model_dump())
+
+
+@router.get("/sandboxes/{sandbox}/download", summary="Download a file, or a folder as a tar archive")
+def download(request: ApiRequest, sandbox: str, path: str = "/workspace") -> StreamingHttpResponse:
+    return files.download(**_subject(request, sandbox, path))
+
+
+@router.put("/sandboxes/{sandbox}/uploads/{upload}", summary="Send a piece of a file")
+def write_piece(
+    request: ApiRequest, sandbox: str, upload: UUID, path: str, offset: Count = 0
+) -> dict[str, Any]:
+    """The body is the bytes, and `upload` is an id that you make up. Send the pieces in order, and at least one."""
+    files.write_piece(**_subject(request, sandbox), upload=upload, offset=offset, data=request.body)
+    return {}
+
+
+@router.post("/sandboxes/{sandbox}/uploads/{upload}", summary="Put an uploaded file in its place")
+def finish_upload(
+    request: ApiRequest,
+    sandbox: str,
+    upload: UUID,
+    path: str,
+    size: Count,
+    mode: Annotated[int, Query(ge=0, le=0o777)] = 0,
+    replaces: str = "",
+) -> dict[str, Any]:
+    """With `replaces`, it is a `conflict` unless the file there has that SHA-256."""
+    files.finish_upload(**_subject(request, sandbox), upload=upload, size=size, mode=mode, replaces=replaces)
+    return {}
+
+
+@router.post("/sandboxes/{sandbox}/files/move", summary="Rename a file or folder")
+def move(request: ApiRequest, sandbox: str, path: str, target: str) -> dict[str, Any]:
+    files.move(**_subject(request, sandbox), target=exact(request, "target"))
+    return {}
+
+
+@router.delete("/sandboxes/{sandbox}/files", summary="Delete a file or folder")
+def remove(request: ApiRequest, sandbox: str, path: str) -> dict[str, Any]:
+    files.remove(**_subject(request, sandbox))
+    return {}

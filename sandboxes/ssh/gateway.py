@@ -1,0 +1,124 @@
+"""Accepts SSH connections, and turns each channel into a command through the same actions as the API.
+
+The user name is the sandbox, as `NAME` or `NAME.WORKSPACE`. One block of `ssh_config` cannot put a host's name
+there, so a client may instead send the line `SANDGLASS NAME.WORKSPACE` before anything else.
+"""
+
+import asyncio
+import contextlib
+import socket
+
+import asyncssh
+
+from sandboxes.access import find_sandbox
+from sandboxes.actions.commands import Invocation, run_command
+from sandboxes.channels import Channel
+from sandboxes.models import Command
+from sandboxes.ssh.identity import private_key
+from sandboxes.ssh.sessions import Forward, Session
+from workspaces.actors import Actor, find_actor
+from workspaces.refusals import Refusal
+from workspaces.sockets import in_thread
+from workspaces.ssh_keys import user_with_key
+
+MAX_CONNECTIONS = 1000
+LOGIN_SECONDS = 30
+# Some clients say nothing until the server has.
+FIRST_WORD_SECONDS = 1
+
+_PREAMBLE = b"SANDGLASS "
+
+
+class Caller(asyncssh.SSHServer):
+    def __init__(self, target: str) -> None:
+        self._target = target
+        self._user_id: int | None = None
+
+    def connection_made(self, conn: asyncssh.SSHServerConnection) -> None:
+        self._connection = conn
+        self._address = conn.get_extra_info("peername")[0]
+
+    def public_key_auth_supported(self) -> bool:
+        return True
+
+    async def validate_public_key(self, username: str, key: asyncssh.SSHKey) -> bool:
+        """A client may ask about keys that it does not hold, so all that one connection offers must be one user's."""
+        try:
+            user = await in_thread(user_with_key, key.get_fingerprint())
+        except Refusal:
+            return False
+
+        self._user_id = self._user_id or user.pk
+        if user.pk == self._user_id:
+            self._fingerprint = key.get_fingerprint()
+        return user.pk == self._user_id
+
+    def auth_completed(self) -> None:
+        self._signed_with = self._fingerprint
+
+    def session_requested(self) -> Session:
+        return Session(self._begin)
+
+    async def connection_requested(
+        self, dest_host: str, dest_port: int, orig_host: str, orig_port: int
+    ) -> Forward:
+        try:
+            return Forward(await self._begin(Invocation("", connect=(dest_host, dest_port), foreground=True)))
+        except Refusal as refusal:
+            raise asyncssh.ChannelOpenError(asyncssh.OPEN_CONNECT_FAILED, refusal.message) from None
+
+    async def _begin(self, invocation: Invocation) -> Channel:
+        return await Channel.open(await in_thread(self._run, invocation))
+
+    def _run(self, invocation: Invocation) -> Command:
+        """The key and the role are looked at afresh for each channel."""
+        name, _, workspace = (self._target or self._connection.get_extra_info("username")).partition(".")
+        actor: Actor = find_actor(user_with_key(self._signed_with), workspace, address=self._address)
+        return run_command(actor=actor, sandbox=find_sandbox(actor, name), invocation=invocation)
+
+
+async def serve(listener: socket.socket) -> None:
+    options = asyncssh.SSHServerConnectionOptions(
+        server_host_keys=[private_key()],
+        encoding=None,
+        line_editor=False,
+        agent_forwarding=False,
+        gss_host=None,
+        login_timeout=LOGIN_SECONDS,
+        keepalive_interval=30,
+        compression_algs=None,
+    )
+    callers: set[asyncio.Task[None]] = set()
+    listener.setblocking(False)
+    while True:
+        connection, _ = await asyncio.get_running_loop().sock_accept(listener)
+        if len(callers) >= MAX_CONNECTIONS:
+            connection.close()
+            continue
+        callers.add(task := asyncio.create_task(_serve_one(connection, options)))
+        task.add_done_callback(callers.discard)
+
+
+async def _serve_one(connection: socket.socket, options: asyncssh.SSHServerConnectionOptions) -> None:
+    with connection, contextlib.suppress(OSError, asyncssh.Error):
+        connection.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+        target = await _read_preamble(connection)
+        served = await asyncssh.run_server(connection, options=options, server_factory=lambda: Caller(target))
+        await served.wait_closed()
+
+
+async def _read_preamble(connection: socket.socket) -> str:
+    loop, readable = asyncio.get_running_loop(), asyncio.Event()
+    loop.add_reader(connection, readable.set)
+    try:
+        await asyncio.wait_for(readable.wait(), FIRST_WORD_SECONDS)
+    except TimeoutError:
+        return ""
+    finally:
+        loop.remove_reader(connection)
+
+    line, is_whole, _ = connection.recv(256, socket.MSG_PEEK).partition(b"\n")
+    if not (is_whole and line.startswith(_PREAMBLE)):
+        return ""
+    connection.recv(len(line) + 1)
+    return line.removeprefix(_PREAMBLE).decode(errors="replace").strip()

@@ -1,0 +1,143 @@
+// One terminal: an xterm.js screen on a shell in the sandbox, which outlives any one connection.
+"use strict";
+
+class Shell {
+  static REPLAY_BYTES = 512 * 1024;
+  static CHUNK_BYTES = 64 * 1024;
+  static WINDOW_BYTES = 512 * 1024;
+
+  #offset = 0;
+  // Output before this was answered when it was new, and must not be answered again.
+  #replayUntil = 0;
+  #replaying = 0;
+  // Input as [offset, bytes], until it is confirmed. Its offsets are known once the host has said where it is.
+  #unconfirmed = [];
+  #unsent = [];
+  #inputEnd = 0;
+  #isReady = false;
+  #failures = 0;
+  #key = String(Math.random());
+  #socket;
+  isOver = false;
+
+  // Without an id, it starts a new shell. `events` has `attached` and `ended`.
+  constructor(element, sandbox, id, events) {
+    Object.assign(this, { element, sandbox, id, events });
+    if (id) this.#offset = -Shell.REPLAY_BYTES;
+  }
+
+  async open() {
+    const screen = await openScreen(this.element, { scrollback: 10_000, allowProposedApi: true, cursorBlink: true });
+    this.screen = screen;
+    this.search = new SearchAddon.SearchAddon();
+    for (const addon of [this.search, new WebLinksAddon.WebLinksAddon(), new Unicode11Addon.Unicode11Addon()]) {
+      screen.loadAddon(addon);
+    }
+    screen.unicode.activeVersion = "11";
+    screen.attachCustomKeyEventHandler((event) => this.#allowKey(event));
+    screen.onData((text) => this.#isAnswerToReplay(text) || this.#type(new TextEncoder().encode(text)));
+    screen.onBinary((text) => this.#type(Uint8Array.from(text, (character) => character.charCodeAt(0))));
+    screen.onResize(() => this.#resize());
+    this.#connect();
+  }
+
+  dispose() {
+    this.isOver = true;
+    this.#socket?.close();
+    this.screen?.dispose();
+    this.element.remove();
+  }
+
+  // Ctrl-C copies while there is a selection, and is the shell's otherwise.
+  #allowKey(event) {
+    return !(event.ctrlKey && event.code === "KeyC" && this.screen.hasSelection() && document.execCommand("copy"));
+  }
+
+  #isAnswerToReplay(text) {
+    return this.#replaying > 0 && text.startsWith("\x1b");
+  }
+
+  #connect() {
+    if (this.isOver) return;
+    const socket = (this.#socket = openSocket("stream"));
+    const { sandbox, id, screen } = this;
+    const opening = id
+      ? { type: "attach", command: id }
+      : { type: "terminal", rows: screen.rows, columns: screen.cols, idempotency_key: this.#key };
+
+    socket.onopen = () => this.#tell({ ...opening, sandbox, offset: this.#offset });
+    socket.onmessage = ({ data }) => (typeof data === "string" ? this.#onNotice(JSON.parse(data)) : this.#onBytes(data));
+    socket.onclose = () => {
+      this.#isReady = false;
+      setTimeout(() => this.#connect(), retryDelay(this.#failures++));
+    };
+  }
+
+  #tell(message) {
+    if (this.#socket.readyState === WebSocket.OPEN) this.#socket.send(JSON.stringify(message));
+  }
+
+  #resize() {
+    if (this.#isReady) this.#tell({ type: "resize", rows: this.screen.rows, columns: this.screen.cols });
+  }
+
+  #type(bytes) {
+    for (let start = 0; start < bytes.length; start += Shell.CHUNK_BYTES) {
+      this.#unsent.push(bytes.subarray(start, start + Shell.CHUNK_BYTES));
+    }
+    this.#sendInput();
+  }
+
+  #sendInput() {
+    const inFlight = () => this.#inputEnd - (this.#unconfirmed[0]?.[0] ?? this.#inputEnd);
+    while (this.#isReady && this.#unsent.length && inFlight() < Shell.WINDOW_BYTES) {
+      const bytes = this.#unsent.shift();
+      const message = new Uint8Array(9 + bytes.length);
+      new DataView(message.buffer).setBigUint64(1, BigInt(this.#inputEnd));
+      message.set(bytes, 9);
+      this.#socket.send(message);
+      this.#unconfirmed.push([this.#inputEnd, bytes]);
+      this.#inputEnd += bytes.length;
+    }
+  }
+
+  #onBytes(message) {
+    const start = Number(new DataView(message).getBigUint64(1));
+    const bytes = new Uint8Array(message, 9);
+    const offset = (this.#offset = start + bytes.length);
+    const isReplay = start < this.#replayUntil;
+
+    this.#replaying += isReplay;
+    this.screen.write(bytes, () => {
+      this.#replaying -= isReplay;
+      if (offset === this.#offset || offset >> 14 !== start >> 14) this.#tell({ type: "ack", offset });
+    });
+  }
+
+  #onNotice(notice) {
+    if (notice.type === "attached") {
+      [this.id, this.#failures] = [notice.command.id, 0];
+      this.events.attached();
+    } else if (notice.type === "ready") {
+      this.#resume(notice);
+    } else if (notice.type === "stdin_ack") {
+      this.#unconfirmed = this.#unconfirmed.filter(([start, bytes]) => start + bytes.length > notice.offset);
+      this.#sendInput();
+    } else if (["host_unreachable", "unavailable"].includes(notice.code)) {
+      this.#socket.close();
+    } else if (notice.type === "end" || notice.type === "error") {
+      this.isOver = true;
+      this.#socket.close();
+      this.events.ended(notice);
+    }
+  }
+
+  #resume({ output, input }) {
+    if (this.#offset < 0) this.#replayUntil = output;
+    const lost = this.#unconfirmed.map(([start, bytes]) => bytes.subarray(Math.max(input - start, 0)));
+    this.#unsent.unshift(...lost.filter((bytes) => bytes.length));
+    [this.#unconfirmed, this.#inputEnd, this.#isReady] = [[], input, true];
+    this.#resize();
+    this.#sendInput();
+  }
+}

@@ -1,0 +1,115 @@
+"""Stock OpenSSH and rsync through the gateway, and ports without it."""
+
+import random
+import re
+import socket
+import subprocess
+
+import httpx
+import psycopg
+import pytest
+
+from portal.installation import Installation
+from tests.support.waiting import eventually
+
+SERVER = (
+    "echo served > page; setsid python3 -m http.server 8000 &> /dev/null & until curl -s localhost:8000; "
+    "do sleep 0.2; done"
+)
+
+
+class Ssh:
+    def __init__(self, live, folder):
+        self.live, self.key, self.config = live, folder / "key", folder / "config"
+        subprocess.run(["ssh-keygen", "-q", "-t", "ed25519", "-N", "", "-f", self.key], check=True)
+        options = [
+            f"IdentityFile {self.key}",
+            "IdentitiesOnly yes",
+            "IdentityAgent none",
+            "BatchMode yes",
+            "StrictHostKeyChecking yes",
+        ]
+        self.config.write_text("\n".join([*options, live.cli("sandboxes", "ssh-config").stdout.decode()]))
+
+    def argv(self, program, *arguments):
+        return [
+            program,
+            *(["-e", f"ssh -F {self.config}"] if program == "rsync" else ["-F", self.config]),
+            *arguments,
+        ]
+
+    def run(self, *arguments, input=b""):
+        return subprocess.run(
+            self.argv(*arguments), input=input, capture_output=True, timeout=120, check=False
+        )
+
+
+@pytest.fixture
+def ssh(each_live, tmp_path):
+    client = Ssh(each_live, tmp_path)
+    client.key_id = each_live.json("ssh-keys", "add", f"{client.key}.pub")["id"]
+    return client
+
+
+def page_at(port):
+    try:
+        return httpx.get(f"http://127.0.0.1:{port}/page", trust_env=False, timeout=30).text
+    except httpx.TransportError:
+        return None
+
+
+def test_ssh_scp_sftp_and_rsync(ssh, box, tmp_path):
+    host, data = f"{box}.sandglass", random.Random(1).randbytes(5_000_000)
+    (tmp_path / "data").write_bytes(data)
+
+    result = ssh.run("ssh", host, "cat; echo oops >&2; exit 3", input=data)
+    assert (result.stdout == data, result.stderr, result.returncode) == (True, b"oops\n", 3)
+    assert b"/dev/pts/" in ssh.run("ssh", "-tt", host, "tty").stdout
+
+    assert ssh.run("scp", tmp_path / "data", f"{host}:one").returncode == 0
+    assert (
+        ssh.run("sftp", "-b-", host, input=f"rename one two\nget two {tmp_path}/two\n".encode()).returncode
+        == 0
+    )
+    assert ssh.run("rsync", "-a", tmp_path / "two", f"{host}:three").returncode == 0
+    assert ssh.run("rsync", "-a", f"{host}:three", tmp_path).returncode == 0
+    assert (tmp_path / "three").read_bytes() == data
+
+
+def test_a_port_is_reached_with_ssh_and_without(ssh, each_live, box):
+    each_live.exec(box, SERVER)
+    with socket.create_server(("127.0.0.1", 0)) as probe:
+        port = probe.getsockname()[1]
+
+    tunnel = subprocess.Popen(ssh.argv("ssh", "-N", f"-L{port}:localhost:8000", f"{box}.sandglass"))
+    forward = each_live.spawn("sandboxes", "forward", box, "0:8000")
+    try:
+        assert eventually(lambda: page_at(port)) == "served\n"
+        assert page_at(re.search(rb":(\d+) leads", forward.stderr.readline())[1].decode()) == "served\n"
+    finally:
+        for process in (tunnel, forward):
+            process.terminate()
+            process.wait()
+
+
+@pytest.mark.parametrize("each_live", ["gvisor"], indirect=True)
+def test_finance_an_outsider_and_a_removed_key_are_refused(ssh, each_live, box):
+    host = f"{box}.sandglass"
+    assert ssh.run("ssh", host, "true").returncode == 0
+
+    for email, options, words in [
+        ("ssh-finance@example.com", ["--role=finance"], b"With the finance role"),
+        ("ssh-outsider@example.com", ["--role=owner", "--workspace=rival"], b"no workspace named"),
+    ]:
+        each_live.manage("add-member", email, *options)
+        move = "UPDATE workspaces_sshkey SET user_id = (SELECT id FROM workspaces_user WHERE email = %s) WHERE id = %s"
+        with psycopg.connect(Installation(each_live.data).private_database_url) as database:
+            database.execute(move, [email, ssh.key_id])
+        result = ssh.run("ssh", host, "touch got-in")
+        assert (result.returncode, words in result.stderr) == (125, True)
+
+    with psycopg.connect(Installation(each_live.data).private_database_url) as database:
+        database.execute(move, ["owner@localhost", ssh.key_id])
+    each_live.json("ssh-keys", "remove", ssh.key_id)
+    assert b"Permission denied" in ssh.run("ssh", host, "touch got-in").stderr
+    assert each_live.exec(box, "ls").stdout == b""

@@ -1,0 +1,135 @@
+"""Terminals, through the socket and the real CLI, on every backend."""
+
+import fcntl
+import hashlib
+import json
+import os
+import queue
+import select
+import struct
+import termios
+import time
+
+import psycopg
+
+from portal.installation import Installation
+from sandglass import Sandbox
+from tests.support.waiting import at_once, eventually
+
+PROMPT = b"/workspace# "
+
+
+class Typist:
+    def __init__(self, live, box, **size):
+        self._keys = queue.Queue()
+        self.shell = Sandbox.named(box, client=live.client).terminal(stdin=iter(self._keys.get, None), **size)
+        self._output, self._seen = iter(self.shell), b""
+
+    def type(self, keys):
+        self._keys.put(keys)
+
+    def read_until(self, wanted):
+        while wanted not in self._seen:
+            self._seen = self._seen[-4096:] + next(self._output).data
+        before, _, self._seen = self._seen.partition(wanted)
+        return before
+
+    def run(self, line):
+        self.type(line + b"; echo DONE$((1 + 1))\r")
+        return self.read_until(b"DONE2")
+
+    def close(self):
+        self.shell.kill(1)
+        list(self._output)
+
+
+def test_a_terminal_has_its_size_from_the_first_moment_and_follows_a_change(each_live, box):
+    typist = Typist(each_live, box, rows=40, columns=132)
+
+    assert b"40 132" in typist.run(b"stty size")
+    typist.shell.resize(50, 100)
+    eventually(lambda: b"50 100" in typist.run(b"stty size"))
+    typist.type(b"exit 7\r")
+    list(typist._output)
+    assert typist.shell.exit_code == 7
+
+
+def test_ctrl_c_ends_a_flood_with_little_left_to_read(each_live, box):
+    typist = Typist(each_live, box)
+    typist.read_until(PROMPT)
+    typist.type(b"yes\r")
+    typist.read_until(b"y\r\n" * 100)
+    flooded = time.monotonic() + 3
+    while time.monotonic() < flooded:
+        next(typist._output)
+
+    typist.type(b"\x03")
+
+    backlog = 0
+    while PROMPT not in (data := next(typist._output).data):
+        backlog += len(data)
+    assert backlog < 512 * 1024
+
+
+def test_a_long_paste_arrives_whole(each_live, box):
+    text = b"".join(b"line %d of a long paste, %s\n" % (n, b"x" * 170) for n in range(10_000))
+    typist = Typist(each_live, box)
+    typist.type(b"stty -echo; echo GO$((1 + 1)); cat > p; sha256sum p\r")
+    typist.read_until(b"GO2")
+
+    typist.type(text + b"\x04")
+
+    assert hashlib.sha256(text).hexdigest().encode() in typist.read_until(b"  p\r\n")
+
+
+def test_closing_ends_the_shell_and_its_jobs_but_not_what_was_detached(each_live, box):
+    typist = Typist(each_live, box)
+    typist.run(b"sleep 301 & nohup sleep 302 &> /dev/null & tmux new -d 'sleep 303'; sleep 1")
+    others = [Typist(each_live, box) for _ in range(19)]
+    at_once(*(lambda other=other: other.read_until(PROMPT) for other in others))
+
+    at_once(typist.close, *(other.close for other in others))
+
+    left = each_live.exec(box, "ps", "-eo", "args=").stdout.decode().splitlines()
+    assert sorted(line for line in left if line.startswith(("sleep", "/bin/bash --login"))) == [
+        "sleep 302",
+        "sleep 303",
+    ]
+
+
+def test_the_cli_gives_a_shell_and_restores_the_terminal_when_the_sandbox_stops(each_live, box):
+    master, slave = os.openpty()
+    fcntl.ioctl(master, termios.TIOCSWINSZ, struct.pack("4H", 33, 99, 0, 0))
+    before, seen = termios.tcgetattr(slave), bytearray()
+
+    def shows(text):
+        seen.extend(os.read(master, 65536) if select.select([master], [], [], 0.05)[0] else b"")
+        return text in seen
+
+    cli = each_live.spawn("sandboxes", "ssh", box, stdin=slave, stdout=slave, stderr=slave)
+    eventually(lambda: shows(PROMPT))
+    os.write(master, b"stty size\r")
+    eventually(lambda: shows(b"33 99"))
+    each_live.json("sandboxes", "stop", box)
+
+    eventually(lambda: shows(b"Stopped by owner@localhost"))
+    assert (cli.wait(30), termios.tcgetattr(slave)) == (125, before)
+
+
+def test_a_hundred_terminals_and_five_hundred_requests_stay_within_the_pool(live):
+    box = live.json("sandboxes", "create", "--size=2vcpu-8gb")["name"]
+    sockets = [live.socket().__enter__() for _ in range(100)]
+    for socket in sockets:
+        socket.send(json.dumps({"type": "terminal", "sandbox": box}))
+    assert {json.loads(socket.recv(120))["type"] for socket in sockets} == {"attached"}
+
+    statuses = at_once(*[lambda: {live.api.get("/sandboxes").status_code for _ in range(10)}] * 50)
+
+    with psycopg.connect(Installation(live.data).private_database_url) as database:
+        (connections,) = database.execute(
+            "SELECT count(*) FROM pg_stat_activity WHERE datname = 'sandglass'"
+        ).fetchone()
+    assert set.union(*statuses) == {200}
+    # The portal's pool of 16, and what the workers and the gateway have of theirs.
+    assert connections <= 16 + 20
+    at_once(*(socket.close for socket in sockets))
