@@ -12,15 +12,16 @@ from workspaces.refusals import Refusal
 from workspaces.roles import Ability
 
 
-def visible_wallet(actor: Actor) -> Wallet:
-    actor.require(Ability.SEE_MONEY)
+def visible_wallet(actor: Actor, ability: Ability = Ability.SEE_USAGE) -> Wallet:
+    """For its balance alone, `SEE_MONEY` is enough."""
+    actor.require(ability)
     wallet = current_wallet(actor.workspace.id)
     wallet.workspace = actor.workspace
     return wallet
 
 
 def visible_balance(actor: Actor) -> Balance:
-    return current_balance(visible_wallet(actor))
+    return current_balance(visible_wallet(actor, Ability.SEE_MONEY))
 
 
 def find_month(wallet: Wallet, text: str | None) -> date:

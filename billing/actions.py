@@ -1,6 +1,6 @@
 """What people do to a workspace's money: the budget, and the operator's grants and corrections."""
 
-from datetime import datetime
+from datetime import datetime, timedelta
 from decimal import Decimal
 
 from django.db import transaction
@@ -9,11 +9,13 @@ from billing import clock
 from billing.credit import add_grant, take_back, unheld_credit
 from billing.models import Grant, Posting, Wallet
 from billing.money import display, to_nanos, to_text
+from billing.months import start_of_day
 from billing.wallets import lock_wallet
-from workspaces.actors import Actor
-from workspaces.audit import audit
+from workspaces.actors import Actor, Operator
+from workspaces.audit import audit, audit_operator
 from workspaces.models import Workspace
 from workspaces.nudges import nudge
+from workspaces.quantities import parse_day
 from workspaces.refusals import Refusal, quoted
 from workspaces.roles import Ability
 
@@ -32,7 +34,7 @@ def set_budget(*, actor: Actor, amount: Decimal | None) -> None:
 
 
 @transaction.atomic
-def set_allowance(*, workspace: Workspace, minutes: int, author: str) -> None:
+def set_allowance(*, operator: Operator, workspace: Workspace, minutes: int) -> None:
     """It holds from the next month, since this month's is granted already."""
     if not 0 <= minutes <= MAX_ALLOWANCE_MINUTES:
         raise Refusal("invalid", f"An allowance is from 0 to {MAX_ALLOWANCE_MINUTES:,} minutes.")
@@ -40,18 +42,18 @@ def set_allowance(*, workspace: Workspace, minutes: int, author: str) -> None:
     wallet = lock_wallet(workspace.id)
     wallet.allowance_minutes = minutes
     wallet.save(update_fields=["allowance_minutes"])
-    audit(workspace, "allowance.set", workspace, minutes=minutes, author=author)
+    audit_operator(operator, workspace, "allowance.set", workspace, minutes=minutes)
 
 
 @transaction.atomic
 def change_credit(
     *,
+    operator: Operator,
     workspace: Workspace,
     kind: str,
     amount: Decimal,
     reference: str,
     reason: str,
-    author: str,
     expires_at: datetime | None = None,
 ) -> bool:
     """A grant adds prepaid credit, a refund takes it out, and an adjustment does either, by its sign.
@@ -69,6 +71,7 @@ def change_credit(
             )
         return False
 
+    author = f"{operator.name} (operator)"
     description = f"{reason.strip() or kind.capitalize()} ({reference.strip()})"
     if nanos > 0:
         add_grant(
@@ -84,13 +87,21 @@ def change_credit(
     else:
         _check_unspent(wallet, -nanos)
         take_back(wallet, kind, -nanos, key=key, description=description, author=author)
-    audit(workspace, f"credit.{kind}", workspace, amount=to_text(nanos), reference=reference, author=author)
+    audit_operator(
+        operator, workspace, f"credit.{kind}", workspace, amount=to_text(nanos), reference=reference
+    )
     return True
+
+
+def parse_expiry(last_day: str | None) -> datetime | None:
+    return start_of_day(parse_day(last_day) + timedelta(days=1)) if last_day else None
 
 
 def _check(
     kind: str, amount: Decimal, nanos: int, reference: str, reason: str, expires_at: datetime | None
 ) -> None:
+    if kind not in (Posting.Kind.GRANT, Posting.Kind.REFUND, Posting.Kind.ADJUSTMENT):
+        raise Refusal("invalid", "Choose whether it is a grant, a refund or an adjustment.")
     if not nanos or (amount < 0 and kind != Posting.Kind.ADJUSTMENT):
         raise Refusal(
             "invalid", "The amount must be above zero. Only an adjustment may be below it.", field="amount"

@@ -11,21 +11,26 @@ from billing import clock
 from billing.budgets import spent_in
 from billing.credit import current_balance
 from billing.models import Alert, Shortage, Wallet
-from billing.money import display
+from billing.money import display, to_text
 from billing.months import month_of
 from workspaces.roles import ROLES_WITH, Ability
+from workspaces.webhooks.events import emit
 
 logger = logging.getLogger(__name__)
 
 BUDGET_PERCENTAGES = (80, 50)
 LOW_CREDIT_SHARE = 10
 
+# By how an alert's key ends.
+_EVENTS = {"low": "credit.low", "out": "credit.exhausted", "100": "budget.reached"}
+
 
 def raise_alerts(wallet: Wallet, shortage: str = "") -> None:
     """Called under the wallet's lock, after spending."""
     for key, message in (_credit_alert(wallet, shortage), _budget_alert(wallet, shortage)):
-        if message:
-            Alert.objects.bulk_create([Alert(wallet=wallet, key=key, message=message)], ignore_conflicts=True)
+        if message and Alert.objects.get_or_create(wallet=wallet, key=key, defaults={"message": message})[1]:
+            event = _EVENTS.get(key.rpartition(":")[2], "budget.warning")
+            emit(wallet.pk, event, message=message, available=to_text(current_balance(wallet).available))
 
 
 def standing_alerts(wallet: Wallet) -> list[Alert]:

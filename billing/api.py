@@ -14,15 +14,18 @@ from billing.alerts import standing_alerts
 from billing.credit import current_balance
 from billing.exports import Export, Format
 from billing.money import NANOS_PER_CENT, to_cents, to_text
-from billing.months import next_month, parse_day
+from billing.months import next_month
 from billing.prices import current_prices, minutes_of
 from billing.reports import BREAKDOWNS, Month
 from billing.statements import Sheet, sheet_of, stored_sheet
 from workspaces.actors import Actor
 from workspaces.amounts import parse_amount
-from workspaces.api import ApiRequest, Body
+from workspaces.api.base import ApiRequest, Body, IdempotencyKey, Limit
+from workspaces.api.idempotency import creates
 from workspaces.downloads import attachment
 from workspaces.paging import DEFAULT_LIMIT, MAX_LIMIT, page_of
+from workspaces.quantities import parse_day
+from workspaces.roles import Ability
 
 router = Router(tags=["Billing"])
 
@@ -126,7 +129,7 @@ class Checkout(Schema):
 
 @router.get("/billing/balance", response=BalanceDocument, summary="Show the workspace's credit")
 def show_balance(request: ApiRequest) -> Any:
-    wallet = visible_wallet(request.auth)
+    wallet = visible_wallet(request.auth, Ability.SEE_MONEY)
     balance = current_balance(wallet)
     return {
         "currency": settings.CURRENCY,
@@ -201,7 +204,7 @@ def show_statement(request: ApiRequest, month: str) -> Any:
 
 
 @router.get("/billing/ledger", response=PostingList, summary="List the ledger's postings, newest first")
-def list_postings(request: ApiRequest, cursor: str | None = None, limit: int = DEFAULT_LIMIT) -> Any:
+def list_postings(request: ApiRequest, cursor: str | None = None, limit: Limit = DEFAULT_LIMIT) -> Any:
     page = page_of(visible_wallet(request.auth).postings.prefetch_related("entries__account"), cursor, limit)
     postings = [
         {
@@ -220,7 +223,7 @@ def list_postings(request: ApiRequest, cursor: str | None = None, limit: int = D
 
 @router.get("/billing/prices", response=PriceList, summary="List the prices in force")
 def list_prices(request: ApiRequest) -> Any:
-    visible_wallet(request.auth)
+    request.auth.require(Ability.SEE_MONEY)
     prices = [
         {
             "size": p.size,
@@ -241,9 +244,10 @@ def change_budget(request: ApiRequest, payload: Budget) -> Any:
     return show_balance(request)
 
 
-@router.post("/billing/top-ups", response=Checkout, summary="Open a Stripe Checkout page")
-def top_up(request: ApiRequest, payload: TopUp) -> Any:
-    return {"url": payments.begin_top_up(actor=request.auth, amount=parse_amount(payload.amount))}
+@router.post("/billing/top-ups", response={201: Checkout}, summary="Open a Stripe Checkout page")
+@creates
+def top_up(request: ApiRequest, payload: TopUp, key: IdempotencyKey = "") -> Checkout:
+    return Checkout(url=payments.begin_top_up(actor=request.auth, amount=parse_amount(payload.amount)))
 
 
 @router.post("/billing/stripe", auth=None, include_in_schema=False)

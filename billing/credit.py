@@ -7,7 +7,9 @@ from django.db.models import F, Q, QuerySet, Sum
 
 from billing import clock, ledger
 from billing.models import Account, Grant, Posting, Wallet
+from billing.money import to_text
 from workspaces.nudges import nudge
+from workspaces.webhooks.events import emit
 
 # The allowance first ("allowance" sorts before "prepaid"), then the grant that expires soonest.
 SPENDING_ORDER = ("grant__kind", F("grant__expires_at").asc(nulls_last=True), "grant_id")
@@ -65,6 +67,7 @@ def add_grant(
     issued = ledger.account(wallet, Account.Kind.ISSUED)
     move = ledger.Move(issued, ledger.account(wallet, Account.Kind.CREDIT, grant=grant), amount)
     ledger.post(wallet, posted_as, [move], key=key, description=description, author=author)
+    emit(wallet.pk, "credit.added", kind=kind, amount=to_text(amount), description=description)
     repay_arrears(wallet, occasion=f"grant:{grant.pk}")
 
     if expires_at and expires_at < wallet.due_at:
@@ -89,6 +92,7 @@ def take_back(
     returned = ledger.account(wallet, Account.Kind.RETURNED)
     moves = [ledger.Move(source, returned, share) for source, share in shares]
     ledger.post(wallet, kind, moves, key=key, description=description, author=author)
+    emit(wallet.pk, "credit.removed", kind=kind, amount=to_text(amount), description=description)
     repay_arrears(wallet, occasion=key)
     nudge(wallet.pk)
 

@@ -1,7 +1,5 @@
 """Usage as CSV, JSON or FinOps FOCUS, in batches, so that a range of any length takes little memory."""
 
-import csv
-import io
 import json
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -17,6 +15,7 @@ from billing.money import to_text
 from billing.months import next_month, start_of_day
 from billing.tariff import SECONDS_PER_HOUR
 from workspaces.refusals import Refusal
+from workspaces.spreadsheets import BYTE_ORDER_MARK, csv_lines
 
 Format = Literal["csv", "json", "focus"]
 
@@ -93,11 +92,10 @@ class Export:
 
     def _csv(self) -> Iterator[str]:
         labels = self._label_names()
-        # The byte order mark is how a spreadsheet knows to keep the accents.
-        yield "\ufeff" + _lines([[*_COLUMNS, *(f"label:{name}" for name in labels)]])
+        yield BYTE_ORDER_MARK + csv_lines([[*_COLUMNS, *(f"label:{name}" for name in labels)]])
         for batch in self._batches():
             records = map(_record, batch)
-            yield _lines(
+            yield csv_lines(
                 [
                     [*(r[name] for name in _COLUMNS), *(r["labels"].get(name) for name in labels)]
                     for r in records
@@ -105,10 +103,10 @@ class Export:
             )
 
     def _focus(self) -> Iterator[str]:
-        yield _lines([_FOCUS_COLUMNS])
+        yield csv_lines([_FOCUS_COLUMNS])
         for batch in self._batches():
             records = (_focus_record(row, self.wallet) for row in batch)
-            yield _lines([[record[name] for name in _FOCUS_COLUMNS] for record in records])
+            yield csv_lines([[record[name] for name in _FOCUS_COLUMNS] for record in records])
 
     def _label_names(self) -> list[str]:
         totals = Total.objects.filter(wallet=self.wallet, dimension=Total.Dimension.LABEL)
@@ -191,17 +189,3 @@ def _focus_record(row: Any, wallet: Wallet) -> dict[str, Any]:
 
 def _time(moment: datetime) -> str:
     return f"{moment.replace(microsecond=0, tzinfo=None).isoformat()}Z"
-
-
-def _lines(rows: list[list[Any]]) -> str:
-    csv.writer(text := io.StringIO()).writerows([_inert(cell) for cell in row] for row in rows)
-    return text.getvalue()
-
-
-def _inert(cell: Any) -> Any:
-    """A spreadsheet would run text that begins like a formula. No figure here is negative."""
-    return (
-        f"'{cell}"
-        if isinstance(cell, str) and cell.lstrip().startswith(("=", "+", "-", "@", "＝", "＋", "－", "＠"))
-        else cell
-    )

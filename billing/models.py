@@ -162,6 +162,8 @@ class Account(models.Model):
         return f"{self.kind} account {self.pk}"
 
 
+# The accounts that together are a workspace's balance.
+OWNED = (Account.Kind.CREDIT, Account.Kind.HELD, Account.Kind.ARREARS)
 # The kinds that have lines of their own. Charges are summed as usage, and the rest change no balance.
 ON_STATEMENTS = ("grant", "expiry", "refund", "adjustment")
 
@@ -193,12 +195,20 @@ class Posting(models.Model):
         indexes = [
             models.Index(fields=["wallet", "-created_at"], name="postings_by_time"),
             models.Index(
+                fields=["-created_at"], condition=Q(key__startswith="operator:"), name="postings_of_operators"
+            ),
+            models.Index(
                 fields=["wallet", "month"], condition=Q(kind__in=ON_STATEMENTS), name="postings_on_statements"
             ),
         ]
 
     def __str__(self) -> str:
         return self.key
+
+    @property
+    def change(self) -> int:
+        """What it added to the workspace's credit, or took from it."""
+        return sum(entry.amount for entry in self.entries.all() if entry.account.kind in OWNED)
 
 
 class Entry(models.Model):

@@ -30,12 +30,3 @@ def parse_month(text: str) -> date:
     if match := re.fullmatch(r"(2[0-9]{3})-(0?[1-9]|1[0-2])", text.strip()):
         return date(int(match[1]), int(match[2]), 1)
     raise Refusal("invalid", f"{quoted(text)} is not a month. Write it like 2027-03.", field="month")
-
-
-def parse_day(text: str) -> date:
-    try:
-        if 2000 <= (day := date.fromisoformat(text.strip())).year < 3000:
-            return day
-    except ValueError:
-        pass
-    raise Refusal("invalid", f"{quoted(text)} is not a date. Write it like 2027-03-31.")

@@ -121,7 +121,7 @@ def _credit(session: dict[str, Any]) -> None:
             "credit.purchase",
             wallet.workspace,
             amount=to_text(payment.amount),
-            author=payment.author,
+            paid_by=payment.author,
         )
 
 

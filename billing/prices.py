@@ -8,9 +8,11 @@ from django.db import transaction
 
 from billing import clock
 from billing.models import PriceList, SizePrice
-from billing.money import to_nanos
+from billing.money import to_nanos, to_text
 from billing.months import month_of, start_of_day
 from billing.tariff import Tariff
+from workspaces.actors import Operator
+from workspaces.audit import audit_operator
 from workspaces.refusals import Refusal, quoted
 
 DEFAULT_RATE_PER_MINUTE = "0.0036"
@@ -47,6 +49,7 @@ def minutes_of(allowance: int) -> int:
 @transaction.atomic
 def change_prices(
     *,
+    operator: Operator,
     starts_at: datetime | None = None,
     nanos_per_minute: int | None = None,
     multipliers: dict[str, Decimal] | None = None,
@@ -72,7 +75,20 @@ def change_prices(
     price_list = PriceList.objects.create(starts_at=starts_at, **terms)
     for size, multiplier in (sizes | (multipliers or {})).items():
         SizePrice.objects.create(price_list=price_list, size=size, multiplier=multiplier)
+    changed = {
+        size: str(multiplier) for size, multiplier in (multipliers or {}).items() if multiplier != sizes[size]
+    }
+    audit_operator(
+        operator, None, "prices.change", price_list, rate=to_text(terms["nanos_per_minute"]), **changed
+    )
     return price_list
+
+
+def price_new_size(size: str, multiplier: Decimal) -> None:
+    """In the list in force and in those to come. It has had no price, so no past is rewritten."""
+    _check_multiplier(multiplier)
+    for price_list in PriceList.objects.filter(starts_at__gte=price_list_at(clock.now()).starts_at):
+        SizePrice.objects.create(price_list=price_list, size=size, multiplier=multiplier)
 
 
 def _check(terms: dict[str, int], multipliers: dict[str, Decimal], sizes: dict[str, Decimal]) -> None:
@@ -83,8 +99,12 @@ def _check(terms: dict[str, int], multipliers: dict[str, Decimal], sizes: dict[s
     for size, multiplier in multipliers.items():
         if size not in sizes:
             raise Refusal("invalid", f"There is no size {quoted(size)}. The sizes are {', '.join(sizes)}.")
-        if not 0 <= multiplier <= 1000 or multiplier != round(multiplier, 4):
-            raise Refusal("invalid", "A multiplier is from 0 to 1000, with up to four decimals.")
+        _check_multiplier(multiplier)
+
+
+def _check_multiplier(multiplier: Decimal) -> None:
+    if not 0 <= multiplier <= 1000 or multiplier != round(multiplier, 4):
+        raise Refusal("invalid", "A multiplier is from 0 to 1000, with up to four decimals.")
 
 
 @transaction.atomic

@@ -7,8 +7,9 @@ from django.db.models import Q, QuerySet
 
 from billing import clock
 from billing.models import Total, Usage, Wallet
-from billing.months import month_of, next_month, parse_day, start_of_day
+from billing.months import month_of, next_month, start_of_day
 from workspaces.names import as_id
+from workspaces.quantities import parse_day
 from workspaces.refusals import Refusal, quoted
 
 BREAKDOWNS = ("sandbox", "size", "person", "label")

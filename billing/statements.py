@@ -6,7 +6,7 @@ from typing import Any
 
 from django.db.models import Sum
 
-from billing.models import ON_STATEMENTS, Account, Entry, Statement, Total, Wallet
+from billing.models import ON_STATEMENTS, OWNED, Entry, Statement, Total, Wallet
 from billing.money import NANOS_PER_CENT, to_cents
 from billing.months import next_month, start_of_day
 
@@ -14,7 +14,6 @@ FORMAT = 1
 # Long enough for the runs that cross midnight to be settled.
 CLOSES_AFTER = timedelta(hours=1)
 
-_OWNED = [Account.Kind.CREDIT, Account.Kind.HELD, Account.Kind.ARREARS]
 _SECTION_OF = {"grant": "credit", "expiry": "expiry", "refund": "adjustment", "adjustment": "adjustment"}
 
 
@@ -94,7 +93,7 @@ def _lines(wallet: Wallet, month: date) -> list[Line]:
         posting__wallet=wallet,
         posting__month=month,
         posting__kind__in=ON_STATEMENTS,
-        account__kind__in=_OWNED,
+        account__kind__in=OWNED,
     )
     rows: Any = entries.values_list("posting__kind", "posting__description").annotate(Sum("amount"))
     others = [

@@ -16,15 +16,15 @@ from workspaces.nudges import nudge
 
 
 @transaction.atomic
-def open_wallet(workspace: Workspace) -> None:
+def open_wallet(workspace: Workspace, *, free_credit: bool) -> None:
     now = clock.now()
     Wallet.objects.create(
         workspace=workspace,
-        allowance_minutes=settings.ALLOWANCE_MINUTES,
+        allowance_minutes=settings.ALLOWANCE_MINUTES if free_credit else 0,
         due_at=now,
         open_month=month_of(now),
     )
-    welcome = to_nanos(settings.WELCOME_CREDIT)
+    welcome = to_nanos(settings.WELCOME_CREDIT) if free_credit else 0
     add_grant(
         lock_wallet(workspace.id), Grant.Kind.PREPAID, welcome, key="welcome", description="Welcome credit"
     )

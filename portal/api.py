@@ -1,36 +1,65 @@
-"""The root of the API."""
+"""The root of the API, and its description."""
 
 from typing import Any, NoReturn
 
 from django.http import HttpRequest, HttpResponse
+from django.shortcuts import render
+from django.utils.module_loading import import_string
 from ninja import NinjaAPI
 from ninja.errors import AuthenticationError, HttpError, ValidationError
 
-import billing.api
-import sandboxes.api.access
-import sandboxes.api.commands
-import sandboxes.api.files
-import sandboxes.api.lifecycle
-import sandboxes.api.network
-import workspaces.api
 from portal.errors import answer
-from workspaces.refusals import Refusal, describe_errors
+from workspaces.api.base import TokenAuth
+from workspaces.refusals import STATUS_OF_CODE, Refusal, describe_errors
 
-api = NinjaAPI(
+_ROUTERS = [
+    *(f"sandboxes.api.{name}" for name in ("lifecycle", "commands", "files", "network", "access")),
+    "billing.api",
+    *(f"workspaces.api.{name}" for name in ("account", "tokens", "people", "audit", "webhooks")),
+]
+_ERROR = {
+    "type": "object",
+    "required": ["code", "message"],
+    "properties": {
+        "code": {"type": "string", "enum": sorted(STATUS_OF_CODE)},
+        "message": {"type": "string", "description": "What to do next."},
+    },
+}
+_WORKSPACE = {
+    "in": "header",
+    "name": "Sandglass-Workspace",
+    "description": "The default is the one that the token was made in.",
+    "schema": {"type": "string"},
+}
+
+
+class Api(NinjaAPI):
+    def get_openapi_schema(self, **options: Any) -> Any:
+        """Adds what all routes share."""
+        schema = super().get_openapi_schema(**options)
+        schema["components"]["schemas"]["Error"] = _ERROR
+        error = {"application/json": {"schema": {"$ref": "#/components/schemas/Error"}}}
+        for operation in (each for path in schema["paths"].values() for each in path.values()):
+            operation["responses"]["default"] = {"description": "A refusal", "content": error}
+            if operation.get("security"):
+                operation["parameters"] = [*operation["parameters"], _WORKSPACE]
+        return schema
+
+
+api = Api(
     title="Sandglass",
     version="1",
-    description="Metered Linux sandboxes. Choose a workspace with the `Sandglass-Workspace` header.",
-    auth=workspaces.api.TokenAuth(),
+    description="Metered Linux sandboxes. Make a token on your Account page, and give it under Authorize.",
+    auth=TokenAuth(),
     docs_url=None,
     urls_namespace="api",
 )
-api.add_router("", workspaces.api.router)
-api.add_router("", sandboxes.api.lifecycle.router)
-api.add_router("", sandboxes.api.commands.router)
-api.add_router("", sandboxes.api.network.router)
-api.add_router("", sandboxes.api.files.router)
-api.add_router("", sandboxes.api.access.router)
-api.add_router("", billing.api.router)
+for _module in _ROUTERS:
+    api.add_router("", import_string(f"{_module}.router"))
+
+
+def browse(request: HttpRequest) -> HttpResponse:
+    return render(request, "api_docs.html")
 
 
 @api.exception_handler(ValidationError)

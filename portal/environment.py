@@ -2,6 +2,7 @@
 
 import os
 from decimal import Decimal, InvalidOperation
+from ipaddress import IPv4Network, IPv6Network, ip_network
 from urllib.parse import urlsplit
 
 from portal.installation import Problem
@@ -47,3 +48,12 @@ def origin(name: str, default: str) -> str:
             f"{name} must be an address without a path, like https://sandglass.example.com, not {value!r}."
         )
     return value
+
+
+def networks(name: str, default: str = "") -> list[IPv4Network | IPv6Network]:
+    try:
+        return [ip_network(word, strict=False) for word in words(name) or default.split()]
+    except ValueError:
+        raise Problem(
+            f"{name} must be addresses or ranges, like 10.0.0.5,10.1.0.0/16, not {text(name)!r}."
+        ) from None

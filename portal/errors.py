@@ -7,14 +7,19 @@ from django.contrib import messages
 from django.core.exceptions import DisallowedHost, RequestDataTooBig
 from django.db import OperationalError
 from django.http import HttpRequest, HttpResponse, JsonResponse
-from django.shortcuts import render
 from django.template.loader import render_to_string
 
 from workspaces.refusals import Refusal
 
 logger = logging.getLogger(__name__)
 
-_TITLES = {403: "Not allowed", 404: "Not found", 500: "Something broke", 503: "Unavailable for the moment"}
+_TITLES = {
+    403: "Not allowed",
+    404: "Not found",
+    429: "Too many attempts",
+    500: "Something broke",
+    503: "Unavailable for the moment",
+}
 
 
 class ErrorPages:
@@ -47,8 +52,10 @@ def answer(request: HttpRequest, refusal: Refusal) -> HttpResponse:
 
     if request.headers.get("HX-Request") and request.method == "POST":
         messages.error(request, refusal.message)
-        return render(request, "parts/toasts.html", {"out_of_band": True}, status=refusal.status)
-    return render(request, "error.html", _context(refusal), status=refusal.status)
+        page = render_to_string("parts/toasts.html", {"out_of_band": True}, request)
+    else:
+        page = render_to_string("error.html", _context(refusal), request)
+    return HttpResponse(page, status=refusal.status, headers=refusal.headers)
 
 
 def bad_request(request: HttpRequest, exception: Exception) -> HttpResponse:
@@ -64,17 +71,31 @@ def bad_request(request: HttpRequest, exception: Exception) -> HttpResponse:
 
 
 def forbidden(request: HttpRequest, exception: Exception) -> HttpResponse:
-    return answer(request, Refusal("forbidden", "You may not do that."))
+    """django-allauth comes here when it wants to be sure of someone who has no password to be asked for."""
+    is_unsure = request.user.is_authenticated and not request.user.has_usable_password()
+    message = (
+        "Set a password first, or sign in afresh and do this within five minutes."
+        if is_unsure
+        else "You may not do that."
+    )
+    return answer(request, Refusal("forbidden", message))
 
 
 def not_found(request: HttpRequest, exception: Exception) -> HttpResponse:
-    advice = "The API is described at /api/v1/openapi.json." if _wants_json(request) else "Check the link."
+    advice = "The API is described at /api/v1/docs." if _wants_json(request) else "Check the link."
     return answer(request, Refusal("not_found", f"There is nothing at this address. {advice}"))
 
 
 def stale_form(request: HttpRequest, reason: str = "") -> HttpResponse:
     message = "This form is out of date, or came from another site. Reload the page and try again."
     return answer(request, Refusal("forbidden", message))
+
+
+def too_many_attempts(request: HttpRequest) -> HttpResponse:
+    """django-allauth counts these by the minute."""
+    return answer(
+        request, Refusal("rate_limited", "That is too many attempts. Try again in a minute.", retry_after=60)
+    )
 
 
 def server_error(request: HttpRequest) -> HttpResponse:

@@ -27,6 +27,8 @@ usage: sandglass-server COMMAND [--data DIR] [options]
   demo            Fill a demo workspace with generated usage
   set-limits      Change how much a workspace may run at once
   sign-in-link    Print a one-time sign-in link
+  recover-account Remove a lost password and second factor
+  set-operator    Give someone the Operations pages
 
 `sandglass-server COMMAND --help` says more. `sandglass-server help` also lists Django's commands."""
 

@@ -33,6 +33,8 @@ MAX_RUNNING_SANDBOXES = env.whole("SANDGLASS_MAX_RUNNING_SANDBOXES", 100)
 MAX_CONCURRENT_COMMANDS = env.whole("SANDGLASS_MAX_CONCURRENT_COMMANDS", 256)
 CPU_OVERCOMMIT = float(env.number("SANDGLASS_CPU_OVERCOMMIT", "4", least="0.1", most="1000"))
 MEMORY_OVERCOMMIT = float(env.number("SANDGLASS_MEMORY_OVERCOMMIT", "1", least="0.1", most="1000"))
+REQUESTS_PER_MINUTE = env.whole("SANDGLASS_REQUESTS_PER_MINUTE", 12000, least=6)
+WEBHOOKS_INTERNAL = env.networks("SANDGLASS_WEBHOOKS_INTERNAL")
 
 # Django
 
@@ -43,6 +45,9 @@ INSTALLED_APPS = [
     "workspaces",
     "allauth",
     "allauth.account",
+    "allauth.mfa",
+    "allauth.socialaccount",
+    "allauth.socialaccount.providers.openid_connect",
     "django.contrib.auth",
     "django.contrib.contenttypes",
     "django.contrib.humanize",
@@ -64,6 +69,7 @@ MIDDLEWARE = [
     "django.contrib.messages.middleware.MessageMiddleware",
     "django_htmx.middleware.HtmxMiddleware",
     "allauth.account.middleware.AccountMiddleware",
+    "workspaces.downloads.EndsWithAccess",
     "portal.errors.ErrorPages",
 ]
 
@@ -81,6 +87,7 @@ TEMPLATES = [
             "builtins": [
                 "django.contrib.humanize.templatetags.humanize",
                 "django.templatetags.static",
+                "django.templatetags.tz",
                 "portal.template_tags",
                 "template_partials.templatetags.partials",
             ],
@@ -134,7 +141,9 @@ _redis = urlsplit(REDIS_URL)
 CELERY_BROKER_URL = f"redis+socket://{unquote(_redis.path)}" if _redis.scheme == "unix" else REDIS_URL
 CELERY_BROKER_CONNECTION_MAX_RETRIES = None
 # Whatever waits on another machine stays out of the queue that renews leases.
-CELERY_TASK_ROUTES = {"billing.tasks.email_alerts": {"queue": "transitions"}}
+CELERY_TASK_ROUTES = {
+    task: {"queue": "transitions"} for task in ("billing.tasks.email_alerts", "workspaces.tasks.deliver")
+}
 CELERY_TASK_IGNORE_RESULT = True
 CELERY_WORKER_ENABLE_REMOTE_CONTROL = False
 CELERY_WORKER_HIJACK_ROOT_LOGGER = False
@@ -161,6 +170,27 @@ ACCOUNT_SESSION_REMEMBER = True
 ACCOUNT_SIGNUP_FIELDS = ["email*", "password1*"]
 ACCOUNT_USER_MODEL_USERNAME_FIELD = None
 
+MFA_ADAPTER = "workspaces.accounts.SecondFactorAdapter"
+MFA_ALLOW_UNVERIFIED_EMAIL = True
+MFA_TOTP_ISSUER = "Sandglass"
+MFA_TOTP_TOLERANCE = 1
+
+OPEN_SIGN_UP = env.flag("SANDGLASS_OPEN_SIGN_UP")
+OIDC_URL = env.text("SANDGLASS_OIDC_URL").rstrip("/")
+OIDC_NAME = env.text("SANDGLASS_OIDC_NAME", "single sign-on")
+OIDC_TRUST_EMAIL = env.flag("SANDGLASS_OIDC_TRUST_EMAIL")
+_provider = {
+    "provider_id": "sso",
+    "name": OIDC_NAME,
+    "client_id": env.text("SANDGLASS_OIDC_CLIENT_ID"),
+    "secret": env.text("SANDGLASS_OIDC_CLIENT_SECRET"),
+    "settings": {"server_url": OIDC_URL, "oauth_pkce_enabled": True},
+}
+if OIDC_URL and not (OIDC_URL.startswith(("http://", "https://")) and _provider["client_id"]):
+    raise Problem("SANDGLASS_OIDC_URL must be the provider's issuer URL, and needs SANDGLASS_OIDC_CLIENT_ID.")
+SOCIALACCOUNT_ADAPTER = "workspaces.accounts.SingleSignOnAdapter"
+SOCIALACCOUNT_PROVIDERS = {"openid_connect": {"APPS": [_provider] if OIDC_URL else []}}
+
 # Email
 
 _mail = urlsplit(env.text("SANDGLASS_EMAIL_URL"))
@@ -179,6 +209,10 @@ EMAIL_TIMEOUT = 20
 DEFAULT_FROM_EMAIL = env.text(
     "SANDGLASS_EMAIL_FROM", f"Sandglass <sandglass@{urlsplit(PUBLIC_URL).hostname}>"
 )
+if OPEN_SIGN_UP and not (SENDS_EMAIL or OIDC_URL):
+    raise Problem(
+        "SANDGLASS_OPEN_SIGN_UP needs SANDGLASS_EMAIL_URL or SANDGLASS_OIDC_URL, to prove addresses."
+    )
 
 # Browser security
 
@@ -192,8 +226,17 @@ CSRF_FAILURE_VIEW = "portal.errors.stale_form"
 _cookie_suffix = f"_{_public.port}" if _public.port else ""
 SESSION_COOKIE_NAME = f"sandglass_session{_cookie_suffix}"
 CSRF_COOKIE_NAME = f"sandglass_csrf{_cookie_suffix}"
-SESSION_COOKIE_SECURE = CSRF_COOKIE_SECURE = _public.scheme == "https"
 MESSAGE_STORAGE = "django.contrib.messages.storage.session.SessionStorage"
+
+# The portal speaks no TLS itself, so an https address means that there is a proxy in front of it.
+_is_secure = _public.scheme == "https"
+TRUSTED_PROXIES = env.networks("SANDGLASS_TRUSTED_PROXIES", "127.0.0.1 ::1" if _is_secure else "")
+SESSION_COOKIE_SECURE = CSRF_COOKIE_SECURE = SECURE_SSL_REDIRECT = _is_secure
+SECURE_PROXY_SSL_HEADER = ("HTTP_X_FORWARDED_PROTO", "https") if _is_secure else None
+SECURE_REDIRECT_EXEMPT = ["^healthz$"]
+SECURE_SSL_HOST = _public.netloc
+SECURE_HSTS_SECONDS = env.whole("SANDGLASS_HSTS_SECONDS", 365 * 86400) if _is_secure else 0
+SECURE_HSTS_INCLUDE_SUBDOMAINS = SECURE_HSTS_PRELOAD = True
 
 DATA_UPLOAD_MAX_MEMORY_SIZE = 8 * 1024 * 1024
 

@@ -61,6 +61,18 @@ def exact(nanos: int) -> str:
     return amounts.display(nanos, len(amounts.to_text(nanos).partition(".")[2]))
 
 
+@register.filter
+def plain(nanos: int) -> str:
+    """As one would type it."""
+    return amounts.to_text(nanos)
+
+
+@register.filter
+def shown(value: object) -> str:
+    """Any value of a JSON document."""
+    return ", ".join(map(str, value)) if isinstance(value, list) else str(value)
+
+
 @register.simple_tag
 def token_spending(token: ApiToken) -> str:
     cap = "" if token.spend_cap is None else f" of {amounts.display(amounts.to_nanos(token.spend_cap))}"

@@ -5,13 +5,15 @@ from typing import Any
 from django.urls import include, path, re_path
 
 from portal import errors, health
-from portal.api import api
+from portal.api import api, browse
 from sandboxes.api.stream import CommandSocket
 from workspaces.sockets import NoSuchSocket, NudgeSocket
 
 urlpatterns = [
     path("healthz", health.healthz, name="healthz"),
+    path("api/v1/docs", browse, name="api_docs"),
     path("api/v1/", api.urls),
+    path("operations/", include("portal.operations.urls")),
     path("", include("workspaces.pages.urls")),
     path("w/<slug:workspace>/", include("sandboxes.pages.urls")),
     path("w/<slug:workspace>/", include("billing.pages.urls")),
@@ -26,4 +28,5 @@ socket_patterns: list[Any] = [
 handler400 = errors.bad_request
 handler403 = errors.forbidden
 handler404 = errors.not_found
+handler429 = errors.too_many_attempts
 handler500 = errors.server_error

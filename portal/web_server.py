@@ -19,6 +19,7 @@ from twisted.internet import reactor
 from twisted.web import http
 
 from portal.asgi import application
+from workspaces.refusals import Refusal
 
 MAX_WAITING_MESSAGES = 16
 LARGE_BODY_BYTES = 256 * 1024
@@ -136,11 +137,12 @@ class PacedServer(Server):
         async def serve() -> None:
             try:
                 await self.application({**scope, "asgi": {"version": "3.0"}}, inbox.get, send)
-            except Exception:
+            except Exception as error:
                 # A download that broke off must not look complete, or hang.
                 if not is_socket and protocol.startedWriting:
                     channel.transport.abortConnection()
-                raise
+                if not isinstance(error, Refusal):
+                    raise
             # A request's body hangs in reference cycles, and Python counts objects, not bytes, to time a collection.
             if not is_socket and protocol.body_bytes > LARGE_BODY_BYTES:
                 gc.collect()

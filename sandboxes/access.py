@@ -4,20 +4,23 @@ from django.db.models import Q, QuerySet
 
 from sandboxes.models import GONE, Command, Rules, Sandbox
 from workspaces.actors import Actor
+from workspaces.models import AuditEvent
 from workspaces.names import as_id, is_name
 from workspaces.refusals import Refusal, quoted
-from workspaces.roles import Ability
+from workspaces.roles import ROLES_WITH, Ability
 
 
 def rules_of(actor: Actor) -> Rules:
-    actor.require(Ability.USE_SANDBOXES)
+    actor.require(Ability.SEE_SANDBOXES)
     return Rules.objects.get(pk=actor.workspace.id)
 
 
 def visible_sandboxes(actor: Actor) -> QuerySet[Sandbox]:
-    actor.require(Ability.USE_SANDBOXES)
+    actor.require(Ability.SEE_SANDBOXES)
     sandboxes = Sandbox.objects.filter(workspace=actor.workspace)
-    if not actor.can(Ability.MANAGE_SANDBOXES):
+    if actor.agent_token:
+        sandboxes = sandboxes.filter(token=actor.agent_token)
+    if actor.role not in ROLES_WITH[Ability.MANAGE_SANDBOXES]:
         named = Sandbox.only.through.objects.filter(user=actor.user).values("sandbox")
         sandboxes = sandboxes.filter(Q(is_limited=False) | Q(id__in=named))
     return sandboxes.select_related("size", "host", "run__hold", "workspace__rules")
@@ -41,6 +44,10 @@ def find_sandbox(actor: Actor, reference: str) -> Sandbox:
     return sandbox
 
 
+def activity_of(sandbox: Sandbox) -> QuerySet[AuditEvent]:
+    return AuditEvent.objects.filter(workspace_id=sandbox.workspace_id, subject_id=str(sandbox.id))
+
+
 def listed_commands(sandbox: Sandbox) -> QuerySet[Command]:
     return sandbox.commands.filter(kind=Command.Kind.COMMAND)
 
@@ -57,7 +64,7 @@ def find_command(sandbox: Sandbox, reference: str, actor: Actor | None = None) -
     """By id, or "last" for the newest. With an actor, their own terminals and connections are found too."""
     commands = (
         listed_commands(sandbox) | sandbox.commands.filter(creator=actor.user)
-        if actor
+        if actor and actor.can(Ability.USE_SANDBOXES)
         else listed_commands(sandbox)
     )
     if reference == "last":

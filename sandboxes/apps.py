@@ -15,9 +15,10 @@ class SandboxesConfig(AppConfig):
     name = "sandboxes"
 
     def ready(self) -> None:
-        from workspaces.members import workspace_created
+        from workspaces.people.members import member_removed, workspace_created
 
         workspace_created.connect(_on_workspace_created)
+        member_removed.connect(_on_member_removed)
         post_migrate.connect(_ensure_sizes, sender=self)
 
 
@@ -25,6 +26,12 @@ def _on_workspace_created(workspace: Any, **_: Any) -> None:
     from sandboxes.models import Rules
 
     Rules.objects.create(workspace=workspace)
+
+
+def _on_member_removed(workspace: Any, user: Any, **_: Any) -> None:
+    from sandboxes.models import Sandbox
+
+    Sandbox.only.through.objects.filter(sandbox__workspace=workspace, user=user).delete()
 
 
 def _ensure_sizes(**_: Any) -> None:
@@ -39,7 +46,7 @@ def _ensure_sizes(**_: Any) -> None:
     with transaction.atomic():
         multipliers = {}
         for vcpus, memory_gb, multiplier in FIRST_SIZES:
-            name = f"{vcpus}vcpu-{memory_gb}gb"
+            name = Size.name_for(vcpus, memory_gb)
             Size.objects.create(
                 name=name, vcpus=vcpus, memory_mib=memory_gb * 1024, is_default=name == DEFAULT_SIZE
             )

@@ -12,7 +12,7 @@ from sandboxes.hosts.calls import as_refusal, client_for
 from sandboxes.models import Command
 from sandboxes.outcomes import record_outcome
 from workspaces.refusals import Refusal
-from workspaces.sockets import in_thread
+from workspaces.threads import in_thread
 
 CHUNK_BYTES = 256 * 1024
 WINDOW_BYTES = 1024 * 1024

@@ -2,7 +2,7 @@
 
 import math
 import uuid
-from datetime import datetime
+from datetime import datetime, timedelta
 
 from django.conf import settings
 from django.db import models
@@ -10,10 +10,11 @@ from django.db.models import Q
 from django.utils import timezone
 
 from billing.models import Hold
-from workspaces.models import User, Workspace
+from workspaces.models import ApiToken, User, Workspace
 
 # The host that `up` runs on its own machine.
 LOCAL_HOST = "local"
+SILENT_AFTER = timedelta(seconds=30)
 
 
 class Isolation(models.TextChoices):
@@ -36,6 +37,10 @@ class Host(models.Model):
     def __str__(self) -> str:
         return self.name
 
+    @property
+    def is_silent(self) -> bool:
+        return self.seen_at is None or self.seen_at <= timezone.now() - SILENT_AFTER
+
 
 class Size(models.Model):
     """Its multiplier is in the price list, under its name."""
@@ -44,12 +49,17 @@ class Size(models.Model):
     vcpus = models.PositiveIntegerField()
     memory_mib = models.PositiveIntegerField()
     is_default = models.BooleanField(default=False)
+    is_offered = models.BooleanField(default=True)
 
     class Meta:
         ordering = ["vcpus", "memory_mib"]
 
     def __str__(self) -> str:
         return self.name
+
+    @staticmethod
+    def name_for(vcpus: int, memory_gb: int) -> str:
+        return f"{vcpus}vcpu-{memory_gb}gb"
 
     @property
     def memory_gb(self) -> str:
@@ -104,6 +114,8 @@ class Sandbox(models.Model):
     name = models.CharField(max_length=63)
     creator = models.ForeignKey(User, models.SET_NULL, null=True, related_name="+")
     creator_email = models.CharField(max_length=254)
+    # The one that created it, if any did.
+    token = models.ForeignKey(ApiToken, models.SET_NULL, null=True, related_name="+")
     created_at = models.DateTimeField(default=timezone.now)
     # A hash of the creator and their Idempotency-Key, and one of the request that came with it.
     idempotency_digest = models.CharField(max_length=64, blank=True)

@@ -12,14 +12,16 @@ from django.db import transaction
 from django.utils import timezone
 
 from billing import holds
+from billing.money import to_text
 from billing.prices import Price
 from hypervisor.api.messages import RunReport
 from sandboxes.models import IN_TRANSITION, Rules, Run, Sandbox, State
-from sandboxes.quantities import format_seconds
 from workspaces.actors import Actor
 from workspaces.audit import audit
 from workspaces.nudges import nudge
+from workspaces.quantities import format_seconds
 from workspaces.refusals import Refusal
+from workspaces.webhooks.events import emit
 
 # How long the request that began a transition has it to itself.
 TAKEOVER_AFTER = timedelta(seconds=10)
@@ -199,7 +201,18 @@ def _enter(sandbox: Sandbox, state: State, reason: str) -> None:
     # News in the middle of a transition must not put off the sweep that is about to finish it.
     if state != sandbox.state or not sandbox.retry_at:
         sandbox.retry_at = timezone.now() + TAKEOVER_AFTER if state in IN_TRANSITION else None
+    is_news = state != sandbox.state and state not in IN_TRANSITION
     sandbox.state = state
     sandbox.reason = reason
     sandbox.save()
+    if is_news:
+        _announce(sandbox)
     nudge(sandbox.workspace_id)
+
+
+def _announce(sandbox: Sandbox) -> None:
+    facts = {
+        name: getattr(sandbox, name) for name in ("id", "name", "state", "reason", "labels", "expires_at")
+    }
+    totals = {"billed_seconds": sandbox.ended_seconds, "cost": to_text(sandbox.ended_cost)}
+    emit(sandbox.workspace_id, f"sandbox.{sandbox.state}", creator=sandbox.creator_email, **facts, **totals)

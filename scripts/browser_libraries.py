@@ -23,13 +23,15 @@ _FILES = {
     "xterm-unicode.js": "@xterm/addon-unicode11/lib/addon-unicode11.js",
     "uplot.js": "uplot/dist/uPlot.iife.min.js",
     "uplot.css": "uplot/dist/uPlot.min.css",
+    "swagger.js": "swagger-ui-dist/swagger-ui-bundle.js",
+    "swagger.css": "swagger-ui-dist/swagger-ui.css",
     "icons.json": "lucide-static/icon-nodes.json",
     "inter.woff2": "@fontsource-variable/inter/files/inter-latin-wght-normal.woff2",
     "inter-ext.woff2": "@fontsource-variable/inter/files/inter-latin-ext-wght-normal.woff2",
     "mono.woff2": "@fontsource-variable/jetbrains-mono/files/jetbrains-mono-latin-wght-normal.woff2",
 }
 # Django's static files storage insists on the maps that these name, and they are not shipped.
-_SOURCE_MAP = re.compile(rb"(?m)^//# sourceMappingURL=.*$")
+_SOURCE_MAP = re.compile(rb"(?m)(^//|/\*)# sourceMappingURL=[\w.-]+(\*/)?$")
 
 
 class BrowserLibraries(BuildHookInterface[Any]):
@@ -58,7 +60,7 @@ def _copy(modules: Path, vendor: Path) -> None:
     licences = {}
     for name, source in _FILES.items():
         content = (modules / source).read_bytes()
-        (vendor / name).write_bytes(_SOURCE_MAP.sub(b"", content) if name.endswith(".js") else content)
+        (vendor / name).write_bytes(content if name.endswith(".woff2") else _SOURCE_MAP.sub(b"", content))
 
         package = "/".join(source.split("/")[: 2 if source.startswith("@") else 1])
         for path in (modules / package).glob("LICENSE*"):

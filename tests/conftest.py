@@ -20,8 +20,10 @@ from sandboxes.hosts import calls
 from sandboxes.hosts.reconcile import reconcile_host
 from sandboxes.models import Host
 from tests.support.fake_host import FakeHost
+from tests.support.gitea import Gitea
 from tests.support.host_daemon import BACKENDS, SMALL, HostDaemon
 from tests.support.live import Live
+from tests.support.receiver import Receiver
 from tests.support.team import Team
 
 hypothesis.settings.register_profile("seeded", derandomize=True, database=None, deadline=None)
@@ -109,11 +111,15 @@ def clock():
 
 
 @pytest.fixture
-def fake_host(database, monkeypatch):
-    fake = FakeHost()
-    monkeypatch.setattr(calls, "client_for", lambda address: fake)
+def eager_tasks(monkeypatch):
     monkeypatch.setitem(tasks.sweep.app.conf, "CELERY_TASK_ALWAYS_EAGER", True)
     monkeypatch.setitem(tasks.sweep.app.conf, "CELERY_TASK_EAGER_PROPAGATES", True)
+
+
+@pytest.fixture
+def fake_host(database, eager_tasks, monkeypatch):
+    fake = FakeHost()
+    monkeypatch.setattr(calls, "client_for", lambda address: fake)
     reconcile_host(Host.objects.create(name="fake", address="fake"))
     return fake
 
@@ -151,7 +157,9 @@ def installations():
     def installation_of(backend):
         if backend not in started:
             overcommit = {"SANDGLASS_MEMORY_OVERCOMMIT": "8", "SANDGLASS_CPU_OVERCOMMIT": "16"}
-            started[backend] = Live(backend, **overcommit).__enter__()
+            started[backend] = Live(
+                backend, SANDGLASS_WEBHOOKS_INTERNAL="127.0.0.1", **overcommit
+            ).__enter__()
         return started[backend]
 
     yield installation_of
@@ -178,3 +186,15 @@ def each_live(request, installations):
 def box(each_live):
     """The name of a running sandbox in `each_live`."""
     return each_live.api.post("/sandboxes", json={"size": "1vcpu-2gb"}).raise_for_status().json()["name"]
+
+
+@pytest.fixture(scope="session")
+def gitea():
+    with Gitea() as server:
+        yield server
+
+
+@pytest.fixture
+def receiver():
+    with Receiver() as server:
+        yield server

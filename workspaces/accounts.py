@@ -1,20 +1,134 @@
-"""Fits django-allauth to Sandglass."""
+"""Fits django-allauth to Sandglass: passwords, the second factor and single sign-on."""
 
+import logging
 from typing import Any
 
+from allauth.account import signals as account_signals
 from allauth.account.adapter import DefaultAccountAdapter
+from allauth.mfa import signals as mfa_signals
+from allauth.mfa.adapter import DefaultMFAAdapter
+from allauth.socialaccount.adapter import DefaultSocialAccountAdapter
+from django.conf import settings
+from django.db import transaction
+from django.dispatch import receiver
 from django.http import HttpRequest
+from django.urls import reverse
+from django.utils import timezone
+
+from workspaces.audit import audit_account
+from workspaces.credentials.recovery import prove_address
+from workspaces.models import Invitation, User
+from workspaces.people.addresses import clean_address
+from workspaces.people.members import ensure_user
+from workspaces.refusals import Refusal
+from workspaces.revocation import announce_revocation
+from workspaces.sealing import seal, unseal
+
+logger = logging.getLogger(__name__)
+
+LOCKOUT_SECONDS = 300
 
 # The page that follows already shows these.
 _NEEDLESS_MESSAGES = ("account/messages/logged_in.txt", "account/messages/logged_out.txt")
 
+_AUDITED = {
+    account_signals.user_logged_in: "account.sign_in",
+    account_signals.password_set: "account.set_password",
+    account_signals.password_changed: "account.change_password",
+    account_signals.password_reset: "account.reset_password",
+    mfa_signals.authenticator_added: "account.add_second_factor",
+    mfa_signals.authenticator_removed: "account.remove_second_factor",
+}
+
 
 class AccountAdapter(DefaultAccountAdapter):
-    def is_open_for_signup(self, request: HttpRequest) -> bool:
-        return False
-
     def add_message(
         self, request: HttpRequest, level: int, message_template: str | None = None, *args: Any, **kwargs: Any
     ) -> None:
         if message_template not in _NEEDLESS_MESSAGES:
             super().add_message(request, level, message_template, *args, **kwargs)
+
+    def get_password_change_redirect_url(self, request: HttpRequest) -> str:
+        return reverse("account")
+
+    def validation_error(self, code: str, *args: Any) -> Any:
+        """allauth would answer 200, with no word of when to come back."""
+        if code == "too_many_login_attempts":
+            message = f"Too many attempts have failed. Try again in {LOCKOUT_SECONDS // 60} minutes."
+            raise Refusal("rate_limited", message, retry_after=LOCKOUT_SECONDS)
+        return super().validation_error(code, *args)
+
+    def send_mail(self, *args: Any, **kwargs: Any) -> None:
+        try:
+            super().send_mail(*args, **kwargs)
+        except OSError as error:
+            logger.error("An email was not sent: %s", error)
+            raise Refusal(
+                "unavailable", "The email could not be sent. Try again, or tell the operator."
+            ) from None
+
+
+class SecondFactorAdapter(DefaultMFAAdapter):
+    def encrypt(self, text: str) -> str:
+        return seal(text)
+
+    def decrypt(self, encrypted_text: str) -> str:
+        return str(unseal(encrypted_text))
+
+
+class SingleSignOnAdapter(DefaultSocialAccountAdapter):
+    @transaction.atomic
+    def pre_social_login(self, request: HttpRequest, sociallogin: Any) -> None:
+        """The first time, the provider's address finds the account. From then on, its id for the person does."""
+        if sociallogin.state.get("process", "login") != "login":
+            raise Refusal("forbidden", "Single sign-on is only for signing in.")
+        if sociallogin.is_existing:
+            return
+
+        user = _user_for(_vouched_address(sociallogin))
+        if not user.is_proven:
+            user.set_unusable_password()
+            user.save(update_fields=["password"])
+            prove_address(user)
+        sociallogin.user = user
+        sociallogin.save(request, connect=True)
+
+    def on_authentication_error(self, request: HttpRequest, provider: Any, **details: Any) -> None:
+        logger.warning("Single sign-on failed: %s", details.get("exception") or details.get("error"))
+        message = f"Signing in with {settings.OIDC_NAME} did not finish. Try again, or tell the operator."
+        raise Refusal("forbidden", message)
+
+
+def _vouched_address(sociallogin: Any) -> str:
+    for address in sociallogin.email_addresses:
+        if address.verified or settings.OIDC_TRUST_EMAIL:
+            return clean_address(address.email)
+    raise Refusal(
+        "forbidden", f"{settings.OIDC_NAME} gave no verified email address. Verify yours there first."
+    )
+
+
+def _user_for(email: str) -> User:
+    if user := User.objects.filter(email=email).first():
+        return user
+
+    is_invited = Invitation.objects.filter(email=email, expires_at__gt=timezone.now()).exists()
+    if not (is_invited or settings.OPEN_SIGN_UP):
+        raise Refusal("forbidden", f"{email} has no account here. Ask an owner or admin to invite you.")
+    user = ensure_user(email)
+    user.is_owed_free_credit = not is_invited
+    user.save(update_fields=["is_owed_free_credit"])
+    return user
+
+
+@receiver(list(_AUDITED))
+def _on_change(signal: Any, request: HttpRequest, user: User, **details: Any) -> None:
+    if signal is account_signals.password_reset:
+        prove_address(user)
+    if "authenticator" not in details or details["authenticator"].type == "totp":
+        audit_account(user, _AUDITED[signal], user, address=request.META.get("REMOTE_ADDR"))
+
+
+@receiver([account_signals.user_logged_out, account_signals.password_changed, account_signals.password_reset])
+def _on_sessions_ended(**_: Any) -> None:
+    announce_revocation()

@@ -1,11 +1,12 @@
 """Who is acting, in which workspace. Every action and access function takes an `Actor`."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import NamedTuple
 
 from workspaces.models import ApiToken, Membership, User, Workspace
-from workspaces.names import is_name
 from workspaces.refusals import Refusal, quoted
-from workspaces.roles import ROLES_WITH, Ability
+from workspaces.roles import DENIED_WITH_A_CAP, ROLES_WITH, SCOPES_WITH, Ability, Scope
 
 
 @dataclass(frozen=True)
@@ -16,30 +17,67 @@ class Actor:
     token: ApiToken | None = None
     address: str | None = None
 
+    @property
+    def agent_token(self) -> ApiToken | None:
+        """Its holder reaches only what it created."""
+        return self.token if self.token and self.token.scope == Scope.AGENT else None
+
     def can(self, ability: Ability) -> bool:
-        return self.role in ROLES_WITH[ability]
+        return self._obstacle(ability) is None
 
     def require(self, ability: Ability) -> None:
-        if not self.can(ability):
-            *others, last = ROLES_WITH[ability]
-            raise Refusal(
-                "forbidden",
+        if obstacle := self._obstacle(ability):
+            raise Refusal("forbidden", obstacle)
+
+    def _obstacle(self, ability: Ability) -> str | None:
+        if self.role not in ROLES_WITH[ability]:
+            return (
                 f"With the {self.role} role you may not {ability.value}. That needs the "
-                f"{', '.join(others)} or {last} role, which an owner of {self.workspace} can give you.",
+                f"{_either(ROLES_WITH[ability])} role, which an owner of {self.workspace} can give you."
             )
+        if self.token and self.token.scope not in SCOPES_WITH[ability]:
+            return (
+                f"With a token of the {self.token.scope} scope you may not {ability.value}. "
+                f"That needs the {_either(SCOPES_WITH[ability])} scope."
+            )
+        if self.token and self.token.spend_cap is not None and ability in DENIED_WITH_A_CAP:
+            return f"With a token that has a spend cap you may not {ability.value}. Use one without."
+        return None
+
+
+class Operator(NamedTuple):
+    """Someone who runs the installation, on the Operations pages or at its command line."""
+
+    name: str
+    address: str | None = None
 
 
 def find_actor(
     user: User, workspace_name: str | None, *, token: ApiToken | None = None, address: str | None = None
 ) -> Actor:
-    """Without a name, the workspace is the first that the user joined."""
-    memberships = Membership.objects.filter(user=user).select_related("workspace").order_by("created_at")
+    """Without a name, the workspace is the one that the token was made in, or else the first one joined."""
+    memberships = memberships_of(user, token)
     if workspace_name:
         name = workspace_name.strip().lower()
-        memberships = memberships.filter(workspace__name=name) if is_name(name) else memberships.none()
+        memberships = [membership for membership in memberships if membership.workspace.name == name]
+    elif token:
+        memberships.sort(key=lambda membership: membership.workspace_id != token.workspace_id)
 
-    if membership := memberships.first():
-        return Actor(user, membership.workspace, membership.role, token, address)
+    if memberships:
+        return Actor(user, memberships[0].workspace, memberships[0].role, token, address)
     if workspace_name:
-        raise Refusal("not_found", f"You are in no workspace named {quoted(workspace_name)}.")
-    raise Refusal("not_found", "You are in no workspace yet. Ask an owner to add you to theirs.")
+        confined = " that this token reaches" if token and token.is_confined else ""
+        raise Refusal("not_found", f"You are in no workspace named {quoted(workspace_name)}{confined}.")
+    raise Refusal("not_found", "You are in no workspace. Ask an owner or admin to invite you to theirs.")
+
+
+def memberships_of(user: User, token: ApiToken | None = None) -> list[Membership]:
+    memberships = Membership.objects.filter(user=user).select_related("workspace").order_by("created_at")
+    return list(
+        memberships.filter(workspace=token.workspace_id) if token and token.is_confined else memberships
+    )
+
+
+def _either(choices: Sequence[str]) -> str:
+    *others, last = choices
+    return f"{', '.join(others)} or {last}" if others else last

@@ -22,3 +22,7 @@ def parse_amount(text: str, *, field: str = "amount", signed: bool = False) -> D
     if abs(amount) > MAX_AMOUNT:
         raise Refusal("invalid", f"An amount is at most {MAX_AMOUNT:,}.", field=field)
     return amount
+
+
+def parse_multiplier(text: str) -> Decimal:
+    return parse_amount(text.strip().rstrip("x×"), field="multiplier")

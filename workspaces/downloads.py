@@ -1,12 +1,31 @@
 """Sends something long as an attachment, a piece at a time, at the reader's pace."""
 
 import itertools
-from collections.abc import AsyncIterator, Iterator
+from collections.abc import AsyncIterator, Callable, Iterator
+from typing import Any
 
-from django.http import StreamingHttpResponse
+from django.http import HttpRequest, StreamingHttpResponse
 from django.utils.http import content_disposition_header
 
-from workspaces.sockets import in_thread
+from workspaces.actors import Actor
+from workspaces.credentials.tokens import actor_afresh
+from workspaces.refusals import Refusal
+from workspaces.revocation import Guard
+from workspaces.threads import in_thread
+
+
+class EndsWithAccess:
+    """Middleware that breaks a download off once its reader has lost access."""
+
+    def __init__(self, get_response: Callable[[HttpRequest], Any]) -> None:
+        self._get_response = get_response
+
+    def __call__(self, request: HttpRequest) -> Any:
+        response = self._get_response(request)
+        actor = getattr(request, "auth", None) or getattr(request, "actor", None)
+        if actor and response.streaming and response.is_async:
+            response.streaming_content = _while_permitted(response.streaming_content, actor)
+        return response
 
 
 def attachment(
@@ -23,3 +42,15 @@ async def _from_threads(pieces: Iterator[bytes]) -> AsyncIterator[bytes]:
     """Under ASGI, Django would read a synchronous iterator whole."""
     while (piece := await in_thread(lambda: next(pieces, None))) is not None:
         yield piece
+
+
+async def _while_permitted(pieces: AsyncIterator[bytes], actor: Actor) -> AsyncIterator[bytes]:
+    refusals: list[Refusal] = []
+    guard = Guard(actor, lambda: actor_afresh(actor), refusals.append)
+    try:
+        async for piece in pieces:
+            if refusals:
+                raise refusals[0]
+            yield piece
+    finally:
+        guard.release()

@@ -1,13 +1,14 @@
-"""Users, workspaces, the secrets that identify people, and the audit log."""
+"""Users, workspaces, the secrets that identify people, the audit log and webhooks."""
 
 import uuid
 from typing import ClassVar, Self
 
 from django.contrib.auth.base_user import AbstractBaseUser, BaseUserManager
 from django.db import models
+from django.db.models import Q
 from django.utils import timezone
 
-from workspaces.roles import Role
+from workspaces.roles import Role, Scope
 
 
 class User(AbstractBaseUser):
@@ -15,6 +16,11 @@ class User(AbstractBaseUser):
     # Staff are the installation's operators. That gives them no role in any workspace.
     is_staff = models.BooleanField(default=False)
     is_active = models.BooleanField(default=True)
+    # False for someone who came by a copied link, until an email or single sign-on shows the address to be theirs.
+    is_proven = models.BooleanField(default=True)
+    # Someone who signed up gets the allowance and the welcome credit for one workspace.
+    is_owed_free_credit = models.BooleanField(default=False)
+    time_zone = models.CharField(max_length=64, default="UTC")
     created_at = models.DateTimeField(default=timezone.now)
 
     objects: ClassVar[BaseUserManager[Self]] = BaseUserManager()
@@ -26,6 +32,8 @@ class User(AbstractBaseUser):
 class Workspace(models.Model):
     id = models.UUIDField(primary_key=True, default=uuid.uuid4)
     name = models.SlugField(max_length=63, unique=True)
+    # Null where the operator created it.
+    founder = models.ForeignKey(User, models.SET_NULL, null=True, related_name="+")
     is_demo = models.BooleanField(default=False)
     created_at = models.DateTimeField(default=timezone.now)
 
@@ -46,21 +54,62 @@ class Membership(models.Model):
         return f"{self.user} in {self.workspace}"
 
 
+class Invitation(models.Model):
+    """Without a workspace, it is someone's own wish to sign up."""
+
+    id = models.UUIDField(primary_key=True, default=uuid.uuid4)
+    workspace = models.ForeignKey(Workspace, models.CASCADE, null=True, related_name="invitations")
+    email = models.EmailField()
+    role = models.CharField(max_length=16, choices=Role, blank=True)
+    sender = models.ForeignKey(User, models.CASCADE, null=True, related_name="+")
+    digest = models.CharField(max_length=64, unique=True)
+    is_emailed = models.BooleanField(default=False)
+    created_at = models.DateTimeField(default=timezone.now)
+    expires_at = models.DateTimeField()
+
+    class Meta:
+        constraints = [
+            models.UniqueConstraint(fields=["email", "workspace"], name="one_invitation_per_address")
+        ]
+
+    def __str__(self) -> str:
+        return self.email
+
+    @property
+    def is_expired(self) -> bool:
+        return self.expires_at <= timezone.now()
+
+
 class ApiToken(models.Model):
     id = models.UUIDField(primary_key=True, default=uuid.uuid4)
     user = models.ForeignKey(User, models.CASCADE, related_name="tokens")
+    # Where it was made.
+    workspace = models.ForeignKey(Workspace, models.CASCADE, related_name="+")
     name = models.CharField(max_length=100)
     digest = models.CharField(max_length=64, unique=True)
     # Enough of the secret to recognise it by.
     hint = models.CharField(max_length=16)
+    scope = models.CharField(max_length=16, choices=Scope)
+    # Made by `sandglass login`, and so revoked by `sandglass logout`.
+    is_login = models.BooleanField(default=False)
     # The most that the runs which it starts may ever cost, in all workspaces together.
     spend_cap = models.DecimalField(max_digits=18, decimal_places=9, null=True)
     created_at = models.DateTimeField(default=timezone.now)
     last_used_at = models.DateTimeField(null=True)
+    expires_at = models.DateTimeField(null=True)
     revoked_at = models.DateTimeField(null=True)
 
     def __str__(self) -> str:
         return self.name
+
+    @property
+    def is_confined(self) -> bool:
+        """To the workspace where it was made. A full token could make itself one for any other."""
+        return self.scope != Scope.FULL
+
+    @property
+    def is_expired(self) -> bool:
+        return self.expires_at is not None and self.expires_at <= timezone.now()
 
 
 class SshKey(models.Model):
@@ -84,14 +133,45 @@ class SignInLink(models.Model):
         return f"Sign-in link for {self.user}"
 
 
+class DeviceLogin(models.Model):
+    """A CLI that waits for its code to be approved. It has a user once someone has answered."""
+
+    code = models.CharField(max_length=8, unique=True)
+    digest = models.CharField(max_length=64, unique=True)
+    machine = models.CharField(max_length=80)
+    address = models.GenericIPAddressField(null=True)
+    expires_at = models.DateTimeField()
+    user = models.ForeignKey(User, models.CASCADE, null=True, related_name="+")
+    workspace = models.ForeignKey(Workspace, models.CASCADE, null=True, related_name="+")
+    is_approved = models.BooleanField(default=False)
+
+    def __str__(self) -> str:
+        return f"{self.code[:4]}-{self.code[4:]}"
+
+
+class Receipt(models.Model):
+    """The answer to a request that came with an Idempotency-Key. It is empty while that is under way."""
+
+    key_digest = models.CharField(max_length=64, primary_key=True)
+    request_digest = models.CharField(max_length=64)
+    sealed_answer = models.TextField(blank=True)
+    created_at = models.DateTimeField(default=timezone.now, db_index=True)
+
+    def __str__(self) -> str:
+        return self.key_digest
+
+
 class AuditEvent(models.Model):
     """Append-only. It copies names instead of pointing at rows, so that it outlives them."""
 
-    workspace = models.ForeignKey(Workspace, models.PROTECT, related_name="+", db_index=False)
+    # Null for what concerns the whole installation.
+    workspace = models.ForeignKey(Workspace, models.PROTECT, null=True, related_name="+", db_index=False)
     created_at = models.DateTimeField(default=timezone.now)
     # Empty when Sandglass itself acted, as on expiry.
-    actor_email = models.CharField(max_length=254, blank=True)
+    actor = models.CharField(max_length=254, blank=True)
+    by_operator = models.BooleanField(default=False)
     token_id = models.UUIDField(null=True)
+    token_name = models.CharField(max_length=100, blank=True)
     address = models.GenericIPAddressField(null=True)
     action = models.CharField(max_length=64)
     subject_id = models.CharField(max_length=64)
@@ -102,7 +182,48 @@ class AuditEvent(models.Model):
         indexes = [
             models.Index(fields=["workspace", "-created_at"], name="audit_by_workspace"),
             models.Index(fields=["subject_id", "-created_at"], name="audit_by_subject"),
+            models.Index(fields=["-created_at"], condition=Q(by_operator=True), name="audit_of_operators"),
         ]
 
     def __str__(self) -> str:
         return f"{self.action} {self.subject_name}"
+
+
+class Webhook(models.Model):
+    id = models.UUIDField(primary_key=True, default=uuid.uuid4)
+    workspace = models.ForeignKey(Workspace, models.CASCADE, related_name="webhooks")
+    # Only this much is shown. The rest of a URL is often a secret, so it is sealed with the signing key.
+    origin = models.CharField(max_length=254)
+    sealed = models.TextField()
+    # Empty for all of them.
+    events = models.JSONField(default=list)
+    created_at = models.DateTimeField(default=timezone.now)
+    busy_until = models.DateTimeField(default=timezone.now)
+
+    def __str__(self) -> str:
+        return self.origin
+
+
+class Delivery(models.Model):
+    id = models.UUIDField(primary_key=True, default=uuid.uuid4)
+    webhook = models.ForeignKey(Webhook, models.CASCADE, related_name="deliveries", db_index=False)
+    event = models.CharField(max_length=64)
+    body = models.TextField()
+    created_at = models.DateTimeField(default=timezone.now)
+    attempts = models.JSONField(default=list)
+    # Null once it is delivered or given up.
+    due_at = models.DateTimeField(null=True)
+    delivered_at = models.DateTimeField(null=True)
+
+    class Meta:
+        indexes = [
+            models.Index(fields=["webhook", "-created_at"], name="deliveries_by_time"),
+            models.Index(fields=["due_at"], condition=Q(due_at__isnull=False), name="deliveries_due"),
+        ]
+
+    def __str__(self) -> str:
+        return self.event
+
+    @property
+    def state(self) -> str:
+        return "delivered" if self.delivered_at else "pending" if self.due_at else "failed"

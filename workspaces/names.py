@@ -30,3 +30,11 @@ def clean_name(text: str) -> str:
     if as_id(name):
         raise Refusal("invalid", "A name cannot look like an id. Choose another.", field="name")
     return name
+
+
+def clean_title(text: str) -> str:
+    """A name that is only ever read, such as a token's."""
+    title = text.strip()
+    if not 0 < len(title) <= 100 or not title.isprintable():
+        raise Refusal("invalid", "A name is one line of 1 to 100 characters.", field="name")
+    return title

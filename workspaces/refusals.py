@@ -27,13 +27,18 @@ STATUS_OF_CODE = {
 class Refusal(Exception):
     """`message` says what to do next. `field` names the input at fault, for forms."""
 
-    def __init__(self, code: str, message: str, *, field: str | None = None) -> None:
+    def __init__(
+        self, code: str, message: str, *, field: str | None = None, retry_after: int | None = None
+    ) -> None:
         super().__init__(message)
         self.code = code
         self.message = message
         self.field = field
         self.status = STATUS_OF_CODE[code]
+        self.retry_after = retry_after
         self.headers = {"WWW-Authenticate": "Bearer"} if code == "unauthorized" else {}
+        if retry_after:
+            self.headers["Retry-After"] = str(retry_after)
 
     def as_document(self) -> dict[str, str]:
         return {"code": self.code, "message": self.message}

@@ -1,4 +1,4 @@
-"""The four roles, and what each may do."""
+"""The four roles, the four scopes of a token, and what each may do."""
 
 import enum
 
@@ -12,20 +12,60 @@ class Role(models.TextChoices):
     FINANCE = "finance"
 
 
+class Scope(models.TextChoices):
+    READ_ONLY = "read-only", "Read-only"
+    EXEC = "exec"
+    AGENT = "agent"
+    FULL = "full"
+
+
 class Ability(enum.Enum):
     """Each value completes the sentence "You may not …"."""
 
-    USE_SANDBOXES = "see or use sandboxes"
+    SEE_SANDBOXES = "see sandboxes"
+    USE_SANDBOXES = "run commands or change files"
     MANAGE_SANDBOXES = "create, start, stop or delete sandboxes"
+    SEE_WORKSPACE = "see this workspace's members, settings or audit log"
     MANAGE_WORKSPACE = "manage this workspace"
-    SEE_MONEY = "see credit and usage"
+    MANAGE_OWNERS = "make, change or remove an owner"
+    SEE_MONEY = "see credit and prices"
+    SEE_USAGE = "see usage and statements"
     MANAGE_MONEY = "buy credit or set budgets"
+    MANAGE_ACCOUNT = "manage your tokens, keys or workspaces"
 
 
-ROLES_WITH = {
-    Ability.USE_SANDBOXES: (Role.OWNER, Role.ADMIN, Role.MEMBER),
-    Ability.MANAGE_SANDBOXES: (Role.OWNER, Role.ADMIN),
-    Ability.MANAGE_WORKSPACE: (Role.OWNER, Role.ADMIN),
-    Ability.SEE_MONEY: (Role.OWNER, Role.ADMIN, Role.FINANCE),
+_MANAGERS = (Role.OWNER, Role.ADMIN)
+
+ROLES_WITH: dict[Ability, tuple[Role, ...]] = {
+    Ability.SEE_SANDBOXES: (*_MANAGERS, Role.MEMBER),
+    Ability.USE_SANDBOXES: (*_MANAGERS, Role.MEMBER),
+    Ability.MANAGE_SANDBOXES: _MANAGERS,
+    Ability.SEE_WORKSPACE: _MANAGERS,
+    Ability.MANAGE_WORKSPACE: _MANAGERS,
+    Ability.MANAGE_OWNERS: (Role.OWNER,),
+    Ability.SEE_MONEY: (*_MANAGERS, Role.FINANCE),
+    Ability.SEE_USAGE: (*_MANAGERS, Role.FINANCE),
     Ability.MANAGE_MONEY: (Role.OWNER, Role.FINANCE),
+    Ability.MANAGE_ACCOUNT: tuple(Role),
 }
+
+SCOPES_WITH: dict[Ability, tuple[Scope, ...]] = dict.fromkeys(Ability, (Scope.FULL,)) | {
+    Ability.SEE_SANDBOXES: tuple(Scope),
+    Ability.USE_SANDBOXES: (Scope.EXEC, Scope.AGENT, Scope.FULL),
+    Ability.MANAGE_SANDBOXES: (Scope.AGENT, Scope.FULL),
+    Ability.SEE_WORKSPACE: (Scope.READ_ONLY, Scope.FULL),
+    Ability.SEE_MONEY: tuple(Scope),
+    Ability.SEE_USAGE: (Scope.READ_ONLY, Scope.FULL),
+}
+
+# With these, a token could get round its spend cap: by making another token, or by inviting an accomplice.
+DENIED_WITH_A_CAP = (
+    Ability.MANAGE_ACCOUNT,
+    Ability.MANAGE_MONEY,
+    Ability.MANAGE_OWNERS,
+    Ability.MANAGE_WORKSPACE,
+)
+
+
+def abilities_of(role: str) -> set[Ability]:
+    return {ability for ability in Ability if role in ROLES_WITH[ability]}

@@ -1,53 +1,32 @@
-"""What every WebSocket has in common: who is calling, and a way to the database that blocks no one."""
+"""What every WebSocket has in common: who is calling, and its end once they lose access."""
 
 import asyncio
 import contextlib
 import json
 import logging
 from collections.abc import Awaitable, Callable
-from concurrent.futures import ThreadPoolExecutor
 from importlib import import_module
-from typing import Any, ParamSpec, TypeVar
+from typing import Any
 from urllib.parse import parse_qs, urlsplit
 
-from asgiref.sync import sync_to_async
 from autobahn.exception import Disconnected
 from channels.generic.websocket import AsyncWebsocketConsumer
 from django.conf import settings
 from django.contrib.auth import get_user
-from django.db import OperationalError, connection
 from django.http import HttpRequest, parse_cookie
 
 from workspaces.actors import Actor, find_actor
-from workspaces.credentials import authenticate
+from workspaces.credentials.tokens import authenticate
 from workspaces.models import User
 from workspaces.nudges import group_of
+from workspaces.rates import limit_requests
 from workspaces.refusals import Refusal
+from workspaces.revocation import Guard
+from workspaces.threads import in_thread
 
 logger = logging.getLogger(__name__)
 
 REFUSED = 4000
-
-P = ParamSpec("P")
-T = TypeVar("T")
-
-# Channels would run all of this on one shared thread, where one slow host would hold up every socket.
-_threads = ThreadPoolExecutor(max_workers=64, thread_name_prefix="socket")
-
-
-async def in_thread(function: Callable[P, T], *args: P.args, **kwargs: P.kwargs) -> T:
-    """Gives the database connection back to the pool afterwards, so an open socket holds none."""
-
-    def call() -> T:
-        try:
-            return function(*args, **kwargs)
-        except OperationalError as error:
-            logger.error("The database failed: %s", error)
-            raise Refusal("unavailable", "The database is not answering. Try again shortly.") from error
-        finally:
-            connection.close()
-
-    return await sync_to_async(call, thread_sensitive=False, executor=_threads)()
 
 
 def parse_message(text: str) -> dict[str, Any]:
@@ -62,6 +41,11 @@ def parse_message(text: str) -> dict[str, Any]:
 
 class WorkspaceSocket(AsyncWebsocketConsumer):
     channel_layer_alias = "none"
+    _guard: Guard | None = None
+
+    @property
+    def is_from_a_browser(self) -> bool:
+        return bool(self._header("cookie")) and not self._header("authorization")
 
     async def dispatch(self, message: dict[str, Any]) -> None:
         # The base class visits the shared thread before every message, to tidy connections that we never
@@ -75,7 +59,7 @@ class WorkspaceSocket(AsyncWebsocketConsumer):
 
         await self.accept()
         try:
-            await self.opened(await in_thread(self.find_actor))
+            await self.opened(await in_thread(self.admit))
         except Refusal as refusal:
             await self.send_refusal(refusal)
             await self.close(REFUSED)
@@ -84,6 +68,7 @@ class WorkspaceSocket(AsyncWebsocketConsumer):
         await self._reporting(self.received(text_data if text_data is not None else bytes_data or b""))
 
     async def disconnect(self, code: int) -> None:
+        self.release_guard()
         await self.closed()
 
     async def opened(self, actor: Actor) -> None:
@@ -95,6 +80,29 @@ class WorkspaceSocket(AsyncWebsocketConsumer):
     async def closed(self) -> None:
         """Lets go of whatever the socket holds."""
 
+    async def revoked(self, refusal: Refusal) -> None:
+        await self.closed()
+        await self.send_refusal(refusal)
+        await self.close(REFUSED)
+
+    def guard(self, actor: Actor, find: Callable[[], Actor]) -> None:
+        """Until it is released, `revoked` is called if `find` refuses or the role is lowered."""
+
+        def on_loss(refusal: Refusal) -> None:
+            self._ending = self.in_background(self.revoked(refusal))
+
+        self.release_guard()
+        self._guard = Guard(actor, find, on_loss)
+
+    def release_guard(self) -> None:
+        if self._guard:
+            self._guard.release()
+
+    def admit(self) -> Actor:
+        """For each thing that the client asks for, which counts as a request."""
+        limit_requests(actor := self.find_actor())
+        return actor
+
     def in_background(self, work: Awaitable[None]) -> asyncio.Task[None]:
         return asyncio.create_task(self._reporting(work))
 
@@ -104,10 +112,11 @@ class WorkspaceSocket(AsyncWebsocketConsumer):
         workspace = self._header("sandglass-workspace") or query.get("workspace", [""])[0]
         address = self.scope["client"][0] if self.scope.get("client") else None
 
-        if not self._header("authorization") and (user := self._session_user()):
+        if not self.is_from_a_browser:
+            return authenticate(self._header("authorization"), workspace, address)
+        if user := self._session_user():
             return find_actor(user, workspace, address=address)
-        token = authenticate(self._header("authorization"))
-        return find_actor(token.user, workspace, token=token, address=address)
+        raise Refusal("unauthorized", "You are signed out. Reload the page, and sign in again.")
 
     async def send_document(self, document: dict[str, Any]) -> None:
         await self.send(text_data=json.dumps(document))
@@ -120,7 +129,8 @@ class WorkspaceSocket(AsyncWebsocketConsumer):
             await super().send(text_data, bytes_data, close)
 
     async def send_refusal(self, refusal: Refusal) -> None:
-        await self.send_document({"type": "error", **refusal.as_document()})
+        wait = {"retry_after": refusal.retry_after} if refusal.retry_after else {}
+        await self.send_document({"type": "error", **refusal.as_document(), **wait})
 
     async def _reporting(self, work: Awaitable[None]) -> None:
         try:
@@ -133,7 +143,7 @@ class WorkspaceSocket(AsyncWebsocketConsumer):
 
     def _is_from_another_site(self) -> bool:
         """A browser sends our cookies from any site, but only a token's holder can send the token."""
-        if self._header("authorization") or not self._header("cookie"):
+        if not self.is_from_a_browser:
             return False
         origin = self._header("origin")
         return origin != settings.PUBLIC_URL and urlsplit(origin).netloc != self._header("host")
@@ -153,6 +163,7 @@ class NudgeSocket(WorkspaceSocket):
     channel_layer_alias = "default"
 
     async def opened(self, actor: Actor) -> None:
+        self.guard(actor, self.find_actor)
         self.groups = [group_of(actor.workspace.id)]
         await self.channel_layer.group_add(self.groups[0], self.channel_name)
         # Whatever changed before the page was listening.

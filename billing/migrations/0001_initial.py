@@ -458,6 +458,14 @@ class Migration(migrations.Migration):
         migrations.AddIndex(
             model_name="posting",
             index=models.Index(
+                condition=models.Q(("key__startswith", "operator:")),
+                fields=["-created_at"],
+                name="postings_of_operators",
+            ),
+        ),
+        migrations.AddIndex(
+            model_name="posting",
+            index=models.Index(
                 condition=models.Q(("kind__in", ("grant", "expiry", "refund", "adjustment"))),
                 fields=["wallet", "month"],
                 name="postings_on_statements",

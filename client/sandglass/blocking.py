@@ -6,7 +6,7 @@ Each class mirrors its asynchronous counterpart, and is thread-safe.
 from collections.abc import Iterator, Sequence
 from typing import Self, Unpack
 
-from sandglass.bridge import blocking, iterate, run
+from sandglass.bridge import blocking, iterate, iterating, run
 from sandglass.client import AsyncClient
 from sandglass.command import AsyncCommand, CommandResult, TextCallback, Transcript
 from sandglass.documents import SandboxFields
@@ -27,6 +27,26 @@ class Client:
 
     whoami = blocking(AsyncClient.whoami)
     workspaces = blocking(AsyncClient.workspaces)
+    log_out = blocking(AsyncClient.log_out)
+    create_workspace = blocking(AsyncClient.create_workspace)
+    leave_workspace = blocking(AsyncClient.leave_workspace)
+    tokens = blocking(AsyncClient.tokens)
+    create_token = blocking(AsyncClient.create_token)
+    revoke_token = blocking(AsyncClient.revoke_token)
+    members = blocking(AsyncClient.members)
+    set_role = blocking(AsyncClient.set_role)
+    remove_member = blocking(AsyncClient.remove_member)
+    transfer_ownership = blocking(AsyncClient.transfer_ownership)
+    invitations = blocking(AsyncClient.invitations)
+    invite = blocking(AsyncClient.invite)
+    withdraw_invitation = blocking(AsyncClient.withdraw_invitation)
+    audit = blocking(AsyncClient.audit)
+    webhooks = blocking(AsyncClient.webhooks)
+    add_webhook = blocking(AsyncClient.add_webhook)
+    delete_webhook = blocking(AsyncClient.delete_webhook)
+    test_webhook = blocking(AsyncClient.test_webhook)
+    deliveries = blocking(AsyncClient.deliveries)
+    resend = blocking(AsyncClient.resend)
     sizes = blocking(AsyncClient.sizes)
     balance = blocking(AsyncClient.balance)
     ssh_gateway = blocking(AsyncClient.ssh_gateway)
@@ -39,16 +59,8 @@ class Client:
     ledger = blocking(AsyncClient.ledger)
     set_budget = blocking(AsyncClient.set_budget)
     top_up = blocking(AsyncClient.top_up)
-
-    def export(
-        self,
-        format: str = "csv",
-        *,
-        month: str | None = None,
-        first: str | None = None,
-        last: str | None = None,
-    ) -> Iterator[bytes]:
-        return iterate(self._core.export(format, month=month, first=first, last=last))
+    export = iterating(AsyncClient.export)
+    export_audit = iterating(AsyncClient.export_audit)
 
 
 class Command(CommandResult):
@@ -116,6 +128,7 @@ class Sandbox(SandboxFields):
     delete = blocking(AsyncSandbox.delete)
     set_network = blocking(AsyncSandbox.set_network)
     refusals = blocking(AsyncSandbox.refusals)
+    activity = blocking(AsyncSandbox.activity)
     metrics = blocking(AsyncSandbox.metrics)
     set_access = blocking(AsyncSandbox.set_access)
     ask_to_start = blocking(AsyncSandbox.ask_to_start)
@@ -124,9 +137,7 @@ class Sandbox(SandboxFields):
     move = blocking(AsyncSandbox.move)
     remove = blocking(AsyncSandbox.remove)
     download = blocking(AsyncSandbox.download)
-
-    def download_pieces(self, path: str) -> Iterator[bytes]:
-        return iterate(self._core.download_pieces(path))
+    download_pieces = iterating(AsyncSandbox.download_pieces)
 
     def exec(
         self,

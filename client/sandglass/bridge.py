@@ -74,3 +74,15 @@ def blocking(method: Callable[Concatenate[Any, P], Awaitable[T]]) -> Callable[Co
         return run(call(self._core, *args, **kwargs))
 
     return wait
+
+
+def iterating(
+    method: Callable[Concatenate[Any, P], AsyncGenerator[T, None]],
+) -> Callable[Concatenate[Any, P], Iterator[T]]:
+    """The same for an asynchronous generator."""
+
+    @functools.wraps(method)
+    def begin(self: Any, /, *args: P.args, **kwargs: P.kwargs) -> Iterator[T]:
+        return iterate(method(self._core, *args, **kwargs))
+
+    return begin

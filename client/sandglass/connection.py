@@ -24,6 +24,7 @@ CONNECT_SECONDS = 10
 # Longer than the portal waits for a sandbox to start.
 ANSWER_SECONDS = 300
 RETRY_SECONDS = 3
+RATE_LIMIT_SECONDS = 30
 MAX_IDLE_SOCKETS = 8
 MAX_MESSAGE_BYTES = 1024 * 1024
 
@@ -35,12 +36,19 @@ class Patience:
         self._seconds = seconds
         self._deadline: float | None = None
         self._pause = 0.0
+        self._rest_seconds = RATE_LIMIT_SECONDS
 
-    async def wait_or_raise(self, error: SandglassError, *, at_least: float = 0) -> None:
+    async def wait_or_raise(self, error: SandglassError) -> None:
+        """It raises at once what trying again would not mend."""
+        if isinstance(error, RateLimited) and error.retry_after and error.retry_after <= self._rest_seconds:
+            self._rest_seconds -= error.retry_after
+            await asyncio.sleep(error.retry_after)
+            return
+
         self._deadline = self._deadline or time.monotonic() + self._seconds
-        if time.monotonic() + self._pause > self._deadline:
+        if not isinstance(error, Unavailable) or time.monotonic() + self._pause > self._deadline:
             raise error
-        await asyncio.sleep(max(self._pause, at_least))
+        await asyncio.sleep(self._pause)
         self._pause = min(self._pause * 2 + 0.1, 2)
 
 
@@ -84,12 +92,7 @@ class Connection:
 
             if response.is_success:
                 return response
-            refusal, pause = self._refusal(response), response.headers.get("Retry-After", "")
-            if not isinstance(refusal, Unavailable) and not (
-                isinstance(refusal, RateLimited) and pause.isdecimal() and int(pause) <= 10
-            ):
-                raise refusal
-            await patience.wait_or_raise(refusal, at_least=int(pause) if pause.isdecimal() else 0)
+            await patience.wait_or_raise(self._refusal(response))
 
     async def download(self, route: str, **query: Any) -> AsyncGenerator[bytes, None]:
         import httpx
@@ -188,7 +191,8 @@ class Connection:
 
     def _refusal(self, response: "httpx.Response") -> SandglassError:
         try:
-            return error_from(response.json())
+            pause = response.headers.get("Retry-After", "")
+            return error_from(response.json() | {"retry_after": int(pause) if pause.isdecimal() else None})
         except (ValueError, LookupError, TypeError):
             if response.status_code in (502, 503, 504):
                 return Unavailable(

@@ -2,7 +2,7 @@
 
 from datetime import datetime
 from decimal import Decimal
-from typing import TYPE_CHECKING, Any, get_args
+from typing import TYPE_CHECKING, Any, get_args, get_origin
 
 
 class Document:
@@ -29,6 +29,8 @@ def _convert(value: Any, annotation: Any) -> Any:
         return datetime.fromisoformat(value)
     if value is not None and Decimal in kinds:
         return Decimal(value)
+    if get_origin(annotation) is list and isinstance(kinds[1], type) and issubclass(kinds[1], Document):
+        return [kinds[1](raw) for raw in value]
     return value
 
 
@@ -37,12 +39,91 @@ class Identity(Document):
     workspace: str
     role: str
     operator: bool
+    scope: str
+    abilities: list[str]
 
 
 class Workspace(Document):
     id: str
     name: str
     role: str
+
+
+class Member(Document):
+    email: str
+    role: str
+    joined_at: datetime
+
+
+class Invitation(Document):
+    id: str
+    email: str
+    role: str
+    sender: str
+    emailed: bool
+    expires_at: datetime
+    link: str | None
+
+
+class InvitationsMade(Document):
+    invitations: list[Invitation]
+    already_members: list[str]
+    passed_over: list[str]
+
+
+class Token(Document):
+    id: str
+    name: str
+    hint: str
+    scope: str
+    workspace: str | None
+    spend_cap: Decimal | None
+    created_at: datetime
+    expires_at: datetime | None
+    last_used_at: datetime | None
+    token: str
+
+
+class AuditEvent(Document):
+    id: int
+    created_at: datetime
+    actor: str | None
+    by_operator: bool
+    address: str | None
+    token_id: str | None
+    token_name: str | None
+    action: str
+    subject_id: str
+    subject_name: str
+    detail: dict[str, Any]
+
+
+class AuditPage(Document):
+    events: list[AuditEvent]
+    next_cursor: str | None
+
+
+class Webhook(Document):
+    id: str
+    origin: str
+    events: list[str]
+    created_at: datetime
+    secret: str
+
+
+class Delivery(Document):
+    id: str
+    event: str
+    body: str
+    state: str
+    created_at: datetime
+    due_at: datetime | None
+    attempts: list[dict[str, Any]]
+
+
+class DeliveryPage(Document):
+    deliveries: list[Delivery]
+    next_cursor: str | None
 
 
 class Size(Document):

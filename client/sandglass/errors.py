@@ -57,7 +57,10 @@ class TooLarge(SandglassError):
 
 
 class RateLimited(SandglassError):
+    """`retry_after` is in seconds, if waiting will help. The SDK sits out a short wait by itself."""
+
     code = "rate_limited"
+    retry_after: int | None = None
 
 
 class GuestError(SandglassError):
@@ -90,4 +93,7 @@ class Unreachable(Unavailable):
 
 def error_from(document: dict[str, Any]) -> SandglassError:
     kinds = {kind.code: kind for kind in (*SandglassError.__subclasses__(), *Unavailable.__subclasses__())}
-    return kinds.get(document["code"], SandglassError)(document["message"], document["code"])
+    error = kinds.get(document["code"], SandglassError)(document["message"], document["code"])
+    if isinstance(error, RateLimited):
+        error.retry_after = document.get("retry_after")
+    return error

@@ -9,7 +9,7 @@ from typing import Any, Self, TypedDict, Unpack
 from sandglass.client import AsyncClient
 from sandglass.command import AsyncCommand, TextCallback
 from sandglass.connection import Connection, segment
-from sandglass.documents import FileInfo, RefusedDestination, Sample, SandboxFields
+from sandglass.documents import AuditPage, FileInfo, RefusedDestination, Sample, SandboxFields
 from sandglass.errors import Invalid, SandglassError
 from sandglass.inputs import Input, chunks_of
 
@@ -136,6 +136,11 @@ class AsyncSandbox(SandboxFields):
     async def refusals(self) -> Sequence[RefusedDestination]:
         answer = await self._connection.call("GET", f"{self._path}/refusals")
         return [RefusedDestination(raw) for raw in answer["refusals"]]
+
+    async def activity(self, *, cursor: str | None = None, limit: int = 100) -> AuditPage:
+        return AuditPage(
+            await self._connection.call("GET", f"{self._path}/activity", cursor=cursor, limit=limit)
+        )
 
     async def metrics(self, seconds: int = 900) -> Sequence[Sample]:
         answer = await self._connection.call("GET", f"{self._path}/metrics", seconds=seconds)

@@ -9,7 +9,7 @@ from collections.abc import AsyncGenerator, AsyncIterator
 from typing import TYPE_CHECKING, Any, Literal, NamedTuple
 
 from sandglass.connection import MAX_MESSAGE_BYTES, Connection, Patience
-from sandglass.errors import TooLarge, Unavailable, error_from
+from sandglass.errors import RateLimited, TooLarge, Unavailable, error_from
 
 if TYPE_CHECKING:
     from websockets.asyncio.client import ClientConnection
@@ -83,7 +83,7 @@ class CommandStream:
                         async for event in events:
                             yield event
                     break
-                except Unavailable as error:
+                except (Unavailable, RateLimited) as error:
                     await self._patience.wait_or_raise(error)
             if reader.done():
                 reader.result()

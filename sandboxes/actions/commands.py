@@ -1,5 +1,6 @@
 """Runs commands in a sandbox, and signals them."""
 
+import contextlib
 import re
 import shlex
 import signal
@@ -14,12 +15,12 @@ from sandboxes.actions.lifecycle import ready_for_use
 from sandboxes.hosts.calls import calling
 from sandboxes.models import Command, Sandbox
 from sandboxes.outcomes import record_outcome
-from sandboxes.quantities import parse_seconds
 from sandboxes.queue import must_wait
-from sandboxes.variables import check_strings, variables_for
+from sandboxes.variables import check_strings, variables_for, without_secrets
 from workspaces.actors import Actor
 from workspaces.audit import audit
 from workspaces.nudges import nudge
+from workspaces.quantities import parse_seconds
 from workspaces.refusals import Refusal, quoted
 from workspaces.roles import Ability
 from workspaces.sealing import seal
@@ -53,6 +54,12 @@ class Invocation:
         if self.in_browser:
             return Command.Kind.TERMINAL
         return Command.Kind.PRIVATE if self.private or self.terminal or self.connect else Command.Kind.COMMAND
+
+    @property
+    def action(self) -> str:
+        if self.terminal:
+            return "terminal.open"
+        return "port.connect" if self.connect else "command.run"
 
     @property
     def line(self) -> str:
@@ -105,6 +112,12 @@ def signal_command(*, actor: Actor, command: Command, name: str | int = "KILL") 
     return record_outcome(command, report)
 
 
+def hang_up(command: Command) -> None:
+    """For a terminal or a connection whose holder has lost access. One that is missed ends when abandoned."""
+    with contextlib.suppress(Refusal), calling(command.sandbox.host) as host:
+        host.signal_command(command.sandbox_id, command.id, signal.SIGHUP)
+
+
 @transaction.atomic
 def _insert(actor: Actor, sandbox: Sandbox, spec: CommandSpec, invocation: Invocation) -> Command:
     line, kind = invocation.line, invocation.kind
@@ -125,14 +138,13 @@ def _insert(actor: Actor, sandbox: Sandbox, spec: CommandSpec, invocation: Invoc
     # A twin of this request may be here too. The host starts the command once for both.
     Command.objects.bulk_create([command], ignore_conflicts=True)
     if invocation.foreground or not invocation.private:
-        action = (
-            "terminal.open"
-            if invocation.terminal
-            else "port.connect"
-            if invocation.connect
-            else "command.run"
+        audit(
+            actor,
+            invocation.action,
+            sandbox,
+            command=str(spec.id),
+            line=without_secrets(line, spec.env)[:500],
         )
-        audit(actor, action, sandbox, command=str(spec.id), line=line[:500])
     return command
 
 

@@ -15,12 +15,12 @@ from sandboxes.hosts.placement import claim_host, find_offer
 from sandboxes.labels import clean_labels
 from sandboxes.models import GONE, Sandbox, State
 from sandboxes.network import check_permitted, parse_policy
-from sandboxes.quantities import parse_gib, parse_seconds
 from sandboxes.transitions import begin_run
 from sandboxes.variables import check_strings
 from workspaces.actors import Actor
 from workspaces.audit import audit
 from workspaces.names import clean_name
+from workspaces.quantities import parse_gib, parse_seconds
 from workspaces.refusals import Refusal
 from workspaces.roles import Ability
 from workspaces.sealing import seal
@@ -124,7 +124,12 @@ def _draft(actor: Actor, order: Order, idempotency_key: str) -> Sandbox:
         name=clean_name(order.name) if order.name else suggest_name(),
         creator=actor.user,
         creator_email=actor.user.email,
-        idempotency_digest=_digest((actor.user.pk, idempotency_key)) if idempotency_key else "",
+        token=actor.token,
+        idempotency_digest=_digest(
+            (actor.agent_token.id if actor.agent_token else actor.user.pk, idempotency_key)
+        )
+        if idempotency_key
+        else "",
         request_digest=_digest(astuple(order)),
         disk_gib=parse_gib(disk, least=MIN_DISK_GIB, most=MAX_DISK_GIB),
         ttl_seconds=ttl_seconds,

@@ -97,7 +97,7 @@ def shown(path: str) -> str:
 
 
 def _check(actor: Actor, sandbox: Sandbox, path: str) -> None:
-    actor.require(Ability.USE_SANDBOXES)
+    actor.require(Ability.SEE_SANDBOXES)
     if sandbox.is_gone or sandbox.state == State.DELETING:
         raise Refusal("not_found", f"The sandbox {sandbox} is {sandbox.state}, and its files are gone.")
     if len(path) > MAX_PATH_CHARACTERS or "\0" in path:

@@ -29,6 +29,7 @@ def start_sandbox(*, actor: Actor, sandbox: Sandbox, wait: bool = True) -> Sandb
 
 def ready_for_use(actor: Actor, sandbox: Sandbox) -> Sandbox:
     """Returns it running, having started it if it starts on connect."""
+    actor.require(Ability.USE_SANDBOXES)
     if sandbox.state == State.RUNNING:
         return sandbox
     if sandbox.start_on_connect and sandbox.wanted in (State.RUNNING, State.STOPPED):

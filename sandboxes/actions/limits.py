@@ -3,7 +3,8 @@
 from django.db import transaction
 
 from sandboxes.models import Rules
-from workspaces.audit import audit
+from workspaces.actors import Operator
+from workspaces.audit import audit_operator
 from workspaces.models import Workspace
 from workspaces.refusals import Refusal
 
@@ -12,7 +13,7 @@ MAX_LIMIT = 100_000
 
 @transaction.atomic
 def set_limits(
-    *, workspace: Workspace, sandboxes: int | None, commands: int | None, author: str = ""
+    *, operator: Operator, workspace: Workspace, sandboxes: int | None, commands: int | None
 ) -> Rules:
     """None leaves a limit as it is. What is running already goes on."""
     changes = {
@@ -25,5 +26,5 @@ def set_limits(
 
     if changes:
         Rules.objects.filter(pk=workspace.id).update(**changes)
-        audit(workspace, "workspace.limits", workspace, author=author, **changes)
+        audit_operator(operator, workspace, "workspace.limits", workspace, **changes)
     return Rules.objects.get(pk=workspace.id)

@@ -9,6 +9,7 @@ from workspaces.audit import audit
 from workspaces.models import User
 from workspaces.nudges import nudge
 from workspaces.refusals import Refusal, quoted
+from workspaces.revocation import announce_revocation
 from workspaces.roles import ROLES_WITH, Ability
 
 
@@ -20,6 +21,7 @@ def set_access(*, actor: Actor, sandbox: Sandbox, only: Sequence[str], start_on_
         sandbox.is_limited, sandbox.start_on_connect = bool(users), start_on_connect
         sandbox.save(update_fields=["is_limited", "start_on_connect"])
         sandbox.only.set(users)
+        announce_revocation()
         audit(
             actor,
             "sandbox.access",

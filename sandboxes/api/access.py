@@ -10,7 +10,7 @@ from sandboxes.access import find_sandbox
 from sandboxes.actions.sharing import ask_to_start, set_access
 from sandboxes.api.documents import SandboxDocument
 from sandboxes.ssh.identity import public_key
-from workspaces.api import ApiRequest, Body
+from workspaces.api.base import ApiRequest, Body
 
 router = Router(tags=["Access"])
 

@@ -9,10 +9,9 @@ from pydantic import BaseModel, Field, StrictFloat, StrictInt
 from sandboxes.access import find_command, find_sandbox, listed_commands
 from sandboxes.actions.commands import Invocation, run_command, signal_command
 from sandboxes.api.documents import CommandDocument
-from sandboxes.api.lifecycle import IdempotencyKey
 from sandboxes.outcomes import refresh_command
 from sandboxes.output import Streams, download_output
-from workspaces.api import ApiRequest, Body
+from workspaces.api.base import ApiRequest, Body, IdempotencyKey, Limit
 from workspaces.paging import DEFAULT_LIMIT, page_of
 
 router = Router(tags=["Commands"])
@@ -39,7 +38,7 @@ class CommandList(BaseModel):
 
 @router.get("/sandboxes/{sandbox}/commands", response=CommandList, summary="List commands, newest first")
 def list_commands(
-    request: ApiRequest, sandbox: str, cursor: str | None = None, limit: int = DEFAULT_LIMIT
+    request: ApiRequest, sandbox: str, cursor: str | None = None, limit: Limit = DEFAULT_LIMIT
 ) -> CommandList:
     page = page_of(listed_commands(find_sandbox(request.auth, sandbox)), cursor, limit)
     return CommandList(

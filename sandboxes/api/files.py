@@ -9,11 +9,17 @@ from ninja import Query, Router
 
 from sandboxes.access import find_sandbox
 from sandboxes.actions import files
-from workspaces.api import ApiRequest
+from workspaces.api.base import ApiRequest
 
 router = Router(tags=["Files"])
 
 Count = Annotated[int, Query(ge=0, lt=2**53)]
+
+_BYTES = {
+    "requestBody": {
+        "content": {"application/octet-stream": {"schema": {"type": "string", "format": "binary"}}}
+    }
+}
 
 
 def exact(request: HttpRequest, name: str, default: str = "") -> str:
@@ -52,7 +58,7 @@ def download(request: ApiRequest, sandbox: str, path: str = "/workspace") -> Str
     return files.download(**_subject(request, sandbox, path))
 
 
-@router.put("/sandboxes/{sandbox}/uploads/{upload}", summary="Send a piece of a file")
+@router.put("/sandboxes/{sandbox}/uploads/{upload}", summary="Send a piece of a file", openapi_extra=_BYTES)
 def write_piece(
     request: ApiRequest, sandbox: str, upload: UUID, path: str, offset: Count = 0
 ) -> dict[str, Any]:

@@ -1,22 +1,19 @@
 """The routes that create, list, start, stop and delete sandboxes."""
 
-from typing import Annotated
-
-from ninja import Header, Router, Status
+from ninja import Router, Status
 from pydantic import BaseModel, Field, StrictFloat, StrictInt
 
-from sandboxes.access import find_sandbox, visible_sandboxes
+from sandboxes.access import activity_of, find_sandbox, visible_sandboxes
 from sandboxes.actions import lifecycle
 from sandboxes.actions.create import Order, create_sandbox
 from sandboxes.api.documents import SandboxDocument, SizeDocument
 from sandboxes.hosts.placement import offers
 from sandboxes.models import GONE, State
-from workspaces.api import ApiRequest, Body
+from workspaces.api.audit import EventList
+from workspaces.api.base import ApiRequest, Body, IdempotencyKey, Limit
 from workspaces.paging import DEFAULT_LIMIT, page_of
 
 router = Router(tags=["Sandboxes"])
-
-IdempotencyKey = Annotated[str, Header(alias="Idempotency-Key", max_length=255)]
 
 
 class NewSandbox(Body):
@@ -47,7 +44,7 @@ def list_sandboxes(
     state: State | None = None,
     all: bool = False,
     cursor: str | None = None,
-    limit: int = DEFAULT_LIMIT,
+    limit: Limit = DEFAULT_LIMIT,
 ) -> SandboxList:
     """Deleted and expired sandboxes are left out, unless `all` or `state` asks for them."""
     actor = request.auth
@@ -102,3 +99,10 @@ def delete(request: ApiRequest, sandbox: str) -> SandboxDocument:
     return SandboxDocument.of(
         lifecycle.delete_sandbox(actor=actor, sandbox=find_sandbox(actor, sandbox)), actor
     )
+
+
+@router.get("/sandboxes/{sandbox}/activity", response=EventList, summary="List what was done to it")
+def list_activity(
+    request: ApiRequest, sandbox: str, cursor: str | None = None, limit: Limit = DEFAULT_LIMIT
+) -> EventList:
+    return EventList.of(activity_of(find_sandbox(request.auth, sandbox)), request.auth, cursor, limit)

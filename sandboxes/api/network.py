@@ -13,7 +13,7 @@ from sandboxes.actions.network import set_default_network, set_network
 from sandboxes.api.documents import SandboxDocument
 from sandboxes.hosts.calls import calling
 from sandboxes.network import parse_policy
-from workspaces.api import ApiRequest, Body
+from workspaces.api.base import ApiRequest, Body
 
 router = Router(tags=["Network and metrics"])
 

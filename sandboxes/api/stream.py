@@ -6,6 +6,7 @@ between the client and the host unchanged, so the window reaches from one to the
 
 import asyncio
 import json
+from functools import partial
 from typing import Annotated, Any, Literal
 
 from pydantic import Field, TypeAdapter, ValidationError
@@ -13,13 +14,14 @@ from pydantic import Field, TypeAdapter, ValidationError
 from hypervisor.api.client import HostSocket
 from hypervisor.api.messages import CommandReport
 from sandboxes.access import find_command, find_sandbox
-from sandboxes.actions.commands import LOGIN_SHELL, Invocation, run_command
+from sandboxes.actions.commands import LOGIN_SHELL, Invocation, hang_up, run_command
 from sandboxes.api.commands import NewCommand
 from sandboxes.api.documents import CommandDocument
 from sandboxes.hosts.calls import as_refusal, client_for
-from sandboxes.models import Command
+from sandboxes.models import Command, Sandbox
 from sandboxes.outcomes import record_outcome
-from workspaces.api import Body
+from workspaces.actors import Actor
+from workspaces.api.base import Body
 from workspaces.refusals import Refusal, describe_errors
 from workspaces.sockets import WorkspaceSocket, in_thread, parse_message
 
@@ -81,21 +83,35 @@ class CommandSocket(WorkspaceSocket):
             ) from None
 
         await self.closed()
-        await self._attach(await in_thread(self._find_or_start, opening), opening)
+        actor, self._command = await in_thread(self._find_or_start, opening)
+        await self._attach(self._command, opening)
+        self.guard(actor, partial(self._actor_in, self._command.sandbox))
+
+    async def revoked(self, refusal: Refusal) -> None:
+        """A terminal or a connection is hung up, unless its holder has only signed out. A command goes on."""
+        has_signed_out = refusal.code == "unauthorized" and self.is_from_a_browser
+        command = self._command
+        await super().revoked(refusal)
+        if command.kind != Command.Kind.COMMAND and not has_signed_out:
+            await in_thread(hang_up, command)
 
     async def closed(self) -> None:
         if self._relay:
             self._relay.cancel()
             await asyncio.wait([self._relay])
 
-    def _find_or_start(self, opening: Request) -> Command:
-        actor = self.find_actor()
+    def _actor_in(self, sandbox: Sandbox) -> Actor:
+        find_sandbox(actor := self.find_actor(), str(sandbox.id))
+        return actor
+
+    def _find_or_start(self, opening: Request) -> tuple[Actor, Command]:
+        actor = self.admit()
         sandbox = find_sandbox(actor, opening.sandbox)
         if isinstance(opening, Attach):
-            return find_command(sandbox, opening.command, actor)
+            return actor, find_command(sandbox, opening.command, actor)
 
         invocation = _invocation(opening, in_browser=actor.token is None)
-        return run_command(
+        return actor, run_command(
             actor=actor, sandbox=sandbox, invocation=invocation, idempotency_key=opening.idempotency_key
         )
 
@@ -127,6 +143,7 @@ class CommandSocket(WorkspaceSocket):
             raise Refusal("host_unreachable", "The sandbox's host went away. Attach again to carry on.")
         finally:
             self._host = None
+            self.release_guard()
             host.transport.abort()
 
 

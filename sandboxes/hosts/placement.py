@@ -2,24 +2,42 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from datetime import timedelta
 
 from django.conf import settings
-from django.db.models import QuerySet, Sum
+from django.db.models import Count, QuerySet, Sum
 from django.utils import timezone
 
 from billing.prices import Price, current_prices
-from sandboxes.models import Host, Run, Size
+from sandboxes.models import SILENT_AFTER, Host, Run, Size
 from workspaces.refusals import Refusal, quoted
-
-SILENT_AFTER = timedelta(seconds=30)
 
 
 @dataclass(frozen=True)
 class Room:
     host: Host
-    free_vcpus: float
-    free_memory_mib: float
+    runs: int = 0
+    used_vcpus: int = 0
+    used_memory_mib: int = 0
+
+    @property
+    def vcpus(self) -> float:
+        return float(self.host.cores * settings.CPU_OVERCOMMIT)
+
+    @property
+    def memory_gb(self) -> float:
+        return float(self.host.memory_mib * settings.MEMORY_OVERCOMMIT / 1024)
+
+    @property
+    def used_memory_gb(self) -> float:
+        return self.used_memory_mib / 1024
+
+    @property
+    def free_vcpus(self) -> float:
+        return self.vcpus - self.used_vcpus
+
+    @property
+    def free_memory_mib(self) -> float:
+        return self.memory_gb * 1024 - self.used_memory_mib
 
     def fits(self, size: Size) -> bool:
         free = size.vcpus <= self.free_vcpus and size.memory_mib <= self.free_memory_mib
@@ -40,10 +58,10 @@ def open_hosts() -> QuerySet[Host]:
 
 def offers() -> list[Offer]:
     prices = current_prices()
-    rooms = _rooms(list(open_hosts()))
+    rooms = rooms_on(list(open_hosts()))
     return [
         Offer(size, prices[size.name], _obstacle(size, rooms))
-        for size in Size.objects.filter(name__in=prices)
+        for size in Size.objects.filter(name__in=prices, is_offered=True)
     ]
 
 
@@ -69,16 +87,16 @@ def find_offer(name: str | None) -> Offer:
 def claim_host(size: Size, *, only: Host | None = None) -> Host:
     """Locks the host until the transaction ends, by when the caller has added its run."""
     hosts = open_hosts().filter(id=only.id) if only else open_hosts()
-    rooms = _rooms(list(hosts))
+    rooms = rooms_on(list(hosts))
     candidates = sorted((room for room in rooms if room.fits(size)), key=lambda room: -room.free_memory_mib)
 
     for candidate in candidates:
         host = Host.objects.select_for_update(no_key=True).get(id=candidate.host.id)
-        (room,) = _rooms([host])
+        (room,) = rooms_on([host])
         if room.fits(size):
             return host
 
-    obstacle = _obstacle(size, _rooms(list(hosts.all()))) or "The last room was just taken"
+    obstacle = _obstacle(size, rooms_on(list(hosts.all()))) or "The last room was just taken"
     raise Refusal(
         "no_capacity",
         f"{size} cannot be started now. {obstacle}. Stop another sandbox, or choose a smaller size.",
@@ -86,17 +104,10 @@ def claim_host(size: Size, *, only: Host | None = None) -> Host:
     )
 
 
-def _rooms(hosts: list[Host]) -> list[Room]:
-    live = Run.objects.filter(ended_at=None, host__in=hosts).values("host")
-    totals = live.annotate(used_vcpus=Sum("vcpus"), used_mib=Sum("memory_mib"))
-    used = {row["host"]: (row["used_vcpus"], row["used_mib"]) for row in totals}
-
-    rooms = []
-    for host in hosts:
-        vcpus, memory_mib = used.get(host.id, (0, 0))
-        free_vcpus = host.cores * settings.CPU_OVERCOMMIT - vcpus
-        rooms.append(Room(host, free_vcpus, host.memory_mib * settings.MEMORY_OVERCOMMIT - memory_mib))
-    return rooms
+def rooms_on(hosts: list[Host]) -> list[Room]:
+    live = Run.objects.filter(ended_at=None, host__in=hosts).values_list("host")
+    used = {host_id: rest for host_id, *rest in live.annotate(Count("pk"), Sum("vcpus"), Sum("memory_mib"))}
+    return [Room(host, *used.get(host.id, ())) for host in hosts]
 
 
 def _obstacle(size: Size, rooms: list[Room]) -> str | None:

@@ -80,6 +80,7 @@ class Migration(migrations.Migration):
                 ("vcpus", models.PositiveIntegerField()),
                 ("memory_mib", models.PositiveIntegerField()),
                 ("is_default", models.BooleanField(default=False)),
+                ("is_offered", models.BooleanField(default=True)),
             ],
             options={
                 "ordering": ["vcpus", "memory_mib"],
@@ -202,6 +203,15 @@ class Migration(migrations.Migration):
                         on_delete=django.db.models.deletion.PROTECT,
                         related_name="+",
                         to="sandboxes.run",
+                    ),
+                ),
+                (
+                    "token",
+                    models.ForeignKey(
+                        null=True,
+                        on_delete=django.db.models.deletion.SET_NULL,
+                        related_name="+",
+                        to="workspaces.apitoken",
                     ),
                 ),
                 (

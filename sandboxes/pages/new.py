@@ -14,8 +14,8 @@ from sandboxes.access import rules_of
 from sandboxes.actions import create
 from sandboxes.hosts.placement import default_offer, offers
 from sandboxes.network import describe
-from sandboxes.quantities import format_seconds
 from workspaces.pages.frame import PageRequest, go_to, render_page, workspace_page
+from workspaces.quantities import format_seconds
 from workspaces.refusals import Refusal
 from workspaces.roles import Ability
 

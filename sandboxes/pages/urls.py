@@ -15,6 +15,7 @@ urlpatterns = [
     path("sandboxes/<str:sandbox>/commands/<str:command>/kill", commands.kill, name="kill_command"),
     path("sandboxes/<str:sandbox>/commands/<str:command>/output", commands.download, name="command_output"),
     path("sandboxes/<str:sandbox>/access/", work.access, name="access"),
+    path("sandboxes/<str:sandbox>/activity/", work.activity, name="activity"),
     path("sandboxes/<str:sandbox>/ask", work.ask, name="ask_to_start"),
     path("sandboxes/<str:sandbox>/changes/", work.show_changes, name="changes"),
     path("sandboxes/<str:sandbox>/changes/patch", work.patch, name="patch"),

@@ -1,4 +1,4 @@
-"""A sandbox's Terminal, Changes and Access tabs."""
+"""A sandbox's Terminal, Changes, Activity and Access tabs."""
 
 from typing import Any
 
@@ -7,12 +7,13 @@ from django.http import HttpResponse, StreamingHttpResponse
 from django.views.decorators.http import require_POST
 
 from sandboxes import changes
-from sandboxes.access import find_command, find_sandbox, own_terminals
+from sandboxes.access import activity_of, find_command, find_sandbox, own_terminals
 from sandboxes.actions.commands import signal_command
 from sandboxes.actions.sharing import ask_to_start, set_access
 from sandboxes.models import State
 from sandboxes.output import download_output
 from workspaces.pages.frame import PageRequest, is_refresh, render_page, stay, workspace_page
+from workspaces.paging import page_of
 from workspaces.refusals import Refusal
 from workspaces.roles import Role
 
@@ -60,6 +61,15 @@ def patch(request: PageRequest, sandbox: str) -> StreamingHttpResponse:
     found = find_sandbox(request.actor, sandbox)
     command = changes.patch_of(request.actor, found, request.GET.get("repository", "/workspace"))
     return download_output(command, "stdout", name=f"{found}.patch")
+
+
+@workspace_page
+def activity(request: PageRequest, sandbox: str) -> HttpResponse:
+    found = find_sandbox(request.actor, sandbox)
+    page = page_of(activity_of(found), request.GET.get("cursor"), 50)
+    return render_page(
+        request, "sandboxes/activity.html", {"sandbox": found, "tab": "activity", "page": page}
+    )
 
 
 @workspace_page

@@ -17,9 +17,11 @@ from sandboxes.models import Command
 from sandboxes.ssh.identity import private_key
 from sandboxes.ssh.sessions import Forward, Session
 from workspaces.actors import Actor, find_actor
+from workspaces.credentials.ssh_keys import user_with_key
+from workspaces.rates import limit_requests
 from workspaces.refusals import Refusal
-from workspaces.sockets import in_thread
-from workspaces.ssh_keys import user_with_key
+from workspaces.revocation import Guard
+from workspaces.threads import in_thread
 
 MAX_CONNECTIONS = 1000
 LOGIN_SECONDS = 30
@@ -33,10 +35,15 @@ class Caller(asyncssh.SSHServer):
     def __init__(self, target: str) -> None:
         self._target = target
         self._user_id: int | None = None
+        self._guard: Guard | None = None
 
     def connection_made(self, conn: asyncssh.SSHServerConnection) -> None:
         self._connection = conn
         self._address = conn.get_extra_info("peername")[0]
+
+    def connection_lost(self, exc: Exception | None) -> None:
+        if self._guard:
+            self._guard.release()
 
     def public_key_auth_supported(self) -> bool:
         return True
@@ -55,6 +62,7 @@ class Caller(asyncssh.SSHServer):
 
     def auth_completed(self) -> None:
         self._signed_with = self._fingerprint
+        self._watching = asyncio.create_task(self._watch())
 
     def session_requested(self) -> Session:
         return Session(self._begin)
@@ -68,13 +76,36 @@ class Caller(asyncssh.SSHServer):
             raise asyncssh.ChannelOpenError(asyncssh.OPEN_CONNECT_FAILED, refusal.message) from None
 
     async def _begin(self, invocation: Invocation) -> Channel:
-        return await Channel.open(await in_thread(self._run, invocation))
+        command = await in_thread(self._run, invocation)
+        await self._watch()
+        return await Channel.open(command)
+
+    async def _watch(self) -> None:
+        """Someone who has no access to begin with hears why from their first session."""
+        with contextlib.suppress(Refusal):
+            if self._guard is None:
+                actor = await in_thread(self._permitted_actor)
+                if self._guard is None and not self._connection.is_closed():
+                    self._guard = Guard(actor, self._permitted_actor, self._end)
 
     def _run(self, invocation: Invocation) -> Command:
-        """The key and the role are looked at afresh for each channel."""
-        name, _, workspace = (self._target or self._connection.get_extra_info("username")).partition(".")
-        actor: Actor = find_actor(user_with_key(self._signed_with), workspace, address=self._address)
-        return run_command(actor=actor, sandbox=find_sandbox(actor, name), invocation=invocation)
+        limit_requests(actor := self._find_actor())
+        return run_command(actor=actor, sandbox=find_sandbox(actor, self._names()[0]), invocation=invocation)
+
+    def _permitted_actor(self) -> Actor:
+        find_sandbox(actor := self._find_actor(), self._names()[0])
+        return actor
+
+    def _find_actor(self) -> Actor:
+        """The key and the role are looked at afresh each time."""
+        return find_actor(user_with_key(self._signed_with), self._names()[1], address=self._address)
+
+    def _names(self) -> tuple[str, str]:
+        sandbox, _, workspace = (self._target or self._connection.get_extra_info("username")).partition(".")
+        return sandbox, workspace
+
+    def _end(self, refusal: Refusal) -> None:
+        self._connection.disconnect(asyncssh.DISC_BY_APPLICATION, refusal.message)
 
 
 async def serve(listener: socket.socket) -> None:

@@ -61,6 +61,7 @@ if (document.getElementById("live")) {
 
   const filter = (form, event) => {
     event.preventDefault();
+    if (!form.checkValidity()) return;
     const filled = [...new FormData(form)].filter(([, value]) => value);
     history.replaceState(null, "", `?${new URLSearchParams(filled)}`);
     refresh();
@@ -70,5 +71,5 @@ if (document.getElementById("live")) {
   on("submit", "[data-filter]", filter);
   document.addEventListener("visibilitychange", refresh);
   setInterval(refresh, POLL_MILLISECONDS);
-  listen(0);
+  if (document.body.dataset.workspace) listen(0);
 }

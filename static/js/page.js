@@ -71,6 +71,11 @@ on("htmx:afterRequest", "form[data-reset]", (form, event) => {
   if (event.detail.xhr.status === 200) form.reset();
 });
 
+// A control that acts on a change must go back to the truth if that was refused.
+on("htmx:afterRequest", "form[data-refresh]", (form, event) => {
+  if (event.detail.xhr.status !== 200) form.reset();
+});
+
 // A refused action answers with a toast, which htmx would drop for its status.
 document.addEventListener("htmx:beforeSwap", ({ detail }) => {
   if (detail.xhr.status < 400 || detail.requestConfig.verb === "get") return;

@@ -123,7 +123,7 @@ class Shell {
     } else if (notice.type === "stdin_ack") {
       this.#unconfirmed = this.#unconfirmed.filter(([start, bytes]) => start + bytes.length > notice.offset);
       this.#sendInput();
-    } else if (["host_unreachable", "unavailable"].includes(notice.code)) {
+    } else if (["host_unreachable", "unavailable", "rate_limited"].includes(notice.code)) {
       this.#socket.close();
     } else if (notice.type === "end" || notice.type === "error") {
       this.isOver = true;

@@ -16,7 +16,7 @@ from billing.wallets import balance_of, current_wallet
 from sandboxes.actions.lifecycle import delete_sandbox
 from tests.support.money import begin, post, spend
 from tests.support.sandboxes import create
-from tests.support.team import Team
+from tests.support.team import OPERATOR, Team
 from tests.support.waiting import at_once
 from workspaces.refusals import Refusal
 
@@ -28,7 +28,7 @@ def test_3600_one_second_settlements_come_to_exactly_an_hour(clock, team, monkey
     monkeypatch.setattr(holds, "_is_settlement_due", lambda hold, seconds: True)
     monkeypatch.setattr(holds, "raise_alerts", lambda *_: None)
     monkeypatch.setattr("django.conf.settings.HOLD_SECONDS", 3600)
-    change_prices(nanos_per_minute=1_234_567, multipliers={"2vcpu-8gb": Decimal("1.0007")})
+    change_prices(operator=OPERATOR, nanos_per_minute=1_234_567, multipliers={"2vcpu-8gb": Decimal("1.0007")})
     hold = begin(team.workspace)
     monkeypatch.setattr(holds, "_extend", lambda *_: None)
 
@@ -108,12 +108,12 @@ def test_held_credit_outlasts_its_expiry_and_then_goes(clock, database, settings
 def test_a_run_keeps_its_price_and_a_new_one_pays_the_minimum(clock, team):
     earlier = begin(team.workspace)
     clock.advance(5)
-    change_prices(nanos_per_minute=to_nanos("0.006"), minimum_seconds=60)
+    change_prices(operator=OPERATOR, nanos_per_minute=to_nanos("0.006"), minimum_seconds=60)
     holds.close_hold(earlier, 5)
 
     assert (earlier.charged, spend(clock, team.workspace, 5).charged) == (5 * SECOND, to_nanos("0.006"))
     with pytest.raises(Refusal, match="in the past"):
-        change_prices(starts_at=timezone.now() - timedelta(days=1), nanos_per_minute=1)
+        change_prices(operator=OPERATOR, starts_at=timezone.now() - timedelta(days=1), nanos_per_minute=1)
 
 
 def test_history_outlives_the_sandbox_and_the_person(clock, team, fake_host):

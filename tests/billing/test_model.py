@@ -31,7 +31,8 @@ from billing.verification import find_faults
 from billing.wallets import balance_of, current_wallet
 from tests.conftest import empty_database
 from tests.support.money import begin, post
-from workspaces.members import create_workspace, ensure_user
+from tests.support.team import OPERATOR
+from workspaces.people.members import create_workspace, ensure_user
 from workspaces.refusals import Refusal
 
 ALLOWANCE_MINUTES = 40
@@ -151,7 +152,9 @@ class Billing(RuleBasedStateMachine):
         self.clock = clock
         clock.move_to(2027, 3, 31, 23, 30, 0, 250_000)
         empty_database()
-        self.workspace = create_workspace(name="acme", owner=ensure_user("owner@example.com"))
+        self.workspace = create_workspace(
+            name="acme", owner=ensure_user("owner@example.com"), operator=OPERATOR
+        )
         self.model = Model()
         self.model.tidy(timezone.now())
 
@@ -219,7 +222,7 @@ class Billing(RuleBasedStateMachine):
 
     @rule(rate=st.sampled_from([1_234_567, 3_600_000, 7_000_001]), minimum=st.sampled_from([0, 60]))
     def change_price(self, rate, minimum):
-        change_prices(nanos_per_minute=rate, minimum_seconds=minimum)
+        change_prices(operator=OPERATOR, nanos_per_minute=rate, minimum_seconds=minimum)
         self.model.prices.append((timezone.now(), rate, minimum))
 
     @invariant()

@@ -10,38 +10,13 @@ import psycopg
 import pytest
 
 from portal.installation import Installation
+from tests.support.clients import Ssh
 from tests.support.waiting import eventually
 
 SERVER = (
     "echo served > page; setsid python3 -m http.server 8000 &> /dev/null & until curl -s localhost:8000; "
     "do sleep 0.2; done"
 )
-
-
-class Ssh:
-    def __init__(self, live, folder):
-        self.live, self.key, self.config = live, folder / "key", folder / "config"
-        subprocess.run(["ssh-keygen", "-q", "-t", "ed25519", "-N", "", "-f", self.key], check=True)
-        options = [
-            f"IdentityFile {self.key}",
-            "IdentitiesOnly yes",
-            "IdentityAgent none",
-            "BatchMode yes",
-            "StrictHostKeyChecking yes",
-        ]
-        self.config.write_text("\n".join([*options, live.cli("sandboxes", "ssh-config").stdout.decode()]))
-
-    def argv(self, program, *arguments):
-        return [
-            program,
-            *(["-e", f"ssh -F {self.config}"] if program == "rsync" else ["-F", self.config]),
-            *arguments,
-        ]
-
-    def run(self, *arguments, input=b""):
-        return subprocess.run(
-            self.argv(*arguments), input=input, capture_output=True, timeout=120, check=False
-        )
 
 
 @pytest.fixture

@@ -4,7 +4,6 @@ import fcntl
 import hashlib
 import json
 import os
-import queue
 import select
 import struct
 import termios
@@ -13,34 +12,10 @@ import time
 import psycopg
 
 from portal.installation import Installation
-from sandglass import Sandbox
+from tests.support.clients import Typist
 from tests.support.waiting import at_once, eventually
 
 PROMPT = b"/workspace# "
-
-
-class Typist:
-    def __init__(self, live, box, **size):
-        self._keys = queue.Queue()
-        self.shell = Sandbox.named(box, client=live.client).terminal(stdin=iter(self._keys.get, None), **size)
-        self._output, self._seen = iter(self.shell), b""
-
-    def type(self, keys):
-        self._keys.put(keys)
-
-    def read_until(self, wanted):
-        while wanted not in self._seen:
-            self._seen = self._seen[-4096:] + next(self._output).data
-        before, _, self._seen = self._seen.partition(wanted)
-        return before
-
-    def run(self, line):
-        self.type(line + b"; echo DONE$((1 + 1))\r")
-        return self.read_until(b"DONE2")
-
-    def close(self):
-        self.shell.kill(1)
-        list(self._output)
 
 
 def test_a_terminal_has_its_size_from_the_first_moment_and_follows_a_change(each_live, box):

@@ -1,105 +1,73 @@
-"""Who may reach each route. A route that is not in the table fails the suite."""
+"""Holds every page, API route and WebSocket to the table in routes.txt. A route that is not there fails."""
 
+import re
 import uuid
+from pathlib import Path
+from typing import NamedTuple, get_args
 
 import pytest
+from asgiref.sync import async_to_sync
+from channels.testing import WebsocketCommunicator
+from django.conf import settings
 from django.test import Client
-from django.urls import get_resolver
+from django.urls import URLResolver, get_resolver, reverse
 
 from hypervisor.api.client import HostError
 from portal.api import api
+from portal.asgi import application
+from portal.urls import socket_patterns
 from sandboxes.actions.commands import Invocation, run_command
+from sandboxes.api import stream
+from sandboxes.models import Sandbox
 from tests.support.sandboxes import create
 from tests.support.team import Api, browser_of
+from workspaces.models import Membership, User, Webhook
+from workspaces.people.members import ensure_user
+from workspaces.webhooks.actions import add_webhook
 
-USERS = {"owner", "admin", "member"}
-MANAGERS = {"owner", "admin"}
-READERS = {"owner", "admin", "finance"}
-PAYERS = {"owner", "finance"}
-EVERYONE = USERS | READERS
+ROLES = {"O": "owner", "A": "admin", "M": "member", "F": "finance"}
+SCOPES = {"R": "read-only", "X": "exec", "G": "agent", "F": "full"}
 
-PAGES = {
-    **dict.fromkeys(
-        ["sandboxes", "sandbox", "commands", "command", "command_output", "terminal", "files", "download"],
-        USERS,
-    ),
-    **dict.fromkeys(["changes", "patch", "metrics", "network", "access"], USERS),
-    **dict.fromkeys(
-        ["POST run_command", "POST kill_command", "POST close_terminal", "POST ask_to_start"], USERS
-    ),
-    **dict.fromkeys(["POST change_file", "POST upload_file"], USERS),
-    **dict.fromkeys(
-        ["new_sandbox", "POST new_sandbox", "POST act_on_sandboxes", "POST change_network", "POST access"],
-        MANAGERS,
-    ),
-    **dict.fromkeys(["workspace_rules", "POST workspace_rules"], MANAGERS),
-    **dict.fromkeys(
-        ["billing", "credit", "export", "ledger", "prices", "statements", "statement", "totals", "usage"],
-        READERS,
-    ),
-    **dict.fromkeys(["POST change_budget", "POST top_up"], PAYERS),
-    "workspace_home": EVERYONE,
-}
-ROUTES = {
-    **dict.fromkeys(
-        [
-            "GET /me",
-            "GET /workspaces",
-            "GET /ssh",
-            "GET /ssh-keys",
-            "POST /ssh-keys",
-            "DELETE /ssh-keys/{key}",
-        ],
-        EVERYONE,
-    ),
-    **dict.fromkeys(
-        [
-            "GET /sandboxes",
-            "GET /workspace/rules",
-            "GET @",
-            "GET @/refusals",
-            "GET @/metrics",
-            "POST @/ask-to-start",
-        ],
-        USERS,
-    ),
-    **dict.fromkeys(
-        ["GET @/commands", "POST @/commands", "GET @/commands/{command}", "GET @/commands/{command}/output"],
-        USERS,
-    ),
-    **dict.fromkeys(
-        [
-            "POST @/commands/{command}/kill",
-            "GET @/files",
-            "DELETE @/files",
-            "POST @/files/move",
-            "GET @/download",
-        ],
-        USERS,
-    ),
-    **dict.fromkeys(["PUT @/uploads/{upload}", "POST @/uploads/{upload}"], USERS),
-    **dict.fromkeys(
-        ["POST /sandboxes", "POST @/start", "POST @/stop", "DELETE @", "PUT @/network", "PUT @/access"],
-        MANAGERS,
-    ),
-    **dict.fromkeys(
-        [f"GET /billing/{name}" for name in ("balance", "usage", "export", "statements", "ledger", "prices")],
-        READERS,
-    ),
-    **dict.fromkeys(["PUT /billing/budget", "POST /billing/top-ups"], PAYERS),
-    "GET /billing/statements/{month}": READERS,
-    "PUT /workspace/network": MANAGERS,
-}
 BODIES = {
-    "POST /ssh-keys": {"public_key": ""},
-    "POST @/commands": {"command": "true"},
-    "PUT /billing/budget": {"amount": "500"},
-    "POST /billing/top-ups": {"amount": "5"},
+    "/ssh-keys": {"public_key": ""},
+    "/workspaces": {"name": ""},
+    "/tokens": {"name": "x"},
+    "/members/{email}": {"role": "member"},
+    "/workspace/transfer": {"email": "nobody@example.com"},
+    "/invitations": {"emails": "new@example.com"},
+    "/webhooks": {"url": ""},
+    "/sandboxes": {"size": "none"},
+    "@/commands": {"command": "true"},
+    "/billing/budget": {"amount": "500"},
+    "/billing/top-ups": {"amount": "5"},
 }
+FORM = {"action": "save", "amount": "5", "command": "true", "size": "1vcpu-2gb"}
+
+
+class Rule(NamedTuple):
+    method: str
+    route: str
+    roles: str
+    scopes: str = ""
+
+    def permitted(self, *, by_session):
+        scopes = [*(SCOPES[letter] for letter in self.scopes), *(["session"] if by_session else [])]
+        return {(ROLES[letter], scope) for letter in self.roles for scope in scopes}
+
+
+_LINES = Path(__file__).with_name("routes.txt").read_text().splitlines()
+RULES = [Rule(*line.split()) for line in _LINES if line and not line.startswith("#")]
+SOCKETS = [rule for rule in RULES if rule.method == "SOCKET"]
+ROUTES = [rule for rule in RULES if rule.route[0] in "/@"]
+PAGES = [rule for rule in RULES if rule not in SOCKETS + ROUTES]
+
+
+def each(rules):
+    return pytest.mark.parametrize("rule", rules, ids=lambda rule: f"{rule.method} {rule.route}")
 
 
 @pytest.fixture
-def values(clock, team, fake_host):
+def values(clock, team, fake_host, monkeypatch):
     """What fills the routes' blanks. The host declines whatever a permitted caller gets as far as asking."""
 
     def decline(*_, **__):
@@ -108,63 +76,176 @@ def values(clock, team, fake_host):
     sandbox = create(team.admin, size="1vcpu-2gb")
     command = run_command(actor=team.admin, sandbox=sandbox, invocation=Invocation("true"))
     fake_host.begin_download = fake_host.ask_about_files = fake_host.write_piece = fake_host.command = decline
+    monkeypatch.setattr(stream, "client_for", decline)
     return {
+        **{name: uuid.uuid4() for name in ("key", "upload", "token", "invitation", "delivery", "secret")},
         "workspace": "acme",
+        "name": "acme",
+        "month": "2027-03",
+        "email": "nobody@example.com",
         "sandbox": sandbox.id,
         "command": command.id,
-        "month": "2027-03",
-        "key": uuid.uuid4(),
-        "upload": uuid.uuid4(),
+        "provider_id": "sso",
+        "uidb36": "1",
+        "webhook": add_webhook(actor=team.admin, url="https://example.com/", events=[])[0].id,
     }
 
 
-def page_patterns():
-    names = {
-        name: entry[0][0][0] for name, entry in get_resolver().reverse_dict.items() if isinstance(name, str)
-    }
-    return {name: f"/{pattern}" for name, pattern in names.items() if pattern.startswith("w/")}
+@pytest.fixture
+def restore(team, values):
+    """Undoes what one caller did that would change the answer for the next."""
+    rows = [*Membership.objects.all(), *Webhook.objects.all()]
+    return lambda: [row.save() for row in rows]
+
+
+def page_patterns(resolver=None, prefix=""):
+    """Each page's name and its blanks. A pattern without a name is reported as None."""
+    found = {}
+    for entry in (resolver or get_resolver()).url_patterns:
+        pattern = prefix + entry.pattern.regex.pattern
+        if not isinstance(entry, URLResolver):
+            found[entry.name] = re.findall(r"\(\?P<(\w+)>", pattern)
+        elif entry.namespace == "api":
+            found |= {"api:api-root": [], "api:openapi-json": []}
+        else:
+            found |= page_patterns(entry, pattern)
+    return found
 
 
 def test_every_route_is_in_the_table():
-    paths = api.get_openapi_schema()["paths"]
-    routes = {f"{method.upper()} {path.removeprefix('/api/v1')}" for path in paths for method in paths[path]}
+    operations = {
+        (method, re.sub(r"\{\w+:", "{", path).replace("/sandboxes/{sandbox}", "@"))
+        for _, router in api._routers
+        for path, view in router.path_operations.items()
+        for operation in view.operations
+        for method in operation.methods
+    }
+    messages = [get_args(kind.model_fields["type"].annotation)[0] for kind in get_args(stream.Request)]
+    sockets = {str(entry.pattern).removeprefix("api/v1/") for entry in socket_patterns[:-1]}
 
-    assert {route.replace("/sandboxes/{sandbox}", "@") for route in routes} == set(ROUTES)
-    assert set(page_patterns()) == {page.split()[-1] for page in PAGES}
-
-
-@pytest.mark.parametrize("page", PAGES)
-def test_pages(team, values, page):
-    path = page_patterns()[page.split()[-1]] % values
-
-    def status(client):
-        form = {"action": "save", "amount": "5", "command": "true", "size": "1vcpu-2gb"}
-        return (client.post(path, form) if page.startswith("POST") else client.get(path)).status_code
-
-    assert {role for role in EVERYONE if status(browser_of(getattr(team, role))) != 403} == PAGES[page]
-    assert (status(browser_of(team.outsider)), status(Client())) == (404, 302)
+    assert operations == {(rule.method, rule.route) for rule in ROUTES}
+    assert set(page_patterns()) == {rule.route for rule in PAGES}
+    assert sockets == {rule.route.partition(":")[0] for rule in SOCKETS}
+    assert set(messages) == {rule.route.partition(":")[2] for rule in SOCKETS} - {""}
 
 
-@pytest.mark.parametrize("route", ROUTES)
-def test_the_api(team, values, route):
-    method, path = route.replace("@", "/sandboxes/{sandbox}").format(**values).split()
+@each(PAGES)
+def test_pages(team, values, restore, rule):
+    for user in (getattr(team, role).user for role in ROLES.values()):
+        user.set_password("any")
+        user.save()
+    path = reverse(rule.route, kwargs={name: values[name] for name in page_patterns()[rule.route]})
 
-    def status(actor, **headers):
-        body = None if method == "GET" else BODIES.get(route, {})
-        return Api(actor).call(method, f"{path}?path=a&target=b&size=0", body, **headers).status_code
+    def outcome(client):
+        response = client.post(path, FORM) if rule.method == "POST" else client.get(path)
+        restore()
+        is_sent_away = response.status_code == 302 and path != "/account/logout/"
+        if (
+            is_sent_away
+            and reverse(settings.LOGIN_URL) in client.get(response.url, follow=True).request["PATH_INFO"]
+        ):
+            return "sign in"
+        assert response.status_code != 500
+        return response.status_code
 
-    assert {role for role in EVERYONE if status(getattr(team, role)) != 403} == ROUTES[route]
+    if rule.roles == "anyone":
+        assert outcome(Client()) != "sign in"
+        return
+
+    assert outcome(Client()) == "sign in"
+    assert outcome(Api(team.owner)) == "sign in"
+    admitted = {
+        (role, "session") for role in ROLES.values() if outcome(browser_of(getattr(team, role))) != 403
+    }
+    if rule.roles == "operator":
+        User.objects.filter(pk=team.outsider.user.pk).update(is_staff=True)
+        assert not admitted
+        assert outcome(browser_of(team.outsider)) not in (403, "sign in")
+    else:
+        assert admitted == rule.permitted(by_session=True)
+        assert "/w/" not in path or outcome(browser_of(team.outsider)) == 404
+
+
+@each(ROUTES)
+def test_the_api(team, values, restore, rule):
+    path = rule.route.replace("@", "/sandboxes/{sandbox}").format(**values) + "?path=a&target=b&size=0"
+    body = None if rule.method == "GET" else BODIES.get(rule.route, {})
+    sandbox = Sandbox.objects.filter(id=values["sandbox"])
+
+    def status(actor, scope="full", *, owns=True, **headers):
+        client = Api(actor, scope=scope)
+        sandbox.update(token=client.token if owns else None)
+        response = client.call(rule.method, path, body, **headers)
+        restore()
+        assert response.status_code not in (401, 500)
+        return response.status_code
+
+    anonymous = browser_of(team.owner).generic(rule.method, f"/api/v1{path}").status_code
+    assert (anonymous == 401) == (rule.roles != "anyone")
+    if rule.roles == "anyone":
+        return
+
     assert status(team.outsider, **{"Sandglass-Workspace": "acme"}) == 404
-    assert Client().generic(method, f"/api/v1{path}").status_code == 401
-    if "@" in route:
+    if "@" in rule.route or "{webhook}" in rule.route:
         assert status(team.outsider) == 404
+    if "@" in rule.route:
+        assert status(team.owner, "agent", owns=False) == 404
+
+    callers = [(role, scope) for role in ROLES.values() for scope in SCOPES.values()]
+    admitted = {(role, scope) for role, scope in callers if status(getattr(team, role), scope) != 403}
+    assert admitted == rule.permitted(by_session=False)
 
 
-def test_a_form_from_another_site_is_refused(team, values):
-    client = Client(enforce_csrf_checks=True)
-    client.force_login(team.admin.user)
+@each(SOCKETS)
+def test_sockets(team, values, rule):
+    path, _, kind = rule.route.partition(":")
+    extra = {
+        "attach": {"command": str(values["command"])},
+        "start": {"command": "true"},
+        "connect": {"port": 1},
+    }
+    opening = {"type": kind, "sandbox": str(values["sandbox"]), **extra.get(kind, {})}
 
-    assert (
-        client.post("/w/acme/sandboxes/act", {"action": "delete", "sandbox": values["sandbox"]}).status_code
-        == 403
+    @async_to_sync
+    async def answer(**headers):
+        pairs = [(name.encode(), value.encode()) for name, value in headers.items()]
+        socket = WebsocketCommunicator(application, f"/api/v1/{path}?workspace=acme", pairs)
+        if not (await socket.connect(10))[0]:
+            return "closed"
+        if kind:
+            await socket.send_json_to(opening)
+        first = await socket.receive_json_from(10)
+        await socket.disconnect()
+        return first.get("code", first["type"])
+
+    def outcome(actor, scope, *, owns=True, origin=settings.PUBLIC_URL):
+        if scope == "session":
+            return answer(cookie=browser_of(actor).cookies.output(attrs=[], header=""), origin=origin)
+        client = Api(actor, scope=scope)
+        Sandbox.objects.update(token=client.token if owns else None)
+        return answer(authorization=f"Bearer {client.secret}")
+
+    callers = [(role, scope) for role in ROLES.values() for scope in (*SCOPES.values(), "session")]
+    outcomes = {(role, scope): outcome(getattr(team, role), scope) for role, scope in callers}
+
+    assert set(outcomes.values()) <= {"forbidden", "host_error", "changed"}
+    assert {caller for caller in callers if outcomes[caller] != "forbidden"} == rule.permitted(
+        by_session=True
     )
+    assert answer() == "unauthorized"
+    assert outcome(team.outsider, "full") == outcome(team.outsider, "session") == "not_found"
+    assert outcome(team.owner, "session", origin="http://127.0.0.1:1") == "closed"
+    assert not kind or outcome(team.owner, "agent", owns=False) == "not_found"
+
+
+def test_every_form_from_another_site_is_refused(team, values):
+    client = Client(enforce_csrf_checks=True)
+    operator = ensure_user("owner@example.com")
+    operator.is_staff = True
+    operator.save()
+    client.force_login(operator)
+
+    for name, blanks in page_patterns().items():
+        if not name.startswith("api:"):
+            response = client.post(reverse(name, kwargs={blank: values[blank] for blank in blanks}), FORM)
+            assert (response.status_code, b"another site" in response.content) == (403, True), name

@@ -85,7 +85,7 @@ def test_pages_neither_skip_nor_repeat(clock, team):
         ("GET", "/sandboxes?cursor=x", None, 400, "cursor"),
         ("GET", "/sandboxes?limit=0", None, 400, "1 to 500"),
         ("GET", "/sandboxes/%00", None, 404, "no sandbox"),
-        ("GET", "/nothing", None, 404, "openapi.json"),
+        ("GET", "/nothing", None, 404, "/api/v1/docs"),
         ("POST", "/sandboxes/box/commands", {"command": " "}, 400, "empty"),
         ("POST", "/sandboxes/box/commands", {"command": "a\0"}, 400, "NUL"),
         ("POST", "/sandboxes/box/commands", {"command": "x" * 200_000}, 413, "128 KiB"),

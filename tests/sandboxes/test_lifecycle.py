@@ -42,7 +42,7 @@ def test_each_action_is_audited_once(team):
         action(actor=team.owner, sandbox=fresh(sandbox))
 
     events = AuditEvent.objects.filter(subject_id=sandbox.id).order_by("pk")
-    assert [(event.action, event.actor_email[:5]) for event in events] == [
+    assert [(event.action, event.actor[:5]) for event in events] == [
         ("sandbox.create", "admin"),
         ("sandbox.stop", "owner"),
         ("sandbox.start", "owner"),

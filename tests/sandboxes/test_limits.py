@@ -7,6 +7,7 @@ from sandboxes.actions.commands import Invocation, run_command, signal_command
 from sandboxes.actions.limits import set_limits
 from sandboxes.models import Command, Sandbox
 from tests.support.sandboxes import create, fresh, pass_time
+from tests.support.team import OPERATOR
 from tests.support.waiting import at_once
 from workspaces.models import AuditEvent
 from workspaces.refusals import Refusal
@@ -23,7 +24,7 @@ def states():
 
 
 def test_of_five_creates_under_a_limit_of_two_two_succeed(team):
-    set_limits(workspace=team.workspace, sandboxes=2, commands=None)
+    set_limits(operator=OPERATOR, workspace=team.workspace, sandboxes=2, commands=None)
 
     results = at_once(*[lambda: create(team.admin, size="1vcpu-2gb")] * 5)
 
@@ -32,7 +33,7 @@ def test_of_five_creates_under_a_limit_of_two_two_succeed(team):
 
 
 def test_commands_past_the_limit_wait_their_turn(team, fake_host):
-    set_limits(workspace=team.workspace, sandboxes=None, commands=1)
+    set_limits(operator=OPERATOR, workspace=team.workspace, sandboxes=None, commands=1)
     sandbox = create(team.admin)
     first, second, third = (run(team, sandbox, f"job {n}", env={"KEY": "swordfish"}) for n in range(3))
     assert states() == ["running", "queued", "queued"]
@@ -47,7 +48,7 @@ def test_commands_past_the_limit_wait_their_turn(team, fake_host):
 
 
 def test_simultaneous_commands_do_not_pass_the_limit(team):
-    set_limits(workspace=team.workspace, sandboxes=None, commands=3)
+    set_limits(operator=OPERATOR, workspace=team.workspace, sandboxes=None, commands=3)
     sandbox = create(team.admin)
 
     at_once(*[lambda: run(team, sandbox, "job")] * 8)

@@ -18,6 +18,16 @@ from tests.support.processes import children_of, command_line, descendants_of, p
 from tests.support.waiting import eventually
 
 PROGRAMS = Path(sys.executable).parent
+PASSWORD = "correct horse battery"
+
+
+class Browser(httpx.Client):
+    def __init__(self, url):
+        super().__init__(base_url=url, follow_redirects=True, timeout=60, trust_env=False)
+
+    def submit(self, path, **form):
+        token = re.search(r'"X-CSRFToken": "(\w+)"', self.get(path).text)[1]
+        return self.post(path, data=form, headers={"X-CSRFToken": token}).raise_for_status()
 
 
 class Live:
@@ -103,6 +113,20 @@ class Live:
 
     def sign_in_link(self, email="owner@localhost"):
         return re.search(r"http\S+", self.manage("sign-in-link", email))[0]
+
+    def join(self, email, role):
+        """Brings someone in by an invitation, and logs a CLI in for them. Returns their browser and token."""
+        link = self.client.invite(email, role=role).invitations[0].link
+        browser = Browser(self.url)
+        browser.submit(link, password=PASSWORD)
+        login = self.api.post("/logins", json={"machine": "tests"}).json()
+        browser.submit("/cli", code=login["code"], answer="approve")
+        return browser, self.api.post("/logins/token", json={"secret": login["secret"]}).json()["token"]
+
+    def new_workspace(self, name):
+        """With the first owner's token in it."""
+        self.manage("add-member", "owner@localhost", "--role=owner", f"--workspace={name}")
+        return Client(self.url, self.token, name)
 
     def socket(self, path="stream", **options):
         options = {"additional_headers": self.headers, "proxy": None, "max_size": None} | options

@@ -10,6 +10,7 @@ from django.utils import timezone
 from billing import holds
 from billing.actions import change_credit
 from billing.prices import current_prices
+from tests.support.team import OPERATOR
 
 
 def begin(
@@ -42,7 +43,7 @@ def post(workspace, kind, amount, reference=None, reason="Because", **options):
         amount=Decimal(amount),
         reference=reference,
         reason=reason,
-        author="operator",
+        operator=OPERATOR,
         **options,
     )
 

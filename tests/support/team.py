@@ -4,10 +4,12 @@ from dataclasses import dataclass
 
 from django.test import Client
 
-from workspaces.actors import Actor, find_actor
-from workspaces.credentials import issue_token
-from workspaces.members import create_workspace, ensure_user, give_role
+from workspaces.actors import Actor, Operator, find_actor
+from workspaces.credentials.tokens import issue_token
 from workspaces.models import Workspace
+from workspaces.people.members import create_workspace, ensure_user, give_role
+
+OPERATOR = Operator("operator")
 
 
 @dataclass
@@ -25,10 +27,10 @@ class Team:
             role: ensure_user(f"{role}@example.com")
             for role in ("owner", "admin", "member", "finance", "outsider")
         }
-        workspace = create_workspace(name="acme", owner=users["owner"])
-        create_workspace(name="rival", owner=users["outsider"])
+        workspace = create_workspace(name="acme", owner=users["owner"], operator=OPERATOR)
+        create_workspace(name="rival", owner=users["outsider"], operator=OPERATOR)
         for role in ("admin", "member", "finance"):
-            give_role(workspace=workspace, user=users[role], role=role)
+            give_role(operator=OPERATOR, workspace=workspace, user=users[role], role=role)
         return cls(workspace, **{role: find_actor(user, None) for role, user in users.items()})
 
 

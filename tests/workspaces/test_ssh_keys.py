@@ -5,9 +5,9 @@ import textwrap
 
 import pytest
 
+from workspaces.credentials.ssh_keys import add_key
 from workspaces.models import SshKey
 from workspaces.refusals import Refusal
-from workspaces.ssh_keys import add_key
 
 
 @pytest.fixture(params=["ed25519", "rsa", "ecdsa"])

@@ -1,27 +1,90 @@
 """The ways in."""
 
+from typing import Any
+
 from allauth.account.internal.flows.login import record_authentication
-from django.contrib.auth import login
-from django.http import HttpRequest, HttpResponse
-from django.shortcuts import redirect
+from allauth.account.utils import perform_login
+from django.conf import settings
+from django.contrib.auth.password_validation import validate_password
+from django.core.exceptions import ValidationError
+from django.http import HttpResponse
+from django.shortcuts import redirect, render
 from django.views.decorators.cache import never_cache
 from django.views.decorators.http import require_GET
 
-from workspaces.credentials import redeem_sign_in_link
-from workspaces.pages.frame import PageRequest, workspace_page
+from workspaces.credentials.links import redeem_sign_in_link
+from workspaces.models import Invitation, User
+from workspaces.pages.frame import PageRequest, signed_in, workspace_page
+from workspaces.people import invitations
+from workspaces.refusals import Refusal
 from workspaces.roles import Ability
 
 
+@signed_in
+def home(request: PageRequest) -> Any:
+    return workspace_home(request) if request.user.memberships.exists() else redirect("new_workspace")
+
+
 @workspace_page
-def home(request: PageRequest) -> HttpResponse:
-    page = "sandboxes" if request.actor.can(Ability.USE_SANDBOXES) else "billing"
+def workspace_home(request: PageRequest) -> HttpResponse:
+    page = "sandboxes" if request.actor.can(Ability.SEE_SANDBOXES) else "billing"
     return redirect(page, request.actor.workspace.name)
 
 
 @require_GET
 @never_cache
-def sign_in_by_link(request: HttpRequest, secret: str) -> HttpResponse:
-    user = redeem_sign_in_link(secret)
-    login(request, user)
+def sign_in_by_link(request: PageRequest, secret: str) -> HttpResponse:
+    """The second factor is still asked for."""
+    return _sign_in(request, redeem_sign_in_link(secret), "/")
+
+
+@never_cache
+def sign_up(request: PageRequest) -> HttpResponse:
+    if not (settings.OPEN_SIGN_UP and settings.SENDS_EMAIL):
+        raise Refusal("forbidden", "Signing up is closed. Ask an owner or admin to invite you.")
+
+    context: dict[str, Any] = {"email": request.POST.get("email", "")}
+    if request.method == "POST":
+        try:
+            invitations.sign_up(email=context["email"], address=request.META.get("REMOTE_ADDR"))
+            context["is_sent"] = True
+        except Refusal as refusal:
+            if refusal.code != "invalid":
+                raise
+            context["refusal"] = refusal
+    return render(request, "workspaces/sign_up.html", context)
+
+
+@never_cache
+def invitation(request: PageRequest, secret: str) -> HttpResponse:
+    """Only a form uses it up, since mail scanners follow links."""
+    found = invitations.find_invitation(secret)
+    context: dict[str, Any] = {
+        "invitation": found,
+        "has_account": User.objects.filter(email=found.email).exists(),
+    }
+    if request.method == "POST":
+        try:
+            return _accept(request, found)
+        except ValidationError as error:
+            context["refusal"] = Refusal("invalid", " ".join(error.messages))
+    return render(request, "workspaces/invitation.html", context)
+
+
+def _accept(request: PageRequest, found: Invitation) -> HttpResponse:
+    address = request.META.get("REMOTE_ADDR")
+    destination = f"/w/{found.workspace}/" if found.workspace else "/"
+    if request.user.is_authenticated:
+        invitations.accept_invitation(found, user=request.user, address=address)
+        return redirect(destination)
+
+    validate_password(password := request.POST.get("password", ""))
+    return _sign_in(
+        request, invitations.accept_as_newcomer(found, password=password, address=address), destination
+    )
+
+
+def _sign_in(request: PageRequest, user: User, destination: str) -> HttpResponse:
     record_authentication(request, user, "link")
-    return redirect("home")
+    response: HttpResponse = perform_login(request, user, redirect_url=destination)
+    return response

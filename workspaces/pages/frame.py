@@ -8,6 +8,7 @@ from django.conf import settings
 from django.contrib.auth.views import redirect_to_login
 from django.http import HttpRequest, HttpResponse, HttpResponseBase
 from django.shortcuts import redirect, render
+from django.utils import timezone
 from django.utils.cache import add_never_cache_headers
 from django_htmx.http import HttpResponseClientRedirect, HttpResponseClientRefresh
 from django_htmx.middleware import HtmxDetails
@@ -32,7 +33,8 @@ def signed_in(view: View) -> View:
         if not request.user.is_authenticated:
             return HttpResponseClientRefresh() if request.htmx else redirect_to_login(request.get_full_path())
 
-        response = view(request, **arguments)
+        with timezone.override(request.user.time_zone):
+            response = view(request, **arguments)
         add_never_cache_headers(response)
         return response
 
@@ -104,11 +106,17 @@ def navigation(request: Any) -> dict[str, Any]:
             actor = last_actor(request)
         except Refusal:
             actor = None
+    installation = {
+        "public_url": settings.PUBLIC_URL,
+        "sends_email": settings.SENDS_EMAIL,
+        "open_sign_up": settings.OPEN_SIGN_UP and settings.SENDS_EMAIL,
+        "single_sign_on": settings.OIDC_NAME if settings.OIDC_URL else None,
+    }
     if actor is None:
-        return {"sends_email": settings.SENDS_EMAIL}
+        return installation
 
     return {
-        "sends_email": settings.SENDS_EMAIL,
+        **installation,
         "actor": actor,
         "workspace": actor.workspace,
         "can": {ability.name.lower(): actor.can(ability) for ability in Ability},

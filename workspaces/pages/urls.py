@@ -1,9 +1,14 @@
 """The routes of the pages about people."""
 
 import allauth.account.urls
+from allauth.mfa.base import views as second_factor
+from allauth.mfa.recovery_codes import urls as recovery_codes
+from allauth.mfa.totp import urls as authenticator_app
+from allauth.socialaccount.providers.openid_connect import views as single_sign_on
 from django.urls import include, path
+from django.views.generic import RedirectView
 
-from workspaces.pages import account, entrance
+from workspaces.pages import account, audit, entrance, members, webhooks
 
 # An address identifies a person to a workspace, so allauth's pages that change it are left out.
 _FROM_ALLAUTH = {
@@ -17,15 +22,42 @@ _FROM_ALLAUTH = {
     "account_reset_password_from_key",
     "account_reset_password_from_key_done",
     "account_set_password",
-    "account_signup",
 }
+
+_OF_ACCOUNT = [
+    path("", account.show, name="account"),
+    path("tokens/", account.show_tokens, name="tokens"),
+    path("tokens/<str:token>/revoke", account.revoke, name="revoke_token"),
+    path("ssh-keys/", account.ssh_keys, name="ssh_keys"),
+    path("signup/", entrance.sign_up, name="account_signup"),
+    *(url for url in allauth.account.urls.urlpatterns if url.name in _FROM_ALLAUTH),
+    path("two-factor/", RedirectView.as_view(pattern_name="account"), name="mfa_index"),
+    path("two-factor/code/", second_factor.authenticate, name="mfa_authenticate"),
+    path("two-factor/confirm/", second_factor.reauthenticate, name="mfa_reauthenticate"),
+    path("two-factor/app/", include(authenticator_app)),
+    path("two-factor/recovery-codes/", include(recovery_codes)),
+    path("oidc/<slug:provider_id>/login/", single_sign_on.login, name="openid_connect_login"),
+    path("oidc/<slug:provider_id>/callback/", single_sign_on.callback, name="openid_connect_callback"),
+]
+
+_OF_WORKSPACE = [
+    path("", members.show, name="members"),
+    path("members/change", members.change, name="change_member"),
+    path("invitations/<uuid:invitation>/withdraw", members.withdraw, name="withdraw_invitation"),
+    path("leave", account.leave, name="leave_workspace"),
+    path("audit/", audit.show, name="audit"),
+    path("audit/export", audit.export, name="export_audit"),
+    path("webhooks/", webhooks.show_all, name="webhooks"),
+    path("webhooks/<uuid:webhook>/", webhooks.show, name="webhook"),
+]
 
 urlpatterns = [
     path("", entrance.home, name="home"),
-    path("w/<slug:workspace>/", entrance.home, name="workspace_home"),
     path("sign-in/<str:secret>", entrance.sign_in_by_link, name="sign_in_link"),
-    path("account/", account.show, name="account"),
-    path("account/ssh-keys", account.change_keys, name="change_keys"),
-    path("account/tokens/<uuid:token_id>/revoke", account.revoke, name="revoke_token"),
-    path("account/", include([url for url in allauth.account.urls.urlpatterns if url.name in _FROM_ALLAUTH])),
+    path("join/<str:secret>", entrance.invitation, name="invitation"),
+    path("cli", account.approve_login, name="approve_login"),
+    path("new-workspace/", account.new_workspace, name="new_workspace"),
+    path("account/", include(_OF_ACCOUNT)),
+    path("w/<slug:workspace>/", entrance.workspace_home, name="workspace_home"),
+    path("w/<slug:workspace>/workspace/", include(_OF_WORKSPACE)),
 ]

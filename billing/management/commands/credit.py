@@ -1,24 +1,17 @@
 """`sandglass-server credit`."""
 
-import getpass
-import os
-from datetime import timedelta
 from typing import Any
 
 from django.core.management import BaseCommand, CommandParser
 
-from billing.actions import change_credit
+from billing.actions import change_credit, parse_expiry
 from billing.money import display
-from billing.months import parse_day, start_of_day
 from billing.wallets import balance_of
 from workspaces.amounts import parse_amount
-from workspaces.members import workspace_named
+from workspaces.management.operator import current_operator
+from workspaces.people.members import workspace_named
 
 _KINDS = {"grant": "grant", "refund": "refund", "adjust": "adjustment"}
-
-
-def operator_name() -> str:
-    return f"{os.environ.get('SUDO_USER') or getpass.getuser()} (operator)"
 
 
 class Command(BaseCommand):
@@ -44,8 +37,8 @@ class Command(BaseCommand):
             amount=parse_amount(amount, signed=True),
             reference=reference,
             reason=reason,
-            author=operator_name(),
-            expires_at=start_of_day(parse_day(expires) + timedelta(days=1)) if expires else None,
+            operator=current_operator(),
+            expires_at=parse_expiry(expires),
         )
         outcome = "Posted." if is_new else "That reference was posted before, so nothing changed."
         self.stdout.write(f"{outcome} {workspace} has {display(balance_of(workspace).available)} available.")

@@ -5,8 +5,8 @@ from typing import Any
 from django.core.management import BaseCommand, CommandParser
 
 from billing.actions import set_allowance
-from billing.management.commands.credit import operator_name
-from workspaces.members import workspace_named
+from workspaces.management.operator import current_operator
+from workspaces.people.members import workspace_named
 
 
 class Command(BaseCommand):
@@ -17,5 +17,5 @@ class Command(BaseCommand):
         parser.add_argument("minutes", type=int, help="at 1×")
 
     def handle(self, *, workspace: str, minutes: int, **_: Any) -> None:
-        set_allowance(workspace=workspace_named(workspace), minutes=minutes, author=operator_name())
+        set_allowance(workspace=workspace_named(workspace), minutes=minutes, operator=current_operator())
         self.stdout.write(f"From next month, {workspace} gets {minutes:,} minutes at 1×.")

@@ -5,9 +5,11 @@ from typing import Any
 from django.core.management import BaseCommand, CommandParser
 
 from billing.money import to_nanos, to_text
-from billing.months import parse_day, start_of_day
+from billing.months import start_of_day
 from billing.prices import change_prices, prices_in
-from workspaces.amounts import parse_amount
+from workspaces.amounts import parse_amount, parse_multiplier
+from workspaces.management.operator import current_operator
+from workspaces.quantities import parse_day
 
 
 class Command(BaseCommand):
@@ -25,9 +27,10 @@ class Command(BaseCommand):
     ) -> None:
         pairs = (pair.partition("=") for pair in multiplier)
         price_list = change_prices(
+            operator=current_operator(),
             starts_at=start_of_day(parse_day(first_day)) if first_day else None,
             nanos_per_minute=to_nanos(parse_amount(rate)) if rate else None,
-            multipliers={size.strip().lower(): parse_amount(value.rstrip("x×")) for size, _, value in pairs},
+            multipliers={size.strip().lower(): parse_multiplier(value) for size, _, value in pairs},
             minimum_seconds=options["minimum"],
             increment_seconds=options["increment"],
         )

@@ -4,7 +4,7 @@ from typing import Annotated
 
 import typer
 
-from sandglass.cli import account, billing, commands, connecting, sandboxes
+from sandglass.cli import account, billing, commands, connecting, people, sandboxes, tokens
 from sandglass.version import __version__
 
 app = typer.Typer(
@@ -17,6 +17,9 @@ app.add_typer(account.app)
 app.add_typer(account.workspaces, name="workspaces")
 app.add_typer(sandboxes.app, name="sandboxes")
 app.add_typer(billing.app, name="billing")
+app.add_typer(people.members, name="members")
+app.add_typer(people.app)
+app.add_typer(tokens.app, name="tokens")
 app.add_typer(connecting.keys, name="ssh-keys")
 sandboxes.app.add_typer(commands.app)
 sandboxes.app.add_typer(connecting.app)

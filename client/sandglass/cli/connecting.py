@@ -16,9 +16,9 @@ import typer
 
 from sandglass.blocking import Client, Sandbox
 from sandglass.bridge import run
-from sandglass.cli.display import print_json, print_table, progress, remark
+from sandglass.cli.display import conclude, print_json, print_table, progress, remark
 from sandglass.cli.foreground import standard_input, write_all
-from sandglass.cli.options import Json, SandboxId
+from sandglass.cli.options import Json, SandboxId, read_text
 from sandglass.cli.terminal import run_terminal
 from sandglass.errors import Invalid, SandglassError
 from sandglass.login import login_path
@@ -153,18 +153,12 @@ def add(
     json: Json = False,
 ) -> None:
     """Add a public key to your account."""
-    content = file.read(65536)
-    text = content.decode(
-        "utf-16" if content[:2] in (b"\xff\xfe", b"\xfe\xff") else "utf-8", errors="replace"
-    )
+    text = read_text(file)
     if "PRIVATE KEY" in text or "PuTTY-User-Key" in text:
         raise Invalid("That is a private key, and it was not sent. Give the file that ends in .pub.")
 
     key = Client().add_ssh_key(text)
-    if json:
-        print_json(key.raw)
-    else:
-        print(f"Added {key.fingerprint}.")
+    conclude(key, f"Added {key.fingerprint}.", json=json)
 
 
 @keys.command("list")
@@ -181,7 +175,4 @@ def list_keys(json: Json = False) -> None:
 def remove(id: str, json: Json = False) -> None:
     """Remove a key."""
     key = Client().remove_ssh_key(id)
-    if json:
-        print_json(key.raw)
-    else:
-        print(f"Removed {key.fingerprint}.")
+    conclude(key, f"Removed {key.fingerprint}.", json=json)

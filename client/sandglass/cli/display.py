@@ -9,6 +9,8 @@ from datetime import UTC, datetime
 from decimal import Decimal
 from typing import Any
 
+from sandglass.documents import Document
+
 _STATE_STYLES = {
     "running": "green",
     "starting": "cyan",
@@ -21,6 +23,13 @@ _UNITS = [("d", 86400), ("h", 3600), ("m", 60), ("s", 1)]
 
 def print_json(answer: Any) -> None:
     print(json.dumps(answer, indent=2))
+
+
+def conclude(answer: Document, sentence: str, *, json: bool) -> None:
+    if json:
+        print_json(answer.raw)
+    else:
+        print(sentence)
 
 
 def remark(text: str) -> None:

@@ -4,18 +4,29 @@ import contextlib
 import os
 import sys
 from collections.abc import Iterable
-from typing import Annotated
+from typing import IO, Annotated
 
 import typer
 
-from sandglass.errors import Invalid
+from sandglass.blocking import Sandbox
+from sandglass.errors import Invalid, SandglassError
+
+
+def _sandbox_names(incomplete: str) -> list[str]:
+    try:
+        return [sandbox.name for sandbox in Sandbox.list() if sandbox.name.startswith(incomplete)]
+    except SandglassError:
+        return []
+
 
 Json = Annotated[bool, typer.Option("--json", help="Print the API's answer alone.")]
 Yes = Annotated[bool, typer.Option("--yes", "-y", help="Do not ask first.")]
 OutputFile = Annotated[
     str | None, typer.Option("--output", "-o", metavar="FILE", help="Instead of standard output.")
 ]
-SandboxId = Annotated[str, typer.Argument(metavar="ID", help="The sandbox's id or name.")]
+SandboxId = Annotated[
+    str, typer.Argument(metavar="ID", help="The sandbox's id or name.", autocompletion=_sandbox_names)
+]
 Env = Annotated[
     list[str] | None,
     typer.Option("--env", "-e", metavar="K=V", help="A variable. K alone takes its value from here."),
@@ -36,6 +47,14 @@ def variables(pairs: list[str] | None) -> dict[str, str]:
 
 def labels(pairs: list[str] | None) -> dict[str, str]:
     return dict(pair.partition("=")[::2] for pair in pairs or [])
+
+
+def read_text(file: IO[bytes]) -> str:
+    """Windows may have saved it as UTF-16."""
+    content = file.read(1024 * 1024)
+    return content.decode(
+        "utf-16" if content[:2] in (b"\xff\xfe", b"\xfe\xff") else "utf-8", errors="replace"
+    )
 
 
 def save(pieces: Iterable[bytes], path: str | None) -> None:

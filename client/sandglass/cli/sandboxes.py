@@ -6,7 +6,16 @@ import typer
 
 from sandglass.blocking import Sandbox
 from sandglass.bridge import run
-from sandglass.cli.display import duration, from_now, print_facts, print_json, print_table, progress, remark
+from sandglass.cli.display import (
+    conclude,
+    duration,
+    from_now,
+    print_facts,
+    print_json,
+    print_table,
+    progress,
+    remark,
+)
 from sandglass.cli.options import Env, Json, OutputFile, SandboxId, Yes, confirm, labels, save, variables
 from sandglass.client import AsyncClient
 from sandglass.documents import SandboxFields, Size
@@ -62,7 +71,7 @@ def create(
             network=network,
             allow=allow,
         )
-    _conclude(sandbox, json=json)
+    _report_state(sandbox, json=json)
 
 
 @app.command("list")
@@ -122,7 +131,7 @@ def start(id: SandboxId, json: Json = False) -> None:
     sandbox = Sandbox.named(id)
     with progress(f"Starting {id}"):
         sandbox.start()
-    _conclude(sandbox, json=json)
+    _report_state(sandbox, json=json)
 
 
 @app.command()
@@ -131,7 +140,7 @@ def stop(id: SandboxId, json: Json = False) -> None:
     sandbox = Sandbox.named(id)
     with progress(f"Stopping {id}"):
         sandbox.stop()
-    _conclude(sandbox, json=json)
+    _report_state(sandbox, json=json)
 
 
 @app.command()
@@ -141,7 +150,7 @@ def delete(id: SandboxId, yes: Yes = False, json: Json = False) -> None:
     confirm(f"Delete {sandbox.name}, with all of its files?", yes=yes)
     with progress(f"Deleting {sandbox.name}"):
         sandbox.delete()
-    _conclude(sandbox, json=json)
+    _report_state(sandbox, json=json)
 
 
 @app.command()
@@ -151,10 +160,7 @@ def access(
     """Set who may use a sandbox. What is left out goes back to its default."""
     sandbox = Sandbox.named(id)
     sandbox.set_access(only=only or [], start_on_connect=start_on_connect)
-    if json:
-        print_json(sandbox.raw)
-    else:
-        print(f"{sandbox.name} is open to {', '.join(sandbox.only or ['all members'])}.")
+    conclude(sandbox, f"{sandbox.name} is open to {', '.join(sandbox.only or ['all members'])}.", json=json)
 
 
 @app.command("ask-to-start")
@@ -162,10 +168,7 @@ def ask_to_start(id: SandboxId, json: Json = False) -> None:
     """Ask the admins to start a stopped sandbox."""
     sandbox = Sandbox.named(id)
     sandbox.ask_to_start()
-    if json:
-        print_json(sandbox.raw)
-    else:
-        print(f"The admins now see that you want {sandbox.name} started.")
+    conclude(sandbox, f"The admins now see that you want {sandbox.name} started.", json=json)
 
 
 @app.command()
@@ -225,7 +228,7 @@ def _row(sandbox: SandboxFields) -> tuple[object, ...]:
     )
 
 
-def _conclude(sandbox: Sandbox, *, json: bool) -> None:
+def _report_state(sandbox: Sandbox, *, json: bool) -> None:
     if json:
         print_json(sandbox.raw)
     elif sandbox.state == "running":

@@ -12,9 +12,11 @@ from sandboxes.hosts.placement import default_offer, offers
 from sandboxes.hosts.reconcile import reconcile_host
 from sandboxes.models import LOCAL_HOST, Host
 from workspaces.actors import find_actor
-from workspaces.credentials import issue_sign_in_link, issue_token
-from workspaces.members import create_workspace, ensure_user
+from workspaces.credentials.links import issue_sign_in_link
+from workspaces.credentials.tokens import issue_token
+from workspaces.management.operator import current_operator
 from workspaces.models import User
+from workspaces.people.members import create_workspace, ensure_user
 from workspaces.refusals import Refusal
 
 FIRST_WORKSPACE = "main"
@@ -36,7 +38,9 @@ class Command(BaseCommand):
         # A first `up` that was interrupted has not handed over a token. Later ones make no more.
         is_newcomer = not user.last_login and not user.tokens.exclude(last_used_at=None).exists()
         secret = (
-            issue_token(actor=find_actor(user, None), name="owner.env")[1] if token and is_newcomer else ""
+            issue_token(actor=find_actor(user, None), name="owner.env", expires_in="never")[1]
+            if token and is_newcomer
+            else ""
         )
         link = "" if user.has_usable_password() else issue_sign_in_link(user)
         self.stdout.write(json.dumps({"token": secret, "sign_in_link": link}))
@@ -66,5 +70,5 @@ def _found(email: str) -> User:
     user = ensure_user(email)
     user.is_staff = True
     user.save(update_fields=["is_staff"])
-    create_workspace(name=FIRST_WORKSPACE, owner=user)
+    create_workspace(name=FIRST_WORKSPACE, owner=user, operator=current_operator())
     return user

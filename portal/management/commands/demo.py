@@ -16,12 +16,14 @@ from billing.actions import change_credit
 from billing.months import day_of, month_of, previous_month, start_of_day
 from billing.prices import current_prices
 from sandboxes.actions.limits import set_limits
-from workspaces.members import create_workspace, give_role
+from workspaces.actors import Operator
 from workspaces.models import User, Workspace
+from workspaces.people.members import create_workspace, give_role
 from workspaces.refusals import Refusal
 from workspaces.roles import Role
 
 NAME = "demo"
+GENERATOR = Operator(NAME)
 
 # A job's name, its project, which of the cheapest sizes it takes, and its usual minutes.
 _JOBS = [
@@ -46,12 +48,12 @@ class Command(BaseCommand):
         today = day_of(clock.now())
         first = previous_month(previous_month(previous_month(month_of(clock.now()))))
         with clock.at(start_of_day(first)):
-            workspace = create_workspace(name=NAME, owner=operators[0])
+            workspace = create_workspace(name=NAME, owner=operators[0], operator=GENERATOR)
         Workspace.objects.filter(id=workspace.id).update(is_demo=True, created_at=start_of_day(first))
         # Its credit is made up, so it must pay for nothing real.
-        set_limits(workspace=workspace, sandboxes=0, commands=0)
+        set_limits(operator=GENERATOR, workspace=workspace, sandboxes=0, commands=0)
         for operator in operators[1:]:
-            give_role(workspace=workspace, user=operator, role=Role.OWNER)
+            give_role(operator=GENERATOR, workspace=workspace, user=operator, role=Role.OWNER)
 
         chance = random.Random(1)
         for count in range((today - first).days):
@@ -69,7 +71,7 @@ def _fill_day(workspace: Workspace, day: date, chance: random.Random) -> None:
                 amount=Decimal(25),
                 reference=f"demo-{day:%Y-%m}",
                 reason="Generated top-up",
-                author="demo",
+                operator=GENERATOR,
             )
 
     for _ in range(chance.randint(2, 6) if day.weekday() < 5 else chance.randint(0, 1)):

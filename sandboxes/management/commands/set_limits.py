@@ -5,7 +5,8 @@ from typing import Any
 from django.core.management import BaseCommand, CommandParser
 
 from sandboxes.actions.limits import set_limits
-from workspaces.members import workspace_named
+from workspaces.management.operator import current_operator
+from workspaces.people.members import workspace_named
 
 
 class Command(BaseCommand):
@@ -17,7 +18,12 @@ class Command(BaseCommand):
         parser.add_argument("--commands", type=int, help="how many may run at once, before more are queued")
 
     def handle(self, *, workspace: str, sandboxes: int | None, commands: int | None, **_: Any) -> None:
-        rules = set_limits(workspace=workspace_named(workspace), sandboxes=sandboxes, commands=commands)
+        rules = set_limits(
+            operator=current_operator(),
+            workspace=workspace_named(workspace),
+            sandboxes=sandboxes,
+            commands=commands,
+        )
         self.stdout.write(
             f"{workspace} runs {rules.running_limit} sandboxes and {rules.command_limit} commands at once."
         )

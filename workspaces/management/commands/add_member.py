@@ -5,10 +5,11 @@ from typing import Any
 from django.core.management import BaseCommand, CommandParser
 from django.db import transaction
 
-from workspaces.credentials import issue_sign_in_link
-from workspaces.members import create_workspace, ensure_user, give_role
+from workspaces.credentials.links import issue_sign_in_link
+from workspaces.management.operator import current_operator
 from workspaces.models import Workspace
 from workspaces.names import clean_name
+from workspaces.people.members import create_workspace, ensure_user, give_role
 from workspaces.refusals import Refusal
 from workspaces.roles import Role
 
@@ -25,14 +26,16 @@ class Command(BaseCommand):
     def handle(self, *, email: str, role: str, workspace: str, **_: Any) -> None:
         user, name = ensure_user(email), clean_name(workspace)
         if existing := Workspace.objects.filter(name=name).first():
-            give_role(workspace=existing, user=user, role=role)
+            give_role(operator=current_operator(), workspace=existing, user=user, role=role)
         elif role == Role.OWNER:
-            create_workspace(name=name, owner=user)
+            create_workspace(name=name, owner=user, operator=current_operator())
         else:
             raise Refusal(
                 "not_found", f"There is no workspace named {name}. Create it by adding its owner first."
             )
 
         self.stdout.write(f"{user} has the {role} role in {name}.")
+        if not user.is_proven:
+            self.stdout.write("That account was made from a copied link, so check that it is really theirs.")
         if not user.has_usable_password():
             self.stdout.write(f"They sign in with this link, which works once: {issue_sign_in_link(user)}")

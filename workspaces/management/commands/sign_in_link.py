@@ -4,9 +4,8 @@ from typing import Any
 
 from django.core.management import BaseCommand, CommandParser
 
-from workspaces.credentials import issue_sign_in_link
-from workspaces.models import User
-from workspaces.refusals import Refusal, quoted
+from workspaces.credentials.links import issue_sign_in_link
+from workspaces.people.members import user_named
 
 
 class Command(BaseCommand):
@@ -16,7 +15,4 @@ class Command(BaseCommand):
         parser.add_argument("email")
 
     def handle(self, *, email: str, **_: Any) -> None:
-        user = User.objects.filter(email=email.strip().lower(), is_active=True).first()
-        if user is None:
-            raise Refusal("not_found", f"Nobody has the address {quoted(email)}. `add-member` adds them.")
-        self.stdout.write(issue_sign_in_link(user))
+        self.stdout.write(issue_sign_in_link(user_named(email)))

@@ -2,7 +2,7 @@
 
 import pytest
 
-from sandboxes.quantities import format_seconds, parse_gib, parse_seconds
+from workspaces.quantities import format_seconds, parse_gib, parse_seconds
 from workspaces.refusals import Refusal
 
 

@@ -9,11 +9,14 @@ from cryptography.exceptions import UnsupportedAlgorithm
 from cryptography.hazmat.primitives.asymmetric.rsa import RSAPublicKey
 from cryptography.hazmat.primitives.serialization import load_ssh_public_key
 from django.db import transaction
+from django.db.models import QuerySet
 
 from workspaces.actors import Actor
-from workspaces.audit import audit
+from workspaces.audit import audit_account
 from workspaces.models import SshKey, User
 from workspaces.refusals import Refusal
+from workspaces.revocation import announce_revocation
+from workspaces.roles import Ability
 
 MAX_KEYS = 100
 MAX_CHARACTERS = 20_000
@@ -21,8 +24,14 @@ MAX_CHARACTERS = 20_000
 _KIND = re.compile(r"(?:sk-)?(?:ssh-(?:ed25519|rsa)|ecdsa-sha2-nistp(?:256|384|521))(?:@openssh\.com)?(?=\s)")
 
 
+def visible_keys(actor: Actor) -> QuerySet[SshKey]:
+    actor.require(Ability.MANAGE_ACCOUNT)
+    return actor.user.ssh_keys.order_by("created_at")
+
+
 @transaction.atomic
 def add_key(*, actor: Actor, text: str) -> SshKey:
+    actor.require(Ability.MANAGE_ACCOUNT)
     kind, blob, comment = _parse(text)
     if actor.user.ssh_keys.count() >= MAX_KEYS:
         raise Refusal("conflict", f"You have {MAX_KEYS} keys, the most there can be. Remove one first.")
@@ -37,15 +46,16 @@ def add_key(*, actor: Actor, text: str) -> SshKey:
     if key.user_id != actor.user.pk:
         raise Refusal("conflict", "That key is on another account. Make a new one with `ssh-keygen`.")
     if is_new:
-        audit(actor, "ssh_key.add", key, fingerprint=fingerprint)
+        _audit(actor, "ssh_key.add", key)
     return key
 
 
 @transaction.atomic
 def remove_key(*, actor: Actor, key_id: UUID) -> SshKey:
-    if (key := actor.user.ssh_keys.filter(id=key_id).first()) is None:
+    if (key := visible_keys(actor).filter(id=key_id).first()) is None:
         raise Refusal("not_found", "You have no such key. `sandglass ssh-keys list` shows yours.")
-    audit(actor, "ssh_key.remove", key, fingerprint=key.fingerprint)
+    _audit(actor, "ssh_key.remove", key)
+    announce_revocation()
     SshKey.objects.filter(id=key.id).delete()
     return key
 
@@ -54,6 +64,12 @@ def user_with_key(fingerprint: str) -> User:
     if user := User.objects.filter(ssh_keys__fingerprint=fingerprint, is_active=True).first():
         return user
     raise Refusal("unauthorized", "That key is on no account any more.")
+
+
+def _audit(actor: Actor, action: str, key: SshKey) -> None:
+    audit_account(
+        actor.user, action, key, token=actor.token, address=actor.address, fingerprint=key.fingerprint
+    )
 
 
 def _parse(text: str) -> tuple[str, bytes, str]:

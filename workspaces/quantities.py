@@ -1,7 +1,8 @@
-"""Reads durations and disk sizes as people type them, and writes them back."""
+"""Reads durations, days and disk sizes as people type them, and writes them back."""
 
 import math
 import re
+from datetime import date
 
 from workspaces.refusals import Refusal, quoted
 
@@ -35,6 +36,15 @@ def parse_gib(value: str | int, *, least: int, most: int) -> int:
         )
         raise Refusal("invalid", message, field="disk")
     return int(match[1])
+
+
+def parse_day(text: str) -> date:
+    try:
+        if 2000 <= (day := date.fromisoformat(text.strip())).year < 3000:
+            return day
+    except ValueError:
+        pass
+    raise Refusal("invalid", f"{quoted(text)} is not a date. Write it like 2027-03-31.")
 
 
 def format_seconds(seconds: float) -> str:

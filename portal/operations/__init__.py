@@ -1,0 +1,1 @@
+"""The Operations pages, on which an operator runs the installation."""

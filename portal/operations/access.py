@@ -1,0 +1,35 @@
+"""Only operators get in. Being one gives no role in any workspace."""
+
+import functools
+from typing import Any
+
+from django.http import HttpResponseBase
+
+from workspaces.actors import Operator
+from workspaces.pages.frame import PageRequest, View, signed_in
+from workspaces.refusals import Refusal, quoted
+
+
+class OperatorRequest(PageRequest):
+    operator: Operator
+
+
+def operator_page(view: View) -> View:
+    @signed_in
+    @functools.wraps(view)
+    def guarded(request: OperatorRequest, **arguments: Any) -> HttpResponseBase:
+        if not request.user.is_staff:
+            raise Refusal("forbidden", "Only an operator of this installation may see or change this.")
+        request.operator = Operator(request.user.email, request.META.get("REMOTE_ADDR"))
+        return view(request, **arguments)
+
+    return guarded
+
+
+def whole_number(request: OperatorRequest, name: str) -> int | None:
+    """None for a field that was left empty."""
+    if not (text := request.POST.get(name, "").strip().replace(",", "")):
+        return None
+    if not (text.isascii() and text.isdecimal() and len(text) < 16):
+        raise Refusal("invalid", f"{quoted(text)} is not a whole number.", field=name)
+    return int(text)

@@ -1,0 +1,93 @@
+"""The Workspaces and Credit tabs."""
+
+from django.contrib import messages
+from django.db.models import Count
+from django.http import HttpResponse
+
+from billing import clock
+from billing.actions import change_credit, parse_expiry, set_allowance
+from billing.budgets import spent_in
+from billing.credit import current_balance
+from billing.models import Posting
+from billing.months import month_of
+from billing.wallets import current_wallet
+from portal.operations.access import OperatorRequest, operator_page, whole_number
+from sandboxes.actions.limits import set_limits
+from sandboxes.models import Run
+from workspaces.amounts import parse_amount
+from workspaces.models import Workspace
+from workspaces.pages.frame import go_to, render_page
+from workspaces.paging import page_of
+from workspaces.people.members import workspace_named
+from workspaces.roles import Role
+
+PAGE_ROWS = 25
+
+
+@operator_page
+def show_all(request: OperatorRequest) -> HttpResponse:
+    search = request.GET.get("q", "").replace("\0", "").strip()
+    found = Workspace.objects.filter(name__icontains=search).annotate(members=Count("memberships"))
+    page = page_of(found, request.GET.get("cursor"), PAGE_ROWS)
+    context = {
+        "tab": "workspaces",
+        "page": page,
+        "search": search,
+        "rows": [_figures(row) for row in page.rows],
+    }
+    return render_page(request, "operations/workspaces.html", context)
+
+
+@operator_page
+def show(request: OperatorRequest, name: str) -> HttpResponse:
+    found, operator = workspace_named(name), request.operator
+    if request.method == "POST":
+        limits = {name: whole_number(request, name) for name in ("sandboxes", "commands")}
+        if (minutes := whole_number(request, "allowance")) not in (None, found.wallet.allowance_minutes):
+            set_allowance(operator=operator, workspace=found, minutes=minutes or 0)
+        set_limits(operator=operator, workspace=found, **limits)
+        messages.success(request, "Saved.")
+        return go_to(request, "operations_workspace", found.name)
+
+    owners = found.memberships.filter(role=Role.OWNER).values_list("user__email", flat=True)
+    return render_page(
+        request, "operations/workspace.html", {"tab": "workspaces", "owners": owners, **_figures(found)}
+    )
+
+
+@operator_page
+def credit(request: OperatorRequest) -> HttpResponse:
+    form = request.POST
+    if request.method == "POST":
+        is_new = change_credit(
+            operator=request.operator,
+            workspace=workspace_named(form.get("workspace", "")),
+            kind=form.get("kind", ""),
+            amount=parse_amount(form.get("amount", ""), signed=True),
+            reference=form.get("reference", ""),
+            reason=form.get("reason", ""),
+            expires_at=parse_expiry(form.get("expires")),
+        )
+        messages.success(
+            request, "Posted." if is_new else "That reference was posted before, so nothing changed."
+        )
+        return go_to(request, "operations_credit")
+
+    postings = Posting.objects.filter(key__startswith="operator:").select_related("wallet__workspace")
+    context = {
+        "tab": "credit",
+        "page": page_of(postings.prefetch_related("entries__account"), request.GET.get("cursor"), PAGE_ROWS),
+        "names": Workspace.objects.order_by("name").values_list("name", flat=True)[:1000],
+    }
+    return render_page(request, "operations/credit.html", context)
+
+
+def _figures(workspace: Workspace) -> dict[str, object]:
+    wallet = current_wallet(workspace.id)
+    return {
+        "subject": workspace,
+        "wallet": wallet,
+        "balance": current_balance(wallet),
+        "spent": spent_in(wallet, month_of(clock.now())),
+        "running": Run.objects.filter(sandbox__workspace=workspace, ended_at=None).count(),
+    }

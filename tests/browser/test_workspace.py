@@ -1,0 +1,120 @@
+"""Members, the audit log, webhooks and Operations, in Chromium."""
+
+from urllib.parse import quote
+
+from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
+from cryptography.hazmat.primitives.serialization import Encoding, PublicFormat
+from playwright.sync_api import expect
+
+from sandglass import Sandbox
+from tests.support.accessibility import assert_accessible
+from tests.support.live import PASSWORD
+
+MARKUP = "<img src=x onerror=alert(1)><u id=pwned>\"'"
+
+
+def test_invite_change_a_role_and_remove(open_page, page):
+    page.goto("/w/main/workspace/")
+    page.get_by_label("Invite people").fill('Email\n"New, Colleague" <New@example.com>')
+    page.get_by_role("button", name="Make invitation links").click()
+    expect(page.locator("#invitations")).to_contain_text("new@example.com")
+    assert_accessible(page)
+
+    guest = open_page(None)
+    guest.goto(page.locator("#invite .copy code").inner_text())
+    assert_accessible(guest)
+    guest.get_by_label("Choose a password").fill(PASSWORD)
+    guest.keyboard.press("Enter")
+    expect(guest.get_by_role("heading", level=1)).to_have_text("Sandboxes")
+
+    page.get_by_label("Role of owner@localhost").select_option("member")
+    expect(page.locator("#toasts")).to_contain_text("last owner")
+    expect(page.get_by_label("Role of owner@localhost")).to_have_value("owner")
+    page.get_by_label("Role of new@example.com").select_option("admin")
+    expect(guest.get_by_role("link", name="New sandbox")).to_be_visible()
+
+    page.get_by_label("Remove new@example.com").click()
+    page.get_by_role("dialog").get_by_role("button", name="Remove").click()
+    expect(guest.get_by_role("heading", level=1)).to_have_text("Not found")
+
+    page.get_by_role("link", name="Audit log").click()
+    page.get_by_label("Subject").fill("new@")
+    page.get_by_label("Topic").select_option("member")
+    expect(page.locator("tbody .what .tag")).to_have_text(["member.remove", "member.role", "member.join"])
+    assert_accessible(page)
+
+
+def test_add_a_webhook_and_see_a_test_delivered(page, receiver):
+    page.goto("/w/main/workspace/webhooks/")
+    page.get_by_label("URL").fill(receiver.url)
+    page.get_by_role("button", name="Add webhook").click()
+    expect(page.locator(".copy code")).to_contain_text("whsec_")
+    assert_accessible(page)
+
+    page.get_by_role("link", name=receiver.url).click()
+    page.get_by_role("button", name="Send a test").click()
+    page.get_by_text("Delivered").click()
+    assert_accessible(page)
+    page.get_by_label("Delete").click()
+    page.get_by_role("dialog").get_by_role("button", name="Delete").click()
+    expect(page.get_by_text("No webhooks")).to_be_visible()
+
+
+def test_the_operator_grants_credit_to_a_new_workspace(page):
+    page.goto("/new-workspace/")
+    page.get_by_label("Name").fill("granted")
+    page.keyboard.press("Enter")
+    page.get_by_role("link", name="Operations").click()
+    expect(page.get_by_role("row", name="local")).to_contain_text("Healthy")
+    assert_accessible(page)
+
+    for link in ("Sizes and prices", "Log", "Workspaces", "granted", "Grant credit"):
+        page.get_by_role("main").get_by_role("link", name=link, exact=True).click()
+        page.wait_for_load_state()
+        assert_accessible(page)
+    page.get_by_label("Amount").fill("25")
+    page.get_by_label("Reference").fill("INV-1")
+    page.keyboard.press("Enter")
+    expect(page.get_by_role("row", name="granted")).to_contain_text("$25.00")
+
+
+def test_markup_is_text_on_every_page(page, live):
+    client = live.new_workspace("marked")
+    client.create_token(MARKUP)
+    client.add_ssh_key(
+        f"{Ed25519PrivateKey.generate().public_key().public_bytes(Encoding.OpenSSH, PublicFormat.OpenSSH).decode()} {MARKUP}"
+    )
+    webhook = client.add_webhook("http://127.0.0.1:9/")
+    live.manage("credit", "grant", "marked", "1", f"--reference={MARKUP}", f"--reason={MARKUP}")
+    login = live.api.post("/logins", json={"machine": MARKUP}).json()
+
+    with Sandbox.create(client=client, name="box", size="1vcpu-2gb", labels={"team": MARKUP}) as box:
+        box.upload(MARKUP, MARKUP)
+        box.exec(["sh", "-c", 'git init -q; echo "$0"; sleep 1', MARKUP])
+        box.stop()
+        box.start()
+        tabs = ["commands/", "files/", f"files/?path={quote(MARKUP)}", "changes/", "activity/"]
+        paths = [
+            *(f"sandboxes/box/{tab}" for tab in tabs),
+            *(f"billing/{tab}" for tab in ("", "usage/", "ledger/", "credit/", "totals/?by=label")),
+            *(f"workspace/{tab}" for tab in ("audit/", f"webhooks/{webhook.id}/")),
+            f"sandboxes/{quote(MARKUP)}/",
+        ]
+        for path in [
+            *(f"/w/marked/{path}" for path in paths),
+            "/account/tokens/",
+            "/account/ssh-keys/",
+            "/operations/credit/",
+            "/operations/log/",
+        ]:
+            page.goto(path)
+            expect(page.locator(".screen" if "commands" in path else "main")).to_contain_text("<u id=pwned>")
+            expect(page.locator("#pwned, img[src=x]")).to_have_count(0)
+
+    page.goto("/cli")
+    page.get_by_label("The code").fill(login["code"])
+    page.keyboard.press("Enter")
+    expect(page.get_by_role("main")).to_contain_text(MARKUP)
+    assert_accessible(page)
+    client.delete_webhook(webhook.id)
+    client.remove_ssh_key(client.ssh_keys()[-1].id)

@@ -1,0 +1,1 @@
+"""The API's foundations, and its routes about people."""

@@ -1,0 +1,60 @@
+"""Makes a route that creates something safe to repeat. Sandboxes and commands remember their keys themselves."""
+
+import functools
+from collections.abc import Callable
+from typing import Any
+
+from django.utils.crypto import salted_hmac
+from ninja import Status
+from pydantic import BaseModel
+
+from workspaces.api.base import ApiRequest
+from workspaces.models import Receipt
+from workspaces.refusals import Refusal
+from workspaces.sealing import seal, unseal
+
+
+def creates(view: Callable[..., BaseModel]) -> Callable[..., Status[Any]]:
+    """The view takes `key: IdempotencyKey`, and its document is the answer, with status 201.
+
+    An answer may hold a secret, so it is sealed under the key too, which is not stored.
+    """
+
+    @functools.wraps(view)
+    def once(request: ApiRequest, **arguments: Any) -> Status[Any]:
+        if not (key := arguments["key"]):
+            return Status(201, view(request, **arguments))
+
+        actor = request.auth
+        asked = _digest((actor.workspace.id, request.path, request.body))
+        receipt, is_new = Receipt.objects.get_or_create(
+            key_digest=_digest((actor.token and actor.token.id, key)), defaults={"request_digest": asked}
+        )
+        if not is_new:
+            return Status(201, _earlier_answer(receipt, asked, key))
+
+        try:
+            document = view(request, **arguments)
+        except Refusal:
+            receipt.delete()
+            raise
+        receipt.sealed_answer = seal(document.model_dump(mode="json"), also_under=key)
+        receipt.save()
+        return Status(201, document)
+
+    return once
+
+
+def _earlier_answer(receipt: Receipt, asked: str, key: str) -> Any:
+    if receipt.request_digest != asked:
+        raise Refusal("conflict", "That Idempotency-Key was used for a different request. Use a new key.")
+    if not receipt.sealed_answer:
+        message = (
+            "A request with that Idempotency-Key has not finished. Wait and repeat it, or use a new key."
+        )
+        raise Refusal("conflict", message)
+    return unseal(receipt.sealed_answer, also_under=key)
+
+
+def _digest(value: object) -> str:
+    return salted_hmac("sandglass.receipts", ascii(value), algorithm="sha256").hexdigest()

@@ -1,0 +1,130 @@
+"""The routes that make and revoke tokens, and log the CLI in and out."""
+
+from datetime import datetime
+from typing import Any, Literal
+from uuid import UUID
+
+from django.conf import settings
+from django.http import HttpRequest
+from django.urls import reverse
+from ninja import Router
+from pydantic import BaseModel, Field, StrictFloat
+
+from workspaces.amounts import parse_amount
+from workspaces.api.base import ApiRequest, Body, IdempotencyKey, Limit
+from workspaces.api.idempotency import creates
+from workspaces.credentials import devices, tokens
+from workspaces.models import ApiToken
+from workspaces.paging import DEFAULT_LIMIT, page_of
+from workspaces.roles import Scope
+
+router = Router(tags=["Tokens"])
+
+
+class TokenDocument(BaseModel):
+    id: UUID
+    name: str
+    hint: str
+    scope: Scope
+    workspace: str | None = Field(description="The only one that it reaches. Null for a full token.")
+    spend_cap: str | None
+    created_at: datetime
+    expires_at: datetime | None
+    last_used_at: datetime | None
+
+    @classmethod
+    def of(cls, token: ApiToken) -> "TokenDocument":
+        fields = {name: getattr(token, name) for name in cls.model_fields}
+        fields["workspace"] = token.workspace.name if token.is_confined else None
+        fields["spend_cap"] = None if token.spend_cap is None else f"{token.spend_cap.normalize():f}"
+        return cls(**fields)
+
+
+class IssuedToken(TokenDocument):
+    token: str = Field(description="The secret. It is not shown again.")
+
+
+class TokenList(BaseModel):
+    tokens: list[TokenDocument]
+    next_cursor: str | None
+
+
+class NewToken(Body):
+    name: str
+    scope: str = Field("full", description="`read-only`, `exec`, `agent` or `full`.")
+    expires_in: StrictFloat | str = Field(tokens.DEFAULT_LIFETIME, description="Like `30d`, or `never`.")
+    spend_cap: str | None = None
+
+
+class NewLogin(Body):
+    machine: str = Field(description="Shown to whoever is asked to approve it.")
+
+
+class LoginDocument(BaseModel):
+    code: str
+    url: str
+    secret: str
+    expires_at: datetime
+
+
+class LoginSecret(Body):
+    secret: str
+
+
+class LoginState(BaseModel):
+    state: Literal["pending", "approved"]
+    token: str | None
+
+
+class Logout(BaseModel):
+    revoked: bool
+
+
+@router.get("/tokens", response=TokenList, summary="List your tokens, newest first")
+def list_tokens(request: ApiRequest, cursor: str | None = None, limit: Limit = DEFAULT_LIMIT) -> TokenList:
+    page = page_of(tokens.visible_tokens(request.auth), cursor, limit)
+    return TokenList(tokens=[TokenDocument.of(token) for token in page.rows], next_cursor=page.next_cursor)
+
+
+@router.post("/tokens", response={201: IssuedToken}, summary="Make a token")
+@creates
+def create_token(request: ApiRequest, payload: NewToken, key: IdempotencyKey = "") -> IssuedToken:
+    """It expires no later than the token that makes it."""
+    cap = None if payload.spend_cap is None else parse_amount(payload.spend_cap)
+    token, secret = tokens.issue_token(
+        actor=request.auth,
+        name=payload.name,
+        scope=payload.scope,
+        expires_in=payload.expires_in,
+        spend_cap=cap,
+    )
+    return IssuedToken(**dict(TokenDocument.of(token)), token=secret)
+
+
+@router.delete("/tokens/{token}", response=TokenDocument, summary="Revoke a token, by id or name")
+def revoke_token(request: ApiRequest, token: str) -> TokenDocument:
+    found = tokens.find_token(request.auth, token)
+    tokens.revoke_token(actor=request.auth, token=found)
+    return TokenDocument.of(found)
+
+
+@router.post("/logins", response=LoginDocument, auth=None, summary="Begin a login that a browser approves")
+def begin_login(request: HttpRequest, payload: NewLogin) -> LoginDocument:
+    login, secret = devices.begin_login(machine=payload.machine, address=request.META.get("REMOTE_ADDR"))
+    url = settings.PUBLIC_URL + reverse("approve_login")
+    return LoginDocument(code=str(login), url=url, secret=secret, expires_at=login.expires_at)
+
+
+@router.post("/logins/token", response=LoginState, auth=None, summary="Collect a login's token")
+def collect_token(request: HttpRequest, payload: LoginSecret) -> Any:
+    """Ask every second or two. The token is given once."""
+    token = devices.collect_token(payload.secret, address=request.META.get("REMOTE_ADDR"))
+    return {"state": "approved" if token else "pending", "token": token}
+
+
+@router.post("/logout", response=Logout, summary="Revoke this token, if a login made it")
+def log_out(request: ApiRequest) -> Logout:
+    assert request.auth.token
+    if request.auth.token.is_login:
+        tokens.revoke_token(actor=request.auth, token=request.auth.token)
+    return Logout(revoked=request.auth.token.is_login)

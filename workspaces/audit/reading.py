@@ -1,0 +1,109 @@
+"""Filters the audit log, and exports it."""
+
+import json
+from collections.abc import Iterator
+from datetime import UTC, datetime, time
+from typing import Any, Literal
+from uuid import UUID
+
+from django.db.models import Q, QuerySet
+from django.http import StreamingHttpResponse
+from pydantic import BaseModel, Field
+
+from workspaces.actors import Actor
+from workspaces.downloads import attachment
+from workspaces.models import AuditEvent
+from workspaces.names import as_id
+from workspaces.paging import MAX_LIMIT, page_of
+from workspaces.quantities import parse_day
+from workspaces.refusals import Refusal
+from workspaces.roles import Ability
+from workspaces.spreadsheets import BYTE_ORDER_MARK, csv_lines
+
+# An action is its topic, a dot and a verb.
+TOPICS = [
+    *("account", "allowance", "budget", "command", "credit", "file", "invitation", "member", "port"),
+    *("sandbox", "ssh_key", "terminal", "token", "webhook", "workspace"),
+]
+
+Format = Literal["csv", "json"]
+
+
+class Filters(BaseModel):
+    action: str = Field("", description="An action like `sandbox.create`, or a topic like `sandbox`.")
+    actor: str = Field("", description="Part of an address or of a token's name, or a token's id.")
+    subject: str = Field("", description="Part of the name of what was acted on, or its id.")
+    first: str = Field("", alias="from", description="The first day, in UTC.")
+    last: str = Field("", alias="to", description="The last day, which is included.")
+
+
+class EventDocument(BaseModel):
+    id: int
+    created_at: datetime
+    actor: str | None = Field(description="Null when Sandglass itself acted.")
+    by_operator: bool
+    address: str | None
+    token_id: UUID | None
+    token_name: str | None
+    action: str
+    subject_id: str
+    subject_name: str
+    detail: dict[str, Any]
+
+    @classmethod
+    def of(cls, event: AuditEvent, actor: Actor) -> "EventDocument":
+        fields = {name: getattr(event, name) for name in cls.model_fields}
+        fields |= {"actor": event.actor or None, "token_name": event.token_name or None}
+        if not actor.can(Ability.SEE_WORKSPACE):
+            fields |= dict.fromkeys(("address", "token_id", "token_name"))
+        return cls(**fields)
+
+
+def visible_events(actor: Actor, filters: Filters) -> QuerySet[AuditEvent]:
+    actor.require(Ability.SEE_WORKSPACE)
+    if not all(text.isprintable() and len(text) <= 254 for text in dict(filters).values()):
+        raise Refusal("invalid", "A filter is one line of up to 254 characters.")
+
+    events = AuditEvent.objects.filter(workspace=actor.workspace)
+    if action := filters.action.strip().lower():
+        events = events.filter(Q(action=action) | Q(action__startswith=f"{action}."))
+    if who := filters.actor.strip():
+        named = Q(actor__icontains=who) | Q(token_name__icontains=who)
+        events = events.filter(Q(token_id=as_id(who)) if as_id(who) else named)
+    if what := filters.subject.strip():
+        events = events.filter(Q(subject_id=what.lower()) | Q(subject_name__icontains=what))
+    if filters.first:
+        events = events.filter(created_at__gte=datetime.combine(parse_day(filters.first), time.min, UTC))
+    if filters.last:
+        events = events.filter(created_at__lte=datetime.combine(parse_day(filters.last), time.max, UTC))
+    return events
+
+
+def export_events(actor: Actor, filters: Filters, format: Format) -> StreamingHttpResponse:
+    batches = _batches(visible_events(actor, filters), actor)
+    pieces = (piece.encode() for piece in (_json(batches) if format == "json" else _csv(batches)))
+    content_type = "application/json" if format == "json" else "text/csv; charset=utf-8"
+    return attachment(pieces, name=f"{actor.workspace}-audit.{format}", content_type=content_type)
+
+
+def _batches(events: QuerySet[AuditEvent], actor: Actor) -> Iterator[list[dict[str, Any]]]:
+    cursor = None
+    while True:
+        page = page_of(events, cursor, MAX_LIMIT)
+        yield [EventDocument.of(event, actor).model_dump(mode="json") for event in page.rows]
+        if not (cursor := page.next_cursor):
+            return
+
+
+def _json(batches: Iterator[list[dict[str, Any]]]) -> Iterator[str]:
+    yield '{"events": ['
+    for count, batch in enumerate(batches):
+        yield ("," if count else "") + ",".join(f"\n{json.dumps(event)}" for event in batch)
+    yield "\n]}\n"
+
+
+def _csv(batches: Iterator[list[dict[str, Any]]]) -> Iterator[str]:
+    yield BYTE_ORDER_MARK + csv_lines([list(EventDocument.model_fields)])
+    for batch in batches:
+        rows = (event | {"detail": json.dumps(event["detail"], ensure_ascii=False)} for event in batch)
+        yield csv_lines(row.values() for row in rows)

@@ -1,0 +1,1 @@
+"""What proves who someone is: tokens, links, keys and approved CLI logins."""

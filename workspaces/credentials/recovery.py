@@ -1,0 +1,48 @@
+"""Hands an account to its rightful holder, and shuts out whoever else had it."""
+
+from allauth.mfa.models import Authenticator
+from allauth.socialaccount.models import SocialAccount
+from django.db import transaction
+from django.utils import timezone
+
+from workspaces.actors import Operator, memberships_of
+from workspaces.audit import audit_operator
+from workspaces.credentials.links import issue_sign_in_link
+from workspaces.models import DeviceLogin, SignInLink, User, Workspace
+from workspaces.revocation import announce_revocation
+
+
+@transaction.atomic
+def recover_account(*, operator: Operator, user: User, revoke: bool) -> str:
+    """Removes the password and the second factor, which also ends every session. Returns a sign-in link."""
+    user.set_unusable_password()
+    user.save(update_fields=["password"])
+    Authenticator.objects.filter(user=user).delete()
+    SignInLink.objects.filter(user=user).delete()
+    if revoke:
+        _revoke_everything(user)
+
+    workspaces: list[Workspace | None] = [membership.workspace for membership in memberships_of(user)]
+    for workspace in workspaces or [None]:
+        audit_operator(operator, workspace, "account.recover", user, revoked=revoke)
+    announce_revocation()
+    return issue_sign_in_link(user)
+
+
+@transaction.atomic
+def prove_address(user: User) -> None:
+    """Whoever can copy an invitation's link can make an account for any address, and wait for its holder.
+
+    So when an address is first proven, whatever was set up under it until then stops working.
+    """
+    if User.objects.filter(pk=user.pk, is_proven=False).update(is_proven=True):
+        user.is_proven = True
+        _revoke_everything(user)
+        announce_revocation()
+
+
+def _revoke_everything(user: User) -> None:
+    user.tokens.filter(revoked_at=None).update(revoked_at=timezone.now())
+    user.ssh_keys.all().delete()
+    DeviceLogin.objects.filter(user=user).delete()
+    SocialAccount.objects.filter(user=user).delete()

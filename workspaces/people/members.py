@@ -1,0 +1,197 @@
+"""Founds workspaces, and gives, changes and takes away the roles in them."""
+
+from dataclasses import replace
+
+from django.contrib.auth.hashers import make_password
+from django.db import transaction
+from django.db.models import QuerySet
+from django.dispatch import Signal
+from django.utils import timezone
+
+from workspaces.actors import Actor, Operator, find_actor
+from workspaces.audit import audit, audit_operator
+from workspaces.models import Membership, User, Workspace
+from workspaces.names import clean_name
+from workspaces.nudges import nudge
+from workspaces.people.addresses import clean_address
+from workspaces.refusals import Refusal, quoted
+from workspaces.revocation import announce_revocation
+from workspaces.roles import ROLES_WITH, Ability, Role, Scope
+
+MAX_FOUNDED = 20
+
+# Both are sent inside the transaction, with `workspace`. The first has `free_credit` too, and the second `user`.
+workspace_created = Signal()
+member_removed = Signal()
+
+
+def ensure_user(email: str) -> User:
+    """A new user has no password, and signs in by a link first."""
+    return User.objects.get_or_create(email=clean_address(email), defaults={"password": make_password(None)})[
+        0
+    ]
+
+
+def user_named(email: str) -> User:
+    """For the operator's commands, which need no role."""
+    if user := User.objects.filter(email=clean_address(email), is_active=True).first():
+        return user
+    raise Refusal("not_found", f"Nobody has the address {quoted(email)}. `add-member` adds them.")
+
+
+def workspace_named(name: str) -> Workspace:
+    """For the operator, who needs no role."""
+    if workspace := Workspace.objects.filter(name=clean_name(name)).first():
+        return workspace
+    raise Refusal("not_found", f"There is no workspace named {quoted(name)}.")
+
+
+def parse_role(text: str) -> Role:
+    if (role := text.strip().lower()) not in Role.values:
+        message = f"There is no role {quoted(text)}. The roles are {', '.join(Role.values)}."
+        raise Refusal("invalid", message, field="role")
+    return Role(role)
+
+
+@transaction.atomic
+def create_workspace(*, name: str, owner: User, operator: Operator) -> Workspace:
+    """It gets the installation's allowance and welcome credit."""
+    workspace = _insert(name, owner, free_credit=True)
+    audit_operator(operator, workspace, "workspace.create", workspace, owner=owner.email)
+    return workspace
+
+
+@transaction.atomic
+def found_workspace(*, name: str, founder: User, address: str | None) -> Workspace:
+    """It starts without credit, unless it is the first of someone who signed up."""
+    founder = User.objects.select_for_update(no_key=True).get(pk=founder.pk)
+    if Workspace.objects.filter(founder=founder).count() >= MAX_FOUNDED:
+        raise Refusal("conflict", f"You have created {MAX_FOUNDED} workspaces. Ask the operator for another.")
+
+    workspace = _insert(name, founder, free_credit=founder.is_owed_free_credit, founder=founder)
+    User.objects.filter(pk=founder.pk).update(is_owed_free_credit=False)
+    audit(find_actor(founder, workspace.name, address=address), "workspace.create", workspace)
+    return workspace
+
+
+def visible_members(actor: Actor) -> QuerySet[Membership]:
+    actor.require(Ability.SEE_WORKSPACE)
+    return actor.workspace.memberships.select_related("user")
+
+
+@transaction.atomic
+def give_role(*, operator: Operator, workspace: Workspace, user: User, role: str) -> None:
+    _lock(workspace)
+    _set_role(workspace, user, role)
+    audit_operator(operator, workspace, "member.role", user, role=role)
+
+
+@transaction.atomic
+def change_role(*, actor: Actor, email: str, role: str) -> Membership:
+    actor = locked_actor(actor)
+    membership, new = _subordinate(actor, email), parse_role(role)
+    require_authority_over(actor, new)
+    if membership.role != new:
+        audit(actor, "member.role", membership.user, role=new, was=membership.role)
+    return _set_role(actor.workspace, membership.user, new)
+
+
+@transaction.atomic
+def transfer_ownership(*, actor: Actor, email: str) -> Membership:
+    """They become an owner, and the actor an admin."""
+    actor = locked_actor(actor)
+    actor.require(Ability.MANAGE_OWNERS)
+    heir = _subordinate(actor, email).user
+    if heir == actor.user:
+        raise Refusal("invalid", "You are an owner already. Name another member.")
+
+    membership = _set_role(actor.workspace, heir, Role.OWNER)
+    _set_role(actor.workspace, actor.user, Role.ADMIN)
+    audit(actor, "member.transfer_ownership", heir)
+    return membership
+
+
+@transaction.atomic
+def remove_member(*, actor: Actor, email: str) -> Membership:
+    actor = locked_actor(actor)
+    return _remove(actor, _subordinate(actor, email), "member.remove")
+
+
+@transaction.atomic
+def leave_workspace(*, actor: Actor) -> Membership:
+    actor = locked_actor(actor)
+    actor.require(Ability.MANAGE_ACCOUNT)
+    return _remove(actor, actor.workspace.memberships.get(user=actor.user), "member.leave")
+
+
+def require_authority_over(actor: Actor, role: str) -> None:
+    actor.require(Ability.MANAGE_WORKSPACE)
+    if role == Role.OWNER:
+        actor.require(Ability.MANAGE_OWNERS)
+
+
+def locked_actor(actor: Actor) -> Actor:
+    """Roles change one at a time, each by someone whose own role is read after the wait."""
+    _lock(actor.workspace)
+    return replace(actor, role=find_actor(actor.user, actor.workspace.name).role)
+
+
+def _lock(workspace: Workspace) -> None:
+    Workspace.objects.select_for_update(no_key=True).get(id=workspace.id)
+
+
+def _insert(name: str, owner: User, *, free_credit: bool, founder: User | None = None) -> Workspace:
+    workspace, is_new = Workspace.objects.get_or_create(name=clean_name(name), defaults={"founder": founder})
+    if not is_new:
+        raise Refusal("conflict", f"There is already a workspace named {workspace}.", field="name")
+
+    Membership.objects.create(workspace=workspace, user=owner, role=Role.OWNER)
+    workspace_created.send(Workspace, workspace=workspace, free_credit=free_credit)
+    return workspace
+
+
+def _subordinate(actor: Actor, email: str) -> Membership:
+    actor.require(Ability.MANAGE_WORKSPACE)
+    membership = visible_members(actor).filter(user__email=clean_address(email)).first()
+    if membership is None:
+        raise Refusal("not_found", f"{quoted(email)} is not a member of {actor.workspace}.")
+    require_authority_over(actor, membership.role)
+    return membership
+
+
+def _set_role(workspace: Workspace, user: User, role: str) -> Membership:
+    membership, _ = Membership.objects.update_or_create(
+        workspace=workspace, user=user, defaults={"role": role}
+    )
+    _settle(workspace, user, role)
+    return membership
+
+
+def _remove(actor: Actor, membership: Membership, action: str) -> Membership:
+    workspace, user = actor.workspace, membership.user
+    audit(actor, action, user, was=membership.role)
+    Membership.objects.filter(pk=membership.pk).delete()
+    user.tokens.filter(workspace=workspace, revoked_at=None).exclude(scope=Scope.FULL).update(
+        revoked_at=timezone.now()
+    )
+    _settle(workspace, user, None)
+    member_removed.send(Workspace, workspace=workspace, user=user)
+    return membership
+
+
+def _settle(workspace: Workspace, user: User, role: str | None) -> None:
+    if not workspace.memberships.filter(role=Role.OWNER).exists():
+        raise Refusal(
+            "conflict", f"{user} is the last owner of {workspace}. Make someone else an owner first."
+        )
+
+    # An invitation that its sender could no longer make would be their way back in.
+    sent = workspace.invitations.filter(sender=user)
+    if role not in ROLES_WITH[Ability.MANAGE_WORKSPACE]:
+        sent.delete()
+    elif role != Role.OWNER:
+        sent.filter(role=Role.OWNER).delete()
+    workspace.invitations.filter(email=user.email).delete()
+
+    announce_revocation()
+    nudge(workspace.id)

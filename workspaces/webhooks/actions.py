@@ -1,0 +1,79 @@
+"""What admins do with webhooks."""
+
+import base64
+import secrets
+from collections.abc import Sequence
+from uuid import UUID
+
+import httpx
+from django.db import transaction
+from django.db.models import QuerySet
+from django.utils import timezone
+
+from workspaces.actors import Actor
+from workspaces.audit import audit
+from workspaces.models import Delivery, Webhook
+from workspaces.rates import limit_rate
+from workspaces.refusals import Refusal, quoted
+from workspaces.roles import Ability
+from workspaces.sealing import seal
+from workspaces.webhooks.addresses import clean_url
+from workspaces.webhooks.events import EVENTS, queue_deliveries
+
+MAX_WEBHOOKS = 20
+
+
+def visible_webhooks(actor: Actor) -> QuerySet[Webhook]:
+    actor.require(Ability.SEE_WORKSPACE)
+    return actor.workspace.webhooks.all()
+
+
+def find_webhook(actor: Actor, webhook_id: UUID) -> Webhook:
+    if webhook := visible_webhooks(actor).filter(id=webhook_id).first():
+        return webhook
+    raise Refusal("not_found", f"{actor.workspace} has no such webhook.")
+
+
+@transaction.atomic
+def add_webhook(*, actor: Actor, url: str, events: Sequence[str]) -> tuple[Webhook, str]:
+    """Without events it gets all, later ones too. Returns it and its secret, which is not shown again."""
+    actor.require(Ability.MANAGE_WORKSPACE)
+    if unknown := set(events) - set(EVENTS):
+        message = f"There is no event {quoted(min(unknown))}. The events are {', '.join(EVENTS)}."
+        raise Refusal("invalid", message, field="events")
+    if visible_webhooks(actor).count() >= MAX_WEBHOOKS:
+        raise Refusal("conflict", f"A workspace has at most {MAX_WEBHOOKS} webhooks. Delete one first.")
+
+    address, secret = httpx.URL(clean_url(url)), "whsec_" + base64.b64encode(secrets.token_bytes(24)).decode()
+    webhook = Webhook.objects.create(
+        workspace=actor.workspace,
+        origin=f"{address.scheme}://{address.netloc.decode()}"[:254],
+        sealed=seal({"url": str(address), "secret": secret}),
+        events=[event for event in EVENTS if event in events],
+    )
+    audit(actor, "webhook.create", webhook)
+    return webhook, secret
+
+
+@transaction.atomic
+def delete_webhook(*, actor: Actor, webhook: Webhook) -> None:
+    actor.require(Ability.MANAGE_WORKSPACE)
+    audit(actor, "webhook.delete", webhook)
+    Webhook.objects.filter(id=webhook.id).delete()
+
+
+def send_test(*, actor: Actor, webhook: Webhook) -> Delivery:
+    _limit(actor)
+    return queue_deliveries([webhook], "test", {})[0]
+
+
+def redeliver(*, actor: Actor, webhook: Webhook, delivery_id: UUID) -> Delivery:
+    _limit(actor)
+    if not webhook.deliveries.filter(id=delivery_id).update(due_at=timezone.now(), delivered_at=None):
+        raise Refusal("not_found", "That webhook has no such delivery.")
+    return webhook.deliveries.get(id=delivery_id)
+
+
+def _limit(actor: Actor) -> None:
+    actor.require(Ability.MANAGE_WORKSPACE)
+    limit_rate(f"deliveries:{actor.workspace.id}", "deliveries by hand", most=120, seconds=60)

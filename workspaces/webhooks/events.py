@@ -1,0 +1,34 @@
+"""Queues an event for each webhook that wants it. Call it inside the transaction that makes the change."""
+
+import json
+from collections.abc import Iterable
+from typing import Any
+from uuid import UUID
+
+from django.core.serializers.json import DjangoJSONEncoder
+from django.utils import timezone
+
+from workspaces.models import Delivery, Webhook
+
+EVENTS = [
+    *("sandbox.running", "sandbox.stopped", "sandbox.failed", "sandbox.deleted", "sandbox.expired"),
+    *("credit.added", "credit.removed", "credit.low", "credit.exhausted", "budget.warning", "budget.reached"),
+]
+
+
+def emit(workspace_id: UUID, event: str, **data: Any) -> None:
+    assert event in EVENTS
+    webhooks = Webhook.objects.filter(workspace_id=workspace_id).select_related("workspace")
+    queue_deliveries((webhook for webhook in webhooks if event in (webhook.events or EVENTS)), event, data)
+
+
+def queue_deliveries(webhooks: Iterable[Webhook], event: str, data: dict[str, Any]) -> list[Delivery]:
+    now = timezone.now()
+
+    def delivery(webhook: Webhook) -> Delivery:
+        body = {"type": event, "timestamp": now, "workspace": webhook.workspace.name, "data": data}
+        return Delivery(
+            webhook=webhook, event=event, body=json.dumps(body, cls=DjangoJSONEncoder), due_at=now
+        )
+
+    return Delivery.objects.bulk_create(map(delivery, webhooks))
