@@ -71,14 +71,7 @@ def bad_request(request: HttpRequest, exception: Exception) -> HttpResponse:
 
 
 def forbidden(request: HttpRequest, exception: Exception) -> HttpResponse:
-    """django-allauth comes here when it wants to be sure of someone who has no password to be asked for."""
-    is_unsure = request.user.is_authenticated and not request.user.has_usable_password()
-    message = (
-        "Set a password first, or sign in afresh and do this within five minutes."
-        if is_unsure
-        else "You may not do that."
-    )
-    return answer(request, Refusal("forbidden", message))
+    return answer(request, Refusal("forbidden", "You may not do that."))
 
 
 def not_found(request: HttpRequest, exception: Exception) -> HttpResponse:

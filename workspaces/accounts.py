@@ -1,10 +1,13 @@
 """Fits django-allauth to Sandglass: passwords, the second factor and single sign-on."""
 
 import logging
+import time
 from typing import Any
 
 from allauth.account import signals as account_signals
 from allauth.account.adapter import DefaultAccountAdapter
+from allauth.account.authentication import get_authentication_records
+from allauth.account.internal.flows.login import record_authentication
 from allauth.mfa import signals as mfa_signals
 from allauth.mfa.adapter import DefaultMFAAdapter
 from allauth.socialaccount.adapter import DefaultSocialAccountAdapter
@@ -27,6 +30,7 @@ from workspaces.sealing import seal, unseal
 logger = logging.getLogger(__name__)
 
 LOCKOUT_SECONDS = 300
+FRESH_SECONDS = 300
 
 # The page that follows already shows these.
 _NEEDLESS_MESSAGES = ("account/messages/logged_in.txt", "account/messages/logged_out.txt")
@@ -50,6 +54,13 @@ class AccountAdapter(DefaultAccountAdapter):
 
     def get_password_change_redirect_url(self, request: HttpRequest) -> str:
         return reverse("account")
+
+    def is_reauthentication_required(self, **details: Any) -> bool:
+        """Not right after signing in, and not of someone who has nothing to be asked for."""
+        records = get_authentication_records(self.request, self.request.user)
+        is_fresh = any(time.time() - record["at"] < FRESH_SECONDS for record in records)
+        can_be_asked = bool(self.get_reauthentication_methods(self.request.user))
+        return can_be_asked and not is_fresh and super().is_reauthentication_required(**details)
 
     def validation_error(self, code: str, *args: Any) -> Any:
         """allauth would answer 200, with no word of when to come back."""
@@ -100,9 +111,13 @@ class SingleSignOnAdapter(DefaultSocialAccountAdapter):
 
 
 def _vouched_address(sociallogin: Any) -> str:
-    for address in sociallogin.email_addresses:
-        if address.verified or settings.OIDC_TRUST_EMAIL:
-            return clean_address(address.email)
+    """Providers differ in which of their two answers says that it is verified."""
+    for answer in ("userinfo", "id_token"):
+        claims = sociallogin.account.extra_data.get(answer, {})
+        if claims.get("email") and (
+            claims.get("email_verified") in (True, "true") or settings.OIDC_TRUST_EMAIL
+        ):
+            return clean_address(claims["email"])
     raise Refusal(
         "forbidden", f"{settings.OIDC_NAME} gave no verified email address. Verify yours there first."
     )
@@ -125,6 +140,9 @@ def _user_for(email: str) -> User:
 def _on_change(signal: Any, request: HttpRequest, user: User, **details: Any) -> None:
     if signal is account_signals.password_reset:
         prove_address(user)
+    if signal is mfa_signals.authenticator_added:
+        # They have just given a code, and the page with their recovery codes comes next.
+        record_authentication(request, user, "mfa")
     if "authenticator" not in details or details["authenticator"].type == "totp":
         audit_account(user, _AUDITED[signal], user, address=request.META.get("REMOTE_ADDR"))
 

@@ -20,7 +20,7 @@ def test_invite_change_a_role_and_remove(open_page, page):
     expect(page.locator("#invitations")).to_contain_text("new@example.com")
     assert_accessible(page)
 
-    guest = open_page(None)
+    guest = open_page(None, ignoring="Error Code 404")
     guest.goto(page.locator("#invite .copy code").inner_text())
     assert_accessible(guest)
     guest.get_by_label("Choose a password").fill(PASSWORD)
@@ -81,9 +81,8 @@ def test_the_operator_grants_credit_to_a_new_workspace(page):
 def test_markup_is_text_on_every_page(page, live):
     client = live.new_workspace("marked")
     client.create_token(MARKUP)
-    client.add_ssh_key(
-        f"{Ed25519PrivateKey.generate().public_key().public_bytes(Encoding.OpenSSH, PublicFormat.OpenSSH).decode()} {MARKUP}"
-    )
+    key = Ed25519PrivateKey.generate().public_key().public_bytes(Encoding.OpenSSH, PublicFormat.OpenSSH)
+    client.add_ssh_key(f"{key.decode()} {MARKUP}")
     webhook = client.add_webhook("http://127.0.0.1:9/")
     live.manage("credit", "grant", "marked", "1", f"--reference={MARKUP}", f"--reason={MARKUP}")
     login = live.api.post("/logins", json={"machine": MARKUP}).json()

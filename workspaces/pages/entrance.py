@@ -1,5 +1,7 @@
 """The ways in."""
 
+import functools
+import logging
 from typing import Any
 
 from allauth.account.internal.flows.login import record_authentication
@@ -14,10 +16,12 @@ from django.views.decorators.http import require_GET
 
 from workspaces.credentials.links import redeem_sign_in_link
 from workspaces.models import Invitation, User
-from workspaces.pages.frame import PageRequest, signed_in, workspace_page
+from workspaces.pages.frame import PageRequest, View, signed_in, workspace_page
 from workspaces.people import invitations
 from workspaces.refusals import Refusal
 from workspaces.roles import Ability
+
+logger = logging.getLogger(__name__)
 
 
 @signed_in
@@ -36,6 +40,23 @@ def workspace_home(request: PageRequest) -> HttpResponse:
 def sign_in_by_link(request: PageRequest, secret: str) -> HttpResponse:
     """The second factor is still asked for."""
     return _sign_in(request, redeem_sign_in_link(secret), "/")
+
+
+def through_provider(view: View) -> View:
+    """allauth lets it pass as a server error when the provider does not answer."""
+
+    @functools.wraps(view)
+    def guarded(request: PageRequest, **arguments: Any) -> Any:
+        try:
+            return view(request, **arguments)
+        except OSError as error:
+            logger.error("The single sign-on provider failed: %s", error)
+            message = (
+                f"Signing in did not finish, as {settings.OIDC_NAME} is not answering. Try again shortly."
+            )
+            raise Refusal("unavailable", message) from None
+
+    return guarded
 
 
 @never_cache

@@ -36,8 +36,16 @@ _OF_ACCOUNT = [
     path("two-factor/confirm/", second_factor.reauthenticate, name="mfa_reauthenticate"),
     path("two-factor/app/", include(authenticator_app)),
     path("two-factor/recovery-codes/", include(recovery_codes)),
-    path("oidc/<slug:provider_id>/login/", single_sign_on.login, name="openid_connect_login"),
-    path("oidc/<slug:provider_id>/callback/", single_sign_on.callback, name="openid_connect_callback"),
+    path(
+        "oidc/<slug:provider_id>/login/",
+        entrance.through_provider(single_sign_on.login),
+        name="openid_connect_login",
+    ),
+    path(
+        "oidc/<slug:provider_id>/callback/",
+        entrance.through_provider(single_sign_on.callback),
+        name="openid_connect_callback",
+    ),
 ]
 
 _OF_WORKSPACE = [

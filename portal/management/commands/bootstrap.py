@@ -11,10 +11,9 @@ from sandboxes.hosts.calls import calling
 from sandboxes.hosts.placement import default_offer, offers
 from sandboxes.hosts.reconcile import reconcile_host
 from sandboxes.models import LOCAL_HOST, Host
-from workspaces.actors import find_actor
+from workspaces.actors import Operator, find_actor
 from workspaces.credentials.links import issue_sign_in_link
 from workspaces.credentials.tokens import issue_token
-from workspaces.management.operator import current_operator
 from workspaces.models import User
 from workspaces.people.members import create_workspace, ensure_user
 from workspaces.refusals import Refusal
@@ -70,5 +69,5 @@ def _found(email: str) -> User:
     user = ensure_user(email)
     user.is_staff = True
     user.save(update_fields=["is_staff"])
-    create_workspace(name=FIRST_WORKSPACE, owner=user, operator=current_operator())
+    create_workspace(name=FIRST_WORKSPACE, owner=user, operator=Operator(user.email))
     return user
