@@ -159,7 +159,7 @@ def _specify(sandbox: Sandbox, command_id: uuid.UUID, invocation: Invocation) ->
 
     argv = ["/bin/bash", "-c", "--", line] if isinstance(line, str) else line
     variables = variables_for(sandbox, (_TERMINAL_VARIABLES if invocation.terminal else {}) | invocation.env)
-    check_strings([*argv, invocation.cwd, invocation.user, invocation.line], variables)
+    check_strings([*argv, invocation.cwd, invocation.user, *(invocation.connect or ())[:1]], variables)
 
     timeout = invocation.timeout
     if timeout is not None:

@@ -1,94 +1,24 @@
 """Holds every page, API route and WebSocket to the table in routes.txt. A route that is not there fails."""
 
 import re
-import uuid
-from pathlib import Path
-from typing import NamedTuple, get_args
+from typing import get_args
 
 import pytest
 from asgiref.sync import async_to_sync
 from channels.testing import WebsocketCommunicator
 from django.conf import settings
 from django.test import Client
-from django.urls import URLResolver, get_resolver, reverse
+from django.urls import reverse
 
-from hypervisor.api.client import HostError
 from portal.api import api
 from portal.asgi import application
 from portal.urls import socket_patterns
-from sandboxes.actions.commands import Invocation, run_command
 from sandboxes.api import stream
 from sandboxes.models import Sandbox
-from tests.support.sandboxes import create
+from tests.support.routes import BODIES, FORM, PAGES, ROLES, ROUTES, SCOPES, SOCKETS, each, page_patterns
 from tests.support.team import Api, browser_of
 from workspaces.models import Membership, User, Webhook
 from workspaces.people.members import ensure_user
-from workspaces.webhooks.actions import add_webhook
-
-ROLES = {"O": "owner", "A": "admin", "M": "member", "F": "finance"}
-SCOPES = {"R": "read-only", "X": "exec", "G": "agent", "F": "full"}
-
-BODIES = {
-    "/ssh-keys": {"public_key": ""},
-    "/workspaces": {"name": ""},
-    "/tokens": {"name": "x"},
-    "/members/{email}": {"role": "member"},
-    "/workspace/transfer": {"email": "nobody@example.com"},
-    "/invitations": {"emails": "new@example.com"},
-    "/webhooks": {"url": ""},
-    "/sandboxes": {"size": "none"},
-    "@/commands": {"command": "true"},
-    "/billing/budget": {"amount": "500"},
-    "/billing/top-ups": {"amount": "5"},
-}
-FORM = {"action": "save", "amount": "5", "command": "true", "size": "1vcpu-2gb"}
-
-
-class Rule(NamedTuple):
-    method: str
-    route: str
-    roles: str
-    scopes: str = ""
-
-    def permitted(self, *, by_session):
-        scopes = [*(SCOPES[letter] for letter in self.scopes), *(["session"] if by_session else [])]
-        return {(ROLES[letter], scope) for letter in self.roles for scope in scopes}
-
-
-_LINES = Path(__file__).with_name("routes.txt").read_text().splitlines()
-RULES = [Rule(*line.split()) for line in _LINES if line and not line.startswith("#")]
-SOCKETS = [rule for rule in RULES if rule.method == "SOCKET"]
-ROUTES = [rule for rule in RULES if rule.route[0] in "/@"]
-PAGES = [rule for rule in RULES if rule not in SOCKETS + ROUTES]
-
-
-def each(rules):
-    return pytest.mark.parametrize("rule", rules, ids=lambda rule: f"{rule.method} {rule.route}")
-
-
-@pytest.fixture
-def values(clock, team, fake_host, monkeypatch):
-    """What fills the routes' blanks. The host declines whatever a permitted caller gets as far as asking."""
-
-    def decline(*_, **__):
-        raise HostError("Not in this test.")
-
-    sandbox = create(team.admin, size="1vcpu-2gb")
-    command = run_command(actor=team.admin, sandbox=sandbox, invocation=Invocation("true"))
-    fake_host.begin_download = fake_host.ask_about_files = fake_host.write_piece = fake_host.command = decline
-    monkeypatch.setattr(stream, "client_for", decline)
-    return {
-        **{name: uuid.uuid4() for name in ("key", "upload", "token", "invitation", "delivery", "secret")},
-        "workspace": "acme",
-        "name": "acme",
-        "month": "2027-03",
-        "email": "nobody@example.com",
-        "sandbox": sandbox.id,
-        "command": command.id,
-        "provider_id": "sso",
-        "uidb36": "1",
-        "webhook": add_webhook(actor=team.admin, url="https://example.com/", events=[])[0].id,
-    }
 
 
 @pytest.fixture
@@ -96,20 +26,6 @@ def restore(team, values):
     """Undoes what one caller did that would change the answer for the next."""
     rows = [*Membership.objects.all(), *Webhook.objects.all()]
     return lambda: [row.save() for row in rows]
-
-
-def page_patterns(resolver=None, prefix=""):
-    """Each page's name and its blanks. A pattern without a name is reported as None."""
-    found = {}
-    for entry in (resolver or get_resolver()).url_patterns:
-        pattern = prefix + entry.pattern.regex.pattern
-        if not isinstance(entry, URLResolver):
-            found[entry.name] = re.findall(r"\(\?P<(\w+)>", pattern)
-        elif entry.namespace == "api":
-            found |= {"api:api-root": [], "api:openapi-json": []}
-        else:
-            found |= page_patterns(entry, pattern)
-    return found
 
 
 def test_every_route_is_in_the_table():

@@ -1,0 +1,36 @@
+"""Real objects for the tests that go through every route."""
+
+import uuid
+
+import pytest
+
+from hypervisor.api.client import HostError
+from sandboxes.actions.commands import Invocation, run_command
+from sandboxes.api import stream
+from tests.support.sandboxes import create
+from workspaces.webhooks.actions import add_webhook
+
+
+@pytest.fixture
+def values(clock, team, fake_host, monkeypatch):
+    """What fills the routes' blanks. The host declines whatever a permitted caller gets as far as asking."""
+
+    def decline(*_, **__):
+        raise HostError("Not in this test.")
+
+    sandbox = create(team.admin, size="1vcpu-2gb")
+    command = run_command(actor=team.admin, sandbox=sandbox, invocation=Invocation("true"))
+    fake_host.begin_download = fake_host.ask_about_files = fake_host.write_piece = fake_host.command = decline
+    monkeypatch.setattr(stream, "client_for", decline)
+    return {
+        **{name: uuid.uuid4() for name in ("key", "upload", "token", "invitation", "delivery", "secret")},
+        "workspace": "acme",
+        "name": "acme",
+        "month": "2027-03",
+        "email": "nobody@example.com",
+        "sandbox": sandbox.id,
+        "command": command.id,
+        "provider_id": "sso",
+        "uidb36": "1",
+        "webhook": add_webhook(actor=team.admin, url="https://example.com/", events=[])[0].id,
+    }

@@ -1,0 +1,56 @@
+"""Each field of each route, given what a fuzzer does not come up with, while the other fields are valid."""
+
+import json
+
+from django.urls import reverse
+
+from portal.api import api
+from tests.support.routes import BODIES, FORM, PAGES, ROUTES, each, page_patterns
+from tests.support.team import Api, browser_of
+from workspaces.models import User
+
+TEXTS = ["a\0b", "x" * 5000, "1e999", "9" * 400, "٣", "0001-01-01"]
+VALUES = [*TEXTS, "\ud800", ["\ud800"], ["\0"], {"\ud800": "a"}, {"/a": "\ud800"}, {"/\0": "\0"}, 10**400, -1]
+FIELDS = "q cursor month by key from to kind state action actor subject email role name code size".split()  # noqa: SIM905
+
+
+@each([rule for rule in ROUTES if rule.route != "/billing/stripe"])
+def test_the_api(team, values, rule):
+    schema = api.get_openapi_schema()
+    route = rule.route.replace("@", "/sandboxes/{sandbox}")
+    operation = schema["paths"][f"/api/v1{route}"][rule.method.lower()]
+    models = [
+        name
+        for name in schema["components"]["schemas"]
+        if f'/{name}"' in json.dumps(operation.get("requestBody"))
+    ]
+    body = BODIES.get(rule.route, {}) | (
+        {"size": "1vcpu-2gb", "name": "one"} if rule.route == "/sandboxes" else {}
+    )
+    client, path = Api(team.owner), route.format(**values)
+
+    for field in (
+        field for model in models for field in schema["components"]["schemas"][model]["properties"]
+    ):
+        for value in VALUES:
+            assert client.call(rule.method, path, body | {field: value}).status_code != 500
+    for parameter in operation["parameters"]:
+        for text in TEXTS:
+            name, quoted = parameter["name"], text.replace("\0", "%00")
+            assert (
+                client.call(
+                    rule.method, f"{route.format(**values | {name: quoted})}?{name}={quoted}", body
+                ).status_code
+                != 500
+            )
+
+
+@each(PAGES)
+def test_pages(team, values, rule):
+    User.objects.update(is_staff=True)
+    client = browser_of(team.owner)
+    path = reverse(rule.route, kwargs={name: values[name] for name in page_patterns()[rule.route]})
+    send = client.post if rule.method == "POST" else client.get
+
+    for text in TEXTS:
+        assert send(path, FORM | dict.fromkeys(FIELDS, text)).status_code != 500

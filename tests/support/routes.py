@@ -1,0 +1,62 @@
+"""Reads the table of routes, and knows what to send to each."""
+
+import re
+from pathlib import Path
+from typing import NamedTuple
+
+import pytest
+from django.urls import URLResolver, get_resolver
+
+ROLES = {"O": "owner", "A": "admin", "M": "member", "F": "finance"}
+SCOPES = {"R": "read-only", "X": "exec", "G": "agent", "F": "full"}
+
+BODIES = {
+    "/ssh-keys": {"public_key": ""},
+    "/workspaces": {"name": ""},
+    "/tokens": {"name": "x"},
+    "/members/{email}": {"role": "member"},
+    "/workspace/transfer": {"email": "nobody@example.com"},
+    "/invitations": {"emails": "new@example.com"},
+    "/webhooks": {"url": ""},
+    "/sandboxes": {"size": "none"},
+    "@/commands": {"command": "true"},
+    "/billing/budget": {"amount": "500"},
+    "/billing/top-ups": {"amount": "5"},
+}
+FORM = {"action": "save", "amount": "5", "command": "true", "size": "1vcpu-2gb"}
+
+
+class Rule(NamedTuple):
+    method: str
+    route: str
+    roles: str
+    scopes: str = ""
+
+    def permitted(self, *, by_session):
+        scopes = [*(SCOPES[letter] for letter in self.scopes), *(["session"] if by_session else [])]
+        return {(ROLES[letter], scope) for letter in self.roles for scope in scopes}
+
+
+_LINES = (Path(__file__).parents[1] / "portal/routes.txt").read_text().splitlines()
+RULES = [Rule(*line.split()) for line in _LINES if line and not line.startswith("#")]
+SOCKETS = [rule for rule in RULES if rule.method == "SOCKET"]
+ROUTES = [rule for rule in RULES if rule.route[0] in "/@"]
+PAGES = [rule for rule in RULES if rule not in SOCKETS + ROUTES]
+
+
+def each(rules):
+    return pytest.mark.parametrize("rule", rules, ids=lambda rule: f"{rule.method} {rule.route}")
+
+
+def page_patterns(resolver=None, prefix=""):
+    """Each page's name and its blanks. A pattern without a name is reported as None."""
+    found = {}
+    for entry in (resolver or get_resolver()).url_patterns:
+        pattern = prefix + entry.pattern.regex.pattern
+        if not isinstance(entry, URLResolver):
+            found[entry.name] = re.findall(r"\(\?P<(\w+)>", pattern)
+        elif entry.namespace == "api":
+            found |= {"api:api-root": [], "api:openapi-json": []}
+        else:
+            found |= page_patterns(entry, pattern)
+    return found
