@@ -4,9 +4,15 @@ import argparse
 import json
 from pathlib import Path
 
-from benchmarks import compute, starts, usage
+from benchmarks import compute, starts, storage, usage
 
-BENCHMARKS = {"python": compute.python, "microvm-start": starts.microvm, "billing": usage.billing}
+BENCHMARKS = {
+    "python": compute.python,
+    "microvm-start": starts.microvm,
+    "billing": usage.billing,
+    "drive-snapshot": storage.drive_snapshots,
+    "warm-start": storage.warm_start,
+}
 
 
 def main() -> None:

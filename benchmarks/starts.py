@@ -10,8 +10,8 @@ from benchmarks.comparison import Comparison, interleave
 from benchmarks.installation import Running, running
 from hypervisor.backends.choice import load_backend
 from hypervisor.backends.protocol import Machine, Shape
-from hypervisor.disks import create_disk
 from hypervisor.runs.watchdog import Watchdog
+from hypervisor.storage.disks import create_disk
 from sandglass import Sandbox
 
 SIZE, SHAPE = "2vcpu-8gb", Shape(vcpus=2, memory_mib=8192)

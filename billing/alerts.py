@@ -22,7 +22,12 @@ BUDGET_PERCENTAGES = (80, 50)
 LOW_CREDIT_SHARE = 10
 
 # By how an alert's key ends.
-_EVENTS = {"low": "credit.low", "out": "credit.exhausted", "100": "budget.reached"}
+_EVENTS = {
+    "low": "credit.low",
+    "out": "credit.exhausted",
+    "owing": "credit.exhausted",
+    "100": "budget.reached",
+}
 
 
 def raise_alerts(wallet: Wallet, shortage: str = "") -> None:
@@ -67,6 +72,11 @@ def _credit_alert(wallet: Wallet, shortage: str) -> tuple[str, str]:
         )
 
     balance, month = current_balance(wallet), month_of(clock.now())
+    if balance.arrears:
+        return (
+            f"{scope}owing",
+            "Credit has run out, and storage is going into arrears. Nothing new can start, and data is kept.",
+        )
     left = balance.allowance + balance.prepaid
     # A tenth of what there has been to spend this month.
     is_low = left * LOW_CREDIT_SHARE < left + spent_in(wallet, month)

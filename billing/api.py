@@ -6,8 +6,9 @@ from typing import Annotated, Any, Literal
 from django.conf import settings
 from django.http import HttpRequest, StreamingHttpResponse
 from ninja import Query, Router, Schema
+from pydantic import Field
 
-from billing import payments
+from billing import clock, payments
 from billing.access import find_month, visible_wallet
 from billing.actions import set_budget
 from billing.alerts import standing_alerts
@@ -15,7 +16,7 @@ from billing.credit import current_balance
 from billing.exports import Export, Format
 from billing.money import NANOS_PER_CENT, to_cents, to_text
 from billing.months import next_month
-from billing.prices import current_prices, minutes_of
+from billing.prices import current_prices, minutes_of, price_list_at
 from billing.reports import BREAKDOWNS, Month
 from billing.statements import Sheet, sheet_of, stored_sheet
 from workspaces.actors import Actor
@@ -49,6 +50,10 @@ class TotalDocument(Schema):
     amount: str
 
 
+class MeterTotalDocument(TotalDocument):
+    quantity: str = Field(description="GB-months of storage, or GB of reads or writes.")
+
+
 class UsageDocument(Schema):
     month: str
     currency: str
@@ -56,6 +61,7 @@ class UsageDocument(Schema):
     seconds: int
     forecast: str | None
     by_day: dict[str, str]
+    by_meter: list[MeterTotalDocument]
     by_sandbox: list[TotalDocument]
     by_size: list[TotalDocument]
     by_person: list[TotalDocument]
@@ -109,10 +115,19 @@ class PriceDocument(Schema):
     price_per_hour: str
     minimum_seconds: int
     increment_seconds: int
+    persistent_increment_seconds: int
+
+
+class RateDocument(Schema):
+    meter: str
+    unit: str
+    price: str
+    included: int = Field(description="Units that are free each month.")
 
 
 class PriceList(Schema):
     prices: list[PriceDocument]
+    meters: list[RateDocument]
 
 
 class Budget(Body):
@@ -160,7 +175,10 @@ def show_usage(
         "forecast": None if report.forecast is None else _cents(to_cents(report.forecast)),
         "by_day": {day.isoformat(): to_text(amount) for day, amount in report.by_day.items()},
         **{
-            f"by_{name}": [{**vars(t), "amount": to_text(t.amount)} for t in report.totals(name)[:limit]]
+            f"by_{name}": [
+                {**vars(t), "amount": to_text(t.amount), "quantity": f"{t.quantity:f}"}
+                for t in report.totals(name)[:limit]
+            ]
             for name in BREAKDOWNS
         },
     }
@@ -229,11 +247,21 @@ def list_prices(request: ApiRequest) -> Any:
             "size": p.size,
             "multiplier": f"{p.multiplier.normalize():f}",
             "price_per_hour": to_text(p.tariff.nanos_per_hour),
+            "persistent_increment_seconds": p.persistent_increment_seconds,
             **vars(p.tariff),
         }
         for p in current_prices().values()
     ]
-    return {"prices": prices}
+    meters = [
+        {
+            "meter": rate.meter,
+            "unit": rate.meter.unit,
+            "price": to_text(rate.nanos),
+            "included": rate.included,
+        }
+        for rate in price_list_at(clock.now()).rates
+    ]
+    return {"prices": prices, "meters": meters}
 
 
 @router.put(

@@ -7,10 +7,12 @@ from uuid import UUID
 from django.db.models import Sum
 
 from billing import clock
+from billing.credit import arrears_of
 from billing.models import Account, Shortage, Total, Wallet
-from billing.money import to_nanos
+from billing.money import display, to_nanos
 from billing.months import month_of
-from workspaces.models import ApiToken
+from workspaces.models import ApiToken, Workspace
+from workspaces.refusals import Refusal
 
 
 class Headroom(NamedTuple):
@@ -43,6 +45,31 @@ def headroom(wallet: Wallet, token_id: UUID | None, *, credit: int) -> Headroom:
         committed = _held(hold__token_id=token_id) + spent_by(token_id)
         limits.append(Headroom(max(to_nanos(token.spend_cap) - committed, 0), Shortage.TOKEN))
     return min(limits, key=lambda limit: limit.nanos)
+
+
+def refuse_if_owing(wallet: Wallet) -> None:
+    if owed := arrears_of(wallet):
+        message = (
+            f"{wallet.workspace} owes {display(owed)}, so nothing new can start. Its data is kept. "
+            "An owner or finance can add credit, which pays that first."
+        )
+        raise Refusal("insufficient_credit", message)
+
+
+def shortfall(need: str, workspace: Workspace, room: Headroom) -> Refusal:
+    left = display(room.nanos)
+    if room.limited_by == Shortage.BUDGET:
+        return Refusal(
+            "spend_cap_reached",
+            f"{need}, and {left} of this month's budget is left. An owner or finance can raise it.",
+        )
+    if room.limited_by == Shortage.TOKEN:
+        return Refusal(
+            "spend_cap_reached",
+            f"{need}, and {left} of this token's spend cap is left. Stop a sandbox, or use another token.",
+        )
+    advice = "Stop another sandbox, choose a smaller size, or ask an owner or finance for more credit."
+    return Refusal("insufficient_credit", f"{need}, and {workspace} has {left} available. {advice}")
 
 
 def _held(**where: object) -> int:

@@ -22,7 +22,8 @@ class Balance:
     allowance: int
     prepaid: int
     reserved: int
-    # Credit that was refunded after it had been spent. While there is any, none is available.
+    # Storage and traffic that there was no credit for, or credit refunded after it was spent.
+    # While there is any, none is available.
     arrears: int
 
     @property
@@ -37,8 +38,12 @@ def current_balance(wallet: Wallet) -> Balance:
         prepaid=Sum("balance", filter=Q(grant__kind=Grant.Kind.PREPAID), default=0),
         reserved=Sum("balance", filter=Q(kind=Account.Kind.HELD), default=0),
     )
+    return Balance(**totals, arrears=arrears_of(wallet))
+
+
+def arrears_of(wallet: Wallet) -> int:
     owing = _owing(wallet)
-    return Balance(**totals, arrears=-owing.balance if owing else 0)
+    return -owing.balance if owing else 0
 
 
 def unheld_credit(wallet: Wallet) -> QuerySet[Account]:
@@ -83,18 +88,21 @@ def take_back(
     if ledger.is_posted(wallet, key):
         return
 
-    shares = ledger.draw(
-        list(unheld_credit(wallet).filter(grant__kind=Grant.Kind.PREPAID).order_by("-grant_id")), amount
-    )
-    if owed := amount - sum(share for _, share in shares):
-        shares.append((ledger.account(wallet, Account.Kind.ARREARS), owed))
-
-    returned = ledger.account(wallet, Account.Kind.RETURNED)
-    moves = [ledger.Move(source, returned, share) for source, share in shares]
+    prepaid = unheld_credit(wallet).filter(grant__kind=Grant.Kind.PREPAID).order_by("-grant_id")
+    moves = paying(wallet, amount, sources=prepaid, target=Account.Kind.RETURNED)
     ledger.post(wallet, kind, moves, key=key, description=description, author=author)
     emit(wallet.pk, "credit.removed", kind=kind, amount=to_text(amount), description=description)
     repay_arrears(wallet, occasion=key)
     nudge(wallet.pk)
+
+
+def paying(wallet: Wallet, amount: int, *, sources: QuerySet[Account], target: str) -> list[ledger.Move]:
+    """What the sources lack becomes arrears."""
+    shares = ledger.draw(list(sources), amount)
+    if owed := amount - sum(share for _, share in shares):
+        shares.append((ledger.account(wallet, Account.Kind.ARREARS), owed))
+    account = ledger.account(wallet, target)
+    return [ledger.Move(source, account, share) for source, share in shares]
 
 
 def repay_arrears(wallet: Wallet, *, occasion: str) -> None:

@@ -8,9 +8,10 @@ from decimal import Decimal
 from typing import Any, Literal
 
 from django.conf import settings
-from django.db.models import Max
+from django.db.models import F, Max
+from django.db.models.functions import Coalesce
 
-from billing.models import Total, Usage, Wallet
+from billing.models import Meter, Total, Usage, Wallet
 from billing.money import to_text
 from billing.months import next_month, start_of_day
 from billing.tariff import SECONDS_PER_HOUR
@@ -22,19 +23,31 @@ Format = Literal["csv", "json", "focus"]
 BATCH_ROWS = 2000
 MAX_LABEL_COLUMNS = 100
 
-_OF_HOLD = ("subject_id", "subject_name", "creator_email", "size", "multiplier", "nanos_per_hour", "labels")
-_FIELDS = (
-    "id",
-    "day",
-    "started_at",
+_FIELDS = ("id", "day", "started_at", "seconds", "quantity", "amount", "late", "hold_id")
+# What a row takes from its hold or from its tally, whichever it has.
+_OF_SOURCE = {
+    **{
+        name: Coalesce(f"hold__{name}", f"tally__{name}")
+        for name in ("subject_id", "subject_name", "creator_email", "labels")
+    },
+    "price": Coalesce("hold__nanos_per_hour", "tally__nanos_per_unit"),
+    "size": F("hold__size"),
+    "multiplier": F("hold__multiplier"),
+    "meter": F("tally__meter"),
+    "kind": F("tally__subject_kind"),
+}
+_COLUMNS = ["date", "started_at", "sandbox", "sandbox_id", "run_id", "creator", "meter", "size", "multiplier"]
+_COLUMNS += [
+    "price_per_hour",
     "seconds",
     "amount",
+    "currency",
     "late",
-    "hold_id",
-    *(f"hold__{name}" for name in _OF_HOLD),
-)
-_COLUMNS = ["date", "started_at", "sandbox", "sandbox_id", "run_id", "creator", "meter", "size", "multiplier"]
-_COLUMNS += ["price_per_hour", "seconds", "amount", "currency", "late"]
+    "kind",
+    "quantity",
+    "unit",
+    "unit_price",
+]
 _FOCUS_COLUMNS = """
     BilledCost BillingAccountId BillingAccountName BillingCurrency BillingPeriodEnd BillingPeriodStart ChargeCategory
     ChargeClass ChargeDescription ChargeFrequency ChargePeriodEnd ChargePeriodStart ConsumedQuantity ConsumedUnit
@@ -74,7 +87,10 @@ class Export:
     def _batches(self) -> Iterator[list[Any]]:
         newest = Usage.objects.aggregate(newest=Max("id", default=0))["newest"]
         rows = (
-            self.wallet.usage.filter(id__lte=newest).order_by("day", "id").values_list(*_FIELDS, named=True)
+            self.wallet.usage.filter(id__lte=newest)
+            .annotate(**_OF_SOURCE)
+            .order_by("day", "id")
+            .values_list(*_FIELDS, *_OF_SOURCE, named=True)
         )
         day, after = self.first, 0
         # The rest of one day and then the next days, as two queries, since each is then one stretch of the index.
@@ -125,27 +141,33 @@ class Export:
 
 
 def _record(row: Any) -> dict[str, Any]:
+    """For a drive or a snapshot, `sandbox` and `sandbox_id` are its name and id, and `kind` says so."""
+    is_run = row.hold_id is not None
     return {
         "date": row.day.isoformat(),
         "started_at": _time(row.started_at),
-        "sandbox": row.hold__subject_name,
-        "sandbox_id": str(row.hold__subject_id),
-        "run_id": str(row.hold_id),
-        "creator": row.hold__creator_email,
-        "meter": "compute",
-        "size": row.hold__size,
-        "multiplier": f"{row.hold__multiplier.normalize():f}",
-        "price_per_hour": to_text(row.hold__nanos_per_hour),
-        "seconds": row.seconds,
+        "sandbox": row.subject_name,
+        "sandbox_id": str(row.subject_id),
+        "run_id": str(row.hold_id) if is_run else None,
+        "creator": row.creator_email,
+        "meter": row.meter or "compute",
+        "size": row.size,
+        "multiplier": f"{row.multiplier.normalize():f}" if is_run else None,
+        "price_per_hour": to_text(row.price) if is_run else None,
+        "seconds": row.seconds if is_run else 0,
         "amount": to_text(row.amount),
         "currency": settings.CURRENCY,
         "late": row.late,
-        "labels": row.hold__labels,
+        "kind": row.kind or "sandbox",
+        "quantity": _quantity(row),
+        "unit": "hour" if is_run else Meter(row.meter).unit,
+        "unit_price": to_text(row.price),
+        "labels": row.labels,
     }
 
 
 def _focus_record(row: Any, wallet: Wallet) -> dict[str, Any]:
-    price, month = to_text(row.hold__nanos_per_hour), row.day.replace(day=1)
+    price, month = to_text(row.price), row.day.replace(day=1)
     providers = (
         "HostProviderName",
         "InvoiceIssuerName",
@@ -164,27 +186,47 @@ def _focus_record(row: Any, wallet: Wallet) -> dict[str, Any]:
         "BillingPeriodStart": _time(start_of_day(month)),
         "ChargeCategory": "Usage",
         "ChargeClass": "Correction" if row.late else None,
-        "ChargeDescription": f"Running time of a {row.hold__size} sandbox",
+        "ChargeDescription": f"Running time of a {row.size} sandbox",
         "ChargeFrequency": "Usage-Based",
-        "ChargePeriodEnd": _time(row.started_at + timedelta(seconds=row.seconds)),
+        "ChargePeriodEnd": _time(row.started_at + timedelta(seconds=max(row.seconds, 1))),
         "ChargePeriodStart": _time(row.started_at),
         "ConsumedQuantity": row.seconds,
         "ConsumedUnit": "Seconds",
-        "PricingQuantity": f"{Decimal(row.seconds) / SECONDS_PER_HOUR:.12f}",
+        "PricingQuantity": _quantity(row),
         "PricingUnit": "Hours",
-        "ResourceId": row.hold__subject_id,
-        "ResourceName": row.hold__subject_name,
+        "ResourceId": row.subject_id,
+        "ResourceName": row.subject_name,
         "ResourceType": "Sandbox",
         "ServiceCategory": "Compute",
         "ServiceName": "Sandboxes",
         "ServiceSubcategory": "Virtual Machines",
-        "SkuId": row.hold__size,
+        "SkuId": row.size,
         "SkuMeter": "Running time",
         "SkuPriceDetails": None,
-        "SkuPriceId": f"{row.hold__size}@{price}",
-        "Tags": json.dumps(row.hold__labels) if row.hold__labels else None,
-        "x_Creator": row.hold__creator_email,
+        "SkuPriceId": f"{row.size}@{price}",
+        "Tags": json.dumps(row.labels) if row.labels else None,
+        "x_Creator": row.creator_email,
+        **(_focus_storage(row, Meter(row.meter), price) if row.meter else {}),
     }
+
+
+def _focus_storage(row: Any, meter: Meter, price: str) -> dict[str, Any]:
+    return {
+        **dict.fromkeys(("ConsumedUnit", "PricingUnit"), "GB-Months" if meter == Meter.STORAGE else "GB"),
+        "ChargeDescription": f"{meter.label} of a {row.kind}",
+        "ConsumedQuantity": _quantity(row),
+        "ResourceType": row.kind.capitalize(),
+        "ServiceCategory": "Storage",
+        "ServiceName": "Drives and snapshots",
+        "ServiceSubcategory": "Block Storage",
+        "SkuId": meter.value,
+        "SkuMeter": meter.label,
+        "SkuPriceId": f"{meter.value}@{price}",
+    }
+
+
+def _quantity(row: Any) -> str:
+    return f"{row.quantity if row.meter else Decimal(row.seconds) / SECONDS_PER_HOUR:.12f}"
 
 
 def _time(moment: datetime) -> str:

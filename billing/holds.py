@@ -5,8 +5,8 @@ Each function can be repeated with the same or an older figure, and then changes
 
 import math
 from collections.abc import Iterator
+from dataclasses import replace
 from datetime import datetime, timedelta
-from typing import NamedTuple
 from uuid import UUID
 
 from django.conf import settings
@@ -15,17 +15,17 @@ from django.db.models import Sum
 
 from billing import clock, ledger
 from billing.alerts import raise_alerts
-from billing.budgets import Headroom, headroom
+from billing.budgets import headroom, refuse_if_owing, shortfall
 from billing.credit import SPENDING_ORDER, expire_credit, repay_arrears, unheld_credit
-from billing.models import Account, Hold, Posting, Shortage, Usage, Wallet
+from billing.models import Account, Hold, Posting, Usage, Wallet
 from billing.money import display
 from billing.months import day_of, start_of_day
 from billing.prices import Price
+from billing.subjects import Subject
 from billing.tariff import Tariff
 from billing.wallets import lock_wallet
 from workspaces.models import Workspace
 from workspaces.nudges import nudge
-from workspaces.refusals import Refusal
 
 
 def opening_cost(tariff: Tariff) -> int:
@@ -33,35 +33,24 @@ def opening_cost(tariff: Tariff) -> int:
     return tariff.cost(tariff.billable(settings.HOLD_SECONDS))
 
 
-class Subject(NamedTuple):
-    """What is being run, as usage will show it."""
-
-    id: UUID
-    name: str
-    creator_email: str
-    labels: dict[str, str]
-
-
 @transaction.atomic(savepoint=False)
 def open_hold(
     workspace: Workspace, price: Price, subject: Subject, *, hold_id: UUID, token_id: UUID | None = None
 ) -> Hold:
     wallet = lock_wallet(workspace.id)
+    refuse_if_owing(wallet)
     credit = list(unheld_credit(wallet))
     needed, room = (
         opening_cost(price.tariff),
         headroom(wallet, token_id, credit=sum(account.balance for account in credit)),
     )
     if room.nanos < needed:
-        raise _refusal(f"Starting a {price.size} sandbox reserves {display(needed)}", workspace, room)
+        raise shortfall(f"Starting a {price.size} sandbox reserves {display(needed)}", workspace, room)
 
     hold = Hold.objects.create(
         id=hold_id,
         wallet=wallet,
-        subject_id=subject.id,
-        subject_name=subject.name,
-        creator_email=subject.creator_email,
-        labels=subject.labels,
+        **subject.columns,
         token_id=token_id,
         size=price.size,
         multiplier=price.multiplier,
@@ -130,20 +119,20 @@ def close_hold(hold: Hold, seconds: int) -> None:
     nudge(wallet.pk)
 
 
-def _refusal(need: str, workspace: Workspace, room: Headroom) -> Refusal:
-    left = display(room.nanos)
-    if room.limited_by == Shortage.BUDGET:
-        return Refusal(
-            "spend_cap_reached",
-            f"{need}, and {left} of this month's budget is left. An owner or finance can raise it.",
-        )
-    if room.limited_by == Shortage.TOKEN:
-        return Refusal(
-            "spend_cap_reached",
-            f"{need}, and {left} of this token's spend cap is left. Stop a sandbox, or use another token.",
-        )
-    advice = "Stop another sandbox, choose a smaller size, or ask an owner or finance for more credit."
-    return Refusal("insufficient_credit", f"{need}, and {workspace} has {left} available. {advice}")
+@transaction.atomic(savepoint=False)
+def change_increment(hold: Hold, increment_seconds: int) -> None:
+    """Bills the whole run in longer steps, if the step that it is in can be held. Otherwise it stays as it is."""
+    wallet = _lock(hold)
+    tariff = replace(hold.tariff, increment_seconds=increment_seconds)
+    covered, credit = tariff.billable(hold.covered_seconds), list(unheld_credit(wallet))
+    needed = tariff.cost(covered) - _funded(hold)
+    if (
+        not hold.closed_at
+        and needed <= headroom(wallet, hold.token_id, credit=sum(a.balance for a in credit)).nanos
+    ):
+        hold.increment_seconds, hold.covered_seconds = increment_seconds, covered
+        hold.save()
+        _reserve(wallet, hold, credit, needed)
 
 
 def _lock(hold: Hold) -> Wallet:
@@ -160,9 +149,13 @@ def _held_accounts(hold: Hold) -> list[Account]:
     return list(hold.accounts.filter(balance__gt=0).select_related("grant").order_by(*SPENDING_ORDER))
 
 
+def _funded(hold: Hold) -> int:
+    return int(hold.charged + hold.accounts.aggregate(held=Sum("balance", default=0))["held"])
+
+
 def _extend(wallet: Wallet, hold: Hold, wanted_seconds: int) -> None:
     credit = list(unheld_credit(wallet))
-    funded = hold.charged + hold.accounts.aggregate(held=Sum("balance", default=0))["held"]
+    funded = _funded(hold)
     room = headroom(wallet, hold.token_id, credit=sum(account.balance for account in credit))
     affordable = hold.tariff.seconds_for(funded + room.nanos, at_most=wanted_seconds)
 

@@ -1,13 +1,13 @@
 """Price lists. Each has a start, so a change never rewrites the past."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import UTC, datetime
 from decimal import ROUND_HALF_UP, Decimal
 
 from django.db import transaction
 
 from billing import clock
-from billing.models import PriceList, SizePrice
+from billing.models import Meter, PriceList, SizePrice
 from billing.money import to_nanos, to_text
 from billing.months import month_of, start_of_day
 from billing.tariff import Tariff
@@ -16,6 +16,15 @@ from workspaces.audit import audit_operator
 from workspaces.refusals import Refusal, quoted
 
 DEFAULT_RATE_PER_MINUTE = "0.0036"
+# Each term of a price list, with its least and its most.
+TERMS = {
+    "nanos_per_minute": (0, to_nanos("50")),
+    "minimum_seconds": (0, 86400),
+    "increment_seconds": (1, 86400),
+    "persistent_increment_seconds": (1, 86400),
+    **{f"{meter}_nanos": (0, to_nanos("1000")) for meter in Meter.values},
+    **{f"{meter}_included": (0, 10**9) for meter in Meter.values},
+}
 
 _BEGINNING = datetime(2000, 1, 1, tzinfo=UTC)
 
@@ -25,6 +34,11 @@ class Price:
     size: str
     multiplier: Decimal
     tariff: Tariff
+    persistent_increment_seconds: int
+
+    @property
+    def persistent(self) -> "Price":
+        return replace(self, tariff=replace(self.tariff, increment_seconds=self.persistent_increment_seconds))
 
 
 def price_list_at(moment: datetime) -> PriceList:
@@ -51,24 +65,21 @@ def change_prices(
     *,
     operator: Operator,
     starts_at: datetime | None = None,
-    nanos_per_minute: int | None = None,
     multipliers: dict[str, Decimal] | None = None,
-    minimum_seconds: int | None = None,
-    increment_seconds: int | None = None,
+    **asked: int | None,
 ) -> PriceList:
-    """A copy of the list in force at that time, with these changes. It replaces one with the same start."""
+    """A copy of the list in force at that time, with changes to its multipliers and `TERMS`.
+
+    It replaces one with the same start.
+    """
     if starts_at and starts_at < clock.now():
         raise Refusal("invalid", "Prices cannot change in the past. Name a later day, or none for now.")
 
     starts_at = starts_at or clock.now()
     before = price_list_at(starts_at)
     sizes = dict(before.sizes.values_list("size", "multiplier"))
-    asked = {
-        "nanos_per_minute": nanos_per_minute,
-        "minimum_seconds": minimum_seconds,
-        "increment_seconds": increment_seconds,
-    }
-    terms = {name: getattr(before, name) if value is None else value for name, value in asked.items()}
+    terms = {name: getattr(before, name) for name in TERMS}
+    terms |= {name: value for name, value in asked.items() if value is not None}
     _check(terms, multipliers or {}, sizes)
 
     PriceList.objects.filter(starts_at=starts_at).delete()
@@ -92,10 +103,12 @@ def price_new_size(size: str, multiplier: Decimal) -> None:
 
 
 def _check(terms: dict[str, int], multipliers: dict[str, Decimal], sizes: dict[str, Decimal]) -> None:
-    if not 0 <= terms["nanos_per_minute"] <= to_nanos("50"):
-        raise Refusal("invalid", "The rate for a minute is from 0 to 50.")
-    if not (0 <= terms["minimum_seconds"] <= 86400 and 1 <= terms["increment_seconds"] <= 86400):
-        raise Refusal("invalid", "The minimum is from 0, and the increment from 1, to 86400 seconds.")
+    for name, value in terms.items():
+        least, most = TERMS[name]
+        if not least <= value <= most:
+            shown = to_text if "nanos" in name else str
+            term = name.replace("nanos", "price").replace("_", " ")
+            raise Refusal("invalid", f'The term "{term}" is from {shown(least)} to {shown(most)}.')
     for size, multiplier in multipliers.items():
         if size not in sizes:
             raise Refusal("invalid", f"There is no size {quoted(size)}. The sizes are {', '.join(sizes)}.")
@@ -121,5 +134,8 @@ def ensure_price_list(multipliers: dict[str, Decimal]) -> None:
 def _price(price_list: PriceList, row: SizePrice) -> Price:
     per_hour = int((price_list.nanos_per_minute * 60 * row.multiplier).to_integral_value(ROUND_HALF_UP))
     return Price(
-        row.size, row.multiplier, Tariff(per_hour, price_list.minimum_seconds, price_list.increment_seconds)
+        row.size,
+        row.multiplier,
+        Tariff(per_hour, price_list.minimum_seconds, price_list.increment_seconds),
+        price_list.persistent_increment_seconds,
     )

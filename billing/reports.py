@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from datetime import date, timedelta
+from uuid import UUID
 
 from django.db.models import Q, QuerySet
 
@@ -12,7 +13,7 @@ from workspaces.names import as_id
 from workspaces.quantities import parse_day
 from workspaces.refusals import Refusal, quoted
 
-BREAKDOWNS = ("sandbox", "size", "person", "label")
+BREAKDOWNS = ("meter", "sandbox", "size", "person", "label")
 
 
 @dataclass(frozen=True)
@@ -60,7 +61,7 @@ class Month:
 
 
 def usage_behind(wallet: Wallet, month: date, dimension: str = "", key: str = "") -> QuerySet[Usage]:
-    rows = wallet.usage.filter(day__gte=month, day__lt=next_month(month)).select_related("hold")
+    rows = wallet.usage.filter(day__gte=month, day__lt=next_month(month)).select_related("hold", "tally")
     return rows.filter(_condition(dimension, key)) if dimension else rows
 
 
@@ -72,15 +73,30 @@ def _condition(dimension: str, key: str) -> Q:
         case "day":
             return Q(day=parse_day(key))
         case "sandbox":
-            return Q(hold__subject_id=as_id(key))
+            return _of_either(subject_id=as_id(key) or UUID(int=0))
         case "size":
             return Q(hold__size=key)
         case "person":
-            return Q(hold__creator_email=key)
+            return _of_either(creator_email=key)
         case "label":
-            return Q(hold__labels__contains=dict([key.partition("=")[::2]])) if key else Q(hold__labels={})
+            return (
+                _of_either(labels__contains=dict([key.partition("=")[::2]])) if key else _of_either(labels={})
+            )
+        case "meter":
+            return Q(tally=None) if key == "compute" else Q(tally__meter=key)
         case "line":
-            return Q(late=True) if key == "late" else Q(late=False, hold__size=key.partition(":")[2])
+            meter, _, size = key.partition(":")
+            return (
+                Q(late=True)
+                if key == "late"
+                else Q(late=False) & (Q(hold__size=size) | Q(tally__meter=meter))
+            )
     raise Refusal(
         "invalid", f"Usage is counted by day, {', '.join(BREAKDOWNS)}, and not by {quoted(dimension)}."
+    )
+
+
+def _of_either(**conditions: object) -> Q:
+    return Q(**{f"hold__{name}": value for name, value in conditions.items()}) | Q(
+        **{f"tally__{name}": value for name, value in conditions.items()}
     )

@@ -6,7 +6,7 @@ from typing import Any
 
 from django.db.models import Sum
 
-from billing.models import ON_STATEMENTS, OWNED, Entry, Statement, Total, Wallet
+from billing.models import ON_STATEMENTS, OWNED, Entry, Meter, Statement, Total, Wallet
 from billing.money import NANOS_PER_CENT, to_cents
 from billing.months import next_month, start_of_day
 
@@ -106,12 +106,14 @@ def _lines(wallet: Wallet, month: date) -> list[Line]:
 
 def _usage_line(total: Total) -> Line:
     meter, _, size = total.key.partition(":")
-    section, description = (
-        ("adjustment", "Usage of a closed month, settled late")
-        if meter == "late"
-        else ("usage", f"{meter.capitalize()}, {size}")
+    line = Line(
+        "usage", f"Compute, {size}", -total.amount, seconds=total.seconds or None, usage_line=total.key
     )
-    return Line(section, description, -total.amount, seconds=total.seconds, usage_line=total.key)
+    if meter == "late":
+        line.section, line.description = "adjustment", "Usage of a closed month, settled late"
+    elif meter != "compute":
+        line.description = f"{Meter(meter).label}, {total.quantity:,.3f} {Meter(meter).unit}"
+    return line
 
 
 def _apportion(lines: list[Line]) -> None:

@@ -16,7 +16,8 @@ class Tariff:
 
     def billable(self, seconds: int) -> int:
         """What a run of this length is billed as, once it has ended."""
-        increments = -(-seconds // self.increment_seconds)
+        # A step longer than a second has begun as soon as the run has.
+        increments = max(-(-seconds // self.increment_seconds), self.increment_seconds > 1)
         return max(increments * self.increment_seconds, self.minimum_seconds)
 
     def seconds_for(self, nanos: int, *, at_most: int) -> int:

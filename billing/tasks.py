@@ -6,6 +6,7 @@ from celery import shared_task
 from django.db import transaction
 from django.utils import timezone
 
+from billing import meters
 from billing.alerts import send_alerts
 from billing.models import Wallet
 from billing.wallets import lock_wallet
@@ -21,6 +22,15 @@ def sweep() -> None:
                 lock_wallet(workspace_id)
         except Exception:
             logger.exception("Could not bring the wallet of workspace %s up to date", workspace_id)
+
+
+@shared_task
+def charge_storage() -> None:
+    for storage_id in meters.storage_due():
+        try:
+            meters.charge_storage(storage_id)
+        except Exception:
+            logger.exception("Could not charge the storage of %s", storage_id)
 
 
 @shared_task

@@ -31,6 +31,13 @@ _CHECKS = {
         HAVING hold.charged <> coalesce(sum(usage.amount), 0)
             OR hold.billed_seconds <> coalesce(sum(usage.seconds), 0)
     """,
+    "Tally {} is not charged its quantity at its price": """
+        SELECT id FROM billing_tally WHERE charged <> div((quantity - included) * nanos_per_unit, unit)
+    """,
+    "Tally {} does not agree with its usage": """
+        SELECT tally.id FROM billing_tally tally LEFT JOIN billing_usage usage ON usage.tally_id = tally.id
+        GROUP BY tally.id HAVING tally.charged <> coalesce(sum(usage.amount), 0)
+    """,
     "Usage {} does not agree with its posting": """
         SELECT usage.id FROM billing_usage usage LEFT JOIN billing_posting posting ON posting.id = usage.posting_id
         WHERE usage.amount <> coalesce(posting.amount, 0)
@@ -40,7 +47,8 @@ _CHECKS = {
             SELECT wallet_id, month, dimension, amount FROM billing_total WHERE dimension NOT IN ('label', 'token')
             UNION ALL
             SELECT wallet_id, date_trunc('month', day::timestamp)::date, dimension, -sum(amount)
-            FROM billing_usage, unnest(ARRAY['day', 'line', 'sandbox', 'size', 'person']) dimension GROUP BY 1, 2, 3
+            FROM billing_usage, unnest(ARRAY['day', 'line', 'meter', 'sandbox', 'size', 'person']) dimension
+            WHERE dimension <> 'size' OR hold_id IS NOT NULL GROUP BY 1, 2, 3
         ) sides GROUP BY wallet_id, month, dimension HAVING sum(amount) <> 0
     """,
     "Statement {} does not close with the ledger's balance": """

@@ -11,6 +11,7 @@ from billing.models import Grant, Wallet
 from billing.money import to_nanos
 from billing.months import month_of, next_month, start_of_day
 from billing.prices import price_list_at
+from billing.tallies import settle_storage
 from workspaces.models import Workspace
 from workspaces.nudges import nudge
 
@@ -53,6 +54,9 @@ def balance_of(workspace: Workspace) -> Balance:
 def _catch_up(wallet: Wallet) -> None:
     now = clock.now()
     month, month_end = month_of(now), start_of_day(next_month(month_of(now)))
+    # First, so that a month's storage is paid from that month's allowance, and is on its statement.
+    for storage in wallet.storage.all():
+        settle_storage(wallet, storage)
     expire_credit(wallet, occasion="due")
 
     add_grant(

@@ -2,6 +2,7 @@
 
 import argparse
 import asyncio
+import contextlib
 import json
 import logging
 import signal
@@ -23,7 +24,9 @@ def prepare(directory: HostDirectory, options: argparse.Namespace) -> None:
     directory.create()
     directory.choose(mirrors=json.loads(options.mirrors))
     directory.ensure_image(add=[], remove=[], rebuild=False)
-    print(f"Isolation: {asyncio.run(choose_backend(directory, options.backend))}.")
+    directory.pool.open()
+    with contextlib.closing(directory.pool):
+        print(f"Isolation: {asyncio.run(choose_backend(directory, options.backend))}.")
     for advice in asyncio.run(advice_on_firewalls(Hub(directory.path, []).uplink)):
         print(advice)
 

@@ -32,6 +32,7 @@ async def serve(directory: HostDirectory, *, portal_uid: int) -> None:
         except BlockingIOError:
             raise HostError(f"Another host daemon is using {directory.path}.") from None
 
+        directory.pool.open()
         host = Host(directory, load_backend(directory), Options.from_environment())
         await host.switchboard.open()
         await host.adopt_runs()
@@ -40,6 +41,7 @@ async def serve(directory: HostDirectory, *, portal_uid: int) -> None:
         await _listen_until_stopped(host, directory, portal_uid)
         monitor.cancel()
         await host.switchboard.close()
+        directory.pool.close()
 
 
 async def _listen_until_stopped(host: Host, directory: HostDirectory, portal_uid: int) -> None:

@@ -4,7 +4,6 @@ import asyncio
 import os
 import shutil
 import time
-from collections import defaultdict
 from pathlib import Path
 from typing import Any
 from uuid import UUID, uuid4
@@ -13,9 +12,7 @@ from hypervisor.api.messages import VERSION, EndCause, HostReport, RunReport, Ru
 from hypervisor.backends.protocol import Backend, Shape
 from hypervisor.commands.command import Command
 from hypervisor.commands.shelf import Shelf
-from hypervisor.disks import DISK_NAME, Disk, create_disk, open_disk
 from hypervisor.errors import HostError
-from hypervisor.image.store import Image, ImageStore
 from hypervisor.layout import HostDirectory
 from hypervisor.network.refusals import Refusals
 from hypervisor.network.switchboard import Switchboard
@@ -23,6 +20,9 @@ from hypervisor.options import Options
 from hypervisor.records import read_record
 from hypervisor.runs.run import Record, Run, Surroundings
 from hypervisor.runs.watchdog import Watchdog
+from hypervisor.storage.copies import copy_file
+from hypervisor.storage.disks import DISK_NAME
+from hypervisor.storage.store import Store
 
 # A start that was delayed on its way here is refused for this long after its run's end.
 TOMBSTONE_SECONDS = 3600
@@ -44,13 +44,15 @@ _VISIT: dict[str, Any] = {
 class Host:
     def __init__(self, directory: HostDirectory, backend: Backend, options: Options) -> None:
         self.switchboard = Switchboard(directory, options)
+        self.store = Store(
+            directory, backend=backend.name, reserve_gib=options.disk_reserve_gib, copy=self._copy
+        )
         self._directory = directory
         self._backend = backend
         self._options = options
         self._runs: dict[UUID, Run] = {}
         self._shelves: dict[UUID, Shelf] = {}
         self._tombstones: dict[UUID, float] = {}
-        self._disk_locks: defaultdict[UUID, asyncio.Lock] = defaultdict(asyncio.Lock)
         self.accepting = True
 
     async def adopt_runs(self) -> None:
@@ -69,22 +71,16 @@ class Host:
         return HostReport(
             version=VERSION,
             isolation=self._backend.isolation,
+            region=self._options.region,
             cores=len(os.sched_getaffinity(0)),
             memory_mib=os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE") // 2**20,
             accepting=self.accepting,
-            disk_is_low=self.disk_is_low(),
+            disk_is_low=self.store.is_low(),
             runs=[run.report() for run in self._runs.values() if not run.spec.visit],
         )
 
     def running(self) -> list[Run]:
         return [run for run in self._runs.values() if run.is_running]
-
-    def disk_is_low(self, share_of_reserve: float = 1) -> bool:
-        """Disks are sparse, so together they may promise more than the host has."""
-        return (
-            shutil.disk_usage(self._directory.sandboxes).free
-            < self._options.disk_reserve_gib * 2**30 * share_of_reserve
-        )
 
     async def refusals(self, sandbox_id: UUID) -> Refusals:
         refusals = Refusals.load(self.sandbox_directory(sandbox_id))
@@ -102,7 +98,7 @@ class Host:
 
         if spec.id not in self._runs:
             record = Record(spec=spec, lease_seconds=spec.lease_seconds)
-            self._add_run(record).start(lambda: self._prepare(spec), self._options.boot_seconds)
+            self._add_run(record).start(lambda: self._make_way(spec), self._options.boot_seconds)
 
         run = self._runs[spec.id]
         await run.wait_started()
@@ -132,12 +128,8 @@ class Host:
             await run.stop("stopped", keep_files=False)
         self.end_idle_visits()
 
-        async with self._disk_locks[sandbox_id]:
-            self._shelves.pop(sandbox_id, None)
-            directory = self.sandbox_directory(sandbox_id)
-            if directory.exists():
-                await asyncio.to_thread(shutil.rmtree, directory)
-        self._disk_locks.pop(sandbox_id, None)
+        self._shelves.pop(sandbox_id, None)
+        await self.store.delete(self.sandbox_directory(sandbox_id))
 
     async def run_with_files(self, sandbox_id: UUID, *, may_boot: bool) -> Run:
         """The sandbox's own run, or else a visit: a short boot with no network and no commands."""
@@ -178,7 +170,7 @@ class Host:
             raise HostError("The host has no record of that command.", code="not_found")
         return command
 
-    async def _prepare(self, spec: RunSpec) -> tuple[Image, Path]:
+    async def _make_way(self, spec: RunSpec) -> None:
         if not self.accepting:
             raise HostError("The host is shutting down.")
         for run in self._live_runs(spec.sandbox_id):
@@ -187,31 +179,20 @@ class Host:
         if any(run.spec.id != spec.id for run in self._live_runs(spec.sandbox_id)):
             raise HostError("An earlier run of this sandbox has not ended yet. Start it again in a moment.")
 
-        # A thread cannot be cancelled, so the lock has to outlast a start that is.
-        disk = await asyncio.shield(self._find_or_create_disk(spec))
-        return ImageStore().get(disk.image_id), disk.path
-
-    async def _find_or_create_disk(self, spec: RunSpec) -> Disk:
-        directory = self.sandbox_directory(spec.sandbox_id)
-        async with self._disk_locks[spec.sandbox_id]:
-            if disk := open_disk(directory, backend=self._backend.name):
-                return disk
-            if not spec.may_create_disk:
-                raise HostError(
-                    "The sandbox's disk is missing from its host. Ask the operator to restore it."
-                )
-            if self.disk_is_low():
-                raise HostError("Its host is short of disk space.", code="no_capacity")
-
-            image_id = self._directory.current_image().id
-            return await asyncio.to_thread(
-                create_disk, directory, size_gib=spec.disk_gib, backend=self._backend.name, image_id=image_id
-            )
+    async def _copy(self, source: Path, target: Path) -> None:
+        for run in list(self._runs.values()):
+            if await run.copy_if_writing(source, target):
+                return
+        await asyncio.to_thread(copy_file, source, target)
 
     def _add_run(self, record: Record) -> Run:
         run_id, sandbox_id = record.spec.id, record.spec.sandbox_id
         surroundings = Surroundings(
-            self._backend, self.switchboard, self.sandbox_directory(sandbox_id), self._shelf(sandbox_id)
+            self._backend,
+            self.switchboard,
+            self.store,
+            self.sandbox_directory(sandbox_id),
+            self._shelf(sandbox_id),
         )
         self._runs[run_id] = Run(self._directory.runs / str(run_id), record, surroundings)
         return self._runs[run_id]
@@ -220,7 +201,7 @@ class Host:
         return [run for run in self._runs.values() if run.spec.sandbox_id == sandbox_id and not run.ended]
 
     def sandbox_directory(self, sandbox_id: UUID) -> Path:
-        return self._directory.sandboxes / str(sandbox_id)
+        return self.store.pool.sandboxes / str(sandbox_id)
 
     def _shelf(self, sandbox_id: UUID) -> Shelf:
         if sandbox_id not in self._shelves:

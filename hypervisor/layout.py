@@ -9,6 +9,7 @@ from hypervisor.image.build import ensure_image
 from hypervisor.image.recipe import Recipe
 from hypervisor.image.store import Image, ImageStore
 from hypervisor.records import read_record, write_record
+from hypervisor.storage.pool import Pool
 
 FORMAT = 1
 
@@ -26,8 +27,8 @@ class HostDirectory:
         return self.path / "runs"
 
     @property
-    def sandboxes(self) -> Path:
-        return self.path / "sandboxes"
+    def pool(self) -> Pool:
+        return Pool(self.path / "pool")
 
     @property
     def _choices(self) -> Path:
@@ -37,8 +38,7 @@ class HostDirectory:
         """The portal's user may pass through to the socket, and see nothing else."""
         self.path.mkdir(parents=True, exist_ok=True)
         self.path.chmod(0o711)
-        for directory in (self.runs, self.sandboxes):
-            directory.mkdir(mode=0o700, exist_ok=True)
+        self.runs.mkdir(mode=0o700, exist_ok=True)
 
     def choices(self) -> dict[str, Any]:
         record = read_record(self._choices) or {"format": FORMAT}

@@ -48,12 +48,12 @@ class Monitor:
     def _guard_disk(self) -> None:
         """With half of the reserve gone, whoever is filling the disk stops, before a full one hurts everyone."""
         runs, before = self._host.running(), self._disk_bytes
-        if not self._host.disk_is_low():
+        if not self._host.store.is_low():
             self._disk_bytes = {}
             return
 
-        self._disk_bytes = {run.spec.id: run.disk_bytes() for run in runs}
-        if self._host.disk_is_low(share_of_reserve=0.5):
+        self._disk_bytes = {run.spec.id: run.filled_bytes() for run in runs}
+        if self._host.store.is_low(share_of_reserve=0.5):
             for run in runs:
                 if self._growth(run, before) >= _GROWING_BYTES:
                     run.request_stop("host_disk_full")

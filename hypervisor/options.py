@@ -1,6 +1,7 @@
 """What the operator sets for a host, through the environment. docs/settings.md describes each."""
 
 import os
+import re
 from dataclasses import dataclass
 from ipaddress import IPv4Address
 from pathlib import Path
@@ -16,6 +17,7 @@ VARIABLES = (
     "SANDGLASS_DNS",
     "SANDGLASS_IMAGES",
     "SANDGLASS_OPEN_INTERNAL",
+    "SANDGLASS_REGION",
     "SANDGLASS_RUNSC",
 )
 
@@ -28,6 +30,7 @@ class Options:
     disk_reserve_gib: float
     name_servers: list[str]
     openings: list[Opening]
+    region: str
     runsc: Path | None
 
     @classmethod
@@ -41,12 +44,17 @@ class Options:
         except ValueError as error:
             raise HostError(f"SANDGLASS_DNS must list IPv4 addresses: {error}.") from None
 
+        region = os.environ.get("SANDGLASS_REGION", "").strip().lower() or "local"
+        if not re.fullmatch(r"[a-z0-9]([a-z0-9-]{0,61}[a-z0-9])?", region):
+            raise HostError(f"SANDGLASS_REGION must be letters, digits and inner hyphens, not {region!r}.")
+
         return cls(
             boot_seconds=_number("SANDGLASS_BOOT_SECONDS", 120),
             bandwidth_mbit=_number("SANDGLASS_BANDWIDTH_MBIT", 0),
             disk_reserve_gib=_number("SANDGLASS_DISK_RESERVE_GIB", 2),
             name_servers=name_servers,
             openings=[Opening.parse(word) for word in _words("SANDGLASS_OPEN_INTERNAL")],
+            region=region,
             runsc=Path(runsc) if runsc else None,
         )
 

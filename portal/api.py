@@ -13,7 +13,7 @@ from workspaces.api.base import TokenAuth
 from workspaces.refusals import STATUS_OF_CODE, Refusal, describe_errors
 
 _ROUTERS = [
-    *(f"sandboxes.api.{name}" for name in ("lifecycle", "commands", "files", "network", "access")),
+    *(f"sandboxes.api.{name}" for name in ("lifecycle", "commands", "files", "network", "access", "storage")),
     "billing.api",
     *(f"workspaces.api.{name}" for name in ("account", "tokens", "people", "audit", "webhooks")),
 ]

@@ -10,9 +10,11 @@ os.environ.setdefault("CELERY_SKIP_CHECKS", "1")
 
 _SECONDS_BETWEEN = {
     "sandboxes.tasks.sweep": 2,
+    "sandboxes.tasks.erase_storage": 30,
     "workspaces.tasks.sweep_webhooks": 2,
     "workspaces.tasks.forget_expired": 3600,
     "billing.tasks.sweep": 60,
+    "billing.tasks.charge_storage": 60,
     "billing.tasks.email_alerts": 30,
 }
 

@@ -31,6 +31,7 @@ STRIPE_WEBHOOK_SECRET = env.text("STRIPE_WEBHOOK_SECRET")
 STRIPE_API_BASE = env.text("STRIPE_API_BASE")
 MAX_RUNNING_SANDBOXES = env.whole("SANDGLASS_MAX_RUNNING_SANDBOXES", 100)
 MAX_CONCURRENT_COMMANDS = env.whole("SANDGLASS_MAX_CONCURRENT_COMMANDS", 256)
+MAX_DRIVE_GIB = env.whole("SANDGLASS_MAX_DRIVE_GIB", 1024, least=1, most=16 * 1024)
 CPU_OVERCOMMIT = float(env.number("SANDGLASS_CPU_OVERCOMMIT", "4", least="0.1", most="1000"))
 MEMORY_OVERCOMMIT = float(env.number("SANDGLASS_MEMORY_OVERCOMMIT", "1", least="0.1", most="1000"))
 REQUESTS_PER_MINUTE = env.whole("SANDGLASS_REQUESTS_PER_MINUTE", 12000, least=6)
@@ -142,7 +143,8 @@ CELERY_BROKER_URL = f"redis+socket://{unquote(_redis.path)}" if _redis.scheme ==
 CELERY_BROKER_CONNECTION_MAX_RETRIES = None
 # Whatever waits on another machine stays out of the queue that renews leases.
 CELERY_TASK_ROUTES = {
-    task: {"queue": "transitions"} for task in ("billing.tasks.email_alerts", "workspaces.tasks.deliver")
+    task: {"queue": "transitions"}
+    for task in ("billing.tasks.email_alerts", "sandboxes.tasks.erase_storage", "workspaces.tasks.deliver")
 }
 CELERY_TASK_IGNORE_RESULT = True
 CELERY_WORKER_ENABLE_REMOTE_CONTROL = False

@@ -79,6 +79,13 @@ def token_spending(token: ApiToken) -> str:
     return amounts.display(spent_by(token.id)) + cap
 
 
+@register.filter(name="bytes")
+def in_bytes(count: float) -> str:
+    """In powers of 1,000, as storage is priced."""
+    power = min((len(f"{float(f'{count:.3g}'):.0f}") - 1) // 3, 4)
+    return f"{count / 1000**power:.3g}\xa0{('B', 'kB', 'MB', 'GB', 'TB')[power]}"
+
+
 @register.filter
 def times(multiplier: Decimal) -> str:
     return f"{multiplier.normalize():f}×"

@@ -23,7 +23,7 @@ def visible_sandboxes(actor: Actor) -> QuerySet[Sandbox]:
     if actor.role not in ROLES_WITH[Ability.MANAGE_SANDBOXES]:
         named = Sandbox.only.through.objects.filter(user=actor.user).values("sandbox")
         sandboxes = sandboxes.filter(Q(is_limited=False) | Q(id__in=named))
-    return sandboxes.select_related("size", "host", "run__hold", "workspace__rules")
+    return sandboxes.select_related("size", "host", "snapshot", "run__hold", "workspace__rules")
 
 
 def find_sandbox(actor: Actor, reference: str) -> Sandbox:

@@ -12,6 +12,7 @@ from hypervisor.api.messages import RunReport, RunSpec
 from sandboxes.hosts.calls import calling
 from sandboxes.models import Run, Sandbox, State
 from sandboxes.network import policy_of
+from sandboxes.storage import leases
 from sandboxes.transitions import lease_seconds, record_deletion, record_report
 
 # Nobody is waiting for a start this old, so it is undone instead of finished.
@@ -46,6 +47,8 @@ def _start(sandbox: Sandbox, run: Run) -> RunReport:
         may_create_disk=sandbox.first_started_at is None,
         lease_seconds=lease_seconds(sandbox, run),
         network=policy_of(sandbox),
+        snapshot_id=sandbox.snapshot_id,
+        mounts=leases.specs_of(run),
     )
     with calling(sandbox.host) as host:
         if timezone.now() - run.created_at < ABANDON_START_AFTER:

@@ -8,10 +8,12 @@ from celery import shared_task
 from django.utils import timezone
 from kombu.exceptions import OperationalError
 
+from sandboxes.admission import take_turn
 from sandboxes.convergence import converge
 from sandboxes.hosts.reconcile import reconcile_host
 from sandboxes.models import GONE, UNFINISHED, Command, Host, Sandbox, State
 from sandboxes.queue import advance_queue
+from sandboxes.storage.erasure import erase_due
 from sandboxes.transitions import TAKEOVER_AFTER, expire_if_due, locked
 from workspaces.refusals import Refusal
 
@@ -36,7 +38,7 @@ def sweep() -> None:
         ended_at__lt=timezone.now() - FORGET_AFTER
     ).delete()
     expire_sandboxes()
-    for sandbox_id in claim_stalled_sandboxes():
+    for sandbox_id in [*advance_waiting(), *claim_stalled_sandboxes()]:
         converge_soon(sandbox_id)
 
 
@@ -62,6 +64,11 @@ def finish_transition(sandbox_id: str) -> None:
         logger.warning("Sandbox %s: %s", sandbox_id, refusal.message)
 
 
+@shared_task
+def erase_storage() -> None:
+    erase_due()
+
+
 def converge_soon(sandbox_id: UUID) -> None:
     try:
         finish_transition.apply_async(
@@ -76,6 +83,11 @@ def expire_sandboxes() -> None:
     for sandbox_id in due.values_list("id", flat=True):
         with locked(sandbox_id) as sandbox:
             expire_if_due(sandbox)
+
+
+def advance_waiting() -> list[UUID]:
+    waiting = Sandbox.objects.filter(waiting_since__isnull=False).order_by("waiting_since", "id")
+    return [pk for pk in waiting.values_list("id", flat=True) if take_turn(pk)]
 
 
 def claim_stalled_sandboxes() -> list[UUID]:

@@ -1,22 +1,23 @@
 """Changes of a sandbox's state in the database: the wishes that people make, and what hosts report.
 
-Nothing here calls a host. Locks are taken in one order: sandbox, host, wallet.
+Nothing here calls a host. Locks are taken in one order: sandbox, drives, host, wallet.
 """
 
 import uuid
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from datetime import timedelta
+from datetime import datetime, timedelta
+from uuid import UUID
 
 from django.db import transaction
 from django.utils import timezone
 
-from billing import holds
+from billing import holds, meters
 from billing.money import to_text
 from billing.prices import Price
 from hypervisor.api.messages import RunReport
-from sandboxes.models import IN_TRANSITION, Rules, Run, Sandbox, State
-from workspaces.actors import Actor
+from sandboxes.models import GONE, IN_TRANSITION, Mount, Rules, Run, Sandbox, Snapshot, State
+from sandboxes.storage import leases
 from workspaces.audit import audit
 from workspaces.nudges import nudge
 from workspaces.quantities import format_seconds
@@ -42,26 +43,52 @@ _END_REASONS = {
 
 
 @contextmanager
-def locked(sandbox_id: uuid.UUID) -> Iterator[Sandbox]:
+def locked(sandbox_id: UUID) -> Iterator[Sandbox]:
     with transaction.atomic():
         # A join here would be read from before the wait for the lock, so the run is fetched afterwards.
         yield Sandbox.objects.select_for_update(no_key=True).get(id=sandbox_id)
 
 
-def begin_run(sandbox: Sandbox, price: Price, reason: str, *, by: Actor) -> None:
-    """The caller has claimed the room on the sandbox's host."""
-    run_id = uuid.uuid4()
-    subject = holds.Subject(sandbox.id, sandbox.name, sandbox.creator_email, sandbox.labels)
-    hold = holds.open_hold(
-        sandbox.workspace, price, subject, hold_id=run_id, token_id=by.token.id if by.token else None
-    )
+def begin_run(
+    sandbox: Sandbox, price: Price, reason: str, *, mounts: Sequence[Mount], token_id: UUID | None
+) -> None:
+    """The caller has claimed the room on the sandbox's host, and found the drives free."""
+    run_id, price = uuid.uuid4(), price.persistent if sandbox.is_persistent else price
+    hold = holds.open_hold(sandbox.workspace, price, sandbox.subject, hold_id=run_id, token_id=token_id)
     _check_running_limit(sandbox)
     size = sandbox.size
     sandbox.run = Run.objects.create(
         id=run_id, sandbox=sandbox, host=sandbox.host, hold=hold, vcpus=size.vcpus, memory_mib=size.memory_mib
     )
-    sandbox.wanted = State.RUNNING
+    leases.attach(sandbox.run, mounts)
+    sandbox.wanted, sandbox.refusal_code = State.RUNNING, ""
+    sandbox.waiting_since = sandbox.waiting_until = None
     _enter(sandbox, State.STARTING, reason)
+
+
+def begin_wait(sandbox: Sandbox, obstacle: str, *, until: datetime, token_id: UUID | None) -> None:
+    sandbox.wanted, sandbox.refusal_code = State.RUNNING, ""
+    sandbox.waiting_since, sandbox.waiting_until, sandbox.waiting_token_id = timezone.now(), until, token_id
+    _enter(sandbox, State.STARTING, f"It is waiting its turn. {obstacle}")
+
+
+def end_wait(sandbox: Sandbox, refusal: Refusal) -> None:
+    """One that has never started has nothing to keep, and gives its name back."""
+    sandbox.refusal_code = refusal.code
+    request_end(sandbox, State.STOPPED if sandbox.first_started_at else State.DELETED, refusal.message)
+    audit(sandbox.workspace, "sandbox.give_up", sandbox, reason=refusal.message)
+    if sandbox.state == State.DELETING:
+        _leave_to_the_sweep(sandbox)
+
+
+def meter_disk(sandbox: Sandbox) -> None:
+    """A persistent sandbox's disk is paid for while it has no run."""
+    if not sandbox.is_persistent:
+        return
+    if sandbox.wanted in GONE or ((run := sandbox.live_run) and run.started_at):
+        meters.release(sandbox.workspace_id, sandbox.id)
+    elif sandbox.used_bytes:
+        meters.keep(sandbox.workspace_id, sandbox.subject, sandbox.used_bytes, token_id=sandbox.token_id)
 
 
 def request_end(sandbox: Sandbox, wanted: State, reason: str) -> None:
@@ -70,8 +97,12 @@ def request_end(sandbox: Sandbox, wanted: State, reason: str) -> None:
         run.stop_requested_at = timezone.now()
         run.save(update_fields=["stop_requested_at"])
 
-    sandbox.wanted = wanted
-    _enter(sandbox, State.STOPPING if wanted == State.STOPPED else State.DELETING, reason)
+    sandbox.wanted, sandbox.waiting_since, sandbox.waiting_until = wanted, None, None
+    if wanted == State.STOPPED:
+        _enter(sandbox, State.STOPPING if run else State.STOPPED, reason)
+    else:
+        meter_disk(sandbox)
+        _enter(sandbox, State.DELETING, reason)
 
 
 def expire_if_due(sandbox: Sandbox) -> None:
@@ -80,7 +111,7 @@ def expire_if_due(sandbox: Sandbox) -> None:
         _expire(sandbox)
 
 
-def record_report(sandbox_id: uuid.UUID, report: RunReport) -> Sandbox:
+def record_report(sandbox_id: UUID, report: RunReport) -> Sandbox:
     """A report about any run but the live one is old news, and changes nothing."""
     heard_at = timezone.now()
     with locked(sandbox_id) as sandbox:
@@ -88,6 +119,7 @@ def record_report(sandbox_id: uuid.UUID, report: RunReport) -> Sandbox:
         if run is None or run.id != report.id:
             return sandbox
 
+        leases.record_use(sandbox, run, report)
         if report.seconds is not None and run.started_at is None:
             run.started_at = max(heard_at - timedelta(seconds=report.seconds), run.created_at)
             _record_start(sandbox, run)
@@ -96,10 +128,11 @@ def record_report(sandbox_id: uuid.UUID, report: RunReport) -> Sandbox:
         return sandbox
 
 
-def record_deletion(sandbox_id: uuid.UUID) -> Sandbox:
+def record_deletion(sandbox_id: UUID) -> Sandbox:
     with locked(sandbox_id) as sandbox:
         if sandbox.state == State.DELETING:
             sandbox.commands.all().delete()
+            sandbox.mounts.all().delete()
             sandbox.sealed_env = ""
             _enter(sandbox, State(sandbox.wanted), sandbox.reason)
         return sandbox
@@ -110,7 +143,7 @@ def lease_seconds(sandbox: Sandbox, run: Run) -> float:
     return min(run.hold.covered_seconds, _lifetime_seconds(sandbox, run))
 
 
-def stop_if_idle(sandbox_id: uuid.UUID, report: RunReport) -> None:
+def stop_if_idle(sandbox_id: UUID, report: RunReport) -> None:
     with locked(sandbox_id) as sandbox:
         if sandbox.state == State.RUNNING and sandbox.run_id == report.id and sandbox.idle_stop_seconds:
             reason = f"It was idle for {format_seconds(sandbox.idle_stop_seconds)}. Its files are kept."
@@ -147,12 +180,25 @@ def _record_start(sandbox: Sandbox, run: Run) -> None:
     if not run.stop_requested_at or run.stop_requested_at > run.started_at:
         holds.start_clock(run.hold, run.started_at)
 
-    if not sandbox.first_started_at:
+    if sandbox.first_started_at:
+        meter_disk(sandbox)
+    else:
+        _note_start_from_snapshot(sandbox, run)
         sandbox.first_started_at = run.started_at
         sandbox.expires_at = run.started_at + timedelta(seconds=sandbox.ttl_seconds)
     _enter(
         sandbox, State.RUNNING if sandbox.state == State.STARTING else State(sandbox.state), sandbox.reason
     )
+
+
+def _note_start_from_snapshot(sandbox: Sandbox, run: Run) -> None:
+    """Afterwards, since its row is locked before a wallet, and many may start from it at once."""
+    if (snapshot_id := sandbox.snapshot_id) and run.started_at:
+        figures = {
+            "start_seconds": (run.started_at - run.created_at).total_seconds(),
+            "last_used_at": run.started_at,
+        }
+        transaction.on_commit(lambda: Snapshot.objects.filter(id=snapshot_id).update(**figures))
 
 
 def _record_end(sandbox: Sandbox, run: Run, report: RunReport) -> None:
@@ -162,6 +208,8 @@ def _record_end(sandbox: Sandbox, run: Run, report: RunReport) -> None:
     run.save(update_fields=["ended_at"])
     sandbox.ended_seconds += run.hold.billed_seconds
     sandbox.ended_cost += run.hold.charged
+    sandbox.used_bytes = report.disk_bytes or sandbox.used_bytes
+    meter_disk(sandbox)
 
     if sandbox.state == State.DELETING:
         _enter(sandbox, State.DELETING, sandbox.reason)

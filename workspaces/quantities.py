@@ -9,7 +9,7 @@ from workspaces.refusals import Refusal, quoted
 _UNIT_SECONDS = {"d": 86400, "h": 3600, "m": 60, "s": 1}
 _NUMBER = r"[0-9]{1,12}(?:\.[0-9]{1,6})?"
 _PART = re.compile(rf"({_NUMBER}) ?(days?|d|hours?|hrs?|h|minutes?|mins?|m|seconds?|secs?|s) ?")
-_DISK = re.compile(r"([0-9]{1,9})(?:\.0+)? ?(?:g|gb|gi|gib)?")
+_DISK = re.compile(r"([0-9]{1,9})(?:\.0+)? ?(?:g|gb|gi|gib|(t|tb|ti|tib))?")
 
 
 def parse_seconds(value: str | float, *, field: str, least: float, most: float) -> float:
@@ -27,15 +27,16 @@ def parse_seconds(value: str | float, *, field: str, least: float, most: float) 
     return seconds
 
 
-def parse_gib(value: str | int, *, least: int, most: int) -> int:
+def parse_gib(value: str | int, *, least: int, most: int, field: str = "disk") -> int:
     match = _DISK.fullmatch(str(value).strip().lower())
-    if not match or not least <= int(match[1]) <= most:
+    gib = int(match[1]) * (1024 if match[2] else 1) if match else 0
+    if not match or not least <= gib <= most:
         message = (
-            f"The disk is a whole number of GiB from {least} to {most}, like 20 or 20GiB, not "
+            f"The {field} is a whole number of GiB from {least} to {most:,}, like 20 or 20GiB, not "
             f"{quoted(value)}."
         )
-        raise Refusal("invalid", message, field="disk")
-    return int(match[1])
+        raise Refusal("invalid", message, field=field)
+    return gib
 
 
 def parse_day(text: str) -> date:

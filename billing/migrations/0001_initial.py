@@ -38,13 +38,13 @@ class Migration(migrations.Migration):
         migrations.CreateModel(
             name="Hold",
             fields=[
-                ("id", models.UUIDField(primary_key=True, serialize=False)),
-                ("created_at", models.DateTimeField(default=billing.clock.now)),
                 ("subject_id", models.UUIDField(db_index=True)),
                 ("subject_name", models.CharField(max_length=63)),
                 ("creator_email", models.CharField(max_length=254)),
                 ("labels", models.JSONField(default=dict)),
                 ("token_id", models.UUIDField(null=True)),
+                ("id", models.UUIDField(primary_key=True, serialize=False)),
+                ("created_at", models.DateTimeField(default=billing.clock.now)),
                 ("size", models.CharField(max_length=63)),
                 ("multiplier", models.DecimalField(decimal_places=4, max_digits=9)),
                 ("nanos_per_hour", models.PositiveBigIntegerField()),
@@ -153,14 +153,114 @@ class Migration(migrations.Migration):
                 ("nanos_per_minute", models.PositiveBigIntegerField(help_text="The base rate, at 1×.")),
                 ("minimum_seconds", models.PositiveIntegerField(default=0)),
                 ("increment_seconds", models.PositiveIntegerField(default=1)),
+                ("persistent_increment_seconds", models.PositiveIntegerField(default=3600)),
+                ("storage_nanos", models.PositiveBigIntegerField(default=50000000)),
+                ("reads_nanos", models.PositiveBigIntegerField(default=1500000)),
+                ("writes_nanos", models.PositiveBigIntegerField(default=4000000)),
+                ("storage_included", models.PositiveIntegerField(default=0)),
+                ("reads_included", models.PositiveIntegerField(default=0)),
+                ("writes_included", models.PositiveIntegerField(default=0)),
             ],
             options={
                 "constraints": [
                     models.CheckConstraint(
-                        condition=models.Q(("increment_seconds__gte", 1)), name="increment_is_positive"
+                        condition=models.Q(
+                            ("increment_seconds__gte", 1), ("persistent_increment_seconds__gte", 1)
+                        ),
+                        name="increment_is_positive",
                     )
                 ],
             },
+        ),
+        migrations.CreateModel(
+            name="Tally",
+            fields=[
+                ("subject_id", models.UUIDField(db_index=True)),
+                ("subject_name", models.CharField(max_length=63)),
+                ("creator_email", models.CharField(max_length=254)),
+                ("labels", models.JSONField(default=dict)),
+                ("token_id", models.UUIDField(null=True)),
+                ("id", models.UUIDField(primary_key=True, serialize=False)),
+                ("subject_kind", models.CharField(max_length=16)),
+                ("month", models.DateField()),
+                (
+                    "meter",
+                    models.CharField(
+                        choices=[
+                            ("storage", "Storage"),
+                            ("reads", "Drive reads"),
+                            ("writes", "Drive writes"),
+                        ],
+                        max_length=16,
+                    ),
+                ),
+                ("nanos_per_unit", models.PositiveBigIntegerField()),
+                ("unit", models.PositiveBigIntegerField()),
+                ("quantity", models.DecimalField(decimal_places=0, default=0, max_digits=30)),
+                ("included", models.DecimalField(decimal_places=0, default=0, max_digits=30)),
+                ("charged", models.PositiveBigIntegerField(default=0)),
+                (
+                    "wallet",
+                    models.ForeignKey(
+                        db_index=False,
+                        on_delete=django.db.models.deletion.PROTECT,
+                        related_name="tallies",
+                        to="billing.wallet",
+                    ),
+                ),
+            ],
+        ),
+        migrations.CreateModel(
+            name="Storage",
+            fields=[
+                ("subject_id", models.UUIDField(db_index=True)),
+                ("subject_name", models.CharField(max_length=63)),
+                ("creator_email", models.CharField(max_length=254)),
+                ("labels", models.JSONField(default=dict)),
+                ("token_id", models.UUIDField(null=True)),
+                ("id", models.UUIDField(primary_key=True, serialize=False)),
+                ("subject_kind", models.CharField(max_length=16)),
+                ("bytes", models.PositiveBigIntegerField(default=0)),
+                ("charged_until", models.DateTimeField(db_index=True)),
+                ("counted_until", models.DateTimeField()),
+                ("byte_seconds", models.DecimalField(decimal_places=0, default=0, max_digits=30)),
+                (
+                    "wallet",
+                    models.ForeignKey(
+                        on_delete=django.db.models.deletion.PROTECT,
+                        related_name="storage",
+                        to="billing.wallet",
+                    ),
+                ),
+            ],
+            options={
+                "abstract": False,
+            },
+        ),
+        migrations.CreateModel(
+            name="Statement",
+            fields=[
+                (
+                    "id",
+                    models.BigAutoField(
+                        auto_created=True, primary_key=True, serialize=False, verbose_name="ID"
+                    ),
+                ),
+                ("month", models.DateField()),
+                ("created_at", models.DateTimeField(default=billing.clock.now)),
+                ("opening", models.BigIntegerField()),
+                ("closing", models.BigIntegerField()),
+                ("document", models.JSONField()),
+                (
+                    "wallet",
+                    models.ForeignKey(
+                        db_index=False,
+                        on_delete=django.db.models.deletion.PROTECT,
+                        related_name="statements",
+                        to="billing.wallet",
+                    ),
+                ),
+            ],
         ),
         migrations.CreateModel(
             name="Posting",
@@ -336,17 +436,30 @@ class Migration(migrations.Migration):
                 ("day", models.DateField()),
                 ("late", models.BooleanField(default=False)),
                 ("seconds", models.PositiveIntegerField()),
+                ("quantity", models.DecimalField(decimal_places=12, max_digits=24, null=True)),
                 ("amount", models.PositiveBigIntegerField()),
                 (
                     "hold",
                     models.ForeignKey(
-                        on_delete=django.db.models.deletion.PROTECT, related_name="usage", to="billing.hold"
+                        null=True,
+                        on_delete=django.db.models.deletion.PROTECT,
+                        related_name="usage",
+                        to="billing.hold",
                     ),
                 ),
                 (
                     "posting",
                     models.OneToOneField(
                         null=True, on_delete=django.db.models.deletion.PROTECT, to="billing.posting"
+                    ),
+                ),
+                (
+                    "tally",
+                    models.ForeignKey(
+                        null=True,
+                        on_delete=django.db.models.deletion.PROTECT,
+                        related_name="usage",
+                        to="billing.tally",
                     ),
                 ),
                 (
@@ -363,6 +476,12 @@ class Migration(migrations.Migration):
                 "indexes": [
                     models.Index(fields=["wallet", "day", "id"], name="usage_by_day"),
                     models.Index(fields=["wallet", "-created_at"], name="usage_by_time"),
+                ],
+                "constraints": [
+                    models.CheckConstraint(
+                        condition=models.Q(("hold", None), ("tally", None), _connector="XOR"),
+                        name="usage_has_one_source",
+                    )
                 ],
             },
         ),
@@ -382,6 +501,7 @@ class Migration(migrations.Migration):
                         choices=[
                             ("day", "Day"),
                             ("line", "Line"),
+                            ("meter", "Meter"),
                             ("sandbox", "Sandbox"),
                             ("size", "Size"),
                             ("person", "Person"),
@@ -394,6 +514,7 @@ class Migration(migrations.Migration):
                 ("key", models.CharField(max_length=254)),
                 ("name", models.CharField(max_length=254)),
                 ("seconds", models.PositiveBigIntegerField()),
+                ("quantity", models.DecimalField(decimal_places=12, max_digits=24)),
                 ("amount", models.PositiveBigIntegerField()),
                 (
                     "wallet",
@@ -421,35 +542,13 @@ class Migration(migrations.Migration):
                 ],
             },
         ),
-        migrations.CreateModel(
-            name="Statement",
-            fields=[
-                (
-                    "id",
-                    models.BigAutoField(
-                        auto_created=True, primary_key=True, serialize=False, verbose_name="ID"
-                    ),
-                ),
-                ("month", models.DateField()),
-                ("created_at", models.DateTimeField(default=billing.clock.now)),
-                ("opening", models.BigIntegerField()),
-                ("closing", models.BigIntegerField()),
-                ("document", models.JSONField()),
-                (
-                    "wallet",
-                    models.ForeignKey(
-                        db_index=False,
-                        on_delete=django.db.models.deletion.PROTECT,
-                        related_name="statements",
-                        to="billing.wallet",
-                    ),
-                ),
-            ],
-            options={
-                "constraints": [
-                    models.UniqueConstraint(fields=("wallet", "month"), name="one_statement_per_month")
-                ],
-            },
+        migrations.AddIndex(
+            model_name="tally",
+            index=models.Index(fields=["wallet", "month", "meter"], name="tallies_by_month"),
+        ),
+        migrations.AddConstraint(
+            model_name="statement",
+            constraint=models.UniqueConstraint(fields=("wallet", "month"), name="one_statement_per_month"),
         ),
         migrations.AddIndex(
             model_name="posting",

@@ -71,27 +71,37 @@ CREATE TRIGGER check_month BEFORE INSERT ON billing_posting FOR EACH ROW EXECUTE
 TOTALS_FOLLOW_USAGE = """
 CREATE FUNCTION add_to_totals() RETURNS trigger LANGUAGE plpgsql AS $$
 BEGIN
-    INSERT INTO billing_total AS total (wallet_id, month, dimension, key, name, seconds, amount)
+    INSERT INTO billing_total AS total (wallet_id, month, dimension, key, name, seconds, quantity, amount)
     SELECT usage.wallet_id, date_trunc('month', usage.day::timestamp)::date, facet.dimension, facet.key,
-        coalesce(min(facet.name), facet.key), sum(usage.seconds), sum(usage.amount)
+        coalesce(min(facet.name), facet.key), coalesce(sum(usage.seconds) FILTER (WHERE source.meter = 'compute'), 0),
+        coalesce(sum(usage.quantity), 0), sum(usage.amount)
     FROM added usage
-    JOIN billing_hold hold ON hold.id = usage.hold_id
+    CROSS JOIN LATERAL (
+        SELECT 'compute', size, subject_id, subject_name::text, creator_email, token_id, labels
+        FROM billing_hold WHERE id = usage.hold_id
+        UNION ALL
+        SELECT meter, NULL, subject_id, subject_name || coalesce(' (' || nullif(subject_kind, 'sandbox') || ')', ''),
+            creator_email, token_id, labels
+        FROM billing_tally WHERE id = usage.tally_id
+    ) source (meter, size, subject_id, subject_name, creator_email, token_id, labels)
     CROSS JOIN LATERAL (
         VALUES
             ('day', to_char(usage.day, 'YYYY-MM-DD'), NULL),
-            ('line', CASE WHEN usage.late THEN 'late' ELSE 'compute:' || hold.size END, NULL),
-            ('sandbox', hold.subject_id::text, hold.subject_name),
-            ('size', hold.size, NULL),
-            ('person', hold.creator_email, NULL),
-            ('token', hold.token_id::text, NULL),
-            ('label', CASE WHEN hold.labels = '{}' THEN '' END, 'No label')
+            ('line', CASE WHEN usage.late THEN 'late' ELSE concat_ws(':', source.meter, source.size) END, NULL),
+            ('meter', source.meter, NULL),
+            ('sandbox', source.subject_id::text, source.subject_name),
+            ('size', source.size, NULL),
+            ('person', source.creator_email, NULL),
+            ('token', source.token_id::text, NULL),
+            ('label', CASE WHEN source.labels = '{}' THEN '' END, 'No label')
         UNION ALL
-        SELECT 'label', key || '=' || value, NULL FROM jsonb_each_text(hold.labels)
+        SELECT 'label', key || '=' || value, NULL FROM jsonb_each_text(source.labels)
     ) facet (dimension, key, name)
     WHERE facet.key IS NOT NULL
     GROUP BY 1, 2, 3, 4
     ON CONFLICT (wallet_id, month, dimension, key)
-    DO UPDATE SET seconds = total.seconds + excluded.seconds, amount = total.amount + excluded.amount;
+    DO UPDATE SET seconds = total.seconds + excluded.seconds, quantity = total.quantity + excluded.quantity,
+        amount = total.amount + excluded.amount;
     RETURN NULL;
 END $$;
 

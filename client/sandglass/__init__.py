@@ -7,24 +7,29 @@ with Sandbox.create(ttl="30m") as box:
 """
 
 from sandglass import errors
-from sandglass.blocking import Client, Command, Sandbox
+from sandglass.blocking import Client, Command, Drive, Sandbox, Snapshot
 from sandglass.client import AsyncClient
 from sandglass.command import AsyncCommand
 from sandglass.errors import SandglassError
 from sandglass.sandbox import AsyncSandbox
+from sandglass.storage import AsyncDrive, AsyncSnapshot
 from sandglass.stream import Gap, Output
 from sandglass.version import __version__
 
 __all__ = [
     "AsyncClient",
     "AsyncCommand",
+    "AsyncDrive",
     "AsyncSandbox",
+    "AsyncSnapshot",
     "Client",
     "Command",
+    "Drive",
     "Gap",
     "Output",
     "Sandbox",
     "SandglassError",
+    "Snapshot",
     "__version__",
     "errors",
 ]

@@ -4,15 +4,16 @@ Each class mirrors its asynchronous counterpart, and is thread-safe.
 """
 
 from collections.abc import Iterator, Sequence
-from typing import Self, Unpack
+from typing import ClassVar, Self, Unpack
 
 from sandglass.bridge import blocking, iterate, iterating, run
 from sandglass.client import AsyncClient
 from sandglass.command import AsyncCommand, CommandResult, TextCallback, Transcript
-from sandglass.documents import SandboxFields
+from sandglass.documents import DriveFields, SandboxFields, SnapshotFields, StoredFields
 from sandglass.errors import SandglassError
 from sandglass.inputs import Input
 from sandglass.sandbox import AsyncSandbox, CreateOptions, ExecOptions, abandon
+from sandglass.storage import AsyncDrive, AsyncSnapshot, AsyncStored
 from sandglass.stream import Gap, Output
 
 
@@ -88,6 +89,48 @@ class Command(CommandResult):
         return self
 
 
+class Stored(StoredFields):
+    _mirrors: ClassVar[type[AsyncStored]]
+
+    def __init__(self, core: AsyncStored) -> None:
+        super().__init__(core.raw)
+        self._core = core
+
+    @classmethod
+    def get(cls, id_or_name: str, *, client: Client | None = None) -> Self:
+        return cls(run(cls._mirrors.get(id_or_name, client=core_of(client))))
+
+    @classmethod
+    def list(cls, *, client: Client | None = None) -> Sequence[Self]:
+        """Newest first."""
+        return [cls(core) for core in run(cls._mirrors.list(client=core_of(client)))]
+
+    refresh = blocking(AsyncStored.refresh)
+    delete = blocking(AsyncStored.delete)
+
+
+class Drive(Stored, DriveFields):
+    _mirrors = AsyncDrive
+
+    @classmethod
+    def get_or_create(
+        cls,
+        name: str,
+        *,
+        size_gib: int | str | None = None,
+        region: str | None = None,
+        client: Client | None = None,
+    ) -> Self:
+        """It raises `Conflict` if the drive exists with another size or region than you name."""
+        return cls(
+            run(AsyncDrive.get_or_create(name, size_gib=size_gib, region=region, client=core_of(client)))
+        )
+
+
+class Snapshot(Stored, SnapshotFields):
+    _mirrors = AsyncSnapshot
+
+
 class Sandbox(SandboxFields):
     """As a context manager, it is deleted on exit."""
 
@@ -126,6 +169,7 @@ class Sandbox(SandboxFields):
     start = blocking(AsyncSandbox.start)
     stop = blocking(AsyncSandbox.stop)
     delete = blocking(AsyncSandbox.delete)
+    persist = blocking(AsyncSandbox.persist)
     set_network = blocking(AsyncSandbox.set_network)
     refusals = blocking(AsyncSandbox.refusals)
     activity = blocking(AsyncSandbox.activity)
@@ -138,6 +182,9 @@ class Sandbox(SandboxFields):
     remove = blocking(AsyncSandbox.remove)
     download = blocking(AsyncSandbox.download)
     download_pieces = iterating(AsyncSandbox.download_pieces)
+
+    def save_snapshot(self, name: str) -> Snapshot:
+        return Snapshot(run(self._core.save_snapshot(name)))
 
     def exec(
         self,

@@ -15,6 +15,8 @@ from typing import Any, Concatenate, ParamSpec, TypeVar
 P = ParamSpec("P")
 T = TypeVar("T")
 
+UNDO_SECONDS = 10
+
 _loops: dict[int, asyncio.AbstractEventLoop] = {}
 _starting = threading.Lock()
 
@@ -30,7 +32,16 @@ def submit(work: Coroutine[Any, Any, T]) -> Future[T]:
 
 
 def run(work: Coroutine[Any, Any, T]) -> T:
-    future = submit(work)
+    """If the caller is interrupted, the work is cancelled, and gets a moment to undo what it began."""
+    unwound = threading.Event()
+
+    async def watched() -> T:
+        try:
+            return await work
+        finally:
+            unwound.set()
+
+    future = submit(watched())
     try:
         # On Windows, only a wait with a timeout notices Ctrl-C.
         while not future.done():
@@ -38,7 +49,8 @@ def run(work: Coroutine[Any, Any, T]) -> T:
                 future.exception(timeout=0.25)
         return future.result()
     finally:
-        future.cancel()
+        if future.cancel():
+            unwound.wait(UNDO_SECONDS)
 
 
 def iterate(source: AsyncGenerator[T, None]) -> Iterator[T]:

@@ -155,6 +155,7 @@ class Usage(Document):
     seconds: int
     forecast: Decimal | None
     by_day: dict[str, str]
+    by_meter: list[dict[str, Any]]
     by_sandbox: list[dict[str, Any]]
     by_size: list[dict[str, Any]]
     by_person: list[dict[str, Any]]
@@ -215,6 +216,43 @@ class Sample(Document):
     sent_bytes_per_second: float
 
 
+class StoredFields(Document):
+    id: str
+    name: str
+    region: str
+    used_bytes: int
+    creator: str
+    created_at: datetime
+    last_used_at: datetime | None
+    cost: Decimal
+
+
+class DriveFields(StoredFields):
+    size_gib: int
+    initialized: bool
+    holder: str | None
+    waiting: list[str]
+    readers: list[str]
+
+    def snapshot(self) -> str:
+        """For `mounts`: a read-only view, frozen at the moment of mounting."""
+        return f"{self.id}:snapshot"
+
+
+class SnapshotFields(StoredFields):
+    source: str
+    size: str
+    disk_gib: int
+    setup_seconds: float
+    start_seconds: float | None
+
+
+class Mount(Document):
+    path: str
+    drive: str
+    read_only: bool
+
+
 class SandboxFields(Document):
     id: str
     name: str
@@ -226,6 +264,12 @@ class SandboxFields(Document):
     multiplier: Decimal
     isolation: str
     disk_gib: int
+    region: str
+    persistent: bool
+    snapshot: str | None
+    mounts: list[Mount]
+    waiting_until: datetime | None
+    refusal: str | None
     labels: dict[str, str]
     only: list[str] | None
     start_on_connect: bool

@@ -40,6 +40,18 @@ class StartFailed(SandglassError):
     code = "start_failed"
 
 
+class DriveInUse(SandglassError):
+    code = "drive_in_use"
+
+
+class DriveNotInitialized(SandglassError):
+    code = "drive_not_initialized"
+
+
+class DriveRegionMismatch(SandglassError):
+    code = "drive_region_mismatch"
+
+
 class InsufficientCredit(SandglassError):
     code = "insufficient_credit"
 

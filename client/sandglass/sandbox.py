@@ -2,18 +2,30 @@
 
 import asyncio
 import contextlib
+import os
 import uuid
-from collections.abc import AsyncGenerator, Mapping, Sequence
+from collections.abc import AsyncGenerator, Awaitable, Callable, Mapping, Sequence
 from typing import Any, Self, TypedDict, Unpack
 
 from sandglass.client import AsyncClient
 from sandglass.command import AsyncCommand, TextCallback
 from sandglass.connection import Connection, segment
-from sandglass.documents import AuditPage, FileInfo, RefusedDestination, Sample, SandboxFields
-from sandglass.errors import Invalid, SandglassError
+from sandglass.documents import (
+    AuditPage,
+    DriveFields,
+    FileInfo,
+    RefusedDestination,
+    Sample,
+    SandboxFields,
+    SnapshotFields,
+    StoredFields,
+)
+from sandglass.errors import Invalid, SandglassError, error_from
 from sandglass.inputs import Input, chunks_of
+from sandglass.storage import AsyncSnapshot
 
 PIECE_BYTES = 4 * 1024 * 1024
+QUEUE_POLL_SECONDS = 0.5
 
 
 class CreateOptions(TypedDict, total=False):
@@ -30,6 +42,12 @@ class CreateOptions(TypedDict, total=False):
     labels: Mapping[str, str] | None
     network: str | None
     allow: Sequence[str] | None
+    mounts: Mapping[str, DriveFields | str] | None
+    # How long to queue for a drive that another sandbox holds.
+    wait_for_drives: float | str | None
+    snapshot: SnapshotFields | str | None
+    region: str | None
+    persistent: bool | None
 
 
 class ExecOptions(TypedDict, total=False):
@@ -50,7 +68,9 @@ class AsyncSandbox(SandboxFields):
     async def create(cls, *, client: AsyncClient | None = None, **options: Unpack[CreateOptions]) -> Self:
         """Returns once it runs."""
         connection = await AsyncClient.connection_of(client)
-        return cls(connection, await connection.call("POST", "/sandboxes", _given(options)))
+        sandbox = cls(connection, await connection.call("POST", "/sandboxes", _given(options)))
+        await sandbox._wait_its_turn(sandbox.delete)
+        return sandbox
 
     @classmethod
     async def get(cls, id_or_name: str, *, client: AsyncClient | None = None) -> Self:
@@ -80,11 +100,23 @@ class AsyncSandbox(SandboxFields):
     async def refresh(self) -> None:
         self.raw.update(await self._connection.call("GET", self._path))
 
-    async def start(self) -> None:
-        self.raw.update(await self._connection.call("POST", f"{self._path}/start"))
+    async def start(self, *, wait_for_drives: float | str | None = None) -> None:
+        self.raw.update(
+            await self._connection.call("POST", f"{self._path}/start", {"wait_for_drives": wait_for_drives})
+        )
+        await self._wait_its_turn(self.stop)
+
+    async def persist(self, *, ttl: float | str | None = None) -> None:
+        """Keeps it for up to 30 days from its first start."""
+        self.raw.update(await self._connection.call("POST", f"{self._path}/persist", {"ttl": ttl}))
+
+    async def save_snapshot(self, name: str) -> AsyncSnapshot:
+        return AsyncSnapshot(
+            self._connection, await self._connection.call("POST", f"{self._path}/snapshots", {"name": name})
+        )
 
     async def stop(self) -> None:
-        """Its files are kept, and it costs nothing until it is started again."""
+        """Its files are kept. Unless it is persistent, it costs nothing until it is started again."""
         self.raw.update(await self._connection.call("POST", f"{self._path}/stop"))
 
     async def delete(self) -> None:
@@ -205,6 +237,17 @@ class AsyncSandbox(SandboxFields):
         answer = await self._connection.pages(f"{self._path}/commands", "commands")
         return [AsyncCommand(self._connection, raw) for raw in answer["commands"]]
 
+    async def _wait_its_turn(self, leave_queue: Callable[[], Awaitable[None]]) -> None:
+        try:
+            while self.state == "starting":
+                await asyncio.sleep(QUEUE_POLL_SECONDS)
+                await self.refresh()
+        except asyncio.CancelledError:
+            await asyncio.shield(leave_queue())
+            raise
+        if self.state != "running":
+            raise error_from({"code": self.refusal or "start_failed", "message": self.reason})
+
     @property
     def _path(self) -> str:
         return f"/sandboxes/{segment(self.id)}"
@@ -222,4 +265,10 @@ def _request(command: str | Sequence[str], options: Mapping[str, Any]) -> dict[s
 
 
 def _given(options: Mapping[str, Any]) -> dict[str, Any]:
-    return {name: dict(v) if isinstance(v, Mapping) else v for name, v in options.items() if v is not None}
+    return {name: _plain(value) for name, value in options.items() if value is not None}
+
+
+def _plain(value: Any) -> Any:
+    if isinstance(value, Mapping):
+        return {os.fspath(name): _plain(each) for name, each in value.items()}
+    return value.id if isinstance(value, StoredFields) else value

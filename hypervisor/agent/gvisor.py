@@ -4,6 +4,7 @@ import os
 import signal
 from typing import Any
 
+from .drives import Pause
 from .line import Line
 from .processes import CGROUPS
 from .syscalls import mount
@@ -32,6 +33,11 @@ class Gvisor:
         """It was started afresh, so its clock and random state are its own already."""
         # Programs size their thread pools by this, and the kernel may have been given a spare processor.
         os.sched_setaffinity(0, range(request["vcpus"]))
+
+    def pause(self, slot: int | None) -> Pause | None:
+        """The host has the file system, and freezes it. It only needs what this kernel has cached."""
+        os.sync()
+        return None
 
     def halt(self) -> None:
         os.sync()

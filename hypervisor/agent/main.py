@@ -14,7 +14,7 @@ import sys
 from collections.abc import Awaitable, Callable
 from typing import Any
 
-from . import files, syscalls
+from . import drives, files, syscalls
 from .command import Command
 from .downloads import Downloads
 from .frames import RAW, VERSION, Frame, Kind
@@ -40,10 +40,13 @@ class Agent:
         self._commands: dict[bytes, Command | Tunnel] = {}
         self._calls: set[asyncio.Task[None]] = set()
         self._halting = asyncio.Event()
+        self._paused: drives.Pause | None = None
         downloads = Downloads()
         self._operations: dict[str, Callable[[dict[str, Any]], Awaitable[dict[str, Any] | bytes]]] = {
             "ping": self._ping,
             "wake": self._wake,
+            "pause": self._pause,
+            "resume": self._resume,
             "exec": self._exec,
             "signal": self._signal,
             "resize": self._resize,
@@ -131,9 +134,19 @@ class Agent:
 
     async def _wake(self, request: dict[str, Any]) -> dict[str, Any]:
         await self._machine.wake(request)
+        drives.show_drives([drive["path"] for drive in request["drives"]])
         assume_identity(request["host_name"], request["machine_id"])
         write_settings(request["files"])
         Family.set_up(self._machine.cgroups, request["processes"])
+        return {}
+
+    async def _pause(self, request: dict[str, Any]) -> dict[str, Any]:
+        self._paused = await asyncio.to_thread(self._machine.pause, request["slot"])
+        return {}
+
+    async def _resume(self, request: dict[str, Any]) -> dict[str, Any]:
+        if self._paused:
+            self._paused.end()
         return {}
 
     async def _exec(self, request: dict[str, Any]) -> dict[str, Any]:

@@ -4,7 +4,6 @@
 """
 
 import asyncio
-import contextlib
 import fcntl
 import glob
 import os
@@ -14,14 +13,14 @@ import subprocess
 import time
 from typing import Any
 
-from . import syscalls
+from . import drives, syscalls
 from .line import Line
 from .processes import CGROUPS
-from .syscalls import MS_BIND, MS_MOVE, MS_NOATIME, MS_NODEV, MS_NOSUID, mount
+from .syscalls import MS_BIND, MS_MOVE, MS_NOATIME, MS_NODEV, MS_NOSUID, MS_RDONLY, mount
 
 _RNDADDENTROPY = 0x40085203
 _RNDRESEEDCRNG = 0x5207
-_FIFREEZE = 0xC0045877
+_BLKROSET = 0x125D
 _SIOCSIFFLAGS = 0x8914
 _SIOCSIFADDR = 0x8916
 _SIOCSIFNETMASK = 0x891C
@@ -29,6 +28,7 @@ _SIOCADDRT = 0x890B
 _IFF_UP = 1
 _RTF_UP_GATEWAY = 3
 
+_DRIVE_SLOTS = 4
 _DISK = "/run/disk"
 _ROOT = "/run/root"
 
@@ -53,8 +53,9 @@ class MicroVM:
     cgroups = CGROUPS
 
     def __init__(self) -> None:
-        self._disk_name = ""
-        self._disk: int | None = None
+        self._devices: dict[str, str] = {}
+        # An open folder of each writable file system, by its slot. The disk has none.
+        self._file_systems: dict[int | None, int] = {}
 
     def boot(self, line: Line) -> None:
         _mount_kernel_files()
@@ -67,7 +68,8 @@ class MicroVM:
                 fcntl.ioctl(probe, _SIOCSIFFLAGS, struct.pack("16sH22x", interface, _IFF_UP))
 
         subprocess.run(["/bin/bash", "-c", _WARM_UP], stdout=subprocess.DEVNULL, check=True)
-        self._disk_name = _find_device("/sys/block/*/serial", "disk")
+        labels = ("disk", *(f"drive{slot}" for slot in range(_DRIVE_SLOTS)))
+        self._devices = {label: _find_device("/sys/block/*/serial", label) for label in labels}
         port = "/dev/" + _find_device("/sys/class/virtio-ports/*/name", "agent")
         line.open_serial(port)
 
@@ -81,12 +83,8 @@ class MicroVM:
 
         _configure_network(**request["interface"])
 
-        # A clone learns that its disk is not the template's placeholder by an interrupt.
-        while int(_read(f"/sys/block/{self._disk_name}/size")) * 512 != request["disk_bytes"]:
-            await asyncio.sleep(0.002)
-
-        mount(f"/dev/{self._disk_name}", _DISK, "ext4", MS_NOATIME, "discard")
-        self._disk = os.open(_DISK, os.O_RDONLY)
+        mount(await self._device("disk", request["disk_bytes"]), _DISK, "ext4", MS_NOATIME, "discard")
+        self._file_systems[None] = os.open(_DISK, os.O_RDONLY)
         mount("overlay", _ROOT, "overlay", MS_NOATIME, _overlay_options())
 
         for name in ("workspace", "dev", "proc", "sys", "run"):
@@ -99,14 +97,38 @@ class MicroVM:
         syscalls.enter_root(_ROOT)
         os.mkdir("/run/lock")
         os.chmod("/run/lock", 0o1777)
+        for slot, drive in enumerate(request["drives"]):
+            await self._mount_drive(slot, drive["size_bytes"], drive["read_only"])
+
+    def pause(self, slot: int | None) -> drives.Pause | None:
+        return drives.Pause(self._file_systems[slot])
 
     def halt(self) -> None:
         os.sync()
-        if self._disk is not None:
+        for slot, file_system in self._file_systems.items():
+            if slot is not None:
+                drives.trim(file_system)
             # Freezing empties the journal, so the next mount has nothing to replay.
-            with contextlib.suppress(OSError):
-                fcntl.ioctl(self._disk, _FIFREEZE, 0)
+            drives.freeze(file_system)
         syscalls.power_off()
+
+    async def _mount_drive(self, slot: int, size_bytes: int, read_only: bool) -> None:
+        device, target = await self._device(f"drive{slot}", size_bytes), f"{drives.FOLDER}/{slot}"
+        os.makedirs(target)
+        flags = MS_NOATIME | (MS_RDONLY if read_only else 0)
+        mount(device, target, "ext4", flags, "discard,no_prefetch_block_bitmaps")
+        if read_only:
+            # Only now, since the journal may have needed replaying. The copy is this machine's own either way.
+            with open(device, "rb", buffering=0) as file:
+                fcntl.ioctl(file, _BLKROSET, struct.pack("i", 1))
+        else:
+            self._file_systems[slot] = os.open(target, os.O_RDONLY)
+
+    async def _device(self, label: str, size_bytes: int) -> str:
+        # A clone learns that a disk is not the template's placeholder by an interrupt.
+        while int(_read(f"/sys/block/{self._devices[label]}/size")) * 512 != size_bytes:
+            await asyncio.sleep(0.002)
+        return f"/dev/{self._devices[label]}"
 
 
 def _overlay_options() -> str:

@@ -51,6 +51,10 @@ def set_process_name(name: str) -> None:
     _check(_libc.prctl(_PR_SET_NAME, name.encode(), 0, 0, 0), name)
 
 
+def sync_file_system(descriptor: int) -> None:
+    _check(_libc.syncfs(descriptor), "sync")
+
+
 def power_off() -> None:
     _check(_libc.reboot(_REBOOT_POWER_OFF), "power off")
 

@@ -129,6 +129,16 @@ class HostClient:
     def delete_sandbox(self, sandbox_id: UUID) -> None:
         self._call("DELETE", f"/sandboxes/{sandbox_id}")
 
+    def save_snapshot(self, snapshot_id: UUID, sandbox_id: UUID) -> int:
+        """Returns the space that it takes."""
+        return int(self._call("PUT", f"/snapshots/{snapshot_id}", {"sandbox_id": sandbox_id})["used_bytes"])
+
+    def delete_snapshot(self, snapshot_id: UUID) -> None:
+        self._call("DELETE", f"/snapshots/{snapshot_id}")
+
+    def delete_drive(self, drive_id: UUID) -> None:
+        self._call("DELETE", f"/drives/{drive_id}")
+
     def start_command(self, run_id: UUID, spec: CommandSpec) -> CommandReport:
         return CommandReport.model_validate(self._call("POST", f"/runs/{run_id}/commands", spec.model_dump()))
 

@@ -11,6 +11,7 @@ from uuid import UUID
 from pydantic import BaseModel, Field
 
 VERSION = 1
+MAX_MOUNTS = 4
 
 Isolation = Literal["microvm", "emulated-microvm", "gvisor"]
 RunState = Literal["starting", "running", "stopping", "ended"]
@@ -50,6 +51,25 @@ class NetworkPolicy(BaseModel):
         )
 
 
+class MountSpec(BaseModel):
+    drive_id: UUID
+    path: str
+    size_gib: int = Field(ge=1)
+    # A copy as of this start, in place of the drive itself.
+    read_only: bool = False
+    # Once a drive has been written to, a missing one is an error and never an empty new one.
+    may_create: bool = False
+
+
+class MountReport(BaseModel):
+    """Traffic is counted from the moment that the run is `running`."""
+
+    read_bytes: int = 0
+    written_bytes: int = 0
+    # What the drive takes on its host. Only its writer's run says.
+    used_bytes: int | None = None
+
+
 class RunSpec(BaseModel):
     id: UUID
     sandbox_id: UUID
@@ -59,6 +79,9 @@ class RunSpec(BaseModel):
     disk_gib: int = Field(ge=1)
     # Once a sandbox has run, a missing disk is an error and never an empty new one.
     may_create_disk: bool
+    # What the disk is copied from, if it has to be created.
+    snapshot_id: UUID | None = None
+    mounts: list[MountSpec] = Field([], max_length=MAX_MOUNTS)
     # Counted from the moment the run is `running`.
     lease_seconds: float = Field(ge=0)
     network: NetworkPolicy = NetworkPolicy()
@@ -80,11 +103,15 @@ class RunReport(BaseModel):
     network_digest: str = ""
     # Since the last command, terminal or connection ended. Zero while there is one.
     idle_seconds: float = 0
+    disk_bytes: int | None = None
+    # In the order of the spec's.
+    mounts: list[MountReport] = []
 
 
 class HostReport(BaseModel):
     version: int
     isolation: Isolation
+    region: str = "local"
     cores: int
     memory_mib: int
     accepting: bool

@@ -94,6 +94,26 @@ async def delete_sandbox(request: web.Request) -> web.Response:
     return web.Response(status=204)
 
 
+@routes.put("/snapshots/{snapshot}")
+async def save_snapshot(request: web.Request) -> web.Response:
+    sandbox_id = UUID((await request.json())["sandbox_id"])
+    used = await request.app[HOST].store.save_snapshot(_id(request, "snapshot"), sandbox_id)
+    return web.json_response({"used_bytes": used})
+
+
+@routes.delete("/snapshots/{snapshot}")
+async def delete_snapshot(request: web.Request) -> web.Response:
+    store = request.app[HOST].store
+    await store.delete(store.pool.snapshots / str(_id(request, "snapshot")))
+    return web.Response(status=204)
+
+
+@routes.delete("/drives/{drive}")
+async def delete_drive(request: web.Request) -> web.Response:
+    await request.app[HOST].store.delete_drive(_id(request, "drive"))
+    return web.Response(status=204)
+
+
 @routes.put("/sandboxes/{sandbox}/downloads/{download}")
 async def begin_download(request: web.Request) -> web.Response:
     run = await request.app[HOST].run_with_files(_id(request, "sandbox"), may_boot=True)

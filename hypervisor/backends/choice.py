@@ -16,10 +16,10 @@ TRIAL_SECONDS = 60
 async def choose_backend(directory: HostDirectory, wanted: str) -> str:
     """Records the choice, and returns it in words."""
     earlier = directory.choices().get("backend")
-    if earlier and wanted not in ("auto", earlier) and any(directory.sandboxes.iterdir()):
+    if earlier and wanted not in ("auto", earlier) and directory.pool.holds_disks():
         raise HostError(
             f"This installation's disks belong to the {earlier} backend. "
-            f"To use {wanted}, delete its sandboxes first, or choose another --data."
+            f"To use {wanted}, delete its sandboxes, drives and snapshots first, or choose another --data."
         )
 
     name = earlier if earlier and wanted == "auto" else wanted

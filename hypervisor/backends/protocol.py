@@ -1,8 +1,9 @@
 """What a backend must do. Commands, terminals and files belong to the agent, and halting to the watchdog."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Protocol
+from typing import IO, Protocol
 
 from hypervisor.api.messages import Isolation
 from hypervisor.image.store import Image
@@ -23,6 +24,15 @@ class Shape:
 
 
 @dataclass(frozen=True)
+class Drive:
+    # An open loop device.
+    device: IO[bytes]
+    size_bytes: int
+    path: str
+    read_only: bool
+
+
+@dataclass(frozen=True)
 class Machine:
     image: Image
     shape: Shape
@@ -30,6 +40,7 @@ class Machine:
     port: Port | Unplugged = field(default_factory=Unplugged)
     # Nothing of the user's may run in it.
     visit: bool = False
+    drives: Sequence[Drive] = ()
 
 
 @dataclass(frozen=True)
@@ -56,6 +67,9 @@ class Backend(Protocol):
 
     async def boot_cold(self, machine: Machine, watchdog: Watchdog, deadline: float) -> Link:
         """The same, using nothing that was prepared."""
+
+    def mount_on_host(self, watchdog: Watchdog, slot: int | None) -> Path | None:
+        """Where the host has that drive mounted, or without a slot the disk. None if only the guest has."""
 
     async def reconnect(self, directory: Path) -> Link:
         """Reaches the agent of a machine that an earlier daemon booted."""

@@ -6,10 +6,10 @@ import time
 from pathlib import Path
 
 from hypervisor.backends.protocol import Backend, Machine, Shape
-from hypervisor.disks import create_disk
 from hypervisor.errors import HostError
 from hypervisor.image.store import Image
 from hypervisor.runs.watchdog import Watchdog
+from hypervisor.storage.disks import create_disk
 
 
 async def trial_boot(backend: Backend, image: Image, seconds: float) -> str | None:

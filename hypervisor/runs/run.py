@@ -1,6 +1,7 @@
 """One run, from boot or adoption to the record of how it ended."""
 
 import asyncio
+import contextlib
 import logging
 import os
 import time
@@ -11,19 +12,32 @@ from typing import Any
 
 from pydantic import BaseModel
 
-from hypervisor.api.messages import CommandSpec, EndCause, NetworkPolicy, RunReport, RunSpec, RunState
+from hypervisor.agent.drives import trim
+from hypervisor.api.messages import (
+    CommandSpec,
+    EndCause,
+    MountReport,
+    MountSpec,
+    NetworkPolicy,
+    RunReport,
+    RunSpec,
+    RunState,
+)
 from hypervisor.backends.protocol import Backend, Machine, Shape
 from hypervisor.commands.command import Command
 from hypervisor.commands.shelf import Shelf
-from hypervisor.disks import DISK_NAME
 from hypervisor.errors import HostError
-from hypervisor.image.store import Image
+from hypervisor.image.store import ImageStore
 from hypervisor.metrics import Reading
 from hypervisor.network.switchboard import Switchboard
 from hypervisor.records import write_record
 from hypervisor.runs.attachment import Attachment
 from hypervisor.runs.link import Link, printable
 from hypervisor.runs.watchdog import End, Watchdog
+from hypervisor.runs.watchdog_process import traffic_of
+from hypervisor.storage.copies import copy_file
+from hypervisor.storage.disks import used_bytes
+from hypervisor.storage.store import Store
 
 logger = logging.getLogger(__name__)
 
@@ -32,8 +46,8 @@ PING_SECONDS = 15
 # A guest under heavy load can be slow, so it is given up only after this many unanswered calls.
 MISSED_PINGS = 3
 
-# Gives the image and the disk to boot from.
-Prepare = Callable[[], Awaitable[tuple[Image, Path]]]
+# Returns once nothing stands in the way of the boot.
+Prepare = Callable[[], Awaitable[None]]
 
 
 class Record(BaseModel):
@@ -46,6 +60,8 @@ class Record(BaseModel):
     from_template: bool = False
     detail: str = ""
     out_of_memory: bool = False
+    # What each drive's device had counted when the run began.
+    traffic_before: list[tuple[int, int]] = []
 
 
 @dataclass(frozen=True)
@@ -54,6 +70,7 @@ class Surroundings:
 
     backend: Backend
     switchboard: Switchboard
+    store: Store
     sandbox_directory: Path
     shelf: Shelf
 
@@ -65,6 +82,8 @@ class Run:
         self.sandbox_directory = surroundings.sandbox_directory
         self.network = Attachment(directory, surroundings.sandbox_directory, surroundings.switchboard)
         self._record = record
+        self._store = surroundings.store
+        self._copying = asyncio.Lock()
         self._backend = surroundings.backend
         self._shelf = surroundings.shelf
         self._watchdog = Watchdog(directory)
@@ -99,6 +118,8 @@ class Run:
             await self._settled.wait()
 
     async def stop(self, cause: EndCause, *, keep_files: bool = True) -> None:
+        if self.spec.mounts and self.report().state == "running":
+            await asyncio.to_thread(self._trim_drives)
         self.request_stop(cause, keep_files=keep_files)
         if self._life:
             await asyncio.wait([self._life])
@@ -107,7 +128,7 @@ class Run:
         self._stop_cause = self._stop_cause or cause
         if self._booting and not self._booting.expired():
             self._booting.reschedule(0)
-        elif keep_files:
+        elif keep_files or any(not mount.read_only for mount in self.spec.mounts):
             self._watchdog.halt(cause)
         else:
             self._watchdog.kill(cause)
@@ -163,8 +184,37 @@ class Run:
         self._shelf.note_activity()
         return await self._link.call(operation, **arguments)
 
+    async def copy_if_writing(self, source: Path, target: Path) -> bool:
+        """Copies one of its disks while its writers wait. False if it is not writing to that disk."""
+        slots: dict[Path, int | None] = {self.sandbox_directory: None}
+        slots |= {self._folder_of(m): slot for slot, m in enumerate(self.spec.mounts) if not m.read_only}
+        if self.ended or source.parent not in slots:
+            return False
+        if self._life and self.report().state == "stopping":
+            await asyncio.wait([self._life])
+        if not (self.is_running and (link := self._link)):
+            return False
+
+        async with self._copying:
+            # A guest that will not pause gets a copy like its disk after a power cut, which ext4 recovers from.
+            with contextlib.suppress(HostError):
+                await link.call("pause", slot=slots[source.parent])
+            try:
+                mounted = self._backend.mount_on_host(self._watchdog, slots[source.parent])
+                await asyncio.to_thread(
+                    copy_file, source, target, freezing=mounted if self.is_running else None
+                )
+            finally:
+                with contextlib.suppress(HostError):
+                    await link.call("resume")
+        return True
+
     def disk_bytes(self) -> int:
-        return (self.sandbox_directory / DISK_NAME).stat().st_blocks * 512
+        return used_bytes(self.sandbox_directory) or 0
+
+    def filled_bytes(self) -> int:
+        """It grows whenever the run takes more of its host's disk."""
+        return self.disk_bytes() + sum(mount.written_bytes for mount in self._mount_reports())
 
     def measure(self, traffic: dict[str, tuple[int, int]]) -> Reading | None:
         cgroup, port = self._watchdog.cgroup, self.network.port
@@ -194,7 +244,34 @@ class Run:
             running_commands=[] if self.ended else list(self._shelf.running),
             network_digest=self.network.port.policy.digest if self.network.port else "",
             idle_seconds=min(self._shelf.idle_seconds, seconds or 0),
+            disk_bytes=used_bytes(self.sandbox_directory),
+            mounts=self._mount_reports(),
         )
+
+    def _mount_reports(self) -> list[MountReport]:
+        if not (before := self._record.traffic_before):
+            return []
+        return [
+            MountReport(
+                read_bytes=max(now[0] - then[0], 0),
+                written_bytes=max(now[1] - then[1], 0),
+                used_bytes=None if mount.read_only else used_bytes(self._folder_of(mount)),
+            )
+            for mount, then, now in zip(
+                self.spec.mounts, before, self._watchdog.drive_traffic() or before, strict=True
+            )
+        ]
+
+    def _trim_drives(self) -> None:
+        """Those that the host has mounted. A guest with its own kernel does this as it halts."""
+        for slot, mount in enumerate(self.spec.mounts):
+            with contextlib.suppress(OSError):
+                if not mount.read_only and (path := self._backend.mount_on_host(self._watchdog, slot)):
+                    trim(folder := os.open(path, os.O_RDONLY))
+                    os.close(folder)
+
+    def _folder_of(self, mount: MountSpec) -> Path:
+        return self._store.pool.drives / str(mount.drive_id)
 
     def _state(self, end: End | None) -> RunState:
         if self.ended:
@@ -246,15 +323,9 @@ class Run:
         deadline = time.monotonic() + boot_seconds
         try:
             async with asyncio.timeout(0 if self._stop_cause else boot_seconds) as self._booting:
-                image, disk = await prepare()
-                port = await self.network.attach(self.spec.network)
-                machine = Machine(
-                    image, Shape(self.spec.vcpus, self.spec.memory_mib), disk, port, self.spec.visit
-                )
+                await prepare()
                 # The watchdog's deadline is the later one, for when this daemon is not there to keep its own.
-                booted = await self._backend.boot(machine, self._watchdog, deadline + 1)
-                self._link = booted.link
-                await self._wake(booted.link, machine)
+                await self._launch(deadline + 1)
         except TimeoutError:
             raise HostError(f"The guest did not answer within {boot_seconds:.0f} seconds.") from None
         except HostError as error:
@@ -265,11 +336,25 @@ class Run:
         finally:
             self._booting = None
 
-        self._record.from_template = booted.from_template
         self._record.ready_at = time.monotonic()
         self._apply_lease()
         if self._stop_cause:
             self._watchdog.halt(self._stop_cause)
+
+    async def _launch(self, deadline: float) -> None:
+        spec, disk = self.spec, await self._store.disk_for(self.spec)
+        with contextlib.ExitStack() as devices:
+            drives = []
+            for mount in spec.mounts:
+                drives.append(drive := await self._store.attach_drive(mount))
+                devices.enter_context(drive.device)
+
+            port, shape = await self.network.attach(spec.network), Shape(spec.vcpus, spec.memory_mib)
+            machine = Machine(ImageStore().get(disk.image_id), shape, disk.path, port, spec.visit, drives)
+            booted = await self._backend.boot(machine, self._watchdog, deadline)
+            self._link, self._record.from_template = booted.link, booted.from_template
+            await self._wake(booted.link, machine)
+            self._record.traffic_before = [traffic_of(drive.device.fileno()) for drive in drives]
 
     async def _wake(self, link: Link, machine: Machine) -> None:
         """A clone has the template's clock, random state and names until this replaces them."""
@@ -280,6 +365,9 @@ class Run:
             host_name=self.spec.host_name,
             machine_id=self.spec.sandbox_id.hex,
             disk_bytes=machine.disk.stat().st_size,
+            drives=[
+                {"path": d.path, "size_bytes": d.size_bytes, "read_only": d.read_only} for d in machine.drives
+            ],
             vcpus=machine.shape.vcpus,
             processes=machine.shape.processes,
             **self.network.guest_settings(),

@@ -54,8 +54,12 @@ class Watchdog:
         limits: Limits,
         disks: Sequence[Path],
         inherited: Sequence[int] = (),
+        drives: Sequence[int] = (),
     ) -> None:
-        """Runs `argv`, which must die with its parent, until `deadline` on the monotonic clock."""
+        """Runs `argv`, which must die with its parent, until `deadline` on the monotonic clock.
+
+        The watchdog keeps `drives`, which are loop devices, open to the end, and records their traffic.
+        """
         for leftover in (self._fifo, self.directory / "end.json"):
             leftover.unlink(missing_ok=True)
         os.mkfifo(self._fifo, 0o600)
@@ -75,6 +79,7 @@ class Watchdog:
             "cgroup_entrances": self.cgroup.entrances,
             "cgroup_processes": self.cgroup.process_list,
             "inherited": inherited,
+            "drives": drives,
         }
         try:
             self._process = subprocess.Popen(
@@ -83,7 +88,7 @@ class Watchdog:
                 env=_ENVIRONMENT,
                 stdin=subprocess.DEVNULL,
                 stdout=subprocess.DEVNULL,
-                pass_fds=[reader, *inherited],
+                pass_fds=[reader, *inherited, *drives],
                 start_new_session=True,
             )
             self.find()
@@ -150,6 +155,14 @@ class Watchdog:
     def last_heartbeat(self) -> float:
         record = read_record(self.directory / "heartbeat.json")
         return float(record["at"]) if record else 0
+
+    def drive_traffic(self) -> list[tuple[int, int]]:
+        """Bytes read and written, as the devices count them: from whenever they were first used."""
+        record = read_record(self.directory / "traffic.json")
+        return record["drives"] if record else []
+
+    def machine_pid(self) -> int:
+        return int((self.directory / "machine.pid").read_text())
 
     def console_tail(self, lines: int = 5) -> str:
         try:

@@ -18,8 +18,9 @@ CONSOLE_READS_PER_SECOND = 20
 
 
 class Watchdog:
-    def __init__(self, orders: int, deadline: float, halt_seconds: float) -> None:
+    def __init__(self, orders: int, deadline: float, halt_seconds: float, drives: list[int]) -> None:
         self.orders = orders
+        self.drives = drives
         self.deadline = deadline
         self.halt_seconds = halt_seconds
         self.ending = False
@@ -29,14 +30,16 @@ class Watchdog:
     def spawn(self, argv: list[str], inherited: list[int], cgroup_entrances: list[str]) -> None:
         stdin, self.to_guest = os.pipe()
         self.from_guest, stdout = os.pipe()
-        os.set_inheritable(self.orders, False)
+        for descriptor in (self.orders, *self.drives):
+            os.set_inheritable(descriptor, descriptor in inherited)
 
         self.pid = os.fork()
         if self.pid == 0:
             become_machine(argv, {0: stdin, 1: stdout, 2: stdout}, cgroup_entrances)
         self.process = os.pidfd_open(self.pid)
-        for descriptor in (stdin, stdout, *inherited):
+        for descriptor in {stdin, stdout, *inherited} - set(self.drives):
             os.close(descriptor)
+        save("machine.pid", str(self.pid).encode())
         os.set_blocking(self.from_guest, False)
 
     def watch(self, cgroup_processes: str) -> None:
@@ -68,6 +71,7 @@ class Watchdog:
         self.record_end("crashed" if crashed else "powered_off", min(ended_at, self.deadline))
 
     def keep_time(self) -> None:
+        self.record_traffic()
         now = time.monotonic()
         if now < self.deadline:
             # If the machine loses power, the last of these is all that tells how long the run lasted.
@@ -103,6 +107,10 @@ class Watchdog:
             self.console = (self.console + data)[-CONSOLE_BYTES:]
             save("console.log", self.console)
         return bool(data)
+
+    def record_traffic(self) -> None:
+        if self.drives:
+            save("traffic.json", json.dumps({"drives": list(map(traffic_of, self.drives))}).encode())
 
     def record_end(self, cause: str, at: float) -> None:
         if not self.ending:
@@ -151,6 +159,13 @@ def empty_cgroup(process_list: str) -> None:
         time.sleep(0.002)
 
 
+def traffic_of(device: int) -> tuple[int, int]:
+    number = os.fstat(device).st_rdev
+    with open(f"/sys/dev/block/{os.major(number)}:{os.minor(number)}/stat") as file:
+        figures = file.read().split()
+    return int(figures[2]) * 512, int(figures[6]) * 512
+
+
 def save(name: str, content: bytes) -> None:
     """A full disk must not keep the watchdog from stopping the VM."""
     try:
@@ -161,22 +176,29 @@ def save(name: str, content: bytes) -> None:
         return
 
 
-def flush(path: str) -> None:
+def flush(file: int | str) -> None:
     try:
-        descriptor = os.open(path, os.O_RDONLY)
-        os.fsync(descriptor)
+        os.fsync(file if isinstance(file, int) else os.open(file, os.O_RDONLY))
     except OSError as error:
-        print(f"Could not flush {path}: {error}", file=sys.stderr)
+        print(f"Could not flush {file}: {error}", file=sys.stderr)
 
 
 def main() -> None:
     plan = json.loads(sys.argv[1])
-    watchdog = Watchdog(plan["orders"], plan["deadline"], plan["halt_seconds"])
+    # Opened now, since the pool is unmounted while no daemon runs.
+    disks = [os.open(path, os.O_RDONLY) for path in plan["disks"]]
+    watchdog = Watchdog(plan["orders"], plan["deadline"], plan["halt_seconds"], plan["drives"])
     watchdog.spawn(plan["argv"], plan["inherited"], plan["cgroup_entrances"])
     watchdog.watch(plan["cgroup_processes"])
 
-    for path in (*plan["disks"], "end.json", "."):
-        flush(path)
+    for file in (*disks, *watchdog.drives):
+        flush(file)
+    watchdog.record_traffic()
+    for name in (*(["traffic.json"] if watchdog.drives else []), "end.json", "."):
+        flush(name)
+    # Before the FIFO closes, which is how the daemon learns that the drives are free.
+    for device in watchdog.drives:
+        os.close(device)
 
 
 if __name__ == "__main__":

@@ -5,7 +5,7 @@ from django.http import HttpResponse
 from django.views.decorators.http import require_POST
 
 from billing import clock
-from billing.models import PriceList
+from billing.models import Meter, PriceList
 from billing.money import to_nanos
 from billing.months import start_of_day
 from billing.prices import change_prices, price_list_at, prices_in
@@ -68,6 +68,13 @@ def _change_prices(request: OperatorRequest) -> HttpResponse:
         },
         minimum_seconds=whole_number(request, "minimum"),
         increment_seconds=whole_number(request, "increment"),
+        persistent_increment_seconds=whole_number(request, "persistent_increment"),
+        **{f"{meter}_included": whole_number(request, f"{meter}_included") for meter in Meter.values},
+        **{
+            f"{meter}_nanos": to_nanos(parse_amount(form.get(meter, "")))
+            for meter in Meter.values
+            if meter in form
+        },
     )
     messages.success(request, f"The new prices hold from {price_list.starts_at:%-d %B %Y, %H:%M} UTC.")
     return go_to(request, "operations_prices")

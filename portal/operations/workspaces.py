@@ -42,7 +42,7 @@ def show_all(request: OperatorRequest) -> HttpResponse:
 def show(request: OperatorRequest, name: str) -> HttpResponse:
     found, operator = workspace_named(name), request.operator
     if request.method == "POST":
-        limits = {name: whole_number(request, name) for name in ("sandboxes", "commands")}
+        limits = {name: whole_number(request, name) for name in ("sandboxes", "commands", "storage_gib")}
         if (minutes := whole_number(request, "allowance")) not in (None, found.wallet.allowance_minutes):
             set_allowance(operator=operator, workspace=found, minutes=minutes or 0)
         set_limits(operator=operator, workspace=found, **limits)

@@ -14,6 +14,8 @@ _OLDEST_POSTGRES = 15
 _PACKAGE_OF = {
     "bwrap": "bubblewrap",
     "mke2fs": "e2fsprogs",
+    "mkfs.xfs": "xfsprogs",
+    "losetup": "mount",
     "mmdebstrap": "mmdebstrap",
     "setpriv": "util-linux",
     "ip": "iproute2",

@@ -10,11 +10,17 @@ from django.utils.crypto import salted_hmac
 
 from sandboxes.access import rules_of, visible_sandboxes
 from sandboxes.actions.lifecycle import finish_start
+from sandboxes.actions.persistence import parse_ttl
 from sandboxes.actions.sharing import members_named
-from sandboxes.hosts.placement import claim_host, find_offer
+from sandboxes.admission import admit, parse_wait
+from sandboxes.hosts.placement import Offer, claim_host, find_offer, find_region, offers
 from sandboxes.labels import clean_labels
-from sandboxes.models import GONE, Sandbox, State
+from sandboxes.models import GONE, Drive, Mount, Sandbox, State
 from sandboxes.network import check_permitted, parse_policy
+from sandboxes.storage import leases
+from sandboxes.storage.access import find_snapshot
+from sandboxes.storage.limits import check_quota
+from sandboxes.storage.mounts import parse_mounts, whereabouts
 from sandboxes.transitions import begin_run
 from sandboxes.variables import check_strings
 from workspaces.actors import Actor
@@ -26,38 +32,11 @@ from workspaces.roles import Ability
 from workspaces.sealing import seal
 
 MIN_DISK_GIB, DEFAULT_DISK_GIB, MAX_DISK_GIB = 5, 20, 64
-MAX_TTL_SECONDS = 8 * 3600
 MAX_IDLE_SECONDS = 30 * 86400
 MAX_KEY_CHARACTERS = 255
 
-_QUALITIES = [
-    "amber",
-    "brisk",
-    "calm",
-    "deep",
-    "fine",
-    "golden",
-    "mild",
-    "quiet",
-    "silver",
-    "swift",
-    "warm",
-    "wide",
-]
-_PLACES = [
-    "atoll",
-    "bay",
-    "cove",
-    "delta",
-    "dune",
-    "inlet",
-    "lagoon",
-    "mesa",
-    "oasis",
-    "reef",
-    "shoal",
-    "shore",
-]
+_QUALITIES = "amber brisk calm deep fine golden mild quiet silver swift warm wide"
+_PLACES = "atoll bay cove delta dune inlet lagoon mesa oasis reef shoal shore"
 
 
 @dataclass(frozen=True)
@@ -75,10 +54,15 @@ class Order:
     labels: dict[str, str] = field(default_factory=dict)
     network: str | None = None
     allow: list[str] = field(default_factory=list)
+    mounts: dict[str, str] = field(default_factory=dict)
+    wait_for_drives: str | float | None = None
+    snapshot: str | None = None
+    region: str | None = None
+    persistent: bool = False
 
 
 def create_sandbox(*, actor: Actor, order: Order, idempotency_key: str = "") -> Sandbox:
-    """Returns once it runs. The same key again returns the same sandbox."""
+    """Returns once it runs, or has joined a drive's queue. The same key again returns the same sandbox."""
     actor.require(Ability.MANAGE_SANDBOXES)
     if len(idempotency_key) > MAX_KEY_CHARACTERS:
         raise Refusal("invalid", f"An Idempotency-Key has at most {MAX_KEY_CHARACTERS} characters.")
@@ -100,13 +84,12 @@ def create_sandbox(*, actor: Actor, order: Order, idempotency_key: str = "") -> 
 
 
 def suggest_name() -> str:
-    return f"{secrets.choice(_QUALITIES)}-{secrets.choice(_PLACES)}-{secrets.token_hex(3)}"
+    return f"{secrets.choice(_QUALITIES.split())}-{secrets.choice(_PLACES.split())}-{secrets.token_hex(3)}"
 
 
 def _draft(actor: Actor, order: Order, idempotency_key: str) -> Sandbox:
     disk = DEFAULT_DISK_GIB if order.disk_gib is None else order.disk_gib
-    ttl = MAX_TTL_SECONDS if order.ttl is None else order.ttl
-    ttl_seconds = round(parse_seconds(ttl, field="ttl", least=1, most=MAX_TTL_SECONDS))
+    ttl_seconds = parse_ttl(order.ttl, persistent=order.persistent)
     idle = order.idle_stop and round(
         parse_seconds(order.idle_stop, field="idle stop", least=1, most=MAX_IDLE_SECONDS)
     )
@@ -115,6 +98,7 @@ def _draft(actor: Actor, order: Order, idempotency_key: str) -> Sandbox:
     check_permitted(policy, rules_of(actor))
 
     return Sandbox(
+        is_persistent=order.persistent,
         start_on_connect=order.start_on_connect,
         labels=clean_labels(order.labels),
         network=policy and policy.model_dump(),
@@ -142,20 +126,65 @@ def _draft(actor: Actor, order: Order, idempotency_key: str) -> Sandbox:
 
 @transaction.atomic
 def _insert(actor: Actor, sandbox: Sandbox, order: Order) -> None:
-    offer = find_offer(order.size)
     if visible_sandboxes(actor).filter(name=sandbox.name).exclude(state__in=GONE).exists():
         raise _name_taken(sandbox)
+    check_quota(actor.workspace)
 
-    sandbox.size = offer.size
-    sandbox.host = claim_host(offer.size)
-    sandbox.isolation = sandbox.host.isolation
-    members = members_named(actor, order.only)
+    if order.snapshot:
+        _base_on_snapshot(actor, sandbox, order)
+    mounts, members = parse_mounts(actor, order.mounts), members_named(actor, order.only)
+    leases.lock_drives(mounts)
+    is_free = leases.obstacle(sandbox, mounts) is None
+    offer = _place(sandbox, order, mounts, now=is_free)
+
     sandbox.is_limited = bool(members)
     sandbox.save(force_insert=True)
     sandbox.only.add(*members)
+    for mount in mounts:
+        mount.sandbox = sandbox
+        mount.save()
 
-    begin_run(sandbox, offer.price, f"Created by {actor.user}.", by=actor)
-    audit(actor, "sandbox.create", sandbox, size=offer.size.name, disk_gib=sandbox.disk_gib)
+    reason, token_id = f"Created by {actor.user}.", actor.token.id if actor.token else None
+    wait_seconds = parse_wait(order.wait_for_drives)
+    if is_free:
+        begin_run(sandbox, offer.price, reason, mounts=mounts, token_id=token_id)
+    else:
+        admit(sandbox, mounts, reason, token_id=token_id, wait_seconds=wait_seconds)
+        # It is bound to that host now, and so are those of its drives that had none.
+        Drive.objects.filter(mounts__sandbox=sandbox, host=None).update(host=sandbox.host)
+    _audit(actor, sandbox, mounts)
+
+
+def _base_on_snapshot(actor: Actor, sandbox: Sandbox, order: Order) -> None:
+    snapshot = find_snapshot(actor, order.snapshot or "")
+    if order.disk_gib is not None and sandbox.disk_gib != snapshot.disk_gib:
+        message = f"The snapshot {snapshot} has a disk of {snapshot.disk_gib} GiB, which cannot be changed."
+        raise Refusal("invalid", message, field="disk")
+    sandbox.snapshot, sandbox.disk_gib = snapshot, snapshot.disk_gib
+
+
+def _place(sandbox: Sandbox, order: Order, mounts: list[Mount], *, now: bool) -> Offer:
+    """One that has to wait for a drive claims its room when its turn comes."""
+    region, host = whereabouts(mounts, sandbox.snapshot, (order.region or "").strip().lower() or None)
+    choices = offers(only=host, region=region and find_region(region))
+    inherited = sandbox.snapshot.size if sandbox.snapshot else None
+    size = order.size or next((each.size.name for each in choices if each.size == inherited), None)
+    offer = find_offer(size, choices)
+
+    sandbox.size = offer.size
+    sandbox.host = host if host and not now else claim_host(offer.size, only=host, region=region)
+    sandbox.isolation = sandbox.host.isolation
+    return offer
+
+
+def _audit(actor: Actor, sandbox: Sandbox, mounts: list[Mount]) -> None:
+    extras = {
+        "mounts": list(map(str, mounts)),
+        "snapshot": sandbox.snapshot and sandbox.snapshot.name,
+        "persistent": sandbox.is_persistent,
+    }
+    given = {name: value for name, value in extras.items() if value}
+    audit(actor, "sandbox.create", sandbox, size=sandbox.size.name, disk_gib=sandbox.disk_gib, **given)
 
 
 def _earlier_attempt(actor: Actor, draft: Sandbox) -> Sandbox | None:

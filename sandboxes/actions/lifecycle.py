@@ -1,18 +1,19 @@
 """Starts, stops and deletes a sandbox. Asking for the state that it is already in is no error."""
 
-from billing.prices import current_prices
+from sandboxes.admission import admit, locked_mounts, parse_wait
 from sandboxes.convergence import converge
-from sandboxes.hosts.placement import claim_host
 from sandboxes.models import Sandbox, State
 from sandboxes.tasks import converge_soon
-from sandboxes.transitions import begin_run, expire_if_due, locked, request_end
+from sandboxes.transitions import expire_if_due, locked, request_end
 from workspaces.actors import Actor
 from workspaces.audit import audit
 from workspaces.refusals import Refusal
 from workspaces.roles import Ability
 
 
-def start_sandbox(*, actor: Actor, sandbox: Sandbox, wait: bool = True) -> Sandbox:
+def start_sandbox(
+    *, actor: Actor, sandbox: Sandbox, wait: bool = True, wait_for_drives: str | float | None = None
+) -> Sandbox:
     actor.require(Ability.USE_SANDBOXES if sandbox.start_on_connect else Ability.MANAGE_SANDBOXES)
     if sandbox.state == State.STOPPING:
         converge(sandbox)
@@ -20,7 +21,7 @@ def start_sandbox(*, actor: Actor, sandbox: Sandbox, wait: bool = True) -> Sandb
     with locked(sandbox.id) as sandbox:
         expire_if_due(sandbox)
         if sandbox.state in (State.STOPPED, State.FAILED):
-            _begin_again(actor, sandbox)
+            _begin_again(actor, sandbox, parse_wait(wait_for_drives))
 
     if sandbox.state == State.STARTING and not wait:
         return _see_through(sandbox, wait=False)
@@ -32,7 +33,11 @@ def ready_for_use(actor: Actor, sandbox: Sandbox) -> Sandbox:
     actor.require(Ability.USE_SANDBOXES)
     if sandbox.state == State.RUNNING:
         return sandbox
-    if sandbox.start_on_connect and sandbox.wanted in (State.RUNNING, State.STOPPED):
+    if (
+        sandbox.start_on_connect
+        and sandbox.wanted in (State.RUNNING, State.STOPPED)
+        and not sandbox.waiting_since
+    ):
         return start_sandbox(actor=actor, sandbox=sandbox)
 
     verb = "start" if actor.can(Ability.MANAGE_SANDBOXES) else "ask-to-start"
@@ -41,9 +46,9 @@ def ready_for_use(actor: Actor, sandbox: Sandbox) -> Sandbox:
 
 
 def finish_start(sandbox: Sandbox) -> Sandbox:
-    """Returns the sandbox running, or says why it is not."""
+    """Returns the sandbox running or in a drive's queue, or says why it is neither."""
     sandbox = converge(sandbox)
-    if sandbox.state == State.RUNNING:
+    if sandbox.state == State.RUNNING or sandbox.waiting_since:
         return sandbox
     if sandbox.state == State.FAILED:
         raise Refusal(
@@ -74,17 +79,16 @@ def delete_sandbox(*, actor: Actor, sandbox: Sandbox, wait: bool = True) -> Sand
     return _see_through(sandbox, wait=wait)
 
 
-def _begin_again(actor: Actor, sandbox: Sandbox) -> None:
-    price = current_prices().get(sandbox.size.name)
-    if price is None:
-        raise Refusal(
-            "conflict", f"The size {sandbox.size} has no price any more. Ask the operator to give it one."
-        )
-
-    # The disk is on that host, so no other will do.
-    claim_host(sandbox.size, only=sandbox.host)
+def _begin_again(actor: Actor, sandbox: Sandbox, wait_seconds: float) -> None:
     sandbox.start_asked_by = ""
-    begin_run(sandbox, price, f"Started by {actor.user}.", by=actor)
+    token_id = actor.token.id if actor.token else None
+    admit(
+        sandbox,
+        locked_mounts(sandbox),
+        f"Started by {actor.user}.",
+        token_id=token_id,
+        wait_seconds=wait_seconds,
+    )
     audit(actor, "sandbox.start", sandbox)
 
 

@@ -8,17 +8,26 @@ from workspaces.audit import audit_operator
 from workspaces.models import Workspace
 from workspaces.refusals import Refusal
 
-MAX_LIMIT = 100_000
+MAX_LIMIT = 100_000_000
 
 
 @transaction.atomic
 def set_limits(
-    *, operator: Operator, workspace: Workspace, sandboxes: int | None, commands: int | None
+    *,
+    operator: Operator,
+    workspace: Workspace,
+    sandboxes: int | None,
+    commands: int | None,
+    storage_gib: int | None = None,
 ) -> Rules:
     """None leaves a limit as it is. What is running already goes on."""
     changes = {
         name: value
-        for name, value in {"max_running": sandboxes, "max_commands": commands}.items()
+        for name, value in {
+            "max_running": sandboxes,
+            "max_commands": commands,
+            "storage_quota_gib": storage_gib,
+        }.items()
         if value is not None
     }
     if not all(0 <= value <= MAX_LIMIT for value in changes.values()):

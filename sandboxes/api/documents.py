@@ -4,7 +4,7 @@ from datetime import datetime
 from typing import Literal
 from uuid import UUID
 
-from pydantic import BaseModel
+from pydantic import BaseModel, Field
 
 from billing.money import to_text
 from hypervisor.api.messages import NetworkPolicy
@@ -13,6 +13,12 @@ from sandboxes.models import Command, Isolation, Sandbox, State
 from sandboxes.network import policy_of
 from workspaces.actors import Actor
 from workspaces.roles import Ability
+
+
+class MountDocument(BaseModel):
+    path: str
+    drive: str
+    read_only: bool
 
 
 class SandboxDocument(BaseModel):
@@ -26,6 +32,14 @@ class SandboxDocument(BaseModel):
     multiplier: str | None
     isolation: Isolation
     disk_gib: int
+    region: str
+    persistent: bool
+    snapshot: str | None = Field(description="What it was created from.")
+    mounts: list[MountDocument]
+    waiting_until: datetime | None = Field(description="Set while it is `starting` and queues for a drive.")
+    refusal: str | None = Field(
+        description="The error code that ended its last wait. `reason` is the message."
+    )
     labels: dict[str, str]
     # Null when it is open to all members.
     only: list[str] | None
@@ -52,6 +66,15 @@ class SandboxDocument(BaseModel):
             multiplier=f"{sandbox.run.hold.multiplier.normalize():f}" if sandbox.run else None,
             isolation=Isolation(sandbox.isolation),
             disk_gib=sandbox.disk_gib,
+            region=sandbox.host.region,
+            persistent=sandbox.is_persistent,
+            snapshot=sandbox.snapshot.name if sandbox.snapshot else None,
+            mounts=[
+                MountDocument(path=m.path, drive=m.drive.name, read_only=m.read_only)
+                for m in sandbox.mounts.all()
+            ],
+            waiting_until=sandbox.waiting_until,
+            refusal=sandbox.refusal_code or None,
             labels=sandbox.labels,
             only=sorted(user.email for user in sandbox.only.all()) if sandbox.is_limited else None,
             start_on_connect=sandbox.start_on_connect,

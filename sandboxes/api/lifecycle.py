@@ -6,6 +6,7 @@ from pydantic import BaseModel, Field, StrictFloat, StrictInt
 from sandboxes.access import activity_of, find_sandbox, visible_sandboxes
 from sandboxes.actions import lifecycle
 from sandboxes.actions.create import Order, create_sandbox
+from sandboxes.actions.persistence import make_persistent
 from sandboxes.api.documents import SandboxDocument, SizeDocument
 from sandboxes.hosts.placement import offers
 from sandboxes.models import GONE, State
@@ -16,7 +17,18 @@ from workspaces.paging import DEFAULT_LIMIT, page_of
 router = Router(tags=["Sandboxes"])
 
 
-class NewSandbox(Body):
+class Start(Body):
+    wait_for_drives: StrictFloat | str | None = Field(
+        None,
+        description="How long to queue for a drive that is held. The answer then comes at once, as `starting`.",
+    )
+
+
+class Lifetime(Body):
+    ttl: StrictFloat | str | None = Field(None, description="From the first start. The default is `30d`.")
+
+
+class NewSandbox(Start):
     name: str | None = Field(None, description="Made up if left out.")
     size: str | None = None
     disk_gib: StrictInt | str | None = None
@@ -28,6 +40,10 @@ class NewSandbox(Body):
     labels: dict[str, str] = Field({}, description="For cost allocation.")
     network: str | None = Field(None, description="`open` or `none`. Left out, it follows the workspace.")
     allow: list[str] = Field([], description="Host names, with wildcards, and IPv4 ranges.")
+    mounts: dict[str, str] = Field({}, description="From a path to `DRIVE`, or to `DRIVE:snapshot`.")
+    snapshot: str | None = Field(None, description="What to create it from.")
+    region: str | None = None
+    persistent: bool = False
 
 
 class SandboxList(BaseModel):
@@ -54,7 +70,7 @@ def list_sandboxes(
     elif not all:
         sandboxes = sandboxes.exclude(state__in=GONE)
 
-    page = page_of(sandboxes, cursor, limit)
+    page = page_of(sandboxes.prefetch_related("mounts__drive"), cursor, limit)
     return SandboxList(
         sandboxes=[SandboxDocument.of(sandbox, actor) for sandbox in page.rows],
         sizes=[SizeDocument.of(offer, actor) for offer in offers()],
@@ -78,10 +94,13 @@ def show(request: ApiRequest, sandbox: str) -> SandboxDocument:
 @router.post(
     "/sandboxes/{sandbox}/start", response=SandboxDocument, summary="Start it, and wait until it runs"
 )
-def start(request: ApiRequest, sandbox: str) -> SandboxDocument:
+def start(request: ApiRequest, sandbox: str, payload: Start | None = None) -> SandboxDocument:
     actor = request.auth
     return SandboxDocument.of(
-        lifecycle.start_sandbox(actor=actor, sandbox=find_sandbox(actor, sandbox)), actor
+        lifecycle.start_sandbox(
+            actor=actor, sandbox=find_sandbox(actor, sandbox), **dict(payload or Start())
+        ),
+        actor,
     )
 
 
@@ -90,6 +109,14 @@ def stop(request: ApiRequest, sandbox: str) -> SandboxDocument:
     actor = request.auth
     return SandboxDocument.of(
         lifecycle.stop_sandbox(actor=actor, sandbox=find_sandbox(actor, sandbox)), actor
+    )
+
+
+@router.post("/sandboxes/{sandbox}/persist", response=SandboxDocument, summary="Make it persistent")
+def persist(request: ApiRequest, sandbox: str, payload: Lifetime | None = None) -> SandboxDocument:
+    actor, ttl = request.auth, payload.ttl if payload else None
+    return SandboxDocument.of(
+        make_persistent(actor=actor, sandbox=find_sandbox(actor, sandbox), ttl=ttl), actor
     )
 
 

@@ -8,7 +8,7 @@ from django.db.models import Count, QuerySet, Sum
 from django.utils import timezone
 
 from billing.prices import Price, current_prices
-from sandboxes.models import SILENT_AFTER, Host, Run, Size
+from sandboxes.models import DEFAULT_REGION, SILENT_AFTER, Host, Run, Size
 from workspaces.refusals import Refusal, quoted
 
 
@@ -56,9 +56,23 @@ def open_hosts() -> QuerySet[Host]:
     return Host.objects.filter(accepting=True, seen_at__gt=timezone.now() - SILENT_AFTER)
 
 
-def offers() -> list[Offer]:
+def regions() -> list[str]:
+    return sorted(set(Host.objects.values_list("region", flat=True)))
+
+
+def find_region(name: str | None) -> str:
+    """Without a name it is `local`, or else the only one."""
+    known = regions()
+    wanted = name or (known[0] if len(known) == 1 else DEFAULT_REGION)
+    if wanted not in known:
+        message = f"No host is in the region {quoted(wanted)}. The regions are {', '.join(known)}."
+        raise Refusal("invalid", message, field="region")
+    return wanted
+
+
+def offers(*, only: Host | None = None, region: str | None = None) -> list[Offer]:
     prices = current_prices()
-    rooms = rooms_on(list(open_hosts()))
+    rooms = rooms_on(list(_candidates(only, region)))
     return [
         Offer(size, prices[size.name], _obstacle(size, rooms))
         for size in Size.objects.filter(name__in=prices, is_offered=True)
@@ -72,8 +86,7 @@ def default_offer(choices: Sequence[Offer]) -> Offer:
     return next((offer for offer in reversed(up_to_default) if not offer.obstacle), up_to_default[0])
 
 
-def find_offer(name: str | None) -> Offer:
-    choices = offers()
+def find_offer(name: str | None, choices: Sequence[Offer]) -> Offer:
     if not name:
         return default_offer(choices)
 
@@ -84,9 +97,9 @@ def find_offer(name: str | None) -> Offer:
     raise Refusal("invalid", f"There is no size {quoted(name)}. The sizes are {names}.", field="size")
 
 
-def claim_host(size: Size, *, only: Host | None = None) -> Host:
+def claim_host(size: Size, *, only: Host | None = None, region: str | None = None) -> Host:
     """Locks the host until the transaction ends, by when the caller has added its run."""
-    hosts = open_hosts().filter(id=only.id) if only else open_hosts()
+    hosts = _candidates(only, region)
     rooms = rooms_on(list(hosts))
     candidates = sorted((room for room in rooms if room.fits(size)), key=lambda room: -room.free_memory_mib)
 
@@ -102,6 +115,11 @@ def claim_host(size: Size, *, only: Host | None = None) -> Host:
         f"{size} cannot be started now. {obstacle}. Stop another sandbox, or choose a smaller size.",
         field="size",
     )
+
+
+def _candidates(only: Host | None, region: str | None) -> QuerySet[Host]:
+    hosts = open_hosts().filter(id=only.id) if only else open_hosts()
+    return hosts.filter(region=region) if region else hosts
 
 
 def rooms_on(hosts: list[Host]) -> list[Room]:

@@ -12,6 +12,7 @@ from sandboxes.hosts.calls import calling
 from sandboxes.models import UNFINISHED, Command, Host, Run, Sandbox, State
 from sandboxes.network import policy_of
 from sandboxes.outcomes import refresh_command
+from sandboxes.storage import leases
 from sandboxes.transitions import lease_seconds, locked, record_report, stop_if_idle
 from workspaces.refusals import Refusal
 
@@ -48,6 +49,7 @@ def reconcile_host(host: Host) -> None:
 def record_capacity(host: Host, report: HostReport) -> None:
     Host.objects.filter(id=host.id).update(
         isolation=report.isolation,
+        region=report.region,
         cores=report.cores,
         memory_mib=report.memory_mib,
         accepting=report.accepting,
@@ -64,6 +66,8 @@ def _reconcile_run(host: Host, run: Run, report: RunReport) -> None:
     if report.state != "running" or report.seconds is None or sandbox.state != State.RUNNING:
         return
 
+    if report.mounts and leases.is_worth_recording(run, report):
+        record_report(sandbox.id, report)
     if sandbox.idle_stop_seconds and report.idle_seconds >= sandbox.idle_stop_seconds:
         stop_if_idle(sandbox.id, report)
         return

@@ -5,7 +5,7 @@ import django.utils.timezone
 from django.conf import settings
 from django.db import migrations, models
 
-import sandboxes.models
+import sandboxes.models.sandboxes
 
 
 class Migration(migrations.Migration):
@@ -41,6 +41,7 @@ class Migration(migrations.Migration):
                         max_length=32,
                     ),
                 ),
+                ("region", models.CharField(default="local", max_length=63)),
                 ("cores", models.PositiveIntegerField(default=0)),
                 ("memory_mib", models.PositiveIntegerField(default=0)),
                 ("accepting", models.BooleanField(default=False)),
@@ -63,7 +64,8 @@ class Migration(migrations.Migration):
                 ),
                 ("max_running", models.PositiveIntegerField(null=True)),
                 ("max_commands", models.PositiveIntegerField(null=True)),
-                ("network", models.JSONField(default=sandboxes.models.open_network)),
+                ("storage_quota_gib", models.PositiveIntegerField(help_text="Null for none.", null=True)),
+                ("network", models.JSONField(default=sandboxes.models.sandboxes.open_network)),
                 ("network_enforced", models.BooleanField(default=False)),
             ],
         ),
@@ -84,6 +86,52 @@ class Migration(migrations.Migration):
             ],
             options={
                 "ordering": ["vcpus", "memory_mib"],
+            },
+        ),
+        migrations.CreateModel(
+            name="Drive",
+            fields=[
+                ("id", models.UUIDField(default=uuid.uuid4, primary_key=True, serialize=False)),
+                ("name", models.CharField(max_length=63)),
+                ("creator_email", models.CharField(max_length=254)),
+                ("labels", models.JSONField(default=dict)),
+                ("created_at", models.DateTimeField(default=django.utils.timezone.now)),
+                ("used_bytes", models.PositiveBigIntegerField(default=0)),
+                ("last_used_at", models.DateTimeField(null=True)),
+                ("deleted_at", models.DateTimeField(null=True)),
+                ("erase_at", models.DateTimeField(db_index=True, null=True)),
+                ("region", models.CharField(max_length=63)),
+                ("size_gib", models.PositiveIntegerField()),
+                ("is_initialized", models.BooleanField(default=False)),
+                (
+                    "token",
+                    models.ForeignKey(
+                        null=True,
+                        on_delete=django.db.models.deletion.SET_NULL,
+                        related_name="+",
+                        to="workspaces.apitoken",
+                    ),
+                ),
+                (
+                    "workspace",
+                    models.ForeignKey(
+                        on_delete=django.db.models.deletion.PROTECT,
+                        related_name="%(class)ss",
+                        to="workspaces.workspace",
+                    ),
+                ),
+                (
+                    "host",
+                    models.ForeignKey(
+                        null=True,
+                        on_delete=django.db.models.deletion.PROTECT,
+                        related_name="%(class)ss",
+                        to="sandboxes.host",
+                    ),
+                ),
+            ],
+            options={
+                "abstract": False,
             },
         ),
         migrations.CreateModel(
@@ -114,6 +162,43 @@ class Migration(migrations.Migration):
             ],
         ),
         migrations.CreateModel(
+            name="Attachment",
+            fields=[
+                (
+                    "id",
+                    models.BigAutoField(
+                        auto_created=True, primary_key=True, serialize=False, verbose_name="ID"
+                    ),
+                ),
+                ("path", models.CharField(max_length=255)),
+                ("read_only", models.BooleanField()),
+                ("created_at", models.DateTimeField(default=django.utils.timezone.now)),
+                ("ended_at", models.DateTimeField(null=True)),
+                ("read_bytes", models.PositiveBigIntegerField(default=0)),
+                ("written_bytes", models.PositiveBigIntegerField(default=0)),
+                ("charged_until", models.DateTimeField(default=django.utils.timezone.now)),
+                (
+                    "drive",
+                    models.ForeignKey(
+                        on_delete=django.db.models.deletion.PROTECT,
+                        related_name="attachments",
+                        to="sandboxes.drive",
+                    ),
+                ),
+                (
+                    "run",
+                    models.ForeignKey(
+                        on_delete=django.db.models.deletion.PROTECT,
+                        related_name="attachments",
+                        to="sandboxes.run",
+                    ),
+                ),
+            ],
+            options={
+                "ordering": ["pk"],
+            },
+        ),
+        migrations.CreateModel(
             name="Sandbox",
             fields=[
                 ("id", models.UUIDField(default=uuid.uuid4, primary_key=True, serialize=False)),
@@ -134,6 +219,8 @@ class Migration(migrations.Migration):
                         max_length=32,
                     ),
                 ),
+                ("is_persistent", models.BooleanField(default=False)),
+                ("used_bytes", models.PositiveBigIntegerField(default=0)),
                 ("labels", models.JSONField(default=dict)),
                 ("is_limited", models.BooleanField(default=False)),
                 ("start_on_connect", models.BooleanField(default=False)),
@@ -175,6 +262,10 @@ class Migration(migrations.Migration):
                 ),
                 ("reason", models.CharField(max_length=1000)),
                 ("retry_at", models.DateTimeField(null=True)),
+                ("waiting_since", models.DateTimeField(null=True)),
+                ("waiting_until", models.DateTimeField(null=True)),
+                ("waiting_token_id", models.UUIDField(null=True)),
+                ("refusal_code", models.CharField(blank=True, max_length=32)),
                 ("ttl_seconds", models.PositiveIntegerField()),
                 ("first_started_at", models.DateTimeField(null=True)),
                 ("expires_at", models.DateTimeField()),
@@ -236,6 +327,38 @@ class Migration(migrations.Migration):
             field=models.ForeignKey(
                 on_delete=django.db.models.deletion.PROTECT, related_name="runs", to="sandboxes.sandbox"
             ),
+        ),
+        migrations.CreateModel(
+            name="Mount",
+            fields=[
+                (
+                    "id",
+                    models.BigAutoField(
+                        auto_created=True, primary_key=True, serialize=False, verbose_name="ID"
+                    ),
+                ),
+                ("path", models.CharField(max_length=255)),
+                ("read_only", models.BooleanField()),
+                (
+                    "drive",
+                    models.ForeignKey(
+                        on_delete=django.db.models.deletion.PROTECT,
+                        related_name="mounts",
+                        to="sandboxes.drive",
+                    ),
+                ),
+                (
+                    "sandbox",
+                    models.ForeignKey(
+                        on_delete=django.db.models.deletion.CASCADE,
+                        related_name="mounts",
+                        to="sandboxes.sandbox",
+                    ),
+                ),
+            ],
+            options={
+                "ordering": ["path"],
+            },
         ),
         migrations.CreateModel(
             name="Command",
@@ -310,6 +433,91 @@ class Migration(migrations.Migration):
                 ),
             ],
         ),
+        migrations.CreateModel(
+            name="Snapshot",
+            fields=[
+                ("id", models.UUIDField(default=uuid.uuid4, primary_key=True, serialize=False)),
+                ("name", models.CharField(max_length=63)),
+                ("creator_email", models.CharField(max_length=254)),
+                ("labels", models.JSONField(default=dict)),
+                ("created_at", models.DateTimeField(default=django.utils.timezone.now)),
+                ("used_bytes", models.PositiveBigIntegerField(default=0)),
+                ("last_used_at", models.DateTimeField(null=True)),
+                ("deleted_at", models.DateTimeField(null=True)),
+                ("erase_at", models.DateTimeField(db_index=True, null=True)),
+                ("is_ready", models.BooleanField(default=False)),
+                ("disk_gib", models.PositiveIntegerField()),
+                ("setup_seconds", models.FloatField()),
+                ("start_seconds", models.FloatField(null=True)),
+                (
+                    "host",
+                    models.ForeignKey(
+                        null=True,
+                        on_delete=django.db.models.deletion.PROTECT,
+                        related_name="%(class)ss",
+                        to="sandboxes.host",
+                    ),
+                ),
+                (
+                    "size",
+                    models.ForeignKey(
+                        on_delete=django.db.models.deletion.PROTECT, related_name="+", to="sandboxes.size"
+                    ),
+                ),
+                (
+                    "source",
+                    models.ForeignKey(
+                        on_delete=django.db.models.deletion.PROTECT, related_name="+", to="sandboxes.sandbox"
+                    ),
+                ),
+                (
+                    "token",
+                    models.ForeignKey(
+                        null=True,
+                        on_delete=django.db.models.deletion.SET_NULL,
+                        related_name="+",
+                        to="workspaces.apitoken",
+                    ),
+                ),
+                (
+                    "workspace",
+                    models.ForeignKey(
+                        on_delete=django.db.models.deletion.PROTECT,
+                        related_name="%(class)ss",
+                        to="workspaces.workspace",
+                    ),
+                ),
+            ],
+            options={
+                "abstract": False,
+            },
+        ),
+        migrations.AddField(
+            model_name="sandbox",
+            name="snapshot",
+            field=models.ForeignKey(
+                null=True,
+                on_delete=django.db.models.deletion.PROTECT,
+                related_name="sandboxes",
+                to="sandboxes.snapshot",
+            ),
+        ),
+        migrations.AddConstraint(
+            model_name="drive",
+            constraint=models.UniqueConstraint(
+                condition=models.Q(("deleted_at", None)),
+                fields=("workspace", "name"),
+                name="one_drive_per_name",
+            ),
+        ),
+        migrations.AddConstraint(
+            model_name="attachment",
+            constraint=models.UniqueConstraint(
+                condition=models.Q(("ended_at", None), ("read_only", False)),
+                fields=("drive",),
+                name="one_writer_per_drive",
+            ),
+        ),
         migrations.AddIndex(
             model_name="run",
             index=models.Index(condition=models.Q(("ended_at", None)), fields=["host"], name="live_runs"),
@@ -340,9 +548,25 @@ class Migration(migrations.Migration):
                 name="commands_to_forget",
             ),
         ),
+        migrations.AddConstraint(
+            model_name="snapshot",
+            constraint=models.UniqueConstraint(
+                condition=models.Q(("deleted_at", None)),
+                fields=("workspace", "name"),
+                name="one_snapshot_per_name",
+            ),
+        ),
         migrations.AddIndex(
             model_name="sandbox",
             index=models.Index(fields=["workspace", "-created_at"], name="sandboxes_by_time"),
+        ),
+        migrations.AddIndex(
+            model_name="sandbox",
+            index=models.Index(
+                condition=models.Q(("waiting_since__isnull", False)),
+                fields=["waiting_since"],
+                name="waiting_sandboxes",
+            ),
         ),
         migrations.AddIndex(
             model_name="sandbox",

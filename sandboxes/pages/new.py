@@ -7,19 +7,24 @@ from typing import Any
 from django.conf import settings
 from django.http import HttpResponse, QueryDict
 
+from billing import clock
 from billing.access import visible_balance
 from billing.holds import opening_cost
-from hypervisor.api.messages import NetworkPolicy
+from billing.prices import price_list_at
+from hypervisor.api.messages import MAX_MOUNTS, NetworkPolicy
 from sandboxes.access import rules_of
 from sandboxes.actions import create
-from sandboxes.hosts.placement import default_offer, offers
+from sandboxes.hosts.placement import default_offer, offers, regions
 from sandboxes.network import describe
+from sandboxes.storage.access import visible_drives, visible_snapshots
+from workspaces.actors import Actor
 from workspaces.pages.frame import PageRequest, go_to, render_page, workspace_page
-from workspaces.quantities import format_seconds
 from workspaces.refusals import Refusal
 from workspaces.roles import Ability
 
-_LIFETIMES = ["30m", "1h", "2h", "4h", format_seconds(create.MAX_TTL_SECONDS)]
+_LIFETIMES = ["30m", "1h", "2h", "4h", "8h"]
+_PERSISTENT_LIFETIMES = ["1d", "7d", "14d", "30d"]
+_WAIT = "1h"
 _IDLE_STOPS = ["5m", "15m", "1h"]
 
 
@@ -39,7 +44,12 @@ def show(request: PageRequest) -> HttpResponse:
         except Refusal as error:
             refusal = error
 
-    context = {**_choices(form), "balance": visible_balance(actor), "refusal": refusal, "key": uuid.uuid4()}
+    context = {
+        **_choices(actor, form),
+        "balance": visible_balance(actor),
+        "refusal": refusal,
+        "key": uuid.uuid4(),
+    }
     context["default"] = describe(NetworkPolicy.model_validate(rules_of(actor).network))
     return render_page(request, "sandboxes/new.html", context, partials=("order", "summary"))
 
@@ -48,8 +58,16 @@ def _order(form: QueryDict) -> create.Order:
     return create.Order(
         name=form.get("name", "").strip() or None,
         size=form.get("size") or None,
-        disk_gib=form.get("disk") or None,
-        ttl=form.get("ttl") or None,
+        disk_gib=None if form.get("snapshot") else form.get("disk") or None,
+        ttl=form.get("persistent_ttl" if form.get("persistent") else "ttl") or None,
+        persistent=bool(form.get("persistent")),
+        snapshot=form.get("snapshot") or None,
+        region=form.get("region") or None,
+        mounts={
+            row["path"] or f"/mnt/{row['drive']}": row["drive"] + (":snapshot" if row["frozen"] else "")
+            for row in _mount_rows(form)
+        },
+        wait_for_drives=_WAIT if form.get("wait") else None,
         labels=dict(
             pair.strip().partition("=")[::2] for pair in form.get("labels", "").split(",") if pair.strip()
         ),
@@ -59,10 +77,19 @@ def _order(form: QueryDict) -> create.Order:
     )
 
 
-def _choices(form: QueryDict) -> dict[str, Any]:
+def _mount_rows(form: QueryDict) -> list[dict[str, str]]:
+    rows = (
+        {name: form.get(f"{name}{slot}", "").strip() for name in ("drive", "path", "frozen")}
+        for slot in range(MAX_MOUNTS)
+    )
+    return [row for row in rows if row["drive"]]
+
+
+def _choices(actor: Actor, form: QueryDict) -> dict[str, Any]:
     choices = offers()
     offer = next((offer for offer in choices if offer.size.name == form.get("size")), default_offer(choices))
     order = _order(form)
+    price = offer.price.persistent if order.persistent else offer.price
     return {
         "offers": choices,
         "offer": offer,
@@ -72,22 +99,39 @@ def _choices(form: QueryDict) -> dict[str, Any]:
         "chosen": {"mode": order.network or "default", "allow": order.allow},
         "idle_stops": _IDLE_STOPS,
         "lifetimes": _LIFETIMES,
-        "ttl": order.ttl or _LIFETIMES[-1],
-        "hold_seconds": settings.HOLD_SECONDS,
-        "reserved": opening_cost(offer.price.tariff),
+        "persistent_lifetimes": _PERSISTENT_LIFETIMES,
+        "ttl": form.get("ttl") or _LIFETIMES[-1],
+        "persistent_ttl": form.get("persistent_ttl") or _PERSISTENT_LIFETIMES[-1],
+        "price": price,
+        "prices": price_list_at(clock.now()),
+        "hold_seconds": price.tariff.billable(settings.HOLD_SECONDS),
+        "reserved": opening_cost(price.tariff),
+        "drives": visible_drives(actor).order_by("name"),
+        "mount_rows": [*_mount_rows(form), *[{}] * MAX_MOUNTS][:MAX_MOUNTS],
+        "snapshots": visible_snapshots(actor).order_by("name"),
+        "regions": regions(),
         "command_line": _command_line(order, offer.size.name),
     }
 
 
 def _command_line(order: create.Order, size: str) -> str:
     network = order.network if order.network != "allow" else None
-    options = {"--name": order.name, "--size": size, "--idle-stop": order.idle_stop, "--network": network}
+    options: dict[str, object] = {
+        "--name": order.name,
+        "--size": size,
+        "--idle-stop": order.idle_stop,
+        "--network": network,
+    }
+    options |= {"--from": order.snapshot, "--region": order.region, "--wait": order.wait_for_drives and _WAIT}
     if order.disk_gib not in (None, str(create.DEFAULT_DISK_GIB)):
         options["--disk"] = str(order.disk_gib)
-    if order.ttl not in (None, _LIFETIMES[-1]):
+    if order.ttl not in (None, _LIFETIMES[-1], _PERSISTENT_LIFETIMES[-1]):
         options["--ttl"] = str(order.ttl)
 
     pairs = [*options.items(), *(("--allow", entry) for entry in order.allow)]
     pairs += [("--label", f"{name}={value}") for name, value in order.labels.items()]
+    pairs += [("--mount", f"{path}={drive}") for path, drive in order.mounts.items()]
     words = [str(word) for pair in pairs if pair[1] for word in pair]
-    return shlex.join(["sandglass", "sandboxes", "create", *words])
+    return shlex.join(
+        ["sandglass", "sandboxes", "create", *words, *(["--persistent"] if order.persistent else [])]
+    )

@@ -2,7 +2,7 @@
 
 from django.urls import path
 
-from sandboxes.pages import commands, files, listing, metrics, network, new, work
+from sandboxes.pages import commands, files, listing, metrics, network, new, storage, work
 
 urlpatterns = [
     path("sandboxes/", listing.show, name="sandboxes"),
@@ -28,5 +28,9 @@ urlpatterns = [
     path("sandboxes/<str:sandbox>/metrics/", metrics.show, name="metrics"),
     path("sandboxes/<str:sandbox>/network/", network.show, name="network"),
     path("sandboxes/<str:sandbox>/network/change", network.change, name="change_network"),
+    path("sandboxes/<str:sandbox>/storage/", storage.of_sandbox, name="storage"),
+    path("drives/", storage.drives, name="drives"),
+    path("drives/<str:drive>/", storage.drive, name="drive"),
+    path("snapshots/", storage.snapshots, name="snapshots"),
     path("workspace/rules/", network.workspace_default, name="workspace_rules"),
 ]

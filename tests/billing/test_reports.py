@@ -121,6 +121,7 @@ def test_every_figure_on_the_page_leads_to_rows_that_add_up_to_it(team, march):
     }
 
     assert {re.search(r"by=(\w+)", link)[1] for link in links} == {
+        "meter",
         "day",
         "sandbox",
         "size",

@@ -9,7 +9,7 @@ import schemathesis
 from schemathesis.checks import not_a_server_error
 from schemathesis.specs.openapi.checks import response_schema_conformance
 
-from sandglass import Client, Sandbox
+from sandglass import Client, Drive, Sandbox
 from tests.support.live import Browser
 
 # Raise it for a deeper search.
@@ -30,6 +30,8 @@ def test_no_request_meets_a_server_error(live):
         "sandbox": sandbox.id,
         "command": sandbox.exec("true").id,
         "webhook": client.add_webhook("http://127.0.0.1:9/").id,
+        "drive": Drive.get_or_create("cache", client=client).id,
+        "snapshot": sandbox.save_snapshot("saved").id,
         "upload": str(uuid.uuid4()),
     }
     schema = schemathesis.openapi.from_dict(Browser(live.url).get("/api/v1/openapi.json").json())

@@ -59,6 +59,7 @@ def test_no_secret_is_stored_or_logged_in_the_clear(each_live):
                 "-rlF",
                 "--devices=skip",
                 "--exclude=*.ext4",
+                "--exclude=*.xfs",
                 "--exclude=memory*",
                 *(f"-e{each}" for each in secrets),
                 live.data,

@@ -6,6 +6,8 @@ import pytest
 
 from hypervisor.api.client import HostError
 from sandboxes.actions.commands import Invocation, run_command
+from sandboxes.actions.drives import get_or_create_drive
+from sandboxes.actions.snapshots import save_snapshot
 from sandboxes.api import stream
 from tests.support.sandboxes import create
 from workspaces.webhooks.actions import add_webhook
@@ -32,5 +34,7 @@ def values(clock, team, fake_host, monkeypatch):
         "command": command.id,
         "provider_id": "sso",
         "uidb36": "1",
+        "drive": get_or_create_drive(actor=team.admin, name="cache")[0].id,
+        "snapshot": save_snapshot(actor=team.admin, sandbox=sandbox, name="saved").id,
         "webhook": add_webhook(actor=team.admin, url="https://example.com/", events=[])[0].id,
     }

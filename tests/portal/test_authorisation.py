@@ -14,7 +14,7 @@ from portal.api import api
 from portal.asgi import application
 from portal.urls import socket_patterns
 from sandboxes.api import stream
-from sandboxes.models import Sandbox
+from sandboxes.models import Drive, Sandbox, Snapshot
 from tests.support.routes import BODIES, FORM, PAGES, ROLES, ROUTES, SCOPES, SOCKETS, each, page_patterns
 from tests.support.team import Api, browser_of
 from workspaces.models import Membership, User, Webhook
@@ -24,7 +24,7 @@ from workspaces.people.members import ensure_user
 @pytest.fixture
 def restore(team, values):
     """Undoes what one caller did that would change the answer for the next."""
-    rows = [*Membership.objects.all(), *Webhook.objects.all()]
+    rows = [*Membership.objects.all(), *Webhook.objects.all(), *Drive.objects.all(), *Snapshot.objects.all()]
     return lambda: [row.save() for row in rows]
 
 
@@ -86,11 +86,11 @@ def test_pages(team, values, restore, rule):
 def test_the_api(team, values, restore, rule):
     path = rule.route.replace("@", "/sandboxes/{sandbox}").format(**values) + "?path=a&target=b&size=0"
     body = None if rule.method == "GET" else BODIES.get(rule.route, {})
-    sandbox = Sandbox.objects.filter(id=values["sandbox"])
 
     def status(actor, scope="full", *, owns=True, **headers):
         client = Api(actor, scope=scope)
-        sandbox.update(token=client.token if owns else None)
+        for model in (Sandbox, Drive, Snapshot):
+            model.objects.update(token=client.token if owns else None)
         response = client.call(rule.method, path, body, **headers)
         restore()
         assert response.status_code not in (401, 500)
@@ -102,10 +102,13 @@ def test_the_api(team, values, restore, rule):
         return
 
     assert status(team.outsider, **{"Sandglass-Workspace": "acme"}) == 404
-    if "@" in rule.route or "{webhook}" in rule.route:
+    if re.search("@|{(webhook|drive|snapshot)}", rule.route):
         assert status(team.outsider) == 404
     if "@" in rule.route:
         assert status(team.owner, "agent", owns=False) == 404
+
+    if rule.method == "DELETE" and re.search("{(drive|snapshot)}", rule.route):
+        assert status(team.owner, "agent", owns=False) == 403
 
     callers = [(role, scope) for role in ROLES.values() for scope in SCOPES.values()]
     admitted = {(role, scope) for role, scope in callers if status(getattr(team, role), scope) != 403}

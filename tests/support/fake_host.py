@@ -2,10 +2,10 @@
 
 import threading
 import time
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from hypervisor.api.client import HostError, HostUnreachable
-from hypervisor.api.messages import VERSION, CommandReport, HostReport, RunReport, RunSpec
+from hypervisor.api.messages import VERSION, CommandReport, HostReport, MountReport, RunReport, RunSpec
 
 
 @dataclass
@@ -16,6 +16,7 @@ class FakeRun:
     ended: float | None = None
     cause: str | None = None
     detail: str = ""
+    mounts: list[MountReport] = field(default_factory=list)
 
 
 class FakeHost:
@@ -27,6 +28,9 @@ class FakeHost:
         self.boot_failure = None
         self.runs = {}
         self.disks = set()
+        self.stored = set()
+        self.disk_bytes = 10**9
+        self.region = "local"
         self.commands = {}
         self.specs = {}
         self.disk_is_low = False
@@ -55,7 +59,9 @@ class FakeHost:
     def report(self):
         runs = [self._report(run) for run in self.runs.values()]
         capacity = {"cores": self.cores, "memory_mib": self.memory_mib, "disk_is_low": self.disk_is_low}
-        return HostReport(version=VERSION, isolation="microvm", accepting=True, runs=runs, **capacity)
+        return HostReport(
+            version=VERSION, isolation="microvm", region=self.region, accepting=True, runs=runs, **capacity
+        )
 
     def start_run(self, spec):
         if spec.id in self._buried:
@@ -73,6 +79,10 @@ class FakeHost:
             else:
                 self.disks.add(spec.sandbox_id)
                 self.runs[spec.id] = FakeRun(spec, time.time(), spec.lease_seconds)
+                self.stored |= {mount.drive_id for mount in spec.mounts}
+                self.runs[spec.id].mounts = [
+                    MountReport(used_bytes=None if m.read_only else 0) for m in spec.mounts
+                ]
         return self._report(self.runs[spec.id])
 
     def renew_lease(self, run_id, seconds):
@@ -106,6 +116,15 @@ class FakeHost:
         for run in self._live_runs(sandbox_id):
             self.end(run.spec.id, "stopped")
         self.disks.discard(sandbox_id)
+
+    def save_snapshot(self, snapshot_id, sandbox_id):
+        self.stored.add(snapshot_id)
+        return self.disk_bytes
+
+    def delete_snapshot(self, snapshot_id):
+        self.stored.discard(snapshot_id)
+
+    delete_drive = delete_snapshot
 
     def start_command(self, run_id, spec):
         if self._report(self._run(run_id)).state != "running":
@@ -150,6 +169,8 @@ class FakeHost:
             lease_seconds=run.lease_seconds,
             cause=run.cause,
             detail=run.detail,
+            disk_bytes=self.disk_bytes,
+            mounts=run.mounts,
             network_digest=run.spec.network.digest,
             running_commands=[id for id, command in self.commands.items() if command.exit_code is None],
             idle_seconds=0 if any(c.exit_code is None for c in self.commands.values()) else seconds or 0,

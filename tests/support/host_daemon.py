@@ -51,6 +51,7 @@ class HostDaemon:
         self.backend = backend
         self.world = World()
         self.directory = HostDirectory(Path(tempfile.mkdtemp(prefix="sandglass-host-")))
+        self.pool = self.directory.pool
         self.client = HostClient(str(self.directory.socket))
         self._argv = [*self.world.host.enter, sys.executable, "-m", "hypervisor", str(self.directory.path)]
         subprocess.run([*self._argv, "prepare", f"--backend={backend}"], env=PLAIN_ENVIRONMENT, check=True)
@@ -76,6 +77,7 @@ class HostDaemon:
         self.process.terminate()
         self.process.wait()
         eventually(lambda: not processes_using(self.directory.path))
+        assert not self.pool.path.is_mount()
         assert self.world.host.run("nft", "list", "tables") == ""
         assert "sg" not in self.world.host.run("ip", "-brief", "link")
         self.world.close()
@@ -116,8 +118,13 @@ class HostDaemon:
         for run in self.client.report().runs:
             self.client.stop_run(run.id, keep_files=False)
             self.client.forget_run(run.id)
-        for folder in self.directory.sandboxes.iterdir():
-            self.client.delete_sandbox(uuid.UUID(folder.name))
+        for kind, folder in {
+            "sandbox": self.pool.sandboxes,
+            "drive": self.pool.drives,
+            "snapshot": self.pool.snapshots,
+        }.items():
+            for path in folder.iterdir():
+                getattr(self.client, f"delete_{kind}")(uuid.UUID(path.name))
 
         deadline = time.monotonic() + 10
         while (left := self.leftovers()) and time.monotonic() < deadline:
@@ -125,13 +132,14 @@ class HostDaemon:
         assert not left
 
     def leftovers(self):
-        folders = (self.directory.runs, self.directory.sandboxes)
+        folders = (self.directory.runs, *self.pool.path.iterdir())
         processes = [command_line(pid) for folder in folders for pid in processes_using(folder)]
         files = [path for folder in folders for path in folder.iterdir()]
         loops = [
             path
             for path in Path("/sys/block").glob("loop*/loop/backing_file")
-            if str(self.directory.path) in _read(path)
+            if re.search(r"/(sandboxes|drives|drafts)/", backing := _read(path))
+            and str(self.directory.path) in backing
         ]
         ports = re.findall(
             r"box\d+", self.in_hub("nft", "list", "ruleset") + self.in_hub("ip", "-brief", "link")

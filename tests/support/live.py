@@ -12,7 +12,7 @@ from pathlib import Path
 import httpx
 from websockets.sync.client import connect
 
-from sandglass import Client
+from sandglass import Client, Drive, Snapshot
 from tests.settings import PLAIN_ENVIRONMENT
 from tests.support.processes import children_of, command_line, descendants_of, processes_using
 from tests.support.waiting import eventually
@@ -144,3 +144,5 @@ class Live:
     def delete_sandboxes(self):
         for sandbox in self.api.get("/sandboxes").json()["sandboxes"]:
             self.api.delete(f"/sandboxes/{sandbox['id']}").raise_for_status()
+        for stored in [*Drive.list(client=self.client), *Snapshot.list(client=self.client)]:
+            stored.delete()

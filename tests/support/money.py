@@ -10,6 +10,7 @@ from django.utils import timezone
 from billing import holds
 from billing.actions import change_credit
 from billing.prices import current_prices
+from billing.subjects import Subject
 from tests.support.team import OPERATOR
 
 
@@ -17,7 +18,7 @@ def begin(
     workspace, size="2vcpu-8gb", *, name="box", creator="admin@example.com", labels=None, token_id=None
 ):
     with transaction.atomic():
-        subject = holds.Subject(uuid.uuid4(), name, creator, labels or {})
+        subject = Subject(uuid.uuid4(), name, creator, labels or {})
         hold = holds.open_hold(
             workspace, current_prices()[size], subject, hold_id=uuid.uuid4(), token_id=token_id
         )

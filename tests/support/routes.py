@@ -19,6 +19,8 @@ BODIES = {
     "/invitations": {"emails": "new@example.com"},
     "/webhooks": {"url": ""},
     "/sandboxes": {"size": "none"},
+    "@/snapshots": {"name": "saved"},
+    "/drives": {"name": "cache"},
     "@/commands": {"command": "true"},
     "/billing/budget": {"amount": "500"},
     "/billing/top-ups": {"amount": "5"},

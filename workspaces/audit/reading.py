@@ -22,8 +22,8 @@ from workspaces.spreadsheets import BYTE_ORDER_MARK, csv_lines
 
 # An action is its topic, a dot and a verb.
 TOPICS = [
-    *("account", "allowance", "budget", "command", "credit", "file", "invitation", "member", "port"),
-    *("sandbox", "ssh_key", "terminal", "token", "webhook", "workspace"),
+    *("account", "allowance", "budget", "command", "credit", "drive", "file", "invitation", "member", "port"),
+    *("sandbox", "snapshot", "ssh_key", "terminal", "token", "webhook", "workspace"),
 ]
 
 Format = Literal["csv", "json"]

@@ -4,6 +4,7 @@ from typing import Any
 
 from django.core.management import BaseCommand, CommandParser
 
+from billing.models import Meter
 from billing.money import to_nanos, to_text
 from billing.months import start_of_day
 from billing.prices import change_prices, prices_in
@@ -21,6 +22,14 @@ class Command(BaseCommand):
         parser.add_argument("--multiplier", action="append", default=[], metavar="SIZE=N")
         parser.add_argument("--minimum", type=int, metavar="SECONDS", help="that a run is charged")
         parser.add_argument("--increment", type=int, metavar="SECONDS", help="that a run is rounded up to")
+        parser.add_argument(
+            "--persistent-increment", type=int, metavar="SECONDS", help="for persistent sandboxes"
+        )
+        for meter in Meter:
+            parser.add_argument(f"--{meter.value}", metavar="PRICE", help=f"for a {meter.unit}")
+            parser.add_argument(
+                f"--{meter.value}-included", type=int, metavar="N", help=f"{meter.unit} free each month"
+            )
 
     def handle(
         self, *, first_day: str | None, rate: str | None, multiplier: list[str], **options: Any
@@ -33,6 +42,13 @@ class Command(BaseCommand):
             multipliers={size.strip().lower(): parse_multiplier(value) for size, _, value in pairs},
             minimum_seconds=options["minimum"],
             increment_seconds=options["increment"],
+            persistent_increment_seconds=options["persistent_increment"],
+            **{f"{meter}_included": options[f"{meter}_included"] for meter in Meter.values},
+            **{
+                f"{meter}_nanos": to_nanos(parse_amount(options[meter]))
+                for meter in Meter.values
+                if options[meter]
+            },
         )
         self.stdout.write(f"From {price_list.starts_at:%Y-%m-%d %H:%M} UTC, an hour costs:")
         for price in prices_in(price_list).values():

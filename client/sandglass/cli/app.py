@@ -4,7 +4,7 @@ from typing import Annotated
 
 import typer
 
-from sandglass.cli import account, billing, commands, connecting, people, sandboxes, tokens
+from sandglass.cli import account, billing, commands, connecting, people, sandboxes, storage, tokens
 from sandglass.version import __version__
 
 app = typer.Typer(
@@ -16,6 +16,8 @@ app = typer.Typer(
 app.add_typer(account.app)
 app.add_typer(account.workspaces, name="workspaces")
 app.add_typer(sandboxes.app, name="sandboxes")
+app.add_typer(storage.drives, name="drives")
+app.add_typer(storage.snapshots, name="snapshots")
 app.add_typer(billing.app, name="billing")
 app.add_typer(people.members, name="members")
 app.add_typer(people.app)
@@ -23,6 +25,7 @@ app.add_typer(tokens.app, name="tokens")
 app.add_typer(connecting.keys, name="ssh-keys")
 sandboxes.app.add_typer(commands.app)
 sandboxes.app.add_typer(connecting.app)
+sandboxes.app.add_typer(storage.of_sandboxes)
 
 
 def _print_version(wanted: bool) -> None:

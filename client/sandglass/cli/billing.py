@@ -40,7 +40,7 @@ def balance(json: Json = False) -> None:
 def usage(
     month: Month = None,
     by: Annotated[
-        Literal["sandbox", "size", "person", "label", "day"], typer.Option(help="What to add up by.")
+        Literal["sandbox", "meter", "size", "person", "label", "day"], typer.Option(help="What to add up by.")
     ] = "sandbox",
     json: Json = False,
 ) -> None:

@@ -84,6 +84,15 @@ def duration(seconds: float) -> str:
     return f"{rest}s"
 
 
+def size(count: float) -> str:
+    """In powers of 1,000, as storage is priced."""
+    for unit in ("B", "kB", "MB", "GB"):
+        if count < 999.5:
+            return f"{count:.3g} {unit}"
+        count /= 1000
+    return f"{count:.3g} TB"
+
+
 def from_now(moment: datetime) -> str:
     seconds = (moment - datetime.now(UTC)).total_seconds()
     return f"in {duration(seconds)}" if seconds > 0 else f"{duration(-seconds)} ago"

@@ -49,6 +49,15 @@ def labels(pairs: list[str] | None) -> dict[str, str]:
     return dict(pair.partition("=")[::2] for pair in pairs or [])
 
 
+def mounts(pairs: list[str] | None) -> dict[str, str]:
+    found = {path: drive for path, _, drive in (pair.rpartition("=") for pair in pairs or [])}
+    if "" in found or len(found) < len(pairs or []):
+        raise Invalid(
+            "--mount takes PATH=DRIVE or PATH=DRIVE:snapshot, like /data=cache, and each path once."
+        )
+    return found
+
+
 def read_text(file: IO[bytes]) -> str:
     """Windows may have saved it as UTF-16."""
     content = file.read(1024 * 1024)

@@ -16,7 +16,18 @@ from sandglass.cli.display import (
     progress,
     remark,
 )
-from sandglass.cli.options import Env, Json, OutputFile, SandboxId, Yes, confirm, labels, save, variables
+from sandglass.cli.options import (
+    Env,
+    Json,
+    OutputFile,
+    SandboxId,
+    Yes,
+    confirm,
+    labels,
+    mounts,
+    save,
+    variables,
+)
 from sandglass.client import AsyncClient
 from sandglass.documents import SandboxFields, Size
 
@@ -31,6 +42,8 @@ Only = Annotated[list[str] | None, typer.Option(metavar="EMAIL", help="Limit it 
 StartOnConnect = Annotated[
     bool, typer.Option("--start-on-connect", help="Start it whenever someone uses it.")
 ]
+
+Wait = Annotated[str | None, typer.Option(metavar="10m", help="Queue this long for a drive that is held.")]
 
 _GONE = ("deleted", "expired")
 
@@ -54,6 +67,18 @@ def create(
         str | None, typer.Option(metavar="open|none", help="The default is the workspace's.")
     ] = None,
     allow: Allow = None,
+    mount: Annotated[
+        list[str] | None, typer.Option(metavar="PATH=DRIVE[:snapshot]", help="Up to four.")
+    ] = None,
+    wait: Wait = None,
+    snapshot: Annotated[
+        str | None, typer.Option("--from", metavar="SNAPSHOT", help="Start with its disk.")
+    ] = None,
+    persistent: Annotated[
+        bool,
+        typer.Option("--persistent", help="Keep it up to 30d, billed by the started hour and as storage."),
+    ] = False,
+    region: Annotated[str | None, typer.Option(help="The default is that of its drives, or any.")] = None,
     json: Json = False,
 ) -> None:
     """Create a sandbox, and wait until it runs."""
@@ -70,6 +95,11 @@ def create(
             start_on_connect=start_on_connect,
             network=network,
             allow=allow,
+            mounts=mounts(mount),
+            wait_for_drives=wait,
+            snapshot=snapshot,
+            persistent=persistent,
+            region=region,
         )
     _report_state(sandbox, json=json)
 
@@ -114,6 +144,13 @@ def show(id: SandboxId, json: Json = False) -> None:
             "Reason": sandbox.reason,
             "Size": f"{sandbox.size} ({sandbox.multiplier}×)",
             "Disk": f"{sandbox.disk_gib} GiB",
+            "From": sandbox.snapshot,
+            "Drives": ", ".join(
+                f"{m.path}={m.drive}{':snapshot' if m.read_only else ''}" for m in sandbox.mounts
+            )
+            or None,
+            "Persistent": "yes" if sandbox.persistent else None,
+            "Region": sandbox.region,
             "Isolation": sandbox.isolation,
             "Labels": ", ".join(f"{name}={value}" for name, value in sandbox.labels.items()) or None,
             "Network": _network(sandbox),
@@ -126,17 +163,17 @@ def show(id: SandboxId, json: Json = False) -> None:
 
 
 @app.command()
-def start(id: SandboxId, json: Json = False) -> None:
+def start(id: SandboxId, wait: Wait = None, json: Json = False) -> None:
     """Start a stopped sandbox, and wait until it runs."""
     sandbox = Sandbox.named(id)
     with progress(f"Starting {id}"):
-        sandbox.start()
+        sandbox.start(wait_for_drives=wait)
     _report_state(sandbox, json=json)
 
 
 @app.command()
 def stop(id: SandboxId, json: Json = False) -> None:
-    """Stop a sandbox. It keeps its files, and costs nothing."""
+    """Stop a sandbox. It keeps its files."""
     sandbox = Sandbox.named(id)
     with progress(f"Stopping {id}"):
         sandbox.stop()

@@ -71,6 +71,7 @@ class GvisorBackend:
                 limits=_limits(machine.shape),
                 disks=[machine.disk],
                 inherited=descriptors,
+                drives=[drive.device.fileno() for drive in machine.drives],
             )
             link = await Link.over_fifos(*(watchdog.directory / name for name in _FIFOS))
 
@@ -78,6 +79,10 @@ class GvisorBackend:
             await link.greet()
         _unpin(watchdog)
         return link
+
+    def mount_on_host(self, watchdog: Watchdog, slot: int | None) -> Path | None:
+        """The watchdog's own child is in the launcher's namespace, and is nothing that the guest can touch."""
+        return Path(f"/proc/{watchdog.machine_pid()}/root/run", "disk" if slot is None else f"drive{slot}")
 
     async def reconnect(self, directory: Path) -> Link:
         link = await Link.over_fifos(*(directory / name for name in _FIFOS))
@@ -95,6 +100,9 @@ class GvisorBackend:
             "image": machine.image.tree,
             "agent": _agent_directory(machine.image),
             "disk": machine.disk,
+            "drives": [
+                (os.readlink(f"/proc/self/fd/{d.device.fileno()}"), d.read_only) for d in machine.drives
+            ],
             "network": network,
             "first_uid": first_uid,
             "uid_count": bundle.UID_COUNT,

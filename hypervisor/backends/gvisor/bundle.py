@@ -3,6 +3,7 @@
 from pathlib import Path
 from typing import Any
 
+from hypervisor.agent import drives
 from hypervisor.backends.protocol import Machine
 
 # Each slot has a range of user ids, far above any account's and below QEMU's.
@@ -61,6 +62,14 @@ def configuration(machine: Machine, first_uid: int) -> dict[str, Any]:
             _bind("/run/disk/workspace", "/workspace", "rw"),
             # Without a mount of its own, runsc would put /tmp in memory.
             _bind("/run/disk/tmp", "/tmp", "rw"),
+            *(
+                _bind(
+                    f"/run/drive{slot}/data",
+                    f"{drives.FOLDER}/{slot}/data",
+                    "ro" if drive.read_only else "rw",
+                )
+                for slot, drive in enumerate(machine.drives)
+            ),
             # The loader would run the user's libraries inside the agent.
             *([_bind("/run/empty", "/etc/ld.so.preload", "ro")] if machine.visit else []),
         ],

@@ -12,12 +12,12 @@ import struct
 import sys
 
 _CLONE_NEWNET, _CLONE_NEWUSER = 0x40000000, 0x10000000
-_MS_NOSUID, _MS_NODEV, _MS_NOATIME, _MS_BIND = 2, 4, 1024, 4096
+_MS_READ_ONLY, _MS_NOSUID, _MS_NODEV, _MS_NOATIME, _MS_BIND = 1, 2, 4, 1024, 4096
 _HARMLESS = _MS_NOSUID | _MS_NODEV
 _OPEN_TREE, _MOVE_MOUNT, _MOUNT_SETATTR = 428, 429, 442
 _AT_FDCWD, _AT_EMPTY_PATH, _OPEN_TREE_CLONE, _MOVE_FROM_DESCRIPTOR = -100, 0x1000, 1, 4
 _ATTRIBUTE_READ_ONLY, _ATTRIBUTE_IDMAP = 1, 0x100000
-_LOOP_CTL_GET_FREE, _LOOP_CONFIGURE, _LOOP_READ_ONLY, _LOOP_AUTOCLEAR = 0x4C82, 0x4C0A, 1, 4
+_LOOP_CTL_GET_FREE, _LOOP_CONFIGURE, _LOOP_AUTOCLEAR = 0x4C82, 0x4C0A, 4
 _PR_SET_SECUREBITS, _NO_SETUID_FIXUP = 28, 4
 
 _libc = ctypes.CDLL(None, use_errno=True)
@@ -79,15 +79,16 @@ def attach(tree: int, target: str) -> None:
     syscall(_MOVE_MOUNT, tree, b"", _AT_FDCWD, target.encode(), _MOVE_FROM_DESCRIPTOR)
 
 
-def loop_device(file: int, *, read_only: bool) -> str:
+def loop_device(file: int) -> str:
     """The device keeps the file's lock until its last mount has gone, so no disk is ever mounted twice."""
-    fcntl.flock(file, fcntl.LOCK_SH if read_only else fcntl.LOCK_EX)
+    fcntl.flock(file, fcntl.LOCK_EX)
     control = os.open("/dev/loop-control", os.O_RDWR)
-    flags = _LOOP_AUTOCLEAR | (_LOOP_READ_ONLY if read_only else 0)
     while True:
         path = f"/dev/loop{fcntl.ioctl(control, _LOOP_CTL_GET_FREE)}"
         try:
-            fcntl.ioctl(os.open(path, os.O_RDWR), _LOOP_CONFIGURE, struct.pack("II52xI240x", file, 0, flags))
+            fcntl.ioctl(
+                os.open(path, os.O_RDWR), _LOOP_CONFIGURE, struct.pack("II52xI240x", file, 0, _LOOP_AUTOCLEAR)
+            )
             return path
         except OSError as error:
             # Another sandbox took it first.
@@ -99,7 +100,7 @@ def lay_out(plan: dict) -> None:
     owners = user_namespace(plan["first_uid"], plan["uid_count"]) if plan["first_uid"] else None
     image = detached_copy(plan["image"], read_only=True, owners=owners)
     agent = detached_copy(plan["agent"], read_only=True)
-    device = loop_device(os.open(plan["disk"], os.O_RDWR), read_only=False)
+    device = loop_device(os.open(plan["disk"], os.O_RDWR))
 
     # The sandbox's user may not pass through the data directory, so everything is moved here.
     mount("tmpfs", "/run", "tmpfs", _HARMLESS, "mode=755,size=4m")
@@ -112,6 +113,11 @@ def lay_out(plan: dict) -> None:
     os.chmod("/run/disk/tmp", 0o1777)
     attach(detached_copy("/run/disk", read_only=False, owners=owners), "/run/disk")
     mount_root(plan["first_uid"])
+
+    for slot, (device, read_only) in enumerate(plan["drives"]):
+        target, flags = f"/run/drive{slot}", _HARMLESS | _MS_NOATIME | (_MS_READ_ONLY if read_only else 0)
+        mount(device, target, "ext4", flags, "discard,no_prefetch_block_bitmaps")
+        attach(detached_copy(target, read_only=read_only, owners=owners), target)
 
 
 def mount_root(owner: int) -> None:

@@ -63,6 +63,9 @@ class QemuBackend:
             await link.greet()
         return link
 
+    def mount_on_host(self, watchdog: Watchdog, slot: int | None) -> Path | None:
+        return None
+
     async def reconnect(self, directory: Path) -> Link:
         link = await Link.connect(directory / AGENT_SOCKET)
         with link.closed_on_failure():
@@ -79,5 +82,7 @@ class QemuBackend:
                 await control.execute("cont")
                 # The guest still believes in the size of the template's placeholder.
                 await control.execute("block_resize", device="disk", size=machine.disk.stat().st_size)
+                for slot, drive in enumerate(machine.drives):
+                    await control.execute("block_resize", device=f"drive{slot}", size=drive.size_bytes)
             await link.greet()
         return link

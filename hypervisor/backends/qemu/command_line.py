@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal
 
+from hypervisor.api.messages import MAX_MOUNTS
 from hypervisor.backends.protocol import Shape
 
 Accelerator = Literal["kvm", "tcg"]
@@ -61,6 +62,11 @@ def machine_options(accelerator: Accelerator, shape: Shape) -> list[str]:
         *("-device", "virtio-blk-device,drive=image,serial=image"),
         *("-drive", "id=disk,file=/vm/disk,format=raw,if=none,discard=unmap,werror=report"),
         *("-device", "virtio-blk-device,drive=disk,serial=disk"),
+        *(
+            word
+            for slot in range(MAX_MOUNTS)
+            for word in ("-device", f"virtio-blk-device,drive=drive{slot},serial=drive{slot}")
+        ),
         # Each guest has a link of its own, so all can have the same hardware address.
         *("-device", "virtio-net-device,netdev=net,mac=02:00:00:00:00:02"),
     ]
@@ -77,6 +83,21 @@ def process_options(
         *("-mon", "chardev=control,mode=control"),
         *(("-incoming", "defer") if mode == "clone" else ()),
     ]
+
+
+def drive_options(devices: list[int]) -> list[str]:
+    """Every machine has all slots, so that one template serves all. A spare one holds nothing."""
+    options = []
+    for slot in range(MAX_MOUNTS):
+        source = "driver=null-co,size=1M,read-zeroes=on"
+        if slot < len(devices):
+            options += ["-add-fd", f"fd={devices[slot]},set={slot}"]
+            source = f"format=raw,file.driver=host_device,file.filename=/dev/fdset/{slot},file.locking=off,cache=none"
+        options += [
+            "-drive",
+            f"id=drive{slot},if=none,discard=unmap,werror=report,auto-read-only=off,{source}",
+        ]
+    return options
 
 
 def new_uid() -> int:

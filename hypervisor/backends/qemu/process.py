@@ -1,5 +1,6 @@
 """Launches one QEMU under a watchdog, and drives it through its control socket."""
 
+import fcntl
 import os
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager, suppress
@@ -14,6 +15,7 @@ from hypervisor.backends.qemu.command_line import (
     Accelerator,
     Jail,
     Mode,
+    drive_options,
     machine_options,
     new_uid,
     process_options,
@@ -56,15 +58,25 @@ class Emulator:
                 "control_socket": control.fileno(),
                 "tap": tap.fileno(),
             }
-            shape = machine.shape
+            shape, drives = machine.shape, [drive.device.fileno() for drive in machine.drives]
+            for device in drives:
+                # Each of the guest's reads then reaches the device's counters. QEMU insists that the flags match.
+                fcntl.fcntl(device, fcntl.F_SETFL, os.O_DIRECT)
             argv = jail.wrap(
-                machine_options(self.accelerator, shape) + process_options(mode, shape, **inherited)
+                machine_options(self.accelerator, shape)
+                + process_options(mode, shape, **inherited)
+                + drive_options(drives)
             )
             limits = Limits(
                 shape.vcpus, shape.memory_mib + OVERHEAD_MIB, processes=shape.vcpus + OTHER_THREADS
             )
             watchdog.launch(
-                argv, deadline=deadline, limits=limits, disks=[machine.disk], inherited=[*inherited.values()]
+                argv,
+                deadline=deadline,
+                limits=limits,
+                disks=[machine.disk],
+                inherited=[*inherited.values(), *drives],
+                drives=drives,
             )
 
         return await Link.connect(watchdog.directory / AGENT_SOCKET)

@@ -15,6 +15,7 @@ from billing import clock, holds
 from billing.actions import change_credit
 from billing.months import day_of, month_of, previous_month, start_of_day
 from billing.prices import current_prices
+from billing.subjects import Subject
 from sandboxes.actions.limits import set_limits
 from workspaces.actors import Operator
 from workspaces.models import User, Workspace
@@ -87,7 +88,7 @@ def _run(workspace: Workspace, began: datetime, chance: random.Random) -> dateti
     seconds = int(minutes * 60 * chance.uniform(0.4, 1.8))
     with clock.at(began), transaction.atomic():
         prices = list(current_prices().values())
-        subject = holds.Subject(
+        subject = Subject(
             uuid.uuid4(),
             f"{job}-{began:%m%d}",
             f"demo{chance.randint(1, 4)}@example.com",

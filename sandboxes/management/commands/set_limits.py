@@ -16,13 +16,17 @@ class Command(BaseCommand):
         parser.add_argument("workspace")
         parser.add_argument("--sandboxes", type=int, help="how many may run at once")
         parser.add_argument("--commands", type=int, help="how many may run at once, before more are queued")
+        parser.add_argument("--storage", type=int, metavar="GIB", help="past which nothing new is created")
 
-    def handle(self, *, workspace: str, sandboxes: int | None, commands: int | None, **_: Any) -> None:
+    def handle(
+        self, *, workspace: str, sandboxes: int | None, commands: int | None, storage: int | None, **_: Any
+    ) -> None:
         rules = set_limits(
             operator=current_operator(),
             workspace=workspace_named(workspace),
             sandboxes=sandboxes,
             commands=commands,
+            storage_gib=storage,
         )
         self.stdout.write(
             f"{workspace} runs {rules.running_limit} sandboxes and {rules.command_limit} commands at once."

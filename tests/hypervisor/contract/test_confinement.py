@@ -96,7 +96,7 @@ def test_a_full_disk_is_the_sandboxs_own_problem(host):
     assert "No space left" in host.shell(spec, "fallocate -l 900M big; ! cat /dev/zero > rest")
     host.client.stop_run(spec.id)
 
-    assert (host.directory.sandboxes / str(spec.sandbox_id) / "disk.ext4").stat().st_size == 2**30
+    assert (host.pool.sandboxes / str(spec.sandbox_id) / "disk.ext4").stat().st_size == 2**30
     assert host.shell(host.boot(spec.sandbox_id), "rm big rest; echo room > note; cat note") == "room"
 
 

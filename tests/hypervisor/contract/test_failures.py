@@ -29,7 +29,7 @@ def test_a_machine_does_not_outlive_its_watchdog(host):
     os.kill(host.watchdog_of(spec), signal.SIGKILL)
 
     assert wait_for_end(host.client, spec).cause == "crashed"
-    eventually(lambda: not processes_using(host.directory.sandboxes))
+    eventually(lambda: not processes_using(host.pool.sandboxes))
 
 
 def test_a_new_daemon_adopts_machines_and_loses_no_output(host):

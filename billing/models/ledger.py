@@ -1,10 +1,5 @@
-"""Price lists, the ledger, holds and usage. Amounts are in nanos.
+"""Wallets, holds and the double-entry ledger."""
 
-The triggers in the migration `ledger_rules` make postings, entries and usage append-only, keep each account's
-balance, and refuse a posting that does not add up to zero.
-"""
-
-import uuid
 from datetime import datetime, timedelta
 
 from django.db import models
@@ -13,35 +8,6 @@ from django.db.models import Q
 from billing import clock
 from billing.tariff import Tariff
 from workspaces.models import Workspace
-
-
-class PriceList(models.Model):
-    """In force from `starts_at` until the next one."""
-
-    starts_at = models.DateTimeField(unique=True)
-    nanos_per_minute = models.PositiveBigIntegerField(help_text="The base rate, at 1×.")
-    minimum_seconds = models.PositiveIntegerField(default=0)
-    increment_seconds = models.PositiveIntegerField(default=1)
-
-    class Meta:
-        constraints = [
-            models.CheckConstraint(condition=Q(increment_seconds__gte=1), name="increment_is_positive")
-        ]
-
-    def __str__(self) -> str:
-        return f"Prices from {self.starts_at:%Y-%m-%d}"
-
-
-class SizePrice(models.Model):
-    price_list = models.ForeignKey(PriceList, models.CASCADE, related_name="sizes")
-    size = models.CharField(max_length=63)
-    multiplier = models.DecimalField(max_digits=9, decimal_places=4)
-
-    class Meta:
-        constraints = [models.UniqueConstraint(fields=["price_list", "size"], name="one_price_per_size")]
-
-    def __str__(self) -> str:
-        return self.size
 
 
 class Wallet(models.Model):
@@ -81,19 +47,25 @@ class Shortage(models.TextChoices):
     TOKEN = "token", "the spend cap of the token that started it"
 
 
-class Hold(models.Model):
-    """Credit set aside for one run, with the price that the run keeps and what it has used so far."""
+class Metered(models.Model):
+    """Whose cost something is. It is copied, so that history stays whole when the thing or the person is gone."""
 
-    id = models.UUIDField(primary_key=True)
-    wallet = models.ForeignKey(Wallet, models.PROTECT, related_name="holds")
-    created_at = models.DateTimeField(default=clock.now)
-
-    # Copied, so that history stays whole when the sandbox or the person is gone.
     subject_id = models.UUIDField(db_index=True)
     subject_name = models.CharField(max_length=63)
     creator_email = models.CharField(max_length=254)
     labels = models.JSONField(default=dict)
     token_id = models.UUIDField(null=True)
+
+    class Meta:
+        abstract = True
+
+
+class Hold(Metered):
+    """Credit set aside for one run, with the price that the run keeps and what it has used so far."""
+
+    id = models.UUIDField(primary_key=True)
+    wallet = models.ForeignKey(Wallet, models.PROTECT, related_name="holds")
+    created_at = models.DateTimeField(default=clock.now)
 
     size = models.CharField(max_length=63)
     multiplier = models.DecimalField(max_digits=9, decimal_places=4)
@@ -221,105 +193,3 @@ class Entry(models.Model):
 
     def __str__(self) -> str:
         return f"{self.amount:+} to {self.account}"
-
-
-class Usage(models.Model):
-    """A stretch of one run within one UTC day."""
-
-    wallet = models.ForeignKey(Wallet, models.PROTECT, related_name="usage", db_index=False)
-    hold = models.ForeignKey(Hold, models.PROTECT, related_name="usage")
-    # None where the stretch cost nothing.
-    posting = models.OneToOneField(Posting, models.PROTECT, null=True)
-    created_at = models.DateTimeField(default=clock.now)
-    started_at = models.DateTimeField()
-    # The day it is booked on: its own, or the day of settlement if that came after its month had closed.
-    day = models.DateField()
-    late = models.BooleanField(default=False)
-    seconds = models.PositiveIntegerField()
-    amount = models.PositiveBigIntegerField()
-
-    class Meta:
-        indexes = [
-            models.Index(fields=["wallet", "day", "id"], name="usage_by_day"),
-            models.Index(fields=["wallet", "-created_at"], name="usage_by_time"),
-        ]
-
-    def __str__(self) -> str:
-        return f"{self.seconds} s of {self.hold}"
-
-
-class Total(models.Model):
-    """A month's usage by one sandbox, person or the like. A trigger keeps it, so that no page sums rows."""
-
-    class Dimension(models.TextChoices):
-        DAY = "day"
-        LINE = "line"
-        SANDBOX = "sandbox"
-        SIZE = "size"
-        PERSON = "person"
-        LABEL = "label"
-        TOKEN = "token"
-
-    wallet = models.ForeignKey(Wallet, models.PROTECT, related_name="+", db_index=False)
-    month = models.DateField()
-    dimension = models.CharField(max_length=16, choices=Dimension)
-    key = models.CharField(max_length=254)
-    name = models.CharField(max_length=254)
-    seconds = models.PositiveBigIntegerField()
-    amount = models.PositiveBigIntegerField()
-
-    class Meta:
-        constraints = [
-            models.UniqueConstraint(fields=["wallet", "month", "dimension", "key"], name="one_total_per_key")
-        ]
-        indexes = [
-            models.Index(fields=["wallet", "month", "dimension", "-amount", "key"], name="totals_by_amount"),
-            models.Index(fields=["key"], condition=Q(dimension="token"), name="totals_of_tokens"),
-        ]
-
-    def __str__(self) -> str:
-        return self.name
-
-
-class Statement(models.Model):
-    wallet = models.ForeignKey(Wallet, models.PROTECT, related_name="statements", db_index=False)
-    month = models.DateField()
-    created_at = models.DateTimeField(default=clock.now)
-    opening = models.BigIntegerField()
-    closing = models.BigIntegerField()
-    document = models.JSONField()
-
-    class Meta:
-        constraints = [models.UniqueConstraint(fields=["wallet", "month"], name="one_statement_per_month")]
-
-    def __str__(self) -> str:
-        return f"{self.month:%B %Y}"
-
-
-class Alert(models.Model):
-    wallet = models.ForeignKey(Wallet, models.PROTECT, related_name="alerts", db_index=False)
-    key = models.CharField(max_length=100)
-    message = models.CharField(max_length=500)
-    created_at = models.DateTimeField(default=clock.now)
-    emailed_at = models.DateTimeField(null=True)
-
-    class Meta:
-        constraints = [models.UniqueConstraint(fields=["wallet", "key"], name="one_alert_per_key")]
-
-    def __str__(self) -> str:
-        return self.message
-
-
-class Payment(models.Model):
-    """A visit to Stripe Checkout. It has an intent once it is paid and credited."""
-
-    id = models.UUIDField(primary_key=True, default=uuid.uuid4)
-    wallet = models.ForeignKey(Wallet, models.PROTECT, related_name="payments")
-    amount = models.PositiveBigIntegerField()
-    author = models.CharField(max_length=254)
-    created_at = models.DateTimeField(default=clock.now)
-    session_id = models.CharField(max_length=255, blank=True)
-    intent_id = models.CharField(max_length=255, blank=True, db_index=True)
-
-    def __str__(self) -> str:
-        return f"Payment {self.id}"

@@ -1,8 +1,8 @@
-"""Hosts, sizes, sandboxes, their runs and their commands."""
+"""Sandboxes, their runs, and the rules that they are under."""
 
 import math
 import uuid
-from datetime import datetime, timedelta
+from datetime import datetime
 
 from django.conf import settings
 from django.db import models
@@ -10,60 +10,9 @@ from django.db.models import Q
 from django.utils import timezone
 
 from billing.models import Hold
+from billing.subjects import Subject
+from sandboxes.models.hosts import Host, Isolation, Size
 from workspaces.models import ApiToken, User, Workspace
-
-# The host that `up` runs on its own machine.
-LOCAL_HOST = "local"
-SILENT_AFTER = timedelta(seconds=30)
-
-
-class Isolation(models.TextChoices):
-    MICROVM = "microvm", "microVM"
-    EMULATED_MICROVM = "emulated-microvm", "Emulated microVM"
-    GVISOR = "gvisor", "gVisor"
-
-
-class Host(models.Model):
-    name = models.CharField(max_length=63, unique=True)
-    address = models.CharField(max_length=255)
-    # The rest is as the host last reported it.
-    isolation = models.CharField(max_length=32, choices=Isolation, blank=True)
-    cores = models.PositiveIntegerField(default=0)
-    memory_mib = models.PositiveIntegerField(default=0)
-    accepting = models.BooleanField(default=False)
-    disk_is_low = models.BooleanField(default=False)
-    seen_at = models.DateTimeField(null=True)
-
-    def __str__(self) -> str:
-        return self.name
-
-    @property
-    def is_silent(self) -> bool:
-        return self.seen_at is None or self.seen_at <= timezone.now() - SILENT_AFTER
-
-
-class Size(models.Model):
-    """Its multiplier is in the price list, under its name."""
-
-    name = models.CharField(max_length=63, unique=True)
-    vcpus = models.PositiveIntegerField()
-    memory_mib = models.PositiveIntegerField()
-    is_default = models.BooleanField(default=False)
-    is_offered = models.BooleanField(default=True)
-
-    class Meta:
-        ordering = ["vcpus", "memory_mib"]
-
-    def __str__(self) -> str:
-        return self.name
-
-    @staticmethod
-    def name_for(vcpus: int, memory_gb: int) -> str:
-        return f"{vcpus}vcpu-{memory_gb}gb"
-
-    @property
-    def memory_gb(self) -> str:
-        return f"{self.memory_mib / 1024:g}"
 
 
 def open_network() -> dict[str, object]:
@@ -76,6 +25,7 @@ class Rules(models.Model):
     workspace = models.OneToOneField(Workspace, models.CASCADE, primary_key=True, related_name="rules")
     max_running = models.PositiveIntegerField(null=True)
     max_commands = models.PositiveIntegerField(null=True)
+    storage_quota_gib = models.PositiveIntegerField(null=True, help_text="Null for none.")
     network = models.JSONField(default=open_network)
     network_enforced = models.BooleanField(default=False)
 
@@ -126,6 +76,11 @@ class Sandbox(models.Model):
     host = models.ForeignKey(Host, models.PROTECT, related_name="+")
     isolation = models.CharField(max_length=32, choices=Isolation)
 
+    snapshot = models.ForeignKey("Snapshot", models.PROTECT, null=True, related_name="sandboxes")
+    is_persistent = models.BooleanField(default=False)
+    # What its disk took when it last stopped.
+    used_bytes = models.PositiveBigIntegerField(default=0)
+
     labels = models.JSONField(default=dict)
     # When limited, only these members can use it, besides owners and admins.
     is_limited = models.BooleanField(default=False)
@@ -143,6 +98,12 @@ class Sandbox(models.Model):
     reason = models.CharField(max_length=1000)
     # While in transition, when the sweep may take over from the request that began it.
     retry_at = models.DateTimeField(null=True)
+    # While it is `starting` and queues for a drive. It has no run yet, and holds no credit or room.
+    waiting_since = models.DateTimeField(null=True)
+    waiting_until = models.DateTimeField(null=True)
+    waiting_token_id = models.UUIDField(null=True)
+    # The code of the refusal that ended its last wait, if one did.
+    refusal_code = models.CharField(max_length=32, blank=True)
 
     ttl_seconds = models.PositiveIntegerField()
     first_started_at = models.DateTimeField(null=True)
@@ -166,6 +127,9 @@ class Sandbox(models.Model):
         ]
         indexes = [
             models.Index(fields=["workspace", "-created_at"], name="sandboxes_by_time"),
+            models.Index(
+                fields=["waiting_since"], condition=Q(waiting_since__isnull=False), name="waiting_sandboxes"
+            ),
             models.Index(fields=["expires_at"], condition=~Q(state__in=GONE), name="sandboxes_to_expire"),
             models.Index(
                 fields=["retry_at"], condition=Q(retry_at__isnull=False), name="sandboxes_in_transition"
@@ -180,14 +144,20 @@ class Sandbox(models.Model):
         return self.run if self.run and not self.run.ended_at else None
 
     @property
+    def subject(self) -> Subject:
+        return Subject(self.id, self.name, self.creator_email, self.labels)
+
+    @property
     def is_gone(self) -> bool:
         return self.state in GONE
 
     @property
     def expires_soon(self) -> bool:
-        """In the last quarter of its lifetime, and the last half hour."""
+        """In the last quarter of its lifetime, and the last half hour, or the last two days if it is persistent."""
         left = (self.expires_at - timezone.now()).total_seconds()
-        return not self.is_gone and left < min(self.ttl_seconds / 4, 1800)
+        return not self.is_gone and left < min(
+            self.ttl_seconds / 4, 2 * 86400 if self.is_persistent else 1800
+        )
 
     @property
     def billed_seconds(self) -> int:
@@ -202,7 +172,9 @@ class Sandbox(models.Model):
         run = self.live_run
         if run is None or run.started_at is None:
             return 0
-        return run.billable_seconds((timezone.now() - run.started_at).total_seconds(), self.expires_at)
+        return run.hold.tariff.billable(
+            run.billable_seconds((timezone.now() - run.started_at).total_seconds(), self.expires_at)
+        )
 
 
 class Run(models.Model):
@@ -242,61 +214,3 @@ class Run(models.Model):
         )
         # A host's figure is a difference of floats, which can fall a hair short of a whole lease.
         return max(math.floor(seconds + 1e-6), 0)
-
-
-UNFINISHED = ("queued", "running")
-
-
-class Command(models.Model):
-    """Its output stays on the host. Its environment is kept, sealed, only while it is queued."""
-
-    class Kind(models.TextChoices):
-        """Only plain commands are listed, queued and kept. The others are their creator's alone."""
-
-        COMMAND = "command"
-        TERMINAL = "terminal"
-        PRIVATE = "private"
-
-    class State(models.TextChoices):
-        QUEUED = "queued"
-        RUNNING = "running"
-        EXITED = "exited"
-        TIMED_OUT = "timed_out", "Timed out"
-        KILLED = "killed"
-        INTERRUPTED = "interrupted"
-
-    id = models.UUIDField(primary_key=True, default=uuid.uuid4)
-    workspace = models.ForeignKey(Workspace, models.CASCADE, related_name="+", db_index=False)
-    sandbox = models.ForeignKey(Sandbox, models.CASCADE, related_name="commands", db_index=False)
-    run = models.ForeignKey(Run, models.CASCADE, related_name="commands", db_index=False)
-    creator = models.ForeignKey(User, models.SET_NULL, null=True, related_name="+")
-    creator_email = models.CharField(max_length=254)
-    created_at = models.DateTimeField(default=timezone.now)
-
-    line = models.TextField(help_text="The command as one would type it.")
-    kind = models.CharField(max_length=16, choices=Kind, default=Kind.COMMAND)
-    sealed_spec = models.TextField(blank=True)
-    started_at = models.DateTimeField(null=True)
-    state = models.CharField(max_length=16, choices=State, default=State.RUNNING)
-    exit_code = models.SmallIntegerField(null=True)
-    ended_at = models.DateTimeField(null=True)
-    output_bytes = models.PositiveBigIntegerField(null=True)
-
-    class Meta:
-        indexes = [
-            models.Index(fields=["sandbox", "-created_at"], name="commands_by_time"),
-            models.Index(fields=["workspace"], condition=Q(state__in=UNFINISHED), name="unfinished_commands"),
-            models.Index(fields=["ended_at"], condition=~Q(kind="command"), name="commands_to_forget"),
-        ]
-
-    def __str__(self) -> str:
-        return self.line[:200]
-
-    @property
-    def seconds(self) -> float:
-        end = self.ended_at or timezone.now()
-        return (end - (self.started_at or end)).total_seconds()
-
-    @property
-    def is_finished(self) -> bool:
-        return self.state not in UNFINISHED

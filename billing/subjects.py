@@ -1,0 +1,21 @@
+"""What a cost is for, as usage will show it."""
+
+from typing import Any, NamedTuple
+from uuid import UUID
+
+
+class Subject(NamedTuple):
+    id: UUID
+    name: str
+    creator_email: str
+    labels: dict[str, str]
+    kind: str = "sandbox"
+
+    @property
+    def columns(self) -> dict[str, Any]:
+        return {
+            "subject_id": self.id,
+            "subject_name": self.name,
+            "creator_email": self.creator_email,
+            "labels": self.labels,
+        }

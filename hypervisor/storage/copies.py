@@ -1,0 +1,29 @@
+"""Copies a disk as it is at one moment. The copy shares its blocks, so its size hardly matters."""
+
+import fcntl
+import subprocess
+from pathlib import Path
+
+from hypervisor.errors import HostError
+from hypervisor.storage.pool import FICLONE
+
+_WHILE_FROZEN = """
+fsfreeze --freeze "$3"
+cp --reflink=always -- "$1" "$2"; status=$?
+fsfreeze --unfreeze "$3"
+exit $status
+"""
+
+
+def copy_file(source: Path, target: Path, *, freezing: Path | None = None) -> None:
+    """`freezing` is where this host has the source mounted."""
+    if freezing is None:
+        with source.open("rb") as original, target.open("wb") as copy:
+            fcntl.ioctl(copy, FICLONE, original.fileno())
+        return
+
+    # A process of its own, so that a daemon which dies half way leaves nothing frozen.
+    argv: list[str | Path] = ["sh", "-c", _WHILE_FROZEN, "copy", source, target, freezing]
+    result = subprocess.run(argv, capture_output=True, text=True, start_new_session=True, check=False)
+    if result.returncode:
+        raise HostError(f"The host could not copy the disk: {result.stderr.strip()}")

@@ -1,0 +1,86 @@
+"""A disk: one sparse ext4 file and its record, in a folder of their own.
+
+A sandbox's disk holds /workspace and the writable layer over the image, a snapshot is a copy of one, and a
+drive holds a single folder.
+"""
+
+import os
+import subprocess
+import tempfile
+from dataclasses import dataclass
+from pathlib import Path
+
+from hypervisor.errors import HostError
+from hypervisor.records import flush, read_record, write_record
+
+FORMAT = 1
+DISK_NAME = "disk.ext4"
+ORDINARY_USER = 1000
+
+# Each folder that a new disk has, and its owner.
+_OF_SANDBOX = {"upper": 0, "work": 0, "workspace": ORDINARY_USER}
+_OF_DRIVE = {"data": ORDINARY_USER}
+
+
+@dataclass(frozen=True)
+class Disk:
+    path: Path
+    # Empty for a drive.
+    image_id: str
+
+
+def open_disk(directory: Path, *, backend: str) -> Disk | None:
+    record = read_record(directory / "disk.json")
+    if record is None:
+        return None
+
+    if record["format"] > FORMAT:
+        raise HostError("The disk was made by a newer Sandglass. Upgrade this host.")
+    # A guest kernel can craft a file system, so one that had block access is never mounted elsewhere.
+    if record["backend"] != backend:
+        raise HostError(f"The disk belongs to the {record['backend']} backend, and this host runs {backend}.")
+    return Disk(directory / DISK_NAME, record["image"])
+
+
+def create_disk(directory: Path, *, size_gib: int, backend: str, image_id: str = "") -> Disk:
+    """Without an image, it is a drive."""
+    directory.mkdir(exist_ok=True)
+    path = directory / DISK_NAME
+    with path.open("wb") as file:
+        os.fchmod(file.fileno(), 0o600)
+        file.truncate(size_gib * 2**30)
+
+    _format(path, _OF_SANDBOX if image_id else _OF_DRIVE)
+    return commit_disk(directory, backend=backend, image_id=image_id)
+
+
+def commit_disk(directory: Path, *, backend: str, image_id: str) -> Disk:
+    """The record comes last, so a disk that has one is whole."""
+    flush(directory / DISK_NAME)
+    write_record(directory / "disk.json", {"format": FORMAT, "backend": backend, "image": image_id})
+    flush(directory.parent)
+    return Disk(directory / DISK_NAME, image_id)
+
+
+def used_bytes(directory: Path) -> int | None:
+    try:
+        return (directory / DISK_NAME).stat().st_blocks * 512
+    except FileNotFoundError:
+        return None
+
+
+def _format(path: Path, folders: dict[str, int]) -> None:
+    with tempfile.TemporaryDirectory(dir=path.parent) as skeleton:
+        for name, owner in folders.items():
+            Path(skeleton, name).mkdir()
+            Path(skeleton, name).chmod(0o755)
+            os.chown(Path(skeleton, name), owner, owner)
+
+        # Holes read as zeros, so neither mke2fs nor the guest need write any. Fewer backup superblocks, no room
+        # for resizing and a small journal make for fewer scattered writes, and less space that is paid for.
+        argv = ["mke2fs", "-q", "-t", "ext4", "-b", "4096", "-m", "0", "-O", "sparse_super2,^resize_inode"]
+        argv += ["-E", "assume_storage_prezeroed=1,nodiscard,packed_meta_blocks=1", "-J", "size=32"]
+        result = subprocess.run([*argv, "-d", skeleton, path], capture_output=True, text=True, check=False)
+
+    if result.returncode:
+        raise HostError(f"The host could not format the disk: {result.stderr.strip()}")

@@ -1,0 +1,104 @@
+"""Gives the host a folder in which a file is copied by sharing its blocks.
+
+Where the data directory's own file system cannot do that, the folder is an XFS file system in a sparse file.
+"""
+
+import fcntl
+import os
+import shutil
+import subprocess
+import tempfile
+from pathlib import Path
+
+from hypervisor.errors import HostError
+from hypervisor.records import flush
+
+FICLONE = 0x40049409
+
+# Just below the largest file that ext4 holds.
+_MAX_BYTES = 15 * 2**40
+_MIN_BYTES = 2**30
+
+
+class Pool:
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        self.sandboxes, self.drives, self.snapshots = path / "sandboxes", path / "drives", path / "snapshots"
+        # What is being made, and so is rubbish after a crash.
+        self.drafts = path / "drafts"
+        self.file = path.with_suffix(".xfs")
+
+    def open(self) -> None:
+        self.path.mkdir(mode=0o700, exist_ok=True)
+        if not self.file.exists() and not any(self.path.iterdir()) and not _shares_blocks(self.path):
+            self._format()
+        if self.file.exists() and not self.path.is_mount():
+            self._mount()
+
+        self.path.chmod(0o700)
+        shutil.rmtree(self.drafts, ignore_errors=True)
+        for folder in (self.sandboxes, self.drives, self.snapshots, self.drafts):
+            folder.mkdir(mode=0o700, exist_ok=True)
+
+    def close(self) -> None:
+        """Machines that run on keep the file system alive, and the next daemon mounts that same one."""
+        if self.file.exists() and self.path.is_mount():
+            _run("umount", "--lazy", self.path)
+
+    def holds_disks(self) -> bool:
+        return any(any(folder.iterdir()) for folder in (self.sandboxes, self.drives, self.snapshots))
+
+    def free_bytes(self) -> int:
+        """The pool's file is sparse too, so the disk below it may be the first to fill."""
+        return min(shutil.disk_usage(path).free for path in (self.path, self.path.parent))
+
+    def _wanted_bytes(self) -> int:
+        return max(min(shutil.disk_usage(self.path.parent).total, _MAX_BYTES), _MIN_BYTES) // 2**20 * 2**20
+
+    def _format(self) -> None:
+        draft = self.file.with_suffix(".draft")
+        with draft.open("wb") as file:
+            os.fchmod(file.fileno(), 0o600)
+            file.truncate(self._wanted_bytes())
+        _run("mkfs.xfs", "-q", "-K", "-m", "reflink=1", "-s", "size=4096", "-l", "size=64m", draft)
+        flush(draft)
+        draft.rename(self.file)
+        flush(self.file.parent)
+
+    def _mount(self) -> None:
+        has_grown = self._wanted_bytes() > self.file.stat().st_size + _MIN_BYTES
+        if has_grown:
+            os.truncate(self.file, self._wanted_bytes())
+
+        # With --nooverlap, a device that still has this file is used again, so it is never mounted as two.
+        device = _run("losetup", "--find", "--show", "--nooverlap", "--sector-size=4096", self.file)
+        try:
+            # It spares the host a second copy of everything in memory, where the disk below allows it.
+            subprocess.run(["losetup", "--direct-io=on", device], capture_output=True, check=False)
+            _run("mount", "-t", "xfs", "-o", "discard,noatime,nosuid,nodev,noexec", device, self.path)
+            if has_grown:
+                _run("losetup", "--set-capacity", device)
+                _run("xfs_growfs", self.path)
+        finally:
+            # While it is mounted, this only marks it to go with its last user.
+            _run("losetup", "--detach", device)
+
+
+def _shares_blocks(folder: Path) -> bool:
+    with tempfile.TemporaryFile(dir=folder) as source, tempfile.TemporaryFile(dir=folder) as target:
+        source.write(bytes(4096))
+        source.flush()
+        try:
+            fcntl.ioctl(target, FICLONE, source.fileno())
+        except OSError:
+            return False
+    return True
+
+
+def _run(*argv: str | Path) -> str:
+    result = subprocess.run(argv, capture_output=True, text=True, check=False)
+    if result.returncode:
+        raise HostError(
+            f"The disk pool needs XFS and loop devices, and {argv[0]} failed: {result.stderr.strip()}"
+        )
+    return result.stdout.strip()

@@ -1,0 +1,136 @@
+"""Makes, copies and deletes what is in the pool. Every operation can be repeated safely."""
+
+import asyncio
+import contextlib
+import shutil
+import weakref
+from collections.abc import Awaitable, Callable, Coroutine
+from pathlib import Path
+from typing import Any, TypeVar
+from uuid import UUID, uuid4
+
+from hypervisor.api.messages import MountSpec, RunSpec
+from hypervisor.backends.protocol import Drive
+from hypervisor.errors import HostError
+from hypervisor.layout import HostDirectory
+from hypervisor.storage import loops
+from hypervisor.storage.copies import copy_file
+from hypervisor.storage.disks import DISK_NAME, Disk, commit_disk, create_disk, open_disk, used_bytes
+
+T = TypeVar("T")
+
+# Copies a disk file, at a moment when whichever machine is writing to it has paused.
+Copy = Callable[[Path, Path], Awaitable[None]]
+
+
+class Store:
+    def __init__(self, directory: HostDirectory, *, backend: str, reserve_gib: float, copy: Copy) -> None:
+        self.pool = directory.pool
+        self._directory = directory
+        self._backend = backend
+        self._reserve_bytes = reserve_gib * 2**30
+        self._copy = copy
+        self._locks: weakref.WeakValueDictionary[Path, asyncio.Lock] = weakref.WeakValueDictionary()
+
+    def is_low(self, share_of_reserve: float = 1) -> bool:
+        """Disks are sparse, so together they may promise more than the host has."""
+        return self.pool.free_bytes() < self._reserve_bytes * share_of_reserve
+
+    async def disk_for(self, spec: RunSpec) -> Disk:
+        directory = self.pool.sandboxes / str(spec.sandbox_id)
+
+        def find_or_create() -> Disk:
+            if disk := self._existing(directory, "sandbox's disk", may_create=spec.may_create_disk):
+                return disk
+            if spec.snapshot_id is None:
+                image_id = self._directory.current_image().id
+                return create_disk(
+                    directory, size_gib=spec.disk_gib, backend=self._backend, image_id=image_id
+                )
+
+            snapshot = self._existing(
+                self.pool.snapshots / str(spec.snapshot_id), "snapshot", may_create=False
+            )
+            assert snapshot
+            directory.mkdir(exist_ok=True)
+            copy_file(snapshot.path, directory / DISK_NAME)
+            return commit_disk(directory, backend=self._backend, image_id=snapshot.image_id)
+
+        return await self._alone(directory, asyncio.to_thread(find_or_create))
+
+    async def attach_drive(self, mount: MountSpec) -> Drive:
+        """A reader gets a copy that has no name, and so goes with its machine."""
+        directory = self.pool.drives / str(mount.drive_id)
+
+        def find_or_create() -> Disk:
+            found = self._existing(directory, f"drive at {mount.path}", may_create=mount.may_create)
+            return found or create_disk(directory, size_gib=mount.size_gib, backend=self._backend)
+
+        async def attach() -> Drive:
+            path = (await asyncio.to_thread(find_or_create)).path
+            if not mount.read_only:
+                return await asyncio.to_thread(_as_drive, mount, path)
+
+            view = self.pool.drafts / uuid4().hex
+            try:
+                await self._copy(path, view)
+                return await asyncio.to_thread(_as_drive, mount, view)
+            finally:
+                view.unlink(missing_ok=True)
+
+        return await self._alone(directory, attach())
+
+    async def save_snapshot(self, snapshot_id: UUID, sandbox_id: UUID) -> int:
+        """Returns the space that it takes."""
+        directory = self.pool.snapshots / str(snapshot_id)
+
+        async def save() -> None:
+            if self._existing(directory, "snapshot", may_create=True):
+                return
+            disk = self._existing(self.pool.sandboxes / str(sandbox_id), "sandbox's disk", may_create=False)
+            assert disk
+            directory.mkdir(exist_ok=True)
+            await self._copy(disk.path, directory / DISK_NAME)
+            await asyncio.to_thread(commit_disk, directory, backend=self._backend, image_id=disk.image_id)
+
+        await self._alone(directory, save())
+        return used_bytes(directory) or 0
+
+    async def delete_drive(self, drive_id: UUID) -> None:
+        directory = self.pool.drives / str(drive_id)
+        with contextlib.suppress(FileNotFoundError):
+            await asyncio.to_thread(loops.require_unused, directory / DISK_NAME)
+        await self.delete(directory)
+
+    async def delete(self, directory: Path) -> None:
+        def remove() -> None:
+            if directory.exists():
+                shutil.rmtree(directory)
+
+        await self._alone(directory, asyncio.to_thread(remove))
+
+    def _existing(self, directory: Path, what: str, *, may_create: bool) -> Disk | None:
+        """None if it is to be made now."""
+        if disk := open_disk(directory, backend=self._backend):
+            return disk
+        if not may_create:
+            raise HostError(f"The {what} is missing from its host. Ask the operator to restore it.")
+        if self.is_low():
+            raise HostError("Its host is short of disk space.", code="no_capacity")
+        return None
+
+    async def _alone(self, directory: Path, work: Coroutine[Any, Any, T]) -> T:
+        """A thread cannot be cancelled, so the lock has to outlast a caller that is."""
+        lock = self._locks.setdefault(directory, asyncio.Lock())
+
+        async def in_turn() -> T:
+            async with lock:
+                return await work
+
+        return await asyncio.shield(in_turn())
+
+
+def _as_drive(mount: MountSpec, path: Path) -> Drive:
+    # As a file object, it is closed even if the start that wanted it has been given up.
+    device = open(loops.attach(path), "r+b", buffering=0)  # noqa: SIM115
+    return Drive(device, path.stat().st_size, mount.path, mount.read_only)

@@ -1,0 +1,28 @@
+"""Hosts, sizes, sandboxes, their runs and commands, drives and snapshots."""
+
+from sandboxes.models.commands import UNFINISHED, Command
+from sandboxes.models.hosts import DEFAULT_REGION, LOCAL_HOST, SILENT_AFTER, Host, Isolation, Size
+from sandboxes.models.sandboxes import GONE, IN_TRANSITION, Rules, Run, Sandbox, State
+from sandboxes.models.storage import Attachment, Drive, Mount, Snapshot, Stored
+
+__all__ = [
+    "DEFAULT_REGION",
+    "GONE",
+    "IN_TRANSITION",
+    "LOCAL_HOST",
+    "SILENT_AFTER",
+    "UNFINISHED",
+    "Attachment",
+    "Command",
+    "Drive",
+    "Host",
+    "Isolation",
+    "Mount",
+    "Rules",
+    "Run",
+    "Sandbox",
+    "Size",
+    "Snapshot",
+    "State",
+    "Stored",
+]

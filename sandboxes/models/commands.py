@@ -1,0 +1,67 @@
+"""Commands."""
+
+import uuid
+
+from django.db import models
+from django.db.models import Q
+from django.utils import timezone
+
+from sandboxes.models.sandboxes import Run, Sandbox
+from workspaces.models import User, Workspace
+
+UNFINISHED = ("queued", "running")
+
+
+class Command(models.Model):
+    """Its output stays on the host. Its environment is kept, sealed, only while it is queued."""
+
+    class Kind(models.TextChoices):
+        """Only plain commands are listed, queued and kept. The others are their creator's alone."""
+
+        COMMAND = "command"
+        TERMINAL = "terminal"
+        PRIVATE = "private"
+
+    class State(models.TextChoices):
+        QUEUED = "queued"
+        RUNNING = "running"
+        EXITED = "exited"
+        TIMED_OUT = "timed_out", "Timed out"
+        KILLED = "killed"
+        INTERRUPTED = "interrupted"
+
+    id = models.UUIDField(primary_key=True, default=uuid.uuid4)
+    workspace = models.ForeignKey(Workspace, models.CASCADE, related_name="+", db_index=False)
+    sandbox = models.ForeignKey(Sandbox, models.CASCADE, related_name="commands", db_index=False)
+    run = models.ForeignKey(Run, models.CASCADE, related_name="commands", db_index=False)
+    creator = models.ForeignKey(User, models.SET_NULL, null=True, related_name="+")
+    creator_email = models.CharField(max_length=254)
+    created_at = models.DateTimeField(default=timezone.now)
+
+    line = models.TextField(help_text="The command as one would type it.")
+    kind = models.CharField(max_length=16, choices=Kind, default=Kind.COMMAND)
+    sealed_spec = models.TextField(blank=True)
+    started_at = models.DateTimeField(null=True)
+    state = models.CharField(max_length=16, choices=State, default=State.RUNNING)
+    exit_code = models.SmallIntegerField(null=True)
+    ended_at = models.DateTimeField(null=True)
+    output_bytes = models.PositiveBigIntegerField(null=True)
+
+    class Meta:
+        indexes = [
+            models.Index(fields=["sandbox", "-created_at"], name="commands_by_time"),
+            models.Index(fields=["workspace"], condition=Q(state__in=UNFINISHED), name="unfinished_commands"),
+            models.Index(fields=["ended_at"], condition=~Q(kind="command"), name="commands_to_forget"),
+        ]
+
+    def __str__(self) -> str:
+        return self.line[:200]
+
+    @property
+    def seconds(self) -> float:
+        end = self.ended_at or timezone.now()
+        return (end - (self.started_at or end)).total_seconds()
+
+    @property
+    def is_finished(self) -> bool:
+        return self.state not in UNFINISHED

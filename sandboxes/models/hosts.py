@@ -1,0 +1,61 @@
+"""Hosts and sizes."""
+
+from datetime import timedelta
+
+from django.db import models
+from django.utils import timezone
+
+# The host that `up` runs on its own machine.
+LOCAL_HOST = "local"
+DEFAULT_REGION = "local"
+SILENT_AFTER = timedelta(seconds=30)
+
+
+class Isolation(models.TextChoices):
+    MICROVM = "microvm", "microVM"
+    EMULATED_MICROVM = "emulated-microvm", "Emulated microVM"
+    GVISOR = "gvisor", "gVisor"
+
+
+class Host(models.Model):
+    name = models.CharField(max_length=63, unique=True)
+    address = models.CharField(max_length=255)
+    # The rest is as the host last reported it.
+    isolation = models.CharField(max_length=32, choices=Isolation, blank=True)
+    region = models.CharField(max_length=63, default=DEFAULT_REGION)
+    cores = models.PositiveIntegerField(default=0)
+    memory_mib = models.PositiveIntegerField(default=0)
+    accepting = models.BooleanField(default=False)
+    disk_is_low = models.BooleanField(default=False)
+    seen_at = models.DateTimeField(null=True)
+
+    def __str__(self) -> str:
+        return self.name
+
+    @property
+    def is_silent(self) -> bool:
+        return self.seen_at is None or self.seen_at <= timezone.now() - SILENT_AFTER
+
+
+class Size(models.Model):
+    """Its multiplier is in the price list, under its name."""
+
+    name = models.CharField(max_length=63, unique=True)
+    vcpus = models.PositiveIntegerField()
+    memory_mib = models.PositiveIntegerField()
+    is_default = models.BooleanField(default=False)
+    is_offered = models.BooleanField(default=True)
+
+    class Meta:
+        ordering = ["vcpus", "memory_mib"]
+
+    def __str__(self) -> str:
+        return self.name
+
+    @staticmethod
+    def name_for(vcpus: int, memory_gb: int) -> str:
+        return f"{vcpus}vcpu-{memory_gb}gb"
+
+    @property
+    def memory_gb(self) -> str:
+        return f"{self.memory_mib / 1024:g}"

@@ -1,0 +1,1 @@
+"""What outlives a sandbox: drives and snapshots."""

@@ -1,0 +1,42 @@
+"""Who has each of a list of drives, and what each has cost, in a few queries for all of them."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+
+from billing import meters
+from sandboxes.models import Attachment, Drive, Mount, Sandbox
+
+
+@dataclass
+class Overview:
+    drive: Drive
+    charged: dict[str, int]
+    holder: Sandbox | None = None
+    waiting: list[Sandbox] = field(default_factory=list)
+    readers: list[Sandbox] = field(default_factory=list)
+
+    @property
+    def cost(self) -> int:
+        return sum(self.charged.values())
+
+    @property
+    def is_attached(self) -> bool:
+        return bool(self.holder or self.waiting or self.readers)
+
+
+def overview_of(drives: Sequence[Drive]) -> list[Overview]:
+    charged = meters.charged_for(drive.id for drive in drives)
+    found = {drive.id: Overview(drive, charged[drive.id]) for drive in drives}
+
+    for attachment in Attachment.objects.filter(drive__in=drives, ended_at=None).select_related(
+        "run__sandbox"
+    ):
+        if attachment.read_only:
+            found[attachment.drive_id].readers.append(attachment.run.sandbox)
+        else:
+            found[attachment.drive_id].holder = attachment.run.sandbox
+
+    wanted = Mount.objects.filter(drive__in=drives, read_only=False, sandbox__waiting_since__isnull=False)
+    for mount in wanted.select_related("sandbox").order_by("sandbox__waiting_since", "sandbox_id"):
+        found[mount.drive_id].waiting.append(mount.sandbox)
+    return list(found.values())

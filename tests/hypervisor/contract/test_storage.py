@@ -1,0 +1,172 @@
+"""Drives and snapshots on a host, on every backend."""
+
+import contextlib
+import os
+import signal
+import uuid
+
+import pytest
+
+from hypervisor.api.client import HostError
+from hypervisor.api.messages import MountSpec
+from hypervisor.records import read_record
+from tests.support.host_daemon import report_of, run_spec, wait_for_end
+from tests.support.waiting import eventually
+
+MB = 10**6
+# Each file is whole before the next begins, and before it is counted. Whether it is flushed is up to the test.
+WRITER = """python3 -c '
+import itertools, os
+for n in itertools.count():
+    with open(f"/data/{n}", "wb") as file:
+        file.write(n.to_bytes(4) * 10000)
+        file.flush()
+        %s
+    print(n, flush=True)
+'"""
+WHOLE = """python3 -c '
+import os
+n = 0
+while os.path.exists(f"/data/{n}") and open(f"/data/{n}", "rb").read() == n.to_bytes(4) * 10000:
+    n += 1
+print(n, len(os.listdir("/data")))
+'"""
+
+
+@pytest.fixture
+def writable():
+    return MountSpec(drive_id=uuid.uuid4(), path="/data", size_gib=20, may_create=True)
+
+
+@pytest.fixture
+def frozen(writable):
+    return writable.model_copy(update={"read_only": True, "may_create": False})
+
+
+def test_an_old_reader_keeps_its_view_and_files_outlive_their_sandbox(host, writable, frozen):
+    writer = host.boot(mounts=[writable])
+    host.shell(writer, "echo first > /data/note", user="sandbox")
+    old = host.boot(mounts=[frozen])
+    host.shell(writer, "echo second > /data/note")
+    new = host.boot(mounts=[frozen])
+
+    assert [host.shell(reader, "cat /data/note") for reader in (old, new)] == ["first", "second"]
+    assert "Read-only" in host.shell(old, "mount -o remount,rw /data; ! touch /data/more")
+
+    host.shell(writer, "echo unsynced > /data/last")
+    host.client.delete_sandbox(writer.sandbox_id)
+    assert (
+        host.shell(host.boot(mounts=[writable]), "cd /data; stat -c %U note; cat *")
+        == "sandbox\nunsynced\nsecond"
+    )
+
+
+def test_a_view_is_of_one_moment_while_the_writer_works(host, writable, frozen):
+    writer = host.boot(mounts=[writable])
+    work = host.begin(writer, WRITER % 'n % 10 or __import__("time").sleep(0.01)')
+    eventually(lambda: host.client.command(writer.sandbox_id, work).output_bytes > 100)
+
+    whole, present = map(int, host.shell(host.boot(mounts=[frozen]), WHOLE).split())
+
+    assert 30 < whole >= present - 1
+    before = host.client.command(writer.sandbox_id, work).output_bytes
+    eventually(lambda: host.client.command(writer.sandbox_id, work).output_bytes > before)
+
+
+def test_every_flushed_file_is_whole_after_the_machine_is_killed(host, writable):
+    writer = host.boot(mounts=[writable])
+    work = host.begin(writer, WRITER % "os.fsync(file.fileno())")
+    eventually(lambda: host.client.command(writer.sandbox_id, work).output_bytes > 100)
+
+    cgroup = read_record(host.directory.runs / str(writer.id) / "cgroup.json")
+    with open(f"{cgroup['pids']}/cgroup.procs") as processes:
+        for pid in processes.read().split():
+            with contextlib.suppress(ProcessLookupError):
+                os.kill(int(pid), signal.SIGKILL)
+
+    assert (end := wait_for_end(host.client, writer)).cause == "crashed"
+    flushed = len(host.output(writer, work).split())
+    assert int(host.shell(host.boot(mounts=[writable]), WHOLE).split()[0]) >= flushed
+    assert end.mounts[0].written_bytes >= flushed * 40_000
+
+
+def test_the_host_itself_allows_one_writer_even_after_a_restart(host, writable):
+    first = host.boot(mounts=[writable])
+    host.process.terminate()
+    host.process.wait()
+    host.start()
+
+    assert "still has the drive open" in host.client.start_run(run_spec(mounts=[writable])).detail
+    assert host.shell(first, "echo kept | tee /data/note") == "kept"
+    host.client.stop_run(first.id)
+    assert host.shell(host.boot(mounts=[writable]), "cat /data/note") == "kept"
+
+
+def test_the_meters_agree_with_a_known_write_and_read(host, writable, frozen):
+    writer = host.boot(mounts=[writable])
+    host.shell(
+        writer,
+        "cd /data; head -c 100MB /dev/zero > kept; head -c 50MB /dev/zero > gone; sync; rm gone; head -c "
+        "30MB /dev/zero > /tmp/own",
+    )
+    (written,) = host.client.stop_run(writer.id).mounts
+    reader = host.boot(mounts=[frozen])
+    host.shell(reader, "cat /data/kept > /dev/null")
+    (read,) = host.client.stop_run(reader.id).mounts
+
+    assert (written.written_bytes, read.read_bytes) == (
+        pytest.approx(150 * MB, rel=0.01),
+        pytest.approx(100 * MB, rel=0.01),
+    )
+    assert max(written.read_bytes, read.written_bytes) < MB
+    assert 100 * MB < written.used_bytes < 110 * MB
+
+
+def test_four_drives_the_largest_of_which_takes_little_room(host):
+    paths = {"/a": 1, "/workspace/node modules": 20, "/root/.cache/pip": 20, "/big": 16 * 1024}
+    mounts = [
+        MountSpec(drive_id=uuid.uuid4(), path=path, size_gib=size, may_create=True)
+        for path, size in paths.items()
+    ]
+    spec = host.boot(mounts=mounts)
+
+    listing = host.shell(
+        spec,
+        "df -BG --output=size /a /workspace/node* /root/.cache/pip /big | tail -n +2",
+    )
+
+    assert [int(size[:-1]) for size in listing.split()] == pytest.approx(list(paths.values()), rel=0.02)
+    assert max(mount.used_bytes for mount in report_of(host.client, spec).mounts) < 50 * MB
+
+
+def test_a_lost_drive_is_never_replaced_by_an_empty_one(host, writable):
+    assert (
+        "drive at /data is missing"
+        in host.client.start_run(run_spec(mounts=[writable.model_copy(update={"may_create": False})])).detail
+    )
+
+
+def test_sandboxes_from_a_snapshot_have_its_whole_disk_and_nothing_else_in_common(host):
+    source, running, stopped = host.boot(), uuid.uuid4(), uuid.uuid4()
+    host.shell(source, "echo tool > /usr/local/bin/tool; echo one > note")
+    assert host.client.save_snapshot(running, source.sandbox_id) > 0
+    host.shell(source, "echo two > note")
+    host.client.stop_run(source.id)
+    for snapshot_id in (running, stopped):
+        host.client.save_snapshot(snapshot_id, source.sandbox_id)
+    host.client.delete_sandbox(source.sandbox_id)
+
+    copies = [host.boot(snapshot_id=each, host_name="copy") for each in (running, running, stopped)]
+    host.client.delete_snapshot(running)
+    host.shell(copies[0], "echo changed > note")
+
+    seen = [
+        host.shell(copy, "cat /usr/local/bin/tool note /etc/hostname /etc/machine-id").split()
+        for copy in copies
+    ]
+    assert seen == [
+        ["tool", note, "copy", copy.sandbox_id.hex]
+        for note, copy in zip(("changed", "one", "two"), copies, strict=True)
+    ]
+    with pytest.raises(HostError, match="missing"):
+        host.client.save_snapshot(uuid.uuid4(), source.sandbox_id)
