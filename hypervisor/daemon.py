@@ -41,7 +41,7 @@ async def serve(directory: HostDirectory, *, portal_uid: int) -> None:
         await _listen_until_stopped(host, directory, portal_uid)
         monitor.cancel()
         await host.switchboard.close()
-        directory.pool.close()
+        directory.pool.close(is_unused=host.is_idle)
 
 
 async def _listen_until_stopped(host: Host, directory: HostDirectory, portal_uid: int) -> None:

@@ -13,6 +13,7 @@ from hypervisor.backends.protocol import Backend, Shape
 from hypervisor.commands.command import Command
 from hypervisor.commands.shelf import Shelf
 from hypervisor.errors import HostError
+from hypervisor.knocks import Knocks
 from hypervisor.layout import HostDirectory
 from hypervisor.network.refusals import Refusals
 from hypervisor.network.switchboard import Switchboard
@@ -47,6 +48,7 @@ class Host:
         self.store = Store(
             directory, backend=backend.name, reserve_gib=options.disk_reserve_gib, copy=self._copy
         )
+        self.knocks = Knocks()
         self._directory = directory
         self._backend = backend
         self._options = options
@@ -78,6 +80,10 @@ class Host:
             disk_is_low=self.store.is_low(),
             runs=[run.report() for run in self._runs.values() if not run.spec.visit],
         )
+
+    @property
+    def is_idle(self) -> bool:
+        return all(run.ended for run in self._runs.values())
 
     def running(self) -> list[Run]:
         return [run for run in self._runs.values() if run.is_running]
@@ -193,6 +199,7 @@ class Host:
             self.store,
             self.sandbox_directory(sandbox_id),
             self._shelf(sandbox_id),
+            self.knocks,
         )
         self._runs[run_id] = Run(self._directory.runs / str(run_id), record, surroundings)
         return self._runs[run_id]

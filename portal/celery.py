@@ -9,18 +9,20 @@ os.environ.setdefault("DJANGO_SETTINGS_MODULE", "portal.settings")
 os.environ.setdefault("CELERY_SKIP_CHECKS", "1")
 
 _SECONDS_BETWEEN = {
-    "sandboxes.tasks.sweep": 2,
-    "sandboxes.tasks.erase_storage": 30,
-    "workspaces.tasks.sweep_webhooks": 2,
-    "workspaces.tasks.forget_expired": 3600,
-    "billing.tasks.sweep": 60,
-    "billing.tasks.charge_storage": 60,
-    "billing.tasks.email_alerts": 30,
+    "sandboxes.sweeps.sweep": 2,
+    "sandboxes.sweeps.erase_storage": 30,
+    "sandboxes.sweeps.forget_task_files": 3600,
+    "workspaces.sweeps.sweep_webhooks": 2,
+    "workspaces.sweeps.forget_expired": 3600,
+    "billing.sweeps.sweep": 60,
+    "billing.sweeps.charge_storage": 60,
+    "billing.sweeps.email_alerts": 30,
 }
 
 app = Celery("sandglass")
 app.config_from_object("django.conf:settings", namespace="CELERY")
-app.autodiscover_tasks()
+# "Task" is a word of the product's, so the modules of Celery's tasks go by another.
+app.autodiscover_tasks(related_name="sweeps")
 app.set_default()
 
 # A sweep that waited out its turn is dropped, so none pile up while the workers are down.

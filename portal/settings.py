@@ -35,6 +35,8 @@ MAX_DRIVE_GIB = env.whole("SANDGLASS_MAX_DRIVE_GIB", 1024, least=1, most=16 * 10
 CPU_OVERCOMMIT = float(env.number("SANDGLASS_CPU_OVERCOMMIT", "4", least="0.1", most="1000"))
 MEMORY_OVERCOMMIT = float(env.number("SANDGLASS_MEMORY_OVERCOMMIT", "1", least="0.1", most="1000"))
 REQUESTS_PER_MINUTE = env.whole("SANDGLASS_REQUESTS_PER_MINUTE", 12000, least=6)
+TASK_FILES_DAYS = env.whole("SANDGLASS_TASK_FILES_DAYS", 30, least=1, most=36500)
+GIT_INTERNAL = env.networks("SANDGLASS_GIT_INTERNAL")
 WEBHOOKS_INTERNAL = env.networks("SANDGLASS_WEBHOOKS_INTERNAL")
 
 # Django
@@ -105,6 +107,8 @@ TEMPLATES = [
 STATIC_URL = "/static/"
 STATIC_ROOT = INSTALLATION.portal / "static"
 STATICFILES_DIRS = [ASSETS / "static"]
+MEDIA_ROOT = env.text("SANDGLASS_FILES") or INSTALLATION.portal / "files"
+FILE_UPLOAD_PERMISSIONS = 0o600
 STORAGES = {
     "default": {"BACKEND": "django.core.files.storage.FileSystemStorage"},
     "staticfiles": {"BACKEND": "whitenoise.storage.CompressedManifestStaticFilesStorage"},
@@ -144,7 +148,12 @@ CELERY_BROKER_CONNECTION_MAX_RETRIES = None
 # Whatever waits on another machine stays out of the queue that renews leases.
 CELERY_TASK_ROUTES = {
     task: {"queue": "transitions"}
-    for task in ("billing.tasks.email_alerts", "sandboxes.tasks.erase_storage", "workspaces.tasks.deliver")
+    for task in (
+        "billing.sweeps.email_alerts",
+        "sandboxes.sweeps.erase_storage",
+        "sandboxes.sweeps.forget_task_files",
+        "workspaces.sweeps.deliver",
+    )
 }
 CELERY_TASK_IGNORE_RESULT = True
 CELERY_WORKER_ENABLE_REMOTE_CONTROL = False

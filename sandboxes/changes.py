@@ -75,9 +75,14 @@ def changes_in(actor: Actor, sandbox: Sandbox, repository: str) -> Changes:
             "--patch",
         ],
     )
-    output = beginning_of(command, SHOWN_BYTES + 1)
-    branch, *lines = output.decode(errors="replace").split("\n")
-    return Changes(branch, _parse(lines[:-1]), is_cut=len(output) > SHOWN_BYTES)
+    branch, _, patch = beginning_of(command, SHOWN_BYTES + 1).partition(b"\n")
+    return read_changes(branch.decode(errors="replace"), patch)
+
+
+def read_changes(branch: str, patch: bytes) -> Changes:
+    """`patch` may have been cut off at `SHOWN_BYTES`."""
+    lines = patch.decode(errors="replace").split("\n")[:-1]
+    return Changes(branch, _parse(lines), is_cut=len(branch.encode()) + len(patch) >= SHOWN_BYTES)
 
 
 def _run(actor: Actor, sandbox: Sandbox, line: str | list[str]) -> Command:

@@ -26,6 +26,7 @@ class Channel:
         self._host = host
         self._sent = self._confirmed = 0
         self._has_room = asyncio.Event()
+        self.is_over = False
         # The window bounds it. Reading ahead keeps the input's confirmations from waiting behind output.
         self._messages: asyncio.Queue[bytes | dict[str, Any]] = asyncio.Queue()
         self._reader = asyncio.create_task(self._read())
@@ -53,11 +54,15 @@ class Channel:
     async def write(self, data: bytes) -> None:
         for start in range(0, len(data), CHUNK_BYTES):
             chunk = data[start : start + CHUNK_BYTES]
-            while self._sent + len(chunk) - self._confirmed > WINDOW_BYTES:
-                self._has_room.clear()
-                await self._has_room.wait()
+            await self.drain(WINDOW_BYTES - len(chunk))
             await self._host.send_if_open(_HEADER.pack(0, self._sent) + chunk)
             self._sent += len(chunk)
+
+    async def drain(self, all_but_bytes: int = 0) -> None:
+        """Waits until the command has its input."""
+        while self._sent - self._confirmed > all_but_bytes and not self.is_over:
+            self._has_room.clear()
+            await self._has_room.wait()
 
     async def tell(self, kind: str, **fields: object) -> None:
         await self._host.send_if_open(json.dumps({"type": kind, **fields}))
@@ -78,6 +83,9 @@ class Channel:
                 self._has_room.set()
             elif notice["type"] in ("end", "error"):
                 self._messages.put_nowait(notice)
+
+        self.is_over = True
+        self._has_room.set()
         self._messages.put_nowait(
             {"type": "error", "code": "host_unreachable", "message": "The sandbox's host went away."}
         )

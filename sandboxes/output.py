@@ -2,6 +2,7 @@
 
 import contextlib
 import json
+import re
 import struct
 from collections.abc import AsyncGenerator
 from typing import Literal
@@ -33,16 +34,29 @@ def download_output(command: Command, streams: Streams = "both", *, name: str = 
     return StreamingHttpResponse(pieces, content_type="application/octet-stream", headers=headers)
 
 
+def last_words(command: Command) -> str:
+    """Why one of Sandglass's own commands failed, fit for a message."""
+    if command.state == Command.State.TIMED_OUT:
+        return "It took too long."
+    lines = beginning_of(command, 2**20, "stderr").decode(errors="replace").splitlines()
+    said = [line.strip() for line in lines if line.strip() and not re.search(r"\d% \(\d", line)]
+    text = " ".join(list(dict.fromkeys(said))[-4:])[-600:]
+    return (
+        "".join(c if c.isprintable() else " " for c in text) or f"It ended with status {command.exit_code}."
+    )
+
+
 def beginning_of(command: Command, most_bytes: int, streams: Streams = "stdout") -> bytes:
     address = command.sandbox.host.address
 
     async def collect() -> bytes:
-        data = b""
+        data = bytearray()
         async with contextlib.aclosing(_read(address, command, _NUMBERS[streams])) as pieces:
             async for piece in pieces:
-                if len(data := data + piece) >= most_bytes:
+                data += piece
+                if len(data) >= most_bytes:
                     break
-        return data[:most_bytes]
+        return bytes(data[:most_bytes])
 
     with as_refusal():
         return async_to_sync(collect)()

@@ -3,6 +3,7 @@
 Nothing here calls a host. Locks are taken in one order: sandbox, drives, host, wallet.
 """
 
+import math
 import uuid
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
@@ -139,8 +140,8 @@ def record_deletion(sandbox_id: UUID) -> Sandbox:
 
 
 def lease_seconds(sandbox: Sandbox, run: Run) -> float:
-    """How long the run may last in all: while it is paid for, and not past expiry."""
-    return min(run.hold.covered_seconds, _lifetime_seconds(sandbox, run))
+    """How long the run may last in all: while it is paid for, and not past expiry or its own limit."""
+    return min(run.hold.covered_seconds, _lifetime_seconds(sandbox, run), _seconds_left(sandbox))
 
 
 def stop_if_idle(sandbox_id: UUID, report: RunReport) -> None:
@@ -165,6 +166,11 @@ def _check_running_limit(sandbox: Sandbox) -> None:
 def _leave_to_the_sweep(sandbox: Sandbox) -> None:
     sandbox.retry_at = timezone.now()
     sandbox.save(update_fields=["retry_at"])
+
+
+def _seconds_left(sandbox: Sandbox) -> float:
+    limit = sandbox.run_limit_seconds
+    return math.inf if limit is None else max(limit - sandbox.ended_seconds, 0)
 
 
 def _lifetime_seconds(sandbox: Sandbox, run: Run) -> float:
@@ -227,6 +233,8 @@ def _record_unasked_end(sandbox: Sandbox, run: Run, report: RunReport) -> None:
             f"It could not start. {report.detail or _END_REASONS[report.cause or 'failed']} Nothing was "
             "charged."
         )
+    elif report.cause == "lease_ended" and not _seconds_left(sandbox):
+        reason = "It reached its task's limit. Its files are kept."
     elif report.cause == "lease_ended" and run.hold.short:
         reason = f"It used up {run.hold.get_short_display()}. Its files are kept."
     else:

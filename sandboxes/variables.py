@@ -19,7 +19,12 @@ _NAME = re.compile(r"[^=\0]+")
 
 def variables_for(sandbox: Sandbox, own: Mapping[str, str]) -> dict[str, str]:
     standing = unseal(sandbox.sealed_env) if sandbox.sealed_env else {}
-    return {**standing, **own, "SANDGLASS_SANDBOX_ID": str(sandbox.id)}
+    git = (
+        {"SANDGLASS_REPO_URL": sandbox.repo_url, "SANDGLASS_BRANCH": sandbox.branch}
+        if sandbox.repo_url
+        else {}
+    )
+    return {**standing, **own, **git, "SANDGLASS_SANDBOX_ID": str(sandbox.id)}
 
 
 def without_secrets(line: str, variables: Mapping[str, str]) -> str:
@@ -57,3 +62,15 @@ def check_strings(strings: list[str], variables: Mapping[str, str]) -> None:
             "An argument or variable must be under 128 KiB, and all of them under 512 KiB. "
             "Send larger data on the command's standard input.",
         )
+
+
+def parse_variables(text: str) -> dict[str, str]:
+    """Lines of NAME=value, as a `.env` file has them. An error names the line, and never repeats it."""
+    found = {}
+    for number, line in enumerate(text.removeprefix("\ufeff").splitlines(), start=1):
+        if not line.strip() or line.lstrip().startswith("#"):
+            continue
+        if not (pair := re.fullmatch(r"(?:export\s+)?([A-Za-z_]\w*)\s*=\s*(['\"]?)(.*)\2", line.strip())):
+            raise Refusal("invalid", f"Line {number} of the variables is not like NAME=value.", field="env")
+        found[pair[1]] = pair[3]
+    return found

@@ -15,7 +15,7 @@ from django.core.management.sql import emit_post_migrate_signal
 from django.db import connection, transaction
 
 from billing.verification import find_faults
-from sandboxes import tasks
+from sandboxes import sweeps
 from sandboxes.hosts import calls
 from sandboxes.hosts.reconcile import reconcile_host
 from sandboxes.models import Host
@@ -112,8 +112,8 @@ def clock():
 
 @pytest.fixture
 def eager_tasks(monkeypatch):
-    monkeypatch.setitem(tasks.sweep.app.conf, "CELERY_TASK_ALWAYS_EAGER", True)
-    monkeypatch.setitem(tasks.sweep.app.conf, "CELERY_TASK_EAGER_PROPAGATES", True)
+    monkeypatch.setitem(sweeps.sweep.app.conf, "CELERY_TASK_ALWAYS_EAGER", True)
+    monkeypatch.setitem(sweeps.sweep.app.conf, "CELERY_TASK_EAGER_PROPAGATES", True)
 
 
 @pytest.fixture
@@ -158,7 +158,10 @@ def installations():
         if backend not in started:
             overcommit = {"SANDGLASS_MEMORY_OVERCOMMIT": "8", "SANDGLASS_CPU_OVERCOMMIT": "16"}
             started[backend] = Live(
-                backend, SANDGLASS_WEBHOOKS_INTERNAL="127.0.0.1", **overcommit
+                backend,
+                SANDGLASS_WEBHOOKS_INTERNAL="127.0.0.1",
+                SANDGLASS_GIT_INTERNAL="127.0.0.1",
+                **overcommit,
             ).__enter__()
         return started[backend]
 
@@ -192,6 +195,12 @@ def box(each_live):
 def gitea():
     with Gitea() as server:
         yield server
+
+
+@pytest.fixture
+def project(gitea):
+    """A private repository with a bug on `main`."""
+    return gitea.add_project()
 
 
 @pytest.fixture

@@ -14,6 +14,7 @@ STATUS_OF_CODE = {
     "drive_in_use": 409,
     "drive_not_initialized": 409,
     "drive_region_mismatch": 409,
+    "git_error": 409,
     "guest_error": 409,
     "no_capacity": 409,
     "not_running": 409,

@@ -24,8 +24,9 @@ class Ability(enum.Enum):
 
     SEE_SANDBOXES = "see sandboxes"
     USE_SANDBOXES = "run commands or change files"
-    MANAGE_SANDBOXES = "create, start, stop or delete sandboxes, drives or snapshots"
+    MANAGE_SANDBOXES = "create, start, stop or delete sandboxes, drives, snapshots or tasks"
     SEE_STORAGE = "see drives or snapshots"
+    SEE_TASKS = "see tasks or repositories"
     SEE_WORKSPACE = "see this workspace's members, settings or audit log"
     MANAGE_WORKSPACE = "manage this workspace"
     MANAGE_OWNERS = "make, change or remove an owner"
@@ -42,6 +43,7 @@ ROLES_WITH: dict[Ability, tuple[Role, ...]] = {
     Ability.USE_SANDBOXES: (*_MANAGERS, Role.MEMBER),
     Ability.MANAGE_SANDBOXES: _MANAGERS,
     Ability.SEE_STORAGE: _MANAGERS,
+    Ability.SEE_TASKS: _MANAGERS,
     Ability.SEE_WORKSPACE: _MANAGERS,
     Ability.MANAGE_WORKSPACE: _MANAGERS,
     Ability.MANAGE_OWNERS: (Role.OWNER,),
@@ -56,6 +58,7 @@ SCOPES_WITH: dict[Ability, tuple[Scope, ...]] = dict.fromkeys(Ability, (Scope.FU
     Ability.USE_SANDBOXES: (Scope.EXEC, Scope.AGENT, Scope.FULL),
     Ability.MANAGE_SANDBOXES: (Scope.AGENT, Scope.FULL),
     Ability.SEE_STORAGE: tuple(Scope),
+    Ability.SEE_TASKS: tuple(Scope),
     Ability.SEE_WORKSPACE: (Scope.READ_ONLY, Scope.FULL),
     Ability.SEE_MONEY: tuple(Scope),
     Ability.SEE_USAGE: (Scope.READ_ONLY, Scope.FULL),

@@ -7,13 +7,16 @@ with Sandbox.create(ttl="30m") as box:
 """
 
 from sandglass import errors
-from sandglass.blocking import Client, Command, Drive, Sandbox, Snapshot
+from sandglass.blocking import Client, Command, Drive, Sandbox, Snapshot, Task, check
+from sandglass.checks.report import Report
+from sandglass.checks.running import Check, check_async
 from sandglass.client import AsyncClient
 from sandglass.command import AsyncCommand
 from sandglass.errors import SandglassError
 from sandglass.sandbox import AsyncSandbox
 from sandglass.storage import AsyncDrive, AsyncSnapshot
 from sandglass.stream import Gap, Output
+from sandglass.task import AsyncTask
 from sandglass.version import __version__
 
 __all__ = [
@@ -22,14 +25,20 @@ __all__ = [
     "AsyncDrive",
     "AsyncSandbox",
     "AsyncSnapshot",
+    "AsyncTask",
+    "Check",
     "Client",
     "Command",
     "Drive",
     "Gap",
     "Output",
+    "Report",
     "Sandbox",
     "SandglassError",
     "Snapshot",
+    "Task",
     "__version__",
+    "check",
+    "check_async",
     "errors",
 ]

@@ -3,18 +3,21 @@
 Each class mirrors its asynchronous counterpart, and is thread-safe.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import ClassVar, Self, Unpack
 
 from sandglass.bridge import blocking, iterate, iterating, run
+from sandglass.checks.report import Report, Step
+from sandglass.checks.running import Check, check_async
 from sandglass.client import AsyncClient
 from sandglass.command import AsyncCommand, CommandResult, TextCallback, Transcript
-from sandglass.documents import DriveFields, SandboxFields, SnapshotFields, StoredFields
+from sandglass.documents import DriveFields, SandboxFields, SnapshotFields, StoredFields, TaskFields
 from sandglass.errors import SandglassError
 from sandglass.inputs import Input
 from sandglass.sandbox import AsyncSandbox, CreateOptions, ExecOptions, abandon
 from sandglass.storage import AsyncDrive, AsyncSnapshot, AsyncStored
 from sandglass.stream import Gap, Output
+from sandglass.task import AsyncTask, TaskOptions
 
 
 class Client:
@@ -49,6 +52,14 @@ class Client:
     deliveries = blocking(AsyncClient.deliveries)
     resend = blocking(AsyncClient.resend)
     sizes = blocking(AsyncClient.sizes)
+    rules = blocking(AsyncClient.rules)
+    set_default_network = blocking(AsyncClient.set_default_network)
+    repositories = blocking(AsyncClient.repositories)
+    repository = blocking(AsyncClient.repository)
+    add_repository = blocking(AsyncClient.add_repository)
+    remove_repository = blocking(AsyncClient.remove_repository)
+    comment = blocking(AsyncClient.comment)
+    prices = blocking(AsyncClient.prices)
     balance = blocking(AsyncClient.balance)
     ssh_gateway = blocking(AsyncClient.ssh_gateway)
     ssh_keys = blocking(AsyncClient.ssh_keys)
@@ -140,7 +151,7 @@ class Sandbox(SandboxFields):
 
     @classmethod
     def create(cls, *, client: Client | None = None, **options: Unpack[CreateOptions]) -> Self:
-        """Returns once it runs."""
+        """Returns once it runs, with its repository cloned."""
         return cls(run(AsyncSandbox.create(client=core_of(client), **options)))
 
     @classmethod
@@ -222,11 +233,57 @@ class Sandbox(SandboxFields):
         """A login shell on a terminal, to iterate over."""
         return Command(run(self._core.terminal(stdin=stdin, rows=rows, columns=columns)))
 
+    def connect(self, port: int, sent: Input) -> Command:
+        """A connection to a port in the sandbox. Iterate over it for what comes back."""
+        return Command(run(self._core.connect(port, sent)))
+
     def command(self, command_id: str = "last") -> Command:
         return Command(run(self._core.command(command_id)))
 
     def commands(self) -> Sequence[Command]:
         return [Command(core) for core in run(self._core.commands())]
+
+
+class Task(TaskFields):
+    def __init__(self, core: AsyncTask) -> None:
+        super().__init__(core.raw)
+        self._core = core
+
+    @classmethod
+    def create(
+        cls, repo: str, command: str, *, client: Client | None = None, **options: Unpack[TaskOptions]
+    ) -> Self:
+        """Returns at once. The task goes on without this program."""
+        return cls(run(AsyncTask.create(repo, command, client=core_of(client), **options)))
+
+    @classmethod
+    def get(cls, id_or_name: str, *, client: Client | None = None) -> Self:
+        return cls(run(AsyncTask.get(id_or_name, client=core_of(client))))
+
+    @classmethod
+    def list(cls, *, client: Client | None = None) -> Sequence[Self]:
+        """Newest first."""
+        return [cls(core) for core in run(AsyncTask.list(client=core_of(client)))]
+
+    refresh = blocking(AsyncTask.refresh)
+    cancel = blocking(AsyncTask.cancel)
+    patch = blocking(AsyncTask.patch)
+    output = iterating(AsyncTask.output)
+
+    def wait(self) -> Self:
+        run(self._core.wait())
+        return self
+
+
+def check(
+    check: Check,
+    *,
+    client: Client | None = None,
+    on_step: Callable[[Step], object] | None = None,
+    **options: Unpack[CreateOptions],
+) -> Report:
+    """The options are for its sandboxes. `on_step` is called on the SDK's own thread."""
+    return run(check_async(check, client=core_of(client), on_step=on_step, **options))
 
 
 def core_of(client: Client | None) -> AsyncClient | None:

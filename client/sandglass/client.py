@@ -1,12 +1,15 @@
 """A login to one workspace, for asyncio, and the calls that concern no one sandbox."""
 
-from collections.abc import AsyncGenerator
+from collections.abc import AsyncGenerator, Sequence
 from decimal import Decimal
 
 from sandglass.connection import segment
 from sandglass.documents import (
     Balance,
     LedgerPage,
+    Prices,
+    Repository,
+    Rules,
     Size,
     SshGateway,
     Statement,
@@ -24,6 +27,52 @@ class AsyncClient(WorkspaceCalls):
 
     async def ssh_gateway(self) -> SshGateway:
         return SshGateway(await self._call("GET", "/ssh"))
+
+    async def rules(self) -> Rules:
+        return Rules(await self._call("GET", "/workspace/rules"))
+
+    async def set_default_network(
+        self, mode: str | None = None, *, allow: Sequence[str] = (), enforced: bool = False
+    ) -> Rules:
+        body = {
+            "mode": mode,
+            "allow": [allow] if isinstance(allow, str) else list(allow),
+            "enforced": enforced,
+        }
+        return Rules(await self._call("PUT", "/workspace/network", body))
+
+    async def repositories(self) -> list[Repository]:
+        return [Repository(raw) for raw in await self._all("repositories")]
+
+    async def repository(self, url: str) -> Repository:
+        return Repository(await self._call("GET", "/repository", url=url))
+
+    async def add_repository(
+        self,
+        url: str,
+        *,
+        token: str = "",
+        username: str = "",
+        app_id: str = "",
+        private_key: str = "",
+        writable: bool = False,
+        forge: str | None = None,
+    ) -> Repository:
+        """With a token, or a GitHub App's id and private key. The same address again replaces them."""
+        credential = {"token": token, "username": username, "app_id": app_id, "private_key": private_key}
+        body = {"url": url, "writable": writable, "forge": forge, **credential}
+        return Repository(await self._call("POST", "/repositories", body))
+
+    async def remove_repository(self, repository_id: str) -> Repository:
+        return Repository(await self._call("DELETE", f"/repositories/{segment(repository_id)}"))
+
+    async def comment(self, repo: str, pull_request: int, markdown: str) -> str:
+        """Writes or replaces Sandglass's one comment on it, and returns the comment's address."""
+        body = {"repo": repo, "pull_request": pull_request, "body": markdown}
+        return str((await self._call("PUT", "/comment", body))["url"])
+
+    async def prices(self) -> Prices:
+        return Prices(await self._call("GET", "/billing/prices"))
 
     async def balance(self) -> Balance:
         return Balance(await self._call("GET", "/billing/balance"))

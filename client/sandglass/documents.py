@@ -187,6 +187,70 @@ class FileInfo(Document):
     has_more: bool
 
 
+class Price(Document):
+    size: str
+    multiplier: Decimal
+    price_per_hour: Decimal
+    minimum_seconds: int
+    increment_seconds: int
+    persistent_increment_seconds: int
+
+
+class Rate(Document):
+    meter: str
+    unit: str
+    price: Decimal
+    included: int
+
+
+class Prices(Document):
+    prices: list[Price]
+    meters: list[Rate]
+
+
+class Rules(Document):
+    network: dict[str, Any]
+    network_enforced: bool
+    max_running_sandboxes: int
+    max_concurrent_commands: int
+
+
+class Repository(Document):
+    id: str
+    url: str
+    forge: str
+    writable: bool
+    credential: str
+    creator: str
+    created_at: datetime
+
+
+class TaskFields(Document):
+    id: str
+    name: str
+    title: str
+    state: str
+    reason: str
+    repo: str
+    base: str
+    branch: str
+    command: str
+    sandbox_id: str
+    command_id: str | None
+    exit_code: int | None
+    commit: str | None
+    pushed: bool
+    has_patch: bool
+    pull_request_url: str | None
+    time_limit_seconds: int
+    spend_limit: Decimal | None
+    billed_seconds: int
+    cost: Decimal
+    creator: str
+    created_at: datetime
+    ended_at: datetime | None
+
+
 class SshKey(Document):
     id: str
     name: str
@@ -268,6 +332,9 @@ class SandboxFields(Document):
     persistent: bool
     snapshot: str | None
     mounts: list[Mount]
+    repo: str | None
+    branch: str | None
+    cloning: bool
     waiting_until: datetime | None
     refusal: str | None
     labels: dict[str, str]

@@ -75,6 +75,12 @@ class RateLimited(SandglassError):
     retry_after: int | None = None
 
 
+class GitError(SandglassError):
+    """A repository's host refused, or could not be reached."""
+
+    code = "git_error"
+
+
 class GuestError(SandglassError):
     code = "guest_error"
 

@@ -5,6 +5,7 @@ import contextlib
 import os
 import uuid
 from collections.abc import AsyncGenerator, Awaitable, Callable, Mapping, Sequence
+from decimal import Decimal
 from typing import Any, Self, TypedDict, Unpack
 
 from sandglass.client import AsyncClient
@@ -48,6 +49,9 @@ class CreateOptions(TypedDict, total=False):
     snapshot: SnapshotFields | str | None
     region: str | None
     persistent: bool | None
+    repo: str | None
+    branch: str | None
+    push: bool | None
 
 
 class ExecOptions(TypedDict, total=False):
@@ -66,9 +70,9 @@ class AsyncSandbox(SandboxFields):
 
     @classmethod
     async def create(cls, *, client: AsyncClient | None = None, **options: Unpack[CreateOptions]) -> Self:
-        """Returns once it runs."""
+        """Returns once it runs, with its repository cloned."""
         connection = await AsyncClient.connection_of(client)
-        sandbox = cls(connection, await connection.call("POST", "/sandboxes", _given(options)))
+        sandbox = cls(connection, await connection.call("POST", "/sandboxes", as_body(options)))
         await sandbox._wait_its_turn(sandbox.delete)
         return sandbox
 
@@ -239,7 +243,7 @@ class AsyncSandbox(SandboxFields):
 
     async def _wait_its_turn(self, leave_queue: Callable[[], Awaitable[None]]) -> None:
         try:
-            while self.state == "starting":
+            while self.state == "starting" or (self.state == "running" and self.cloning):
                 await asyncio.sleep(QUEUE_POLL_SECONDS)
                 await self.refresh()
         except asyncio.CancelledError:
@@ -261,14 +265,16 @@ async def abandon(command: AsyncCommand) -> None:
 
 
 def _request(command: str | Sequence[str], options: Mapping[str, Any]) -> dict[str, Any]:
-    return {"command": command if isinstance(command, str) else list(command), **_given(options)}
+    return {"command": command if isinstance(command, str) else list(command), **as_body(options)}
 
 
-def _given(options: Mapping[str, Any]) -> dict[str, Any]:
+def as_body(options: Mapping[str, Any]) -> dict[str, Any]:
     return {name: _plain(value) for name, value in options.items() if value is not None}
 
 
 def _plain(value: Any) -> Any:
     if isinstance(value, Mapping):
         return {os.fspath(name): _plain(each) for name, each in value.items()}
+    if isinstance(value, Decimal):
+        return f"{value:f}"
     return value.id if isinstance(value, StoredFields) else value

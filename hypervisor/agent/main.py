@@ -16,6 +16,7 @@ from typing import Any
 
 from . import drives, files, syscalls
 from .command import Command
+from .door import Door
 from .downloads import Downloads
 from .frames import RAW, VERSION, Frame, Kind
 from .gvisor import Gvisor
@@ -37,6 +38,7 @@ class Agent:
         self._machine = machine
         self._line = Line(self._on_frame)
         self._reaper = Reaper()
+        self._door = Door(self._line.send)
         self._commands: dict[bytes, Command | Tunnel] = {}
         self._calls: set[asyncio.Task[None]] = set()
         self._halting = asyncio.Event()
@@ -138,6 +140,7 @@ class Agent:
         assume_identity(request["host_name"], request["machine_id"])
         write_settings(request["files"])
         Family.set_up(self._machine.cgroups, request["processes"])
+        self._door.open(request["git_port"])
         return {}
 
     async def _pause(self, request: dict[str, Any]) -> dict[str, Any]:
@@ -156,7 +159,9 @@ class Agent:
         channel = bytes.fromhex(request["command"])
         if channel in self._commands:
             return {}
-        if request["connect"]:
+        if request["answers_knock"]:
+            self._commands[channel] = Tunnel(channel, self._door.next_caller(), self._line.send)
+        elif request["connect"]:
             self._commands[channel] = Tunnel(channel, await connect(*request["connect"]), self._line.send)
         else:
             kind = Terminal if request["terminal"] else Command

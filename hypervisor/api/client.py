@@ -15,6 +15,7 @@ from hypervisor.api.messages import (
     CommandReport,
     CommandSpec,
     HostReport,
+    Knock,
     NetworkPolicy,
     RefusedDestination,
     RunReport,
@@ -155,6 +156,12 @@ class HostClient:
     ) -> HostSocket:
         query = f"offset={offset}&foreground={foreground:d}&follow={follow:d}"
         return await self._open(f"/sandboxes/{sandbox_id}/commands/{command_id}/stream?{query}")
+
+    async def knocks(self) -> AsyncIterator[Knock]:
+        """Until the host goes away."""
+        async with await self._open("/knocks") as socket:
+            async for message in socket.until_closed():
+                yield Knock.model_validate_json(message)
 
     async def _open(self, path: str) -> HostSocket:
         try:

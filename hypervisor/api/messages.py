@@ -12,6 +12,8 @@ from pydantic import BaseModel, Field
 
 VERSION = 1
 MAX_MOUNTS = 4
+# On loopback in every guest. It lies above the ports that Linux hands out by itself.
+GIT_PORT = 61418
 
 Isolation = Literal["microvm", "emulated-microvm", "gvisor"]
 RunState = Literal["starting", "running", "stopping", "ended"]
@@ -135,8 +137,17 @@ class CommandSpec(BaseModel):
     terminal: tuple[int, int] | None = None
     # A host and a port to connect to, in place of running anything.
     connect: tuple[str, int] | None = None
+    # It is the connection that has waited longest for the git proxy.
+    answers_knock: bool = False
     # Its output is not kept, and it is hung up on if its client does not return.
     private: bool = False
+
+
+class Knock(BaseModel, frozen=True):
+    """In this run, a connection waits for the git proxy."""
+
+    sandbox_id: UUID
+    run_id: UUID
 
 
 class CommandReport(BaseModel):

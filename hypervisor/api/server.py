@@ -49,6 +49,24 @@ async def warm_up(request: web.Request) -> web.Response:
     return web.Response(status=204)
 
 
+@routes.get("/knocks")
+async def stream_knocks(request: web.Request) -> web.WebSocketResponse:
+    socket = web.WebSocketResponse(compress=False)
+    await socket.prepare(request)
+
+    async def tell() -> None:
+        with contextlib.suppress(ConnectionError):
+            while True:
+                await socket.send_str((await request.app[HOST].knocks.take()).model_dump_json())
+
+    telling = asyncio.create_task(tell())
+    try:
+        await socket.receive()
+    finally:
+        telling.cancel()
+    return socket
+
+
 @routes.post("/runs")
 async def start_run(request: web.Request) -> web.Response:
     return _answer(await request.app[HOST].start_run(RunSpec.model_validate_json(await request.read())))

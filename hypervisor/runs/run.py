@@ -14,8 +14,10 @@ from pydantic import BaseModel
 
 from hypervisor.agent.drives import trim
 from hypervisor.api.messages import (
+    GIT_PORT,
     CommandSpec,
     EndCause,
+    Knock,
     MountReport,
     MountSpec,
     NetworkPolicy,
@@ -28,6 +30,7 @@ from hypervisor.commands.command import Command
 from hypervisor.commands.shelf import Shelf
 from hypervisor.errors import HostError
 from hypervisor.image.store import ImageStore
+from hypervisor.knocks import Knocks
 from hypervisor.metrics import Reading
 from hypervisor.network.switchboard import Switchboard
 from hypervisor.records import write_record
@@ -73,6 +76,7 @@ class Surroundings:
     store: Store
     sandbox_directory: Path
     shelf: Shelf
+    knocks: Knocks
 
 
 class Run:
@@ -86,6 +90,7 @@ class Run:
         self._copying = asyncio.Lock()
         self._backend = surroundings.backend
         self._shelf = surroundings.shelf
+        self._knocks = surroundings.knocks
         self._watchdog = Watchdog(directory)
         self._link: Link | None = None
         self._stop_cause: EndCause | None = None
@@ -369,6 +374,7 @@ class Run:
                 {"path": d.path, "size_bytes": d.size_bytes, "read_only": d.read_only} for d in machine.drives
             ],
             vcpus=machine.shape.vcpus,
+            git_port=GIT_PORT,
             processes=machine.shape.processes,
             **self.network.guest_settings(),
         )
@@ -391,6 +397,10 @@ class Run:
 
     async def _watch_agent(self) -> None:
         """Returns once the agent is lost, having asked for a halt."""
+        if self._link:
+            knock = Knock(sandbox_id=self.spec.sandbox_id, run_id=self.spec.id)
+            self._link.listeners[bytes(16)] = lambda _: self._knocks.add(knock)
+
         missed = 0
         while self._link and missed < MISSED_PINGS and not await self._link.closes_within(PING_SECONDS):
             try:

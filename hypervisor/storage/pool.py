@@ -40,10 +40,13 @@ class Pool:
         for folder in (self.sandboxes, self.drives, self.snapshots, self.drafts):
             folder.mkdir(mode=0o700, exist_ok=True)
 
-    def close(self) -> None:
+    def close(self, *, is_unused: bool = False) -> None:
         """Machines that run on keep the file system alive, and the next daemon mounts that same one."""
         if self.file.exists() and self.path.is_mount():
             _run("umount", "--lazy", self.path)
+            if is_unused:
+                # Any mount namespace made meanwhile has a copy of the mount, which only this takes away.
+                self.path.rmdir()
 
     def holds_disks(self) -> bool:
         return any(any(folder.iterdir()) for folder in (self.sandboxes, self.drives, self.snapshots))

@@ -75,7 +75,9 @@ def main(arguments: list[str]) -> None:
         try:
             _start(installation, supervisor, listener, owner_env, owner=options.owner)
             gateway = ssh_listener.fileno()
-            supervisor.add(Service("ssh", [*_PYTHON, "portal.ssh_server", str(gateway)], inherited=[gateway]))
+            supervisor.add(
+                Service("gateway", [*_PYTHON, "portal.gateway", str(gateway)], inherited=[gateway])
+            )
             supervisor.run_forever()
         finally:
             _stop(supervisor)
@@ -202,5 +204,5 @@ def _stop(supervisor: Supervisor) -> None:
     if supervisor.has("portal"):
         with contextlib.suppress(Problem):
             _manage("wind-down")
-    supervisor.stop("portal", "ssh", "worker", "transitions", "beat")
+    supervisor.stop("portal", "gateway", "worker", "transitions", "beat")
     supervisor.stop()

@@ -19,6 +19,7 @@ from sandboxes.queue import must_wait
 from sandboxes.variables import check_strings, variables_for, without_secrets
 from workspaces.actors import Actor
 from workspaces.audit import audit
+from workspaces.models import User
 from workspaces.nudges import nudge
 from workspaces.quantities import parse_seconds
 from workspaces.refusals import Refusal, quoted
@@ -48,6 +49,8 @@ class Invocation:
     private: bool = False
     # A terminal that a page can find again after a reload.
     in_browser: bool = False
+    # What to list in place of a script of Sandglass's own.
+    shown_as: str = ""
 
     @property
     def kind(self) -> Command.Kind:
@@ -63,7 +66,9 @@ class Invocation:
 
     @property
     def line(self) -> str:
-        return _as_line("connect to {}:{}".format(*self.connect) if self.connect else self.command)
+        if self.connect:
+            return _as_line("connect to {}:{}".format(*self.connect))
+        return _as_line(self.shown_as or self.command)
 
 
 def run_command(
@@ -78,6 +83,19 @@ def run_command(
     command = command or _insert(actor, ready_for_use(actor, sandbox), spec, invocation)
     if command.line != invocation.line:
         raise Refusal("conflict", "That Idempotency-Key was used for a different command. Use a new key.")
+    return _send(sandbox, command, spec)
+
+
+def run_own_command(sandbox: Sandbox, purpose: str, invocation: Invocation) -> Command:
+    """One that Sandglass runs for the sandbox's creator, without queueing, and once in a run for each purpose."""
+    assert sandbox.run_id
+    spec = _specify(sandbox, uuid.uuid5(sandbox.run_id, purpose), invocation)
+    if command := sandbox.commands.filter(id=spec.id).first():
+        return _send(sandbox, command, spec, is_new=False)
+    return _send(sandbox, _add(sandbox, spec, invocation, None, queued=False), spec)
+
+
+def _send(sandbox: Sandbox, command: Command, spec: CommandSpec, *, is_new: bool = True) -> Command:
     if command.is_finished:
         return command
 
@@ -91,7 +109,7 @@ def run_command(
             command.delete()
         raise
     finally:
-        if command.kind == Command.Kind.COMMAND:
+        if command.kind == Command.Kind.COMMAND and is_new:
             nudge(sandbox.workspace_id)
     return command
 
@@ -120,31 +138,32 @@ def hang_up(command: Command) -> None:
 
 @transaction.atomic
 def _insert(actor: Actor, sandbox: Sandbox, spec: CommandSpec, invocation: Invocation) -> Command:
-    line, kind = invocation.line, invocation.kind
-    queued = kind == Command.Kind.COMMAND and must_wait(sandbox.workspace_id)
+    queued = invocation.kind == Command.Kind.COMMAND and must_wait(sandbox.workspace_id)
+    command = _add(sandbox, spec, invocation, actor.user, queued=queued)
+    if invocation.foreground or not invocation.private:
+        line = without_secrets(invocation.line, spec.env)[:500]
+        audit(actor, invocation.action, sandbox, command=str(spec.id), line=line)
+    return command
+
+
+def _add(
+    sandbox: Sandbox, spec: CommandSpec, invocation: Invocation, by: User | None, *, queued: bool
+) -> Command:
     command = Command(
         workspace_id=sandbox.workspace_id,
         id=spec.id,
         sandbox=sandbox,
         run=sandbox.run,
-        creator=actor.user,
-        creator_email=actor.user.email,
-        line=line,
-        kind=kind,
+        creator=by,
+        creator_email=by.email if by else sandbox.creator_email,
+        line=invocation.line,
+        kind=invocation.kind,
         state=Command.State.QUEUED if queued else Command.State.RUNNING,
         sealed_spec=seal(spec.model_dump() | {"id": str(spec.id)}) if queued else "",
         started_at=None if queued else timezone.now(),
     )
     # A twin of this request may be here too. The host starts the command once for both.
     Command.objects.bulk_create([command], ignore_conflicts=True)
-    if invocation.foreground or not invocation.private:
-        audit(
-            actor,
-            invocation.action,
-            sandbox,
-            command=str(spec.id),
-            line=without_secrets(line, spec.env)[:500],
-        )
     return command
 
 

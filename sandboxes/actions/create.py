@@ -13,6 +13,7 @@ from sandboxes.actions.lifecycle import finish_start
 from sandboxes.actions.persistence import parse_ttl
 from sandboxes.actions.sharing import members_named
 from sandboxes.admission import admit, parse_wait
+from sandboxes.git.clones import advance_clone, look_ahead, plan_clone
 from sandboxes.hosts.placement import Offer, claim_host, find_offer, find_region, offers
 from sandboxes.labels import clean_labels
 from sandboxes.models import GONE, Drive, Mount, Sandbox, State
@@ -34,6 +35,8 @@ from workspaces.sealing import seal
 MIN_DISK_GIB, DEFAULT_DISK_GIB, MAX_DISK_GIB = 5, 20, 64
 MAX_IDLE_SECONDS = 30 * 86400
 MAX_KEY_CHARACTERS = 255
+# A clone that takes longer goes on after the answer.
+CLONE_WAIT_SECONDS = 5
 
 _QUALITIES = "amber brisk calm deep fine golden mild quiet silver swift warm wide"
 _PLACES = "atoll bay cove delta dune inlet lagoon mesa oasis reef shoal shore"
@@ -59,6 +62,9 @@ class Order:
     snapshot: str | None = None
     region: str | None = None
     persistent: bool = False
+    repo: str | None = None
+    branch: str | None = None
+    push: bool = True
 
 
 def create_sandbox(*, actor: Actor, order: Order, idempotency_key: str = "") -> Sandbox:
@@ -67,12 +73,14 @@ def create_sandbox(*, actor: Actor, order: Order, idempotency_key: str = "") -> 
     if len(idempotency_key) > MAX_KEY_CHARACTERS:
         raise Refusal("invalid", f"An Idempotency-Key has at most {MAX_KEY_CHARACTERS} characters.")
 
-    sandbox = _draft(actor, order, idempotency_key)
+    sandbox = draft_sandbox(actor, order, idempotency_key)
     if earlier := _earlier_attempt(actor, sandbox):
         return _resume(earlier)
+    if sandbox.repo_url:
+        look_ahead(sandbox)
 
     try:
-        _insert(actor, sandbox, order)
+        insert_sandbox(actor, sandbox, order)
     except (IntegrityError, Refusal) as error:
         # A twin of this request may have taken the name, the room or the credit a moment ago.
         if earlier := _earlier_attempt(actor, sandbox):
@@ -80,14 +88,14 @@ def create_sandbox(*, actor: Actor, order: Order, idempotency_key: str = "") -> 
         if "one_sandbox_per_name" in str(error):
             raise _name_taken(sandbox) from None
         raise
-    return finish_start(sandbox)
+    return _resume(sandbox)
 
 
 def suggest_name() -> str:
     return f"{secrets.choice(_QUALITIES.split())}-{secrets.choice(_PLACES.split())}-{secrets.token_hex(3)}"
 
 
-def _draft(actor: Actor, order: Order, idempotency_key: str) -> Sandbox:
+def draft_sandbox(actor: Actor, order: Order, idempotency_key: str = "") -> Sandbox:
     disk = DEFAULT_DISK_GIB if order.disk_gib is None else order.disk_gib
     ttl_seconds = parse_ttl(order.ttl, persistent=order.persistent)
     idle = order.idle_stop and round(
@@ -97,7 +105,7 @@ def _draft(actor: Actor, order: Order, idempotency_key: str) -> Sandbox:
     policy = parse_policy(order.network, order.allow)
     check_permitted(policy, rules_of(actor))
 
-    return Sandbox(
+    sandbox = Sandbox(
         is_persistent=order.persistent,
         start_on_connect=order.start_on_connect,
         labels=clean_labels(order.labels),
@@ -122,10 +130,12 @@ def _draft(actor: Actor, order: Order, idempotency_key: str) -> Sandbox:
         wanted=State.RUNNING,
         state=State.STARTING,
     )
+    plan_clone(sandbox, repo=order.repo, branch=order.branch, push=order.push)
+    return sandbox
 
 
 @transaction.atomic
-def _insert(actor: Actor, sandbox: Sandbox, order: Order) -> None:
+def insert_sandbox(actor: Actor, sandbox: Sandbox, order: Order) -> None:
     if visible_sandboxes(actor).filter(name=sandbox.name).exclude(state__in=GONE).exists():
         raise _name_taken(sandbox)
     check_quota(actor.workspace)
@@ -137,7 +147,7 @@ def _insert(actor: Actor, sandbox: Sandbox, order: Order) -> None:
     is_free = leases.obstacle(sandbox, mounts) is None
     offer = _place(sandbox, order, mounts, now=is_free)
 
-    sandbox.is_limited = bool(members)
+    sandbox.is_limited |= bool(members)
     sandbox.save(force_insert=True)
     sandbox.only.add(*members)
     for mount in mounts:
@@ -182,6 +192,8 @@ def _audit(actor: Actor, sandbox: Sandbox, mounts: list[Mount]) -> None:
         "mounts": list(map(str, mounts)),
         "snapshot": sandbox.snapshot and sandbox.snapshot.name,
         "persistent": sandbox.is_persistent,
+        "repo": sandbox.repo_url,
+        "branch": sandbox.branch,
     }
     given = {name: value for name, value in extras.items() if value}
     audit(actor, "sandbox.create", sandbox, size=sandbox.size.name, disk_gib=sandbox.disk_gib, **given)
@@ -197,8 +209,12 @@ def _earlier_attempt(actor: Actor, draft: Sandbox) -> Sandbox | None:
     return earlier
 
 
-def _resume(earlier: Sandbox) -> Sandbox:
-    return earlier if earlier.first_started_at else finish_start(earlier)
+def _resume(sandbox: Sandbox) -> Sandbox:
+    sandbox = sandbox if sandbox.first_started_at else finish_start(sandbox)
+    sandbox = advance_clone(sandbox, wait_seconds=CLONE_WAIT_SECONDS)
+    if sandbox.refusal_code == "git_error":
+        raise Refusal("git_error", f"The sandbox {sandbox} has no clone. {sandbox.reason}", field="repo")
+    return sandbox
 
 
 def _name_taken(sandbox: Sandbox) -> Refusal:

@@ -63,7 +63,7 @@ def read(*, actor: Actor, sandbox: Sandbox, path: str) -> tuple[Iterator[bytes],
     with calling(sandbox.host) as host:
         download_id, is_folder = host.begin_download(sandbox.id, path)
     audit(actor, "file.download", sandbox, path=shown(path))
-    return _pieces(sandbox, download_id), is_folder
+    return pieces_of(sandbox, download_id), is_folder
 
 
 def write_piece(*, actor: Actor, sandbox: Sandbox, path: str, upload: UUID, offset: int, data: bytes) -> None:
@@ -114,7 +114,7 @@ def _ask(sandbox: Sandbox, operation: str, **arguments: Any) -> Any:
         return host.ask_about_files(sandbox.id, operation, arguments)
 
 
-def _pieces(sandbox: Sandbox, download_id: UUID) -> Iterator[bytes]:
+def pieces_of(sandbox: Sandbox, download_id: UUID) -> Iterator[bytes]:
     while True:
         with calling(sandbox.host) as host:
             if not (piece := host.read_download(sandbox.id, download_id)):

@@ -2,8 +2,8 @@
 
 from sandboxes.admission import admit, locked_mounts, parse_wait
 from sandboxes.convergence import converge
+from sandboxes.handover import converge_soon
 from sandboxes.models import Sandbox, State
-from sandboxes.tasks import converge_soon
 from sandboxes.transitions import expire_if_due, locked, request_end
 from workspaces.actors import Actor
 from workspaces.audit import audit

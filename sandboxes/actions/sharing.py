@@ -16,6 +16,9 @@ from workspaces.roles import ROLES_WITH, Ability
 def set_access(*, actor: Actor, sandbox: Sandbox, only: Sequence[str], start_on_connect: bool) -> Sandbox:
     """Without names, it is open to all members. Owners and admins can always use it."""
     actor.require(Ability.MANAGE_SANDBOXES)
+    if hasattr(sandbox, "task"):
+        raise Refusal("conflict", "A task's sandbox holds its secrets, and stays closed to members.")
+
     users = members_named(actor, only)
     with locked(sandbox.id) as sandbox:
         sandbox.is_limited, sandbox.start_on_connect = bool(users), start_on_connect

@@ -36,9 +36,12 @@ class SandboxDocument(BaseModel):
     persistent: bool
     snapshot: str | None = Field(description="What it was created from.")
     mounts: list[MountDocument]
+    repo: str | None
+    branch: str | None
+    cloning: bool = Field(description="True until its repository is in `/workspace`.")
     waiting_until: datetime | None = Field(description="Set while it is `starting` and queues for a drive.")
     refusal: str | None = Field(
-        description="The error code that ended its last wait. `reason` is the message."
+        description="The error code that ended its last wait or clone. `reason` is the message."
     )
     labels: dict[str, str]
     # Null when it is open to all members.
@@ -73,6 +76,9 @@ class SandboxDocument(BaseModel):
                 MountDocument(path=m.path, drive=m.drive.name, read_only=m.read_only)
                 for m in sandbox.mounts.all()
             ],
+            repo=sandbox.repo_url or None,
+            branch=sandbox.branch or None,
+            cloning=sandbox.needs_clone,
             waiting_until=sandbox.waiting_until,
             refusal=sandbox.refusal_code or None,
             labels=sandbox.labels,

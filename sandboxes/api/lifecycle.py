@@ -44,6 +44,11 @@ class NewSandbox(Start):
     snapshot: str | None = Field(None, description="What to create it from.")
     region: str | None = None
     persistent: bool = False
+    repo: str | None = Field(None, description="A repository to clone into `/workspace`.")
+    branch: str | None = Field(
+        None, description="The one that it may push to. The default is `sandglass/NAME`."
+    )
+    push: bool = Field(True, description="False lets it only fetch.")
 
 
 class SandboxList(BaseModel):

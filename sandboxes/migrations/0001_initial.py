@@ -1,6 +1,7 @@
 import uuid
 
 import django.db.models.deletion
+import django.db.models.functions.text
 import django.utils.timezone
 from django.conf import settings
 from django.db import migrations, models
@@ -135,6 +136,57 @@ class Migration(migrations.Migration):
             },
         ),
         migrations.CreateModel(
+            name="Repository",
+            fields=[
+                ("id", models.UUIDField(default=uuid.uuid4, primary_key=True, serialize=False)),
+                ("url", models.CharField(max_length=500)),
+                (
+                    "forge",
+                    models.CharField(
+                        choices=[("github", "GitHub"), ("gitea", "Gitea")],
+                        help_text="Whose API it has for pull requests.",
+                        max_length=16,
+                    ),
+                ),
+                ("is_writable", models.BooleanField()),
+                ("uses_app", models.BooleanField()),
+                ("sealed_credential", models.TextField()),
+                ("creator_email", models.CharField(max_length=254)),
+                ("created_at", models.DateTimeField(default=django.utils.timezone.now)),
+                (
+                    "workspace",
+                    models.ForeignKey(
+                        db_index=False,
+                        on_delete=django.db.models.deletion.CASCADE,
+                        related_name="repositories",
+                        to="workspaces.workspace",
+                    ),
+                ),
+            ],
+        ),
+        migrations.CreateModel(
+            name="Comment",
+            fields=[
+                (
+                    "id",
+                    models.BigAutoField(
+                        auto_created=True, primary_key=True, serialize=False, verbose_name="ID"
+                    ),
+                ),
+                ("pull_request", models.PositiveIntegerField()),
+                ("remote_id", models.PositiveBigIntegerField(null=True)),
+                (
+                    "repository",
+                    models.ForeignKey(
+                        db_index=False,
+                        on_delete=django.db.models.deletion.CASCADE,
+                        related_name="comments",
+                        to="sandboxes.repository",
+                    ),
+                ),
+            ],
+        ),
+        migrations.CreateModel(
             name="Run",
             fields=[
                 ("id", models.UUIDField(default=uuid.uuid4, primary_key=True, serialize=False)),
@@ -228,6 +280,12 @@ class Migration(migrations.Migration):
                 ("network", models.JSONField(null=True)),
                 ("sealed_env", models.TextField(blank=True)),
                 ("idle_stop_seconds", models.PositiveIntegerField(null=True)),
+                ("run_limit_seconds", models.PositiveIntegerField(null=True)),
+                ("repo_url", models.CharField(blank=True, max_length=500)),
+                ("branch", models.CharField(blank=True, max_length=200)),
+                ("base_branch", models.CharField(blank=True, max_length=200)),
+                ("may_push", models.BooleanField(default=False)),
+                ("needs_clone", models.BooleanField(default=False)),
                 (
                     "wanted",
                     models.CharField(
@@ -502,12 +560,73 @@ class Migration(migrations.Migration):
                 to="sandboxes.snapshot",
             ),
         ),
+        migrations.CreateModel(
+            name="Task",
+            fields=[
+                ("id", models.UUIDField(default=uuid.uuid4, primary_key=True, serialize=False)),
+                ("created_at", models.DateTimeField(default=django.utils.timezone.now)),
+                ("title", models.CharField(max_length=200)),
+                ("line", models.TextField()),
+                ("prompt", models.TextField(blank=True)),
+                ("wants_pull_request", models.BooleanField()),
+                ("time_limit_seconds", models.PositiveIntegerField()),
+                ("spend_limit", models.PositiveBigIntegerField(null=True)),
+                (
+                    "state",
+                    models.CharField(
+                        choices=[
+                            ("starting", "Starting"),
+                            ("running", "Running"),
+                            ("saving", "Saving"),
+                            ("succeeded", "Succeeded"),
+                            ("failed", "Failed"),
+                            ("cancelled", "Cancelled"),
+                        ],
+                        default="starting",
+                        max_length=16,
+                    ),
+                ),
+                ("reason", models.CharField(blank=True, max_length=2000)),
+                ("busy_until", models.DateTimeField(default=django.utils.timezone.now)),
+                ("cancelled_by", models.CharField(blank=True, max_length=254)),
+                ("command_id", models.UUIDField(null=True)),
+                ("exit_code", models.SmallIntegerField(null=True)),
+                ("ended_at", models.DateTimeField(null=True)),
+                ("commit", models.CharField(blank=True, max_length=64)),
+                ("is_pushed", models.BooleanField(default=False)),
+                ("pull_request_url", models.CharField(blank=True, max_length=1000)),
+                ("log", models.FileField(blank=True, upload_to="")),
+                ("patch", models.FileField(blank=True, upload_to="")),
+                (
+                    "sandbox",
+                    models.OneToOneField(
+                        on_delete=django.db.models.deletion.PROTECT,
+                        related_name="task",
+                        to="sandboxes.sandbox",
+                    ),
+                ),
+            ],
+        ),
         migrations.AddConstraint(
             model_name="drive",
             constraint=models.UniqueConstraint(
                 condition=models.Q(("deleted_at", None)),
                 fields=("workspace", "name"),
                 name="one_drive_per_name",
+            ),
+        ),
+        migrations.AddConstraint(
+            model_name="repository",
+            constraint=models.UniqueConstraint(
+                models.F("workspace"),
+                django.db.models.functions.text.Lower("url"),
+                name="one_repository_per_url",
+            ),
+        ),
+        migrations.AddConstraint(
+            model_name="comment",
+            constraint=models.UniqueConstraint(
+                fields=("repository", "pull_request"), name="one_comment_per_pull_request"
             ),
         ),
         migrations.AddConstraint(
@@ -571,6 +690,12 @@ class Migration(migrations.Migration):
         migrations.AddIndex(
             model_name="sandbox",
             index=models.Index(
+                condition=models.Q(("needs_clone", True)), fields=["state"], name="sandboxes_to_clone"
+            ),
+        ),
+        migrations.AddIndex(
+            model_name="sandbox",
+            index=models.Index(
                 condition=models.Q(("state__in", ("deleted", "expired")), _negated=True),
                 fields=["expires_at"],
                 name="sandboxes_to_expire",
@@ -598,6 +723,12 @@ class Migration(migrations.Migration):
                 condition=models.Q(("idempotency_digest", ""), _negated=True),
                 fields=("workspace", "idempotency_digest"),
                 name="one_sandbox_per_idempotency_key",
+            ),
+        ),
+        migrations.AddIndex(
+            model_name="task",
+            index=models.Index(
+                condition=models.Q(("ended_at", None)), fields=["busy_until"], name="unfinished_tasks"
             ),
         ),
     ]

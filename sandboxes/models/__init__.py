@@ -1,7 +1,8 @@
-"""Hosts, sizes, sandboxes, their runs and commands, drives and snapshots."""
+"""Hosts, sizes, sandboxes, their runs and commands, drives, snapshots, repositories and tasks."""
 
 from sandboxes.models.commands import UNFINISHED, Command
 from sandboxes.models.hosts import DEFAULT_REGION, LOCAL_HOST, SILENT_AFTER, Host, Isolation, Size
+from sandboxes.models.repositories import Comment, Repository, Task
 from sandboxes.models.sandboxes import GONE, IN_TRANSITION, Rules, Run, Sandbox, State
 from sandboxes.models.storage import Attachment, Drive, Mount, Snapshot, Stored
 
@@ -14,10 +15,12 @@ __all__ = [
     "UNFINISHED",
     "Attachment",
     "Command",
+    "Comment",
     "Drive",
     "Host",
     "Isolation",
     "Mount",
+    "Repository",
     "Rules",
     "Run",
     "Sandbox",
@@ -25,4 +28,5 @@ __all__ = [
     "Snapshot",
     "State",
     "Stored",
+    "Task",
 ]

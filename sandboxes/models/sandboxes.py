@@ -91,6 +91,15 @@ class Sandbox(models.Model):
     network = models.JSONField(null=True)
     sealed_env = models.TextField(blank=True)
     idle_stop_seconds = models.PositiveIntegerField(null=True)
+    # How long it may run in all, for a task's.
+    run_limit_seconds = models.PositiveIntegerField(null=True)
+
+    repo_url = models.CharField(max_length=500, blank=True)
+    # The only one that it may push to, and the one that this starts from if it is new.
+    branch = models.CharField(max_length=200, blank=True)
+    base_branch = models.CharField(max_length=200, blank=True)
+    may_push = models.BooleanField(default=False)
+    needs_clone = models.BooleanField(default=False)
 
     # Running, stopped, deleted or expired: where `state` is headed.
     wanted = models.CharField(max_length=16, choices=State)
@@ -102,7 +111,7 @@ class Sandbox(models.Model):
     waiting_since = models.DateTimeField(null=True)
     waiting_until = models.DateTimeField(null=True)
     waiting_token_id = models.UUIDField(null=True)
-    # The code of the refusal that ended its last wait, if one did.
+    # The code of the refusal that ended its last wait or clone, if one did.
     refusal_code = models.CharField(max_length=32, blank=True)
 
     ttl_seconds = models.PositiveIntegerField()
@@ -130,6 +139,7 @@ class Sandbox(models.Model):
             models.Index(
                 fields=["waiting_since"], condition=Q(waiting_since__isnull=False), name="waiting_sandboxes"
             ),
+            models.Index(fields=["state"], condition=Q(needs_clone=True), name="sandboxes_to_clone"),
             models.Index(fields=["expires_at"], condition=~Q(state__in=GONE), name="sandboxes_to_expire"),
             models.Index(
                 fields=["retry_at"], condition=Q(retry_at__isnull=False), name="sandboxes_in_transition"

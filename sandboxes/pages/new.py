@@ -14,6 +14,7 @@ from billing.prices import price_list_at
 from hypervisor.api.messages import MAX_MOUNTS, NetworkPolicy
 from sandboxes.access import rules_of
 from sandboxes.actions import create
+from sandboxes.git.access import visible_repositories
 from sandboxes.hosts.placement import default_offer, offers, regions
 from sandboxes.network import describe
 from sandboxes.storage.access import visible_drives, visible_snapshots
@@ -62,6 +63,8 @@ def _order(form: QueryDict) -> create.Order:
         ttl=form.get("persistent_ttl" if form.get("persistent") else "ttl") or None,
         persistent=bool(form.get("persistent")),
         snapshot=form.get("snapshot") or None,
+        repo=form.get("repo", "").strip() or None,
+        branch=form.get("branch", "").strip() or None,
         region=form.get("region") or None,
         mounts={
             row["path"] or f"/mnt/{row['drive']}": row["drive"] + (":snapshot" if row["frozen"] else "")
@@ -110,6 +113,7 @@ def _choices(actor: Actor, form: QueryDict) -> dict[str, Any]:
         "mount_rows": [*_mount_rows(form), *[{}] * MAX_MOUNTS][:MAX_MOUNTS],
         "snapshots": visible_snapshots(actor).order_by("name"),
         "regions": regions(),
+        "repositories": visible_repositories(actor).order_by("url"),
         "command_line": _command_line(order, offer.size.name),
     }
 
@@ -123,6 +127,7 @@ def _command_line(order: create.Order, size: str) -> str:
         "--network": network,
     }
     options |= {"--from": order.snapshot, "--region": order.region, "--wait": order.wait_for_drives and _WAIT}
+    options |= {"--repo": order.repo, "--branch": order.branch}
     if order.disk_gib not in (None, str(create.DEFAULT_DISK_GIB)):
         options["--disk"] = str(order.disk_gib)
     if order.ttl not in (None, _LIFETIMES[-1], _PERSISTENT_LIFETIMES[-1]):

@@ -2,7 +2,18 @@
 
 from django.urls import path
 
-from sandboxes.pages import commands, files, listing, metrics, network, new, storage, work
+from sandboxes.pages import (
+    commands,
+    files,
+    listing,
+    metrics,
+    network,
+    new,
+    repositories,
+    storage,
+    tasks,
+    work,
+)
 
 urlpatterns = [
     path("sandboxes/", listing.show, name="sandboxes"),
@@ -32,5 +43,11 @@ urlpatterns = [
     path("drives/", storage.drives, name="drives"),
     path("drives/<str:drive>/", storage.drive, name="drive"),
     path("snapshots/", storage.snapshots, name="snapshots"),
+    path("tasks/", tasks.show_all, name="tasks"),
+    path("new-task/", tasks.new, name="new_task"),
+    path("tasks/<str:task>/", tasks.show, name="task"),
+    path("tasks/<str:task>/log", tasks.log, name="task_log"),
+    path("tasks/<str:task>/patch", tasks.patch, name="task_patch"),
+    path("workspace/repositories/", repositories.show, name="repositories"),
     path("workspace/rules/", network.workspace_default, name="workspace_rules"),
 ]

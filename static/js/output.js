@@ -1,4 +1,5 @@
 // <command-output>: one command's output, live. Bytes are acknowledged once they are on the screen.
+// With `src` it shows the end of a stored log instead.
 "use strict";
 
 class CommandOutput extends HTMLElement {
@@ -41,7 +42,17 @@ class CommandOutput extends HTMLElement {
     // Nothing is typed here, so Tab moves on and Ctrl-C copies.
     this.screen.attachCustomKeyEventHandler((event) => event.shiftKey && event.key.startsWith("Page"));
     this.screen.write("\x1b[?25l");
-    this.#connect();
+    this.hasAttribute("src") ? await this.#load() : this.#connect();
+  }
+
+  async #load() {
+    const response = await fetch(this.getAttribute("src")).catch(() => null);
+    if (!response?.ok) return writeRemark(this.screen, "The output could not be loaded. Reload the page.");
+
+    const bytes = new Uint8Array(await response.arrayBuffer());
+    if (bytes.length === 0) writeRemark(this.screen, "No output.");
+    if (bytes.length > CommandOutput.TAIL_BYTES) writeRemark(this.screen, "Earlier output is in the download.");
+    this.screen.write(bytes.subarray(-CommandOutput.TAIL_BYTES));
   }
 
   #connect() {

@@ -4,7 +4,7 @@ from decimal import Decimal
 
 import pytest
 
-from billing import tasks
+from billing import sweeps
 from billing.actions import set_budget
 from billing.money import to_nanos
 from tests.support.money import begin, post, spend
@@ -63,7 +63,7 @@ def test_each_budget_alert_is_emailed_once_to_those_who_see_money(team, clock, m
 
     for _ in range(9):
         spend(clock, team.workspace, 1600)
-        at_once(tasks.email_alerts, tasks.email_alerts)
+        at_once(sweeps.email_alerts, sweeps.email_alerts)
 
     assert [mail.subject.split(": ")[1][:3] for mail in mailoutbox] == ["50%", "80%"]
     assert sorted(mailoutbox[0].to) == ["admin@example.com", "finance@example.com", "owner@example.com"]
@@ -73,7 +73,7 @@ def test_each_budget_alert_is_emailed_once_to_those_who_see_money(team, clock, m
 def test_the_low_credit_alert_stands_until_credit_is_added(team, clock, mailoutbox):
     for _ in range(2):
         spend(clock, team.workspace, 7800, "16vcpu-64gb")
-    tasks.email_alerts()
+    sweeps.email_alerts()
 
     assert [mail.subject for mail in mailoutbox if "low" in mail.subject]
     assert Api(team.finance).call("GET", "/billing/balance").json()["alerts"]

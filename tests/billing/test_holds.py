@@ -7,7 +7,7 @@ import pytest
 from django.db import IntegrityError
 from django.utils import timezone
 
-from billing import holds, tasks
+from billing import holds, sweeps
 from billing.models import Hold, Posting, Statement, Usage
 from billing.money import to_nanos
 from billing.prices import change_prices
@@ -67,7 +67,7 @@ def test_a_run_across_the_months_end_is_split_and_the_month_closes_once(clock, t
     spend(clock, team.workspace, 250)
     clock.advance(3600)
 
-    at_once(tasks.sweep, tasks.sweep, lambda: balance_of(team.workspace))
+    at_once(sweeps.sweep, sweeps.sweep, lambda: balance_of(team.workspace))
 
     wallet = current_wallet(team.workspace.id)
     assert [sheet_of(wallet, month).charged for month in (MARCH, APRIL)] == [100 * SECOND, 150 * SECOND]

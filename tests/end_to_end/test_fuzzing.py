@@ -2,6 +2,7 @@
 
 import os
 import random
+import re
 import uuid
 
 import hypothesis
@@ -42,8 +43,9 @@ def test_no_request_meets_a_server_error(live):
         for name in (case.path_parameters or {}).keys() & real.keys():
             if chance.random() < 0.8:
                 case.path_parameters[name] = real[name]
-        if isinstance(case.body, dict) and "//" in str(case.body.get("url")):
-            case.body["url"] = "http://127.0.0.1:9/"
+        for name in ("url", "repo"):
+            if isinstance(case.body, dict) and re.search("[/:]", str(case.body.get(name))):
+                case.body[name] = "http://127.0.0.1:9/owner/name"
         headers = {"Authorization": f"Bearer {token}", "Sandglass-Workspace": "fuzzed"}
         case.call_and_validate(
             base_url=live.url, headers=headers, checks=[not_a_server_error, response_schema_conformance]

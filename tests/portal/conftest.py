@@ -9,6 +9,7 @@ from sandboxes.actions.commands import Invocation, run_command
 from sandboxes.actions.drives import get_or_create_drive
 from sandboxes.actions.snapshots import save_snapshot
 from sandboxes.api import stream
+from sandboxes.models import Repository, Task
 from tests.support.sandboxes import create
 from workspaces.webhooks.actions import add_webhook
 
@@ -36,5 +37,13 @@ def values(clock, team, fake_host, monkeypatch):
         "uidb36": "1",
         "drive": get_or_create_drive(actor=team.admin, name="cache")[0].id,
         "snapshot": save_snapshot(actor=team.admin, sandbox=sandbox, name="saved").id,
+        "repository": Repository.objects.create(
+            workspace=team.admin.workspace,
+            url="http://127.0.0.1:9/a/b",
+            forge="gitea",
+            is_writable=True,
+            uses_app=False,
+        ).id,
+        "task": Task.objects.create(sandbox=sandbox, wants_pull_request=False, time_limit_seconds=60).id,
         "webhook": add_webhook(actor=team.admin, url="https://example.com/", events=[])[0].id,
     }

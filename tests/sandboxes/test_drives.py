@@ -2,7 +2,7 @@
 
 import pytest
 
-from sandboxes import tasks
+from sandboxes import sweeps
 from sandboxes.actions.drives import delete_drive, get_or_create_drive
 from sandboxes.actions.lifecycle import delete_sandbox, start_sandbox, stop_sandbox
 from sandboxes.models import Drive, Host, Sandbox
@@ -79,7 +79,7 @@ def test_the_lease_lasts_until_the_host_says_that_the_run_has_ended(clock, team,
     fake_host.reachable = True
     pass_time(clock, 60, step=20)
     fake_host.end(writer(team).run_id, "crashed")
-    tasks.sweep()
+    sweeps.sweep()
     assert writer(team).state == "running"
 
 
@@ -96,7 +96,7 @@ def test_the_queue_is_fair_and_holds_no_credit(clock, team, cache):
     start_sandbox(actor=team.admin, sandbox=fresh(line[0]), wait_for_drives=600)
 
     for holder in (line[1], line[2], line[0]):
-        tasks.sweep()
+        sweeps.sweep()
         assert list(Sandbox.objects.filter(state="running")) == [holder]
         stop_sandbox(actor=team.admin, sandbox=holder)
 
@@ -109,7 +109,7 @@ def test_two_that_want_the_same_two_drives_do_not_block_each_other(clock, team, 
     later = writer(team, mounts={"/a": "other"}, wait_for_drives=600)
 
     delete_sandbox(actor=team.admin, sandbox=holder)
-    tasks.sweep()
+    sweeps.sweep()
 
     assert [fresh(each).state for each in (both, later)] == ["running", "starting"]
 
@@ -122,7 +122,7 @@ def test_a_wait_ends_at_its_timeout_or_when_the_turn_cannot_be_paid_for(clock, t
 
     stop_sandbox(actor=team.admin, sandbox=holder)
     Api(team.owner).call("PUT", "/billing/budget", {"amount": "0"})
-    tasks.sweep()
+    sweeps.sweep()
     assert (fresh(patient).state, fresh(patient).refusal_code) == ("deleted", "spend_cap_reached")
 
 
@@ -151,7 +151,7 @@ def test_deleting_is_refused_while_attached_and_reaches_a_host_that_was_away(clo
     delete_drive(actor=team.admin, drive=cache)
     fake_host.reachable = True
     pass_time(clock, 60)
-    tasks.erase_storage()
+    sweeps.erase_storage()
 
     assert not fake_host.stored
     assert get_or_create_drive(actor=team.admin, name="cache")[0] != cache

@@ -6,7 +6,7 @@ import pytest
 
 from billing.money import to_nanos
 from billing.wallets import balance_of
-from sandboxes import tasks
+from sandboxes import sweeps
 from sandboxes.actions.create import Order, create_sandbox
 from sandboxes.actions.lifecycle import delete_sandbox, start_sandbox, stop_sandbox
 from sandboxes.models import Run, Sandbox
@@ -130,9 +130,9 @@ def test_the_lifetime_runs_from_the_first_start_through_stops(team, clock, fake_
 def test_a_report_that_crosses_an_expiry_does_not_delay_it(team, clock):
     sandbox = create(team.admin, ttl=60)
     clock.advance(61)
-    tasks.expire_sandboxes()
+    sweeps.expire_sandboxes()
 
-    tasks.sweep()
+    sweeps.sweep()
 
     assert fresh(sandbox).state == "expired"
 
@@ -173,7 +173,7 @@ def test_any_two_changes_at_once_have_one_outcome_charged_once(team, clock, fake
         "start": start_sandbox,
         "stop": stop_sandbox,
         "delete": delete_sandbox,
-        "expire": lambda **_: tasks.sweep(),
+        "expire": lambda **_: sweeps.sweep(),
     }
 
     at_once(*(lambda name=name: actions[name](actor=team.admin, sandbox=fresh(sandbox)) for name in pair))

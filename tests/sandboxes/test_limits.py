@@ -2,7 +2,7 @@
 
 import pytest
 
-from sandboxes import tasks
+from sandboxes import sweeps
 from sandboxes.actions.commands import Invocation, run_command, signal_command
 from sandboxes.actions.limits import set_limits
 from sandboxes.models import Command, Sandbox
@@ -86,7 +86,7 @@ def test_a_sandboxs_variables_reach_each_command_and_are_stored_sealed(team, fak
 
 def test_a_host_that_is_low_on_disk_offers_nothing(team, fake_host):
     fake_host.disk_is_low = True
-    tasks.sweep()
+    sweeps.sweep()
 
     with pytest.raises(Refusal, match="No host has disk space") as caught:
         create(team.admin)

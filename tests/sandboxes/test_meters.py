@@ -7,11 +7,11 @@ from decimal import Decimal
 
 import pytest
 
-from billing import tasks as billing
+from billing import sweeps as billing
 from billing.models import Usage
 from billing.prices import change_prices
 from billing.wallets import balance_of
-from sandboxes import tasks
+from sandboxes import sweeps
 from sandboxes.actions.drives import get_or_create_drive
 from sandboxes.actions.lifecycle import stop_sandbox
 from sandboxes.models import Drive
@@ -29,11 +29,11 @@ def use(clock, team, fake_host):
     get_or_create_drive(actor=team.admin, name="cache")
 
     def use(actor=team.admin, **counters):
-        tasks.sweep()
+        sweeps.sweep()
         sandbox = create(actor, mounts={"/data": "cache"}, labels={"team": "web"})
         vars(fake_host.runs[sandbox.run_id].mounts[0]).update(counters)
-        tasks.sweep()
-        tasks.sweep()
+        sweeps.sweep()
+        sweeps.sweep()
         stop_sandbox(actor=team.admin, sandbox=sandbox)
 
     return use
@@ -107,7 +107,7 @@ def test_traffic_counts_against_a_spend_cap_and_storage_against_the_budget(clock
     Api(team.owner).call("PUT", "/billing/budget", {"amount": "2"})
     clock.advance(10 * 86400)
     billing.charge_storage()
-    tasks.sweep()
+    sweeps.sweep()
     with pytest.raises(Refusal, match="budget"):
         create(team.admin)
 
@@ -117,7 +117,7 @@ def test_what_cannot_be_paid_is_owed_blocks_starts_and_is_paid_first(clock, team
     assert balance_of(team.workspace).available == 0
     clock.advance(4 * 86400)
     billing.charge_storage()
-    tasks.sweep()
+    sweeps.sweep()
 
     assert balance_of(team.workspace).arrears == 2 * 10**9
     for attempt in (lambda: create(team.admin), lambda: get_or_create_drive(actor=team.admin, name="more")):

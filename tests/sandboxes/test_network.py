@@ -2,7 +2,7 @@
 
 import pytest
 
-from sandboxes import tasks
+from sandboxes import sweeps
 from sandboxes.actions.network import set_default_network, set_network
 from sandboxes.network import parse_policy
 from tests.support.sandboxes import create
@@ -83,6 +83,6 @@ def test_a_change_that_missed_the_host_reaches_it_with_the_sweep(team, fake_host
         set_network(actor=team.admin, sandbox=sandbox, policy=parse_policy("none"))
 
     fake_host.reachable = True
-    tasks.sweep()
+    sweeps.sweep()
 
     assert in_force(fake_host, sandbox) == "none"

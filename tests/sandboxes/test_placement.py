@@ -2,7 +2,7 @@
 
 import pytest
 
-from sandboxes import tasks
+from sandboxes import sweeps
 from sandboxes.actions.lifecycle import start_sandbox, stop_sandbox
 from sandboxes.hosts.placement import offers
 from tests.support.sandboxes import create, fresh
@@ -12,7 +12,7 @@ from workspaces.refusals import Refusal
 
 def resize(fake_host, cores, memory_gb):
     fake_host.cores, fake_host.memory_mib = cores, memory_gb * 1024
-    tasks.sweep()
+    sweeps.sweep()
 
 
 def test_each_size_that_is_not_offered_says_why(fake_host):

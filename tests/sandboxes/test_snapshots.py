@@ -5,7 +5,7 @@ import pytest
 from billing import meters
 from billing.money import to_nanos
 from billing.wallets import balance_of
-from sandboxes import tasks
+from sandboxes import sweeps
 from sandboxes.actions.commands import Invocation, run_command
 from sandboxes.actions.lifecycle import delete_sandbox, start_sandbox, stop_sandbox
 from sandboxes.actions.limits import set_limits
@@ -24,7 +24,7 @@ def test_a_snapshot_records_its_set_up_and_passes_on_its_shape(clock, team, fake
     command = run_command(actor=team.admin, sandbox=source, invocation=Invocation("install"))
     clock.advance(300)
     vars(fake_host.commands[command.id]).update(state="exited", exit_code=0, seconds=90)
-    tasks.sweep()
+    sweeps.sweep()
 
     snapshot = save_snapshot(actor=team.admin, sandbox=fresh(source), name="ready")
     copy = create(team.admin, snapshot="ready")
@@ -57,7 +57,7 @@ def test_a_snapshot_that_a_crash_cut_short_is_cleared_away(clock, team, fake_hos
     with pytest.raises(SystemExit):
         save_snapshot(actor=team.admin, sandbox=create(team.admin), name="half")
     clock.advance(600)
-    tasks.erase_storage()
+    sweeps.erase_storage()
 
     assert not fake_host.stored
     assert not Snapshot.objects.filter(deleted_at=None).exists()

@@ -1,7 +1,9 @@
 """A real Gitea on loopback, as a git host and an OpenID provider. Run as a module, it installs it."""
 
 import asyncio
+import base64
 import contextlib
+import functools
 import os
 import shutil
 import socket
@@ -35,6 +37,8 @@ PASSWORD_HASH_ALGO = pbkdf2_v1
 JWT_SIGNING_ALGORITHM = ES256
 [cron.update_checker]
 ENABLED = false
+[repository]
+DISABLED_REPO_UNITS = repo.wiki, repo.projects, repo.packages, repo.actions
 [log]
 LEVEL = Error
 """
@@ -79,6 +83,15 @@ class Gitea:
             must_change_password=False,
         )
 
+    def add_project(self, *, private=True):
+        return Project(self, private=private)
+
+    @functools.cached_property
+    def token(self):
+        return self.post("/users/keeper/tokens", name="tests", scopes=["write:repository", "write:issue"])[
+            "sha1"
+        ]
+
     def _is_up(self):
         with contextlib.suppress(httpx.TransportError):
             return self.api.get("/version").is_success
@@ -92,6 +105,35 @@ class Gitea:
 
     def _environment(self):
         return {"PATH": os.environ["PATH"], "HOME": str(self._folder), "USER": "root"}
+
+
+class Project:
+    BUGGY = "def add(a, b):\n    return a - b\n"
+    FIXED = BUGGY.replace("-", "+")
+
+    def __init__(self, gitea, *, private):
+        self._gitea, name = gitea, f"calc-{os.urandom(4).hex()}"
+        gitea.post("/user/repos", name=name, private=private, auto_init=True, default_branch="main")
+        self.path, self.url, self.token = f"/repos/keeper/{name}", f"{gitea.url}/keeper/{name}", gitea.token
+        self.commit("main", {"calc.py": self.BUGGY, ".gitignore": "__pycache__\n"})
+
+    def commit(self, branch, files):
+        """To `main`, or to a new branch from it."""
+        changes = [
+            {"operation": "upload", "path": path, "content": base64.b64encode(text.encode()).decode()}
+            for path, text in files.items()
+        ]
+        new = {} if branch == "main" else {"new_branch": branch}
+        self._gitea.post(f"{self.path}/contents", branch="main", files=changes, **new)
+
+    def get(self, path):
+        return self._gitea.api.get(self.path + path).raise_for_status().json()
+
+    def read(self, path, ref):
+        return self._gitea.api.get(f"{self.path}/raw/{path}", params={"ref": ref}).raise_for_status().content
+
+    def refs(self):
+        return {ref["ref"]: ref["object"]["sha"] for ref in self.get("/git/refs")}
 
 
 async def install():

@@ -146,3 +146,5 @@ class Live:
             self.api.delete(f"/sandboxes/{sandbox['id']}").raise_for_status()
         for stored in [*Drive.list(client=self.client), *Snapshot.list(client=self.client)]:
             stored.delete()
+        for repository in self.client.repositories():
+            self.client.remove_repository(repository.id)

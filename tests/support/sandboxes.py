@@ -1,7 +1,7 @@
 """Short ways to act on sandboxes in the control plane's tests."""
 
 from billing.wallets import balance_of
-from sandboxes import tasks
+from sandboxes import sweeps
 from sandboxes.actions.create import Order, create_sandbox
 from sandboxes.models import Sandbox
 
@@ -18,7 +18,7 @@ def pass_time(clock, seconds, step=60):
     """With the sweep running, as it does while the worker is up."""
     while seconds > 0:
         clock.advance(min(step, seconds))
-        tasks.sweep()
+        sweeps.sweep()
         seconds -= step
 
 

@@ -10,11 +10,11 @@ from sandboxes.actions.lifecycle import delete_sandbox, stop_sandbox
 from tests.support.money import post, spend
 from tests.support.sandboxes import create
 from workspaces.models import Delivery
+from workspaces.outbound import WEBHOOKS
 from workspaces.refusals import Refusal
-from workspaces.tasks import sweep_webhooks
+from workspaces.sweeps import sweep_webhooks
 from workspaces.webhooks import delivery
 from workspaces.webhooks.actions import add_webhook, redeliver, send_test
-from workspaces.webhooks.addresses import clean_url, is_permitted
 
 
 @pytest.fixture
@@ -96,7 +96,7 @@ def test_a_name_is_judged_again_at_each_delivery(team, receiver, hook, settings)
 )
 def test_loopback_is_refused_however_it_is_spelt(host):
     with pytest.raises(Refusal, match="internal address"):
-        clean_url(f"http://{host}/hook")
+        WEBHOOKS.clean_url(f"http://{host}/hook")
 
 
 def test_which_addresses_count_as_internal():
@@ -105,5 +105,5 @@ def test_which_addresses_count_as_internal():
         "64:ff9b::a00:1 2002:a00:1::"
     )
 
-    assert not any(is_permitted(ip_address(text)) for text in internal.split())
-    assert all(is_permitted(ip_address(text)) for text in ("11.2.0.1", "2600::1"))
+    assert not any(WEBHOOKS.is_permitted(ip_address(text)) for text in internal.split())
+    assert all(WEBHOOKS.is_permitted(ip_address(text)) for text in ("11.2.0.1", "2600::1"))

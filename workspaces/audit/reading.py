@@ -23,7 +23,7 @@ from workspaces.spreadsheets import BYTE_ORDER_MARK, csv_lines
 # An action is its topic, a dot and a verb.
 TOPICS = [
     *("account", "allowance", "budget", "command", "credit", "drive", "file", "invitation", "member", "port"),
-    *("sandbox", "snapshot", "ssh_key", "terminal", "token", "webhook", "workspace"),
+    *("repository", "sandbox", "snapshot", "ssh_key", "task", "terminal", "token", "webhook", "workspace"),
 ]
 
 Format = Literal["csv", "json"]

@@ -13,11 +13,11 @@ from django.utils import timezone
 from workspaces.actors import Actor
 from workspaces.audit import audit
 from workspaces.models import Delivery, Webhook
+from workspaces.outbound import WEBHOOKS
 from workspaces.rates import limit_rate
 from workspaces.refusals import Refusal, quoted
 from workspaces.roles import Ability
 from workspaces.sealing import seal
-from workspaces.webhooks.addresses import clean_url
 from workspaces.webhooks.events import EVENTS, queue_deliveries
 
 MAX_WEBHOOKS = 20
@@ -44,7 +44,10 @@ def add_webhook(*, actor: Actor, url: str, events: Sequence[str]) -> tuple[Webho
     if visible_webhooks(actor).count() >= MAX_WEBHOOKS:
         raise Refusal("conflict", f"A workspace has at most {MAX_WEBHOOKS} webhooks. Delete one first.")
 
-    address, secret = httpx.URL(clean_url(url)), "whsec_" + base64.b64encode(secrets.token_bytes(24)).decode()
+    address, secret = (
+        httpx.URL(WEBHOOKS.clean_url(url)),
+        "whsec_" + base64.b64encode(secrets.token_bytes(24)).decode(),
+    )
     webhook = Webhook.objects.create(
         workspace=actor.workspace,
         origin=f"{address.scheme}://{address.netloc.decode()}"[:254],

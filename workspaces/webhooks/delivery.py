@@ -3,7 +3,6 @@
 import asyncio
 import base64
 import hmac
-import ssl
 import time
 from datetime import timedelta
 from typing import Any
@@ -15,9 +14,9 @@ from django.utils import timezone
 
 from workspaces.models import Delivery, Webhook
 from workspaces.nudges import nudge
+from workspaces.outbound import WEBHOOKS
 from workspaces.refusals import Refusal
 from workspaces.sealing import unseal
-from workspaces.webhooks.addresses import addresses_of
 
 TIMEOUT_SECONDS = 10
 # The pauses after each failure, in seconds. They come to about a day.
@@ -83,15 +82,13 @@ def _post(delivery: Delivery, *, url: str, secret: str) -> int:
     signature = hmac.digest(key, f"{delivery.id}.{timestamp}.{delivery.body}".encode(), "sha256")
     target = httpx.URL(url)
     headers = {
-        "Host": target.netloc.decode(),
         "Content-Type": "application/json",
-        "User-Agent": "Sandglass",
         "webhook-id": str(delivery.id),
         "webhook-timestamp": timestamp,
         "webhook-signature": f"v1,{base64.b64encode(signature).decode()}",
     }
     try:
-        return asyncio.run(_request(target, addresses_of(target), content=delivery.body, headers=headers))
+        return asyncio.run(_request(target, content=delivery.body, headers=headers))
     except (TimeoutError, httpx.TimeoutException):
         raise Refusal("unavailable", f"It did not answer within {TIMEOUT_SECONDS} seconds.") from None
     except (httpx.HTTPError, OSError) as error:
@@ -100,16 +97,11 @@ def _post(delivery: Delivery, *, url: str, secret: str) -> int:
         ) from None
 
 
-async def _request(url: httpx.URL, addresses: list[str], **request: Any) -> int:
-    """No redirect is followed, and the answer's body is not read."""
-    timeout = httpx.Timeout(None, connect=TIMEOUT_SECONDS / min(len(addresses), 3))
-    client = httpx.AsyncClient(verify=ssl.create_default_context(), trust_env=False, timeout=timeout)
-    async with asyncio.timeout(TIMEOUT_SECONDS), client:
-        while True:
-            pinned, name = url.copy_with(host=addresses.pop(0)), {"sni_hostname": url.raw_host.decode()}
-            try:
-                async with client.stream("POST", pinned, extensions=name, **request) as response:
-                    return response.status_code
-            except (httpx.ConnectError, httpx.ConnectTimeout):
-                if not addresses:
-                    raise
+async def _request(url: httpx.URL, **request: Any) -> int:
+    """The answer's body is not read."""
+    async with (
+        asyncio.timeout(TIMEOUT_SECONDS),
+        WEBHOOKS.client(timeout_seconds=TIMEOUT_SECONDS) as client,
+        client.stream("POST", url, **request) as response,
+    ):
+        return response.status_code

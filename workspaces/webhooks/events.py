@@ -13,6 +13,7 @@ from workspaces.models import Delivery, Webhook
 EVENTS = [
     *("sandbox.running", "sandbox.stopped", "sandbox.failed", "sandbox.deleted", "sandbox.expired"),
     *("credit.added", "credit.removed", "credit.low", "credit.exhausted", "budget.warning", "budget.reached"),
+    "task.ended",
 ]
 
 

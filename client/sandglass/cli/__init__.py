@@ -6,14 +6,14 @@ import sys
 
 from sandglass.errors import Invalid, SandglassError
 
-# What `exec` and `ssh` exit with when the failure is not the command's own.
+# What `exec`, `ssh` and `check` exit with when the failure is not the command's own.
 SANDGLASS_FAILED = 125
 
 
 def main() -> None:
     arguments = sys.argv[1:]
     own = arguments[: arguments.index("--")] if "--" in arguments else arguments
-    is_exec = own[:2] in (["sandboxes", "exec"], ["sandboxes", "ssh"])
+    is_exec = own[:2] in (["sandboxes", "exec"], ["sandboxes", "ssh"]) or own[:1] == ["check"]
 
     try:
         status = _run(arguments)

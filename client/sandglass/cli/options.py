@@ -31,6 +31,15 @@ Env = Annotated[
     list[str] | None,
     typer.Option("--env", "-e", metavar="K=V", help="A variable. K alone takes its value from here."),
 ]
+Repo = Annotated[str, typer.Option(metavar="URL", help="The repository.")]
+SizeName = Annotated[str | None, typer.Option(help="Like 2vcpu-8gb. `sandboxes list` shows those on offer.")]
+FromSnapshot = Annotated[str | None, typer.Option("--from", metavar="SNAPSHOT", help="Start with its disk.")]
+Labels = Annotated[list[str] | None, typer.Option(metavar="K=V", help="For cost allocation.")]
+Network = Annotated[str | None, typer.Option(metavar="open|none", help="The default is the workspace's.")]
+Allow = Annotated[
+    list[str] | None,
+    typer.Option(metavar="HOST", help="Allow only these hosts or ranges. `*.` is a wildcard."),
+]
 
 
 def variables(pairs: list[str] | None) -> dict[str, str]:

@@ -17,10 +17,15 @@ from sandglass.cli.display import (
     remark,
 )
 from sandglass.cli.options import (
+    Allow,
     Env,
+    FromSnapshot,
     Json,
+    Labels,
+    Network,
     OutputFile,
     SandboxId,
+    SizeName,
     Yes,
     confirm,
     labels,
@@ -32,11 +37,6 @@ from sandglass.client import AsyncClient
 from sandglass.documents import SandboxFields, Size
 
 app = typer.Typer(help="Create and use sandboxes.", no_args_is_help=True)
-
-Allow = Annotated[
-    list[str] | None,
-    typer.Option(metavar="HOST", help="Allow only these hosts or ranges. `*.` is a wildcard."),
-]
 
 Only = Annotated[list[str] | None, typer.Option(metavar="EMAIL", help="Limit it to these members.")]
 StartOnConnect = Annotated[
@@ -51,7 +51,7 @@ _GONE = ("deleted", "expired")
 @app.command()
 def create(
     name: Annotated[str | None, typer.Option(help="Made up if left out.")] = None,
-    size: Annotated[str | None, typer.Option(help="Like 2vcpu-8gb. `list` shows those on offer.")] = None,
+    size: SizeName = None,
     disk: Annotated[str | None, typer.Option(metavar="GIB", help="From 5 to 64. The default is 20.")] = None,
     ttl: Annotated[
         str | None, typer.Option(metavar="30m", help="Until it is deleted. At most 8h, the default.")
@@ -62,17 +62,17 @@ def create(
     only: Only = None,
     start_on_connect: StartOnConnect = False,
     env: Env = None,
-    label: Annotated[list[str] | None, typer.Option(metavar="K=V", help="For cost allocation.")] = None,
-    network: Annotated[
-        str | None, typer.Option(metavar="open|none", help="The default is the workspace's.")
-    ] = None,
+    label: Labels = None,
+    network: Network = None,
     allow: Allow = None,
     mount: Annotated[
         list[str] | None, typer.Option(metavar="PATH=DRIVE[:snapshot]", help="Up to four.")
     ] = None,
     wait: Wait = None,
-    snapshot: Annotated[
-        str | None, typer.Option("--from", metavar="SNAPSHOT", help="Start with its disk.")
+    snapshot: FromSnapshot = None,
+    repo: Annotated[str | None, typer.Option(metavar="URL", help="Clone it into /workspace.")] = None,
+    branch: Annotated[
+        str | None, typer.Option(help="The one that it may push to. It is made if it is new.")
     ] = None,
     persistent: Annotated[
         bool,
@@ -100,6 +100,8 @@ def create(
             snapshot=snapshot,
             persistent=persistent,
             region=region,
+            repo=repo,
+            branch=branch,
         )
     _report_state(sandbox, json=json)
 
@@ -150,13 +152,14 @@ def show(id: SandboxId, json: Json = False) -> None:
             )
             or None,
             "Persistent": "yes" if sandbox.persistent else None,
+            "Repository": sandbox.repo and f"{sandbox.repo}, on {sandbox.branch}",
             "Region": sandbox.region,
             "Isolation": sandbox.isolation,
             "Labels": ", ".join(f"{name}={value}" for name, value in sandbox.labels.items()) or None,
             "Network": _network(sandbox),
             "Creator": sandbox.creator,
             "Expires": None if sandbox.state in _GONE else from_now(sandbox.expires_at),
-            "Ran for": duration(sandbox.billed_seconds),
+            "Billed for": duration(sandbox.billed_seconds),
             "Cost": sandbox.cost,
         }
     )

@@ -6,14 +6,17 @@ from uuid import UUID
 
 from celery import shared_task
 from django.utils import timezone
-from kombu.exceptions import OperationalError
 
 from sandboxes.admission import take_turn
 from sandboxes.convergence import converge
+from sandboxes.git.clones import advance_clone
+from sandboxes.handover import SLOW_QUEUE, advance_task_soon, converge_soon
 from sandboxes.hosts.reconcile import reconcile_host
-from sandboxes.models import GONE, UNFINISHED, Command, Host, Sandbox, State
+from sandboxes.models import GONE, UNFINISHED, Command, Host, Sandbox, State, Task
 from sandboxes.queue import advance_queue
 from sandboxes.storage.erasure import erase_due
+from sandboxes.tasks.keeping import forget_old_files
+from sandboxes.tasks.runner import advance_task
 from sandboxes.transitions import TAKEOVER_AFTER, expire_if_due, locked
 from workspaces.refusals import Refusal
 
@@ -21,8 +24,6 @@ logger = logging.getLogger(__name__)
 
 SWEEP_SECONDS = 2
 FORGET_AFTER = timedelta(minutes=10)
-# Finishing a transition can wait on a host for minutes, and must not keep leases from being renewed.
-SLOW_QUEUE = "transitions"
 
 
 @shared_task
@@ -40,6 +41,14 @@ def sweep() -> None:
     expire_sandboxes()
     for sandbox_id in [*advance_waiting(), *claim_stalled_sandboxes()]:
         converge_soon(sandbox_id)
+
+    cloning = Sandbox.objects.filter(needs_clone=True, state=State.RUNNING)
+    for sandbox_id in cloning.values_list("id", flat=True):
+        finish_clone.apply_async((str(sandbox_id),), queue=SLOW_QUEUE, expires=SWEEP_SECONDS)
+    for task_id in Task.objects.filter(ended_at=None, busy_until__lte=timezone.now()).values_list(
+        "id", flat=True
+    ):
+        advance_task_soon(task_id)
 
 
 @shared_task
@@ -69,13 +78,25 @@ def erase_storage() -> None:
     erase_due()
 
 
-def converge_soon(sandbox_id: UUID) -> None:
+@shared_task
+def finish_clone(sandbox_id: str) -> None:
     try:
-        finish_transition.apply_async(
-            (str(sandbox_id),), queue=SLOW_QUEUE, expires=TAKEOVER_AFTER.seconds, retry=False
-        )
-    except OperationalError as error:
-        logger.warning("Sandbox %s waits for the sweep, as the queue is down: %s", sandbox_id, error)
+        advance_clone(Sandbox.objects.get(id=sandbox_id), wait_seconds=0)
+    except Refusal as refusal:
+        logger.warning("Sandbox %s: %s", sandbox_id, refusal.message)
+
+
+@shared_task
+def step_task(task_id: str) -> None:
+    try:
+        advance_task(UUID(task_id))
+    except Refusal as refusal:
+        logger.warning("Task %s: %s", task_id, refusal.message)
+
+
+@shared_task
+def forget_task_files() -> None:
+    forget_old_files()
 
 
 def expire_sandboxes() -> None:

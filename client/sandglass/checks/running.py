@@ -1,0 +1,213 @@
+"""Runs a check, in one throwaway sandbox for the base and then one for the head."""
+
+import asyncio
+import contextlib
+import os
+import re
+import shlex
+import time
+from collections.abc import AsyncIterator, Callable
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Literal, Unpack
+
+from sandglass.checks.report import Report, Step, Verdict, as_plain_text
+from sandglass.client import AsyncClient
+from sandglass.errors import Invalid, NotFound, NotRunning, TooLarge
+from sandglass.sandbox import AsyncSandbox, CreateOptions
+from sandglass.stream import Output
+
+MAX_REPRO_BYTES = 16 * 2**20
+KEPT_BYTES = 4000
+
+# A fetch finds what a clone lacks, such as pull/12/head. What is left is a short hash, or the like of main~1.
+_CHECKOUT = """
+commit=$({ git fetch --quiet -- origin "$REF" && git rev-parse 'FETCH_HEAD^{commit}'; } 2> /dev/null ||
+    git rev-parse --quiet --verify --end-of-options "origin/$REF^{commit}" ||
+    git rev-parse --quiet --verify --end-of-options "$REF^{commit}") ||
+    { echo "The repository has no branch, tag or commit $REF."; exit 1; }
+git checkout --quiet --force --detach "$commit" && echo "$commit"
+"""
+_PREAMBLE = '[ ! -d .venv/bin ] || export PATH="/workspace/.venv/bin:$PATH"\n'
+_RUNNERS = {".py": "python3", ".js": "node", ".mjs": "node", ".cjs": "node", ".sh": "bash"}
+# A shell's statuses for a program that it could not run. They say nothing of the bug.
+_COULD_NOT_RUN = (126, 127)
+
+
+@dataclass(frozen=True)
+class Check:
+    """`repro` is a local file, and `run` a shell line that runs it as `$REPRO`. The timeout is for each step."""
+
+    repo: str
+    base: str
+    head: str
+    setup: str | None = None
+    repro: str | os.PathLike[str] | None = None
+    run: str | None = None
+    test: str | None = None
+    timeout: float | str = "30m"
+
+
+async def check_async(
+    check: Check,
+    *,
+    client: AsyncClient | None = None,
+    on_step: Callable[[Step], object] | None = None,
+    **options: Unpack[CreateOptions],
+) -> Report:
+    """The options are for its sandboxes, which can fetch the repository and cannot push."""
+    if not (check.repro or check.run or check.test):
+        raise Invalid("A check needs something to run. Give a reproduction, tests, or both.")
+    if not check.base.strip() or not check.head.strip():
+        raise Invalid("The base and the head are each a branch, a tag or a commit. One of them is empty.")
+
+    runner = _Runner(check, client, options, on_step)
+    with contextlib.suppress(_SetupFailed):
+        runner.report.verdict = await runner.judge()
+    return runner.report
+
+
+class _SetupFailed(Exception):
+    pass
+
+
+class _Runner:
+    def __init__(
+        self,
+        check: Check,
+        client: AsyncClient | None,
+        options: CreateOptions,
+        on_step: Callable[[Step], object] | None,
+    ) -> None:
+        self.report = Report(check.repo, check.base, check.head)
+        self._check, self._client, self._options, self._on_step = check, client, options, on_step
+        self._file = _read_repro(Path(check.repro)) if check.repro else None
+        self._line = check.run or (self._file and _line_for(*self._file))
+        self._side: Literal["base", "head"] = "base"
+
+    async def judge(self) -> Verdict:
+        if self._line:
+            async with self._prepared("base") as sandbox:
+                if not await self._reproduces(sandbox):
+                    return "does_not_reproduce"
+
+        async with self._prepared("head") as sandbox:
+            if self._line and await self._reproduces(sandbox):
+                return "not_fixed"
+            if self._check.test and (await self._step(sandbox, "test", self._check.test)).exit_code:
+                return "tests_failed"
+        return "fixed" if self._line else "passed"
+
+    @contextlib.asynccontextmanager
+    async def _prepared(self, side: Literal["base", "head"]) -> AsyncIterator[AsyncSandbox]:
+        self._side = side
+        # If this program is killed outright, the idle stop ends the charges.
+        options: CreateOptions = {"idle_stop": "2m", **self._options, "repo": self._check.repo, "push": False}
+        options["name"] = f"check-{side}-{os.urandom(4).hex()}"
+        async with _throwaway(self._client, options) as sandbox:
+            checkout = await self._step(
+                sandbox, "checkout", _CHECKOUT, REF=getattr(self._check, side).strip()
+            )
+            if checkout.exit_code:
+                raise _SetupFailed
+            self.report.commits[side] = checkout.output.rpartition("\n")[2]
+            if self._check.setup and (await self._step(sandbox, "setup", self._check.setup)).exit_code:
+                raise _SetupFailed
+            yield sandbox
+
+    async def _reproduces(self, sandbox: AsyncSandbox) -> bool:
+        """The file lies in /workspace, so that it can import the project, and is gone before the tests."""
+        path = f"/workspace/sandglass_{self._file[0]}" if self._file else ""
+        if self._file:
+            await sandbox.upload(path, self._file[1], mode=0o755)
+        step = await self._step(sandbox, "repro", self._line or "", REPRO=path)
+        if step.exit_code in _COULD_NOT_RUN:
+            raise _SetupFailed
+        if self._file:
+            with contextlib.suppress(NotFound):
+                await sandbox.remove(path)
+        return step.exit_code != 0
+
+    async def _step(
+        self,
+        sandbox: AsyncSandbox,
+        name: Literal["checkout", "setup", "repro", "test"],
+        line: str,
+        **env: str,
+    ) -> Step:
+        began, end = time.monotonic(), b""
+        command = await sandbox.stream(_PREAMBLE + line, env=env, timeout=self._check.timeout)
+        async with contextlib.aclosing(command.output()) as events:
+            async for event in events:
+                if isinstance(event, Output):
+                    end = (end + event.data)[-KEPT_BYTES:]
+        if command.exit_code is None:
+            await sandbox.refresh()
+            raise NotRunning(f"The check's sandbox stopped before {name} ended. {sandbox.reason}")
+
+        seconds, timed_out = round(time.monotonic() - began, 2), command.state == "timed_out"
+        self.report.steps.append(
+            step := Step(self._side, name, command.exit_code, timed_out, seconds, as_plain_text(end))
+        )
+        if self._on_step:
+            self._on_step(step)
+        return step
+
+
+@contextlib.asynccontextmanager
+async def _throwaway(client: AsyncClient | None, options: CreateOptions) -> AsyncIterator[AsyncSandbox]:
+    """A request that is abandoned still creates its sandbox, so an interruption does not abandon it."""
+    creating = asyncio.create_task(AsyncSandbox.create(client=client, **options))
+
+    async def clear_away() -> None:
+        sandbox = await AsyncSandbox.named(options["name"] or "", client=client)
+        while True:
+            was_settled = creating.done()
+            try:
+                await sandbox.delete()
+                break
+            except NotFound:
+                if was_settled:
+                    break
+                await asyncio.wait([creating], timeout=0.2)
+        creating.cancel()
+        await asyncio.gather(creating, return_exceptions=True)
+
+    try:
+        yield await asyncio.shield(creating)
+    finally:
+        clearing = asyncio.create_task(clear_away())
+        try:
+            await asyncio.shield(clearing)
+        finally:
+            await clearing
+
+
+def _read_repro(path: Path) -> tuple[str, bytes]:
+    with path.open("rb") as file:
+        content = file.read(MAX_REPRO_BYTES + 1)
+    if len(content) > MAX_REPRO_BYTES:
+        raise TooLarge("A reproduction is at most 16 MiB. Fetch its data in the set-up.")
+
+    # Saved on Windows, a script would fail on both sides, and look like a bug that is not fixed.
+    if content[:2] in (b"\xff\xfe", b"\xfe\xff"):
+        content = content.decode("utf-16", errors="replace").encode()
+    script = content.removeprefix(b"\xef\xbb\xbf")
+    if script.startswith(b"#!") or path.suffix.lower() in _RUNNERS:
+        content = script.replace(b"\r\n", b"\n")
+    if not content.strip():
+        raise Invalid(f"The reproduction {path} is empty.")
+    return re.sub(r"[^A-Za-z0-9_.]", "_", path.name)[-100:], content
+
+
+def _line_for(name: str, content: bytes) -> str:
+    suffix = Path(name).suffix.lower()
+    if suffix == ".py" and re.fullmatch(r"test_.*|.*_test\.py", name):
+        return 'python3 -c "import pytest" || exit 127; python3 -m pytest -q "$REPRO"'
+    if content.startswith(b"#!"):
+        return '"$REPRO"'
+    if suffix in _RUNNERS:
+        return f'{_RUNNERS[suffix]} "$REPRO"'
+    raise Invalid(
+        f"It is not clear how to run {shlex.quote(name)}. Give it a #! line, or say how with --run."
+    )

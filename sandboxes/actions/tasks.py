@@ -1,0 +1,146 @@
+"""Creates and cancels tasks."""
+
+import secrets
+from dataclasses import dataclass, field
+
+from django.db import transaction
+
+from billing.money import display, to_nanos
+from sandboxes.actions import create
+from sandboxes.git.access import grant_of
+from sandboxes.git.clones import look_ahead
+from sandboxes.git.names import clean_branch
+from sandboxes.handover import advance_task_soon
+from sandboxes.models import Sandbox, Task
+from sandboxes.tasks.runner import OVERHEAD_SECONDS
+from sandboxes.variables import check_strings, without_secrets
+from workspaces.actors import Actor
+from workspaces.amounts import parse_amount
+from workspaces.audit import audit
+from workspaces.nudges import nudge
+from workspaces.quantities import parse_seconds
+from workspaces.refusals import Refusal
+from workspaces.roles import Ability
+
+DEFAULT_SECONDS, MAX_SECONDS = 3600, 7 * 3600
+LEAST_PAID_SECONDS = 20
+MAX_TITLE_CHARACTERS = 200
+
+
+@dataclass(frozen=True)
+class TaskOrder:
+    """What someone asked for, as they typed it. None picks the default."""
+
+    repo: str
+    command: str
+    base: str | None = None
+    branch: str | None = None
+    name: str | None = None
+    title: str | None = None
+    prompt: str = ""
+    pull_request: bool = False
+    time_limit: str | float | None = None
+    spend_limit: str | None = None
+    env: dict[str, str] = field(default_factory=dict)
+    labels: dict[str, str] = field(default_factory=dict)
+    size: str | None = None
+    snapshot: str | None = None
+    network: str | None = None
+    allow: list[str] = field(default_factory=list)
+
+
+def create_task(*, actor: Actor, order: TaskOrder) -> Task:
+    """Returns once its sandbox is paid for. The workers do the rest."""
+    actor.require(Ability.MANAGE_SANDBOXES)
+    task = _draft(order)
+    shared = ("repo", "branch", "env", "labels", "size", "snapshot", "network", "allow")
+    wanted = create.Order(
+        name=order.name or f"task-{secrets.token_hex(3)}", **{name: getattr(order, name) for name in shared}
+    )
+    sandbox = create.draft_sandbox(actor, wanted)
+    sandbox.is_limited = True
+    _check_branches(sandbox, order)
+
+    with transaction.atomic():
+        create.insert_sandbox(actor, sandbox, wanted)
+        _limit_run(sandbox, task)
+        task.sandbox = sandbox
+        task.save(force_insert=True)
+        line = without_secrets(task.line, order.env)[:500]
+        audit(actor, "task.create", task, repo=sandbox.repo_url, branch=sandbox.branch, line=line)
+    advance_task_soon(task.id)
+    return task
+
+
+@transaction.atomic
+def cancel_task(*, actor: Actor, task: Task) -> Task:
+    """What it has changed so far is still saved."""
+    actor.require(Ability.MANAGE_SANDBOXES)
+    cancellable = Task.objects.filter(state__in=(Task.State.STARTING, Task.State.RUNNING), cancelled_by="")
+    if cancellable.filter(id=task.id).update(cancelled_by=actor.user.email):
+        audit(actor, "task.cancel", task)
+        nudge(actor.workspace.id)
+    task.refresh_from_db()
+    return task
+
+
+def _draft(order: TaskOrder) -> Task:
+    if not order.repo.strip():
+        raise Refusal("invalid", "A task needs a repository. Give its address.", field="repo")
+    if not order.command.strip():
+        raise Refusal("invalid", "The command is empty. Give a shell line.", field="command")
+    # Both are stored as text, which has no room for bytes that are not UTF-8.
+    line, prompt = (text.encode(errors="replace").decode() for text in (order.command, order.prompt))
+    check_strings([line], {**order.env, "SANDGLASS_PROMPT": prompt})
+
+    summary = (
+        without_secrets(order.title or prompt.strip() or line.strip(), order.env).strip().partition("\n")[0]
+    )
+    title = "".join(character if character.isprintable() else " " for character in summary).strip()
+    if order.title and len(title) > MAX_TITLE_CHARACTERS:
+        raise Refusal("invalid", f"A title has at most {MAX_TITLE_CHARACTERS} characters.", field="title")
+
+    limit = DEFAULT_SECONDS if order.time_limit is None else order.time_limit
+    return Task(
+        title=(title if order.title or len(title) <= 72 else f"{title[:71]}…") or "Task",
+        line=line,
+        prompt=prompt,
+        wants_pull_request=order.pull_request,
+        time_limit_seconds=round(parse_seconds(limit, field="time limit", least=1, most=MAX_SECONDS)),
+        spend_limit=to_nanos(parse_amount(order.spend_limit, field="spend_limit"))
+        if order.spend_limit
+        else None,
+    )
+
+
+def _check_branches(sandbox: Sandbox, order: TaskOrder) -> None:
+    base = order.base and clean_branch(order.base, field="base")
+    if obstacle := grant_of(sandbox).obstacle:
+        raise Refusal("invalid", f"A task has to push its branch, and {obstacle}", field="repo")
+
+    branches = look_ahead(sandbox)
+    sandbox.base_branch = base or sandbox.base_branch
+    if sandbox.base_branch not in branches.names:
+        missing = f"no branch {base}" if base else "no default branch"
+        raise Refusal("invalid", f"{sandbox.repo_url} has {missing} to start from.", field="base")
+    if sandbox.branch in branches.names:
+        message = (
+            f"{sandbox.branch} exists, and a task pushes to a new branch. To start from it, make it the base."
+        )
+        raise Refusal("conflict", message, field="branch")
+
+
+def _limit_run(sandbox: Sandbox, task: Task) -> None:
+    """The host enforces this, so both limits hold while the workers are down."""
+    assert sandbox.run
+    tariff, seconds = sandbox.run.hold.tariff, task.time_limit_seconds + OVERHEAD_SECONDS
+    if task.spend_limit is not None:
+        seconds = tariff.seconds_for(task.spend_limit, at_most=seconds)
+    if seconds < LEAST_PAID_SECONDS:
+        least = display(tariff.cost(tariff.billable(LEAST_PAID_SECONDS)))
+        raise Refusal(
+            "invalid", f"At this size, the spend limit must be at least {least}.", field="spend_limit"
+        )
+
+    sandbox.run_limit_seconds = seconds
+    sandbox.save(update_fields=["run_limit_seconds"])

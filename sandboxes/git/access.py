@@ -1,0 +1,82 @@
+"""The only way to a workspace's repositories, and what a sandbox may do with its own."""
+
+from dataclasses import dataclass
+from ipaddress import ip_address, ip_network
+
+import httpx
+from django.db.models import QuerySet
+
+from hypervisor.api.messages import NetworkPolicy
+from sandboxes.git.names import clean_repository
+from sandboxes.git.remote import Credential, Remote
+from sandboxes.models import Repository, Sandbox
+from sandboxes.network import policy_of
+from workspaces.actors import Actor
+from workspaces.names import as_id
+from workspaces.outbound import GIT
+from workspaces.refusals import Refusal
+from workspaces.roles import Ability
+from workspaces.sealing import unseal
+
+
+@dataclass(frozen=True)
+class Grant:
+    remote: Remote
+    # Why it cannot push, if it cannot.
+    obstacle: str | None
+
+
+def visible_repositories(actor: Actor) -> QuerySet[Repository]:
+    actor.require(Ability.SEE_TASKS)
+    return actor.workspace.repositories.all()
+
+
+def find_repository(actor: Actor, reference: str) -> Repository:
+    """By id or by address."""
+    repositories = visible_repositories(actor)
+    if repository_id := as_id(reference):
+        repository = repositories.filter(id=repository_id).first()
+    else:
+        repository = repositories.filter(url__iexact=clean_repository(reference)).first()
+
+    if repository is None:
+        message = (
+            f"{actor.workspace} has not registered that repository. An admin can, with `sandglass repos add`."
+        )
+        raise Refusal("not_found", message)
+    return repository
+
+
+def remote_of(repository: Repository) -> Remote:
+    credential = Credential(**unseal(repository.sealed_credential))
+    return Remote(repository.url, credential, is_github=repository.forge == Repository.Forge.GITHUB)
+
+
+def grant_of(sandbox: Sandbox) -> Grant:
+    """Worked out for each request, so that a change of the registration holds at once."""
+    if not (url := sandbox.repo_url):
+        raise Refusal("forbidden", "This sandbox has no repository. Create one with `--repo URL`.")
+
+    repository = Repository.objects.filter(workspace=sandbox.workspace_id, url__iexact=url).first()
+    if repository is None:
+        _check_network(url, policy_of(sandbox))
+        return Grant(Remote(url), f"{url} is not registered. An admin can add it as writable.")
+    if not repository.is_writable:
+        return Grant(remote_of(repository), f"{url} is registered as read-only. An admin can change that.")
+    return Grant(
+        remote_of(repository), None if sandbox.may_push else "This sandbox was created without push."
+    )
+
+
+def _check_network(url: str, policy: NetworkPolicy) -> None:
+    """Or else any address, named as a repository, would be a way round the policy."""
+    address = httpx.URL(url)
+    if policy.allows(address.host):
+        return
+    ranges = [ip_network(text) for text in policy.ranges]
+    if ranges and all(any(ip_address(each) in net for net in ranges) for each in GIT.addresses_of(address)):
+        return
+    message = (
+        f"The sandbox's network policy does not allow {address.host}. Allow it, or register the repository."
+    )
+    raise Refusal("forbidden", message, field="repo")

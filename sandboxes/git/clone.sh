@@ -1,0 +1,37 @@
+# Runs in a guest: PROXY_URL BASE EMAIL. /workspace may hold a clone already, from a snapshot, a drive or
+# an attempt that was cut short, and no commit in it is dropped.
+set -euo pipefail
+proxy=$1 base=$2 email=$3 origin=$SANDGLASS_REPO_URL.git branch=$SANDGLASS_BRANCH
+
+has() { git show-ref --verify --quiet "$1"; }
+
+git init --quiet
+before=$(git config remote.origin.url || echo "$origin")
+if [[ ${before%.git} != "${origin%.git}" ]] && has "$(git symbolic-ref --quiet HEAD || echo HEAD)"; then
+    echo "/workspace already holds a clone of another repository." >&2
+    exit 1
+fi
+
+git config remote.origin.url "$origin"
+git config --replace-all remote.origin.fetch '+refs/heads/*:refs/remotes/origin/*'
+git config "url.$proxy.insteadOf" "$origin"
+git config "http.$proxy.proxy" ""
+git config --system user.name "${email%@*}"
+git config --system user.email "$email"
+
+git fetch --progress --prune origin
+
+if has "refs/heads/$branch"; then
+    git switch --quiet -- "$branch"
+    ! has "refs/remotes/origin/$branch" || git merge --quiet --ff-only "refs/remotes/origin/$branch" || true
+elif has "refs/remotes/origin/$branch"; then
+    git switch --no-track --create "$branch" "refs/remotes/origin/$branch"
+elif [[ -n $base ]]; then
+    git switch --no-track --create "$branch" "refs/remotes/origin/$base"
+else
+    git symbolic-ref HEAD "refs/heads/$branch"
+fi
+
+git config "branch.$branch.remote" origin
+git config "branch.$branch.merge" "refs/heads/$branch"
+! has "refs/heads/$branch" || git update-ref refs/sandglass/start HEAD

@@ -1,0 +1,72 @@
+"""Clones a sandbox's repository into /workspace, at its first start or at the first that gets that far."""
+
+from pathlib import Path
+
+import httpx
+from asgiref.sync import async_to_sync
+
+from hypervisor.api.messages import GIT_PORT
+from sandboxes.actions.commands import Invocation, run_own_command
+from sandboxes.convergence import converge
+from sandboxes.git.access import grant_of
+from sandboxes.git.names import clean_branch, clean_repository
+from sandboxes.git.remote import Branches
+from sandboxes.models import Command, Sandbox, State
+from sandboxes.outcomes import refresh_command
+from sandboxes.output import last_words
+from sandboxes.transitions import locked, request_end
+from workspaces.audit import audit
+from workspaces.nudges import nudge
+from workspaces.refusals import Refusal
+
+TIMEOUT_SECONDS = 1800
+
+_SCRIPT = Path(__file__).with_name("clone.sh").read_text()
+
+
+def plan_clone(draft: Sandbox, *, repo: str | None, branch: str | None, push: bool) -> None:
+    """Without a branch it gets one of its own, so that nothing is pushed to the default one by accident."""
+    if not repo:
+        if branch:
+            raise Refusal("invalid", "A branch needs a repository. Give its address too.", field="repo")
+        return
+
+    draft.repo_url, draft.may_push, draft.needs_clone = clean_repository(repo), push, True
+    draft.branch = clean_branch(branch) if branch else f"sandglass/{draft.name}"
+
+
+def look_ahead(draft: Sandbox) -> Branches:
+    """Asks the host first, so that a wrong address is refused before anything is paid for."""
+    branches = async_to_sync(grant_of(draft).remote.branches)()
+    if branches.default in branches.names:
+        draft.base_branch = (branches.default or "")[:200]
+    return branches
+
+
+def advance_clone(sandbox: Sandbox, *, wait_seconds: float) -> Sandbox:
+    """Returns it cloned, still cloning, or stopped with the reason."""
+    if not sandbox.needs_clone or sandbox.state != State.RUNNING:
+        return sandbox
+
+    proxy = f"http://127.0.0.1:{GIT_PORT}{httpx.URL(sandbox.repo_url).raw_path.decode()}.git"
+    invocation = Invocation(
+        ["bash", "-c", _SCRIPT, "clone", proxy, sandbox.base_branch, sandbox.creator_email],
+        timeout=TIMEOUT_SECONDS,
+        shown_as=f"git clone {sandbox.repo_url}",
+    )
+    command = refresh_command(run_own_command(sandbox, "clone", invocation), wait_seconds=wait_seconds)
+    if not command.is_finished or command.state == Command.State.INTERRUPTED:
+        return Sandbox.objects.get(id=sandbox.id)
+
+    why = "" if command.exit_code == 0 else last_words(command)
+    with locked(sandbox.id) as sandbox:
+        if command.exit_code == 0:
+            sandbox.needs_clone = False
+            sandbox.save(update_fields=["needs_clone"])
+            nudge(sandbox.workspace_id)
+        elif sandbox.state == State.RUNNING and sandbox.run_id == command.run_id:
+            sandbox.refusal_code = "git_error"
+            reason = f"It was stopped because the clone failed, and a start tries again. {why}"
+            request_end(sandbox, State.STOPPED, reason)
+            audit(sandbox.workspace, "sandbox.stop", sandbox, reason="The clone failed.")
+    return converge(sandbox)

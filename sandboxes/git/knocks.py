@@ -1,0 +1,83 @@
+"""Listens to every host for guests whose git wants the proxy, and takes their connections up."""
+
+import asyncio
+import contextlib
+import logging
+import uuid
+from collections import Counter
+
+from hypervisor.api.client import HostError
+from hypervisor.api.messages import CommandSpec, Knock
+from sandboxes.channels import Channel
+from sandboxes.git.proxy import Conversation
+from sandboxes.hosts.calls import calling, client_for
+from sandboxes.models import Command, Host, Sandbox
+from workspaces.rates import limit_rate
+from workspaces.refusals import Refusal
+from workspaces.threads import in_thread
+
+logger = logging.getLogger(__name__)
+
+HOSTS_SECONDS = 5
+# For one sandbox. A connection past either limit waits in the guest.
+MAX_AT_ONCE = 8
+MAX_IN_TEN_SECONDS = 100
+
+_open: Counter[uuid.UUID] = Counter()
+_conversations: set[asyncio.Task[None]] = set()
+
+
+async def answer_all() -> None:
+    listening: dict[str, asyncio.Task[None]] = {}
+    while True:
+        with contextlib.suppress(Refusal):
+            addresses = await in_thread(lambda: set(Host.objects.values_list("address", flat=True)))
+            for gone in listening.keys() - addresses:
+                listening.pop(gone).cancel()
+            for address in addresses:
+                if address not in listening or listening[address].done():
+                    listening[address] = asyncio.create_task(_listen(address))
+        await asyncio.sleep(HOSTS_SECONDS if listening else 0.5)
+
+
+async def _listen(address: str) -> None:
+    while True:
+        with contextlib.suppress(HostError):
+            async for knock in client_for(address).knocks():
+                if _open[knock.sandbox_id] < MAX_AT_ONCE:
+                    _open[knock.sandbox_id] += 1
+                    _conversations.add(task := asyncio.create_task(_answer(address, knock)))
+                    task.add_done_callback(_conversations.discard)
+        await asyncio.sleep(1)
+
+
+async def _answer(address: str, knock: Knock) -> None:
+    try:
+        if command := await in_thread(_take_up, address, knock):
+            channel = await Channel.open(command)
+            try:
+                await Conversation(channel, command.run_id).serve()
+            finally:
+                await channel.close()
+    except Refusal:
+        # Another portal was quicker, or the sandbox has stopped. A caller who still waits knocks again.
+        await asyncio.sleep(0.2)
+    except Exception:
+        logger.exception("The git proxy failed for sandbox %s", knock.sandbox_id)
+    finally:
+        _open[knock.sandbox_id] -= 1
+        if not _open[knock.sandbox_id]:
+            del _open[knock.sandbox_id]
+
+
+def _take_up(address: str, knock: Knock) -> Command | None:
+    """A host is believed only about its own runs. The command is nobody's, so it is not stored."""
+    limit_rate(f"git:{knock.sandbox_id}", "connections", most=MAX_IN_TEN_SECONDS, seconds=10)
+    own = Sandbox.objects.filter(id=knock.sandbox_id, run=knock.run_id, host__address=address)
+    if not (sandbox := own.select_related("host").first()):
+        return None
+
+    spec = CommandSpec(id=uuid.uuid4(), argv=["git"], answers_knock=True, foreground=True, private=True)
+    with calling(sandbox.host) as host:
+        host.start_command(knock.run_id, spec)
+    return Command(id=spec.id, sandbox=sandbox, run_id=knock.run_id, kind=Command.Kind.PRIVATE)

@@ -1,0 +1,76 @@
+"""Reads a repository's address and a branch's name as people paste them."""
+
+import re
+from ipaddress import ip_address
+
+import httpx
+
+from workspaces.outbound import GIT
+from workspaces.refusals import Refusal, quoted
+
+MAX_URL_CHARACTERS = 500
+MAX_BRANCH_BYTES = 200
+
+_SSH = re.compile(r"ssh://(?:[\w.-]+@)?([\w.-]+)(?::\d+)?/(.+)|[\w.-]+@([\w.-]+):/?(?!.*@)(.+)")
+_BARE = re.compile(r"[\w-]+(\.[\w-]+)+(:\d+)?/[^@]+")
+_PATH = re.compile(r"(/(?!\.\.?(/|$))([A-Za-z0-9._~+-]|%20)+)+")
+# Where the address of a page about a repository goes on, past the repository's own.
+_PAGE = re.compile(r"(/[^/]+/[^/]+?)/(-/.*|src/(branch|commit|tag)/.*|pulls/\d+.*)|(/.+)/-/.*")
+# The rules of `git check-ref-format --branch`.
+_BAD_BRANCH = re.compile(r"[ ~^:?*\[\\]|\.\.|@\{|//|^[-/]|[/.]$|(^|/)\.|\.lock(/|$)|^(@|HEAD)$|^refs/")
+
+
+def clean_repository(text: str, *, field: str = "repo") -> str:
+    """The address for HTTP, without `.git`. An SSH address stands for the same repository over HTTPS."""
+    text = text.strip()
+    if ssh := _SSH.fullmatch(text):
+        text = f"https://{ssh[1] or ssh[3]}/{ssh[2] or ssh[4]}"
+    elif _BARE.fullmatch(text):
+        text = f"https://{text}"
+
+    if re.match(r"([^/]*//)?[^/]*(:[^/]*@|@[^/]*/)", text) and not re.match(r"https?://[\w.-]{1,30}@", text):
+        message = (
+            "That address holds a credential. Leave it out, and register the repository with it instead."
+        )
+        raise Refusal("invalid", message, field=field)
+    try:
+        url = httpx.URL(GIT.clean_url(text))
+    except Refusal as refusal:
+        raise Refusal("invalid", refusal.message, field=field) from None
+
+    host = "github.com" if url.host == "www.github.com" else url.netloc.decode()
+    path = _own_path(host, url.raw_path.decode().partition("?")[0])
+    if not _PATH.fullmatch(path) or len(host + path) > MAX_URL_CHARACTERS - 8:
+        message = f"{quoted(host + path)} is not a repository's address, like {GIT.example}."
+        raise Refusal("invalid", message, field=field)
+    return f"{'https' if host == 'github.com' else url.scheme}://{host}{path}"
+
+
+def clean_branch(text: str, *, field: str = "branch") -> str:
+    name = text.strip().removeprefix("refs/heads/")
+    if (
+        not name
+        or not name.isprintable()
+        or _BAD_BRANCH.search(name)
+        or len(name.encode()) > MAX_BRANCH_BYTES
+    ):
+        message = (
+            f"{quoted(text)} is not a name that git takes for a branch, of up to {MAX_BRANCH_BYTES} bytes."
+        )
+        raise Refusal("invalid", message, field=field)
+    return name
+
+
+def refuse_if_in_the_clear(url: str) -> None:
+    address = httpx.URL(url)
+    if address.scheme == "http" and any(ip_address(each).is_global for each in GIT.addresses_of(address)):
+        message = "Over http, the credential would cross the internet unencrypted. Use an https address."
+        raise Refusal("invalid", message, field="url")
+
+
+def _own_path(host: str, path: str) -> str:
+    if host == "github.com":
+        path = "/".join(path.split("/")[:3])
+    elif page := _PAGE.fullmatch(path):
+        path = page[1] or page[4]
+    return path.rstrip("/").removesuffix(".git")

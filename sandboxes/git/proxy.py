@@ -1,0 +1,160 @@
+"""The git proxy: HTTP from a guest's git, checked and passed on to that sandbox's one repository.
+
+The request to the host is built anew. Nothing of the guest's goes into its address, and only two headers.
+"""
+
+import asyncio
+import contextlib
+import re
+from collections.abc import AsyncIterator
+from uuid import UUID
+
+import h11
+import httpx
+
+from sandboxes.channels import Channel
+from sandboxes.git.access import Grant, grant_of
+from sandboxes.git.packets import Packets, read_push
+from sandboxes.git.remote import FETCH, PUSH, SILENCE_SECONDS
+from sandboxes.models import Sandbox, State
+from workspaces.audit import audit
+from workspaces.refusals import Refusal
+from workspaces.threads import in_thread
+
+MAX_BODY_BYTES = {FETCH: 64 * 2**20, PUSH: 4 * 2**30}
+
+_ROUTE = re.compile(rf"GET (.+)\.git/info/refs\?service=({FETCH}|{PUSH})|POST (.+)\.git/({FETCH}|{PUSH})")
+_PASSED_ON = {b"git-protocol": rb"version=[012]", b"content-encoding": rb"gzip"}
+
+
+class Conversation:
+    """One connection."""
+
+    def __init__(self, channel: Channel, run_id: UUID) -> None:
+        self._channel = channel
+        self._incoming = channel.output()
+        self._run_id = run_id
+        self._http = h11.Connection(h11.SERVER)
+
+    async def serve(self) -> None:
+        with contextlib.suppress(h11.ProtocolError, TimeoutError, Refusal):
+            while isinstance(request := await self._next(), h11.Request):
+                try:
+                    await self._answer(request)
+                except Refusal as refusal:
+                    await self._refuse(refusal)
+                if self._http.states != {h11.CLIENT: h11.DONE, h11.SERVER: h11.DONE}:
+                    break
+                self._http.start_next_cycle()
+            await self._channel.drain()
+
+    async def _answer(self, request: h11.Request) -> None:
+        sandbox, grant = await in_thread(self._look_up)
+        route = _ROUTE.fullmatch(f"{request.method.decode()} {request.target.decode(errors='replace')}")
+        if not route or (route[1] or route[3]) != httpx.URL(sandbox.repo_url).raw_path.decode():
+            raise Refusal(
+                "forbidden", f"This sandbox's git proxy serves only git, and only {sandbox.repo_url}."
+            )
+
+        service = route[2] or route[4]
+        if service == PUSH and grant.obstacle:
+            raise Refusal("forbidden", f"This sandbox cannot push. {grant.obstacle}")
+
+        headers = {
+            name.decode(): value.decode()
+            for name, value in request.headers
+            if name in _PASSED_ON and re.fullmatch(_PASSED_ON[name], value)
+        }
+        body = self._body(MAX_BODY_BYTES[service])
+        if request.method == b"GET":
+            await _discard(body)
+            await self._pass_on(grant, service, None, headers)
+        elif service == FETCH:
+            await self._pass_on(grant, service, body, headers)
+        else:
+            await self._push(sandbox, grant, Packets(body))
+
+    async def _push(self, sandbox: Sandbox, grant: Grant, packets: Packets) -> None:
+        push = await read_push(packets)
+        objection = push.objection(sandbox.branch)
+        if push.updates:
+            ref, commit = (part.decode(errors="replace")[:200] for part in push.updates[0])
+            action = "repository.push_refused" if objection else "repository.push"
+            await in_thread(audit, sandbox.workspace, action, sandbox, ref=ref, commit=commit)
+
+        # Before a large push, git sends an empty one to see whether it would be let in.
+        if objection or not push.updates:
+            await _discard(packets.rest())
+            await self._reply(
+                200, f"application/x-{PUSH}-result", push.rejection(objection) if objection else b""
+            )
+            return
+
+        async def whole() -> AsyncIterator[bytes]:
+            yield bytes(push.head)
+            async for piece in packets.rest():
+                yield piece
+
+        await self._pass_on(grant, PUSH, whole(), {})
+
+    async def _pass_on(
+        self, grant: Grant, service: str, body: AsyncIterator[bytes] | None, headers: dict[str, str]
+    ) -> None:
+        async with grant.remote.git(service, body=body, headers=headers) as response:
+            kind = f"application/x-{service}-{'advertisement' if body is None else 'result'}"
+            await self._send(h11.Response(status_code=200, headers=[("Content-Type", kind)]))
+            async for piece in response.aiter_bytes():
+                await self._send(h11.Data(piece))
+        await self._send(h11.EndOfMessage())
+
+    async def _refuse(self, refusal: Refusal) -> None:
+        """git prints the text. An answer that has begun can only be broken off."""
+        if self._http.our_state is h11.SEND_RESPONSE:
+            await self._reply(refusal.status, "text/plain; charset=utf-8", f"{refusal.message}\n".encode())
+
+    async def _reply(self, status: int, kind: str, content: bytes) -> None:
+        headers = [("Content-Type", kind), ("Content-Length", str(len(content)))]
+        for event in (
+            h11.Response(status_code=status, headers=headers),
+            h11.Data(content),
+            h11.EndOfMessage(),
+        ):
+            await self._send(event)
+
+    def _look_up(self) -> tuple[Sandbox, Grant]:
+        running = Sandbox.objects.filter(run=self._run_id, state=State.RUNNING)
+        if not (sandbox := running.select_related("workspace__rules").first()):
+            raise Refusal("not_running", "The git proxy serves a sandbox only while it is running.")
+        return sandbox, grant_of(sandbox)
+
+    async def _body(self, most_bytes: int) -> AsyncIterator[bytes]:
+        if self._http.they_are_waiting_for_100_continue:
+            await self._send(h11.InformationalResponse(status_code=100, headers=[]))
+        count = 0
+        while isinstance(event := await self._next(), h11.Data):
+            if (count := count + len(event.data)) > most_bytes:
+                raise Refusal(
+                    "too_large", f"The git proxy takes at most {most_bytes // 2**20:,} MiB at a time."
+                )
+            yield bytes(event.data)
+
+    async def _next(self) -> object:
+        while (event := self._http.next_event()) is h11.NEED_DATA:
+            async with asyncio.timeout(SILENCE_SECONDS):
+                try:
+                    _, data = await anext(self._incoming)
+                except StopAsyncIteration:
+                    data = b""
+            self._http.receive_data(data)
+        return event
+
+    async def _send(self, event: h11.Event) -> None:
+        if self._channel.is_over:
+            raise Refusal("not_running", "git has hung up.")
+        async with asyncio.timeout(SILENCE_SECONDS):
+            await self._channel.write(self._http.send(event) or b"")
+
+
+async def _discard(pieces: AsyncIterator[bytes]) -> None:
+    async for _ in pieces:
+        pass

@@ -1,0 +1,198 @@
+"""One repository at its host: git's requests and the API's, with the credential added.
+
+No answer that is an error is passed on as it came, since it could repeat the credential.
+"""
+
+import base64
+import contextlib
+import json
+import re
+import time
+from collections.abc import AsyncIterator, Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+import httpx
+import jwt
+
+from sandboxes.git.packets import Packets
+from workspaces.outbound import GIT
+from workspaces.refusals import Refusal
+
+FETCH, PUSH = "git-upload-pack", "git-receive-pack"
+
+API_SECONDS = 20
+SILENCE_SECONDS = 600
+MAX_ANSWER_BYTES = 8 * 1024 * 1024
+MAX_BRANCHES = 200_000
+# GitHub's tokens last for an hour.
+MINTED_SECONDS = 45 * 60
+
+_GITHUB_HEADERS = {"Accept": "application/vnd.github+json", "X-GitHub-Api-Version": "2022-11-28"}
+_minted: dict[tuple[str, ...], tuple[float, str]] = {}
+
+
+@dataclass(frozen=True)
+class Credential:
+    """A token, or a GitHub App's id and private key, or nothing for a public repository."""
+
+    token: str = field(default="", repr=False)
+    username: str = ""
+    app_id: str = ""
+    private_key: str = field(default="", repr=False)
+
+
+@dataclass(frozen=True)
+class Branches:
+    default: str | None
+    names: set[str]
+
+
+@dataclass(frozen=True)
+class Remote:
+    url: str
+    credential: Credential | None = None
+    is_github: bool = False
+
+    @property
+    def owner(self) -> str:
+        return self.url.rsplit("/", 2)[1]
+
+    @contextlib.asynccontextmanager
+    async def git(
+        self,
+        service: str,
+        *,
+        body: AsyncIterator[bytes] | None = None,
+        headers: Mapping[str, str] | None = None,
+        silence_seconds: float = SILENCE_SECONDS,
+    ) -> AsyncIterator[httpx.Response]:
+        """Without a body, it asks what the service has."""
+        headers = {**(headers or {}), "User-Agent": "git/2 (Sandglass)"}
+        if self.credential:
+            token = await self._token({"contents": "write" if service == PUSH else "read"})
+            pair = f"{self.credential.username or 'x-access-token'}:{token}"
+            headers["Authorization"] = f"Basic {base64.b64encode(pair.encode()).decode()}"
+
+        method, path, kind = "GET", f"info/refs?service={service}", "advertisement"
+        if body is not None:
+            method, path, kind = "POST", service, "result"
+            headers["Content-Type"] = f"application/x-{service}-request"
+            headers["Accept"] = f"application/x-{service}-result"
+
+        address = f"{self.url}.git/{path}"
+        async with self._stream(method, address, silence_seconds, headers=headers, content=body) as response:
+            if response.status_code != 200:
+                raise self._refusal(response.status_code, "a push" if service == PUSH else "a fetch")
+            if not response.headers.get("Content-Type", "").startswith(f"application/x-{service}-{kind}"):
+                raise Refusal("invalid", f"{self.url} does not answer as a git repository.", field="repo")
+            yield response
+
+    async def branches(self, service: str = FETCH) -> Branches:
+        default, names = None, set[str]()
+        async with self.git(service, silence_seconds=API_SECONDS) as response:
+            packets = Packets(response.aiter_bytes())
+            await packets.read()
+            await packets.read()
+            for _ in range(MAX_BRANCHES):
+                line, _, capabilities = (await packets.read() or b"").decode(errors="replace").partition("\0")
+                ref = line.strip().partition(" ")[2]
+                if head := re.search(r"symref=HEAD:refs/heads/(\S+)", capabilities):
+                    default = head[1]
+                # Refs come sorted, and the many of pull requests and tags come after the branches.
+                if not line or ref > "refs/heads0":
+                    return Branches(default, names)
+                if ref.startswith("refs/heads/"):
+                    names.add(ref.removeprefix("refs/heads/"))
+        raise Refusal("too_large", f"{self.url} has over {MAX_BRANCHES:,} branches.", field="repo")
+
+    async def api(
+        self, method: str, path: str, body: Any = None, *, tolerating: tuple[int, ...] = (), **query: Any
+    ) -> Any:
+        """A call about the repository's pull requests. None for a status that is tolerated."""
+        token = await self._token({"contents": "read", "pull_requests": "write"})
+        status, answer = await self._call(method, self._api_path(path), token, json=body, params=query)
+        if status in tolerating:
+            return None
+        if status >= 300:
+            raise self._refusal(status, "a call about pull requests")
+        return answer
+
+    async def _token(self, permissions: dict[str, str]) -> str:
+        credential = self.credential or Credential()
+        if not credential.app_id:
+            return credential.token
+
+        key = (self.url, credential.app_id, credential.private_key, str(permissions))
+        for stale in [each for each, (until, _) in list(_minted.items()) if until < time.time()]:
+            _minted.pop(stale, None)
+        if not (minted := _minted.get(key)):
+            minted = _minted[key] = (time.time() + MINTED_SECONDS, await self._mint(credential, permissions))
+        return minted[1]
+
+    async def _mint(self, app: Credential, permissions: dict[str, str]) -> str:
+        """A token for this repository alone, with no more rights than the request needs."""
+        # GitHub allows ten minutes, and advises a minute's allowance for clocks that differ.
+        claims = {"iss": app.app_id, "iat": int(time.time()) - 60, "exp": int(time.time()) + 480}
+        proof = jwt.encode(claims, app.private_key, algorithm="RS256")
+        status, answer = await self._call("GET", self._api_path("/installation"), proof)
+        if status == 200 and isinstance(answer, dict):
+            wanted = {"repositories": [self.url.rpartition("/")[2]], "permissions": permissions}
+            path = f"/app/installations/{answer.get('id')}/access_tokens"
+            status, answer = await self._call("POST", path, proof, json=wanted)
+        if status == 201 and isinstance(answer, dict):
+            return str(answer.get("token"))
+
+        needs = " and ".join(
+            f"{level} access to {name.replace('_', ' ')}" for name, level in permissions.items()
+        )
+        message = (
+            f"GitHub answered {status} when asked for a token. Check the App's id and key, "
+            f"and that it is installed on {self.url} with {needs}."
+        )
+        raise Refusal("git_error", message)
+
+    def _api_path(self, path: str) -> str:
+        return f"/repos/{self.owner}/{self.url.rpartition('/')[2]}{path}"
+
+    async def _call(self, method: str, path: str, token: str, **request: Any) -> tuple[int, Any]:
+        site = self.url.rsplit("/", 2)[0]
+        root = f"{site}/api/{'v3' if self.is_github else 'v1'}"
+        address = f"{'https://api.github.com' if site == 'https://github.com' else root}{path}"
+        headers = {"Authorization": f"Bearer {token}", **(_GITHUB_HEADERS if self.is_github else {})}
+
+        content = bytearray()
+        async with self._stream(method, address, API_SECONDS, headers=headers, **request) as response:
+            async for piece in response.aiter_bytes():
+                content += piece
+                if len(content) > MAX_ANSWER_BYTES:
+                    raise Refusal("git_error", f"The host of {self.url} gave an answer of over 8 MiB.")
+        try:
+            return response.status_code, json.loads(content) if response.is_success else None
+        except ValueError:
+            raise Refusal("git_error", f"{site} does not answer as GitHub or Gitea does.") from None
+
+    @contextlib.asynccontextmanager
+    async def _stream(
+        self, method: str, address: str, seconds: float, **request: Any
+    ) -> AsyncIterator[httpx.Response]:
+        try:
+            async with (
+                GIT.client(timeout_seconds=seconds) as client,
+                client.stream(method, address, **request) as response,
+            ):
+                yield response
+        except (httpx.HTTPError, httpx.InvalidURL) as error:
+            cause = str(error)[:200] if isinstance(error, httpx.ConnectError) else type(error).__name__
+            raise Refusal("git_error", f"The connection to {self.url} failed ({cause}).") from None
+
+    def _refusal(self, status: int, what: str) -> Refusal:
+        if 300 <= status < 400:
+            advice = "It may have moved. Use its present address."
+        elif status not in (401, 403, 404):
+            advice = "Try again later."
+        elif self.credential:
+            advice = "Check the address, and that the credential is still valid and allows this."
+        else:
+            advice = "If it is private, an admin can register it with `sandglass repos add`."
+        return Refusal("git_error", f"{self.url} answered {status} to {what}. {advice}", field="repo")

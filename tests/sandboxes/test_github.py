@@ -1,0 +1,80 @@
+"""GitHub Apps, pull requests and comments, against a stand-in."""
+
+import asyncio
+from ipaddress import ip_network
+
+import pytest
+
+from sandboxes.actions.repositories import comment_on_pull_request, register_repository
+from sandboxes.git.access import remote_of
+from sandboxes.git.forge import open_pull_request
+from sandboxes.git.remote import Credential
+from tests.support.github import APP_ID, GitHub
+from workspaces.refusals import Refusal
+
+
+@pytest.fixture
+def github(settings):
+    settings.GIT_INTERNAL = [ip_network("127.0.0.1")]
+    with GitHub() as server:
+        yield server
+
+
+def register(team, github, *, app_id=APP_ID, key=None):
+    credential = Credential(app_id=app_id, private_key=key or github.pem)
+    return register_repository(actor=team.admin, url=github.url, credential=credential, writable=True)
+
+
+def test_tokens_are_minted_for_one_repository_with_the_least_rights_and_not_kept_past_their_hour(
+    clock, team, github
+):
+    repository = register(team, github)
+    asyncio.run(remote_of(repository).branches())
+    assert list(github.tokens.values()) == [
+        {"repositories": ["app"], "permissions": {"contents": level}} for level in ("read", "write")
+    ]
+
+    clock.advance(50 * 60)
+    assert asyncio.run(remote_of(repository).branches()).default == "main"
+    assert len(github.tokens) == 3
+    assert "PRIVATE" not in repository.sealed_credential
+
+
+@pytest.mark.parametrize("line_end", ["\r\n", "\\n", " "])
+def test_a_key_is_read_however_it_was_pasted(team, github, line_end):
+    assert register(team, github, key="\ufeff" + github.pem.replace("\n", line_end)).uses_app
+
+
+def test_a_wrong_credential_is_refused_and_not_repeated(team, github):
+    with pytest.raises(Refusal, match="answered 401 when asked for a token"):
+        register(team, github, app_id="1")
+    with pytest.raises(Refusal, match="not a GitHub App's private key"):
+        register(team, github, key=github.pem[:200] + github.pem[-40:])
+    with pytest.raises(Refusal, match="answered 403") as refusal:
+        register_repository(actor=team.admin, url=github.url, credential=Credential(token="echoed"))
+
+    assert "echoed" not in refusal.value.message
+    assert not team.admin.workspace.repositories.exists()
+
+
+def test_opening_a_pull_request_again_finds_the_first(team, github):
+    remote = remote_of(register(team, github))
+
+    links = [
+        asyncio.run(open_pull_request(remote, head="a/b", base="main", title="T", body="")) for _ in "12"
+    ]
+
+    assert links == [f"{github.url}/pull/1"] * 2
+
+
+def test_its_comment_is_replaced_or_if_deleted_written_anew(team, github):
+    def comment(body, number=1):
+        comment_on_pull_request(actor=team.admin, repo=github.url, pull_request=number, body=body)
+        return list(github.comments.values())
+
+    register(team, github)
+    assert (comment("one"), comment("two")) == (["one"], ["two"])
+    github.comments.clear()
+    assert comment("three") == ["three"]
+    with pytest.raises(Refusal, match="no pull request 2"):
+        comment("four", 2)
