@@ -14,6 +14,7 @@ from hypervisor.backends.choice import NAMES, choose_backend
 from hypervisor.errors import HostError
 from hypervisor.keeper import keep_running
 from hypervisor.layout import HostDirectory
+from hypervisor.logs import JsonFormatter
 from hypervisor.network.hub import Hub
 from hypervisor.network.interference import advice_on_firewalls
 from hypervisor.options import Options
@@ -48,11 +49,33 @@ def examine(directory: HostDirectory, options: argparse.Namespace) -> None:
     sys.exit(0 if asyncio.run(is_sound()) else 1)
 
 
+def join(directory: HostDirectory, options: argparse.Namespace) -> None:
+    from hypervisor.membership import Membership
+
+    welcome = Membership(directory.path).join(
+        options.url, options.token, address=options.address, port=options.port
+    )
+    print(f"Joined as {welcome.name}. The portal will call {welcome.address}. From now on, leave --join out.")
+
+
+def save(directory: HostDirectory, options: argparse.Namespace) -> None:
+    from hypervisor.storage import backups
+
+    backups.save(directory, options.folder, with_images=not options.no_images)
+
+
+def restore(directory: HostDirectory, options: argparse.Namespace) -> None:
+    from hypervisor.storage import backups
+
+    backups.restore(directory, options.folder)
+
+
 def serve(directory: HostDirectory, options: argparse.Namespace) -> None:
     # The keeper has no use for a web server in its memory.
     from hypervisor import daemon
 
-    logging.basicConfig(level=logging.INFO, format="%(asctime)s %(levelname)s %(name)s: %(message)s")
+    (handler := logging.StreamHandler()).setFormatter(JsonFormatter())
+    logging.basicConfig(level=logging.INFO, handlers=[handler])
     logging.getLogger("qemu.qmp").setLevel(logging.CRITICAL)
     asyncio.run(daemon.serve(directory, portal_uid=options.portal_uid))
 
@@ -76,6 +99,19 @@ def make_parser() -> argparse.ArgumentParser:
     command.add_argument("--add", action="append", default=[])
     command.add_argument("--remove", action="append", default=[])
     command.set_defaults(run=build_image)
+
+    command = commands.add_parser("join", help="become a host of the portal at that address")
+    command.add_argument("url")
+    command.add_argument("token")
+    command.add_argument("--address")
+    command.add_argument("--port", type=int, required=True)
+    command.set_defaults(run=join)
+
+    for run, summary in ((save, "write the host's part of a backup"), (restore, "unpack it")):
+        command = commands.add_parser(run.__name__, help=summary)
+        command.add_argument("folder", type=Path)
+        command.add_argument("--no-images", action="store_true")
+        command.set_defaults(run=run)
 
     commands.add_parser("examine", help="boot a guest, and report").set_defaults(run=examine)
 

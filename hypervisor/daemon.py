@@ -6,14 +6,17 @@ import logging
 import os
 import resource
 import signal
+import socket
 
 from aiohttp import web
 
+from hypervisor.api.messages import KEEP_ALIVE
 from hypervisor.api.server import make_application
 from hypervisor.backends.choice import load_backend
 from hypervisor.errors import HostError
 from hypervisor.host import Host
 from hypervisor.layout import HostDirectory
+from hypervisor.membership import Membership
 from hypervisor.monitor import Monitor
 from hypervisor.options import Options
 from hypervisor.runs.link import listen_at
@@ -49,8 +52,11 @@ async def _listen_until_stopped(host: Host, directory: HostDirectory, portal_uid
     for number in (signal.SIGTERM, signal.SIGINT):
         asyncio.get_running_loop().add_signal_handler(number, stopping.set)
 
-    runner = web.AppRunner(make_application(host), access_log=None, shutdown_timeout=0.5)
+    membership = Membership(directory.path)
+    runner = web.AppRunner(make_application(host, membership), access_log=None, shutdown_timeout=0.5)
     await runner.setup()
+    if record := membership.record():
+        await web.SockSite(runner, _listen_on(int(str(record["port"]))), ssl_context=membership.tls()).start()
     listener = listen_at(directory.socket)
     os.chown(directory.socket, portal_uid, -1)
     await web.SockSite(runner, listener, backlog=1024).start()
@@ -59,3 +65,13 @@ async def _listen_until_stopped(host: Host, directory: HostDirectory, portal_uid
     await stopping.wait()
     await runner.cleanup()
     directory.socket.unlink()
+
+
+def _listen_on(port: int) -> socket.socket:
+    both = socket.has_dualstack_ipv6()
+    listener = socket.create_server(
+        ("", port), family=socket.AF_INET6 if both else socket.AF_INET, dualstack_ipv6=both
+    )
+    for option in KEEP_ALIVE:
+        listener.setsockopt(*option)
+    return listener

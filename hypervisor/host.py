@@ -8,11 +8,12 @@ from pathlib import Path
 from typing import Any
 from uuid import UUID, uuid4
 
-from hypervisor.api.messages import VERSION, EndCause, HostReport, RunReport, RunSpec
+from hypervisor.api.messages import EndCause, HostReport, RunReport, RunSpec
 from hypervisor.backends.protocol import Backend, Shape
 from hypervisor.commands.command import Command
 from hypervisor.commands.shelf import Shelf
 from hypervisor.errors import HostError
+from hypervisor.image.store import ImageStore
 from hypervisor.knocks import Knocks
 from hypervisor.layout import HostDirectory
 from hypervisor.network.refusals import Refusals
@@ -22,7 +23,7 @@ from hypervisor.records import read_record
 from hypervisor.runs.run import Record, Run, Surroundings
 from hypervisor.runs.watchdog import Watchdog
 from hypervisor.storage.copies import copy_file
-from hypervisor.storage.disks import DISK_NAME
+from hypervisor.storage.disks import DISK_NAME, images_under
 from hypervisor.storage.store import Store
 
 # A start that was delayed on its way here is refused for this long after its run's end.
@@ -50,6 +51,7 @@ class Host:
         )
         self.knocks = Knocks()
         self._directory = directory
+        self._identity = directory.identity()
         self._backend = backend
         self._options = options
         self._runs: dict[UUID, Run] = {}
@@ -71,7 +73,7 @@ class Host:
 
     def report(self) -> HostReport:
         return HostReport(
-            version=VERSION,
+            identity=self._identity,
             isolation=self._backend.isolation,
             region=self._options.region,
             cores=len(os.sched_getaffinity(0)),
@@ -157,6 +159,13 @@ class Host:
         spec = RunSpec(id=uuid4(), sandbox_id=sandbox_id, **_VISIT)
         await self.start_run(spec)
         return self._runs[spec.id]
+
+    async def let_old_images_go(self) -> None:
+        def prune() -> None:
+            self._directory.hold_images(images_under(self.store.pool.path), only=True)
+            ImageStore().prune()
+
+        await asyncio.to_thread(prune)
 
     def end_idle_visits(self) -> None:
         for run in [run for run in self._runs.values() if run.spec.visit]:

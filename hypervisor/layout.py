@@ -1,5 +1,6 @@
 """Where a host keeps things in its directory, and which image it gives to new sandboxes."""
 
+import uuid
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -49,6 +50,15 @@ class HostDirectory:
     def choose(self, **choices: Any) -> None:
         write_record(self._choices, self.choices() | choices)
 
+    def identity(self) -> str:
+        if "identity" not in self.choices():
+            self.choose(identity=uuid.uuid4().hex)
+        return str(self.choices()["identity"])
+
+    def hold_images(self, image_ids: set[str], *, only: bool = False) -> None:
+        """And the current one. With `only`, it lets go of all others."""
+        ImageStore().hold(self.path, image_ids | {str(self.choices()["image"])}, only=only)
+
     def current_image(self) -> Image:
         return ImageStore().get(str(self.choices()["image"]))
 
@@ -56,4 +66,5 @@ class HostDirectory:
         packages = sorted({*self.choices().get("extra_packages", []), *add} - set(remove))
         image = ensure_image(ImageStore(), Recipe(tuple(packages)), rebuild=rebuild)
         self.choose(image=image.id, extra_packages=packages)
+        self.hold_images(set())
         return image

@@ -1,4 +1,4 @@
-"""The daemon's rounds: it samples each run, guards the disk's reserve, and keeps its firewall table in place."""
+"""The daemon's rounds: it samples each run, guards the disk's reserve, keeps its firewall table, and prunes images."""
 
 import asyncio
 import itertools
@@ -25,6 +25,8 @@ class Monitor:
             try:
                 self._guard_disk()
                 self._host.end_idle_visits()
+                if second % 3600 == 3599:
+                    await self._host.let_old_images_go()
                 if second % metrics.SAMPLE_SECONDS == 0 and self._host.running():
                     self._sample()
                     await self._host.switchboard.hub.mend()

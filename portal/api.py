@@ -14,7 +14,7 @@ from workspaces.refusals import STATUS_OF_CODE, Refusal, describe_errors
 
 _ROUTERS = [
     *(f"sandboxes.api.{name}" for name in ("lifecycle", "commands", "files", "network", "access", "storage")),
-    *(f"sandboxes.api.{name}" for name in ("repositories", "tasks")),
+    *(f"sandboxes.api.{name}" for name in ("repositories", "tasks", "hosts")),
     "billing.api",
     *(f"workspaces.api.{name}" for name in ("account", "tokens", "people", "audit", "webhooks")),
 ]

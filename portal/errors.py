@@ -105,7 +105,8 @@ def _answer_plainly(request: HttpRequest, refusal: Refusal) -> HttpResponse:
 
 def _wants_json(request: HttpRequest) -> bool:
     return (
-        request.path.startswith(("/api/", "/healthz")) or request.headers.get("Accept") == "application/json"
+        request.path.startswith(("/api/", "/healthz", "/readyz", "/metrics"))
+        or request.headers.get("Accept") == "application/json"
     )
 
 

@@ -46,6 +46,14 @@ class Installation:
         return self.path / "portal"
 
     @property
+    def files(self) -> Path:
+        return Path(os.environ.get("SANDGLASS_FILES") or self.portal / "files")
+
+    @property
+    def unfinished_restore(self) -> Path:
+        return self.portal / "restoring"
+
+    @property
     def postgres(self) -> Path:
         return self.path / "postgres"
 

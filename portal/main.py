@@ -3,14 +3,17 @@
 import argparse
 import os
 import sys
-from importlib import import_module
+from pkgutil import resolve_name
 
 from portal.installation import Problem
 
 _WITHOUT_DJANGO = {
-    "up": "portal.up.command",
-    "doctor": "portal.up.doctor",
-    "build-image": "portal.up.build_image",
+    "up": "portal.up.command:main",
+    "host": "portal.up.host:main",
+    "doctor": "portal.up.doctor:main",
+    "build-image": "portal.up.build_image:main",
+    "backup": "portal.up.backups:back_up",
+    "restore": "portal.up.backups:restore",
 }
 
 _HELP = """\
@@ -19,6 +22,9 @@ usage: sandglass-server COMMAND [--data DIR] [options]
   up              Run everything on this machine, in the foreground
   doctor          Check this machine, and say how to mend each problem
   build-image     Rebuild the guest image, with more packages if you like
+  backup, restore Save the database, keys and disks, and bring them back
+  host            Run only sandboxes on this machine, for a portal on another
+  hosts           List the hosts. Also add-host, drain-host and revoke-host
   add-member      Give someone a role in a workspace
   credit          Grant, refund or adjust a workspace's credit
   set-allowance   Change a workspace's monthly allowance
@@ -43,7 +49,7 @@ def main() -> None:
 
     try:
         _run(*arguments)
-    except Problem as problem:
+    except (Problem, OSError) as problem:
         sys.exit(str(problem))
     except KeyboardInterrupt:
         sys.exit(130)
@@ -53,7 +59,7 @@ def _run(command: str = "--help", *arguments: str) -> None:
     if command in ("-h", "--help"):
         print(_HELP)
     elif command in _WITHOUT_DJANGO:
-        import_module(_WITHOUT_DJANGO[command]).main(list(arguments))
+        resolve_name(_WITHOUT_DJANGO[command])(list(arguments))
     else:
         _run_in_django(command if command.startswith("-") else command.replace("-", "_"), *arguments)
 

@@ -36,6 +36,7 @@ CPU_OVERCOMMIT = float(env.number("SANDGLASS_CPU_OVERCOMMIT", "4", least="0.1", 
 MEMORY_OVERCOMMIT = float(env.number("SANDGLASS_MEMORY_OVERCOMMIT", "1", least="0.1", most="1000"))
 REQUESTS_PER_MINUTE = env.whole("SANDGLASS_REQUESTS_PER_MINUTE", 12000, least=6)
 TASK_FILES_DAYS = env.whole("SANDGLASS_TASK_FILES_DAYS", 30, least=1, most=36500)
+METRICS_TOKEN = env.text("SANDGLASS_METRICS_TOKEN")
 GIT_INTERNAL = env.networks("SANDGLASS_GIT_INTERNAL")
 WEBHOOKS_INTERNAL = env.networks("SANDGLASS_WEBHOOKS_INTERNAL")
 
@@ -63,6 +64,7 @@ INSTALLED_APPS = [
 MIDDLEWARE = [
     "django.middleware.security.SecurityMiddleware",
     "portal.static_files.StaticFiles",
+    "portal.requests.Observed",
     "csp.middleware.CSPMiddleware",
     "django.middleware.clickjacking.XFrameOptionsMiddleware",
     "django.contrib.sessions.middleware.SessionMiddleware",
@@ -107,7 +109,7 @@ TEMPLATES = [
 STATIC_URL = "/static/"
 STATIC_ROOT = INSTALLATION.portal / "static"
 STATICFILES_DIRS = [ASSETS / "static"]
-MEDIA_ROOT = env.text("SANDGLASS_FILES") or INSTALLATION.portal / "files"
+MEDIA_ROOT = INSTALLATION.files
 FILE_UPLOAD_PERMISSIONS = 0o600
 STORAGES = {
     "default": {"BACKEND": "django.core.files.storage.FileSystemStorage"},
@@ -117,10 +119,10 @@ STORAGES = {
 LOGGING = {
     "version": 1,
     "disable_existing_loggers": False,
-    "formatters": {"plain": {"format": "%(asctime)s %(levelname)s %(name)s: %(message)s"}},
-    "handlers": {"stderr": {"class": "logging.StreamHandler", "formatter": "plain"}},
+    "formatters": {"json": {"()": "hypervisor.logs.JsonFormatter"}},
+    "handlers": {"stderr": {"class": "logging.StreamHandler", "formatter": "json"}},
     "root": {"handlers": ["stderr"], "level": "WARNING"},
-    "loggers": {"django.request": {"level": "ERROR"}},
+    "loggers": {"django.request": {"level": "ERROR"}, "portal.requests": {"level": "INFO"}},
 }
 
 # PostgreSQL and Redis
@@ -129,8 +131,10 @@ _database: dict[str, Any] = dict(
     dj_database_url.parse(env.text("DATABASE_URL", INSTALLATION.private_database_url))
 )
 if _pool_size := env.whole("SANDGLASS_DATABASE_POOL", 16, most=1000):
-    _database.setdefault("OPTIONS", {})["pool"] = {"min_size": 1, "max_size": _pool_size, "timeout": 20}
-DATABASES = {"default": {**_database, "CONN_MAX_AGE": 0, "CONN_HEALTH_CHECKS": True}}
+    # Attempts to connect grow ever rarer, so they are given up soon, and begun afresh by the next request.
+    _pool = {"min_size": 1, "max_size": _pool_size, "timeout": 20, "reconnect_timeout": 3}
+    _database.setdefault("OPTIONS", {})["pool"] = _pool
+DATABASES = {"default": {**_database, "ENGINE": "portal.database", "CONN_MAX_AGE": 0}}
 
 REDIS_URL = env.text("REDIS_URL", INSTALLATION.private_redis_url)
 CACHES = {"default": {"BACKEND": "django.core.cache.backends.redis.RedisCache", "LOCATION": REDIS_URL}}
@@ -244,7 +248,7 @@ _is_secure = _public.scheme == "https"
 TRUSTED_PROXIES = env.networks("SANDGLASS_TRUSTED_PROXIES", "127.0.0.1 ::1" if _is_secure else "")
 SESSION_COOKIE_SECURE = CSRF_COOKIE_SECURE = SECURE_SSL_REDIRECT = _is_secure
 SECURE_PROXY_SSL_HEADER = ("HTTP_X_FORWARDED_PROTO", "https") if _is_secure else None
-SECURE_REDIRECT_EXEMPT = ["^healthz$"]
+SECURE_REDIRECT_EXEMPT = ["^(healthz|readyz|metrics)$"]
 SECURE_SSL_HOST = _public.netloc
 SECURE_HSTS_SECONDS = env.whole("SANDGLASS_HSTS_SECONDS", 365 * 86400) if _is_secure else 0
 SECURE_HSTS_INCLUDE_SUBDOMAINS = SECURE_HSTS_PRELOAD = True

@@ -11,6 +11,8 @@ from workspaces.sockets import NoSuchSocket, NudgeSocket
 
 urlpatterns = [
     path("healthz", health.healthz, name="healthz"),
+    path("readyz", health.readyz, name="readyz"),
+    path("metrics", health.metrics, name="prometheus"),
     path("api/v1/docs", browse, name="api_docs"),
     path("api/v1/", api.urls),
     path("operations/", include("portal.operations.urls")),

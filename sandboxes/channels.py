@@ -34,7 +34,7 @@ class Channel:
     @classmethod
     async def open(cls, command: Command) -> Self:
         with as_refusal():
-            client = client_for(command.sandbox.host.address)
+            client = client_for(command.sandbox.host)
             return cls(
                 command,
                 await client.stream(command.sandbox_id, command.id, offset=0, foreground=True, follow=True),

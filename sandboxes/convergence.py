@@ -30,8 +30,10 @@ def converge(sandbox: Sandbox) -> Sandbox:
         sandbox = record_report(sandbox.id, report)
 
     if sandbox.state == State.DELETING:
-        with calling(sandbox.host) as host:
-            host.delete_sandbox(sandbox.id)
+        # A host that has been revoked cannot be told, and may never return.
+        if sandbox.host.address:
+            with calling(sandbox.host) as host:
+                host.delete_sandbox(sandbox.id)
         sandbox = record_deletion(sandbox.id)
     return sandbox
 

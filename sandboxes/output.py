@@ -12,7 +12,7 @@ from django.http import StreamingHttpResponse
 from django.utils.http import content_disposition_header
 
 from sandboxes.hosts.calls import as_refusal, calling, client_for
-from sandboxes.models import Command
+from sandboxes.models import Command, Host
 
 Streams = Literal["both", "stdout", "stderr"]
 
@@ -30,7 +30,7 @@ def download_output(command: Command, streams: Streams = "both", *, name: str = 
         "Content-Disposition": content_disposition_header(as_attachment=True, filename=name),
         "Sandglass-Dropped-Bytes": str(report.first_offset),
     }
-    pieces = _read(command.sandbox.host.address, command, _NUMBERS[streams])
+    pieces = _read(command.sandbox.host, command, _NUMBERS[streams])
     return StreamingHttpResponse(pieces, content_type="application/octet-stream", headers=headers)
 
 
@@ -47,11 +47,11 @@ def last_words(command: Command) -> str:
 
 
 def beginning_of(command: Command, most_bytes: int, streams: Streams = "stdout") -> bytes:
-    address = command.sandbox.host.address
+    host = command.sandbox.host
 
     async def collect() -> bytes:
         data = bytearray()
-        async with contextlib.aclosing(_read(address, command, _NUMBERS[streams])) as pieces:
+        async with contextlib.aclosing(_read(host, command, _NUMBERS[streams])) as pieces:
             async for piece in pieces:
                 data += piece
                 if len(data) >= most_bytes:
@@ -62,8 +62,8 @@ def beginning_of(command: Command, most_bytes: int, streams: Streams = "stdout")
         return async_to_sync(collect)()
 
 
-async def _read(address: str, command: Command, numbers: tuple[int, ...]) -> AsyncGenerator[bytes, None]:
-    client = client_for(address)
+async def _read(source: Host, command: Command, numbers: tuple[int, ...]) -> AsyncGenerator[bytes, None]:
+    client = client_for(source)
     async with await client.stream(
         command.sandbox_id, command.id, offset=0, foreground=False, follow=False
     ) as host:

@@ -5,6 +5,7 @@ from datetime import timedelta
 from uuid import UUID
 
 from celery import shared_task
+from django.db.models import Q, QuerySet
 from django.utils import timezone
 
 from sandboxes.admission import take_turn
@@ -23,13 +24,17 @@ from workspaces.refusals import Refusal
 logger = logging.getLogger(__name__)
 
 SWEEP_SECONDS = 2
+HOST_TURN = timedelta(seconds=10)
 FORGET_AFTER = timedelta(minutes=10)
 
 
 @shared_task
 def sweep() -> None:
-    for host_id in Host.objects.values_list("id", flat=True):
-        reconcile.apply_async((host_id,), expires=SWEEP_SECONDS)
+    for host in _unclaimed_hosts():
+        # However many hosts are silent, waiting for them delays no renewal.
+        reconcile.apply_async(
+            (host.id,), queue=SLOW_QUEUE if host.trouble else "celery", expires=SWEEP_SECONDS
+        )
 
     waiting = Command.objects.filter(state__in=UNFINISHED).exclude(sealed_spec="")
     for workspace_id in waiting.values_list("workspace_id", flat=True).distinct():
@@ -53,11 +58,22 @@ def sweep() -> None:
 
 @shared_task
 def reconcile(host_id: int) -> None:
+    """The conditional update gives a host to one worker at a time, however many beats there are."""
+    if not _unclaimed_hosts().filter(id=host_id).update(busy_until=timezone.now() + HOST_TURN):
+        return
+
     host = Host.objects.get(id=host_id)
     try:
         reconcile_host(host)
     except Refusal as refusal:
-        logger.warning("Host %s: %s", host, refusal.message)
+        if (
+            Host.objects.filter(id=host_id)
+            .exclude(trouble=(why := refusal.message[:500]))
+            .update(trouble=why)
+        ):
+            logger.warning("Host %s: %s", host, why)
+    finally:
+        Host.objects.filter(id=host_id).update(busy_until=None)
 
 
 @shared_task
@@ -99,6 +115,10 @@ def forget_task_files() -> None:
     forget_old_files()
 
 
+def _unclaimed_hosts() -> QuerySet[Host]:
+    return Host.objects.exclude(address="").exclude(busy_until__gt=timezone.now())
+
+
 def expire_sandboxes() -> None:
     due = Sandbox.objects.filter(expires_at__lte=timezone.now()).exclude(state__in=[*GONE, State.DELETING])
     for sandbox_id in due.values_list("id", flat=True):
@@ -115,5 +135,6 @@ def claim_stalled_sandboxes() -> list[UUID]:
     """The conditional update gives each to one sweep, and postpones one that keeps failing."""
     now = timezone.now()
     stalled = Sandbox.objects.filter(retry_at__lte=now)
-    ids = stalled.values_list("id", flat=True)
+    # Those of a host that does not answer would only keep workers waiting.
+    ids = stalled.filter(Q(host__trouble="") | Q(host__address="")).values_list("id", flat=True)
     return [pk for pk in ids if stalled.filter(id=pk).update(retry_at=now + TAKEOVER_AFTER)]

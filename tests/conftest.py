@@ -119,7 +119,7 @@ def eager_tasks(monkeypatch):
 @pytest.fixture
 def fake_host(database, eager_tasks, monkeypatch):
     fake = FakeHost()
-    monkeypatch.setattr(calls, "client_for", lambda address: fake)
+    monkeypatch.setattr(calls, "client_for", lambda host: fake)
     reconcile_host(Host.objects.create(name="fake", address="fake"))
     return fake
 
@@ -156,12 +156,16 @@ def installations():
 
     def installation_of(backend):
         if backend not in started:
-            overcommit = {"SANDGLASS_MEMORY_OVERCOMMIT": "8", "SANDGLASS_CPU_OVERCOMMIT": "16"}
+            settings = {
+                "SANDGLASS_METRICS_TOKEN": "for-prometheus",
+                "SANDGLASS_MEMORY_OVERCOMMIT": "8",
+                "SANDGLASS_CPU_OVERCOMMIT": "16",
+            }
             started[backend] = Live(
                 backend,
                 SANDGLASS_WEBHOOKS_INTERNAL="127.0.0.1",
                 SANDGLASS_GIT_INTERNAL="127.0.0.1",
-                **overcommit,
+                **settings,
             ).__enter__()
         return started[backend]
 

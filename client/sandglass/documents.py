@@ -322,6 +322,7 @@ class SandboxFields(Document):
     name: str
     state: str
     reason: str
+    unreachable: bool
     size: str
     vcpus: int
     memory_mib: int

@@ -48,6 +48,7 @@ class CreateOptions(TypedDict, total=False):
     wait_for_drives: float | str | None
     snapshot: SnapshotFields | str | None
     region: str | None
+    isolation: str | None
     persistent: bool | None
     repo: str | None
     branch: str | None

@@ -2,16 +2,20 @@
 
 import contextlib
 import json
+import socket
+import ssl
 from collections.abc import AsyncIterator
 from typing import Any
 from uuid import UUID, uuid4
 
 import httpx
-from websockets.asyncio.client import ClientConnection, unix_connect
+from websockets.asyncio.client import ClientConnection, connect, unix_connect
 from websockets.exceptions import ConnectionClosed, WebSocketException
 
 from hypervisor.api.messages import (
+    KEEP_ALIVE,
     VERSION,
+    VERSION_HEADER,
     CommandReport,
     CommandSpec,
     HostReport,
@@ -23,12 +27,16 @@ from hypervisor.api.messages import (
     Sample,
 )
 from hypervisor.errors import HostError
+from hypervisor.logs import REQUEST_ID
 
 __all__ = ["HostClient", "HostError", "HostSocket", "HostUnreachable"]
 
 QUICK_SECONDS = 5
 # Longer than a host itself waits for a boot, a halt or an answer from a guest.
 SLOW_SECONDS = 180
+CONNECT_SECONDS = 2
+
+_NOTICE_SILENCE = [*KEEP_ALIVE, (socket.IPPROTO_TCP, socket.TCP_USER_TIMEOUT, 10_000)]
 
 
 class HostUnreachable(HostError):
@@ -55,21 +63,35 @@ class HostSocket(ClientConnection):
 class HostClient:
     """Safe to share between threads."""
 
-    def __init__(self, socket_path: str) -> None:
-        self._socket_path = socket_path
-        # Connecting is retried for about four seconds, which is longer than a daemon takes to restart.
-        transport = httpx.HTTPTransport(
-            uds=socket_path, verify=False, retries=4, limits=httpx.Limits(max_connections=None)
+    def __init__(self, address: str, *, certificate: str = "", secret: str = "") -> None:
+        """`address` is the path of a Unix socket, or else an https one, with the host's certificate and secret."""
+        self._address, self._tls = address, _trusting(certificate) if certificate else None
+        self._headers = {VERSION_HEADER: str(VERSION)} | (
+            {"Authorization": f"Bearer {secret}"} if secret else {}
         )
-        self._http = httpx.Client(transport=transport, base_url="http://host", trust_env=False)
+        # A refused connection is retried for about four seconds, which is longer than a daemon takes to restart.
+        transport = httpx.HTTPTransport(
+            uds=None if self._tls else address,
+            verify=self._tls or False,
+            socket_options=_NOTICE_SILENCE if self._tls else None,
+            retries=2 if self._tls else 4,
+            limits=httpx.Limits(max_connections=None),
+        )
+        base_url = address if self._tls else "http://host"
+        self._http = httpx.Client(
+            transport=transport, base_url=base_url, headers=self._headers, trust_env=False
+        )
 
     def report(self) -> HostReport:
-        document = self._call("GET", "/report", seconds=QUICK_SECONDS)
-        if document["version"] != VERSION:
-            raise HostError(
-                f"The host speaks version {document['version']} of the host API, and the portal {VERSION}."
-            )
-        return HostReport.model_validate(document)
+        return HostReport.model_validate(self._call("GET", "/report", seconds=QUICK_SECONDS))
+
+    def leave(self) -> None:
+        """The host forgets the secret."""
+        self._call("DELETE", "/membership", seconds=QUICK_SECONDS)
+
+    def set_aside(self, *, afresh: bool) -> None:
+        """Copies every disk within the pool, for a backup. Unless `afresh`, only those that it has not yet."""
+        self._call("POST", "/backup", {"afresh": afresh}, seconds=3600)
 
     def shut_down(self) -> HostReport:
         """Stops every run cleanly, and accepts no more."""
@@ -159,24 +181,30 @@ class HostClient:
 
     async def knocks(self) -> AsyncIterator[Knock]:
         """Until the host goes away."""
-        async with await self._open("/knocks") as socket:
-            async for message in socket.until_closed():
+        async with await self._open("/knocks") as opened:
+            async for message in opened.until_closed():
                 yield Knock.model_validate_json(message)
 
     async def _open(self, path: str) -> HostSocket:
+        options: dict[str, Any] = {
+            "additional_headers": self._headers,
+            "create_connection": HostSocket,
+            "compression": None,
+            "ping_interval": None,
+            "max_queue": 4,
+        }
         try:
-            socket = await unix_connect(
-                self._socket_path,
-                f"ws://host{path}",
-                create_connection=HostSocket,
-                compression=None,
-                ping_interval=None,
-                max_queue=4,
-            )
+            if self._tls:
+                url = f"wss{self._address.removeprefix('https')}{path}"
+                opened = await connect(url, ssl=self._tls, proxy=None, open_timeout=QUICK_SECONDS, **options)
+                for option in _NOTICE_SILENCE:
+                    opened.transport.get_extra_info("socket").setsockopt(*option)
+            else:
+                opened = await unix_connect(self._address, f"ws://host{path}", **options)
         except (OSError, WebSocketException) as error:
             raise HostUnreachable from error
-        assert isinstance(socket, HostSocket)
-        return socket
+        assert isinstance(opened, HostSocket)
+        return opened
 
     def _call(self, method: str, path: str, body: Any = None, *, seconds: float = SLOW_SECONDS) -> Any:
         return json.loads(self._request(method, path, body, seconds) or "null")
@@ -184,7 +212,13 @@ class HostClient:
     def _request(self, method: str, path: str, body: Any, seconds: float) -> bytes:
         content = body if body is None or isinstance(body, bytes) else json.dumps(body, default=str)
         try:
-            response = self._http.request(method, path, content=content, timeout=seconds)
+            response = self._http.request(
+                method,
+                path,
+                content=content,
+                headers={"X-Request-ID": REQUEST_ID.get()},
+                timeout=httpx.Timeout(seconds, connect=CONNECT_SECONDS if self._tls else seconds),
+            )
         except httpx.TransportError as error:
             raise HostUnreachable from error
 
@@ -193,3 +227,11 @@ class HostClient:
         if response.is_error:
             raise HostError(f"The host failed with status {response.status_code}. Its log says why.")
         return response.content
+
+
+def _trusting(certificate: str) -> ssl.SSLContext:
+    """That one certificate and no authority, so its name does not matter."""
+    context = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
+    context.check_hostname = False
+    context.load_verify_locations(cadata=certificate)
+    return context

@@ -5,15 +5,26 @@ off still bills correctly.
 """
 
 import hashlib
-from typing import Literal
+import hmac
+import socket
+from typing import Literal, Self
 from uuid import UUID
 
 from pydantic import BaseModel, Field
 
 VERSION = 1
+VERSION_HEADER = "Sandglass-Host-API"
 MAX_MOUNTS = 4
 # On loopback in every guest. It lies above the ports that Linux hands out by itself.
 GIT_PORT = 61418
+
+# A connection to a host that has been cut off ends within about ten seconds, however long the call may take.
+KEEP_ALIVE = [
+    (socket.SOL_SOCKET, socket.SO_KEEPALIVE, 1),
+    (socket.IPPROTO_TCP, socket.TCP_KEEPIDLE, 5),
+    (socket.IPPROTO_TCP, socket.TCP_KEEPINTVL, 2),
+    (socket.IPPROTO_TCP, socket.TCP_KEEPCNT, 3),
+]
 
 Isolation = Literal["microvm", "emulated-microvm", "gvisor"]
 RunState = Literal["starting", "running", "stopping", "ended"]
@@ -111,7 +122,8 @@ class RunReport(BaseModel):
 
 
 class HostReport(BaseModel):
-    version: int
+    # Made up once, so that two machines are never taken for one.
+    identity: str = ""
     isolation: Isolation
     region: str = "local"
     cores: int
@@ -174,3 +186,44 @@ class RefusedDestination(BaseModel):
     reason: Literal["policy", "internal"]
     count: int
     seconds_ago: float
+
+
+class Application(BaseModel):
+    """A machine asks to be a host."""
+
+    version: int
+    address: str = Field(pattern=r"^[A-Za-z0-9.:-]{1,200}$")
+    port: int = Field(ge=1, le=65535)
+    certificate: str = Field(max_length=8000)
+
+
+class Welcome(BaseModel):
+    name: str
+    address: str
+    secret_digest: str
+
+
+class Signed(BaseModel):
+    """A document from someone who has the join token."""
+
+    token_digest: str = Field(pattern=r"^[0-9a-f]{64}$")
+    document: str = Field(max_length=16000)
+    proof: str = Field(pattern=r"^[0-9a-f]{64}$")
+
+    @classmethod
+    def of(cls, message: BaseModel, token: str) -> Self:
+        document = message.model_dump_json()
+        return cls(token_digest=cls.digest_of(token), document=document, proof=_proof(token, document))
+
+    @staticmethod
+    def digest_of(token: str) -> str:
+        return hashlib.sha256(token.strip().encode()).hexdigest()
+
+    def open(self, token: str) -> str:
+        if not hmac.compare_digest(self.proof, _proof(token, self.document)):
+            raise ValueError("the answer was not made with the token")
+        return self.document
+
+
+def _proof(token: str, document: str) -> str:
+    return hmac.new(token.strip().encode(), document.encode(), "sha256").hexdigest()

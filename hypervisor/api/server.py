@@ -4,19 +4,20 @@ import asyncio
 import contextlib
 import json
 import time
-from collections.abc import Awaitable, Callable
 from uuid import UUID
 
 from aiohttp import web
 from pydantic import BaseModel
 
 from hypervisor import metrics
+from hypervisor.api.gate import MEMBERSHIP, gate
 from hypervisor.api.messages import CommandSpec, NetworkPolicy, RunSpec
 from hypervisor.api.stream import Stream
 from hypervisor.backends.protocol import Shape
 from hypervisor.commands.command import Command
 from hypervisor.errors import HostError
 from hypervisor.host import Host
+from hypervisor.membership import Membership
 
 HOST = web.AppKey("host", Host)
 MAX_MESSAGE_BYTES = 9 * 1024 * 1024
@@ -25,9 +26,9 @@ PIECE_BYTES = 896 * 1024
 routes = web.RouteTableDef()
 
 
-def make_application(host: Host) -> web.Application:
-    application = web.Application(middlewares=[_errors_as_json], client_max_size=MAX_MESSAGE_BYTES)
-    application[HOST] = host
+def make_application(host: Host, membership: Membership) -> web.Application:
+    application = web.Application(middlewares=[gate], client_max_size=MAX_MESSAGE_BYTES)
+    application[HOST], application[MEMBERSHIP] = host, membership
     application.add_routes(routes)
     return application
 
@@ -41,6 +42,18 @@ async def report(request: web.Request) -> web.Response:
 async def shut_down(request: web.Request) -> web.Response:
     await request.app[HOST].stop_all("host_shutdown")
     return _answer(request.app[HOST].report())
+
+
+@routes.delete("/membership")
+async def leave(request: web.Request) -> web.Response:
+    request.app[MEMBERSHIP].leave()
+    return web.Response(status=204)
+
+
+@routes.post("/backup")
+async def set_aside(request: web.Request) -> web.Response:
+    await request.app[HOST].store.set_aside(afresh=(await request.json())["afresh"])
+    return web.Response(status=204)
 
 
 @routes.post("/warm-up")
@@ -217,20 +230,6 @@ async def stream_command(request: web.Request) -> web.WebSocketResponse:
 
     await socket.close()
     return socket
-
-
-@web.middleware
-async def _errors_as_json(
-    request: web.Request, handler: Callable[[web.Request], Awaitable[web.StreamResponse]]
-) -> web.StreamResponse:
-    try:
-        return await handler(request)
-    except HostError as error:
-        return web.json_response({"code": error.code, "message": error.message}, status=409)
-    except OSError as error:
-        return web.json_response(
-            {"code": "host_error", "message": f"The host failed: {error.strerror}."}, status=409
-        )
 
 
 def _id(request: web.Request, name: str) -> UUID:

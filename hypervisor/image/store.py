@@ -1,14 +1,19 @@
 """Built images, kept outside any data directory so that installations share them."""
 
+import hashlib
 import os
+import shutil
+import time
 from dataclasses import dataclass
 from pathlib import Path
 
 from hypervisor.errors import HostError
-from hypervisor.records import read_record
+from hypervisor.records import read_record, write_record
 
 FORMAT = 1
 DEFAULT_DIRECTORY = "/var/lib/sandglass/images"
+# An image stays this long after a host last needed it, or after it was built.
+KEPT_SECONDS = 7 * 86400
 
 
 @dataclass(frozen=True)
@@ -67,3 +72,28 @@ class ImageStore:
         # Ids begin with the time of the build.
         manifests = sorted(self.directory.glob(f"*-{recipe_digest}/image.json"))
         return self.get(manifests[-1].parent.name) if manifests else None
+
+    def hold(self, host_directory: Path, image_ids: set[str], *, only: bool) -> None:
+        """Each host on this machine lists what it needs, so that one which is stopped loses nothing."""
+        path = self.directory / "holders" / f"{hashlib.sha256(bytes(host_directory)).hexdigest()[:16]}.json"
+        path.parent.mkdir(exist_ok=True)
+        before = set((read_record(path) or {}).get("images", ()))
+        for image_id in before - image_ids if only else ():
+            if (manifest := Image(self.directory / image_id).manifest).exists():
+                manifest.touch()
+        held = sorted(image_ids if only else before | image_ids)
+        write_record(path, {"format": FORMAT, "host": str(host_directory), "images": held})
+
+    def prune(self) -> None:
+        held: set[str] = set()
+        for path in self.directory.glob("holders/*.json"):
+            holder = read_record(path) or {"host": "/", "images": []}
+            # A folder that is missing for a while may only be on a disk that is not mounted.
+            if os.path.exists(holder["host"]) or time.time() - path.stat().st_mtime < 12 * KEPT_SECONDS:
+                held.update(holder["images"])
+            else:
+                path.unlink()
+
+        for manifest in self.directory.glob("[0-9]*/image.json"):
+            if manifest.parent.name not in held and time.time() - manifest.stat().st_mtime > KEPT_SECONDS:
+                shutil.rmtree(manifest.parent.rename(self.directory / f".removing-{manifest.parent.name}"))

@@ -69,18 +69,25 @@ class Link:
             self._writer.write(bytes(FILLER_LENGTH))
         self.send(Frame(Kind.HELLO, nonce, VERSION))
 
-        echo = Frame(Kind.HELLO, nonce, VERSION).encode()
+        hello = Frame(Kind.HELLO, nonce, VERSION).encode()
+        echo, version = hello[:17], hello[17:]
         seen = b""
-        while echo not in seen:
+        while len(seen.partition(echo)[2]) < len(version):
             try:
                 data = await self._reader.read(MAX_CHUNK)
             except ConnectionError:
                 data = b""
             if not data:
                 raise LinkClosed
-            seen = seen[-len(echo) :] + data
+            seen = seen[-len(hello) :] + data
 
-        self._pump = asyncio.create_task(self._read_frames(seen.partition(echo)[2]))
+        rest = seen.partition(echo)[2]
+        if not rest.startswith(version):
+            raise HostError(
+                f"Its agent speaks version {int.from_bytes(rest[:8])} of the protocol, and its host {VERSION}. "
+                "Start it again, which gives it the host's."
+            )
+        self._pump = asyncio.create_task(self._read_frames(rest[len(version) :]))
 
     def send(self, frame: Frame) -> None:
         if not self._writer.is_closing():

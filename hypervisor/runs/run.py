@@ -387,7 +387,9 @@ class Run:
         try:
             async with self._watchdog.abandoned_if_gone(), asyncio.timeout(PING_SECONDS * MISSED_PINGS):
                 self._link = await self._backend.reconnect(self.directory)
-        except (HostError, OSError):
+        except (HostError, OSError) as error:
+            if isinstance(error, HostError) and error.code != "not_running":
+                self._note(error.message)
             return
 
         for command in self._shelf.running.values():

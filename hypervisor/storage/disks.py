@@ -84,3 +84,9 @@ def _format(path: Path, folders: dict[str, int]) -> None:
 
     if result.returncode:
         raise HostError(f"The host could not format the disk: {result.stderr.strip()}")
+
+
+def images_under(pool: Path) -> set[str]:
+    """The ids of those that its disks and snapshots lie over."""
+    records = map(read_record, pool.glob("*/*/disk.json"))
+    return {record["image"] for record in records if record and record["image"]}

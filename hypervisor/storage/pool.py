@@ -28,6 +28,11 @@ class Pool:
         self.drafts = path / "drafts"
         self.file = path.with_suffix(".xfs")
 
+    @property
+    def set_aside(self) -> Path:
+        """Copies that a backup is packing."""
+        return self.drafts / "backup"
+
     def open(self) -> None:
         self.path.mkdir(mode=0o700, exist_ok=True)
         if not self.file.exists() and not any(self.path.iterdir()) and not _shares_blocks(self.path):

@@ -96,6 +96,31 @@ class Store:
         await self._alone(directory, save())
         return used_bytes(directory) or 0
 
+    async def set_aside(self, *, afresh: bool) -> None:
+        """Each copy is whole as of one moment, and shares its blocks, so sandboxes run on."""
+        if afresh:
+            await self.delete(self.pool.set_aside)
+            self.pool.set_aside.mkdir()
+        elif not self.pool.set_aside.exists():
+            raise HostError("The host daemon restarted during the backup. Begin it again.")
+
+        for kind in (self.pool.sandboxes, self.pool.drives, self.pool.snapshots):
+            for directory in list(kind.iterdir()):
+                await self._alone(directory, self._set_one_aside(directory))
+
+    async def _set_one_aside(self, directory: Path) -> None:
+        target = self.pool.set_aside / directory.relative_to(self.pool.path)
+        if target.exists() or not (directory / "disk.json").exists():
+            return
+
+        target.mkdir(parents=True)
+        await self._copy(directory / DISK_NAME, target / DISK_NAME)
+        # Output is kept too, though a log may roll over meanwhile. No command is running in the copy.
+        with contextlib.suppress(shutil.Error):
+            others = shutil.ignore_patterns(DISK_NAME, "running", "disk.json")
+            await asyncio.to_thread(shutil.copytree, directory, target, ignore=others, dirs_exist_ok=True)
+        shutil.copy(directory / "disk.json", target)
+
     async def delete_drive(self, drive_id: UUID) -> None:
         directory = self.pool.drives / str(drive_id)
         with contextlib.suppress(FileNotFoundError):

@@ -1,17 +1,39 @@
 """The Hosts tab, and the log of what operators did."""
 
+from typing import Any
+
+from django.contrib import messages
 from django.http import HttpResponse
 
 from portal.operations.access import OperatorRequest, operator_page
+from sandboxes.actions.hosts import drain_host, find_host, invite_host, revoke_host
 from sandboxes.hosts.placement import rooms_on
 from sandboxes.models import Host
 from workspaces.models import AuditEvent
-from workspaces.pages.frame import render_page
+from workspaces.pages.frame import render_page, stay
 from workspaces.paging import page_of
+from workspaces.refusals import Refusal
 
 
 @operator_page
 def show(request: OperatorRequest) -> HttpResponse:
+    if request.method == "POST" and (action := request.POST.get("action")) in ("drain", "resume", "revoke"):
+        host = find_host(request.POST.get("name", ""))
+        if action != "revoke":
+            drain_host(operator=request.operator, host=host, draining=action == "drain")
+        elif not revoke_host(operator=request.operator, host=host):
+            messages.warning(
+                request, f"{host} did not answer, and accepts its old secret until it joins again."
+            )
+        return stay(request, "operations")
+
+    context: dict[str, Any] = {"tab": "hosts"}
+    if request.method == "POST":
+        try:
+            context["command"] = invite_host(operator=request.operator, name=request.POST.get("name", ""))
+        except Refusal as refusal:
+            context["refusal"] = refusal
+
     rooms = rooms_on(list(Host.objects.order_by("name")))
     totals = {
         "online": sum(not room.host.is_silent for room in rooms),
@@ -20,7 +42,8 @@ def show(request: OperatorRequest) -> HttpResponse:
             for name in ("runs", "used_vcpus", "used_memory_gb")
         },
     }
-    return render_page(request, "operations/hosts.html", {"tab": "hosts", "rooms": rooms, "totals": totals})
+    context |= {"rooms": rooms, "totals": totals}
+    return render_page(request, "operations/hosts.html", context, partials=("new-host",))
 
 
 @operator_page

@@ -1,11 +1,14 @@
 """What a machine must have before an installation can run on it. Each check raises a `Problem`."""
 
+import argparse
 import errno
 import os
 import platform
 import shutil
 import socket
 import sys
+from collections.abc import Callable
+from functools import partial
 
 from hypervisor.records import read_record
 from portal.installation import FORMAT, Installation, Problem
@@ -24,8 +27,8 @@ def check_platform(installation: Installation) -> str:
     return f"Linux {platform.release()} on x86-64"
 
 
-def check_programs(installation: Installation) -> str:
-    if missing := " ".join(missing_packages()):
+def check_programs(installation: Installation, *, with_stores: bool = True) -> str:
+    if missing := " ".join(missing_packages(with_stores=with_stores)):
         raise Problem(f"Some programs are missing. Install them with: sudo apt-get install {missing}")
     return "Every program is installed"
 
@@ -51,6 +54,8 @@ def check_data_directory(installation: Installation) -> str:
             raise Problem(
                 f"{path} was set up by the user with id {marker['uid']}. Run Sandglass as that user."
             )
+    if os.path.exists(installation.unfinished_restore):
+        raise Problem(f"A restore into {path} did not finish. Delete that folder, and restore again.")
     return f"The data directory is {path}"
 
 
@@ -69,6 +74,18 @@ def check_disk_space(installation: Installation) -> str:
 
 
 BEFORE_UP = [check_platform, check_programs, check_data_directory, check_disk_space]
+BEFORE_HOST: list[Callable[[Installation], str]] = [
+    check_platform,
+    partial(check_programs, with_stores=False),
+    check_data_directory,
+    check_disk_space,
+]
+
+
+def port(text: str) -> int:
+    if not text.isdecimal() or int(text) > 65535:
+        raise argparse.ArgumentTypeError(f"{text!r} is not a port. Give 1 to 65535, or 0 for any free one")
+    return int(text)
 
 
 def listen(address: str, port: int, *, option: str) -> socket.socket:

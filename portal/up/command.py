@@ -12,20 +12,17 @@ import socket
 import subprocess
 import sys
 from pathlib import Path
-from typing import Any, TextIO
+from typing import TextIO
 
 import httpx
 
-from hypervisor.backends.choice import NAMES
-from hypervisor.network.mirrors import Mirrors, find_mirrors
 from portal import environment
 from portal.installation import Installation, Problem
-from portal.up import addresses, checks, data_directory
+from portal.up import addresses, checks, data_directory, local_host
 from portal.up.programs import search_path
-from portal.up.root import hypervisor_command, run_hypervisor
 from portal.up.service_user import become, service_user
 from portal.up.stores import is_listening, start_stores
-from portal.up.supervisor import Service, Supervisor
+from portal.up.supervisor import Service, Supervisor, ignore_stop_signals, interrupt_on_stop_signals
 
 _PYTHON = [sys.executable, "-P", "-m"]
 _CELERY = [*_PYTHON, "celery", "--quiet", "--app=portal.celery"]
@@ -37,15 +34,13 @@ _WORKER = [
     "--without-mingle",
     "--without-heartbeat",
 ]
-_STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
 
 
 def main(arguments: list[str]) -> None:
     options = _parser().parse_args(arguments)
     installation = Installation.from_environment()
     os.environ["PATH"] = search_path()
-    for number in _STOP_SIGNALS:
-        signal.signal(number, _interrupt)
+    interrupt_on_stop_signals()
 
     for check in checks.BEFORE_UP:
         check(installation)
@@ -59,19 +54,17 @@ def main(arguments: list[str]) -> None:
         data_directory.open_owner_env(installation) as owner_env,
         contextlib.suppress(KeyboardInterrupt),
     ):
-        run_hypervisor(
-            installation, "prepare", f"--backend={options.backend}", f"--mirrors={_mirrors(options)}"
-        )
-        host = Service(
-            "host", hypervisor_command(installation, "keep", f"--portal-uid={user.pw_uid}"), privileged=True
-        )
-        host.spawn()
+        host = None
+        if not options.no_host:
+            local_host.prepare(installation, options)
+            (host := local_host.service(installation, portal_uid=user.pw_uid)).spawn()
 
         become(user, needing=installation.path)
         _set_environment(installation, listener)
         os.environ["SANDGLASS_SSH_PORT"] = str(ssh_listener.getsockname()[1])
         supervisor = Supervisor(installation.logs)
-        supervisor.add(host)
+        if host:
+            supervisor.add(host)
         try:
             _start(installation, supervisor, listener, owner_env, owner=options.owner)
             gateway = ssh_listener.fileno()
@@ -87,39 +80,19 @@ def _parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(prog="sandglass-server up", description=__doc__)
     default_data = Installation.from_environment().path
     parser.add_argument("--data", metavar="DIR", help=f"where everything is kept (default: {default_data})")
-    parser.add_argument("--port", type=_port, default=8000, help="of the portal and the API (default: 8000)")
+    parser.add_argument(
+        "--port", type=checks.port, default=8000, help="of the portal and the API (default: 8000)"
+    )
     parser.add_argument(
         "--bind", default="127.0.0.1", metavar="ADDRESS", help="to listen on (default: loopback)"
     )
-    parser.add_argument("--ssh-port", type=_port, default=2222, help="of the SSH gateway; 0 picks a free one")
-    parser.add_argument("--backend", choices=NAMES, default="auto", help="how sandboxes are isolated")
-    parser.add_argument("--owner", default="owner@localhost", metavar="EMAIL", help="of the first user")
     parser.add_argument(
-        "--no-mirrors", action="store_true", help="keep this machine's internal package mirrors closed"
+        "--ssh-port", type=checks.port, default=2222, help="of the SSH gateway; 0 picks a free one"
     )
+    parser.add_argument("--owner", default="owner@localhost", metavar="EMAIL", help="of the first user")
+    parser.add_argument("--no-host", action="store_true", help="run no sandboxes on this machine")
+    local_host.add_options(parser)
     return parser
-
-
-def _mirrors(options: argparse.Namespace) -> str:
-    mirrors = Mirrors() if options.no_mirrors else find_mirrors()
-    if mirrors.addresses:
-        opened = ", ".join(f"{opening.network[0]}:{opening.port}" for opening in mirrors.openings())
-        print(
-            f"This machine gets its packages from an internal mirror, so sandboxes may reach {opened}. "
-            "They get its settings without credentials. --no-mirrors turns this off.",
-            flush=True,
-        )
-    return mirrors.model_dump_json()
-
-
-def _port(text: str) -> int:
-    if not text.isdecimal() or int(text) > 65535:
-        raise argparse.ArgumentTypeError(f"{text!r} is not a port. Give 1 to 65535, or 0 for any free one")
-    return int(text)
-
-
-def _interrupt(*_: Any) -> None:
-    raise KeyboardInterrupt
 
 
 def _set_environment(installation: Installation, listener: socket.socket) -> None:
@@ -146,10 +119,18 @@ def _start(
     owner: str,
 ) -> None:
     start_stores(installation, supervisor)
-    supervisor.wait_until("host", lambda: is_listening(installation.host.socket))
+    if has_host := supervisor.has("host"):
+        supervisor.wait_until("host", lambda: is_listening(installation.host.socket))
 
     has_token = "SANDGLASS_TOKEN=" in owner_env.read()
-    welcome = json.loads(_manage("bootstrap", f"--owner={owner}", *([] if has_token else ["--token"])))
+    welcome = json.loads(
+        _manage(
+            "bootstrap",
+            f"--owner={owner}",
+            *([] if has_token else ["--token"]),
+            *([] if has_host else ["--no-host"]),
+        )
+    )
     url = os.environ["SANDGLASS_PUBLIC_URL"]
     data_directory.update_owner_env(owner_env, SANDGLASS_URL=url, SANDGLASS_TOKEN=welcome["token"])
 
@@ -176,7 +157,7 @@ def _manage(*arguments: str) -> str:
 
 def _is_healthy(url: str) -> bool:
     try:
-        return httpx.get(f"{url}/healthz", timeout=2, trust_env=False, verify=False).is_success
+        return httpx.get(f"{url}/readyz", timeout=2, trust_env=False, verify=False).is_success
     except httpx.TransportError:
         return False
 
@@ -195,13 +176,12 @@ def _announce(installation: Installation, url: str, link: str, *, has_token: boo
 
 
 def _stop(supervisor: Supervisor) -> None:
-    for number in _STOP_SIGNALS:
-        signal.signal(number, signal.SIG_IGN)
+    ignore_stop_signals()
     # The terminal may be gone.
     with contextlib.suppress(OSError):
         print("Stopping.", file=sys.stderr)
 
-    if supervisor.has("portal"):
+    if supervisor.has("portal") and supervisor.has("host"):
         with contextlib.suppress(Problem):
             _manage("wind-down")
     supervisor.stop("portal", "gateway", "worker", "transitions", "beat")

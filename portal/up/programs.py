@@ -43,15 +43,15 @@ def postgres_programs(version: str | None = None) -> Path | None:
     return Path(on_path).resolve().parent if on_path else None
 
 
-def missing_packages() -> list[str]:
+def missing_packages(*, with_stores: bool = True) -> list[str]:
     wanted = dict(_PACKAGE_OF)
-    if not os.environ.get("REDIS_URL"):
+    if with_stores and not os.environ.get("REDIS_URL"):
         wanted["redis-server"] = "redis-server"
     if os.geteuid():
         wanted["sudo"] = "sudo"
 
     missing = {package for name, package in wanted.items() if not _is_present(name)}
-    if not os.environ.get("DATABASE_URL") and not postgres_programs():
+    if with_stores and not os.environ.get("DATABASE_URL") and not postgres_programs():
         missing.add("postgresql")
     return sorted(missing)
 

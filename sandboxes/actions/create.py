@@ -14,7 +14,7 @@ from sandboxes.actions.persistence import parse_ttl
 from sandboxes.actions.sharing import members_named
 from sandboxes.admission import admit, parse_wait
 from sandboxes.git.clones import advance_clone, look_ahead, plan_clone
-from sandboxes.hosts.placement import Offer, claim_host, find_offer, find_region, offers
+from sandboxes.hosts.placement import Offer, claim_host, find_isolation, find_offer, find_region, offers
 from sandboxes.labels import clean_labels
 from sandboxes.models import GONE, Drive, Mount, Sandbox, State
 from sandboxes.network import check_permitted, parse_policy
@@ -61,6 +61,7 @@ class Order:
     wait_for_drives: str | float | None = None
     snapshot: str | None = None
     region: str | None = None
+    isolation: str | None = None
     persistent: bool = False
     repo: str | None = None
     branch: str | None = None
@@ -176,13 +177,16 @@ def _base_on_snapshot(actor: Actor, sandbox: Sandbox, order: Order) -> None:
 def _place(sandbox: Sandbox, order: Order, mounts: list[Mount], *, now: bool) -> Offer:
     """One that has to wait for a drive claims its room when its turn comes."""
     region, host = whereabouts(mounts, sandbox.snapshot, (order.region or "").strip().lower() or None)
-    choices = offers(only=host, region=region and find_region(region))
+    isolation = find_isolation(order.isolation)
+    choices = offers(only=host, region=region and find_region(region), isolation=isolation)
     inherited = sandbox.snapshot.size if sandbox.snapshot else None
     size = order.size or next((each.size.name for each in choices if each.size == inherited), None)
     offer = find_offer(size, choices)
 
     sandbox.size = offer.size
-    sandbox.host = host if host and not now else claim_host(offer.size, only=host, region=region)
+    sandbox.host = (
+        host if host and not now else claim_host(offer.size, only=host, region=region, isolation=isolation)
+    )
     sandbox.isolation = sandbox.host.isolation
     return offer
 

@@ -26,6 +26,7 @@ class SandboxDocument(BaseModel):
     name: str
     state: State
     reason: str
+    unreachable: bool = Field(description="Its host is silent, so `state` is the last that is known.")
     size: str
     vcpus: int
     memory_mib: int
@@ -63,6 +64,7 @@ class SandboxDocument(BaseModel):
             name=sandbox.name,
             state=State(sandbox.state),
             reason=sandbox.reason,
+            unreachable=sandbox.is_unreachable,
             size=sandbox.size.name,
             vcpus=sandbox.size.vcpus,
             memory_mib=sandbox.size.memory_mib,

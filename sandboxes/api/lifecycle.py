@@ -43,6 +43,7 @@ class NewSandbox(Start):
     mounts: dict[str, str] = Field({}, description="From a path to `DRIVE`, or to `DRIVE:snapshot`.")
     snapshot: str | None = Field(None, description="What to create it from.")
     region: str | None = None
+    isolation: str | None = Field(None, description="`microvm`, `gvisor` or `emulated-microvm`.")
     persistent: bool = False
     repo: str | None = Field(None, description="A repository to clone into `/workspace`.")
     branch: str | None = Field(

@@ -119,7 +119,7 @@ class CommandSocket(WorkspaceSocket):
         foreground = not isinstance(opening, Attach) or command.kind != Command.Kind.COMMAND
         follow = not isinstance(opening, Attach) or opening.follow
         with as_refusal():
-            self._host = await client_for(command.sandbox.host.address).stream(
+            self._host = await client_for(command.sandbox.host).stream(
                 command.sandbox_id, command.id, offset=opening.offset, foreground=foreground, follow=follow
             )
         await self.send_document({"type": "attached", "command": _document(command)})

@@ -28,25 +28,27 @@ _conversations: set[asyncio.Task[None]] = set()
 
 
 async def answer_all() -> None:
-    listening: dict[str, asyncio.Task[None]] = {}
+    # By address and secret, which change when a host joins again.
+    listening: dict[tuple[str, str], asyncio.Task[None]] = {}
     while True:
         with contextlib.suppress(Refusal):
-            addresses = await in_thread(lambda: set(Host.objects.values_list("address", flat=True)))
-            for gone in listening.keys() - addresses:
+            found = await in_thread(lambda: list(Host.objects.exclude(address="")))
+            hosts = {(host.address, host.sealed_link): host for host in found}
+            for gone in listening.keys() - hosts.keys():
                 listening.pop(gone).cancel()
-            for address in addresses:
-                if address not in listening or listening[address].done():
-                    listening[address] = asyncio.create_task(_listen(address))
-        await asyncio.sleep(HOSTS_SECONDS if listening else 0.5)
+            for key, host in hosts.items():
+                if key not in listening or listening[key].done():
+                    listening[key] = asyncio.create_task(_listen(host))
+        await asyncio.sleep(HOSTS_SECONDS)
 
 
-async def _listen(address: str) -> None:
+async def _listen(host: Host) -> None:
     while True:
         with contextlib.suppress(HostError):
-            async for knock in client_for(address).knocks():
+            async for knock in client_for(host).knocks():
                 if _open[knock.sandbox_id] < MAX_AT_ONCE:
                     _open[knock.sandbox_id] += 1
-                    _conversations.add(task := asyncio.create_task(_answer(address, knock)))
+                    _conversations.add(task := asyncio.create_task(_answer(host.address, knock)))
                     task.add_done_callback(_conversations.discard)
         await asyncio.sleep(1)
 

@@ -9,11 +9,20 @@ from django.db import connection
 from hypervisor.api.client import HostClient, HostError
 from sandboxes.models import Host
 from workspaces.refusals import Refusal
+from workspaces.sealing import unseal
+
+
+def client_for(host: Host) -> HostClient:
+    if not host.address:
+        raise Refusal(
+            "host_error", f"The host {host} has been revoked. Ask the operator whether it will return."
+        )
+    return _client_at(host.address, host.sealed_link)
 
 
 @functools.cache
-def client_for(address: str) -> HostClient:
-    return HostClient(address)
+def _client_at(address: str, sealed_link: str) -> HostClient:
+    return HostClient(address, **(unseal(sealed_link) if sealed_link else {}))
 
 
 @contextmanager
@@ -24,7 +33,7 @@ def calling(host: Host) -> Iterator[HostClient]:
     connection.close()
 
     with as_refusal():
-        yield client_for(host.address)
+        yield client_for(host)
 
 
 @contextmanager

@@ -4,11 +4,11 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from django.conf import settings
-from django.db.models import Count, QuerySet, Sum
+from django.db.models import Count, Exists, Q, QuerySet, Sum
 from django.utils import timezone
 
 from billing.prices import Price, current_prices
-from sandboxes.models import DEFAULT_REGION, SILENT_AFTER, Host, Run, Size
+from sandboxes.models import DEFAULT_REGION, SILENT_AFTER, Host, Isolation, Run, Size
 from workspaces.refusals import Refusal, quoted
 
 
@@ -53,11 +53,11 @@ class Offer:
 
 
 def open_hosts() -> QuerySet[Host]:
-    return Host.objects.filter(accepting=True, seen_at__gt=timezone.now() - SILENT_AFTER)
+    return Host.objects.filter(accepting=True, is_draining=False, seen_at__gt=timezone.now() - SILENT_AFTER)
 
 
 def regions() -> list[str]:
-    return sorted(set(Host.objects.values_list("region", flat=True)))
+    return sorted(set(Host.objects.exclude(seen_at=None).values_list("region", flat=True)))
 
 
 def find_region(name: str | None) -> str:
@@ -70,9 +70,11 @@ def find_region(name: str | None) -> str:
     return wanted
 
 
-def offers(*, only: Host | None = None, region: str | None = None) -> list[Offer]:
+def offers(
+    *, only: Host | None = None, region: str | None = None, isolation: str | None = None
+) -> list[Offer]:
     prices = current_prices()
-    rooms = rooms_on(list(_candidates(only, region)))
+    rooms = rooms_on(list(_candidates(only, region, isolation)))
     return [
         Offer(size, prices[size.name], _obstacle(size, rooms))
         for size in Size.objects.filter(name__in=prices, is_offered=True)
@@ -97,16 +99,22 @@ def find_offer(name: str | None, choices: Sequence[Offer]) -> Offer:
     raise Refusal("invalid", f"There is no size {quoted(name)}. The sizes are {names}.", field="size")
 
 
-def claim_host(size: Size, *, only: Host | None = None, region: str | None = None) -> Host:
+def claim_host(
+    size: Size, *, only: Host | None = None, region: str | None = None, isolation: str | None = None
+) -> Host:
     """Locks the host until the transaction ends, by when the caller has added its run."""
-    hosts = _candidates(only, region)
+    if only and (health := Host.objects.get(id=only.id).health) in ("Revoked", "Silent", "Draining"):
+        message = f"Its files are on the host {only}, which is {health.lower()}. Try again later, or ask the operator."
+        raise Refusal("no_capacity", message)
+
+    hosts = _candidates(only, region, isolation)
     rooms = rooms_on(list(hosts))
     candidates = sorted((room for room in rooms if room.fits(size)), key=lambda room: -room.free_memory_mib)
 
     for candidate in candidates:
         host = Host.objects.select_for_update(no_key=True).get(id=candidate.host.id)
         (room,) = rooms_on([host])
-        if room.fits(size):
+        if room.fits(size) and not host.is_draining:
             return host
 
     obstacle = _obstacle(size, rooms_on(list(hosts.all()))) or "The last room was just taken"
@@ -117,8 +125,22 @@ def claim_host(size: Size, *, only: Host | None = None, region: str | None = Non
     )
 
 
-def _candidates(only: Host | None, region: str | None) -> QuerySet[Host]:
+def find_isolation(name: str | None) -> str | None:
+    if (wanted := (name or "").strip().lower()) and wanted not in Isolation.values:
+        raise Refusal(
+            "invalid", f"The isolation is one of {', '.join(Isolation.values)}, and not {quoted(name)}."
+        )
+    return wanted or None
+
+
+def _candidates(only: Host | None, region: str | None, isolation: str | None) -> QuerySet[Host]:
+    """An emulated microVM is no security boundary. Nothing falls back to one, in an installation that has better."""
     hosts = open_hosts().filter(id=only.id) if only else open_hosts()
+    if isolation:
+        hosts = hosts.filter(isolation=isolation)
+    elif not only:
+        secure = Host.objects.filter(isolation__in=(Isolation.MICROVM, Isolation.GVISOR)).exclude(address="")
+        hosts = hosts.filter(~Q(isolation=Isolation.EMULATED_MICROVM) | ~Exists(secure))
     return hosts.filter(region=region) if region else hosts
 
 

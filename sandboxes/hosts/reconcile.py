@@ -47,7 +47,13 @@ def reconcile_host(host: Host) -> None:
 
 
 def record_capacity(host: Host, report: HostReport) -> None:
+    if host.identity not in ("", report.identity):
+        message = f"Another machine answers in place of {host}. With several portals, each needs --no-host."
+        raise Refusal("host_error", message)
+
     Host.objects.filter(id=host.id).update(
+        identity=report.identity,
+        trouble="",
         isolation=report.isolation,
         region=report.region,
         cores=report.cores,

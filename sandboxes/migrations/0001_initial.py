@@ -29,7 +29,12 @@ class Migration(migrations.Migration):
                     ),
                 ),
                 ("name", models.CharField(max_length=63, unique=True)),
-                ("address", models.CharField(max_length=255)),
+                ("address", models.CharField(blank=True, max_length=255)),
+                ("sealed_link", models.TextField(blank=True)),
+                ("is_draining", models.BooleanField(default=False)),
+                ("busy_until", models.DateTimeField(null=True)),
+                ("trouble", models.CharField(blank=True, max_length=500)),
+                ("identity", models.CharField(blank=True, max_length=64)),
                 (
                     "isolation",
                     models.CharField(
@@ -48,6 +53,21 @@ class Migration(migrations.Migration):
                 ("accepting", models.BooleanField(default=False)),
                 ("disk_is_low", models.BooleanField(default=False)),
                 ("seen_at", models.DateTimeField(null=True)),
+            ],
+        ),
+        migrations.CreateModel(
+            name="JoinToken",
+            fields=[
+                (
+                    "id",
+                    models.BigAutoField(
+                        auto_created=True, primary_key=True, serialize=False, verbose_name="ID"
+                    ),
+                ),
+                ("name", models.CharField(max_length=63, unique=True)),
+                ("digest", models.CharField(max_length=64, unique=True)),
+                ("sealed", models.TextField()),
+                ("expires_at", models.DateTimeField()),
             ],
         ),
         migrations.CreateModel(

@@ -1,7 +1,7 @@
 """Hosts, sizes, sandboxes, their runs and commands, drives, snapshots, repositories and tasks."""
 
 from sandboxes.models.commands import UNFINISHED, Command
-from sandboxes.models.hosts import DEFAULT_REGION, LOCAL_HOST, SILENT_AFTER, Host, Isolation, Size
+from sandboxes.models.hosts import DEFAULT_REGION, LOCAL_HOST, SILENT_AFTER, Host, Isolation, JoinToken, Size
 from sandboxes.models.repositories import Comment, Repository, Task
 from sandboxes.models.sandboxes import GONE, IN_TRANSITION, Rules, Run, Sandbox, State
 from sandboxes.models.storage import Attachment, Drive, Mount, Snapshot, Stored
@@ -19,6 +19,7 @@ __all__ = [
     "Drive",
     "Host",
     "Isolation",
+    "JoinToken",
     "Mount",
     "Repository",
     "Rules",

@@ -19,8 +19,16 @@ class Isolation(models.TextChoices):
 
 class Host(models.Model):
     name = models.CharField(max_length=63, unique=True)
-    address = models.CharField(max_length=255)
+    # The path of a Unix socket, or an https address. Empty once it is revoked.
+    address = models.CharField(max_length=255, blank=True)
+    # Its certificate, and the secret that it accepts.
+    sealed_link = models.TextField(blank=True)
+    is_draining = models.BooleanField(default=False)
+    # While a worker is hearing its report, and why the last attempt failed, if it did.
+    busy_until = models.DateTimeField(null=True)
+    trouble = models.CharField(max_length=500, blank=True)
     # The rest is as the host last reported it.
+    identity = models.CharField(max_length=64, blank=True)
     isolation = models.CharField(max_length=32, choices=Isolation, blank=True)
     region = models.CharField(max_length=63, default=DEFAULT_REGION)
     cores = models.PositiveIntegerField(default=0)
@@ -35,6 +43,29 @@ class Host(models.Model):
     @property
     def is_silent(self) -> bool:
         return self.seen_at is None or self.seen_at <= timezone.now() - SILENT_AFTER
+
+    @property
+    def health(self) -> str:
+        conditions = {
+            "Revoked": not self.address,
+            "Silent": self.is_silent,
+            "Shutting down": not self.accepting,
+            "Draining": self.is_draining,
+            "Disk nearly full": self.disk_is_low,
+        }
+        return next((name for name, holds in conditions.items() if holds), "Healthy")
+
+
+class JoinToken(models.Model):
+    """It is deleted when it is used."""
+
+    name = models.CharField(max_length=63, unique=True)
+    digest = models.CharField(max_length=64, unique=True)
+    sealed = models.TextField()
+    expires_at = models.DateTimeField()
+
+    def __str__(self) -> str:
+        return self.name
 
 
 class Size(models.Model):

@@ -162,6 +162,11 @@ class Sandbox(models.Model):
         return self.state in GONE
 
     @property
+    def is_unreachable(self) -> bool:
+        """Its state is then the last that is known."""
+        return not self.is_gone and self.host.is_silent
+
+    @property
     def expires_soon(self) -> bool:
         """In the last quarter of its lifetime, and the last half hour, or the last two days if it is persistent."""
         left = (self.expires_at - timezone.now()).total_seconds()

@@ -23,8 +23,8 @@ def test_each_error_code_has_its_own_exception():
 
 
 def test_the_last_word_of_each_route_is_one_that_the_sdk_sends():
-    # Stripe calls the first. The SDK reads output from the socket.
-    not_for_it = {"stripe", "output"}
+    # Stripe and hosts call the first two. The SDK reads output from the socket.
+    not_for_it = {"stripe", "join", "output"}
     words = {re.findall(r"/([a-z-]+)", rule.route.replace("@", "/sandboxes"))[-1] for rule in ROUTES}
 
     assert {word for word in words if not re.search(rf'[/"]{word}[/"]', SOURCE)} <= not_for_it

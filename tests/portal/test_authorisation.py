@@ -14,7 +14,7 @@ from portal.api import api
 from portal.asgi import application
 from portal.urls import socket_patterns
 from sandboxes.api import stream
-from sandboxes.models import Drive, Sandbox, Snapshot
+from sandboxes.models import Drive, Repository, Sandbox, Snapshot
 from tests.support.routes import BODIES, FORM, PAGES, ROLES, ROUTES, SCOPES, SOCKETS, each, page_patterns
 from tests.support.team import Api, browser_of
 from workspaces.models import Membership, User, Webhook
@@ -25,6 +25,7 @@ from workspaces.people.members import ensure_user
 def restore(team, values):
     """Undoes what one caller did that would change the answer for the next."""
     rows = [*Membership.objects.all(), *Webhook.objects.all(), *Drive.objects.all(), *Snapshot.objects.all()]
+    rows += Repository.objects.all()
     return lambda: [row.save() for row in rows]
 
 
@@ -102,9 +103,9 @@ def test_the_api(team, values, restore, rule):
         return
 
     assert status(team.outsider, **{"Sandglass-Workspace": "acme"}) == 404
-    if re.search("@|{(webhook|drive|snapshot)}", rule.route):
+    if re.search("@|{(webhook|drive|snapshot|repository|task)}", rule.route):
         assert status(team.outsider) == 404
-    if "@" in rule.route:
+    if re.search("@|{task}", rule.route):
         assert status(team.owner, "agent", owns=False) == 404
 
     if rule.method == "DELETE" and re.search("{(drive|snapshot)}", rule.route):

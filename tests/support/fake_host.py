@@ -5,7 +5,7 @@ import time
 from dataclasses import dataclass, field
 
 from hypervisor.api.client import HostError, HostUnreachable
-from hypervisor.api.messages import VERSION, CommandReport, HostReport, MountReport, RunReport, RunSpec
+from hypervisor.api.messages import CommandReport, HostReport, MountReport, RunReport, RunSpec
 
 
 @dataclass
@@ -59,9 +59,7 @@ class FakeHost:
     def report(self):
         runs = [self._report(run) for run in self.runs.values()]
         capacity = {"cores": self.cores, "memory_mib": self.memory_mib, "disk_is_low": self.disk_is_low}
-        return HostReport(
-            version=VERSION, isolation="microvm", region=self.region, accepting=True, runs=runs, **capacity
-        )
+        return HostReport(isolation="microvm", region=self.region, accepting=True, runs=runs, **capacity)
 
     def start_run(self, spec):
         if spec.id in self._buried:

@@ -10,8 +10,10 @@ import tempfile
 from pathlib import Path
 
 import httpx
+import psycopg
 from websockets.sync.client import connect
 
+from portal.installation import Installation
 from sandglass import Client, Drive, Snapshot
 from tests.settings import PLAIN_ENVIRONMENT
 from tests.support.processes import children_of, command_line, descendants_of, processes_using
@@ -31,7 +33,9 @@ class Browser(httpx.Client):
 
 
 class Live:
-    def __init__(self, backend, programs=PROGRAMS, **settings):
+    def __init__(self, backend, programs=PROGRAMS, options=(), expects_errors=False, **settings):
+        self.options = [*options, *([f"--backend={backend}"] if backend else [])]
+        self.expects_errors = expects_errors
         self.backend, self.programs, self.settings = backend, programs, settings
         # A closed parent, like /root, which the service user could not pass through by itself.
         self.folder = Path(tempfile.mkdtemp(prefix="sandglass-live-"))
@@ -52,10 +56,10 @@ class Live:
         logs = "".join(path.read_text() for path in self.data.glob("logs/*.log"))
         eventually(lambda: not processes_using(self.folder))
         shutil.rmtree(self.folder)
-        assert "Traceback" not in logs, logs[logs.find("Traceback") - 300 :][:6000]
+        assert self.expects_errors or "Traceback" not in logs, logs[logs.find("Traceback") - 300 :][:6000]
 
     def up_argv(self):
-        options = [f"--data={self.data}", f"--port={self.port}", "--ssh-port=0", f"--backend={self.backend}"]
+        options = [f"--data={self.data}", f"--port={self.port}", "--ssh-port=0", *self.options]
         return [self.programs / "sandglass-server", "up", *options]
 
     def start(self):
@@ -70,7 +74,7 @@ class Live:
         assert self.process.poll() is None, self.announcement
 
         owner = dict(line.split("=", 1) for line in (self.data / "owner.env").read_text().splitlines())
-        self.url, self.token = owner["SANDGLASS_URL"], owner["SANDGLASS_TOKEN"]
+        self.url, self.token = owner["SANDGLASS_URL"], owner.get("SANDGLASS_TOKEN", "none")
         self.port = int(self.url.rpartition(":")[2])
         self.environment = PLAIN_ENVIRONMENT | owner | {"XDG_CONFIG_HOME": str(self.folder / "config")}
         self.client = Client(self.url, self.token)
@@ -110,6 +114,10 @@ class Live:
         )
         assert result.returncode == 0, result
         return result.stdout
+
+    def query(self, sql):
+        with psycopg.connect(Installation(self.data).private_database_url) as database:
+            return database.execute(sql).fetchall()
 
     def sign_in_link(self, email="owner@localhost"):
         return re.search(r"http\S+", self.manage("sign-in-link", email))[0]

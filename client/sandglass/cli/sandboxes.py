@@ -79,6 +79,9 @@ def create(
         typer.Option("--persistent", help="Keep it up to 30d, billed by the started hour and as storage."),
     ] = False,
     region: Annotated[str | None, typer.Option(help="The default is that of its drives, or any.")] = None,
+    isolation: Annotated[
+        str | None, typer.Option(metavar="microvm|gvisor", help="The default is either.")
+    ] = None,
     json: Json = False,
 ) -> None:
     """Create a sandbox, and wait until it runs."""
@@ -100,6 +103,7 @@ def create(
             snapshot=snapshot,
             persistent=persistent,
             region=region,
+            isolation=isolation,
             repo=repo,
             branch=branch,
         )
@@ -142,7 +146,7 @@ def show(id: SandboxId, json: Json = False) -> None:
         {
             "Name": sandbox.name,
             "Id": sandbox.id,
-            "State": sandbox.state,
+            "State": _state(sandbox),
             "Reason": sandbox.reason,
             "Size": f"{sandbox.size} ({sandbox.multiplier}×)",
             "Disk": f"{sandbox.disk_gib} GiB",
@@ -254,12 +258,16 @@ async def _listing(**query: Any) -> dict[str, Any]:
     return await (await AsyncClient().connection()).pages("/sandboxes", "sandboxes", **query)
 
 
+def _state(sandbox: SandboxFields) -> str:
+    return f"unreachable, was {sandbox.state}" if sandbox.unreachable else sandbox.state
+
+
 def _row(sandbox: SandboxFields) -> tuple[object, ...]:
     expires = None if sandbox.state in _GONE else from_now(sandbox.expires_at)
     cost = None if sandbox.cost is None else f"{sandbox.cost:.5f}"
     return (
         sandbox.name,
-        sandbox.state,
+        _state(sandbox),
         sandbox.size,
         sandbox.creator,
         expires,

@@ -5,7 +5,8 @@ from typing import Any
 
 from django.conf import settings
 from django.core.management import BaseCommand, CommandParser, call_command
-from django.db import transaction
+from django.db import connection, transaction
+from django.db.migrations.loader import MigrationLoader
 
 from sandboxes.hosts.calls import calling
 from sandboxes.hosts.placement import default_offer, offers
@@ -27,12 +28,18 @@ class Command(BaseCommand):
     def add_arguments(self, parser: CommandParser) -> None:
         parser.add_argument("--owner", required=True)
         parser.add_argument("--token", action="store_true", help="issue the owner's first token")
+        parser.add_argument("--no-host", action="store_true")
 
-    def handle(self, *, owner: str, token: bool, **_: Any) -> None:
+    def handle(self, *, owner: str, token: bool, no_host: bool, **_: Any) -> None:
+        with connection.cursor() as cursor:
+            # Several portals may start at once. The lock goes with the connection.
+            cursor.execute("SELECT pg_advisory_lock(hashtext('sandglass.bootstrap'))")
+        _refuse_newer_database()
         call_command("migrate", verbosity=0, interactive=False)
         call_command("collectstatic", verbosity=0, interactive=False)
         user = User.objects.filter(is_staff=True, is_active=True).order_by("pk").first() or _found(owner)
-        self._prepare_host()
+        if not no_host:
+            self._prepare_host()
 
         # A first `up` that was interrupted has not handed over a token. Later ones make no more.
         is_newcomer = not user.last_login and not user.tokens.exclude(last_used_at=None).exists()
@@ -46,8 +53,12 @@ class Command(BaseCommand):
 
     def _prepare_host(self) -> None:
         address = str(settings.INSTALLATION.host.socket)
-        host, is_new = Host.objects.update_or_create(name=LOCAL_HOST, defaults={"address": address})
+        host, is_new = Host.objects.get_or_create(name=LOCAL_HOST)
+        # A machine that has taken the place of a silent one is believed. One beside a live one is not.
+        host.address, host.identity = address, "" if host.is_silent else host.identity
         reconcile_host(host)
+        Host.objects.filter(id=host.id).update(address=address)
+        host.refresh_from_db()
 
         offer = default_offer(offers())
         if offer.obstacle:
@@ -62,6 +73,13 @@ class Command(BaseCommand):
                 f"A guest did not boot. {refusal.message} `sandglass-server doctor` may say why."
             )
         reconcile_host(host)
+
+
+def _refuse_newer_database() -> None:
+    loader = MigrationLoader(connection)
+    if unknown := set(loader.applied_migrations) - set(loader.disk_migrations):
+        name = ".".join(min(unknown))
+        raise Refusal("conflict", f"The database has {name}, from a newer Sandglass. Upgrade this one.")
 
 
 @transaction.atomic

@@ -1,0 +1,109 @@
+"""Joins a portal on another machine, and keeps what lets that portal in.
+
+The token never travels. Each side proves with it that its message is genuine, and neither message is secret,
+so joining is safe over plain HTTP too.
+"""
+
+import hashlib
+import hmac
+import socket
+import ssl
+from dataclasses import dataclass
+from datetime import UTC, datetime
+from pathlib import Path
+
+import httpx
+from cryptography import x509
+from cryptography.hazmat.primitives import hashes, serialization
+from cryptography.hazmat.primitives.asymmetric import ec
+
+from hypervisor.api.messages import VERSION, Application, Signed, Welcome
+from hypervisor.errors import HostError
+from hypervisor.records import read_record, replace_file, write_record
+
+FORMAT = 1
+
+
+@dataclass(frozen=True)
+class Membership:
+    directory: Path
+
+    @property
+    def record_path(self) -> Path:
+        return self.directory / "membership.json"
+
+    @property
+    def key_path(self) -> Path:
+        return self.directory / "tls.pem"
+
+    def join(self, url: str, token: str, *, address: str | None, port: int) -> Welcome:
+        key, certificate = _new_identity()
+        try:
+            portal = httpx.URL(url.strip().rstrip("/"))
+            application = Application(
+                version=VERSION,
+                address=address or _address_toward(portal),
+                port=port,
+                certificate=certificate,
+            )
+            response = httpx.post(
+                f"{portal}/api/v1/hosts/join",
+                json=Signed.of(application, token).model_dump(),
+                verify=ssl.create_default_context(),
+                timeout=30,
+            )
+            answer = response.json()
+            if response.is_error:
+                raise HostError(f"The portal refused this host. {answer['message']}")
+            welcome = Welcome.model_validate_json(Signed(**answer).open(token))
+        except (httpx.HTTPError, httpx.InvalidURL, OSError, ValueError, LookupError, TypeError) as error:
+            raise HostError(f"This host could not join {url}: {error}. Check both addresses.") from None
+
+        replace_file(self.key_path, key + certificate.encode())
+        write_record(self.record_path, {"format": FORMAT, "port": port, **welcome.model_dump()})
+        return welcome
+
+    def record(self) -> dict[str, object] | None:
+        record = read_record(self.record_path)
+        if record and record["format"] > FORMAT:
+            raise HostError(f"{self.record_path} was written by a newer Sandglass. Upgrade this one.")
+        return record
+
+    def leave(self) -> None:
+        self.record_path.unlink(missing_ok=True)
+        self.key_path.unlink(missing_ok=True)
+
+    def tls(self) -> ssl.SSLContext:
+        context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+        context.minimum_version = ssl.TLSVersion.TLSv1_3
+        context.load_cert_chain(self.key_path)
+        return context
+
+    def admits(self, secret: str) -> bool:
+        record, digest = self.record(), hashlib.sha256(secret.encode(errors="replace")).hexdigest()
+        return record is not None and hmac.compare_digest(digest, str(record["secret_digest"]))
+
+
+def _address_toward(portal: httpx.URL) -> str:
+    """Connecting a datagram socket sends nothing."""
+    family, *_, where = socket.getaddrinfo(portal.host, 443, type=socket.SOCK_DGRAM)[0]
+    with socket.socket(family, socket.SOCK_DGRAM) as probe:
+        probe.connect(where)
+        return str(probe.getsockname()[0])
+
+
+def _new_identity() -> tuple[bytes, str]:
+    """The portal trusts this one certificate. It has no dates to speak of, since a host's clock may be off."""
+    key = ec.generate_private_key(ec.SECP256R1())
+    name = x509.Name([x509.NameAttribute(x509.NameOID.COMMON_NAME, "Sandglass host")])
+    certificate = x509.CertificateBuilder(
+        issuer_name=name,
+        subject_name=name,
+        public_key=key.public_key(),
+        serial_number=x509.random_serial_number(),
+        not_valid_before=datetime(2000, 1, 1, tzinfo=UTC).replace(tzinfo=None),
+        not_valid_after=datetime(9999, 1, 1, tzinfo=UTC).replace(tzinfo=None),
+    ).sign(key, hashes.SHA256())
+    pem = serialization.Encoding.PEM
+    private = key.private_bytes(pem, serialization.PrivateFormat.PKCS8, serialization.NoEncryption())
+    return private, certificate.public_bytes(pem).decode()

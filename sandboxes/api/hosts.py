@@ -1,0 +1,17 @@
+"""The route by which a machine becomes a host."""
+
+from django.http import HttpRequest
+from ninja import Router
+
+from hypervisor.api.messages import Signed
+from sandboxes.actions.hosts import join_host
+from workspaces.rates import limit_rate
+
+router = Router(tags=["Hosts"])
+
+
+@router.post("/hosts/join", response=Signed, auth=None, summary="Called by `sandglass-server host --join`")
+def join(request: HttpRequest, payload: Signed) -> Signed:
+    address = request.META.get("REMOTE_ADDR")
+    limit_rate(f"joins:{address}", "attempts to join", most=300, seconds=60)
+    return join_host(signed=payload, address=address)

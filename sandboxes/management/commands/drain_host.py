@@ -1,0 +1,27 @@
+"""`sandglass-server drain-host`."""
+
+from typing import Any
+
+from django.core.management import BaseCommand, CommandParser
+
+from sandboxes.actions.hosts import drain_host, find_host
+from workspaces.management.operator import current_operator
+
+
+class Command(BaseCommand):
+    help = "Start nothing more on a host."
+
+    def add_arguments(self, parser: CommandParser) -> None:
+        parser.add_argument("name")
+        either = parser.add_mutually_exclusive_group()
+        either.add_argument(
+            "--stop", action="store_true", help="also stop what runs there, keeping its files"
+        )
+        either.add_argument("--undo", action="store_true", help="put it back in use")
+
+    def handle(self, *, name: str, stop: bool, undo: bool, **_: Any) -> None:
+        drain_host(operator=current_operator(), host=(host := find_host(name)), draining=not undo, stop=stop)
+        left = host.runs.filter(ended_at=None).count()
+        self.stdout.write(
+            f"{host} is back in use." if undo else f"{host} is draining. Still running there: {left}."
+        )

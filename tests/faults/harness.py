@@ -1,0 +1,119 @@
+"""Injects faults under a mixed load, and then checks each promise of docs/guarantees.md.
+
+As root: `.venv/bin/python -m tests.faults.harness [--faults 200] [--seed 1]`. The seed fixes the order of
+the faults and the users' choices, but not the timing.
+"""
+
+import argparse
+import contextlib
+import random
+import time
+from collections import Counter
+
+import httpx
+
+from sandglass import Sandbox
+from tests.faults.injection import KINDS, Saboteur
+from tests.faults.load import User, create_on
+from tests.faults.observer import Observer, machines_of
+from tests.support.fleet import fleet
+from tests.support.host_daemon import BACKENDS
+from tests.support.waiting import eventually
+
+# Holds are short, so that they are renewed and settled many times, and long enough to outlast any fault.
+SETTINGS = {"SANDGLASS_HOLD_SECONDS": "180", "SANDGLASS_MEMORY_OVERCOMMIT": "4", "expects_errors": True}
+COUNTING = "n=0; while sleep 1; do echo $((n += 1)); done"
+
+
+def withstand(live, hosts, *, faults, seed, say=lambda text: None):
+    chance, observer = random.Random(seed), Observer(hosts)
+    before = {str(run) for (run,) in live.query("SELECT id FROM sandboxes_run")}
+    observer.start()
+    counters = [create_on(host).exec(COUNTING, background=True) for host in hosts]
+    spared = {run for host in hosts for run in machines_of(host)}
+    users = [User(f"user-{n}", host, chance.random()) for n, host in enumerate([*hosts, hosts[-1]])]
+    for user in users:
+        user.start()
+
+    injected, saboteur = Counter(), Saboteur(live, hosts, chance, spared)
+    try:
+        while injected.total() < faults:
+            for kind in chance.sample(KINDS, len(KINDS)):
+                if injected.total() < faults and saboteur.inject(kind):
+                    injected[kind] += 1
+                    say(f"{injected.total():4} {kind}")
+                    # Some faults come on top of the last one, and the others leave the users time to work.
+                    if chance.random() < 0.7:
+                        eventually(lambda: _answers(live), seconds=120)
+                        time.sleep(chance.uniform(0.5, 2))
+    finally:
+        for user in users:
+            user.ending.set()
+    for user in users:
+        user.join()
+
+    _check_recovery(live, hosts, users, counters)
+    _check_nothing_leaks(live, hosts)
+    observer.ending.set()
+    runs = _check_charges(live, observer, before)
+    return injected, sum((user.outcomes for user in users), Counter()), runs
+
+
+def _answers(live):
+    with contextlib.suppress(httpx.TransportError):
+        return httpx.get(f"{live.url}/readyz", trust_env=False, timeout=30).is_success
+    return False
+
+
+def _check_recovery(live, hosts, users, counters):
+    def is_settled():
+        stuck = live.query(
+            "SELECT 1 FROM sandboxes_sandbox WHERE state IN ('starting', 'stopping', 'deleting')"
+        )
+        unheard = live.query("SELECT 1 FROM sandboxes_host WHERE seen_at < now() - interval '5 seconds'")
+        recorded = {str(run) for (run,) in live.query("SELECT id FROM sandboxes_run WHERE ended_at IS NULL")}
+        return not stuck and not unheard and recorded == {run for host in hosts for run in machines_of(host)}
+
+    eventually(lambda: _answers(live), seconds=120)
+    eventually(is_settled, seconds=180)
+    for user in users:
+        user.check_for_the_last_time()
+        assert not user.broken_promises, user.broken_promises
+
+    for counter in counters:
+        lines = b"".join(event.data for event in counter.output(follow=False)).split()
+        assert (counter.state, list(map(int, lines))) == ("running", list(range(1, len(lines) + 1)))
+
+
+def _check_nothing_leaks(live, hosts):
+    for sandbox in Sandbox.list(client=live.client):
+        sandbox.delete()
+    for directory in (host.installation.host for host in hosts):
+        folders = (directory.runs, *directory.pool.path.iterdir())
+        eventually(
+            lambda folders=folders: not [path for folder in folders for path in folder.iterdir()], seconds=90
+        )
+    assert live.client.balance().reserved == 0
+
+
+def _check_charges(live, observer, runs_before):
+    live.manage("verify-ledger")
+    runs = live.query(
+        "SELECT hold.id::text, billed_seconds, charged, nanos_per_hour, sum(seconds), sum(amount) FROM "
+        "billing_hold hold"
+        " JOIN billing_usage ON hold_id = hold.id GROUP BY hold.id"
+    )
+    for run_id, seconds, charged, nanos_per_hour, *posted in runs:
+        assert posted == [seconds, charged] == [seconds, seconds * nanos_per_hour // 3600], run_id
+        assert run_id in runs_before or seconds <= observer.most_seconds(run_id), run_id
+    return len(runs)
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--faults", type=int, default=200)
+    parser.add_argument("--seed", type=int, default=1)
+    options = parser.parse_args()
+    with fleet(*((backend, {}) for backend in BACKENDS), **SETTINGS) as (installation, machines):
+        result = withstand(installation, machines, **vars(options), say=lambda text: print(text, flush=True))
+    print("Every promise held.\nFaults: {}\nThe users' steps: {}\nRuns charged: {}".format(*result))

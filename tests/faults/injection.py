@@ -1,0 +1,85 @@
+"""The faults. Each finds its victim among this installation's own processes, and says whether there was one."""
+
+import contextlib
+import os
+import signal
+import time
+
+import redis
+
+from portal.installation import Installation
+from tests.faults.observer import machines_of
+from tests.support.processes import children_of, command_line
+
+SERVICES = {
+    "portal": "portal.web_server",
+    "worker": "--queues=celery",
+    "slow worker": "--queues=transitions",
+    "beat": "--scheduler",
+    "Redis": "redis-server",
+    "PostgreSQL": "/postgres -D",
+}
+KINDS = [*SERVICES, "Redis flushed", "host daemon", "machine", "partition", "full pool"]
+
+
+class Saboteur:
+    def __init__(self, live, hosts, chance, spared_runs):
+        self._live, self._hosts, self._chance, self._spared = live, hosts, chance, spared_runs
+
+    def inject(self, kind):
+        host, number = (
+            self._chance.choice(self._hosts),
+            self._chance.choice([signal.SIGKILL] * 3 + [signal.SIGTERM]),
+        )
+        seconds = self._chance.uniform(2, 12)
+        # On SIGTERM, PostgreSQL would wait for its clients to leave.
+        number = signal.SIGINT if (kind, number) == ("PostgreSQL", signal.SIGTERM) else number
+        if kind in SERVICES:
+            own = children_of(self._live.process.pid)
+            return _kill(next((pid for pid in own if SERVICES[kind] in command_line(pid)), None), number)
+        if kind == "host daemon":
+            return _kill(host.daemon(), number)
+        if kind == "machine":
+            victims = [pid for run, pid in machines_of(host).items() if run not in self._spared]
+            return _kill(min(victims, default=None), signal.SIGKILL)
+        if kind == "partition":
+            with host.cut_off():
+                time.sleep(seconds)
+            return True
+        return self._flush() if kind == "Redis flushed" else _fill(host.installation.host.pool, seconds / 2)
+
+    def _flush(self):
+        with contextlib.suppress(redis.RedisError):
+            return redis.Redis(unix_socket_path=str(Installation(self._live.data).redis_socket)).flushall()
+        return False
+
+
+def _kill(pid, number):
+    with contextlib.suppress(ProcessLookupError):
+        if pid:
+            os.kill(pid, number)
+            return True
+    return False
+
+
+def _fill(pool, seconds):
+    """Only a pool that is a file system of its own. Space is claimed and not written, so the real disk loses none."""
+    try:
+        folder = os.open(pool.path, os.O_RDONLY)
+    except FileNotFoundError:
+        return False
+
+    with contextlib.ExitStack() as stack:
+        stack.callback(os.close, folder)
+        if os.fstat(folder).st_dev == pool.path.parent.stat().st_dev:
+            return False
+        stack.callback(os.close, filler := os.open(".", os.O_TMPFILE | os.O_RDWR, dir_fd=folder))
+        size, step = 0, 2**36
+        while step >= 4096:
+            try:
+                os.posix_fallocate(filler, size, step)
+                size += step
+            except OSError:
+                step //= 2
+        time.sleep(seconds)
+    return True

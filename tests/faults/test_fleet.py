@@ -1,0 +1,96 @@
+"""Two hosts in their own network namespaces, behind two portals."""
+
+import subprocess
+
+import httpx
+import pytest
+
+from hypervisor.api.client import HostClient, HostError
+from portal.installation import Installation
+from sandglass import Client, Drive, Sandbox, errors
+from tests.faults.harness import SETTINGS, withstand
+from tests.faults.injection import KINDS
+from tests.support.fleet import fleet
+from tests.support.host_daemon import BACKENDS
+from tests.support.live import Live
+from tests.support.waiting import eventually
+
+
+@pytest.fixture(scope="module")
+def two():
+    with fleet(
+        *((BACKENDS[-1], {"SANDGLASS_REGION": name}) for name in ("east", "west")), **SETTINGS
+    ) as made:
+        yield made
+
+
+def create(live, **options):
+    return Sandbox.create(client=live.client, size="1vcpu-2gb", **options)
+
+
+def test_placement_a_second_portal_a_partition_and_draining(two):
+    live, (_, west) = two
+    drive = Drive.get_or_create("cache", region="west", client=live.client)
+    writer, other = create(live, mounts={"/data": drive}), create(live)
+    assert (writer.region, other.region) == ("west", "east")
+    with pytest.raises(errors.NoCapacity):
+        create(live, isolation="emulated-microvm")
+
+    first = Installation(live.data)
+    live.folder.chmod(0o711)
+    shared = {"DATABASE_URL": first.private_database_url, "REDIS_URL": first.private_redis_url}
+    with Live(
+        None, options=["--no-host"], SANDGLASS_SECRET_KEY=first.remembered("secret_key"), **shared
+    ) as second:
+        box = Sandbox.get(writer.id, client=Client(second.url, live.token))
+        assert "42" in box.terminal(stdin="echo $((6 * 7)) | tee /data/note; exit\n").wait().stdout
+
+    with west.cut_off():
+        with pytest.raises(errors.HostUnreachable):
+            writer.stop()
+        eventually(lambda: writer.refresh() or writer.unreachable, seconds=60)
+        assert other.exec("true").exit_code == 0
+        with pytest.raises(errors.NoCapacity):
+            create(live, region="west")
+        with pytest.raises((errors.DriveInUse, errors.NoCapacity)):
+            create(live, mounts={"/data": drive})
+        until_the_request = writer.billed_seconds
+
+    eventually(lambda: writer.refresh() or writer.state == "stopped", seconds=60)
+    assert writer.billed_seconds == until_the_request
+    assert create(live, mounts={"/data": drive}).exec("cat /data/note").stdout == "42\n"
+
+    live.manage("drain-host", "host-0", "--stop")
+    eventually(lambda: other.refresh() or other.state == "stopped")
+    assert create(live).region == "west"
+    with pytest.raises(errors.NoCapacity, match="host-0, which is draining"):
+        other.start()
+    live.manage("drain-host", "host-0", "--undo")
+    other.start()
+    live.delete_sandboxes()
+
+
+def test_one_fault_of_each_kind_breaks_no_promise(two):
+    injected, steps, _ = withstand(*two, faults=len(KINDS), seed=1)
+
+    assert len(injected) >= len(KINDS) - 2
+    assert steps["write"]
+
+
+def test_a_token_works_once_and_a_secret_until_it_is_revoked(two):
+    live, (east, _) = two
+    certificate = (east.installation.host.path / "tls.pem").read_text().partition("END PRIVATE KEY-----\n")[2]
+    address, box = f"https://{east.address}:7443", create(live, region="east")
+
+    argv = [*east.argv(*east.invitation), f"--data={live.folder}/again", "--port=7444"]
+    assert "wrong, used or over a day old" in subprocess.run(argv, capture_output=True, text=True).stderr
+    with pytest.raises(HostError, match="does not accept that secret"):
+        HostClient(address, certificate=certificate, secret="guessed").report()
+    with httpx.Client(transport=httpx.HTTPTransport(uds=str(east.installation.host.socket))) as newer:
+        assert "the portal 2" in newer.get("http://host/report", headers={"Sandglass-Host-API": "2"}).text
+
+    assert live.manage("revoke-host", "host-0") == "host-0 is revoked.\n"
+    assert not (east.installation.host.path / "membership.json").exists()
+    with pytest.raises(errors.NoCapacity, match="revoked"):
+        box.start()
+    box.delete()

@@ -1,0 +1,98 @@
+"""A portal with no host of its own, and hosts that join it from network namespaces with no route out."""
+
+import contextlib
+import os
+import shlex
+import signal
+import subprocess
+
+from portal.installation import Installation
+from tests.settings import PLAIN_ENVIRONMENT
+from tests.support.live import Live
+from tests.support.processes import command_line, descendants_of, processes_using
+from tests.support.waiting import eventually
+from tests.support.world import Namespace
+
+# From the range that is set aside for tests of networks.
+NETWORK = f"198.18.{os.getpid() % 250}"
+PORTAL = f"{NETWORK}.1"
+
+
+class Machine:
+    def __init__(self, number, backend, **settings):
+        self.name, self.backend, self.settings = f"host-{number}", backend, settings
+        self.namespace, self.process = Namespace(), None
+        near, self.address = (f"{NETWORK}.{4 * number + end}" for end in (1, 2))
+        # The link goes when the namespace does.
+        link = f"sgt{os.getpid()}n{number}"
+        lines = [f"link add {link} type veth peer eth0 netns {self.namespace.process.pid}"]
+        lines += [f"address add {near}/30 dev {link}", f"link set {link} up"]
+        subprocess.run(["ip", "-batch", "-"], input="\n".join(lines), text=True, check=True)
+        self.namespace.configure(
+            f"address add {self.address}/30 dev eth0", "link set eth0 up", f"route add {PORTAL} via {near}"
+        )
+
+    def join(self, live):
+        """With the command that the operator is given."""
+        self.live, self.installation = live, Installation(live.folder / self.name)
+        _, *self.invitation = shlex.split(live.manage("add-host", self.name).splitlines()[-1])
+        self.log = live.folder / f"{self.name}.log"
+        with self.log.open("w") as log:
+            environment = PLAIN_ENVIRONMENT | {"SANDGLASS_DNS": self.address} | self.settings
+            self.process = subprocess.Popen(
+                self.argv(*self.invitation), stdout=log, stderr=log, env=environment
+            )
+
+    def argv(self, *options):
+        own = [f"--data={self.installation.path}", f"--backend={self.backend}", "--no-mirrors"]
+        return [*self.namespace.enter, self.live.programs / "sandglass-server", "host", *own, *options]
+
+    def wait(self):
+        eventually(lambda: "Ctrl-C" in self.log.read_text() or self.process.poll() is not None, seconds=900)
+        assert self.process.poll() is None, self.log.read_text()
+
+    def daemon(self):
+        return next((pid for pid in descendants_of(self.process.pid) if " serve " in command_line(pid)), None)
+
+    @contextlib.contextmanager
+    def cut_off(self):
+        """Packets vanish, and nobody is told."""
+        rules = "type filter hook {} priority -300; {} eth0 drop;"
+        chains = f"chain a {{ {rules.format('input', 'iifname')} }}; chain b {{ {rules.format('output', 'oifname')} }};"
+        self.namespace.run("nft", "-f", "-", script=f"table inet partition {{ {chains} }}")
+        try:
+            yield
+        finally:
+            self.namespace.run("nft", "delete", "table", "inet", "partition")
+
+    def remove(self):
+        if self.process:
+            self.process.send_signal(signal.SIGTERM)
+            self.process.wait(120)
+            eventually(lambda: not processes_using(self.installation.path))
+        left = self.namespace.run("nft", "list", "tables")
+        self.namespace.process.communicate()
+        assert left == ""
+
+
+@contextlib.contextmanager
+def fleet(*hosts, **options):
+    """Each host is a backend and its settings."""
+    with contextlib.ExitStack() as stack:
+        live = Live(None, options=["--no-host", f"--bind={PORTAL}"], SANDGLASS_CPU_OVERCOMMIT="16", **options)
+        machines = [Machine(number, backend, **settings) for number, (backend, settings) in enumerate(hosts)]
+        stack.callback(lambda: live.process and live.__exit__())
+        for machine in machines:
+            stack.callback(machine.remove)
+
+        live.start()
+        for machine in machines:
+            machine.join(live)
+        for machine in machines:
+            machine.wait()
+        eventually(lambda: live.query("SELECT count(seen_at) FROM sandboxes_host") == [(len(hosts),)])
+        for machine in machines:
+            machine.place = live.query(
+                f"SELECT isolation, region FROM sandboxes_host WHERE name = '{machine.name}'"
+            )
+        yield live, machines
