@@ -71,12 +71,22 @@ def pytest_collection_modifyitems(items):
         if "database" in item.fixturenames:
             item.fixturenames.append("db")
         item.add_marker(pytest.mark.xdist_group(group_of(item)))
+        if is_slow_repeat(item):
+            item.add_marker(pytest.mark.thorough)
+
+
+def is_slow_repeat(item):
+    """What runs on gVisor as well, and is slow under emulation. The contract and the main job always run on both."""
+    is_above_the_host = "installations" in item.fixturenames or item.path.name == "test_up.py"
+    return "qemu" in item.name and is_above_the_host and item.path.name != "test_main_job.py"
 
 
 def group_of(item):
     """Tests that share something slow to start run on one worker."""
+    if "installations" in item.fixturenames and "qemu" in item.name:
+        return "live on qemu"
     if {"installations", "browser"} & set(item.fixturenames):
-        return "live"
+        return "browser and git" if {"browser", "gitea"} & set(item.fixturenames) else "live"
     if "daemons" in item.fixturenames:
         return "qemu" if "qemu" in item.name else "gvisor"
     return item.path.parent.name

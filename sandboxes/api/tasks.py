@@ -1,6 +1,7 @@
 """The routes for tasks."""
 
 from datetime import datetime
+from typing import Literal
 from uuid import UUID
 
 from django.http import StreamingHttpResponse
@@ -41,7 +42,7 @@ class TaskDocument(BaseModel):
     id: UUID
     name: str
     title: str
-    state: Task.State
+    state: Literal["starting", "running", "saving", "succeeded", "failed", "cancelled"]
     reason: str
     repo: str
     base: str

@@ -24,6 +24,7 @@ SECOND = to_nanos("0.00006")
 MARCH, APRIL = date(2027, 3, 1), date(2027, 4, 1)
 
 
+@pytest.mark.thorough
 def test_3600_one_second_settlements_come_to_exactly_an_hour(clock, team, monkeypatch):
     monkeypatch.setattr(holds, "_is_settlement_due", lambda hold, seconds: True)
     monkeypatch.setattr(holds, "raise_alerts", lambda *_: None)

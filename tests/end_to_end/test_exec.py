@@ -181,6 +181,7 @@ def test_a_stop_under_a_command_is_reported(each_live, box):
     assert cli.returncode == 125
 
 
+@pytest.mark.thorough
 def test_a_long_silence_outlasts_every_timeout(installations):
     """Longer than a ping's interval and timeout together, an idle HTTP connection's life and the grace period."""
     lives = [installations(backend) for backend in BACKENDS]

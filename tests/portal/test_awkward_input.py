@@ -2,12 +2,15 @@
 
 import json
 
+import pytest
 from django.urls import reverse
 
 from portal.api import api
 from tests.support.routes import BODIES, FORM, PAGES, ROUTES, each, page_patterns
 from tests.support.team import Api, browser_of
 from workspaces.models import User
+
+pytestmark = pytest.mark.thorough
 
 TEXTS = ["a\0b", "x" * 5000, "1e999", "9" * 400, "٣", "0001-01-01"]
 VALUES = [*TEXTS, "\ud800", ["\ud800"], ["\0"], {"\ud800": "a"}, {"/a": "\ud800"}, {"/\0": "\0"}, 10**400, -1]

@@ -92,6 +92,7 @@ def test_stopping_keeps_files_and_a_killed_up_is_recovered(backend):
         assert "A guest boots" in live.manage("doctor")
 
 
+@pytest.mark.thorough
 def test_external_servers_replace_the_private_ones(database, settings):
     with connection.cursor() as cursor:
         cursor.execute("CREATE DATABASE external")

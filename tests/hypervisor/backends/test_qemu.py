@@ -14,6 +14,7 @@ def test_a_start_restores_a_template(host):
     assert report_of(host.client, host.boot()).from_template
 
 
+@pytest.mark.thorough
 def test_a_damaged_template_gives_way_to_a_cold_boot(host):
     host.client.warm_up(vcpus=1, memory_mib=640)
     image = host.directory.current_image()
