@@ -44,7 +44,6 @@ def empty_database():
     """Transactions really commit in these tests, and the ledger's triggers refuse Django's own flush."""
     with transaction.atomic(), connection.cursor() as cursor:
         cursor.execute("SET LOCAL session_replication_role = replica")
-        cursor.execute("SET LOCAL synchronous_commit = off")
         models = [
             model for model in apps.get_models() if model._meta.app_label not in ("auth", "contenttypes")
         ]

@@ -12,14 +12,11 @@ from typing import Any
 
 from pydantic import BaseModel
 
-from hypervisor.agent.drives import trim
 from hypervisor.api.messages import (
     GIT_PORT,
     CommandSpec,
     EndCause,
     Knock,
-    MountReport,
-    MountSpec,
     NetworkPolicy,
     RunReport,
     RunSpec,
@@ -35,10 +32,10 @@ from hypervisor.metrics import Reading
 from hypervisor.network.switchboard import Switchboard
 from hypervisor.records import write_record
 from hypervisor.runs.attachment import Attachment
+from hypervisor.runs.disks import Disks
 from hypervisor.runs.link import Link, printable
 from hypervisor.runs.watchdog import End, Watchdog
 from hypervisor.runs.watchdog_process import traffic_of
-from hypervisor.storage.copies import copy_file
 from hypervisor.storage.disks import used_bytes
 from hypervisor.storage.store import Store
 
@@ -87,11 +84,11 @@ class Run:
         self.network = Attachment(directory, surroundings.sandbox_directory, surroundings.switchboard)
         self._record = record
         self._store = surroundings.store
-        self._copying = asyncio.Lock()
         self._backend = surroundings.backend
         self._shelf = surroundings.shelf
         self._knocks = surroundings.knocks
         self._watchdog = Watchdog(directory)
+        self._disks = Disks(self.spec, self._store.pool, self._backend, self._watchdog)
         self._link: Link | None = None
         self._stop_cause: EndCause | None = None
         self._booting: asyncio.Timeout | None = None
@@ -124,7 +121,7 @@ class Run:
 
     async def stop(self, cause: EndCause, *, keep_files: bool = True) -> None:
         if self.spec.mounts and self.report().state == "running":
-            await asyncio.to_thread(self._trim_drives)
+            await asyncio.to_thread(self._disks.trim_drives)
         self.request_stop(cause, keep_files=keep_files)
         if self._life:
             await asyncio.wait([self._life])
@@ -191,27 +188,14 @@ class Run:
 
     async def copy_if_writing(self, source: Path, target: Path) -> bool:
         """Copies one of its disks while its writers wait. False if it is not writing to that disk."""
-        slots: dict[Path, int | None] = {self.sandbox_directory: None}
-        slots |= {self._folder_of(m): slot for slot, m in enumerate(self.spec.mounts) if not m.read_only}
-        if self.ended or source.parent not in slots:
+        if self.ended or not self._disks.writes_to(source):
             return False
         if self._life and self.report().state == "stopping":
             await asyncio.wait([self._life])
         if not (self.is_running and (link := self._link)):
             return False
 
-        async with self._copying:
-            # A guest that will not pause gets a copy like its disk after a power cut, which ext4 recovers from.
-            with contextlib.suppress(HostError):
-                await link.call("pause", slot=slots[source.parent])
-            try:
-                mounted = self._backend.mount_on_host(self._watchdog, slots[source.parent])
-                await asyncio.to_thread(
-                    copy_file, source, target, freezing=mounted if self.is_running else None
-                )
-            finally:
-                with contextlib.suppress(HostError):
-                    await link.call("resume")
+        await self._disks.copy(source, target, link, lambda: self.is_running)
         return True
 
     def disk_bytes(self) -> int:
@@ -219,7 +203,9 @@ class Run:
 
     def filled_bytes(self) -> int:
         """It grows whenever the run takes more of its host's disk."""
-        return self.disk_bytes() + sum(mount.written_bytes for mount in self._mount_reports())
+        return self.disk_bytes() + sum(
+            mount.written_bytes for mount in self._disks.reports(self._record.traffic_before)
+        )
 
     def measure(self, traffic: dict[str, tuple[int, int]]) -> Reading | None:
         cgroup, port = self._watchdog.cgroup, self.network.port
@@ -250,33 +236,8 @@ class Run:
             network_digest=self.network.port.policy.digest if self.network.port else "",
             idle_seconds=min(self._shelf.idle_seconds, seconds or 0),
             disk_bytes=used_bytes(self.sandbox_directory),
-            mounts=self._mount_reports(),
+            mounts=self._disks.reports(self._record.traffic_before),
         )
-
-    def _mount_reports(self) -> list[MountReport]:
-        if not (before := self._record.traffic_before):
-            return []
-        return [
-            MountReport(
-                read_bytes=max(now[0] - then[0], 0),
-                written_bytes=max(now[1] - then[1], 0),
-                used_bytes=None if mount.read_only else used_bytes(self._folder_of(mount)),
-            )
-            for mount, then, now in zip(
-                self.spec.mounts, before, self._watchdog.drive_traffic() or before, strict=True
-            )
-        ]
-
-    def _trim_drives(self) -> None:
-        """Those that the host has mounted. A guest with its own kernel does this as it halts."""
-        for slot, mount in enumerate(self.spec.mounts):
-            with contextlib.suppress(OSError):
-                if not mount.read_only and (path := self._backend.mount_on_host(self._watchdog, slot)):
-                    trim(folder := os.open(path, os.O_RDONLY))
-                    os.close(folder)
-
-    def _folder_of(self, mount: MountSpec) -> Path:
-        return self._store.pool.drives / str(mount.drive_id)
 
     def _state(self, end: End | None) -> RunState:
         if self.ended:

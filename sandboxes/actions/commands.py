@@ -105,7 +105,7 @@ def _send(sandbox: Sandbox, command: Command, spec: CommandSpec, *, is_new: bool
             host.start_command(command.run_id, spec)
     except Refusal as refusal:
         # In these two cases it may be running after all, which the sweep finds out.
-        if refusal.code not in ("host_unreachable", "guest_error"):
+        if is_new and refusal.code not in ("host_unreachable", "guest_error"):
             command.delete()
         raise
     finally:

@@ -79,16 +79,21 @@ def _step(task: Task) -> bool:
 
 
 def _run(task: Task) -> bool:
-    invocation = Invocation(task.line, env={"SANDGLASS_PROMPT": task.prompt}, timeout=_seconds_allowed(task))
-    command = run_own_command(task.sandbox, "task", invocation)
-    if task.state == Task.State.STARTING:
+    """The command runs once, even if someone stops the sandbox and starts it again."""
+    if task.command_id:
+        command = Command.objects.get(id=task.command_id)
+    else:
+        invocation = Invocation(
+            task.line, env={"SANDGLASS_PROMPT": task.prompt}, timeout=_seconds_allowed(task)
+        )
+        command = run_own_command(task.sandbox, "task", invocation)
         _update(task, state=Task.State.RUNNING, command_id=command.id)
     if task.cancelled_by and not command.is_finished:
         with calling(task.sandbox.host) as host:
             host.signal_command(task.sandbox_id, command.id, 9)
 
     command = refresh_command(command, wait_seconds=_WAIT_SECONDS if task.cancelled_by else 0)
-    if not command.is_finished or command.state == Command.State.INTERRUPTED:
+    if not command.is_finished:
         return False
     _update(task, state=Task.State.SAVING, exit_code=command.exit_code, reason=_outcome(task, command))
     return True
@@ -104,6 +109,8 @@ def _outcome(task: Task, command: Command) -> str:
     """Empty if the command succeeded."""
     if task.cancelled_by:
         return f"Cancelled by {task.cancelled_by}."
+    if command.state == Command.State.INTERRUPTED:
+        return "The command was interrupted."
     if command.state != Command.State.TIMED_OUT:
         return f"The command ended with status {command.exit_code}." if command.exit_code else ""
     if task.spend_limit is not None and command.seconds < task.time_limit_seconds - 0.5:

@@ -6,6 +6,8 @@ import random
 import subprocess
 import uuid
 
+import pytest
+
 from tests.support.processes import forget_peak, peak_mb, resident_mb
 
 
@@ -66,6 +68,7 @@ def test_a_huge_folder_is_paged_and_searched(live):
     assert [entry["name"] for entry in listing(search="54321")["entries"]] == ["054321"]
 
 
+@pytest.mark.thorough
 def test_a_gigabyte_goes_in_and_out_with_flat_memory_past_a_stalled_reader(live, tmp_path):
     box, digest, block = (
         live.json("sandboxes", "create", "--size=2vcpu-8gb")["name"],

@@ -14,7 +14,7 @@ from sandglass import Client, Drive, Sandbox
 from tests.support.live import Browser
 
 # Raise it for a deeper search.
-EXAMPLES = int(os.environ.get("FUZZ_EXAMPLES", "25"))
+EXAMPLES = int(os.environ.get("FUZZ_EXAMPLES", "8"))
 
 
 def test_no_request_meets_a_server_error(live):

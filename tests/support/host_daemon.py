@@ -13,7 +13,7 @@ from pathlib import Path
 from websockets.sync.client import unix_connect
 
 from hypervisor.api.client import HostClient
-from hypervisor.api.messages import CommandSpec, RunSpec
+from hypervisor.api.messages import VERSION, VERSION_HEADER, CommandSpec, RunSpec
 from hypervisor.layout import HostDirectory
 from hypervisor.records import read_record
 from portal.up.stores import is_listening
@@ -104,7 +104,9 @@ class HostDaemon:
 
     def output(self, spec, command_id):
         path = f"/sandboxes/{spec.sandbox_id}/commands/{command_id}/stream?offset=0&foreground=0&follow=0"
-        with unix_connect(str(self.directory.socket), f"ws://host{path}") as socket:
+        with unix_connect(
+            str(self.directory.socket), f"ws://host{path}", additional_headers={VERSION_HEADER: str(VERSION)}
+        ) as socket:
             return b"".join(message[9:] for message in socket if isinstance(message, bytes)).decode().strip()
 
     def watchdog_of(self, spec):
