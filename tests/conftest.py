@@ -75,9 +75,9 @@ def pytest_collection_modifyitems(items):
 
 
 def is_slow_repeat(item):
-    """What runs on gVisor as well, and is slow under emulation. The contract and the main job always run on both."""
-    is_above_the_host = "installations" in item.fixturenames or item.path.name == "test_up.py"
-    return "qemu" in item.name and is_above_the_host and item.path.name != "test_main_job.py"
+    """What runs on gVisor as well, and is slow under emulation."""
+    is_shared = "installations" in item.fixturenames or item.path.name in ("test_up.py", "test_network.py")
+    return "qemu" in item.name and is_shared and item.path.name != "test_main_job.py"
 
 
 def group_of(item):

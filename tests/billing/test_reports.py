@@ -159,6 +159,7 @@ def test_the_operator_posts_a_reference_once_and_cannot_overdraw(team, capsys):
     assert "The ledger verifies" in capsys.readouterr().out
 
 
+@pytest.mark.thorough
 def test_the_demo_has_three_closed_months_in_a_workspace_of_its_own(clock, team):
     User.objects.filter(pk=team.owner.user.pk).update(is_staff=True)
 

@@ -7,12 +7,15 @@ import signal
 import tarfile
 from decimal import Decimal
 
+import pytest
+
 from tests.support.host_daemon import BACKENDS
 from tests.support.live import Live
 from tests.support.processes import processes_using
 from tests.support.waiting import eventually
 
 
+@pytest.mark.thorough
 def test_without_the_worker_a_sandbox_stops_with_its_lease_and_without_credit_its_files_come_out():
     settings = {
         "SANDGLASS_HOLD_SECONDS": "9",

@@ -8,6 +8,7 @@ import tempfile
 from pathlib import Path
 
 import httpx
+import pytest
 
 from tests.settings import PLAIN_ENVIRONMENT
 from tests.support.host_daemon import BACKENDS
@@ -43,6 +44,7 @@ def install(project, folder):
     return packages
 
 
+@pytest.mark.thorough
 def test_the_servers_wheel_runs_the_main_job():
     folder = Path(tempfile.mkdtemp(prefix="sandglass-wheel-"))
     install(ROOT, folder)

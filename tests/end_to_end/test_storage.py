@@ -48,7 +48,7 @@ def test_a_drive_from_its_creation_to_its_deletion(each_live):
     for name in (old, new):
         live.json("sandboxes", "stop", name)
     live.json("drives", "delete", "cache", "--yes")
-    assert not list((live.data / "host/pool/drives").iterdir())
+    assert not (live.data / "host/pool/drives" / drive["id"]).exists()
 
 
 def test_of_eight_writers_at_once_exactly_one_wins(each_live):

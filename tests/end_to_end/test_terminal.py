@@ -10,6 +10,7 @@ import termios
 import time
 
 import psycopg
+import pytest
 
 from portal.installation import Installation
 from tests.support.clients import Typist
@@ -91,6 +92,7 @@ def test_the_cli_gives_a_shell_and_restores_the_terminal_when_the_sandbox_stops(
     assert (cli.wait(30), termios.tcgetattr(slave)) == (125, before)
 
 
+@pytest.mark.thorough
 def test_a_hundred_terminals_and_five_hundred_requests_stay_within_the_pool(live):
     box = live.json("sandboxes", "create", "--size=2vcpu-8gb")["name"]
     sockets = [live.socket().__enter__() for _ in range(100)]

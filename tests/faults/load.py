@@ -31,7 +31,7 @@ class User(threading.Thread):
             elif self.box.state != "running" and step != "delete":
                 step = "start"
             try:
-                getattr(self, f"_{step}")()
+                getattr(self, f"do_{step}")()
                 self.outcomes[step] += 1
             except SandglassError as error:
                 self.outcomes[error.code] += 1
@@ -46,7 +46,7 @@ class User(threading.Thread):
         self._catch_up()
         if self.box and self.files:
             self.box.start()
-            assert self._check()
+            assert self.do_check()
 
     def _catch_up(self):
         """A request that failed may have taken effect."""
@@ -57,28 +57,28 @@ class User(threading.Thread):
                 self.broken_promises.append(f"{self.box.id} vanished")
             self.box, self.files = None, {}
 
-    def _create(self):
+    def do_create(self):
         self.box = create_on(self.machine, name=self.name)
 
-    def _write(self):
+    def do_write(self):
         name, text = (self.chance.randbytes(8).hex() for _ in range(2))
         if self.box.exec(f"echo {text} > {name} && sync {name} .", timeout=60).exit_code == 0:
             self.files[name] = text
 
-    def _check(self):
+    def do_check(self):
         result = self.box.exec("grep -rs . ; true", timeout=60)
         found = dict(line.partition(":")[::2] for line in result.stdout.splitlines())
         if result.exit_code == 0 and (lost := self.files.items() - found.items()):
             self.broken_promises.append(f"{self.box.id} lost {sorted(lost)}")
         return result.exit_code == 0
 
-    def _stop(self):
+    def do_stop(self):
         self.box.stop()
 
-    def _start(self):
+    def do_start(self):
         self.box.start()
 
-    def _delete(self):
+    def do_delete(self):
         self.files = {}
         self.box.delete()
         self.box = None

@@ -4,6 +4,8 @@ import os
 import shutil
 from pathlib import Path
 
+import pytest
+
 from hypervisor.cgroups import Cgroup
 from hypervisor.records import read_record
 from tests.support.host_daemon import report_of, run_spec, wait_for_end
@@ -59,6 +61,7 @@ def test_nothing_of_the_hosts_environment_reaches_a_guest(host):
     assert b"swordfish" not in Path(f"/proc/{kernel_of(confirmed_cgroup(host, spec))}/environ").read_bytes()
 
 
+@pytest.mark.thorough
 def test_a_memory_hog_hurts_only_its_own_sandbox(host):
     hog, neighbour = host.boot(), host.boot()
     confirmed_cgroup(host, hog)

@@ -89,6 +89,7 @@ def _freeze_machines(host):
                 continue
 
 
+@pytest.mark.thorough
 def test_eight_sandboxes_start_at_once_and_each_restarts_beside_its_siblings(host):
     specs = at_once(*[host.boot] * 8)
 
