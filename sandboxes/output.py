@@ -13,6 +13,7 @@ from django.utils.http import content_disposition_header
 
 from sandboxes.hosts.calls import as_refusal, calling, client_for
 from sandboxes.models import Command, Host
+from workspaces.names import printable
 
 Streams = Literal["both", "stdout", "stderr"]
 
@@ -41,9 +42,7 @@ def last_words(command: Command) -> str:
     lines = beginning_of(command, 2**20, "stderr").decode(errors="replace").splitlines()
     said = [line.strip() for line in lines if line.strip() and not re.search(r"\d% \(\d", line)]
     text = " ".join(list(dict.fromkeys(said))[-4:])[-600:]
-    return (
-        "".join(c if c.isprintable() else " " for c in text) or f"It ended with status {command.exit_code}."
-    )
+    return printable(text) or f"It ended with status {command.exit_code}."
 
 
 def beginning_of(command: Command, most_bytes: int, streams: Streams = "stdout") -> bytes:

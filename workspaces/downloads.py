@@ -9,6 +9,7 @@ from django.utils.http import content_disposition_header
 
 from workspaces.actors import Actor
 from workspaces.credentials.tokens import actor_afresh
+from workspaces.names import printable
 from workspaces.refusals import Refusal
 from workspaces.revocation import Guard
 from workspaces.threads import in_thread
@@ -32,7 +33,7 @@ def attachment(
     pieces: Iterator[bytes], *, name: str, content_type: str = "application/octet-stream"
 ) -> StreamingHttpResponse:
     """The first piece is taken now, while a refusal can still be the answer."""
-    shown = "".join(character if character.isprintable() else "_" for character in name)
+    shown = printable(name, "_")
     headers = {"Content-Disposition": content_disposition_header(as_attachment=True, filename=shown)}
     pieces = itertools.chain([next(pieces, b"")], pieces)
     return StreamingHttpResponse(_from_threads(pieces), content_type=content_type, headers=headers)

@@ -38,3 +38,7 @@ def clean_title(text: str) -> str:
     if not 0 < len(title) <= 100 or not title.isprintable():
         raise Refusal("invalid", "A name is one line of 1 to 100 characters.", field="name")
     return title
+
+
+def printable(text: str, instead: str = " ") -> str:
+    return "".join(character if character.isprintable() else instead for character in text)

@@ -14,6 +14,7 @@ from sandboxes.models import Sandbox, State
 from workspaces.actors import Actor
 from workspaces.audit import audit
 from workspaces.downloads import attachment
+from workspaces.names import printable
 from workspaces.refusals import Refusal
 from workspaces.roles import Ability
 
@@ -93,7 +94,7 @@ def remove(*, actor: Actor, sandbox: Sandbox, path: str) -> None:
 
 
 def shown(path: str) -> str:
-    return "".join(character if character.isprintable() else "\ufffd" for character in path)
+    return printable(path, "\ufffd")
 
 
 def _check(actor: Actor, sandbox: Sandbox, path: str) -> None:

@@ -17,6 +17,7 @@ from sandboxes.variables import check_strings, without_secrets
 from workspaces.actors import Actor
 from workspaces.amounts import parse_amount
 from workspaces.audit import audit
+from workspaces.names import printable
 from workspaces.nudges import nudge
 from workspaces.quantities import parse_seconds
 from workspaces.refusals import Refusal
@@ -96,7 +97,7 @@ def _draft(order: TaskOrder) -> Task:
     summary = (
         without_secrets(order.title or prompt.strip() or line.strip(), order.env).strip().partition("\n")[0]
     )
-    title = "".join(character if character.isprintable() else " " for character in summary).strip()
+    title = printable(summary).strip()
     if order.title and len(title) > MAX_TITLE_CHARACTERS:
         raise Refusal("invalid", f"A title has at most {MAX_TITLE_CHARACTERS} characters.", field="title")
 
