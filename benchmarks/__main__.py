@@ -4,7 +4,7 @@ import argparse
 import json
 from pathlib import Path
 
-from benchmarks import compute, starts, storage, usage
+from benchmarks import compute, scale, starts, storage, usage
 
 BENCHMARKS = {
     "python": compute.python,
@@ -12,6 +12,7 @@ BENCHMARKS = {
     "billing": usage.billing,
     "drive-snapshot": storage.drive_snapshots,
     "warm-start": storage.warm_start,
+    "many-hosts": scale.many_hosts,
 }
 
 

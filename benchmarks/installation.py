@@ -10,6 +10,9 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
+import httpx
+
+from benchmarks.processes import command_line, descendants_of
 from portal.installation import Installation
 from sandglass import Client
 
@@ -18,14 +21,31 @@ from sandglass import Client
 class Running:
     installation: Installation
     environment: dict[str, str]
+    pid: int
 
     @property
     def client(self) -> Client:
         return Client(self.environment["SANDGLASS_URL"], self.environment["SANDGLASS_TOKEN"])
 
+    def manage(self, *arguments: str) -> str:
+        argv = [sys.executable, "-m", "portal", *arguments, f"--data={self.installation.path}"]
+        return subprocess.check_output(argv, text=True)
+
+    @contextmanager
+    def browser(self) -> Iterator[httpx.Client]:
+        """Signed in as the owner."""
+        with httpx.Client(base_url=self.environment["SANDGLASS_URL"], timeout=600, trust_env=False) as http:
+            http.get(self.manage("sign-in-link", "owner@localhost").strip())
+            yield http
+
+    def process_with(self, words: str) -> int:
+        """One of the installation's own, by its command line."""
+        return next(pid for pid in descendants_of(self.pid) if words in command_line(pid))
+
 
 @contextmanager
-def running(backend: str, **settings: str) -> Iterator[Running]:
+def running(backend: str | None, **settings: str) -> Iterator[Running]:
+    """Without a backend it has no host."""
     if os.geteuid():
         sys.exit("The benchmarks boot machines themselves, for comparison. Run them as root.")
 
@@ -38,7 +58,7 @@ def running(backend: str, **settings: str) -> Iterator[Running]:
         f"--data={installation.path}",
         "--port=0",
         "--ssh-port=0",
-        f"--backend={backend}",
+        f"--backend={backend}" if backend else "--no-host",
     ]
     with subprocess.Popen(argv, stdout=subprocess.PIPE, text=True, env=os.environ | settings) as up:
         try:
@@ -46,7 +66,7 @@ def running(backend: str, **settings: str) -> Iterator[Running]:
             if not any("Ctrl-C" in line for line in up.stdout):
                 sys.exit("Sandglass did not start.")
             owner = dict(line.split("=", 1) for line in installation.owner_env.read_text().splitlines())
-            yield Running(installation, os.environ | owner)
+            yield Running(installation, os.environ | owner, up.pid)
         finally:
             up.terminate()
     shutil.rmtree(installation.path)

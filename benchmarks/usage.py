@@ -1,8 +1,5 @@
 """Whether the Billing page and the export stay quick and small as usage piles up."""
 
-import os
-import subprocess
-import sys
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -35,18 +32,14 @@ FROM hold, generate_series(0, 19) n
 
 def billing() -> Iterator[Comparison]:
     """All of the rows are in the month on show, twenty to a sandbox."""
-    with (
-        running("gvisor") as live,
-        httpx.Client(base_url=live.environment["SANDGLASS_URL"], timeout=600, trust_env=False) as http,
-    ):
+    with running("gvisor") as live, live.browser() as http:
         _fill(live)
-        http.get(_manage(live, "sign-in-link", "owner@localhost").strip())
 
         def page(name: str) -> float:
             return timed(lambda: http.get(f"/w/{name}/billing/").raise_for_status())
 
         pages = interleave(lambda: page("large"), lambda: page("small"), rounds=30)
-        small, large = (_peak_during_export(http, name) for name in ROWS)
+        small, large = (_peak_during_export(live, http, name) for name in ROWS)
 
     yield Comparison("Billing page, 1,000,000 usage rows", "The same with 10,000", 2, *pages)
     yield Comparison(
@@ -57,29 +50,15 @@ def billing() -> Iterator[Comparison]:
 def _fill(live: Running) -> None:
     with psycopg.connect(live.installation.private_database_url, autocommit=True) as database:
         for name, rows in ROWS.items():
-            _manage(live, "add-member", "owner@localhost", "--role=owner", f"--workspace={name}")
+            live.manage("add-member", "owner@localhost", "--role=owner", f"--workspace={name}")
             database.execute(_FILL, {"name": name, "rows": rows})
         database.execute("VACUUM ANALYZE")
 
 
-def _manage(live: Running, *arguments: str) -> str:
-    return subprocess.check_output(
-        [sys.executable, "-m", "portal", *arguments, f"--data={live.installation.path}"], text=True
-    )
-
-
-def _peak_during_export(http: httpx.Client, name: str) -> float:
-    portal = _portal_process()
+def _peak_during_export(live: Running, http: httpx.Client, name: str) -> float:
+    portal = Path("/proc", str(live.process_with("portal.web_server")))
     (portal / "clear_refs").write_text("5")
     with http.stream("GET", f"/w/{name}/billing/export") as response:
         lines = sum(piece.count(b"\n") for piece in response.iter_bytes())
     assert lines == ROWS[name] + 1
     return int((portal / "status").read_text().split("VmHWM:")[1].split()[0]) / 1024
-
-
-def _portal_process() -> Path:
-    def children(pid: object) -> list[str]:
-        return Path(f"/proc/{pid}/task/{pid}/children").read_text().split()
-
-    services = (Path("/proc", pid) for up in children(os.getpid()) for pid in children(up))
-    return next(process for process in services if b"portal.web_server" in (process / "cmdline").read_bytes())

@@ -1,6 +1,8 @@
 """Warnings about credit and the budget. Each has a key that makes it happen once, until its cause changes."""
 
 import logging
+from collections.abc import Collection
+from uuid import UUID
 
 from django.conf import settings
 from django.core.mail import EmailMessage, get_connection
@@ -8,8 +10,8 @@ from django.db.models import QuerySet
 from django.urls import reverse
 
 from billing import clock
-from billing.budgets import spent_in
-from billing.credit import current_balance
+from billing.budgets import spending_in
+from billing.credit import Balance, current_balances
 from billing.models import Alert, Shortage, Wallet
 from billing.money import display, to_text
 from billing.months import month_of
@@ -30,12 +32,19 @@ _EVENTS = {
 }
 
 
-def raise_alerts(wallet: Wallet, shortage: str = "") -> None:
-    """Called under the wallet's lock, after spending."""
-    for key, message in (_credit_alert(wallet, shortage), _budget_alert(wallet, shortage)):
-        if message and Alert.objects.get_or_create(wallet=wallet, key=key, defaults={"message": message})[1]:
-            event = _EVENTS.get(key.rpartition(":")[2], "budget.warning")
-            emit(wallet.pk, event, message=message, available=to_text(current_balance(wallet).available))
+def raise_alerts(wallets: Collection[Wallet], shortages: Collection[tuple[UUID, str]] = ()) -> None:
+    """Called under the wallets' locks, after spending. A shortage is a wallet's id and what it ran short of."""
+    balances, spending = current_balances(wallets), spending_in(wallets, month_of(clock.now()))
+    for wallet in wallets:
+        balance, spent = balances[wallet.pk], spending[wallet.pk]
+        alerts = (
+            _credit_alert(balance, spent, is_short=(wallet.pk, Shortage.CREDIT) in shortages),
+            _budget_alert(wallet.monthly_budget, spent, is_short=(wallet.pk, Shortage.BUDGET) in shortages),
+        )
+        if any(alerts):
+            for scope, alert in zip(_scopes(wallet), alerts, strict=True):
+                if alert:
+                    _raise(wallet, scope, *alert, available=balance.available)
 
 
 def standing_alerts(wallet: Wallet) -> list[Alert]:
@@ -63,42 +72,35 @@ def _scopes(wallet: Wallet) -> tuple[str, str]:
     return f"credit:{newest}:", f"budget:{month_of(clock.now()):%Y-%m}:{wallet.monthly_budget}:"
 
 
-def _credit_alert(wallet: Wallet, shortage: str) -> tuple[str, str]:
-    scope = _scopes(wallet)[0]
-    if shortage == Shortage.CREDIT:
-        return (
-            f"{scope}out",
-            "The last credit is reserved. Sandboxes stop when it is used up, and keep their files.",
-        )
+def _raise(wallet: Wallet, scope: str, ending: str, message: str, *, available: int) -> None:
+    if Alert.objects.get_or_create(wallet=wallet, key=scope + ending, defaults={"message": message})[1]:
+        emit(wallet.pk, _EVENTS.get(ending, "budget.warning"), message=message, available=to_text(available))
 
-    balance, month = current_balance(wallet), month_of(clock.now())
+
+def _credit_alert(balance: Balance, spent: int, *, is_short: bool) -> tuple[str, str] | None:
+    if is_short:
+        return "out", "The last credit is reserved. Sandboxes stop when it is used up, and keep their files."
     if balance.arrears:
         return (
-            f"{scope}owing",
+            "owing",
             "Credit has run out, and storage is going into arrears. Nothing new can start, and data is kept.",
         )
+
     left = balance.allowance + balance.prepaid
     # A tenth of what there has been to spend this month.
-    is_low = left * LOW_CREDIT_SHARE < left + spent_in(wallet, month)
-    return f"{scope}low", f"Credit is low: it has fallen to {display(left)}." if is_low else ""
+    is_low = left * LOW_CREDIT_SHARE < left + spent
+    return ("low", f"Credit is low: it has fallen to {display(left)}.") if is_low else None
 
 
-def _budget_alert(wallet: Wallet, shortage: str) -> tuple[str, str]:
-    scope, budget, month = _scopes(wallet)[1], wallet.monthly_budget, month_of(clock.now())
+def _budget_alert(budget: int | None, spent: int, *, is_short: bool) -> tuple[str, str] | None:
     if budget is None:
-        return scope, ""
-    if shortage == Shortage.BUDGET:
-        return (
-            f"{scope}100",
-            f"The budget of {display(budget)} for {month:%B} is reached. Sandboxes stop, and keep their files.",
-        )
+        return None
 
-    spent = spent_in(wallet, month)
+    name = f"budget of {display(budget)} for {month_of(clock.now()):%B}"
+    if is_short:
+        return "100", f"The {name} is reached. Sandboxes stop, and keep their files."
     passed = next((share for share in BUDGET_PERCENTAGES if spent * 100 >= budget * share), None)
-    return (
-        f"{scope}{passed}",
-        f"{passed}% of the budget of {display(budget)} for {month:%B} is spent." if passed else "",
-    )
+    return (str(passed), f"{passed}% of the {name} is spent.") if passed else None
 
 
 def _email(alert: Alert) -> None:

@@ -1,5 +1,7 @@
 """The monthly budget of a workspace and the spend cap of a token. Both count what is held as spent."""
 
+from collections import Counter
+from collections.abc import Collection
 from datetime import date
 from typing import NamedTuple
 from uuid import UUID
@@ -7,7 +9,6 @@ from uuid import UUID
 from django.db.models import Sum
 
 from billing import clock
-from billing.credit import arrears_of
 from billing.models import Account, Shortage, Total, Wallet
 from billing.money import display, to_nanos
 from billing.months import month_of
@@ -21,8 +22,12 @@ class Headroom(NamedTuple):
 
 
 def spent_in(wallet: Wallet, month: date) -> int:
-    totals = Total.objects.filter(wallet=wallet, month=month, dimension=Total.Dimension.DAY)
-    return int(totals.aggregate(spent=Sum("amount", default=0))["spent"])
+    return spending_in([wallet], month)[wallet.pk]
+
+
+def spending_in(wallets: Collection[Wallet], month: date) -> Counter[UUID]:
+    totals = Total.objects.filter(wallet__in=wallets, month=month, dimension=Total.Dimension.DAY)
+    return Counter(dict(totals.values_list("wallet").annotate(Sum("amount"))))
 
 
 def spent_by(token_id: UUID) -> int:
@@ -30,25 +35,37 @@ def spent_by(token_id: UUID) -> int:
     return int(totals.aggregate(spent=Sum("amount", default=0))["spent"])
 
 
-def headroom(wallet: Wallet, token_id: UUID | None, *, credit: int) -> Headroom:
-    """How much more may be held. The caller has locked the wallet."""
-    limits = [Headroom(credit, Shortage.CREDIT)]
-    if wallet.monthly_budget is not None:
-        committed = spent_in(wallet, month_of(clock.now())) + _held(wallet=wallet)
-        limits.append(Headroom(max(wallet.monthly_budget - committed, 0), Shortage.BUDGET))
+class Caps:
+    """What is left of the budgets of these wallets, which the caller has locked, and of the caps of these tokens."""
 
-    # Locked too, since a token may be spending in another workspace at this moment.
-    capped = ApiToken.objects.select_for_update(no_key=True).filter(spend_cap__isnull=False)
-    if token_id and (token := capped.filter(id=token_id).first()):
-        assert token.spend_cap is not None
+    def __init__(self, wallets: Collection[Wallet], token_ids: Collection[UUID | None]) -> None:
+        self._left: dict[UUID | None, int] = {}
+        if budgeted := [wallet for wallet in wallets if wallet.monthly_budget is not None]:
+            committed = spending_in(budgeted, month_of(clock.now())) + _held("wallet", budgeted)
+            self._left |= {each.pk: (each.monthly_budget or 0) - committed[each.pk] for each in budgeted}
+
+        # Locked too, since a token may be spending in another workspace at this moment.
+        tokens = ApiToken.objects.filter(id__in=set(token_ids) - {None}, spend_cap__isnull=False)
+        caps = dict(tokens.order_by("id").select_for_update(no_key=True).values_list("id", "spend_cap"))
         # In this order, a charge between the two reads is counted twice, and never missed.
-        committed = _held(hold__token_id=token_id) + spent_by(token_id)
-        limits.append(Headroom(max(to_nanos(token.spend_cap) - committed, 0), Shortage.TOKEN))
-    return min(limits, key=lambda limit: limit.nanos)
+        held = _held("hold__token_id", caps) if caps else Counter()
+        self._left |= {pk: to_nanos(cap or "0") - held[pk] - spent_by(pk) for pk, cap in caps.items()}
+
+    def headroom(self, wallet_id: UUID, token_id: UUID | None, *, credit: int) -> Headroom:
+        """How much more may be held."""
+        limits = [Headroom(credit, Shortage.CREDIT)]
+        for key, shortage in ((wallet_id, Shortage.BUDGET), (token_id, Shortage.TOKEN)):
+            if key in self._left:
+                limits.append(Headroom(max(self._left[key], 0), shortage))
+        return min(limits, key=lambda limit: limit.nanos)
+
+    def commit(self, wallet_id: UUID, token_id: UUID | None, nanos: int) -> None:
+        for key in self._left.keys() & {wallet_id, token_id}:
+            self._left[key] -= nanos
 
 
-def refuse_if_owing(wallet: Wallet) -> None:
-    if owed := arrears_of(wallet):
+def refuse_if_owing(wallet: Wallet, owed: int) -> None:
+    if owed:
         message = (
             f"{wallet.workspace} owes {display(owed)}, so nothing new can start. Its data is kept. "
             "An owner or finance can add credit, which pays that first."
@@ -72,6 +89,6 @@ def shortfall(need: str, workspace: Workspace, room: Headroom) -> Refusal:
     return Refusal("insufficient_credit", f"{need}, and {workspace} has {left} available. {advice}")
 
 
-def _held(**where: object) -> int:
-    accounts = Account.objects.filter(kind=Account.Kind.HELD, balance__gt=0, **where)
-    return int(accounts.aggregate(held=Sum("balance", default=0))["held"])
+def _held(field: str, values: Collection[object]) -> Counter[UUID]:
+    accounts = Account.objects.filter(kind=Account.Kind.HELD, balance__gt=0, **{f"{field}__in": values})
+    return Counter(dict(accounts.values_list(field).annotate(Sum("balance"))))

@@ -1,7 +1,10 @@
 """A wallet's credit: grants, their expiry, taking credit back, and the balance. The caller holds the lock."""
 
+from collections import Counter
+from collections.abc import Collection
 from dataclasses import dataclass
 from datetime import datetime, timedelta
+from uuid import UUID
 
 from django.db.models import F, Q, QuerySet, Sum
 
@@ -32,18 +35,27 @@ class Balance:
 
 
 def current_balance(wallet: Wallet) -> Balance:
+    return current_balances([wallet])[wallet.pk]
+
+
+def current_balances(wallets: Collection[Wallet]) -> dict[UUID, Balance]:
     in_funds = Q(kind__in=[Account.Kind.CREDIT, Account.Kind.HELD], balance__gt=0)
-    totals = wallet.accounts.filter(in_funds).aggregate(
-        allowance=Sum("balance", filter=Q(grant__kind=Grant.Kind.ALLOWANCE), default=0),
-        prepaid=Sum("balance", filter=Q(grant__kind=Grant.Kind.PREPAID), default=0),
-        reserved=Sum("balance", filter=Q(kind=Account.Kind.HELD), default=0),
-    )
-    return Balance(**totals, arrears=arrears_of(wallet))
+    accounts = Account.objects.filter(in_funds | Q(kind=Account.Kind.ARREARS), wallet__in=wallets)
+    sums: dict[UUID, Counter[str]] = {wallet.pk: Counter() for wallet in wallets}
+    for pk, kind, origin, nanos in accounts.values_list("wallet", "kind", "grant__kind").annotate(
+        Sum("balance")
+    ):
+        sums[pk].update({kind: nanos, origin or "": nanos})
 
-
-def arrears_of(wallet: Wallet) -> int:
-    owing = _owing(wallet)
-    return -owing.balance if owing else 0
+    return {
+        pk: Balance(
+            allowance=of[Grant.Kind.ALLOWANCE],
+            prepaid=of[Grant.Kind.PREPAID],
+            reserved=of[Account.Kind.HELD],
+            arrears=max(-of[Account.Kind.ARREARS], 0),
+        )
+        for pk, of in sums.items()
+    }
 
 
 def unheld_credit(wallet: Wallet) -> QuerySet[Account]:

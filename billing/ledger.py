@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Sequence
 from datetime import date, datetime
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from billing import clock
 from billing.models import Account, Entry, Grant, Hold, Posting, Wallet
@@ -33,42 +33,62 @@ def booking_day(wallet: Wallet, happened_at: datetime) -> date:
     return day if day >= wallet.open_month else max(day_of(clock.now()), wallet.open_month)
 
 
-def post(
-    wallet: Wallet,
-    kind: str,
-    moves: Sequence[Move],
-    *,
-    key: str,
-    description: str,
-    author: str = "",
-    happened_at: datetime | None = None,
-) -> Posting | None:
-    """None if there is nothing to move. The database refuses a key that has been used."""
-    moves = [move for move in moves if move.amount]
-    if not moves:
-        return None
+class Journal:
+    """Gathers postings, to write them together. The accounts in memory follow each at once."""
 
-    changes: Counter[int] = Counter()
-    for source, target, amount in moves:
-        if amount < 0 or (amount > source.balance and source.kind not in _UNBOUNDED):
-            raise ValueError(f"Cannot move {amount} out of {source}, which has {source.balance}.")
-        for side, change in ((source, -amount), (target, amount)):
-            side.balance += change
-            changes[side.pk] += change
+    def __init__(self) -> None:
+        self._postings: list[Posting] = []
+        self._entries: list[Entry] = []
 
-    total = sum(move.amount for move in moves)
-    posting = Posting.objects.create(
-        wallet=wallet,
-        key=key,
-        kind=kind,
-        amount=total,
-        description=description,
-        author=author,
-        month=booking_day(wallet, happened_at or clock.now()).replace(day=1),
-    )
-    Entry.objects.bulk_create(
-        Entry(posting=posting, account_id=pk, amount=change) for pk, change in changes.items()
-    )
+    def post(
+        self,
+        wallet: Wallet,
+        kind: str,
+        moves: Sequence[Move],
+        *,
+        key: str,
+        description: str,
+        author: str = "",
+        happened_at: datetime | None = None,
+    ) -> Posting | None:
+        """None if there is nothing to move."""
+        moves = [move for move in moves if move.amount]
+        if not moves:
+            return None
+
+        changes: Counter[int] = Counter()
+        for source, target, amount in moves:
+            if amount < 0 or (amount > source.balance and source.kind not in _UNBOUNDED):
+                raise ValueError(f"Cannot move {amount} out of {source}, which has {source.balance}.")
+            for side, change in ((source, -amount), (target, amount)):
+                side.balance += change
+                changes[side.pk] += change
+
+        posting = Posting(
+            wallet=wallet,
+            key=key,
+            kind=kind,
+            amount=sum(move.amount for move in moves),
+            description=description,
+            author=author,
+            month=booking_day(wallet, happened_at or clock.now()).replace(day=1),
+        )
+        self._postings.append(posting)
+        self._entries += [Entry(posting=posting, account_id=pk, amount=by) for pk, by in changes.items()]
+        return posting
+
+    def write(self) -> None:
+        """The database refuses a key that has been used."""
+        Posting.objects.bulk_create(self._postings)
+        Entry.objects.bulk_create(self._entries)
+        self._postings, self._entries = [], []
+
+
+def post(wallet: Wallet, kind: str, moves: Sequence[Move], **details: Any) -> Posting | None:
+    """A journal of one posting."""
+    journal = Journal()
+    posting = journal.post(wallet, kind, moves, **details)
+    journal.write()
     return posting
 
 

@@ -8,7 +8,7 @@ from django.db import transaction
 from django.db.models import Sum
 
 from billing import clock
-from billing.budgets import headroom, refuse_if_owing, shortfall
+from billing.budgets import Caps, refuse_if_owing, shortfall
 from billing.credit import current_balance
 from billing.models import Meter, Storage, Tally
 from billing.prices import price_list_at
@@ -58,9 +58,11 @@ def charge_traffic(
 def require_means(workspace: Workspace, token_id: UUID | None) -> None:
     """Before something new is stored."""
     wallet = lock_wallet(workspace.id)
-    refuse_if_owing(wallet)
     balance = current_balance(wallet)
-    room = headroom(wallet, token_id, credit=balance.allowance + balance.prepaid)
+    refuse_if_owing(wallet, balance.arrears)
+    room = Caps([wallet], [token_id]).headroom(
+        wallet.pk, token_id, credit=balance.allowance + balance.prepaid
+    )
     if not room.nanos and monthly_cost(BYTES_PER_GB):
         raise shortfall("Storage costs money", workspace, room)
 

@@ -112,5 +112,5 @@ def _book(
         wallet=wallet, tally=tally, posting=posting, amount=amount, quantity=round(units, 12), **stretch
     )
     if amount:
-        raise_alerts(wallet)
+        raise_alerts([wallet])
         nudge(wallet.pk)

@@ -1,5 +1,6 @@
 """Opens and locks wallets. Locking one brings it up to date, so nothing depends on when a sweep last ran."""
 
+from collections.abc import Collection
 from uuid import UUID
 
 from django.conf import settings
@@ -32,10 +33,15 @@ def open_wallet(workspace: Workspace, *, free_credit: bool) -> None:
 
 
 def lock_wallet(workspace_id: UUID) -> Wallet:
-    wallet = Wallet.objects.select_for_update(no_key=True).get(pk=workspace_id)
-    if wallet.due_at <= clock.now():
-        _catch_up(wallet)
-    return wallet
+    return lock_wallets([workspace_id])[workspace_id]
+
+
+def lock_wallets(workspace_ids: Collection[UUID]) -> dict[UUID, Wallet]:
+    wallets = list(Wallet.objects.select_for_update(no_key=True).filter(pk__in=workspace_ids).order_by("pk"))
+    for wallet in wallets:
+        if wallet.due_at <= clock.now():
+            _catch_up(wallet)
+    return {wallet.pk: wallet for wallet in wallets}
 
 
 def current_wallet(workspace_id: UUID) -> Wallet:

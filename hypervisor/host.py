@@ -112,6 +112,13 @@ class Host:
         await run.wait_started()
         return run.report()
 
+    async def renew_leases(self, seconds_of_run: dict[UUID, float]) -> None:
+        for run_id, seconds in seconds_of_run.items():
+            if run := self._runs.get(run_id):
+                run.renew(seconds)
+            # Each waits for the disk, and output must flow meanwhile.
+            await asyncio.sleep(0)
+
     async def stop_run(self, run_id: UUID, *, keep_files: bool) -> RunReport:
         if run := self._runs.get(run_id):
             await run.stop("stopped", keep_files=keep_files)

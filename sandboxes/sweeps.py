@@ -5,7 +5,7 @@ from datetime import timedelta
 from uuid import UUID
 
 from celery import shared_task
-from django.db.models import Q, QuerySet
+from django.db.models import F, Q, QuerySet
 from django.utils import timezone
 
 from sandboxes.admission import take_turn
@@ -30,7 +30,8 @@ FORGET_AFTER = timedelta(minutes=10)
 
 @shared_task
 def sweep() -> None:
-    for host in _unclaimed_hosts():
+    # If the workers fall behind, those that this round misses come first in the next.
+    for host in _unclaimed_hosts().order_by(F("seen_at").asc(nulls_first=True)):
         # However many hosts are silent, waiting for them delays no renewal.
         reconcile.apply_async(
             (host.id,), queue=SLOW_QUEUE if host.trouble else "celery", expires=SWEEP_SECONDS

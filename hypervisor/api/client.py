@@ -104,9 +104,9 @@ class HostClient:
     def start_run(self, spec: RunSpec) -> RunReport:
         return RunReport.model_validate(self._call("POST", "/runs", spec.model_dump()))
 
-    def renew_lease(self, run_id: UUID, seconds: float) -> RunReport:
-        document = self._call("PUT", f"/runs/{run_id}/lease", {"seconds": seconds}, seconds=QUICK_SECONDS)
-        return RunReport.model_validate(document)
+    def renew_leases(self, seconds_of_run: dict[UUID, float]) -> None:
+        """A run that has ended, or is unknown, is passed over."""
+        self._call("PUT", "/leases", {str(run_id): seconds for run_id, seconds in seconds_of_run.items()})
 
     def stop_run(self, run_id: UUID, *, keep_files: bool = True) -> RunReport:
         """Also bars a start of that run which has not arrived yet."""

@@ -85,11 +85,12 @@ async def start_run(request: web.Request) -> web.Response:
     return _answer(await request.app[HOST].start_run(RunSpec.model_validate_json(await request.read())))
 
 
-@routes.put("/runs/{run}/lease")
-async def renew_lease(request: web.Request) -> web.Response:
-    run = request.app[HOST].run(_id(request, "run"))
-    run.renew(float((await request.json())["seconds"]))
-    return _answer(run.report())
+@routes.put("/leases")
+async def renew_leases(request: web.Request) -> web.Response:
+    await request.app[HOST].renew_leases(
+        {UUID(key): float(each) for key, each in (await request.json()).items()}
+    )
+    return web.Response(status=204)
 
 
 @routes.put("/runs/{run}/network")

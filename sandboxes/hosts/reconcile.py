@@ -4,6 +4,7 @@ import logging
 from collections.abc import Iterator
 from contextlib import contextmanager
 
+from django.db import transaction
 from django.utils import timezone
 
 from billing import holds
@@ -13,7 +14,7 @@ from sandboxes.models import UNFINISHED, Command, Host, Run, Sandbox, State
 from sandboxes.network import policy_of
 from sandboxes.outcomes import refresh_command
 from sandboxes.storage import leases
-from sandboxes.transitions import lease_seconds, locked, record_report, stop_if_idle
+from sandboxes.transitions import lease_seconds, record_report, stop_if_idle
 from workspaces.refusals import Refusal
 
 logger = logging.getLogger(__name__)
@@ -36,13 +37,15 @@ def reconcile_host(host: Host) -> None:
             id=run_id, state="ended", cause="failed", detail="It has no record of the run."
         )
 
+    going_on = {}
     for run_report in reports.values():
         with _on_its_own(f"run {run_report.id}"):
-            if run := live.get(run_report.id):
-                _reconcile_run(host, run, run_report)
-            else:
+            if not (run := live.get(run_report.id)):
                 _clear_away(host, run_report)
+            elif _reconcile_run(host, run, run_report):
+                going_on[run] = run_report
 
+    _renew(host, going_on)
     _reconcile_commands(host, report)
 
 
@@ -64,30 +67,23 @@ def record_capacity(host: Host, report: HostReport) -> None:
     )
 
 
-def _reconcile_run(host: Host, run: Run, report: RunReport) -> None:
+def _reconcile_run(host: Host, run: Run, report: RunReport) -> bool:
+    """True if it goes on running."""
     sandbox = run.sandbox
     if report.state == "ended" or (report.seconds is not None and not run.started_at):
         record_report(sandbox.id, report)
-        return
+        return False
     if report.state != "running" or report.seconds is None or sandbox.state != State.RUNNING:
-        return
+        return False
 
     if report.mounts and leases.is_worth_recording(run, report):
         record_report(sandbox.id, report)
     if sandbox.idle_stop_seconds and report.idle_seconds >= sandbox.idle_stop_seconds:
         stop_if_idle(sandbox.id, report)
-        return
+        return False
     if report.network_digest != policy_of(sandbox).digest:
         _restore_network(host, run)
-
-    if holds.is_renewal_due(run.hold, int(report.seconds)):
-        with locked(sandbox.id) as sandbox:
-            if sandbox.state != State.RUNNING or not sandbox.run or sandbox.run_id != run.id:
-                return
-            run = sandbox.run
-            holds.renew_hold(run.hold, run.billable_seconds(report.seconds, sandbox.expires_at))
-
-    _extend_lease(host, sandbox, run, report)
+    return True
 
 
 def _restore_network(host: Host, run: Run) -> None:
@@ -97,11 +93,44 @@ def _restore_network(host: Host, run: Run) -> None:
         client.set_network(run.id, policy)
 
 
-def _extend_lease(host: Host, sandbox: Sandbox, run: Run, report: RunReport) -> None:
+def _renew(host: Host, reports: dict[Run, RunReport]) -> None:
     """Credit is held first and the lease follows, so a crash between the two costs nobody anything."""
-    if (seconds := lease_seconds(sandbox, run)) > report.lease_seconds:
+    seconds_of = {run: report.seconds or 0 for run, report in reports.items()}
+    due = {
+        run: seconds for run, seconds in seconds_of.items() if holds.is_renewal_due(run.hold, int(seconds))
+    }
+    if due:
+        _renew_holds(due)
+
+    wanted = {run: lease_seconds(run.sandbox, run) for run in reports}
+    if longer := {run.id: seconds for run, seconds in wanted.items() if seconds > reports[run].lease_seconds}:
         with calling(host) as client:
-            client.renew_lease(run.id, seconds)
+            client.renew_leases(longer)
+
+
+def _renew_holds(due: dict[Run, float]) -> None:
+    """All in one transaction, or one by one if that fails."""
+    with _on_its_own(f"the holds of {len(due)} runs"):
+        with transaction.atomic():
+            # One that is being changed waits for the next round.
+            sandboxes = Sandbox.objects.select_for_update(no_key=True, skip_locked=True)
+            expiries = dict(
+                sandboxes.filter(run__in=due, state=State.RUNNING).values_list("run", "expires_at")
+            )
+            holds.renew_holds(
+                {
+                    run.hold: run.billable_seconds(due[run], expiries[run.id])
+                    for run in due
+                    if run.id in expiries
+                }
+            )
+        return
+
+    for run, seconds in due.items():
+        # No lease may rest on what was rolled back.
+        run.hold.refresh_from_db()
+        if len(due) > 1:
+            _renew_holds({run: seconds})
 
 
 def _clear_away(host: Host, report: RunReport) -> None:

@@ -8,7 +8,7 @@ from django.db import IntegrityError
 from django.utils import timezone
 
 from billing import holds, sweeps
-from billing.models import Hold, Posting, Statement, Usage
+from billing.models import Hold, Posting, Statement, Usage, Wallet
 from billing.money import to_nanos
 from billing.prices import change_prices
 from billing.statements import sheet_of
@@ -34,7 +34,7 @@ def test_3600_one_second_settlements_come_to_exactly_an_hour(clock, team, monkey
     monkeypatch.setattr(holds, "_extend", lambda *_: None)
 
     for second in range(1, 3601):
-        holds.renew_hold(hold, second)
+        holds.renew_holds({hold: second})
     holds.close_hold(hold, 3600)
 
     assert Usage.objects.count() == 3600
@@ -42,7 +42,7 @@ def test_3600_one_second_settlements_come_to_exactly_an_hour(clock, team, monkey
     assert sum(Usage.objects.values_list("amount", flat=True)) == hold.nanos_per_hour
 
 
-@pytest.mark.parametrize("step", [holds.renew_hold, holds.close_hold])
+@pytest.mark.parametrize("step", [lambda hold, seconds: holds.renew_holds({hold: seconds}), holds.close_hold])
 def test_one_settlement_on_several_workers_is_posted_once(clock, team, step):
     hold = begin(team.workspace)
 
@@ -130,3 +130,19 @@ def test_history_outlives_the_sandbox_and_the_person(clock, team, fake_host):
         "admin@example.com",
         {"team": "web"},
     )
+
+
+@pytest.mark.parametrize("budget", [None, "0.25"])
+def test_holds_that_are_renewed_together_share_the_last_credit(clock, database, settings, budget):
+    settings.ALLOWANCE_MINUTES, settings.WELCOME_CREDIT = 0, "1" if budget else "0.25"
+    workspace = Team.found().workspace
+    Wallet.objects.update(monthly_budget=budget and to_nanos(budget))
+    begun = [begin(workspace) for _ in range(4)]
+
+    holds.renew_holds(dict.fromkeys(begun, 300))
+
+    stored = [Hold.objects.get(id=hold.id) for hold in begun]
+    assert [(hold.billed_seconds, hold.covered_seconds) for hold in stored] == [
+        (300, covered) for covered in (1200, 1166, 900, 900)
+    ]
+    assert [hold.short for hold in stored] == ["", *["budget" if budget else "credit"] * 3]

@@ -189,7 +189,7 @@ class Billing(RuleBasedStateMachine):
     def renew(self, choice, mishap):
         run = self.model.runs[choice % len(self.model.runs)]
         seconds = self.elapsed(run)
-        through(mishap, lambda: holds.renew_hold(run.hold, seconds))
+        through(mishap, lambda: holds.renew_holds({run.hold: seconds}))
 
         if seconds - run.billed >= 300:
             self.model.charge(run, seconds, seconds, timezone.now())

@@ -7,9 +7,9 @@ import time
 
 import redis
 
+from benchmarks.processes import children_of, command_line
 from portal.installation import Installation
 from tests.faults.observer import machines_of
-from tests.support.processes import children_of, command_line
 
 SERVICES = {
     "portal": "portal.web_server",

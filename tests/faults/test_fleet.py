@@ -1,6 +1,9 @@
 """Two hosts in their own network namespaces, behind two portals."""
 
+import json
 import subprocess
+import time
+from datetime import UTC, datetime, timedelta
 
 import httpx
 import pytest
@@ -15,12 +18,20 @@ from tests.support.host_daemon import BACKENDS
 from tests.support.live import Live
 from tests.support.waiting import eventually
 
+# Everything on this host, but for its machines, believes it to be three days later.
+WRONG_CLOCK = {
+    "LD_PRELOAD": "/usr/$LIB/faketime/libfaketime.so.1",
+    "FAKETIME": "+3d",
+    "FAKETIME_DONT_FAKE_MONOTONIC": "1",
+    "FAKETIME_DISABLE_SHM": "1",
+    "NO_FAKE_STAT": "1",
+}
+
 
 @pytest.fixture(scope="module")
 def two():
-    with fleet(
-        *((BACKENDS[-1], {"SANDGLASS_REGION": name}) for name in ("east", "west")), **SETTINGS
-    ) as made:
+    east, west = {"SANDGLASS_REGION": "east"}, {"SANDGLASS_REGION": "west", **WRONG_CLOCK}
+    with fleet((BACKENDS[-1], east), (BACKENDS[-1], west), **SETTINGS) as made:
         yield made
 
 
@@ -31,10 +42,15 @@ def create(live, **options):
 def test_placement_a_second_portal_a_partition_and_draining(two):
     live, (_, west) = two
     drive = Drive.get_or_create("cache", region="west", client=live.client)
+    began = time.monotonic()
     writer, other = create(live, mounts={"/data": drive}), create(live)
     assert (writer.region, other.region) == ("west", "east")
     with pytest.raises(errors.NoCapacity):
         create(live, isolation="emulated-microvm")
+
+    assert json.loads(west.installation.logs.joinpath("host.log").read_text().splitlines()[0])["time"] > (
+        f"{datetime.now(UTC) + timedelta(days=2):%Y-%m-%d}"
+    )
 
     first = Installation(live.data)
     live.folder.chmod(0o711)
@@ -57,7 +73,7 @@ def test_placement_a_second_portal_a_partition_and_draining(two):
         until_the_request = writer.billed_seconds
 
     eventually(lambda: writer.refresh() or writer.state == "stopped", seconds=60)
-    assert writer.billed_seconds == until_the_request
+    assert writer.billed_seconds == until_the_request <= time.monotonic() - began
     assert create(live, mounts={"/data": drive}).exec("cat /data/note").stdout == "42\n"
 
     live.manage("drain-host", "host-0", "--stop")

@@ -10,10 +10,11 @@ import httpx
 import pytest
 from django.db import connection
 
+from benchmarks.processes import children_of, command_line, descendants_of
 from tests.settings import PLAIN_ENVIRONMENT
 from tests.support.host_daemon import BACKENDS
 from tests.support.live import PROGRAMS, Live
-from tests.support.processes import children_of, command_line, descendants_of, processes_using, status
+from tests.support.processes import processes_using, status
 from tests.support.waiting import eventually
 
 

@@ -4,6 +4,7 @@ import itertools
 
 import pytest
 
+from billing.books import Books
 from billing.money import to_nanos
 from billing.wallets import balance_of
 from sandboxes import sweeps
@@ -201,3 +202,19 @@ def test_of_two_with_one_name_one_is_refused(team):
     results = at_once(*[lambda: create(team.admin, name="same")] * 2)
 
     assert sorted(getattr(result, "code", "made") for result in results) == ["conflict", "made"]
+
+
+def test_a_hold_that_cannot_be_renewed_gets_no_lease_and_holds_up_no_other(
+    clock, team, fake_host, monkeypatch
+):
+    sound, broken = create(team.admin, name="sound"), create(team.admin, name="broken")
+    reserve = Books.reserve
+
+    def fail_for_one(books, hold, amount):
+        assert hold.subject_name != "broken"
+        reserve(books, hold, amount)
+
+    monkeypatch.setattr(Books, "reserve", fail_for_one)
+    pass_time(clock, 300, step=300)
+
+    assert [fake_host.runs[box.run_id].lease_seconds for box in (sound, broken)] == [1200, 900]

@@ -83,11 +83,10 @@ class FakeHost:
                 ]
         return self._report(self.runs[spec.id])
 
-    def renew_lease(self, run_id, seconds):
-        run = self._run(run_id)
-        if self._report(run).state == "running":
-            run.lease_seconds = max(run.lease_seconds, seconds)
-        return self._report(run)
+    def renew_leases(self, seconds_of_run):
+        for run in self.runs.values():
+            if run.spec.id in seconds_of_run and self._report(run).state == "running":
+                run.lease_seconds = max(run.lease_seconds, seconds_of_run[run.spec.id])
 
     def stop_run(self, run_id, *, keep_files=True):
         if run_id not in self.runs:

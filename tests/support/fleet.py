@@ -6,10 +6,11 @@ import shlex
 import signal
 import subprocess
 
+from benchmarks.processes import command_line, descendants_of
 from portal.installation import Installation
 from tests.settings import PLAIN_ENVIRONMENT
 from tests.support.live import Live
-from tests.support.processes import command_line, descendants_of, processes_using
+from tests.support.processes import processes_using
 from tests.support.waiting import eventually
 from tests.support.world import Namespace
 

@@ -13,10 +13,11 @@ import httpx
 import psycopg
 from websockets.sync.client import connect
 
+from benchmarks.processes import children_of, command_line, descendants_of
 from portal.installation import Installation
 from sandglass import Client, Drive, Snapshot
 from tests.settings import PLAIN_ENVIRONMENT
-from tests.support.processes import children_of, command_line, descendants_of, processes_using
+from tests.support.processes import processes_using
 from tests.support.waiting import eventually
 
 PROGRAMS = Path(sys.executable).parent

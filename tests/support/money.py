@@ -31,7 +31,7 @@ def spend(clock, workspace, seconds, *arguments, **options):
     hold = begin(workspace, *arguments, **options)
     for elapsed in range(0, seconds, 600):
         clock.advance(min(600, seconds - elapsed))
-        holds.renew_hold(hold, min(elapsed + 600, seconds))
+        holds.renew_holds({hold: min(elapsed + 600, seconds)})
     holds.close_hold(hold, seconds)
     return hold
 

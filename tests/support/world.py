@@ -7,6 +7,10 @@ import subprocess
 import sys
 from pathlib import Path
 
+from hypervisor.image.build import ensure_image
+from hypervisor.image.recipe import Recipe
+from hypervisor.image.store import ImageStore
+
 HOST_PUBLIC, HOST_PRIVATE, HOST_V6 = "11.0.0.2", "10.9.0.2", "fd00:9::2"
 PUBLIC, OTHER_PUBLIC, NAME_SERVER, PUBLIC_V6 = "11.0.0.1", "12.0.0.1", "11.0.0.53", "fd00:9::1"
 PRIVATE = ["10.9.0.1", "172.16.9.1", "192.168.9.1", "100.64.9.1"]
@@ -26,6 +30,8 @@ class Namespace:
     """It lasts as long as its servers, which answer on TCP ports 80 and 81 and UDP port 80."""
 
     def __init__(self):
+        # A host in here could not build it.
+        ensure_image(ImageStore(), Recipe())
         argv = [
             "unshare",
             "--net",

@@ -99,7 +99,7 @@ def _run(workspace: Workspace, began: datetime, chance: random.Random) -> dateti
 
     for elapsed in range(settings.HOLD_SECONDS, seconds, settings.HOLD_SECONDS):
         with clock.at(began + timedelta(seconds=elapsed)):
-            holds.renew_hold(hold, elapsed)
+            holds.renew_holds({hold: elapsed})
     with clock.at(began + timedelta(seconds=seconds)):
         holds.close_hold(hold, seconds)
     return began + timedelta(seconds=seconds + 300)

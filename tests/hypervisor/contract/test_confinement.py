@@ -6,10 +6,11 @@ from pathlib import Path
 
 import pytest
 
+from benchmarks.processes import command_line
 from hypervisor.cgroups import Cgroup
 from hypervisor.records import read_record
 from tests.support.host_daemon import report_of, run_spec, wait_for_end
-from tests.support.processes import command_line, status
+from tests.support.processes import status
 from tests.support.waiting import eventually
 
 

@@ -6,9 +6,10 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
+from benchmarks.processes import descendants_of
 from hypervisor.api.client import HostUnreachable
 from tests.support.host_daemon import report_of, run_spec, wait_for_end
-from tests.support.processes import descendants_of, processes_using
+from tests.support.processes import processes_using
 from tests.support.waiting import at_once, eventually
 
 

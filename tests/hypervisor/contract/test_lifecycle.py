@@ -2,7 +2,6 @@
 
 import pytest
 
-from hypervisor.api.client import HostError
 from tests.support.fake_host import FakeHost
 from tests.support.host_daemon import BACKENDS, report_of, run_spec, wait_for_end
 from tests.support.waiting import at_once, eventually
@@ -77,15 +76,16 @@ def test_a_run_ends_with_its_lease_and_counts_no_more(client):
     report = wait_for_end(client, spec)
 
     assert (report.cause, report.seconds) == ("lease_ended", pytest.approx(1))
-    assert client.renew_lease(spec.id, 100).state == "ended"
+    client.renew_leases({spec.id: 100})
+    assert report_of(client, spec).state == "ended"
 
 
 def test_a_lease_only_grows(client):
     spec = run_spec(lease_seconds=2)
     client.start_run(spec)
 
-    client.renew_lease(spec.id, 100)
-    client.renew_lease(spec.id, 1)
+    client.renew_leases({run_spec().id: 100, spec.id: 100})
+    client.renew_leases({spec.id: 1})
 
     eventually(lambda: report_of(client, spec).seconds > 2.2)
     assert report_of(client, spec).state == "running"
@@ -110,8 +110,3 @@ def test_a_deleted_sandbox_is_never_restarted_on_an_empty_disk(client):
 
     assert report_of(client, first).state == "ended"
     assert "disk is missing" in again.detail
-
-
-def test_an_unknown_run_cannot_be_renewed(client):
-    with pytest.raises(HostError, match="not running"):
-        client.renew_lease(run_spec().id, 10)

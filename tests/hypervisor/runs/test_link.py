@@ -7,6 +7,7 @@ import tempfile
 import uuid
 from pathlib import Path
 
+import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
@@ -91,3 +92,17 @@ def test_filler_clears_half_a_frame(cut):
     half, whole = Frame(Kind.STDIN, bytes(16), 0, b"x" * 200).encode()[:cut], Frame(Kind.HELLO, b"h" * 16)
 
     assert list(Decoder().feed(half + bytes(FILLER_LENGTH) + whole.encode())) == [whole]
+
+
+def test_an_agent_of_another_version_is_refused_by_name():
+    async def greet():
+        ours, theirs = socket.socketpair()
+        link = Link(*await asyncio.open_unix_connection(sock=ours))
+        reader, guest = await asyncio.open_unix_connection(sock=theirs)
+        greeting = asyncio.create_task(link.greet())
+        (hello,) = Decoder().feed(await reader.read(100))
+        guest.write(hello._replace(offset=99).encode())
+        await greeting
+
+    with pytest.raises(HostError, match="Its agent speaks version 99 of the protocol"):
+        asyncio.run(greet())

@@ -1,0 +1,39 @@
+"""What Linux says of a family of processes."""
+
+import contextlib
+import os
+from collections.abc import Iterable
+from pathlib import Path
+
+
+def children_of(pid: int) -> list[int]:
+    with contextlib.suppress(OSError):
+        tasks = Path(f"/proc/{pid}/task").iterdir()
+        return [int(word) for task in tasks for word in _read(task / "children").split()]
+    return []
+
+
+def descendants_of(pid: int) -> list[int]:
+    return [each for child in children_of(pid) for each in (child, *descendants_of(child))]
+
+
+def command_line(pid: int) -> str:
+    return _read(Path(f"/proc/{pid}/cmdline")).replace("\0", " ")
+
+
+def megabytes_of(pids: Iterable[int]) -> float:
+    """The proportional set size, in which a shared page counts for each of its users in part."""
+    lines = (line for pid in pids for line in _read(Path(f"/proc/{pid}/smaps_rollup")).splitlines())
+    return sum(int(line.split()[1]) for line in lines if line.startswith("Pss:")) * 1024 / 1e6
+
+
+def cpu_seconds_of(pids: Iterable[int]) -> float:
+    """With that of their children which have ended."""
+    fields = (_read(Path(f"/proc/{pid}/stat")).rpartition(")")[2].split()[11:15] for pid in pids)
+    return sum(int(ticks) for each in fields for ticks in each) / os.sysconf("SC_CLK_TCK")
+
+
+def _read(path: Path) -> str:
+    with contextlib.suppress(OSError):
+        return path.read_text(errors="replace")
+    return ""

@@ -1,0 +1,75 @@
+"""The control plane with 200 hosts and 10,000 running sandboxes, beside a tenth of that. The hosts are simulated."""
+
+import os
+import signal
+import time
+from collections.abc import Iterator
+
+import django
+import httpx
+
+from benchmarks.comparison import Comparison, timed
+from benchmarks.installation import Running, running
+from benchmarks.simulated_hosts import Remote, simulated_fleet
+
+HOSTS = 200
+HOLD_SECONDS = 900
+# A hold is renewed a third of the way through.
+MARGIN_SECONDS = HOLD_SECONDS * 2 / 3
+LINEAR = 10
+
+
+def many_hosts() -> Iterator[Comparison]:
+    with running(None, SANDGLASS_WARM_SANDBOXES="0") as live, simulated_fleet() as fleet:
+        os.environ.update(
+            SANDGLASS_DATA=str(live.installation.path), DJANGO_SETTINGS_MODULE="portal.settings"
+        )
+        django.setup()
+        tenth = _measure(live, fleet, range(HOSTS // 10))
+        whole = _measure(live, fleet, range(HOSTS // 10, HOSTS))
+
+    for name in whole:
+        measure = f"{name}, 200 simulated hosts and 10,000 sandboxes"
+        yield Comparison(measure, "A tenth of that", LINEAR, whole[name], tenth[name])
+    yield Comparison(
+        "Renewing all 10,000 at once, simulated hosts",
+        "The renewal margin",
+        0.1,
+        whole["Renewing every hold at once"],
+        [MARGIN_SECONDS],
+    )
+
+
+def _measure(live: Running, fleet: Remote, hosts: range) -> dict[str, list[float]]:
+    """The installation's own workers do the renewals. The rest runs here, while they have nothing to do."""
+    from benchmarks import population
+
+    beat = live.process_with("--scheduler")
+    os.kill(beat, signal.SIGSTOP)
+    began = population.add_hosts(fleet, live.installation.sockets, hosts)
+
+    samples = {"The sweeps, with nothing due": [timed(population.sweep) for _ in range(5)]}
+    samples["Placement"] = [timed(population.place) for _ in range(30)]
+    with live.browser() as http:
+        http.headers["Authorization"] = f"Bearer {live.environment['SANDGLASS_TOKEN']}"
+        samples["The sandbox list"] = [_get(http, "/w/team-0/") for _ in range(30)]
+        samples["The API's sandbox list"] = [_get(http, "/api/v1/sandboxes") for _ in range(30)]
+
+    os.kill(beat, signal.SIGCONT)
+    rounds = range(1, 4)
+    samples["Renewing every hold at once"] = [_renew(fleet, began + n * HOLD_SECONDS // 3) for n in rounds]
+    population.verify()
+    return samples
+
+
+def _get(http: httpx.Client, path: str) -> float:
+    return timed(lambda: http.get(path, headers={"Sandglass-Workspace": "team-0"}).raise_for_status())
+
+
+def _renew(fleet: Remote, seconds: int) -> float:
+    """From the moment that all are due until every host has the longer leases."""
+    began = time.perf_counter()
+    fleet.call("set_clock", seconds)
+    while fleet.call("shortest_lease") < seconds + HOLD_SECONDS:
+        time.sleep(0.05)
+    return time.perf_counter() - began
