@@ -2,18 +2,37 @@
 
 import argparse
 import json
+from concurrent.futures import ProcessPoolExecutor
+from multiprocessing import get_context
 from pathlib import Path
 
-from benchmarks import compute, scale, starts, storage, usage
+from benchmarks import commands, compute, endurance, keystrokes, memory, scale, starts, storage, usage
 
 BENCHMARKS = {
-    "python": compute.python,
+    "gvisor-start": starts.gvisor,
     "microvm-start": starts.microvm,
+    "burst": starts.burst,
+    "exec": commands.execute,
+    "bulk": commands.bulk,
+    "keystrokes": keystrokes.echo,
+    "memory": memory.idle,
+    "list": scale.long_list,
+    "python": compute.python,
     "billing": usage.billing,
     "drive-snapshot": storage.drive_snapshots,
     "warm-start": storage.warm_start,
     "many-hosts": scale.many_hosts,
+    "idle": endurance.idle,
+    "soak": endurance.soak,
 }
+
+
+def _run(name: str) -> list[dict[str, object]]:
+    documents = []
+    for comparison in BENCHMARKS[name]():
+        print(comparison, flush=True)
+        documents.append({"name": name, **comparison.as_document()})
+    return documents
 
 
 def main() -> None:
@@ -28,9 +47,9 @@ def main() -> None:
 
     documents = []
     for name in options.names or BENCHMARKS:
-        for comparison in BENCHMARKS[name]():
-            print(comparison, flush=True)
-            documents.append(comparison.as_document())
+        # Each has a process of its own, since some set Django up for their installation.
+        with ProcessPoolExecutor(1, get_context("fork")) as process:
+            documents += process.submit(_run, name).result()
     if options.json:
         options.json.write_text(json.dumps(documents, indent=2))
 

@@ -24,15 +24,16 @@ def p95(samples: list[float]) -> float:
 class Comparison:
     measure: str
     peer: str
-    # The highest ratio of the medians that meets the target.
+    # The highest ratio that meets the target.
     target: float
     ours: list[float]
     theirs: list[float]
     unit: str = "s"
+    statistic: Callable[[list[float]], float] = statistics.median
 
     @property
     def ratio(self) -> float:
-        return statistics.median(self.ours) / statistics.median(self.theirs)
+        return self.statistic(self.ours) / self.statistic(self.theirs)
 
     def as_document(self) -> dict[str, object]:
         sides = {"ours": self.ours, "theirs": self.theirs}

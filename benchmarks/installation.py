@@ -1,10 +1,12 @@
 """A throwaway installation to measure, with authentication, billing and audit on."""
 
+import functools
 import os
 import shutil
 import subprocess
 import sys
 import tempfile
+import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -13,8 +15,13 @@ from pathlib import Path
 import httpx
 
 from benchmarks.processes import command_line, descendants_of
+from hypervisor.api.client import HostClient
+from hypervisor.backends.protocol import Shape
 from portal.installation import Installation
 from sandglass import Client
+
+SIZE, SHAPE = "2vcpu-8gb", Shape(vcpus=2, memory_mib=8192)
+OVERCOMMITTED = {"SANDGLASS_CPU_OVERCOMMIT": "50", "SANDGLASS_MEMORY_OVERCOMMIT": "20"}
 
 
 @dataclass(frozen=True)
@@ -26,6 +33,17 @@ class Running:
     @property
     def client(self) -> Client:
         return Client(self.environment["SANDGLASS_URL"], self.environment["SANDGLASS_TOKEN"])
+
+    @functools.cached_property
+    def host(self) -> HostClient:
+        return HostClient(str(self.installation.host.socket))
+
+    def wait_for_stock(self) -> None:
+        """Until the host has nothing left to make or clear away, so that neither side is measured beside that."""
+        while (report := self.host.report()).stock_ready != report.stock_wanted or any(
+            run.state != "running" for run in report.runs
+        ):
+            time.sleep(0.1)
 
     def manage(self, *arguments: str) -> str:
         argv = [sys.executable, "-m", "portal", *arguments, f"--data={self.installation.path}"]

@@ -40,13 +40,21 @@ def add_hosts(fleet: Remote, sockets: Path, numbers: range) -> int:
     workspaces = [add_workspace(f"team-{number}") for number in range(first, last)]
 
     for number in numbers:
-        host = Host.objects.create(name=f"host-{number}", address=str(sockets / f"host-{number}"))
         places = range(number * RUNS_OF_A_HOST, (number + 1) * RUNS_OF_A_HOST)
-        runs = add_runs(host, [workspaces[place % len(workspaces)] for place in places], seconds)
-        fleet.call("add_host", host.address, {str(run.id): run.hold.covered_seconds for run in runs})
+        add_host(
+            fleet, sockets / f"host-{number}", [workspaces[n % len(workspaces)] for n in places], seconds
+        )
 
     connection.cursor().execute("VACUUM ANALYZE")
     return int(seconds)
+
+
+def add_host(fleet: Remote, socket: Path, workspaces: list[Workspace], seconds: int) -> None:
+    """With a sandbox for each entry, which has run for that long."""
+    host = Host.objects.create(name=socket.name)
+    runs = _add_runs(host, workspaces, seconds)
+    fleet.call("add_host", str(socket), {str(run.id): run.hold.covered_seconds for run in runs})
+    Host.objects.filter(id=host.id).update(address=str(socket))
 
 
 def add_workspace(name: str) -> Workspace:
@@ -63,7 +71,7 @@ def add_workspace(name: str) -> Workspace:
 
 
 @transaction.atomic
-def add_runs(host: Host, workspaces: list[Workspace], seconds: int) -> list[Run]:
+def _add_runs(host: Host, workspaces: list[Workspace], seconds: int) -> list[Run]:
     size, started_at = Size.objects.get(is_default=True), timezone.now() - timedelta(seconds=seconds)
     price, runs = current_prices()[size.name], []
     for workspace in workspaces:

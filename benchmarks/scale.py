@@ -8,7 +8,7 @@ from collections.abc import Iterator
 import django
 import httpx
 
-from benchmarks.comparison import Comparison, timed
+from benchmarks.comparison import Comparison, interleave, timed
 from benchmarks.installation import Running, running
 from benchmarks.simulated_hosts import Remote, simulated_fleet
 
@@ -20,11 +20,8 @@ LINEAR = 10
 
 
 def many_hosts() -> Iterator[Comparison]:
-    with running(None, SANDGLASS_WARM_SANDBOXES="0") as live, simulated_fleet() as fleet:
-        os.environ.update(
-            SANDGLASS_DATA=str(live.installation.path), DJANGO_SETTINGS_MODULE="portal.settings"
-        )
-        django.setup()
+    with running(None) as live, simulated_fleet() as fleet:
+        _set_up_django(live)
         tenth = _measure(live, fleet, range(HOSTS // 10))
         whole = _measure(live, fleet, range(HOSTS // 10, HOSTS))
 
@@ -38,6 +35,23 @@ def many_hosts() -> Iterator[Comparison]:
         whole["Renewing every hold at once"],
         [MARGIN_SECONDS],
     )
+
+
+def long_list() -> Iterator[Comparison]:
+    with running(None) as live, simulated_fleet() as fleet, live.browser() as http:
+        _set_up_django(live)
+        from benchmarks import population
+
+        for count in (100, 1000):
+            workspace = population.add_workspace(f"of-{count}")
+            population.add_host(fleet, live.installation.sockets / f"host-{count}", [workspace] * count, 0)
+        samples = interleave(lambda: _get(http, "/w/of-1000/"), lambda: _get(http, "/w/of-100/"), rounds=50)
+    yield Comparison("Sandbox list page, 1,000 sandboxes on a simulated host", "With 100", 1.5, *samples)
+
+
+def _set_up_django(live: Running) -> None:
+    os.environ.update(SANDGLASS_DATA=str(live.installation.path), DJANGO_SETTINGS_MODULE="portal.settings")
+    django.setup()
 
 
 def _measure(live: Running, fleet: Remote, hosts: range) -> dict[str, list[float]]:

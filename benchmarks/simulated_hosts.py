@@ -24,18 +24,22 @@ class Fleet:
         self._leases: dict[str, dict[str, float]] = {}
 
     async def add_host(self, path: str, leases: dict[str, float]) -> None:
+        stock: dict[str, object] = {}
+
         async def report(request: web.Request) -> web.Response:
             common = {"state": "running", "seconds": self._seconds, "network_digest": NetworkPolicy().digest}
             runs = [{"id": run, "lease_seconds": lease, **common} for run, lease in leases.items()]
-            capacity = {"cores": CORES, "memory_mib": MEMORY_MIB, "accepting": True}
+            capacity = {"cores": CORES, "memory_mib": MEMORY_MIB, "accepting": True, "stock_wanted": stock}
             return web.json_response({"isolation": "microvm", "runs": runs, **capacity})
 
-        async def renew(request: web.Request) -> web.Response:
-            leases.update(json.loads(await request.read()))
+        async def note(request: web.Request) -> web.Response:
+            (stock if request.path == "/stock" else leases).update(json.loads(await request.read()))
             return web.Response(status=204)
 
         application = web.Application()
-        application.add_routes([web.get("/report", report), web.put("/leases", renew)])
+        application.add_routes(
+            [web.get("/report", report), web.put("/leases", note), web.put("/stock", note)]
+        )
         runner = web.AppRunner(application, access_log=None)
         await runner.setup()
         await web.UnixSite(runner, path).start()

@@ -1,52 +1,107 @@
-"""How soon a new sandbox gives its first output."""
+"""How soon a sandbox gives its first output."""
 
-import asyncio
-import tempfile
+import subprocess
 import time
-from collections.abc import Iterator
-from pathlib import Path
+from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack
 
-from benchmarks.comparison import Comparison, interleave
-from benchmarks.installation import Running, running
-from hypervisor.backends.choice import load_backend
-from hypervisor.backends.protocol import Machine, Shape
-from hypervisor.runs.watchdog import Watchdog
-from hypervisor.storage.disks import create_disk
+from benchmarks.comparison import Comparison, interleave, timed
+from benchmarks.installation import OVERCOMMITTED, SHAPE, SIZE, Running, running
+from benchmarks.peers import bare_runsc, cold_boot
 from sandglass import Sandbox
 
-SIZE, SHAPE = "2vcpu-8gb", Shape(vcpus=2, memory_mib=8192)
+AT_ONCE = 20
+
+
+def gvisor() -> Iterator[Comparison]:
+    with running("gvisor") as live:
+        warm = interleave(lambda: _create(live, from_pool=True), lambda: _bare(live), rounds=30)
+    yield Comparison("Create to first output, gVisor, warm pool", "Bare `runsc run true`", 0.5, *warm)
+
+    with running("gvisor", SANDGLASS_WARM_SANDBOXES="0") as live:
+        yield _restart(live, "gVisor")
 
 
 def microvm() -> Iterator[Comparison]:
-    with running("qemu") as live:
-        samples = interleave(
-            lambda: create_to_first_output(live), lambda: asyncio.run(cold_boot(live)), rounds=7
-        )
-    yield Comparison(
-        "Create to first output, microVM", "Cold boot of the same image and size", 0.15, *samples
+    for pool, count, target in (("warm", "2", 0.03), ("empty", "0", 0.1)):
+        with running("qemu", SANDGLASS_WARM_SANDBOXES=count) as live:
+            samples = _beside_cold_boot(live, from_pool=pool == "warm")
+            yield Comparison(f"Create to first output, microVM, {pool} pool", "A cold boot", target, *samples)
+            if pool == "empty":
+                yield _restart(live, "microVM")
+
+
+def burst() -> Iterator[Comparison]:
+    """Until the last of them has given its output. One that fails ends the benchmark."""
+    with running("gvisor", **OVERCOMMITTED) as live:
+
+        def ours() -> float:
+            live.wait_for_stock()
+            boxes: list[Sandbox] = []
+
+            def create() -> None:
+                boxes.append(box := Sandbox.create(size=SIZE, client=live.client))
+                _first_output(box)
+
+            seconds = _at_once([create] * AT_ONCE)
+            _at_once([box.delete for box in boxes])
+            return seconds
+
+        samples = interleave(ours, lambda: _bare(live, AT_ONCE), rounds=5)
+    yield Comparison("20 creates at once, gVisor", "20 bare `runsc run true` at once", 3, *samples)
+
+
+def _beside_cold_boot(live: Running, *, from_pool: bool) -> tuple[list[float], list[float]]:
+    def boot() -> float:
+        live.wait_for_stock()
+        return cold_boot(live, SHAPE)[0]
+
+    return interleave(lambda: _create(live, from_pool=from_pool), boot, rounds=7)
+
+
+def _restart(live: Running, isolation: str) -> Comparison:
+    with Sandbox.create(size=SIZE, client=live.client) as box:
+
+        def restart() -> float:
+            live.wait_for_stock()
+            began = time.perf_counter()
+            box.stop()
+            box.start()
+            return _first_output(box) - began
+
+        samples = interleave(restart, lambda: _create(live, from_pool=False), rounds=9)
+    return Comparison(
+        f"Stop, then start to first output, {isolation}", "Create with an empty pool", 1.5, *samples
     )
 
 
-def create_to_first_output(live: Running) -> float:
-    arrivals = []
+def _create(live: Running, *, from_pool: bool) -> float:
+    live.wait_for_stock()
     began = time.perf_counter()
     with Sandbox.create(size=SIZE, client=live.client) as box:
-        box.exec(["echo", "hello"], on_stdout=lambda _: arrivals.append(time.perf_counter()))
-    return arrivals[0] - began
-
-
-async def cold_boot(live: Running) -> float:
-    """Only until the agent answers: making the disk, mounting it and running a command are left out."""
-    directory = live.installation.host
-    backend, image = load_backend(directory), directory.current_image()
-    with tempfile.TemporaryDirectory() as name:
-        disk = create_disk(Path(name), size_gib=20, backend=backend.name, image_id=image.id)
-        watchdog = Watchdog(Path(name))
-
-        began = time.perf_counter()
-        link = await backend.boot_cold(Machine(image, SHAPE, disk.path), watchdog, time.monotonic() + 120)
-        seconds = time.perf_counter() - began
-
-        link.close()
-        await watchdog.dismiss("stopped")
+        seconds = _first_output(box) - began
+        youngest = min(
+            (run for run in live.host.report().runs if run.state == "running"),
+            key=lambda run: run.seconds or 0,
+        )
+        assert youngest.from_pool == from_pool
     return seconds
+
+
+def _first_output(box: Sandbox) -> float:
+    arrivals = []
+    box.exec(["echo", "hello"], on_stdout=lambda _: arrivals.append(time.perf_counter()))
+    return arrivals[0]
+
+
+def _bare(live: Running, count: int = 1) -> float:
+    live.wait_for_stock()
+    with ExitStack() as stack:
+        lines = [stack.enter_context(bare_runsc(live, "true")) for _ in range(count)]
+        return _at_once([lambda argv=argv: subprocess.check_call(argv) for argv in lines])  # type: ignore[misc]
+
+
+def _at_once(actions: list[Callable[[], object]]) -> float:
+    with ThreadPoolExecutor(len(actions)) as threads:
+        return timed(lambda: [future.result() for future in list(map(threads.submit, actions))])

@@ -4,12 +4,11 @@ import os
 from collections.abc import Iterator
 
 from benchmarks.comparison import Comparison, interleave, timed
-from benchmarks.installation import Running, running
+from benchmarks.installation import SIZE, Running, running
 from hypervisor.storage.copies import copy_file
 from hypervisor.storage.disks import DISK_NAME
 from sandglass import Drive, Sandbox
 
-SIZE = "2vcpu-8gb"
 # Flask's own source and pinned test dependencies, from this machine's package index.
 PROJECT = "flask==3.1.0"
 INSTALL = f"""

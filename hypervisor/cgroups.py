@@ -12,6 +12,7 @@ from pathlib import Path
 
 ROOT = Path("/sys/fs/cgroup")
 PERIOD_MICROSECONDS = 100_000
+ORDINARY_WEIGHT, BACKGROUND_WEIGHT = 100, 5
 
 _V1_CONTROLLERS = ("cpu", "cpuacct", "memory", "pids")
 
@@ -21,6 +22,7 @@ class Limits:
     cores: int
     memory_mib: int
     processes: int
+    in_background: bool = False
 
 
 @dataclass(frozen=True)
@@ -79,6 +81,14 @@ class Cgroup:
             self._write("cpu.cfs_quota_us", quota, unless=(errno.EINVAL,))
             self._write("memory.limit_in_bytes", memory_bytes)
             self._write("memory.swappiness", 0)
+        if limits.in_background:
+            self.set_weight(BACKGROUND_WEIGHT)
+
+    def set_weight(self, weight: int) -> None:
+        """Its share of a processor that others want too."""
+        self._write(
+            *(("cpu.weight", weight) if self.is_v2 else ("cpu.shares", weight * 1024 // ORDINARY_WEIGHT))
+        )
 
     def cpu_seconds(self) -> float:
         if self.is_v2:

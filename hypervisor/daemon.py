@@ -43,6 +43,7 @@ async def serve(directory: HostDirectory, *, portal_uid: int) -> None:
         monitor = asyncio.create_task(Monitor(host).run_forever())
         await _listen_until_stopped(host, directory, portal_uid)
         monitor.cancel()
+        await host.stockroom.close()
         await host.switchboard.close()
         directory.pool.close(is_unused=host.is_idle)
 

@@ -20,8 +20,10 @@ from hypervisor.network.refusals import Refusals
 from hypervisor.network.switchboard import Switchboard
 from hypervisor.options import Options
 from hypervisor.records import read_record
+from hypervisor.runs.guest import Guest
 from hypervisor.runs.run import Record, Run, Surroundings
 from hypervisor.runs.watchdog import Watchdog
+from hypervisor.stockroom import Stockroom
 from hypervisor.storage.copies import copy_file
 from hypervisor.storage.disks import DISK_NAME, images_under
 from hypervisor.storage.store import Store
@@ -49,6 +51,7 @@ class Host:
         self.store = Store(
             directory, backend=backend.name, reserve_gib=options.disk_reserve_gib, copy=self._copy
         )
+        self.stockroom = Stockroom(directory, backend, self.switchboard, self.store)
         self.knocks = Knocks()
         self._directory = directory
         self._identity = directory.identity()
@@ -66,6 +69,9 @@ class Host:
                 self._add_run(Record.model_validate(document)).adopt()
             else:
                 await _remove_orphan(directory)
+        for directory in self._directory.warm.iterdir():
+            await _remove_orphan(directory)
+        await self.switchboard.clear_unclaimed()
 
         for sandbox_id, shelf in self._shelves.items():
             if not self._live_runs(sandbox_id):
@@ -81,6 +87,8 @@ class Host:
             accepting=self.accepting,
             disk_is_low=self.store.is_low(),
             runs=[run.report() for run in self._runs.values() if not run.spec.visit],
+            stock_wanted=self.stockroom.wanted,
+            stock_ready=self.stockroom.count(),
         )
 
     @property
@@ -106,10 +114,13 @@ class Host:
 
         if spec.id not in self._runs:
             record = Record(spec=spec, lease_seconds=spec.lease_seconds)
-            self._add_run(record).start(lambda: self._make_way(spec), self._options.boot_seconds)
+            is_first = self.accepting and not self._live_runs(spec.sandbox_id)
+            warm = self.stockroom.supply(spec, self.sandbox_directory(spec.sandbox_id)) if is_first else None
+            self._add_run(record, warm).start(lambda: self._make_way(spec), self._options.boot_seconds)
 
         run = self._runs[spec.id]
-        await run.wait_started()
+        with self.stockroom.giving_way():
+            await run.wait_started()
         return run.report()
 
     async def renew_leases(self, seconds_of_run: dict[UUID, float]) -> None:
@@ -129,7 +140,7 @@ class Host:
 
     async def stop_all(self, cause: EndCause) -> None:
         self.accepting = False
-        await asyncio.gather(*(run.stop(cause) for run in self._runs.values()))
+        await asyncio.gather(self.stockroom.close(), *(run.stop(cause) for run in self._runs.values()))
 
     def forget_run(self, run_id: UUID) -> None:
         """The control plane has settled it, so its record may go."""
@@ -207,17 +218,21 @@ class Host:
                 return
         await asyncio.to_thread(copy_file, source, target)
 
-    def _add_run(self, record: Record) -> Run:
+    def _add_run(self, record: Record, warm: Guest | None = None) -> Run:
         run_id, sandbox_id = record.spec.id, record.spec.sandbox_id
         surroundings = Surroundings(
             self._backend,
-            self.switchboard,
             self.store,
             self.sandbox_directory(sandbox_id),
             self._shelf(sandbox_id),
             self.knocks,
         )
-        self._runs[run_id] = Run(self._directory.runs / str(run_id), record, surroundings)
+        directory = self._directory.runs / str(run_id)
+        if warm:
+            warm.move_to(directory)
+        self._runs[run_id] = Run(
+            warm or Guest(directory, self._backend, self.switchboard), record, surroundings
+        )
         return self._runs[run_id]
 
     def _live_runs(self, sandbox_id: UUID) -> list[Run]:

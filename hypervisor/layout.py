@@ -28,6 +28,11 @@ class HostDirectory:
         return self.path / "runs"
 
     @property
+    def warm(self) -> Path:
+        """Like `runs`, for the machines of the warm pools."""
+        return self.path / "warm"
+
+    @property
     def pool(self) -> Pool:
         return Pool(self.path / "pool")
 
@@ -39,7 +44,8 @@ class HostDirectory:
         """The portal's user may pass through to the socket, and see nothing else."""
         self.path.mkdir(parents=True, exist_ok=True)
         self.path.chmod(0o711)
-        self.runs.mkdir(mode=0o700, exist_ok=True)
+        for folder in (self.runs, self.warm):
+            folder.mkdir(mode=0o700, exist_ok=True)
 
     def choices(self) -> dict[str, Any]:
         record = read_record(self._choices) or {"format": FORMAT}

@@ -40,6 +40,16 @@ def whole(name: str, default: int, *, least: int = 0, most: int = 10**9) -> int:
     return int(value)
 
 
+def counts(name: str, default: int, *, most: int) -> dict[str, int]:
+    """From words like `2 large=5`. The count without a name, which is for all others, has the empty one."""
+    found = {"": default}
+    for key, _, count in (word.lower().rpartition("=") for word in words(name)):
+        if not (count.isascii() and count.isdecimal() and int(count) <= most):
+            raise Problem(f"{name} must be counts up to {most}, like `1 2vcpu-8gb=4`, not {text(name)!r}.")
+        found[key] = int(count)
+    return found
+
+
 def origin(name: str, default: str) -> str:
     value = text(name, default).rstrip("/")
     parts = urlsplit(value)

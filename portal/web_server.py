@@ -6,6 +6,7 @@ Run as `python -m portal.web_server DESCRIPTOR`, with a listening socket inherit
 import asyncio
 import gc
 import json
+import os
 import socket
 import sys
 from functools import partial
@@ -167,3 +168,5 @@ if __name__ == "__main__":
     # What is loaded by now stays, and collections need not walk it.
     gc.freeze()
     PacedServer(socket.socket(fileno=int(sys.argv[1]))).run()
+    # Python would wait for the threads of unfinished requests, which wait for the loop that has just ended.
+    os._exit(0)

@@ -34,6 +34,9 @@ class Gvisor:
         # Programs size their thread pools by this, and the kernel may have been given a spare processor.
         os.sched_setaffinity(0, range(request["vcpus"]))
 
+    def set_clock(self, seconds: float) -> None:
+        """It reads the host's."""
+
     def pause(self, slot: int | None) -> Pause | None:
         """The host has the file system, and freezes it. It only needs what this kernel has cached."""
         os.sync()

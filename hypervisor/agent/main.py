@@ -47,6 +47,7 @@ class Agent:
         self._operations: dict[str, Callable[[dict[str, Any]], Awaitable[dict[str, Any] | bytes]]] = {
             "ping": self._ping,
             "wake": self._wake,
+            "assign": self._assign,
             "pause": self._pause,
             "resume": self._resume,
             "exec": self._exec,
@@ -137,10 +138,17 @@ class Agent:
     async def _wake(self, request: dict[str, Any]) -> dict[str, Any]:
         await self._machine.wake(request)
         drives.show_drives([drive["path"] for drive in request["drives"]])
-        assume_identity(request["host_name"], request["machine_id"])
+        if request["identity"]:
+            assume_identity(**request["identity"])
         write_settings(request["files"])
         Family.set_up(self._machine.cgroups, request["processes"])
         self._door.open(request["git_port"])
+        return {}
+
+    async def _assign(self, request: dict[str, Any]) -> dict[str, Any]:
+        """It has waited in a warm pool since it woke."""
+        self._machine.set_clock(request["time"])
+        assume_identity(**request["identity"])
         return {}
 
     async def _pause(self, request: dict[str, Any]) -> dict[str, Any]:

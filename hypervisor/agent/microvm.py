@@ -78,7 +78,7 @@ class MicroVM:
             os.unlink(device)
 
     async def wake(self, request: dict[str, Any]) -> None:
-        time.clock_settime(time.CLOCK_REALTIME, request["time"])
+        self.set_clock(request["time"])
         _reseed(bytes.fromhex(request["entropy"]))
 
         _configure_network(**request["interface"])
@@ -99,6 +99,9 @@ class MicroVM:
         os.chmod("/run/lock", 0o1777)
         for slot, drive in enumerate(request["drives"]):
             await self._mount_drive(slot, drive["size_bytes"], drive["read_only"])
+
+    def set_clock(self, seconds: float) -> None:
+        time.clock_settime(time.CLOCK_REALTIME, seconds)
 
     def pause(self, slot: int | None) -> drives.Pause | None:
         return drives.Pause(self._file_systems[slot])

@@ -25,6 +25,7 @@ from hypervisor.api.messages import (
     RunReport,
     RunSpec,
     Sample,
+    Stock,
 )
 from hypervisor.errors import HostError
 from hypervisor.logs import REQUEST_ID
@@ -100,6 +101,10 @@ class HostClient:
     def warm_up(self, *, vcpus: int, memory_mib: int) -> None:
         """Makes the first start of this size as quick as the later ones."""
         self._call("POST", "/warm-up", {"vcpus": vcpus, "memory_mib": memory_mib})
+
+    def keep_stock(self, stock: Stock) -> None:
+        """Returns at once. The host makes it in the background, and replaces what is used."""
+        self._call("PUT", "/stock", stock.model_dump(), seconds=QUICK_SECONDS)
 
     def start_run(self, spec: RunSpec) -> RunReport:
         return RunReport.model_validate(self._call("POST", "/runs", spec.model_dump()))

@@ -7,7 +7,7 @@ off still bills correctly.
 import hashlib
 import hmac
 import socket
-from typing import Literal, Self
+from typing import Any, Literal, Self
 from uuid import UUID
 
 from pydantic import BaseModel, Field
@@ -111,6 +111,7 @@ class RunReport(BaseModel):
     cause: EndCause | None = None
     detail: str = ""
     from_template: bool = False
+    from_pool: bool = False
     # Queued ones too.
     running_commands: list[UUID] = []
     network_digest: str = ""
@@ -119,6 +120,16 @@ class RunReport(BaseModel):
     disk_bytes: int | None = None
     # In the order of the spec's.
     mounts: list[MountReport] = []
+
+
+class Stock(BaseModel):
+    """What is made ahead of time. All of its disks are of one size."""
+
+    disk_gib: int = 0
+    # How many blank disks, and as many network ports.
+    parts: int = 0
+    # The warm pools: vCPUs, MiB of memory, and how many.
+    machines: list[tuple[int, int, int]] = []
 
 
 class HostReport(BaseModel):
@@ -131,6 +142,8 @@ class HostReport(BaseModel):
     accepting: bool
     disk_is_low: bool = False
     runs: list[RunReport]
+    stock_wanted: Stock = Stock()
+    stock_ready: Stock = Stock()
 
 
 class CommandSpec(BaseModel):
@@ -153,6 +166,9 @@ class CommandSpec(BaseModel):
     answers_knock: bool = False
     # Its output is not kept, and it is hung up on if its client does not return.
     private: bool = False
+
+    def for_agent(self) -> dict[str, Any]:
+        return {"command": self.id.hex, **self.model_dump(exclude={"id", "foreground", "queued", "private"})}
 
 
 class Knock(BaseModel, frozen=True):

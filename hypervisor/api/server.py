@@ -11,7 +11,7 @@ from pydantic import BaseModel
 
 from hypervisor import metrics
 from hypervisor.api.gate import MEMBERSHIP, gate
-from hypervisor.api.messages import CommandSpec, NetworkPolicy, RunSpec
+from hypervisor.api.messages import CommandSpec, NetworkPolicy, RunSpec, Stock
 from hypervisor.api.stream import Stream
 from hypervisor.backends.protocol import Shape
 from hypervisor.commands.command import Command
@@ -59,6 +59,13 @@ async def set_aside(request: web.Request) -> web.Response:
 @routes.post("/warm-up")
 async def warm_up(request: web.Request) -> web.Response:
     await request.app[HOST].warm_up(Shape(**await request.json()))
+    return web.Response(status=204)
+
+
+@routes.put("/stock")
+async def keep_stock(request: web.Request) -> web.Response:
+    if request.app[HOST].accepting:
+        request.app[HOST].stockroom.want(Stock.model_validate_json(await request.read()))
     return web.Response(status=204)
 
 

@@ -7,7 +7,7 @@ from typing import IO, Protocol
 
 from hypervisor.api.messages import Isolation
 from hypervisor.image.store import Image
-from hypervisor.network.port import Port, Unplugged
+from hypervisor.network.port import Interface, Port, Unplugged
 from hypervisor.runs.link import Link
 from hypervisor.runs.watchdog import Watchdog
 
@@ -41,6 +41,8 @@ class Machine:
     # Nothing of the user's may run in it.
     visit: bool = False
     drives: Sequence[Drive] = ()
+    # Nobody is waiting for it, so it gets only the processor time that is left over.
+    in_background: bool = False
 
 
 @dataclass(frozen=True)
@@ -55,6 +57,9 @@ class Backend(Protocol):
 
     @property
     def isolation(self) -> Isolation: ...
+
+    @property
+    def interface(self) -> Interface: ...
 
     async def warm_up(self, image: Image, shape: Shape) -> None:
         """Does ahead of time whatever would make the first boot of this shape slow."""

@@ -5,7 +5,7 @@ import json
 import os
 import time
 from ipaddress import IPv4Address, IPv4Network
-from typing import Any
+from typing import Any, Literal
 
 from hypervisor.api.messages import NetworkPolicy
 from hypervisor.network import rules
@@ -15,17 +15,17 @@ from hypervisor.network.namespaces import inside, new_namespace, open_tap
 from hypervisor.network.refusals import Refusals
 from hypervisor.programs import run_program
 
+# A tap device, or a network namespace whose one interface leads to the hub.
+Interface = Literal["tap", "namespace"]
+
 
 class Unplugged:
     """For a machine that is booted only to be frozen or tried: an interface that leads nowhere."""
 
     slot = 0
 
-    async def open_tap(self) -> int:
-        return inside(None, lambda: open_tap("unplugged"))
-
-    async def open_namespace(self) -> int:
-        return new_namespace()
+    async def open(self, interface: Interface) -> int:
+        return inside(None, lambda: open_tap("unplugged")) if interface == "tap" else new_namespace()
 
 
 class Port:
@@ -40,6 +40,11 @@ class Port:
         self._names_of: dict[IPv4Address, set[str]] = {}
         self._lock = asyncio.Lock()
         self._is_removed = False
+        self._laid: int | None = None
+
+    @property
+    def is_laid(self) -> bool:
+        return self._laid is not None
 
     @property
     def guest_settings(self) -> dict[str, Any]:
@@ -80,7 +85,17 @@ class Port:
                     names.add(name)
             return True
 
-    async def open_tap(self) -> int:
+    async def lay(self, interface: Interface) -> None:
+        """Does ahead of time all that a machine needs of it."""
+        await self.enforce(self.policy)
+        self._laid = await self.open(interface)
+
+    async def open(self, interface: Interface) -> int:
+        """The interface lasts as long as the descriptor, which is the caller's."""
+        laid, self._laid = self._laid, None
+        return laid or await (self._open_tap() if interface == "tap" else self._open_namespace())
+
+    async def _open_tap(self) -> int:
         tap = inside(self._hub.namespace, lambda: open_tap(self.name))
         try:
             await self._hub.run("ip", "-batch", "-", script=self._hub_side())
@@ -89,8 +104,7 @@ class Port:
             raise
         return tap
 
-    async def open_namespace(self) -> int:
-        """A new namespace, whose one interface leads to the hub."""
+    async def _open_namespace(self) -> int:
         namespace = new_namespace()
         path = f"/proc/{os.getpid()}/fd/{namespace}"
         guest_side = [
@@ -124,6 +138,9 @@ class Port:
         """The interface goes by itself, with the machine."""
         async with self._lock:
             self._is_removed = True
+            if self._laid is not None:
+                os.close(self._laid)
+                self._laid = None
             await self._hub.apply(rules.remove_slot(self.slot))
 
     def _hub_side(self) -> str:

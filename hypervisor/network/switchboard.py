@@ -1,15 +1,17 @@
 """A host's network as a whole: the hub, its name server, and the port of each run."""
 
 import itertools
+import re
 import secrets
 
 from hypervisor.api.messages import NetworkPolicy
 from hypervisor.errors import HostError
 from hypervisor.layout import HostDirectory
+from hypervisor.network import rules
 from hypervisor.network.addresses import RESOLVER, SLOTS, slot_of
 from hypervisor.network.hub import Hub
 from hypervisor.network.mirrors import Mirrors
-from hypervisor.network.port import Port
+from hypervisor.network.port import Interface, Port
 from hypervisor.network.resolver import Resolver
 from hypervisor.options import Options
 
@@ -19,6 +21,7 @@ class Switchboard:
         mirrors = Mirrors.model_validate(directory.choices().get("mirrors", {}))
         self.hub = Hub(directory.path, [*options.openings, *mirrors.openings()])
         self.guest_files = {"/etc/resolv.conf": f"nameserver {RESOLVER}\n", **mirrors.guest_files()}
+        self.spare_ports: list[Port] = []
         self._bandwidth_mbit = options.bandwidth_mbit
         self._ports: dict[int, Port] = {}
         self._resolver = Resolver(
@@ -49,6 +52,25 @@ class Switchboard:
 
         self._ports[slot] = Port(self.hub, slot, policy, self._bandwidth_mbit)
         return self._ports[slot]
+
+    async def keep_spare_ports(self, count: int, interface: Interface) -> None:
+        while len(self.spare_ports) > count:
+            await self.release(self.spare_ports.pop())
+
+        while len(self.spare_ports) < count:
+            port = self.claim(NetworkPolicy())
+            try:
+                await port.lay(interface)
+            except BaseException:
+                await self.release(port)
+                raise
+            self.spare_ports.append(port)
+
+    async def clear_unclaimed(self) -> None:
+        """The rules of the spare ports and warm machines of a daemon that was killed."""
+        listing = await self.hub.run("nft", f"list map {rules.HUB_TABLE} outbound")
+        if slots := set(map(int, re.findall(r'"box(\d+)"', listing))) - self._ports.keys():
+            await self.hub.apply("".join(map(rules.remove_slot, slots)))
 
     async def release(self, port: Port) -> None:
         try:

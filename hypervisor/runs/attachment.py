@@ -16,16 +16,21 @@ logger = logging.getLogger(__name__)
 
 
 class Attachment:
-    def __init__(self, run_directory: Path, sandbox_directory: Path, switchboard: Switchboard) -> None:
+    def __init__(self, directory: Path, switchboard: Switchboard) -> None:
+        self.directory = directory
         self.port: Port | None = None
-        self._path = run_directory / "port.json"
-        self._sandbox_directory = sandbox_directory
         self._switchboard = switchboard
 
+    @property
+    def _path(self) -> Path:
+        return self.directory / "port.json"
+
     async def attach(self, policy: NetworkPolicy) -> Port:
-        self.port = port = self._switchboard.claim(policy)
+        spare = self._switchboard.spare_ports
+        self.port = port = spare.pop() if spare else self._switchboard.claim(policy)
         self._save(port)
-        await port.enforce(policy)
+        if not port.is_laid or port.policy != policy:
+            await self.enforce(policy)
         return port
 
     def resume(self) -> bool:
@@ -51,8 +56,9 @@ class Attachment:
             return await self.port.refusals() if self.port else Refusals()
         return Refusals()
 
-    async def detach(self) -> None:
-        recent = (await self.refusals()).entries()
+    async def detach(self, sandbox_directory: Path | None = None) -> None:
+        """What the port refused is kept in the sandbox's directory."""
+        recent = (await self.refusals()).entries() if sandbox_directory else []
         port, self.port = self.port, None
         if port is None:
             return
@@ -60,10 +66,10 @@ class Attachment:
         try:
             await self._switchboard.release(port)
             self._path.unlink(missing_ok=True)
-            if recent:
-                kept = Refusals.load(self._sandbox_directory)
+            if sandbox_directory and recent:
+                kept = Refusals.load(sandbox_directory)
                 kept.extend(recent)
-                kept.save(self._sandbox_directory)
+                kept.save(sandbox_directory)
         except (HostError, OSError) as error:
             logger.error("Could not clear away %s: %s", port.name, error)
 

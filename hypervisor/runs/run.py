@@ -3,7 +3,6 @@
 import asyncio
 import contextlib
 import logging
-import os
 import time
 from collections.abc import Awaitable, Callable, Coroutine
 from dataclasses import dataclass
@@ -13,7 +12,6 @@ from typing import Any
 from pydantic import BaseModel
 
 from hypervisor.api.messages import (
-    GIT_PORT,
     CommandSpec,
     EndCause,
     Knock,
@@ -29,12 +27,11 @@ from hypervisor.errors import HostError
 from hypervisor.image.store import ImageStore
 from hypervisor.knocks import Knocks
 from hypervisor.metrics import Reading
-from hypervisor.network.switchboard import Switchboard
-from hypervisor.records import write_record
-from hypervisor.runs.attachment import Attachment
+from hypervisor.records import flush, write_record
 from hypervisor.runs.disks import Disks
+from hypervisor.runs.guest import Guest
 from hypervisor.runs.link import Link, printable
-from hypervisor.runs.watchdog import End, Watchdog
+from hypervisor.runs.watchdog import End
 from hypervisor.runs.watchdog_process import traffic_of
 from hypervisor.storage.disks import used_bytes
 from hypervisor.storage.store import Store
@@ -58,6 +55,7 @@ class Record(BaseModel):
     ready_at: float | None = None
     lease_seconds: float
     from_template: bool = False
+    from_pool: bool = False
     detail: str = ""
     out_of_memory: bool = False
     # What each drive's device had counted when the run began.
@@ -69,7 +67,6 @@ class Surroundings:
     """What a run needs of its host and its sandbox."""
 
     backend: Backend
-    switchboard: Switchboard
     store: Store
     sandbox_directory: Path
     shelf: Shelf
@@ -77,19 +74,18 @@ class Surroundings:
 
 
 class Run:
-    def __init__(self, directory: Path, record: Record, surroundings: Surroundings) -> None:
-        self.directory = directory
+    def __init__(self, guest: Guest, record: Record, surroundings: Surroundings) -> None:
+        self.directory = guest.directory
         self.spec = record.spec
         self.sandbox_directory = surroundings.sandbox_directory
-        self.network = Attachment(directory, surroundings.sandbox_directory, surroundings.switchboard)
+        self.network = guest.network
         self._record = record
         self._store = surroundings.store
-        self._backend = surroundings.backend
+        self._guest = guest
         self._shelf = surroundings.shelf
         self._knocks = surroundings.knocks
-        self._watchdog = Watchdog(directory)
-        self._disks = Disks(self.spec, self._store.pool, self._backend, self._watchdog)
-        self._link: Link | None = None
+        self._watchdog = guest.watchdog
+        self._disks = Disks(self.spec, self._store.pool, surroundings.backend, self._watchdog)
         self._stop_cause: EndCause | None = None
         self._booting: asyncio.Timeout | None = None
         self._life: asyncio.Task[None] | None = None
@@ -99,6 +95,10 @@ class Run:
     @property
     def ended(self) -> bool:
         return self._life is None or self._life.done()
+
+    @property
+    def _link(self) -> Link | None:
+        return self._guest.link
 
     @property
     def is_running(self) -> bool:
@@ -163,8 +163,7 @@ class Run:
         was_queued = command.queued
         command.begin(self._link)
         try:
-            request = spec.model_dump(exclude={"id", "foreground", "queued", "private"})
-            await self._link.call("exec", command=spec.id.hex, **request)
+            await self._link.call("exec", **spec.for_agent())
         except HostError as error:
             # Only a refusal proves that it did not begin. A guest that is merely slow may yet run it.
             if error.code not in ("invalid", "too_large"):
@@ -232,6 +231,7 @@ class Run:
             cause=end and ("out_of_memory" if end.cause == "crashed" and record.out_of_memory else end.cause),
             detail=record.detail,
             from_template=record.from_template,
+            from_pool=record.from_pool,
             running_commands=[] if self.ended else list(self._shelf.running),
             network_digest=self.network.port.policy.digest if self.network.port else "",
             idle_seconds=min(self._shelf.idle_seconds, seconds or 0),
@@ -275,12 +275,9 @@ class Run:
         if self._watchdog.cgroup and self._watchdog.cgroup.ran_out_of_memory():
             self._record.out_of_memory = True
             self._note(self._record.detail)
-        await self._watchdog.dismiss(self._stop_cause or "failed")
-        if self._link:
-            await self._link.finish()
-            self._link = None
+        await self._guest.dismiss(self._stop_cause or "failed")
         self._shelf.interrupt_all()
-        await self.network.detach()
+        await self.network.detach(self.sandbox_directory)
         self._settled.set()
 
     async def _boot(self, prepare: Prepare, boot_seconds: float) -> None:
@@ -308,6 +305,28 @@ class Run:
             self._watchdog.halt(self._stop_cause)
 
     async def _launch(self, deadline: float) -> None:
+        # A disk from the stockroom has only been renamed, and that must be on record before it is written to.
+        flushed = asyncio.ensure_future(asyncio.to_thread(flush, self.sandbox_directory.parent))
+        self._record.from_pool = await self._take_over(deadline)
+        if not self._record.from_pool:
+            await self._boot_afresh(deadline)
+        self._record.from_template = self._guest.from_template
+        await flushed
+
+    async def _take_over(self, deadline: float) -> bool:
+        """A warm machine that turns out to be dead is replaced, on the same disk."""
+        if self._link:
+            try:
+                async with asyncio.timeout(PING_SECONDS):
+                    await self._guest.assign(self.spec, deadline)
+                return True
+            except (HostError, OSError) as error:
+                logger.warning("Run %s could not use its warm machine: %r", self.spec.id, error)
+            await self._guest.dismiss("failed")
+            await self.network.detach()
+        return False
+
+    async def _boot_afresh(self, deadline: float) -> None:
         spec, disk = self.spec, await self._store.disk_for(self.spec)
         with contextlib.ExitStack() as devices:
             drives = []
@@ -315,30 +334,10 @@ class Run:
                 drives.append(drive := await self._store.attach_drive(mount))
                 devices.enter_context(drive.device)
 
-            port, shape = await self.network.attach(spec.network), Shape(spec.vcpus, spec.memory_mib)
-            machine = Machine(ImageStore().get(disk.image_id), shape, disk.path, port, spec.visit, drives)
-            booted = await self._backend.boot(machine, self._watchdog, deadline)
-            self._link, self._record.from_template = booted.link, booted.from_template
-            await self._wake(booted.link, machine)
+            image, shape = ImageStore().get(disk.image_id), Shape(spec.vcpus, spec.memory_mib)
+            machine = Machine(image, shape, disk.path, visit=spec.visit, drives=drives)
+            await self._guest.boot(machine, spec.network, deadline, spec)
             self._record.traffic_before = [traffic_of(drive.device.fileno()) for drive in drives]
-
-    async def _wake(self, link: Link, machine: Machine) -> None:
-        """A clone has the template's clock, random state and names until this replaces them."""
-        await link.call(
-            "wake",
-            time=time.time(),
-            entropy=os.urandom(64).hex(),
-            host_name=self.spec.host_name,
-            machine_id=self.spec.sandbox_id.hex,
-            disk_bytes=machine.disk.stat().st_size,
-            drives=[
-                {"path": d.path, "size_bytes": d.size_bytes, "read_only": d.read_only} for d in machine.drives
-            ],
-            vcpus=machine.shape.vcpus,
-            git_port=GIT_PORT,
-            processes=machine.shape.processes,
-            **self.network.guest_settings(),
-        )
 
     async def _reconnect(self) -> None:
         if self._record.ready_at is None:
@@ -347,14 +346,14 @@ class Run:
         self._apply_lease()
         try:
             async with self._watchdog.abandoned_if_gone(), asyncio.timeout(PING_SECONDS * MISSED_PINGS):
-                self._link = await self._backend.reconnect(self.directory)
+                await self._guest.reconnect()
         except (HostError, OSError) as error:
             if isinstance(error, HostError) and error.code != "not_running":
                 self._note(error.message)
             return
 
         for command in self._shelf.running.values():
-            if not command.queued:
+            if self._link and not command.queued:
                 command.bind(self._link)
                 command.request_resend()
 

@@ -15,7 +15,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from hypervisor.api.messages import EndCause
-from hypervisor.cgroups import Cgroup, Limits
+from hypervisor.cgroups import ORDINARY_WEIGHT, Cgroup, Limits
 from hypervisor.errors import HostError
 from hypervisor.records import read_record, write_record
 
@@ -34,13 +34,16 @@ class End:
 class Watchdog:
     def __init__(self, directory: Path) -> None:
         self.directory = directory
-        self._fifo = directory / "orders"
         self._orders: int | None = None
         self._process: subprocess.Popen[bytes] | None = None
         self._gone = asyncio.Event()
         self._gone.set()
         record = read_record(directory / "cgroup.json")
         self.cgroup = Cgroup(record) if record else None
+
+    @property
+    def _fifo(self) -> Path:
+        return self.directory / "orders"
 
     @property
     def alive(self) -> bool:
@@ -109,6 +112,11 @@ class Watchdog:
 
     def extend(self, deadline: float) -> None:
         self._order(f"lease {deadline}")
+
+    def bring_forward(self) -> None:
+        """For a machine that was launched in the background."""
+        if self.cgroup:
+            self.cgroup.set_weight(ORDINARY_WEIGHT)
 
     def halt(self, cause: EndCause) -> None:
         self._order(f"halt {cause}")

@@ -26,6 +26,8 @@ class Pool:
         self.sandboxes, self.drives, self.snapshots = path / "sandboxes", path / "drives", path / "snapshots"
         # What is being made, and so is rubbish after a crash.
         self.drafts = path / "drafts"
+        # Blank disks that no sandbox has yet, which go with the daemon that made them.
+        self.stock = path / "stock"
         self.file = path.with_suffix(".xfs")
 
     @property
@@ -41,8 +43,9 @@ class Pool:
             self._mount()
 
         self.path.chmod(0o700)
-        shutil.rmtree(self.drafts, ignore_errors=True)
-        for folder in (self.sandboxes, self.drives, self.snapshots, self.drafts):
+        for folder in (self.drafts, self.stock):
+            shutil.rmtree(folder, ignore_errors=True)
+        for folder in (self.sandboxes, self.drives, self.snapshots, self.drafts, self.stock):
             folder.mkdir(mode=0o700, exist_ok=True)
 
     def close(self, *, is_unused: bool = False) -> None:

@@ -16,7 +16,7 @@ from sandboxes.admission import admit, parse_wait
 from sandboxes.git.clones import advance_clone, look_ahead, plan_clone
 from sandboxes.hosts.placement import Offer, claim_host, find_isolation, find_offer, find_region, offers
 from sandboxes.labels import clean_labels
-from sandboxes.models import GONE, Drive, Mount, Sandbox, State
+from sandboxes.models import DEFAULT_DISK_GIB, GONE, MAX_DISK_GIB, MIN_DISK_GIB, Drive, Mount, Sandbox, State
 from sandboxes.network import check_permitted, parse_policy
 from sandboxes.storage import leases
 from sandboxes.storage.access import find_snapshot
@@ -32,7 +32,6 @@ from workspaces.refusals import Refusal
 from workspaces.roles import Ability
 from workspaces.sealing import seal
 
-MIN_DISK_GIB, DEFAULT_DISK_GIB, MAX_DISK_GIB = 5, 20, 64
 MAX_IDLE_SECONDS = 30 * 86400
 MAX_KEY_CHARACTERS = 255
 # A clone that takes longer goes on after the answer.

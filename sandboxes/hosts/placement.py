@@ -39,9 +39,13 @@ class Room:
     def free_memory_mib(self) -> float:
         return self.memory_gb * 1024 - self.used_memory_mib
 
+    def places_for(self, size: Size) -> int:
+        if size.vcpus > self.host.cores or self.host.disk_is_low:
+            return 0
+        return max(int(min(self.free_vcpus / size.vcpus, self.free_memory_mib / size.memory_mib)), 0)
+
     def fits(self, size: Size) -> bool:
-        free = size.vcpus <= self.free_vcpus and size.memory_mib <= self.free_memory_mib
-        return free and size.vcpus <= self.host.cores and not self.host.disk_is_low
+        return self.places_for(size) > 0
 
 
 @dataclass(frozen=True)

@@ -10,6 +10,8 @@ from django.utils import timezone
 from billing import holds
 from hypervisor.api.messages import HostReport, RunReport
 from sandboxes.hosts.calls import calling
+from sandboxes.hosts.placement import Room
+from sandboxes.hosts.warm_pools import stock_for
 from sandboxes.models import UNFINISHED, Command, Host, Run, Sandbox, State
 from sandboxes.network import policy_of
 from sandboxes.outcomes import refresh_command
@@ -48,23 +50,22 @@ def reconcile_host(host: Host) -> None:
     _renew(host, going_on)
     _reconcile_commands(host, report)
 
+    runs = live.values()
+    room = Room(host, len(runs), sum(run.vcpus for run in runs), sum(run.memory_mib for run in runs))
+    if (stock := stock_for(room)) != report.stock_wanted:
+        with calling(host) as client:
+            client.keep_stock(stock)
+
 
 def record_capacity(host: Host, report: HostReport) -> None:
     if host.identity not in ("", report.identity):
         message = f"Another machine answers in place of {host}. With several portals, each needs --no-host."
         raise Refusal("host_error", message)
 
-    Host.objects.filter(id=host.id).update(
-        identity=report.identity,
-        trouble="",
-        isolation=report.isolation,
-        region=report.region,
-        cores=report.cores,
-        memory_mib=report.memory_mib,
-        accepting=report.accepting,
-        disk_is_low=report.disk_is_low,
-        seen_at=timezone.now(),
-    )
+    reported = ("identity", "isolation", "region", "cores", "memory_mib", "accepting", "disk_is_low")
+    facts = {name: getattr(report, name) for name in reported} | {"trouble": "", "seen_at": timezone.now()}
+    Host.objects.filter(id=host.id).update(**facts)
+    vars(host).update(facts)
 
 
 def _reconcile_run(host: Host, run: Run, report: RunReport) -> bool:

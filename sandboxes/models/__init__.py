@@ -3,14 +3,27 @@
 from sandboxes.models.commands import UNFINISHED, Command
 from sandboxes.models.hosts import DEFAULT_REGION, LOCAL_HOST, SILENT_AFTER, Host, Isolation, JoinToken, Size
 from sandboxes.models.repositories import Comment, Repository, Task
-from sandboxes.models.sandboxes import GONE, IN_TRANSITION, Rules, Run, Sandbox, State
+from sandboxes.models.sandboxes import (
+    DEFAULT_DISK_GIB,
+    GONE,
+    IN_TRANSITION,
+    MAX_DISK_GIB,
+    MIN_DISK_GIB,
+    Rules,
+    Run,
+    Sandbox,
+    State,
+)
 from sandboxes.models.storage import Attachment, Drive, Mount, Snapshot, Stored
 
 __all__ = [
+    "DEFAULT_DISK_GIB",
     "DEFAULT_REGION",
     "GONE",
     "IN_TRANSITION",
     "LOCAL_HOST",
+    "MAX_DISK_GIB",
+    "MIN_DISK_GIB",
     "SILENT_AFTER",
     "UNFINISHED",
     "Attachment",

@@ -14,6 +14,8 @@ from billing.subjects import Subject
 from sandboxes.models.hosts import Host, Isolation, Size
 from workspaces.models import ApiToken, User, Workspace
 
+MIN_DISK_GIB, DEFAULT_DISK_GIB, MAX_DISK_GIB = 5, 20, 64
+
 
 def open_network() -> dict[str, object]:
     return {"mode": "open", "allow": []}

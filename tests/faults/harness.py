@@ -46,6 +46,9 @@ def withstand(live, hosts, *, faults, seed, say=lambda text: None):
                     if chance.random() < 0.7:
                         eventually(lambda: _answers(live), seconds=120)
                         time.sleep(chance.uniform(0.5, 2))
+    except BaseException:
+        observer.ending.set()
+        raise
     finally:
         for user in users:
             user.ending.set()

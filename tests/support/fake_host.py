@@ -5,7 +5,7 @@ import time
 from dataclasses import dataclass, field
 
 from hypervisor.api.client import HostError, HostUnreachable
-from hypervisor.api.messages import CommandReport, HostReport, MountReport, RunReport, RunSpec
+from hypervisor.api.messages import CommandReport, HostReport, MountReport, RunReport, RunSpec, Stock
 
 
 @dataclass
@@ -33,6 +33,7 @@ class FakeHost:
         self.region = "local"
         self.commands = {}
         self.specs = {}
+        self.stock = Stock()
         self.disk_is_low = False
         self._buried = set()
         self._lock = threading.RLock()
@@ -59,7 +60,17 @@ class FakeHost:
     def report(self):
         runs = [self._report(run) for run in self.runs.values()]
         capacity = {"cores": self.cores, "memory_mib": self.memory_mib, "disk_is_low": self.disk_is_low}
-        return HostReport(isolation="microvm", region=self.region, accepting=True, runs=runs, **capacity)
+        return HostReport(
+            isolation="microvm",
+            region=self.region,
+            accepting=True,
+            runs=runs,
+            stock_wanted=self.stock,
+            **capacity,
+        )
+
+    def keep_stock(self, stock):
+        self.stock = stock
 
     def start_run(self, spec):
         if spec.id in self._buried:

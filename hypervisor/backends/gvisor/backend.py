@@ -19,6 +19,7 @@ from hypervisor.backends.gvisor import bundle
 from hypervisor.backends.protocol import Booted, Machine, Shape
 from hypervisor.cgroups import Limits
 from hypervisor.image.store import Image
+from hypervisor.network.port import Interface
 from hypervisor.runs.link import Link
 from hypervisor.runs.watchdog import Watchdog
 
@@ -33,6 +34,7 @@ _FIFOS = ("to-agent", "from-agent")
 class GvisorBackend:
     name = "gvisor"
     isolation: Isolation = "gvisor"
+    interface: Interface = "namespace"
 
     def __init__(self, current_image: Callable[[], Image], *, runsc: Path | None, own_uids: bool) -> None:
         """`own_uids` needs id-mapped mounts, which some file systems lack."""
@@ -55,7 +57,7 @@ class GvisorBackend:
         with contextlib.ExitStack() as stack:
             descriptors = [_make_fifo(watchdog.directory / name) for name in _FIFOS]
             stack.callback(lambda: list(map(os.close, descriptors)))
-            descriptors.append(await machine.port.open_namespace())
+            descriptors.append(await machine.port.open(self.interface))
 
             argv = [
                 *_CONTAINED,
@@ -68,7 +70,7 @@ class GvisorBackend:
             watchdog.launch(
                 argv,
                 deadline=deadline,
-                limits=_limits(machine.shape),
+                limits=_limits(machine),
                 disks=[machine.disk],
                 inherited=descriptors,
                 drives=[drive.device.fileno() for drive in machine.drives],
@@ -113,9 +115,12 @@ class GvisorBackend:
         return json.dumps(plan, default=str)
 
 
-def _limits(shape: Shape) -> Limits:
+def _limits(machine: Machine) -> Limits:
+    shape = machine.shape
     # Each of the guest's processes takes a process and a few threads of the host's.
-    return Limits(shape.vcpus, shape.memory_mib + OVERHEAD_MIB, processes=shape.processes * 4 + 1024)
+    return Limits(
+        shape.vcpus, shape.memory_mib + OVERHEAD_MIB, shape.processes * 4 + 1024, machine.in_background
+    )
 
 
 def _unpin(watchdog: Watchdog) -> None:

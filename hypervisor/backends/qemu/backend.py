@@ -13,6 +13,7 @@ from hypervisor.backends.qemu.process import AGENT_SOCKET, Emulator, control_of
 from hypervisor.backends.qemu.templates import Template
 from hypervisor.errors import HostError
 from hypervisor.image.store import Image
+from hypervisor.network.port import Interface
 from hypervisor.runs.link import Link
 from hypervisor.runs.watchdog import Watchdog
 
@@ -23,6 +24,7 @@ WARM_UP_SECONDS = 120
 
 class QemuBackend:
     name = "qemu"
+    interface: Interface = "tap"
 
     def __init__(self, accelerator: Accelerator, current_image: Callable[[], Image]) -> None:
         self._accelerator = accelerator
@@ -49,6 +51,9 @@ class QemuBackend:
                 await template.ensure(deadline)
                 return Booted(await self._restore(template, machine, watchdog, deadline), from_template=True)
         except (HostError, OSError) as error:
+            # One that yields the processor to everything else proves nothing by being slow.
+            if machine.in_background:
+                raise
             logger.warning("Cold boot, as %s did not restore: %r", template.directory, error)
 
         await watchdog.dismiss("failed")

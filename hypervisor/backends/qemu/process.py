@@ -49,7 +49,7 @@ class Emulator:
 
         # The daemon listens on QEMU's behalf, so it need not wait for the sockets to appear.
         with (
-            open(await machine.port.open_tap(), "rb", buffering=0) as tap,
+            open(await machine.port.open("tap"), "rb", buffering=0) as tap,
             listen_at(watchdog.directory / AGENT_SOCKET) as agent,
             listen_at(watchdog.directory / _CONTROL_SOCKET) as control,
         ):
@@ -68,7 +68,10 @@ class Emulator:
                 + drive_options(drives)
             )
             limits = Limits(
-                shape.vcpus, shape.memory_mib + OVERHEAD_MIB, processes=shape.vcpus + OTHER_THREADS
+                shape.vcpus,
+                shape.memory_mib + OVERHEAD_MIB,
+                shape.vcpus + OTHER_THREADS,
+                machine.in_background,
             )
             watchdog.launch(
                 argv,

@@ -1,0 +1,62 @@
+"""Commands and bulk data under gVisor, beside OpenSSH on loopback."""
+
+import os
+import subprocess
+import sys
+from collections.abc import Iterator
+from pathlib import Path
+
+from benchmarks.comparison import Comparison, Probe, interleave, timed
+from benchmarks.installation import Running, running
+from benchmarks.peers import openssh
+from sandglass import Sandbox
+
+GIGABYTE = 10**9
+# Half of the rate is twice the time.
+BULK_TARGET = 2
+
+_CLI = str(Path(sys.executable).with_name("sandglass"))
+
+
+def execute() -> Iterator[Comparison]:
+    with running("gvisor") as live, openssh() as ssh, Sandbox.create(client=live.client) as box:
+        live.wait_for_stock()
+        shared = _process(live, ssh.argv("peer", "true", multiplexed=True))
+        sdk = interleave(lambda: timed(lambda: box.exec("true")), shared, rounds=100)
+        ours = _process(live, [_CLI, "sandboxes", "exec", box.name, "--", "true"])
+        cli = interleave(ours, _process(live, ssh.argv("peer", "true")), rounds=30)
+
+    yield Comparison('SDK `exec("true")`, gVisor', "A multiplexed OpenSSH command", 2, *sdk)
+    yield Comparison("CLI `exec -- true`, the whole process", "`ssh host true` on a new connection", 1, *cli)
+
+
+def bulk() -> Iterator[Comparison]:
+    """An upload is on the disk when `cp` returns. One by `scp` may still be in memory."""
+    with running("gvisor") as live, openssh() as ssh, Sandbox.create(client=live.client) as box:
+        source, there, back = (str(ssh.folder / name) for name in ("source", "there", "back"))
+        Path(source).write_bytes(os.urandom(GIGABYTE))
+        line, inside = f"head -c {GIGABYTE} /dev/zero", f"{box.name}:file"
+        pairs = {
+            "1 GB of output": (["exec", box.name, "--", line], ssh.argv("peer", line)),
+            "1 GB file up": (["cp", source, inside], ssh.argv(source, f"peer:{there}", program="scp")),
+            "1 GB file down": (["cp", inside, back], ssh.argv(f"peer:{there}", back, program="scp")),
+        }
+        for name, (ours, theirs) in pairs.items():
+            samples = interleave(
+                _process(live, [_CLI, "sandboxes", *ours], settled=True),
+                _process(live, theirs, settled=True),
+                rounds=3,
+            )
+            yield Comparison(f"{name}, gVisor", "OpenSSH", BULK_TARGET, *samples)
+
+
+def _process(live: Running, argv: list[str], *, settled: bool = False) -> Probe:
+    """With `settled`, what the last one wrote is on the disk before this one begins."""
+
+    def probe() -> float:
+        if settled:
+            os.sync()
+        quiet = subprocess.DEVNULL
+        return timed(lambda: subprocess.check_call(argv, stdin=quiet, stdout=quiet, env=live.environment))
+
+    return probe

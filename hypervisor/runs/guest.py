@@ -1,0 +1,93 @@
+"""One machine and all that it has on its host: a folder, a watchdog, a port and the link to its agent."""
+
+import asyncio
+import os
+import time
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
+from uuid import uuid4
+
+from hypervisor.agent.frames import Frame, Kind
+from hypervisor.api.messages import GIT_PORT, CommandSpec, EndCause, NetworkPolicy, RunSpec
+from hypervisor.backends.protocol import Backend, Machine
+from hypervisor.network.switchboard import Switchboard
+from hypervisor.runs.attachment import Attachment
+from hypervisor.runs.link import Link
+from hypervisor.runs.watchdog import Watchdog
+
+
+class Guest:
+    def __init__(self, directory: Path, backend: Backend, switchboard: Switchboard) -> None:
+        self.watchdog = Watchdog(directory)
+        self.network = Attachment(directory, switchboard)
+        self.link: Link | None = None
+        self.from_template = False
+        self._backend = backend
+
+    @property
+    def directory(self) -> Path:
+        return self.watchdog.directory
+
+    def move_to(self, directory: Path) -> None:
+        """Its processes know the folder as their working directory, and so follow."""
+        self.directory.rename(directory)
+        self.watchdog.directory = self.network.directory = directory
+
+    async def boot(
+        self, machine: Machine, policy: NetworkPolicy, deadline: float, spec: RunSpec | None
+    ) -> None:
+        """Without a spec it is nobody's, until `assign`."""
+        machine = replace(machine, port=await self.network.attach(policy))
+        booted = await self._backend.boot(machine, self.watchdog, deadline)
+        self.link, self.from_template = booted.link, booted.from_template
+
+        # A clone has the template's clock, random state and names until this replaces them.
+        await self.link.call(
+            "wake",
+            time=time.time(),
+            entropy=os.urandom(64).hex(),
+            identity=spec and _identity(spec),
+            disk_bytes=machine.disk.stat().st_size,
+            drives=[
+                {"path": d.path, "size_bytes": d.size_bytes, "read_only": d.read_only} for d in machine.drives
+            ],
+            vcpus=machine.shape.vcpus,
+            git_port=GIT_PORT,
+            processes=machine.shape.processes,
+            **self.network.guest_settings(),
+        )
+
+    async def rehearse(self, argv: Sequence[str]) -> None:
+        """Runs a command and forgets it. Whatever the first one has to load or translate is then at hand."""
+        link = self.link
+        assert link
+        spec, ended = CommandSpec(id=uuid4(), argv=list(argv)), asyncio.Event()
+        link.listeners[spec.id.bytes] = lambda frame: ended.set() if frame.kind == Kind.EXIT else None
+        await link.call("exec", **spec.for_agent())
+        await ended.wait()
+        del link.listeners[spec.id.bytes]
+        link.send(Frame(Kind.RELEASE, spec.id.bytes))
+
+    async def assign(self, spec: RunSpec, deadline: float) -> None:
+        """Makes one that was booted ahead of time this run's."""
+        assert self.link
+        self.watchdog.extend(deadline)
+        self.watchdog.bring_forward()
+        if not self.network.port or self.network.port.policy != spec.network:
+            await self.network.enforce(spec.network)
+        await self.link.call("assign", time=time.time(), identity=_identity(spec))
+
+    async def reconnect(self) -> None:
+        self.link = await self._backend.reconnect(self.directory)
+
+    async def dismiss(self, cause: EndCause) -> None:
+        """Ends the machine. Its port stays, for whoever wants to know what it refused."""
+        await self.watchdog.dismiss(cause)
+        if self.link:
+            await self.link.finish()
+            self.link = None
+
+
+def _identity(spec: RunSpec) -> dict[str, str]:
+    return {"host_name": spec.host_name, "machine_id": spec.sandbox_id.hex}
