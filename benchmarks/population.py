@@ -20,7 +20,7 @@ from billing.models import Hold
 from billing.prices import current_prices
 from billing.verification import find_faults
 from sandboxes import sweeps
-from sandboxes.hosts.placement import claim_host
+from sandboxes.hosts.placement import claim_host, open_rooms
 from sandboxes.models import Host, Run, Sandbox, Size, State
 from workspaces.actors import Operator
 from workspaces.models import User, Workspace
@@ -118,7 +118,7 @@ def sweep() -> None:
 
 @transaction.atomic
 def place() -> None:
-    claim_host(Size.objects.get(is_default=True))
+    claim_host(Size.objects.get(is_default=True), open_rooms())
 
 
 def verify() -> None:

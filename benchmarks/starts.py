@@ -24,7 +24,7 @@ def gvisor() -> Iterator[Comparison]:
 
 
 def microvm() -> Iterator[Comparison]:
-    for pool, count, target in (("warm", "2", 0.03), ("empty", "0", 0.1)):
+    for pool, count, target in (("warm", "4", 0.03), ("empty", "0", 0.1)):
         with running("qemu", SANDGLASS_WARM_SANDBOXES=count) as live:
             samples = _beside_cold_boot(live, from_pool=pool == "warm")
             yield Comparison(f"Create to first output, microVM, {pool} pool", "A cold boot", target, *samples)

@@ -109,13 +109,17 @@ class Cgroup:
         name = "cgroup.threads" if self.is_v2 else "tasks"
         return [int(word) for word in Path(self.folders["pids"], name).read_text().split()]
 
-    def remove(self) -> bool:
-        """Kills what is left in it. False while any of that is still dying."""
+    def send_signal(self, number: int, *, named: bytes = b"") -> None:
+        """To each of its processes whose command line begins with `named`."""
         with contextlib.suppress(FileNotFoundError):
             for pid in Path(self.process_list).read_text().split():
-                with contextlib.suppress(ProcessLookupError):
-                    os.kill(int(pid), signal.SIGKILL)
+                with contextlib.suppress(ProcessLookupError, FileNotFoundError):
+                    if not named or Path(f"/proc/{pid}/cmdline").read_bytes().startswith(named):
+                        os.kill(int(pid), number)
 
+    def remove(self) -> bool:
+        """Kills what is left in it. False while any of that is still dying."""
+        self.send_signal(signal.SIGKILL)
         for folder in set(self.folders.values()):
             try:
                 os.rmdir(folder)

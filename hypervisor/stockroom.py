@@ -190,6 +190,7 @@ class Stockroom:
                     machine = Machine(image, shape, disk.path, in_background=True)
                     await guest.boot(machine, NetworkPolicy(), time.monotonic() + LEASE_SECONDS, None)
                     await guest.rehearse(_REHEARSAL)
+                guest.suspend()
         except BaseException:
             await _discard(item)
             raise

@@ -2,14 +2,15 @@
 
 import os
 
+import django
 from channels.routing import ProtocolTypeRouter, URLRouter
-from django.core.asgi import get_asgi_application
 
+from portal.handler import Handler
 from portal.proxies import behind_proxies
 
 os.environ.setdefault("DJANGO_SETTINGS_MODULE", "portal.settings")
-_http = get_asgi_application()
+django.setup(set_prefix=False)
 
 from portal.urls import socket_patterns  # noqa: E402 (Django must be set up first)
 
-application = behind_proxies(ProtocolTypeRouter({"http": _http, "websocket": URLRouter(socket_patterns)}))
+application = behind_proxies(ProtocolTypeRouter({"http": Handler(), "websocket": URLRouter(socket_patterns)}))

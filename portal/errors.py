@@ -23,7 +23,7 @@ _TITLES = {
 
 
 class ErrorPages:
-    """Being synchronous and innermost, this also keeps all other middleware on the view's thread."""
+    """Turns a refusal into its answer."""
 
     def __init__(self, get_response: Callable[[HttpRequest], HttpResponse]) -> None:
         self._get_response = get_response

@@ -167,6 +167,9 @@ class PacedServer(Server):
 if __name__ == "__main__":
     # What is loaded by now stays, and collections need not walk it.
     gc.freeze()
+    gc.set_threshold(10_000)
+    # A thread that builds queries must not keep the loop from a keystroke for the default 5 ms.
+    sys.setswitchinterval(0.001)
     PacedServer(socket.socket(fileno=int(sys.argv[1]))).run()
     # Python would wait for the threads of unfinished requests, which wait for the loop that has just ended.
     os._exit(0)

@@ -12,7 +12,9 @@ from workspaces.roles import ROLES_WITH, Ability
 
 def rules_of(actor: Actor) -> Rules:
     actor.require(Ability.SEE_SANDBOXES)
-    return Rules.objects.get(pk=actor.workspace.id)
+    # Read afresh, and left where the rest of the request finds them.
+    actor.workspace.rules = rules = Rules.objects.get(pk=actor.workspace.id)
+    return rules
 
 
 def visible_sandboxes(actor: Actor) -> QuerySet[Sandbox]:
@@ -23,12 +25,19 @@ def visible_sandboxes(actor: Actor) -> QuerySet[Sandbox]:
     if actor.role not in ROLES_WITH[Ability.MANAGE_SANDBOXES]:
         named = Sandbox.only.through.objects.filter(user=actor.user).values("sandbox")
         sandboxes = sandboxes.filter(Q(is_limited=False) | Q(id__in=named))
-    return sandboxes.select_related("size", "host", "snapshot", "run__hold", "workspace__rules")
+    return sandboxes
+
+
+def listed_sandboxes(actor: Actor) -> QuerySet[Sandbox]:
+    """With all that a list shows of each. For a single sandbox, planning these joins costs more than they save."""
+    return visible_sandboxes(actor).select_related(
+        "size", "host", "snapshot", "run__hold", "workspace__rules"
+    )
 
 
 def find_sandbox(actor: Actor, reference: str) -> Sandbox:
     """By id, or by name while it exists."""
-    sandboxes = visible_sandboxes(actor)
+    sandboxes = visible_sandboxes(actor).select_related("host")
     name = reference.strip().lower()
     if sandbox_id := as_id(reference):
         sandbox = sandboxes.filter(id=sandbox_id).first()

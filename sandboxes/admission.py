@@ -8,7 +8,7 @@ from django.db import transaction
 from django.utils import timezone
 
 from billing.prices import current_prices
-from sandboxes.hosts.placement import claim_host
+from sandboxes.hosts.placement import claim_host, open_rooms
 from sandboxes.models import Mount, Sandbox, State
 from sandboxes.storage import leases
 from sandboxes.transitions import begin_run, begin_wait, end_wait, locked
@@ -48,7 +48,7 @@ def admit(
             "conflict", f"The size {sandbox.size} has no price any more. Ask the operator to give it one."
         )
     # The disk is on that host, so no other will do.
-    claim_host(sandbox.size, only=sandbox.host)
+    claim_host(sandbox.size, open_rooms(only=sandbox.host), only=sandbox.host)
     begin_run(sandbox, price, reason, mounts=mounts, token_id=token_id)
 
 

@@ -22,7 +22,9 @@ ABANDON_START_AFTER = timedelta(minutes=5)
 def converge(sandbox: Sandbox) -> Sandbox:
     """Raises a refusal if the host is unreachable, and the sweep then goes on trying."""
     if sandbox.state == State.STARTING and sandbox.live_run:
-        sandbox = record_report(sandbox.id, _start(sandbox, sandbox.live_run))
+        before, sandbox = sandbox, record_report(sandbox.id, _start(sandbox, sandbox.live_run))
+        # These never change, and the caller is spared reading them again.
+        sandbox.workspace, sandbox.host, sandbox.size = before.workspace, before.host, before.size
 
     if sandbox.state in (State.STOPPING, State.DELETING) and (run := sandbox.live_run):
         with calling(sandbox.host) as host:

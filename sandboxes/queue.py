@@ -8,7 +8,6 @@ import logging
 from uuid import UUID
 
 from django.db import transaction
-from django.db.models import Count, Q
 from django.utils import timezone
 
 from hypervisor.api.messages import CommandSpec
@@ -62,10 +61,8 @@ def advance_queue(workspace_id: UUID) -> None:
 
 def _lock_and_count(workspace_id: UUID) -> tuple[int, int]:
     limit = Rules.objects.select_for_update(no_key=True).get(pk=workspace_id).command_limit
-    counts = Command.objects.filter(
+    commands = Command.objects.filter(
         workspace_id=workspace_id, kind=Command.Kind.COMMAND, state__in=UNFINISHED
-    ).aggregate(
-        running=Count("pk", filter=Q(state=Command.State.RUNNING)),
-        queued=Count("pk", filter=Q(state=Command.State.QUEUED)),
     )
-    return limit - counts["running"], counts["queued"]
+    states = list(commands.values_list("state", flat=True))
+    return limit - states.count(Command.State.RUNNING), states.count(Command.State.QUEUED)

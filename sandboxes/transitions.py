@@ -17,7 +17,7 @@ from billing import holds, meters
 from billing.money import to_text
 from billing.prices import Price
 from hypervisor.api.messages import RunReport
-from sandboxes.models import GONE, IN_TRANSITION, Mount, Rules, Run, Sandbox, Snapshot, State
+from sandboxes.models import GONE, IN_TRANSITION, Mount, Run, Sandbox, Snapshot, State
 from sandboxes.storage import leases
 from workspaces.audit import audit
 from workspaces.nudges import nudge
@@ -120,7 +120,8 @@ def record_report(sandbox_id: UUID, report: RunReport) -> Sandbox:
         if run is None or run.id != report.id:
             return sandbox
 
-        leases.record_use(sandbox, run, report)
+        if report.mounts or report.state == "ended":
+            leases.record_use(sandbox, run, report)
         if report.seconds is not None and run.started_at is None:
             run.started_at = max(heard_at - timedelta(seconds=report.seconds), run.created_at)
             _record_start(sandbox, run)
@@ -155,7 +156,7 @@ def stop_if_idle(sandbox_id: UUID, report: RunReport) -> None:
 
 def _check_running_limit(sandbox: Sandbox) -> None:
     """The hold has locked the wallet, so starts in one workspace count one after another."""
-    limit = Rules.objects.get(pk=sandbox.workspace_id).running_limit
+    limit = sandbox.workspace.rules.running_limit
     if Run.objects.filter(sandbox__workspace_id=sandbox.workspace_id, ended_at=None).count() >= limit:
         message = (
             f"{sandbox.workspace} may run {limit} sandboxes at once. Stop one, or ask the operator for more."

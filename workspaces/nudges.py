@@ -6,6 +6,7 @@ A nudge carries no data and may be lost: pages also refresh on a slow timer.
 import asyncio
 import logging
 import threading
+import time
 from uuid import UUID
 
 from channels.layers import get_channel_layer
@@ -45,6 +46,9 @@ class _Sender:
             while True:
                 with self._changed:
                     self._changed.wait_for(lambda: self._due)
+                # Whoever caused it is answered first.
+                time.sleep(_PAUSE_SECONDS)
+                with self._changed:
                     due, self._due = self._due, set()
                 runner.run(_send(due))
 
@@ -55,7 +59,6 @@ async def _send(workspace_ids: set[UUID]) -> None:
             await get_channel_layer().group_send(group_of(workspace_id), {"type": "changed"})
     except Exception as error:
         logger.warning("A nudge was lost: %s", error)
-    await asyncio.sleep(_PAUSE_SECONDS)
 
 
 _sender = _Sender()

@@ -13,6 +13,8 @@ from .frames import MAX_CHUNK, OUTPUT_WINDOW, Frame, Kind
 
 # After a command ends, how long its children may still add to its output, as `> >(tee log)` does.
 LINGER_SECONDS = 0.2
+# A few bytes of input are acknowledged late, so that the echo of a key does not queue behind that.
+ACKNOWLEDGE_SECONDS = 0.25
 
 Send = Callable[[Frame], None]
 
@@ -149,7 +151,8 @@ class Input:
         self._pipe = pipe
         self._waiting = bytearray()
         self._ending = False
-        self.delivered = 0
+        self.delivered = self._acknowledged = 0
+        self._timer: asyncio.TimerHandle | None = None
 
         if pipe is not None:
             os.set_blocking(pipe, False)
@@ -173,6 +176,12 @@ class Input:
             if self._on_close:
                 self._on_close()
 
+    def _acknowledge(self) -> None:
+        if self._timer:
+            self._timer.cancel()
+        self._timer, self._acknowledged = None, self.delivered
+        self._send(Frame(Kind.STDIN_ACK, self._channel, self.delivered))
+
     def _write(self) -> None:
         written = 0
         if self._pipe is not None and self._waiting:
@@ -188,7 +197,10 @@ class Input:
         if written:
             del self._waiting[:written]
             self.delivered += written
-            self._send(Frame(Kind.STDIN_ACK, self._channel, self.delivered))
+            if self.delivered - self._acknowledged >= MAX_CHUNK // 4:
+                self._acknowledge()
+            elif not self._timer:
+                self._timer = self._loop.call_later(ACKNOWLEDGE_SECONDS, self._acknowledge)
 
         if self._pipe is None:
             return

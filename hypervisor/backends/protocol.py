@@ -61,6 +61,10 @@ class Backend(Protocol):
     @property
     def interface(self) -> Interface: ...
 
+    @property
+    def engine(self) -> bytes:
+        """How the command line begins of the one process that runs a machine."""
+
     async def warm_up(self, image: Image, shape: Shape) -> None:
         """Does ahead of time whatever would make the first boot of this shape slow."""
 

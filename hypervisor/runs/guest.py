@@ -1,9 +1,11 @@
 """One machine and all that it has on its host: a folder, a watchdog, a port and the link to its agent."""
 
 import asyncio
+import contextlib
 import os
+import signal
 import time
-from collections.abc import Sequence
+from collections.abc import AsyncIterator, Sequence
 from dataclasses import replace
 from pathlib import Path
 from uuid import uuid4
@@ -11,10 +13,16 @@ from uuid import uuid4
 from hypervisor.agent.frames import Frame, Kind
 from hypervisor.api.messages import GIT_PORT, CommandSpec, EndCause, NetworkPolicy, RunSpec
 from hypervisor.backends.protocol import Backend, Machine
+from hypervisor.cgroups import ORDINARY_WEIGHT
 from hypervisor.network.switchboard import Switchboard
 from hypervisor.runs.attachment import Attachment
 from hypervisor.runs.link import Link
 from hypervisor.runs.watchdog import Watchdog
+
+# A boot that is stuck, or is building a template, keeps the next one waiting for no longer than this.
+TURN_SECONDS = 2
+
+_turns = asyncio.Semaphore(len(os.sched_getaffinity(0)))
 
 
 class Guest:
@@ -39,7 +47,8 @@ class Guest:
     ) -> None:
         """Without a spec it is nobody's, until `assign`."""
         machine = replace(machine, port=await self.network.attach(policy))
-        booted = await self._backend.boot(machine, self.watchdog, deadline)
+        async with contextlib.nullcontext() if machine.in_background else _turn_to_boot():
+            booted = await self._backend.boot(machine, self.watchdog, deadline)
         self.link, self.from_template = booted.link, booted.from_template
 
         # A clone has the template's clock, random state and names until this replaces them.
@@ -69,11 +78,18 @@ class Guest:
         del link.listeners[spec.id.bytes]
         link.send(Frame(Kind.RELEASE, spec.id.bytes))
 
+    def suspend(self) -> None:
+        """Until `assign`. Even an idle machine keeps waking its host's processor."""
+        if cgroup := self.watchdog.cgroup:
+            cgroup.send_signal(signal.SIGSTOP, named=self._backend.engine)
+
     async def assign(self, spec: RunSpec, deadline: float) -> None:
         """Makes one that was booted ahead of time this run's."""
         assert self.link
         self.watchdog.extend(deadline)
-        self.watchdog.bring_forward()
+        if cgroup := self.watchdog.cgroup:
+            cgroup.set_weight(ORDINARY_WEIGHT)
+            cgroup.send_signal(signal.SIGCONT, named=self._backend.engine)
         if not self.network.port or self.network.port.policy != spec.network:
             await self.network.enforce(spec.network)
         await self.link.call("assign", time=time.time(), identity=_identity(spec))
@@ -87,6 +103,18 @@ class Guest:
         if self.link:
             await self.link.finish()
             self.link = None
+
+
+@contextlib.asynccontextmanager
+async def _turn_to_boot() -> AsyncIterator[None]:
+    """One for each core. With more at once, all of them finish later."""
+    await _turns.acquire()
+    overdue = asyncio.create_task(asyncio.sleep(TURN_SECONDS))
+    overdue.add_done_callback(lambda _: _turns.release())
+    try:
+        yield
+    finally:
+        overdue.cancel()
 
 
 def _identity(spec: RunSpec) -> dict[str, str]:

@@ -15,7 +15,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from hypervisor.api.messages import EndCause
-from hypervisor.cgroups import ORDINARY_WEIGHT, Cgroup, Limits
+from hypervisor.cgroups import Cgroup, Limits
 from hypervisor.errors import HostError
 from hypervisor.records import read_record, write_record
 
@@ -112,11 +112,6 @@ class Watchdog:
 
     def extend(self, deadline: float) -> None:
         self._order(f"lease {deadline}")
-
-    def bring_forward(self) -> None:
-        """For a machine that was launched in the background."""
-        if self.cgroup:
-            self.cgroup.set_weight(ORDINARY_WEIGHT)
 
     def halt(self, cause: EndCause) -> None:
         self._order(f"halt {cause}")

@@ -1,18 +1,23 @@
 """The pool's own health check pauses after each dead connection, for twice as long each time."""
 
+import time
 from typing import Any
 
 import psycopg
 from django.db.backends.postgresql import base
 from psycopg_pool import ConnectionPool
 
+# PostgreSQL takes longer than this to restart.
+TRUSTED_SECONDS = 0.1
+
 
 class DatabaseWrapper(base.DatabaseWrapper):
     pool: ConnectionPool | None
+    checked_at = 0.0
 
     def get_new_connection(self, conn_params: dict[str, Any]) -> Any:
         connection = super().get_new_connection(conn_params)
-        if not (pool := self.pool):
+        if not (pool := self.pool) or time.monotonic() - DatabaseWrapper.checked_at < TRUSTED_SECONDS:
             return connection
 
         try:
@@ -22,4 +27,5 @@ class DatabaseWrapper(base.DatabaseWrapper):
             pool.putconn(connection)
             pool.check()
             return super().get_new_connection(conn_params)
+        DatabaseWrapper.checked_at = time.monotonic()
         return connection

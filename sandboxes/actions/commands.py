@@ -149,11 +149,12 @@ def _insert(actor: Actor, sandbox: Sandbox, spec: CommandSpec, invocation: Invoc
 def _add(
     sandbox: Sandbox, spec: CommandSpec, invocation: Invocation, by: User | None, *, queued: bool
 ) -> Command:
+    assert sandbox.run_id
     command = Command(
         workspace_id=sandbox.workspace_id,
         id=spec.id,
         sandbox=sandbox,
-        run=sandbox.run,
+        run_id=sandbox.run_id,
         creator=by,
         creator_email=by.email if by else sandbox.creator_email,
         line=invocation.line,

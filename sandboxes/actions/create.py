@@ -14,7 +14,15 @@ from sandboxes.actions.persistence import parse_ttl
 from sandboxes.actions.sharing import members_named
 from sandboxes.admission import admit, parse_wait
 from sandboxes.git.clones import advance_clone, look_ahead, plan_clone
-from sandboxes.hosts.placement import Offer, claim_host, find_isolation, find_offer, find_region, offers
+from sandboxes.hosts.placement import (
+    Offer,
+    claim_host,
+    find_isolation,
+    find_offer,
+    find_region,
+    offers,
+    open_rooms,
+)
 from sandboxes.labels import clean_labels
 from sandboxes.models import DEFAULT_DISK_GIB, GONE, MAX_DISK_GIB, MIN_DISK_GIB, Drive, Mount, Sandbox, State
 from sandboxes.network import check_permitted, parse_policy
@@ -74,15 +82,15 @@ def create_sandbox(*, actor: Actor, order: Order, idempotency_key: str = "") -> 
         raise Refusal("invalid", f"An Idempotency-Key has at most {MAX_KEY_CHARACTERS} characters.")
 
     sandbox = draft_sandbox(actor, order, idempotency_key)
-    if earlier := _earlier_attempt(actor, sandbox):
-        return _resume(earlier)
     if sandbox.repo_url:
+        if earlier := _earlier_attempt(actor, sandbox):
+            return _resume(earlier)
         look_ahead(sandbox)
 
     try:
         insert_sandbox(actor, sandbox, order)
     except (IntegrityError, Refusal) as error:
-        # A twin of this request may have taken the name, the room or the credit a moment ago.
+        # An earlier attempt may have taken the key, the name, the room or the credit.
         if earlier := _earlier_attempt(actor, sandbox):
             return _resume(earlier)
         if "one_sandbox_per_name" in str(error):
@@ -136,9 +144,9 @@ def draft_sandbox(actor: Actor, order: Order, idempotency_key: str = "") -> Sand
 
 @transaction.atomic
 def insert_sandbox(actor: Actor, sandbox: Sandbox, order: Order) -> None:
-    if visible_sandboxes(actor).filter(name=sandbox.name).exclude(state__in=GONE).exists():
+    if order.name and visible_sandboxes(actor).filter(name=sandbox.name).exclude(state__in=GONE).exists():
         raise _name_taken(sandbox)
-    check_quota(actor.workspace)
+    check_quota(actor.workspace.rules)
 
     if order.snapshot:
         _base_on_snapshot(actor, sandbox, order)
@@ -176,16 +184,16 @@ def _base_on_snapshot(actor: Actor, sandbox: Sandbox, order: Order) -> None:
 def _place(sandbox: Sandbox, order: Order, mounts: list[Mount], *, now: bool) -> Offer:
     """One that has to wait for a drive claims its room when its turn comes."""
     region, host = whereabouts(mounts, sandbox.snapshot, (order.region or "").strip().lower() or None)
-    isolation = find_isolation(order.isolation)
-    choices = offers(only=host, region=region and find_region(region), isolation=isolation)
+    rooms = open_rooms(
+        only=host, region=region and find_region(region), isolation=find_isolation(order.isolation)
+    )
+    choices = offers(rooms)
     inherited = sandbox.snapshot.size if sandbox.snapshot else None
     size = order.size or next((each.size.name for each in choices if each.size == inherited), None)
     offer = find_offer(size, choices)
 
     sandbox.size = offer.size
-    sandbox.host = (
-        host if host and not now else claim_host(offer.size, only=host, region=region, isolation=isolation)
-    )
+    sandbox.host = host if host and not now else claim_host(offer.size, rooms, only=host)
     sandbox.isolation = sandbox.host.isolation
     return offer
 

@@ -3,7 +3,7 @@
 from ninja import Router, Status
 from pydantic import BaseModel, Field, StrictFloat, StrictInt
 
-from sandboxes.access import activity_of, find_sandbox, visible_sandboxes
+from sandboxes.access import activity_of, find_sandbox, listed_sandboxes
 from sandboxes.actions import lifecycle
 from sandboxes.actions.create import Order, create_sandbox
 from sandboxes.actions.persistence import make_persistent
@@ -70,7 +70,7 @@ def list_sandboxes(
 ) -> SandboxList:
     """Deleted and expired sandboxes are left out, unless `all` or `state` asks for them."""
     actor = request.auth
-    sandboxes = visible_sandboxes(actor)
+    sandboxes = listed_sandboxes(actor)
     if state:
         sandboxes = sandboxes.filter(state=state)
     elif not all:

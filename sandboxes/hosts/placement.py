@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from django.conf import settings
-from django.db.models import Count, Exists, Q, QuerySet, Sum
+from django.db.models import Count, QuerySet, Sum
 from django.utils import timezone
 
 from billing.prices import Price, current_prices
@@ -74,11 +74,8 @@ def find_region(name: str | None) -> str:
     return wanted
 
 
-def offers(
-    *, only: Host | None = None, region: str | None = None, isolation: str | None = None
-) -> list[Offer]:
-    prices = current_prices()
-    rooms = rooms_on(list(_candidates(only, region, isolation)))
+def offers(rooms: list[Room] | None = None) -> list[Offer]:
+    prices, rooms = current_prices(), open_rooms() if rooms is None else rooms
     return [
         Offer(size, prices[size.name], _obstacle(size, rooms))
         for size in Size.objects.filter(name__in=prices, is_offered=True)
@@ -103,16 +100,19 @@ def find_offer(name: str | None, choices: Sequence[Offer]) -> Offer:
     raise Refusal("invalid", f"There is no size {quoted(name)}. The sizes are {names}.", field="size")
 
 
-def claim_host(
-    size: Size, *, only: Host | None = None, region: str | None = None, isolation: str | None = None
-) -> Host:
-    """Locks the host until the transaction ends, by when the caller has added its run."""
-    if only and (health := Host.objects.get(id=only.id).health) in ("Revoked", "Silent", "Draining"):
+def claim_host(size: Size, rooms: list[Room], *, only: Host | None = None) -> Host:
+    """Locks the host until the transaction ends, by when the caller has added its run.
+
+    The rooms may be out of date. `only` is the host that they were limited to, if they were.
+    """
+    if (
+        only
+        and not rooms
+        and (health := Host.objects.get(id=only.id).health) in ("Revoked", "Silent", "Draining")
+    ):
         message = f"Its files are on the host {only}, which is {health.lower()}. Try again later, or ask the operator."
         raise Refusal("no_capacity", message)
 
-    hosts = _candidates(only, region, isolation)
-    rooms = rooms_on(list(hosts))
     candidates = sorted((room for room in rooms if room.fits(size)), key=lambda room: -room.free_memory_mib)
 
     for candidate in candidates:
@@ -121,7 +121,7 @@ def claim_host(
         if room.fits(size) and not host.is_draining:
             return host
 
-    obstacle = _obstacle(size, rooms_on(list(hosts.all()))) or "The last room was just taken"
+    obstacle = _obstacle(size, rooms_on([room.host for room in rooms])) or "The last room was just taken"
     raise Refusal(
         "no_capacity",
         f"{size} cannot be started now. {obstacle}. Stop another sandbox, or choose a smaller size.",
@@ -137,15 +137,18 @@ def find_isolation(name: str | None) -> str | None:
     return wanted or None
 
 
-def _candidates(only: Host | None, region: str | None, isolation: str | None) -> QuerySet[Host]:
+def open_rooms(
+    *, only: Host | None = None, region: str | None = None, isolation: str | None = None
+) -> list[Room]:
     """An emulated microVM is no security boundary. Nothing falls back to one, in an installation that has better."""
-    hosts = open_hosts().filter(id=only.id) if only else open_hosts()
-    if isolation:
-        hosts = hosts.filter(isolation=isolation)
-    elif not only:
-        secure = Host.objects.filter(isolation__in=(Isolation.MICROVM, Isolation.GVISOR)).exclude(address="")
-        hosts = hosts.filter(~Q(isolation=Isolation.EMULATED_MICROVM) | ~Exists(secure))
-    return hosts.filter(region=region) if region else hosts
+    wanted = {"id": only and only.id, "region": region, "isolation": isolation}
+    hosts = list(open_hosts().filter(**{name: value for name, value in wanted.items() if value}))
+
+    secure = [host for host in hosts if host.isolation != Isolation.EMULATED_MICROVM]
+    if secure != hosts and not (only or isolation):
+        better = Host.objects.filter(isolation__in=(Isolation.MICROVM, Isolation.GVISOR)).exclude(address="")
+        hosts = secure if better.exists() else hosts
+    return rooms_on(hosts)
 
 
 def rooms_on(hosts: list[Host]) -> list[Room]:

@@ -6,7 +6,7 @@ from django.http import HttpResponse
 from django.views.decorators.http import require_POST
 
 from billing.outlook import outlook_of
-from sandboxes.access import find_sandbox, visible_sandboxes
+from sandboxes.access import find_sandbox, listed_sandboxes
 from sandboxes.actions.lifecycle import delete_sandbox, start_sandbox, stop_sandbox
 from sandboxes.models import GONE, State
 from workspaces.pages.frame import PageRequest, render_page, stay, workspace_page
@@ -28,7 +28,7 @@ _ACTIONS = {"start": start_sandbox, "stop": stop_sandbox, "delete": delete_sandb
 @workspace_page
 def show(request: PageRequest) -> HttpResponse:
     actor = request.actor
-    sandboxes = visible_sandboxes(actor)
+    sandboxes = listed_sandboxes(actor)
     counted = {name: Count("pk", filter=_FILTERS[name]) for name in ("all", "running", "stopped")}
     counts = sandboxes.exclude(state__in=GONE).aggregate(**counted)
 

@@ -3,7 +3,6 @@
 from billing import meters
 from sandboxes.models import Rules
 from workspaces.actors import Actor
-from workspaces.models import Workspace
 from workspaces.refusals import Refusal
 
 MAX_OF_A_KIND = 1000
@@ -13,16 +12,16 @@ def check_room_for(actor: Actor, kind: str, count: int) -> None:
     """Before another drive or snapshot, of which there are `count`."""
     if count >= MAX_OF_A_KIND:
         raise Refusal("no_capacity", f"A workspace has at most {MAX_OF_A_KIND:,} {kind}s. Delete one first.")
-    check_quota(actor.workspace)
+    check_quota(Rules.objects.get(pk=actor.workspace.id))
     meters.require_means(actor.workspace, actor.token.id if actor.token else None)
 
 
-def check_quota(workspace: Workspace) -> None:
+def check_quota(rules: Rules) -> None:
     """What is stored already stays, and existing sandboxes still start, so that they can make room."""
-    quota = Rules.objects.get(pk=workspace.id).storage_quota_gib
-    if quota is not None and meters.stored_bytes(workspace.id) > quota * 2**30:
+    quota = rules.storage_quota_gib
+    if quota is not None and meters.stored_bytes(rules.pk) > quota * 2**30:
         message = (
-            f"{workspace} stores more than its quota of {quota:,} GiB. "
+            f"{rules.workspace} stores more than its quota of {quota:,} GiB. "
             "Delete a drive, a snapshot or a persistent sandbox, or ask the operator for more."
         )
         raise Refusal("no_capacity", message)

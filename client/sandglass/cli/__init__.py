@@ -1,5 +1,6 @@
 """The `sandglass` command."""
 
+import gc
 import json
 import os
 import sys
@@ -26,10 +27,22 @@ def main() -> None:
     except BrokenPipeError:
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         status = 141
+    # The collection at exit would walk all that was imported.
+    gc.freeze()
     sys.exit(status)
 
 
 def _run(arguments: list[str]) -> int:
+    match arguments:
+        # Scripts run this by the thousand, and loading Typer would take longer than all the rest.
+        case ["sandboxes", "exec", sandbox, "--", *words] if words and not sandbox.startswith("-"):
+            from sandglass.cli.foreground import run_in_foreground
+
+            return run_in_foreground(sandbox, words, {})
+    return _parse_and_run(arguments)
+
+
+def _parse_and_run(arguments: list[str]) -> int:
     import typer
 
     from sandglass.cli.app import app

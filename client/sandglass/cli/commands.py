@@ -6,7 +6,7 @@ import typer
 
 from sandglass.blocking import Sandbox
 from sandglass.cli.display import from_now, print_json, print_table, remark
-from sandglass.cli.foreground import copy_output, run_in_foreground
+from sandglass.cli.foreground import as_command, copy_output, run_in_foreground
 from sandglass.cli.options import Env, Json, SandboxId, variables
 from sandglass.errors import Invalid
 from sandglass.sandbox import ExecOptions
@@ -37,14 +37,13 @@ def execute(
     json: Annotated[bool, typer.Option("--json", help="With --detach, print the API's answer.")] = False,
 ) -> None:
     """Run a command, and exit with its status. 125 means that Sandglass itself failed."""
-    command = words[0] if len(words) == 1 else words
     options = ExecOptions(timeout=timeout, cwd=cwd, env=variables(env), user=user)
     if not detach:
         if json:
             raise Invalid("`exec` passes on the command's own output, so --json needs --detach.")
-        raise typer.Exit(run_in_foreground(id, command, options))
+        raise typer.Exit(run_in_foreground(id, words, options))
 
-    started = Sandbox.named(id).exec(command, background=True, **options)
+    started = Sandbox.named(id).exec(as_command(words), background=True, **options)
     if json:
         print_json(started.raw)
     else:

@@ -20,9 +20,9 @@ _SIGKILL, _SIGPIPE = 9, 13
 _INTERRUPTS_BEFORE_KILL = 3
 
 
-def run_in_foreground(sandbox_id: str, line: str | Sequence[str], options: ExecOptions) -> int:
+def run_in_foreground(sandbox_id: str, words: Sequence[str], options: ExecOptions) -> int:
     sandbox = Sandbox.named(sandbox_id)
-    command = sandbox.stream(line, stdin=standard_input(), **options)
+    command = sandbox.stream(as_command(words), stdin=standard_input(), **options)
     _forward_signals(command)
     submit(_mention_queue(command))
     copy_output(command, on_broken_pipe=lambda: command.kill(_SIGPIPE))
@@ -30,6 +30,11 @@ def run_in_foreground(sandbox_id: str, line: str | Sequence[str], options: ExecO
     if command.state == "timed_out":
         remark(f"sandglass: The command was killed at its time limit of {options.get('timeout')}.")
     return exit_code_of(command)
+
+
+def as_command(words: Sequence[str]) -> str | Sequence[str]:
+    """One word is a shell line, and several are an exact argv."""
+    return words[0] if len(words) == 1 else words
 
 
 def exit_code_of(command: Command) -> int:

@@ -35,6 +35,7 @@ class GvisorBackend:
     name = "gvisor"
     isolation: Isolation = "gvisor"
     interface: Interface = "namespace"
+    engine = b"runsc-sandbox"
 
     def __init__(self, current_image: Callable[[], Image], *, runsc: Path | None, own_uids: bool) -> None:
         """`own_uids` needs id-mapped mounts, which some file systems lack."""
@@ -155,16 +156,14 @@ def _ensure_agent(image: Image) -> None:
     for name, source in agent_code.sources().items():
         (draft / "agent" / name).write_bytes(source)
 
-    argv = [
-        *bundle.image_python(image.tree),
-        "-B",
-        "-m",
-        "compileall",
-        "-q",
-        "--invalidation-mode=unchecked-hash",
-        str(draft),
-    ]
-    subprocess.run(argv, env={"PYTHONHOME": str(image.tree / "usr")}, check=True)
+    python = [*bundle.image_python(image.tree), "-B"]
+    environment = {"PYTHONHOME": str(image.tree / "usr"), "PYTHONPATH": str(draft)}
+    pack = "import sys; from agent.preload import pack; pack(*sys.argv[1:])"
+    for arguments in (
+        ["-m", "compileall", "-q", "--invalidation-mode=unchecked-hash", str(draft)],
+        ["-c", pack, str(draft / "bundle"), str(image.tree), bundle.IMAGE],
+    ):
+        subprocess.run([*python, *arguments], env=environment, check=True)
     for path in (draft, *draft.rglob("*")):
         path.chmod(0o755 if path.is_dir() else 0o644)
     os.sync()

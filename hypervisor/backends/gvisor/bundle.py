@@ -10,8 +10,9 @@ from hypervisor.backends.protocol import Machine
 FIRST_UID = 0x4000_0000
 UID_COUNT = 65536
 
-_IMAGE = "/run/sandglass/image"
+IMAGE = "/run/sandglass/image"
 _AGENT = "/run/sandglass/agent"
+_START = f"from agent.preload import start; start({_AGENT!r} + '/bundle')"
 
 # These are rights over gVisor's kernel, and none over the host's.
 _CAPABILITIES = [
@@ -57,7 +58,7 @@ def configuration(machine: Machine, first_uid: int) -> dict[str, Any]:
             {"destination": "/proc", "type": "proc", "source": "proc"},
             {"destination": "/run", "type": "tmpfs", "source": "tmpfs", "options": ["mode=755"]},
             _tmpfs("/dev/shm", size_mib=machine.shape.memory_mib // 2),
-            _bind("/run/image", _IMAGE, "ro"),
+            _bind("/run/image", IMAGE, "ro"),
             _bind("/run/agent", _AGENT, "ro"),
             _bind("/run/disk/workspace", "/workspace", "rw"),
             # Without a mount of its own, runsc would put /tmp in memory.
@@ -74,8 +75,8 @@ def configuration(machine: Machine, first_uid: int) -> dict[str, Any]:
             *([_bind("/run/empty", "/etc/ld.so.preload", "ro")] if machine.visit else []),
         ],
         "process": {
-            "args": [*image_python(_IMAGE), "-m", "agent", "gvisor"],
-            "env": [f"PYTHONHOME={_IMAGE}/usr", f"PYTHONPATH={_AGENT}", "LANG=C.UTF-8", "PATH=/usr/bin"],
+            "args": [*image_python(IMAGE), "-c", _START, "gvisor"],
+            "env": [f"PYTHONHOME={IMAGE}/usr", f"PYTHONPATH={_AGENT}", "LANG=C.UTF-8", "PATH=/usr/bin"],
             "cwd": "/",
             "user": {"uid": 0, "gid": 0},
             "capabilities": dict.fromkeys(("bounding", "effective", "permitted"), _CAPABILITIES),

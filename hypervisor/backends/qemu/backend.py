@@ -25,6 +25,7 @@ WARM_UP_SECONDS = 120
 class QemuBackend:
     name = "qemu"
     interface: Interface = "tap"
+    engine = b"/usr/bin/qemu"
 
     def __init__(self, accelerator: Accelerator, current_image: Callable[[], Image]) -> None:
         self._accelerator = accelerator
