@@ -35,7 +35,7 @@ def bulk() -> Iterator[Comparison]:
     with running("gvisor") as live, openssh() as ssh, Sandbox.create(client=live.client) as box:
         source, there, back = (str(ssh.folder / name) for name in ("source", "there", "back"))
         Path(source).write_bytes(os.urandom(GIGABYTE))
-        line, inside = f"head -c {GIGABYTE} /dev/zero", f"{box.name}:file"
+        line, inside = "dd if=/dev/zero bs=1MB count=1000 status=none", f"{box.name}:file"
         pairs = {
             "1 GB of output": (["exec", box.name, "--", line], ssh.argv("peer", line)),
             "1 GB file up": (["cp", source, inside], ssh.argv(source, f"peer:{there}", program="scp")),

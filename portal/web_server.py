@@ -5,6 +5,7 @@ Run as `python -m portal.web_server DESCRIPTOR`, with a listening socket inherit
 
 import asyncio
 import gc
+import itertools
 import json
 import os
 import socket
@@ -120,11 +121,13 @@ class PacedServer(Server):
             application,
             endpoints=["inherited"],
             ready_callable=partial(self._adopt, listener),
-            request_buffer_size=256 * 1024,
+            request_buffer_size=1024 * 1024,
             websocket_timeout=-1,
             server_name="sandglass",
         )
         self.endpoints: list[str] = []
+        # A full collection takes ten times as long, and is seldom needed.
+        self._generations = itertools.cycle([1, 1, 1, 1, 1, 1, 1, 2])
 
     def create_application(self, protocol: Any, scope: dict[str, Any]) -> asyncio.Queue[dict[str, Any]]:
         is_socket = scope["type"] == "websocket"
@@ -146,7 +149,7 @@ class PacedServer(Server):
                     raise
             # A request's body hangs in reference cycles, and Python counts objects, not bytes, to time a collection.
             if not is_socket and protocol.body_bytes > LARGE_BODY_BYTES:
-                gc.collect()
+                gc.collect(next(self._generations))
 
         self.connections[protocol]["application_instance"] = asyncio.ensure_future(serve())
         return inbox

@@ -102,7 +102,7 @@ class Connection:
                 if not response.is_success:
                     await response.aread()
                     raise self._refusal(response)
-                async for piece in response.aiter_bytes():
+                async for piece in response.aiter_bytes(MAX_MESSAGE_BYTES):
                     yield piece
         except (httpx.ReadError, httpx.RemoteProtocolError) as error:
             raise Unreachable("The download broke off, and is not complete. Begin it again.") from error

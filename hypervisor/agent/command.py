@@ -52,7 +52,9 @@ class Command:
         stdin, feed = _pipe(owner) if request["stdin"] else (os.open(os.devnull, os.O_RDONLY), None)
         (from_stdout, stdout), (from_stderr, stderr) = _pipe(owner), _pipe(owner)
         self.input = Input(channel, send, feed)
-        self.output = Output(channel, send, {from_stdout: Kind.STDOUT, from_stderr: Kind.STDERR})
+        self.output = Output(
+            channel, send, {from_stdout: Kind.STDOUT, from_stderr: Kind.STDERR}, gathers=True
+        )
         return stdin, stdout, stderr
 
     def send_signal(self, number: int) -> None:

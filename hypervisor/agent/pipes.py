@@ -13,6 +13,7 @@ from .frames import MAX_CHUNK, OUTPUT_WINDOW, Frame, Kind
 
 # After a command ends, how long its children may still add to its output, as `> >(tee log)` does.
 LINGER_SECONDS = 0.2
+GATHER_SECONDS = 0.002
 # A few bytes of input are acknowledged late, so that the echo of a key does not queue behind that.
 ACKNOWLEDGE_SECONDS = 0.25
 
@@ -30,7 +31,12 @@ class Output:
         *,
         window: int = OUTPUT_WINDOW,
         on_drained: Callable[[], None] | None = None,
+        gathers: bool = False,
     ) -> None:
+        """With `gathers`, a steady trickle is sent in fewer and larger frames."""
+        self._gathers = gathers
+        self._is_resting = False
+        self._read_at = 0.0
         self._window = window
         self._on_drained = on_drained
         self._loop = asyncio.get_running_loop()
@@ -86,11 +92,21 @@ class Output:
         return frame.kind != Kind.EXIT and frame.offset + len(frame.payload) <= self._acknowledged
 
     def _on_readable(self, pipe: int) -> None:
+        before, now = self._end, self._loop.time()
         self._take(pipe)
+        if self._gathers and self._end - before < MAX_CHUNK // 2 and now - self._read_at < 2 * GATHER_SECONDS:
+            self._is_resting = True
+            self._loop.call_later(GATHER_SECONDS, self._end_rest)
+        self._read_at = now
+
         if not self._pipes and self._outcome is not None:
             self._seal()
         elif not self._pipes and self._on_drained:
             self._on_drained()
+        self._pump()
+
+    def _end_rest(self) -> None:
+        self._is_resting = False
         self._pump()
 
     def _take(self, pipe: int) -> None:
@@ -124,7 +140,7 @@ class Output:
             self._send(frame)
 
         # Once sealed, the pipes are read and thrown away, so that a background child meets no SIGPIPE.
-        self._set_reading(self._sealed or self._end <= limit)
+        self._set_reading(not self._is_resting and (self._sealed or self._end <= limit))
 
     def _set_reading(self, reading: bool) -> None:
         if reading == self._reading:

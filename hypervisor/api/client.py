@@ -2,18 +2,17 @@
 
 import contextlib
 import json
-import socket
-import ssl
 from collections.abc import AsyncIterator
+from http import HTTPStatus
 from typing import Any
 from uuid import UUID, uuid4
 
-import httpx
+import urllib3
 from websockets.asyncio.client import ClientConnection, connect, unix_connect
 from websockets.exceptions import ConnectionClosed, WebSocketException
 
+from hypervisor.api import transport
 from hypervisor.api.messages import (
-    KEEP_ALIVE,
     VERSION,
     VERSION_HEADER,
     CommandReport,
@@ -35,9 +34,6 @@ __all__ = ["HostClient", "HostError", "HostSocket", "HostUnreachable"]
 QUICK_SECONDS = 5
 # Longer than a host itself waits for a boot, a halt or an answer from a guest.
 SLOW_SECONDS = 180
-CONNECT_SECONDS = 2
-
-_NOTICE_SILENCE = [*KEEP_ALIVE, (socket.IPPROTO_TCP, socket.TCP_USER_TIMEOUT, 10_000)]
 
 
 class HostUnreachable(HostError):
@@ -66,21 +62,12 @@ class HostClient:
 
     def __init__(self, address: str, *, certificate: str = "", secret: str = "") -> None:
         """`address` is the path of a Unix socket, or else an https one, with the host's certificate and secret."""
-        self._address, self._tls = address, _trusting(certificate) if certificate else None
+        self._address, self._tls = address, transport.trusting(certificate) if certificate else None
         self._headers = {VERSION_HEADER: str(VERSION)} | (
             {"Authorization": f"Bearer {secret}"} if secret else {}
         )
-        # A refused connection is retried for about four seconds, which is longer than a daemon takes to restart.
-        transport = httpx.HTTPTransport(
-            uds=None if self._tls else address,
-            verify=self._tls or False,
-            socket_options=_NOTICE_SILENCE if self._tls else None,
-            retries=2 if self._tls else 4,
-            limits=httpx.Limits(max_connections=None),
-        )
-        base_url = address if self._tls else "http://host"
-        self._http = httpx.Client(
-            transport=transport, base_url=base_url, headers=self._headers, trust_env=False
+        self._http = (
+            transport.over_tls(address, self._tls) if self._tls else transport.over_unix_socket(address)
         )
 
     def report(self) -> HostReport:
@@ -202,7 +189,7 @@ class HostClient:
             if self._tls:
                 url = f"wss{self._address.removeprefix('https')}{path}"
                 opened = await connect(url, ssl=self._tls, proxy=None, open_timeout=QUICK_SECONDS, **options)
-                for option in _NOTICE_SILENCE:
+                for option in transport.NOTICE_SILENCE:
                     opened.transport.get_extra_info("socket").setsockopt(*option)
             else:
                 opened = await unix_connect(self._address, f"ws://host{path}", **options)
@@ -217,26 +204,19 @@ class HostClient:
     def _request(self, method: str, path: str, body: Any, seconds: float) -> bytes:
         content = body if body is None or isinstance(body, bytes) else json.dumps(body, default=str)
         try:
-            response = self._http.request(
+            response = self._http.urlopen(
                 method,
                 path,
-                content=content,
-                headers={"X-Request-ID": REQUEST_ID.get()},
-                timeout=httpx.Timeout(seconds, connect=CONNECT_SECONDS if self._tls else seconds),
+                body=content,
+                headers=self._headers | {"X-Request-ID": REQUEST_ID.get()},
+                timeout=seconds,
+                redirect=False,
             )
-        except httpx.TransportError as error:
+        except urllib3.exceptions.HTTPError as error:
             raise HostUnreachable from error
 
-        if response.status_code == httpx.codes.CONFLICT:
+        if response.status == HTTPStatus.CONFLICT:
             raise HostError(**response.json())
-        if response.is_error:
-            raise HostError(f"The host failed with status {response.status_code}. Its log says why.")
-        return response.content
-
-
-def _trusting(certificate: str) -> ssl.SSLContext:
-    """That one certificate and no authority, so its name does not matter."""
-    context = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
-    context.check_hostname = False
-    context.load_verify_locations(cadata=certificate)
-    return context
+        if response.status >= HTTPStatus.BAD_REQUEST:
+            raise HostError(f"The host failed with status {response.status}. Its log says why.")
+        return response.data

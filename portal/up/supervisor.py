@@ -1,6 +1,7 @@
 """Keeps processes running, writes their output to bounded logs, and stops them in order."""
 
 import logging
+import os
 import signal
 import subprocess
 import sys
@@ -19,6 +20,11 @@ READY_SECONDS = 120
 STOP_SECONDS = 10
 MAX_PAUSE_SECONDS = 30
 
+# The C library would hand each buffer of a transfer back to the kernel, and fault the next one in afresh.
+_ALLOCATOR = {
+    "GLIBC_TUNABLES": f"glibc.malloc.mmap_threshold={16 * 2**20}:glibc.malloc.trim_threshold={32 * 2**20}"
+    ":glibc.malloc.arena_max=2"
+}
 _FAILURES_AT_START = 4
 _STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
 
@@ -54,6 +60,7 @@ class Service:
         self.process = subprocess.Popen(
             [*tether, *self.argv],
             cwd="/",
+            env=_ALLOCATOR | os.environ,
             stdin=subprocess.PIPE if self.privileged else subprocess.DEVNULL,
             stdout=subprocess.PIPE,
             stderr=subprocess.STDOUT,
