@@ -45,7 +45,9 @@ def long_list() -> Iterator[Comparison]:
         for count in (100, 1000):
             workspace = population.add_workspace(f"of-{count}")
             population.add_host(fleet, live.installation.sockets / f"host-{count}", [workspace] * count, 0)
-        samples = interleave(lambda: _get(http, "/w/of-1000/"), lambda: _get(http, "/w/of-100/"), rounds=50)
+        samples = interleave(
+            lambda: _get(http, "/w/of-1000/sandboxes/"), lambda: _get(http, "/w/of-100/sandboxes/"), rounds=50
+        )
     yield Comparison("Sandbox list page, 1,000 sandboxes on a simulated host", "With 100", 1.5, *samples)
 
 
@@ -66,7 +68,7 @@ def _measure(live: Running, fleet: Remote, hosts: range) -> dict[str, list[float
     samples["Placement"] = [timed(population.place) for _ in range(30)]
     with live.browser() as http:
         http.headers["Authorization"] = f"Bearer {live.environment['SANDGLASS_TOKEN']}"
-        samples["The sandbox list"] = [_get(http, "/w/team-0/") for _ in range(30)]
+        samples["The sandbox list"] = [_get(http, "/w/team-0/sandboxes/") for _ in range(30)]
         samples["The API's sandbox list"] = [_get(http, "/api/v1/sandboxes") for _ in range(30)]
 
     os.kill(beat, signal.SIGCONT)

@@ -125,6 +125,9 @@ class Stockroom:
             except (HostError, OSError) as error:
                 logger.warning("Could not refill the warm pool: %r", error)
                 await asyncio.sleep(REST_AFTER_FAILURE_SECONDS)
+            except Exception:
+                logger.exception("The stockroom failed")
+                await asyncio.sleep(REST_AFTER_FAILURE_SECONDS)
             with contextlib.suppress(TimeoutError):
                 async with asyncio.timeout(ROUND_SECONDS):
                     await self._changed.wait()

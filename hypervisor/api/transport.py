@@ -49,7 +49,7 @@ def over_tls(address: str, context: ssl.SSLContext) -> HTTPConnectionPool:
         assert_hostname=False,
         socket_options=[(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1), *NOTICE_SILENCE],
     )
-    pool.ConnectionCls = Connection  # type: ignore[assignment]
+    pool.ConnectionCls = Connection
     return pool
 
 
@@ -67,7 +67,7 @@ def over_unix_socket(path: str) -> HTTPConnectionPool:
             return unix
 
     pool = HTTPConnectionPool("host", maxsize=_KEPT_CONNECTIONS, retries=_attempts(5))
-    pool.ConnectionCls = Connection  # type: ignore[assignment]
+    pool.ConnectionCls = Connection
     return pool
 
 

@@ -76,7 +76,7 @@ def list_sandboxes(
     elif not all:
         sandboxes = sandboxes.exclude(state__in=GONE)
 
-    page = page_of(sandboxes.prefetch_related("mounts__drive"), cursor, limit)
+    page = page_of(sandboxes.prefetch_related("mounts__drive", "only"), cursor, limit)
     return SandboxList(
         sandboxes=[SandboxDocument.of(sandbox, actor) for sandbox in page.rows],
         sizes=[SizeDocument.of(offer, actor) for offer in offers()],

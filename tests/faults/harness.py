@@ -7,6 +7,8 @@ the faults and the users' choices, but not the timing.
 import argparse
 import contextlib
 import random
+import re
+import subprocess
 import time
 from collections import Counter
 
@@ -22,6 +24,7 @@ from tests.support.waiting import eventually
 
 # Holds are short, so that they are renewed and settled many times, and long enough to outlast any fault.
 SETTINGS = {"SANDGLASS_HOLD_SECONDS": "180", "SANDGLASS_MEMORY_OVERCOMMIT": "4", "expects_errors": True}
+PARTS = 4
 COUNTING = "n=0; while sleep 1; do echo $((n += 1)); done"
 
 
@@ -91,12 +94,18 @@ def _check_recovery(live, hosts, users, counters):
 def _check_nothing_leaks(live, hosts):
     for sandbox in Sandbox.list(client=live.client):
         sandbox.delete()
-    for directory in (host.installation.host for host in hosts):
-        folders = (directory.runs, *directory.pool.path.iterdir())
-        eventually(
-            lambda folders=folders: not [path for folder in folders for path in folder.iterdir()], seconds=90
-        )
+    for host in hosts:
+        eventually(lambda host=host: not _leftovers(host.installation.host), seconds=90)
     assert live.client.balance().reserved == 0
+
+
+def _leftovers(directory):
+    """What is made ahead of time is none, as far as it adds up: a disk and a port for each machine, and the spares."""
+    folders = {directory.runs, *directory.pool.path.iterdir()} - {directory.pool.stock}
+    rules = subprocess.check_output(["nsenter", f"--net={directory.path}/network", "nft", "list", "ruleset"])
+    counts = [len(list(directory.pool.stock.iterdir())), len(set(re.findall(rb"box\d+", rules)))]
+    surplus = max(counts) - len(list(directory.warm.iterdir())) - PARTS
+    return [path for folder in folders for path in folder.iterdir()] or surplus > 0
 
 
 def _check_charges(live, observer, runs_before):

@@ -18,19 +18,10 @@ from tests.support.host_daemon import BACKENDS
 from tests.support.live import Live
 from tests.support.waiting import eventually
 
-# Everything on this host, but for its machines, believes it to be three days later.
-WRONG_CLOCK = {
-    "LD_PRELOAD": "/usr/$LIB/faketime/libfaketime.so.1",
-    "FAKETIME": "+3d",
-    "FAKETIME_DONT_FAKE_MONOTONIC": "1",
-    "FAKETIME_DISABLE_SHM": "1",
-    "NO_FAKE_STAT": "1",
-}
-
 
 @pytest.fixture(scope="module")
 def two():
-    east, west = {"SANDGLASS_REGION": "east"}, {"SANDGLASS_REGION": "west", **WRONG_CLOCK}
+    east, west = {"SANDGLASS_REGION": "east"}, {"SANDGLASS_REGION": "west", "days_ahead": 3}
     with fleet((BACKENDS[-1], east), (BACKENDS[-1], west), **SETTINGS) as made:
         yield made
 

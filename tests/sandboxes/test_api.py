@@ -1,10 +1,13 @@
 """The API's shapes, refusals and paging."""
 
 import pytest
+from django.db import connection
+from django.test.utils import CaptureQueriesContext
 
 from sandboxes.models import Command
 from tests.support.sandboxes import create
 from tests.support.team import Api
+from workspaces.credentials.tokens import issue_token
 from workspaces.models import ApiToken
 
 pytestmark = pytest.mark.usefixtures("fake_host")
@@ -127,3 +130,17 @@ def test_a_token_is_stored_only_as_a_hash(team):
 
     assert api.call("GET", "/me").json()["role"] == "member"
     assert api.secret[10:] not in str(list(ApiToken.objects.values()))
+
+
+@pytest.mark.parametrize("path", ["/w/{}/sandboxes/", "/api/v1/sandboxes"])
+def test_a_longer_list_takes_no_more_queries(team, fake_host, client, path):
+    client.force_login(team.admin.user)
+    headers, counts = {"Authorization": f"Bearer {issue_token(actor=team.admin, name='list')[1]}"}, []
+    for more in (1, 1, 6):
+        for _ in range(more):
+            create(team.admin, size="1vcpu-2gb", only=[team.member.user.email])
+        with CaptureQueriesContext(connection) as queries:
+            assert client.get(path.format(team.workspace.name), headers=headers).status_code == 200
+        counts.append(len(queries))
+
+    assert counts[1] == counts[2]

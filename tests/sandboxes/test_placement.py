@@ -2,9 +2,12 @@
 
 import pytest
 
+from billing.wallets import balance_of
+from hypervisor.api.messages import Stock
 from sandboxes import sweeps
 from sandboxes.actions.lifecycle import start_sandbox, stop_sandbox
 from sandboxes.hosts.placement import offers
+from sandboxes.models import Host
 from tests.support.sandboxes import create, fresh
 from tests.support.waiting import at_once
 from workspaces.refusals import Refusal
@@ -68,3 +71,19 @@ def test_a_silent_host_offers_nothing(clock, fake_host, client):
 
     assert {offer.obstacle for offer in offers()} == {"No host is online"}
     assert client.get("/healthz").status_code == 503
+
+
+def test_warm_pools_give_way_as_a_host_fills_and_cost_nothing(team, fake_host, settings):
+    settings.WARM_SANDBOXES = {"": 2, "1vcpu-2gb": 3}
+    resize(fake_host, cores=2, memory_gb=20)
+    assert fake_host.stock.machines == [(2, 8192, 2), (1, 2048, 3)]
+    assert balance_of(team.workspace).reserved == 0
+
+    for _ in range(2):
+        create(team.admin, size="2vcpu-8gb")
+    sweeps.sweep()
+    assert fake_host.stock.machines == [(1, 2048, 2)]
+
+    Host.objects.update(is_draining=True)
+    sweeps.sweep()
+    assert fake_host.stock == Stock()

@@ -5,6 +5,8 @@ import os
 import shlex
 import signal
 import subprocess
+import sysconfig
+import venv
 
 from benchmarks.processes import command_line, descendants_of
 from portal.installation import Installation
@@ -20,7 +22,8 @@ PORTAL = f"{NETWORK}.1"
 
 
 class Machine:
-    def __init__(self, number, backend, **settings):
+    def __init__(self, number, backend, days_ahead=0, **settings):
+        self.days_ahead = days_ahead
         self.name, self.backend, self.settings = f"host-{number}", backend, settings
         self.namespace, self.process = Namespace(), None
         near, self.address = (f"{NETWORK}.{4 * number + end}" for end in (1, 2))
@@ -46,7 +49,20 @@ class Machine:
 
     def argv(self, *options):
         own = [f"--data={self.installation.path}", f"--backend={self.backend}", "--no-mirrors"]
-        return [*self.namespace.enter, self.live.programs / "sandglass-server", "host", *own, *options]
+        return [*self.namespace.enter, *self._server(), "host", *own, *options]
+
+    def _server(self):
+        """A wrong clock comes with a Python environment of its own, since the daemon inherits no variables."""
+        if not self.days_ahead:
+            return [self.live.programs / "sandglass-server"]
+
+        venv.create(folder := self.live.folder / f"{self.name}-python", symlinks=True)
+        (packages,) = folder.glob("lib/*/site-packages")
+        (packages / "clock.pth").write_text(
+            f"import site; site.addsitedir({sysconfig.get_path('purelib')!r})\n"
+            f"import time, time_machine as t; t.travel(time.time() + {self.days_ahead} * 86400).start()\n"
+        )
+        return [folder / "bin/python", "-m", "portal"]
 
     def wait(self):
         eventually(lambda: "Ctrl-C" in self.log.read_text() or self.process.poll() is not None, seconds=900)

@@ -135,13 +135,13 @@ class HostDaemon:
         assert not left
 
     def leftovers(self):
-        folders = (self.directory.runs, *self.pool.path.iterdir())
+        folders = (self.directory.runs, self.directory.warm, *self.pool.path.iterdir())
         processes = [command_line(pid) for folder in folders for pid in processes_using(folder)]
         files = [path for folder in folders for path in folder.iterdir()]
         loops = [
             path
             for path in Path("/sys/block").glob("loop*/loop/backing_file")
-            if re.search(r"/(sandboxes|drives|drafts)/", backing := _read(path))
+            if re.search(r"/(sandboxes|drives|drafts|stock)/", backing := _read(path))
             and str(self.directory.path) in backing
         ]
         ports = re.findall(

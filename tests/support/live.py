@@ -37,7 +37,11 @@ class Live:
     def __init__(self, backend, programs=PROGRAMS, options=(), expects_errors=False, **settings):
         self.options = [*options, *([f"--backend={backend}"] if backend else [])]
         self.expects_errors = expects_errors
-        self.backend, self.programs, self.settings = backend, programs, settings
+        self.backend, self.programs, self.settings = (
+            backend,
+            programs,
+            {"SANDGLASS_WARM_SANDBOXES": "1"} | settings,
+        )
         # A closed parent, like /root, which the service user could not pass through by itself.
         self.folder = Path(tempfile.mkdtemp(prefix="sandglass-live-"))
         self.data = self.folder / "data"

@@ -12,6 +12,8 @@ UID_COUNT = 65536
 
 IMAGE = "/run/sandglass/image"
 _AGENT = "/run/sandglass/agent"
+# A page fault is dear here, so the buffers of a transfer are kept for the next piece.
+_ALLOCATOR = f"GLIBC_TUNABLES=glibc.malloc.mmap_threshold={4 * 2**20}:glibc.malloc.trim_threshold={8 * 2**20}"
 _START = f"from agent.preload import start; start({_AGENT!r} + '/bundle')"
 
 # These are rights over gVisor's kernel, and none over the host's.
@@ -76,7 +78,13 @@ def configuration(machine: Machine, first_uid: int) -> dict[str, Any]:
         ],
         "process": {
             "args": [*image_python(IMAGE), "-c", _START, "gvisor"],
-            "env": [f"PYTHONHOME={IMAGE}/usr", f"PYTHONPATH={_AGENT}", "LANG=C.UTF-8", "PATH=/usr/bin"],
+            "env": [
+                _ALLOCATOR,
+                f"PYTHONHOME={IMAGE}/usr",
+                f"PYTHONPATH={_AGENT}",
+                "LANG=C.UTF-8",
+                "PATH=/usr/bin",
+            ],
             "cwd": "/",
             "user": {"uid": 0, "gid": 0},
             "capabilities": dict.fromkeys(("bounding", "effective", "permitted"), _CAPABILITIES),
