@@ -8,7 +8,7 @@ from billing.access import visible_wallet
 from billing.alerts import standing_alerts
 from billing.credit import Balance, current_balance
 from billing.models import Alert
-from billing.tariff import SECONDS_PER_HOUR
+from billing.tariff import SECONDS_PER_HOUR, Tariff
 from workspaces.actors import Actor
 
 WARN_BELOW_SECONDS = 3600
@@ -35,10 +35,11 @@ def outlook_of(actor: Actor) -> Outlook:
     wallet = visible_wallet(actor)
     balance, now = current_balance(wallet), timezone.now()
     rate = unsettled = 0
-    for hold in wallet.holds.filter(closed_at=None):
-        rate += hold.nanos_per_hour
-        seconds = min(int((now - (hold.started_at or now)).total_seconds()), hold.covered_seconds)
-        unsettled += max(hold.tariff.cost(seconds) - hold.charged, 0)
+    columns = ("nanos_per_hour", "started_at", "covered_seconds", "charged")
+    for per_hour, started_at, covered, charged in wallet.holds.filter(closed_at=None).values_list(*columns):
+        rate += per_hour
+        seconds = min(int((now - (started_at or now)).total_seconds()), covered)
+        unsettled += max(Tariff(per_hour).cost(seconds) - charged, 0)
     return Outlook(
         balance, rate, max(balance.allowance + balance.prepaid - unsettled, 0), standing_alerts(wallet)
     )

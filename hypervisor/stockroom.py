@@ -135,11 +135,13 @@ class Stockroom:
     async def _restock(self) -> bool:
         """One step. True if more may be missing."""
         await self._wait_for_lull()
-        has_room = not self._store.is_low() and _free_memory_mib() > MIN_FREE_MEMORY_MIB
         wanted = Counter[Shape | None]()
-        if has_room:
+        if self._has_room():
             wanted.update([*self._wanted_shapes().elements(), *[None] * self.wanted.parts])
         await self._trim(wanted)
+        # Or what it makes would itself use the room up, and be discarded, over and over.
+        if not self._has_room(margin=2):
+            wanted.clear()
 
         held = Counter(item.shape for item in self._items)
         # Whichever is lowest comes first.
@@ -198,6 +200,9 @@ class Stockroom:
             await _discard(item)
             raise
         self._items.append(item)
+
+    def _has_room(self, margin: float = 1) -> bool:
+        return not self._store.is_low(margin) and _free_memory_mib() > MIN_FREE_MEMORY_MIB * margin
 
     def _wanted_shapes(self) -> Counter[Shape]:
         return Counter({Shape(vcpus, mib): count for vcpus, mib, count in self.wanted.machines})

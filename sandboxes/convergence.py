@@ -10,7 +10,7 @@ from django.utils import timezone
 
 from hypervisor.api.messages import RunReport, RunSpec
 from sandboxes.hosts.calls import calling
-from sandboxes.models import Run, Sandbox, State
+from sandboxes.models import Rules, Run, Sandbox, State
 from sandboxes.network import policy_of
 from sandboxes.storage import leases
 from sandboxes.transitions import lease_seconds, record_deletion, record_report
@@ -50,7 +50,7 @@ def _start(sandbox: Sandbox, run: Run) -> RunReport:
         disk_gib=sandbox.disk_gib,
         may_create_disk=sandbox.first_started_at is None,
         lease_seconds=lease_seconds(sandbox, run),
-        network=policy_of(sandbox),
+        network=policy_of(sandbox, Rules.objects.get(pk=sandbox.workspace_id)),
         snapshot_id=sandbox.snapshot_id,
         mounts=leases.specs_of(run),
     )

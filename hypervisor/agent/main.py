@@ -148,7 +148,8 @@ class Agent:
     async def _assign(self, request: dict[str, Any]) -> dict[str, Any]:
         """It has waited in a warm pool since it woke."""
         self._machine.set_clock(request["time"])
-        assume_identity(**request["identity"])
+        # After the answer, while the portal records the start, and before any later request.
+        self._loop.call_soon(lambda: assume_identity(**request["identity"]))
         return {}
 
     async def _pause(self, request: dict[str, Any]) -> dict[str, Any]:

@@ -95,6 +95,9 @@ class Output:
         before, now = self._end, self._loop.time()
         self._take(pipe)
         if self._gathers and self._end - before < MAX_CHUNK // 2 and now - self._read_at < 2 * GATHER_SECONDS:
+            # Or the stream that is always first to be ready would starve the other.
+            for other in self._pipes.keys() - {pipe}:
+                self._take(other)
             self._is_resting = True
             self._loop.call_later(GATHER_SECONDS, self._end_rest)
         self._read_at = now

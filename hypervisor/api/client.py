@@ -98,7 +98,8 @@ class HostClient:
 
     def renew_leases(self, seconds_of_run: dict[UUID, float]) -> None:
         """A run that has ended, or is unknown, is passed over."""
-        self._call("PUT", "/leases", {str(run_id): seconds for run_id, seconds in seconds_of_run.items()})
+        leases = {str(run_id): seconds for run_id, seconds in seconds_of_run.items()}
+        self._call("PUT", "/leases", leases, seconds=2 * QUICK_SECONDS)
 
     def stop_run(self, run_id: UUID, *, keep_files: bool = True) -> RunReport:
         """Also bars a start of that run which has not arrived yet."""

@@ -61,6 +61,7 @@ def over_unix_socket(path: str) -> HTTPConnectionPool:
             unix = socket.socket(socket.AF_UNIX)
             try:
                 unix.connect(path)
+                unix.settimeout(self.timeout)
             except OSError as error:
                 unix.close()
                 raise NewConnectionError(self, str(error)) from error

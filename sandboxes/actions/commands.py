@@ -83,6 +83,8 @@ def run_command(
     command = command or _insert(actor, ready_for_use(actor, sandbox), spec, invocation)
     if command.line != invocation.line:
         raise Refusal("conflict", "That Idempotency-Key was used for a different command. Use a new key.")
+    # This one comes with its host, which a socket's event loop could not fetch.
+    command.sandbox = sandbox
     return _send(sandbox, command, spec)
 
 

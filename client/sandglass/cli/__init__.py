@@ -33,13 +33,18 @@ def main() -> None:
 
 
 def _run(arguments: list[str]) -> int:
-    match arguments:
-        # Scripts run this by the thousand, and loading Typer would take longer than all the rest.
-        case ["sandboxes", "exec", sandbox, "--", *words] if words and not sandbox.startswith("-"):
-            from sandglass.cli.foreground import run_in_foreground
+    try:
+        match arguments:
+            # Scripts run this by the thousand, and loading Typer would take longer than all the rest.
+            case ["sandboxes", "exec", sandbox, "--", *words] if words and not sandbox.startswith("-"):
+                from sandglass.cli.foreground import run_in_foreground
 
-            return run_in_foreground(sandbox, words, {})
-    return _parse_and_run(arguments)
+                return run_in_foreground(sandbox, words, {})
+        return _parse_and_run(arguments)
+    except BrokenPipeError:
+        raise
+    except OSError as error:
+        raise Invalid(f"{error.filename or 'This machine'}: {error.strerror or error}.") from None
 
 
 def _parse_and_run(arguments: list[str]) -> int:
@@ -59,10 +64,6 @@ def _parse_and_run(arguments: list[str]) -> int:
             print(message, end="")
             return 2
         raise Invalid(f"{message} See `{context.command_path if context else 'sandglass'} --help`.") from None
-    except BrokenPipeError:
-        raise
-    except OSError as error:
-        raise Invalid(f"{error.filename or 'This machine'}: {error.strerror or error}.") from None
 
 
 def _report(error: SandglassError, *, as_json: bool) -> None:
