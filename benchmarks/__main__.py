@@ -6,11 +6,23 @@ from concurrent.futures import ProcessPoolExecutor
 from multiprocessing import get_context
 from pathlib import Path
 
-from benchmarks import commands, compute, endurance, keystrokes, memory, scale, starts, storage, usage
+from benchmarks import (
+    breakdown,
+    commands,
+    compute,
+    endurance,
+    keystrokes,
+    memory,
+    scale,
+    starts,
+    storage,
+    usage,
+)
 
 BENCHMARKS = {
     "gvisor-start": starts.gvisor,
     "microvm-start": starts.microvm,
+    "breakdown": breakdown.create,
     "burst": starts.burst,
     "exec": commands.execute,
     "bulk": commands.bulk,

@@ -16,6 +16,14 @@ GIGABYTE = 10**9
 BULK_TARGET = 2
 
 _CLI = str(Path(sys.executable).with_name("sandglass"))
+_SPAWN = """
+import os, time
+for _ in range(100):
+    time.sleep(0.015)
+    began = time.perf_counter()
+    os.waitpid(os.posix_spawn("/bin/bash", ["bash", "-c", "true"], os.environ), 0)
+    print(time.perf_counter() - began)
+"""
 
 
 def execute() -> Iterator[Comparison]:
@@ -25,9 +33,13 @@ def execute() -> Iterator[Comparison]:
         sdk = interleave(lambda: timed(lambda: box.exec("true")), shared, rounds=100)
         ours = _process(live, [_CLI, "sandboxes", "exec", box.name, "--", "true"])
         cli = interleave(ours, _process(live, ssh.argv("peer", "true")), rounds=30)
+        inside = list(map(float, box.exec(["python3", "-c", _SPAWN]).stdout.split()))
 
     yield Comparison('SDK `exec("true")`, gVisor', "A multiplexed OpenSSH command", 2, *sdk)
     yield Comparison("CLI `exec -- true`, the whole process", "`ssh host true` on a new connection", 1, *cli)
+    yield Comparison(
+        "`bash -c true` within the guest, without Sandglass", "A multiplexed command", None, inside, sdk[1]
+    )
 
 
 def bulk() -> Iterator[Comparison]:

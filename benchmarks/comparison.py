@@ -24,8 +24,8 @@ def p95(samples: list[float]) -> float:
 class Comparison:
     measure: str
     peer: str
-    # The highest ratio that meets the target.
-    target: float
+    # The highest ratio that meets the target. None where the figure only explains another.
+    target: float | None
     ours: list[float]
     theirs: list[float]
     unit: str = "s"
@@ -35,21 +35,25 @@ class Comparison:
     def ratio(self) -> float:
         return self.statistic(self.ours) / self.statistic(self.theirs)
 
+    @property
+    def is_met(self) -> bool | None:
+        return None if self.target is None else self.ratio <= self.target
+
     def as_document(self) -> dict[str, object]:
         sides = {"ours": self.ours, "theirs": self.theirs}
         figures = {
             side: {"median": statistics.median(s), "p95": p95(s), "samples": len(s)}
             for side, s in sides.items()
         }
-        verdict = {"ratio": self.ratio, "target": self.target, "met": self.ratio <= self.target}
+        verdict = {"ratio": self.ratio, "target": self.target, "met": self.is_met}
         return {"measure": self.measure, "peer": self.peer, "unit": self.unit, **figures, **verdict}
 
     def __str__(self) -> str:
-        verdict = "met" if self.ratio <= self.target else "MISSED"
+        verdict = f", target {self.target:g}: {'met' if self.is_met else 'MISSED'}" if self.target else ""
         return (
             f"{self.measure}: {self._describe(self.ours)}\n"
             f"  {self.peer}: {self._describe(self.theirs)}\n"
-            f"  ratio {self.ratio:.3f}, target {self.target:g}: {verdict}"
+            f"  ratio {self.ratio:.3f}{verdict}"
         )
 
     def _describe(self, samples: list[float]) -> str:

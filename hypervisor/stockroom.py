@@ -62,6 +62,7 @@ class Stockroom:
             store,
         )
         self._items: list[Item] = []
+        self._booting: dict[asyncio.Timeout, Shape] = {}
         self._starts = 0
         self._started_at = 0.0
         self._changed = asyncio.Event()
@@ -71,6 +72,9 @@ class Stockroom:
         self.wanted = stock
         self._work = self._work or asyncio.create_task(self._keep_stocked())
         self._changed.set()
+        for boot, shape in self._booting.items():
+            if shape not in self._wanted_shapes() and not boot.expired():
+                boot.reschedule(0)
 
     def count(self) -> Stock:
         shapes = Counter(item.shape for item in self._items)
@@ -190,16 +194,24 @@ class Stockroom:
         try:
             if shape:
                 (self._directory.warm / name).mkdir()
-                item.guest = guest = Guest(self._directory.warm / name, self._backend, self._switchboard)
-                async with asyncio.timeout(BOOT_SECONDS):
-                    machine = Machine(image, shape, disk.path, in_background=True)
-                    await guest.boot(machine, NetworkPolicy(), time.monotonic() + LEASE_SECONDS, None)
-                    await guest.rehearse(_REHEARSAL)
-                guest.suspend()
-        except BaseException:
+                item.guest = Guest(self._directory.warm / name, self._backend, self._switchboard)
+                await self._boot(item.guest, Machine(image, shape, disk.path, in_background=True))
+        except BaseException as error:
             await _discard(item)
+            if isinstance(error, TimeoutError) and shape not in self._wanted_shapes():
+                return
             raise
         self._items.append(item)
+
+    async def _boot(self, guest: Guest, machine: Machine) -> None:
+        async with asyncio.timeout(BOOT_SECONDS) as boot:
+            self._booting[boot] = machine.shape
+            try:
+                await guest.boot(machine, NetworkPolicy(), time.monotonic() + LEASE_SECONDS, None)
+                await guest.rehearse(_REHEARSAL)
+            finally:
+                del self._booting[boot]
+        guest.suspend()
 
     def _has_room(self, margin: float = 1) -> bool:
         return not self._store.is_low(margin) and _free_memory_mib() > MIN_FREE_MEMORY_MIB * margin

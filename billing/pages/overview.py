@@ -37,7 +37,9 @@ def show(request: PageRequest) -> HttpResponse:
         "minutes": minutes_of(outlook.balance.allowance),
         "report": report,
         "peak": max(report.by_day.values()),
-        "breakdowns": {name: list(report.totals(name)[:SHOWN_TOTALS]) for name in BREAKDOWNS},
+        "breakdowns": {
+            name: rows for name in BREAKDOWNS if (rows := list(report.totals(name)[:SHOWN_TOTALS]))
+        },
         "spent_this_month": spent_in(wallet, month_of(clock.now())),
         "takes_payments": payments.takes_payments(),
         "contact": settings.BILLING_CONTACT

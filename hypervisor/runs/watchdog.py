@@ -15,7 +15,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from hypervisor.api.messages import EndCause
-from hypervisor.cgroups import Cgroup, Limits
+from hypervisor.cgroups import ORDINARY_WEIGHT, Cgroup, Limits
 from hypervisor.errors import HostError
 from hypervisor.records import read_record, write_record
 
@@ -125,6 +125,10 @@ class Watchdog:
     async def dismiss(self, cause: EndCause) -> None:
         """Ends the machine if it still runs, and returns once nothing of it is left."""
         self.kill(cause)
+        # Even dying takes the processor, which one in the background may not get.
+        with contextlib.suppress(OSError):
+            if self.cgroup:
+                self.cgroup.set_weight(ORDINARY_WEIGHT)
         await self.wait()
         while self.cgroup and not self.cgroup.remove():
             await asyncio.sleep(0.01)

@@ -124,7 +124,7 @@ def list_sandboxes(
 
     if answer["sandboxes"]:
         rows = [_row(SandboxFields(raw)) for raw in answer["sandboxes"]]
-        print_table(["name", "state", "size", "creator", "expires", ">ran for", ">cost"], rows)
+        print_table(["name", "state", "size", "creator", "expires", ">billed", ">cost"], rows)
     else:
         remark("No sandboxes. `sandglass sandboxes create` makes one.")
 
