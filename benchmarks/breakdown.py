@@ -1,7 +1,5 @@
 """Where the time of a create goes: the same steps through the SDK, and asked of the host directly."""
 
-import os
-import signal
 import time
 from collections.abc import Iterator
 from uuid import uuid4
@@ -57,10 +55,8 @@ def _of_the_host(live: Running) -> tuple[float, float]:
 
     live.wait_for_stock()
     # The sweep would end a run that the database does not know.
-    os.kill(beat := live.process_with("--scheduler"), signal.SIGSTOP)
-    try:
+    with live.without_sweeps():
         time.sleep(0.2)
-        return timed(lambda: live.host.start_run(spec)), timed(run)
-    finally:
-        os.kill(beat, signal.SIGCONT)
+        seconds = timed(lambda: live.host.start_run(spec)), timed(run)
         live.host.delete_sandbox(spec.sandbox_id)
+    return seconds

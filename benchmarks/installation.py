@@ -2,7 +2,9 @@
 
 import functools
 import os
+import re
 import shutil
+import signal
 import subprocess
 import sys
 import tempfile
@@ -40,10 +42,23 @@ class Running:
 
     def wait_for_stock(self) -> None:
         """Until the host has nothing left to make or clear away, so that neither side is measured beside that."""
-        while (report := self.host.report()).stock_ready != report.stock_wanted or any(
-            run.state != "running" for run in report.runs
-        ):
+        deadline = time.monotonic() + 900
+        while time.monotonic() < deadline:
+            report = self.host.report()
+            if report.stock_ready == report.stock_wanted and all(
+                run.state == "running" for run in report.runs
+            ):
+                return
             time.sleep(0.1)
+        sys.exit("The warm pools did not fill. The machine may be short of memory or disk.")
+
+    @contextmanager
+    def without_sweeps(self) -> Iterator[None]:
+        os.kill(beat := self.process_with("--scheduler"), signal.SIGSTOP)
+        try:
+            yield
+        finally:
+            os.kill(beat, signal.SIGCONT)
 
     def manage(self, *arguments: str) -> str:
         argv = [sys.executable, "-m", "portal", *arguments, f"--data={self.installation.path}"]
@@ -53,7 +68,9 @@ class Running:
     def browser(self) -> Iterator[httpx.Client]:
         """Signed in as the owner."""
         with httpx.Client(base_url=self.environment["SANDGLASS_URL"], timeout=600, trust_env=False) as http:
-            http.get(self.manage("sign-in-link", "owner@localhost").strip())
+            link = self.manage("sign-in-link", "owner@localhost").strip()
+            token = re.findall(r'"X-CSRFToken": "(\w+)"', http.get(link).text)[0]
+            http.post(link, headers={"X-CSRFToken": token})
             yield http
 
     def process_with(self, words: str) -> int:
@@ -87,4 +104,5 @@ def running(backend: str | None, **settings: str) -> Iterator[Running]:
             yield Running(installation, os.environ | owner, up.pid)
         finally:
             up.terminate()
-    shutil.rmtree(installation.path)
+            up.wait()
+            shutil.rmtree(installation.path)

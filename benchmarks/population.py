@@ -24,7 +24,7 @@ from sandboxes.hosts.placement import claim_host, open_rooms
 from sandboxes.models import Host, Run, Sandbox, Size, State
 from workspaces.actors import Operator
 from workspaces.models import User, Workspace
-from workspaces.people.members import create_workspace
+from workspaces.people.workspaces import create_workspace
 
 RUNS_OF_A_HOST = 50
 RUNS_OF_A_WORKSPACE = 100

@@ -1,7 +1,6 @@
 """The control plane with 200 hosts and 10,000 running sandboxes, beside a tenth of that. The hosts are simulated."""
 
 import os
-import signal
 import time
 from collections.abc import Iterator
 
@@ -60,18 +59,16 @@ def _measure(live: Running, fleet: Remote, hosts: range) -> dict[str, list[float
     """The installation's own workers do the renewals. The rest runs here, while they have nothing to do."""
     from benchmarks import population
 
-    beat = live.process_with("--scheduler")
-    os.kill(beat, signal.SIGSTOP)
-    began = population.add_hosts(fleet, live.installation.sockets, hosts)
+    with live.without_sweeps():
+        began = population.add_hosts(fleet, live.installation.sockets, hosts)
 
-    samples = {"The sweeps, with nothing due": [timed(population.sweep) for _ in range(5)]}
-    samples["Placement"] = [timed(population.place) for _ in range(30)]
-    with live.browser() as http:
-        http.headers["Authorization"] = f"Bearer {live.environment['SANDGLASS_TOKEN']}"
-        samples["The sandbox list"] = [_get(http, "/w/team-0/sandboxes/") for _ in range(30)]
-        samples["The API's sandbox list"] = [_get(http, "/api/v1/sandboxes") for _ in range(30)]
+        samples = {"The sweeps, with nothing due": [timed(population.sweep) for _ in range(5)]}
+        samples["Placement"] = [timed(population.place) for _ in range(30)]
+        with live.browser() as http:
+            http.headers["Authorization"] = f"Bearer {live.environment['SANDGLASS_TOKEN']}"
+            samples["The sandbox list"] = [_get(http, "/w/team-0/sandboxes/") for _ in range(30)]
+            samples["The API's sandbox list"] = [_get(http, "/api/v1/sandboxes") for _ in range(30)]
 
-    os.kill(beat, signal.SIGCONT)
     rounds = range(1, 4)
     samples["Renewing every hold at once"] = [_renew(fleet, began + n * HOLD_SECONDS // 3) for n in rounds]
     population.verify()

@@ -6,11 +6,12 @@ from decimal import Decimal
 from django.db import transaction
 
 from billing import clock
+from billing.alerts import raise_alerts
 from billing.credit import add_grant, take_back, unheld_credit
 from billing.models import Grant, Posting, Wallet
 from billing.money import display, to_nanos, to_text
 from billing.months import start_of_day
-from billing.wallets import lock_wallet
+from billing.wallets import grant_allowance, lock_wallet
 from workspaces.actors import Actor, Operator
 from workspaces.audit import audit, audit_operator
 from workspaces.models import Workspace
@@ -29,13 +30,14 @@ def set_budget(*, actor: Actor, amount: Decimal | None) -> None:
     wallet = lock_wallet(actor.workspace.id)
     wallet.monthly_budget = None if amount is None else to_nanos(amount)
     wallet.save(update_fields=["monthly_budget"])
+    raise_alerts([wallet])
     audit(actor, "budget.set", actor.workspace, amount=None if amount is None else str(amount))
     nudge(wallet.pk)
 
 
 @transaction.atomic
-def set_allowance(*, operator: Operator, workspace: Workspace, minutes: int) -> None:
-    """It holds from the next month, since this month's is granted already."""
+def set_allowance(*, operator: Operator, workspace: Workspace, minutes: int) -> bool:
+    """True if it is granted at once, since this month has had none. Otherwise it holds from the next."""
     if not 0 <= minutes <= MAX_ALLOWANCE_MINUTES:
         raise Refusal("invalid", f"An allowance is from 0 to {MAX_ALLOWANCE_MINUTES:,} minutes.")
 
@@ -43,6 +45,7 @@ def set_allowance(*, operator: Operator, workspace: Workspace, minutes: int) -> 
     wallet.allowance_minutes = minutes
     wallet.save(update_fields=["allowance_minutes"])
     audit_operator(operator, workspace, "allowance.set", workspace, minutes=minutes)
+    return grant_allowance(wallet)
 
 
 @transaction.atomic
@@ -64,10 +67,10 @@ def change_credit(
     _check(kind, amount, nanos, reference, reason, expires_at)
     wallet, key = lock_wallet(workspace.id), f"operator:{kind}:{reference.strip()}"
     if earlier := wallet.postings.filter(key=key).first():
-        if earlier.amount != abs(nanos):
+        if earlier.change != nanos:
             raise Refusal(
                 "conflict",
-                f"The reference {quoted(reference)} was used for {display(earlier.amount)}. Use a new one.",
+                f"The reference {quoted(reference)} was used for {display(earlier.change)}. Use a new one.",
             )
         return False
 
@@ -121,5 +124,5 @@ def _check_unspent(wallet: Wallet, nanos: int) -> None:
     unspent = sum(account.balance for account in unheld_credit(wallet).filter(grant__kind=Grant.Kind.PREPAID))
     if nanos > unspent:
         raise Refusal(
-            "insufficient_credit", f"Only {to_text(unspent)} of prepaid credit is neither spent nor reserved."
+            "insufficient_credit", f"Only {display(unspent)} of prepaid credit is neither spent nor reserved."
         )

@@ -1,6 +1,6 @@
 """The billing routes of the API."""
 
-from datetime import datetime, timedelta
+from datetime import datetime
 from typing import Annotated, Any, Literal
 
 from django.conf import settings
@@ -13,19 +13,15 @@ from billing.access import find_month, visible_wallet
 from billing.actions import set_budget
 from billing.alerts import standing_alerts
 from billing.credit import current_balance
-from billing.exports import Export, Format
+from billing.exports import Format, export_for
 from billing.money import NANOS_PER_CENT, to_cents, to_text
-from billing.months import next_month
 from billing.prices import current_prices, minutes_of, price_list_at
 from billing.reports import BREAKDOWNS, Month
 from billing.statements import Sheet, sheet_of, stored_sheet
-from workspaces.actors import Actor
 from workspaces.amounts import parse_amount
 from workspaces.api.base import ApiRequest, Body, IdempotencyKey, Limit
 from workspaces.api.idempotency import creates
-from workspaces.downloads import attachment
-from workspaces.paging import DEFAULT_LIMIT, MAX_LIMIT, page_of
-from workspaces.quantities import parse_day
+from workspaces.paging import DEFAULT_LIMIT, page_of
 from workspaces.roles import Ability
 
 router = Router(tags=["Billing"])
@@ -154,7 +150,7 @@ def show_balance(request: ApiRequest) -> Any:
         },
         "allowance_minutes": minutes_of(balance.allowance),
         "monthly_budget": None if wallet.monthly_budget is None else to_text(wallet.monthly_budget),
-        "alerts": [alert.message for alert in standing_alerts(wallet)],
+        "alerts": standing_alerts(wallet, balance),
     }
 
 
@@ -162,7 +158,7 @@ def show_balance(request: ApiRequest) -> Any:
 def show_usage(
     request: ApiRequest,
     month: str | None = None,
-    limit: Annotated[int, Query(ge=1, le=MAX_LIMIT)] = DEFAULT_LIMIT,
+    limit: Limit = DEFAULT_LIMIT,
 ) -> Any:
     """Each breakdown has its `limit` dearest entries. The export has everything."""
     wallet = visible_wallet(request.auth)
@@ -194,19 +190,6 @@ def export(
 ) -> StreamingHttpResponse:
     """`from` and `to` are days, both included. Whichever is left out is that of `month`, or of this month."""
     return export_for(request.auth, format, month, first, last)
-
-
-def export_for(
-    actor: Actor, format: Format, month: str | None, first: str | None, last: str | None
-) -> StreamingHttpResponse:
-    wallet = visible_wallet(actor)
-    start = find_month(wallet, month)
-    days = (
-        parse_day(first) if first else start,
-        parse_day(last) if last else next_month(start) - timedelta(days=1),
-    )
-    wanted = Export(wallet, *days, format)
-    return attachment(wanted.pieces(), name=wanted.file_name, content_type=wanted.content_type)
 
 
 @router.get("/billing/statements", response=StatementList, summary="List the closed statements, newest first")

@@ -9,7 +9,7 @@ class BillingConfig(AppConfig):
     name = "billing"
 
     def ready(self) -> None:
-        from workspaces.people.members import workspace_created
+        from workspaces.people.workspaces import workspace_created
 
         workspace_created.connect(_on_workspace_created)
 

@@ -15,6 +15,8 @@ from billing.months import month_of
 from workspaces.models import ApiToken, Workspace
 from workspaces.refusals import Refusal
 
+ADD_CREDIT = "An owner or finance can get more, as the Billing page explains."
+
 
 class Headroom(NamedTuple):
     nanos: int
@@ -73,7 +75,7 @@ def refuse_if_owing(wallet: Wallet, owed: int) -> None:
         raise Refusal("insufficient_credit", message)
 
 
-def shortfall(need: str, workspace: Workspace, room: Headroom) -> Refusal:
+def shortfall(need: str, workspace: Workspace, room: Headroom, *, advice: str = "") -> Refusal:
     left = display(room.nanos)
     if room.limited_by == Shortage.BUDGET:
         return Refusal(
@@ -85,7 +87,7 @@ def shortfall(need: str, workspace: Workspace, room: Headroom) -> Refusal:
             "spend_cap_reached",
             f"{need}, and {left} of this token's spend cap is left. Stop a sandbox, or use another token.",
         )
-    advice = "Stop another sandbox, choose a smaller size, or ask an owner or finance for more credit."
+    advice = advice or f"{ADD_CREDIT} Or stop another sandbox, or choose a smaller size."
     return Refusal("insufficient_credit", f"{need}, and {workspace} has {left} available. {advice}")
 
 

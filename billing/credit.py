@@ -30,8 +30,12 @@ class Balance:
     arrears: int
 
     @property
+    def total(self) -> int:
+        return self.allowance + self.prepaid
+
+    @property
     def available(self) -> int:
-        return self.allowance + self.prepaid - self.reserved
+        return self.total - self.reserved
 
 
 def current_balance(wallet: Wallet) -> Balance:
@@ -73,10 +77,10 @@ def add_grant(
     author: str = "",
     expires_at: datetime | None = None,
     posted_as: str = Posting.Kind.GRANT,
-) -> None:
-    """Does nothing if the key has been used."""
+) -> bool:
+    """False, having done nothing, if the key has been used or the amount is zero."""
     if not amount or ledger.is_posted(wallet, key):
-        return
+        return False
 
     grant = Grant.objects.create(
         wallet=wallet, kind=kind, amount=amount, description=description, expires_at=expires_at
@@ -91,6 +95,7 @@ def add_grant(
         wallet.due_at = expires_at
         wallet.save(update_fields=["due_at"])
     nudge(wallet.pk)
+    return True
 
 
 def take_back(

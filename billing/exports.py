@@ -10,13 +10,18 @@ from typing import Any, Literal
 from django.conf import settings
 from django.db.models import F, Max
 from django.db.models.functions import Coalesce
+from django.http import StreamingHttpResponse
 
+from billing.access import find_month, visible_wallet
 from billing.models import Meter, Total, Usage, Wallet
 from billing.money import to_text
 from billing.months import next_month, start_of_day
 from billing.tariff import SECONDS_PER_HOUR
+from workspaces.actors import Actor
+from workspaces.downloads import attachment
+from workspaces.quantities import parse_day
 from workspaces.refusals import Refusal
-from workspaces.spreadsheets import BYTE_ORDER_MARK, csv_lines
+from workspaces.spreadsheets import BYTE_ORDER_MARK, content_type_of, csv_lines, json_pieces
 
 Format = Literal["csv", "json", "focus"]
 
@@ -36,18 +41,10 @@ _OF_SOURCE = {
     "meter": F("tally__meter"),
     "kind": F("tally__subject_kind"),
 }
-_COLUMNS = ["date", "started_at", "sandbox", "sandbox_id", "run_id", "creator", "meter", "size", "multiplier"]
-_COLUMNS += [
-    "price_per_hour",
-    "seconds",
-    "amount",
-    "currency",
-    "late",
-    "kind",
-    "quantity",
-    "unit",
-    "unit_price",
-]
+_COLUMNS = """
+    date started_at sandbox sandbox_id run_id creator meter size multiplier price_per_hour seconds amount currency
+    late kind quantity unit unit_price
+""".split()  # noqa: SIM905
 _FOCUS_COLUMNS = """
     BilledCost BillingAccountId BillingAccountName BillingCurrency BillingPeriodEnd BillingPeriodStart ChargeCategory
     ChargeClass ChargeDescription ChargeFrequency ChargePeriodEnd ChargePeriodStart ConsumedQuantity ConsumedUnit
@@ -55,6 +52,19 @@ _FOCUS_COLUMNS = """
     PricingQuantity PricingUnit ProviderName PublisherName ResourceId ResourceName ResourceType ServiceCategory
     ServiceName ServiceProviderName ServiceSubcategory SkuId SkuMeter SkuPriceDetails SkuPriceId Tags x_Creator
 """.split()  # noqa: SIM905
+
+
+def export_for(
+    actor: Actor, format: Format, month: str | None, first: str | None, last: str | None
+) -> StreamingHttpResponse:
+    wallet = visible_wallet(actor)
+    start = find_month(wallet, month)
+    days = (
+        parse_day(first) if first else start,
+        parse_day(last) if last else next_month(start) - timedelta(days=1),
+    )
+    wanted = Export(wallet, *days, format)
+    return attachment(wanted.pieces(), name=wanted.file_name, content_type=content_type_of(format))
 
 
 @dataclass(frozen=True)
@@ -74,10 +84,6 @@ class Export:
     def file_name(self) -> str:
         ending = {"csv": ".csv", "json": ".json", "focus": "-focus.csv"}[self.format]
         return f"{self.wallet.workspace}-usage-{self.first}-{self.last}{ending}"
-
-    @property
-    def content_type(self) -> str:
-        return "application/json" if self.format == "json" else "text/csv; charset=utf-8"
 
     def pieces(self) -> Iterator[bytes]:
         """Each step makes its own query, so no connection is held while the reader is slow."""
@@ -101,10 +107,7 @@ class Export:
             day, after = batch[-1].day, batch[-1].id
 
     def _json(self) -> Iterator[str]:
-        yield '{"usage": ['
-        for count, batch in enumerate(self._batches()):
-            yield ("," if count else "") + ",".join(f"\n{json.dumps(_record(row))}" for row in batch)
-        yield "\n]}\n"
+        return json_pieces("usage", (map(_record, batch) for batch in self._batches()))
 
     def _csv(self) -> Iterator[str]:
         labels = self._label_names()

@@ -6,7 +6,7 @@ from datetime import date, datetime
 from typing import Any, NamedTuple
 
 from billing import clock
-from billing.models import Account, Entry, Grant, Hold, Posting, Wallet
+from billing.models import Account, Entry, Grant, Posting, Wallet
 from billing.months import day_of
 
 _UNBOUNDED = (Account.Kind.ISSUED, Account.Kind.ARREARS)
@@ -18,9 +18,9 @@ class Move(NamedTuple):
     amount: int
 
 
-def account(wallet: Wallet, kind: str, *, grant: Grant | None = None, hold: Hold | None = None) -> Account:
-    found = Account.objects.filter(wallet=wallet, kind=kind, grant=grant, hold=hold).first()
-    return found or Account.objects.create(wallet=wallet, kind=kind, grant=grant, hold=hold)
+def account(wallet: Wallet, kind: str, *, grant: Grant | None = None) -> Account:
+    found = Account.objects.filter(wallet=wallet, kind=kind, grant=grant, hold=None).first()
+    return found or Account.objects.create(wallet=wallet, kind=kind, grant=grant)
 
 
 def is_posted(wallet: Wallet, key: str) -> bool:

@@ -8,7 +8,7 @@ from django.db import transaction
 from django.db.models import Sum
 
 from billing import clock
-from billing.budgets import Caps, refuse_if_owing, shortfall
+from billing.budgets import ADD_CREDIT, Caps, refuse_if_owing, shortfall
 from billing.credit import current_balance
 from billing.models import Meter, Storage, Tally
 from billing.prices import price_list_at
@@ -60,11 +60,9 @@ def require_means(workspace: Workspace, token_id: UUID | None) -> None:
     wallet = lock_wallet(workspace.id)
     balance = current_balance(wallet)
     refuse_if_owing(wallet, balance.arrears)
-    room = Caps([wallet], [token_id]).headroom(
-        wallet.pk, token_id, credit=balance.allowance + balance.prepaid
-    )
+    room = Caps([wallet], [token_id]).headroom(wallet.pk, token_id, credit=balance.total)
     if not room.nanos and monthly_cost(BYTES_PER_GB):
-        raise shortfall("Storage costs money", workspace, room)
+        raise shortfall("Storage costs money", workspace, room, advice=ADD_CREDIT)
 
 
 def storage_due() -> list[UUID]:

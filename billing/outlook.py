@@ -7,7 +7,6 @@ from django.utils import timezone
 from billing.access import visible_wallet
 from billing.alerts import standing_alerts
 from billing.credit import Balance, current_balance
-from billing.models import Alert
 from billing.tariff import SECONDS_PER_HOUR, Tariff
 from workspaces.actors import Actor
 
@@ -20,7 +19,7 @@ class Outlook:
     nanos_per_hour: int
     # All credit, held or not, less what running sandboxes have used since they were last charged.
     left: int
-    alerts: list[Alert]
+    alerts: list[str]
 
     @property
     def lasts_seconds(self) -> int | None:
@@ -40,6 +39,4 @@ def outlook_of(actor: Actor) -> Outlook:
         rate += per_hour
         seconds = min(int((now - (started_at or now)).total_seconds()), covered)
         unsettled += max(Tariff(per_hour).cost(seconds) - charged, 0)
-    return Outlook(
-        balance, rate, max(balance.allowance + balance.prepaid - unsettled, 0), standing_alerts(wallet)
-    )
+    return Outlook(balance, rate, max(balance.total - unsettled, 0), standing_alerts(wallet, balance))

@@ -44,11 +44,13 @@ def begin_top_up(*, actor: Actor, amount: Decimal) -> str:
     actor.require(Ability.MANAGE_MONEY)
     if not takes_payments():
         raise Refusal("conflict", "This installation takes no card payments. Ask its operator for credit.")
+    if actor.workspace.is_demo:
+        raise Refusal("conflict", "This is a demo workspace, in which real credit could pay for nothing.")
     units, rest = divmod(to_nanos(amount), _nanos_per_unit())
     if rest or not LEAST <= amount <= MOST:
-        raise Refusal(
-            "invalid", f"A top-up is from {LEAST} to {MOST:,}, with no fraction of a coin.", field="amount"
-        )
+        step = to_text(_nanos_per_unit())
+        message = f"A top-up is from {LEAST} to {MOST:,} {settings.CURRENCY}, in steps of {step}."
+        raise Refusal("invalid", message, field="amount")
 
     workspace = actor.workspace
     payment = Payment.objects.create(wallet_id=workspace.id, amount=to_nanos(amount), author=actor.user.email)

@@ -1,10 +1,13 @@
 """Price lists. Each has a start, so a change never rewrites the past."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from datetime import UTC, datetime
 from decimal import ROUND_HALF_UP, Decimal
+from typing import NamedTuple
 
 from django.db import transaction
+from django.db.models import QuerySet
 
 from billing import clock
 from billing.models import Meter, PriceList, SizePrice
@@ -16,14 +19,22 @@ from workspaces.audit import audit_operator
 from workspaces.refusals import Refusal, quoted
 
 DEFAULT_RATE_PER_MINUTE = "0.0036"
-# Each term of a price list, with its least and its most.
+
+
+class Term(NamedTuple):
+    title: str
+    least: int
+    most: int
+    show: Callable[[int], str] = str
+
+
 TERMS = {
-    "nanos_per_minute": (0, to_nanos("50")),
-    "minimum_seconds": (0, 86400),
-    "increment_seconds": (1, 86400),
-    "persistent_increment_seconds": (1, 86400),
-    **{f"{meter}_nanos": (0, to_nanos("1000")) for meter in Meter.values},
-    **{f"{meter}_included": (0, 10**9) for meter in Meter.values},
+    "nanos_per_minute": Term("rate", 0, to_nanos("50"), to_text),
+    "minimum_seconds": Term("minimum", 0, 86400),
+    "increment_seconds": Term("increment", 1, 86400),
+    "persistent_increment_seconds": Term("persistent increment", 1, 86400),
+    **{f"{meter}_nanos": Term(f"price of {meter}", 0, to_nanos("1000"), to_text) for meter in Meter.values},
+    **{f"{meter}_included": Term(f"free amount of {meter}", 0, 10**9) for meter in Meter.values},
 }
 
 _BEGINNING = datetime(2000, 1, 1, tzinfo=UTC)
@@ -43,6 +54,11 @@ class Price:
 
 def price_list_at(moment: datetime) -> PriceList:
     return PriceList.objects.filter(starts_at__lte=moment).latest("starts_at")
+
+
+def lists_from_now() -> QuerySet[PriceList]:
+    """The one in force, and those to come."""
+    return PriceList.objects.filter(starts_at__gte=price_list_at(clock.now()).starts_at).order_by("starts_at")
 
 
 def current_prices() -> dict[str, Price]:
@@ -86,29 +102,30 @@ def change_prices(
     price_list = PriceList.objects.create(starts_at=starts_at, **terms)
     for size, multiplier in (sizes | (multipliers or {})).items():
         SizePrice.objects.create(price_list=price_list, size=size, multiplier=multiplier)
-    changed = {
-        size: str(multiplier) for size, multiplier in (multipliers or {}).items() if multiplier != sizes[size]
+
+    changed: dict[str, object] = {
+        TERMS[name].title.replace(" ", "_"): TERMS[name].show(value)
+        for name, value in terms.items()
+        if value != getattr(before, name)
     }
-    audit_operator(
-        operator, None, "prices.change", price_list, rate=to_text(terms["nanos_per_minute"]), **changed
-    )
+    if others := [f"{size}={new}" for size, new in (multipliers or {}).items() if new != sizes[size]]:
+        changed["multipliers"] = others
+    audit_operator(operator, None, "prices.change", price_list, **changed)
     return price_list
 
 
 def price_new_size(size: str, multiplier: Decimal) -> None:
     """In the list in force and in those to come. It has had no price, so no past is rewritten."""
     _check_multiplier(multiplier)
-    for price_list in PriceList.objects.filter(starts_at__gte=price_list_at(clock.now()).starts_at):
+    for price_list in lists_from_now():
         SizePrice.objects.create(price_list=price_list, size=size, multiplier=multiplier)
 
 
 def _check(terms: dict[str, int], multipliers: dict[str, Decimal], sizes: dict[str, Decimal]) -> None:
     for name, value in terms.items():
-        least, most = TERMS[name]
+        title, least, most, show = TERMS[name]
         if not least <= value <= most:
-            shown = to_text if "nanos" in name else str
-            term = name.replace("nanos", "price").replace("_", " ")
-            raise Refusal("invalid", f'The term "{term}" is from {shown(least)} to {shown(most)}.')
+            raise Refusal("invalid", f"The {title} is from {show(least)} to {show(most)}.")
     for size, multiplier in multipliers.items():
         if size not in sizes:
             raise Refusal("invalid", f"There is no size {quoted(size)}. The sizes are {', '.join(sizes)}.")

@@ -13,7 +13,7 @@ from workspaces.names import as_id
 from workspaces.quantities import parse_day
 from workspaces.refusals import Refusal, quoted
 
-BREAKDOWNS = ("meter", "sandbox", "size", "person", "label")
+BREAKDOWNS = ("label", "sandbox", "person", "size", "meter")
 
 
 @dataclass(frozen=True)

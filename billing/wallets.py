@@ -57,22 +57,28 @@ def balance_of(workspace: Workspace) -> Balance:
     return current_balance(current_wallet(workspace.id))
 
 
-def _catch_up(wallet: Wallet) -> None:
-    now = clock.now()
-    month, month_end = month_of(now), start_of_day(next_month(month_of(now)))
-    # First, so that a month's storage is paid from that month's allowance, and is on its statement.
-    for storage in wallet.storage.all():
-        settle_storage(wallet, storage)
-    expire_credit(wallet, occasion="due")
-
-    add_grant(
+def grant_allowance(wallet: Wallet) -> bool:
+    """This month's. False if it has been granted already, or is zero."""
+    month = month_of(clock.now())
+    return add_grant(
         wallet,
         Grant.Kind.ALLOWANCE,
         wallet.allowance_minutes * price_list_at(start_of_day(month)).nanos_per_minute,
         key=f"allowance:{month:%Y-%m}",
         description=f"Allowance for {month:%B %Y}: {wallet.allowance_minutes:,} minutes at 1×",
-        expires_at=month_end,
+        expires_at=start_of_day(next_month(month)),
     )
+
+
+def _catch_up(wallet: Wallet) -> None:
+    now = clock.now()
+    month_end = start_of_day(next_month(month_of(now)))
+    # First, so that a month's storage is paid from that month's allowance, and is on its statement.
+    for storage in wallet.storage.all():
+        settle_storage(wallet, storage)
+    expire_credit(wallet, occasion="due")
+
+    grant_allowance(wallet)
     while statements.closes_at(wallet.open_month) <= now:
         statements.close_month(wallet)
 

@@ -110,8 +110,9 @@ def make_parser() -> argparse.ArgumentParser:
     for run, summary in ((save, "write the host's part of a backup"), (restore, "unpack it")):
         command = commands.add_parser(run.__name__, help=summary)
         command.add_argument("folder", type=Path)
-        command.add_argument("--no-images", action="store_true")
         command.set_defaults(run=run)
+        if run is save:
+            command.add_argument("--no-images", action="store_true")
 
     commands.add_parser("examine", help="boot a guest, and report").set_defaults(run=examine)
 

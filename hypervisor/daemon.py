@@ -19,7 +19,7 @@ from hypervisor.layout import HostDirectory
 from hypervisor.membership import Membership
 from hypervisor.monitor import Monitor
 from hypervisor.options import Options
-from hypervisor.runs.link import listen_at
+from hypervisor.unix_sockets import listen_at
 
 logger = logging.getLogger(__name__)
 

@@ -11,7 +11,7 @@ from uuid import UUID, uuid4
 from hypervisor.api.messages import EndCause, HostReport, RunReport, RunSpec
 from hypervisor.backends.protocol import Backend, Shape
 from hypervisor.commands.command import Command
-from hypervisor.commands.shelf import Shelf
+from hypervisor.commands.shelf import Shelf, forget_private_output
 from hypervisor.errors import HostError
 from hypervisor.image.store import ImageStore
 from hypervisor.knocks import Knocks
@@ -19,9 +19,9 @@ from hypervisor.layout import HostDirectory
 from hypervisor.network.refusals import Refusals
 from hypervisor.network.switchboard import Switchboard
 from hypervisor.options import Options
-from hypervisor.records import read_record
 from hypervisor.runs.guest import Guest
-from hypervisor.runs.run import Record, Run, Surroundings
+from hypervisor.runs.record import Record
+from hypervisor.runs.run import Run, Surroundings
 from hypervisor.runs.watchdog import Watchdog
 from hypervisor.stockroom import Stockroom
 from hypervisor.storage.copies import copy_file
@@ -65,8 +65,8 @@ class Host:
     async def adopt_runs(self) -> None:
         """Takes over from an earlier daemon. Whatever is in this directory is this host's own."""
         for directory in self._directory.runs.iterdir():
-            if document := read_record(directory / "run.json"):
-                self._add_run(Record.model_validate(document)).adopt()
+            if record := Record.load(directory):
+                self._add_run(record).adopt()
             else:
                 await _remove_orphan(directory)
         for directory in self._directory.warm.iterdir():
@@ -76,6 +76,8 @@ class Host:
         for sandbox_id, shelf in self._shelves.items():
             if not self._live_runs(sandbox_id):
                 shelf.interrupt_all()
+        for commands in self.store.pool.sandboxes.glob("*/commands"):
+            forget_private_output(commands)
 
     def report(self) -> HostReport:
         return HostReport(

@@ -5,7 +5,6 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from hypervisor.errors import HostError
 from hypervisor.image.build import ensure_image
 from hypervisor.image.recipe import Recipe
 from hypervisor.image.store import Image, ImageStore
@@ -48,10 +47,7 @@ class HostDirectory:
             folder.mkdir(mode=0o700, exist_ok=True)
 
     def choices(self) -> dict[str, Any]:
-        record = read_record(self._choices) or {"format": FORMAT}
-        if record["format"] > FORMAT:
-            raise HostError(f"{self.path} was written by a newer Sandglass. Upgrade this one.")
-        return record
+        return read_record(self._choices, newest_format=FORMAT) or {"format": FORMAT}
 
     def choose(self, **choices: Any) -> None:
         write_record(self._choices, self.choices() | choices)

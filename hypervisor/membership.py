@@ -17,7 +17,8 @@ from cryptography import x509
 from cryptography.hazmat.primitives import hashes, serialization
 from cryptography.hazmat.primitives.asymmetric import ec
 
-from hypervisor.api.messages import VERSION, Application, Signed, Welcome
+from hypervisor.api.joining import Application, Signed, Welcome
+from hypervisor.api.messages import VERSION
 from hypervisor.errors import HostError
 from hypervisor.records import read_record, replace_file, write_record
 
@@ -64,10 +65,7 @@ class Membership:
         return welcome
 
     def record(self) -> dict[str, object] | None:
-        record = read_record(self.record_path)
-        if record and record["format"] > FORMAT:
-            raise HostError(f"{self.record_path} was written by a newer Sandglass. Upgrade this one.")
-        return record
+        return read_record(self.record_path, newest_format=FORMAT)
 
     def leave(self) -> None:
         self.record_path.unlink(missing_ok=True)

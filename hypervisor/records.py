@@ -5,6 +5,8 @@ import os
 from pathlib import Path
 from typing import Any
 
+from hypervisor.errors import HostError
+
 
 def replace_file(path: Path, content: bytes, *, durable: bool = True, mode: int = 0o600) -> None:
     """Without `durable`, the content survives the death of a process but not of the machine."""
@@ -25,12 +27,14 @@ def write_record(path: Path, record: dict[str, Any], *, durable: bool = True) ->
     replace_file(path, json.dumps(record).encode(), durable=durable)
 
 
-def read_record(path: Path) -> dict[str, Any] | None:
+def read_record(path: Path, *, newest_format: int | None = None) -> dict[str, Any] | None:
     """None if the record is missing, or was lost to a power cut before it was flushed."""
     try:
         record: dict[str, Any] = json.loads(path.read_bytes())
     except (FileNotFoundError, ValueError):
         return None
+    if newest_format and record["format"] > newest_format:
+        raise HostError(f"{path} was written by a newer Sandglass. Upgrade this one.")
     return record
 
 

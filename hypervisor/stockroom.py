@@ -55,12 +55,10 @@ class Stockroom:
         self, directory: HostDirectory, backend: Backend, switchboard: Switchboard, store: Store
     ) -> None:
         self.wanted = Stock()
-        self._directory, self._backend, self._switchboard, self._store = (
-            directory,
-            backend,
-            switchboard,
-            store,
-        )
+        self._directory = directory
+        self._backend = backend
+        self._switchboard = switchboard
+        self._store = store
         self._items: list[Item] = []
         self._booting: dict[asyncio.Timeout, Shape] = {}
         self._starts = 0
@@ -148,7 +146,7 @@ class Stockroom:
             wanted.clear()
 
         held = Counter(item.shape for item in self._items)
-        # Whichever is lowest comes first.
+        # The kind of which there are fewest is made first.
         missing = sorted((wanted - held).elements(), key=held.__getitem__)
         at_once = max(len(os.sched_getaffinity(0)) // 4, 1)
         await _all_to_their_end([self._make(shape) for shape in missing[:at_once]])

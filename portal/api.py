@@ -13,8 +13,8 @@ from workspaces.api.base import TokenAuth
 from workspaces.refusals import STATUS_OF_CODE, Refusal, describe_errors
 
 _ROUTERS = [
-    *(f"sandboxes.api.{name}" for name in ("lifecycle", "commands", "files", "network", "access", "storage")),
-    *(f"sandboxes.api.{name}" for name in ("repositories", "tasks", "hosts")),
+    *(f"sandboxes.api.{name}" for name in ("lifecycle", "commands", "files", "network", "metrics")),
+    *(f"sandboxes.api.{name}" for name in ("sharing", "storage", "repositories", "tasks", "hosts")),
     "billing.api",
     *(f"workspaces.api.{name}" for name in ("account", "tokens", "people", "audit", "webhooks")),
 ]

@@ -8,7 +8,8 @@ os.environ.setdefault("DJANGO_SETTINGS_MODULE", "portal.settings")
 # `up` has run Django's checks once for all of its processes.
 os.environ.setdefault("CELERY_SKIP_CHECKS", "1")
 
-_SECONDS_BETWEEN = {
+# The seconds between two of each.
+SWEEPS = {
     "sandboxes.sweeps.sweep": 2,
     "sandboxes.sweeps.erase_storage": 30,
     "sandboxes.sweeps.forget_task_files": 3600,
@@ -28,5 +29,5 @@ app.set_default()
 # A sweep that waited out its turn is dropped, so none pile up while the workers are down.
 app.conf.beat_schedule = {
     task: {"task": task, "schedule": seconds, "options": {"expires": seconds}}
-    for task, seconds in _SECONDS_BETWEEN.items()
+    for task, seconds in SWEEPS.items()
 }

@@ -9,7 +9,7 @@ from django.db import OperationalError
 from django.http import HttpRequest, HttpResponse, JsonResponse
 from django.template.loader import render_to_string
 
-from workspaces.refusals import Refusal
+from workspaces.refusals import Refusal, database_is_down
 
 logger = logging.getLogger(__name__)
 
@@ -23,7 +23,7 @@ _TITLES = {
 
 
 class ErrorPages:
-    """Turns a refusal into its answer."""
+    """Gives a refusal, a failure of the database and a wrong method each its answer."""
 
     def __init__(self, get_response: Callable[[HttpRequest], HttpResponse]) -> None:
         self._get_response = get_response
@@ -40,9 +40,7 @@ class ErrorPages:
     def process_exception(self, request: HttpRequest, error: Exception) -> HttpResponse | None:
         if isinstance(error, OperationalError):
             logger.error("The database failed: %s", error)
-            return _answer_plainly(
-                request, Refusal("unavailable", "The database is not answering. Try again shortly.")
-            )
+            return _answer_plainly(request, database_is_down())
         return answer(request, error) if isinstance(error, Refusal) else None
 
 

@@ -15,8 +15,8 @@ from prometheus_client.registry import Collector
 
 from sandboxes.hosts.placement import open_hosts, rooms_on
 from sandboxes.models import GONE, UNFINISHED, Command, Host, Sandbox, State, Task
-from workspaces.rates import shared_redis
 from workspaces.refusals import Refusal
+from workspaces.shared_redis import shared_redis
 
 
 @never_cache

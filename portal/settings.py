@@ -7,6 +7,7 @@ from urllib.parse import unquote, urlsplit
 import dj_database_url
 
 from portal import environment as env
+from portal.celery import SWEEPS
 from portal.installation import Installation, Problem
 
 INSTALLATION = Installation.from_environment()
@@ -150,10 +151,16 @@ CHANNEL_LAYERS = {
 _redis = urlsplit(REDIS_URL)
 CELERY_BROKER_URL = f"redis+socket://{unquote(_redis.path)}" if _redis.scheme == "unix" else REDIS_URL
 CELERY_BROKER_CONNECTION_MAX_RETRIES = None
+SWEEP_SECONDS = SWEEPS["sandboxes.sweeps.sweep"]
 # Whatever waits on another machine stays out of the queue that renews leases.
+SLOW_QUEUE = "slow"
 CELERY_TASK_ROUTES = {
-    task: {"queue": "transitions"}
+    task: {"queue": SLOW_QUEUE}
     for task in (
+        "sandboxes.sweeps.finish_clone",
+        "sandboxes.sweeps.finish_transition",
+        "sandboxes.sweeps.start_queued",
+        "sandboxes.sweeps.step_task",
         "billing.sweeps.email_alerts",
         "sandboxes.sweeps.erase_storage",
         "sandboxes.sweeps.forget_task_files",

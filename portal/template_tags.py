@@ -46,6 +46,20 @@ def prose(message: object) -> SafeString:
 
 
 @register.filter
+def whole_words(text: object) -> SafeString:
+    """A browser would break a command line after a hyphen."""
+    return format_html_join(" ", "<span>{}</span>", ((word,) for word in str(text).split(" ")))
+
+
+@register.filter
+def step(seconds: int) -> str:
+    """Of billing, to follow "by the"."""
+    return {1: "second", 60: "started minute", 3600: "started hour"}.get(
+        seconds, f"started {duration(seconds)}"
+    )
+
+
+@register.filter
 def money(nanos: int, places: int | None = None) -> str:
     return amounts.display(nanos, places)
 

@@ -4,7 +4,7 @@ from typing import Any
 
 from django.urls import include, path, re_path
 
-from portal import errors, health
+from portal import client_package, errors, health
 from portal.api import api, browse
 from sandboxes.api.stream import CommandSocket
 from workspaces.sockets import NoSuchSocket, NudgeSocket
@@ -13,6 +13,7 @@ urlpatterns = [
     path("healthz", health.healthz, name="healthz"),
     path("readyz", health.readyz, name="readyz"),
     path("metrics", health.metrics, name="prometheus"),
+    path(f"{client_package.NAME}.tar.gz", client_package.download, name="client_package"),
     path("api/v1/docs", browse, name="api_docs"),
     path("api/v1/", api.urls),
     path("operations/", include("portal.operations.urls")),

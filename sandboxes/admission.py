@@ -29,7 +29,7 @@ def admit(
     """The caller has locked the sandbox and the drives."""
     if obstacle := leases.obstacle(sandbox, mounts):
         if not wait_seconds:
-            advice = "Stop that, queue for it with `--wait 10m`, or mount it as DRIVE:snapshot."
+            advice = "Stop that, queue for the drive (`--wait 10m`), or mount it frozen (`DRIVE:snapshot`)."
             raise Refusal("drive_in_use", f"{obstacle} {advice}", field="mounts")
         if any(
             leases.queue_of(mount.drive).count() >= MAX_WAITING for mount in mounts if not mount.read_only

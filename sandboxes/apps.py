@@ -15,7 +15,8 @@ class SandboxesConfig(AppConfig):
     name = "sandboxes"
 
     def ready(self) -> None:
-        from workspaces.people.members import member_removed, workspace_created
+        from workspaces.people.members import member_removed
+        from workspaces.people.workspaces import workspace_created
 
         workspace_created.connect(_on_workspace_created)
         member_removed.connect(_on_member_removed)

@@ -32,8 +32,10 @@ def converge(sandbox: Sandbox) -> Sandbox:
         sandbox = record_report(sandbox.id, report)
 
     if sandbox.state == State.DELETING:
-        # A host that has been revoked cannot be told, and may never return.
-        if sandbox.host.address:
+        if sandbox.host.is_revoked:
+            # It cannot be told, and may never return. If it does, the disk is erased then.
+            Sandbox.objects.filter(id=sandbox.id).update(erase_at=timezone.now())
+        else:
             with calling(sandbox.host) as host:
                 host.delete_sandbox(sandbox.id)
         sandbox = record_deletion(sandbox.id)

@@ -19,6 +19,8 @@ def refresh_command(command: Command, *, wait_seconds: float = 0) -> Command:
     """Asks the host, waiting up to that long for the command to end."""
     if command.is_finished:
         return command
+    if command.sandbox.host.is_revoked:
+        return _interrupt(command)
 
     try:
         with calling(command.sandbox.host) as host:
@@ -28,7 +30,7 @@ def refresh_command(command: Command, *, wait_seconds: float = 0) -> Command:
             raise
         if timezone.now() - command.created_at < LOST_AFTER and not command.run.ended_at:
             return command
-        report = CommandReport(id=command.id, state="interrupted", seconds=0, output_bytes=0, first_offset=0)
+        return _interrupt(command)
     return record_outcome(command, report)
 
 
@@ -54,3 +56,8 @@ def record_outcome(command: Command, report: CommandReport) -> Command:
         nudge(command.workspace_id)
         advance_queue(command.workspace_id)
     return command
+
+
+def _interrupt(command: Command) -> Command:
+    report = CommandReport(id=command.id, state="interrupted", seconds=0, output_bytes=0, first_offset=0)
+    return record_outcome(command, report)

@@ -5,13 +5,14 @@ from datetime import timedelta
 from uuid import UUID
 
 from celery import shared_task
+from django.conf import settings
 from django.db.models import F, Q, QuerySet
 from django.utils import timezone
 
 from sandboxes.admission import take_turn
 from sandboxes.convergence import converge
 from sandboxes.git.clones import advance_clone
-from sandboxes.handover import SLOW_QUEUE, advance_task_soon, converge_soon
+from sandboxes.handover import advance_task_soon, converge_soon, on_its_own
 from sandboxes.hosts.reconcile import reconcile_host
 from sandboxes.models import GONE, UNFINISHED, Command, Host, Sandbox, State, Task
 from sandboxes.queue import advance_queue
@@ -23,38 +24,20 @@ from workspaces.refusals import Refusal
 
 logger = logging.getLogger(__name__)
 
-SWEEP_SECONDS = 2
 HOST_TURN = timedelta(seconds=10)
 FORGET_AFTER = timedelta(minutes=10)
 
 
 @shared_task
 def sweep() -> None:
-    # If the workers fall behind, those that this round misses come first in the next.
-    for host in _unclaimed_hosts().order_by(F("seen_at").asc(nulls_first=True)):
-        # However many hosts are silent, waiting for them delays no renewal.
-        reconcile.apply_async(
-            (host.id,), queue=SLOW_QUEUE if host.trouble else "celery", expires=SWEEP_SECONDS
-        )
-
-    waiting = Command.objects.filter(state__in=UNFINISHED).exclude(sealed_spec="")
-    for workspace_id in waiting.values_list("workspace_id", flat=True).distinct():
-        start_queued.apply_async((str(workspace_id),), queue=SLOW_QUEUE, expires=SWEEP_SECONDS)
-
-    Command.objects.exclude(kind=Command.Kind.COMMAND).filter(
-        ended_at__lt=timezone.now() - FORGET_AFTER
-    ).delete()
+    _hear_hosts()
     expire_sandboxes()
     for sandbox_id in [*advance_waiting(), *claim_stalled_sandboxes()]:
         converge_soon(sandbox_id)
+    _hand_over_waiting_work()
 
-    cloning = Sandbox.objects.filter(needs_clone=True, state=State.RUNNING)
-    for sandbox_id in cloning.values_list("id", flat=True):
-        finish_clone.apply_async((str(sandbox_id),), queue=SLOW_QUEUE, expires=SWEEP_SECONDS)
-    for task_id in Task.objects.filter(ended_at=None, busy_until__lte=timezone.now()).values_list(
-        "id", flat=True
-    ):
-        advance_task_soon(task_id)
+    unlisted = Command.objects.exclude(kind=Command.Kind.COMMAND)
+    unlisted.filter(ended_at__lt=timezone.now() - FORGET_AFTER).delete()
 
 
 @shared_task
@@ -67,11 +50,8 @@ def reconcile(host_id: int) -> None:
     try:
         reconcile_host(host)
     except Refusal as refusal:
-        if (
-            Host.objects.filter(id=host_id)
-            .exclude(trouble=(why := refusal.message[:500]))
-            .update(trouble=why)
-        ):
+        why = refusal.message[:500]
+        if Host.objects.filter(id=host_id).exclude(trouble=why).update(trouble=why):
             logger.warning("Host %s: %s", host, why)
     finally:
         Host.objects.filter(id=host_id).update(busy_until=None)
@@ -116,6 +96,28 @@ def forget_task_files() -> None:
     forget_old_files()
 
 
+def _hear_hosts() -> None:
+    # If the workers fall behind, those that this round misses come first in the next.
+    for host in _unclaimed_hosts().order_by(F("seen_at").asc(nulls_first=True)):
+        # However many hosts are silent, waiting for them delays no renewal.
+        queue = settings.SLOW_QUEUE if host.trouble else "celery"
+        reconcile.apply_async((host.id,), queue=queue, expires=settings.SWEEP_SECONDS)
+
+
+def _hand_over_waiting_work() -> None:
+    queued = Command.objects.filter(state__in=UNFINISHED).exclude(sealed_spec="")
+    for workspace_id in queued.values_list("workspace_id", flat=True).distinct():
+        start_queued.apply_async((str(workspace_id),), expires=settings.SWEEP_SECONDS)
+
+    cloning = Sandbox.objects.filter(needs_clone=True, state=State.RUNNING)
+    for sandbox_id in cloning.values_list("id", flat=True):
+        finish_clone.apply_async((str(sandbox_id),), expires=settings.SWEEP_SECONDS)
+
+    free = Task.objects.filter(ended_at=None, busy_until__lte=timezone.now())
+    for task_id in free.values_list("id", flat=True):
+        advance_task_soon(task_id)
+
+
 def _unclaimed_hosts() -> QuerySet[Host]:
     return Host.objects.exclude(address="").exclude(busy_until__gt=timezone.now())
 
@@ -123,13 +125,18 @@ def _unclaimed_hosts() -> QuerySet[Host]:
 def expire_sandboxes() -> None:
     due = Sandbox.objects.filter(expires_at__lte=timezone.now()).exclude(state__in=[*GONE, State.DELETING])
     for sandbox_id in due.values_list("id", flat=True):
-        with locked(sandbox_id) as sandbox:
+        with on_its_own(f"sandbox {sandbox_id}"), locked(sandbox_id) as sandbox:
             expire_if_due(sandbox)
 
 
 def advance_waiting() -> list[UUID]:
     waiting = Sandbox.objects.filter(waiting_since__isnull=False).order_by("waiting_since", "id")
-    return [pk for pk in waiting.values_list("id", flat=True) if take_turn(pk)]
+    begun = []
+    for sandbox_id in waiting.values_list("id", flat=True):
+        with on_its_own(f"sandbox {sandbox_id}"):
+            if take_turn(sandbox_id):
+                begun.append(sandbox_id)
+    return begun
 
 
 def claim_stalled_sandboxes() -> list[UUID]:

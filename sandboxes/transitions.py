@@ -199,7 +199,7 @@ def _record_start(sandbox: Sandbox, run: Run) -> None:
 
 
 def _note_start_from_snapshot(sandbox: Sandbox, run: Run) -> None:
-    """Afterwards, since its row is locked before a wallet, and many may start from it at once."""
+    """After the commit: a snapshot's row is locked before a wallet, and many may start from it at once."""
     if (snapshot_id := sandbox.snapshot_id) and run.started_at:
         figures = {
             "start_seconds": (run.started_at - run.created_at).total_seconds(),

@@ -189,19 +189,19 @@ def installations():
 def live(installations):
     """An installation on the quickest backend, for what does not depend on the backend."""
     yield (installation := installations(BACKENDS[-1]))
-    installation.delete_sandboxes()
+    installation.reset()
 
 
 @pytest.fixture(params=BACKENDS)
 def each_live(request, installations):
     yield (installation := installations(request.param))
-    installation.delete_sandboxes()
+    installation.reset()
 
 
 @pytest.fixture
 def box(each_live):
     """The name of a running sandbox in `each_live`."""
-    return each_live.api.post("/sandboxes", json={"size": "1vcpu-2gb"}).raise_for_status().json()["name"]
+    return each_live.create().name
 
 
 @pytest.fixture(scope="session")

@@ -20,9 +20,10 @@ from django.utils import timezone
 
 from workspaces.audit import audit_account
 from workspaces.credentials.recovery import prove_address
+from workspaces.mail import compose
 from workspaces.models import Invitation, User
 from workspaces.people.addresses import clean_address
-from workspaces.people.members import ensure_user
+from workspaces.people.users import ensure_user
 from workspaces.refusals import Refusal
 from workspaces.revocation import announce_revocation
 from workspaces.sealing import seal, unseal
@@ -69,9 +70,17 @@ class AccountAdapter(DefaultAccountAdapter):
             raise Refusal("rate_limited", message, retry_after=LOCKOUT_SECONDS)
         return super().validation_error(code, *args)
 
-    def send_mail(self, *args: Any, **kwargs: Any) -> None:
+    def send_password_reset_mail(self, user: User, email: str, context: dict[str, Any]) -> None:
+        message = compose(
+            to=[email],
+            subject="Reset your Sandglass password",
+            text="Someone, probably you, asked for a new password. If it was not you, ignore this.",
+            action="Choose a new password",
+            link=context["password_reset_url"],
+            footnote=f"The link works once, for {settings.PASSWORD_RESET_TIMEOUT // 3600} hours.",
+        )
         try:
-            super().send_mail(*args, **kwargs)
+            message.send()
         except OSError as error:
             logger.error("An email was not sent: %s", error)
             raise Refusal(

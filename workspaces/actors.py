@@ -1,12 +1,19 @@
 """Who is acting, in which workspace. Every action and access function takes an `Actor`."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
+from django.conf import settings
+
 from workspaces.models import ApiToken, Membership, User, Workspace
+from workspaces.rates import limit_rate
 from workspaces.refusals import Refusal, quoted
 from workspaces.roles import DENIED_WITH_A_CAP, ROLES_WITH, SCOPES_WITH, Ability, Scope
+
+# Short, so that a client that has to wait does not wait long.
+RATE_WINDOW_SECONDS = 10
 
 
 @dataclass(frozen=True)
@@ -53,15 +60,28 @@ class Operator(NamedTuple):
 
 
 def find_actor(
-    user: User, workspace_name: str | None, *, token: ApiToken | None = None, address: str | None = None
+    user: User,
+    workspace_name: str | None,
+    *,
+    token: ApiToken | None = None,
+    address: str | None = None,
+    anywhere: bool = False,
 ) -> Actor:
-    """Without a name, the workspace is the one that the token was made in, or else the first one joined."""
+    """Without a name, the workspace is the one that the token was made in, or with no token the first one joined.
+
+    Only with `anywhere` does another stand in for the token's, since a script must never stray into one.
+    """
     memberships = memberships_of(user, token)
     if workspace_name:
         name = workspace_name.strip().lower()
         memberships = [membership for membership in memberships if membership.workspace.name == name]
     elif token:
         memberships.sort(key=lambda membership: membership.workspace_id != token.workspace_id)
+        if memberships and memberships[0].workspace_id != token.workspace_id and not anywhere:
+            message = (
+                f"You are no longer in {token.workspace}, where this token was made. Name another workspace."
+            )
+            raise Refusal("not_found", message)
 
     if memberships:
         return Actor(user, memberships[0].workspace, memberships[0].role, token, address)
@@ -76,6 +96,13 @@ def memberships_of(user: User, token: ApiToken | None = None) -> list[Membership
     return list(
         memberships.filter(workspace=token.workspace_id) if token and token.is_confined else memberships
     )
+
+
+def limit_requests(actor: Actor) -> None:
+    """Each token has its own count, so a runaway script does not shut its owner out."""
+    key = f"token:{actor.token.id}" if actor.token else f"user:{actor.user.pk}"
+    most = math.ceil(settings.REQUESTS_PER_MINUTE * RATE_WINDOW_SECONDS / 60)
+    limit_rate(key, "requests", most=most, seconds=RATE_WINDOW_SECONDS)
 
 
 def _either(choices: Sequence[str]) -> str:

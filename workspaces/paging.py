@@ -24,8 +24,6 @@ class Page(Generic[Row]):
 
 def page_of(rows: QuerySet[Row], cursor: str | None, limit: int = DEFAULT_LIMIT) -> Page[Row]:
     """The model needs a `created_at`."""
-    if not 1 <= limit <= MAX_LIMIT:
-        raise Refusal("invalid", f"`limit` is from 1 to {MAX_LIMIT}.")
     if cursor:
         rows = _after(rows, cursor)
 

@@ -63,3 +63,7 @@ def describe_errors(errors: Iterable[Mapping[str, Any]]) -> str:
         ]
         findings.setdefault(quoted(path[0]) if path else "The body", error["msg"])
     return " ".join(f"{field}: {finding}." for field, finding in list(findings.items())[:10])
+
+
+def database_is_down() -> Refusal:
+    return Refusal("unavailable", "The database is not answering. Try again shortly.")

@@ -15,9 +15,9 @@ import redis
 from django.db import transaction
 
 from workspaces.actors import Actor
-from workspaces.rates import shared_redis
 from workspaces.refusals import Refusal
 from workspaces.roles import abilities_of
+from workspaces.shared_redis import shared_redis
 from workspaces.threads import in_thread
 
 logger = logging.getLogger(__name__)

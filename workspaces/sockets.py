@@ -15,11 +15,10 @@ from django.conf import settings
 from django.contrib.auth import get_user
 from django.http import HttpRequest, parse_cookie
 
-from workspaces.actors import Actor, find_actor
+from workspaces.actors import Actor, find_actor, limit_requests
 from workspaces.credentials.tokens import authenticate
 from workspaces.models import User
 from workspaces.nudges import group_of
-from workspaces.rates import limit_requests
 from workspaces.refusals import Refusal
 from workspaces.revocation import Guard
 from workspaces.threads import in_thread

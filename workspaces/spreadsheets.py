@@ -1,14 +1,27 @@
-"""Writes CSV in which a spreadsheet finds only text and figures."""
+"""Writes exports a batch at a time: as JSON, or as CSV in which a spreadsheet finds only text and figures."""
 
 import csv
 import io
-from collections.abc import Iterable
+import json
+from collections.abc import Iterable, Iterator
 from typing import Any
 
 # This is how a spreadsheet knows to keep the accents.
 BYTE_ORDER_MARK = "\ufeff"
 
 _FORMULA_SIGNS = ("=", "+", "-", "@", "＝", "＋", "－", "＠")
+
+
+def content_type_of(format: str) -> str:
+    return "application/json" if format == "json" else "text/csv; charset=utf-8"
+
+
+def json_pieces(name: str, batches: Iterable[Iterable[Any]]) -> Iterator[str]:
+    """An object with one list, which has a row on each line."""
+    yield f'{{"{name}": ['
+    for count, batch in enumerate(batches):
+        yield ("," if count else "") + ",".join(f"\n{json.dumps(row)}" for row in batch)
+    yield "\n]}\n"
 
 
 def csv_lines(rows: Iterable[Iterable[Any]]) -> str:
@@ -18,4 +31,6 @@ def csv_lines(rows: Iterable[Iterable[Any]]) -> str:
 
 
 def _inert(cell: Any) -> Any:
+    if isinstance(cell, bool):
+        return json.dumps(cell)
     return f"'{cell}" if isinstance(cell, str) and cell.lstrip().startswith(_FORMULA_SIGNS) else cell

@@ -4,7 +4,7 @@ from datetime import timedelta
 from uuid import UUID
 
 from celery import shared_task
-from django.contrib.sessions.models import Session
+from django.contrib.sessions.backends.db import SessionStore
 from django.utils import timezone
 
 from workspaces.models import Delivery, DeviceLogin, Invitation, Receipt, SignInLink
@@ -33,4 +33,4 @@ def forget_expired() -> None:
     Receipt.objects.filter(created_at__lt=now - KEEP_RECEIPTS_FOR).delete()
     DeviceLogin.objects.filter(expires_at__lt=now).delete()
     SignInLink.objects.filter(expires_at__lt=now).delete()
-    Session.objects.filter(expire_date__lt=now).delete()
+    SessionStore.clear_expired()

@@ -8,7 +8,7 @@ from typing import ParamSpec, TypeVar
 from asgiref.sync import sync_to_async
 from django.db import OperationalError, connection
 
-from workspaces.refusals import Refusal
+from workspaces.refusals import database_is_down
 
 logger = logging.getLogger(__name__)
 
@@ -27,7 +27,7 @@ async def in_thread(function: Callable[P, T], *args: P.args, **kwargs: P.kwargs)
             return function(*args, **kwargs)
         except OperationalError as error:
             logger.error("The database failed: %s", error)
-            raise Refusal("unavailable", "The database is not answering. Try again shortly.") from error
+            raise database_is_down() from error
         finally:
             connection.close()
 

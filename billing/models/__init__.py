@@ -4,6 +4,7 @@ The triggers in the migration `ledger_rules` make postings, entries and usage ap
 balance, and refuse a posting that does not add up to zero.
 """
 
+from billing.models.alerts import Alert
 from billing.models.ledger import (
     ON_STATEMENTS,
     OWNED,
@@ -16,8 +17,10 @@ from billing.models.ledger import (
     Shortage,
     Wallet,
 )
+from billing.models.payments import Payment
 from billing.models.prices import Meter, PriceList, SizePrice
-from billing.models.usage import Alert, Payment, Statement, Storage, Tally, Total, Usage
+from billing.models.statements import Statement
+from billing.models.usage import Storage, Tally, Total, Usage
 
 __all__ = [
     "ON_STATEMENTS",

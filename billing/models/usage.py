@@ -1,7 +1,5 @@
 """What has been used, and what is derived from that."""
 
-import uuid
-
 from django.db import models
 from django.db.models import Q
 
@@ -124,47 +122,3 @@ class Total(models.Model):
 
     def __str__(self) -> str:
         return self.name
-
-
-class Statement(models.Model):
-    wallet = models.ForeignKey(Wallet, models.PROTECT, related_name="statements", db_index=False)
-    month = models.DateField()
-    created_at = models.DateTimeField(default=clock.now)
-    opening = models.BigIntegerField()
-    closing = models.BigIntegerField()
-    document = models.JSONField()
-
-    class Meta:
-        constraints = [models.UniqueConstraint(fields=["wallet", "month"], name="one_statement_per_month")]
-
-    def __str__(self) -> str:
-        return f"{self.month:%B %Y}"
-
-
-class Alert(models.Model):
-    wallet = models.ForeignKey(Wallet, models.PROTECT, related_name="alerts", db_index=False)
-    key = models.CharField(max_length=100)
-    message = models.CharField(max_length=500)
-    created_at = models.DateTimeField(default=clock.now)
-    emailed_at = models.DateTimeField(null=True)
-
-    class Meta:
-        constraints = [models.UniqueConstraint(fields=["wallet", "key"], name="one_alert_per_key")]
-
-    def __str__(self) -> str:
-        return self.message
-
-
-class Payment(models.Model):
-    """A visit to Stripe Checkout. It has an intent once it is paid and credited."""
-
-    id = models.UUIDField(primary_key=True, default=uuid.uuid4)
-    wallet = models.ForeignKey(Wallet, models.PROTECT, related_name="payments")
-    amount = models.PositiveBigIntegerField()
-    author = models.CharField(max_length=254)
-    created_at = models.DateTimeField(default=clock.now)
-    session_id = models.CharField(max_length=255, blank=True)
-    intent_id = models.CharField(max_length=255, blank=True, db_index=True)
-
-    def __str__(self) -> str:
-        return f"Payment {self.id}"

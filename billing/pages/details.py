@@ -9,11 +9,11 @@ from django.http import HttpResponse, StreamingHttpResponse
 
 from billing import clock
 from billing.access import find_month, visible_wallet
-from billing.api import export_for
-from billing.models import Account, Posting, PriceList
+from billing.exports import export_for
+from billing.models import Account, Posting
 from billing.months import month_of, next_month
 from billing.pages.overview import month_context
-from billing.prices import price_list_at, prices_in
+from billing.prices import lists_from_now, prices_in
 from billing.reports import BREAKDOWNS, Month, usage_behind
 from billing.statements import closes_at, sheet_of, stored_sheet
 from workspaces.pages.frame import PageRequest, render_page, workspace_page
@@ -52,6 +52,7 @@ def totals(request: PageRequest) -> HttpResponse:
         "report": report,
         "by": by,
         "page": page,
+        "breakdowns": BREAKDOWNS,
     }
     return render_page(request, "billing/totals.html", context)
 
@@ -125,11 +126,8 @@ def statement(request: PageRequest, month: str) -> HttpResponse:
 @workspace_page
 def prices(request: PageRequest) -> HttpResponse:
     visible_wallet(request.actor)
-    lists = PriceList.objects.filter(starts_at__gte=price_list_at(clock.now()).starts_at).order_by(
-        "starts_at"
-    )
     context = {
         "tab": "prices",
-        "lists": [(price_list, prices_in(price_list).values()) for price_list in lists],
+        "lists": [(price_list, prices_in(price_list).values()) for price_list in lists_from_now()],
     }
     return render_page(request, "billing/prices.html", context)

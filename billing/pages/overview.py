@@ -12,7 +12,7 @@ from billing import clock, payments
 from billing.access import find_month, visible_wallet
 from billing.actions import set_budget
 from billing.budgets import spent_in
-from billing.models import Wallet
+from billing.models import Total, Wallet
 from billing.months import month_of, next_month, previous_month
 from billing.outlook import outlook_of
 from billing.prices import minutes_of
@@ -37,11 +37,10 @@ def show(request: PageRequest) -> HttpResponse:
         "minutes": minutes_of(outlook.balance.allowance),
         "report": report,
         "peak": max(report.by_day.values()),
-        "breakdowns": {
-            name: rows for name in BREAKDOWNS if (rows := list(report.totals(name)[:SHOWN_TOTALS]))
-        },
+        "before": before if (before := Month.of(wallet, previous_month(report.month))).spent else None,
+        "breakdowns": _breakdowns(report),
         "spent_this_month": spent_in(wallet, month_of(clock.now())),
-        "takes_payments": payments.takes_payments(),
+        "takes_payments": payments.takes_payments() and not wallet.workspace.is_demo,
         "contact": settings.BILLING_CONTACT
         or ", ".join(User.objects.filter(is_staff=True, is_active=True).values_list("email", flat=True)[:3]),
         "payment": wallet.payments.filter(id=paid).first()
@@ -67,6 +66,16 @@ def top_up(request: PageRequest) -> HttpResponse:
         request,
         payments.begin_top_up(actor=request.actor, amount=parse_amount(request.POST.get("amount", ""))),
     )
+
+
+def _breakdowns(report: Month) -> dict[str, list[Total]]:
+    """One that would only repeat the month's total is left out."""
+    found = {name: list(report.totals(name)[:SHOWN_TOTALS]) for name in BREAKDOWNS}
+    if [total.key for total in found["label"]] == [""]:
+        del found["label"]
+    if [total.key for total in found["meter"]] == ["compute"]:
+        del found["meter"]
+    return {name: totals for name, totals in found.items() if totals}
 
 
 def month_context(wallet: Wallet, month: date) -> dict[str, Any]:

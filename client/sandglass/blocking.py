@@ -29,6 +29,11 @@ class Client:
         self._core = AsyncClient(url, token, workspace)
         self.login = self._core.login
 
+    def _in_any_workspace(self) -> Self:
+        """For the CLI's calls about the account, which must work for someone removed from the chosen workspace."""
+        self.login = self._core.login = self.login._replace(workspace=None)
+        return self
+
     whoami = blocking(AsyncClient.whoami)
     workspaces = blocking(AsyncClient.workspaces)
     log_out = blocking(AsyncClient.log_out)

@@ -64,7 +64,7 @@ class Connection:
         self._idle: dict[str, list[ClientConnection]] = {}
 
     async def call(self, method: str, path: str, body: Any = None, /, **query: Any) -> Any:
-        """Every route can be repeated safely: those that create honour the key that is sent here."""
+        """Every route can be repeated safely: those that create, move or delete honour the key that is sent here."""
         content = body if body is None or isinstance(body, bytes) else json.dumps(body).encode()
         response = await self.request(method, path, content, query)
         try:
@@ -119,7 +119,7 @@ class Connection:
         return answer
 
     @contextlib.asynccontextmanager
-    async def socket(self, path: str, *, reuse: bool = True) -> AsyncIterator["ClientConnection"]:
+    async def socket(self, path: str) -> AsyncIterator["ClientConnection"]:
         """A socket whose block ends normally is kept for the next caller."""
         from websockets.exceptions import WebSocketException
 
@@ -128,10 +128,12 @@ class Connection:
         try:
             socket = idle.pop() if idle else await self._open(path)
             yield socket
-            if reuse and len(idle) < MAX_IDLE_SOCKETS:
+            if len(idle) < MAX_IDLE_SOCKETS:
                 idle.append(socket)
                 socket = None
         except WebSocketException as error:
+            # Whatever ended this one has most likely ended the others, and each would cost an attempt.
+            _abort_all(idle)
             raise self.unreachable(error) from error
         finally:
             if socket:
@@ -139,8 +141,7 @@ class Connection:
 
     async def close(self) -> None:
         for sockets in self._idle.values():
-            while sockets:
-                sockets.pop().transport.abort()
+            _abort_all(sockets)
         if self._http:
             await self._http.aclose()
             self._http = None
@@ -204,6 +205,11 @@ class Connection:
         return Invalid(
             f"{self.login.url} answered with status {status}, and not as Sandglass does. Check the address."
         )
+
+
+def _abort_all(sockets: list["ClientConnection"]) -> None:
+    while sockets:
+        sockets.pop().transport.abort()
 
 
 def _address(route: str, query: dict[str, Any]) -> str:

@@ -3,7 +3,6 @@
 import io
 import os
 import posixpath
-import shutil
 import tarfile
 import tempfile
 from collections.abc import Iterable
@@ -12,6 +11,7 @@ from typing import IO, Any
 from sandglass.blocking import Sandbox
 from sandglass.connection import new_key
 from sandglass.errors import GuestError, NotFound
+from sandglass.local_files import replace_whole, write_named
 
 _UNPACK = 'mkdir -p -- "$2" && tar -xpf "$1" --no-same-owner -C "$2"; status=$?; rm -f -- "$1"; exit $status'
 
@@ -47,11 +47,11 @@ def copy_out(sandbox: Sandbox, source: str, target: str) -> str:
             target, posixpath.basename(posixpath.normpath(posixpath.join("/workspace", source)))
         )
 
-    stream = io.BufferedReader(_Pieces(sandbox.download_pieces(source)))
+    pieces = sandbox.download_pieces(source)
     if found.kind == "folder":
-        unpack(stream, target)
+        unpack(io.BufferedReader(_Pieces(pieces)), target)
     else:
-        _write(stream, target, found.mode)
+        write_named(target, pieces, found.mode)
     return target
 
 
@@ -92,20 +92,7 @@ def _unpack_member(archive: tarfile.TarFile, member: tarfile.TarInfo, path: str)
     elif member.issym():
         os.symlink(member.linkname, path)
     elif member.isreg() and (content := archive.extractfile(member)):
-        _write(content, path, member.mode)
-
-
-def _write(content: IO[bytes], path: str, mode: int) -> None:
-    """The old file stays until the new one is whole."""
-    draft = os.path.join(os.path.dirname(path), f".sandglass-{new_key()}")
-    try:
-        with open(draft, "xb") as file:
-            shutil.copyfileobj(content, file, 1024 * 1024)
-        os.chmod(draft, mode & 0o777)
-        os.replace(draft, path)
-    finally:
-        if os.path.exists(draft):
-            os.remove(draft)
+        replace_whole(path, iter(lambda: content.read(1024 * 1024), b""), member.mode)
 
 
 def _is_folder(sandbox: Sandbox, path: str) -> bool:

@@ -132,8 +132,13 @@ class AsyncSandbox(SandboxFields):
         body = {"mode": mode, "allow": [allow] if isinstance(allow, str) else list(allow)}
         self.raw.update(await self._connection.call("PUT", f"{self._path}/network", body))
 
-    async def set_access(self, *, only: Sequence[str] = (), start_on_connect: bool = False) -> None:
-        body = {"only": list(only), "start_on_connect": start_on_connect}
+    async def set_access(
+        self, *, only: Sequence[str] | None = None, start_on_connect: bool | None = None
+    ) -> None:
+        """`only` is "everyone", or the members who may use it besides admins. None leaves a setting as it is."""
+        if isinstance(only, str) and only != "everyone":
+            only = [only]
+        body = {"only": only, "start_on_connect": start_on_connect}
         self.raw.update(await self._connection.call("PUT", f"{self._path}/access", body))
 
     async def ask_to_start(self) -> None:

@@ -9,10 +9,11 @@ import os
 import signal
 from typing import Any
 
+from .errors import Refused
 from .frames import MAX_CHUNK, Kind
 from .pipes import Input, Output, Send
 from .processes import Family, Reaper
-from .spawn import Refused, find_directory, find_user, spawn
+from .spawn import find_directory, find_user, spawn
 
 _EXHAUSTED = (errno.EAGAIN, errno.ENOMEM, errno.EMFILE, errno.ENFILE)
 _PATIENCE_FOR_KILLED_SECONDS = 5
@@ -24,6 +25,7 @@ class Command:
         cwd = find_directory(request["cwd"])
 
         self._loop = asyncio.get_running_loop()
+        self._began = self._loop.time()
         self._family = Family()
         self._pid: int | None = None
         self._ended_by: str | None = None
@@ -103,7 +105,8 @@ class Command:
                 self._loop.call_later(pause, self._finish, exit_code, deadline, min(pause * 2, 1))
                 return
 
-        outcome = {"state": self._ended_by or "exited", "exit_code": exit_code}
+        seconds = self._loop.time() - self._began
+        outcome = {"state": self._ended_by or "exited", "exit_code": exit_code, "seconds": seconds}
         self.output.finish(json.dumps(outcome).encode())
         self._family.dissolve()
 

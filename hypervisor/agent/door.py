@@ -8,9 +8,9 @@ import contextlib
 import socket
 from collections import deque
 
-from .frames import Frame, Kind
+from .errors import Refused
+from .frames import GIT_CHANNEL, Frame, Kind
 from .pipes import Send
-from .spawn import Refused
 
 KNOCK_SECONDS = 1
 PATIENCE_SECONDS = 60
@@ -57,7 +57,7 @@ class Door:
         if self._timer:
             self._timer.cancel()
         if waiting:
-            self._send(Frame(Kind.KNOCK, bytes(16)))
+            self._send(Frame(Kind.KNOCK, GIT_CHANNEL))
             self._timer = self._loop.call_later(KNOCK_SECONDS, self._knock)
 
 

@@ -1,16 +1,15 @@
 """Reads a file, or a folder as a tar archive, one piece for each request. It runs none of the user's programs."""
 
 import asyncio
-import contextlib
 import os
 import stat
 import tarfile
 import time
 from collections.abc import Iterator
-from typing import Any
+from typing import Any, BinaryIO
 
+from .errors import Refused
 from .files import absolute
-from .spawn import Refused
 
 # A reply holds up to two of these.
 PIECE_BYTES = 500 * 1024
@@ -37,7 +36,10 @@ class Downloads:
             raise Refused(f"{path!r} is neither a file nor a folder.")
 
         self._make_room()
-        self._open[request["download"]] = (_archive(path) if is_folder else _content(path), time.monotonic())
+        self._open[request["download"]] = (
+            _archive(path) if is_folder else _content(_opened(path)),
+            time.monotonic(),
+        )
         return {"is_folder": is_folder}
 
     async def read(self, request: dict[str, Any]) -> bytes:
@@ -66,9 +68,13 @@ def _gather(pieces: Iterator[bytes]) -> bytes:
     return bytes(data)
 
 
-def _content(path: str, size: int | None = None) -> Iterator[bytes]:
+def _opened(path: str) -> BinaryIO:
+    return open(os.open(path, os.O_RDONLY | os.O_NONBLOCK), "rb", buffering=0)
+
+
+def _content(file: BinaryIO, size: int | None = None) -> Iterator[bytes]:
     """With a size, exactly that much, however the file changes meanwhile."""
-    with open(os.open(path, os.O_RDONLY | os.O_NONBLOCK), "rb", buffering=0) as file:
+    with file:
         if size is None:
             yield from iter(lambda: file.read(PIECE_BYTES), b"")
         while size:
@@ -82,18 +88,19 @@ def _archive(root: str) -> Iterator[bytes]:
     waiting = [(root, os.path.basename(root) or ".")]
     while waiting:
         path, name = waiting.pop()
-        member = None
-        children: list[str] = []
-        # It may have been deleted since its folder was listed.
-        with contextlib.suppress(FileNotFoundError):
+        try:
             member = _member(path, name, os.stat(path) if path == root else os.lstat(path))
             children = sorted(os.listdir(path), reverse=True) if member and member.isdir() else []
+            file = _opened(path) if member and member.size else None
+        except FileNotFoundError:
+            # It has been deleted since its folder was listed.
+            continue
         if member is None:
             continue
 
         yield member.tobuf(tarfile.PAX_FORMAT)
-        if member.size:
-            yield from _content(path, member.size)
+        if file:
+            yield from _content(file, member.size)
             yield bytes(-member.size % tarfile.BLOCKSIZE)
         below = ((os.path.join(path, child), f"{name}/{child}") for child in children)
         waiting += [pair for pair in below if pair[0] not in _NOT_FILES]

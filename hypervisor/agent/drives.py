@@ -8,7 +8,7 @@ import struct
 import threading
 import time
 
-from .spawn import Refused
+from .errors import Refused
 from .syscalls import MS_BIND, mount, sync_file_system
 
 FOLDER = "/run/sandglass/drives"

@@ -7,9 +7,10 @@ import os
 import shutil
 import stat
 import time
+from collections import deque
 from typing import Any
 
-from .spawn import Refused
+from .errors import Refused
 
 ABANDONED_AFTER_SECONDS = 600
 MAX_UPLOADS = 256
@@ -18,6 +19,19 @@ Request = dict[str, Any]
 
 # The draft of each upload, beside its target so that one rename completes it, and when it was last written to.
 _drafts: dict[str, tuple[str, float]] = {}
+
+# The keys of the latest changes, so that one whose answer was lost can be asked for again.
+_done: deque[str] = deque(maxlen=1000)
+
+
+def perform(request: Request) -> dict[str, Any]:
+    if (key := request.get("key")) in _done:
+        return {}
+
+    answer = OPERATIONS[request["operation"]](request)
+    if key:
+        _done.append(key)
+    return answer
 
 
 def absolute(path: str) -> str:
@@ -43,6 +57,8 @@ def write_piece(request: Request) -> dict[str, Any]:
     if key not in _drafts:
         if request["offset"] or len(_drafts) >= MAX_UPLOADS:
             raise Refused("The upload was interrupted, or too many are under way. Begin it again.")
+        if key in _done:
+            _done.remove(key)
         folder = os.path.dirname(os.path.realpath(absolute(request["path"])))
         os.makedirs(folder, exist_ok=True)
         draft = f"{folder}/.sandglass-upload-{key}"

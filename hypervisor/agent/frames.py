@@ -1,7 +1,7 @@
 """The frames that the host daemon and the agent exchange. Both sides use this module.
 
 A frame is a header, a payload and one closing byte. A serial line keeps half-sent frames when the
-daemon dies, so the next daemon opens with `FILLER`: zeros complete any half frame, which is dropped
+daemon dies, so the next daemon opens with `FILLER_LENGTH` zeros. They complete any half frame, which is dropped
 for lack of its closing byte, and zeros between frames are skipped.
 """
 
@@ -21,6 +21,8 @@ INPUT_WINDOW = 1024 * 1024
 
 # The offset of a reply that is bytes, and not JSON.
 RAW = 1
+# On which the agent says that git is waiting for a connection.
+GIT_CHANNEL = bytes(16)
 
 _HEADER = struct.Struct(">B16sQI")
 _CLOSER = b"\n"

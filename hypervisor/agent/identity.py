@@ -3,12 +3,11 @@
 import contextlib
 import os
 import re
-
-from . import syscalls
+import socket
 
 
 def assume_identity(host_name: str, machine_id: str) -> None:
-    syscalls.set_host_name(host_name)
+    socket.sethostname(host_name)
 
     # These files are the user's to change or break, and the disk may be full. Neither stops a start.
     with contextlib.suppress(OSError):

@@ -39,10 +39,6 @@ class Line:
     def drop_unsent(self) -> None:
         self._outgoing.clear()
 
-    @property
-    def idle(self) -> bool:
-        return not self._outgoing
-
     def _attach(self, descriptor: int) -> None:
         self._descriptor = self._outlet or descriptor
         self._loop.add_reader(descriptor, self._read, descriptor)

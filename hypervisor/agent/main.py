@@ -11,20 +11,20 @@ import os
 import resource
 import signal
 import sys
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Coroutine
 from typing import Any
 
 from . import drives, files, syscalls
 from .command import Command
 from .door import Door
 from .downloads import Downloads
+from .errors import Refused
 from .frames import RAW, VERSION, Frame, Kind
 from .gvisor import Gvisor
 from .identity import assume_identity, write_settings
 from .line import Line
 from .microvm import MicroVM
 from .processes import Family, Reaper
-from .spawn import Refused
 from .terminal import Terminal
 from .tunnel import Tunnel, connect
 
@@ -86,13 +86,22 @@ class Agent:
         if frame.kind == Kind.HELLO:
             self._greet(frame)
         elif frame.kind == Kind.CALL:
-            call = self._loop.create_task(self._answer(frame))
-            self._calls.add(call)
-            call.add_done_callback(self._calls.discard)
+            self._begin(self._answer(frame))
         elif command := self._commands.get(frame.channel):
             self._on_command_frame(command, frame)
         elif frame.kind == Kind.RESEND:
-            # The last daemon died before it could pass this command on.
+            self._begin(self._resend_after(set(self._calls), frame))
+
+    def _begin(self, work: Coroutine[Any, Any, None]) -> None:
+        self._calls.add(call := self._loop.create_task(work))
+        call.add_done_callback(self._calls.discard)
+
+    async def _resend_after(self, calls: set[asyncio.Task[None]], frame: Frame) -> None:
+        """One of the calls may be about to start this command. If none does, it never got here."""
+        await asyncio.gather(*calls, return_exceptions=True)
+        if command := self._commands.get(frame.channel):
+            self._on_command_frame(command, frame)
+        else:
             self._line.send(Frame(Kind.EXIT, frame.channel, frame.offset, b'{"state": "interrupted"}'))
 
     def _on_command_frame(self, command: Command | Tunnel, frame: Frame) -> None:
@@ -184,7 +193,7 @@ class Agent:
 
     async def _on_files(self, request: dict[str, Any]) -> dict[str, Any]:
         try:
-            return await asyncio.to_thread(files.OPERATIONS[request["operation"]], request)
+            return await asyncio.to_thread(files.perform, request)
         except OSError as error:
             code = "not_found" if isinstance(error, FileNotFoundError) else "invalid"
             raise Refused(f"{files.absolute(request['path'])!r}: {error.strerror or error}.", code) from None

@@ -77,10 +77,10 @@ class Output:
             waiting = 0
             with contextlib.suppress(OSError):
                 (waiting,) = struct.unpack("i", fcntl.ioctl(pipe, termios.FIONREAD, b"\0\0\0\0"))
-            # One read more than the waiting bytes need meets the end of the file, if it is there.
-            for _ in range(-(-waiting // MAX_CHUNK) + 1):
-                if pipe in self._pipes:
-                    self._take(pipe)
+            # A terminal holds more than it admits to. The limit is for a child that goes on writing.
+            limit = self._end + waiting + MAX_CHUNK
+            while self._end < limit and self._take(pipe):
+                pass
 
         if self._pipes:
             self._loop.call_later(LINGER_SECONDS, self._seal)
@@ -112,11 +112,12 @@ class Output:
         self._is_resting = False
         self._pump()
 
-    def _take(self, pipe: int) -> None:
+    def _take(self, pipe: int) -> bool:
+        """Says whether there was anything."""
         try:
             data = os.read(pipe, MAX_CHUNK)
         except BlockingIOError:
-            return
+            return False
         except OSError:
             # That is how a terminal or a connection ends.
             data = b""
@@ -128,6 +129,7 @@ class Output:
         elif not self._sealed:
             self._unsent.append(Frame(self._pipes[pipe], self._channel, self._end, data))
             self._end += len(data)
+        return bool(data)
 
     def _seal(self) -> None:
         if not self._sealed and self._outcome is not None:

@@ -9,6 +9,8 @@ import subprocess
 import termios
 from typing import Any
 
+from .errors import Refused
+
 _CERTIFICATES = "/etc/ssl/certs/ca-certificates.crt"
 _ENVIRONMENT = {
     "LANG": "C.UTF-8",
@@ -20,14 +22,6 @@ _ENVIRONMENT = {
     "SSL_CERT_FILE": _CERTIFICATES,
 }
 _PATH = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
-
-
-class Refused(Exception):
-    """The request is at fault. The message goes to the user."""
-
-    def __init__(self, message: str, code: str = "invalid") -> None:
-        super().__init__(message)
-        self.code = code
 
 
 def find_user(name: str) -> pwd.struct_passwd:

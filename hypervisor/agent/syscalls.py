@@ -42,11 +42,6 @@ def enter_root(directory: str) -> None:
     os.chdir("/")
 
 
-def set_host_name(name: str) -> None:
-    encoded = name.encode()
-    _check(_libc.sethostname(encoded, len(encoded)), name)
-
-
 def set_process_name(name: str) -> None:
     _check(_libc.prctl(_PR_SET_NAME, name.encode(), 0, 0, 0), name)
 

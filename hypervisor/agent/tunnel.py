@@ -6,9 +6,9 @@ import json
 import os
 import socket
 
+from .errors import Refused
 from .frames import Kind
 from .pipes import Input, Output, Send
-from .spawn import Refused
 
 CONNECT_SECONDS = 10
 

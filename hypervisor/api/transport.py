@@ -1,4 +1,7 @@
-"""Kept-alive HTTP connections to one host: over its Unix socket, or over TLS with its own certificate."""
+"""Kept-alive HTTP connections to one host: over its Unix socket, or over TLS with its own certificate.
+
+They are urllib3's, though it has to be subclassed for both, since a call takes it a quarter of the time of httpx.
+"""
 
 import logging
 import socket

@@ -3,13 +3,14 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import IO, Protocol
+from typing import Protocol
 
 from hypervisor.api.messages import Isolation
 from hypervisor.image.store import Image
 from hypervisor.network.port import Interface, Port, Unplugged
 from hypervisor.runs.link import Link
 from hypervisor.runs.watchdog import Watchdog
+from hypervisor.storage.disks import Drive
 
 
 @dataclass(frozen=True)
@@ -21,15 +22,6 @@ class Shape:
     def processes(self) -> int:
         """How many processes and threads one command may have. All of a guest's together may have twice that."""
         return min(self.memory_mib // 4, 2048)
-
-
-@dataclass(frozen=True)
-class Drive:
-    # An open loop device.
-    device: IO[bytes]
-    size_bytes: int
-    path: str
-    read_only: bool
 
 
 @dataclass(frozen=True)

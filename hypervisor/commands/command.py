@@ -3,6 +3,7 @@
 import asyncio
 import contextlib
 import logging
+import math
 import time
 from collections.abc import Callable, Iterator
 from pathlib import Path
@@ -72,7 +73,7 @@ class Command:
 
     @classmethod
     def load(cls, directory: Path) -> "Command | None":
-        record = read_record(directory / "command.json")
+        record = read_record(directory / "command.json", newest_format=FORMAT)
         return cls(directory, record) if record else None
 
     @property
@@ -169,11 +170,12 @@ class Command:
     async def wait(self) -> None:
         await self._until(lambda: False)
 
-    def finish(self, state: CommandState, exit_code: int | None = None) -> None:
+    def finish(self, state: CommandState, exit_code: int | None = None, seconds: float = math.inf) -> None:
+        """`seconds` is the guest's own measure, which is the shorter if the daemon was away at the end."""
         if not self.running:
             return
 
-        seconds = max(time.monotonic() - self._record["began"], 0)
+        seconds = max(min(time.monotonic() - self._record["began"], seconds), 0)
         self._record |= {"state": state, "exit_code": exit_code, "seconds": seconds}
         self._save()
         self.log.close()
@@ -197,7 +199,8 @@ class Command:
         if frame.kind == Kind.STDIN_ACK:
             self.input_delivered = frame.offset
         elif frame.offset != self.log.end:
-            if not self._awaiting_resend:
+            # What was on its way when a resend was asked for arrives twice.
+            if frame.offset > self.log.end and not self._awaiting_resend:
                 raise ProtocolError("output out of order")
         elif frame.kind in STREAMS:
             self._on_output(frame)
@@ -222,13 +225,15 @@ class Command:
         self._acknowledge()
 
     def _on_exit(self, frame: Frame) -> None:
-        match parse_document(frame.payload):
+        outcome = parse_document(frame.payload)
+        seconds = told if isinstance(told := outcome.get("seconds"), float) and told >= 0 else math.inf
+        match outcome:
             case {"state": "interrupted"}:
                 self.finish("interrupted")
             case {"state": "timed_out"}:
-                self.finish("timed_out", 124)
+                self.finish("timed_out", 124, seconds)
             case {"state": "exited" | "killed" as state, "exit_code": int(code)} if 0 <= code <= 255:
-                self.finish(state, int(code))
+                self.finish(state, int(code), seconds)
             case _:
                 raise ProtocolError("an outcome that makes no sense")
 

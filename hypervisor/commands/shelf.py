@@ -14,6 +14,15 @@ BUDGET_BYTES = 1024**3
 # How long the readers of a private command have to reach its end.
 PRIVATE_SECONDS = 300
 MAX_RUNNING = 2048
+# The folder of terminals, transfers and connections, whose output is neither kept nor backed up.
+PRIVATE = "private"
+
+
+def forget_private_output(directory: Path) -> None:
+    """Of the commands that ended just before the last daemon did."""
+    for folder in directory.glob(f"{PRIVATE}/*"):
+        if not (directory / "running" / folder.name).exists():
+            shutil.rmtree(folder)
 
 
 class Shelf:
@@ -27,7 +36,7 @@ class Shelf:
         self.running: dict[UUID, Command] = {}
 
         for mark in self._marks.glob("*"):
-            command = Command.load(directory / mark.name)
+            command = Command.load(self._folder_of(mark.name))
             if command and command.running:
                 self._track(command)
             else:
@@ -44,7 +53,7 @@ class Shelf:
         if command := self.running.get(command_id):
             return command
 
-        command = Command.load(self._directory / str(command_id))
+        command = Command.load(self._folder_of(command_id))
         if command:
             # Only a power cut leaves a command on record as running but without its mark.
             command.finish("interrupted")
@@ -57,16 +66,21 @@ class Shelf:
 
         self._marks.mkdir(parents=True, exist_ok=True)
         (self._marks / str(spec.id)).touch()
-        return self._track(Command.create(self._directory / str(spec.id), spec))
+        parent = self._directory / PRIVATE if spec.private else self._directory
+        return self._track(Command.create(parent / str(spec.id), spec))
 
     def discard(self, command: Command) -> None:
         """For a command that never began."""
         command.finish("interrupted")
-        shutil.rmtree(self._directory / str(command.id), ignore_errors=True)
+        shutil.rmtree(self._folder_of(command.id), ignore_errors=True)
 
     def interrupt_all(self) -> None:
         for command in list(self.running.values()):
             command.finish("interrupted")
+
+    def _folder_of(self, command_id: UUID | str) -> Path:
+        private = self._directory / PRIVATE / str(command_id)
+        return private if private.exists() else self._directory / str(command_id)
 
     def _track(self, command: Command) -> Command:
         self.running[command.id] = command
@@ -80,7 +94,7 @@ class Shelf:
 
         if command.is_private:
             asyncio.get_running_loop().call_later(
-                PRIVATE_SECONDS, shutil.rmtree, self._directory / str(command.id), True
+                PRIVATE_SECONDS, shutil.rmtree, self._folder_of(command.id), True
             )
 
         self._unweighed_bytes += command.log.end - command.log.first_offset

@@ -2,11 +2,10 @@
 
 import os
 import re
-import shutil
-import subprocess
 from urllib.parse import urlsplit
 
 from hypervisor.image.recipe import SUITE
+from hypervisor.programs import output_of
 
 _INHERITED_OPTION = re.compile(r"Acquire::(https?::Proxy\S*|Check-Valid-Until|Check-Date) .*", re.IGNORECASE)
 
@@ -26,7 +25,9 @@ def source_lines() -> list[str]:
 
 
 def apt_options() -> list[str]:
-    return [line for line in _output_of("apt-config", "dump") if _INHERITED_OPTION.fullmatch(line)]
+    return [
+        line for line in output_of("apt-config", "dump").splitlines() if _INHERITED_OPTION.fullmatch(line)
+    ]
 
 
 def without_credentials(text: str) -> str:
@@ -34,11 +35,7 @@ def without_credentials(text: str) -> str:
 
 
 def _mirror_labelled(label: str) -> str | None:
-    addresses = _output_of("apt-get", "indextargets", "--format", "$(REPO_URI)", f"Label: {label}")
+    addresses = output_of(
+        "apt-get", "indextargets", "--format", "$(REPO_URI)", f"Label: {label}"
+    ).splitlines()
     return next((address for address in addresses if urlsplit(address).scheme in ("http", "https")), None)
-
-
-def _output_of(*argv: str) -> list[str]:
-    if not shutil.which(argv[0]):
-        return []
-    return subprocess.run(argv, capture_output=True, text=True, check=False).stdout.splitlines()

@@ -14,6 +14,7 @@ from rich.table import Column
 
 from hypervisor.errors import HostError
 from hypervisor.image.mirrors import without_credentials
+from hypervisor.programs import CONTAINED
 
 _ADVICE = {
     r"No space left on device": (
@@ -25,7 +26,6 @@ _ADVICE = {
 }
 
 # Whatever a step starts or mounts goes with it, however the build ends.
-_CONTAINED = ["setpriv", "--pdeathsig=KILL", "unshare", "--mount", "--pid", "--mount-proc", "--kill-child"]
 
 
 class Steps:
@@ -70,7 +70,7 @@ class Steps:
         with (
             self._log.open("a") as log,
             subprocess.Popen(
-                [*_CONTAINED, *argv],
+                [*CONTAINED, *argv],
                 stdin=subprocess.DEVNULL,
                 stdout=subprocess.PIPE,
                 stderr=subprocess.STDOUT,

@@ -5,9 +5,7 @@
 
 import ast
 import re
-import shutil
 import socket
-import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
 from ipaddress import IPv4Address, IPv4Network
@@ -17,6 +15,7 @@ from pydantic import BaseModel
 
 from hypervisor.image.mirrors import apt_options, source_lines, without_credentials
 from hypervisor.network.addresses import Opening, is_internal
+from hypervisor.programs import output_of
 
 _WEB_PORTS = (80, 443)
 _URL = re.compile(r"https?://[^\s\"';)]+")
@@ -97,7 +96,7 @@ def _internal_addresses(name: str) -> list[str]:
 
 def _pip_indexes() -> list[str]:
     pip = [sys.executable, "-m", "pip"]
-    lines = (line.split("=", 1) for line in _output_of(*pip, "config", "list").splitlines() if "=" in line)
+    lines = (line.split("=", 1) for line in output_of(*pip, "config", "list").splitlines() if "=" in line)
     # Later lines of a kind win, and the environment's win over all.
     settings = {
         key.rpartition(".")[2]: ast.literal_eval(value)
@@ -107,17 +106,11 @@ def _pip_indexes() -> list[str]:
     index = settings.get("index-url")
     if index is None:
         default = re.search(
-            r"--index-url <url>.*?\(default\s+(\S+?)\)", _output_of(*pip, "install", "--help"), re.DOTALL
+            r"--index-url <url>.*?\(default\s+(\S+?)\)", output_of(*pip, "install", "--help"), re.DOTALL
         )
         index = default[1] if default else ""
     return _URL.findall(f"{index} {settings.get('extra-index-url', '')}")
 
 
 def _npm_registry() -> list[str]:
-    return _URL.findall(_output_of("npm", "config", "get", "registry"))
-
-
-def _output_of(*argv: str) -> str:
-    if not shutil.which(argv[0]):
-        return ""
-    return subprocess.run(argv, capture_output=True, text=True, cwd="/", check=False).stdout
+    return _URL.findall(output_of("npm", "config", "get", "registry"))

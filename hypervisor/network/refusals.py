@@ -18,7 +18,8 @@ class Refusals:
 
     @classmethod
     def load(cls, sandbox_directory: Path) -> "Refusals":
-        return cls((read_record(sandbox_directory / "refusals.json") or {}).get("entries", []))
+        record = read_record(sandbox_directory / "refusals.json", newest_format=FORMAT)
+        return cls(record["entries"] if record else [])
 
     def save(self, sandbox_directory: Path) -> None:
         write_record(

@@ -3,7 +3,6 @@
 import asyncio
 import json
 import os
-import socket
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -21,6 +20,7 @@ from hypervisor.agent.frames import (
     ProtocolError,
 )
 from hypervisor.errors import HostError
+from hypervisor.unix_sockets import short_address
 
 CALL_SECONDS = 60
 
@@ -203,22 +203,3 @@ def _result_of(reply: Frame) -> dict[str, Any]:
         }:
             raise HostError(printable(message), code=code)
     raise HostError("The sandbox gave an answer that makes no sense.", code="guest_error")
-
-
-@contextmanager
-def short_address(path: Path) -> Iterator[str]:
-    """A name for `path` that fits the 108 bytes of a Unix socket's address."""
-    directory = os.open(path.parent, os.O_PATH)
-    try:
-        yield f"/proc/self/fd/{directory}/{path.name}"
-    finally:
-        os.close(directory)
-
-
-def listen_at(path: Path) -> socket.socket:
-    path.unlink(missing_ok=True)
-    listener = socket.socket(socket.AF_UNIX)
-    with short_address(path) as address:
-        listener.bind(address)
-    listener.listen()
-    return listener

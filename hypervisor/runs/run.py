@@ -9,15 +9,13 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from pydantic import BaseModel
-
+from hypervisor.agent.frames import GIT_CHANNEL
 from hypervisor.api.messages import (
     CommandSpec,
     EndCause,
     Knock,
     NetworkPolicy,
     RunReport,
-    RunSpec,
     RunState,
 )
 from hypervisor.backends.protocol import Backend, Machine, Shape
@@ -27,10 +25,11 @@ from hypervisor.errors import HostError
 from hypervisor.image.store import ImageStore
 from hypervisor.knocks import Knocks
 from hypervisor.metrics import Reading
-from hypervisor.records import flush, write_record
+from hypervisor.records import flush
 from hypervisor.runs.disks import Disks
 from hypervisor.runs.guest import Guest
 from hypervisor.runs.link import Link, printable
+from hypervisor.runs.record import Record
 from hypervisor.runs.watchdog import End
 from hypervisor.runs.watchdog_process import traffic_of
 from hypervisor.storage.disks import used_bytes
@@ -38,28 +37,12 @@ from hypervisor.storage.store import Store
 
 logger = logging.getLogger(__name__)
 
-FORMAT = 1
 PING_SECONDS = 15
 # A guest under heavy load can be slow, so it is given up only after this many unanswered calls.
 MISSED_PINGS = 3
 
 # Returns once nothing stands in the way of the boot.
 Prepare = Callable[[], Awaitable[None]]
-
-
-class Record(BaseModel):
-    """Times are on the monotonic clock, and only their differences outlive a reboot."""
-
-    format: int = FORMAT
-    spec: RunSpec
-    ready_at: float | None = None
-    lease_seconds: float
-    from_template: bool = False
-    from_pool: bool = False
-    detail: str = ""
-    out_of_memory: bool = False
-    # What each drive's device had counted when the run began.
-    traffic_before: list[tuple[int, int]] = []
 
 
 @dataclass(frozen=True)
@@ -141,6 +124,8 @@ class Run:
             return
 
         self._record.lease_seconds = lease_seconds
+        # A full disk must not end what is paid for. A later daemon would be sent the lease again.
+        self._save_if_possible(durable=True)
         self._apply_lease()
 
     async def set_network(self, policy: NetworkPolicy) -> None:
@@ -282,7 +267,7 @@ class Run:
 
     async def _boot(self, prepare: Prepare, boot_seconds: float) -> None:
         self.directory.mkdir(exist_ok=True)
-        self._save()
+        self._record.save(self.directory)
         deadline = time.monotonic() + boot_seconds
         try:
             async with asyncio.timeout(0 if self._stop_cause else boot_seconds) as self._booting:
@@ -300,6 +285,7 @@ class Run:
             self._booting = None
 
         self._record.ready_at = time.monotonic()
+        self._record.save(self.directory, durable=True)
         self._apply_lease()
         if self._stop_cause:
             self._watchdog.halt(self._stop_cause)
@@ -307,11 +293,13 @@ class Run:
     async def _launch(self, deadline: float) -> None:
         # A disk from the stockroom has only been renamed, and that must be on record before it is written to.
         flushed = asyncio.ensure_future(asyncio.to_thread(flush, self.sandbox_directory.parent))
-        self._record.from_pool = await self._take_over(deadline)
-        if not self._record.from_pool:
-            await self._boot_afresh(deadline)
+        try:
+            self._record.from_pool = await self._take_over(deadline)
+            if not self._record.from_pool:
+                await self._boot_afresh(deadline)
+        finally:
+            await flushed
         self._record.from_template = self._guest.from_template
-        await flushed
 
     async def _take_over(self, deadline: float) -> bool:
         """A warm machine that turns out to be dead is replaced, on the same disk."""
@@ -361,7 +349,7 @@ class Run:
         """Returns once the agent is lost, having asked for a halt."""
         if self._link:
             knock = Knock(sandbox_id=self.spec.sandbox_id, run_id=self.spec.id)
-            self._link.listeners[bytes(16)] = lambda _: self._knocks.add(knock)
+            self._link.listeners[GIT_CHANNEL] = lambda _: self._knocks.add(knock)
 
         missed = 0
         while self._link and missed < MISSED_PINGS and not await self._link.closes_within(PING_SECONDS):
@@ -380,15 +368,14 @@ class Run:
 
     def _apply_lease(self) -> None:
         assert self._record.ready_at is not None
-        self._save(durable=True)
         self._watchdog.extend(self._record.ready_at + self._record.lease_seconds)
 
     def _note(self, detail: str) -> None:
         self._record.detail = printable(detail).strip()
+        self._save_if_possible()
+
+    def _save_if_possible(self, *, durable: bool = False) -> None:
         try:
-            self._save()
+            self._record.save(self.directory, durable=durable)
         except OSError as error:
             logger.error("Could not record run %s: %s", self.spec.id, error)
-
-    def _save(self, *, durable: bool = False) -> None:
-        write_record(self.directory / "run.json", self._record.model_dump(mode="json"), durable=durable)

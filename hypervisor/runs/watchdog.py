@@ -171,12 +171,12 @@ class Watchdog:
     def machine_pid(self) -> int:
         return int((self.directory / "machine.pid").read_text())
 
-    def console_tail(self, lines: int = 5) -> str:
+    def console_tail(self) -> str:
         try:
             text = (self.directory / "console.log").read_text(errors="replace")
         except FileNotFoundError:
             return ""
-        return "\n".join(text.strip().splitlines()[-lines:])
+        return "\n".join(text.strip().splitlines()[-5:])
 
     def _order(self, line: str) -> None:
         if self._orders is not None:

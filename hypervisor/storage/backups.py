@@ -3,13 +3,12 @@
 import contextlib
 import os
 import shutil
-import subprocess
 from pathlib import Path
 
 from hypervisor.api.client import HostClient
-from hypervisor.errors import HostError
 from hypervisor.image.store import ImageStore
 from hypervisor.layout import HostDirectory
+from hypervisor.programs import run_blocking
 from hypervisor.records import flush, read_record
 from hypervisor.storage.disks import images_under
 
@@ -63,16 +62,14 @@ def restore(directory: HostDirectory, source: Path) -> None:
 
 
 def _pack(folder: Path, archive: Path, *options: str) -> None:
-    _run(*_TAR, *options, "--create", f"--file={archive}", f"--directory={folder}", ".")
+    _tar(*options, "--create", f"--file={archive}", f"--directory={folder}", ".")
     flush(archive)
 
 
 def _unpack(archive: Path, folder: Path) -> None:
     folder.mkdir(exist_ok=True)
-    _run(*_TAR, "--extract", "--preserve-permissions", f"--file={archive}", f"--directory={folder}")
+    _tar("--extract", "--preserve-permissions", f"--file={archive}", f"--directory={folder}")
 
 
-def _run(*argv: str) -> None:
-    result = subprocess.run(argv, capture_output=True, text=True, check=False)
-    if result.returncode:
-        raise HostError(result.stderr.strip()[-1000:])
+def _tar(*arguments: str) -> None:
+    run_blocking(*_TAR, *arguments, failure="tar failed")

@@ -1,10 +1,9 @@
 """Copies a disk as it is at one moment. The copy shares its blocks, so its size hardly matters."""
 
 import fcntl
-import subprocess
 from pathlib import Path
 
-from hypervisor.errors import HostError
+from hypervisor.programs import run_blocking
 from hypervisor.storage.pool import FICLONE
 
 _WHILE_FROZEN = """
@@ -24,6 +23,4 @@ def copy_file(source: Path, target: Path, *, freezing: Path | None = None) -> No
 
     # A process of its own, so that a daemon which dies half way leaves nothing frozen.
     argv: list[str | Path] = ["sh", "-c", _WHILE_FROZEN, "copy", source, target, freezing]
-    result = subprocess.run(argv, capture_output=True, text=True, start_new_session=True, check=False)
-    if result.returncode:
-        raise HostError(f"The host could not copy the disk: {result.stderr.strip()}")
+    run_blocking(*argv, failure="The host could not copy the disk", start_new_session=True)

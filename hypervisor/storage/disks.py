@@ -5,12 +5,13 @@ drive holds a single folder.
 """
 
 import os
-import subprocess
 import tempfile
 from dataclasses import dataclass
 from pathlib import Path
+from typing import IO
 
 from hypervisor.errors import HostError
+from hypervisor.programs import run_blocking
 from hypervisor.records import flush, read_record, write_record
 
 FORMAT = 1
@@ -27,6 +28,15 @@ class Disk:
     path: Path
     # Empty for a drive.
     image_id: str
+
+
+@dataclass(frozen=True)
+class Drive:
+    # An open loop device.
+    device: IO[bytes]
+    size_bytes: int
+    path: str
+    read_only: bool
 
 
 def open_disk(directory: Path, *, backend: str) -> Disk | None:
@@ -80,10 +90,7 @@ def _format(path: Path, folders: dict[str, int]) -> None:
         # for resizing and a small journal make for fewer scattered writes, and less space that is paid for.
         argv = ["mke2fs", "-q", "-t", "ext4", "-b", "4096", "-m", "0", "-O", "sparse_super2,^resize_inode"]
         argv += ["-E", "assume_storage_prezeroed=1,nodiscard,packed_meta_blocks=1", "-J", "size=32"]
-        result = subprocess.run([*argv, "-d", skeleton, path], capture_output=True, text=True, check=False)
-
-    if result.returncode:
-        raise HostError(f"The host could not format the disk: {result.stderr.strip()}")
+        run_blocking(*argv, "-d", skeleton, path, failure="The host could not format the disk")
 
 
 def images_under(pool: Path) -> set[str]:

@@ -10,7 +10,7 @@ import subprocess
 import tempfile
 from pathlib import Path
 
-from hypervisor.errors import HostError
+from hypervisor.programs import run_blocking
 from hypervisor.records import flush
 
 FICLONE = 0x40049409
@@ -107,9 +107,4 @@ def _shares_blocks(folder: Path) -> bool:
 
 
 def _run(*argv: str | Path) -> str:
-    result = subprocess.run(argv, capture_output=True, text=True, check=False)
-    if result.returncode:
-        raise HostError(
-            f"The disk pool needs XFS and loop devices, and {argv[0]} failed: {result.stderr.strip()}"
-        )
-    return result.stdout.strip()
+    return run_blocking(*argv, failure=f"The disk pool needs XFS and loop devices, and {argv[0]} failed")

@@ -10,12 +10,11 @@ from typing import Any, TypeVar
 from uuid import UUID, uuid4
 
 from hypervisor.api.messages import MountSpec, RunSpec
-from hypervisor.backends.protocol import Drive
 from hypervisor.errors import HostError
 from hypervisor.layout import HostDirectory
 from hypervisor.storage import loops
 from hypervisor.storage.copies import copy_file
-from hypervisor.storage.disks import DISK_NAME, Disk, commit_disk, create_disk, open_disk, used_bytes
+from hypervisor.storage.disks import DISK_NAME, Disk, Drive, commit_disk, create_disk, open_disk, used_bytes
 
 T = TypeVar("T")
 
@@ -117,7 +116,7 @@ class Store:
         await self._copy(directory / DISK_NAME, target / DISK_NAME)
         # Output is kept too, though a log may roll over meanwhile. No command is running in the copy.
         with contextlib.suppress(shutil.Error):
-            others = shutil.ignore_patterns(DISK_NAME, "running", "disk.json")
+            others = shutil.ignore_patterns(DISK_NAME, "running", "private", "disk.json")
             await asyncio.to_thread(shutil.copytree, directory, target, ignore=others, dirs_exist_ok=True)
         shutil.copy(directory / "disk.json", target)
 

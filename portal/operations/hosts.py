@@ -17,10 +17,12 @@ from workspaces.refusals import Refusal
 
 @operator_page
 def show(request: OperatorRequest) -> HttpResponse:
-    if request.method == "POST" and (action := request.POST.get("action")) in ("drain", "resume", "revoke"):
+    if (action := request.POST.get("action")) in ("drain", "stop", "resume", "revoke"):
         host = find_host(request.POST.get("name", ""))
         if action != "revoke":
-            drain_host(operator=request.operator, host=host, draining=action == "drain")
+            drain_host(
+                operator=request.operator, host=host, draining=action != "resume", stop=action == "stop"
+            )
         elif not revoke_host(operator=request.operator, host=host):
             messages.warning(
                 request, f"{host} did not answer, and accepts its old secret until it joins again."

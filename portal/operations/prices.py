@@ -4,11 +4,10 @@ from django.contrib import messages
 from django.http import HttpResponse
 from django.views.decorators.http import require_POST
 
-from billing import clock
-from billing.models import Meter, PriceList
+from billing.models import Meter
 from billing.money import to_nanos
 from billing.months import start_of_day
-from billing.prices import change_prices, price_list_at, prices_in
+from billing.prices import change_prices, lists_from_now, prices_in
 from portal.operations.access import OperatorRequest, operator_page, whole_number
 from sandboxes.actions import sizes
 from sandboxes.hosts.placement import offers
@@ -23,9 +22,8 @@ def show(request: OperatorRequest) -> HttpResponse:
     if request.method == "POST":
         return _change_prices(request)
 
-    current = price_list_at(clock.now())
+    current, *scheduled = lists_from_now()
     prices, obstacles = prices_in(current), {offer.size: offer.obstacle for offer in offers()}
-    scheduled = PriceList.objects.filter(starts_at__gt=current.starts_at).order_by("starts_at")
     context = {
         "tab": "prices",
         "current": current,

@@ -18,7 +18,7 @@ from workspaces.amounts import parse_amount
 from workspaces.models import Workspace
 from workspaces.pages.frame import go_to, render_page
 from workspaces.paging import page_of
-from workspaces.people.members import workspace_named
+from workspaces.people.workspaces import workspace_named
 from workspaces.roles import Role
 
 PAGE_ROWS = 25

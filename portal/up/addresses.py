@@ -1,11 +1,14 @@
 """The names under which people reach an installation."""
 
+import argparse
+import errno
 import ipaddress
 import json
 import socket
 import subprocess
 
 from portal import environment
+from portal.installation import Problem
 
 
 def local_url(listener: socket.socket) -> str:
@@ -40,3 +43,24 @@ def _own_addresses() -> list[str]:
 
 def _bracketed(address: str) -> str:
     return f"[{address}]" if ":" in address else address
+
+
+def port(text: str) -> int:
+    if not text.isdecimal() or int(text) > 65535:
+        raise argparse.ArgumentTypeError(f"{text!r} is not a port. Give 1 to 65535, or 0 for any free one")
+    return int(text)
+
+
+def listen(address: str, port: int, *, option: str) -> socket.socket:
+    """Holding the socket from the start means that the port cannot be lost while the rest comes up."""
+    try:
+        family, *_, where = socket.getaddrinfo(address, port, type=socket.SOCK_STREAM)[0]
+        return socket.create_server(where, family=family, backlog=1024)
+    except OSError as error:
+        if error.errno == errno.EADDRINUSE:
+            raise Problem(
+                f"Port {port} is in use. Stop what listens there, or choose another with {option}."
+            ) from None
+        raise Problem(
+            f"Cannot listen on {address}, port {port}: {error.strerror}. Check --bind and {option}."
+        ) from None

@@ -1,11 +1,8 @@
 """What a machine must have before an installation can run on it. Each check raises a `Problem`."""
 
-import argparse
-import errno
 import os
 import platform
 import shutil
-import socket
 import sys
 from collections.abc import Callable
 from functools import partial
@@ -80,24 +77,3 @@ BEFORE_HOST: list[Callable[[Installation], str]] = [
     check_data_directory,
     check_disk_space,
 ]
-
-
-def port(text: str) -> int:
-    if not text.isdecimal() or int(text) > 65535:
-        raise argparse.ArgumentTypeError(f"{text!r} is not a port. Give 1 to 65535, or 0 for any free one")
-    return int(text)
-
-
-def listen(address: str, port: int, *, option: str) -> socket.socket:
-    """Holding the socket from the start means that the port cannot be lost while the rest comes up."""
-    try:
-        family, *_, where = socket.getaddrinfo(address, port, type=socket.SOCK_STREAM)[0]
-        return socket.create_server(where, family=family, backlog=1024)
-    except OSError as error:
-        if error.errno == errno.EADDRINUSE:
-            raise Problem(
-                f"Port {port} is in use. Stop what listens there, or choose another with {option}."
-            ) from None
-        raise Problem(
-            f"Cannot listen on {address}, port {port}: {error.strerror}. Check --bind and {option}."
-        ) from None

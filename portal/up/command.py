@@ -49,8 +49,8 @@ def main(arguments: list[str]) -> None:
 
     with (
         data_directory.lock(installation),
-        checks.listen(options.bind, options.port, option="--port") as listener,
-        checks.listen(options.bind, options.ssh_port, option="--ssh-port") as ssh_listener,
+        addresses.listen(options.bind, options.port, option="--port") as listener,
+        addresses.listen(options.bind, options.ssh_port, option="--ssh-port") as ssh_listener,
         data_directory.open_owner_env(installation) as owner_env,
         contextlib.suppress(KeyboardInterrupt),
     ):
@@ -81,13 +81,13 @@ def _parser() -> argparse.ArgumentParser:
     default_data = Installation.from_environment().path
     parser.add_argument("--data", metavar="DIR", help=f"where everything is kept (default: {default_data})")
     parser.add_argument(
-        "--port", type=checks.port, default=8000, help="of the portal and the API (default: 8000)"
+        "--port", type=addresses.port, default=8000, help="of the portal and the API (default: 8000)"
     )
     parser.add_argument(
         "--bind", default="127.0.0.1", metavar="ADDRESS", help="to listen on (default: loopback)"
     )
     parser.add_argument(
-        "--ssh-port", type=checks.port, default=2222, help="of the SSH gateway; 0 picks a free one"
+        "--ssh-port", type=addresses.port, default=2222, help="of the SSH gateway; 0 picks a free one"
     )
     parser.add_argument("--owner", default="owner@localhost", metavar="EMAIL", help="of the first user")
     parser.add_argument("--no-host", action="store_true", help="run no sandboxes on this machine")
@@ -138,9 +138,7 @@ def _start(
     supervisor.add(Service("portal", web_server, inherited=[listener.fileno()]))
     # Every task can be cut short, and the next sweep repeats it.
     supervisor.add(Service("worker", [*_WORKER, "--concurrency=8", "--queues=celery"], signal.SIGKILL))
-    supervisor.add(
-        Service("transitions", [*_WORKER, "--concurrency=16", "--queues=transitions"], signal.SIGKILL)
-    )
+    supervisor.add(Service("slow-worker", [*_WORKER, "--concurrency=16", "--queues=slow"], signal.SIGKILL))
     supervisor.add(Service("beat", [*_CELERY, "beat", "--scheduler=celery.beat:Scheduler"], signal.SIGKILL))
     supervisor.wait_until("portal", lambda: _is_healthy(addresses.local_url(listener)))
 
@@ -184,5 +182,5 @@ def _stop(supervisor: Supervisor) -> None:
     if supervisor.has("portal") and supervisor.has("host"):
         with contextlib.suppress(Problem):
             _manage("wind-down")
-    supervisor.stop("portal", "gateway", "worker", "transitions", "beat")
+    supervisor.stop("portal", "gateway", "worker", "slow-worker", "beat")
     supervisor.stop()

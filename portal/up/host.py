@@ -6,7 +6,7 @@ import os
 
 from hypervisor.api.client import HostClient, HostError
 from portal.installation import Installation, Problem
-from portal.up import checks, data_directory, local_host
+from portal.up import addresses, checks, data_directory, local_host
 from portal.up.programs import search_path
 from portal.up.root import run_hypervisor
 from portal.up.service_user import service_user
@@ -29,7 +29,7 @@ def main(arguments: list[str]) -> None:
     with data_directory.lock(installation), contextlib.suppress(KeyboardInterrupt):
         local_host.prepare(installation, options)
         if options.join:
-            checks.listen("0.0.0.0", options.port, option="--port").close()
+            addresses.listen("0.0.0.0", options.port, option="--port").close()
             where = [f"--port={options.port}", *([f"--address={options.address}"] if options.address else [])]
             run_hypervisor(installation, "join", *options.join, *where)
 
@@ -52,7 +52,7 @@ def _parser() -> argparse.ArgumentParser:
     parser.add_argument("--join", nargs=2, metavar=("URL", "TOKEN"), help="the first time, from `add-host`")
     parser.add_argument("--address", help="at which the portal reaches this machine (default: its own)")
     parser.add_argument(
-        "--port", type=checks.port, default=7443, help="for the portal to call (default: 7443)"
+        "--port", type=addresses.port, default=7443, help="for the portal to call (default: 7443)"
     )
     local_host.add_options(parser)
     return parser

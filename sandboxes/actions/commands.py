@@ -79,13 +79,13 @@ def run_command(
     key = ascii((actor.user.pk, idempotency_key))
     spec = _specify(sandbox, uuid.uuid5(sandbox.id, key) if idempotency_key else uuid.uuid4(), invocation)
 
-    command = sandbox.commands.filter(id=spec.id).first() if idempotency_key else None
-    command = command or _insert(actor, ready_for_use(actor, sandbox), spec, invocation)
+    earlier = sandbox.commands.filter(id=spec.id).first() if idempotency_key else None
+    command = earlier or _insert(actor, ready_for_use(actor, sandbox), spec, invocation)
     if command.line != invocation.line:
         raise Refusal("conflict", "That Idempotency-Key was used for a different command. Use a new key.")
-    # This one comes with its host, which a socket's event loop could not fetch.
+    # The caller's sandbox has its host loaded, which a socket's event loop could not do later.
     command.sandbox = sandbox
-    return _send(sandbox, command, spec)
+    return _send(sandbox, command, spec, is_new=earlier is None)
 
 
 def run_own_command(sandbox: Sandbox, purpose: str, invocation: Invocation) -> Command:

@@ -112,6 +112,7 @@ def draft_sandbox(actor: Actor, order: Order, idempotency_key: str = "") -> Sand
     check_strings([], order.env)
     policy = parse_policy(order.network, order.allow)
     check_permitted(policy, rules_of(actor))
+    asker = actor.agent_token.id if actor.agent_token else actor.user.pk
 
     sandbox = Sandbox(
         is_persistent=order.persistent,
@@ -122,14 +123,9 @@ def draft_sandbox(actor: Actor, order: Order, idempotency_key: str = "") -> Sand
         idle_stop_seconds=int(idle) if idle else None,
         workspace=actor.workspace,
         name=clean_name(order.name) if order.name else suggest_name(),
-        creator=actor.user,
         creator_email=actor.user.email,
         token=actor.token,
-        idempotency_digest=_digest(
-            (actor.agent_token.id if actor.agent_token else actor.user.pk, idempotency_key)
-        )
-        if idempotency_key
-        else "",
+        idempotency_digest=_digest((asker, idempotency_key)) if idempotency_key else "",
         request_digest=_digest(astuple(order)),
         disk_gib=parse_gib(disk, least=MIN_DISK_GIB, most=MAX_DISK_GIB),
         ttl_seconds=ttl_seconds,

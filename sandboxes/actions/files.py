@@ -78,18 +78,20 @@ def finish_upload(
     *, actor: Actor, sandbox: Sandbox, path: str, upload: UUID, size: int, mode: int = 0, replaces: str = ""
 ) -> None:
     """Only now does the file change, all at once. `replaces` is the SHA-256 that it must still have."""
-    _change(actor, sandbox, "finish_upload", path, upload=upload.hex, size=size, mode=mode, replaces=replaces)
+    wanted = {"upload": upload.hex, "size": size, "mode": mode, "replaces": replaces}
+    _change(actor, sandbox, "finish_upload", path, key=upload.hex, **wanted)
     audit(actor, "file.upload", sandbox, path=shown(path), size=size)
 
 
-def move(*, actor: Actor, sandbox: Sandbox, path: str, target: str) -> None:
+def move(*, actor: Actor, sandbox: Sandbox, path: str, target: str, key: str = "") -> None:
+    """The same `key` again changes nothing, and succeeds."""
     _check(actor, sandbox, target)
-    _change(actor, sandbox, "move", path, target=target)
+    _change(actor, sandbox, "move", path, target=target, key=key and ascii((key, path, target)))
     audit(actor, "file.move", sandbox, path=shown(path), target=shown(target))
 
 
-def remove(*, actor: Actor, sandbox: Sandbox, path: str) -> None:
-    _change(actor, sandbox, "remove", path)
+def remove(*, actor: Actor, sandbox: Sandbox, path: str, key: str = "") -> None:
+    _change(actor, sandbox, "remove", path, key=key and ascii((key, path)))
     audit(actor, "file.delete", sandbox, path=shown(path))
 
 

@@ -12,11 +12,13 @@ from django.db import transaction
 from django.utils import timezone
 from pydantic import ValidationError
 
-from hypervisor.api.messages import VERSION, Application, RunReport, Signed, Welcome
+from hypervisor.api.joining import Application, Signed, Welcome
+from hypervisor.api.messages import VERSION, RunReport
 from sandboxes.handover import converge_soon
 from sandboxes.hosts.calls import calling
 from sandboxes.hosts.reconcile import reconcile_host
-from sandboxes.models import LOCAL_HOST, Host, JoinToken, State
+from sandboxes.models import LOCAL_HOST, UNFINISHED, Command, Host, JoinToken, State
+from sandboxes.outcomes import refresh_command
 from sandboxes.transitions import locked, record_report, request_end
 from workspaces.actors import Operator
 from workspaces.audit import audit, audit_operator
@@ -116,17 +118,19 @@ def revoke_host(*, operator: Operator, host: Host) -> bool:
         Host.objects.filter(id=host.id).update(address="", sealed_link="", accepting=False)
         audit_operator(operator, None, "host.revoke", host)
 
-    for run in host.runs.filter(ended_at=None):
-        seconds = (
-            max((host.seen_at - run.started_at).total_seconds(), 0)
-            if host.seen_at and run.started_at
-            else None
-        )
-        report = RunReport(
-            id=run.id, state="ended", seconds=seconds, cause="failed", detail="It was revoked."
-        )
-        record_report(run.sandbox_id, report)
+    _end_runs(host)
     return has_heard
+
+
+def _end_runs(host: Host) -> None:
+    for run in host.runs.filter(ended_at=None):
+        report = RunReport(id=run.id, state="ended", cause="failed", detail="It was revoked.")
+        if host.seen_at and run.started_at:
+            report.seconds = max((host.seen_at - run.started_at).total_seconds(), 0)
+        record_report(run.sandbox_id, report)
+
+    for command in Command.objects.filter(run__host=host, state__in=UNFINISHED):
+        refresh_command(command)
 
 
 def _read(document: str) -> Application:

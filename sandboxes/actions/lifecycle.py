@@ -3,7 +3,7 @@
 from sandboxes.admission import admit, locked_mounts, parse_wait
 from sandboxes.convergence import converge
 from sandboxes.handover import converge_soon
-from sandboxes.models import Sandbox, State
+from sandboxes.models import GONE, Sandbox, State
 from sandboxes.transitions import expire_if_due, locked, request_end
 from workspaces.actors import Actor
 from workspaces.audit import audit
@@ -40,8 +40,13 @@ def ready_for_use(actor: Actor, sandbox: Sandbox) -> Sandbox:
     ):
         return start_sandbox(actor=actor, sandbox=sandbox)
 
-    verb = "start" if actor.can(Ability.MANAGE_SANDBOXES) else "ask-to-start"
-    advice = "Create a new one." if sandbox.is_gone else f"Use `sandglass sandboxes {verb} {sandbox}`."
+    if sandbox.wanted in GONE:
+        advice = "Create a new one."
+    elif sandbox.state == State.STARTING:
+        advice = "Try again once it runs."
+    else:
+        verb = "start" if actor.can(Ability.MANAGE_SANDBOXES) else "ask-to-start"
+        advice = f"Use `sandglass sandboxes {verb} {sandbox}`."
     raise Refusal("not_running", f"The sandbox {sandbox} is {sandbox.state}. {sandbox.reason} {advice}")
 
 

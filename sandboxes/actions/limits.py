@@ -1,5 +1,7 @@
 """The operator's limits on one workspace."""
 
+from typing import TypedDict, Unpack
+
 from django.db import transaction
 
 from sandboxes.models import Rules
@@ -10,27 +12,22 @@ from workspaces.refusals import Refusal
 
 MAX_LIMIT = 100_000_000
 
+_COLUMNS = {"sandboxes": "max_running", "commands": "max_commands", "storage_gib": "storage_quota_gib"}
+
+
+class Limits(TypedDict, total=False):
+    """None goes back to the installation's limit, which for storage is none."""
+
+    sandboxes: int | None
+    commands: int | None
+    storage_gib: int | None
+
 
 @transaction.atomic
-def set_limits(
-    *,
-    operator: Operator,
-    workspace: Workspace,
-    sandboxes: int | None,
-    commands: int | None,
-    storage_gib: int | None = None,
-) -> Rules:
-    """None leaves a limit as it is. What is running already goes on."""
-    changes = {
-        name: value
-        for name, value in {
-            "max_running": sandboxes,
-            "max_commands": commands,
-            "storage_quota_gib": storage_gib,
-        }.items()
-        if value is not None
-    }
-    if not all(0 <= value <= MAX_LIMIT for value in changes.values()):
+def set_limits(*, operator: Operator, workspace: Workspace, **limits: Unpack[Limits]) -> Rules:
+    """Only those given change. What is running already goes on."""
+    changes = {_COLUMNS[name]: value for name, value in limits.items()}
+    if any(isinstance(value, int) and not 0 <= value <= MAX_LIMIT for value in changes.values()):
         raise Refusal("invalid", f"A limit is from 0 to {MAX_LIMIT:,}.")
 
     if changes:

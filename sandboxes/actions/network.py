@@ -1,7 +1,5 @@
 """Changes the network policy of a sandbox or a workspace, at once for whatever is running."""
 
-import contextlib
-
 from django.db import transaction
 
 from hypervisor.api.messages import NetworkPolicy
@@ -32,7 +30,8 @@ def set_network(*, actor: Actor, sandbox: Sandbox, policy: NetworkPolicy | None)
     return sandbox
 
 
-def set_default_network(*, actor: Actor, policy: NetworkPolicy, enforced: bool) -> None:
+def set_default_network(*, actor: Actor, policy: NetworkPolicy, enforced: bool) -> bool:
+    """Says whether every host heard. The sweep brings the others into line once they answer."""
     actor.require(Ability.MANAGE_WORKSPACE)
     with transaction.atomic():
         Rules.objects.filter(pk=actor.workspace.id).update(
@@ -41,16 +40,15 @@ def set_default_network(*, actor: Actor, policy: NetworkPolicy, enforced: bool) 
         audit(actor, "workspace.network", actor.workspace, network=describe(policy), enforced=enforced)
         nudge(actor.workspace.id)
 
-    # The sweep brings a host that does not answer now into line once it does.
-    silent = set()
-    for sandbox in Sandbox.objects.filter(workspace=actor.workspace, state=State.RUNNING).select_related(
-        "host", "workspace__rules"
-    ):
-        if sandbox.host_id not in silent:
-            silent.add(sandbox.host_id)
-            with contextlib.suppress(Refusal):
+    silent: set[int] = set()
+    running = Sandbox.objects.filter(workspace=actor.workspace, state=State.RUNNING)
+    for sandbox in running.select_related("host", "workspace__rules"):
+        try:
+            if sandbox.host_id not in silent:
                 _apply(sandbox)
-                silent.remove(sandbox.host_id)
+        except Refusal:
+            silent.add(sandbox.host_id)
+    return not silent
 
 
 def _apply(sandbox: Sandbox) -> None:

@@ -1,6 +1,7 @@
 """Who may use a sandbox, and how a member gets a stopped one started."""
 
 from collections.abc import Sequence
+from typing import Literal
 
 from sandboxes.models import Sandbox, State
 from sandboxes.transitions import locked
@@ -13,25 +14,31 @@ from workspaces.revocation import announce_revocation
 from workspaces.roles import ROLES_WITH, Ability
 
 
-def set_access(*, actor: Actor, sandbox: Sandbox, only: Sequence[str], start_on_connect: bool) -> Sandbox:
-    """Without names, it is open to all members. Owners and admins can always use it."""
+def set_access(
+    *,
+    actor: Actor,
+    sandbox: Sandbox,
+    only: Sequence[str] | Literal["everyone"] | None = None,
+    start_on_connect: bool | None = None,
+) -> Sandbox:
+    """None leaves a setting as it is. Owners and admins can always use it, so no names means them alone."""
     actor.require(Ability.MANAGE_SANDBOXES)
     if hasattr(sandbox, "task"):
         raise Refusal("conflict", "A task's sandbox holds its secrets, and stays closed to members.")
 
-    users = members_named(actor, only)
+    users = [] if only is None or only == "everyone" else members_named(actor, only)
     with locked(sandbox.id) as sandbox:
-        sandbox.is_limited, sandbox.start_on_connect = bool(users), start_on_connect
+        changes: dict[str, object] = {}
+        if only is not None:
+            sandbox.is_limited = only != "everyone"
+            sandbox.only.set(users)
+            changes["only"] = [user.email for user in users] if sandbox.is_limited else only
+        if start_on_connect is not None:
+            changes["start_on_connect"] = sandbox.start_on_connect = start_on_connect
+
         sandbox.save(update_fields=["is_limited", "start_on_connect"])
-        sandbox.only.set(users)
         announce_revocation()
-        audit(
-            actor,
-            "sandbox.access",
-            sandbox,
-            only=[user.email for user in users],
-            start_on_connect=start_on_connect,
-        )
+        audit(actor, "sandbox.access", sandbox, **changes)
         nudge(sandbox.workspace_id)
     return sandbox
 
@@ -58,6 +65,6 @@ def members_named(actor: Actor, addresses: Sequence[str]) -> list[User]:
     ).select_related("user")
     users = {membership.user.email: membership.user for membership in memberships}
     if unknown := wanted - users.keys():
-        message = f"{quoted(min(unknown))} is nobody who can use the sandboxes of {actor.workspace}."
+        message = f"{quoted(min(unknown))} is not an owner, admin or member of {actor.workspace}."
         raise Refusal("invalid", message, field="only")
     return [users[address] for address in sorted(wanted)]

@@ -1,15 +1,14 @@
 """The routes for files. A path is a query parameter, percent-encoded byte by byte, so that any name can be given."""
 
 from typing import Annotated, Any
-from urllib.parse import parse_qs
 from uuid import UUID
 
-from django.http import HttpRequest, JsonResponse, StreamingHttpResponse
+from django.http import JsonResponse, StreamingHttpResponse
 from ninja import Query, Router
 
 from sandboxes.access import find_sandbox
 from sandboxes.actions import files
-from workspaces.api.base import ApiRequest
+from workspaces.api.base import ApiRequest, IdempotencyKey, raw_query_value
 
 router = Router(tags=["Files"])
 
@@ -22,16 +21,11 @@ _BYTES = {
 }
 
 
-def exact(request: HttpRequest, name: str, default: str = "") -> str:
-    """Django would replace the bytes that are not UTF-8."""
-    return parse_qs(request.META.get("QUERY_STRING", ""), errors="surrogateescape").get(name, [default])[0]
-
-
 def _subject(request: ApiRequest, sandbox: str, default_path: str = "") -> dict[str, Any]:
     return {
         "actor": request.auth,
         "sandbox": find_sandbox(request.auth, sandbox),
-        "path": exact(request, "path", default_path),
+        "path": raw_query_value(request, "path", default_path),
     }
 
 
@@ -48,7 +42,10 @@ def describe(
 ) -> JsonResponse:
     """While `has_more`, pass the last entry's name as `after`."""
     found = files.describe(
-        **_subject(request, sandbox, path), after=exact(request, "after"), search=search, limit=limit
+        **_subject(request, sandbox, path),
+        after=raw_query_value(request, "after"),
+        search=search,
+        limit=limit,
     )
     return JsonResponse(found.model_dump())
 
@@ -83,12 +80,14 @@ def finish_upload(
 
 
 @router.post("/sandboxes/{sandbox}/files/move", summary="Rename a file or folder")
-def move(request: ApiRequest, sandbox: str, path: str, target: str) -> dict[str, Any]:
-    files.move(**_subject(request, sandbox), target=exact(request, "target"))
+def move(
+    request: ApiRequest, sandbox: str, path: str, target: str, key: IdempotencyKey = ""
+) -> dict[str, Any]:
+    files.move(**_subject(request, sandbox), target=raw_query_value(request, "target"), key=key)
     return {}
 
 
 @router.delete("/sandboxes/{sandbox}/files", summary="Delete a file or folder")
-def remove(request: ApiRequest, sandbox: str, path: str) -> dict[str, Any]:
-    files.remove(**_subject(request, sandbox))
+def remove(request: ApiRequest, sandbox: str, path: str, key: IdempotencyKey = "") -> dict[str, Any]:
+    files.remove(**_subject(request, sandbox), key=key)
     return {}

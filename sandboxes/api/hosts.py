@@ -3,7 +3,7 @@
 from django.http import HttpRequest
 from ninja import Router
 
-from hypervisor.api.messages import Signed
+from hypervisor.api.joining import Signed
 from sandboxes.actions.hosts import join_host
 from workspaces.rates import limit_rate
 

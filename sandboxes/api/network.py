@@ -1,21 +1,20 @@
-"""The routes for network policies, and for what a host has seen of a sandbox from outside."""
+"""The routes for network policies: a sandbox's own, what that has refused, and the workspace's rules."""
 
-from datetime import datetime, timedelta
-from typing import Annotated, Any, Literal
+from datetime import datetime
+from typing import Any, Literal
 
-from django.utils import timezone
-from ninja import Query, Router
+from ninja import Router
 from pydantic import BaseModel, Field
 
 from hypervisor.api.messages import NetworkPolicy
 from sandboxes.access import find_sandbox, rules_of
 from sandboxes.actions.network import set_default_network, set_network
 from sandboxes.api.documents import SandboxDocument
-from sandboxes.hosts.calls import calling
+from sandboxes.hosts.readings import refused_destinations
 from sandboxes.network import parse_policy
 from workspaces.api.base import ApiRequest, Body
 
-router = Router(tags=["Network and metrics"])
+router = Router(tags=["Network"])
 
 
 class NewNetwork(Body):
@@ -36,28 +35,15 @@ class RulesDocument(BaseModel):
     max_concurrent_commands: int
 
 
-class RefusalDocument(BaseModel):
+class RefusedDestinationDocument(BaseModel):
     destination: str
     reason: Literal["policy", "internal"]
     count: int
     at: datetime
 
 
-class RefusalList(BaseModel):
-    refusals: list[RefusalDocument]
-
-
-class SampleDocument(BaseModel):
-    at: datetime
-    cpu_cores: float
-    memory_bytes: float
-    disk_bytes: float
-    received_bytes_per_second: float
-    sent_bytes_per_second: float
-
-
-class SampleList(BaseModel):
-    samples: list[SampleDocument]
+class RefusedDestinationList(BaseModel):
+    refusals: list[RefusedDestinationDocument]
 
 
 @router.put("/sandboxes/{sandbox}/network", response=SandboxDocument, summary="Change its network policy")
@@ -69,21 +55,12 @@ def change_network(request: ApiRequest, sandbox: str, payload: NewNetwork) -> Sa
 
 
 @router.get(
-    "/sandboxes/{sandbox}/refusals", response=RefusalList, summary="List the destinations it was refused"
+    "/sandboxes/{sandbox}/refusals",
+    response=RefusedDestinationList,
+    summary="List the destinations it was refused",
 )
 def list_refusals(request: ApiRequest, sandbox: str) -> Any:
-    found = find_sandbox(request.auth, sandbox)
-    with calling(found.host) as host:
-        return {"refusals": [_dated(entry) for entry in host.refused_destinations(found.id)]}
-
-
-@router.get("/sandboxes/{sandbox}/metrics", response=SampleList, summary="Show its use of its host")
-def list_metrics(
-    request: ApiRequest, sandbox: str, seconds: Annotated[int, Query(ge=1, le=86400)] = 900
-) -> Any:
-    found = find_sandbox(request.auth, sandbox)
-    with calling(found.host) as host:
-        return {"samples": [_dated(sample) for sample in host.metrics(found.id, seconds=seconds)]}
+    return {"refusals": refused_destinations(find_sandbox(request.auth, sandbox))}
 
 
 @router.get(
@@ -104,7 +81,3 @@ def change_default_network(request: ApiRequest, payload: NewDefaultNetwork) -> R
     policy = parse_policy(payload.mode, payload.allow) or NetworkPolicy()
     set_default_network(actor=request.auth, policy=policy, enforced=payload.enforced)
     return show_rules(request)
-
-
-def _dated(entry: Any) -> dict[str, Any]:
-    return {**entry.model_dump(), "at": timezone.now() - timedelta(seconds=entry.seconds_ago)}

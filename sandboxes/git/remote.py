@@ -194,5 +194,7 @@ class Remote:
         elif self.credential:
             advice = "Check the address, and that the credential is still valid and allows this."
         else:
-            advice = "If it is private, an admin can register it with `sandglass repos add`."
+            advice = (
+                "If it is private, an admin can register it under Workspace, or with `sandglass repos add`."
+            )
         return Refusal("git_error", f"{self.url} answered {status} to {what}. {advice}", field="repo")

@@ -13,7 +13,7 @@ from workspaces.sealing import unseal
 
 
 def client_for(host: Host) -> HostClient:
-    if not host.address:
+    if host.is_revoked:
         raise Refusal(
             "host_error", f"The host {host} has been revoked. Ask the operator whether it will return."
         )

@@ -121,12 +121,14 @@ def claim_host(size: Size, rooms: list[Room], *, only: Host | None = None) -> Ho
         if room.fits(size) and not host.is_draining:
             return host
 
+    if not rooms:
+        raise Refusal(
+            "no_capacity", "No host that suits it takes sandboxes now. Try later, or ask the operator."
+        )
+
+    advice = "Stop another sandbox." if only else "Stop another sandbox, or choose a smaller size."
     obstacle = _obstacle(size, rooms_on([room.host for room in rooms])) or "The last room was just taken"
-    raise Refusal(
-        "no_capacity",
-        f"{size} cannot be started now. {obstacle}. Stop another sandbox, or choose a smaller size.",
-        field="size",
-    )
+    raise Refusal("no_capacity", f"{size} cannot be started now. {obstacle}. {advice}", field="size")
 
 
 def find_isolation(name: str | None) -> str | None:
@@ -161,7 +163,7 @@ def _obstacle(size: Size, rooms: list[Room]) -> str | None:
     if any(room.fits(size) for room in rooms):
         return None
     if not rooms:
-        return "No host is online"
+        return "No host takes sandboxes now"
 
     large_enough = [room for room in rooms if room.host.cores >= size.vcpus]
     if not large_enough:

@@ -1,14 +1,13 @@
 """Hears one host's report, and brings the database and the host into line with each other."""
 
 import logging
-from collections.abc import Iterator
-from contextlib import contextmanager
 
 from django.db import transaction
 from django.utils import timezone
 
 from billing import holds
 from hypervisor.api.messages import HostReport, RunReport
+from sandboxes.handover import on_its_own
 from sandboxes.hosts.calls import calling
 from sandboxes.hosts.placement import Room
 from sandboxes.hosts.warm_pools import stock_for
@@ -36,12 +35,15 @@ def reconcile_host(host: Host) -> None:
     reports = {run.id: run for run in report.runs}
     for run_id in known_before & live.keys() - reports.keys():
         reports[run_id] = RunReport(
-            id=run_id, state="ended", cause="failed", detail="It has no record of the run."
+            id=run_id,
+            state="ended",
+            cause="failed",
+            detail="It has no record of the run, as after a restore. Start it again.",
         )
 
     going_on = {}
     for run_report in reports.values():
-        with _on_its_own(f"run {run_report.id}"):
+        with on_its_own(f"run {run_report.id}"):
             if not (run := live.get(run_report.id)):
                 _clear_away(host, run_report)
             elif _reconcile_run(host, run, run_report):
@@ -111,7 +113,7 @@ def _renew(host: Host, reports: dict[Run, RunReport]) -> None:
 
 def _renew_holds(due: dict[Run, float]) -> None:
     """All in one transaction, or one by one if that fails."""
-    with _on_its_own(f"the holds of {len(due)} runs"):
+    with on_its_own(f"the holds of {len(due)} runs"):
         with transaction.atomic():
             # One that is being changed waits for the next round.
             sandboxes = Sandbox.objects.select_for_update(no_key=True, skip_locked=True)
@@ -146,16 +148,5 @@ def _reconcile_commands(host: Host, report: HostReport) -> None:
     running = {command_id for run in report.runs for command_id in run.running_commands}
     for command in Command.objects.filter(state__in=UNFINISHED, run__host=host).defer("line", "sealed_spec"):
         if command.id not in running:
-            with _on_its_own(f"command {command.id}"):
+            with on_its_own(f"command {command.id}"):
                 refresh_command(command)
-
-
-@contextmanager
-def _on_its_own(subject: str) -> Iterator[None]:
-    """One row that fails must not hold up the rest, but a host that has gone ends the round."""
-    try:
-        yield
-    except Exception as error:
-        if isinstance(error, Refusal) and error.code == "host_unreachable":
-            raise
-        logger.exception("Could not reconcile %s", subject)

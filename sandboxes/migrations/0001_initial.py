@@ -13,8 +13,8 @@ class Migration(migrations.Migration):
     initial = True
 
     dependencies = [
-        ("billing", "0001_initial"),
-        ("workspaces", "0001_initial"),
+        ("billing", "0002_ledger_rules"),
+        ("workspaces", "0002_append_only"),
         migrations.swappable_dependency(settings.AUTH_USER_MODEL),
     ]
 
@@ -347,17 +347,9 @@ class Migration(migrations.Migration):
                 ("ttl_seconds", models.PositiveIntegerField()),
                 ("first_started_at", models.DateTimeField(null=True)),
                 ("expires_at", models.DateTimeField()),
+                ("erase_at", models.DateTimeField(null=True)),
                 ("ended_seconds", models.PositiveBigIntegerField(default=0)),
                 ("ended_cost", models.PositiveBigIntegerField(default=0)),
-                (
-                    "creator",
-                    models.ForeignKey(
-                        null=True,
-                        on_delete=django.db.models.deletion.SET_NULL,
-                        related_name="+",
-                        to=settings.AUTH_USER_MODEL,
-                    ),
-                ),
                 (
                     "host",
                     models.ForeignKey(
@@ -711,6 +703,14 @@ class Migration(migrations.Migration):
             model_name="sandbox",
             index=models.Index(
                 condition=models.Q(("needs_clone", True)), fields=["state"], name="sandboxes_to_clone"
+            ),
+        ),
+        migrations.AddIndex(
+            model_name="sandbox",
+            index=models.Index(
+                condition=models.Q(("erase_at__isnull", False)),
+                fields=["erase_at"],
+                name="sandboxes_to_erase",
             ),
         ),
         migrations.AddIndex(

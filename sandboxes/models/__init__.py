@@ -2,7 +2,7 @@
 
 from sandboxes.models.commands import UNFINISHED, Command
 from sandboxes.models.hosts import DEFAULT_REGION, LOCAL_HOST, SILENT_AFTER, Host, Isolation, JoinToken, Size
-from sandboxes.models.repositories import Comment, Repository, Task
+from sandboxes.models.repositories import Comment, Repository
 from sandboxes.models.sandboxes import (
     DEFAULT_DISK_GIB,
     GONE,
@@ -15,6 +15,7 @@ from sandboxes.models.sandboxes import (
     State,
 )
 from sandboxes.models.storage import Attachment, Drive, Mount, Snapshot, Stored
+from sandboxes.models.tasks import Task
 
 __all__ = [
     "DEFAULT_DISK_GIB",

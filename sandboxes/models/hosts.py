@@ -41,13 +41,17 @@ class Host(models.Model):
         return self.name
 
     @property
+    def is_revoked(self) -> bool:
+        return not self.address
+
+    @property
     def is_silent(self) -> bool:
         return self.seen_at is None or self.seen_at <= timezone.now() - SILENT_AFTER
 
     @property
     def health(self) -> str:
         conditions = {
-            "Revoked": not self.address,
+            "Revoked": self.is_revoked,
             "Silent": self.is_silent,
             "Shutting down": not self.accepting,
             "Draining": self.is_draining,

@@ -1,13 +1,11 @@
-"""Registered repositories, and the tasks that work on them."""
+"""Registered repositories."""
 
 import uuid
 
 from django.db import models
-from django.db.models import Q
 from django.db.models.functions import Lower
 from django.utils import timezone
 
-from sandboxes.models.sandboxes import Sandbox
 from workspaces.models import Workspace
 
 
@@ -49,46 +47,3 @@ class Comment(models.Model):
 
     def __str__(self) -> str:
         return f"{self.repository}#{self.pull_request}"
-
-
-class Task(models.Model):
-    """Its name, repository, branch, creator and cost are those of its sandbox."""
-
-    class State(models.TextChoices):
-        STARTING = "starting"
-        RUNNING = "running"
-        SAVING = "saving"
-        SUCCEEDED = "succeeded"
-        FAILED = "failed"
-        CANCELLED = "cancelled"
-
-    id = models.UUIDField(primary_key=True, default=uuid.uuid4)
-    sandbox = models.OneToOneField(Sandbox, models.PROTECT, related_name="task")
-    created_at = models.DateTimeField(default=timezone.now)
-    title = models.CharField(max_length=200)
-    line = models.TextField()
-    prompt = models.TextField(blank=True)
-    wants_pull_request = models.BooleanField()
-    time_limit_seconds = models.PositiveIntegerField()
-    spend_limit = models.PositiveBigIntegerField(null=True)
-
-    state = models.CharField(max_length=16, choices=State, default=State.STARTING)
-    reason = models.CharField(max_length=2000, blank=True)
-    # While a worker has it.
-    busy_until = models.DateTimeField(default=timezone.now)
-    cancelled_by = models.CharField(max_length=254, blank=True)
-    command_id = models.UUIDField(null=True)
-    exit_code = models.SmallIntegerField(null=True)
-    ended_at = models.DateTimeField(null=True)
-
-    commit = models.CharField(max_length=64, blank=True)
-    is_pushed = models.BooleanField(default=False)
-    pull_request_url = models.CharField(max_length=1000, blank=True)
-    log = models.FileField(blank=True)
-    patch = models.FileField(blank=True)
-
-    class Meta:
-        indexes = [models.Index(fields=["busy_until"], condition=Q(ended_at=None), name="unfinished_tasks")]
-
-    def __str__(self) -> str:
-        return self.sandbox.name

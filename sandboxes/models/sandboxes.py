@@ -64,7 +64,6 @@ class Sandbox(models.Model):
     id = models.UUIDField(primary_key=True, default=uuid.uuid4)
     workspace = models.ForeignKey(Workspace, models.PROTECT, related_name="sandboxes")
     name = models.CharField(max_length=63)
-    creator = models.ForeignKey(User, models.SET_NULL, null=True, related_name="+")
     creator_email = models.CharField(max_length=254)
     # The one that created it, if any did.
     token = models.ForeignKey(ApiToken, models.SET_NULL, null=True, related_name="+")
@@ -119,6 +118,8 @@ class Sandbox(models.Model):
     ttl_seconds = models.PositiveIntegerField()
     first_started_at = models.DateTimeField(null=True)
     expires_at = models.DateTimeField()
+    # Once it is gone, when to try again to erase a disk that its host could not be told about.
+    erase_at = models.DateTimeField(null=True)
 
     # The latest run, and the totals of those that have ended.
     run = models.OneToOneField("Run", models.PROTECT, null=True, related_name="+")
@@ -142,6 +143,7 @@ class Sandbox(models.Model):
                 fields=["waiting_since"], condition=Q(waiting_since__isnull=False), name="waiting_sandboxes"
             ),
             models.Index(fields=["state"], condition=Q(needs_clone=True), name="sandboxes_to_clone"),
+            models.Index(fields=["erase_at"], condition=Q(erase_at__isnull=False), name="sandboxes_to_erase"),
             models.Index(fields=["expires_at"], condition=~Q(state__in=GONE), name="sandboxes_to_expire"),
             models.Index(
                 fields=["retry_at"], condition=Q(retry_at__isnull=False), name="sandboxes_in_transition"

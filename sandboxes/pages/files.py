@@ -15,7 +15,7 @@ from django.views.decorators.http import require_POST
 
 from sandboxes.access import find_sandbox
 from sandboxes.actions import files
-from sandboxes.api.files import exact
+from workspaces.api.base import raw_query_value
 from workspaces.names import as_id
 from workspaces.pages.frame import PageRequest, go_to, is_refresh, render_page, workspace_page
 from workspaces.refusals import Refusal
@@ -87,13 +87,15 @@ def upload(request: PageRequest, sandbox: str) -> HttpResponse:
 
 
 def _subject(request: PageRequest, sandbox: str) -> dict[str, Any]:
-    path = posixpath.normpath(posixpath.join("/workspace", exact(request, "path")))
+    path = posixpath.normpath(posixpath.join("/workspace", raw_query_value(request, "path")))
     return {"actor": request.actor, "sandbox": find_sandbox(request.actor, sandbox), "path": path}
 
 
 def _contents(request: PageRequest, subject: dict[str, Any]) -> dict[str, Any]:
     path = subject["path"]
-    found = files.describe(**subject, after=exact(request, "after"), search=request.GET.get("q", ""))
+    found = files.describe(
+        **subject, after=raw_query_value(request, "after"), search=request.GET.get("q", "")
+    )
     context = {"found": found, "path": _quoted(path), "name": files.shown(posixpath.basename(path))}
     if found.kind == "file":
         return context | _preview(subject, found)

@@ -6,9 +6,8 @@ from typing import Any
 
 from django.http import HttpResponse
 
-from hypervisor.api.messages import Sample
 from sandboxes.access import find_sandbox
-from sandboxes.hosts.calls import calling
+from sandboxes.hosts.readings import metrics_of
 from sandboxes.models import Sandbox
 from workspaces.pages.frame import PageRequest, render_page, workspace_page
 from workspaces.refusals import Refusal
@@ -22,22 +21,19 @@ def show(request: PageRequest, sandbox: str) -> HttpResponse:
     span = asked if (asked := request.GET.get("span", "")) in _SPANS else "15m"
     context: dict[str, Any] = {"sandbox": found, "tab": "metrics", "spans": list(_SPANS), "span": span}
     try:
-        with calling(found.host) as host:
-            samples = host.metrics(found.id, seconds=_SPANS[span])
-        context |= {"latest": samples[-1], "charts": _charts(found, samples, _SPANS[span])} if samples else {}
+        if samples := metrics_of(found, _SPANS[span]):
+            context |= {"latest": samples[-1], "charts": _charts(found, samples, _SPANS[span])}
     except Refusal as refusal:
         context["refusal"] = refusal
     return render_page(request, "sandboxes/metrics.html", context)
 
 
-def _charts(sandbox: Sandbox, samples: list[Sample], seconds: int) -> dict[str, str]:
+def _charts(sandbox: Sandbox, samples: list[dict[str, Any]], seconds: int) -> dict[str, str]:
     now = time.time()
 
     def chart(unit: str, limit: int | None, **fields: str) -> str:
-        series = {
-            label: [round(getattr(sample, field), 3) for sample in samples] for label, field in fields.items()
-        }
-        times = [round(now - sample.seconds_ago) for sample in samples]
+        series = {label: [round(sample[field], 3) for sample in samples] for label, field in fields.items()}
+        times = [round(sample["at"].timestamp()) for sample in samples]
         return json.dumps(
             {"unit": unit, "limit": limit, "from": now - seconds, "to": now, "times": times, "series": series}
         )

@@ -1,17 +1,15 @@
 """A sandbox's Network tab, and the workspace's default."""
 
-from datetime import timedelta
 from typing import Any
 
 from django.contrib import messages
 from django.http import HttpResponse, QueryDict
-from django.utils import timezone
 from django.views.decorators.http import require_POST
 
 from hypervisor.api.messages import NetworkPolicy
 from sandboxes.access import find_sandbox, rules_of
 from sandboxes.actions.network import set_default_network, set_network
-from sandboxes.hosts.calls import calling
+from sandboxes.hosts.readings import refused_destinations
 from sandboxes.network import describe, parse_policy, policy_of
 from workspaces.pages.frame import PageRequest, render_page, stay, workspace_page
 from workspaces.refusals import Refusal
@@ -30,11 +28,7 @@ def show(request: PageRequest, sandbox: str) -> HttpResponse:
         "default": describe(NetworkPolicy.model_validate(rules.network)),
     }
     try:
-        with calling(found.host) as host:
-            entries = host.refused_destinations(found.id)
-        context["refused"] = [
-            (entry, timezone.now() - timedelta(seconds=entry.seconds_ago)) for entry in entries
-        ]
+        context["refused"] = refused_destinations(found)
     except Refusal as refusal:
         context["refusal"] = refusal
     return render_page(request, "sandboxes/network.html", context)
@@ -55,12 +49,15 @@ def workspace_default(request: PageRequest) -> HttpResponse:
     actor = request.actor
     actor.require(Ability.MANAGE_WORKSPACE)
     if request.method == "POST":
-        set_default_network(
+        has_reached_all = set_default_network(
             actor=actor,
             policy=policy_from(request.POST) or NetworkPolicy(),
             enforced="enforced" in request.POST,
         )
-        messages.success(request, "Saved. Running sandboxes follow it already.")
+        if has_reached_all:
+            messages.success(request, "Saved. Running sandboxes follow it already.")
+        else:
+            messages.warning(request, "Saved. A host did not answer, and its sandboxes follow once it does.")
         return stay(request, "workspace_rules", actor.workspace.name)
 
     rules = rules_of(actor)

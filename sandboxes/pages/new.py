@@ -16,11 +16,12 @@ from sandboxes.access import rules_of
 from sandboxes.actions import create
 from sandboxes.git.access import visible_repositories
 from sandboxes.hosts.placement import default_offer, offers, regions
+from sandboxes.models import DEFAULT_DISK_GIB, MAX_DISK_GIB, MIN_DISK_GIB
 from sandboxes.network import describe
 from sandboxes.storage.access import visible_drives, visible_snapshots
 from workspaces.actors import Actor
 from workspaces.pages.frame import PageRequest, go_to, render_page, workspace_page
-from workspaces.refusals import Refusal
+from workspaces.refusals import Refusal, quoted
 from workspaces.roles import Ability
 
 _LIFETIMES = ["30m", "1h", "2h", "4h", "8h"]
@@ -38,6 +39,7 @@ def show(request: PageRequest) -> HttpResponse:
     refusal = None
     if request.method == "POST":
         try:
+            _refuse_repeated_paths(form)
             sandbox = create.create_sandbox(
                 actor=actor, order=_order(form), idempotency_key=form.get("key", "")
             )
@@ -67,8 +69,7 @@ def _order(form: QueryDict) -> create.Order:
         branch=form.get("branch", "").strip() or None,
         region=form.get("region") or None,
         mounts={
-            row["path"] or f"/mnt/{row['drive']}": row["drive"] + (":snapshot" if row["frozen"] else "")
-            for row in _mount_rows(form)
+            _path_of(row): row["drive"] + (":snapshot" if row["frozen"] else "") for row in _mount_rows(form)
         },
         wait_for_drives=_WAIT if form.get("wait") else None,
         labels=dict(
@@ -88,6 +89,18 @@ def _mount_rows(form: QueryDict) -> list[dict[str, str]]:
     return [row for row in rows if row["drive"]]
 
 
+def _path_of(row: dict[str, str]) -> str:
+    return row["path"] or f"/mnt/{row['drive']}"
+
+
+def _refuse_repeated_paths(form: QueryDict) -> None:
+    paths = [_path_of(row) for row in _mount_rows(form)]
+    if repeated := next((path for path in paths if paths.count(path) > 1), None):
+        raise Refusal(
+            "invalid", f"Two drives are at {quoted(repeated)}. Give each its own path.", field="mounts"
+        )
+
+
 def _choices(actor: Actor, form: QueryDict) -> dict[str, Any]:
     choices = offers()
     offer = next((offer for offer in choices if offer.size.name == form.get("size")), default_offer(choices))
@@ -97,7 +110,7 @@ def _choices(actor: Actor, form: QueryDict) -> dict[str, Any]:
         "offers": choices,
         "offer": offer,
         "order": order,
-        "limits": create,
+        "disks": {"least": MIN_DISK_GIB, "usual": DEFAULT_DISK_GIB, "most": MAX_DISK_GIB},
         "labels": form.get("labels", ""),
         "chosen": {"mode": order.network or "default", "allow": order.allow},
         "idle_stops": _IDLE_STOPS,
@@ -128,7 +141,7 @@ def _command_line(order: create.Order, size: str) -> str:
     }
     options |= {"--from": order.snapshot, "--region": order.region, "--wait": order.wait_for_drives and _WAIT}
     options |= {"--repo": order.repo, "--branch": order.branch}
-    if order.disk_gib not in (None, str(create.DEFAULT_DISK_GIB)):
+    if order.disk_gib not in (None, str(DEFAULT_DISK_GIB)):
         options["--disk"] = str(order.disk_gib)
     if order.ttl not in (None, _LIFETIMES[-1], _PERSISTENT_LIFETIMES[-1]):
         options["--ttl"] = str(order.ttl)

@@ -38,7 +38,7 @@ def show(request: PageRequest) -> HttpResponse:
                 writable="writable" in form,
                 forge="github" if "enterprise" in form else None,
             )
-            messages.success(request, f"{repository} is registered. Its host accepted the credential.")
+            messages.success(request, f"{repository} is registered. Its git server accepted the credential.")
             return go_to(request, "repositories", actor.workspace.name)
         except Refusal as refusal:
             context["refusal"] = refusal

@@ -6,8 +6,9 @@ from typing import Any
 from django.http import HttpResponse, QueryDict, StreamingHttpResponse
 
 from sandboxes.actions.tasks import TaskOrder, cancel_task, create_task
-from sandboxes.changes import SHOWN_BYTES, read_changes
+from sandboxes.changes import SHOWN_BYTES
 from sandboxes.git.access import visible_repositories
+from sandboxes.git.diffs import read_changes
 from sandboxes.hosts.placement import default_offer, offers
 from sandboxes.storage.access import visible_snapshots
 from sandboxes.tasks.access import download_log, download_patch, find_task, visible_tasks

@@ -3,6 +3,8 @@
 from django.urls import path
 
 from sandboxes.pages import (
+    activity,
+    changes,
     commands,
     files,
     listing,
@@ -10,9 +12,10 @@ from sandboxes.pages import (
     network,
     new,
     repositories,
+    sharing,
     storage,
     tasks,
-    work,
+    terminal,
 )
 
 urlpatterns = [
@@ -25,16 +28,16 @@ urlpatterns = [
     path("sandboxes/<str:sandbox>/commands/<str:command>/", commands.show, name="command"),
     path("sandboxes/<str:sandbox>/commands/<str:command>/kill", commands.kill, name="kill_command"),
     path("sandboxes/<str:sandbox>/commands/<str:command>/output", commands.download, name="command_output"),
-    path("sandboxes/<str:sandbox>/access/", work.access, name="access"),
-    path("sandboxes/<str:sandbox>/activity/", work.activity, name="activity"),
-    path("sandboxes/<str:sandbox>/ask", work.ask, name="ask_to_start"),
-    path("sandboxes/<str:sandbox>/changes/", work.show_changes, name="changes"),
-    path("sandboxes/<str:sandbox>/changes/patch", work.patch, name="patch"),
+    path("sandboxes/<str:sandbox>/access/", sharing.show, name="access"),
+    path("sandboxes/<str:sandbox>/activity/", activity.show, name="activity"),
+    path("sandboxes/<str:sandbox>/ask", sharing.ask, name="ask_to_start"),
+    path("sandboxes/<str:sandbox>/changes/", changes.show, name="changes"),
+    path("sandboxes/<str:sandbox>/changes/patch", changes.patch, name="patch"),
     path("sandboxes/<str:sandbox>/files/", files.show, name="files"),
     path("sandboxes/<str:sandbox>/files/change", files.change, name="change_file"),
     path("sandboxes/<str:sandbox>/files/upload", files.upload, name="upload_file"),
-    path("sandboxes/<str:sandbox>/terminal/", work.terminal, name="terminal"),
-    path("sandboxes/<str:sandbox>/terminal/close", work.close_terminal, name="close_terminal"),
+    path("sandboxes/<str:sandbox>/terminal/", terminal.show, name="terminal"),
+    path("sandboxes/<str:sandbox>/terminal/close", terminal.close, name="close_terminal"),
     path("sandboxes/<str:sandbox>/download", files.download, name="download"),
     path("sandboxes/<str:sandbox>/metrics/", metrics.show, name="metrics"),
     path("sandboxes/<str:sandbox>/network/", network.show, name="network"),

@@ -9,6 +9,8 @@ import contextlib
 import socket
 
 import asyncssh
+from django.conf import settings
+from django.urls import reverse
 
 from sandboxes.access import find_sandbox
 from sandboxes.actions.commands import Invocation, run_command
@@ -16,9 +18,8 @@ from sandboxes.channels import Channel
 from sandboxes.models import Command
 from sandboxes.ssh.identity import private_key
 from sandboxes.ssh.sessions import Forward, Session
-from workspaces.actors import Actor, find_actor
+from workspaces.actors import Actor, find_actor, limit_requests
 from workspaces.credentials.ssh_keys import user_with_key
-from workspaces.rates import limit_requests
 from workspaces.refusals import Refusal
 from workspaces.revocation import Guard
 from workspaces.threads import in_thread
@@ -36,6 +37,7 @@ class Caller(asyncssh.SSHServer):
         self._target = target
         self._user_id: int | None = None
         self._guard: Guard | None = None
+        self._has_advised = False
 
     def connection_made(self, conn: asyncssh.SSHServerConnection) -> None:
         self._connection = conn
@@ -59,6 +61,17 @@ class Caller(asyncssh.SSHServer):
         if user.pk == self._user_id:
             self._fingerprint = key.get_fingerprint()
         return user.pk == self._user_id
+
+    def kbdint_auth_supported(self) -> bool:
+        return True
+
+    def get_kbdint_challenge(self, username: str, lang: str, submethods: str) -> bool:
+        """It lets nobody in. A client tries it once its keys are refused, which is the moment to say why."""
+        if not self._has_advised:
+            page = settings.PUBLIC_URL + reverse("ssh_keys")
+            self._connection.send_auth_banner(f"Sandglass knows none of your keys. Add one at {page}\n")
+        self._has_advised = True
+        return False
 
     def auth_completed(self) -> None:
         self._signed_with = self._fingerprint

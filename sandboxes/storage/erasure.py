@@ -7,7 +7,7 @@ from django.utils import timezone
 
 from billing import meters
 from sandboxes.hosts.calls import calling
-from sandboxes.models import Drive, Snapshot
+from sandboxes.models import GONE, Drive, Sandbox, Snapshot
 from workspaces.nudges import nudge
 from workspaces.refusals import Refusal
 
@@ -25,24 +25,27 @@ def mark_deleted(stored: Drive | Snapshot) -> None:
     nudge(stored.workspace_id)
 
 
-def erase(stored: Drive | Snapshot) -> None:
+def erase(stored: Drive | Snapshot | Sandbox) -> None:
     if stored.host is None:
         return
     try:
         with calling(stored.host) as host:
-            (host.delete_drive if isinstance(stored, Drive) else host.delete_snapshot)(stored.id)
+            erasers = {Drive: host.delete_drive, Snapshot: host.delete_snapshot, Sandbox: host.delete_sandbox}
+            erasers[type(stored)](stored.id)
     except Refusal as refusal:
-        logger.warning("The %s %s is erased later: %s", stored.kind, stored.id, refusal.message)
+        logger.warning("%s is erased later: %s", stored.id, refusal.message)
     else:
         type(stored).objects.filter(id=stored.id).update(erase_at=None)
 
 
 def erase_due() -> None:
-    """That includes a snapshot whose making was cut short."""
+    """That includes a snapshot whose making was cut short, and the disks of a revoked host that has returned."""
     now = timezone.now()
-    for due in (Drive.objects.filter(erase_at__lte=now), Snapshot.objects.filter(erase_at__lte=now)):
-        for stored in due.select_related("host"):
-            if due.filter(id=stored.id).update(
-                erase_at=now + RETRY_AFTER, deleted_at=stored.deleted_at or now
-            ):
+    for model in (Drive, Snapshot):
+        model.objects.filter(erase_at__lte=now, deleted_at=None).update(deleted_at=now)
+
+    for rows in (Drive.objects.all(), Snapshot.objects.all(), Sandbox.objects.filter(state__in=GONE)):
+        due = rows.filter(erase_at__lte=now)
+        for stored in due.exclude(host__address="").select_related("host"):
+            if due.filter(id=stored.id).update(erase_at=now + RETRY_AFTER):
                 erase(stored)

@@ -19,7 +19,9 @@ MAX_BYTES = 128 * 2**20
 
 
 def keep_log(task: Task) -> None:
-    if not task.log and (command := Command.objects.filter(id=task.command_id or task.id).first()):
+    if task.log or task.sandbox.host.is_revoked:
+        return
+    if command := Command.objects.filter(id=task.command_id or task.id).first():
         _store(task, task.log, "log", [beginning_of(command, MAX_BYTES, "both")])
 
 

@@ -20,7 +20,7 @@ from sandboxes.git.clones import TIMEOUT_SECONDS as CLONE_SECONDS
 from sandboxes.git.clones import advance_clone
 from sandboxes.git.forge import open_pull_request
 from sandboxes.hosts.calls import calling
-from sandboxes.models import Command, State, Task
+from sandboxes.models import GONE, Command, State, Task
 from sandboxes.outcomes import refresh_command
 from sandboxes.output import beginning_of, last_words
 from sandboxes.tasks import keeping
@@ -71,7 +71,7 @@ def _step(task: Task) -> bool:
         try:
             return _save(task) if task.state == Task.State.SAVING else _run(task)
         except Refusal as refusal:
-            # Others pass, or end with the sandbox.
+            # Any other refusal clears by itself, or ends the sandbox and with that the task.
             if refusal.code not in ("invalid", "not_found", "too_large"):
                 raise
             _end(task, Task.State.FAILED, refusal.message, keep_sandbox=task.state != Task.State.STARTING)
@@ -195,12 +195,12 @@ def _end_without_sandbox(task: Task) -> None:
 
 
 def _end(task: Task, state: Task.State, news: str, *, keep_sandbox: bool = False) -> None:
-    """A sandbox with work that is nowhere else is stopped, and not deleted."""
-    kept = f"The sandbox {task} is kept, stopped, until it expires." if keep_sandbox else ""
-    task.state, task.ended_at = state, timezone.now()
-    task.reason = " ".join(filter(None, (task.reason, news, kept)))[:2000]
-
+    """A sandbox that is persistent, or has work that is nowhere else, is stopped and not deleted."""
     with locked(task.sandbox_id) as sandbox:
+        keep_sandbox |= sandbox.is_persistent and sandbox.wanted not in GONE
+        kept = f"The sandbox {task} is kept, stopped, until it expires." if keep_sandbox else ""
+        task.state, task.ended_at = state, timezone.now()
+        task.reason = " ".join(filter(None, (task.reason, news, kept)))[:2000]
         task.save(update_fields=["state", "reason", "ended_at", "commit", "is_pushed", "pull_request_url"])
         if sandbox.wanted == State.RUNNING or (sandbox.wanted == State.STOPPED and not keep_sandbox):
             request_end(sandbox, State.STOPPED if keep_sandbox else State.DELETED, "Its task has ended.")

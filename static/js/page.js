@@ -90,7 +90,7 @@ document.addEventListener("htmx:sendError", ({ detail }) => {
   if (detail.requestConfig.verb !== "get") showFailure("Sandglass did not answer. Check your connection and try again.");
 });
 
-// Errors stay until they are dismissed.
+// Errors and warnings stay until they are dismissed.
 htmx.onLoad(() => {
-  for (const toast of document.querySelectorAll(".toast:not(.error)")) setTimeout(() => toast.remove(), 5000);
+  for (const toast of document.querySelectorAll(".toast:not(.error, .warning)")) setTimeout(() => toast.remove(), 5000);
 });

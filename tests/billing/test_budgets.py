@@ -1,15 +1,14 @@
-"""Budgets, spend caps and alerts."""
+"""Budgets and spend caps."""
 
 from decimal import Decimal
 
 import pytest
 
-from billing import sweeps
 from billing.actions import set_budget
 from billing.money import to_nanos
-from tests.support.money import begin, post, spend
+from tests.support.money import begin
 from tests.support.sandboxes import create, fresh, pass_time
-from tests.support.team import Api, browser_of
+from tests.support.team import Api
 from tests.support.waiting import at_once
 from workspaces.refusals import Refusal
 
@@ -56,26 +55,3 @@ def test_a_token_cannot_pass_its_cap_by_starting_in_two_workspaces_at_once(team)
 def test_only_owners_and_finance_set_budgets(team):
     with pytest.raises(Refusal, match="owner or finance"):
         set_budget(actor=team.admin, amount=Decimal(1))
-
-
-def test_each_budget_alert_is_emailed_once_to_those_who_see_money(team, clock, mailoutbox):
-    set_budget(actor=team.finance, amount=Decimal("1.00"))
-
-    for _ in range(9):
-        spend(clock, team.workspace, 1600)
-        at_once(sweeps.email_alerts, sweeps.email_alerts)
-
-    assert [mail.subject.split(": ")[1][:3] for mail in mailoutbox] == ["50%", "80%"]
-    assert sorted(mailoutbox[0].to) == ["admin@example.com", "finance@example.com", "owner@example.com"]
-    assert "80% of the budget" in browser_of(team.admin).get("/w/acme/sandboxes/").text
-
-
-def test_the_low_credit_alert_stands_until_credit_is_added(team, clock, mailoutbox):
-    for _ in range(2):
-        spend(clock, team.workspace, 7800, "16vcpu-64gb")
-    sweeps.email_alerts()
-
-    assert [mail.subject for mail in mailoutbox if "low" in mail.subject]
-    assert Api(team.finance).call("GET", "/billing/balance").json()["alerts"]
-    post(team.workspace, "grant", 50)
-    assert Api(team.finance).call("GET", "/billing/balance").json()["alerts"] == []

@@ -114,6 +114,7 @@ def test_every_figure_on_the_page_leads_to_rows_that_add_up_to_it(team, march):
     browser = browser_of(team.finance)
     pages = (
         browser.get("/w/acme/billing/?month=2027-03").text
+        + browser.get("/w/acme/billing/totals/?month=2027-03&by=meter").text
         + browser.get("/w/acme/billing/statements/2027-03/").text
     )
     links = {

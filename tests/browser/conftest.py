@@ -5,6 +5,7 @@ import shutil
 
 import pytest
 from playwright.sync_api import expect, sync_playwright
+from tests.support.chromium import sign_in
 
 expect.set_options(timeout=30_000)
 
@@ -32,7 +33,7 @@ def open_page(browser, live):
         page.on("console", lambda message: on_console(message, ignoring))
         page.on("pageerror", errors.append)
         if email:
-            page.goto(live.sign_in_link(email))
+            sign_in(page, live.sign_in_link(email))
         return page
 
     yield open_page

@@ -8,13 +8,18 @@ from cryptography.hazmat.primitives.twofactor.totp import TOTP
 from playwright.sync_api import expect
 
 from tests.support.accessibility import assert_accessible
+from tests.support.chromium import sign_in
+from tests.support.live import Browser
 
 
 def test_a_link_works_once_and_leads_to_a_password_and_a_token(open_page, live):
     link = live.manage("add-member", "finance@example.com", "--role=finance").split()[-1]
     page = open_page(None)
-    page.goto(link)
+    # As a chat program would, to preview it.
+    Browser(live.url).get(link)
+    sign_in(page, link)
     expect(page.get_by_role("heading", level=1)).to_have_text("Billing")
+    expect(page.get_by_role("status")).to_contain_text("Set a password")
     assert_accessible(page)
 
     page.goto("/account/password/set/")
@@ -66,7 +71,7 @@ def test_two_factor_guards_every_way_in_until_the_operator_recovers_the_account(
 
     link = live.manage("recover-account", email).split()[-1]
     expect(second.get_by_role("heading", level=1)).to_have_text("Sign in")
-    second.goto(link)
+    sign_in(second, link)
     expect(second.get_by_role("heading", level=1)).to_have_text("Sandboxes")
 
 

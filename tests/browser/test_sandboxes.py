@@ -7,10 +7,6 @@ from playwright.sync_api import expect
 from tests.support.accessibility import assert_accessible
 
 
-def create(live, name):
-    live.api.post("/sandboxes", json={"name": name, "size": "1vcpu-2gb"}).raise_for_status()
-
-
 def test_create_watch_stop_and_delete(page, live):
     expect(page.get_by_text("No sandboxes yet")).to_be_visible()
     page.get_by_role("link", name="New sandbox").click()
@@ -46,7 +42,7 @@ def test_create_watch_stop_and_delete(page, live):
 
 def test_the_list_follows_the_cli_and_keeps_what_was_typed_and_ticked(page, live):
     for name in ("alpha-1", "alpha-2", "beta"):
-        create(live, name)
+        live.create(name)
     rows = page.locator("tbody tr")
     expect(rows).to_have_count(3)
     assert_accessible(page)
@@ -68,7 +64,7 @@ def test_the_list_follows_the_cli_and_keeps_what_was_typed_and_ticked(page, live
 
 
 def test_a_refused_order_keeps_the_form(page, live):
-    create(live, "taken")
+    live.create("taken")
     page.goto("/w/main/new-sandbox/")
     page.get_by_label("Name").fill("taken")
     page.get_by_label("Disk").fill("33")
@@ -80,7 +76,7 @@ def test_a_refused_order_keeps_the_form(page, live):
 
 
 def test_a_member_runs_and_cancels_a_command_and_sees_no_money(open_page, live):
-    create(live, "shared")
+    live.create("shared")
     live.manage("add-member", "member@example.com")
     page = open_page("member@example.com")
     expect(page.locator("body")).not_to_contain_text("$")

@@ -15,7 +15,7 @@ def test_a_drive_a_persistent_sandbox_and_a_snapshot(page, live):
     page.get_by_label("Name").fill("keeper")
     page.get_by_label("Path of drive 1").fill("/data")
     page.get_by_label("Persistent, for up to").check()
-    expect(page.locator("#summary")).to_contain_text("for each started 1h")
+    expect(page.locator("#summary")).to_contain_text("by the started hour")
     expect(page.locator("#summary code")).to_contain_text("--mount /data=cache --persistent")
     assert_accessible(page)
     page.get_by_role("button", name="Create sandbox").click()
@@ -29,7 +29,9 @@ def test_a_drive_a_persistent_sandbox_and_a_snapshot(page, live):
 
     page.get_by_role("link", name="cache").click()
     expect(page.get_by_role("button", name="Delete")).to_be_disabled()
-    live.api.post("/sandboxes", json={"name": "next", "mounts": {"/d": "cache"}, "wait_for_drives": "5m"})
+    live.api.post(
+        "/sandboxes", json={"name": "next", "mounts": {"/d": "cache"}, "wait_for_drives": "5m"}
+    ).raise_for_status()
     expect(page.locator("#queue")).to_contain_text("next")
     assert_accessible(page)
 

@@ -14,10 +14,6 @@ REPOSITORY = (
 )
 
 
-def shells(live):
-    return int(live.exec("work", "pgrep", "-cfx", "/bin/bash --login").stdout)
-
-
 def open_terminal(page, live):
     live.json("sandboxes", "create", "--name=work", "--size=1vcpu-2gb")
     live.exec("work", REPOSITORY)
@@ -63,9 +59,9 @@ def test_edit_in_vim_see_the_change_reload_carry_on_and_close(page, live):
     expect(screen).to_contain_text("mv old new")
     page.keyboard.type("echo is $KEPT\n")
     expect(screen).to_contain_text("is 42")
-    assert shells(live) == 1
+    assert live.shells_in("work") == 1
     page.get_by_role("button", name="Close this terminal").click()
-    eventually(lambda: shells(live) == 0)
+    eventually(lambda: live.shells_in("work") == 0)
 
 
 def test_a_reload_types_no_stray_answer_and_a_portal_restart_loses_nothing(open_page, live):

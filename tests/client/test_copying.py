@@ -1,12 +1,14 @@
 """A downloaded folder never writes outside its target."""
 
 import io
+import os
 import tarfile
 
 import pytest
 
 from sandglass.copying import unpack
 from sandglass.errors import GuestError
+from sandglass.local_files import write_named
 
 
 def archive_of(*members):
@@ -40,3 +42,16 @@ def test_a_file_replaces_a_link_and_is_not_written_through_it(tmp_path):
     unpack(archive_of(("w/name", "../precious"), ("w/name", None)), str(tmp_path / "target"))
 
     assert (tmp_path / "precious").read_text() == "mine"
+
+
+def test_a_path_that_the_user_names_is_written_through_and_not_replaced(tmp_path):
+    (link := tmp_path / "link").symlink_to(tmp_path / "real")
+    os.mkfifo(pipe := tmp_path / "pipe")
+    reader = os.open(pipe, os.O_RDONLY | os.O_NONBLOCK)
+
+    write_named(str(link), [b"one"])
+    write_named(str(pipe), [b"two"])
+
+    assert (link.is_symlink(), link.read_bytes(), os.read(reader, 9)) == (True, b"one", b"two")
+    with pytest.raises(FileNotFoundError, match="missing/out"):
+        write_named(str(tmp_path / "missing/out"), [])

@@ -35,6 +35,5 @@ def test_the_examples_run(live, gitea, project, tmp_path, page):
         )
         assert result.returncode == 0, (example, result.stderr)
         assert result.stdout, example
-    assert all(
-        task.state == "succeeded" for task in Task.list(client=live.client) if task.repo == project.url
-    )
+    states = [task.state for task in Task.list(client=live.client) if task.repo == project.url]
+    assert states == ["succeeded"] * len(re.findall(r"tasks run |Task\.run\(", str(examples_of(page))))

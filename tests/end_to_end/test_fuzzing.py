@@ -10,7 +10,7 @@ import schemathesis
 from schemathesis.checks import not_a_server_error
 from schemathesis.specs.openapi.checks import response_schema_conformance
 
-from sandglass import Client, Drive, Sandbox
+from sandglass import Drive, Sandbox
 from tests.support.live import Browser
 
 # Raise it for a deeper search.
@@ -23,7 +23,7 @@ def test_no_request_meets_a_server_error(live):
         "/workspace/network",
         json={"mode": "none", "enforced": True},
         headers={"Sandglass-Workspace": "fuzzed"},
-    )
+    ).raise_for_status()
     live.manage("set-limits", "fuzzed", "--sandboxes=2")
     token, chance = client.create_token("fuzzer").token, random.Random(1)
     sandbox = Sandbox.create(client=client, size="1vcpu-2gb", network="none")
@@ -66,10 +66,6 @@ def test_no_request_meets_a_server_error(live):
         checks(hypothesis.given(cases)(attack))()
 
     assert len(operations) > 60
-    for left in Sandbox.list(client=Client(live.url, token)):
-        left.delete()
-    for webhook in client.webhooks():
-        client.delete_webhook(webhook.id)
     for made in client.tokens():
         if made.name != "owner.env":
             client.revoke_token(made.id)

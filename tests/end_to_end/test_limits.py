@@ -16,16 +16,12 @@ def test_a_queued_command_says_so_and_then_runs_with_its_input(each_live, box):
 
         assert (cli.communicate(b"typed", timeout=30)[0], cli.returncode) == (b"typed", 4)
     finally:
-        each_live.manage("set-limits", "main", "--commands=256")
+        each_live.manage("set-limits", "main", "--commands=default")
 
 
 def test_a_sandbox_has_its_variables_and_stops_when_idle(each_live):
-    options = ["--size=1vcpu-2gb", "--env=A=b", "--idle-stop=3s", "--network=none"]
-    sandbox = each_live.json("sandboxes", "create", *options)
+    sandbox = each_live.create(env={"A": "b"}, idle_stop="5s", network="none")
 
-    assert (
-        each_live.exec(sandbox["id"], "sleep 6; echo $A $SANDGLASS_SANDBOX_ID").stdout.decode()
-        == f"b {sandbox['id']}\n"
-    )
+    assert sandbox.exec("sleep 8; echo $A $SANDGLASS_SANDBOX_ID").stdout == f"b {sandbox.id}\n"
 
-    eventually(lambda: each_live.api.get(f"/sandboxes/{sandbox['id']}").json()["state"] == "stopped")
+    eventually(lambda: each_live.api.get(f"/sandboxes/{sandbox.id}").json()["state"] == "stopped")

@@ -44,6 +44,10 @@ def install(project, folder):
     return packages
 
 
+def served_client(live):
+    return httpx.get(f"{live.url}/sandglass-client.tar.gz", trust_env=False).raise_for_status().content
+
+
 @pytest.mark.thorough
 def test_the_servers_wheel_runs_the_main_job():
     folder = Path(tempfile.mkdtemp(prefix="sandglass-wheel-"))
@@ -53,11 +57,14 @@ def test_the_servers_wheel_runs_the_main_job():
         live.json("sandboxes", "create", "--name", "box", "--size", "1vcpu-2gb")
         assert live.exec("box", "echo hello").stdout == b"hello\n"
         assert "/static/vendor/htmx." in httpx.get(live.url, follow_redirects=True, trust_env=False).text
+        assert served_client(live)
     shutil.rmtree(folder)
 
 
-def test_the_clients_wheel_has_and_needs_nothing_of_the_server(live, tmp_path):
-    packages = install(ROOT / "client", tmp_path)
+def test_the_client_that_the_portal_serves_has_and_needs_nothing_of_the_server(live, tmp_path):
+    (tmp_path / "client.tar.gz").write_bytes(served_client(live))
+    shutil.unpack_archive(tmp_path / "client.tar.gz", tmp_path)
+    packages = install(tmp_path / "sandglass-client", tmp_path)
 
     assert {path.name for path in packages.iterdir() if "." not in path.name} == {"sandglass"}
     assert "django" not in next(packages.glob("*.dist-info/METADATA")).read_text().lower()

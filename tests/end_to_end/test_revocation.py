@@ -32,10 +32,6 @@ def newcomer(live, role):
     return email, browser, Client(live.url, token)
 
 
-def shells(sandbox):
-    return int(sandbox.exec(["pgrep", "-cfx", "/bin/bash --login"]).stdout)
-
-
 @pytest.mark.parametrize("way", WAYS)
 def test_a_terminal_a_stream_and_a_download_end_and_a_bystanders_go_on(live, sandbox, way):
     email, _, own = newcomer(live, "admin")
@@ -48,7 +44,7 @@ def test_a_terminal_a_stream_and_a_download_end_and_a_bystanders_go_on(live, san
 
     WAYS[way](live, email, own)
 
-    eventually(lambda: shells(sandbox) == 1, seconds=10)
+    eventually(lambda: live.shells_in("shared") == 1, seconds=10)
     for ended in (
         lambda: theirs.read_until(b"never"),
         lambda: next(watched),
@@ -68,14 +64,14 @@ def test_an_ssh_connection_ends(live, sandbox, tmp_path, way):
     argv = ssh.argv("ssh", "-tt", "shared.sandglass")
 
     with subprocess.Popen(argv, stdin=subprocess.PIPE, stdout=subprocess.DEVNULL) as session:
-        eventually(lambda: shells(sandbox) == 1)
+        eventually(lambda: live.shells_in("shared") == 1)
         {
             "key": lambda: own.remove_ssh_key(key.id),
             "removal": lambda: live.client.remove_member(email),
             "limited": lambda: sandbox.set_access(only=["owner@localhost"]),
         }[way]()
         assert session.wait(10) == 255
-    eventually(lambda: shells(sandbox) == 0)
+    eventually(lambda: live.shells_in("shared") == 0)
 
 
 def test_a_pages_socket_ends_with_its_session(live):

@@ -6,10 +6,8 @@ import socket
 import subprocess
 
 import httpx
-import psycopg
 import pytest
 
-from portal.installation import Installation
 from tests.support.clients import Ssh
 from tests.support.waiting import eventually
 
@@ -78,13 +76,12 @@ def test_finance_an_outsider_and_a_removed_key_are_refused(ssh, each_live, box):
     ]:
         each_live.manage("add-member", email, *options)
         move = "UPDATE workspaces_sshkey SET user_id = (SELECT id FROM workspaces_user WHERE email = %s) WHERE id = %s"
-        with psycopg.connect(Installation(each_live.data).private_database_url) as database:
-            database.execute(move, [email, ssh.key_id])
+        each_live.query(move, email, ssh.key_id)
         result = ssh.run("ssh", host, "touch got-in")
         assert (result.returncode, words in result.stderr) == (125, True)
 
-    with psycopg.connect(Installation(each_live.data).private_database_url) as database:
-        database.execute(move, ["owner@localhost", ssh.key_id])
+    each_live.query(move, "owner@localhost", ssh.key_id)
     each_live.json("ssh-keys", "remove", ssh.key_id)
-    assert b"Permission denied" in ssh.run("ssh", host, "touch got-in").stderr
+    refused = ssh.run("ssh", "-oBatchMode=no", host, "touch got-in").stderr
+    assert (b"Permission denied" in refused, refused.count(b"/account/ssh-keys/")) == (True, 1)
     assert each_live.exec(box, "ls").stdout == b""

@@ -85,7 +85,7 @@ def test_work_in_a_sandbox_that_stops_is_not_thrown_away(live, project, start):
     box = Sandbox.get(task.sandbox_id, client=live.client)
     assert box.only == []
     with pytest.raises(errors.Conflict):
-        box.set_access()
+        box.set_access(only="everyone")
 
     box.stop()
 

@@ -9,10 +9,8 @@ import struct
 import termios
 import time
 
-import psycopg
 import pytest
 
-from portal.installation import Installation
 from tests.support.clients import Typist
 from tests.support.waiting import at_once, eventually
 
@@ -60,7 +58,8 @@ def test_a_long_paste_arrives_whole(each_live, box):
 
 def test_closing_ends_the_shell_and_its_jobs_but_not_what_was_detached(each_live, box):
     typist = Typist(each_live, box)
-    typist.run(b"sleep 301 & nohup sleep 302 &> /dev/null & tmux new -d 'sleep 303'; sleep 1")
+    typist.run(b"sleep 301 & nohup sleep 302 &> /dev/null & tmux new -d 'sleep 303'")
+    eventually(lambda: each_live.exec(box, "pgrep", "-cx", "sleep").stdout == b"3\n")
     others = [Typist(each_live, box) for _ in range(19)]
     at_once(*(lambda other=other: other.read_until(PROMPT) for other in others))
 
@@ -102,10 +101,7 @@ def test_a_hundred_terminals_and_five_hundred_requests_stay_within_the_pool(live
 
     statuses = at_once(*[lambda: {live.api.get("/sandboxes").status_code for _ in range(10)}] * 50)
 
-    with psycopg.connect(Installation(live.data).private_database_url) as database:
-        (connections,) = database.execute(
-            "SELECT count(*) FROM pg_stat_activity WHERE datname = 'sandglass'"
-        ).fetchone()
+    ((connections,),) = live.query("SELECT count(*) FROM pg_stat_activity WHERE datname = 'sandglass'")
     assert set.union(*statuses) == {200}
     # The portal's pool of 16, and what the workers and the gateway have of theirs.
     assert connections <= 16 + 20

@@ -14,6 +14,7 @@ from collections import Counter
 
 import httpx
 
+from sandboxes.hosts.warm_pools import PARTS
 from sandglass import Sandbox
 from tests.faults.injection import KINDS, Saboteur
 from tests.faults.load import User, create_on
@@ -24,7 +25,6 @@ from tests.support.waiting import eventually
 
 # Holds are short, so that they are renewed and settled many times, and long enough to outlast any fault.
 SETTINGS = {"SANDGLASS_HOLD_SECONDS": "180", "SANDGLASS_MEMORY_OVERCOMMIT": "4", "expects_errors": True}
-PARTS = 4
 COUNTING = "n=0; while sleep 1; do echo $((n += 1)); done"
 
 

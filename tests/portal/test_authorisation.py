@@ -18,7 +18,7 @@ from sandboxes.models import Drive, Repository, Sandbox, Snapshot
 from tests.support.routes import BODIES, FORM, PAGES, ROLES, ROUTES, SCOPES, SOCKETS, each, page_patterns
 from tests.support.team import Api, browser_of
 from workspaces.models import Membership, User, Webhook
-from workspaces.people.members import ensure_user
+from workspaces.people.users import ensure_user
 
 
 @pytest.fixture

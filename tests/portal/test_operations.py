@@ -4,9 +4,10 @@ import pytest
 
 from billing.wallets import balance_of
 from sandboxes.actions.lifecycle import start_sandbox, stop_sandbox
+from sandboxes.models import Rules
 from tests.support.sandboxes import create
 from tests.support.team import Api, browser_of
-from workspaces.models import User
+from workspaces.models import AuditEvent, User
 from workspaces.refusals import Refusal
 
 
@@ -56,3 +57,16 @@ def test_a_grant_is_posted_once_and_is_in_both_logs(team, operator):
         "127.0.0.1",
     )
     assert b"I-1" in operator.get("/operations/log/").content
+
+
+def test_an_emptied_limit_goes_back_to_the_default(team, operator):
+    for quota in ("5", ""):
+        operator.post("/operations/workspaces/acme/", {"storage_gib": quota})
+        assert Rules.objects.get(workspace=team.workspace).storage_quota_gib == (5 if quota else None)
+
+
+def test_the_log_says_which_prices_changed(operator):
+    operator.post("/operations/prices/", {"rate": "0.0036", "storage": "0.08", "size:1vcpu-2gb": "0.4"})
+
+    detail = AuditEvent.objects.get(action="prices.change").detail
+    assert detail == {"price_of_storage": "0.08", "multipliers": ["1vcpu-2gb=0.4"]}

@@ -7,6 +7,7 @@ import httpx
 import pytest
 from websockets.exceptions import InvalidStatus
 
+from tests.support.live import Browser
 from tests.support.processes import forget_peak, peak_mb, resident_mb
 from tests.support.waiting import eventually
 
@@ -68,8 +69,8 @@ def test_a_socket_without_a_token_is_told_so(live):
 
 
 def test_a_cookie_socket_opens_only_from_the_portals_own_origin(live):
-    response = httpx.get(live.sign_in_link(), trust_env=False)
-    cookies = {"Cookie": "; ".join(f"{name}={value}" for name, value in response.cookies.items())}
+    (browser := Browser(live.url)).submit(live.sign_in_link())
+    cookies = {"Cookie": "; ".join(f"{name}={value}" for name, value in browser.cookies.items())}
 
     with live.socket("changes", additional_headers=cookies, origin=live.url) as client:
         assert eventually(lambda: json.loads(client.recv(10))) == {"type": "changed"}

@@ -86,7 +86,7 @@ def test_pages_neither_skip_nor_repeat(clock, team):
         ("POST", "/sandboxes", "{", 400, "not valid JSON"),
         ("PUT", "/sandboxes", None, 405, "GET, POST"),
         ("GET", "/sandboxes?cursor=x", None, 400, "cursor"),
-        ("GET", "/sandboxes?limit=0", None, 400, "1 to 500"),
+        ("GET", "/sandboxes?limit=0", None, 400, "greater than or equal to 1"),
         ("GET", "/sandboxes/%00", None, 404, "no sandbox"),
         ("GET", "/nothing", None, 404, "/api/v1/docs"),
         ("POST", "/sandboxes/box/commands", {"command": " "}, 400, "empty"),

@@ -7,7 +7,7 @@ from sandboxes.actions.drives import delete_drive, get_or_create_drive
 from sandboxes.actions.lifecycle import delete_sandbox, start_sandbox, stop_sandbox
 from sandboxes.models import Drive, Host, Sandbox
 from tests.support.sandboxes import create, fresh, pass_time
-from tests.support.team import Api
+from tests.support.team import Api, browser_of
 from tests.support.waiting import at_once
 from workspaces.refusals import Refusal
 
@@ -169,3 +169,10 @@ def test_an_agent_reads_the_teams_drive_and_cannot_write_to_it(team, cache):
     ]
 
     assert statuses == [403, 201]
+
+
+def test_the_form_refuses_two_drives_at_one_path(team, fake_host):
+    form = {"drive0": "first", "path0": "/data", "drive1": "second", "path1": "/data"}
+
+    assert "Two drives are at" in browser_of(team.admin).post("/w/acme/new-sandbox/", form).text
+    assert not fake_host.runs

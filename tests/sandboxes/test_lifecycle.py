@@ -218,3 +218,15 @@ def test_a_hold_that_cannot_be_renewed_gets_no_lease_and_holds_up_no_other(
     pass_time(clock, 300, step=300)
 
     assert [fake_host.runs[box.run_id].lease_seconds for box in (sound, broken)] == [1200, 900]
+
+
+def test_a_row_that_fails_does_not_hold_up_the_sweep(team, clock, fake_host, monkeypatch):
+    broken, sound = (create(team.admin, ttl="1m", size="1vcpu-2gb") for _ in range(2))
+    for sandbox in (broken, sound):
+        stop_sandbox(actor=team.admin, sandbox=sandbox)
+    expire = sweeps.expire_if_due
+    monkeypatch.setattr(sweeps, "expire_if_due", lambda row: 1 / 0 if row == broken else expire(row))
+
+    pass_time(clock, 61)
+
+    assert (fresh(broken).state, fresh(sound).state) == ("stopped", "expired")

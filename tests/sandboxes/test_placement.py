@@ -69,7 +69,7 @@ def test_a_silent_host_offers_nothing(clock, fake_host, client):
 
     clock.advance(31)
 
-    assert {offer.obstacle for offer in offers()} == {"No host is online"}
+    assert {offer.obstacle for offer in offers()} == {"No host takes sandboxes now"}
     assert client.get("/healthz").status_code == 503
 
 

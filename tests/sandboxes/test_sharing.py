@@ -40,3 +40,20 @@ def test_a_members_command_starts_a_sandbox_that_starts_on_connect(team):
     assert Api(team.member).call("POST", "/sandboxes/box/commands", {"command": "true"}).status_code == 201
 
     assert (fresh(sandbox).state, fresh(sandbox).reason) == ("running", "Started by member@example.com.")
+
+
+def test_one_setting_changes_without_opening_a_limited_sandbox(team):
+    sandbox, admin = create(team.admin, name="box", only=["owner@example.com"]), Api(team.admin)
+
+    admin.call("PUT", "/sandboxes/box/access", {"start_on_connect": True})
+    browser_of(team.admin).post("/w/acme/sandboxes/box/access/", {"who": "only", "start_on_connect": "on"})
+
+    assert (fresh(sandbox).is_limited, fresh(sandbox).start_on_connect) == (True, True)
+    assert admin.call("PUT", "/sandboxes/box/access", {"only": "everyone"}).json()["only"] is None
+
+
+def test_following_a_link_to_its_patch_starts_no_sandbox(team):
+    sandbox = stop_sandbox(actor=team.admin, sandbox=create(team.admin, name="box", start_on_connect=True))
+
+    assert browser_of(team.member).get("/w/acme/sandboxes/box/changes/patch").status_code == 409
+    assert fresh(sandbox).state == "stopped"

@@ -6,7 +6,6 @@ import shutil
 import subprocess
 import sys
 import tempfile
-import time
 import uuid
 from pathlib import Path
 
@@ -129,10 +128,9 @@ class HostDaemon:
             for path in folder.iterdir():
                 getattr(self.client, f"delete_{kind}")(uuid.UUID(path.name))
 
-        deadline = time.monotonic() + 10
-        while (left := self.leftovers()) and time.monotonic() < deadline:
-            time.sleep(0.05)
-        assert not left
+        with contextlib.suppress(AssertionError):
+            eventually(lambda: not self.leftovers())
+        assert not self.leftovers()
 
     def leftovers(self):
         folders = (self.directory.runs, self.directory.warm, *self.pool.path.iterdir())

@@ -15,7 +15,7 @@ from websockets.sync.client import connect
 
 from benchmarks.processes import children_of, command_line, descendants_of
 from portal.installation import Installation
-from sandglass import Client, Drive, Snapshot
+from sandglass import Client, Drive, Sandbox, Snapshot
 from tests.settings import PLAIN_ENVIRONMENT
 from tests.support.processes import processes_using
 from tests.support.waiting import eventually
@@ -47,6 +47,7 @@ class Live:
         self.data = self.folder / "data"
         self.port = 0
         self.process = None
+        self._others = []
 
     def __enter__(self):
         try:
@@ -120,9 +121,17 @@ class Live:
         assert result.returncode == 0, result
         return result.stdout
 
-    def query(self, sql):
+    def query(self, sql, *parameters):
         with psycopg.connect(Installation(self.data).private_database_url) as database:
-            return database.execute(sql).fetchall()
+            cursor = database.execute(sql, parameters or None)
+            return cursor.fetchall() if cursor.description else None
+
+    def create(self, name=None, **order):
+        """A small sandbox."""
+        return Sandbox.create(client=self.client, name=name, **{"size": "1vcpu-2gb"} | order)
+
+    def shells_in(self, sandbox):
+        return int(self.exec(sandbox, "pgrep", "-cfx", "/bin/bash --login").stdout)
 
     def sign_in_link(self, email="owner@localhost"):
         return re.search(r"http\S+", self.manage("sign-in-link", email))[0]
@@ -139,7 +148,8 @@ class Live:
     def new_workspace(self, name):
         """With the first owner's token in it."""
         self.manage("add-member", "owner@localhost", "--role=owner", f"--workspace={name}")
-        return Client(self.url, self.token, name)
+        self._others.append(client := Client(self.url, self.token, name))
+        return client
 
     def socket(self, path="stream", **options):
         options = {"additional_headers": self.headers, "proxy": None, "max_size": None} | options
@@ -147,17 +157,22 @@ class Live:
 
     def service(self, words):
         """The id of the one of `up`'s own processes that has these words in its command line."""
-        family = (
-            descendants_of(self.process.pid) if "serve" in words.split() else children_of(self.process.pid)
-        )
+        family = descendants_of if "serve" in words.split() else children_of
         return eventually(
-            lambda: next((pid for pid in family if words in command_line(pid)), None), seconds=0
+            lambda: next((pid for pid in family(self.process.pid) if words in command_line(pid)), None)
         )
 
-    def delete_sandboxes(self):
-        for sandbox in self.api.get("/sandboxes").json()["sandboxes"]:
-            self.api.delete(f"/sandboxes/{sandbox['id']}").raise_for_status()
-        for stored in [*Drive.list(client=self.client), *Snapshot.list(client=self.client)]:
-            stored.delete()
-        for repository in self.client.repositories():
-            self.client.remove_repository(repository.id)
+    def reset(self):
+        """Deletes what a test has made, whether or not it got to its end."""
+        while self._others:
+            _empty(self._others.pop())
+        _empty(self.client)
+
+
+def _empty(client):
+    for made in [*Sandbox.list(client=client), *Drive.list(client=client), *Snapshot.list(client=client)]:
+        made.delete()
+    for repository in client.repositories():
+        client.remove_repository(repository.id)
+    for webhook in client.webhooks():
+        client.delete_webhook(webhook.id)

@@ -31,8 +31,10 @@ class Receiver(ThreadingHTTPServer):
 class _Handler(BaseHTTPRequestHandler):
     def do_POST(self):
         body = self.rfile.read(int(self.headers["Content-Length"]))
+        # Read first, since a test may change it as soon as it sees the request.
+        status = self.server.status
         self.server.requests.append(Received(self.path, dict(self.headers), body))
-        self.send_response(self.server.status)
+        self.send_response(status)
         self.send_header("Location", "/elsewhere")
         self.end_headers()
 

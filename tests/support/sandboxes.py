@@ -23,5 +23,4 @@ def pass_time(clock, seconds, step=60):
 
 
 def credit_of(actor):
-    balance = balance_of(actor.workspace)
-    return balance.allowance + balance.prepaid
+    return balance_of(actor.workspace).total

@@ -7,7 +7,9 @@ from django.test import Client
 from workspaces.actors import Actor, Operator, find_actor
 from workspaces.credentials.tokens import issue_token
 from workspaces.models import Workspace
-from workspaces.people.members import create_workspace, ensure_user, give_role
+from workspaces.people.members import give_role
+from workspaces.people.users import ensure_user
+from workspaces.people.workspaces import create_workspace
 
 OPERATOR = Operator("operator")
 

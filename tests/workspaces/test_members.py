@@ -8,7 +8,7 @@ from tests.support.sandboxes import create
 from tests.support.team import Api
 from tests.support.waiting import at_once
 from workspaces.actors import find_actor
-from workspaces.people import members
+from workspaces.people import members, workspaces
 from workspaces.people.invitations import invite
 from workspaces.refusals import Refusal
 
@@ -75,7 +75,7 @@ def test_someone_removed_leaves_no_way_back(team, fake_host):
 
 def test_more_workspaces_bring_no_more_free_credit(clock, team):
     made = [
-        members.found_workspace(name=f"side-{n}", founder=team.member.user, address=None) for n in range(2)
+        workspaces.found_workspace(name=f"side-{n}", founder=team.member.user, address=None) for n in range(2)
     ]
     clock.move_to(2027, 5, 1)
 

@@ -13,7 +13,7 @@ from tests.support.team import Api
 from workspaces.actors import find_actor
 from workspaces.models import User
 from workspaces.people.invitations import invite
-from workspaces.people.members import ensure_user
+from workspaces.people.users import ensure_user
 
 _numbers = itertools.count()
 

@@ -8,7 +8,7 @@ from django.test import Client
 from tests.support.team import OPERATOR, Api, browser_of
 from workspaces.actors import find_actor
 from workspaces.models import ApiToken, Receipt
-from workspaces.people.members import change_role, give_role
+from workspaces.people.members import change_role, give_role, remove_member
 
 
 def post(path, **body):
@@ -96,3 +96,25 @@ def test_a_login_can_be_denied_and_expires(clock, team):
 
     clock.advance(600)
     assert b"No login is waiting" in browser_of(team.member).post("/cli", {"code": late["code"]}).content
+
+
+def test_a_token_never_strays_into_another_workspace(team):
+    api = Api(team.admin)
+    give_role(operator=OPERATOR, workspace=team.outsider.workspace, user=team.admin.user, role="admin")
+
+    remove_member(actor=team.owner, email="admin@example.com")
+
+    assert "no longer in acme" in api.call("GET", "/sandboxes").json()["message"]
+    assert api.call("GET", "/sandboxes", **{"Sandglass-Workspace": "rival"}).status_code == 200
+    assert [each["name"] for each in api.call("GET", "/workspaces").json()["workspaces"]] == ["rival"]
+
+
+def test_a_token_is_made_in_the_workspace_that_its_form_showed(team):
+    give_role(operator=OPERATOR, workspace=team.outsider.workspace, user=team.admin.user, role="admin")
+    browser = browser_of(team.admin)
+    assert 'name="in_workspace" value="acme"' in browser.get("/account/tokens/").text
+
+    browser.get("/w/rival/sandboxes/")
+    browser.post("/account/tokens/", {"name": "ci", "scope": "exec", "in_workspace": "acme"})
+
+    assert team.admin.user.tokens.get().workspace == team.workspace

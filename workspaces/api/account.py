@@ -7,10 +7,10 @@ from ninja import Router, Schema
 from pydantic import BaseModel, Field
 
 from workspaces.actors import memberships_of
-from workspaces.api.base import ApiRequest, Body, IdempotencyKey
+from workspaces.api.base import ANYWHERE, ApiRequest, Body, IdempotencyKey
 from workspaces.api.idempotency import creates
 from workspaces.credentials.ssh_keys import add_key, remove_key, visible_keys
-from workspaces.people.members import found_workspace
+from workspaces.people.workspaces import found_workspace
 from workspaces.roles import Ability, Role, Scope
 
 router = Router(tags=["Account"])
@@ -67,7 +67,7 @@ def show_me(request: ApiRequest) -> Identity:
     )
 
 
-@router.get("/workspaces", response=WorkspaceList, summary="List your workspaces")
+@router.get("/workspaces", response=WorkspaceList, auth=ANYWHERE, summary="List your workspaces")
 def list_workspaces(request: ApiRequest) -> Any:
     memberships = memberships_of(request.auth.user, request.auth.token)
     return {
@@ -75,7 +75,12 @@ def list_workspaces(request: ApiRequest) -> Any:
     }
 
 
-@router.post("/workspaces", response={201: WorkspaceDocument}, summary="Create a workspace")
+@router.post(
+    "/workspaces",
+    response={201: WorkspaceDocument},
+    auth=ANYWHERE,
+    summary="Create a workspace",
+)
 @creates
 def create_workspace(
     request: ApiRequest, payload: NewWorkspace, key: IdempotencyKey = ""

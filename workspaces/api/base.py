@@ -1,19 +1,19 @@
 """What every route has in common: who is calling, and how a body and a page are given."""
 
 from typing import Annotated
+from urllib.parse import parse_qs
 
 from django.http import HttpRequest
 from ninja import Header, Query
 from ninja.security import HttpBearer
 from pydantic import BaseModel, ConfigDict
 
-from workspaces.actors import Actor
+from workspaces.actors import Actor, limit_requests
 from workspaces.credentials.tokens import authenticate
 from workspaces.paging import MAX_LIMIT
-from workspaces.rates import limit_requests
 
 IdempotencyKey = Annotated[str, Header(alias="Idempotency-Key", max_length=255)]
-Limit = Annotated[int, Query(description=f"From 1 to {MAX_LIMIT}.")]
+Limit = Annotated[int, Query(ge=1, le=MAX_LIMIT)]
 
 
 class ApiRequest(HttpRequest):
@@ -21,18 +21,30 @@ class ApiRequest(HttpRequest):
 
 
 class TokenAuth(HttpBearer):
+    def __init__(self, *, anywhere: bool = False) -> None:
+        super().__init__()
+        self._anywhere = anywhere
+
     def __call__(self, request: HttpRequest) -> Actor:
         return self.authenticate(request, request.headers.get("Authorization", ""))
 
     def authenticate(self, request: HttpRequest, token: str) -> Actor:
-        actor = authenticate(
-            token, request.headers.get("Sandglass-Workspace"), request.META.get("REMOTE_ADDR")
-        )
+        workspace, address = request.headers.get("Sandglass-Workspace"), request.META.get("REMOTE_ADDR")
+        actor = authenticate(token, workspace, address, anywhere=self._anywhere)
         limit_requests(actor)
         return actor
+
+
+# For routes about the caller, which any of their workspaces will do for.
+ANYWHERE = TokenAuth(anywhere=True)
 
 
 class Body(BaseModel):
     """A misspelt field is refused, and never silently ignored."""
 
     model_config = ConfigDict(extra="forbid")
+
+
+def raw_query_value(request: HttpRequest, name: str, default: str = "") -> str:
+    """Django would replace the bytes that are not UTF-8."""
+    return parse_qs(request.META.get("QUERY_STRING", ""), errors="surrogateescape").get(name, [default])[0]

@@ -2,8 +2,10 @@
 
 import functools
 from collections.abc import Callable
+from datetime import timedelta
 from typing import Any
 
+from django.utils import timezone
 from django.utils.crypto import salted_hmac
 from ninja import Status
 from pydantic import BaseModel
@@ -12,6 +14,9 @@ from workspaces.api.base import ApiRequest
 from workspaces.models import Receipt
 from workspaces.refusals import Refusal
 from workspaces.sealing import seal, unseal
+
+# By then a request that has left no answer has died, and its key is free again.
+ABANDONED_AFTER = timedelta(minutes=5)
 
 
 def creates(view: Callable[..., BaseModel]) -> Callable[..., Status[Any]]:
@@ -27,9 +32,10 @@ def creates(view: Callable[..., BaseModel]) -> Callable[..., Status[Any]]:
 
         actor = request.auth
         asked = _digest((actor.workspace.id, request.path, request.body))
-        receipt, is_new = Receipt.objects.get_or_create(
-            key_digest=_digest((actor.token and actor.token.id, key)), defaults={"request_digest": asked}
-        )
+        digest = _digest((actor.token and actor.token.id, key))
+        unanswered = Receipt.objects.filter(key_digest=digest, sealed_answer="")
+        unanswered.filter(created_at__lt=timezone.now() - ABANDONED_AFTER).delete()
+        receipt, is_new = Receipt.objects.get_or_create(key_digest=digest, defaults={"request_digest": asked})
         if not is_new:
             return Status(201, _earlier_answer(receipt, asked, key))
 
@@ -50,7 +56,7 @@ def _earlier_answer(receipt: Receipt, asked: str, key: str) -> Any:
         raise Refusal("conflict", "That Idempotency-Key was used for a different request. Use a new key.")
     if not receipt.sealed_answer:
         message = (
-            "A request with that Idempotency-Key has not finished. Wait and repeat it, or use a new key."
+            "A request with that Idempotency-Key has not finished. Repeat it in a while, or use a new key."
         )
         raise Refusal("conflict", message)
     return unseal(receipt.sealed_answer, also_under=key)

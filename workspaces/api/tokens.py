@@ -11,7 +11,7 @@ from ninja import Router
 from pydantic import BaseModel, Field, StrictFloat
 
 from workspaces.amounts import parse_amount
-from workspaces.api.base import ApiRequest, Body, IdempotencyKey, Limit
+from workspaces.api.base import ANYWHERE, ApiRequest, Body, IdempotencyKey, Limit
 from workspaces.api.idempotency import creates
 from workspaces.credentials import devices, tokens
 from workspaces.models import ApiToken
@@ -122,7 +122,7 @@ def collect_token(request: HttpRequest, payload: LoginSecret) -> Any:
     return {"state": "approved" if token else "pending", "token": token}
 
 
-@router.post("/logout", response=Logout, summary="Revoke this token, if a login made it")
+@router.post("/logout", response=Logout, auth=ANYWHERE, summary="Revoke this token, if a login made it")
 def log_out(request: ApiRequest) -> Logout:
     assert request.auth.token
     if request.auth.token.is_login:

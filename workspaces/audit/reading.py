@@ -18,7 +18,7 @@ from workspaces.paging import MAX_LIMIT, page_of
 from workspaces.quantities import parse_day
 from workspaces.refusals import Refusal
 from workspaces.roles import Ability
-from workspaces.spreadsheets import BYTE_ORDER_MARK, csv_lines
+from workspaces.spreadsheets import BYTE_ORDER_MARK, content_type_of, csv_lines, json_pieces
 
 # An action is its topic, a dot and a verb.
 TOPICS = [
@@ -81,9 +81,9 @@ def visible_events(actor: Actor, filters: Filters) -> QuerySet[AuditEvent]:
 
 def export_events(actor: Actor, filters: Filters, format: Format) -> StreamingHttpResponse:
     batches = _batches(visible_events(actor, filters), actor)
-    pieces = (piece.encode() for piece in (_json(batches) if format == "json" else _csv(batches)))
-    content_type = "application/json" if format == "json" else "text/csv; charset=utf-8"
-    return attachment(pieces, name=f"{actor.workspace}-audit.{format}", content_type=content_type)
+    pieces = json_pieces("events", batches) if format == "json" else _csv(batches)
+    name = f"{actor.workspace}-audit.{format}"
+    return attachment((piece.encode() for piece in pieces), name=name, content_type=content_type_of(format))
 
 
 def _batches(events: QuerySet[AuditEvent], actor: Actor) -> Iterator[list[dict[str, Any]]]:
@@ -93,13 +93,6 @@ def _batches(events: QuerySet[AuditEvent], actor: Actor) -> Iterator[list[dict[s
         yield [EventDocument.of(event, actor).model_dump(mode="json") for event in page.rows]
         if not (cursor := page.next_cursor):
             return
-
-
-def _json(batches: Iterator[list[dict[str, Any]]]) -> Iterator[str]:
-    yield '{"events": ['
-    for count, batch in enumerate(batches):
-        yield ("," if count else "") + ",".join(f"\n{json.dumps(event)}" for event in batch)
-    yield "\n]}\n"
 
 
 def _csv(batches: Iterator[list[dict[str, Any]]]) -> Iterator[str]:

@@ -7,6 +7,8 @@ from django.conf import settings
 from django.urls import reverse
 from django.utils import timezone
 
+from workspaces.actors import Operator
+from workspaces.audit import audit_operator
 from workspaces.credentials.digests import digest_of
 from workspaces.models import SignInLink, User
 from workspaces.refusals import Refusal
@@ -14,22 +16,29 @@ from workspaces.refusals import Refusal
 LINK_LIFETIME = timedelta(hours=24)
 
 
-def issue_sign_in_link(user: User) -> str:
+def issue_sign_in_link(user: User, *, operator: Operator | None) -> str:
+    """Without an operator, the caller's own audit row covers it."""
+    if operator:
+        audit_operator(operator, None, "account.sign_in_link", user)
     secret = secrets.token_urlsafe(32)
     SignInLink.objects.create(user=user, digest=digest_of(secret), expires_at=timezone.now() + LINK_LIFETIME)
     return f"{settings.PUBLIC_URL}{reverse('sign_in_link', args=[secret])}"
 
 
-def redeem_sign_in_link(secret: str) -> User:
-    links = SignInLink.objects.filter(
-        digest=digest_of(secret), expires_at__gt=timezone.now(), user__is_active=True
-    )
-    link = links.select_related("user").first()
+def find_sign_in_link(secret: str) -> SignInLink:
+    usable = SignInLink.objects.filter(expires_at__gt=timezone.now(), user__is_active=True)
+    if link := usable.filter(digest=digest_of(secret)).select_related("user").first():
+        return link
+    raise _gone()
+
+
+def redeem_sign_in_link(link: SignInLink) -> User:
     # Of two requests at once, only one deletes the row.
-    if link is None or not links.delete()[0]:
-        raise Refusal(
-            "not_found",
-            "This sign-in link has been used or has expired. "
-            "The operator can make another with `sandglass-server sign-in-link EMAIL`.",
-        )
+    if not SignInLink.objects.filter(pk=link.pk).delete()[0]:
+        raise _gone()
     return link.user
+
+
+def _gone() -> Refusal:
+    advice = "The operator can make another with `sandglass-server sign-in-link EMAIL`."
+    return Refusal("not_found", f"This sign-in link has been used or has expired. {advice}")

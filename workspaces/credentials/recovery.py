@@ -26,14 +26,15 @@ def recover_account(*, operator: Operator, user: User, revoke: bool) -> str:
     for workspace in workspaces or [None]:
         audit_operator(operator, workspace, "account.recover", user, revoked=revoke)
     announce_revocation()
-    return issue_sign_in_link(user)
+    return issue_sign_in_link(user, operator=None)
 
 
 @transaction.atomic
 def prove_address(user: User) -> None:
     """Whoever can copy an invitation's link can make an account for any address, and wait for its holder.
 
-    So when an address is first proven, whatever was set up under it until then stops working.
+    So when an address is first proven, the ways in that were set up until then stop working. A second factor
+    stays, or reading someone's mail would get round it. One that is a stranger's takes `recover_account`.
     """
     if User.objects.filter(pk=user.pk, is_proven=False).update(is_proven=True):
         user.is_proven = True

@@ -92,7 +92,9 @@ def usable_tokens(user: User) -> QuerySet[ApiToken]:
     return user.tokens.filter(revoked_at=None).exclude(expires_at__lte=timezone.now())
 
 
-def authenticate(authorization: str, workspace_name: str | None, address: str | None) -> Actor:
+def authenticate(
+    authorization: str, workspace_name: str | None, address: str | None, *, anywhere: bool = False
+) -> Actor:
     """Takes the value of an Authorization header."""
     try:
         token = _token_in(authorization)
@@ -106,7 +108,7 @@ def authenticate(authorization: str, workspace_name: str | None, address: str | 
     now = timezone.now()
     if token.last_used_at is None or now - token.last_used_at > _LAST_USE_PRECISION:
         ApiToken.objects.filter(id=token.id).update(last_used_at=now)
-    return find_actor(token.user, workspace_name, token=token, address=address)
+    return find_actor(token.user, workspace_name, token=token, address=address, anywhere=anywhere)
 
 
 def actor_afresh(actor: Actor) -> Actor:

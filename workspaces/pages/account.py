@@ -1,7 +1,5 @@
-"""The Account page, and approving the CLI's login."""
+"""The Account page's first tab, and creating and leaving workspaces."""
 
-import functools
-import zoneinfo
 from typing import Any
 
 from allauth.mfa.utils import is_mfa_enabled
@@ -10,91 +8,28 @@ from django.http import HttpResponse
 from django.views.decorators.http import require_POST
 
 from workspaces.actors import memberships_of
-from workspaces.amounts import parse_amount
-from workspaces.credentials import devices, tokens
-from workspaces.credentials.ssh_keys import add_key, remove_key
-from workspaces.names import as_id
 from workspaces.pages.frame import PageRequest, go_to, render_page, signed_in, workspace_page
-from workspaces.people.members import found_workspace, leave_workspace
-from workspaces.refusals import Refusal, quoted
-from workspaces.roles import Scope
-
-_LIFETIMES = {"7d": "7 days", "30d": "30 days", "90d": "90 days", "365d": "A year", "never": "Never"}
-_SCOPES = {
-    Scope.READ_ONLY: "Sees what you see, and changes nothing.",
-    Scope.EXEC: "Runs commands and moves files in existing sandboxes.",
-    Scope.AGENT: "Creates sandboxes, and reaches only its own.",
-    Scope.FULL: "Does all that you can, in each of your workspaces.",
-}
+from workspaces.people.members import leave_workspace
+from workspaces.people.users import set_time_zone, time_zones
+from workspaces.people.workspaces import found_workspace
+from workspaces.refusals import Refusal
 
 
 @signed_in
 def show(request: PageRequest) -> HttpResponse:
     if request.method == "POST":
-        if (zone := request.POST.get("time_zone", "")) not in _time_zones():
-            raise Refusal("invalid", f"There is no time zone {quoted(zone)}. One looks like Europe/Paris.")
-        request.user.time_zone = zone
-        request.user.save(update_fields=["time_zone"])
+        zone = request.POST.get("time_zone", "")
+        set_time_zone(user=request.user, zone=zone)
         messages.success(request, f"Times are now shown for {zone}.")
         return go_to(request, "account")
 
     context = {
         "tab": "profile",
         "has_second_factor": is_mfa_enabled(request.user),
-        "time_zones": _time_zones(),
+        "time_zones": time_zones(),
         "own_memberships": memberships_of(request.user),
     }
     return render_page(request, "workspaces/profile.html", context)
-
-
-@workspace_page
-def show_tokens(request: PageRequest) -> HttpResponse:
-    context: dict[str, Any] = {"tab": "tokens", "scopes": _SCOPES, "lifetimes": _LIFETIMES}
-    if request.method == "POST":
-        try:
-            context["secret"] = _issue(request)
-        except Refusal as refusal:
-            context |= {"refusal": refusal, "form": request.POST}
-
-    context["tokens"] = tokens.visible_tokens(request.actor).order_by("-created_at")
-    return render_page(request, "workspaces/tokens.html", context, partials=("tokens",))
-
-
-@require_POST
-@workspace_page
-def revoke(request: PageRequest, token: str) -> HttpResponse:
-    tokens.revoke_token(actor=request.actor, token=tokens.find_token(request.actor, token))
-    messages.success(request, "The token is revoked.")
-    return go_to(request, "tokens")
-
-
-@workspace_page
-def ssh_keys(request: PageRequest) -> HttpResponse:
-    if request.method != "POST":
-        return render_page(request, "workspaces/ssh_keys.html", {"tab": "ssh_keys"})
-
-    if key_id := as_id(request.POST.get("remove", "")):
-        remove_key(actor=request.actor, key_id=key_id)
-    else:
-        add_key(actor=request.actor, text=request.POST.get("key", ""))
-    return go_to(request, "ssh_keys")
-
-
-@workspace_page
-def approve_login(request: PageRequest) -> HttpResponse:
-    """The code is typed and never part of a link, which would make it one click to approve a stranger's."""
-    context: dict[str, Any] = {"code": request.POST.get("code", "")}
-    if request.method == "POST":
-        try:
-            context["login"] = login = devices.find_login(request.actor, context["code"])
-            if answer := request.POST.get("answer"):
-                devices.answer_login(actor=request.actor, login=login, approved=answer == "approve")
-                context["answer"] = answer
-        except Refusal as refusal:
-            return render_page(
-                request, "workspaces/approve_login.html", {"refusal": refusal, "code": context["code"]}
-            )
-    return render_page(request, "workspaces/approve_login.html", context)
 
 
 @signed_in
@@ -116,23 +51,3 @@ def leave(request: PageRequest) -> HttpResponse:
     leave_workspace(actor=request.actor)
     messages.success(request, f"You have left {request.actor.workspace}.")
     return go_to(request, "account")
-
-
-def _issue(request: PageRequest) -> str:
-    form = request.POST
-    cap = parse_amount(text, field="spend_cap") if (text := form.get("spend_cap", "").strip()) else None
-    return tokens.issue_token(
-        actor=request.actor,
-        name=form.get("name", ""),
-        scope=form.get("scope", Scope.FULL),
-        expires_in=form.get("expires_in", tokens.DEFAULT_LIFETIME),
-        spend_cap=cap,
-    )[1]
-
-
-@functools.cache
-def _time_zones() -> list[str]:
-    return [
-        "UTC",
-        *sorted(name for name in zoneinfo.available_timezones() if "/" in name and "Etc/" not in name),
-    ]

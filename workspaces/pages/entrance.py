@@ -7,14 +7,14 @@ from typing import Any
 from allauth.account.internal.flows.login import record_authentication
 from allauth.account.utils import perform_login
 from django.conf import settings
+from django.contrib import messages
 from django.contrib.auth.password_validation import validate_password
 from django.core.exceptions import ValidationError
 from django.http import HttpResponse
 from django.shortcuts import redirect, render
 from django.views.decorators.cache import never_cache
-from django.views.decorators.http import require_GET
 
-from workspaces.credentials.links import redeem_sign_in_link
+from workspaces.credentials.links import find_sign_in_link, redeem_sign_in_link
 from workspaces.models import Invitation, User
 from workspaces.pages.frame import PageRequest, View, signed_in, workspace_page
 from workspaces.people import invitations
@@ -35,11 +35,17 @@ def workspace_home(request: PageRequest) -> HttpResponse:
     return redirect(page, request.actor.workspace.name)
 
 
-@require_GET
 @never_cache
 def sign_in_by_link(request: PageRequest, secret: str) -> HttpResponse:
-    """The second factor is still asked for."""
-    return _sign_in(request, redeem_sign_in_link(secret), "/")
+    """Only a form uses it up, since chat programs follow links. The second factor is still asked for."""
+    link = find_sign_in_link(secret)
+    if request.method != "POST":
+        return render(request, "workspaces/sign_in_link.html", {"email": link.user.email})
+
+    user = redeem_sign_in_link(link)
+    if not user.has_usable_password():
+        messages.info(request, "That link worked once. Set a password under Account, to sign in next time.")
+    return _sign_in(request, user, "/")
 
 
 def through_provider(view: View) -> View:

@@ -42,11 +42,12 @@ def signed_in(view: View) -> View:
 
 
 def workspace_page(view: View) -> View:
-    """Sets `request.actor`, in the workspace that the URL names or else the one visited last."""
+    """Sets `request.actor`, in the workspace that the URL or the form names, or else the one visited last."""
 
     @signed_in
     @functools.wraps(view)
     def with_actor(request: PageRequest, workspace: str | None = None, **arguments: Any) -> HttpResponseBase:
+        workspace = workspace or request.POST.get("in_workspace")
         request.actor = _actor_in(request, workspace) if workspace else last_actor(request)
         if not request.htmx and request.session.get("workspace") != request.actor.workspace.name:
             request.session["workspace"] = request.actor.workspace.name
@@ -63,17 +64,12 @@ def last_actor(request: PageRequest) -> Actor:
 
 
 def render_page(
-    request: PageRequest,
-    template: str,
-    context: dict[str, Any],
-    *,
-    partials: tuple[str, ...] = (),
-    status: int = 200,
+    request: PageRequest, template: str, context: dict[str, Any], *, partials: tuple[str, ...] = ()
 ) -> HttpResponse:
     """When htmx asks for an element that has a partial of the same name, that alone is rendered."""
     if request.htmx and request.htmx.target in partials:
         template = f"{template}#{request.htmx.target}"
-    return render(request, template, context, status=status)
+    return render(request, template, context)
 
 
 def is_refresh(request: PageRequest) -> bool:

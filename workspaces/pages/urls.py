@@ -8,7 +8,7 @@ from allauth.socialaccount.providers.openid_connect import views as single_sign_
 from django.urls import include, path
 from django.views.generic import RedirectView
 
-from workspaces.pages import account, audit, entrance, members, webhooks
+from workspaces.pages import account, audit, credentials, entrance, members, webhooks
 
 # An address identifies a person to a workspace, so allauth's pages that change it are left out.
 _FROM_ALLAUTH = {
@@ -26,9 +26,10 @@ _FROM_ALLAUTH = {
 
 _OF_ACCOUNT = [
     path("", account.show, name="account"),
-    path("tokens/", account.show_tokens, name="tokens"),
-    path("tokens/<str:token>/revoke", account.revoke, name="revoke_token"),
-    path("ssh-keys/", account.ssh_keys, name="ssh_keys"),
+    path("tokens/", credentials.show_tokens, name="tokens"),
+    path("tokens/<str:token>/revoke", credentials.revoke, name="revoke_token"),
+    path("ssh-keys/", credentials.ssh_keys, name="ssh_keys"),
+    path("cli/", credentials.cli, name="cli"),
     path("signup/", entrance.sign_up, name="account_signup"),
     *(url for url in allauth.account.urls.urlpatterns if url.name in _FROM_ALLAUTH),
     path("two-factor/", RedirectView.as_view(pattern_name="account"), name="mfa_index"),
@@ -63,7 +64,7 @@ urlpatterns = [
     path("", entrance.home, name="home"),
     path("sign-in/<str:secret>", entrance.sign_in_by_link, name="sign_in_link"),
     path("join/<str:secret>", entrance.invitation, name="invitation"),
-    path("cli", account.approve_login, name="approve_login"),
+    path("cli", credentials.approve_login, name="approve_login"),
     path("new-workspace/", account.new_workspace, name="new_workspace"),
     path("account/", include(_OF_ACCOUNT)),
     path("w/<slug:workspace>/", entrance.workspace_home, name="workspace_home"),

@@ -11,13 +11,13 @@ from django.contrib.auth.hashers import make_password
 from django.core.mail import EmailMessage, get_connection
 from django.db import transaction
 from django.db.models import QuerySet
-from django.template.loader import render_to_string
 from django.urls import reverse
 from django.utils import timezone
 
 from workspaces.actors import Actor
 from workspaces.audit import audit
 from workspaces.credentials.digests import digest_of
+from workspaces.mail import compose
 from workspaces.models import Invitation, Membership, User, Workspace
 from workspaces.nudges import nudge
 from workspaces.people.addresses import clean_address, parse_addresses
@@ -95,7 +95,7 @@ def find_invitation(secret: str) -> Invitation:
     valid = Invitation.objects.filter(digest=digest_of(secret), expires_at__gt=timezone.now())
     if invitation := valid.select_related("workspace", "sender").first():
         return invitation
-    raise _spent()
+    raise _link_gone()
 
 
 @transaction.atomic
@@ -120,7 +120,7 @@ def accept_invitation(invitation: Invitation, *, user: User, address: str | None
         Workspace.objects.select_for_update(no_key=True).get(id=workspace.id)
     # Of two requests at once, only one deletes the row.
     if not Invitation.objects.filter(id=invitation.id).delete()[0]:
-        raise _spent()
+        raise _link_gone()
 
     if workspace:
         Membership.objects.create(workspace=workspace, user=user, role=invitation.role)
@@ -164,16 +164,28 @@ def _send(batch: list[Invited]) -> None:
     try:
         with get_connection() as connection:
             for invited in batch:
-                text = render_to_string("workspaces/invitation.txt", vars(invited))
-                subject, _, body = text.strip().partition("\n")
-                connection.send_messages([EmailMessage(subject, body.strip(), to=[invited.invitation.email])])
+                connection.send_messages([_email(invited.invitation, invited.link or "")])
                 Invitation.objects.filter(id=invited.invitation.id).update(is_emailed=True)
                 invited.invitation.is_emailed, invited.link = True, None
     except OSError as error:
         logger.error("An invitation was not emailed: %s", error)
 
 
-def _spent() -> Refusal:
+def _email(invitation: Invitation, link: str) -> EmailMessage:
+    if workspace := invitation.workspace:
+        subject, action = f"Join {workspace} on Sandglass", f"Join {workspace}"
+        text = f"{invitation.sender} has invited you to the workspace {workspace}, with the {invitation.role} role."
+    else:
+        subject, action = "Your Sandglass account", "Create your account"
+        text = "Someone, probably you, asked to sign up with this address. If it was not you, ignore this."
+
+    footnote = f"The link works once, until {invitation.expires_at:%-d %B %Y}."
+    return compose(
+        to=[invitation.email], subject=subject, text=text, action=action, link=link, footnote=footnote
+    )
+
+
+def _link_gone() -> Refusal:
     return Refusal(
         "not_found", "This link has been used, withdrawn or has expired. Ask its sender for a new one."
     )

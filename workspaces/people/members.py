@@ -1,8 +1,7 @@
-"""Founds workspaces, and gives, changes and takes away the roles in them."""
+"""Gives, changes and takes away the roles in a workspace."""
 
 from dataclasses import replace
 
-from django.contrib.auth.hashers import make_password
 from django.db import transaction
 from django.db.models import QuerySet
 from django.dispatch import Signal
@@ -11,39 +10,14 @@ from django.utils import timezone
 from workspaces.actors import Actor, Operator, find_actor
 from workspaces.audit import audit, audit_operator
 from workspaces.models import Membership, User, Workspace
-from workspaces.names import clean_name
 from workspaces.nudges import nudge
 from workspaces.people.addresses import clean_address
 from workspaces.refusals import Refusal, quoted
 from workspaces.revocation import announce_revocation
 from workspaces.roles import ROLES_WITH, Ability, Role, Scope
 
-MAX_FOUNDED = 20
-
-# Both are sent inside the transaction, with `workspace`. The first has `free_credit` too, and the second `user`.
-workspace_created = Signal()
+# Sent inside the transaction, with `workspace` and `user`.
 member_removed = Signal()
-
-
-def ensure_user(email: str) -> User:
-    """A new user has no password, and signs in by a link first."""
-    return User.objects.get_or_create(email=clean_address(email), defaults={"password": make_password(None)})[
-        0
-    ]
-
-
-def user_named(email: str) -> User:
-    """For the operator's commands, which need no role."""
-    if user := User.objects.filter(email=clean_address(email), is_active=True).first():
-        return user
-    raise Refusal("not_found", f"Nobody has the address {quoted(email)}. `add-member` adds them.")
-
-
-def workspace_named(name: str) -> Workspace:
-    """For the operator, who needs no role."""
-    if workspace := Workspace.objects.filter(name=clean_name(name)).first():
-        return workspace
-    raise Refusal("not_found", f"There is no workspace named {quoted(name)}.")
 
 
 def parse_role(text: str) -> Role:
@@ -51,27 +25,6 @@ def parse_role(text: str) -> Role:
         message = f"There is no role {quoted(text)}. The roles are {', '.join(Role.values)}."
         raise Refusal("invalid", message, field="role")
     return Role(role)
-
-
-@transaction.atomic
-def create_workspace(*, name: str, owner: User, operator: Operator) -> Workspace:
-    """It gets the installation's allowance and welcome credit."""
-    workspace = _insert(name, owner, free_credit=True)
-    audit_operator(operator, workspace, "workspace.create", workspace, owner=owner.email)
-    return workspace
-
-
-@transaction.atomic
-def found_workspace(*, name: str, founder: User, address: str | None) -> Workspace:
-    """It starts without credit, unless it is the first of someone who signed up."""
-    founder = User.objects.select_for_update(no_key=True).get(pk=founder.pk)
-    if Workspace.objects.filter(founder=founder).count() >= MAX_FOUNDED:
-        raise Refusal("conflict", f"You have created {MAX_FOUNDED} workspaces. Ask the operator for another.")
-
-    workspace = _insert(name, founder, free_credit=founder.is_owed_free_credit, founder=founder)
-    User.objects.filter(pk=founder.pk).update(is_owed_free_credit=False)
-    audit(find_actor(founder, workspace.name, address=address), "workspace.create", workspace)
-    return workspace
 
 
 def visible_members(actor: Actor) -> QuerySet[Membership]:
@@ -140,16 +93,6 @@ def _lock(workspace: Workspace) -> None:
     Workspace.objects.select_for_update(no_key=True).get(id=workspace.id)
 
 
-def _insert(name: str, owner: User, *, free_credit: bool, founder: User | None = None) -> Workspace:
-    workspace, is_new = Workspace.objects.get_or_create(name=clean_name(name), defaults={"founder": founder})
-    if not is_new:
-        raise Refusal("conflict", f"There is already a workspace named {workspace}.", field="name")
-
-    Membership.objects.create(workspace=workspace, user=owner, role=Role.OWNER)
-    workspace_created.send(Workspace, workspace=workspace, free_credit=free_credit)
-    return workspace
-
-
 def _subordinate(actor: Actor, email: str) -> Membership:
     actor.require(Ability.MANAGE_WORKSPACE)
     membership = visible_members(actor).filter(user__email=clean_address(email)).first()
@@ -163,7 +106,7 @@ def _set_role(workspace: Workspace, user: User, role: str) -> Membership:
     membership, _ = Membership.objects.update_or_create(
         workspace=workspace, user=user, defaults={"role": role}
     )
-    _settle(workspace, user, role)
+    _after_role_change(workspace, user, role)
     return membership
 
 
@@ -174,12 +117,12 @@ def _remove(actor: Actor, membership: Membership, action: str) -> Membership:
     user.tokens.filter(workspace=workspace, revoked_at=None).exclude(scope=Scope.FULL).update(
         revoked_at=timezone.now()
     )
-    _settle(workspace, user, None)
+    _after_role_change(workspace, user, None)
     member_removed.send(Workspace, workspace=workspace, user=user)
     return membership
 
 
-def _settle(workspace: Workspace, user: User, role: str | None) -> None:
+def _after_role_change(workspace: Workspace, user: User, role: str | None) -> None:
     if not workspace.memberships.filter(role=Role.OWNER).exists():
         raise Refusal(
             "conflict", f"{user} is the last owner of {workspace}. Make someone else an owner first."

@@ -9,7 +9,7 @@ from billing.money import display
 from billing.wallets import balance_of
 from workspaces.amounts import parse_amount
 from workspaces.management.operator import current_operator
-from workspaces.people.members import workspace_named
+from workspaces.people.workspaces import workspace_named
 
 _KINDS = {"grant": "grant", "refund": "refund", "adjust": "adjustment"}
 

@@ -6,16 +6,20 @@ from django.core.management import BaseCommand, CommandParser
 
 from billing.actions import set_allowance
 from workspaces.management.operator import current_operator
-from workspaces.people.members import workspace_named
+from workspaces.people.workspaces import workspace_named
 
 
 class Command(BaseCommand):
-    help = "Change a workspace's monthly allowance, from next month."
+    help = "Change a workspace's monthly allowance."
 
     def add_arguments(self, parser: CommandParser) -> None:
         parser.add_argument("workspace")
         parser.add_argument("minutes", type=int, help="at 1×")
 
     def handle(self, *, workspace: str, minutes: int, **_: Any) -> None:
-        set_allowance(workspace=workspace_named(workspace), minutes=minutes, operator=current_operator())
-        self.stdout.write(f"From next month, {workspace} gets {minutes:,} minutes at 1×.")
+        at_once = set_allowance(
+            workspace=workspace_named(workspace), minutes=minutes, operator=current_operator()
+        )
+        self.stdout.write(
+            f"From {'this' if at_once else 'next'} month, {workspace} gets {minutes:,} minutes at 1×."
+        )

@@ -6,17 +6,22 @@ from typing import Annotated
 import typer
 
 from sandglass.cli import (
-    account,
+    audit,
     billing,
     check,
     commands,
-    connecting,
-    people,
+    copy,
+    forward,
+    login,
+    members,
     repositories,
     sandboxes,
+    ssh,
+    ssh_keys,
     storage,
     tasks,
     tokens,
+    workspaces,
 )
 from sandglass.version import __version__
 
@@ -24,29 +29,30 @@ app = typer.Typer(
     help="Metered Linux sandboxes.",
     no_args_is_help=True,
     pretty_exceptions_enable=False,
-    context_settings={"help_option_names": ["-h", "--help"]},
+    rich_markup_mode=None,
+    context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 120},
 )
-app.add_typer(account.app)
-app.add_typer(account.workspaces, name="workspaces")
+app.add_typer(login.app)
 app.add_typer(sandboxes.app, name="sandboxes")
 app.add_typer(storage.drives, name="drives")
 app.add_typer(storage.snapshots, name="snapshots")
 app.add_typer(repositories.app, name="repos")
 app.add_typer(tasks.app, name="tasks")
 app.add_typer(check.app)
+app.add_typer(agents := typer.Typer())
 app.add_typer(billing.app, name="billing")
-app.add_typer(people.members, name="members")
-app.add_typer(people.app)
+app.add_typer(workspaces.app, name="workspaces")
+app.add_typer(members.app, name="members")
+app.add_typer(audit.app)
 app.add_typer(tokens.app, name="tokens")
-app.add_typer(connecting.keys, name="ssh-keys")
-sandboxes.app.add_typer(commands.app)
-sandboxes.app.add_typer(connecting.app)
-sandboxes.app.add_typer(storage.of_sandboxes)
+app.add_typer(ssh_keys.app, name="ssh-keys")
+for more in (commands.app, ssh.app, copy.app, forward.app, storage.of_sandboxes):
+    sandboxes.app.add_typer(more)
 
 
-@app.command()
+@agents.command()
 def mcp() -> None:
-    """Serve sandboxes to a model, over the Model Context Protocol on standard input and output."""
+    """Serve sandboxes to a model. It speaks the Model Context Protocol on standard input and output."""
     from sandglass.mcp.server import serve
 
     asyncio.run(serve())

@@ -7,9 +7,12 @@ import typer
 
 from sandglass.blocking import Client
 from sandglass.cli.display import print_json, print_table, remark
-from sandglass.cli.options import Json, OutputFile, save
+from sandglass.cli.files import save
+from sandglass.cli.options import Json, OutputFile
 
 app = typer.Typer(help="Credit and usage.", no_args_is_help=True)
+
+_LISTED_TOTALS = 100
 
 Month = Annotated[str | None, typer.Option(metavar="2027-03", help="The default is this month, in UTC.")]
 
@@ -26,13 +29,11 @@ def balance(json: Json = False) -> None:
     print_table(
         ["credit", f">{found.currency}"], [(name.title(), f"{getattr(found, name):,.4f}") for name in names]
     )
-    print(f"The allowance left is {found.allowance_minutes:,} minutes at 1×.")
+    minutes = "1 minute" if found.allowance_minutes == 1 else f"{found.allowance_minutes:,} minutes"
+    print(f"The allowance left is {minutes} at 1×.")
     if found.monthly_budget is not None:
         print(f"The monthly budget is {found.monthly_budget:,f}.")
-    for alert in [
-        *found.alerts,
-        *([f"{found.arrears:f} is owed, and is taken from the next credit."] if found.arrears else []),
-    ]:
+    for alert in found.alerts:
         remark(alert)
 
 
@@ -57,9 +58,16 @@ def usage(
         )
     elif totals := found.raw[f"by_{by}"]:
         rows = [
-            (total["name"], f"{total['seconds']:,}", f"{Decimal(total['amount']):.5f}") for total in totals
+            (
+                total["name"],
+                f"{total['seconds']:,}" if total["seconds"] else None,
+                f"{Decimal(total['amount']):.5f}",
+            )
+            for total in totals
         ]
         print_table([by, ">seconds", f">{found.currency}"], rows)
+        if len(rows) == _LISTED_TOTALS:
+            remark(f"Those are the {_LISTED_TOTALS} dearest. `sandglass billing export` has everything.")
     forecast = "" if found.forecast is None else f", and is heading for {found.forecast:f}"
     print(f"In all, {found.month} comes to {found.total:f} {found.currency}{forecast}.")
 

@@ -10,6 +10,7 @@ from decimal import Decimal
 from typing import Any
 
 from sandglass.documents import Document
+from sandglass.errors import Invalid
 
 _STATE_STYLES = {
     "running": "green",
@@ -30,6 +31,17 @@ def conclude(answer: Document, sentence: str, *, json: bool) -> None:
         print_json(answer.raw)
     else:
         print(sentence)
+
+
+def confirm(question: str, *, yes: bool) -> None:
+    import typer
+
+    if yes:
+        return
+    if not (sys.stdin and sys.stdin.isatty()):
+        raise Invalid(f"{question} There is no terminal to ask on, so pass --yes.")
+    if not typer.confirm(question, err=True):
+        raise typer.Exit(1)
 
 
 def remark(text: str) -> None:
@@ -55,13 +67,17 @@ def print_table(headings: Sequence[str], rows: Iterable[Sequence[object]], *, he
     from rich.table import Table
     from rich.text import Text
 
+    rows = list(rows)
+    # What a role may not see is null in each row.
+    shown = [n for n in range(len(headings)) if not rows or any(row[n] is not None for row in rows)]
+
     table = Table(box=None, pad_edge=False, header_style="dim", show_header=headed)
-    for heading in headings:
+    for heading in (headings[n] for n in shown):
         table.add_column(
             heading.lstrip(">").upper(), justify="right" if heading[0] == ">" else "left", overflow="fold"
         )
     for row in rows:
-        table.add_row(*(Text(cell, _STATE_STYLES.get(cell, "")) for cell in map(_cell, row)))
+        table.add_row(*(Text(cell, _STATE_STYLES.get(cell, "")) for cell in (_cell(row[n]) for n in shown)))
 
     # Piped, each row stays on one line.
     console = Console(width=None if sys.stdout.isatty() else 10_000)

@@ -1,10 +1,7 @@
 """Arguments and options that several commands share."""
 
-import contextlib
 import os
-import sys
-from collections.abc import Iterable
-from typing import IO, Annotated
+from typing import Annotated
 
 import typer
 
@@ -65,36 +62,3 @@ def mounts(pairs: list[str] | None) -> dict[str, str]:
             "--mount takes PATH=DRIVE or PATH=DRIVE:snapshot, like /data=cache, and each path once."
         )
     return found
-
-
-def read_text(file: IO[bytes]) -> str:
-    """Windows may have saved it as UTF-16."""
-    content = file.read(1024 * 1024)
-    return content.decode(
-        "utf-16" if content[:2] in (b"\xff\xfe", b"\xfe\xff") else "utf-8", errors="replace"
-    )
-
-
-def save(pieces: Iterable[bytes], path: str | None) -> None:
-    """To standard output, or to a file that appears only once it is whole."""
-    if path is None:
-        sys.stdout.buffer.writelines(pieces)
-        return
-
-    draft = f"{path}.{os.getpid()}.part"
-    try:
-        with open(draft, "wb") as file:
-            file.writelines(pieces)
-        os.replace(draft, path)
-    finally:
-        with contextlib.suppress(FileNotFoundError):
-            os.remove(draft)
-
-
-def confirm(question: str, *, yes: bool) -> None:
-    if yes:
-        return
-    if not (sys.stdin and sys.stdin.isatty()):
-        raise Invalid(f"{question} There is no terminal to ask on, so pass --yes.")
-    if not typer.confirm(question, err=True):
-        raise typer.Exit(1)

@@ -6,8 +6,9 @@ from typing import Annotated
 import typer
 
 from sandglass.blocking import Client
-from sandglass.cli.display import conclude, print_json, print_table, remark
-from sandglass.cli.options import Json, Yes, confirm, read_text
+from sandglass.cli.display import conclude, confirm, print_json, print_table, remark
+from sandglass.cli.files import read_text
+from sandglass.cli.options import Json, Yes
 
 app = typer.Typer(help="Repositories whose credentials Sandglass keeps.", no_args_is_help=True)
 

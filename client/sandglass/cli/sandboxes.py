@@ -8,6 +8,7 @@ from sandglass.blocking import Sandbox
 from sandglass.bridge import run
 from sandglass.cli.display import (
     conclude,
+    confirm,
     duration,
     from_now,
     print_facts,
@@ -16,6 +17,7 @@ from sandglass.cli.display import (
     progress,
     remark,
 )
+from sandglass.cli.files import save
 from sandglass.cli.options import (
     Allow,
     Env,
@@ -27,14 +29,13 @@ from sandglass.cli.options import (
     SandboxId,
     SizeName,
     Yes,
-    confirm,
     labels,
     mounts,
-    save,
     variables,
 )
 from sandglass.client import AsyncClient
 from sandglass.documents import SandboxFields, Size
+from sandglass.errors import Invalid
 
 app = typer.Typer(help="Create and use sandboxes.", no_args_is_help=True)
 
@@ -198,13 +199,43 @@ def delete(id: SandboxId, yes: Yes = False, json: Json = False) -> None:
 
 
 @app.command()
-def access(
-    id: SandboxId, only: Only = None, start_on_connect: StartOnConnect = False, json: Json = False
+def persist(
+    id: SandboxId,
+    ttl: Annotated[
+        str | None, typer.Option(metavar="7d", help="From its first start. At most 30d, the default.")
+    ] = None,
+    json: Json = False,
 ) -> None:
-    """Set who may use a sandbox. What is left out goes back to its default."""
+    """Keep a sandbox for up to 30 days.
+
+    It is then billed by the started hour, and as storage while stopped.
+    """
     sandbox = Sandbox.named(id)
-    sandbox.set_access(only=only or [], start_on_connect=start_on_connect)
-    conclude(sandbox, f"{sandbox.name} is open to {', '.join(sandbox.only or ['all members'])}.", json=json)
+    sandbox.persist(ttl=ttl)
+    conclude(sandbox, f"{sandbox.name} is persistent. It expires {from_now(sandbox.expires_at)}.", json=json)
+
+
+@app.command()
+def access(
+    id: SandboxId,
+    only: Only = None,
+    everyone: Annotated[bool, typer.Option("--everyone", help="Open it to all members.")] = False,
+    admins_only: Annotated[bool, typer.Option("--admins-only", help="Close it to all members.")] = False,
+    start_on_connect: Annotated[bool | None, typer.Option(help="Start it whenever someone uses it.")] = None,
+    json: Json = False,
+) -> None:
+    """Show or change who may use a sandbox."""
+    if bool(only) + everyone + admins_only > 1:
+        raise Invalid("Give only one of --only, --everyone and --admins-only.")
+
+    sandbox = Sandbox.get(id)
+    who = "everyone" if everyone else [] if admins_only else only or None
+    if who is not None or start_on_connect is not None:
+        sandbox.set_access(only=who, start_on_connect=start_on_connect)
+
+    users = "all members" if sandbox.only is None else ", ".join(["owners and admins", *sandbox.only])
+    starts = " It starts on connect." if sandbox.start_on_connect else ""
+    conclude(sandbox, f"{sandbox.name} is open to {users}.{starts}", json=json)
 
 
 @app.command("ask-to-start")
@@ -232,7 +263,7 @@ def network(
     allow: Allow = None,
     json: Json = False,
 ) -> None:
-    """Change a sandbox's network policy, or show it and what it has refused."""
+    """Show or change a sandbox's network policy. It also lists what that has refused."""
     sandbox = Sandbox.get(id)
     if mode or allow:
         sandbox.set_network(mode, allow=allow or [])
@@ -285,5 +316,7 @@ def _report_state(sandbox: Sandbox, *, json: bool) -> None:
             f"It expires {from_now(sandbox.expires_at)}."
         )
     else:
-        cost = "" if sandbox.cost is None else f" and cost {sandbox.cost:f}"
-        print(f"{sandbox.name} is {sandbox.state}. It ran for {duration(sandbox.billed_seconds)}{cost}.")
+        cost = "" if sandbox.cost is None else f", and has cost {sandbox.cost:f}"
+        print(
+            f"{sandbox.name} is {sandbox.state}. It has been billed for {duration(sandbox.billed_seconds)}{cost}."
+        )

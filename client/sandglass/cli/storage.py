@@ -7,6 +7,7 @@ import typer
 from sandglass.blocking import Drive, Sandbox, Snapshot
 from sandglass.cli.display import (
     conclude,
+    confirm,
     duration,
     from_now,
     print_facts,
@@ -16,7 +17,7 @@ from sandglass.cli.display import (
     remark,
     size,
 )
-from sandglass.cli.options import Json, SandboxId, Yes, confirm
+from sandglass.cli.options import Json, SandboxId, Yes
 
 drives = typer.Typer(help="Disks that outlive sandboxes.", no_args_is_help=True)
 snapshots = typer.Typer(help="Saved sandboxes to create others from.", no_args_is_help=True)
@@ -135,17 +136,3 @@ def snapshot(
     with progress(f"Saving {id}"):
         saved = Sandbox.named(id).save_snapshot(name)
     conclude(saved, f"Saved. `sandglass sandboxes create --from {saved.name}` starts from it.", json=json)
-
-
-@of_sandboxes.command()
-def persist(
-    id: SandboxId,
-    ttl: Annotated[
-        str | None, typer.Option(metavar="7d", help="From its first start. At most 30d, the default.")
-    ] = None,
-    json: Json = False,
-) -> None:
-    """Keep a sandbox for up to 30 days. It is then billed by the started hour, and as storage while stopped."""
-    sandbox = Sandbox.named(id)
-    sandbox.persist(ttl=ttl)
-    conclude(sandbox, f"{sandbox.name} is persistent. It expires {from_now(sandbox.expires_at)}.", json=json)

@@ -7,6 +7,7 @@ import typer
 
 from sandglass.blocking import Task
 from sandglass.cli.display import conclude, duration, from_now, print_facts, print_json, print_table, remark
+from sandglass.cli.files import read_text, save
 from sandglass.cli.foreground import copy_output
 from sandglass.cli.options import (
     Allow,
@@ -19,8 +20,6 @@ from sandglass.cli.options import (
     Repo,
     SizeName,
     labels,
-    read_text,
-    save,
     variables,
 )
 from sandglass.errors import Invalid

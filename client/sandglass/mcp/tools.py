@@ -88,6 +88,8 @@ async def kill_command(sandbox: Name, command_id: str) -> str:
     """End a command, and all that it started."""
     command = await (await AsyncSandbox.named(sandbox)).command(command_id)
     await command.kill()
+    if command.state == "running":
+        return "The command was sent SIGKILL, and has not ended yet."
     return f"The command has ended ({command.state})."
 
 

@@ -6,7 +6,6 @@ import fcntl
 import json
 import os
 import shutil
-import subprocess
 import sys
 import tempfile
 from collections.abc import Callable
@@ -20,6 +19,7 @@ from hypervisor.backends.protocol import Booted, Machine, Shape
 from hypervisor.cgroups import Limits
 from hypervisor.image.store import Image
 from hypervisor.network.port import Interface
+from hypervisor.programs import CONTAINED, run_blocking
 from hypervisor.runs.link import Link
 from hypervisor.runs.watchdog import Watchdog
 
@@ -27,7 +27,6 @@ from hypervisor.runs.watchdog import Watchdog
 OVERHEAD_MIB = 256
 
 _LAUNCHER = Path(__file__).with_name("launcher_process.py")
-_CONTAINED = ["setpriv", "--pdeathsig=KILL", "unshare", "--mount", "--pid", "--mount-proc", "--kill-child"]
 _FIFOS = ("to-agent", "from-agent")
 
 
@@ -61,7 +60,7 @@ class GvisorBackend:
             descriptors.append(await machine.port.open(self.interface))
 
             argv = [
-                *_CONTAINED,
+                *CONTAINED,
                 sys.executable,
                 "-I",
                 "-S",
@@ -163,7 +162,7 @@ def _ensure_agent(image: Image) -> None:
         ["-m", "compileall", "-q", "--invalidation-mode=unchecked-hash", str(draft)],
         ["-c", pack, str(draft / "bundle"), str(image.tree), bundle.IMAGE],
     ):
-        subprocess.run([*python, *arguments], env=environment, check=True)
+        run_blocking(*python, *arguments, env=environment, failure="The agent could not be compiled")
     for path in (draft, *draft.rglob("*")):
         path.chmod(0o755 if path.is_dir() else 0o644)
     os.sync()

@@ -23,8 +23,9 @@ from hypervisor.backends.qemu.command_line import (
 from hypervisor.backends.qemu.initramfs import ensure_initramfs
 from hypervisor.cgroups import Limits
 from hypervisor.errors import HostError
-from hypervisor.runs.link import Link, listen_at, short_address
+from hypervisor.runs.link import Link
 from hypervisor.runs.watchdog import Watchdog
+from hypervisor.unix_sockets import listen_at, short_address
 
 # QEMU's own needs, on top of the guest's.
 OVERHEAD_MIB = 512

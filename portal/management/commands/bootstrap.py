@@ -16,7 +16,8 @@ from workspaces.actors import Operator, find_actor
 from workspaces.credentials.links import issue_sign_in_link
 from workspaces.credentials.tokens import issue_token
 from workspaces.models import User
-from workspaces.people.members import create_workspace, ensure_user
+from workspaces.people.users import ensure_user
+from workspaces.people.workspaces import create_workspace
 from workspaces.refusals import Refusal
 
 FIRST_WORKSPACE = "main"
@@ -37,7 +38,9 @@ class Command(BaseCommand):
         _refuse_newer_database()
         call_command("migrate", verbosity=0, interactive=False)
         call_command("collectstatic", verbosity=0, interactive=False)
-        user = User.objects.filter(is_staff=True, is_active=True).order_by("pk").first() or _found(owner)
+        user = User.objects.filter(is_staff=True, is_active=True).order_by(
+            "pk"
+        ).first() or _create_first_owner(owner)
         if not no_host:
             self._prepare_host()
 
@@ -48,7 +51,7 @@ class Command(BaseCommand):
             if token and is_newcomer
             else ""
         )
-        link = "" if user.has_usable_password() else issue_sign_in_link(user)
+        link = "" if user.has_usable_password() else issue_sign_in_link(user, operator=None)
         self.stdout.write(json.dumps({"token": secret, "sign_in_link": link}))
 
     def _prepare_host(self) -> None:
@@ -83,7 +86,7 @@ def _refuse_newer_database() -> None:
 
 
 @transaction.atomic
-def _found(email: str) -> User:
+def _create_first_owner(email: str) -> User:
     user = ensure_user(email)
     user.is_staff = True
     user.save(update_fields=["is_staff"])

@@ -19,7 +19,8 @@ from billing.subjects import Subject
 from sandboxes.actions.limits import set_limits
 from workspaces.actors import Operator
 from workspaces.models import User, Workspace
-from workspaces.people.members import create_workspace, give_role
+from workspaces.people.members import give_role
+from workspaces.people.workspaces import create_workspace
 from workspaces.refusals import Refusal
 from workspaces.roles import Role
 

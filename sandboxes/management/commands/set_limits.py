@@ -1,33 +1,40 @@
 """`sandglass-server set-limits`."""
 
+from argparse import SUPPRESS
 from typing import Any
 
 from django.core.management import BaseCommand, CommandParser
 
-from sandboxes.actions.limits import set_limits
+from sandboxes.actions.limits import Limits, set_limits
 from workspaces.management.operator import current_operator
-from workspaces.people.members import workspace_named
+from workspaces.people.workspaces import workspace_named
 
 
 class Command(BaseCommand):
-    help = "Show or change how much one workspace may run at once."
+    help = "Show or change how much one workspace may run at once, and store. `default` removes a limit."
 
     def add_arguments(self, parser: CommandParser) -> None:
         parser.add_argument("workspace")
-        parser.add_argument("--sandboxes", type=int, help="how many may run at once")
-        parser.add_argument("--commands", type=int, help="how many may run at once, before more are queued")
-        parser.add_argument("--storage", type=int, metavar="GIB", help="past which nothing new is created")
+        options: dict[str, Any] = {"type": limit, "default": SUPPRESS}
+        parser.add_argument("--sandboxes", help="how many may run at once", **options)
+        parser.add_argument("--commands", help="how many may run at once, before more are queued", **options)
+        parser.add_argument(
+            "--storage",
+            dest="storage_gib",
+            metavar="GIB",
+            help="past which nothing new is created",
+            **options,
+        )
 
-    def handle(
-        self, *, workspace: str, sandboxes: int | None, commands: int | None, storage: int | None, **_: Any
-    ) -> None:
-        rules = set_limits(
-            operator=current_operator(),
-            workspace=workspace_named(workspace),
-            sandboxes=sandboxes,
-            commands=commands,
-            storage_gib=storage,
-        )
+    def handle(self, *, workspace: str, **options: Any) -> None:
+        limits = {name: options[name] for name in Limits.__annotations__ if name in options}
+        rules = set_limits(operator=current_operator(), workspace=workspace_named(workspace), **limits)
+        quota = "without a quota" if rules.storage_quota_gib is None else f"{rules.storage_quota_gib} GiB"
         self.stdout.write(
-            f"{workspace} runs {rules.running_limit} sandboxes and {rules.command_limit} commands at once."
+            f"{workspace} runs {rules.running_limit} sandboxes and {rules.command_limit} commands at once, "
+            f"and stores {quota}."
         )
+
+
+def limit(text: str) -> int | None:
+    return None if text == "default" else int(text)

@@ -98,3 +98,24 @@ def test_eight_sandboxes_start_at_once_and_each_restarts_beside_its_siblings(hos
         host.shell(spec, f"echo {spec.sandbox_id} > mine")
         host.client.stop_run(spec.id)
         assert host.shell(host.boot(spec.sandbox_id), "cat mine") == str(spec.sandbox_id)
+
+
+def test_a_new_daemon_forgets_the_output_of_a_terminal_that_had_ended(host):
+    spec = host.boot()
+    host.shell(spec, "echo secret", private=True)
+    private = host.pool.sandboxes / str(spec.sandbox_id) / "commands/private"
+    assert list(private.iterdir())
+
+    host.restart()
+
+    assert not list(private.iterdir())
+
+
+def test_a_lease_is_renewed_even_if_that_cannot_be_recorded(host):
+    spec = host.boot(lease_seconds=5)
+    # In the way of the record's draft, as a full disk would be.
+    (host.directory.runs / str(spec.id) / f".run.json.{host.process.pid}").mkdir()
+
+    host.client.renew_leases({spec.id: 600})
+
+    assert host.shell(spec, "sleep 6; echo alive") == "alive"

@@ -9,7 +9,9 @@ from workspaces.credentials.links import issue_sign_in_link
 from workspaces.management.operator import current_operator
 from workspaces.models import Workspace
 from workspaces.names import clean_name
-from workspaces.people.members import create_workspace, ensure_user, give_role
+from workspaces.people.members import give_role
+from workspaces.people.users import ensure_user
+from workspaces.people.workspaces import create_workspace
 from workspaces.refusals import Refusal
 from workspaces.roles import Role
 
@@ -38,4 +40,5 @@ class Command(BaseCommand):
         if not user.is_proven:
             self.stdout.write("That account was made from a copied link, so check that it is really theirs.")
         if not user.has_usable_password():
-            self.stdout.write(f"They sign in with this link, which works once: {issue_sign_in_link(user)}")
+            link = issue_sign_in_link(user, operator=current_operator())
+            self.stdout.write(f"They sign in with this link, which works once: {link}")

@@ -6,7 +6,7 @@ from django.core.management import BaseCommand, CommandParser
 
 from workspaces.credentials.recovery import recover_account
 from workspaces.management.operator import current_operator
-from workspaces.people.members import user_named
+from workspaces.people.users import user_named
 
 
 class Command(BaseCommand):

@@ -5,7 +5,8 @@ from typing import Any
 from django.core.management import BaseCommand, CommandParser
 
 from workspaces.credentials.links import issue_sign_in_link
-from workspaces.people.members import user_named
+from workspaces.management.operator import current_operator
+from workspaces.people.users import user_named
 
 
 class Command(BaseCommand):
@@ -15,4 +16,4 @@ class Command(BaseCommand):
         parser.add_argument("email")
 
     def handle(self, *, email: str, **_: Any) -> None:
-        self.stdout.write(issue_sign_in_link(user_named(email)))
+        self.stdout.write(issue_sign_in_link(user_named(email), operator=current_operator()))

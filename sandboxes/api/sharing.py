@@ -1,10 +1,11 @@
 """The routes about who gets into a sandbox, and where SSH does."""
 
+from typing import Literal
 from urllib.parse import urlsplit
 
 from django.conf import settings
 from ninja import Router
-from pydantic import BaseModel
+from pydantic import BaseModel, Field
 
 from sandboxes.access import find_sandbox
 from sandboxes.actions.sharing import ask_to_start, set_access
@@ -16,8 +17,12 @@ router = Router(tags=["Access"])
 
 
 class Access(Body):
-    only: list[str] = []
-    start_on_connect: bool = False
+    """What is left out stays as it is."""
+
+    only: list[str] | Literal["everyone"] | None = Field(
+        None, description="The members who may use it besides owners and admins, which may be none."
+    )
+    start_on_connect: bool | None = None
 
 
 class Gateway(BaseModel):
@@ -29,10 +34,8 @@ class Gateway(BaseModel):
 
 @router.put("/sandboxes/{sandbox}/access", response=SandboxDocument, summary="Choose who may use it")
 def change_access(request: ApiRequest, sandbox: str, payload: Access) -> SandboxDocument:
-    return SandboxDocument.of(
-        set_access(actor=request.auth, sandbox=find_sandbox(request.auth, sandbox), **dict(payload)),
-        request.auth,
-    )
+    changed = set_access(actor=request.auth, sandbox=find_sandbox(request.auth, sandbox), **dict(payload))
+    return SandboxDocument.of(changed, request.auth)
 
 
 @router.post(

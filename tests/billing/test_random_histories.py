@@ -32,7 +32,8 @@ from billing.wallets import balance_of, current_wallet
 from tests.conftest import empty_database
 from tests.support.money import begin, post
 from tests.support.team import OPERATOR
-from workspaces.people.members import create_workspace, ensure_user
+from workspaces.people.users import ensure_user
+from workspaces.people.workspaces import create_workspace
 from workspaces.refusals import Refusal
 
 ALLOWANCE_MINUTES = 40

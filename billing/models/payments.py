@@ -1,0 +1,25 @@
+"""Card payments."""
+
+import uuid
+
+from django.db import models
+
+from billing import clock
+from billing.models.ledger import (
+    Wallet,
+)
+
+
+class Payment(models.Model):
+    """A visit to Stripe Checkout. It has an intent once it is paid and credited."""
+
+    id = models.UUIDField(primary_key=True, default=uuid.uuid4)
+    wallet = models.ForeignKey(Wallet, models.PROTECT, related_name="payments")
+    amount = models.PositiveBigIntegerField()
+    author = models.CharField(max_length=254)
+    created_at = models.DateTimeField(default=clock.now)
+    session_id = models.CharField(max_length=255, blank=True)
+    intent_id = models.CharField(max_length=255, blank=True, db_index=True)
+
+    def __str__(self) -> str:
+        return f"Payment {self.id}"

@@ -1,0 +1,32 @@
+"""`sandglass sandboxes cp`."""
+
+import re
+
+import typer
+
+from sandglass.blocking import Sandbox
+from sandglass.cli.display import print_json, progress
+from sandglass.cli.options import Json
+from sandglass.errors import Invalid
+
+app = typer.Typer()
+
+# One letter before the colon is a Windows drive.
+_REMOTE = re.compile(r"([A-Za-z0-9-]{2,}|[A-Za-z0-9](?!:\\)):(.*)", re.DOTALL)
+
+
+@app.command()
+def cp(source: str, target: str, json: Json = False) -> None:
+    """Copy a file or folder. The sandbox's side is ID:PATH."""
+    from sandglass.copying import copy_in, copy_out
+
+    outgoing, incoming = _REMOTE.fullmatch(source), _REMOTE.fullmatch(target)
+    with progress(f"Copying {source}"):
+        if incoming and not outgoing:
+            place = copy_in(Sandbox.named(incoming[1]), source, incoming[2])
+        elif outgoing and not incoming:
+            place = copy_out(Sandbox.named(outgoing[1]), outgoing[2], target)
+        else:
+            raise Invalid("Exactly one side must be in a sandbox, like `cp notes.txt my-box:/workspace/`.")
+    if json:
+        print_json({"path": place})

@@ -1,0 +1,33 @@
+"""What a host keeps of a run on its disk, for a later daemon to adopt it by."""
+
+from pathlib import Path
+
+from pydantic import BaseModel
+
+from hypervisor.api.messages import RunSpec
+from hypervisor.records import read_record, write_record
+
+FORMAT = 1
+
+
+class Record(BaseModel):
+    """Times are on the monotonic clock, and only their differences outlive a reboot."""
+
+    format: int = FORMAT
+    spec: RunSpec
+    ready_at: float | None = None
+    lease_seconds: float
+    from_template: bool = False
+    from_pool: bool = False
+    detail: str = ""
+    out_of_memory: bool = False
+    # What each drive's device had counted when the run began.
+    traffic_before: list[tuple[int, int]] = []
+
+    @classmethod
+    def load(cls, directory: Path) -> "Record | None":
+        document = read_record(directory / "run.json", newest_format=FORMAT)
+        return cls.model_validate(document) if document else None
+
+    def save(self, directory: Path, *, durable: bool = False) -> None:
+        write_record(directory / "run.json", self.model_dump(mode="json"), durable=durable)

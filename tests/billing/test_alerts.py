@@ -1,0 +1,77 @@
+"""Alerts about credit and the budget."""
+
+from decimal import Decimal
+
+import pytest
+
+from billing import holds, sweeps
+from billing.actions import set_budget
+from billing.models import Alert
+from tests.support.money import begin, post, spend
+from tests.support.team import Api, browser_of
+from tests.support.waiting import at_once
+
+pytestmark = pytest.mark.usefixtures("clock")
+
+
+def alerts_of(actor):
+    return Api(actor).call("GET", "/billing/balance").json()["alerts"]
+
+
+def test_each_budget_alert_is_emailed_once_to_those_who_see_money(team, clock, mailoutbox):
+    set_budget(actor=team.finance, amount=Decimal("1.00"))
+
+    for _ in range(9):
+        spend(clock, team.workspace, 1600)
+        at_once(sweeps.email_alerts, sweeps.email_alerts)
+
+    assert [mail.subject.split(": ")[1][:3] for mail in mailoutbox] == ["50%", "80%"]
+    assert sorted(mailoutbox[0].to) == ["admin@example.com", "finance@example.com", "owner@example.com"]
+    assert "80% of the budget" in browser_of(team.admin).get("/w/acme/sandboxes/").text
+
+
+def test_the_low_credit_alert_stands_until_credit_is_added(team, clock, mailoutbox):
+    for _ in range(2):
+        spend(clock, team.workspace, 7800, "16vcpu-64gb")
+    sweeps.email_alerts()
+
+    assert [mail.subject for mail in mailoutbox if "low" in mail.subject]
+    assert alerts_of(team.finance)
+    post(team.workspace, "grant", 50)
+    assert alerts_of(team.finance) == []
+
+
+def test_a_budget_below_what_is_spent_says_so_at_once(team, clock, mailoutbox):
+    spend(clock, team.workspace, 1600)
+
+    set_budget(actor=team.finance, amount=Decimal("0.05"))
+    sweeps.email_alerts()
+
+    assert [mail.subject for mail in mailoutbox] == ["acme: The budget of $0.05 for March is spent"]
+
+
+def test_an_alert_about_what_is_reserved_ends_when_that_is_released(team, clock):
+    set_budget(actor=team.finance, amount=Decimal("0.06"))
+    hold = begin(team.workspace)
+    clock.advance(300)
+    holds.renew_holds({hold: 300})
+    assert "is reserved" in alerts_of(team.finance)[0]
+
+    holds.close_hold(hold, 300)
+
+    assert alerts_of(team.finance) == []
+
+
+def test_an_alert_that_cannot_be_sent_is_tried_again_for_a_day(team, clock, settings, mailoutbox):
+    set_budget(actor=team.finance, amount=Decimal(0))
+    working = settings.EMAIL_BACKEND
+    settings.EMAIL_BACKEND = "django.core.mail.backends.smtp.EmailBackend"
+    settings.EMAIL_HOST, settings.EMAIL_PORT = "127.0.0.1", 9
+    sweeps.email_alerts()
+    assert Alert.objects.get().emailed_at is None
+
+    settings.EMAIL_BACKEND = working
+    clock.advance(86401)
+    sweeps.email_alerts()
+
+    assert not mailoutbox

@@ -1,0 +1,16 @@
+"""The one connection pool to Redis of this process."""
+
+import functools
+
+import redis
+from django.conf import settings
+from redis.backoff import NoBackoff
+from redis.retry import Retry
+
+
+@functools.cache
+def shared_redis() -> redis.Redis:
+    """Under ASGI, Django's cache would open a connection for each request."""
+    return redis.Redis.from_url(
+        settings.REDIS_URL, socket_timeout=1, socket_connect_timeout=1, retry=Retry(NoBackoff(), 1)
+    )
