@@ -1,7 +1,7 @@
 #!/usr/bin/env python3
 """The server's command line. Installed, it is `sandglass-server`."""
 
-from portal.main import main
+from portal.cli.main import main
 
 if __name__ == "__main__":
     main()

@@ -7,6 +7,7 @@ from multiprocessing import get_context
 from pathlib import Path
 
 from benchmarks import (
+    billing_page,
     breakdown,
     commands,
     compute,
@@ -16,7 +17,6 @@ from benchmarks import (
     scale,
     starts,
     storage,
-    usage,
 )
 
 BENCHMARKS = {
@@ -30,7 +30,7 @@ BENCHMARKS = {
     "memory": memory.idle,
     "list": scale.long_list,
     "python": compute.python,
-    "billing": usage.billing,
+    "billing": billing_page.billing,
     "drive-snapshot": storage.drive_snapshots,
     "warm-start": storage.warm_start,
     "many-hosts": scale.many_hosts,

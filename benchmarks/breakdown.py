@@ -4,8 +4,8 @@ import time
 from collections.abc import Iterator
 from uuid import uuid4
 
-from benchmarks.comparison import Comparison, timed
-from benchmarks.installation import SHAPE, Running, running
+from benchmarks.support.comparison import Comparison, timed
+from benchmarks.support.installation import SHAPE, Running, running
 from hypervisor.api.messages import CommandSpec, RunSpec
 from sandglass import Sandbox
 

@@ -6,9 +6,9 @@ import sys
 from collections.abc import Iterator
 from pathlib import Path
 
-from benchmarks.comparison import Comparison, Probe, interleave, timed
-from benchmarks.installation import Running, running
-from benchmarks.peers import openssh
+from benchmarks.support.comparison import Comparison, Probe, interleave, timed
+from benchmarks.support.installation import Running, running
+from benchmarks.support.peers import openssh
 from sandglass import Sandbox
 
 GIGABYTE = 10**9

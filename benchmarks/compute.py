@@ -3,8 +3,8 @@
 import subprocess
 from collections.abc import Iterator
 
-from benchmarks.comparison import Comparison, interleave
-from benchmarks.installation import running
+from benchmarks.support.comparison import Comparison, interleave
+from benchmarks.support.installation import running
 from hypervisor.backends.gvisor.bundle import image_python
 from sandglass import Sandbox
 

@@ -6,9 +6,9 @@ import time
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 
-from benchmarks.comparison import Comparison
-from benchmarks.installation import OVERCOMMITTED, Running, running
-from benchmarks.processes import command_line, cpu_seconds_of, descendants_of, megabytes_of
+from benchmarks.support.comparison import Comparison
+from benchmarks.support.installation import OVERCOMMITTED, Running, running
+from benchmarks.support.processes import command_line, cpu_seconds_of, descendants_of, megabytes_of
 from sandglass import Sandbox
 
 SANDBOXES = 50

@@ -8,9 +8,9 @@ from collections.abc import AsyncIterator, Awaitable, Callable, Iterator
 from contextlib import AsyncExitStack, aclosing
 from pathlib import Path
 
-from benchmarks.comparison import Comparison, p95
-from benchmarks.installation import OVERCOMMITTED, Running, running
-from benchmarks.peers import OpenSsh, openssh
+from benchmarks.support.comparison import Comparison, p95
+from benchmarks.support.installation import OVERCOMMITTED, Running, running
+from benchmarks.support.peers import OpenSsh, openssh
 from sandglass import AsyncClient, AsyncSandbox, Output
 
 KEYS = 300

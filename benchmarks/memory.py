@@ -5,10 +5,10 @@ import time
 from collections.abc import Iterator
 from contextlib import ExitStack
 
-from benchmarks.comparison import Comparison
-from benchmarks.installation import OVERCOMMITTED, SHAPE, SIZE, Running, running
-from benchmarks.peers import bare_runsc, cold_boot
-from benchmarks.processes import descendants_of, megabytes_of, parent_of
+from benchmarks.support.comparison import Comparison
+from benchmarks.support.installation import OVERCOMMITTED, SHAPE, SIZE, Running, running
+from benchmarks.support.peers import bare_runsc, cold_boot
+from benchmarks.support.processes import descendants_of, megabytes_of, parent_of
 from sandglass import Sandbox
 
 # They share pages with each other, so the figure depends on how many there are.

@@ -7,9 +7,9 @@ from collections.abc import Iterator
 import django
 import httpx
 
-from benchmarks.comparison import Comparison, interleave, timed
-from benchmarks.installation import Running, running
-from benchmarks.simulated_hosts import Remote, simulated_fleet
+from benchmarks.support.comparison import Comparison, interleave, timed
+from benchmarks.support.installation import Running, running
+from benchmarks.support.simulated_hosts import Remote, simulated_fleet
 
 HOSTS = 200
 HOLD_SECONDS = 900
@@ -39,7 +39,7 @@ def many_hosts() -> Iterator[Comparison]:
 def long_list() -> Iterator[Comparison]:
     with running(None) as live, simulated_fleet() as fleet, live.browser() as http:
         _set_up_django(live)
-        from benchmarks import population
+        from benchmarks.support import population
 
         for count in (100, 1000):
             workspace = population.add_workspace(f"of-{count}")
@@ -57,7 +57,7 @@ def _set_up_django(live: Running) -> None:
 
 def _measure(live: Running, fleet: Remote, hosts: range) -> dict[str, list[float]]:
     """The installation's own workers do the renewals. The rest runs here, while they have nothing to do."""
-    from benchmarks import population
+    from benchmarks.support import population
 
     with live.without_sweeps():
         began = population.add_hosts(fleet, live.installation.sockets, hosts)

@@ -6,9 +6,9 @@ from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
 
-from benchmarks.comparison import Comparison, interleave, timed
-from benchmarks.installation import OVERCOMMITTED, SHAPE, SIZE, Running, running
-from benchmarks.peers import bare_runsc, cold_boot
+from benchmarks.support.comparison import Comparison, interleave, timed
+from benchmarks.support.installation import OVERCOMMITTED, SHAPE, SIZE, Running, running
+from benchmarks.support.peers import bare_runsc, cold_boot
 from sandglass import Sandbox
 
 AT_ONCE = 20
@@ -16,7 +16,7 @@ AT_ONCE = 20
 
 def gvisor() -> Iterator[Comparison]:
     with running("gvisor") as live:
-        warm = interleave(lambda: _create(live, from_pool=True), lambda: _bare(live), rounds=30)
+        warm = interleave(lambda: _create(live, from_warm_pool=True), lambda: _bare(live), rounds=30)
     yield Comparison("Create to first output, gVisor, warm pool", "Bare `runsc run true`", 0.5, *warm)
 
     with running("gvisor", SANDGLASS_WARM_SANDBOXES="0") as live:
@@ -26,7 +26,7 @@ def gvisor() -> Iterator[Comparison]:
 def microvm() -> Iterator[Comparison]:
     for pool, count, target in (("warm", "4", 0.03), ("empty", "0", 0.1)):
         with running("qemu", SANDGLASS_WARM_SANDBOXES=count) as live:
-            samples = _beside_cold_boot(live, from_pool=pool == "warm")
+            samples = _beside_cold_boot(live, from_warm_pool=pool == "warm")
             yield Comparison(f"Create to first output, microVM, {pool} pool", "A cold boot", target, *samples)
             if pool == "empty":
                 yield _restart(live, "microVM")
@@ -52,12 +52,12 @@ def burst() -> Iterator[Comparison]:
     yield Comparison("20 creates at once, gVisor", "20 bare `runsc run true` at once", 3, *samples)
 
 
-def _beside_cold_boot(live: Running, *, from_pool: bool) -> tuple[list[float], list[float]]:
+def _beside_cold_boot(live: Running, *, from_warm_pool: bool) -> tuple[list[float], list[float]]:
     def boot() -> float:
         live.wait_for_stock()
         return cold_boot(live, SHAPE)[0]
 
-    return interleave(lambda: _create(live, from_pool=from_pool), boot, rounds=7)
+    return interleave(lambda: _create(live, from_warm_pool=from_warm_pool), boot, rounds=7)
 
 
 def _restart(live: Running, isolation: str) -> Comparison:
@@ -70,13 +70,13 @@ def _restart(live: Running, isolation: str) -> Comparison:
             box.start()
             return _first_output(box) - began
 
-        samples = interleave(restart, lambda: _create(live, from_pool=False), rounds=9)
+        samples = interleave(restart, lambda: _create(live, from_warm_pool=False), rounds=9)
     return Comparison(
         f"Stop, then start to first output, {isolation}", "Create with an empty pool", 1.5, *samples
     )
 
 
-def _create(live: Running, *, from_pool: bool) -> float:
+def _create(live: Running, *, from_warm_pool: bool) -> float:
     live.wait_for_stock()
     began = time.perf_counter()
     with Sandbox.create(size=SIZE, client=live.client) as box:
@@ -85,7 +85,7 @@ def _create(live: Running, *, from_pool: bool) -> float:
             (run for run in live.host.report().runs if run.state == "running"),
             key=lambda run: run.seconds or 0,
         )
-        assert youngest.from_pool == from_pool
+        assert youngest.from_warm_pool == from_warm_pool
     return seconds
 
 

@@ -3,8 +3,8 @@
 import os
 from collections.abc import Iterator
 
-from benchmarks.comparison import Comparison, interleave, timed
-from benchmarks.installation import SIZE, Running, running
+from benchmarks.support.comparison import Comparison, interleave, timed
+from benchmarks.support.installation import SIZE, Running, running
 from hypervisor.storage.copies import copy_file
 from hypervisor.storage.disks import DISK_NAME
 from sandglass import Drive, Sandbox

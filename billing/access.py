@@ -3,12 +3,12 @@
 from datetime import date
 
 from billing import clock
-from billing.credit import Balance, current_balance
+from billing.credit.grants import Balance, current_balance
+from billing.credit.wallets import current_wallet
 from billing.models import Wallet
 from billing.months import month_of, parse_month
-from billing.wallets import current_wallet
+from common.refusals import Refusal
 from workspaces.actors import Actor
-from workspaces.refusals import Refusal
 from workspaces.roles import Ability
 
 

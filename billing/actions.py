@@ -7,17 +7,17 @@ from django.db import transaction
 
 from billing import clock
 from billing.alerts import raise_alerts
-from billing.credit import add_grant, take_back, unheld_credit
+from billing.credit.grants import add_grant, take_back, unheld_credit
+from billing.credit.wallets import grant_allowance, lock_wallet
 from billing.models import Grant, Posting, Wallet
 from billing.money import display, to_nanos, to_text
 from billing.months import start_of_day
-from billing.wallets import grant_allowance, lock_wallet
+from common.nudges import nudge
+from common.quantities import parse_day
+from common.refusals import Refusal, quoted
 from workspaces.actors import Actor, Operator
 from workspaces.audit import audit, audit_operator
 from workspaces.models import Workspace
-from workspaces.nudges import nudge
-from workspaces.quantities import parse_day
-from workspaces.refusals import Refusal, quoted
 from workspaces.roles import Ability
 
 MAX_ALLOWANCE_MINUTES = 100_000_000

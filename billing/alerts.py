@@ -12,11 +12,11 @@ from django.urls import reverse
 
 from billing import clock
 from billing.budgets import spending_in, spent_in
-from billing.credit import Balance, current_balances
+from billing.credit.grants import Balance, current_balances
 from billing.models import Alert, Shortage, Wallet
 from billing.money import display, to_text
 from billing.months import month_of
-from workspaces.mail import compose
+from common.mail import compose
 from workspaces.roles import ROLES_WITH, Ability
 from workspaces.webhooks.events import emit
 

@@ -12,16 +12,16 @@ from billing import clock, payments
 from billing.access import find_month, visible_wallet
 from billing.actions import set_budget
 from billing.alerts import standing_alerts
-from billing.credit import current_balance
-from billing.exports import Format, export_for
+from billing.credit.grants import current_balance
 from billing.money import NANOS_PER_CENT, to_cents, to_text
-from billing.prices import current_prices, minutes_of, price_list_at
-from billing.reports import BREAKDOWNS, Month
-from billing.statements import Sheet, sheet_of, stored_sheet
-from workspaces.amounts import parse_amount
+from billing.pricing.prices import current_prices, minutes_of, price_list_at
+from billing.reports.exports import Format, export_for
+from billing.reports.statements import Sheet, sheet_of, stored_sheet
+from billing.reports.usage import BREAKDOWNS, Month
+from common.amounts import parse_amount
+from common.paging import DEFAULT_LIMIT, page_of
 from workspaces.api.base import ApiRequest, Body, IdempotencyKey, Limit
 from workspaces.api.idempotency import creates
-from workspaces.paging import DEFAULT_LIMIT, page_of
 from workspaces.roles import Ability
 
 router = Router(tags=["Billing"])

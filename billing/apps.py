@@ -15,6 +15,6 @@ class BillingConfig(AppConfig):
 
 
 def _on_workspace_created(workspace: Any, free_credit: bool, **_: Any) -> None:
-    from billing.wallets import open_wallet
+    from billing.credit.wallets import open_wallet
 
     open_wallet(workspace, free_credit=free_credit)

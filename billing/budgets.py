@@ -12,8 +12,8 @@ from billing import clock
 from billing.models import Account, Shortage, Total, Wallet
 from billing.money import display, to_nanos
 from billing.months import month_of
+from common.refusals import Refusal
 from workspaces.models import ApiToken, Workspace
-from workspaces.refusals import Refusal
 
 ADD_CREDIT = "An owner or finance can get more, as the Billing page explains."
 

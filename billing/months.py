@@ -3,7 +3,7 @@
 import re
 from datetime import UTC, date, datetime, timedelta
 
-from workspaces.refusals import Refusal, quoted
+from common.refusals import Refusal, quoted
 
 
 def day_of(moment: datetime) -> date:

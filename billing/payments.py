@@ -10,14 +10,14 @@ from django.conf import settings
 from django.db import transaction
 from django.urls import reverse
 
-from billing.credit import add_grant, take_back
+from billing.credit.grants import add_grant, take_back
+from billing.credit.wallets import lock_wallet
 from billing.models import Grant, Payment, Posting
 from billing.money import NANOS_PER_UNIT, to_nanos, to_text
-from billing.wallets import lock_wallet
+from common.names import as_id
+from common.refusals import Refusal
 from workspaces.actors import Actor
 from workspaces.audit import audit
-from workspaces.names import as_id
-from workspaces.refusals import Refusal
 from workspaces.roles import Ability
 
 if TYPE_CHECKING:

@@ -9,15 +9,15 @@ import signal
 import sys
 from pathlib import Path
 
-from hypervisor import examination
+from hypervisor import doctor
 from hypervisor.backends.choice import NAMES, choose_backend
+from hypervisor.daemon.restarts import keep_running
+from hypervisor.directory import HostDirectory
 from hypervisor.errors import HostError
-from hypervisor.keeper import keep_running
-from hypervisor.layout import HostDirectory
 from hypervisor.logs import JsonFormatter
 from hypervisor.network.hub import Hub
-from hypervisor.network.interference import advice_on_firewalls
-from hypervisor.options import Options
+from hypervisor.network.other_firewalls import advice_on_firewalls
+from hypervisor.settings import Options
 
 
 def prepare(directory: HostDirectory, options: argparse.Namespace) -> None:
@@ -41,7 +41,7 @@ def build_image(directory: HostDirectory, options: argparse.Namespace) -> None:
 def examine(directory: HostDirectory, options: argparse.Namespace) -> None:
     async def is_sound() -> bool:
         verdicts = set()
-        async for verdict, text in examination.examine(directory):
+        async for verdict, text in doctor.examine(directory):
             print(f"{verdict:8} {text}", flush=True)
             verdicts.add(verdict)
         return "PROBLEM" not in verdicts
@@ -50,7 +50,7 @@ def examine(directory: HostDirectory, options: argparse.Namespace) -> None:
 
 
 def join(directory: HostDirectory, options: argparse.Namespace) -> None:
-    from hypervisor.membership import Membership
+    from hypervisor.daemon.membership import Membership
 
     welcome = Membership(directory.path).join(
         options.url, options.token, address=options.address, port=options.port
@@ -59,25 +59,25 @@ def join(directory: HostDirectory, options: argparse.Namespace) -> None:
 
 
 def save(directory: HostDirectory, options: argparse.Namespace) -> None:
-    from hypervisor.storage import backups
+    from hypervisor import backups
 
     backups.save(directory, options.folder, with_images=not options.no_images)
 
 
 def restore(directory: HostDirectory, options: argparse.Namespace) -> None:
-    from hypervisor.storage import backups
+    from hypervisor import backups
 
     backups.restore(directory, options.folder)
 
 
 def serve(directory: HostDirectory, options: argparse.Namespace) -> None:
-    # The keeper has no use for a web server in its memory.
-    from hypervisor import daemon
+    # The process that restarts the daemon has no use for a web server in its memory.
+    from hypervisor.daemon import serve
 
     (handler := logging.StreamHandler()).setFormatter(JsonFormatter())
     logging.basicConfig(level=logging.INFO, handlers=[handler])
     logging.getLogger("qemu.qmp").setLevel(logging.CRITICAL)
-    asyncio.run(daemon.serve(directory, portal_uid=options.portal_uid))
+    asyncio.run(serve.serve(directory, portal_uid=options.portal_uid))
 
 
 def keep(directory: HostDirectory, options: argparse.Namespace) -> None:

@@ -1,5 +1,5 @@
 """`python -m portal` is `sandglass-server`."""
 
-from portal.main import main
+from portal.cli.main import main
 
 main()

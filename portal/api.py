@@ -8,9 +8,9 @@ from django.utils.module_loading import import_string
 from ninja import NinjaAPI
 from ninja.errors import AuthenticationError, HttpError, ValidationError
 
-from portal.errors import answer
+from common.refusals import STATUS_OF_CODE, Refusal, describe_errors
+from portal.web.errors import answer
 from workspaces.api.base import TokenAuth
-from workspaces.refusals import STATUS_OF_CODE, Refusal, describe_errors
 
 _ROUTERS = [
     *(f"sandboxes.api.{name}" for name in ("lifecycle", "commands", "files", "network", "metrics")),

@@ -5,8 +5,8 @@ import os
 import django
 from channels.routing import ProtocolTypeRouter, URLRouter
 
-from portal.handler import Handler
-from portal.proxies import behind_proxies
+from portal.web.handler import Handler
+from portal.web.proxies import behind_proxies
 
 os.environ.setdefault("DJANGO_SETTINGS_MODULE", "portal.settings")
 django.setup(set_prefix=False)

@@ -9,11 +9,11 @@ import django
 
 
 async def _serve(ssh_listener: socket.socket) -> None:
-    from sandboxes.git import knocks
+    from sandboxes.git import listener
     from sandboxes.ssh import gateway
 
     async with asyncio.TaskGroup() as group:
-        proxy = group.create_task(knocks.answer_all())
+        proxy = group.create_task(listener.answer_all())
         await gateway.serve(ssh_listener)
         proxy.cancel()
 

@@ -4,10 +4,10 @@ from typing import Any
 
 from django.urls import include, path, re_path
 
-from portal import client_package, errors, health
 from portal.api import api, browse
+from portal.web import client_package, errors, health
 from sandboxes.api.stream import CommandSocket
-from workspaces.sockets import NoSuchSocket, NudgeSocket
+from workspaces.connections.sockets import NoSuchSocket, NudgeSocket
 
 urlpatterns = [
     path("healthz", health.healthz, name="healthz"),

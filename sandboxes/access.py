@@ -2,11 +2,11 @@
 
 from django.db.models import Q, QuerySet
 
+from common.names import as_id, is_name
+from common.refusals import Refusal, quoted
 from sandboxes.models import GONE, Command, Rules, Sandbox
 from workspaces.actors import Actor
 from workspaces.models import AuditEvent
-from workspaces.names import as_id, is_name
-from workspaces.refusals import Refusal, quoted
 from workspaces.roles import ROLES_WITH, Ability
 
 

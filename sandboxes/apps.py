@@ -38,7 +38,7 @@ def _on_member_removed(workspace: Any, user: Any, **_: Any) -> None:
 def _ensure_sizes(**_: Any) -> None:
     from django.db import transaction
 
-    from billing.prices import ensure_price_list
+    from billing.pricing.prices import ensure_price_list
     from sandboxes.models import Size
 
     if Size.objects.exists():

@@ -4,7 +4,7 @@ import re
 import unicodedata
 from collections.abc import Mapping
 
-from workspaces.refusals import Refusal, quoted
+from common.refusals import Refusal, quoted
 
 MAX_LABELS = 20
 MAX_VALUE_CHARACTERS = 100

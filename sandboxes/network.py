@@ -5,9 +5,9 @@ from collections.abc import Sequence
 from ipaddress import IPv4Network
 from urllib.parse import urlsplit
 
+from common.refusals import Refusal, quoted
 from hypervisor.api.messages import NetworkPolicy
 from sandboxes.models import Rules, Sandbox
-from workspaces.refusals import Refusal, quoted
 
 MAX_ENTRIES = 500
 

@@ -9,18 +9,18 @@ from django.conf import settings
 from django.db.models import F, Q, QuerySet
 from django.utils import timezone
 
-from sandboxes.admission import take_turn
-from sandboxes.convergence import converge
+from common.refusals import Refusal
+from sandboxes.background import advance_task_soon, converge_soon, on_its_own
+from sandboxes.commands.queue import advance_queue
 from sandboxes.git.clones import advance_clone
-from sandboxes.handover import advance_task_soon, converge_soon, on_its_own
 from sandboxes.hosts.reconcile import reconcile_host
+from sandboxes.lifecycle.admission import start_if_drives_free
+from sandboxes.lifecycle.convergence import converge
+from sandboxes.lifecycle.transitions import TAKEOVER_AFTER, expire_if_due, locked
 from sandboxes.models import GONE, UNFINISHED, Command, Host, Sandbox, State, Task
-from sandboxes.queue import advance_queue
 from sandboxes.storage.erasure import erase_due
-from sandboxes.tasks.keeping import forget_old_files
+from sandboxes.tasks.files import forget_old_files
 from sandboxes.tasks.runner import advance_task
-from sandboxes.transitions import TAKEOVER_AFTER, expire_if_due, locked
-from workspaces.refusals import Refusal
 
 logger = logging.getLogger(__name__)
 
@@ -134,7 +134,7 @@ def advance_waiting() -> list[UUID]:
     begun = []
     for sandbox_id in waiting.values_list("id", flat=True):
         with on_its_own(f"sandbox {sandbox_id}"):
-            if take_turn(sandbox_id):
+            if start_if_drives_free(sandbox_id):
                 begun.append(sandbox_id)
     return begun
 

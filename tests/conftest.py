@@ -14,7 +14,7 @@ from django.core.cache import cache
 from django.core.management.sql import emit_post_migrate_signal
 from django.db import connection, transaction
 
-from billing.verification import find_faults
+from billing.credit.verification import find_faults
 from sandboxes import sweeps
 from sandboxes.hosts import calls
 from sandboxes.hosts.reconcile import reconcile_host
@@ -142,7 +142,7 @@ def daemons():
         if backend not in started:
             started[backend] = daemon = HostDaemon(backend)
             daemon.start()
-            daemon.client.warm_up(**SMALL)
+            daemon.client.prepare_template(**SMALL)
         return started[backend]
 
     yield daemon_of

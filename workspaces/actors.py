@@ -7,9 +7,9 @@ from typing import NamedTuple
 
 from django.conf import settings
 
+from common.rate_limits import limit_rate
+from common.refusals import Refusal, quoted
 from workspaces.models import ApiToken, Membership, User, Workspace
-from workspaces.rates import limit_rate
-from workspaces.refusals import Refusal, quoted
 from workspaces.roles import DENIED_WITH_A_CAP, ROLES_WITH, SCOPES_WITH, Ability, Scope
 
 # Short, so that a client that has to wait does not wait long.

@@ -7,11 +7,11 @@ from celery import shared_task
 from django.contrib.sessions.backends.db import SessionStore
 from django.utils import timezone
 
-from workspaces.models import Delivery, DeviceLogin, Invitation, Receipt, SignInLink
+from workspaces.models import Delivery, DeviceLogin, IdempotentRequest, Invitation, SignInLink
 from workspaces.webhooks.delivery import TURN, claim_webhooks, deliver_due
 
 KEEP_FOR = timedelta(days=30)
-KEEP_RECEIPTS_FOR = timedelta(days=1)
+KEEP_ANSWERS_FOR = timedelta(days=1)
 
 
 @shared_task
@@ -30,7 +30,7 @@ def forget_expired() -> None:
     now = timezone.now()
     Delivery.objects.filter(created_at__lt=now - KEEP_FOR).delete()
     Invitation.objects.filter(expires_at__lt=now - KEEP_FOR).delete()
-    Receipt.objects.filter(created_at__lt=now - KEEP_RECEIPTS_FOR).delete()
+    IdempotentRequest.objects.filter(created_at__lt=now - KEEP_ANSWERS_FOR).delete()
     DeviceLogin.objects.filter(expires_at__lt=now).delete()
     SignInLink.objects.filter(expires_at__lt=now).delete()
     SessionStore.clear_expired()

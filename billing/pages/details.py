@@ -9,16 +9,16 @@ from django.http import HttpResponse, StreamingHttpResponse
 
 from billing import clock
 from billing.access import find_month, visible_wallet
-from billing.exports import export_for
 from billing.models import Account, Posting
 from billing.months import month_of, next_month
 from billing.pages.overview import month_context
-from billing.prices import lists_from_now, prices_in
-from billing.reports import BREAKDOWNS, Month, usage_behind
-from billing.statements import closes_at, sheet_of, stored_sheet
+from billing.pricing.prices import lists_from_now, prices_in
+from billing.reports.exports import export_for
+from billing.reports.statements import closes_at, sheet_of, stored_sheet
+from billing.reports.usage import BREAKDOWNS, Month, usage_behind
+from common.paging import page_of
+from common.refusals import Refusal
 from workspaces.pages.frame import PageRequest, render_page, workspace_page
-from workspaces.paging import page_of
-from workspaces.refusals import Refusal
 
 PAGE_ROWS = 50
 

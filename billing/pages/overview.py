@@ -14,12 +14,12 @@ from billing.actions import set_budget
 from billing.budgets import spent_in
 from billing.models import Total, Wallet
 from billing.months import month_of, next_month, previous_month
-from billing.outlook import outlook_of
-from billing.prices import minutes_of
-from billing.reports import BREAKDOWNS, Month
-from workspaces.amounts import parse_amount
+from billing.pricing.prices import minutes_of
+from billing.reports.outlook import outlook_of
+from billing.reports.usage import BREAKDOWNS, Month
+from common.amounts import parse_amount
+from common.names import as_id
 from workspaces.models import User
-from workspaces.names import as_id
 from workspaces.pages.frame import PageRequest, go_to, render_page, stay, workspace_page
 
 SHOWN_TOTALS = 5
@@ -42,7 +42,9 @@ def show(request: PageRequest) -> HttpResponse:
         "spent_this_month": spent_in(wallet, month_of(clock.now())),
         "takes_payments": payments.takes_payments() and not wallet.workspace.is_demo,
         "contact": settings.BILLING_CONTACT
-        or ", ".join(User.objects.filter(is_staff=True, is_active=True).values_list("email", flat=True)[:3]),
+        or ", ".join(
+            User.objects.filter(is_operator=True, is_active=True).values_list("email", flat=True)[:3]
+        ),
         "payment": wallet.payments.filter(id=paid).first()
         if (paid := as_id(request.GET.get("paid", "")))
         else None,

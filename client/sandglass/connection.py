@@ -29,7 +29,7 @@ MAX_IDLE_SOCKETS = 8
 MAX_MESSAGE_BYTES = 1024 * 1024
 
 
-class Patience:
+class Retries:
     """Paces the attempts at something, and gives up once they have failed for long enough."""
 
     def __init__(self, seconds: float = RETRY_SECONDS) -> None:
@@ -80,19 +80,19 @@ class Connection:
         headers = (
             {"Idempotency-Key": new_key(), "Content-Type": "application/json"} if method != "GET" else {}
         )
-        patience = Patience()
+        retries = Retries()
         while True:
             try:
                 response = await self._client().request(
                     method, _address(path, query), content=content, headers=headers
                 )
             except httpx.TransportError as error:
-                await patience.wait_or_raise(self.unreachable(error))
+                await retries.wait_or_raise(self.unreachable(error))
                 continue
 
             if response.is_success:
                 return response
-            await patience.wait_or_raise(self._refusal(response))
+            await retries.wait_or_raise(self._refusal(response))
 
     async def download(self, route: str, **query: Any) -> AsyncGenerator[bytes, None]:
         import httpx

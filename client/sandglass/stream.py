@@ -8,7 +8,7 @@ from collections import deque
 from collections.abc import AsyncGenerator, AsyncIterator
 from typing import TYPE_CHECKING, Any, Literal, NamedTuple
 
-from sandglass.connection import MAX_MESSAGE_BYTES, Connection, Patience
+from sandglass.connection import MAX_MESSAGE_BYTES, Connection, Retries
 from sandglass.errors import RateLimited, TooLarge, Unavailable, error_from
 
 if TYPE_CHECKING:
@@ -50,7 +50,7 @@ class CommandStream:
         self._command = command
         self._stdin = stdin
         self._offset = self._acknowledged = opening.get("offset", 0)
-        self._patience = Patience()
+        self._retries = Retries()
 
         self._unconfirmed: deque[tuple[int, bytes]] = deque()
         self._input_ended = False
@@ -84,7 +84,7 @@ class CommandStream:
                             yield event
                     break
                 except (Unavailable, RateLimited) as error:
-                    await self._patience.wait_or_raise(error)
+                    await self._retries.wait_or_raise(error)
             if reader.done():
                 reader.result()
         finally:
@@ -119,7 +119,7 @@ class CommandStream:
     async def _attach(self, socket: "ClientConnection") -> None:
         """A `start` that is sent again carries the same key, and so returns to the same command."""
         self._command.update((await exchange(socket, self._opening | {"offset": self._offset}))["command"])
-        self._patience = Patience(RESUME_SECONDS)
+        self._retries = Retries(RESUME_SECONDS)
         self._acknowledged = self._offset
 
     async def _acknowledge(self, socket: "ClientConnection") -> None:

@@ -8,7 +8,7 @@ from typing import Any, Self, TypedDict, Unpack
 
 from sandglass.client import AsyncClient
 from sandglass.command import AsyncCommand
-from sandglass.connection import Connection, Patience, segment
+from sandglass.connection import Connection, Retries, segment
 from sandglass.documents import SnapshotFields, TaskFields
 from sandglass.errors import NotFound, SandglassError
 from sandglass.sandbox import as_body
@@ -98,9 +98,9 @@ class AsyncTask(TaskFields):
     async def _poll(self) -> None:
         """A task outlasts a restart of the portal, and so does the wait for it."""
         await asyncio.sleep(POLL_SECONDS)
-        patience = Patience(RESUME_SECONDS)
+        retries = Retries(RESUME_SECONDS)
         while True:
             try:
                 return await self.refresh()
             except SandglassError as error:
-                await patience.wait_or_raise(error)
+                await retries.wait_or_raise(error)

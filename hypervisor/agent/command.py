@@ -12,7 +12,7 @@ from typing import Any
 from .errors import Refused
 from .frames import MAX_CHUNK, Kind
 from .pipes import Input, Output, Send
-from .processes import Family, Reaper
+from .processes import CommandCgroup, Reaper
 from .spawn import find_directory, find_user, spawn
 
 _EXHAUSTED = (errno.EAGAIN, errno.ENOMEM, errno.EMFILE, errno.ENFILE)
@@ -26,14 +26,14 @@ class Command:
 
         self._loop = asyncio.get_running_loop()
         self._began = self._loop.time()
-        self._family = Family()
+        self._cgroup = CommandCgroup()
         self._pid: int | None = None
         self._ended_by: str | None = None
         self._timer: asyncio.TimerHandle | None = None
 
         stdin, stdout, stderr = self._connect(channel, request, send, user.pw_uid)
         try:
-            with self._family.entered():
+            with self._cgroup.entered():
                 streams = (stdin, stdout, stderr)
                 self._pid = spawn(request["argv"], user=user, cwd=cwd, env=request["env"], streams=streams)
         except OSError as error:
@@ -74,14 +74,14 @@ class Command:
     def _kill(self, cause: str) -> None:
         if self._pid is not None:
             self._ended_by = cause
-            self._family.kill()
+            self._cgroup.kill()
             with contextlib.suppress(ProcessLookupError):
                 os.killpg(self._pid, signal.SIGKILL)
 
     def _fail_as_a_shell_would(self, program: str, error: OSError, stderr: int) -> None:
         if error.errno in _EXHAUSTED:
             self.input.close()
-            self._family.dissolve()
+            self._cgroup.dissolve()
             raise Refused(f"The sandbox cannot start a process: {error.strerror}.") from error
 
         missing = error.errno == errno.ENOENT
@@ -99,8 +99,8 @@ class Command:
 
     def _finish(self, exit_code: int, deadline: float, pause: float = 0.005) -> None:
         # Whoever hears that a command was killed must find none of it left.
-        if self._ended_by in ("timed_out", "killed") and not self._family.is_empty():
-            self._family.kill()
+        if self._ended_by in ("timed_out", "killed") and not self._cgroup.is_empty():
+            self._cgroup.kill()
             if self._loop.time() < deadline:
                 self._loop.call_later(pause, self._finish, exit_code, deadline, min(pause * 2, 1))
                 return
@@ -108,7 +108,7 @@ class Command:
         seconds = self._loop.time() - self._began
         outcome = {"state": self._ended_by or "exited", "exit_code": exit_code, "seconds": seconds}
         self.output.finish(json.dumps(outcome).encode())
-        self._family.dissolve()
+        self._cgroup.dissolve()
 
 
 def _pipe(owner: int) -> tuple[int, int]:

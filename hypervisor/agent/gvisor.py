@@ -5,7 +5,7 @@ import signal
 from typing import Any
 
 from .drives import Pause
-from .line import Line
+from .link import Link
 from .processes import CGROUPS
 from .syscalls import mount
 
@@ -15,7 +15,7 @@ _FROM_HOST, _TO_HOST = 3, 4
 class Gvisor:
     cgroups = f"{CGROUPS}/pids"
 
-    def boot(self, line: Line) -> None:
+    def boot(self, link: Link) -> None:
         # This kernel does not shield init from signals.
         for number in (signal.SIGHUP, signal.SIGINT, signal.SIGQUIT, signal.SIGTERM, signal.SIGUSR1):
             signal.signal(number, lambda *_: None)
@@ -27,7 +27,7 @@ class Gvisor:
 
         os.mkdir("/run/lock")
         os.chmod("/run/lock", 0o1777)
-        line.open_pipes(_FROM_HOST, _TO_HOST)
+        link.open_pipes(_FROM_HOST, _TO_HOST)
 
     async def wake(self, request: dict[str, Any]) -> None:
         """It was started afresh, so its clock and random state are its own already."""

@@ -16,15 +16,15 @@ from typing import Any
 
 from . import drives, files, syscalls
 from .command import Command
-from .door import Door
 from .downloads import Downloads
 from .errors import Refused
 from .frames import RAW, VERSION, Frame, Kind
+from .git_port import GitPort
 from .gvisor import Gvisor
 from .identity import assume_identity, write_settings
-from .line import Line
+from .link import Link
 from .microvm import MicroVM
-from .processes import Family, Reaper
+from .processes import CommandCgroup, Reaper
 from .terminal import Terminal
 from .tunnel import Tunnel, connect
 
@@ -36,9 +36,9 @@ class Agent:
     def __init__(self, machine: MicroVM | Gvisor) -> None:
         self._loop = asyncio.get_running_loop()
         self._machine = machine
-        self._line = Line(self._on_frame)
+        self._link = Link(self._on_frame)
         self._reaper = Reaper()
-        self._door = Door(self._line.send)
+        self._git_port = GitPort(self._link.send)
         self._commands: dict[bytes, Command | Tunnel] = {}
         self._calls: set[asyncio.Task[None]] = set()
         self._halting = asyncio.Event()
@@ -59,7 +59,7 @@ class Agent:
         }
 
     async def run(self) -> None:
-        self._machine.boot(self._line)
+        self._machine.boot(self._link)
         self._loop.add_signal_handler(signal.SIGUSR2, self._halting.set)
         self._loop.add_reader(sys.stdin.fileno(), self._on_console)
         await self._halting.wait()
@@ -102,7 +102,7 @@ class Agent:
         if command := self._commands.get(frame.channel):
             self._on_command_frame(command, frame)
         else:
-            self._line.send(Frame(Kind.EXIT, frame.channel, frame.offset, b'{"state": "interrupted"}'))
+            self._link.send(Frame(Kind.EXIT, frame.channel, frame.offset, b'{"state": "interrupted"}'))
 
     def _on_command_frame(self, command: Command | Tunnel, frame: Frame) -> None:
         match frame.kind:
@@ -113,7 +113,7 @@ class Agent:
             case Kind.STDIN_END:
                 command.input.end()
             case Kind.RESEND:
-                self._line.send(Frame(Kind.STDIN_ACK, frame.channel, command.input.delivered))
+                self._link.send(Frame(Kind.STDIN_ACK, frame.channel, command.input.delivered))
                 command.output.resume(frame.offset)
             case Kind.RELEASE:
                 del self._commands[frame.channel]
@@ -122,8 +122,8 @@ class Agent:
         """A new daemon has connected. It will ask for each command's output from where its log ends."""
         for command in self._commands.values():
             command.output.muted = True
-        self._line.drop_unsent()
-        self._line.send(Frame(Kind.HELLO, hello.channel, VERSION))
+        self._link.drop_unsent()
+        self._link.send(Frame(Kind.HELLO, hello.channel, VERSION))
 
     async def _answer(self, call: Frame) -> None:
         line, _, data = call.payload.partition(b"\n")
@@ -131,14 +131,14 @@ class Agent:
         try:
             result = await self._operations[request["operation"]](request)
             if isinstance(result, bytes):
-                self._line.send(Frame(Kind.REPLY, call.channel, RAW, result))
+                self._link.send(Frame(Kind.REPLY, call.channel, RAW, result))
                 return
             reply = {"result": result}
         except Refused as refusal:
             reply = {"error": {"code": refusal.code, "message": str(refusal)}}
         except Exception as error:
             reply = {"error": {"code": "guest_error", "message": f"The sandbox's agent failed: {error}"}}
-        self._line.send(Frame(Kind.REPLY, call.channel, 0, json.dumps(reply).encode()))
+        self._link.send(Frame(Kind.REPLY, call.channel, 0, json.dumps(reply).encode()))
 
     async def _ping(self, request: dict[str, Any]) -> dict[str, Any]:
         files.discard_drafts()
@@ -150,8 +150,8 @@ class Agent:
         if request["identity"]:
             assume_identity(**request["identity"])
         write_settings(request["files"])
-        Family.set_up(self._machine.cgroups, request["processes"])
-        self._door.open(request["git_port"])
+        CommandCgroup.set_up(self._machine.cgroups, request["processes"])
+        self._git_port.open(request["git_port"])
         return {}
 
     async def _assign(self, request: dict[str, Any]) -> dict[str, Any]:
@@ -178,12 +178,12 @@ class Agent:
         if channel in self._commands:
             return {}
         if request["answers_knock"]:
-            self._commands[channel] = Tunnel(channel, self._door.next_caller(), self._line.send)
+            self._commands[channel] = Tunnel(channel, self._git_port.next_caller(), self._link.send)
         elif request["connect"]:
-            self._commands[channel] = Tunnel(channel, await connect(*request["connect"]), self._line.send)
+            self._commands[channel] = Tunnel(channel, await connect(*request["connect"]), self._link.send)
         else:
             kind = Terminal if request["terminal"] else Command
-            self._commands[channel] = kind(channel, request, self._line.send, self._reaper)
+            self._commands[channel] = kind(channel, request, self._link.send, self._reaper)
         return {}
 
     async def _resize(self, request: dict[str, Any]) -> dict[str, Any]:

@@ -14,7 +14,7 @@ import time
 from typing import Any
 
 from . import drives, syscalls
-from .line import Line
+from .link import Link
 from .processes import CGROUPS
 from .syscalls import MS_BIND, MS_MOVE, MS_NOATIME, MS_NODEV, MS_NOSUID, MS_RDONLY, mount
 
@@ -57,7 +57,7 @@ class MicroVM:
         # An open folder of each writable file system, by its slot. The disk has none.
         self._file_systems: dict[int | None, int] = {}
 
-    def boot(self, line: Line) -> None:
+    def boot(self, link: Link) -> None:
         _mount_kernel_files()
         for name, value in _SYSCTLS.items():
             with open(f"/proc/sys/{name}", "w") as file:
@@ -71,7 +71,7 @@ class MicroVM:
         labels = ("disk", *(f"drive{slot}" for slot in range(_DRIVE_SLOTS)))
         self._devices = {label: _find_device("/sys/block/*/serial", label) for label in labels}
         port = "/dev/" + _find_device("/sys/class/virtio-ports/*/name", "agent")
-        line.open_serial(port)
+        link.open_serial(port)
 
         # A program that read these by mistake would swallow the host's messages.
         for device in (port, "/dev/console", "/dev/ttyS0"):

@@ -45,7 +45,7 @@ class Reaper:
                 await asyncio.sleep(0.01)
 
 
-class Family:
+class CommandCgroup:
     """A command's process and all of its descendants, held in a cgroup so that `setsid` hides none."""
 
     _numbers = itertools.count()

@@ -55,7 +55,7 @@ class Terminal(Command):
                 os.kill(self._pid, signal.SIGKILL)
 
     def _signal_session(self, *numbers: int) -> None:
-        for pid in self._family.members() if self._pid else []:
+        for pid in self._cgroup.members() if self._pid else []:
             with contextlib.suppress(ProcessLookupError):
                 for number in numbers if os.getsid(pid) == self._pid else ():
                     os.kill(pid, number)

@@ -85,9 +85,9 @@ class HostClient:
         """Stops every run cleanly, and accepts no more."""
         return HostReport.model_validate(self._call("POST", "/shutdown"))
 
-    def warm_up(self, *, vcpus: int, memory_mib: int) -> None:
+    def prepare_template(self, *, vcpus: int, memory_mib: int) -> None:
         """Makes the first start of this size as quick as the later ones."""
-        self._call("POST", "/warm-up", {"vcpus": vcpus, "memory_mib": memory_mib})
+        self._call("POST", "/templates", {"vcpus": vcpus, "memory_mib": memory_mib})
 
     def keep_stock(self, stock: Stock) -> None:
         """Returns at once. The host makes it in the background, and replaces what is used."""

@@ -6,9 +6,9 @@ from collections.abc import Awaitable, Callable
 from aiohttp import web
 
 from hypervisor.api.messages import VERSION, VERSION_HEADER
+from hypervisor.daemon.membership import Membership
 from hypervisor.errors import HostError
 from hypervisor.logs import REQUEST_ID
-from hypervisor.membership import Membership
 
 logger = logging.getLogger(__name__)
 

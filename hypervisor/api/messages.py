@@ -110,7 +110,7 @@ class RunReport(BaseModel):
     cause: EndCause | None = None
     detail: str = ""
     from_template: bool = False
-    from_pool: bool = False
+    from_warm_pool: bool = False
     # Queued ones too.
     running_commands: list[UUID] = []
     network_digest: str = ""

@@ -9,15 +9,15 @@ from uuid import UUID
 from aiohttp import web
 from pydantic import BaseModel
 
-from hypervisor import metrics
 from hypervisor.api.gate import MEMBERSHIP, gate
 from hypervisor.api.messages import CommandSpec, NetworkPolicy, RunSpec, Stock
 from hypervisor.api.stream import Stream
 from hypervisor.backends.protocol import Shape
 from hypervisor.commands.command import Command
+from hypervisor.daemon.host import Host
+from hypervisor.daemon.membership import Membership
 from hypervisor.errors import HostError
-from hypervisor.host import Host
-from hypervisor.membership import Membership
+from hypervisor.runs import metrics
 
 HOST = web.AppKey("host", Host)
 MAX_MESSAGE_BYTES = 9 * 1024 * 1024
@@ -56,16 +56,16 @@ async def set_aside(request: web.Request) -> web.Response:
     return web.Response(status=204)
 
 
-@routes.post("/warm-up")
-async def warm_up(request: web.Request) -> web.Response:
-    await request.app[HOST].warm_up(Shape(**await request.json()))
+@routes.post("/templates")
+async def prepare_template(request: web.Request) -> web.Response:
+    await request.app[HOST].prepare_template(Shape(**await request.json()))
     return web.Response(status=204)
 
 
 @routes.put("/stock")
 async def keep_stock(request: web.Request) -> web.Response:
     if request.app[HOST].accepting:
-        request.app[HOST].stockroom.want(Stock.model_validate_json(await request.read()))
+        request.app[HOST].warm_pool.want(Stock.model_validate_json(await request.read()))
     return web.Response(status=204)
 
 

@@ -5,9 +5,9 @@ from hypervisor.backends.protocol import Backend
 from hypervisor.backends.qemu.backend import QemuBackend
 from hypervisor.backends.qemu.kvm import why_kvm_fails
 from hypervisor.backends.trial import trial_boot
+from hypervisor.directory import HostDirectory
 from hypervisor.errors import HostError
-from hypervisor.layout import HostDirectory
-from hypervisor.options import Options
+from hypervisor.settings import Options
 
 NAMES = ("auto", "qemu", "gvisor")
 TRIAL_SECONDS = 60

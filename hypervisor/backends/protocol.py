@@ -7,9 +7,9 @@ from typing import Protocol
 
 from hypervisor.api.messages import Isolation
 from hypervisor.image.store import Image
+from hypervisor.machines.link import Link
+from hypervisor.machines.watchdog import Watchdog
 from hypervisor.network.port import Interface, Port, Unplugged
-from hypervisor.runs.link import Link
-from hypervisor.runs.watchdog import Watchdog
 from hypervisor.storage.disks import Drive
 
 
@@ -57,7 +57,7 @@ class Backend(Protocol):
     def engine(self) -> bytes:
         """How the command line begins of the one process that runs a machine."""
 
-    async def warm_up(self, image: Image, shape: Shape) -> None:
+    async def prepare_template(self, image: Image, shape: Shape) -> None:
         """Does ahead of time whatever would make the first boot of this shape slow."""
 
     async def boot(self, machine: Machine, watchdog: Watchdog, deadline: float) -> Booted:

@@ -8,7 +8,7 @@ from pathlib import Path
 from hypervisor.backends.protocol import Backend, Machine, Shape
 from hypervisor.errors import HostError
 from hypervisor.image.store import Image
-from hypervisor.runs.watchdog import Watchdog
+from hypervisor.machines.watchdog import Watchdog
 from hypervisor.storage.disks import create_disk
 
 

@@ -21,8 +21,8 @@ from hypervisor.agent.frames import (
 )
 from hypervisor.api.messages import CommandReport, CommandSpec, CommandState
 from hypervisor.commands.log import OutputLog
+from hypervisor.machines.link import Link, parse_document
 from hypervisor.records import read_record, write_record
-from hypervisor.runs.link import Link, parse_document
 
 logger = logging.getLogger(__name__)
 

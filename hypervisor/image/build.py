@@ -10,7 +10,7 @@ from datetime import UTC, datetime
 from pathlib import Path
 
 from hypervisor.errors import HostError
-from hypervisor.image import mirrors
+from hypervisor.image import apt_sources
 from hypervisor.image.recipe import OVERLAY, RUNTIME_PACKAGES, SUITE, Recipe, host_certificates, overlay_files
 from hypervisor.image.steps import Steps
 from hypervisor.image.store import FORMAT, Image, ImageStore
@@ -109,12 +109,12 @@ def _bootstrap(steps: Steps, target: Path, variant: str, packages: list[str]) ->
         f"--include={','.join(packages)}",
         f"--keyring={_KEYRING}",
         "--aptopt=Acquire::Retries 3",
-        *(f"--aptopt={option}" for option in mirrors.apt_options()),
+        *(f"--aptopt={option}" for option in apt_sources.apt_options()),
         "--dpkgopt=force-unsafe-io",
         *(f"--dpkgopt=path-exclude={pattern}" for pattern in _LEFT_OUT),
         SUITE,
         target,
-        *mirrors.source_lines(),
+        *apt_sources.source_lines(),
     )
 
 
@@ -160,7 +160,7 @@ def _forget_host(tree: Path) -> None:
         (tree / name).unlink(missing_ok=True)
 
     sources = tree / "etc/apt/sources.list"
-    sources.write_text(mirrors.without_credentials(sources.read_text()))
+    sources.write_text(apt_sources.without_credentials(sources.read_text()))
     shutil.rmtree(tree / "opt/node/conda-meta")
 
 

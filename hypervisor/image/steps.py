@@ -13,7 +13,7 @@ from rich.progress import Progress, SpinnerColumn, TextColumn, TimeElapsedColumn
 from rich.table import Column
 
 from hypervisor.errors import HostError
-from hypervisor.image.mirrors import without_credentials
+from hypervisor.image.apt_sources import without_credentials
 from hypervisor.programs import CONTAINED
 
 _ADVICE = {

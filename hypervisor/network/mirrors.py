@@ -13,7 +13,7 @@ from urllib.parse import urlsplit
 
 from pydantic import BaseModel
 
-from hypervisor.image.mirrors import apt_options, source_lines, without_credentials
+from hypervisor.image.apt_sources import apt_options, source_lines, without_credentials
 from hypervisor.network.addresses import Opening, is_internal
 from hypervisor.programs import output_of
 

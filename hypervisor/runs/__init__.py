@@ -1,1 +1,1 @@
-"""Runs: one start of a sandbox each, with its lease, watchdog and link to the agent."""
+"""Runs, which are one start of a sandbox each, and the warm pool that they start from."""

@@ -7,27 +7,27 @@ from typing import Any
 
 from hypervisor.api.messages import NetworkPolicy
 from hypervisor.errors import HostError
+from hypervisor.network.host_network import HostNetwork
 from hypervisor.network.port import Port
 from hypervisor.network.refusals import Refusals
-from hypervisor.network.switchboard import Switchboard
 from hypervisor.records import read_record, write_record
 
 logger = logging.getLogger(__name__)
 
 
 class Attachment:
-    def __init__(self, directory: Path, switchboard: Switchboard) -> None:
+    def __init__(self, directory: Path, host_network: HostNetwork) -> None:
         self.directory = directory
         self.port: Port | None = None
-        self._switchboard = switchboard
+        self._host_network = host_network
 
     @property
     def _path(self) -> Path:
         return self.directory / "port.json"
 
     async def attach(self, policy: NetworkPolicy) -> Port:
-        spare = self._switchboard.spare_ports
-        self.port = port = spare.pop() if spare else self._switchboard.claim(policy)
+        spare = self._host_network.spare_ports
+        self.port = port = spare.pop() if spare else self._host_network.claim(policy)
         self._save(port)
         if not port.is_laid or port.policy != policy:
             await self.enforce(policy)
@@ -35,7 +35,7 @@ class Attachment:
 
     def resume(self) -> bool:
         if record := read_record(self._path):
-            self.port = self._switchboard.claim(
+            self.port = self._host_network.claim(
                 NetworkPolicy.model_validate(record["policy"]), record["slot"]
             )
         return record is not None
@@ -48,7 +48,7 @@ class Attachment:
 
     def guest_settings(self) -> dict[str, Any]:
         assert self.port
-        return {"interface": self.port.guest_settings, "files": self._switchboard.guest_files}
+        return {"interface": self.port.guest_settings, "files": self._host_network.guest_files}
 
     async def refusals(self) -> Refusals:
         # Its rules may not be there yet, or any more.
@@ -64,7 +64,7 @@ class Attachment:
             return
 
         try:
-            await self._switchboard.release(port)
+            await self._host_network.release(port)
             self._path.unlink(missing_ok=True)
             if sandbox_directory and recent:
                 kept = Refusals.load(sandbox_directory)

@@ -13,11 +13,11 @@ from uuid import uuid4
 from hypervisor.agent.frames import Frame, Kind
 from hypervisor.api.messages import GIT_PORT, CommandSpec, EndCause, NetworkPolicy, RunSpec
 from hypervisor.backends.protocol import Backend, Machine
-from hypervisor.cgroups import ORDINARY_WEIGHT
-from hypervisor.network.switchboard import Switchboard
+from hypervisor.machines.cgroups import ORDINARY_WEIGHT
+from hypervisor.machines.link import Link
+from hypervisor.machines.watchdog import Watchdog
+from hypervisor.network.host_network import HostNetwork
 from hypervisor.runs.attachment import Attachment
-from hypervisor.runs.link import Link
-from hypervisor.runs.watchdog import Watchdog
 
 # A boot that is stuck, or is building a template, keeps the next one waiting for no longer than this.
 TURN_SECONDS = 2
@@ -26,9 +26,9 @@ _turns = asyncio.Semaphore(len(os.sched_getaffinity(0)))
 
 
 class Guest:
-    def __init__(self, directory: Path, backend: Backend, switchboard: Switchboard) -> None:
+    def __init__(self, directory: Path, backend: Backend, host_network: HostNetwork) -> None:
         self.watchdog = Watchdog(directory)
-        self.network = Attachment(directory, switchboard)
+        self.network = Attachment(directory, host_network)
         self.link: Link | None = None
         self.from_template = False
         self._backend = backend

@@ -18,7 +18,7 @@ class Record(BaseModel):
     ready_at: float | None = None
     lease_seconds: float
     from_template: bool = False
-    from_pool: bool = False
+    from_warm_pool: bool = False
     detail: str = ""
     out_of_memory: bool = False
     # What each drive's device had counted when the run began.

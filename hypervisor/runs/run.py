@@ -20,18 +20,18 @@ from hypervisor.api.messages import (
 )
 from hypervisor.backends.protocol import Backend, Machine, Shape
 from hypervisor.commands.command import Command
-from hypervisor.commands.shelf import Shelf
+from hypervisor.commands.history import CommandHistory
 from hypervisor.errors import HostError
 from hypervisor.image.store import ImageStore
-from hypervisor.knocks import Knocks
-from hypervisor.metrics import Reading
+from hypervisor.machines.link import Link, printable
+from hypervisor.machines.watchdog import End
+from hypervisor.machines.watchdog_process import traffic_of
 from hypervisor.records import flush
-from hypervisor.runs.disks import Disks
 from hypervisor.runs.guest import Guest
-from hypervisor.runs.link import Link, printable
+from hypervisor.runs.knocks import Knocks
+from hypervisor.runs.metrics import Reading
+from hypervisor.runs.mounted_disks import Disks
 from hypervisor.runs.record import Record
-from hypervisor.runs.watchdog import End
-from hypervisor.runs.watchdog_process import traffic_of
 from hypervisor.storage.disks import used_bytes
 from hypervisor.storage.store import Store
 
@@ -52,7 +52,7 @@ class Surroundings:
     backend: Backend
     store: Store
     sandbox_directory: Path
-    shelf: Shelf
+    history: CommandHistory
     knocks: Knocks
 
 
@@ -65,7 +65,7 @@ class Run:
         self._record = record
         self._store = surroundings.store
         self._guest = guest
-        self._shelf = surroundings.shelf
+        self._history = surroundings.history
         self._knocks = surroundings.knocks
         self._watchdog = guest.watchdog
         self._disks = Disks(self.spec, self._store.pool, surroundings.backend, self._watchdog)
@@ -135,13 +135,13 @@ class Run:
     async def start_command(self, spec: CommandSpec) -> Command:
         if not self.ended:
             await self._settled.wait()
-        command = self._shelf.find(spec.id)
+        command = self._history.find(spec.id)
         if command and not command.queued:
             return command
         if not self._link or self.report().state != "running":
             raise HostError("The sandbox is not running.", code="not_running")
 
-        command = command or self._shelf.add(spec)
+        command = command or self._history.add(spec)
         if spec.queued:
             return command
 
@@ -157,7 +157,7 @@ class Run:
                 command.fail(error.message)
                 return command
             else:
-                self._shelf.discard(command)
+                self._history.discard(command)
             raise
         return command
 
@@ -167,7 +167,7 @@ class Run:
             await self._settled.wait()
         if not self._link:
             raise HostError(f"The sandbox is not running. {self._record.detail}".strip(), code="not_running")
-        self._shelf.note_activity()
+        self._history.note_activity()
         return await self._link.call(operation, **arguments)
 
     async def copy_if_writing(self, source: Path, target: Path) -> bool:
@@ -216,10 +216,10 @@ class Run:
             cause=end and ("out_of_memory" if end.cause == "crashed" and record.out_of_memory else end.cause),
             detail=record.detail,
             from_template=record.from_template,
-            from_pool=record.from_pool,
-            running_commands=[] if self.ended else list(self._shelf.running),
+            from_warm_pool=record.from_warm_pool,
+            running_commands=[] if self.ended else list(self._history.running),
             network_digest=self.network.port.policy.digest if self.network.port else "",
-            idle_seconds=min(self._shelf.idle_seconds, seconds or 0),
+            idle_seconds=min(self._history.idle_seconds, seconds or 0),
             disk_bytes=used_bytes(self.sandbox_directory),
             mounts=self._disks.reports(self._record.traffic_before),
         )
@@ -261,7 +261,7 @@ class Run:
             self._record.out_of_memory = True
             self._note(self._record.detail)
         await self._guest.dismiss(self._stop_cause or "failed")
-        self._shelf.interrupt_all()
+        self._history.interrupt_all()
         await self.network.detach(self.sandbox_directory)
         self._settled.set()
 
@@ -291,11 +291,11 @@ class Run:
             self._watchdog.halt(self._stop_cause)
 
     async def _launch(self, deadline: float) -> None:
-        # A disk from the stockroom has only been renamed, and that must be on record before it is written to.
+        # A disk from the warm pool has only been renamed, and that must be on record before it is written to.
         flushed = asyncio.ensure_future(asyncio.to_thread(flush, self.sandbox_directory.parent))
         try:
-            self._record.from_pool = await self._take_over(deadline)
-            if not self._record.from_pool:
+            self._record.from_warm_pool = await self._take_over(deadline)
+            if not self._record.from_warm_pool:
                 await self._boot_afresh(deadline)
         finally:
             await flushed
@@ -340,7 +340,7 @@ class Run:
                 self._note(error.message)
             return
 
-        for command in self._shelf.running.values():
+        for command in self._history.running.values():
             if self._link and not command.queued:
                 command.bind(self._link)
                 command.request_resend()

@@ -5,9 +5,9 @@ from typing import Any
 
 from django.http import HttpResponseBase
 
+from common.refusals import Refusal, quoted
 from workspaces.actors import Operator
 from workspaces.pages.frame import PageRequest, View, signed_in
-from workspaces.refusals import Refusal, quoted
 
 
 class OperatorRequest(PageRequest):
@@ -18,7 +18,7 @@ def operator_page(view: View) -> View:
     @signed_in
     @functools.wraps(view)
     def guarded(request: OperatorRequest, **arguments: Any) -> HttpResponseBase:
-        if not request.user.is_staff:
+        if not request.user.is_operator:
             raise Refusal("forbidden", "Only an operator of this installation may see or change this.")
         request.operator = Operator(request.user.email, request.META.get("REMOTE_ADDR"))
         return view(request, **arguments)

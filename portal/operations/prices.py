@@ -7,14 +7,14 @@ from django.views.decorators.http import require_POST
 from billing.models import Meter
 from billing.money import to_nanos
 from billing.months import start_of_day
-from billing.prices import change_prices, lists_from_now, prices_in
+from billing.pricing.prices import change_prices, lists_from_now, prices_in
+from common.amounts import parse_amount, parse_multiplier
+from common.quantities import parse_day
 from portal.operations.access import OperatorRequest, operator_page, whole_number
 from sandboxes.actions import sizes
 from sandboxes.hosts.placement import offers
 from sandboxes.models import Size
-from workspaces.amounts import parse_amount, parse_multiplier
 from workspaces.pages.frame import go_to, render_page
-from workspaces.quantities import parse_day
 
 
 @operator_page

@@ -7,17 +7,17 @@ from django.http import HttpResponse
 from billing import clock
 from billing.actions import change_credit, parse_expiry, set_allowance
 from billing.budgets import spent_in
-from billing.credit import current_balance
+from billing.credit.grants import current_balance
+from billing.credit.wallets import current_wallet
 from billing.models import Posting
 from billing.months import month_of
-from billing.wallets import current_wallet
+from common.amounts import parse_amount
+from common.paging import page_of
 from portal.operations.access import OperatorRequest, operator_page, whole_number
 from sandboxes.actions.limits import set_limits
 from sandboxes.models import Run
-from workspaces.amounts import parse_amount
 from workspaces.models import Workspace
 from workspaces.pages.frame import go_to, render_page
-from workspaces.paging import page_of
 from workspaces.people.workspaces import workspace_named
 from workspaces.roles import Role
 

@@ -10,21 +10,21 @@ from dataclasses import dataclass, field
 from django.db import transaction
 from django.utils import timezone
 
+from common.nudges import nudge
+from common.quantities import parse_seconds
+from common.refusals import Refusal, quoted
+from common.sealing import seal
 from hypervisor.api.messages import CommandSpec
 from sandboxes.actions.lifecycle import ready_for_use
+from sandboxes.commands.outcomes import record_outcome
+from sandboxes.commands.queue import must_wait
+from sandboxes.commands.variables import check_strings, variables_for, without_secrets
 from sandboxes.hosts.calls import calling
 from sandboxes.models import Command, Sandbox
-from sandboxes.outcomes import record_outcome
-from sandboxes.queue import must_wait
-from sandboxes.variables import check_strings, variables_for, without_secrets
 from workspaces.actors import Actor
 from workspaces.audit import audit
 from workspaces.models import User
-from workspaces.nudges import nudge
-from workspaces.quantities import parse_seconds
-from workspaces.refusals import Refusal, quoted
 from workspaces.roles import Ability
-from workspaces.sealing import seal
 
 MAX_TIMEOUT_SECONDS = 30 * 86400
 SHOWN_CHARACTERS = 4000

@@ -8,12 +8,16 @@ from django.db import IntegrityError, transaction
 from django.utils import timezone
 from django.utils.crypto import salted_hmac
 
+from common.names import clean_name
+from common.quantities import parse_gib, parse_seconds
+from common.refusals import Refusal
+from common.sealing import seal
 from sandboxes.access import rules_of, visible_sandboxes
 from sandboxes.actions.lifecycle import finish_start
 from sandboxes.actions.persistence import parse_ttl
 from sandboxes.actions.sharing import members_named
-from sandboxes.admission import admit, parse_wait
-from sandboxes.git.clones import advance_clone, look_ahead, plan_clone
+from sandboxes.commands.variables import check_strings
+from sandboxes.git.clones import advance_clone, plan_clone, resolve_base_branch
 from sandboxes.hosts.placement import (
     Offer,
     claim_host,
@@ -24,21 +28,17 @@ from sandboxes.hosts.placement import (
     open_rooms,
 )
 from sandboxes.labels import clean_labels
+from sandboxes.lifecycle.admission import admit, parse_wait
+from sandboxes.lifecycle.transitions import begin_run
 from sandboxes.models import DEFAULT_DISK_GIB, GONE, MAX_DISK_GIB, MIN_DISK_GIB, Drive, Mount, Sandbox, State
 from sandboxes.network import check_permitted, parse_policy
-from sandboxes.storage import leases
+from sandboxes.storage import attachments
 from sandboxes.storage.access import find_snapshot
 from sandboxes.storage.limits import check_quota
-from sandboxes.storage.mounts import parse_mounts, whereabouts
-from sandboxes.transitions import begin_run
-from sandboxes.variables import check_strings
+from sandboxes.storage.mounts import parse_mounts, required_location
 from workspaces.actors import Actor
 from workspaces.audit import audit
-from workspaces.names import clean_name
-from workspaces.quantities import parse_gib, parse_seconds
-from workspaces.refusals import Refusal
 from workspaces.roles import Ability
-from workspaces.sealing import seal
 
 MAX_IDLE_SECONDS = 30 * 86400
 MAX_KEY_CHARACTERS = 255
@@ -85,7 +85,7 @@ def create_sandbox(*, actor: Actor, order: Order, idempotency_key: str = "") -> 
     if sandbox.repo_url:
         if earlier := _earlier_attempt(actor, sandbox):
             return _resume(earlier)
-        look_ahead(sandbox)
+        resolve_base_branch(sandbox)
 
     try:
         insert_sandbox(actor, sandbox, order)
@@ -147,8 +147,8 @@ def insert_sandbox(actor: Actor, sandbox: Sandbox, order: Order) -> None:
     if order.snapshot:
         _base_on_snapshot(actor, sandbox, order)
     mounts, members = parse_mounts(actor, order.mounts), members_named(actor, order.only)
-    leases.lock_drives(mounts)
-    is_free = leases.obstacle(sandbox, mounts) is None
+    attachments.lock_drives(mounts)
+    is_free = attachments.obstacle(sandbox, mounts) is None
     offer = _place(sandbox, order, mounts, now=is_free)
 
     sandbox.is_limited |= bool(members)
@@ -179,7 +179,7 @@ def _base_on_snapshot(actor: Actor, sandbox: Sandbox, order: Order) -> None:
 
 def _place(sandbox: Sandbox, order: Order, mounts: list[Mount], *, now: bool) -> Offer:
     """One that has to wait for a drive claims its room when its turn comes."""
-    region, host = whereabouts(mounts, sandbox.snapshot, (order.region or "").strip().lower() or None)
+    region, host = required_location(mounts, sandbox.snapshot, (order.region or "").strip().lower() or None)
     rooms = open_rooms(
         only=host, region=region and find_region(region), isolation=find_isolation(order.isolation)
     )

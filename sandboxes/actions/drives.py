@@ -3,17 +3,17 @@
 from django.conf import settings
 from django.db import transaction
 
+from common.names import clean_name
+from common.nudges import nudge
+from common.quantities import parse_gib
+from common.refusals import Refusal
 from sandboxes.hosts.placement import find_region
 from sandboxes.models import Drive
-from sandboxes.storage import erasure, leases
+from sandboxes.storage import attachments, erasure
 from sandboxes.storage.access import require_change, visible_drives
 from sandboxes.storage.limits import check_room_for
 from workspaces.actors import Actor
 from workspaces.audit import audit
-from workspaces.names import clean_name
-from workspaces.nudges import nudge
-from workspaces.quantities import parse_gib
-from workspaces.refusals import Refusal
 from workspaces.roles import Ability
 
 DEFAULT_GIB = 20
@@ -61,7 +61,10 @@ def delete_drive(*, actor: Actor, drive: Drive) -> Drive:
     require_change(actor, drive)
     with transaction.atomic():
         drive = Drive.objects.select_for_update(no_key=True).get(id=drive.id)
-        users = [*(attachment.run.sandbox for attachment in leases.users_of(drive)), *leases.queue_of(drive)]
+        users = [
+            *(attachment.run.sandbox for attachment in attachments.users_of(drive)),
+            *attachments.queue_of(drive),
+        ]
         if users:
             names = ", ".join(sandbox.name for sandbox in users[:5])
             raise Refusal(

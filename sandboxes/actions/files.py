@@ -8,14 +8,14 @@ from uuid import UUID
 from django.http import StreamingHttpResponse
 from pydantic import BaseModel, Field, ValidationError
 
+from common.names import printable
+from common.refusals import Refusal
 from sandboxes.actions.lifecycle import ready_for_use
 from sandboxes.hosts.calls import calling
 from sandboxes.models import Sandbox, State
 from workspaces.actors import Actor
 from workspaces.audit import audit
-from workspaces.downloads import attachment
-from workspaces.names import printable
-from workspaces.refusals import Refusal
+from workspaces.connections.downloads import attachment
 from workspaces.roles import Ability
 
 MAX_PATH_CHARACTERS = 4096

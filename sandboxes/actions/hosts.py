@@ -12,19 +12,19 @@ from django.db import transaction
 from django.utils import timezone
 from pydantic import ValidationError
 
+from common.names import clean_name, is_name
+from common.refusals import Refusal, quoted
+from common.sealing import seal, unseal
 from hypervisor.api.joining import Application, Signed, Welcome
 from hypervisor.api.messages import VERSION, RunReport
-from sandboxes.handover import converge_soon
+from sandboxes.background import converge_soon
+from sandboxes.commands.outcomes import refresh_command
 from sandboxes.hosts.calls import calling
 from sandboxes.hosts.reconcile import reconcile_host
+from sandboxes.lifecycle.transitions import locked, record_report, request_end
 from sandboxes.models import LOCAL_HOST, UNFINISHED, Command, Host, JoinToken, State
-from sandboxes.outcomes import refresh_command
-from sandboxes.transitions import locked, record_report, request_end
 from workspaces.actors import Operator
 from workspaces.audit import audit, audit_operator
-from workspaces.names import clean_name, is_name
-from workspaces.refusals import Refusal, quoted
-from workspaces.sealing import seal, unseal
 
 JOIN_WITHIN = timedelta(hours=24)
 
@@ -71,7 +71,7 @@ def join_host(*, signed: Signed, address: str | None) -> Signed:
     name = f"[{application.address}]" if ":" in application.address else application.address
     link = {
         "address": f"https://{name}:{application.port}",
-        "sealed_link": seal({"certificate": application.certificate, "secret": secret}),
+        "sealed_credentials": seal({"certificate": application.certificate, "secret": secret}),
     }
     if other := Host.objects.filter(address=link["address"]).exclude(name=invitation.name).first():
         raise Refusal("conflict", f"The host {other} is at {other.address}. Join with a token for that name.")
@@ -115,7 +115,7 @@ def revoke_host(*, operator: Operator, host: Host) -> bool:
         has_heard = True
 
     with transaction.atomic():
-        Host.objects.filter(id=host.id).update(address="", sealed_link="", accepting=False)
+        Host.objects.filter(id=host.id).update(address="", sealed_credentials="", accepting=False)
         audit_operator(operator, None, "host.revoke", host)
 
     _end_runs(host)

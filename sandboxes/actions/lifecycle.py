@@ -1,13 +1,13 @@
 """Starts, stops and deletes a sandbox. Asking for the state that it is already in is no error."""
 
-from sandboxes.admission import admit, locked_mounts, parse_wait
-from sandboxes.convergence import converge
-from sandboxes.handover import converge_soon
+from common.refusals import Refusal
+from sandboxes.background import converge_soon
+from sandboxes.lifecycle.admission import admit, locked_mounts, parse_wait
+from sandboxes.lifecycle.convergence import converge
+from sandboxes.lifecycle.transitions import expire_if_due, locked, request_end
 from sandboxes.models import GONE, Sandbox, State
-from sandboxes.transitions import expire_if_due, locked, request_end
 from workspaces.actors import Actor
 from workspaces.audit import audit
-from workspaces.refusals import Refusal
 from workspaces.roles import Ability
 
 
@@ -24,7 +24,7 @@ def start_sandbox(
             _begin_again(actor, sandbox, parse_wait(wait_for_drives))
 
     if sandbox.state == State.STARTING and not wait:
-        return _see_through(sandbox, wait=False)
+        return _finish_or_hand_over(sandbox, wait=False)
     return finish_start(sandbox)
 
 
@@ -71,7 +71,7 @@ def stop_sandbox(*, actor: Actor, sandbox: Sandbox, wait: bool = True) -> Sandbo
 
     if sandbox.wanted != State.STOPPED:
         raise _overtaken(sandbox)
-    return _see_through(sandbox, wait=wait)
+    return _finish_or_hand_over(sandbox, wait=wait)
 
 
 def delete_sandbox(*, actor: Actor, sandbox: Sandbox, wait: bool = True) -> Sandbox:
@@ -81,7 +81,7 @@ def delete_sandbox(*, actor: Actor, sandbox: Sandbox, wait: bool = True) -> Sand
             request_end(sandbox, State.DELETED, f"Deleted by {actor.user}.")
             audit(actor, "sandbox.delete", sandbox)
 
-    return _see_through(sandbox, wait=wait)
+    return _finish_or_hand_over(sandbox, wait=wait)
 
 
 def _begin_again(actor: Actor, sandbox: Sandbox, wait_seconds: float) -> None:
@@ -97,7 +97,7 @@ def _begin_again(actor: Actor, sandbox: Sandbox, wait_seconds: float) -> None:
     audit(actor, "sandbox.start", sandbox)
 
 
-def _see_through(sandbox: Sandbox, *, wait: bool) -> Sandbox:
+def _finish_or_hand_over(sandbox: Sandbox, *, wait: bool) -> Sandbox:
     if wait:
         return converge(sandbox)
     converge_soon(sandbox.id)

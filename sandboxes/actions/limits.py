@@ -4,11 +4,11 @@ from typing import TypedDict, Unpack
 
 from django.db import transaction
 
+from common.refusals import Refusal
 from sandboxes.models import Rules
 from workspaces.actors import Operator
 from workspaces.audit import audit_operator
 from workspaces.models import Workspace
-from workspaces.refusals import Refusal
 
 MAX_LIMIT = 100_000_000
 

@@ -2,15 +2,15 @@
 
 from django.db import transaction
 
+from common.nudges import nudge
+from common.refusals import Refusal
 from hypervisor.api.messages import NetworkPolicy
 from sandboxes.hosts.calls import calling
+from sandboxes.lifecycle.transitions import locked
 from sandboxes.models import Rules, Sandbox, State
 from sandboxes.network import check_permitted, describe, policy_of
-from sandboxes.transitions import locked
 from workspaces.actors import Actor
 from workspaces.audit import audit
-from workspaces.nudges import nudge
-from workspaces.refusals import Refusal
 from workspaces.roles import Ability
 
 

@@ -4,15 +4,16 @@ from datetime import timedelta
 
 from django.utils import timezone
 
-from billing import clock, holds
-from billing.prices import price_list_at
+from billing import clock
+from billing.metering import holds
+from billing.pricing.prices import price_list_at
+from common.nudges import nudge
+from common.quantities import format_seconds, parse_seconds
+from common.refusals import Refusal
+from sandboxes.lifecycle.transitions import expire_if_due, locked, meter_disk
 from sandboxes.models import Sandbox, State
-from sandboxes.transitions import expire_if_due, locked, meter_disk
 from workspaces.actors import Actor
 from workspaces.audit import audit
-from workspaces.nudges import nudge
-from workspaces.quantities import format_seconds, parse_seconds
-from workspaces.refusals import Refusal
 from workspaces.roles import Ability
 
 MAX_TTL_SECONDS = 8 * 3600

@@ -10,6 +10,10 @@ from cryptography.hazmat.primitives.asymmetric.rsa import RSAPrivateKey
 from cryptography.hazmat.primitives.serialization import load_pem_private_key
 from django.db import transaction
 
+from common.nudges import nudge
+from common.rate_limits import limit_rate
+from common.refusals import Refusal, quoted
+from common.sealing import seal
 from sandboxes.git import forge as forges
 from sandboxes.git.access import find_repository, remote_of, visible_repositories
 from sandboxes.git.names import clean_repository, refuse_if_in_the_clear
@@ -17,11 +21,7 @@ from sandboxes.git.remote import PUSH, Credential, Remote
 from sandboxes.models import Comment, Repository, Rules
 from workspaces.actors import Actor
 from workspaces.audit import audit
-from workspaces.nudges import nudge
-from workspaces.rates import limit_rate
-from workspaces.refusals import Refusal, quoted
 from workspaces.roles import Ability
-from workspaces.sealing import seal
 
 MAX_REPOSITORIES = 2000
 # GitHub takes no more.

@@ -3,14 +3,14 @@
 from collections.abc import Sequence
 from typing import Literal
 
+from common.nudges import nudge
+from common.refusals import Refusal, quoted
+from sandboxes.lifecycle.transitions import locked
 from sandboxes.models import Sandbox, State
-from sandboxes.transitions import locked
 from workspaces.actors import Actor
 from workspaces.audit import audit
+from workspaces.connections.revocation import announce_revocation
 from workspaces.models import User
-from workspaces.nudges import nudge
-from workspaces.refusals import Refusal, quoted
-from workspaces.revocation import announce_revocation
 from workspaces.roles import ROLES_WITH, Ability
 
 

@@ -4,11 +4,11 @@ from decimal import Decimal
 
 from django.db import transaction
 
-from billing.prices import price_new_size
+from billing.pricing.prices import price_new_size
+from common.refusals import Refusal, quoted
 from sandboxes.models import Size
 from workspaces.actors import Operator
 from workspaces.audit import audit_operator
-from workspaces.refusals import Refusal, quoted
 
 MAX_VCPUS, MAX_MEMORY_GB, MAX_SIZES = 255, 1024, 50
 

@@ -6,7 +6,10 @@ from django.db import transaction
 from django.db.models import F, Sum
 from django.utils import timezone
 
-from billing import meters
+from billing.metering import meters
+from common.names import clean_name
+from common.nudges import nudge
+from common.refusals import Refusal
 from sandboxes.access import activity_of, listed_commands
 from sandboxes.hosts.calls import calling
 from sandboxes.models import Sandbox, Snapshot, State
@@ -15,9 +18,6 @@ from sandboxes.storage.access import require_change, visible_snapshots
 from sandboxes.storage.limits import check_room_for
 from workspaces.actors import Actor
 from workspaces.audit import audit
-from workspaces.names import clean_name
-from workspaces.nudges import nudge
-from workspaces.refusals import Refusal
 from workspaces.roles import Ability
 
 # Longer than a host is waited for. By then, the request that was making it has died.
@@ -42,7 +42,9 @@ def save_snapshot(*, actor: Actor, sandbox: Sandbox, name: str) -> Snapshot:
     with transaction.atomic():
         snapshot.is_ready, snapshot.erase_at = True, None
         snapshot.save(update_fields=["is_ready", "erase_at", "used_bytes"])
-        meters.keep(snapshot.workspace_id, snapshot.subject, snapshot.used_bytes, token_id=snapshot.token_id)
+        meters.record_size(
+            snapshot.workspace_id, snapshot.subject, snapshot.used_bytes, token_id=snapshot.token_id
+        )
         audit(actor, "snapshot.create", snapshot, sandbox=sandbox.name)
         audit(actor, "sandbox.snapshot", sandbox, snapshot=snapshot.name)
         nudge(snapshot.workspace_id)

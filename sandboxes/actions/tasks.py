@@ -6,21 +6,21 @@ from dataclasses import dataclass, field
 from django.db import transaction
 
 from billing.money import display, to_nanos
+from common.amounts import parse_amount
+from common.names import printable
+from common.nudges import nudge
+from common.quantities import parse_seconds
+from common.refusals import Refusal
 from sandboxes.actions import create
-from sandboxes.git.access import grant_of
-from sandboxes.git.clones import look_ahead
+from sandboxes.background import advance_task_soon
+from sandboxes.commands.variables import check_strings, without_secrets
+from sandboxes.git.access import repository_access
+from sandboxes.git.clones import resolve_base_branch
 from sandboxes.git.names import clean_branch
-from sandboxes.handover import advance_task_soon
 from sandboxes.models import Sandbox, Task
 from sandboxes.tasks.runner import OVERHEAD_SECONDS
-from sandboxes.variables import check_strings, without_secrets
 from workspaces.actors import Actor
-from workspaces.amounts import parse_amount
 from workspaces.audit import audit
-from workspaces.names import printable
-from workspaces.nudges import nudge
-from workspaces.quantities import parse_seconds
-from workspaces.refusals import Refusal
 from workspaces.roles import Ability
 
 DEFAULT_SECONDS, MAX_SECONDS = 3600, 7 * 3600
@@ -116,10 +116,10 @@ def _draft(order: TaskOrder) -> Task:
 
 def _check_branches(sandbox: Sandbox, order: TaskOrder) -> None:
     base = order.base and clean_branch(order.base, field="base")
-    if obstacle := grant_of(sandbox).obstacle:
+    if obstacle := repository_access(sandbox).obstacle:
         raise Refusal("invalid", f"A task has to push its branch, and {obstacle}", field="repo")
 
-    branches = look_ahead(sandbox)
+    branches = resolve_base_branch(sandbox)
     sandbox.base_branch = base or sandbox.base_branch
     if sandbox.base_branch not in branches.names:
         missing = f"no branch {base}" if base else "no default branch"

@@ -6,13 +6,13 @@ from django.http import StreamingHttpResponse
 from ninja import Query, Router, Status
 from pydantic import BaseModel, Field, StrictFloat, StrictInt
 
+from common.paging import DEFAULT_LIMIT, page_of
 from sandboxes.access import find_command, find_sandbox, listed_commands
 from sandboxes.actions.commands import Invocation, run_command, signal_command
 from sandboxes.api.documents import CommandDocument
-from sandboxes.outcomes import refresh_command
-from sandboxes.output import Streams, download_output
+from sandboxes.commands.outcomes import refresh_command
+from sandboxes.commands.output import Streams, download_output
 from workspaces.api.base import ApiRequest, Body, IdempotencyKey, Limit
-from workspaces.paging import DEFAULT_LIMIT, page_of
 
 router = Router(tags=["Commands"])
 

@@ -3,9 +3,9 @@
 from django.http import HttpRequest
 from ninja import Router
 
+from common.rate_limits import limit_rate
 from hypervisor.api.joining import Signed
 from sandboxes.actions.hosts import join_host
-from workspaces.rates import limit_rate
 
 router = Router(tags=["Hosts"])
 

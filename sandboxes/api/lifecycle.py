@@ -3,6 +3,7 @@
 from ninja import Router, Status
 from pydantic import BaseModel, Field, StrictFloat, StrictInt
 
+from common.paging import DEFAULT_LIMIT, page_of
 from sandboxes.access import activity_of, find_sandbox, listed_sandboxes
 from sandboxes.actions import lifecycle
 from sandboxes.actions.create import Order, create_sandbox
@@ -12,7 +13,6 @@ from sandboxes.hosts.placement import offers
 from sandboxes.models import GONE, State
 from workspaces.api.audit import EventList
 from workspaces.api.base import ApiRequest, Body, IdempotencyKey, Limit
-from workspaces.paging import DEFAULT_LIMIT, page_of
 
 router = Router(tags=["Sandboxes"])
 

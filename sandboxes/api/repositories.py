@@ -7,12 +7,12 @@ from uuid import UUID
 from ninja import Router
 from pydantic import BaseModel, Field
 
+from common.paging import DEFAULT_LIMIT, page_of
 from sandboxes.actions import repositories as actions
 from sandboxes.git.access import find_repository, visible_repositories
 from sandboxes.git.remote import Credential
 from sandboxes.models import Repository
 from workspaces.api.base import ApiRequest, Body, Limit
-from workspaces.paging import DEFAULT_LIMIT, page_of
 
 router = Router(tags=["Repositories"])
 

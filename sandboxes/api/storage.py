@@ -8,8 +8,9 @@ from uuid import UUID
 from ninja import Router, Status
 from pydantic import BaseModel, Field, StrictInt
 
-from billing import meters
+from billing.metering import meters
 from billing.money import to_text
+from common.paging import DEFAULT_LIMIT, page_of
 from sandboxes.access import find_sandbox
 from sandboxes.actions.drives import delete_drive, get_or_create_drive
 from sandboxes.actions.snapshots import delete_snapshot, save_snapshot
@@ -18,7 +19,6 @@ from sandboxes.storage.access import find_drive, find_snapshot, visible_drives, 
 from sandboxes.storage.overview import overview_of
 from workspaces.api.base import ApiRequest, Body, IdempotencyKey, Limit
 from workspaces.api.idempotency import creates
-from workspaces.paging import DEFAULT_LIMIT, page_of
 
 router = Router(tags=["Drives and snapshots"])
 

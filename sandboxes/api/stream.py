@@ -11,19 +11,19 @@ from typing import Annotated, Any, Literal
 
 from pydantic import Field, TypeAdapter, ValidationError
 
+from common.refusals import Refusal, describe_errors
 from hypervisor.api.client import HostSocket
 from hypervisor.api.messages import CommandReport
 from sandboxes.access import find_command, find_sandbox
 from sandboxes.actions.commands import LOGIN_SHELL, Invocation, hang_up, run_command
 from sandboxes.api.commands import NewCommand
 from sandboxes.api.documents import CommandDocument
+from sandboxes.commands.outcomes import record_outcome
 from sandboxes.hosts.calls import as_refusal, client_for
 from sandboxes.models import Command, Sandbox
-from sandboxes.outcomes import record_outcome
 from workspaces.actors import Actor
 from workspaces.api.base import Body
-from workspaces.refusals import Refusal, describe_errors
-from workspaces.sockets import WorkspaceSocket, in_thread, parse_message
+from workspaces.connections.sockets import WorkspaceSocket, in_thread, parse_message
 
 
 class Opening(Body):

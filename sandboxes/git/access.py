@@ -6,21 +6,21 @@ from ipaddress import ip_address, ip_network
 import httpx
 from django.db.models import QuerySet
 
+from common.names import as_id
+from common.outbound import GIT
+from common.refusals import Refusal
+from common.sealing import unseal
 from hypervisor.api.messages import NetworkPolicy
 from sandboxes.git.names import clean_repository
 from sandboxes.git.remote import Credential, Remote
 from sandboxes.models import Repository, Sandbox
 from sandboxes.network import policy_of
 from workspaces.actors import Actor
-from workspaces.names import as_id
-from workspaces.outbound import GIT
-from workspaces.refusals import Refusal
 from workspaces.roles import Ability
-from workspaces.sealing import unseal
 
 
 @dataclass(frozen=True)
-class Grant:
+class RepositoryAccess:
     remote: Remote
     # Why it cannot push, if it cannot.
     obstacle: str | None
@@ -52,7 +52,7 @@ def remote_of(repository: Repository) -> Remote:
     return Remote(repository.url, credential, is_github=repository.forge == Repository.Forge.GITHUB)
 
 
-def grant_of(sandbox: Sandbox) -> Grant:
+def repository_access(sandbox: Sandbox) -> RepositoryAccess:
     """Worked out for each request, so that a change of the registration holds at once."""
     if not (url := sandbox.repo_url):
         raise Refusal("forbidden", "This sandbox has no repository. Create one with `--repo URL`.")
@@ -60,10 +60,12 @@ def grant_of(sandbox: Sandbox) -> Grant:
     repository = Repository.objects.filter(workspace=sandbox.workspace_id, url__iexact=url).first()
     if repository is None:
         _check_network(url, policy_of(sandbox))
-        return Grant(Remote(url), f"{url} is not registered. An admin can add it as writable.")
+        return RepositoryAccess(Remote(url), f"{url} is not registered. An admin can add it as writable.")
     if not repository.is_writable:
-        return Grant(remote_of(repository), f"{url} is registered as read-only. An admin can change that.")
-    return Grant(
+        return RepositoryAccess(
+            remote_of(repository), f"{url} is registered as read-only. An admin can change that."
+        )
+    return RepositoryAccess(
         remote_of(repository), None if sandbox.may_push else "This sandbox was created without push."
     )
 

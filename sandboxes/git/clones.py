@@ -5,19 +5,19 @@ from pathlib import Path
 import httpx
 from asgiref.sync import async_to_sync
 
+from common.nudges import nudge
+from common.refusals import Refusal
 from hypervisor.api.messages import GIT_PORT
 from sandboxes.actions.commands import Invocation, run_own_command
-from sandboxes.convergence import converge
-from sandboxes.git.access import grant_of
+from sandboxes.commands.outcomes import refresh_command
+from sandboxes.commands.output import failure_message
+from sandboxes.git.access import repository_access
 from sandboxes.git.names import clean_branch, clean_repository
 from sandboxes.git.remote import Branches
+from sandboxes.lifecycle.convergence import converge
+from sandboxes.lifecycle.transitions import locked, request_end
 from sandboxes.models import Command, Sandbox, State
-from sandboxes.outcomes import refresh_command
-from sandboxes.output import last_words
-from sandboxes.transitions import locked, request_end
 from workspaces.audit import audit
-from workspaces.nudges import nudge
-from workspaces.refusals import Refusal
 
 TIMEOUT_SECONDS = 1800
 
@@ -35,9 +35,9 @@ def plan_clone(draft: Sandbox, *, repo: str | None, branch: str | None, push: bo
     draft.branch = clean_branch(branch) if branch else f"sandglass/{draft.name}"
 
 
-def look_ahead(draft: Sandbox) -> Branches:
+def resolve_base_branch(draft: Sandbox) -> Branches:
     """Asks the host first, so that a wrong address is refused before anything is paid for."""
-    branches = async_to_sync(grant_of(draft).remote.branches)()
+    branches = async_to_sync(repository_access(draft).remote.branches)()
     if branches.default in branches.names:
         draft.base_branch = (branches.default or "")[:200]
     return branches
@@ -58,7 +58,7 @@ def advance_clone(sandbox: Sandbox, *, wait_seconds: float) -> Sandbox:
     if not command.is_finished or command.state == Command.State.INTERRUPTED:
         return Sandbox.objects.get(id=sandbox.id)
 
-    why = "" if command.exit_code == 0 else last_words(command)
+    why = "" if command.exit_code == 0 else failure_message(command)
     with locked(sandbox.id) as sandbox:
         if command.exit_code == 0:
             sandbox.needs_clone = False

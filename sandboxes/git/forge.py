@@ -3,8 +3,8 @@
 from typing import Any
 from urllib.parse import quote
 
+from common.refusals import Refusal
 from sandboxes.git.remote import Remote
-from workspaces.refusals import Refusal
 
 # What each answers when such a pull request is open already.
 _EXISTS = (409, 422)

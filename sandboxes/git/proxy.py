@@ -12,14 +12,14 @@ from uuid import UUID
 import h11
 import httpx
 
-from sandboxes.channels import Channel
-from sandboxes.git.access import Grant, grant_of
+from common.refusals import Refusal
+from common.threads import in_thread
+from sandboxes.commands.streams import CommandStream
+from sandboxes.git.access import RepositoryAccess, repository_access
 from sandboxes.git.packets import Packets, read_push
 from sandboxes.git.remote import FETCH, PUSH, SILENCE_SECONDS
 from sandboxes.models import Sandbox, State
 from workspaces.audit import audit
-from workspaces.refusals import Refusal
-from workspaces.threads import in_thread
 
 MAX_BODY_BYTES = {FETCH: 64 * 2**20, PUSH: 4 * 2**30}
 
@@ -30,9 +30,9 @@ _PASSED_ON = {b"git-protocol": rb"version=[012]", b"content-encoding": rb"gzip"}
 class Conversation:
     """One connection."""
 
-    def __init__(self, channel: Channel, run_id: UUID) -> None:
-        self._channel = channel
-        self._incoming = channel.output()
+    def __init__(self, stream: CommandStream, run_id: UUID) -> None:
+        self._stream = stream
+        self._incoming = stream.output()
         self._run_id = run_id
         self._http = h11.Connection(h11.SERVER)
 
@@ -46,7 +46,7 @@ class Conversation:
                 if self._http.states != {h11.CLIENT: h11.DONE, h11.SERVER: h11.DONE}:
                     break
                 self._http.start_next_cycle()
-            await self._channel.drain()
+            await self._stream.drain()
 
     async def _answer(self, request: h11.Request) -> None:
         sandbox, grant = await in_thread(self._look_up)
@@ -74,7 +74,7 @@ class Conversation:
         else:
             await self._push(sandbox, grant, Packets(body))
 
-    async def _push(self, sandbox: Sandbox, grant: Grant, packets: Packets) -> None:
+    async def _push(self, sandbox: Sandbox, grant: RepositoryAccess, packets: Packets) -> None:
         push = await read_push(packets)
         objection = push.objection(sandbox.branch)
         if push.updates:
@@ -98,7 +98,11 @@ class Conversation:
         await self._pass_on(grant, PUSH, whole(), {})
 
     async def _pass_on(
-        self, grant: Grant, service: str, body: AsyncIterator[bytes] | None, headers: dict[str, str]
+        self,
+        grant: RepositoryAccess,
+        service: str,
+        body: AsyncIterator[bytes] | None,
+        headers: dict[str, str],
     ) -> None:
         async with grant.remote.git(service, body=body, headers=headers) as response:
             kind = f"application/x-{service}-{'advertisement' if body is None else 'result'}"
@@ -121,11 +125,11 @@ class Conversation:
         ):
             await self._send(event)
 
-    def _look_up(self) -> tuple[Sandbox, Grant]:
+    def _look_up(self) -> tuple[Sandbox, RepositoryAccess]:
         running = Sandbox.objects.filter(run=self._run_id, state=State.RUNNING)
         if not (sandbox := running.select_related("workspace__rules").first()):
             raise Refusal("not_running", "The git proxy serves a sandbox only while it is running.")
-        return sandbox, grant_of(sandbox)
+        return sandbox, repository_access(sandbox)
 
     async def _body(self, most_bytes: int) -> AsyncIterator[bytes]:
         if self._http.they_are_waiting_for_100_continue:
@@ -149,10 +153,10 @@ class Conversation:
         return event
 
     async def _send(self, event: h11.Event) -> None:
-        if self._channel.is_over:
+        if self._stream.is_over:
             raise Refusal("not_running", "git has hung up.")
         async with asyncio.timeout(SILENCE_SECONDS):
-            await self._channel.write(self._http.send(event) or b"")
+            await self._stream.write(self._http.send(event) or b"")
 
 
 async def _discard(pieces: AsyncIterator[bytes]) -> None:

@@ -15,9 +15,9 @@ from typing import Any
 import httpx
 import jwt
 
+from common.outbound import GIT
+from common.refusals import Refusal
 from sandboxes.git.packets import Packets
-from workspaces.outbound import GIT
-from workspaces.refusals import Refusal
 
 FETCH, PUSH = "git-upload-pack", "git-receive-pack"
 

@@ -6,10 +6,10 @@ from contextlib import contextmanager
 
 from django.db import connection
 
+from common.refusals import Refusal
+from common.sealing import unseal
 from hypervisor.api.client import HostClient, HostError
 from sandboxes.models import Host
-from workspaces.refusals import Refusal
-from workspaces.sealing import unseal
 
 
 def client_for(host: Host) -> HostClient:
@@ -17,12 +17,12 @@ def client_for(host: Host) -> HostClient:
         raise Refusal(
             "host_error", f"The host {host} has been revoked. Ask the operator whether it will return."
         )
-    return _client_at(host.address, host.sealed_link)
+    return _client_at(host.address, host.sealed_credentials)
 
 
 @functools.cache
-def _client_at(address: str, sealed_link: str) -> HostClient:
-    return HostClient(address, **(unseal(sealed_link) if sealed_link else {}))
+def _client_at(address: str, sealed_credentials: str) -> HostClient:
+    return HostClient(address, **(unseal(sealed_credentials) if sealed_credentials else {}))
 
 
 @contextmanager

@@ -7,9 +7,9 @@ from django.conf import settings
 from django.db.models import Count, QuerySet, Sum
 from django.utils import timezone
 
-from billing.prices import Price, current_prices
+from billing.pricing.prices import Price, current_prices
+from common.refusals import Refusal, quoted
 from sandboxes.models import DEFAULT_REGION, SILENT_AFTER, Host, Isolation, Run, Size
-from workspaces.refusals import Refusal, quoted
 
 
 @dataclass(frozen=True)

@@ -5,20 +5,22 @@ import logging
 from django.db import transaction
 from django.utils import timezone
 
-from billing import holds
+from billing.metering import holds
+from common.refusals import Refusal
 from hypervisor.api.messages import HostReport, RunReport
-from sandboxes.handover import on_its_own
+from sandboxes.background import on_its_own
+from sandboxes.commands.outcomes import refresh_command
 from sandboxes.hosts.calls import calling
 from sandboxes.hosts.placement import Room
 from sandboxes.hosts.warm_pools import stock_for
+from sandboxes.lifecycle.transitions import lease_seconds, record_report, stop_if_idle
 from sandboxes.models import UNFINISHED, Command, Host, Run, Sandbox, State
 from sandboxes.network import policy_of
-from sandboxes.outcomes import refresh_command
-from sandboxes.storage import leases
-from sandboxes.transitions import lease_seconds, record_report, stop_if_idle
-from workspaces.refusals import Refusal
+from sandboxes.storage import attachments
 
 logger = logging.getLogger(__name__)
+
+_UNKNOWN_RUN = "It has no record of the run, as after a restore. Start the sandbox again."
 
 
 def reconcile_host(host: Host) -> None:
@@ -38,7 +40,7 @@ def reconcile_host(host: Host) -> None:
             id=run_id,
             state="ended",
             cause="failed",
-            detail="It has no record of the run, as after a restore. Start it again.",
+            detail=_UNKNOWN_RUN,
         )
 
     going_on = {}
@@ -79,7 +81,7 @@ def _reconcile_run(host: Host, run: Run, report: RunReport) -> bool:
     if report.state != "running" or report.seconds is None or sandbox.state != State.RUNNING:
         return False
 
-    if report.mounts and leases.is_worth_recording(run, report):
+    if report.mounts and attachments.is_worth_recording(run, report):
         record_report(sandbox.id, report)
     if sandbox.idle_stop_seconds and report.idle_seconds >= sandbox.idle_stop_seconds:
         stop_if_idle(sandbox.id, report)

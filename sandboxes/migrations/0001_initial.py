@@ -30,7 +30,7 @@ class Migration(migrations.Migration):
                 ),
                 ("name", models.CharField(max_length=63, unique=True)),
                 ("address", models.CharField(blank=True, max_length=255)),
-                ("sealed_link", models.TextField(blank=True)),
+                ("sealed_credentials", models.TextField(blank=True)),
                 ("is_draining", models.BooleanField(default=False)),
                 ("busy_until", models.DateTimeField(null=True)),
                 ("trouble", models.CharField(blank=True, max_length=500)),

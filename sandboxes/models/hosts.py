@@ -22,7 +22,7 @@ class Host(models.Model):
     # The path of a Unix socket, or an https address. Empty once it is revoked.
     address = models.CharField(max_length=255, blank=True)
     # Its certificate, and the secret that it accepts.
-    sealed_link = models.TextField(blank=True)
+    sealed_credentials = models.TextField(blank=True)
     is_draining = models.BooleanField(default=False)
     # While a worker is hearing its report, and why the last attempt failed, if it did.
     busy_until = models.DateTimeField(null=True)

@@ -2,9 +2,9 @@
 
 from django.http import HttpResponse
 
+from common.paging import page_of
 from sandboxes.access import activity_of, find_sandbox
 from workspaces.pages.frame import PageRequest, render_page, workspace_page
-from workspaces.paging import page_of
 
 
 @workspace_page

@@ -4,12 +4,12 @@ from typing import Any
 
 from django.http import HttpResponse, StreamingHttpResponse
 
-from sandboxes import changes
+from common.refusals import Refusal
 from sandboxes.access import find_sandbox
+from sandboxes.commands.output import download_output
+from sandboxes.git import changes
 from sandboxes.models import State
-from sandboxes.output import download_output
 from workspaces.pages.frame import PageRequest, is_refresh, render_page, workspace_page
-from workspaces.refusals import Refusal
 
 
 @workspace_page

@@ -3,11 +3,11 @@
 from django.http import HttpResponse, StreamingHttpResponse
 from django.views.decorators.http import require_POST
 
+from common.paging import page_of
 from sandboxes.access import find_command, find_sandbox, listed_commands
 from sandboxes.actions.commands import Invocation, run_command, signal_command
-from sandboxes.output import download_output
+from sandboxes.commands.output import download_output
 from workspaces.pages.frame import PageRequest, go_to, render_page, stay, workspace_page
-from workspaces.paging import page_of
 
 PAGE_ROWS = 30
 

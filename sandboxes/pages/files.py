@@ -13,12 +13,12 @@ from django.http import HttpResponse, StreamingHttpResponse
 from django.urls import reverse
 from django.views.decorators.http import require_POST
 
+from common.names import as_id
+from common.refusals import Refusal
 from sandboxes.access import find_sandbox
 from sandboxes.actions import files
 from workspaces.api.base import raw_query_value
-from workspaces.names import as_id
 from workspaces.pages.frame import PageRequest, go_to, is_refresh, render_page, workspace_page
-from workspaces.refusals import Refusal
 
 MAX_TEXT_BYTES = 1024 * 1024
 MAX_IMAGE_BYTES = 8 * 1024 * 1024

@@ -5,13 +5,13 @@ from django.db.models import Count, Q
 from django.http import HttpResponse
 from django.views.decorators.http import require_POST
 
-from billing.outlook import outlook_of
+from billing.reports.outlook import outlook_of
+from common.paging import page_of
+from common.refusals import Refusal
 from sandboxes.access import find_sandbox, listed_sandboxes
 from sandboxes.actions.lifecycle import delete_sandbox, start_sandbox, stop_sandbox
 from sandboxes.models import GONE, State
 from workspaces.pages.frame import PageRequest, render_page, stay, workspace_page
-from workspaces.paging import page_of
-from workspaces.refusals import Refusal
 from workspaces.roles import Ability
 
 PAGE_ROWS = 50

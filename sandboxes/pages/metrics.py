@@ -6,11 +6,11 @@ from typing import Any
 
 from django.http import HttpResponse
 
+from common.refusals import Refusal
 from sandboxes.access import find_sandbox
 from sandboxes.hosts.readings import metrics_of
 from sandboxes.models import Sandbox
 from workspaces.pages.frame import PageRequest, render_page, workspace_page
-from workspaces.refusals import Refusal
 
 _SPANS = {"15m": 900, "1h": 3600, "8h": 8 * 3600, "24h": 86400}
 

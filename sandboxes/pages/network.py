@@ -6,13 +6,13 @@ from django.contrib import messages
 from django.http import HttpResponse, QueryDict
 from django.views.decorators.http import require_POST
 
+from common.refusals import Refusal
 from hypervisor.api.messages import NetworkPolicy
 from sandboxes.access import find_sandbox, rules_of
 from sandboxes.actions.network import set_default_network, set_network
 from sandboxes.hosts.readings import refused_destinations
 from sandboxes.network import describe, parse_policy, policy_of
 from workspaces.pages.frame import PageRequest, render_page, stay, workspace_page
-from workspaces.refusals import Refusal
 from workspaces.roles import Ability
 
 

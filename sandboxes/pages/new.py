@@ -9,8 +9,9 @@ from django.http import HttpResponse, QueryDict
 
 from billing import clock
 from billing.access import visible_balance
-from billing.holds import opening_cost
-from billing.prices import price_list_at
+from billing.metering.holds import opening_cost
+from billing.pricing.prices import price_list_at
+from common.refusals import Refusal, quoted
 from hypervisor.api.messages import MAX_MOUNTS, NetworkPolicy
 from sandboxes.access import rules_of
 from sandboxes.actions import create
@@ -21,7 +22,6 @@ from sandboxes.network import describe
 from sandboxes.storage.access import visible_drives, visible_snapshots
 from workspaces.actors import Actor
 from workspaces.pages.frame import PageRequest, go_to, render_page, workspace_page
-from workspaces.refusals import Refusal, quoted
 from workspaces.roles import Ability
 
 _LIFETIMES = ["30m", "1h", "2h", "4h", "8h"]

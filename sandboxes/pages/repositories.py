@@ -5,12 +5,12 @@ from typing import Any
 from django.contrib import messages
 from django.http import HttpResponse
 
+from common.paging import page_of
+from common.refusals import Refusal
 from sandboxes.actions.repositories import register_repository, remove_repository
 from sandboxes.git.access import find_repository, visible_repositories
 from sandboxes.git.remote import Credential
 from workspaces.pages.frame import PageRequest, go_to, render_page, stay, workspace_page
-from workspaces.paging import page_of
-from workspaces.refusals import Refusal
 
 PAGE_ROWS = 50
 

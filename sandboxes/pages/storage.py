@@ -3,8 +3,10 @@
 from django.contrib import messages
 from django.http import HttpResponse
 
-from billing import clock, meters
-from billing.prices import current_prices, price_list_at
+from billing import clock
+from billing.metering import meters
+from billing.pricing.prices import current_prices, price_list_at
+from common.paging import page_of
 from sandboxes.access import find_sandbox
 from sandboxes.actions.drives import delete_drive, get_or_create_drive
 from sandboxes.actions.persistence import make_persistent
@@ -14,7 +16,6 @@ from sandboxes.models import GONE
 from sandboxes.storage.access import find_drive, find_snapshot, visible_drives, visible_snapshots
 from sandboxes.storage.overview import overview_of
 from workspaces.pages.frame import PageRequest, go_to, render_page, stay, workspace_page
-from workspaces.paging import page_of
 
 PAGE_ROWS = 50
 

@@ -5,17 +5,17 @@ from typing import Any
 
 from django.http import HttpResponse, QueryDict, StreamingHttpResponse
 
+from common.paging import page_of
+from common.refusals import Refusal
 from sandboxes.actions.tasks import TaskOrder, cancel_task, create_task
-from sandboxes.changes import SHOWN_BYTES
+from sandboxes.commands.variables import parse_variables
 from sandboxes.git.access import visible_repositories
+from sandboxes.git.changes import SHOWN_BYTES
 from sandboxes.git.diffs import read_changes
 from sandboxes.hosts.placement import default_offer, offers
 from sandboxes.storage.access import visible_snapshots
 from sandboxes.tasks.access import download_log, download_patch, find_task, visible_tasks
-from sandboxes.variables import parse_variables
 from workspaces.pages.frame import PageRequest, go_to, render_page, stay, workspace_page
-from workspaces.paging import page_of
-from workspaces.refusals import Refusal
 from workspaces.roles import Ability
 
 PAGE_ROWS = 50
@@ -26,7 +26,7 @@ _TIME_LIMITS = ["15m", "1h", "3h", "7h"]
 @workspace_page
 def show_all(request: PageRequest) -> HttpResponse:
     page = page_of(visible_tasks(request.actor), request.GET.get("cursor"), PAGE_ROWS)
-    return render_page(request, "git/tasks.html", {"page": page})
+    return render_page(request, "tasks/tasks.html", {"page": page})
 
 
 @workspace_page
@@ -48,7 +48,7 @@ def new(request: PageRequest) -> HttpResponse:
         "repositories": visible_repositories(actor).filter(is_writable=True).order_by("url"),
         "snapshots": visible_snapshots(actor).order_by("name"),
     }
-    return render_page(request, "git/new_task.html", context, partials=("order",))
+    return render_page(request, "tasks/new.html", context, partials=("order",))
 
 
 @workspace_page
@@ -62,7 +62,7 @@ def show(request: PageRequest, task: str) -> HttpResponse:
     if found.patch:
         with contextlib.suppress(FileNotFoundError), found.patch.open("rb") as file:
             context["changes"] = read_changes(found.sandbox.branch, file.read(SHOWN_BYTES))
-    return render_page(request, "git/task.html", context)
+    return render_page(request, "tasks/task.html", context)
 
 
 @workspace_page

@@ -12,17 +12,17 @@ import asyncssh
 from django.conf import settings
 from django.urls import reverse
 
+from common.refusals import Refusal
+from common.threads import in_thread
 from sandboxes.access import find_sandbox
 from sandboxes.actions.commands import Invocation, run_command
-from sandboxes.channels import Channel
+from sandboxes.commands.streams import CommandStream
 from sandboxes.models import Command
 from sandboxes.ssh.identity import private_key
 from sandboxes.ssh.sessions import Forward, Session
 from workspaces.actors import Actor, find_actor, limit_requests
+from workspaces.connections.revocation import Guard
 from workspaces.credentials.ssh_keys import user_with_key
-from workspaces.refusals import Refusal
-from workspaces.revocation import Guard
-from workspaces.threads import in_thread
 
 MAX_CONNECTIONS = 1000
 LOGIN_SECONDS = 30
@@ -88,10 +88,10 @@ class Caller(asyncssh.SSHServer):
         except Refusal as refusal:
             raise asyncssh.ChannelOpenError(asyncssh.OPEN_CONNECT_FAILED, refusal.message) from None
 
-    async def _begin(self, invocation: Invocation) -> Channel:
+    async def _begin(self, invocation: Invocation) -> CommandStream:
         command = await in_thread(self._run, invocation)
         await self._watch()
-        return await Channel.open(command)
+        return await CommandStream.open(command)
 
     async def _watch(self) -> None:
         """Someone who has no access to begin with hears why from their first session."""

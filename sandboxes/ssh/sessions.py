@@ -9,9 +9,9 @@ from typing import Any
 
 import asyncssh
 
+from common.refusals import Refusal
 from sandboxes.actions.commands import LOGIN_SHELL, Invocation
-from sandboxes.channels import Channel
-from workspaces.refusals import Refusal
+from sandboxes.commands.streams import CommandStream
 
 SFTP_SERVER = "/usr/lib/openssh/sftp-server"
 MAX_WAITING_PIECES = 32
@@ -20,7 +20,7 @@ SANDGLASS_FAILED = 125
 
 class _Pipe:
     def __init__(self) -> None:
-        self._waiting: asyncio.Queue[Callable[[Channel], Awaitable[None]]] = asyncio.Queue()
+        self._waiting: asyncio.Queue[Callable[[CommandStream], Awaitable[None]]] = asyncio.Queue()
         self._writable = asyncio.Event()
         self._writable.set()
         self._task: asyncio.Task[None] | None = None
@@ -33,7 +33,7 @@ class _Pipe:
             self._task.cancel()
 
     def data_received(self, data: bytes, datatype: int | None) -> None:
-        self._waiting.put_nowait(partial(Channel.write, data=data))
+        self._waiting.put_nowait(partial(CommandStream.write, data=data))
         if self._waiting.qsize() >= MAX_WAITING_PIECES:
             self._ssh.pause_reading()
 
@@ -49,28 +49,28 @@ class _Pipe:
 
     def _tell(self, kind: str, **fields: object) -> None:
         if kind == "stdin_end" or self._waiting.qsize() < 4 * MAX_WAITING_PIECES:
-            self._waiting.put_nowait(lambda channel: channel.tell(kind, **fields))
+            self._waiting.put_nowait(lambda stream: stream.tell(kind, **fields))
 
-    async def _carry(self, channel: Channel) -> None:
-        feeder = asyncio.create_task(self._feed(channel))
+    async def _carry(self, stream: CommandStream) -> None:
+        feeder = asyncio.create_task(self._feed(stream))
         try:
             with contextlib.suppress(BrokenPipeError):
-                async for number, data in channel.output():
+                async for number, data in stream.output():
                     self._ssh.write(data, asyncssh.EXTENDED_DATA_STDERR if number == 2 else None)
                     await self._writable.wait()
         finally:
             feeder.cancel()
-            await asyncio.shield(channel.close())
+            await asyncio.shield(stream.close())
 
-    async def _feed(self, channel: Channel) -> None:
+    async def _feed(self, stream: CommandStream) -> None:
         while True:
-            await (await self._waiting.get())(channel)
+            await (await self._waiting.get())(stream)
             if self._waiting.empty():
                 self._ssh.resume_reading()
 
 
 class Session(_Pipe, asyncssh.SSHServerSession[bytes]):
-    def __init__(self, begin: Callable[[Invocation], Awaitable[Channel]]) -> None:
+    def __init__(self, begin: Callable[[Invocation], Awaitable[CommandStream]]) -> None:
         super().__init__()
         self._begin = begin
 
@@ -95,11 +95,11 @@ class Session(_Pipe, asyncssh.SSHServerSession[bytes]):
 
     async def _run(self) -> None:
         try:
-            channel = await self._begin(self._invocation())
-            await self._carry(channel)
-            if channel.command.exit_code is None:
+            stream = await self._begin(self._invocation())
+            await self._carry(stream)
+            if stream.command.exit_code is None:
                 raise Refusal("not_running", "The sandbox stopped.")
-            self._ssh.exit(channel.command.exit_code)
+            self._ssh.exit(stream.command.exit_code)
         except Refusal as refusal:
             with contextlib.suppress(BrokenPipeError):
                 self._ssh.write_stderr(f"sandglass: {refusal.message}\r\n".encode())
@@ -120,14 +120,14 @@ class Session(_Pipe, asyncssh.SSHServerSession[bytes]):
 
 
 class Forward(_Pipe, asyncssh.SSHTCPSession[bytes]):
-    def __init__(self, channel: Channel) -> None:
+    def __init__(self, stream: CommandStream) -> None:
         super().__init__()
-        self._channel = channel
+        self._stream = stream
 
     def session_started(self) -> None:
         self._task = asyncio.create_task(self._run())
 
     async def _run(self) -> None:
         with contextlib.suppress(Refusal):
-            await self._carry(self._channel)
+            await self._carry(self._stream)
         self._ssh.close()

@@ -4,10 +4,10 @@ from typing import TypeVar
 
 from django.db.models import Q, QuerySet
 
+from common.names import as_id, is_name
+from common.refusals import Refusal, quoted
 from sandboxes.models import Drive, Snapshot, Stored
 from workspaces.actors import Actor
-from workspaces.names import as_id, is_name
-from workspaces.refusals import Refusal, quoted
 from workspaces.roles import Ability
 
 T = TypeVar("T", Drive, Snapshot)

@@ -5,11 +5,11 @@ from datetime import timedelta
 
 from django.utils import timezone
 
-from billing import meters
+from billing.metering import meters
+from common.nudges import nudge
+from common.refusals import Refusal
 from sandboxes.hosts.calls import calling
 from sandboxes.models import GONE, Drive, Sandbox, Snapshot
-from workspaces.nudges import nudge
-from workspaces.refusals import Refusal
 
 logger = logging.getLogger(__name__)
 
@@ -21,7 +21,7 @@ def mark_deleted(stored: Drive | Snapshot) -> None:
     stored.deleted_at = timezone.now()
     stored.erase_at = stored.deleted_at + RETRY_AFTER if stored.host_id else None
     stored.save(update_fields=["deleted_at", "erase_at"])
-    meters.release(stored.workspace_id, stored.id)
+    meters.stop_metering(stored.workspace_id, stored.id)
     nudge(stored.workspace_id)
 
 

@@ -1,9 +1,9 @@
 """How much a workspace may store."""
 
-from billing import meters
+from billing.metering import meters
+from common.refusals import Refusal
 from sandboxes.models import Rules
 from workspaces.actors import Actor
-from workspaces.refusals import Refusal
 
 MAX_OF_A_KIND = 1000
 
@@ -13,7 +13,7 @@ def check_room_for(actor: Actor, kind: str, count: int) -> None:
     if count >= MAX_OF_A_KIND:
         raise Refusal("no_capacity", f"A workspace has at most {MAX_OF_A_KIND:,} {kind}s. Delete one first.")
     check_quota(Rules.objects.get(pk=actor.workspace.id))
-    meters.require_means(actor.workspace, actor.token.id if actor.token else None)
+    meters.require_credit(actor.workspace, actor.token.id if actor.token else None)
 
 
 def check_quota(rules: Rules) -> None:

@@ -4,11 +4,11 @@ import itertools
 from collections.abc import Mapping, Sequence
 from pathlib import PurePosixPath
 
+from common.refusals import Refusal, quoted
 from hypervisor.api.messages import MAX_MOUNTS
 from sandboxes.models import Host, Mount, Snapshot
 from sandboxes.storage.access import find_drive, require_change
 from workspaces.actors import Actor
-from workspaces.refusals import Refusal, quoted
 
 MAX_PATH_BYTES = 255
 
@@ -34,7 +34,7 @@ def parse_mounts(actor: Actor, asked: Mapping[str, str]) -> list[Mount]:
     return mounts
 
 
-def whereabouts(
+def required_location(
     mounts: Sequence[Mount], snapshot: Snapshot | None, region: str | None
 ) -> tuple[str | None, Host | None]:
     """The region and the host that the sandbox is bound to, if it is."""

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
-from billing import meters
+from billing.metering import meters
 from sandboxes.models import Attachment, Drive, Mount, Sandbox
 
 

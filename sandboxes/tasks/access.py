@@ -6,12 +6,12 @@ from django.db.models import QuerySet
 from django.db.models.fields.files import FieldFile
 from django.http import StreamingHttpResponse
 
+from common.names import as_id, is_name
+from common.refusals import Refusal, quoted
+from sandboxes.commands.output import download_output
 from sandboxes.models import Command, Task
-from sandboxes.output import download_output
 from workspaces.actors import Actor
-from workspaces.downloads import attachment
-from workspaces.names import as_id, is_name
-from workspaces.refusals import Refusal, quoted
+from workspaces.connections.downloads import attachment
 from workspaces.roles import Ability
 
 _PIECE_BYTES = 256 * 1024

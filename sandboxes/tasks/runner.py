@@ -13,22 +13,22 @@ from asgiref.sync import async_to_sync
 from django.utils import timezone
 
 from billing.money import display
+from common.nudges import nudge
+from common.quantities import format_seconds
+from common.refusals import Refusal
 from sandboxes.actions.commands import Invocation, run_own_command
-from sandboxes.convergence import converge
-from sandboxes.git.access import grant_of
+from sandboxes.commands.outcomes import refresh_command
+from sandboxes.commands.output import beginning_of, failure_message
+from sandboxes.git.access import repository_access
 from sandboxes.git.clones import TIMEOUT_SECONDS as CLONE_SECONDS
 from sandboxes.git.clones import advance_clone
 from sandboxes.git.forge import open_pull_request
 from sandboxes.hosts.calls import calling
+from sandboxes.lifecycle.convergence import converge
+from sandboxes.lifecycle.transitions import locked, request_end
 from sandboxes.models import GONE, Command, State, Task
-from sandboxes.outcomes import refresh_command
-from sandboxes.output import beginning_of, last_words
-from sandboxes.tasks import keeping
-from sandboxes.transitions import locked, request_end
+from sandboxes.tasks import files
 from workspaces.audit import audit
-from workspaces.nudges import nudge
-from workspaces.quantities import format_seconds
-from workspaces.refusals import Refusal
 from workspaces.webhooks.events import emit
 
 SAVE_SECONDS = 600
@@ -119,15 +119,15 @@ def _outcome(task: Task, command: Command) -> str:
 
 
 def _save(task: Task) -> bool:
-    keeping.keep_log(task)
-    saving = _own(task, "save", ["bash", "-c", _SAVE, "save", keeping.PATCH_PATH, task.title], "git commit")
+    files.keep_log(task)
+    saving = _own(task, "save", ["bash", "-c", _SAVE, "save", files.PATCH_PATH, task.title], "git commit")
     if saving is None:
         return False
     if saving.exit_code != 0:
         _end(
             task,
             Task.State.FAILED,
-            f"Its changes could not be committed. {last_words(saving)}",
+            f"Its changes could not be committed. {failure_message(saving)}",
             keep_sandbox=True,
         )
         return False
@@ -137,7 +137,7 @@ def _save(task: Task) -> bool:
         return False
 
     task.commit = commit[1].decode()
-    keeping.keep_patch(task)
+    files.keep_patch(task)
     if pushing := _own(task, "push", _PUSH, "git push"):
         _publish(task, pushing)
     return False
@@ -151,7 +151,7 @@ def _publish(task: Task, pushing: Command) -> None:
         _end(
             task,
             Task.State.FAILED,
-            f"The push failed, {kept}. {last_words(pushing)}",
+            f"The push failed, {kept}. {failure_message(pushing)}",
             keep_sandbox=not task.patch,
         )
         return
@@ -161,7 +161,7 @@ def _publish(task: Task, pushing: Command) -> None:
         body = f"Made by the Sandglass task `{task}`, which {sandbox.creator_email} started."
         try:
             task.pull_request_url = async_to_sync(open_pull_request)(
-                grant_of(sandbox).remote,
+                repository_access(sandbox).remote,
                 head=sandbox.branch,
                 base=sandbox.base_branch,
                 title=task.title,
@@ -188,7 +188,7 @@ def _conclude(task: Task, news: str) -> None:
 def _end_without_sandbox(task: Task) -> None:
     sandbox = task.sandbox
     if sandbox.state in (State.STOPPED, State.FAILED) and task.command_id:
-        keeping.keep_log(task)
+        files.keep_log(task)
         _end(task, Task.State.FAILED, f"Its sandbox stopped. {sandbox.reason}", keep_sandbox=True)
     elif sandbox.state != State.STARTING:
         _end(task, Task.State.FAILED, f"Its sandbox ended. {sandbox.reason}")

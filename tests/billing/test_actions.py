@@ -3,11 +3,11 @@
 import pytest
 
 from billing.actions import set_allowance
-from billing.wallets import balance_of
+from billing.credit.wallets import balance_of
+from common.refusals import Refusal
 from tests.support.money import post
 from tests.support.team import OPERATOR
-from workspaces.people.workspaces import found_workspace
-from workspaces.refusals import Refusal
+from workspaces.people.workspaces import create_own_workspace
 
 
 def test_an_opposite_adjustment_is_no_repeat(team):
@@ -19,7 +19,7 @@ def test_an_opposite_adjustment_is_no_repeat(team):
 
 
 def test_an_allowance_is_granted_at_once_only_in_a_month_that_has_had_none(team):
-    workspace = found_workspace(name="own", founder=team.member.user, address=None)
+    workspace = create_own_workspace(name="own", founder=team.member.user, address=None)
 
     assert [set_allowance(operator=OPERATOR, workspace=workspace, minutes=n) for n in (100, 500)] == [
         True,

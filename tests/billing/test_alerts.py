@@ -4,8 +4,9 @@ from decimal import Decimal
 
 import pytest
 
-from billing import holds, sweeps
+from billing import sweeps
 from billing.actions import set_budget
+from billing.metering import holds
 from billing.models import Alert
 from tests.support.money import begin, post, spend
 from tests.support.team import Api, browser_of

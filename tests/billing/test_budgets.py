@@ -6,11 +6,11 @@ import pytest
 
 from billing.actions import set_budget
 from billing.money import to_nanos
+from common.refusals import Refusal
 from tests.support.money import begin
 from tests.support.sandboxes import create, fresh, pass_time
 from tests.support.team import Api
 from tests.support.waiting import at_once
-from workspaces.refusals import Refusal
 
 pytestmark = pytest.mark.usefixtures("clock")
 

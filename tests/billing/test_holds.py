@@ -7,18 +7,19 @@ import pytest
 from django.db import IntegrityError
 from django.utils import timezone
 
-from billing import holds, sweeps
+from billing import sweeps
+from billing.credit.wallets import balance_of, current_wallet
+from billing.metering import holds
 from billing.models import Hold, Posting, Statement, Usage, Wallet
 from billing.money import to_nanos
-from billing.prices import change_prices
-from billing.statements import sheet_of
-from billing.wallets import balance_of, current_wallet
+from billing.pricing.prices import change_prices
+from billing.reports.statements import sheet_of
+from common.refusals import Refusal
 from sandboxes.actions.lifecycle import delete_sandbox
 from tests.support.money import begin, post, spend
 from tests.support.sandboxes import create
 from tests.support.team import OPERATOR, Team
 from tests.support.waiting import at_once
-from workspaces.refusals import Refusal
 
 SECOND = to_nanos("0.00006")
 MARCH, APRIL = date(2027, 3, 1), date(2027, 4, 1)

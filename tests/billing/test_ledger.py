@@ -3,8 +3,8 @@
 import pytest
 from django.db import IntegrityError, connection, transaction
 
+from billing.credit.verification import find_faults
 from billing.models import Account, Entry, Posting
-from billing.verification import find_faults
 
 
 @pytest.fixture

@@ -11,9 +11,9 @@ from urllib.parse import parse_qsl
 import pytest
 from django.test import Client
 
+from billing.credit.wallets import balance_of
 from billing.models import Posting
 from billing.money import to_nanos
-from billing.wallets import balance_of
 from tests.support.money import post, spend
 from tests.support.team import Api, browser_of
 from tests.support.waiting import at_once

@@ -12,13 +12,13 @@ import pytest
 from django.core.management import call_command
 from django.db.models import Sum
 
-from billing import exports
 from billing.models import Entry, Usage
 from billing.money import to_text
+from billing.reports import exports
+from common.refusals import Refusal
 from tests.support.money import body_of, post, spend
 from tests.support.team import Api, browser_of
 from workspaces.models import User, Workspace
-from workspaces.refusals import Refusal
 
 # The columns that FOCUS 1.3 makes mandatory, and the two that it has replaced.
 FOCUS_MANDATORY = """
@@ -162,7 +162,7 @@ def test_the_operator_posts_a_reference_once_and_cannot_overdraw(team, capsys):
 
 @pytest.mark.thorough
 def test_the_demo_has_three_closed_months_in_a_workspace_of_its_own(clock, team):
-    User.objects.filter(pk=team.owner.user.pk).update(is_staff=True)
+    User.objects.filter(pk=team.owner.user.pk).update(is_operator=True)
 
     call_command("demo")
 

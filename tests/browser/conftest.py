@@ -5,6 +5,7 @@ import shutil
 
 import pytest
 from playwright.sync_api import expect, sync_playwright
+
 from tests.support.chromium import sign_in
 
 expect.set_options(timeout=30_000)

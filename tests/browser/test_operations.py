@@ -3,14 +3,19 @@
 from playwright.sync_api import expect
 
 from tests.support.accessibility import assert_accessible
+from tests.support.waiting import eventually
 
 
-def test_the_operator_drains_a_host_and_gets_the_command_for_another(page):
+def test_the_operator_drains_a_host_and_gets_the_command_for_another(page, live):
+    sandbox = live.create()
     page.goto("/operations/")
     row = page.get_by_role("row").filter(has_text="local")
 
     row.get_by_role("button", name="Drain").click()
     expect(row).to_contain_text("Draining")
+    row.get_by_role("button", name="Stop its sandboxes").click()
+    page.get_by_role("dialog").get_by_role("button", name="Stop").click()
+    eventually(lambda: live.api.get(f"/sandboxes/{sandbox.id}").json()["state"] == "stopped")
     row.get_by_role("button", name="Resume").click()
     expect(row).to_contain_text("Healthy")
 
@@ -18,3 +23,18 @@ def test_the_operator_drains_a_host_and_gets_the_command_for_another(page):
     page.get_by_role("button", name="Get its command").click()
     expect(page.locator("#new-host")).to_contain_text("--join")
     assert_accessible(page)
+
+
+def test_the_operator_grants_credit_to_a_new_workspace(page):
+    page.goto("/new-workspace/")
+    page.get_by_label("Name").fill("granted")
+    page.keyboard.press("Enter")
+    page.get_by_role("link", name="Operations").click()
+
+    for link in ("Workspaces", "granted", "Grant credit"):
+        page.get_by_role("main").get_by_role("link", name=link, exact=True).click()
+    page.get_by_label("Amount").fill("25")
+    page.get_by_label("Reference").fill("INV-1")
+    page.keyboard.press("Enter")
+
+    expect(page.get_by_role("row", name="granted")).to_contain_text("$25.00")

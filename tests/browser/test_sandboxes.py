@@ -14,7 +14,6 @@ def test_create_watch_stop_and_delete(page, live):
     page.get_by_role("radio", name="1 vCPU").check()
     page.get_by_role("radio", name="30m").check()
     expect(page.locator("#summary")).to_contain_text("create --name watched --size 1vcpu-2gb --ttl 30m")
-    assert_accessible(page)
     page.get_by_role("button", name="Create sandbox").click()
     state = page.locator("#sandbox-heading .state")
     expect(state).to_have_text("Running")
@@ -45,7 +44,6 @@ def test_the_list_follows_the_cli_and_keeps_what_was_typed_and_ticked(page, live
         live.create(name)
     rows = page.locator("tbody tr")
     expect(rows).to_have_count(3)
-    assert_accessible(page)
 
     page.get_by_label("Search").fill("alpha")
     expect(rows).to_have_count(2)

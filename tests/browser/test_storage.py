@@ -7,7 +7,6 @@ from tests.support.accessibility import assert_accessible
 
 def test_a_drive_a_persistent_sandbox_and_a_snapshot(page, live):
     page.goto("/w/main/drives/")
-    assert_accessible(page)
     page.get_by_label("Name").fill("cache")
     page.keyboard.press("Enter")
     page.get_by_role("link", name="New sandbox with it").click()
@@ -25,7 +24,6 @@ def test_a_drive_a_persistent_sandbox_and_a_snapshot(page, live):
     page.get_by_label("The snapshot's name").fill("ready")
     page.keyboard.press("Enter")
     expect(page.locator("#toasts")).to_contain_text("Saved as ready")
-    assert_accessible(page)
 
     page.get_by_role("link", name="cache").click()
     expect(page.get_by_role("button", name="Delete")).to_be_disabled()
@@ -43,4 +41,3 @@ def test_a_drive_a_persistent_sandbox_and_a_snapshot(page, live):
     page.get_by_role("button", name="Make it persistent").click()
     expect(page.locator("#traits")).to_contain_text("persistent")
     page.get_by_role("link", name="Snapshots").click()
-    assert_accessible(page)

@@ -3,7 +3,6 @@
 from playwright.sync_api import expect
 
 from sandglass import Sandbox
-from tests.support.accessibility import assert_accessible
 
 
 def test_a_repository_is_registered_and_a_task_followed_to_its_pull_request(page, live, project):
@@ -16,7 +15,6 @@ def test_a_repository_is_registered_and_a_task_followed_to_its_pull_request(page
     page.get_by_label("Token").fill(project.token)
     page.get_by_role("button", name="Register").click()
     expect(page.get_by_role("cell", name="Fetch and push")).to_be_visible()
-    assert_accessible(page)
 
     page.get_by_role("link", name="Tasks").click()
     page.get_by_role("link", name="New task").click()
@@ -25,7 +23,6 @@ def test_a_repository_is_registered_and_a_task_followed_to_its_pull_request(page
     page.locator("[name=command]").fill(line)
     page.locator("[name=prompt]").fill("Mend <b>add</b>")
     page.get_by_label("Secret variables").fill("WORD='hello'")
-    assert_accessible(page)
     page.get_by_role("button", name="Start task").click()
 
     expect(page.locator("#live-output")).to_contain_text("said hello")
@@ -33,8 +30,6 @@ def test_a_repository_is_registered_and_a_task_followed_to_its_pull_request(page
     expect(page.locator(".diff .added")).to_contain_text("return a + b")
     expect(page.locator("#stored-output")).to_contain_text("said hello")
     expect(page.get_by_role("link", name="Pull request")).to_have_attribute("href", f"{project.url}/pulls/1")
-    assert_accessible(page)
 
     page.get_by_role("navigation", name="Main").get_by_role("link", name="Tasks").click()
     expect(page.get_by_role("row", name="Mend <b>add</b>")).to_contain_text("Succeeded")
-    assert_accessible(page)

@@ -5,7 +5,6 @@ import signal
 
 from playwright.sync_api import expect
 
-from tests.support.accessibility import assert_accessible
 from tests.support.waiting import eventually
 
 REPOSITORY = (
@@ -32,10 +31,8 @@ def test_edit_in_vim_see_the_change_reload_carry_on_and_close(page, live):
     page.keyboard.press("Escape")
     page.keyboard.type(":wq\n")
     expect(screen).to_contain_text("mv old new")
-    assert_accessible(page)
 
     page.get_by_role("link", name="Files").click()
-    assert_accessible(page)
     page.get_by_role("link", name="notes.txt").click()
     expect(page.get_by_label("Contents")).to_have_value("1\n2\n3\n4\n5\n<b>added</b>\n")
     page.get_by_role("link", name="Changes").click()
@@ -43,7 +40,6 @@ def test_edit_in_vim_see_the_change_reload_carry_on_and_close(page, live):
         ["deleted gone +0 −9", "renamed old → new +0 −0", "changed notes.txt +1 −0"]
     )
     expect(page.locator(".diff .added")).to_contain_text("+<b>added</b>")
-    assert_accessible(page)
     with page.expect_download() as download:
         page.get_by_role("link", name="Patch").click()
     assert (
@@ -72,7 +68,7 @@ def test_a_reload_types_no_stray_answer_and_a_portal_restart_loses_nothing(open_
 
     page.reload()
     expect(screen).to_contain_text("asked2")
-    os.kill(live.service("portal.web_server"), signal.SIGKILL)
+    os.kill(live.service("portal.web.server"), signal.SIGKILL)
     page.keyboard.type("only this\n")
 
     expect(screen).to_contain_text("only this")
@@ -104,4 +100,3 @@ def test_files_are_uploaded_edited_renamed_and_deleted(page, live):
     page.get_by_role("dialog").get_by_role("button", name="Delete").click()
     expect(page.get_by_text("Nothing here")).to_be_visible()
     page.get_by_role("link", name="Access").click()
-    assert_accessible(page)

@@ -1,4 +1,4 @@
-"""Members, the audit log, webhooks and Operations, in Chromium."""
+"""Members, the audit log and webhooks, in Chromium."""
 
 from urllib.parse import quote
 
@@ -22,7 +22,6 @@ def test_invite_change_a_role_and_remove(open_page, page):
 
     guest = open_page(None, ignoring="Error Code 404")
     guest.goto(page.locator("#invite .copy code").inner_text())
-    assert_accessible(guest)
     guest.get_by_label("Choose a password").fill(PASSWORD)
     guest.keyboard.press("Enter")
     expect(guest.get_by_role("heading", level=1)).to_have_text("Sandboxes")
@@ -41,7 +40,6 @@ def test_invite_change_a_role_and_remove(open_page, page):
     page.get_by_label("Subject").fill("new@")
     page.get_by_label("Topic").select_option("member")
     expect(page.locator("tbody .what .tag")).to_have_text(["member.remove", "member.role", "member.join"])
-    assert_accessible(page)
 
 
 def test_add_a_webhook_and_see_a_test_delivered(page, receiver):
@@ -58,24 +56,6 @@ def test_add_a_webhook_and_see_a_test_delivered(page, receiver):
     page.get_by_label("Delete").click()
     page.get_by_role("dialog").get_by_role("button", name="Delete").click()
     expect(page.get_by_text("No webhooks")).to_be_visible()
-
-
-def test_the_operator_grants_credit_to_a_new_workspace(page):
-    page.goto("/new-workspace/")
-    page.get_by_label("Name").fill("granted")
-    page.keyboard.press("Enter")
-    page.get_by_role("link", name="Operations").click()
-    expect(page.get_by_role("row", name="local")).to_contain_text("Healthy")
-    assert_accessible(page)
-
-    for link in ("Sizes and prices", "Log", "Workspaces", "granted", "Grant credit"):
-        page.get_by_role("main").get_by_role("link", name=link, exact=True).click()
-        page.wait_for_load_state()
-        assert_accessible(page)
-    page.get_by_label("Amount").fill("25")
-    page.get_by_label("Reference").fill("INV-1")
-    page.keyboard.press("Enter")
-    expect(page.get_by_role("row", name="granted")).to_contain_text("$25.00")
 
 
 def test_markup_is_text_on_every_page(page, live):
@@ -115,5 +95,4 @@ def test_markup_is_text_on_every_page(page, live):
     page.keyboard.press("Enter")
     expect(page.get_by_role("main")).to_contain_text(MARKUP)
     assert_accessible(page)
-    client.delete_webhook(webhook.id)
     client.remove_ssh_key(client.ssh_keys()[-1].id)

@@ -9,9 +9,9 @@ from pathlib import Path
 import pytest
 
 import sandglass
+from common.refusals import STATUS_OF_CODE
 from sandglass import errors
 from tests.support.routes import ROUTES
-from workspaces.refusals import STATUS_OF_CODE
 
 SOURCE = "\n".join(path.read_text() for path in Path(sandglass.__file__).parent.rglob("*.py"))
 

@@ -36,4 +36,4 @@ def test_the_examples_run(live, gitea, project, tmp_path, page):
         assert result.returncode == 0, (example, result.stderr)
         assert result.stdout, example
     states = [task.state for task in Task.list(client=live.client) if task.repo == project.url]
-    assert states == ["succeeded"] * len(re.findall(r"tasks run |Task\.run\(", str(examples_of(page))))
+    assert states == ["succeeded"] * len(re.findall(r"tasks run |Task\.create\(", str(examples_of(page))))

@@ -7,12 +7,12 @@ import time
 
 import redis
 
-from benchmarks.processes import children_of, command_line
+from benchmarks.support.processes import children_of, command_line
 from portal.installation import Installation
 from tests.faults.observer import machines_of
 
 SERVICES = {
-    "portal": "portal.web_server",
+    "portal": "portal.web.server",
     "worker": "--queues=celery",
     "slow worker": "--queues=transitions",
     "beat": "--scheduler",

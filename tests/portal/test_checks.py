@@ -6,8 +6,8 @@ from types import SimpleNamespace
 import pytest
 
 from portal import environment
+from portal.cli import checks
 from portal.installation import Installation, Problem
-from portal.up import checks
 
 
 def test_a_missing_program_names_its_package(tmp_path, monkeypatch):

@@ -2,18 +2,18 @@
 
 import pytest
 
-from billing.wallets import balance_of
+from billing.credit.wallets import balance_of
+from common.refusals import Refusal
 from sandboxes.actions.lifecycle import start_sandbox, stop_sandbox
 from sandboxes.models import Rules
 from tests.support.sandboxes import create
 from tests.support.team import Api, browser_of
 from workspaces.models import AuditEvent, User
-from workspaces.refusals import Refusal
 
 
 @pytest.fixture
 def operator(team):
-    User.objects.filter(pk=team.outsider.user.pk).update(is_staff=True)
+    User.objects.filter(pk=team.outsider.user.pk).update(is_operator=True)
     return browser_of(team.outsider)
 
 

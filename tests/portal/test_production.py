@@ -6,7 +6,7 @@ from ipaddress import ip_network
 
 import pytest
 
-from portal.proxies import caller_of
+from portal.web.proxies import caller_of
 from tests.settings import PLAIN_ENVIRONMENT
 from tests.support.live import PROGRAMS
 

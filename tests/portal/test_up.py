@@ -10,7 +10,7 @@ import httpx
 import pytest
 from django.db import connection
 
-from benchmarks.processes import children_of, command_line, descendants_of
+from benchmarks.support.processes import children_of, command_line, descendants_of
 from tests.settings import PLAIN_ENVIRONMENT
 from tests.support.host_daemon import BACKENDS
 from tests.support.live import PROGRAMS, Live

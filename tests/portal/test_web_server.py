@@ -14,7 +14,7 @@ from tests.support.waiting import eventually
 
 @pytest.fixture
 def growth_mb(live):
-    portal = live.service("portal.web_server")
+    portal = live.service("portal.web.server")
     forget_peak(portal)
     before = resident_mb(portal)
     return lambda: peak_mb(portal) - before

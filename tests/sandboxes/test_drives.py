@@ -2,6 +2,7 @@
 
 import pytest
 
+from common.refusals import Refusal
 from sandboxes import sweeps
 from sandboxes.actions.drives import delete_drive, get_or_create_drive
 from sandboxes.actions.lifecycle import delete_sandbox, start_sandbox, stop_sandbox
@@ -9,7 +10,6 @@ from sandboxes.models import Drive, Host, Sandbox
 from tests.support.sandboxes import create, fresh, pass_time
 from tests.support.team import Api, browser_of
 from tests.support.waiting import at_once
-from workspaces.refusals import Refusal
 
 
 @pytest.fixture

@@ -7,10 +7,10 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from common.refusals import Refusal
+from sandboxes.commands.variables import parse_variables
 from sandboxes.git.names import clean_branch, clean_repository
 from sandboxes.git.packets import FLUSH, Packets, packet, read_push
-from sandboxes.variables import parse_variables
-from workspaces.refusals import Refusal
 
 OWN = b"0" * 40 + b" " + b"1" * 40 + b" refs/heads/mine"
 

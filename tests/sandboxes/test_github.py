@@ -5,12 +5,12 @@ from ipaddress import ip_network
 
 import pytest
 
+from common.refusals import Refusal
 from sandboxes.actions.repositories import comment_on_pull_request, register_repository
 from sandboxes.git.access import remote_of
 from sandboxes.git.forge import open_pull_request
 from sandboxes.git.remote import Credential
 from tests.support.github import APP_ID, GitHub
-from workspaces.refusals import Refusal
 
 
 @pytest.fixture

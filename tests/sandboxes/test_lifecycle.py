@@ -4,9 +4,10 @@ import itertools
 
 import pytest
 
-from billing.books import Books
+from billing.credit.wallets import balance_of
+from billing.metering.hold_accounts import Books
 from billing.money import to_nanos
-from billing.wallets import balance_of
+from common.refusals import Refusal
 from sandboxes import sweeps
 from sandboxes.actions.create import Order, create_sandbox
 from sandboxes.actions.lifecycle import delete_sandbox, start_sandbox, stop_sandbox
@@ -14,7 +15,6 @@ from sandboxes.models import Run, Sandbox
 from tests.support.sandboxes import create, credit_of, fresh, pass_time
 from tests.support.waiting import at_once
 from workspaces.models import AuditEvent
-from workspaces.refusals import Refusal
 
 pytestmark = pytest.mark.usefixtures("clock", "fake_host")
 

@@ -2,6 +2,7 @@
 
 import pytest
 
+from common.refusals import Refusal
 from sandboxes import sweeps
 from sandboxes.actions.commands import Invocation, run_command, signal_command
 from sandboxes.actions.limits import set_limits
@@ -10,7 +11,6 @@ from tests.support.sandboxes import create, fresh, pass_time
 from tests.support.team import OPERATOR
 from tests.support.waiting import at_once
 from workspaces.models import AuditEvent
-from workspaces.refusals import Refusal
 
 pytestmark = pytest.mark.usefixtures("fake_host")
 

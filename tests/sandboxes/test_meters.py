@@ -8,9 +8,10 @@ from decimal import Decimal
 import pytest
 
 from billing import sweeps as billing
+from billing.credit.wallets import balance_of
 from billing.models import Usage
-from billing.prices import change_prices
-from billing.wallets import balance_of
+from billing.pricing.prices import change_prices
+from common.refusals import Refusal
 from sandboxes import sweeps
 from sandboxes.actions.drives import get_or_create_drive
 from sandboxes.actions.lifecycle import stop_sandbox
@@ -18,7 +19,6 @@ from sandboxes.models import Drive
 from tests.support.money import body_of, post
 from tests.support.sandboxes import create
 from tests.support.team import OPERATOR, Api, browser_of
-from workspaces.refusals import Refusal
 
 GB = 10**9
 

@@ -2,11 +2,11 @@
 
 import pytest
 
+from common.refusals import Refusal
 from sandboxes import sweeps
 from sandboxes.actions.network import set_default_network, set_network
 from sandboxes.network import parse_policy
 from tests.support.sandboxes import create
-from workspaces.refusals import Refusal
 
 
 def test_a_list_is_read_as_people_paste_it():

@@ -2,7 +2,8 @@
 
 import pytest
 
-from billing.wallets import balance_of
+from billing.credit.wallets import balance_of
+from common.refusals import Refusal
 from hypervisor.api.messages import Stock
 from sandboxes import sweeps
 from sandboxes.actions.lifecycle import start_sandbox, stop_sandbox
@@ -10,7 +11,6 @@ from sandboxes.hosts.placement import offers
 from sandboxes.models import Host
 from tests.support.sandboxes import create, fresh
 from tests.support.waiting import at_once
-from workspaces.refusals import Refusal
 
 
 def resize(fake_host, cores, memory_gb):

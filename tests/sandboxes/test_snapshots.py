@@ -2,9 +2,10 @@
 
 import pytest
 
-from billing import meters
+from billing.credit.wallets import balance_of
+from billing.metering import meters
 from billing.money import to_nanos
-from billing.wallets import balance_of
+from common.refusals import Refusal
 from sandboxes import sweeps
 from sandboxes.actions.commands import Invocation, run_command
 from sandboxes.actions.lifecycle import delete_sandbox, start_sandbox, stop_sandbox
@@ -14,7 +15,6 @@ from sandboxes.actions.snapshots import delete_snapshot, save_snapshot
 from sandboxes.models import Snapshot
 from tests.support.sandboxes import create, fresh, pass_time
 from tests.support.team import OPERATOR, Api
-from workspaces.refusals import Refusal
 
 HOUR = to_nanos("0.216")
 

@@ -1,5 +1,6 @@
 """Checks a page with axe, in both themes, wide and at 390 px."""
 
+import os
 from pathlib import Path
 
 AXE = Path(__file__).parents[2] / "node_modules/axe-core/axe.min.js"
@@ -17,3 +18,12 @@ def assert_accessible(page):
         findings = page.evaluate(_SERIOUS)
         assert not findings, (page.url, scheme, findings)
         assert page.evaluate("document.documentElement.scrollWidth") <= width, page.url
+
+
+def keep_screenshots(page, name):
+    """For a person to look through, if SCREENSHOTS names a folder."""
+    for scheme in ("dark", "light") if (folder := os.environ.get("SCREENSHOTS")) else ():
+        for width in (390, 1280):
+            page.emulate_media(color_scheme=scheme)
+            page.set_viewport_size({"width": width, "height": 800})
+            page.screenshot(path=f"{folder}/{scheme}-{width}/{name}.png", full_page=True)

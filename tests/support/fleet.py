@@ -8,7 +8,7 @@ import subprocess
 import sysconfig
 import venv
 
-from benchmarks.processes import command_line, descendants_of
+from benchmarks.support.processes import command_line, descendants_of
 from portal.installation import Installation
 from tests.settings import PLAIN_ENVIRONMENT
 from tests.support.live import Live

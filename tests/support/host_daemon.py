@@ -11,12 +11,12 @@ from pathlib import Path
 
 from websockets.sync.client import unix_connect
 
-from benchmarks.processes import command_line
+from benchmarks.support.processes import command_line
 from hypervisor.api.client import HostClient
 from hypervisor.api.messages import VERSION, VERSION_HEADER, CommandSpec, RunSpec
-from hypervisor.layout import HostDirectory
+from hypervisor.directory import HostDirectory
 from hypervisor.records import read_record
-from portal.up.stores import is_listening
+from portal.cli.stores import is_listening
 from tests.settings import PLAIN_ENVIRONMENT
 from tests.support.processes import processes_using
 from tests.support.waiting import eventually

@@ -13,7 +13,7 @@ import httpx
 import psycopg
 from websockets.sync.client import connect
 
-from benchmarks.processes import children_of, command_line, descendants_of
+from benchmarks.support.processes import children_of, command_line, descendants_of
 from portal.installation import Installation
 from sandglass import Client, Drive, Sandbox, Snapshot
 from tests.settings import PLAIN_ENVIRONMENT
@@ -129,6 +129,10 @@ class Live:
     def create(self, name=None, **order):
         """A small sandbox."""
         return Sandbox.create(client=self.client, name=name, **{"size": "1vcpu-2gb"} | order)
+
+    def ensure_demo(self):
+        if "demo" not in [workspace.name for workspace in self.client.workspaces()]:
+            self.manage("demo")
 
     def shells_in(self, sandbox):
         return int(self.exec(sandbox, "pgrep", "-cfx", "/bin/bash --login").stdout)

@@ -7,10 +7,10 @@ from asgiref.sync import async_to_sync
 from django.db import transaction
 from django.utils import timezone
 
-from billing import holds
 from billing.actions import change_credit
-from billing.prices import current_prices
-from billing.subjects import Subject
+from billing.metering import holds
+from billing.metering.subjects import Subject
+from billing.pricing.prices import current_prices
 from tests.support.team import OPERATOR
 
 

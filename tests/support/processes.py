@@ -4,7 +4,7 @@ import contextlib
 import os
 from pathlib import Path
 
-from benchmarks.processes import command_line
+from benchmarks.support.processes import command_line
 
 
 def status(pid, field):

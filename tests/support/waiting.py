@@ -6,7 +6,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 from django.db import connection
 
-from workspaces.refusals import Refusal
+from common.refusals import Refusal
 
 
 def eventually(condition, seconds=30):

@@ -6,12 +6,12 @@ from ipaddress import ip_address, ip_network
 import pytest
 from standardwebhooks import Webhook as Verifier
 
+from common.outbound import WEBHOOKS
+from common.refusals import Refusal
 from sandboxes.actions.lifecycle import delete_sandbox, stop_sandbox
 from tests.support.money import post, spend
 from tests.support.sandboxes import create
 from workspaces.models import Delivery
-from workspaces.outbound import WEBHOOKS
-from workspaces.refusals import Refusal
 from workspaces.sweeps import sweep_webhooks
 from workspaces.webhooks import delivery
 from workspaces.webhooks.actions import add_webhook, redeliver, send_test

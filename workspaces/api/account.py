@@ -10,7 +10,7 @@ from workspaces.actors import memberships_of
 from workspaces.api.base import ANYWHERE, ApiRequest, Body, IdempotencyKey
 from workspaces.api.idempotency import creates
 from workspaces.credentials.ssh_keys import add_key, remove_key, visible_keys
-from workspaces.people.workspaces import found_workspace
+from workspaces.people.workspaces import create_own_workspace
 from workspaces.roles import Ability, Role, Scope
 
 router = Router(tags=["Account"])
@@ -61,7 +61,7 @@ def show_me(request: ApiRequest) -> Identity:
         email=actor.user.email,
         workspace=actor.workspace.name,
         role=Role(actor.role),
-        operator=actor.user.is_staff,
+        operator=actor.user.is_operator,
         scope=Scope(actor.token.scope),
         abilities=[ability.name.lower() for ability in Ability if actor.can(ability)],
     )
@@ -88,7 +88,7 @@ def create_workspace(
     """It starts without credit."""
     actor = request.auth
     actor.require(Ability.MANAGE_ACCOUNT)
-    workspace = found_workspace(name=payload.name, founder=actor.user, address=actor.address)
+    workspace = create_own_workspace(name=payload.name, founder=actor.user, address=actor.address)
     return WorkspaceDocument(id=workspace.id, name=workspace.name, role=Role.OWNER)
 
 

@@ -7,11 +7,11 @@ from django.http import StreamingHttpResponse
 from ninja import Query, Router
 from pydantic import BaseModel
 
+from common.paging import DEFAULT_LIMIT, page_of
 from workspaces.actors import Actor
 from workspaces.api.base import ApiRequest, Limit
 from workspaces.audit.reading import EventDocument, Filters, Format, export_events, visible_events
 from workspaces.models import AuditEvent
-from workspaces.paging import DEFAULT_LIMIT, page_of
 
 router = Router(tags=["Audit log"])
 

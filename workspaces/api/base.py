@@ -8,9 +8,9 @@ from ninja import Header, Query
 from ninja.security import HttpBearer
 from pydantic import BaseModel, ConfigDict
 
+from common.paging import MAX_LIMIT
 from workspaces.actors import Actor, limit_requests
 from workspaces.credentials.tokens import authenticate
-from workspaces.paging import MAX_LIMIT
 
 IdempotencyKey = Annotated[str, Header(alias="Idempotency-Key", max_length=255)]
 Limit = Annotated[int, Query(ge=1, le=MAX_LIMIT)]

@@ -10,10 +10,10 @@ from django.utils.crypto import salted_hmac
 from ninja import Status
 from pydantic import BaseModel
 
+from common.refusals import Refusal
+from common.sealing import seal, unseal
 from workspaces.api.base import ApiRequest
-from workspaces.models import Receipt
-from workspaces.refusals import Refusal
-from workspaces.sealing import seal, unseal
+from workspaces.models import IdempotentRequest
 
 # By then a request that has left no answer has died, and its key is free again.
 ABANDONED_AFTER = timedelta(minutes=5)
@@ -33,34 +33,36 @@ def creates(view: Callable[..., BaseModel]) -> Callable[..., Status[Any]]:
         actor = request.auth
         asked = _digest((actor.workspace.id, request.path, request.body))
         digest = _digest((actor.token and actor.token.id, key))
-        unanswered = Receipt.objects.filter(key_digest=digest, sealed_answer="")
+        unanswered = IdempotentRequest.objects.filter(key_digest=digest, sealed_answer="")
         unanswered.filter(created_at__lt=timezone.now() - ABANDONED_AFTER).delete()
-        receipt, is_new = Receipt.objects.get_or_create(key_digest=digest, defaults={"request_digest": asked})
+        record, is_new = IdempotentRequest.objects.get_or_create(
+            key_digest=digest, defaults={"request_digest": asked}
+        )
         if not is_new:
-            return Status(201, _earlier_answer(receipt, asked, key))
+            return Status(201, _earlier_answer(record, asked, key))
 
         try:
             document = view(request, **arguments)
         except Refusal:
-            receipt.delete()
+            record.delete()
             raise
-        receipt.sealed_answer = seal(document.model_dump(mode="json"), also_under=key)
-        receipt.save()
+        record.sealed_answer = seal(document.model_dump(mode="json"), also_under=key)
+        record.save()
         return Status(201, document)
 
     return once
 
 
-def _earlier_answer(receipt: Receipt, asked: str, key: str) -> Any:
-    if receipt.request_digest != asked:
+def _earlier_answer(record: IdempotentRequest, asked: str, key: str) -> Any:
+    if record.request_digest != asked:
         raise Refusal("conflict", "That Idempotency-Key was used for a different request. Use a new key.")
-    if not receipt.sealed_answer:
+    if not record.sealed_answer:
         message = (
             "A request with that Idempotency-Key has not finished. Repeat it in a while, or use a new key."
         )
         raise Refusal("conflict", message)
-    return unseal(receipt.sealed_answer, also_under=key)
+    return unseal(record.sealed_answer, also_under=key)
 
 
 def _digest(value: object) -> str:
-    return salted_hmac("sandglass.receipts", ascii(value), algorithm="sha256").hexdigest()
+    return salted_hmac("sandglass.idempotency", ascii(value), algorithm="sha256").hexdigest()

@@ -6,10 +6,10 @@ from uuid import UUID
 from ninja import Router
 from pydantic import BaseModel, Field
 
+from common.paging import DEFAULT_LIMIT, page_of
 from workspaces.api.base import ApiRequest, Body, IdempotencyKey, Limit
 from workspaces.api.idempotency import creates
 from workspaces.models import Invitation, Membership
-from workspaces.paging import DEFAULT_LIMIT, page_of
 from workspaces.people import invitations, members
 from workspaces.roles import Role
 

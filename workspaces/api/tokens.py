@@ -10,12 +10,12 @@ from django.urls import reverse
 from ninja import Router
 from pydantic import BaseModel, Field, StrictFloat
 
-from workspaces.amounts import parse_amount
+from common.amounts import parse_amount
+from common.paging import DEFAULT_LIMIT, page_of
 from workspaces.api.base import ANYWHERE, ApiRequest, Body, IdempotencyKey, Limit
 from workspaces.api.idempotency import creates
 from workspaces.credentials import devices, tokens
 from workspaces.models import ApiToken
-from workspaces.paging import DEFAULT_LIMIT, page_of
 from workspaces.roles import Scope
 
 router = Router(tags=["Tokens"])

@@ -7,9 +7,9 @@ from uuid import UUID
 from ninja import Router, Schema
 from pydantic import Field
 
+from common.paging import DEFAULT_LIMIT, page_of
 from workspaces.api.base import ApiRequest, Body, IdempotencyKey, Limit
 from workspaces.api.idempotency import creates
-from workspaces.paging import DEFAULT_LIMIT, page_of
 from workspaces.webhooks import actions
 from workspaces.webhooks.events import EVENTS
 

@@ -10,15 +10,15 @@ from django.db.models import Q, QuerySet
 from django.http import StreamingHttpResponse
 from pydantic import BaseModel, Field
 
+from common.exports import BYTE_ORDER_MARK, content_type_of, csv_lines, json_pieces
+from common.names import as_id
+from common.paging import MAX_LIMIT, page_of
+from common.quantities import parse_day
+from common.refusals import Refusal
 from workspaces.actors import Actor
-from workspaces.downloads import attachment
+from workspaces.connections.downloads import attachment
 from workspaces.models import AuditEvent
-from workspaces.names import as_id
-from workspaces.paging import MAX_LIMIT, page_of
-from workspaces.quantities import parse_day
-from workspaces.refusals import Refusal
 from workspaces.roles import Ability
-from workspaces.spreadsheets import BYTE_ORDER_MARK, content_type_of, csv_lines, json_pieces
 
 # An action is its topic, a dot and a verb.
 TOPICS = [

@@ -7,13 +7,13 @@ from datetime import timedelta
 from django.db import transaction
 from django.utils import timezone
 
+from common.names import clean_title
+from common.rate_limits import limit_rate
+from common.refusals import Refusal
 from workspaces.actors import Actor, find_actor
 from workspaces.credentials.digests import digest_of
 from workspaces.credentials.tokens import issue_token
 from workspaces.models import DeviceLogin
-from workspaces.names import clean_title
-from workspaces.rates import limit_rate
-from workspaces.refusals import Refusal
 
 CODE_LIFETIME = timedelta(minutes=10)
 TOKEN_LIFETIME = "365d"

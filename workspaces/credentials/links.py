@@ -7,11 +7,11 @@ from django.conf import settings
 from django.urls import reverse
 from django.utils import timezone
 
+from common.refusals import Refusal
 from workspaces.actors import Operator
 from workspaces.audit import audit_operator
 from workspaces.credentials.digests import digest_of
 from workspaces.models import SignInLink, User
-from workspaces.refusals import Refusal
 
 LINK_LIFETIME = timedelta(hours=24)
 

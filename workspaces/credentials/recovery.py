@@ -7,9 +7,9 @@ from django.utils import timezone
 
 from workspaces.actors import Operator, memberships_of
 from workspaces.audit import audit_operator
+from workspaces.connections.revocation import announce_revocation
 from workspaces.credentials.links import issue_sign_in_link
 from workspaces.models import DeviceLogin, SignInLink, User, Workspace
-from workspaces.revocation import announce_revocation
 
 
 @transaction.atomic
@@ -30,7 +30,7 @@ def recover_account(*, operator: Operator, user: User, revoke: bool) -> str:
 
 
 @transaction.atomic
-def prove_address(user: User) -> None:
+def prove_email(user: User) -> None:
     """Whoever can copy an invitation's link can make an account for any address, and wait for its holder.
 
     So when an address is first proven, the ways in that were set up until then stop working. A second factor

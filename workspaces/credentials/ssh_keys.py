@@ -11,11 +11,11 @@ from cryptography.hazmat.primitives.serialization import load_ssh_public_key
 from django.db import transaction
 from django.db.models import QuerySet
 
+from common.refusals import Refusal
 from workspaces.actors import Actor
 from workspaces.audit import audit_account
+from workspaces.connections.revocation import announce_revocation
 from workspaces.models import SshKey, User
-from workspaces.refusals import Refusal
-from workspaces.revocation import announce_revocation
 from workspaces.roles import Ability
 
 MAX_KEYS = 100

@@ -9,15 +9,15 @@ from django.db import transaction
 from django.db.models import Q, QuerySet
 from django.utils import timezone
 
+from common.names import as_id, clean_title
+from common.quantities import parse_seconds
+from common.rate_limits import limit_rate
+from common.refusals import Refusal, quoted
 from workspaces.actors import Actor, find_actor
 from workspaces.audit import audit, audit_account
+from workspaces.connections.revocation import announce_revocation
 from workspaces.credentials.digests import digest_of
 from workspaces.models import ApiToken, User
-from workspaces.names import as_id, clean_title
-from workspaces.quantities import parse_seconds
-from workspaces.rates import limit_rate
-from workspaces.refusals import Refusal, quoted
-from workspaces.revocation import announce_revocation
 from workspaces.roles import Ability, Scope
 
 TOKEN_PREFIX = "sgl_"

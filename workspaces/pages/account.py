@@ -7,12 +7,12 @@ from django.contrib import messages
 from django.http import HttpResponse
 from django.views.decorators.http import require_POST
 
+from common.refusals import Refusal
 from workspaces.actors import memberships_of
 from workspaces.pages.frame import PageRequest, go_to, render_page, signed_in, workspace_page
 from workspaces.people.members import leave_workspace
 from workspaces.people.users import set_time_zone, time_zones
-from workspaces.people.workspaces import found_workspace
-from workspaces.refusals import Refusal
+from workspaces.people.workspaces import create_own_workspace
 
 
 @signed_in
@@ -38,7 +38,7 @@ def new_workspace(request: PageRequest) -> HttpResponse:
     if request.method == "POST":
         try:
             address = request.META.get("REMOTE_ADDR")
-            workspace = found_workspace(name=context["name"], founder=request.user, address=address)
+            workspace = create_own_workspace(name=context["name"], founder=request.user, address=address)
             return go_to(request, "workspace_home", workspace.name)
         except Refusal as refusal:
             context["refusal"] = refusal

@@ -2,9 +2,9 @@
 
 from django.http import HttpResponse, StreamingHttpResponse
 
+from common.paging import page_of
 from workspaces.audit.reading import TOPICS, Filters, export_events, visible_events
 from workspaces.pages.frame import PageRequest, render_page, workspace_page
-from workspaces.paging import page_of
 
 PAGE_ROWS = 50
 

@@ -6,12 +6,12 @@ from django.contrib import messages
 from django.http import HttpResponse
 from django.views.decorators.http import require_POST
 
-from workspaces.amounts import parse_amount
+from common.amounts import parse_amount
+from common.names import as_id
+from common.refusals import Refusal
 from workspaces.credentials import devices, tokens
 from workspaces.credentials.ssh_keys import add_key, remove_key
-from workspaces.names import as_id
 from workspaces.pages.frame import PageRequest, go_to, render_page, signed_in, workspace_page
-from workspaces.refusals import Refusal
 from workspaces.roles import Scope
 
 _LIFETIMES = {"7d": "7 days", "30d": "30 days", "90d": "90 days", "365d": "A year", "never": "Never"}

@@ -13,9 +13,9 @@ from django.utils.cache import add_never_cache_headers
 from django_htmx.http import HttpResponseClientRedirect, HttpResponseClientRefresh
 from django_htmx.middleware import HtmxDetails
 
+from common.refusals import Refusal
 from workspaces.actors import Actor, find_actor
 from workspaces.models import User
-from workspaces.refusals import Refusal
 from workspaces.roles import Ability
 
 View = Callable[..., HttpResponseBase]

@@ -7,10 +7,10 @@ from django.contrib import messages
 from django.http import HttpResponse
 from django.views.decorators.http import require_POST
 
+from common.paging import MAX_LIMIT, page_of
+from common.refusals import Refusal
 from workspaces.pages.frame import PageRequest, go_to, render_page, stay, workspace_page
-from workspaces.paging import MAX_LIMIT, page_of
 from workspaces.people import invitations, members
-from workspaces.refusals import Refusal
 from workspaces.roles import Ability, Role
 
 

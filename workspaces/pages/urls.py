@@ -8,7 +8,7 @@ from allauth.socialaccount.providers.openid_connect import views as single_sign_
 from django.urls import include, path
 from django.views.generic import RedirectView
 
-from workspaces.pages import account, audit, credentials, entrance, members, webhooks
+from workspaces.pages import account, audit, credentials, members, sign_in, webhooks
 
 # An address identifies a person to a workspace, so allauth's pages that change it are left out.
 _FROM_ALLAUTH = {
@@ -30,7 +30,7 @@ _OF_ACCOUNT = [
     path("tokens/<str:token>/revoke", credentials.revoke, name="revoke_token"),
     path("ssh-keys/", credentials.ssh_keys, name="ssh_keys"),
     path("cli/", credentials.cli, name="cli"),
-    path("signup/", entrance.sign_up, name="account_signup"),
+    path("signup/", sign_in.sign_up, name="account_signup"),
     *(url for url in allauth.account.urls.urlpatterns if url.name in _FROM_ALLAUTH),
     path("two-factor/", RedirectView.as_view(pattern_name="account"), name="mfa_index"),
     path("two-factor/code/", second_factor.authenticate, name="mfa_authenticate"),
@@ -39,12 +39,12 @@ _OF_ACCOUNT = [
     path("two-factor/recovery-codes/", include(recovery_codes)),
     path(
         "oidc/<slug:provider_id>/login/",
-        entrance.through_provider(single_sign_on.login),
+        sign_in.through_provider(single_sign_on.login),
         name="openid_connect_login",
     ),
     path(
         "oidc/<slug:provider_id>/callback/",
-        entrance.through_provider(single_sign_on.callback),
+        sign_in.through_provider(single_sign_on.callback),
         name="openid_connect_callback",
     ),
 ]
@@ -61,12 +61,12 @@ _OF_WORKSPACE = [
 ]
 
 urlpatterns = [
-    path("", entrance.home, name="home"),
-    path("sign-in/<str:secret>", entrance.sign_in_by_link, name="sign_in_link"),
-    path("join/<str:secret>", entrance.invitation, name="invitation"),
+    path("", sign_in.home, name="home"),
+    path("sign-in/<str:secret>", sign_in.sign_in_by_link, name="sign_in_link"),
+    path("join/<str:secret>", sign_in.invitation, name="invitation"),
     path("cli", credentials.approve_login, name="approve_login"),
     path("new-workspace/", account.new_workspace, name="new_workspace"),
     path("account/", include(_OF_ACCOUNT)),
-    path("w/<slug:workspace>/", entrance.workspace_home, name="workspace_home"),
+    path("w/<slug:workspace>/", sign_in.workspace_home, name="workspace_home"),
     path("w/<slug:workspace>/workspace/", include(_OF_WORKSPACE)),
 ]

@@ -6,10 +6,10 @@ from uuid import UUID
 from django.contrib import messages
 from django.http import HttpResponse
 
-from workspaces.names import as_id
+from common.names import as_id
+from common.paging import page_of
+from common.refusals import Refusal
 from workspaces.pages.frame import PageRequest, go_to, render_page, stay, workspace_page
-from workspaces.paging import page_of
-from workspaces.refusals import Refusal
 from workspaces.webhooks import actions
 from workspaces.webhooks.events import EVENTS
 

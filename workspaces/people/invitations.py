@@ -14,16 +14,16 @@ from django.db.models import QuerySet
 from django.urls import reverse
 from django.utils import timezone
 
+from common.mail import compose
+from common.nudges import nudge
+from common.rate_limits import limit_rate
+from common.refusals import Refusal
 from workspaces.actors import Actor
 from workspaces.audit import audit
 from workspaces.credentials.digests import digest_of
-from workspaces.mail import compose
 from workspaces.models import Invitation, Membership, User, Workspace
-from workspaces.nudges import nudge
-from workspaces.people.addresses import clean_address, parse_addresses
+from workspaces.people.emails import clean_email, parse_addresses
 from workspaces.people.members import locked_actor, parse_role, require_authority_over
-from workspaces.rates import limit_rate
-from workspaces.refusals import Refusal
 from workspaces.roles import Ability
 
 logger = logging.getLogger(__name__)
@@ -81,7 +81,7 @@ def withdraw_invitation(*, actor: Actor, invitation_id: UUID) -> Invitation:
 
 def sign_up(*, email: str, address: str | None) -> None:
     """The answer is the same whether or not the address has an account."""
-    email = clean_address(email)
+    email = clean_email(email)
     limit_rate(f"sign-ups:{address}", "sign-ups", most=20, seconds=3600)
     limit_rate(f"sign-ups:{digest_of(email)}", "sign-ups with this address", most=3, seconds=3600)
 

@@ -7,13 +7,13 @@ from django.db.models import QuerySet
 from django.dispatch import Signal
 from django.utils import timezone
 
+from common.nudges import nudge
+from common.refusals import Refusal, quoted
 from workspaces.actors import Actor, Operator, find_actor
 from workspaces.audit import audit, audit_operator
+from workspaces.connections.revocation import announce_revocation
 from workspaces.models import Membership, User, Workspace
-from workspaces.nudges import nudge
-from workspaces.people.addresses import clean_address
-from workspaces.refusals import Refusal, quoted
-from workspaces.revocation import announce_revocation
+from workspaces.people.emails import clean_email
 from workspaces.roles import ROLES_WITH, Ability, Role, Scope
 
 # Sent inside the transaction, with `workspace` and `user`.
@@ -95,7 +95,7 @@ def _lock(workspace: Workspace) -> None:
 
 def _subordinate(actor: Actor, email: str) -> Membership:
     actor.require(Ability.MANAGE_WORKSPACE)
-    membership = visible_members(actor).filter(user__email=clean_address(email)).first()
+    membership = visible_members(actor).filter(user__email=clean_email(email)).first()
     if membership is None:
         raise Refusal("not_found", f"{quoted(email)} is not a member of {actor.workspace}.")
     require_authority_over(actor, membership.role)

@@ -6,32 +6,30 @@ import zoneinfo
 from django.contrib.auth.hashers import make_password
 from django.db import transaction
 
+from common.refusals import Refusal, quoted
 from workspaces.actors import Operator
 from workspaces.audit import audit_operator
 from workspaces.models import User
-from workspaces.people.addresses import clean_address
-from workspaces.refusals import Refusal, quoted
+from workspaces.people.emails import clean_email
 
 
 def ensure_user(email: str) -> User:
     """A new user has no password, and signs in by a link first."""
-    user, _ = User.objects.get_or_create(
-        email=clean_address(email), defaults={"password": make_password(None)}
-    )
+    user, _ = User.objects.get_or_create(email=clean_email(email), defaults={"password": make_password(None)})
     return user
 
 
 def user_named(email: str) -> User:
     """For the operator's commands, which need no role."""
-    if user := User.objects.filter(email=clean_address(email), is_active=True).first():
+    if user := User.objects.filter(email=clean_email(email), is_active=True).first():
         return user
     raise Refusal("not_found", f"Nobody has the address {quoted(email)}. `add-member` adds them.")
 
 
 @transaction.atomic
 def set_operator(*, operator: Operator, user: User, is_operator: bool) -> None:
-    User.objects.filter(pk=user.pk).update(is_staff=is_operator)
-    if not User.objects.filter(is_staff=True, is_active=True).exists():
+    User.objects.filter(pk=user.pk).update(is_operator=is_operator)
+    if not User.objects.filter(is_operator=True, is_active=True).exists():
         raise Refusal("conflict", f"{user} is the last operator. Name another first.")
     audit_operator(operator, None, "operator.add" if is_operator else "operator.remove", user)
 

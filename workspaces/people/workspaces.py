@@ -3,11 +3,11 @@
 from django.db import transaction
 from django.dispatch import Signal
 
+from common.names import clean_name
+from common.refusals import Refusal, quoted
 from workspaces.actors import Operator, find_actor
 from workspaces.audit import audit, audit_operator
 from workspaces.models import Membership, User, Workspace
-from workspaces.names import clean_name
-from workspaces.refusals import Refusal, quoted
 from workspaces.roles import Role
 
 MAX_FOUNDED = 20
@@ -32,7 +32,7 @@ def create_workspace(*, name: str, owner: User, operator: Operator) -> Workspace
 
 
 @transaction.atomic
-def found_workspace(*, name: str, founder: User, address: str | None) -> Workspace:
+def create_own_workspace(*, name: str, founder: User, address: str | None) -> Workspace:
     """It starts without credit, unless it is the first of someone who signed up."""
     founder = User.objects.select_for_update(no_key=True).get(pk=founder.pk)
     if Workspace.objects.filter(founder=founder).count() >= MAX_FOUNDED:

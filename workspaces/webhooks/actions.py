@@ -10,14 +10,14 @@ from django.db import transaction
 from django.db.models import QuerySet
 from django.utils import timezone
 
+from common.outbound import WEBHOOKS
+from common.rate_limits import limit_rate
+from common.refusals import Refusal, quoted
+from common.sealing import seal
 from workspaces.actors import Actor
 from workspaces.audit import audit
 from workspaces.models import Delivery, Webhook
-from workspaces.outbound import WEBHOOKS
-from workspaces.rates import limit_rate
-from workspaces.refusals import Refusal, quoted
 from workspaces.roles import Ability
-from workspaces.sealing import seal
 from workspaces.webhooks.events import EVENTS, queue_deliveries
 
 MAX_WEBHOOKS = 20

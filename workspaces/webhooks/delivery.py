@@ -12,11 +12,11 @@ import httpx
 from django.db import connection
 from django.utils import timezone
 
+from common.nudges import nudge
+from common.outbound import WEBHOOKS
+from common.refusals import Refusal
+from common.sealing import unseal
 from workspaces.models import Delivery, Webhook
-from workspaces.nudges import nudge
-from workspaces.outbound import WEBHOOKS
-from workspaces.refusals import Refusal
-from workspaces.sealing import unseal
 
 TIMEOUT_SECONDS = 10
 # The pauses after each failure, in seconds. They come to about a day.

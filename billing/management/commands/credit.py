@@ -5,9 +5,9 @@ from typing import Any
 from django.core.management import BaseCommand, CommandParser
 
 from billing.actions import change_credit, parse_expiry
+from billing.credit.wallets import balance_of
 from billing.money import display
-from billing.wallets import balance_of
-from workspaces.amounts import parse_amount
+from common.amounts import parse_amount
 from workspaces.management.operator import current_operator
 from workspaces.people.workspaces import workspace_named
 

@@ -7,10 +7,10 @@ from django.core.management import BaseCommand, CommandParser
 from billing.models import Meter
 from billing.money import to_nanos, to_text
 from billing.months import start_of_day
-from billing.prices import change_prices, prices_in
-from workspaces.amounts import parse_amount, parse_multiplier
+from billing.pricing.prices import change_prices, prices_in
+from common.amounts import parse_amount, parse_multiplier
+from common.quantities import parse_day
 from workspaces.management.operator import current_operator
-from workspaces.quantities import parse_day
 
 
 class Command(BaseCommand):

@@ -4,8 +4,8 @@ from typing import Any
 
 from django.core.management import BaseCommand, CommandError
 
+from billing.credit.verification import find_faults
 from billing.models import Account, Posting
-from billing.verification import find_faults
 
 
 class Command(BaseCommand):

@@ -16,12 +16,12 @@ from hypervisor.api.messages import Isolation
 from hypervisor.backends import agent_code
 from hypervisor.backends.gvisor import bundle
 from hypervisor.backends.protocol import Booted, Machine, Shape
-from hypervisor.cgroups import Limits
 from hypervisor.image.store import Image
+from hypervisor.machines.cgroups import Limits
+from hypervisor.machines.link import Link
+from hypervisor.machines.watchdog import Watchdog
 from hypervisor.network.port import Interface
 from hypervisor.programs import CONTAINED, run_blocking
-from hypervisor.runs.link import Link
-from hypervisor.runs.watchdog import Watchdog
 
 # For gVisor's own kernel, on top of the guest's memory.
 OVERHEAD_MIB = 256
@@ -46,14 +46,14 @@ class GvisorBackend:
     def runsc(self) -> Path:
         return self._runsc or self._current_image().runtime / "usr/bin/runsc"
 
-    async def warm_up(self, image: Image, shape: Shape) -> None:
+    async def prepare_template(self, image: Image, shape: Shape) -> None:
         await asyncio.to_thread(_ensure_agent, image)
 
     async def boot(self, machine: Machine, watchdog: Watchdog, deadline: float) -> Booted:
         return Booted(await self.boot_cold(machine, watchdog, deadline), from_template=False)
 
     async def boot_cold(self, machine: Machine, watchdog: Watchdog, deadline: float) -> Link:
-        await self.warm_up(machine.image, machine.shape)
+        await self.prepare_template(machine.image, machine.shape)
         with contextlib.ExitStack() as stack:
             descriptors = [_make_fifo(watchdog.directory / name) for name in _FIFOS]
             stack.callback(lambda: list(map(os.close, descriptors)))

@@ -13,9 +13,9 @@ from hypervisor.backends.qemu.process import AGENT_SOCKET, Emulator, control_of
 from hypervisor.backends.qemu.templates import Template
 from hypervisor.errors import HostError
 from hypervisor.image.store import Image
+from hypervisor.machines.link import Link
+from hypervisor.machines.watchdog import Watchdog
 from hypervisor.network.port import Interface
-from hypervisor.runs.link import Link
-from hypervisor.runs.watchdog import Watchdog
 
 logger = logging.getLogger(__name__)
 
@@ -40,7 +40,7 @@ class QemuBackend:
         # The newest QEMU runs the sandboxes of older images too, so that they get its fixes.
         return Emulator(self._current_image().runtime, self._accelerator)
 
-    async def warm_up(self, image: Image, shape: Shape) -> None:
+    async def prepare_template(self, image: Image, shape: Shape) -> None:
         async with asyncio.timeout(WARM_UP_SECONDS):
             await Template(self._emulator, image, shape).ensure(time.monotonic() + WARM_UP_SECONDS)
 

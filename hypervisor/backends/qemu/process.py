@@ -21,11 +21,11 @@ from hypervisor.backends.qemu.command_line import (
     process_options,
 )
 from hypervisor.backends.qemu.initramfs import ensure_initramfs
-from hypervisor.cgroups import Limits
 from hypervisor.errors import HostError
-from hypervisor.runs.link import Link
-from hypervisor.runs.watchdog import Watchdog
-from hypervisor.unix_sockets import listen_at, short_address
+from hypervisor.machines.cgroups import Limits
+from hypervisor.machines.link import Link
+from hypervisor.machines.unix_sockets import listen_at, short_address
+from hypervisor.machines.watchdog import Watchdog
 
 # QEMU's own needs, on top of the guest's.
 OVERHEAD_MIB = 512

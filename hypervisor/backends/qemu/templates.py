@@ -16,9 +16,9 @@ from hypervisor.backends.qemu.command_line import machine_options, ram_mib
 from hypervisor.backends.qemu.process import Emulator, control_of
 from hypervisor.errors import HostError
 from hypervisor.image.store import Image
+from hypervisor.machines.link import LinkClosed
+from hypervisor.machines.watchdog import Watchdog
 from hypervisor.records import flush
-from hypervisor.runs.link import LinkClosed
-from hypervisor.runs.watchdog import Watchdog
 
 KEPT_UNUSED_SECONDS = 7 * 86400
 

@@ -8,6 +8,7 @@ from django.core.management import BaseCommand, CommandParser, call_command
 from django.db import connection, transaction
 from django.db.migrations.loader import MigrationLoader
 
+from common.refusals import Refusal
 from sandboxes.hosts.calls import calling
 from sandboxes.hosts.placement import default_offer, offers
 from sandboxes.hosts.reconcile import reconcile_host
@@ -18,7 +19,6 @@ from workspaces.credentials.tokens import issue_token
 from workspaces.models import User
 from workspaces.people.users import ensure_user
 from workspaces.people.workspaces import create_workspace
-from workspaces.refusals import Refusal
 
 FIRST_WORKSPACE = "main"
 
@@ -38,7 +38,7 @@ class Command(BaseCommand):
         _refuse_newer_database()
         call_command("migrate", verbosity=0, interactive=False)
         call_command("collectstatic", verbosity=0, interactive=False)
-        user = User.objects.filter(is_staff=True, is_active=True).order_by(
+        user = User.objects.filter(is_operator=True, is_active=True).order_by(
             "pk"
         ).first() or _create_first_owner(owner)
         if not no_host:
@@ -70,7 +70,7 @@ class Command(BaseCommand):
             self.stderr.write(f"Preparing {offer.size}, so that the first start is quick.", style_func=str)
         try:
             with calling(host) as client:
-                client.warm_up(vcpus=offer.size.vcpus, memory_mib=offer.size.memory_mib)
+                client.prepare_template(vcpus=offer.size.vcpus, memory_mib=offer.size.memory_mib)
         except Refusal as refusal:
             self.stderr.write(
                 f"A guest did not boot. {refusal.message} `sandglass-server doctor` may say why."
@@ -88,7 +88,7 @@ def _refuse_newer_database() -> None:
 @transaction.atomic
 def _create_first_owner(email: str) -> User:
     user = ensure_user(email)
-    user.is_staff = True
-    user.save(update_fields=["is_staff"])
+    user.is_operator = True
+    user.save(update_fields=["is_operator"])
     create_workspace(name=FIRST_WORKSPACE, owner=user, operator=Operator(user.email))
     return user

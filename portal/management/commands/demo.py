@@ -11,17 +11,18 @@ from django.core.management import BaseCommand
 from django.db import transaction
 from django.urls import reverse
 
-from billing import clock, holds
+from billing import clock
 from billing.actions import change_credit
+from billing.metering import holds
+from billing.metering.subjects import Subject
 from billing.months import day_of, month_of, previous_month, start_of_day
-from billing.prices import current_prices
-from billing.subjects import Subject
+from billing.pricing.prices import current_prices
+from common.refusals import Refusal
 from sandboxes.actions.limits import set_limits
 from workspaces.actors import Operator
 from workspaces.models import User, Workspace
 from workspaces.people.members import give_role
 from workspaces.people.workspaces import create_workspace
-from workspaces.refusals import Refusal
 from workspaces.roles import Role
 
 NAME = "demo"
@@ -43,7 +44,7 @@ class Command(BaseCommand):
 
     @transaction.atomic
     def handle(self, **_: Any) -> None:
-        operators = list(User.objects.filter(is_staff=True, is_active=True))
+        operators = list(User.objects.filter(is_operator=True, is_active=True))
         if not operators:
             raise Refusal("conflict", "There is no operator yet. Run `sandglass-server up` first.")
 

@@ -16,7 +16,7 @@ def test_a_start_restores_a_template(host):
 
 @pytest.mark.thorough
 def test_a_damaged_template_gives_way_to_a_cold_boot(host):
-    host.client.warm_up(vcpus=1, memory_mib=640)
+    host.client.prepare_template(vcpus=1, memory_mib=640)
     image = host.directory.current_image()
     template = Template(
         Emulator(image.runtime, host.directory.choices()["accelerator"]), image, Shape(1, 640)

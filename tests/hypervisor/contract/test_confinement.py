@@ -6,8 +6,8 @@ from pathlib import Path
 
 import pytest
 
-from benchmarks.processes import command_line
-from hypervisor.cgroups import Cgroup
+from benchmarks.support.processes import command_line
+from hypervisor.machines.cgroups import Cgroup
 from hypervisor.records import read_record
 from tests.support.host_daemon import report_of, run_spec, wait_for_end
 from tests.support.processes import status

@@ -6,7 +6,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from benchmarks.processes import descendants_of
+from benchmarks.support.processes import descendants_of
 from hypervisor.api.client import HostUnreachable
 from tests.support.host_daemon import report_of, run_spec, wait_for_end
 from tests.support.processes import processes_using

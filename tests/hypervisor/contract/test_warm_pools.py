@@ -32,7 +32,7 @@ def test_each_warm_machine_is_used_once_and_counts_from_then(stocked):
     began = time.monotonic()
     first = stocked.boot(host_name="first", network=NetworkPolicy(mode="none"))
 
-    assert report_of(stocked.client, first).from_pool
+    assert report_of(stocked.client, first).from_warm_pool
     assert report_of(stocked.client, first).seconds <= time.monotonic() - began
     assert stocked.shell(first, f"hostname; cat /etc/machine-id; echo mine > note; {FETCH}").split() == [
         "first",
@@ -44,7 +44,7 @@ def test_each_warm_machine_is_used_once_and_counts_from_then(stocked):
 
     wait_for_stock(stocked)
     second, again = stocked.boot(), stocked.boot(first.sandbox_id)
-    assert [report_of(stocked.client, spec).from_pool for spec in (second, again)] == [True, False]
+    assert [report_of(stocked.client, spec).from_warm_pool for spec in (second, again)] == [True, False]
     assert stocked.shell(second, f"ls; {FETCH}") == "reached"
     assert stocked.shell(again, "cat note") == "mine"
 
@@ -71,5 +71,5 @@ def test_a_warm_machine_that_has_died_is_not_noticed_by_the_user(stocked):
 def test_another_disk_size_misses_the_pool(stocked):
     spec = stocked.boot(disk_gib=6)
 
-    assert not report_of(stocked.client, spec).from_pool
+    assert not report_of(stocked.client, spec).from_warm_pool
     assert stocked.shell(spec, FETCH) == "reached"

@@ -6,8 +6,8 @@ from types import SimpleNamespace
 import pytest
 
 from hypervisor.errors import HostError
+from hypervisor.image.apt_sources import without_credentials
 from hypervisor.image.build import ensure_image
-from hypervisor.image.mirrors import without_credentials
 from hypervisor.image.recipe import Recipe
 from hypervisor.image.store import ImageStore
 

@@ -5,14 +5,14 @@ from typing import Any
 from django.core.management import BaseCommand, CommandParser
 from django.db import transaction
 
+from common.names import clean_name
+from common.refusals import Refusal
 from workspaces.credentials.links import issue_sign_in_link
 from workspaces.management.operator import current_operator
 from workspaces.models import Workspace
-from workspaces.names import clean_name
 from workspaces.people.members import give_role
 from workspaces.people.users import ensure_user
 from workspaces.people.workspaces import create_workspace
-from workspaces.refusals import Refusal
 from workspaces.roles import Role
 
 

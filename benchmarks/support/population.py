@@ -1,0 +1,126 @@
+"""Fills an installation with running sandboxes on simulated hosts. Django has to be set up first.
+
+Their rows are inserted in bulk, and their credit is held through the real ledger.
+"""
+
+import uuid
+from datetime import timedelta
+from decimal import Decimal
+from pathlib import Path
+
+from django.db import connection, transaction
+from django.db.models import Max
+from django.utils import timezone
+
+from benchmarks.support.simulated_hosts import Remote
+from billing import sweeps as billing_sweeps
+from billing.actions import change_credit
+from billing.credit.verification import find_faults
+from billing.metering import holds
+from billing.models import Hold
+from billing.pricing.prices import current_prices
+from sandboxes import sweeps
+from sandboxes.hosts.placement import claim_host, open_rooms
+from sandboxes.models import Host, Run, Sandbox, Size, State
+from workspaces.actors import Operator
+from workspaces.models import User, Workspace
+from workspaces.people.workspaces import create_workspace
+
+RUNS_OF_A_HOST = 50
+RUNS_OF_A_WORKSPACE = 100
+
+_OPERATOR = Operator("benchmark")
+_LIFETIME = timedelta(hours=8)
+
+
+def add_hosts(fleet: Remote, sockets: Path, numbers: range) -> int:
+    """Each workspace's sandboxes are spread over the hosts. Returns how long all of them have run."""
+    seconds = Hold.objects.aggregate(most=Max("billed_seconds", default=0))["most"]
+    first, last = (end * RUNS_OF_A_HOST // RUNS_OF_A_WORKSPACE for end in (numbers.start, numbers.stop))
+    workspaces = [add_workspace(f"team-{number}") for number in range(first, last)]
+
+    for number in numbers:
+        places = range(number * RUNS_OF_A_HOST, (number + 1) * RUNS_OF_A_HOST)
+        add_host(
+            fleet, sockets / f"host-{number}", [workspaces[n % len(workspaces)] for n in places], seconds
+        )
+
+    connection.cursor().execute("VACUUM ANALYZE")
+    return int(seconds)
+
+
+def add_host(fleet: Remote, socket: Path, workspaces: list[Workspace], seconds: int) -> None:
+    """With a sandbox for each entry, which has run for that long."""
+    host = Host.objects.create(name=socket.name)
+    runs = _add_runs(host, workspaces, seconds)
+    fleet.call("add_host", str(socket), {str(run.id): run.hold.covered_seconds for run in runs})
+    Host.objects.filter(id=host.id).update(address=str(socket))
+
+
+def add_workspace(name: str) -> Workspace:
+    workspace = create_workspace(name=name, owner=User.objects.get(), operator=_OPERATOR)
+    change_credit(
+        workspace=workspace,
+        kind="grant",
+        amount=Decimal(1000),
+        reference=name,
+        reason=name,
+        operator=_OPERATOR,
+    )
+    return workspace
+
+
+@transaction.atomic
+def _add_runs(host: Host, workspaces: list[Workspace], seconds: int) -> list[Run]:
+    size, started_at = Size.objects.get(is_default=True), timezone.now() - timedelta(seconds=seconds)
+    price, runs = current_prices()[size.name], []
+    for workspace in workspaces:
+        run_id = uuid.uuid4()
+        sandbox = Sandbox(
+            workspace=workspace,
+            name=f"box-{run_id.hex[:12]}",
+            creator_email="owner@localhost",
+            size=size,
+            disk_gib=20,
+            host=host,
+            isolation="microvm",
+            wanted=State.RUNNING,
+            state=State.RUNNING,
+            ttl_seconds=_LIFETIME.seconds,
+            first_started_at=started_at,
+            expires_at=started_at + _LIFETIME,
+            run_id=run_id,
+        )
+        terms = {
+            "size": size.name,
+            "multiplier": price.multiplier,
+            **vars(price.tariff),
+            **sandbox.subject.columns,
+        }
+        hold = Hold(id=run_id, wallet_id=workspace.id, started_at=started_at, **terms)
+        shape = {"vcpus": size.vcpus, "memory_mib": size.memory_mib}
+        runs.append(Run(id=run_id, sandbox=sandbox, host=host, hold=hold, started_at=started_at, **shape))
+
+    Sandbox.objects.bulk_create(run.sandbox for run in runs)
+    Hold.objects.bulk_create(run.hold for run in runs)
+    Run.objects.bulk_create(runs)
+    for reached in sorted({0, seconds}):
+        holds.renew_holds({run.hold: reached for run in runs})
+    return runs
+
+
+def sweep() -> None:
+    """Each task that they hand out runs here, in turn."""
+    sweeps.sweep.app.conf.update(CELERY_TASK_ALWAYS_EAGER=True, CELERY_TASK_EAGER_PROPAGATES=True)
+    sweeps.sweep()
+    billing_sweeps.sweep()
+
+
+@transaction.atomic
+def place() -> None:
+    claim_host(Size.objects.get(is_default=True), open_rooms())
+
+
+def verify() -> None:
+    if faults := list(find_faults()):
+        raise SystemExit(f"The ledger does not verify: {faults[0]}")

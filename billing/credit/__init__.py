@@ -1,0 +1,1 @@
+"""The ledger, and the credit that each workspace has on it."""

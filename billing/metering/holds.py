@@ -1,0 +1,179 @@
+"""Meters a run: holds credit ahead of it, charges the seconds that pass, and gives back the rest.
+
+Each function can be repeated with the same or an older figure, and then changes nothing.
+"""
+
+from collections.abc import Collection, Mapping
+from dataclasses import replace
+from datetime import datetime
+from uuid import UUID
+
+from django.conf import settings
+from django.db import transaction
+
+from billing import clock
+from billing.alerts import raise_alerts
+from billing.budgets import Caps, Headroom, refuse_if_owing, shortfall
+from billing.credit.grants import expire_credit, repay_arrears
+from billing.credit.wallets import lock_wallet, lock_wallets
+from billing.metering.hold_accounts import Books
+from billing.metering.subjects import Subject
+from billing.models import Hold
+from billing.money import display
+from billing.pricing.prices import Price
+from billing.pricing.tariff import Tariff
+from common.nudges import nudge
+from workspaces.models import Workspace
+
+_PROGRESS = ["billed_seconds", "charged", "covered_seconds", "short"]
+_CHANGEABLE = [*_PROGRESS, "increment_seconds", "started_at", "closed_at"]
+
+
+def opening_cost(tariff: Tariff) -> int:
+    """What a start reserves."""
+    return tariff.cost(tariff.billable(settings.HOLD_SECONDS))
+
+
+@transaction.atomic(savepoint=False)
+def open_hold(
+    workspace: Workspace, price: Price, subject: Subject, *, hold_id: UUID, token_id: UUID | None = None
+) -> Hold:
+    wallet = lock_wallet(workspace.id)
+    books = Books({wallet.pk: wallet})
+    refuse_if_owing(wallet, books.arrears(wallet.pk))
+    needed = opening_cost(price.tariff)
+    room = Caps([wallet], [token_id]).headroom(wallet.pk, token_id, credit=books.credit(wallet.pk))
+    if room.nanos < needed:
+        raise shortfall(f"Starting a {price.size} sandbox reserves {display(needed)}", workspace, room)
+
+    hold = Hold.objects.create(
+        id=hold_id,
+        wallet=wallet,
+        **subject.columns,
+        token_id=token_id,
+        size=price.size,
+        multiplier=price.multiplier,
+        nanos_per_hour=price.tariff.nanos_per_hour,
+        minimum_seconds=price.tariff.minimum_seconds,
+        increment_seconds=price.tariff.increment_seconds,
+        covered_seconds=price.tariff.billable(settings.HOLD_SECONDS),
+    )
+    books.reserve(hold, needed)
+    books.write()
+    return hold
+
+
+def start_clock(hold: Hold, started_at: datetime) -> None:
+    Hold.objects.filter(id=hold.id, started_at=None).update(started_at=started_at)
+    hold.started_at = hold.started_at or started_at
+
+
+def is_renewal_due(hold: Hold, seconds: int) -> bool:
+    """A third of the way through a hold, which leaves two thirds as the margin for an outage."""
+    return (
+        _is_settlement_due(hold, seconds) or hold.covered_seconds - seconds <= settings.HOLD_SECONDS * 2 / 3
+    )
+
+
+@transaction.atomic(savepoint=False)
+def renew_holds(seconds_of: Mapping[Hold, int]) -> None:
+    """Each run is known to have lasted that long. Short of credit, the last of it is held.
+
+    Many take about as many queries as one.
+    """
+    books = _lock(seconds_of)
+    holds = [hold for hold in seconds_of if not hold.closed_at]
+    before = {hold: _progress(hold) for hold in holds}
+
+    for hold in holds:
+        if _is_settlement_due(hold, seconds_of[hold]):
+            books.charge(hold, min(seconds_of[hold], hold.covered_seconds))
+    books.write()
+
+    caps = Caps(books.wallets.values(), {hold.token_id for hold in holds})
+    for hold in holds:
+        _extend(books, caps, hold, hold.tariff.billable(seconds_of[hold] + settings.HOLD_SECONDS))
+    books.write()
+
+    if changed := [hold for hold in holds if _progress(hold) != before[hold]]:
+        # Django's bulk_update builds an expression for each value, which takes ten times as long.
+        Hold.objects.bulk_create(
+            changed, update_conflicts=True, unique_fields=["id"], update_fields=_PROGRESS
+        )
+        wallets = {books.wallets[hold.wallet_id] for hold in changed}
+        raise_alerts(wallets, {(hold.wallet_id, hold.short) for hold in changed})
+        for wallet in wallets:
+            nudge(wallet.pk)
+
+
+@transaction.atomic(savepoint=False)
+def close_hold(hold: Hold, seconds: int) -> None:
+    """A run whose clock never started is free, whatever the minimum."""
+    books = _lock([hold])
+    if hold.closed_at:
+        return
+
+    if hold.started_at:
+        seconds = max(min(seconds, hold.covered_seconds), hold.billed_seconds)
+        books.charge(hold, seconds, billed_as=hold.tariff.billable(seconds))
+    books.release(hold)
+    books.write()
+
+    wallet = books.wallets[hold.wallet_id]
+    expire_credit(wallet, occasion=str(hold.id))
+    repay_arrears(wallet, occasion=str(hold.id))
+    raise_alerts([wallet])
+
+    hold.closed_at = clock.now()
+    hold.save()
+    nudge(wallet.pk)
+
+
+@transaction.atomic(savepoint=False)
+def change_increment(hold: Hold, increment_seconds: int) -> None:
+    """Bills the whole run in longer steps, if the step that it is in can be held. Otherwise it stays as it is."""
+    books = _lock([hold])
+    tariff = replace(hold.tariff, increment_seconds=increment_seconds)
+    covered = tariff.billable(hold.covered_seconds)
+    needed = tariff.cost(covered) - books.funded(hold)
+    room = _headroom(books, Caps(books.wallets.values(), [hold.token_id]), hold)
+
+    if not hold.closed_at and needed <= room.nanos:
+        hold.increment_seconds, hold.covered_seconds = increment_seconds, covered
+        hold.save()
+        books.reserve(hold, needed)
+        books.write()
+
+
+def _lock(holds: Collection[Hold]) -> Books:
+    """Locks their wallets, and reads the holds again."""
+    wallets = lock_wallets({hold.wallet_id for hold in holds})
+    stored = Hold.objects.filter(id__in=[hold.id for hold in holds]).values("id", *_CHANGEABLE)
+    rows = {row["id"]: row for row in stored}
+    for hold in holds:
+        vars(hold).update(rows[hold.id])
+    return Books(wallets, holds)
+
+
+def _progress(hold: Hold) -> list[object]:
+    return [getattr(hold, name) for name in _PROGRESS]
+
+
+def _is_settlement_due(hold: Hold, seconds: int) -> bool:
+    return seconds - hold.billed_seconds >= settings.HOLD_SECONDS / 3
+
+
+def _headroom(books: Books, caps: Caps, hold: Hold) -> Headroom:
+    return caps.headroom(hold.wallet_id, hold.token_id, credit=books.credit(hold.wallet_id))
+
+
+def _extend(books: Books, caps: Caps, hold: Hold, wanted_seconds: int) -> None:
+    funded, room = books.funded(hold), _headroom(books, caps, hold)
+    affordable = hold.tariff.seconds_for(funded + room.nanos, at_most=wanted_seconds)
+
+    hold.short = room.limited_by if affordable < wanted_seconds else ""
+    if affordable > hold.covered_seconds:
+        hold.covered_seconds = affordable
+        amount = hold.tariff.cost(hold.tariff.billable(affordable)) - funded
+        books.reserve(hold, amount)
+        caps.commit(hold.wallet_id, hold.token_id, amount)

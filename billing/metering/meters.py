@@ -1,0 +1,100 @@
+"""How the rest of Sandglass reports what it stores, and what its drives read and write."""
+
+from collections.abc import Iterable
+from datetime import datetime
+from uuid import UUID
+
+from django.db import transaction
+from django.db.models import Sum
+
+from billing import clock
+from billing.budgets import ADD_CREDIT, Caps, refuse_if_owing, shortfall
+from billing.credit.grants import current_balance
+from billing.credit.wallets import lock_wallet
+from billing.metering.subjects import Subject
+from billing.metering.tallies import BYTES_PER_GB, charge, count_storage, settle_storage
+from billing.models import Meter, Storage, Tally
+from billing.pricing.prices import price_list_at
+from workspaces.models import Workspace
+
+
+@transaction.atomic(savepoint=False)
+def record_size(workspace_id: UUID, subject: Subject, size_bytes: int, *, token_id: UUID | None) -> None:
+    """From now on it takes this much space."""
+    wallet, now = lock_wallet(workspace_id), clock.now().replace(microsecond=0)
+    details = {"subject_kind": subject.kind, "token_id": token_id, "charged_until": now, "counted_until": now}
+    storage, _ = Storage.objects.get_or_create(
+        id=subject.id, wallet=wallet, defaults=details | subject.columns
+    )
+    count_storage(wallet, storage)
+    storage.bytes = size_bytes
+    storage.save()
+
+
+@transaction.atomic(savepoint=False)
+def stop_metering(workspace_id: UUID, subject_id: UUID) -> None:
+    wallet = lock_wallet(workspace_id)
+    if storage := wallet.storage.filter(id=subject_id).first():
+        settle_storage(wallet, storage)
+        storage.delete()
+
+
+@transaction.atomic(savepoint=False)
+def charge_traffic(
+    workspace_id: UUID,
+    subject: Subject,
+    *,
+    read_bytes: int,
+    written_bytes: int,
+    since: datetime,
+    token_id: UUID | None,
+) -> None:
+    """The caller notes in the same transaction that these bytes are charged."""
+    wallet = lock_wallet(workspace_id)
+    for meter, count in ((Meter.READS, read_bytes), (Meter.WRITES, written_bytes)):
+        charge(wallet, subject, meter, count, since=since, until=clock.now(), token_id=token_id)
+
+
+def require_credit(workspace: Workspace, token_id: UUID | None) -> None:
+    """Before something new is stored."""
+    wallet = lock_wallet(workspace.id)
+    balance = current_balance(wallet)
+    refuse_if_owing(wallet, balance.arrears)
+    room = Caps([wallet], [token_id]).headroom(wallet.pk, token_id, credit=balance.total)
+    if not room.nanos and monthly_cost(BYTES_PER_GB):
+        raise shortfall("Storage costs money", workspace, room, advice=ADD_CREDIT)
+
+
+def storage_due() -> list[UUID]:
+    """It is charged each hour."""
+    hour = clock.now().replace(minute=0, second=0, microsecond=0)
+    return list(Storage.objects.filter(charged_until__lt=hour).values_list("id", flat=True))
+
+
+@transaction.atomic
+def charge_storage(storage_id: UUID) -> None:
+    found = Storage.objects.filter(id=storage_id)
+    for wallet in map(lock_wallet, found.values_list("wallet_id", flat=True)):
+        if storage := found.first():
+            settle_storage(wallet, storage)
+
+
+def stored_bytes(workspace_id: UUID) -> int:
+    return int(Storage.objects.filter(wallet=workspace_id).aggregate(total=Sum("bytes", default=0))["total"])
+
+
+def monthly_cost(size_bytes: int) -> int:
+    return size_bytes * price_list_at(clock.now()).storage_nanos // BYTES_PER_GB
+
+
+def charged_for(subject_ids: Iterable[UUID]) -> dict[UUID, dict[str, int]]:
+    """All that each has been charged so far, by meter."""
+    charged = {subject_id: dict.fromkeys(Meter.values, 0) for subject_id in subject_ids}
+    rows = (
+        Tally.objects.filter(subject_id__in=charged)
+        .values_list("subject_id", "meter")
+        .annotate(Sum("charged"))
+    )
+    for subject_id, meter, nanos in rows:
+        charged[subject_id][meter] = int(nanos)
+    return charged

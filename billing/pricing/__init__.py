@@ -1,0 +1,1 @@
+"""Price lists, and what a run costs under one."""

@@ -1,0 +1,1 @@
+"""Reads what has been charged: totals, statements, exports and how long credit lasts."""

@@ -1,0 +1,1 @@
+"""What every server package uses, and that knows nothing of any of them."""

@@ -1,0 +1,115 @@
+"""Requests to addresses that users name. They leave from inside the operator's network, and must not stay in it."""
+
+import asyncio
+import contextlib
+import functools
+import socket
+import ssl
+from dataclasses import dataclass
+from ipaddress import IPv4Address, IPv6Address, ip_address, ip_network
+
+import httpx
+from django.conf import settings
+
+from common.refusals import Refusal, quoted
+
+MAX_URL_CHARACTERS = 2000
+CONNECT_SECONDS = 4
+
+_GLOBAL_UNICAST = ip_network("2000::/3")
+# Python may take these for public: a host agent at Azure, protocol assignments, and IPv4 wrapped in IPv6.
+_ALSO_INTERNAL = [ip_network(text) for text in ("168.63.129.16/32", "192.0.0.0/24", "2001::/23", "2002::/16")]
+
+
+@dataclass(frozen=True)
+class Reach:
+    """Public addresses, and the internal ones that the operator lists in a setting."""
+
+    setting: str
+    example: str
+
+    def clean_url(self, text: str) -> str:
+        """Refuses what is plainly internal. A name is judged at each request, since its address can change."""
+        url = self._parse(text.strip())
+        host = url.raw_host.decode().removesuffix(".")
+        # The resolver reads 2130706433 and 0x7f.1 as addresses too.
+        with contextlib.suppress(socket.gaierror):
+            is_local = host == "localhost" or host.endswith(".localhost")
+            self._permitted("127.0.0.1" if is_local else host, socket.AI_NUMERICHOST)
+        return str(url)
+
+    def client(self, *, timeout_seconds: float) -> httpx.AsyncClient:
+        """It follows no redirect, and uses no proxy."""
+        timeout = httpx.Timeout(timeout_seconds, connect=CONNECT_SECONDS)
+        return httpx.AsyncClient(
+            transport=_Pinning(self), trust_env=False, timeout=timeout, headers={"User-Agent": "Sandglass"}
+        )
+
+    def addresses_of(self, url: httpx.URL) -> list[str]:
+        try:
+            return self._permitted(url.raw_host.decode())
+        except socket.gaierror as error:
+            raise Refusal("invalid", f"The name {url.host} does not resolve: {error.strerror}.") from None
+
+    def is_permitted(self, address: IPv4Address | IPv6Address) -> bool:
+        address = getattr(address, "ipv4_mapped", None) or address
+        if any(address in network for network in getattr(settings, self.setting)):
+            return True
+        is_odd = address.is_multicast or (address.version == 6 and address not in _GLOBAL_UNICAST)
+        return address.is_global and not is_odd and not any(address in network for network in _ALSO_INTERNAL)
+
+    def _parse(self, text: str) -> httpx.URL:
+        with contextlib.suppress(httpx.InvalidURL, ValueError):
+            url = httpx.URL(text)
+            url.raw_host.decode().encode("idna")
+            is_plain = text.isprintable() and " " not in text and len(str(url)) <= MAX_URL_CHARACTERS
+            if is_plain and url.scheme in ("http", "https") and url.host and 0 < (url.port or 1) < 65536:
+                return url
+        message = (
+            f"{quoted(text.partition('?')[0])} is not an address like {self.example}, "
+            f"of up to {MAX_URL_CHARACTERS:,} characters."
+        )
+        raise Refusal("invalid", message, field="url")
+
+    def _permitted(self, host: str, flags: int = 0) -> list[str]:
+        entries = socket.getaddrinfo(host, None, type=socket.SOCK_STREAM, flags=flags)
+        if permitted := [str(entry[4][0]) for entry in entries if self.is_permitted(ip_address(entry[4][0]))]:
+            return permitted
+        message = f"That is an internal address. The operator can allow it in SANDGLASS_{self.setting}."
+        raise Refusal("invalid", message, field="url")
+
+
+WEBHOOKS = Reach("WEBHOOKS_INTERNAL", "https://example.com/hook")
+GIT = Reach("GIT_INTERNAL", "https://github.com/owner/name")
+
+
+class _Pinning(httpx.AsyncHTTPTransport):
+    """Connects to an address that it has judged, and not to the name, which could resolve differently again."""
+
+    def __init__(self, reach: Reach) -> None:
+        super().__init__(verify=_authorities())
+        self._reach = reach
+
+    async def handle_async_request(self, request: httpx.Request) -> httpx.Response:
+        url = request.url
+        *others, last = await asyncio.to_thread(self._reach.addresses_of, url)
+        request.extensions["sni_hostname"] = url.raw_host.decode()
+        for address in others:
+            with contextlib.suppress(httpx.ConnectError, httpx.ConnectTimeout):
+                return await self._send_to(address, request)
+        return await self._send_to(last, request)
+
+    async def _send_to(self, address: str, request: httpx.Request) -> httpx.Response:
+        pinned = httpx.Request(
+            request.method,
+            request.url.copy_with(host=address),
+            headers=request.headers,
+            stream=request.stream,
+            extensions=request.extensions,
+        )
+        return await super().handle_async_request(pinned)
+
+
+@functools.cache
+def _authorities() -> ssl.SSLContext:
+    return ssl.create_default_context()

@@ -1,0 +1,31 @@
+"""Rate limits, counted in Redis so that all portals share them. While Redis is down, nothing is refused."""
+
+import logging
+import math
+import time
+
+import redis
+
+from common.refusals import Refusal
+from common.shared_redis import shared_redis
+
+logger = logging.getLogger(__name__)
+
+
+def limit_rate(key: str, what: str, *, most: int, seconds: int, count: int = 1) -> None:
+    """`what` is the plural of what is counted."""
+    window, elapsed = divmod(time.time(), seconds)
+    name = f"sandglass:rate:{key}:{window:.0f}"
+    try:
+        with shared_redis().pipeline() as both:
+            both.incrby(name, count)
+            both.expire(name, seconds)
+            total = both.execute()[0]
+    except redis.RedisError as error:
+        logger.warning("A rate went uncounted: %s", error)
+        return
+
+    if total > most:
+        wait = math.ceil(seconds - elapsed)
+        message = f"That is more than {most:,} {what} in {seconds:,} seconds. Try again in {wait:,} seconds."
+        raise Refusal("rate_limited", message, retry_after=wait)

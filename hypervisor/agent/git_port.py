@@ -1,0 +1,68 @@
+"""The port at which git in the guest reaches the git proxy.
+
+The agent only holds a connection and knocks. The portal then takes it up as it would any tunnel.
+"""
+
+import asyncio
+import contextlib
+import socket
+from collections import deque
+
+from .errors import Refused
+from .frames import GIT_CHANNEL, Frame, Kind
+from .pipes import Send
+
+KNOCK_SECONDS = 1
+PATIENCE_SECONDS = 60
+MAX_WAITING = 64
+
+_NO_ANSWER = (
+    b"HTTP/1.1 503 Service Unavailable\r\nContent-Type: text/plain\r\nConnection: close\r\n\r\n"
+    b"Sandglass's git proxy is busy or not running. Try again shortly.\n"
+)
+
+
+class GitPort:
+    def __init__(self, send: Send) -> None:
+        self._loop = asyncio.get_running_loop()
+        self._send = send
+        self._waiting: deque[tuple[float, socket.socket]] = deque()
+        self._timer: asyncio.TimerHandle | None = None
+
+    def open(self, port: int) -> None:
+        listener = socket.socket()
+        listener.bind(("127.0.0.1", port))
+        listener.listen(MAX_WAITING)
+        listener.setblocking(False)
+        self._loop.add_reader(listener, self._on_caller, listener)
+
+    def next_caller(self) -> socket.socket:
+        if not self._waiting:
+            raise Refused("Nobody is waiting for the git proxy.")
+        connection = self._waiting.popleft()[1]
+        self._knock()
+        return connection
+
+    def _on_caller(self, listener: socket.socket) -> None:
+        with contextlib.suppress(OSError):
+            self._waiting.append((self._loop.time() + PATIENCE_SECONDS, listener.accept()[0]))
+            self._knock()
+
+    def _knock(self) -> None:
+        """It is repeated, since the daemon or the portal may be restarting."""
+        waiting = self._waiting
+        while waiting and (len(waiting) > MAX_WAITING or waiting[0][0] < self._loop.time()):
+            _turn_away(waiting.popleft()[1])
+
+        if self._timer:
+            self._timer.cancel()
+        if waiting:
+            self._send(Frame(Kind.KNOCK, GIT_CHANNEL))
+            self._timer = self._loop.call_later(KNOCK_SECONDS, self._knock)
+
+
+def _turn_away(connection: socket.socket) -> None:
+    with connection, contextlib.suppress(OSError):
+        connection.send(_NO_ANSWER, socket.MSG_DONTWAIT)
+        # Closing with the request unread would reset the connection, and lose the answer.
+        connection.recv(65536, socket.MSG_DONTWAIT)

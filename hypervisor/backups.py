@@ -1,0 +1,75 @@
+"""A host's part of a backup: its disks, drives and snapshots, and the images that they lie over."""
+
+import contextlib
+import os
+import shutil
+from pathlib import Path
+
+from hypervisor.api.client import HostClient
+from hypervisor.directory import HostDirectory
+from hypervisor.image.store import ImageStore
+from hypervisor.programs import run_blocking
+from hypervisor.records import flush, read_record
+from hypervisor.storage.disks import images_under
+
+_RECORDS = ("host.json", "membership.json", "tls.pem")
+_TAR = ["tar", "--sparse", "--numeric-owner", "--xattrs", "--xattrs-include=*"]
+
+
+def save(directory: HostDirectory, target: Path, *, with_images: bool) -> None:
+    """Packs what the daemon has set aside, together with whatever has been made since it did."""
+    os.umask(0o077)
+    HostClient(str(directory.socket)).set_aside(afresh=False)
+    staged = directory.pool.set_aside
+    try:
+        for name in _RECORDS:
+            with contextlib.suppress(FileNotFoundError):
+                shutil.copy(directory.path / name, staged / name)
+        _pack(staged, target / "pool.tar")
+        if with_images:
+            for image_id in images_under(staged) | {directory.current_image().id}:
+                _pack(
+                    ImageStore().get(image_id).directory,
+                    target / f"image-{image_id}.tar",
+                    "--exclude=./templates",
+                )
+    finally:
+        shutil.rmtree(staged)
+
+
+def restore(directory: HostDirectory, source: Path) -> None:
+    images = ImageStore().directory
+    images.mkdir(parents=True, exist_ok=True)
+    for archive in source.glob("image-*.tar"):
+        image = images / archive.stem.removeprefix("image-")
+        if not image.exists():
+            shutil.rmtree(draft := image.with_name(f".restoring-{image.name}"), ignore_errors=True)
+            _unpack(archive, draft)
+            draft.rename(image)
+
+    directory.create()
+    directory.pool.open()
+    with contextlib.closing(directory.pool):
+        _unpack(source / "pool.tar", directory.pool.path)
+        for name in _RECORDS:
+            if (directory.pool.path / name).exists():
+                shutil.move(directory.pool.path / name, directory.path / name)
+        directory.hold_images(needed := images_under(directory.pool.path))
+    os.sync()
+
+    if missing := [name for name in needed if not read_record(images / name / "image.json")]:
+        print(f"These images are not in the backup. Copy them to {images}: {', '.join(missing)}")
+
+
+def _pack(folder: Path, archive: Path, *options: str) -> None:
+    _tar(*options, "--create", f"--file={archive}", f"--directory={folder}", ".")
+    flush(archive)
+
+
+def _unpack(archive: Path, folder: Path) -> None:
+    folder.mkdir(exist_ok=True)
+    _tar("--extract", "--preserve-permissions", f"--file={archive}", f"--directory={folder}")
+
+
+def _tar(*arguments: str) -> None:
+    run_blocking(*_TAR, *arguments, failure="tar failed")

@@ -1,0 +1,113 @@
+"""Keeps the commands of one sandbox, within a budget for all of their output."""
+
+import asyncio
+import shutil
+import time
+from pathlib import Path
+from uuid import UUID
+
+from hypervisor.api.messages import CommandSpec
+from hypervisor.commands.command import Command
+from hypervisor.errors import HostError
+
+BUDGET_BYTES = 1024**3
+# How long the readers of a private command have to reach its end.
+PRIVATE_SECONDS = 300
+MAX_RUNNING = 2048
+# The folder of terminals, transfers and connections, whose output is neither kept nor backed up.
+PRIVATE = "private"
+
+
+def forget_private_output(directory: Path) -> None:
+    """Of the commands that ended just before the last daemon did."""
+    for folder in directory.glob(f"{PRIVATE}/*"):
+        if not (directory / "running" / folder.name).exists():
+            shutil.rmtree(folder)
+
+
+class CommandHistory:
+    """A running command has a mark in `running/`, so that a new daemon need not read them all."""
+
+    def __init__(self, directory: Path) -> None:
+        self._directory = directory
+        self._marks = directory / "running"
+        self._unweighed_bytes = 0
+        self._active_at = time.monotonic()
+        self.running: dict[UUID, Command] = {}
+
+        for mark in self._marks.glob("*"):
+            command = Command.load(self._folder_of(mark.name))
+            if command and command.running:
+                self._track(command)
+            else:
+                mark.unlink()
+
+    @property
+    def idle_seconds(self) -> float:
+        return 0 if self.running else time.monotonic() - self._active_at
+
+    def note_activity(self) -> None:
+        self._active_at = time.monotonic()
+
+    def find(self, command_id: UUID) -> Command | None:
+        if command := self.running.get(command_id):
+            return command
+
+        command = Command.load(self._folder_of(command_id))
+        if command:
+            # Only a power cut leaves a command on record as running but without its mark.
+            command.finish("interrupted")
+        return command
+
+    def add(self, spec: CommandSpec) -> Command:
+        if len(self.running) >= MAX_RUNNING:
+            message = f"A sandbox runs at most {MAX_RUNNING} commands at once. Wait for one, or kill one."
+            raise HostError(message, code="rate_limited")
+
+        self._marks.mkdir(parents=True, exist_ok=True)
+        (self._marks / str(spec.id)).touch()
+        parent = self._directory / PRIVATE if spec.private else self._directory
+        return self._track(Command.create(parent / str(spec.id), spec))
+
+    def discard(self, command: Command) -> None:
+        """For a command that never began."""
+        command.finish("interrupted")
+        shutil.rmtree(self._folder_of(command.id), ignore_errors=True)
+
+    def interrupt_all(self) -> None:
+        for command in list(self.running.values()):
+            command.finish("interrupted")
+
+    def _folder_of(self, command_id: UUID | str) -> Path:
+        private = self._directory / PRIVATE / str(command_id)
+        return private if private.exists() else self._directory / str(command_id)
+
+    def _track(self, command: Command) -> Command:
+        self.running[command.id] = command
+        command.on_finish = self._on_finish
+        return command
+
+    def _on_finish(self, command: Command) -> None:
+        del self.running[command.id]
+        self.note_activity()
+        (self._marks / str(command.id)).unlink(missing_ok=True)
+
+        if command.is_private:
+            asyncio.get_running_loop().call_later(
+                PRIVATE_SECONDS, shutil.rmtree, self._folder_of(command.id), True
+            )
+
+        self._unweighed_bytes += command.log.end - command.log.first_offset
+        if self._unweighed_bytes > BUDGET_BYTES // 16:
+            self._unweighed_bytes = 0
+            self._trim()
+
+    def _trim(self) -> None:
+        """Lets the output of the oldest finished commands go."""
+        records = sorted(self._directory.glob("*/command.json"), key=lambda path: -path.stat().st_mtime_ns)
+        kept_bytes = 0
+        for directory in (record.parent for record in records):
+            kept_bytes += sum(segment.stat().st_size for segment in directory.glob("*.log"))
+            command = Command.load(directory) if kept_bytes > BUDGET_BYTES else None
+            if command and not command.running:
+                command.log.clear()

@@ -1,0 +1,74 @@
+"""The part of `doctor` that needs root: it proves what it can by really booting a guest."""
+
+import re
+from collections.abc import AsyncIterator
+from datetime import UTC, date, datetime
+from typing import Literal, NamedTuple
+
+from hypervisor.backends.choice import load_backend
+from hypervisor.backends.gvisor.backend import GvisorBackend
+from hypervisor.backends.qemu.kvm import why_kvm_fails
+from hypervisor.backends.trial import trial_boot
+from hypervisor.directory import HostDirectory
+from hypervisor.errors import HostError
+from hypervisor.network.hub import Hub
+from hypervisor.network.other_firewalls import advice_on_firewalls
+from hypervisor.programs import run_program
+
+TRIAL_SECONDS = 60
+
+
+class Finding(NamedTuple):
+    verdict: Literal["ok", "note", "PROBLEM"]
+    text: str
+
+
+async def examine(directory: HostDirectory) -> AsyncIterator[Finding]:
+    if "backend" not in directory.choices():
+        yield Finding(
+            "note", "This installation has not started yet. Run `up`, and then `doctor` can boot a guest."
+        )
+        return
+
+    try:
+        image = directory.current_image()
+    except HostError as error:
+        yield Finding("PROBLEM", f"{error} `sandglass-server build-image` makes a new one for new sandboxes.")
+        return
+    yield Finding("ok", f"The guest image is {image.id}")
+
+    fault = await why_kvm_fails(image)
+    yield (
+        Finding("note", f"KVM is not usable, because {fault}")
+        if fault
+        else Finding("ok", "A guest boots with KVM")
+    )
+
+    backend = load_backend(directory)
+    if failure := await trial_boot(backend, image, TRIAL_SECONDS):
+        yield Finding("PROBLEM", f"A guest does not boot ({backend.isolation}). {failure}")
+    else:
+        yield Finding("ok", f"A guest boots ({backend.isolation})")
+
+    if isinstance(backend, GvisorBackend):
+        yield _age_of(await run_program(str(backend.runsc), "--version"))
+        if not directory.choices()["own_uids"]:
+            yield Finding(
+                "note", "Sandboxes share a user id, as the image's file system or the kernel cannot map ids"
+            )
+    for advice in await advice_on_firewalls(Hub(directory.path, []).uplink):
+        yield Finding("PROBLEM", advice)
+
+
+def _age_of(version: str) -> Finding:
+    if not (match := re.search(r"20\d{6}", version)):
+        return Finding("note", f"The age of {version.splitlines()[0]} is unknown")
+
+    released = date.fromisoformat(match[0])
+    months = (datetime.now(UTC).date() - released).days // 30
+    text = f"runsc is from {released:%B %Y}, {months} months ago"
+    return (
+        Finding("ok", text)
+        if months < 6
+        else Finding("note", f"{text}. SANDGLASS_RUNSC can name a newer one")
+    )

@@ -1,0 +1,1 @@
+"""What holds any machine, whatever its backend: its cgroup, its watchdog and the link to its agent."""

@@ -1,0 +1,66 @@
+"""A run's disk and drives, as its host sees them: what they take, what they have moved, and copies of them."""
+
+import asyncio
+import contextlib
+import os
+from collections.abc import Callable
+from pathlib import Path
+
+from hypervisor.agent.drives import trim
+from hypervisor.api.messages import MountReport, MountSpec, RunSpec
+from hypervisor.backends.protocol import Backend
+from hypervisor.errors import HostError
+from hypervisor.machines.link import Link
+from hypervisor.machines.watchdog import Watchdog
+from hypervisor.storage.copies import copy_file
+from hypervisor.storage.disks import used_bytes
+from hypervisor.storage.pool import Pool
+
+
+class Disks:
+    def __init__(self, spec: RunSpec, pool: Pool, backend: Backend, watchdog: Watchdog) -> None:
+        self._spec, self._pool, self._backend, self._watchdog = spec, pool, backend, watchdog
+        self._copying = asyncio.Lock()
+        # The folder of each that the run writes to, and its slot. The sandbox's own disk has none.
+        self._written: dict[Path, int | None] = {pool.sandboxes / str(spec.sandbox_id): None}
+        self._written |= {self._folder_of(m): slot for slot, m in enumerate(spec.mounts) if not m.read_only}
+
+    def writes_to(self, file: Path) -> bool:
+        return file.parent in self._written
+
+    async def copy(self, source: Path, target: Path, link: Link, is_running: Callable[[], bool]) -> None:
+        slot = self._written[source.parent]
+        async with self._copying:
+            # A guest that will not pause gets a copy like its disk after a power cut, which ext4 recovers from.
+            with contextlib.suppress(HostError):
+                await link.call("pause", slot=slot)
+            try:
+                mounted = self._backend.mount_on_host(self._watchdog, slot)
+                await asyncio.to_thread(copy_file, source, target, freezing=mounted if is_running() else None)
+            finally:
+                with contextlib.suppress(HostError):
+                    await link.call("resume")
+
+    def reports(self, traffic_before: list[tuple[int, int]]) -> list[MountReport]:
+        if not traffic_before:
+            return []
+        traffic = self._watchdog.drive_traffic() or traffic_before
+        return [
+            MountReport(
+                read_bytes=max(now[0] - then[0], 0),
+                written_bytes=max(now[1] - then[1], 0),
+                used_bytes=None if mount.read_only else used_bytes(self._folder_of(mount)),
+            )
+            for mount, then, now in zip(self._spec.mounts, traffic_before, traffic, strict=True)
+        ]
+
+    def trim_drives(self) -> None:
+        """Those that the host has mounted. A guest with its own kernel does this as it halts."""
+        for slot, mount in enumerate(self._spec.mounts):
+            with contextlib.suppress(OSError):
+                if not mount.read_only and (path := self._backend.mount_on_host(self._watchdog, slot)):
+                    trim(folder := os.open(path, os.O_RDONLY))
+                    os.close(folder)
+
+    def _folder_of(self, mount: MountSpec) -> Path:
+        return self._pool.drives / str(mount.drive_id)

@@ -1,0 +1,83 @@
+"""`sandglass-server`: a few commands that run before Django can, and then Django's own."""
+
+import argparse
+import os
+import sys
+from pkgutil import resolve_name
+
+from portal.installation import Problem
+
+_WITHOUT_DJANGO = {
+    "up": "portal.cli.up:main",
+    "host": "portal.cli.host:main",
+    "doctor": "portal.cli.doctor:main",
+    "build-image": "portal.cli.build_image:main",
+    "backup": "portal.cli.backups:back_up",
+    "restore": "portal.cli.backups:restore",
+}
+
+_HELP = """\
+usage: sandglass-server COMMAND [--data DIR] [options]
+
+  up              Run everything on this machine, in the foreground
+  doctor          Check this machine, and say how to mend each problem
+  build-image     Rebuild the guest image, with more packages if you like
+  backup, restore Save the database, keys and disks, and bring them back
+  host            Run only sandboxes on this machine, for a portal on another
+  hosts           List the hosts. Also add-host, drain-host and revoke-host
+  add-member      Give someone a role in a workspace
+  credit          Grant, refund or adjust a workspace's credit
+  set-allowance   Change a workspace's monthly allowance
+  set-prices      Start a new price list
+  verify-ledger   Recompute every balance
+  demo            Fill a demo workspace with generated usage
+  set-limits      Change how much a workspace may run at once
+  sign-in-link    Print a one-time sign-in link
+  recover-account Remove a lost password and second factor
+  set-operator    Give someone the Operations pages
+
+`sandglass-server COMMAND --help` says more. `sandglass-server help` also lists Django's commands."""
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(prog="sandglass-server", add_help=False, allow_abbrev=False)
+    parser.add_argument("--data")
+    options, arguments = parser.parse_known_args()
+    if options.data:
+        os.environ["SANDGLASS_DATA"] = os.path.abspath(os.path.expanduser(options.data))
+    os.environ.setdefault("DJANGO_SETTINGS_MODULE", "portal.settings")
+
+    try:
+        _run(*arguments)
+    except (Problem, OSError) as problem:
+        sys.exit(str(problem))
+    except KeyboardInterrupt:
+        sys.exit(130)
+
+
+def _run(command: str = "--help", *arguments: str) -> None:
+    if command in ("-h", "--help"):
+        print(_HELP)
+    elif command in _WITHOUT_DJANGO:
+        resolve_name(_WITHOUT_DJANGO[command])(list(arguments))
+    else:
+        _run_in_django(command if command.startswith("-") else command.replace("-", "_"), *arguments)
+
+
+def _run_in_django(*arguments: str) -> None:
+    from django.core.management import execute_from_command_line
+    from django.db import OperationalError
+
+    from common.refusals import Refusal
+
+    # One command needs one connection, and should hear at once if there is no database.
+    os.environ.setdefault("SANDGLASS_DATABASE_POOL", "0")
+    try:
+        execute_from_command_line(["sandglass-server", *arguments])
+    except Refusal as refusal:
+        raise Problem(refusal.message) from None
+    except OperationalError as error:
+        raise Problem(
+            f"The database did not answer: {str(error).strip()}\n"
+            "Is Sandglass running? Pass the same --data or DATABASE_URL that `up` has."
+        ) from None

@@ -1,1 +1,0 @@
-"""Runs a whole installation on one machine."""

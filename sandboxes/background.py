@@ -1,0 +1,44 @@
+"""Work that goes on outside a request. What cannot be handed to a worker now, the sweep finds a moment later."""
+
+import logging
+from collections.abc import Iterator
+from contextlib import contextmanager
+from uuid import UUID
+
+from celery import current_app
+from django.conf import settings
+from kombu.exceptions import OperationalError
+
+from common.refusals import Refusal
+from sandboxes.lifecycle.transitions import TAKEOVER_AFTER
+
+logger = logging.getLogger(__name__)
+
+
+def converge_soon(sandbox_id: UUID) -> None:
+    _hand_over("finish_transition", sandbox_id, TAKEOVER_AFTER.seconds)
+
+
+def advance_task_soon(task_id: UUID) -> None:
+    _hand_over("step_task", task_id, settings.SWEEP_SECONDS)
+
+
+def _hand_over(name: str, subject_id: UUID, seconds: int) -> None:
+    """By name, since the sweeps import the actions that call this."""
+    try:
+        current_app.signature(f"sandboxes.sweeps.{name}", (str(subject_id),)).apply_async(
+            expires=seconds, retry=False
+        )
+    except OperationalError as error:
+        logger.warning("%s waits for the sweep, as the queue is down: %s", subject_id, error)
+
+
+@contextmanager
+def on_its_own(subject: str) -> Iterator[None]:
+    """One row that fails must not hold up the rest, but a host that has gone ends the round."""
+    try:
+        yield
+    except Exception as error:
+        if isinstance(error, Refusal) and error.code == "host_unreachable":
+            raise
+        logger.exception("Could not deal with %s", subject)

@@ -1,0 +1,63 @@
+"""Copies the outcomes of commands from their host into the database."""
+
+from datetime import timedelta
+
+from django.utils import timezone
+
+from common.nudges import nudge
+from common.refusals import Refusal
+from hypervisor.api.messages import CommandReport
+from sandboxes.commands.queue import advance_queue
+from sandboxes.hosts.calls import calling
+from sandboxes.models import UNFINISHED, Command
+
+# By this age, a command that its host has not heard of is not still on its way there.
+LOST_AFTER = timedelta(minutes=2)
+
+
+def refresh_command(command: Command, *, wait_seconds: float = 0) -> Command:
+    """Asks the host, waiting up to that long for the command to end."""
+    if command.is_finished:
+        return command
+    if command.sandbox.host.is_revoked:
+        return _interrupt(command)
+
+    try:
+        with calling(command.sandbox.host) as host:
+            report = host.command(command.sandbox_id, command.id, wait_seconds=wait_seconds)
+    except Refusal as refusal:
+        if refusal.code != "not_found":
+            raise
+        if timezone.now() - command.created_at < LOST_AFTER and not command.run.ended_at:
+            return command
+        return _interrupt(command)
+    return record_outcome(command, report)
+
+
+def record_outcome(command: Command, report: CommandReport) -> Command:
+    command.output_bytes = report.output_bytes
+    if report.state in UNFINISHED or command.is_finished:
+        return command
+
+    if command.started_at is None:
+        command.started_at = (
+            Command.objects.filter(id=command.id).values_list("started_at", flat=True).first()
+        )
+    now = timezone.now()
+    command.state = report.state
+    command.exit_code = report.exit_code
+    command.ended_at = min((command.started_at or now) + timedelta(seconds=report.seconds), now)
+
+    changes = {name: getattr(command, name) for name in ("state", "exit_code", "ended_at", "output_bytes")}
+    if (
+        Command.objects.filter(id=command.id, state__in=UNFINISHED).update(sealed_spec="", **changes)
+        and command.kind == Command.Kind.COMMAND
+    ):
+        nudge(command.workspace_id)
+        advance_queue(command.workspace_id)
+    return command
+
+
+def _interrupt(command: Command) -> Command:
+    report = CommandReport(id=command.id, state="interrupted", seconds=0, output_bytes=0, first_offset=0)
+    return record_outcome(command, report)

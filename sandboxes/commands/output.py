@@ -1,0 +1,78 @@
+"""A command's output as a download, read from its host no faster than the reader takes it."""
+
+import contextlib
+import json
+import re
+import struct
+from collections.abc import AsyncGenerator
+from typing import Literal
+
+from asgiref.sync import async_to_sync
+from django.http import StreamingHttpResponse
+from django.utils.http import content_disposition_header
+
+from common.names import printable
+from sandboxes.hosts.calls import as_refusal, calling, client_for
+from sandboxes.models import Command, Host
+
+Streams = Literal["both", "stdout", "stderr"]
+
+_HEADER = struct.Struct(">BQ")
+_NUMBERS = {"both": (1, 2), "stdout": (1,), "stderr": (2,)}
+
+
+def download_output(command: Command, streams: Streams = "both", *, name: str = "") -> StreamingHttpResponse:
+    # Asked first, since a refusal cannot be sent once the body has begun.
+    with calling(command.sandbox.host) as host:
+        report = host.command(command.sandbox_id, command.id)
+
+    name = name or f"{command.sandbox.name}-{command.id.hex[:8]}.log"
+    headers = {
+        "Content-Disposition": content_disposition_header(as_attachment=True, filename=name),
+        "Sandglass-Dropped-Bytes": str(report.first_offset),
+    }
+    pieces = _read(command.sandbox.host, command, _NUMBERS[streams])
+    return StreamingHttpResponse(pieces, content_type="application/octet-stream", headers=headers)
+
+
+def failure_message(command: Command) -> str:
+    """Why one of Sandglass's own commands failed, fit for a message."""
+    if command.state == Command.State.TIMED_OUT:
+        return "It took too long."
+    lines = beginning_of(command, 2**20, "stderr").decode(errors="replace").splitlines()
+    said = [line.strip() for line in lines if line.strip() and not re.search(r"\d% \(\d", line)]
+    text = " ".join(list(dict.fromkeys(said))[-4:])[-600:]
+    return printable(text) or f"It ended with status {command.exit_code}."
+
+
+def beginning_of(command: Command, most_bytes: int, streams: Streams = "stdout") -> bytes:
+    host = command.sandbox.host
+
+    async def collect() -> bytes:
+        data = bytearray()
+        async with contextlib.aclosing(_read(host, command, _NUMBERS[streams])) as pieces:
+            async for piece in pieces:
+                data += piece
+                if len(data) >= most_bytes:
+                    break
+        return bytes(data[:most_bytes])
+
+    with as_refusal():
+        return async_to_sync(collect)()
+
+
+async def _read(source: Host, command: Command, numbers: tuple[int, ...]) -> AsyncGenerator[bytes, None]:
+    client = client_for(source)
+    async with await client.stream(
+        command.sandbox_id, command.id, offset=0, foreground=False, follow=False
+    ) as host:
+        async for message in host:
+            if isinstance(message, bytes):
+                number, offset = _HEADER.unpack_from(message)
+                if number in numbers:
+                    yield message[_HEADER.size :]
+                await host.send_if_open(
+                    json.dumps({"type": "ack", "offset": offset + len(message) - _HEADER.size})
+                )
+            elif (notice := json.loads(message))["type"] == "gap":
+                yield f"\n[{notice['to'] - notice['from']:,} bytes of output are no longer kept]\n".encode()

@@ -1,0 +1,68 @@
+"""Past a workspace's limit of concurrent commands, they wait in order of arrival.
+
+A queued command already has its place on its host, where clients attach to it as to any other.
+What it is to run stays here, sealed, until the host has begun it.
+"""
+
+import logging
+from uuid import UUID
+
+from django.db import transaction
+from django.utils import timezone
+
+from common.nudges import nudge
+from common.refusals import Refusal
+from common.sealing import unseal
+from hypervisor.api.messages import CommandSpec
+from sandboxes.hosts.calls import calling
+from sandboxes.models import UNFINISHED, Command, Rules
+
+logger = logging.getLogger(__name__)
+
+MAX_QUEUED = 1000
+
+
+def must_wait(workspace_id: UUID) -> bool:
+    """Locks the queue until the transaction ends, by when the caller has added its command."""
+    free, queued = _lock_and_count(workspace_id)
+    if queued >= MAX_QUEUED:
+        raise Refusal(
+            "rate_limited",
+            f"{MAX_QUEUED:,} commands are waiting in this workspace. Wait for some, or kill some.",
+        )
+    return queued > 0 or free <= 0
+
+
+def advance_queue(workspace_id: UUID) -> None:
+    waiting = Command.objects.filter(workspace_id=workspace_id, state__in=UNFINISHED).exclude(sealed_spec="")
+    if not waiting.exists():
+        return
+
+    with transaction.atomic():
+        free, _ = _lock_and_count(workspace_id)
+        first = waiting.filter(state=Command.State.QUEUED).order_by("created_at").values("id")[: max(free, 0)]
+        if waiting.filter(id__in=first, state=Command.State.QUEUED).update(
+            state=Command.State.RUNNING, started_at=timezone.now()
+        ):
+            nudge(workspace_id)
+
+    # This also finds any that a crash left between here and its host.
+    for command in (
+        waiting.filter(state=Command.State.RUNNING).select_related("sandbox__host").order_by("created_at")
+    ):
+        try:
+            with calling(command.sandbox.host) as host:
+                host.start_command(command.run_id, CommandSpec(**unseal(command.sealed_spec)))
+        except Refusal as refusal:
+            logger.warning("Command %s did not begin: %s", command.id, refusal.message)
+        else:
+            Command.objects.filter(id=command.id).update(sealed_spec="")
+
+
+def _lock_and_count(workspace_id: UUID) -> tuple[int, int]:
+    limit = Rules.objects.select_for_update(no_key=True).get(pk=workspace_id).command_limit
+    commands = Command.objects.filter(
+        workspace_id=workspace_id, kind=Command.Kind.COMMAND, state__in=UNFINISHED
+    )
+    states = list(commands.values_list("state", flat=True))
+    return limit - states.count(Command.State.RUNNING), states.count(Command.State.QUEUED)

@@ -1,0 +1,91 @@
+"""A foreground command's input and output, for code in the portal that is itself the client."""
+
+import asyncio
+import json
+import struct
+from collections.abc import AsyncIterator
+from typing import Any, Self
+
+from common.refusals import Refusal
+from common.threads import in_thread
+from hypervisor.api.client import HostSocket
+from hypervisor.api.messages import CommandReport
+from sandboxes.commands.outcomes import record_outcome
+from sandboxes.hosts.calls import as_refusal, client_for
+from sandboxes.models import Command
+
+CHUNK_BYTES = 256 * 1024
+WINDOW_BYTES = 1024 * 1024
+
+_HEADER = struct.Struct(">BQ")
+
+
+class CommandStream:
+    def __init__(self, command: Command, host: HostSocket) -> None:
+        self.command = command
+        self._host = host
+        self._sent = self._confirmed = 0
+        self._has_room = asyncio.Event()
+        self.is_over = False
+        # The window bounds it. Reading ahead keeps the input's confirmations from waiting behind output.
+        self._messages: asyncio.Queue[bytes | dict[str, Any]] = asyncio.Queue()
+        self._reader = asyncio.create_task(self._read())
+
+    @classmethod
+    async def open(cls, command: Command) -> Self:
+        with as_refusal():
+            client = client_for(command.sandbox.host)
+            return cls(
+                command,
+                await client.stream(command.sandbox_id, command.id, offset=0, foreground=True, follow=True),
+            )
+
+    async def output(self) -> AsyncIterator[tuple[int, bytes]]:
+        """Each stream's number and bytes. At its end, `command` has the outcome."""
+        while isinstance(message := await self._messages.get(), bytes):
+            number, offset = _HEADER.unpack_from(message)
+            yield number, message[_HEADER.size :]
+            await self.tell("ack", offset=offset + len(message) - _HEADER.size)
+
+        if message["type"] == "error":
+            raise Refusal(message["code"], message["message"])
+        await in_thread(record_outcome, self.command, CommandReport.model_validate(message["command"]))
+
+    async def write(self, data: bytes) -> None:
+        for start in range(0, len(data), CHUNK_BYTES):
+            chunk = data[start : start + CHUNK_BYTES]
+            await self.drain(WINDOW_BYTES - len(chunk))
+            await self._host.send_if_open(_HEADER.pack(0, self._sent) + chunk)
+            self._sent += len(chunk)
+
+    async def drain(self, all_but_bytes: int = 0) -> None:
+        """Waits until the command has its input."""
+        while self._sent - self._confirmed > all_but_bytes and not self.is_over:
+            self._has_room.clear()
+            await self._has_room.wait()
+
+    async def tell(self, kind: str, **fields: object) -> None:
+        await self._host.send_if_open(json.dumps({"type": kind, **fields}))
+
+    async def close(self) -> None:
+        """Hangs up on a command that has not ended."""
+        if not self.command.is_finished:
+            await self.tell("signal", signal=1)
+        await self._host.close()
+        await self._reader
+
+    async def _read(self) -> None:
+        async for message in self._host.until_closed():
+            if isinstance(message, bytes):
+                self._messages.put_nowait(message)
+            elif (notice := json.loads(message))["type"] == "stdin_ack":
+                self._confirmed = notice["offset"]
+                self._has_room.set()
+            elif notice["type"] in ("end", "error"):
+                self._messages.put_nowait(notice)
+
+        self.is_over = True
+        self._has_room.set()
+        self._messages.put_nowait(
+            {"type": "error", "code": "host_unreachable", "message": "The sandbox's host went away."}
+        )

@@ -1,0 +1,85 @@
+"""Listens to every host for guests whose git wants the proxy, and takes their connections up."""
+
+import asyncio
+import contextlib
+import logging
+import uuid
+from collections import Counter
+
+from common.rate_limits import limit_rate
+from common.refusals import Refusal
+from common.threads import in_thread
+from hypervisor.api.client import HostError
+from hypervisor.api.messages import CommandSpec, Knock
+from sandboxes.commands.streams import CommandStream
+from sandboxes.git.proxy import Conversation
+from sandboxes.hosts.calls import calling, client_for
+from sandboxes.models import Command, Host, Sandbox
+
+logger = logging.getLogger(__name__)
+
+HOSTS_SECONDS = 5
+# For one sandbox. A connection past either limit waits in the guest.
+MAX_AT_ONCE = 8
+MAX_IN_TEN_SECONDS = 100
+
+_open: Counter[uuid.UUID] = Counter()
+_conversations: set[asyncio.Task[None]] = set()
+
+
+async def answer_all() -> None:
+    # By address and secret, which change when a host joins again.
+    listening: dict[tuple[str, str], asyncio.Task[None]] = {}
+    while True:
+        with contextlib.suppress(Refusal):
+            found = await in_thread(lambda: list(Host.objects.exclude(address="")))
+            hosts = {(host.address, host.sealed_credentials): host for host in found}
+            for gone in listening.keys() - hosts.keys():
+                listening.pop(gone).cancel()
+            for key, host in hosts.items():
+                if key not in listening or listening[key].done():
+                    listening[key] = asyncio.create_task(_listen(host))
+        await asyncio.sleep(HOSTS_SECONDS)
+
+
+async def _listen(host: Host) -> None:
+    while True:
+        with contextlib.suppress(HostError):
+            async for knock in client_for(host).knocks():
+                if _open[knock.sandbox_id] < MAX_AT_ONCE:
+                    _open[knock.sandbox_id] += 1
+                    _conversations.add(task := asyncio.create_task(_answer(host.address, knock)))
+                    task.add_done_callback(_conversations.discard)
+        await asyncio.sleep(1)
+
+
+async def _answer(address: str, knock: Knock) -> None:
+    try:
+        if command := await in_thread(_take_up, address, knock):
+            stream = await CommandStream.open(command)
+            try:
+                await Conversation(stream, command.run_id).serve()
+            finally:
+                await stream.close()
+    except Refusal:
+        # Another portal was quicker, or the sandbox has stopped. A caller who still waits knocks again.
+        await asyncio.sleep(0.2)
+    except Exception:
+        logger.exception("The git proxy failed for sandbox %s", knock.sandbox_id)
+    finally:
+        _open[knock.sandbox_id] -= 1
+        if not _open[knock.sandbox_id]:
+            del _open[knock.sandbox_id]
+
+
+def _take_up(address: str, knock: Knock) -> Command | None:
+    """A host is believed only about its own runs. The command is nobody's, so it is not stored."""
+    limit_rate(f"git:{knock.sandbox_id}", "connections", most=MAX_IN_TEN_SECONDS, seconds=10)
+    own = Sandbox.objects.filter(id=knock.sandbox_id, run=knock.run_id, host__address=address)
+    if not (sandbox := own.select_related("host").first()):
+        return None
+
+    spec = CommandSpec(id=uuid.uuid4(), argv=["git"], answers_knock=True, foreground=True, private=True)
+    with calling(sandbox.host) as host:
+        host.start_command(knock.run_id, spec)
+    return Command(id=spec.id, sandbox=sandbox, run_id=knock.run_id, kind=Command.Kind.PRIVATE)

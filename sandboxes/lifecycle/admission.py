@@ -1,0 +1,81 @@
+"""Lets a sandbox begin a run: with its drives, room on a host and credit. Or it waits for its drives, in turn."""
+
+from collections.abc import Sequence
+from datetime import timedelta
+from uuid import UUID
+
+from django.db import transaction
+from django.utils import timezone
+
+from billing.pricing.prices import current_prices
+from common.quantities import parse_seconds
+from common.refusals import Refusal
+from sandboxes.hosts.placement import claim_host, open_rooms
+from sandboxes.lifecycle.transitions import begin_run, begin_wait, end_wait, locked
+from sandboxes.models import Mount, Sandbox, State
+from sandboxes.storage import attachments
+
+MAX_WAIT_SECONDS = 8 * 3600
+MAX_WAITING = 200
+
+
+def parse_wait(wait: str | float | None) -> float:
+    return parse_seconds(wait or 0, field="wait", least=0, most=MAX_WAIT_SECONDS)
+
+
+def admit(
+    sandbox: Sandbox, mounts: Sequence[Mount], reason: str, *, token_id: UUID | None, wait_seconds: float = 0
+) -> None:
+    """The caller has locked the sandbox and the drives."""
+    if obstacle := attachments.obstacle(sandbox, mounts):
+        if not wait_seconds:
+            advice = "Stop that, queue for the drive (`--wait 10m`), or mount it frozen (`DRIVE:snapshot`)."
+            raise Refusal("drive_in_use", f"{obstacle} {advice}", field="mounts")
+        if any(
+            attachments.queue_of(mount.drive).count() >= MAX_WAITING
+            for mount in mounts
+            if not mount.read_only
+        ):
+            raise Refusal(
+                "drive_in_use", f"{obstacle} {MAX_WAITING} sandboxes are waiting, the most there can be."
+            )
+        begin_wait(
+            sandbox, obstacle, until=timezone.now() + timedelta(seconds=wait_seconds), token_id=token_id
+        )
+        return
+
+    price = current_prices().get(sandbox.size.name)
+    if price is None:
+        raise Refusal(
+            "conflict", f"The size {sandbox.size} has no price any more. Ask the operator to give it one."
+        )
+    # The disk is on that host, so no other will do.
+    claim_host(sandbox.size, open_rooms(only=sandbox.host), only=sandbox.host)
+    begin_run(sandbox, price, reason, mounts=mounts, token_id=token_id)
+
+
+def locked_mounts(sandbox: Sandbox) -> list[Mount]:
+    mounts = list(sandbox.mounts.all())
+    attachments.lock_drives(mounts)
+    return mounts
+
+
+def start_if_drives_free(sandbox_id: UUID) -> bool:
+    """For one that waits. True if it has begun its run."""
+    with locked(sandbox_id) as sandbox:
+        if not sandbox.waiting_until or sandbox.state != State.STARTING:
+            return False
+
+        mounts = locked_mounts(sandbox)
+        if obstacle := attachments.obstacle(sandbox, mounts):
+            if sandbox.waiting_until <= timezone.now():
+                end_wait(sandbox, Refusal("drive_in_use", f"It gave up waiting. {obstacle}"))
+            return False
+
+        try:
+            with transaction.atomic():
+                admit(sandbox, mounts, "Its turn came.", token_id=sandbox.waiting_token_id)
+        except Refusal as refusal:
+            end_wait(Sandbox.objects.get(id=sandbox_id), refusal)
+            return False
+        return True

@@ -1,0 +1,277 @@
+"""Changes of a sandbox's state in the database: the wishes that people make, and what hosts report.
+
+Nothing here calls a host. Locks are taken in one order: sandbox, drives, host, wallet.
+"""
+
+import math
+import uuid
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from datetime import datetime, timedelta
+from uuid import UUID
+
+from django.db import transaction
+from django.utils import timezone
+
+from billing.metering import holds, meters
+from billing.money import to_text
+from billing.pricing.prices import Price
+from common.nudges import nudge
+from common.quantities import format_seconds
+from common.refusals import Refusal
+from hypervisor.api.messages import RunReport
+from sandboxes.models import GONE, IN_TRANSITION, Mount, Run, Sandbox, Snapshot, State
+from sandboxes.storage import attachments
+from workspaces.audit import audit
+from workspaces.webhooks.events import emit
+
+# How long the request that began a transition has it to itself.
+TAKEOVER_AFTER = timedelta(seconds=10)
+
+EXPIRY_REASON = "It reached the end of its lifetime."
+
+_END_REASONS = {
+    "stopped": "Its host stopped it.",
+    "powered_off": "The guest powered itself off.",
+    "crashed": "The guest crashed.",
+    "unresponsive": "The guest stopped answering.",
+    "host_shutdown": "Sandglass was shut down.",
+    "out_of_memory": "It ran out of memory. Its files are kept. A larger size has more.",
+    "host_disk_full": "Its host's disk is nearly full, and it was still filling it. Its files are kept.",
+    "failed": "Its host failed.",
+    "lease_ended": "Its lease could not be renewed in time, so its host stopped it. Its files are kept.",
+}
+
+
+@contextmanager
+def locked(sandbox_id: UUID) -> Iterator[Sandbox]:
+    with transaction.atomic():
+        # A join here would be read from before the wait for the lock, so the run is fetched afterwards.
+        yield Sandbox.objects.select_for_update(no_key=True).get(id=sandbox_id)
+
+
+def begin_run(
+    sandbox: Sandbox, price: Price, reason: str, *, mounts: Sequence[Mount], token_id: UUID | None
+) -> None:
+    """The caller has claimed the room on the sandbox's host, and found the drives free."""
+    run_id, price = uuid.uuid4(), price.persistent if sandbox.is_persistent else price
+    hold = holds.open_hold(sandbox.workspace, price, sandbox.subject, hold_id=run_id, token_id=token_id)
+    _check_running_limit(sandbox)
+    size = sandbox.size
+    sandbox.run = Run.objects.create(
+        id=run_id, sandbox=sandbox, host=sandbox.host, hold=hold, vcpus=size.vcpus, memory_mib=size.memory_mib
+    )
+    attachments.attach(sandbox.run, mounts)
+    sandbox.wanted, sandbox.refusal_code = State.RUNNING, ""
+    sandbox.waiting_since = sandbox.waiting_until = None
+    _enter(sandbox, State.STARTING, reason)
+
+
+def begin_wait(sandbox: Sandbox, obstacle: str, *, until: datetime, token_id: UUID | None) -> None:
+    sandbox.wanted, sandbox.refusal_code = State.RUNNING, ""
+    sandbox.waiting_since, sandbox.waiting_until, sandbox.waiting_token_id = timezone.now(), until, token_id
+    _enter(sandbox, State.STARTING, f"It is waiting its turn. {obstacle}")
+
+
+def end_wait(sandbox: Sandbox, refusal: Refusal) -> None:
+    """One that has never started has nothing to keep, and gives its name back."""
+    sandbox.refusal_code = refusal.code
+    request_end(sandbox, State.STOPPED if sandbox.first_started_at else State.DELETED, refusal.message)
+    audit(sandbox.workspace, "sandbox.give_up", sandbox, reason=refusal.message)
+    if sandbox.state == State.DELETING:
+        _leave_to_the_sweep(sandbox)
+
+
+def meter_disk(sandbox: Sandbox) -> None:
+    """A persistent sandbox's disk is paid for while it has no run."""
+    if not sandbox.is_persistent:
+        return
+    if sandbox.wanted in GONE or ((run := sandbox.live_run) and run.started_at):
+        meters.stop_metering(sandbox.workspace_id, sandbox.id)
+    elif sandbox.used_bytes:
+        meters.record_size(
+            sandbox.workspace_id, sandbox.subject, sandbox.used_bytes, token_id=sandbox.token_id
+        )
+
+
+def request_end(sandbox: Sandbox, wanted: State, reason: str) -> None:
+    """`wanted` is stopped, deleted or expired. The run's clock stops now, however long the halt takes."""
+    if (run := sandbox.live_run) and not run.stop_requested_at:
+        run.stop_requested_at = timezone.now()
+        run.save(update_fields=["stop_requested_at"])
+
+    sandbox.wanted, sandbox.waiting_since, sandbox.waiting_until = wanted, None, None
+    if wanted == State.STOPPED:
+        _enter(sandbox, State.STOPPING if run else State.STOPPED, reason)
+    else:
+        meter_disk(sandbox)
+        _enter(sandbox, State.DELETING, reason)
+
+
+def expire_if_due(sandbox: Sandbox) -> None:
+    booting_first = sandbox.state == State.STARTING and not sandbox.first_started_at
+    if sandbox.expires_at <= timezone.now() and not booting_first:
+        _expire(sandbox)
+
+
+def record_report(sandbox_id: UUID, report: RunReport) -> Sandbox:
+    """A report about any run but the live one is old news, and changes nothing."""
+    heard_at = timezone.now()
+    with locked(sandbox_id) as sandbox:
+        run = sandbox.live_run
+        if run is None or run.id != report.id:
+            return sandbox
+
+        if report.mounts or report.state == "ended":
+            attachments.record_use(sandbox, run, report)
+        if report.seconds is not None and run.started_at is None:
+            run.started_at = max(heard_at - timedelta(seconds=report.seconds), run.created_at)
+            _record_start(sandbox, run)
+        if report.state == "ended":
+            _record_end(sandbox, run, report)
+        return sandbox
+
+
+def record_deletion(sandbox_id: UUID) -> Sandbox:
+    with locked(sandbox_id) as sandbox:
+        if sandbox.state == State.DELETING:
+            sandbox.commands.all().delete()
+            sandbox.mounts.all().delete()
+            sandbox.sealed_env = ""
+            _enter(sandbox, State(sandbox.wanted), sandbox.reason)
+        return sandbox
+
+
+def lease_seconds(sandbox: Sandbox, run: Run) -> float:
+    """How long the run may last in all: while it is paid for, and not past expiry or its own limit."""
+    return min(run.hold.covered_seconds, _lifetime_seconds(sandbox, run), _seconds_left(sandbox))
+
+
+def stop_if_idle(sandbox_id: UUID, report: RunReport) -> None:
+    with locked(sandbox_id) as sandbox:
+        if sandbox.state == State.RUNNING and sandbox.run_id == report.id and sandbox.idle_stop_seconds:
+            reason = f"It was idle for {format_seconds(sandbox.idle_stop_seconds)}. Its files are kept."
+            request_end(sandbox, State.STOPPED, reason)
+            audit(sandbox.workspace, "sandbox.stop", sandbox, reason=reason)
+            _leave_to_the_sweep(sandbox)
+
+
+def _check_running_limit(sandbox: Sandbox) -> None:
+    """The hold has locked the wallet, so starts in one workspace count one after another."""
+    limit = sandbox.workspace.rules.running_limit
+    if Run.objects.filter(sandbox__workspace_id=sandbox.workspace_id, ended_at=None).count() >= limit:
+        message = (
+            f"{sandbox.workspace} may run {limit} sandboxes at once. Stop one, or ask the operator for more."
+        )
+        raise Refusal("no_capacity", message)
+
+
+def _leave_to_the_sweep(sandbox: Sandbox) -> None:
+    sandbox.retry_at = timezone.now()
+    sandbox.save(update_fields=["retry_at"])
+
+
+def _seconds_left(sandbox: Sandbox) -> float:
+    limit = sandbox.run_limit_seconds
+    return math.inf if limit is None else max(limit - sandbox.ended_seconds, 0)
+
+
+def _lifetime_seconds(sandbox: Sandbox, run: Run) -> float:
+    if not sandbox.first_started_at:
+        return sandbox.ttl_seconds
+    return max((sandbox.expires_at - (run.started_at or run.created_at)).total_seconds(), 0)
+
+
+def _record_start(sandbox: Sandbox, run: Run) -> None:
+    assert run.started_at
+    run.save(update_fields=["started_at"])
+    # A run that was told to stop while it booted never became the user's, and is free.
+    if not run.stop_requested_at or run.stop_requested_at > run.started_at:
+        holds.start_clock(run.hold, run.started_at)
+
+    if sandbox.first_started_at:
+        meter_disk(sandbox)
+    else:
+        _note_start_from_snapshot(sandbox, run)
+        sandbox.first_started_at = run.started_at
+        sandbox.expires_at = run.started_at + timedelta(seconds=sandbox.ttl_seconds)
+    _enter(
+        sandbox, State.RUNNING if sandbox.state == State.STARTING else State(sandbox.state), sandbox.reason
+    )
+
+
+def _note_start_from_snapshot(sandbox: Sandbox, run: Run) -> None:
+    """After the commit: a snapshot's row is locked before a wallet, and many may start from it at once."""
+    if (snapshot_id := sandbox.snapshot_id) and run.started_at:
+        figures = {
+            "start_seconds": (run.started_at - run.created_at).total_seconds(),
+            "last_used_at": run.started_at,
+        }
+        transaction.on_commit(lambda: Snapshot.objects.filter(id=snapshot_id).update(**figures))
+
+
+def _record_end(sandbox: Sandbox, run: Run, report: RunReport) -> None:
+    seconds = run.billable_seconds(report.seconds or 0, sandbox.expires_at) if run.started_at else 0
+    holds.close_hold(run.hold, seconds)
+    run.ended_at = timezone.now()
+    run.save(update_fields=["ended_at"])
+    sandbox.ended_seconds += run.hold.billed_seconds
+    sandbox.ended_cost += run.hold.charged
+    sandbox.used_bytes = report.disk_bytes or sandbox.used_bytes
+    meter_disk(sandbox)
+
+    if sandbox.state == State.DELETING:
+        _enter(sandbox, State.DELETING, sandbox.reason)
+    elif sandbox.state == State.STOPPING:
+        _enter(sandbox, State.STOPPED, sandbox.reason)
+    elif report.cause == "lease_ended" and report.lease_seconds >= _lifetime_seconds(sandbox, run) - 1e-3:
+        _expire(sandbox)
+    else:
+        _record_unasked_end(sandbox, run, report)
+
+
+def _record_unasked_end(sandbox: Sandbox, run: Run, report: RunReport) -> None:
+    if run.started_at is None:
+        reason = (
+            f"It could not start. {report.detail or _END_REASONS[report.cause or 'failed']} Nothing was "
+            "charged."
+        )
+    elif report.cause == "lease_ended" and not _seconds_left(sandbox):
+        reason = "It reached its task's limit. Its files are kept."
+    elif report.cause == "lease_ended" and run.hold.short:
+        reason = f"It used up {run.hold.get_short_display()}. Its files are kept."
+    else:
+        reason = f"{_END_REASONS[report.cause or 'failed']} {report.detail}".strip()
+
+    failed = run.started_at is None or report.cause in ("crashed", "unresponsive", "failed", "out_of_memory")
+    sandbox.wanted = State.STOPPED
+    _enter(sandbox, State.FAILED if failed else State.STOPPED, reason)
+    audit(sandbox.workspace, "sandbox.fail" if failed else "sandbox.stop", sandbox, reason=reason)
+
+
+def _expire(sandbox: Sandbox) -> None:
+    if sandbox.wanted not in (State.DELETED, State.EXPIRED):
+        request_end(sandbox, State.EXPIRED, EXPIRY_REASON)
+        audit(sandbox.workspace, "sandbox.expire", sandbox)
+        _leave_to_the_sweep(sandbox)
+
+
+def _enter(sandbox: Sandbox, state: State, reason: str) -> None:
+    # News in the middle of a transition must not put off the sweep that is about to finish it.
+    if state != sandbox.state or not sandbox.retry_at:
+        sandbox.retry_at = timezone.now() + TAKEOVER_AFTER if state in IN_TRANSITION else None
+    is_news = state != sandbox.state and state not in IN_TRANSITION
+    sandbox.state = state
+    sandbox.reason = reason
+    sandbox.save()
+    if is_news:
+        _announce(sandbox)
+    nudge(sandbox.workspace_id)
+
+
+def _announce(sandbox: Sandbox) -> None:
+    facts = {
+        name: getattr(sandbox, name) for name in ("id", "name", "state", "reason", "labels", "expires_at")
+    }
+    totals = {"billed_seconds": sandbox.ended_seconds, "cost": to_text(sandbox.ended_cost)}
+    emit(sandbox.workspace_id, f"sandbox.{sandbox.state}", creator=sandbox.creator_email, **facts, **totals)

@@ -1,0 +1,53 @@
+"""Copies a task's output and patch to the portal's storage, where they outlive its sandbox for a while."""
+
+import tempfile
+from collections.abc import Iterable
+from datetime import timedelta
+
+from django.conf import settings
+from django.core.files import File
+from django.db.models.fields.files import FieldFile
+from django.utils import timezone
+
+from sandboxes.actions.files import pieces_of
+from sandboxes.commands.output import beginning_of
+from sandboxes.hosts.calls import calling
+from sandboxes.models import Command, Task
+
+PATCH_PATH = "/tmp/sandglass-task.patch"
+MAX_BYTES = 128 * 2**20
+
+
+def keep_log(task: Task) -> None:
+    if task.log or task.sandbox.host.is_revoked:
+        return
+    if command := Command.objects.filter(id=task.command_id or task.id).first():
+        _store(task, task.log, "log", [beginning_of(command, MAX_BYTES, "both")])
+
+
+def keep_patch(task: Task) -> None:
+    if not task.patch:
+        with calling(task.sandbox.host) as host:
+            download_id, _ = host.begin_download(task.sandbox_id, PATCH_PATH)
+        _store(task, task.patch, "patch", pieces_of(task.sandbox, download_id))
+
+
+def forget_old_files() -> None:
+    """A patch that was never pushed is the only copy of the work, and stays."""
+    old = Task.objects.filter(ended_at__lt=timezone.now() - timedelta(days=settings.TASK_FILES_DAYS))
+    for task in old.exclude(log=""):
+        task.log.delete()
+    for task in old.filter(is_pushed=True).exclude(patch=""):
+        task.patch.delete()
+
+
+def _store(task: Task, stored: FieldFile, kind: str, pieces: Iterable[bytes]) -> None:
+    """What is over the limit is not kept at all, since part of a patch is of no use."""
+    with tempfile.TemporaryFile() as draft:
+        for piece in pieces:
+            draft.write(piece)
+            if draft.tell() > MAX_BYTES:
+                return
+        stored.storage.delete(name := f"tasks/{task.id}.{kind}")
+        stored.save(name, File(draft), save=False)
+    task.save(update_fields=[kind])

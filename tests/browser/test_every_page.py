@@ -1,0 +1,181 @@
+"""Every page, empty and full, passes axe in both themes and widths with nothing in its console."""
+
+import base64
+import subprocess
+import time
+from datetime import UTC, datetime, timedelta
+
+import pytest
+from cryptography.hazmat.primitives.hashes import SHA1
+from cryptography.hazmat.primitives.twofactor.totp import TOTP
+from django.urls import resolve, reverse
+from playwright.sync_api import expect
+
+from common.mail import compose
+from sandglass import Drive, Sandbox, Task
+from tests.support.accessibility import assert_accessible, keep_screenshots
+from tests.support.live import PASSWORD
+from tests.support.routes import PAGES, page_patterns
+
+# They answer with a download, a document for programs or a redirect.
+NOT_PAGES = """
+    healthz readyz prometheus client_package api:api-root api:openapi-json home workspace_home mfa_index
+    openid_connect_login openid_connect_callback mfa_download_recovery_codes
+    command_output download patch task_log task_patch export export_audit
+"""
+SIGNED_OUT = """
+    account_login account_signup account_inactive account_reset_password account_reset_password_done
+    account_reset_password_from_key account_reset_password_from_key_done sign_in_link invitation api_docs
+"""
+WITH_SECOND_FACTOR = """
+    account_set_password account_change_password account_reauthenticate mfa_activate_totp mfa_authenticate
+    mfa_reauthenticate mfa_view_recovery_codes mfa_generate_recovery_codes mfa_deactivate_totp
+"""
+OF_BILLING = "billing credit ledger prices statements statement totals usage"
+
+DRAWN_BY_SCRIPT = {
+    "terminal": ".xterm-rows, .empty:visible",
+    "command": ".xterm-rows",
+    "api_docs": ".opblock",
+}
+
+BLANKS = page_patterns()
+# A new page falls among these, and so is checked without being listed.
+ORDINARY = [
+    rule.route
+    for rule in PAGES
+    if rule.method == "GET" and rule.route not in (NOT_PAGES + SIGNED_OUT + WITH_SECOND_FACTOR).split()
+]
+
+
+def check(page, name):
+    page.wait_for_load_state()
+    assert_accessible(page)
+    keep_screenshots(page, name)
+
+
+def visit(page, name, label="", /, *, status=200, **values):
+    path = reverse(name, kwargs={blank: values[blank] for blank in BLANKS[name]})
+    assert page.goto(path).status == status, path
+    assert resolve("/" + page.url.split("/", 3)[3]).url_name == name
+    if drawn := DRAWN_BY_SCRIPT.get(name):
+        expect(page.locator(drawn).first).to_be_visible()
+    check(page, f"{name}{label}")
+
+
+@pytest.fixture
+def full(live, project, receiver, tmp_path):
+    """What fills the routes' blanks, in a workspace that has some of everything."""
+    client = live.new_workspace("full")
+    options = {"client": client, "size": "1vcpu-2gb"}
+    client.add_repository(project.url, token=project.token, writable=True)
+    client.invite("invited@example.com")
+    client.create_token("continuous-integration", scope="agent", spend_cap="20")
+    live.manage("add-member", "colleague@example.com", "--workspace=full")
+    subprocess.run(
+        ["ssh-keygen", "-qN", "", "-t", "ed25519", "-C", "laptop", "-f", tmp_path / "key"], check=True
+    )
+    key = client.add_ssh_key((tmp_path / "key.pub").read_text())
+    webhook, drive = client.add_webhook(receiver.url), Drive.get_or_create("pip-cache", client=client)
+
+    task = Task.create(project.url, "sed -i s/-/+/ calc.py; echo Mended", prompt="Mend add", **options)
+    Sandbox.create(name="nightly-index", persistent=True, **options).stop()
+    box = Sandbox.create(
+        name="code-check",
+        repo=project.url,
+        mounts={"/root/.cache": "pip-cache"},
+        labels={"project": "storefront"},
+        network="none",
+        **options,
+    )
+    box.exec("sed -i s/-/+/ calc.py; getent hosts example.com")
+    command = box.exec("git log --stat; ls -l")
+    box.save_snapshot("ready")
+    task.wait()
+
+    yield {
+        "sandbox": box.id,
+        "command": command.id,
+        "drive": drive.id,
+        "task": task.id,
+        "webhook": webhook.id,
+    }
+    client.remove_ssh_key(key.id)
+
+
+def test_with_some_of_everything(page, live, full):
+    live.ensure_demo()
+    month = f"{datetime.now(UTC).replace(day=1) - timedelta(days=1):%Y-%m}"
+
+    for name in ORDINARY:
+        workspace = "demo" if name in OF_BILLING.split() else "full"
+        visit(page, name, workspace=workspace, name="full", month=month, **full)
+
+
+def test_with_nothing_yet(open_page, live):
+    live.manage("add-member", "newcomer@example.com", "--role=owner", "--workspace=empty")
+    page = open_page("newcomer@example.com")
+
+    for name in ORDINARY:
+        if set(BLANKS[name]) <= {"workspace"} and not name.startswith("operations"):
+            visit(page, name, "-empty", workspace="empty")
+
+    sandbox = Sandbox.create(client=live.new_workspace("empty"), name="fresh", size="1vcpu-2gb")
+    for label in ("-empty", "-stopped"):
+        for name in ("commands", "files", "changes", "metrics", "network", "terminal"):
+            visit(page, name, label, workspace="empty", sandbox=sandbox.id)
+        sandbox.stop()
+
+
+def test_signed_out(open_page, live):
+    page = open_page(None)
+    secrets = {
+        "sign_in_link": live.sign_in_link(),
+        "invitation": live.client.invite("guest@example.com").invitations[0].link,
+    }
+
+    for name in SIGNED_OUT.split():
+        secret, status = secrets.get(name, "").rpartition("/")[2], 403 if name == "account_signup" else 200
+        visit(page, name, status=status, secret=secret, uidb36="1", key="expired")
+    assert page.goto("/nowhere").status == 404
+    check(page, "not-found")
+
+
+def test_the_pages_of_a_password_and_a_second_factor(open_page, live):
+    live.manage("add-member", email := "guarded@example.com")
+    page = open_page(email)
+    names = iter(WITH_SECOND_FACTOR.split())
+
+    visit(page, next(names))
+    for box in page.locator("input[type=password]").all():
+        box.fill(PASSWORD)
+    with page.expect_navigation():
+        page.keyboard.press("Enter")
+    for _ in range(3):
+        visit(page, next(names))
+
+    secret = base64.b32decode(page.locator(".copy code").inner_text())
+    page.get_by_label("Authenticator code").fill(TOTP(secret, 6, SHA1(), 30).generate(time.time()).decode())
+    with page.expect_navigation():
+        page.keyboard.press("Enter")
+    check(open_page(email), next(names))
+    for name in names:
+        visit(page, name)
+
+
+def test_a_refusal_and_an_email(open_page, live):
+    live.manage("add-member", "curious@example.com")
+    page = open_page("curious@example.com")
+    visit(page, "billing", "-refused", status=403, workspace="main")
+
+    page.goto("about:blank")
+    email = compose(
+        to=[],
+        subject="Join acme on Sandglass",
+        text="owner@example.com has invited you to the workspace acme, with the member role.",
+        action="Join acme",
+        link=f"{live.url}/join/secret",
+        footnote="The link works once, until 9 March 2027.",
+    )
+    page.set_content(email.alternatives[0].content)
+    check(page, "email")
