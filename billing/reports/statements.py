@@ -48,6 +48,11 @@ class Sheet:
         return -sum(line.nanos for line in self.lines if line.usage_line)
 
     @property
+    def credited(self) -> int:
+        """Less what expired or was taken back."""
+        return sum(line.nanos for line in self.lines if not line.usage_line)
+
+    @property
     def rounding_cents(self) -> int:
         """What makes the cents add up, when each figure is the nearest cent to its exact amount."""
         return to_cents(self.closing) - to_cents(self.opening) - sum(line.cents for line in self.lines)

@@ -1,4 +1,7 @@
-"""The pool's own health check pauses after each dead connection, for twice as long each time."""
+"""Django's PostgreSQL backend, made to recover at once from a restart of the server.
+
+The pool's own health check would pause after each dead connection, for twice as long each time.
+"""
 
 import time
 from typing import Any

@@ -74,7 +74,7 @@ def test_placement_a_second_portal_a_partition_and_draining(two):
         other.start()
     live.manage("drain-host", "host-0", "--undo")
     other.start()
-    live.delete_sandboxes()
+    live.reset()
 
 
 def test_one_fault_of_each_kind_breaks_no_promise(two):

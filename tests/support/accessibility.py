@@ -15,6 +15,8 @@ def assert_accessible(page):
     for scheme, width in (("dark", 390), ("light", 1280)):
         page.emulate_media(color_scheme=scheme)
         page.set_viewport_size({"width": width, "height": 800})
+        # A page hears of both at its next frame.
+        page.evaluate("new Promise(requestAnimationFrame)")
         findings = page.evaluate(_SERIOUS)
         assert not findings, (page.url, scheme, findings)
         assert page.evaluate("document.documentElement.scrollWidth") <= width, page.url
