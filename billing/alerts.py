@@ -3,7 +3,7 @@
 import logging
 from collections.abc import Collection
 from datetime import timedelta
-from smtplib import SMTPRecipientsRefused
+from smtplib import SMTPDataError, SMTPRecipientsRefused
 from typing import NamedTuple
 from uuid import UUID
 
@@ -16,6 +16,7 @@ from billing.credit.grants import Balance, current_balances
 from billing.models import Alert, Shortage, Wallet
 from billing.money import display, to_text
 from billing.months import month_of
+from billing.pricing.prices import current_prices
 from common.mail import compose
 from workspaces.roles import ROLES_WITH, Ability
 from workspaces.webhooks.events import emit
@@ -64,12 +65,12 @@ def send_alerts() -> None:
             continue
         try:
             _email(alert)
-        except SMTPRecipientsRefused as error:
-            logger.error("An alert reached nobody: %s", error)
         except OSError as error:
-            logger.error("Alerts will be sent later: %s", error)
+            logger.error("An alert will be sent later: %s", error)
             Alert.objects.filter(pk=alert.pk).update(emailed_at=None)
-            return
+            # Any other failure is the server's, and the rest would only wait for it in turn.
+            if not isinstance(error, SMTPRecipientsRefused | SMTPDataError):
+                return
 
 
 def _scopes(wallet: Wallet) -> tuple[str, str]:
@@ -93,15 +94,15 @@ def _notices(
 
 
 def _about_credit(balance: Balance, spent: int, *, is_short: bool) -> Notice | None:
+    owed = (
+        f"{display(balance.arrears)} is owed, for storage or for a refund of credit that was spent. "
+        "Nothing new starts until the next credit pays it, and data is kept."
+    )
     if is_short:
         message = "The last credit is reserved. Sandboxes stop when it is used up, and keep their files."
-        return Notice("out", "credit.exhausted", message)
+        return Notice("out", "credit.exhausted", f"{message} {owed}" if balance.arrears else message)
     if balance.arrears:
-        message = (
-            f"Credit has run out. {display(balance.arrears)} is owed, for storage or for a refund of credit "
-            "that was spent. Nothing new starts until the next credit pays it, and data is kept."
-        )
-        return Notice("owing", "credit.exhausted", message)
+        return Notice("owing", "credit.exhausted", f"Credit has run out. {owed}")
 
     # A tenth of what there has been to spend this month.
     if balance.total * LOW_CREDIT_SHARE < balance.total + spent:
@@ -114,16 +115,21 @@ def _about_budget(budget: int | None, spent: int, *, is_short: bool) -> Notice |
         return None
 
     name = f"budget of {display(budget)} for {month_of(clock.now()):%B}"
-    if spent >= budget:
-        return Notice("100", "budget.reached", f"The {name} is spent. Nothing starts until it is raised.")
     if is_short:
         message = (
             f"The rest of the {name} is reserved. Sandboxes stop when it is used up, and keep their files."
         )
         return Notice("reserved", "budget.reached", message)
+    # Whole seconds seldom add up to the budget itself.
+    if spent * 2 >= budget and budget - spent < max(_cheapest_start(), 1):
+        return Notice("100", "budget.reached", f"The {name} is reached. Nothing starts until it is raised.")
 
     passed = next((share for share in BUDGET_PERCENTAGES if spent * 100 >= budget * share), None)
     return Notice(str(passed), "budget.warning", f"{passed}% of the {name} is spent.") if passed else None
+
+
+def _cheapest_start() -> int:
+    return min(price.tariff.opening_cost for price in current_prices().values())
 
 
 def _email(alert: Alert) -> None:

@@ -14,7 +14,7 @@ from workspaces.roles import Role, Scope
 class User(AbstractBaseUser):
     email = models.EmailField(unique=True)
     # Staff are the installation's operators. That gives them no role in any workspace.
-    is_operator = models.BooleanField(default=False)
+    is_staff = models.BooleanField(default=False)
     is_active = models.BooleanField(default=True)
     # False for someone who came by a copied link, until an email or single sign-on shows the address to be theirs.
     is_proven = models.BooleanField(default=True)

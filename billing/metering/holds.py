@@ -21,17 +21,11 @@ from billing.metering.subjects import Subject
 from billing.models import Hold
 from billing.money import display
 from billing.pricing.prices import Price
-from billing.pricing.tariff import Tariff
 from common.nudges import nudge
 from workspaces.models import Workspace
 
 _PROGRESS = ["billed_seconds", "charged", "covered_seconds", "short"]
 _CHANGEABLE = [*_PROGRESS, "increment_seconds", "started_at", "closed_at"]
-
-
-def opening_cost(tariff: Tariff) -> int:
-    """What a start reserves."""
-    return tariff.cost(tariff.billable(settings.HOLD_SECONDS))
 
 
 @transaction.atomic(savepoint=False)
@@ -41,7 +35,7 @@ def open_hold(
     wallet = lock_wallet(workspace.id)
     books = Books({wallet.pk: wallet})
     refuse_if_owing(wallet, books.arrears(wallet.pk))
-    needed = opening_cost(price.tariff)
+    needed = price.tariff.opening_cost
     room = Caps([wallet], [token_id]).headroom(wallet.pk, token_id, credit=books.credit(wallet.pk))
     if room.nanos < needed:
         raise shortfall(f"Starting a {price.size} sandbox reserves {display(needed)}", workspace, room)

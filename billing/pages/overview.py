@@ -42,9 +42,7 @@ def show(request: PageRequest) -> HttpResponse:
         "spent_this_month": spent_in(wallet, month_of(clock.now())),
         "takes_payments": payments.takes_payments() and not wallet.workspace.is_demo,
         "contact": settings.BILLING_CONTACT
-        or ", ".join(
-            User.objects.filter(is_operator=True, is_active=True).values_list("email", flat=True)[:3]
-        ),
+        or ", ".join(User.objects.filter(is_staff=True, is_active=True).values_list("email", flat=True)[:3]),
         "payment": wallet.payments.filter(id=paid).first()
         if (paid := as_id(request.GET.get("paid", "")))
         else None,

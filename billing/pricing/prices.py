@@ -114,6 +114,16 @@ def change_prices(
     return price_list
 
 
+def reminder_of_later_list(price_list: PriceList) -> str:
+    """Empty if there is none."""
+    later = PriceList.objects.filter(starts_at__gt=price_list.starts_at).order_by("starts_at").first()
+    return (
+        f"The list from {later.starts_at:%-d %B %Y} keeps its own prices, so change that too."
+        if later
+        else ""
+    )
+
+
 def price_new_size(size: str, multiplier: Decimal) -> None:
     """In the list in force and in those to come. It has had no price, so no past is rewritten."""
     _check_multiplier(multiplier)

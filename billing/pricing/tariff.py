@@ -2,6 +2,8 @@
 
 from dataclasses import dataclass
 
+from django.conf import settings
+
 SECONDS_PER_HOUR = 3600
 
 
@@ -10,6 +12,11 @@ class Tariff:
     nanos_per_hour: int
     minimum_seconds: int = 0
     increment_seconds: int = 1
+
+    @property
+    def opening_cost(self) -> int:
+        """What a start reserves."""
+        return self.cost(self.billable(settings.HOLD_SECONDS))
 
     def cost(self, seconds: int) -> int:
         return self.nanos_per_hour * seconds // SECONDS_PER_HOUR

@@ -6,12 +6,16 @@ from collections.abc import Iterable
 
 
 def write_named(path: str, pieces: Iterable[bytes], mode: int | None = None) -> None:
-    """For a path that the user gave, which may be a link to follow, or a device or a pipe to write into."""
-    if os.path.exists(path) and not os.path.isfile(path):
-        with open(path, "wb") as file:
+    """For a path that the user gave, which may be a device, a pipe or an open stream to write into.
+
+    Any other link is replaced and never followed, since an earlier copy from a sandbox may have left it.
+    """
+    is_special = os.path.exists(path) and not (os.path.islink(path) or os.path.isfile(path))
+    if is_special or path.startswith(("/dev/std", "/dev/fd/")):
+        with open(path, "ab") as file:
             file.writelines(pieces)
     else:
-        replace_whole(os.path.realpath(path) if os.path.islink(path) else path, pieces, mode)
+        replace_whole(path, pieces, mode)
 
 
 def replace_whole(path: str, pieces: Iterable[bytes], mode: int | None = None) -> None:

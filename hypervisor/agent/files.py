@@ -57,8 +57,9 @@ def write_piece(request: Request) -> dict[str, Any]:
     if key not in _drafts:
         if request["offset"] or len(_drafts) >= MAX_UPLOADS:
             raise Refused("The upload was interrupted, or too many are under way. Begin it again.")
-        if key in _done:
-            _done.remove(key)
+        # An id may be used again once its upload has ended.
+        for earlier in [each for each in list(_done) if each.startswith(key)]:
+            _done.remove(earlier)
         folder = os.path.dirname(os.path.realpath(absolute(request["path"])))
         os.makedirs(folder, exist_ok=True)
         draft = f"{folder}/.sandglass-upload-{key}"

@@ -19,10 +19,11 @@ PRIVATE = "private"
 
 
 def forget_private_output(directory: Path) -> None:
-    """Of the commands that ended just before the last daemon did."""
+    """Of the commands that ended just before the last daemon did, once their readers have had their time."""
     for folder in directory.glob(f"{PRIVATE}/*"):
         if not (directory / "running" / folder.name).exists():
-            shutil.rmtree(folder)
+            seconds = folder.stat().st_mtime + PRIVATE_SECONDS - time.time()
+            asyncio.get_running_loop().call_later(seconds, shutil.rmtree, folder, True)
 
 
 class CommandHistory:

@@ -25,8 +25,6 @@ _ADVICE = {
     r"Failed to fetch|Temporary failure": "Check the network, or name a mirror in SANDGLASS_DEBIAN_MIRROR.",
 }
 
-# Whatever a step starts or mounts goes with it, however the build ends.
-
 
 class Steps:
     def __init__(self, total: int, log: Path) -> None:

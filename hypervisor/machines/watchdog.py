@@ -113,6 +113,9 @@ class Watchdog:
     def extend(self, deadline: float) -> None:
         self._order(f"lease {deadline}")
 
+    def extend_at_least(self, deadline: float) -> None:
+        self._order(f"lease-at-least {deadline}")
+
     def halt(self, cause: EndCause) -> None:
         self._order(f"halt {cause}")
 

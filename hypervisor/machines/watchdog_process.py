@@ -95,6 +95,8 @@ class Watchdog:
                 self.halt()
             elif order == "lease":
                 self.deadline = float(argument)
+            elif order == "lease-at-least":
+                self.deadline = max(self.deadline, float(argument))
 
     def read_console(self) -> bool:
         self.console_rests_until = time.monotonic() + 1 / CONSOLE_READS_PER_SECOND

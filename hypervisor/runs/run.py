@@ -331,7 +331,8 @@ class Run:
         if self._record.ready_at is None:
             raise HostError("The host daemon restarted during the boot.")
 
-        self._apply_lease()
+        # The last daemon may have died after recording a renewal, or failed to record one.
+        self._watchdog.extend_at_least(self._record.ready_at + self._record.lease_seconds)
         try:
             async with self._watchdog.abandoned_if_gone(), asyncio.timeout(PING_SECONDS * MISSED_PINGS):
                 await self._guest.reconnect()

@@ -18,7 +18,7 @@ def operator_page(view: View) -> View:
     @signed_in
     @functools.wraps(view)
     def guarded(request: OperatorRequest, **arguments: Any) -> HttpResponseBase:
-        if not request.user.is_operator:
+        if not request.user.is_staff:
             raise Refusal("forbidden", "Only an operator of this installation may see or change this.")
         request.operator = Operator(request.user.email, request.META.get("REMOTE_ADDR"))
         return view(request, **arguments)

@@ -7,7 +7,7 @@ from django.views.decorators.http import require_POST
 from billing.models import Meter
 from billing.money import to_nanos
 from billing.months import start_of_day
-from billing.pricing.prices import change_prices, lists_from_now, prices_in
+from billing.pricing.prices import change_prices, lists_from_now, prices_in, reminder_of_later_list
 from common.amounts import parse_amount, parse_multiplier
 from common.quantities import parse_day
 from portal.operations.access import OperatorRequest, operator_page, whole_number
@@ -75,4 +75,6 @@ def _change_prices(request: OperatorRequest) -> HttpResponse:
         },
     )
     messages.success(request, f"The new prices hold from {price_list.starts_at:%-d %B %Y, %H:%M} UTC.")
+    if reminder := reminder_of_later_list(price_list):
+        messages.warning(request, reminder)
     return go_to(request, "operations_prices")

@@ -1,6 +1,6 @@
 """Daphne, with the limits that it lacks: on a request's body, and on what may wait in either direction.
 
-Run as `python -m portal.web_server DESCRIPTOR`, with a listening socket inherited.
+Run as `python -m portal.web.server DESCRIPTOR`, with a listening socket inherited.
 """
 
 import asyncio

@@ -79,7 +79,7 @@ def finish_upload(
 ) -> None:
     """Only now does the file change, all at once. `replaces` is the SHA-256 that it must still have."""
     wanted = {"upload": upload.hex, "size": size, "mode": mode, "replaces": replaces}
-    _change(actor, sandbox, "finish_upload", path, key=upload.hex, **wanted)
+    _change(actor, sandbox, "finish_upload", path, key=upload.hex + ascii(path), **wanted)
     audit(actor, "file.upload", sandbox, path=shown(path), size=size)
 
 

@@ -20,7 +20,8 @@ class Access(Body):
     """What is left out stays as it is."""
 
     only: list[str] | Literal["everyone"] | None = Field(
-        None, description="The members who may use it besides owners and admins, which may be none."
+        None,
+        description="`everyone`, or the members who may use it. An empty list leaves only owners and admins.",
     )
     start_on_connect: bool | None = None
 

@@ -9,7 +9,6 @@ from django.http import HttpResponse, QueryDict
 
 from billing import clock
 from billing.access import visible_balance
-from billing.metering.holds import opening_cost
 from billing.pricing.prices import price_list_at
 from common.refusals import Refusal, quoted
 from hypervisor.api.messages import MAX_MOUNTS, NetworkPolicy
@@ -121,7 +120,7 @@ def _choices(actor: Actor, form: QueryDict) -> dict[str, Any]:
         "price": price,
         "prices": price_list_at(clock.now()),
         "hold_seconds": price.tariff.billable(settings.HOLD_SECONDS),
-        "reserved": opening_cost(price.tariff),
+        "reserved": price.tariff.opening_cost,
         "drives": visible_drives(actor).order_by("name"),
         "mount_rows": [*_mount_rows(form), *[{}] * MAX_MOUNTS][:MAX_MOUNTS],
         "snapshots": visible_snapshots(actor).order_by("name"),

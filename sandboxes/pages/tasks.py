@@ -10,8 +10,7 @@ from common.refusals import Refusal
 from sandboxes.actions.tasks import TaskOrder, cancel_task, create_task
 from sandboxes.commands.variables import parse_variables
 from sandboxes.git.access import visible_repositories
-from sandboxes.git.changes import SHOWN_BYTES
-from sandboxes.git.diffs import read_changes
+from sandboxes.git.diffs import SHOWN_BYTES, read_changes
 from sandboxes.hosts.placement import default_offer, offers
 from sandboxes.storage.access import visible_snapshots
 from sandboxes.tasks.access import download_log, download_patch, find_task, visible_tasks

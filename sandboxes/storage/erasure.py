@@ -1,4 +1,4 @@
-"""Deletes a drive or a snapshot: in the database at once, and on its host as soon as that answers."""
+"""Deletes what is stored: in the database at once, and on its host as soon as that answers."""
 
 import logging
 from datetime import timedelta

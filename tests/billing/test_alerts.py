@@ -48,7 +48,15 @@ def test_a_budget_below_what_is_spent_says_so_at_once(team, clock, mailoutbox):
     set_budget(actor=team.finance, amount=Decimal("0.05"))
     sweeps.email_alerts()
 
-    assert [mail.subject for mail in mailoutbox] == ["acme: The budget of $0.05 for March is spent"]
+    assert [mail.subject for mail in mailoutbox] == ["acme: The budget of $0.05 for March is reached"]
+
+
+def test_a_budget_is_reached_once_too_little_is_left_for_any_start(team, clock):
+    spend(clock, team.workspace, 1600)
+
+    set_budget(actor=team.finance, amount=Decimal("0.10"))
+
+    assert "is reached" in alerts_of(team.finance)[0]
 
 
 def test_an_alert_about_what_is_reserved_ends_when_that_is_released(team, clock):

@@ -162,7 +162,7 @@ def test_the_operator_posts_a_reference_once_and_cannot_overdraw(team, capsys):
 
 @pytest.mark.thorough
 def test_the_demo_has_three_closed_months_in_a_workspace_of_its_own(clock, team):
-    User.objects.filter(pk=team.owner.user.pk).update(is_operator=True)
+    User.objects.filter(pk=team.owner.user.pk).update(is_staff=True)
 
     call_command("demo")
 

@@ -44,14 +44,14 @@ def test_a_file_replaces_a_link_and_is_not_written_through_it(tmp_path):
     assert (tmp_path / "precious").read_text() == "mine"
 
 
-def test_a_path_that_the_user_names_is_written_through_and_not_replaced(tmp_path):
-    (link := tmp_path / "link").symlink_to(tmp_path / "real")
+def test_a_pipe_is_written_into_and_a_link_is_never_followed(tmp_path):
     os.mkfifo(pipe := tmp_path / "pipe")
+    (link := tmp_path / "link").symlink_to(pipe)
     reader = os.open(pipe, os.O_RDONLY | os.O_NONBLOCK)
 
     write_named(str(link), [b"one"])
     write_named(str(pipe), [b"two"])
 
-    assert (link.is_symlink(), link.read_bytes(), os.read(reader, 9)) == (True, b"one", b"two")
+    assert (link.is_symlink(), link.read_bytes(), os.read(reader, 9)) == (False, b"one", b"two")
     with pytest.raises(FileNotFoundError, match="missing/out"):
         write_named(str(tmp_path / "missing/out"), [])

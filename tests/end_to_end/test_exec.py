@@ -194,4 +194,4 @@ def test_a_long_silence_outlasts_every_timeout(installations):
 
     assert {(cli.communicate()[0], cli.returncode) for cli in clis} == {(b"done\n", 0)}
     for live in lives:
-        live.delete_sandboxes()
+        live.reset()

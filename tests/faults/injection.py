@@ -14,7 +14,7 @@ from tests.faults.observer import machines_of
 SERVICES = {
     "portal": "portal.web.server",
     "worker": "--queues=celery",
-    "slow worker": "--queues=transitions",
+    "slow worker": "--queues=slow",
     "beat": "--scheduler",
     "Redis": "redis-server",
     "PostgreSQL": "/postgres -D",

@@ -12,7 +12,7 @@ from hypervisor.api.client import HostClient, HostError
 from portal.installation import Installation
 from sandglass import Client, Drive, Sandbox, errors
 from tests.faults.harness import SETTINGS, withstand
-from tests.faults.injection import KINDS
+from tests.faults.injection import KINDS, SERVICES
 from tests.support.fleet import fleet
 from tests.support.host_daemon import BACKENDS
 from tests.support.live import Live
@@ -81,6 +81,8 @@ def test_one_fault_of_each_kind_breaks_no_promise(two):
     injected, steps, _ = withstand(*two, faults=len(KINDS), seed=1)
 
     assert len(injected) >= len(KINDS) - 2
+    # A fault is passed over while its service is down, which must not hide one that is never found.
+    assert all(two[0].service(words) for words in SERVICES.values())
     assert steps["write"]
 
 

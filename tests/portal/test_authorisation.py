@@ -75,7 +75,7 @@ def test_pages(team, values, restore, rule):
         (role, "session") for role in ROLES.values() if outcome(browser_of(getattr(team, role))) != 403
     }
     if rule.roles == "operator":
-        User.objects.filter(pk=team.outsider.user.pk).update(is_operator=True)
+        User.objects.filter(pk=team.outsider.user.pk).update(is_staff=True)
         assert not admitted
         assert outcome(browser_of(team.outsider)) not in (403, "sign in")
     else:
@@ -161,7 +161,7 @@ def test_sockets(team, values, rule):
 def test_every_form_from_another_site_is_refused(team, values):
     client = Client(enforce_csrf_checks=True)
     operator = ensure_user("owner@example.com")
-    operator.is_operator = True
+    operator.is_staff = True
     operator.save()
     client.force_login(operator)
 

@@ -50,7 +50,7 @@ def test_the_api(team, values, rule):
 
 @each(PAGES)
 def test_pages(team, values, rule):
-    User.objects.update(is_operator=True)
+    User.objects.update(is_staff=True)
     client = browser_of(team.owner)
     path = reverse(rule.route, kwargs={name: values[name] for name in page_patterns()[rule.route]})
     send = client.post if rule.method == "POST" else client.get

@@ -13,7 +13,7 @@ from workspaces.models import AuditEvent, User
 
 @pytest.fixture
 def operator(team):
-    User.objects.filter(pk=team.outsider.user.pk).update(is_operator=True)
+    User.objects.filter(pk=team.outsider.user.pk).update(is_staff=True)
     return browser_of(team.outsider)
 
 
@@ -70,3 +70,12 @@ def test_the_log_says_which_prices_changed(operator):
 
     detail = AuditEvent.objects.get(action="prices.change").detail
     assert detail == {"price_of_storage": "0.08", "multipliers": ["1vcpu-2gb=0.4"]}
+
+
+def test_a_change_says_when_a_later_list_will_undo_it(clock, operator):
+    operator.post("/operations/prices/", {"rate": "0.01", "from": "2027-04-01"})
+
+    assert (
+        "1 April 2027 keeps its own"
+        in operator.post("/operations/prices/", {"rate": "0.02"}, follow=True).text
+    )

@@ -61,7 +61,7 @@ def show_me(request: ApiRequest) -> Identity:
         email=actor.user.email,
         workspace=actor.workspace.name,
         role=Role(actor.role),
-        operator=actor.user.is_operator,
+        operator=actor.user.is_staff,
         scope=Scope(actor.token.scope),
         abilities=[ability.name.lower() for ability in Ability if actor.can(ability)],
     )

@@ -24,7 +24,7 @@ class Migration(migrations.Migration):
                 ("password", models.CharField(max_length=128, verbose_name="password")),
                 ("last_login", models.DateTimeField(blank=True, null=True, verbose_name="last login")),
                 ("email", models.EmailField(max_length=254, unique=True)),
-                ("is_operator", models.BooleanField(default=False)),
+                ("is_staff", models.BooleanField(default=False)),
                 ("is_active", models.BooleanField(default=True)),
                 ("is_proven", models.BooleanField(default=True)),
                 ("is_owed_free_credit", models.BooleanField(default=False)),

@@ -28,8 +28,8 @@ def user_named(email: str) -> User:
 
 @transaction.atomic
 def set_operator(*, operator: Operator, user: User, is_operator: bool) -> None:
-    User.objects.filter(pk=user.pk).update(is_operator=is_operator)
-    if not User.objects.filter(is_operator=True, is_active=True).exists():
+    User.objects.filter(pk=user.pk).update(is_staff=is_operator)
+    if not User.objects.filter(is_staff=True, is_active=True).exists():
         raise Refusal("conflict", f"{user} is the last operator. Name another first.")
     audit_operator(operator, None, "operator.add" if is_operator else "operator.remove", user)
 

@@ -7,7 +7,7 @@ from django.core.management import BaseCommand, CommandParser
 from billing.models import Meter
 from billing.money import to_nanos, to_text
 from billing.months import start_of_day
-from billing.pricing.prices import change_prices, prices_in
+from billing.pricing.prices import change_prices, prices_in, reminder_of_later_list
 from common.amounts import parse_amount, parse_multiplier
 from common.quantities import parse_day
 from workspaces.management.operator import current_operator
@@ -53,3 +53,5 @@ class Command(BaseCommand):
         self.stdout.write(f"From {price_list.starts_at:%Y-%m-%d %H:%M} UTC, an hour costs:")
         for price in prices_in(price_list).values():
             self.stdout.write(f"  {price.size:14} {to_text(price.tariff.nanos_per_hour)}")
+        if reminder := reminder_of_later_list(price_list):
+            self.stdout.write(reminder)

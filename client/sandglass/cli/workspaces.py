@@ -1,5 +1,7 @@
 """`sandglass workspaces`."""
 
+import contextlib
+
 import typer
 
 from sandglass.blocking import Client
@@ -18,7 +20,10 @@ def list_workspaces(json: Json = False) -> None:
     if json:
         print_json({"workspaces": [workspace.raw for workspace in found]})
     else:
-        chosen = find_login().workspace or Client().whoami().workspace
+        chosen = find_login().workspace
+        # They may have left the one that the token was made in.
+        with contextlib.suppress(NotFound):
+            chosen = chosen or Client().whoami().workspace
         rows = [(each.name, each.role, "yes" if each.name == chosen else "") for each in found]
         print_table(["name", "role", "in use"], rows)
 

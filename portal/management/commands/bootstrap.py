@@ -38,7 +38,7 @@ class Command(BaseCommand):
         _refuse_newer_database()
         call_command("migrate", verbosity=0, interactive=False)
         call_command("collectstatic", verbosity=0, interactive=False)
-        user = User.objects.filter(is_operator=True, is_active=True).order_by(
+        user = User.objects.filter(is_staff=True, is_active=True).order_by(
             "pk"
         ).first() or _create_first_owner(owner)
         if not no_host:
@@ -88,7 +88,7 @@ def _refuse_newer_database() -> None:
 @transaction.atomic
 def _create_first_owner(email: str) -> User:
     user = ensure_user(email)
-    user.is_operator = True
-    user.save(update_fields=["is_operator"])
+    user.is_staff = True
+    user.save(update_fields=["is_staff"])
     create_workspace(name=FIRST_WORKSPACE, owner=user, operator=Operator(user.email))
     return user

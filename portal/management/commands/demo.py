@@ -44,7 +44,7 @@ class Command(BaseCommand):
 
     @transaction.atomic
     def handle(self, **_: Any) -> None:
-        operators = list(User.objects.filter(is_operator=True, is_active=True))
+        operators = list(User.objects.filter(is_staff=True, is_active=True))
         if not operators:
             raise Refusal("conflict", "There is no operator yet. Run `sandglass-server up` first.")
 

@@ -100,15 +100,18 @@ def test_eight_sandboxes_start_at_once_and_each_restarts_beside_its_siblings(hos
         assert host.shell(host.boot(spec.sandbox_id), "cat mine") == str(spec.sandbox_id)
 
 
-def test_a_new_daemon_forgets_the_output_of_a_terminal_that_had_ended(host):
+def test_a_new_daemon_forgets_the_output_of_a_terminal_that_ended_long_ago(host):
     spec = host.boot()
     host.shell(spec, "echo secret", private=True)
     private = host.pool.sandboxes / str(spec.sandbox_id) / "commands/private"
-    assert list(private.iterdir())
+    (old,) = private.iterdir()
+    os.utime(old, (0, 0))
+    host.shell(spec, "echo still being read", private=True)
 
     host.restart()
 
-    assert not list(private.iterdir())
+    eventually(lambda: not old.exists())
+    assert len(list(private.iterdir())) == 1
 
 
 def test_a_lease_is_renewed_even_if_that_cannot_be_recorded(host):
@@ -119,3 +122,5 @@ def test_a_lease_is_renewed_even_if_that_cannot_be_recorded(host):
     host.client.renew_leases({spec.id: 600})
 
     assert host.shell(spec, "sleep 6; echo alive") == "alive"
+    host.restart()
+    assert host.shell(spec, "sleep 1; echo alive") == "alive"

@@ -38,7 +38,10 @@ def test_internal_mirrors_are_opened_and_passed_on_without_credentials(monkeypat
 )
 def test_a_firewall_that_drops_forwarded_traffic_gets_its_exact_rule(table, chain, other, remedy):
     namespace = Namespace()
-    ask = "import asyncio, hypervisor.network.other_firewalls as i; print(*asyncio.run(i.advice_on_firewalls('sgtest')))"
+    ask = (
+        "import asyncio, hypervisor.network.other_firewalls as others; "
+        "print(*asyncio.run(others.advice_on_firewalls('sgtest')))"
+    )
     script = (
         f"table {table} "
         f"{{\nchain {other} {{}}\nchain {chain} {{ type filter hook forward priority 0; policy drop; }}\n}}"
