@@ -42,3 +42,8 @@ def clean_title(text: str) -> str:
 
 def printable(text: str, instead: str = " ") -> str:
     return "".join(character if character.isprintable() else instead for character in text)
+
+
+def not_among(owner: object, kind: str, reference: str, *, plural: str = "") -> Refusal:
+    advice = f"`sandglass {plural or f'{kind}s'} list` shows those it has."
+    return Refusal("not_found", f"{owner} has no {kind} {quoted(reference)}. {advice}")

@@ -2,7 +2,7 @@
 
 from django.db.models import Q, QuerySet
 
-from common.names import as_id, is_name
+from common.names import as_id, is_name, not_among
 from common.refusals import Refusal, quoted
 from sandboxes.models import GONE, Command, Rules, Sandbox
 from workspaces.actors import Actor
@@ -45,11 +45,7 @@ def find_sandbox(actor: Actor, reference: str) -> Sandbox:
         sandbox = sandboxes.filter(name=name).exclude(state__in=GONE).first() if is_name(name) else None
 
     if sandbox is None:
-        message = (
-            f"{actor.workspace} has no sandbox {quoted(reference)}. "
-            "`sandglass sandboxes list` shows those it has."
-        )
-        raise Refusal("not_found", message)
+        raise not_among(actor.workspace, "sandbox", reference, plural="sandboxes")
     return sandbox
 
 

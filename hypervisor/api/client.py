@@ -13,6 +13,7 @@ from websockets.exceptions import ConnectionClosed, WebSocketException
 
 from hypervisor.api import transport
 from hypervisor.api.messages import (
+    STREAM_HEADER,
     VERSION,
     VERSION_HEADER,
     CommandReport,
@@ -50,6 +51,13 @@ class HostSocket(ClientConnection):
         """A host closes a stream as soon as it has said all. Its reader finds out why."""
         with contextlib.suppress(ConnectionClosed):
             await self.send(message)
+
+    async def acknowledge(self, message: bytes) -> None:
+        """Of output, which lets the host send more."""
+        _, offset = STREAM_HEADER.unpack_from(message)
+        await self.send_if_open(
+            json.dumps({"type": "ack", "offset": offset + len(message) - STREAM_HEADER.size})
+        )
 
     async def until_closed(self) -> AsyncIterator[str | bytes]:
         with contextlib.suppress(ConnectionClosed):

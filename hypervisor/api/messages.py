@@ -6,6 +6,7 @@ off still bills correctly.
 
 import hashlib
 import socket
+import struct
 from typing import Any, Literal
 from uuid import UUID
 
@@ -13,6 +14,8 @@ from pydantic import BaseModel, Field
 
 VERSION = 1
 VERSION_HEADER = "Sandglass-Host-API"
+# Of each binary message on a command's stream: which of its streams, and the offset there.
+STREAM_HEADER = struct.Struct(">BQ")
 MAX_MOUNTS = 4
 # On loopback in every guest. It lies above the ports that Linux hands out by itself.
 GIT_PORT = 61418

@@ -6,11 +6,11 @@ The portal relays these messages unchanged, so docs/api.md describes them.
 import asyncio
 import contextlib
 import json
-import struct
 
 from aiohttp import WSMsgType, web
 
 from hypervisor.agent.frames import INPUT_WINDOW, MAX_CHUNK
+from hypervisor.api.messages import STREAM_HEADER
 from hypervisor.commands.command import Command
 from hypervisor.commands.log import Cursor
 from hypervisor.errors import HostError
@@ -18,7 +18,6 @@ from hypervisor.errors import HostError
 WINDOW_BYTES = 1024 * 1024
 
 _OVERHEAD_BYTES = 100
-_HEADER = struct.Struct(">BQ")
 
 
 class Stream:
@@ -97,7 +96,7 @@ class Stream:
             self._acknowledged += resumed - wanted
             await self._socket.send_json({"type": "gap", "from": wanted, "to": resumed})
         if piece:
-            await self._socket.send_bytes(_HEADER.pack(piece.stream, piece.offset) + piece.data)
+            await self._socket.send_bytes(STREAM_HEADER.pack(piece.stream, piece.offset) + piece.data)
 
     async def _receive_all(self, changed: asyncio.Event) -> None:
         async for message in self._socket:
@@ -110,22 +109,22 @@ class Stream:
     async def _on_input(self, data: bytes) -> None:
         if not self._foreground:
             raise HostError("Only the client that started a command can write to it.", code="forbidden")
-        if not _HEADER.size < len(data) <= _HEADER.size + MAX_CHUNK or data[0] != 0:
+        if not STREAM_HEADER.size < len(data) <= STREAM_HEADER.size + MAX_CHUNK or data[0] != 0:
             raise HostError(
                 f"Input is a zero byte, an 8-byte offset and 1 to {MAX_CHUNK} bytes.", code="invalid"
             )
 
-        _, offset = _HEADER.unpack_from(data)
+        _, offset = STREAM_HEADER.unpack_from(data)
         while self._input_bytes > 2 * INPUT_WINDOW:
             self._input_taken.clear()
             await self._input_taken.wait()
         self._input_bytes += len(data) + _OVERHEAD_BYTES
-        self._input.put_nowait((offset, data[_HEADER.size :]))
+        self._input.put_nowait((offset, data[STREAM_HEADER.size :]))
 
     async def _pass_input_on(self) -> None:
         while piece := await self._input.get():
             await self._command.send_input(*piece)
-            self._input_bytes -= _HEADER.size + len(piece[1]) + _OVERHEAD_BYTES
+            self._input_bytes -= STREAM_HEADER.size + len(piece[1]) + _OVERHEAD_BYTES
             self._input_taken.set()
         await self._command.end_input()
         await asyncio.Future()

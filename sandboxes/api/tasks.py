@@ -12,7 +12,8 @@ from billing.money import to_text
 from common.paging import DEFAULT_LIMIT, page_of
 from sandboxes.actions.tasks import TaskOrder, cancel_task, create_task
 from sandboxes.models import Task
-from sandboxes.tasks.access import download_log, download_patch, find_task, visible_tasks
+from sandboxes.tasks.access import find_task, visible_tasks
+from sandboxes.tasks.downloads import download_log, download_patch
 from workspaces.api.base import ApiRequest, Body, IdempotencyKey, Limit
 from workspaces.api.idempotency import creates
 

@@ -3,7 +3,6 @@
 import contextlib
 import json
 import re
-import struct
 from collections.abc import AsyncGenerator
 from typing import Literal
 
@@ -12,12 +11,12 @@ from django.http import StreamingHttpResponse
 from django.utils.http import content_disposition_header
 
 from common.names import printable
+from hypervisor.api.messages import STREAM_HEADER
 from sandboxes.hosts.calls import as_refusal, calling, client_for
 from sandboxes.models import Command, Host
 
 Streams = Literal["both", "stdout", "stderr"]
 
-_HEADER = struct.Struct(">BQ")
 _NUMBERS = {"both": (1, 2), "stdout": (1,), "stderr": (2,)}
 
 
@@ -68,11 +67,8 @@ async def _read(source: Host, command: Command, numbers: tuple[int, ...]) -> Asy
     ) as host:
         async for message in host:
             if isinstance(message, bytes):
-                number, offset = _HEADER.unpack_from(message)
-                if number in numbers:
-                    yield message[_HEADER.size :]
-                await host.send_if_open(
-                    json.dumps({"type": "ack", "offset": offset + len(message) - _HEADER.size})
-                )
+                if message[0] in numbers:
+                    yield message[STREAM_HEADER.size :]
+                await host.acknowledge(message)
             elif (notice := json.loads(message))["type"] == "gap":
                 yield f"\n[{notice['to'] - notice['from']:,} bytes of output are no longer kept]\n".encode()

@@ -2,22 +2,19 @@
 
 import asyncio
 import json
-import struct
 from collections.abc import AsyncIterator
 from typing import Any, Self
 
 from common.refusals import Refusal
 from common.threads import in_thread
 from hypervisor.api.client import HostSocket
-from hypervisor.api.messages import CommandReport
+from hypervisor.api.messages import STREAM_HEADER, CommandReport
 from sandboxes.commands.outcomes import record_outcome
 from sandboxes.hosts.calls import as_refusal, client_for
 from sandboxes.models import Command
 
 CHUNK_BYTES = 256 * 1024
 WINDOW_BYTES = 1024 * 1024
-
-_HEADER = struct.Struct(">BQ")
 
 
 class CommandStream:
@@ -43,9 +40,8 @@ class CommandStream:
     async def output(self) -> AsyncIterator[tuple[int, bytes]]:
         """Each stream's number and bytes. At its end, `command` has the outcome."""
         while isinstance(message := await self._messages.get(), bytes):
-            number, offset = _HEADER.unpack_from(message)
-            yield number, message[_HEADER.size :]
-            await self.tell("ack", offset=offset + len(message) - _HEADER.size)
+            yield message[0], message[STREAM_HEADER.size :]
+            await self._host.acknowledge(message)
 
         if message["type"] == "error":
             raise Refusal(message["code"], message["message"])
@@ -55,7 +51,7 @@ class CommandStream:
         for start in range(0, len(data), CHUNK_BYTES):
             chunk = data[start : start + CHUNK_BYTES]
             await self.drain(WINDOW_BYTES - len(chunk))
-            await self._host.send_if_open(_HEADER.pack(0, self._sent) + chunk)
+            await self._host.send_if_open(STREAM_HEADER.pack(0, self._sent) + chunk)
             self._sent += len(chunk)
 
     async def drain(self, all_but_bytes: int = 0) -> None:

@@ -13,7 +13,8 @@ from sandboxes.git.access import visible_repositories
 from sandboxes.git.diffs import SHOWN_BYTES, read_changes
 from sandboxes.hosts.placement import default_offer, offers
 from sandboxes.storage.access import visible_snapshots
-from sandboxes.tasks.access import download_log, download_patch, find_task, visible_tasks
+from sandboxes.tasks.access import find_task, visible_tasks
+from sandboxes.tasks.downloads import download_log, download_patch
 from workspaces.pages.frame import PageRequest, go_to, render_page, stay, workspace_page
 from workspaces.roles import Ability
 

@@ -4,8 +4,8 @@ from typing import TypeVar
 
 from django.db.models import Q, QuerySet
 
-from common.names import as_id, is_name
-from common.refusals import Refusal, quoted
+from common.names import as_id, is_name, not_among
+from common.refusals import Refusal
 from sandboxes.models import Drive, Snapshot, Stored
 from workspaces.actors import Actor
 from workspaces.roles import Ability
@@ -47,8 +47,4 @@ def _find(candidates: QuerySet[T], actor: Actor, reference: str) -> T:
     name = reference.strip().lower()
     if is_name(name) and (found := candidates.filter(Q(name=name) | Q(id=as_id(name))).first()):
         return found
-    kind = candidates.model.__name__.lower()
-    raise Refusal(
-        "not_found",
-        f"{actor.workspace} has no {kind} {quoted(reference)}. `sandglass {kind}s list` shows those it has.",
-    )
+    raise not_among(actor.workspace, candidates.model.__name__.lower(), reference)

@@ -1,0 +1,39 @@
+"""A task's output and patch, as downloads."""
+
+from collections.abc import Iterator
+
+from django.db.models.fields.files import FieldFile
+from django.http import StreamingHttpResponse
+
+from common.refusals import Refusal
+from sandboxes.commands.output import download_output
+from sandboxes.models import Command, Task
+from workspaces.connections.downloads import attachment
+
+_PIECE_BYTES = 256 * 1024
+
+
+def download_log(task: Task) -> StreamingHttpResponse:
+    """As far as it has got."""
+    if not task.log and (command := Command.objects.filter(id=task.command_id or task.id).first()):
+        return download_output(command, name=f"{task}.log")
+    if not task.log and task.command_id:
+        raise Refusal("not_found", f"The output of {task} is no longer kept.")
+    return attachment(_pieces(task.log) if task.log else iter(()), name=f"{task}.log")
+
+
+def download_patch(task: Task) -> StreamingHttpResponse:
+    if not task.patch:
+        why = "It changed nothing, or its patch is no longer kept." if task.ended_at else "It has not ended."
+        raise Refusal("not_found", f"{task} has no patch. {why}")
+    return attachment(_pieces(task.patch), name=f"{task}.patch")
+
+
+def _pieces(stored: FieldFile) -> Iterator[bytes]:
+    try:
+        with stored.open("rb") as file:
+            yield from file.chunks(_PIECE_BYTES)
+    except FileNotFoundError:
+        raise Refusal(
+            "not_found", "That file is missing from the portal's storage. Ask the operator."
+        ) from None
