@@ -66,7 +66,7 @@ class Cgroup:
 
     def create(self, limits: Limits) -> None:
         if self.is_v2:
-            (ROOT / "cgroup.subtree_control").write_text("+cpu +memory +pids")
+            _enable_controllers()
         for folder in set(self.folders.values()):
             Path(folder).mkdir(exist_ok=True)
 
@@ -143,3 +143,11 @@ class Cgroup:
         except OSError as error:
             if error.errno not in unless:
                 raise
+
+
+def _enable_controllers() -> None:
+    try:
+        (ROOT / "cgroup.subtree_control").write_text("+cpu +memory +pids")
+    except OSError as error:
+        why = "In a container, it has to be writable and have no process of its own, as under systemd."
+        raise OSError(error.errno, f"No limits can be set below {ROOT}: {error.strerror}. {why}") from None
