@@ -26,6 +26,9 @@ from tests.support.live import Live
 from tests.support.receiver import Receiver
 from tests.support.team import Team
 
+# They begin first, so that no core is idle while the last of them ends.
+LONG_GROUPS = ("browser and git", "live", "portal", "faults", "qemu", "live on qemu", "gvisor")
+
 hypothesis.settings.register_profile("seeded", derandomize=True, database=None, deadline=None)
 hypothesis.settings.load_profile("seeded")
 
@@ -72,6 +75,7 @@ def pytest_collection_modifyitems(items):
         item.add_marker(pytest.mark.xdist_group(group_of(item)))
         if is_slow_repeat(item):
             item.add_marker(pytest.mark.thorough)
+    items.sort(key=lambda item: (*LONG_GROUPS, group_of(item)).index(group_of(item)))
 
 
 def is_slow_repeat(item):

@@ -70,6 +70,8 @@ if (document.getElementById("live")) {
   on("input", "[data-filter]", filter);
   on("submit", "[data-filter]", filter);
   document.addEventListener("visibilitychange", refresh);
+  addEventListener("offline", refresh);
+  addEventListener("online", refresh);
   setInterval(refresh, POLL_MILLISECONDS);
   if (document.body.dataset.workspace) listen(0);
 }

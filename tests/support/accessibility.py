@@ -5,7 +5,9 @@ from pathlib import Path
 
 AXE = Path(__file__).parents[2] / "node_modules/axe-core/axe.min.js"
 
-_SERIOUS = """async () => (await axe.run({exclude: [".xterm-screen"], preload: false})).violations
+_SERIOUS = """async () => (
+    await axe.run({exclude: [".xterm-screen"]}, {preload: false, resultTypes: ["violations"]})
+).violations
     .filter((violation) => ["serious", "critical"].includes(violation.impact))
     .map((violation) => `${violation.id}: ${violation.nodes[0].html}`)"""
 
