@@ -2,6 +2,7 @@
 
 import os
 import shutil
+import signal
 import subprocess
 import sys
 from datetime import UTC, datetime, timedelta
@@ -26,8 +27,11 @@ from tests.support.live import Live
 from tests.support.receiver import Receiver
 from tests.support.team import Team
 
-# They begin first, so that no core is idle while the last of them ends.
-LONG_GROUPS = ("browser and git", "live", "portal", "faults", "qemu", "live on qemu", "gvisor")
+# The long ones begin early, so that no core is idle at the end. Two that need no image run while it is built.
+FIRST_GROUPS = ("browser and git", "billing", "sandboxes", "live", "portal", "faults", "qemu", "gvisor")
+
+# A shell's background job ignores Ctrl-C, and the programs that tests interrupt would inherit that.
+signal.signal(signal.SIGINT, signal.default_int_handler)
 
 hypothesis.settings.register_profile("seeded", derandomize=True, database=None, deadline=None)
 hypothesis.settings.load_profile("seeded")
@@ -75,7 +79,7 @@ def pytest_collection_modifyitems(items):
         item.add_marker(pytest.mark.xdist_group(group_of(item)))
         if is_slow_repeat(item):
             item.add_marker(pytest.mark.thorough)
-    items.sort(key=lambda item: (*LONG_GROUPS, group_of(item)).index(group_of(item)))
+    items.sort(key=lambda item: (*FIRST_GROUPS, group_of(item)).index(group_of(item)))
 
 
 def is_slow_repeat(item):

@@ -112,6 +112,7 @@ def test_with_some_of_everything(page, live, full):
         visit(page, name, workspace=workspace, name="full", month=month, **full)
 
 
+@pytest.mark.thorough
 def test_with_nothing_yet(open_page, live):
     live.manage("add-member", "newcomer@example.com", "--role=owner", "--workspace=empty")
     page = open_page("newcomer@example.com")

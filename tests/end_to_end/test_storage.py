@@ -76,9 +76,7 @@ def test_the_cli_waits_its_turn_gives_up_or_leaves_the_queue(live):
         return drive.waiting
 
     assert json.loads(live.cli(*argv, "--wait=1s").stdout)["code"] == "drive_in_use"
-    with live.spawn(
-        *argv, "--wait=10m", preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL)
-    ) as interrupted:
+    with live.spawn(*argv, "--wait=10m") as interrupted:
         eventually(waiting)
         # Until it has the answer, it does not know what to take out of the queue.
         live.exec(holder, "true")
