@@ -4,6 +4,7 @@ import asyncio
 import shutil
 import subprocess
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -33,18 +34,11 @@ def output_of(*argv: str) -> str:
 
 async def run_program(*argv: str, script: str = "") -> str:
     """Without holding up the daemon."""
-
-    def run() -> subprocess.CompletedProcess[str]:
-        return subprocess.run(argv, input=script, capture_output=True, text=True, timeout=60, check=False)
-
+    run = partial(run_blocking, *argv, failure=f"`{' '.join(argv)}` failed", input=script, timeout=60)
     work = asyncio.get_running_loop().run_in_executor(_threads, run)
     try:
-        result = await asyncio.shield(work)
+        return await asyncio.shield(work)
     except asyncio.CancelledError:
         # Whoever undoes this step must come after it.
         await asyncio.wait([work])
         raise
-
-    if result.returncode:
-        raise HostError(f"`{' '.join(argv)}` failed: {result.stderr.strip()}")
-    return result.stdout

@@ -4,6 +4,8 @@ import contextlib
 import os
 from collections.abc import Iterable
 
+from sandglass.connection import new_key
+
 
 def write_named(path: str, pieces: Iterable[bytes], mode: int | None = None) -> None:
     """For a path that the user gave, which may be a device, a pipe or an open stream to write into.
@@ -19,7 +21,7 @@ def write_named(path: str, pieces: Iterable[bytes], mode: int | None = None) -> 
 
 
 def replace_whole(path: str, pieces: Iterable[bytes], mode: int | None = None) -> None:
-    draft = os.path.join(os.path.dirname(path), f".sandglass-{os.urandom(8).hex()}")
+    draft = os.path.join(os.path.dirname(path), f".sandglass-{new_key()}")
     try:
         with open(draft, "xb") as file:
             file.writelines(pieces)

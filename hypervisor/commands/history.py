@@ -16,22 +16,22 @@ PRIVATE_SECONDS = 300
 MAX_RUNNING = 2048
 # The folder of terminals, transfers and connections, whose output is neither kept nor backed up.
 PRIVATE = "private"
+# The folder with a mark for each running command, so that a new daemon need not read them all.
+RUNNING = "running"
 
 
 def forget_private_output(directory: Path) -> None:
     """Of the commands that ended just before the last daemon did, once their readers have had their time."""
     for folder in directory.glob(f"{PRIVATE}/*"):
-        if not (directory / "running" / folder.name).exists():
+        if not (directory / RUNNING / folder.name).exists():
             seconds = folder.stat().st_mtime + PRIVATE_SECONDS - time.time()
             asyncio.get_running_loop().call_later(seconds, shutil.rmtree, folder, True)
 
 
 class CommandHistory:
-    """A running command has a mark in `running/`, so that a new daemon need not read them all."""
-
     def __init__(self, directory: Path) -> None:
         self._directory = directory
-        self._marks = directory / "running"
+        self._marks = directory / RUNNING
         self._unweighed_bytes = 0
         self._active_at = time.monotonic()
         self.running: dict[UUID, Command] = {}

@@ -59,13 +59,10 @@ class ImageStore:
 
     def get(self, image_id: str) -> Image:
         image = Image(self.directory / image_id)
-        manifest = read_record(image.manifest)
-        if manifest is None:
+        if read_record(image.manifest, newest_format=FORMAT) is None:
             raise HostError(
                 f"The image {image_id} is missing from {self.directory}. Restore it from a backup."
             )
-        if manifest["format"] > FORMAT:
-            raise HostError(f"The image {image_id} was built by a newer Sandglass. Upgrade this host.")
         return image
 
     def newest(self, recipe_digest: str) -> Image | None:

@@ -40,12 +40,10 @@ class Drive:
 
 
 def open_disk(directory: Path, *, backend: str) -> Disk | None:
-    record = read_record(directory / "disk.json")
+    record = read_record(directory / "disk.json", newest_format=FORMAT)
     if record is None:
         return None
 
-    if record["format"] > FORMAT:
-        raise HostError("The disk was made by a newer Sandglass. Upgrade this host.")
     # A guest kernel can craft a file system, so one that had block access is never mounted elsewhere.
     if record["backend"] != backend:
         raise HostError(f"The disk belongs to the {record['backend']} backend, and this host runs {backend}.")

@@ -10,6 +10,7 @@ from typing import Any, TypeVar
 from uuid import UUID, uuid4
 
 from hypervisor.api.messages import MountSpec, RunSpec
+from hypervisor.commands.history import PRIVATE, RUNNING
 from hypervisor.directory import HostDirectory
 from hypervisor.errors import HostError
 from hypervisor.storage import loops
@@ -116,7 +117,7 @@ class Store:
         await self._copy(directory / DISK_NAME, target / DISK_NAME)
         # Output is kept too, though a log may roll over meanwhile. No command is running in the copy.
         with contextlib.suppress(shutil.Error):
-            others = shutil.ignore_patterns(DISK_NAME, "running", "private", "disk.json")
+            others = shutil.ignore_patterns(DISK_NAME, RUNNING, PRIVATE, "disk.json")
             await asyncio.to_thread(shutil.copytree, directory, target, ignore=others, dirs_exist_ok=True)
         shutil.copy(directory / "disk.json", target)
 
