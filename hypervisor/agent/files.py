@@ -7,13 +7,14 @@ import os
 import shutil
 import stat
 import time
-from collections import deque
+from collections import OrderedDict
 from typing import Any
 
 from .errors import Refused
 
 ABANDONED_AFTER_SECONDS = 600
 MAX_UPLOADS = 256
+REMEMBERED_CHANGES = 1000
 
 Request = dict[str, Any]
 
@@ -21,16 +22,21 @@ Request = dict[str, Any]
 _drafts: dict[str, tuple[str, float]] = {}
 
 # The keys of the latest changes, so that one whose answer was lost can be asked for again.
-_done: deque[str] = deque(maxlen=1000)
+# An upload's key is kept under the upload's id, and any other under itself.
+_done: OrderedDict[str, str] = OrderedDict()
 
 
 def perform(request: Request) -> dict[str, Any]:
-    if (key := request.get("key")) in _done:
+    key: str = request.get("key", "")
+    change = request.get("upload") or key
+    if key and _done.get(change) == key:
         return {}
 
     answer = OPERATIONS[request["operation"]](request)
     if key:
-        _done.append(key)
+        _done[change] = key
+        if len(_done) > REMEMBERED_CHANGES:
+            _done.popitem(last=False)
     return answer
 
 
@@ -58,8 +64,7 @@ def write_piece(request: Request) -> dict[str, Any]:
         if request["offset"] or len(_drafts) >= MAX_UPLOADS:
             raise Refused("The upload was interrupted, or too many are under way. Begin it again.")
         # An id may be used again once its upload has ended.
-        for earlier in [each for each in list(_done) if each.startswith(key)]:
-            _done.remove(earlier)
+        _done.pop(key, None)
         folder = os.path.dirname(os.path.realpath(absolute(request["path"])))
         os.makedirs(folder, exist_ok=True)
         draft = f"{folder}/.sandglass-upload-{key}"
