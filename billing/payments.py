@@ -18,6 +18,7 @@ from common.names import as_id
 from common.refusals import Refusal
 from workspaces.actors import Actor
 from workspaces.audit import audit
+from workspaces.models import Workspace
 from workspaces.roles import Ability
 
 if TYPE_CHECKING:
@@ -37,15 +38,22 @@ def takes_payments() -> bool:
     return bool(settings.STRIPE_SECRET_KEY and settings.STRIPE_WEBHOOK_SECRET)
 
 
+def why_no_top_up(workspace: Workspace) -> str:
+    """Empty if the workspace can pay by card."""
+    if not takes_payments():
+        return "This installation takes no card payments. Ask its operator for credit."
+    if workspace.is_demo:
+        return "This is a demo workspace, in which real credit could pay for nothing."
+    return ""
+
+
 def begin_top_up(*, actor: Actor, amount: Decimal) -> str:
     """Returns the address of the page on which to pay."""
     import stripe
 
     actor.require(Ability.MANAGE_MONEY)
-    if not takes_payments():
-        raise Refusal("conflict", "This installation takes no card payments. Ask its operator for credit.")
-    if actor.workspace.is_demo:
-        raise Refusal("conflict", "This is a demo workspace, in which real credit could pay for nothing.")
+    if reason := why_no_top_up(actor.workspace):
+        raise Refusal("conflict", reason)
     units, rest = divmod(to_nanos(amount), _nanos_per_unit())
     if rest or not LEAST <= amount <= MOST:
         step = to_text(_nanos_per_unit())

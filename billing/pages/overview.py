@@ -37,10 +37,11 @@ def show(request: PageRequest) -> HttpResponse:
         "minutes": minutes_of(outlook.balance.allowance),
         "report": report,
         "peak": max(report.by_day.values()),
-        "before": before if (before := Month.of(wallet, previous_month(report.month))).spent else None,
+        "month_before": previous_month(report.month),
+        "spent_before": spent_in(wallet, previous_month(report.month)),
         "breakdowns": _breakdowns(report),
         "spent_this_month": spent_in(wallet, month_of(clock.now())),
-        "takes_payments": payments.takes_payments() and not wallet.workspace.is_demo,
+        "takes_payments": not payments.why_no_top_up(wallet.workspace),
         "contact": settings.BILLING_CONTACT
         or ", ".join(User.objects.filter(is_staff=True, is_active=True).values_list("email", flat=True)[:3]),
         "payment": wallet.payments.filter(id=paid).first()
