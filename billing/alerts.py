@@ -105,9 +105,12 @@ def _about_credit(balance: Balance, spent: int, *, is_short: bool) -> Notice | N
         return Notice("owing", "credit.exhausted", f"Credit has run out. {owed}")
 
     # A tenth of what there has been to spend this month.
-    if balance.total * LOW_CREDIT_SHARE < balance.total + spent:
-        return Notice("low", "credit.low", f"Credit is low: it has fallen to {display(balance.total)}.")
-    return None
+    if balance.total * LOW_CREDIT_SHARE >= balance.total + spent:
+        return None
+    if balance.total < _cheapest_start():
+        message = "Credit has run out. Nothing starts until there is more, and data is kept."
+        return Notice("out", "credit.exhausted", message)
+    return Notice("low", "credit.low", f"Credit is low: it has fallen to {display(balance.total)}.")
 
 
 def _about_budget(budget: int | None, spent: int, *, is_short: bool) -> Notice | None:
@@ -121,7 +124,7 @@ def _about_budget(budget: int | None, spent: int, *, is_short: bool) -> Notice |
         )
         return Notice("reserved", "budget.reached", message)
     # Whole seconds seldom add up to the budget itself.
-    if spent * 2 >= budget and budget - spent < max(_cheapest_start(), 1):
+    if spent * 2 >= budget and budget - spent < _cheapest_start():
         return Notice("100", "budget.reached", f"The {name} is reached. Nothing starts until it is raised.")
 
     passed = next((share for share in BUDGET_PERCENTAGES if spent * 100 >= budget * share), None)
@@ -129,7 +132,7 @@ def _about_budget(budget: int | None, spent: int, *, is_short: bool) -> Notice |
 
 
 def _cheapest_start() -> int:
-    return min(price.tariff.opening_cost for price in current_prices().values())
+    return max(min(price.tariff.opening_cost for price in current_prices().values()), 1)
 
 
 def _email(alert: Alert) -> None:

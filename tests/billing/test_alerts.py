@@ -42,6 +42,14 @@ def test_the_low_credit_alert_stands_until_credit_is_added(team, clock, mailoutb
     assert alerts_of(team.finance) == []
 
 
+def test_credit_that_pays_for_no_start_has_run_out(team, clock):
+    spend(clock, team.workspace, 15000, "16vcpu-64gb")
+
+    post(team.workspace, "refund", "0.999")
+
+    assert alerts_of(team.finance)[0].startswith("Credit has run out.")
+
+
 def test_a_budget_below_what_is_spent_says_so_at_once(team, clock, mailoutbox):
     spend(clock, team.workspace, 1600)
 
