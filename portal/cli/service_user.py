@@ -1,6 +1,8 @@
 """When root runs `up`, everything but the host daemon runs as the system user `sandglass`."""
 
+import contextlib
 import ctypes
+import fcntl
 import os
 import pwd
 import stat
@@ -13,6 +15,7 @@ from portal.installation import Problem
 
 NAME = "sandglass"
 
+_ADDING_LOCK = "/run/sandglass-user.lock"
 _CLONE_NEWNS = 0x20000
 
 
@@ -20,13 +23,25 @@ def service_user() -> pwd.struct_passwd:
     if os.geteuid():
         return pwd.getpwuid(os.geteuid())
 
-    try:
+    with contextlib.suppress(KeyError):
         return pwd.getpwnam(NAME)
-    except KeyError:
-        print(f"Adding the system user {NAME}, so that only the host daemon is root.", file=sys.stderr)
-        options = ["--system", "--user-group", "--home-dir=/nonexistent", "--shell=/usr/sbin/nologin"]
-        subprocess.run(["useradd", *options, NAME], check=False)
-        return pwd.getpwnam(NAME)
+
+    # useradd looks for the name before it takes its own lock, so a second one would renumber the user.
+    with open(os.open(_ADDING_LOCK, os.O_CREAT | os.O_WRONLY, 0o600), "w") as lock:
+        fcntl.flock(lock, fcntl.LOCK_EX)
+        try:
+            return pwd.getpwnam(NAME)
+        except KeyError:
+            return _add_user()
+
+
+def _add_user() -> pwd.struct_passwd:
+    print(f"Adding the system user {NAME}, so that only the host daemon is root.", file=sys.stderr)
+    options = ["--system", "--user-group", "--home-dir=/nonexistent", "--shell=/usr/sbin/nologin"]
+    result = subprocess.run(["useradd", *options, NAME], capture_output=True, text=True, check=False)
+    if result.returncode:
+        raise Problem(f"The system user {NAME} could not be added:\n{result.stderr.strip()}")
+    return pwd.getpwnam(NAME)
 
 
 def become(user: pwd.struct_passwd, *, needing: Path) -> None:
