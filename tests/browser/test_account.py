@@ -1,14 +1,9 @@
 """Signing in, and the Account page, in Chromium."""
 
-import base64
-import time
-
-from cryptography.hazmat.primitives.hashes import SHA1
-from cryptography.hazmat.primitives.twofactor.totp import TOTP
 from playwright.sync_api import expect
 
 from tests.support.accessibility import assert_accessible
-from tests.support.chromium import sign_in
+from tests.support.chromium import sign_in, turn_on_two_factor
 from tests.support.live import Browser
 
 
@@ -52,9 +47,7 @@ def test_two_factor_guards_every_way_in_until_the_operator_recovers_the_account(
     page = open_page(email)
     page.goto("/account/")
     page.get_by_role("link", name="Turn on").click()
-    secret = base64.b32decode(page.locator(".copy code").inner_text())
-    page.get_by_label("Authenticator code").fill(TOTP(secret, 6, SHA1(), 30).generate(time.time()).decode())
-    page.keyboard.press("Enter")
+    turn_on_two_factor(page)
     codes = page.get_by_label("Unused codes").inner_text().split()
 
     second = open_page(email)

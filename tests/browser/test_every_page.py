@@ -1,19 +1,16 @@
 """Every page, empty and full, passes axe in both themes and widths with nothing in its console."""
 
-import base64
 import subprocess
-import time
 from datetime import UTC, datetime, timedelta
 
 import pytest
-from cryptography.hazmat.primitives.hashes import SHA1
-from cryptography.hazmat.primitives.twofactor.totp import TOTP
 from django.urls import resolve, reverse
 from playwright.sync_api import expect
 
 from common.mail import compose
 from sandglass import Drive, Sandbox, Task
 from tests.support.accessibility import assert_accessible, keep_screenshots
+from tests.support.chromium import turn_on_two_factor
 from tests.support.live import PASSWORD
 from tests.support.routes import PAGES, page_patterns
 
@@ -155,10 +152,7 @@ def test_the_pages_of_a_password_and_a_second_factor(open_page, live):
     for _ in range(3):
         visit(page, next(names))
 
-    secret = base64.b32decode(page.locator(".copy code").inner_text())
-    page.get_by_label("Authenticator code").fill(TOTP(secret, 6, SHA1(), 30).generate(time.time()).decode())
-    with page.expect_navigation():
-        page.keyboard.press("Enter")
+    turn_on_two_factor(page)
     check(open_page(email), next(names))
     for name in names:
         visit(page, name)

@@ -92,3 +92,16 @@ def test_work_in_a_sandbox_that_stops_is_not_thrown_away(live, project, start):
     assert "is kept, stopped" in task.wait().reason
     assert box.download("calc.py").decode() == project.FIXED
     assert [event.data for event in task.output()] == [b"edited\n"]
+
+
+def test_a_sandbox_made_persistent_outlives_its_task(live, start):
+    task = start("echo begun; until test -e /tmp/go; do sleep 0.05; done")
+    next(task.output())
+    box = Sandbox.get(task.sandbox_id, client=live.client)
+
+    box.persist()
+    box.upload("/tmp/go", b"")
+
+    assert task.wait().state == "succeeded"
+    assert "is kept, stopped" in task.reason
+    eventually(lambda: Sandbox.get(box.id, client=live.client).state == "stopped")

@@ -1,7 +1,21 @@
 """Steps that several browser tests take."""
 
+import base64
+import time
+
+from cryptography.hazmat.primitives.hashes import SHA1
+from cryptography.hazmat.primitives.twofactor.totp import TOTP
+
 
 def sign_in(page, link):
     page.goto(link)
     with page.expect_navigation():
         page.get_by_role("button", name="Continue").click()
+
+
+def turn_on_two_factor(page):
+    """On the page that shows the secret."""
+    secret = base64.b32decode(page.locator(".copy code").inner_text())
+    page.get_by_label("Authenticator code").fill(TOTP(secret, 6, SHA1(), 30).generate(time.time()).decode())
+    with page.expect_navigation():
+        page.keyboard.press("Enter")

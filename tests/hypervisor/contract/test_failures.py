@@ -2,12 +2,15 @@
 
 import os
 import signal
+import uuid
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
 from benchmarks.support.processes import descendants_of
 from hypervisor.api.client import HostUnreachable
+from hypervisor.api.messages import CommandSpec
+from hypervisor.errors import HostError
 from tests.support.host_daemon import report_of, run_spec, wait_for_end
 from tests.support.processes import processes_using
 from tests.support.waiting import at_once, eventually
@@ -88,6 +91,25 @@ def _freeze_machines(host):
                 os.kill(pid, signal.SIGSTOP)
             except ProcessLookupError:
                 continue
+
+
+@pytest.mark.thorough
+def test_a_command_that_a_stalled_guest_begins_late_is_followed_to_its_end(host):
+    spec = host.boot()
+    command = CommandSpec(id=uuid.uuid4(), argv=["bash", "-c", "echo late; exit 7"])
+    machine = descendants_of(host.watchdog_of(spec))
+
+    for pid in machine:
+        os.kill(pid, signal.SIGSTOP)
+    try:
+        with pytest.raises(HostError, match="did not answer"):
+            host.client.start_command(spec.id, command)
+    finally:
+        for pid in machine:
+            os.kill(pid, signal.SIGCONT)
+
+    assert host.client.command(spec.sandbox_id, command.id, wait_seconds=30).exit_code == 7
+    assert host.output(spec, command.id) == "late"
 
 
 @pytest.mark.thorough

@@ -75,6 +75,17 @@ def test_a_repeated_request_gets_the_same_answer_and_creates_once(team):
     assert client.call("POST", "/tokens", {"name": "other"}, **key).json()["code"] == "conflict"
 
 
+def test_the_key_of_a_request_that_died_is_free_again_after_five_minutes(team, clock):
+    client, key = Api(team.admin), {"Idempotency-Key": "once"}
+    client.call("POST", "/tokens", {"name": "ci"}, **key)
+    ApiToken.objects.filter(name="ci").delete()
+    IdempotentRequest.objects.update(sealed_answer="")
+
+    assert "has not finished" in client.call("POST", "/tokens", {"name": "ci"}, **key).json()["message"]
+    clock.advance(301)
+    assert client.call("POST", "/tokens", {"name": "ci"}, **key).status_code == 201
+
+
 def test_a_login_gives_its_token_once_and_only_when_approved(team):
     login = post("/logins", machine="laptop").json()
     assert post("/logins/token", secret=login["secret"]).json() == {"state": "pending", "token": None}
