@@ -39,6 +39,7 @@ EndCause = Literal[
     "failed",
     "host_shutdown",
     "out_of_memory",
+    "out_of_processes",
     "host_disk_full",
 ]
 CommandState = Literal["queued", "running", "exited", "timed_out", "killed", "interrupted"]

@@ -105,6 +105,11 @@ class Cgroup:
             return self._table("memory.events" if self.is_v2 else "memory.oom_control")["oom_kill"] > 0
         return False
 
+    def ran_out_of_processes(self) -> bool:
+        with contextlib.suppress(OSError):
+            return self._table("pids.events")["max"] > 0
+        return False
+
     def threads(self) -> list[int]:
         name = "cgroup.threads" if self.is_v2 else "tasks"
         return [int(word) for word in Path(self.folders["pids"], name).read_text().split()]

@@ -162,6 +162,14 @@ class Watchdog:
         record = read_record(self.directory / "end.json")
         return End(**record) if record else None
 
+    def limit_met(self) -> EndCause | None:
+        """Known only until the machine is dismissed."""
+        if self.cgroup and self.cgroup.ran_out_of_memory():
+            return "out_of_memory"
+        if self.cgroup and self.cgroup.ran_out_of_processes():
+            return "out_of_processes"
+        return None
+
     def last_heartbeat(self) -> float:
         record = read_record(self.directory / "heartbeat.json")
         return float(record["at"]) if record else 0

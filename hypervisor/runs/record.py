@@ -4,7 +4,7 @@ from pathlib import Path
 
 from pydantic import BaseModel
 
-from hypervisor.api.messages import RunSpec
+from hypervisor.api.messages import EndCause, RunSpec
 from hypervisor.records import read_record, write_record
 
 FORMAT = 1
@@ -20,7 +20,8 @@ class Record(BaseModel):
     from_template: bool = False
     from_warm_pool: bool = False
     detail: str = ""
-    out_of_memory: bool = False
+    # If the machine crashed, the limit that it had met.
+    crash_cause: EndCause = "crashed"
     # What each drive's device had counted when the run began.
     traffic_before: list[tuple[int, int]] = []
 

@@ -213,7 +213,7 @@ class Run:
             state=self._state(end),
             seconds=seconds,
             lease_seconds=record.lease_seconds,
-            cause=end and ("out_of_memory" if end.cause == "crashed" and record.out_of_memory else end.cause),
+            cause=end and (record.crash_cause if end.cause == "crashed" else end.cause),
             detail=record.detail,
             from_template=record.from_template,
             from_warm_pool=record.from_warm_pool,
@@ -257,8 +257,8 @@ class Run:
         await self._clean_up()
 
     async def _clean_up(self) -> None:
-        if self._watchdog.cgroup and self._watchdog.cgroup.ran_out_of_memory():
-            self._record.out_of_memory = True
+        if limit := self._watchdog.limit_met():
+            self._record.crash_cause = limit
             self._note(self._record.detail)
         await self._guest.dismiss(self._stop_cause or "failed")
         self._history.interrupt_all()

@@ -37,10 +37,12 @@ _END_REASONS = {
     "unresponsive": "The guest stopped answering.",
     "host_shutdown": "Sandglass was shut down.",
     "out_of_memory": "It ran out of memory. Its files are kept. A larger size has more.",
+    "out_of_processes": "It tried to start too many processes. Its files are kept.",
     "host_disk_full": "Its host's disk is nearly full, and it was still filling it. Its files are kept.",
     "failed": "Its host failed.",
     "lease_ended": "Its lease could not be renewed in time, so its host stopped it. Its files are kept.",
 }
+_FAILURES = ("crashed", "unresponsive", "failed", "out_of_memory", "out_of_processes")
 
 
 @contextmanager
@@ -243,7 +245,7 @@ def _record_unasked_end(sandbox: Sandbox, run: Run, report: RunReport) -> None:
     else:
         reason = f"{_END_REASONS[report.cause or 'failed']} {report.detail}".strip()
 
-    failed = run.started_at is None or report.cause in ("crashed", "unresponsive", "failed", "out_of_memory")
+    failed = run.started_at is None or report.cause in _FAILURES
     sandbox.wanted = State.STOPPED
     _enter(sandbox, State.FAILED if failed else State.STOPPED, reason)
     audit(sandbox.workspace, "sandbox.fail" if failed else "sandbox.stop", sandbox, reason=reason)

@@ -103,7 +103,9 @@ def test_a_failed_start_is_free_and_can_be_tried_again(team, fake_host):
     assert start_sandbox(actor=team.admin, sandbox=Sandbox.objects.get()).state == "running"
 
 
-@pytest.mark.parametrize(("cause", "state"), [("powered_off", "stopped"), ("crashed", "failed")])
+@pytest.mark.parametrize(
+    ("cause", "state"), [("powered_off", "stopped"), ("crashed", "failed"), ("out_of_processes", "failed")]
+)
 def test_a_guest_that_ends_by_itself_is_charged_until_then(team, clock, fake_host, cause, state):
     sandbox = create(team.admin)
     clock.advance(30)

@@ -117,7 +117,8 @@ class GvisorBackend:
 
 def _limits(machine: Machine) -> Limits:
     shape = machine.shape
-    # Each of the guest's processes takes a process and a few threads of the host's.
+    # Each of the guest's processes takes a process and a few threads of the host's. gVisor also keeps
+    # those of each fork that the guest is refused, so a long fork bomb meets this limit and ends the machine.
     return Limits(
         shape.vcpus, shape.memory_mib + OVERHEAD_MIB, shape.processes * 4 + 1024, machine.in_background
     )

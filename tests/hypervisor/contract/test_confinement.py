@@ -1,5 +1,6 @@
 """A sandbox's processes are confined and capped, and exhausting one harms nobody else."""
 
+import contextlib
 import os
 import shutil
 from pathlib import Path
@@ -7,6 +8,7 @@ from pathlib import Path
 import pytest
 
 from benchmarks.support.processes import command_line
+from hypervisor.errors import HostError
 from hypervisor.machines.cgroups import Cgroup
 from hypervisor.records import read_record
 from tests.support.host_daemon import report_of, run_spec, wait_for_end
@@ -79,18 +81,41 @@ def test_a_memory_hog_hurts_only_its_own_sandbox(host):
     assert host.shell(hog, "cat note") == "kept"
 
 
-def test_a_fork_bomb_is_capped_and_can_be_killed(host):
+@pytest.mark.thorough
+def test_a_fork_bomb_hurts_only_its_own_sandbox(host):
     bomb, neighbour = host.boot(memory_mib=512), host.boot()
     confirmed_cgroup(host, bomb)
+    host.shell(bomb, "echo kept > note")
 
     command = host.begin(bomb, "f() { sleep 600 & f | f; }; f")
     eventually(lambda: host.client.command(bomb.sandbox_id, command).output_bytes, seconds=120)
-
     assert host.shell(neighbour, "echo fine") == "fine"
     assert "Resource temporarily unavailable" in host.output(bomb, command)
-    host.client.signal_command(bomb.sandbox_id, command, 9)
-    assert host.client.command(bomb.sandbox_id, command, wait_seconds=60).state == "killed"
+    # Under gVisor, this races with the host's own limit.
+    with contextlib.suppress(HostError):
+        host.client.signal_command(bomb.sandbox_id, command, 9)
+    state = host.client.command(bomb.sandbox_id, command, wait_seconds=120).state
+
+    if (host.backend, state) == ("gvisor", "interrupted"):
+        assert wait_for_end(host.client, bomb).cause == "out_of_processes"
+        bomb = host.boot(bomb.sandbox_id)
+    else:
+        assert state == "killed"
     eventually(lambda: int(host.shell(bomb, "ps -e | wc -l")) < 100)
+    assert host.shell(bomb, "cat note") == "kept"
+
+
+@pytest.mark.parametrize("host", ["gvisor"], indirect=True)
+def test_a_machine_that_the_host_refuses_a_process_ends_with_that_reason(host):
+    spec = host.boot()
+    host.shell(spec, "echo kept > note")
+    pids = Path(confirmed_cgroup(host, spec).folders["pids"])
+    (pids / "pids.max").write_text(str(int((pids / "pids.current").read_text()) + 40))
+
+    host.begin(spec, "for n in $(seq 100); do sleep 600 & done; wait")
+
+    assert wait_for_end(host.client, spec).cause == "out_of_processes"
+    assert host.shell(host.boot(spec.sandbox_id), "cat note") == "kept"
 
 
 def test_a_full_disk_is_the_sandboxs_own_problem(host):
@@ -104,6 +129,7 @@ def test_a_full_disk_is_the_sandboxs_own_problem(host):
     assert host.shell(host.boot(spec.sandbox_id), "rm big rest; echo room > note; cat note") == "room"
 
 
+@pytest.mark.thorough_on_qemu
 def test_the_hosts_reserve_refuses_new_disks_and_stops_whoever_is_filling_it(host):
     filler, quiet = host.boot(disk_gib=1), host.boot()
     confirmed_cgroup(host, filler)
