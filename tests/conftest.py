@@ -12,8 +12,8 @@ import pytest
 import time_machine
 from django.apps import apps
 from django.core.cache import cache
-from django.core.management.sql import emit_post_migrate_signal
 from django.db import connection, transaction
+from django.db.models.signals import post_migrate
 
 from billing.credit.verification import find_faults
 from sandboxes import sweeps
@@ -28,7 +28,7 @@ from tests.support.receiver import Receiver
 from tests.support.team import Team
 
 # The long ones begin early, so that no core is idle at the end. Two that need no image run while it is built.
-FIRST_GROUPS = ("browser and git", "billing", "sandboxes", "live", "portal", "faults", "qemu", "gvisor")
+FIRST_GROUPS = ("browser and git", "billing", "sandboxes", "live", "faults", "gvisor", "qemu", "portal")
 
 # A shell's background job ignores Ctrl-C, and the programs that tests interrupt would inherit that.
 signal.signal(signal.SIGINT, signal.default_int_handler)
@@ -55,7 +55,8 @@ def empty_database():
             model for model in apps.get_models() if model._meta.app_label not in ("auth", "contenttypes")
         ]
         cursor.execute(";".join(f"DELETE FROM {model._meta.db_table}" for model in models))
-    emit_post_migrate_signal(0, False, "default")
+    # This brings back the sizes and prices.
+    post_migrate.send(sandboxes := apps.get_app_config("sandboxes"), app_config=sandboxes, verbosity=0)
     cache.clear()
 
 
@@ -70,7 +71,7 @@ def database(request, django_db_setup, django_db_blocker):
         connection.close()
 
 
-@pytest.hookimpl(tryfirst=True)
+@pytest.hookimpl(wrapper=True)
 def pytest_collection_modifyitems(items):
     for item in items:
         # This is how pytest-django learns that the database is needed. Its own fixtures stay out of the way.
@@ -79,12 +80,18 @@ def pytest_collection_modifyitems(items):
         item.add_marker(pytest.mark.xdist_group(group_of(item)))
         if is_slow_repeat(item):
             item.add_marker(pytest.mark.thorough)
+    yield
+    # Last of all, since pytest-django sorts them too.
     items.sort(key=lambda item: (*FIRST_GROUPS, group_of(item)).index(group_of(item)))
 
 
 def is_slow_repeat(item):
     """What runs on gVisor as well, and is slow under emulation."""
-    is_shared = "installations" in item.fixturenames or item.path.name in ("test_up.py", "test_network.py")
+    is_shared = (
+        "installations" in item.fixturenames
+        or item.path.name in ("test_up.py", "test_network.py")
+        or item.get_closest_marker("thorough_on_qemu")
+    )
     return "qemu" in item.name and is_shared and item.path.name != "test_main_job.py"
 
 

@@ -14,7 +14,7 @@ expect.set_options(timeout=30_000)
 @pytest.fixture(scope="module")
 def browser():
     with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=shutil.which("chromium"))
+        yield playwright.chromium.launch(executable_path=shutil.which("chromium-headless-shell"))
 
 
 @pytest.fixture
@@ -43,6 +43,17 @@ def open_page(browser, live):
     assert not errors
 
 
+@pytest.fixture(scope="session")
+def owners_cookies():
+    return []
+
+
 @pytest.fixture
-def page(open_page):
-    return open_page()
+def page(open_page, owners_cookies):
+    """The owner's, who signs in only once, since making a link takes seconds."""
+    if not owners_cookies:
+        owners_cookies += open_page().context.cookies()
+    page = open_page(None)
+    page.context.add_cookies(owners_cookies)
+    page.goto("/w/main/")
+    return page

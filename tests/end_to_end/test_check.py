@@ -34,6 +34,7 @@ def test_what_is_not_a_fix_is_told_apart(live, check, verdict, options):
     assert (result.returncode, json.loads(result.stdout)["verdict"]) == (1, verdict), result
 
 
+@pytest.mark.thorough
 def test_a_rerun_updates_the_one_comment(live, gitea, project, check):
     number = gitea.post(f"{project.path}/pulls", head="fix", base="main", title="Add")["number"]
     options = [*check, "--base=main", f"--comment=#{number}", "--test=test ! -e sandglass_repro.py"]

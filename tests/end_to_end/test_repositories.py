@@ -113,6 +113,7 @@ def test_a_public_repository_needs_no_registration_but_obeys_the_network_policy(
     assert "network policy" in box.exec("git fetch").stderr
 
 
+@pytest.mark.thorough
 def test_large_packs_go_both_ways_and_the_proxy_outlives_restarts(live, project):
     box = clone(live, project, branch="big")
     for service in ("portal.gateway", " serve "):

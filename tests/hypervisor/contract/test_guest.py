@@ -9,6 +9,7 @@ from tests.support.processes import processes_using
 from tests.support.waiting import eventually
 
 
+@pytest.mark.thorough_on_qemu
 def test_a_guest_has_its_size(host):
     spec = host.boot(vcpus=2, memory_mib=8192, disk_gib=7)
 

@@ -43,6 +43,7 @@ def frozen(writable):
     return writable.model_copy(update={"read_only": True, "may_create": False})
 
 
+@pytest.mark.thorough_on_qemu
 def test_an_old_reader_keeps_its_view_and_files_outlive_their_sandbox(host, writable, frozen):
     writer = host.boot(mounts=[writable])
     host.shell(writer, "echo first > /data/note", user="sandbox")
@@ -90,6 +91,7 @@ def test_every_flushed_file_is_whole_after_the_machine_is_killed(host, writable)
     assert end.mounts[0].written_bytes >= flushed * 40_000
 
 
+@pytest.mark.thorough_on_qemu
 def test_the_host_itself_allows_one_writer_even_after_a_restart(host, writable):
     first = host.boot(mounts=[writable])
     host.process.terminate()
@@ -102,6 +104,7 @@ def test_the_host_itself_allows_one_writer_even_after_a_restart(host, writable):
     assert host.shell(host.boot(mounts=[writable]), "cat /data/note") == "kept"
 
 
+@pytest.mark.thorough_on_qemu
 def test_the_meters_agree_with_a_known_write_and_read(host, writable, frozen):
     writer = host.boot(mounts=[writable])
     host.shell(
@@ -122,6 +125,7 @@ def test_the_meters_agree_with_a_known_write_and_read(host, writable, frozen):
     assert 100 * MB < written.used_bytes < 110 * MB
 
 
+@pytest.mark.thorough_on_qemu
 def test_four_drives_the_largest_of_which_takes_little_room(host):
     paths = {"/a": 1, "/workspace/node modules": 20, "/root/.cache/pip": 20, "/big": 16 * 1024}
     mounts = [
