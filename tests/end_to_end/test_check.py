@@ -24,8 +24,10 @@ def check(live, project, tmp_path):
         ("does_not_reproduce", ["--base=fix", "--head=fix"]),
         ("tests_failed", ["--base=main", "--head=fix", "--test=git push origin HEAD:$SANDGLASS_BRANCH"]),
         ("setup_failed", ["--base=main", "--head=fix", "--setup=false"]),
-        ("setup_failed", ["--base=nowhere", "--head=fix"]),
-        ("setup_failed", ["--base=main", "--head=fix", "--run=missing $REPRO"]),
+        pytest.param("setup_failed", ["--base=nowhere", "--head=fix"], marks=pytest.mark.thorough),
+        pytest.param(
+            "setup_failed", ["--base=main", "--head=fix", "--run=missing $REPRO"], marks=pytest.mark.thorough
+        ),
     ],
 )
 def test_what_is_not_a_fix_is_told_apart(live, check, verdict, options):

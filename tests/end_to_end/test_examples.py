@@ -18,9 +18,12 @@ def examples_of(page):
     return re.findall(r"^```(python|sh)\n(.*?)^```", page.read_text(), re.DOTALL | re.MULTILINE)
 
 
-@pytest.mark.parametrize(
-    "page", [page for page in PAGES if examples_of(page)], ids=lambda page: str(page.relative_to(ROOT))
-)
+def case_of(page):
+    marks = [] if page.name == "README.md" else [pytest.mark.thorough]
+    return pytest.param(page, id=str(page.relative_to(ROOT)), marks=marks)
+
+
+@pytest.mark.parametrize("page", [case_of(page) for page in PAGES if examples_of(page)])
 def test_the_examples_run(live, gitea, project, tmp_path, page):
     project.commit("fix", {"calc.py": project.FIXED})
     gitea.post(f"{project.path}/pulls", head="fix", base="main", title="Add")

@@ -53,6 +53,7 @@ def test_an_interrupted_or_outdated_upload_leaves_the_old_file(each_live, box):
     assert each_live.exec(box, "cat note; ls -A").stdout == b"new\nnote\n"
 
 
+@pytest.mark.thorough
 def test_a_huge_folder_is_paged_and_searched(live):
     box = live.json("sandboxes", "create", "--size=2vcpu-8gb")["name"]
     live.exec(box, "python3", "-c", "import os\nfor n in range(100_000): os.mknod(f'/dev/shm/{n:06}')")

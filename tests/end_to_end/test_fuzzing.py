@@ -6,6 +6,7 @@ import re
 import uuid
 
 import hypothesis
+import pytest
 import schemathesis
 from schemathesis.checks import not_a_server_error
 from schemathesis.specs.openapi.checks import response_schema_conformance
@@ -17,6 +18,7 @@ from tests.support.live import Browser
 EXAMPLES = int(os.environ.get("FUZZ_EXAMPLES", "8"))
 
 
+@pytest.mark.thorough
 def test_no_request_meets_a_server_error(live):
     client = live.new_workspace("fuzzed")
     live.api.put(

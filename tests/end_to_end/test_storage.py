@@ -66,6 +66,7 @@ def test_of_eight_writers_at_once_exactly_one_wins(each_live):
     assert all(winner in str(outcome) for outcome in outcomes)
 
 
+@pytest.mark.thorough
 def test_the_cli_waits_its_turn_gives_up_or_leaves_the_queue(live):
     drive = Drive.get_or_create("queued", client=live.client)
     holder = create(live, "--mount=/data=queued")

@@ -30,6 +30,7 @@ def create(live, **options):
     return Sandbox.create(client=live.client, size="1vcpu-2gb", **options)
 
 
+@pytest.mark.thorough
 def test_placement_a_second_portal_a_partition_and_draining(two):
     live, (_, west) = two
     drive = Drive.get_or_create("cache", region="west", client=live.client)

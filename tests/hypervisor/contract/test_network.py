@@ -9,6 +9,8 @@ import shlex
 import subprocess
 from ipaddress import IPv4Address, IPv4Network
 
+import pytest
+
 from hypervisor.api.messages import NetworkPolicy
 from tests.support.waiting import eventually
 from tests.support.world import (
@@ -217,6 +219,7 @@ def test_policy_holds_when_the_hosts_firewall_is_flushed_and_its_table_returns(h
     eventually(lambda: reached(host, spec, PUBLIC))
 
 
+@pytest.mark.thorough
 def test_bandwidth_is_limited_and_traffic_is_measured(host):
     line = f"head -c 1500000 /dev/zero | timeout 3 nc {PUBLIC} 80 | head -c 1500000 | wc -c"
     free = host.boot()

@@ -49,6 +49,7 @@ def test_each_warm_machine_is_used_once_and_counts_from_then(stocked):
     assert stocked.shell(again, "cat note") == "mine"
 
 
+@pytest.mark.thorough_on_qemu
 def test_a_killed_daemon_loses_its_stock_and_keeps_what_it_handed_out(stocked):
     spec = stocked.boot()
     wait_for_stock(stocked)
