@@ -1,10 +1,14 @@
 """The pages about sandboxes, in Chromium."""
 
+import re
 import subprocess
 
 from playwright.sync_api import expect
 
 from tests.support.accessibility import assert_accessible
+from tests.support.waiting import eventually
+
+SUMMARY = re.compile(r"/new-sandbox/\?")
 
 
 def test_create_watch_stop_and_delete(page, live):
@@ -61,16 +65,61 @@ def test_the_list_follows_the_cli_and_keeps_what_was_typed_and_ticked(page, live
     assert [sandbox["name"] for sandbox in live.json("sandboxes", "list")["sandboxes"]] == ["beta"]
 
 
-def test_a_refused_order_keeps_the_form(page, live):
+def hold_next(page, pattern):
+    """Keeps one request waiting, as a slow network would. What it returns waits for that request."""
+    held = []
+    page.route(pattern, lambda route: route.continue_() if held else held.append(route))
+
+    def arrived():
+        # Playwright hands over routes only while it is being called.
+        eventually(lambda: page.wait_for_timeout(10) or held)
+        return held[0]
+
+    return arrived
+
+
+def test_the_summary_follows_what_is_chosen_while_it_loads(page):
+    page.goto("/w/main/new-sandbox/")
+    summary = hold_next(page, SUMMARY)
+    page.get_by_label("Name").fill("slow")
+    loading = summary()
+
+    page.get_by_role("radio", name="1 vCPU").check()
+    # Longer than the pause after which the form asks for a summary.
+    page.wait_for_timeout(400)
+    loading.continue_()
+
+    expect(page.locator("#summary")).to_contain_text("create --name slow --size 1vcpu-2gb")
+
+
+def test_a_refused_order_keeps_the_form_and_a_late_summary_disturbs_nothing(page, live):
     live.create("taken")
     page.goto("/w/main/new-sandbox/")
-    page.get_by_label("Name").fill("taken")
+
+    def order(name):
+        summary = hold_next(page, SUMMARY)
+        page.get_by_label("Name").fill(name)
+        loading = summary()
+        page.get_by_role("button", name="Create sandbox").click()
+        return loading
+
+    def deliver(route):
+        with page.expect_request_finished(lambda request: request == route.request):
+            route.continue_()
+
     page.get_by_label("Disk").fill("33")
-
-    page.get_by_role("button", name="Create sandbox").click()
-
+    expect(page.locator("#summary")).to_contain_text("--disk 33")
+    late = order("taken")
     expect(page.get_by_role("alert")).to_contain_text("already a sandbox named taken")
+    deliver(late)
     expect(page.get_by_label("Disk")).to_have_value("33")
+
+    next_page = hold_next(page, "**/sandboxes/*/**")
+    late = order("free")
+    leaving = next_page()
+    deliver(late)
+    leaving.continue_()
+    expect(page.locator("#sandbox-heading")).to_contain_text("free")
 
 
 def test_a_member_runs_and_cancels_a_command_and_sees_no_money(open_page, live):
