@@ -117,8 +117,9 @@ class GvisorBackend:
 
 def _limits(machine: Machine) -> Limits:
     shape = machine.shape
-    # Each of the guest's processes takes a process and a few threads of the host's. gVisor also keeps
-    # those of each fork that the guest is refused, so a long fork bomb meets this limit and ends the machine.
+    # Each of the guest's processes takes a process and a few threads of the host's. This is the only firm
+    # cap, and a fork bomb that meets it ends the machine. gVisor charges a fork to one of its seven cgroup
+    # hierarchies at random, so the guest's `pids.max` refuses only some, and RLIMIT_NPROC spares its root.
     return Limits(
         shape.vcpus, shape.memory_mib + OVERHEAD_MIB, shape.processes * 4 + 1024, machine.in_background
     )

@@ -2,6 +2,7 @@
 
 import contextlib
 import os
+import shlex
 import shutil
 from pathlib import Path
 
@@ -81,6 +82,25 @@ def test_a_memory_hog_hurts_only_its_own_sandbox(host):
     assert host.shell(hog, "cat note") == "kept"
 
 
+def test_a_command_is_first_refused_a_thread_at_its_limit(host):
+    spec = host.boot()
+    confirmed_cgroup(host, spec)
+    program = """
+import contextlib, threading
+threading.stack_size(65536)
+with contextlib.suppress(RuntimeError):
+    for _ in range(1000):
+        threading.Thread(target=threading.Event().wait, daemon=True).start()
+print(threading.active_count())
+"""
+
+    threads = int(host.shell(spec, f"exec python3 -c {shlex.quote(program)}"))
+
+    # Past the limit, gVisor refuses each one only by chance.
+    assert 512 <= threads <= (999 if host.backend == "gvisor" else 512)
+    assert host.shell(spec, "echo fine") == "fine"
+
+
 @pytest.mark.thorough
 def test_a_fork_bomb_hurts_only_its_own_sandbox(host):
     bomb, neighbour = host.boot(memory_mib=512), host.boot()
@@ -91,12 +111,13 @@ def test_a_fork_bomb_hurts_only_its_own_sandbox(host):
     eventually(lambda: host.client.command(bomb.sandbox_id, command).output_bytes, seconds=120)
     assert host.shell(neighbour, "echo fine") == "fine"
     assert "Resource temporarily unavailable" in host.output(bomb, command)
-    # Under gVisor, this races with the host's own limit.
-    with contextlib.suppress(HostError):
+    races_with_the_hosts_limit = host.backend == "gvisor"
+    with contextlib.suppress(HostError) if races_with_the_hosts_limit else contextlib.nullcontext():
         host.client.signal_command(bomb.sandbox_id, command, 9)
-    state = host.client.command(bomb.sandbox_id, command, wait_seconds=120).state
+    patience = 120 if races_with_the_hosts_limit else 60
+    state = host.client.command(bomb.sandbox_id, command, wait_seconds=patience).state
 
-    if (host.backend, state) == ("gvisor", "interrupted"):
+    if races_with_the_hosts_limit and state == "interrupted":
         assert wait_for_end(host.client, bomb).cause == "out_of_processes"
         bomb = host.boot(bomb.sandbox_id)
     else:
