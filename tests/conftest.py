@@ -87,11 +87,7 @@ def pytest_collection_modifyitems(items):
 
 def is_slow_repeat(item):
     """What runs on gVisor as well, and is slow under emulation."""
-    is_shared = (
-        "installations" in item.fixturenames
-        or item.path.name in ("test_up.py", "test_network.py")
-        or item.get_closest_marker("thorough_on_qemu")
-    )
+    is_shared = "installations" in item.fixturenames or item.get_closest_marker("thorough_on_qemu")
     return "qemu" in item.name and is_shared and item.path.name != "test_main_job.py"
 
 

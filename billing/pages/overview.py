@@ -29,6 +29,7 @@ SHOWN_TOTALS = 5
 def show(request: PageRequest) -> HttpResponse:
     wallet, outlook = visible_wallet(request.actor), outlook_of(request.actor)
     report = Month.of(wallet, find_month(wallet, request.GET.get("month")))
+    month_before = previous_month(report.month)
     context = {
         **month_context(wallet, report.month),
         "tab": "overview",
@@ -37,8 +38,8 @@ def show(request: PageRequest) -> HttpResponse:
         "minutes": minutes_of(outlook.balance.allowance),
         "report": report,
         "peak": max(report.by_day.values()),
-        "month_before": previous_month(report.month),
-        "spent_before": spent_in(wallet, previous_month(report.month)),
+        "month_before": month_before,
+        "spent_before": spent_in(wallet, month_before),
         "breakdowns": _breakdowns(report),
         "spent_this_month": spent_in(wallet, month_of(clock.now())),
         "takes_payments": not payments.why_no_top_up(wallet.workspace),

@@ -49,11 +49,12 @@ def owners_cookies():
 
 
 @pytest.fixture
-def page(open_page, owners_cookies):
+def page(open_page, live, owners_cookies):
     """The owner's, who signs in only once, since making a link takes seconds."""
-    if not owners_cookies:
-        owners_cookies += open_page().context.cookies()
     page = open_page(None)
+    if not owners_cookies:
+        sign_in(page, live.sign_in_link("owner@localhost"))
+        owners_cookies += page.context.cookies()
     page.context.add_cookies(owners_cookies)
     page.goto("/w/main/")
     return page

@@ -24,6 +24,8 @@ from tests.support.world import (
     PUBLIC_V6,
 )
 
+pytestmark = pytest.mark.thorough_on_qemu
+
 NONE = NetworkPolicy(mode="none")
 
 
