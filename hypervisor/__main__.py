@@ -2,7 +2,6 @@
 
 import argparse
 import asyncio
-import contextlib
 import json
 import logging
 import signal
@@ -25,8 +24,7 @@ def prepare(directory: HostDirectory, options: argparse.Namespace) -> None:
     directory.create()
     directory.choose(mirrors=json.loads(options.mirrors))
     directory.ensure_image(add=[], remove=[], rebuild=False)
-    directory.pool.open()
-    with contextlib.closing(directory.pool):
+    with directory.opened_pool():
         print(f"Isolation: {asyncio.run(choose_backend(directory, options.backend))}.")
     for advice in asyncio.run(advice_on_firewalls(Hub(directory.path, []).uplink)):
         print(advice)

@@ -48,8 +48,7 @@ def restore(directory: HostDirectory, source: Path) -> None:
             draft.rename(image)
 
     directory.create()
-    directory.pool.open()
-    with contextlib.closing(directory.pool):
+    with directory.opened_pool():
         _unpack(source / "pool.tar", directory.pool.path)
         for name in _RECORDS:
             if (directory.pool.path / name).exists():

@@ -1,6 +1,8 @@
 """Where a host keeps things in its directory, and which image it gives to new sandboxes."""
 
+import contextlib
 import uuid
+from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -45,6 +47,15 @@ class HostDirectory:
         self.path.chmod(0o711)
         for folder in (self.runs, self.warm):
             folder.mkdir(mode=0o700, exist_ok=True)
+
+    @contextlib.contextmanager
+    def opened_pool(self) -> Iterator[None]:
+        """For work without the daemon, whose machines may have outlived it."""
+        self.pool.open()
+        try:
+            yield
+        finally:
+            self.pool.close(is_unused=not any([*self.runs.iterdir(), *self.warm.iterdir()]))
 
     def choices(self) -> dict[str, Any]:
         return read_record(self._choices, newest_format=FORMAT) or {"format": FORMAT}
