@@ -88,7 +88,7 @@ def pytest_collection_modifyitems(items):
 def is_slow_repeat(item):
     """What runs on gVisor as well, and is slow under emulation."""
     is_shared = "installations" in item.fixturenames or item.get_closest_marker("thorough_on_qemu")
-    return "qemu" in item.name and is_shared and item.path.name != "test_main_job.py"
+    return "qemu" in item.name and is_shared and not item.get_closest_marker("every_run")
 
 
 def group_of(item):

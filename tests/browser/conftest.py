@@ -49,12 +49,13 @@ def owners_cookies():
 
 
 @pytest.fixture
-def page(open_page, live, owners_cookies):
+def page(open_page, owners_cookies):
     """The owner's, who signs in only once, since making a link takes seconds."""
-    page = open_page(None)
-    if not owners_cookies:
-        sign_in(page, live.sign_in_link("owner@localhost"))
+    if owners_cookies:
+        page = open_page(None)
+        page.context.add_cookies(owners_cookies)
+    else:
+        page = open_page()
         owners_cookies += page.context.cookies()
-    page.context.add_cookies(owners_cookies)
     page.goto("/w/main/")
     return page

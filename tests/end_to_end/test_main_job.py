@@ -5,8 +5,12 @@ import stat
 import time
 from decimal import Decimal
 
+import pytest
+
 from tests.settings import PLAIN_ENVIRONMENT
 from tests.support.waiting import eventually
+
+pytestmark = pytest.mark.every_run
 
 
 def test_a_file_survives_a_stop_and_the_charge_is_the_seconds_that_it_ran(each_live):

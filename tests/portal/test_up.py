@@ -66,7 +66,6 @@ def test_a_command_says_when_there_is_no_database(tmp_path):
     assert "Is Sandglass running?" in refusal_of("sign-in-link", "a@example.com", f"--data={tmp_path}")
 
 
-@pytest.mark.thorough_on_qemu
 @pytest.mark.parametrize("backend", BACKENDS)
 @pytest.mark.thorough
 def test_stopping_keeps_files_and_a_killed_up_is_recovered(backend):
