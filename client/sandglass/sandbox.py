@@ -249,7 +249,7 @@ class AsyncSandbox(SandboxFields):
 
     async def _wait_its_turn(self, leave_queue: Callable[[], Awaitable[None]]) -> None:
         try:
-            while self.state == "starting" or (self.state == "running" and self.cloning):
+            while self._is_unsettled:
                 await asyncio.sleep(QUEUE_POLL_SECONDS)
                 await self.refresh()
         except asyncio.CancelledError:
@@ -257,6 +257,13 @@ class AsyncSandbox(SandboxFields):
             raise
         if self.state != "running":
             raise error_from({"code": self.refusal or "start_failed", "message": self.reason})
+
+    @property
+    def _is_unsettled(self) -> bool:
+        """One that gave up is waited for too, so that its files or its name can be used when the error arrives."""
+        if self.state in ("stopping", "deleting"):
+            return not self.unreachable
+        return self.state == "starting" or (self.state == "running" and self.cloning)
 
     @property
     def _path(self) -> str:

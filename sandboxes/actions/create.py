@@ -29,6 +29,7 @@ from sandboxes.hosts.placement import (
 )
 from sandboxes.labels import clean_labels
 from sandboxes.lifecycle.admission import admit, parse_wait
+from sandboxes.lifecycle.convergence import converge
 from sandboxes.lifecycle.transitions import begin_run
 from sandboxes.models import DEFAULT_DISK_GIB, GONE, MAX_DISK_GIB, MIN_DISK_GIB, Drive, Mount, Sandbox, State
 from sandboxes.network import check_permitted, parse_policy
@@ -220,6 +221,8 @@ def _resume(sandbox: Sandbox) -> Sandbox:
     sandbox = sandbox if sandbox.first_started_at else finish_start(sandbox)
     sandbox = advance_clone(sandbox, wait_seconds=CLONE_WAIT_SECONDS)
     if sandbox.refusal_code == "git_error":
+        # The sweep may have seen the failure first, and not have stopped it yet.
+        converge(sandbox)
         raise Refusal("git_error", f"The sandbox {sandbox} has no clone. {sandbox.reason}", field="repo")
     return sandbox
 

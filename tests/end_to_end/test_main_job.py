@@ -38,7 +38,7 @@ def test_a_file_survives_a_stop_and_the_charge_is_the_seconds_that_it_ran(each_l
 def test_a_guest_that_powers_off_is_noticed(each_live, box):
     each_live.exec(box, "poweroff")
 
-    eventually(lambda: each_live.api.get(f"/sandboxes/{box}").json()["state"] == "stopped", seconds=10)
+    eventually(lambda: each_live.api.get(f"/sandboxes/{box}").json()["state"] == "stopped")
     assert "powered itself off" in each_live.json("sandboxes", "show", box)["reason"]
 
 

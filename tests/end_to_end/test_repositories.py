@@ -8,6 +8,7 @@ import signal
 import pytest
 
 from hypervisor.api.messages import GIT_PORT
+from sandboxes.actions.create import CLONE_WAIT_SECONDS
 from sandglass import Sandbox, errors
 
 PROXY = f"http://127.0.0.1:{GIT_PORT}"
@@ -129,9 +130,12 @@ def test_large_packs_go_both_ways_and_the_proxy_outlives_restarts(live, project)
     assert from_snapshot.exec("git branch --show-current; ls").stdout == "next\nREADME.md\ncalc.py\n"
 
 
-def test_a_clone_that_fails_stops_the_sandbox_and_says_why(live, project):
+@pytest.mark.parametrize("seconds", [0, pytest.param(CLONE_WAIT_SECONDS + 1, marks=pytest.mark.thorough)])
+def test_a_clone_that_fails_stops_the_sandbox_and_says_why(live, project, seconds):
+    slow_git = f'#!/bin/sh\nmkdir /tmp/slept 2>/dev/null && sleep {seconds}\nexec /usr/bin/git "$@"\n'
     with Sandbox.create(client=live.client, size="1vcpu-2gb") as source:
         source.exec("echo mine > calc.py")
+        source.upload("/usr/local/bin/git", slow_git.encode(), mode=0o755)
         snapshot = source.save_snapshot("in-the-way")
 
     with pytest.raises(errors.GitError, match=r"would be overwritten.*calc\.py"):

@@ -11,7 +11,8 @@ from common.refusals import Refusal
 from sandboxes import sweeps
 from sandboxes.actions.create import Order, create_sandbox
 from sandboxes.actions.lifecycle import delete_sandbox, start_sandbox, stop_sandbox
-from sandboxes.models import Run, Sandbox
+from sandboxes.lifecycle.transitions import request_end
+from sandboxes.models import Run, Sandbox, State
 from tests.support.sandboxes import create, credit_of, fresh, pass_time
 from tests.support.waiting import at_once
 from workspaces.models import AuditEvent
@@ -198,6 +199,17 @@ def test_one_idempotency_key_makes_one_sandbox(team):
     assert len({sandbox.id for sandbox in at_once(order, order, order)}) == Sandbox.objects.count() == 1
     with pytest.raises(Refusal, match="different request"):
         order(ttl=60)
+
+
+def test_a_failed_clone_that_the_sweep_saw_first_is_reported_only_once_it_has_stopped(team):
+    sandbox = create_sandbox(actor=team.admin, order=Order(), idempotency_key="once")
+    sandbox.refusal_code = "git_error"
+    request_end(sandbox, State.STOPPED, "The clone failed.")
+
+    with pytest.raises(Refusal, match="has no clone"):
+        create_sandbox(actor=team.admin, order=Order(), idempotency_key="once")
+
+    assert fresh(sandbox).state == "stopped"
 
 
 def test_of_two_with_one_name_one_is_refused(team):

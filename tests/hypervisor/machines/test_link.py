@@ -35,9 +35,8 @@ anything = st.recursive(
     ),
     max_leaves=6,
 )
-payloads = (
-    st.binary(max_size=40) | anything.map(lambda value: json.dumps(value).encode()) | st.just(b"[" * 100_000)
-)
+too_deep = st.builds(lambda: b"[" * 100_000)
+payloads = st.binary(max_size=40) | anything.map(lambda value: json.dumps(value).encode()) | too_deep
 offsets = st.sampled_from([0, 0, 1, 2**64 - 1])
 frames = st.builds(
     Frame, st.sampled_from(Kind), st.sampled_from([COMMAND.bytes, CALL, bytes(16)]), offsets, payloads
