@@ -41,9 +41,10 @@ class Notice(NamedTuple):
 def raise_alerts(wallets: Collection[Wallet], shortages: Collection[tuple[UUID, str]] = ()) -> None:
     """Called under the wallets' locks, after spending. A shortage is a wallet's id and what it ran short of."""
     balances, spending = current_balances(wallets), spending_in(wallets, month_of(clock.now()))
+    cheapest_start = _cheapest_start()
     for wallet in wallets:
         balance = balances[wallet.pk]
-        notices = _notices(wallet, balance, spending[wallet.pk], shortages)
+        notices = _notices(wallet, balance, spending[wallet.pk], cheapest_start, shortages)
         if any(notices):
             for scope, notice in zip(_scopes(wallet), notices, strict=True):
                 if notice:
@@ -53,7 +54,7 @@ def raise_alerts(wallets: Collection[Wallet], shortages: Collection[tuple[UUID, 
 def standing_alerts(wallet: Wallet, balance: Balance) -> list[str]:
     """What holds at this moment, whether or not it has been emailed."""
     shortages = set(wallet.holds.filter(closed_at=None).values_list("wallet", "short").distinct())
-    notices = _notices(wallet, balance, spent_in(wallet, month_of(clock.now())), shortages)
+    notices = _notices(wallet, balance, spent_in(wallet, month_of(clock.now())), _cheapest_start(), shortages)
     return [notice.message for notice in notices if notice]
 
 
@@ -85,35 +86,38 @@ def _raise(wallet: Wallet, scope: str, notice: Notice, *, available: int) -> Non
 
 
 def _notices(
-    wallet: Wallet, balance: Balance, spent: int, shortages: Collection[tuple[UUID, str]]
+    wallet: Wallet, balance: Balance, spent: int, cheapest_start: int, shortages: Collection[tuple[UUID, str]]
 ) -> tuple[Notice | None, Notice | None]:
+    budget = wallet.monthly_budget
     return (
-        _about_credit(balance, spent, is_short=(wallet.pk, Shortage.CREDIT) in shortages),
-        _about_budget(wallet.monthly_budget, spent, is_short=(wallet.pk, Shortage.BUDGET) in shortages),
+        _about_credit(balance, spent, cheapest_start, is_short=(wallet.pk, Shortage.CREDIT) in shortages),
+        _about_budget(budget, spent, cheapest_start, is_short=(wallet.pk, Shortage.BUDGET) in shortages),
     )
 
 
-def _about_credit(balance: Balance, spent: int, *, is_short: bool) -> Notice | None:
+def _about_credit(balance: Balance, spent: int, cheapest_start: int, *, is_short: bool) -> Notice | None:
     owed = (
         f"{display(balance.arrears)} is owed, for storage or for a refund of credit that was spent. "
         "Nothing new starts until the next credit pays it, and data is kept."
     )
     if is_short:
         message = "The last credit is reserved. Sandboxes stop when it is used up, and keep their files."
-        return Notice("out", "credit.exhausted", f"{message} {owed}" if balance.arrears else message)
+        return Notice("reserved", "credit.exhausted", f"{message} {owed}" if balance.arrears else message)
     if balance.arrears:
         return Notice("owing", "credit.exhausted", f"Credit has run out. {owed}")
+    if balance.total < cheapest_start:
+        news = "Credit has run out." if spent else "There is too little credit for any sandbox."
+        return Notice(
+            "out", "credit.exhausted", f"{news} Nothing starts until there is more, and data is kept."
+        )
 
     # A tenth of what there has been to spend this month.
     if balance.total * LOW_CREDIT_SHARE >= balance.total + spent:
         return None
-    if balance.total < _cheapest_start():
-        message = "Credit has run out. Nothing starts until there is more, and data is kept."
-        return Notice("out", "credit.exhausted", message)
     return Notice("low", "credit.low", f"Credit is low: it has fallen to {display(balance.total)}.")
 
 
-def _about_budget(budget: int | None, spent: int, *, is_short: bool) -> Notice | None:
+def _about_budget(budget: int | None, spent: int, cheapest_start: int, *, is_short: bool) -> Notice | None:
     if budget is None:
         return None
 
@@ -124,7 +128,7 @@ def _about_budget(budget: int | None, spent: int, *, is_short: bool) -> Notice |
         )
         return Notice("reserved", "budget.reached", message)
     # Whole seconds seldom add up to the budget itself.
-    if spent * 2 >= budget and budget - spent < _cheapest_start():
+    if spent * 2 >= budget and budget - spent < max(cheapest_start, 1):
         return Notice("100", "budget.reached", f"The {name} is reached. Nothing starts until it is raised.")
 
     passed = next((share for share in BUDGET_PERCENTAGES if spent * 100 >= budget * share), None)
@@ -132,7 +136,7 @@ def _about_budget(budget: int | None, spent: int, *, is_short: bool) -> Notice |
 
 
 def _cheapest_start() -> int:
-    return max(min(price.tariff.opening_cost for price in current_prices().values()), 1)
+    return min(price.tariff.opening_cost for price in current_prices().values())
 
 
 def _email(alert: Alert) -> None:

@@ -9,7 +9,7 @@ from billing.actions import set_budget
 from billing.metering import holds
 from billing.models import Alert
 from tests.support.money import begin, post, spend
-from tests.support.team import Api, browser_of
+from tests.support.team import Api, Team, browser_of
 from tests.support.waiting import at_once
 
 pytestmark = pytest.mark.usefixtures("clock")
@@ -48,6 +48,23 @@ def test_credit_that_pays_for_no_start_has_run_out(team, clock):
     post(team.workspace, "refund", "0.999")
 
     assert alerts_of(team.finance)[0].startswith("Credit has run out.")
+
+
+def test_the_last_credit_is_emailed_when_reserved_and_when_spent_and_the_alert_outlasts_the_month(
+    clock, database, settings, mailoutbox
+):
+    settings.ALLOWANCE_MINUTES, settings.WELCOME_CREDIT = 0, "0.06"
+    team = Team.found()
+
+    spend(clock, team.workspace, 1000)
+    sweeps.email_alerts()
+    clock.move_to(2027, 4, 2)
+
+    assert [mail.subject for mail in mailoutbox] == [
+        "acme: The last credit is reserved",
+        "acme: Credit has run out",
+    ]
+    assert alerts_of(team.finance)[0].startswith("There is too little credit")
 
 
 def test_a_budget_below_what_is_spent_says_so_at_once(team, clock, mailoutbox):
