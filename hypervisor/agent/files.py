@@ -59,19 +59,19 @@ def describe(request: Request) -> dict[str, Any]:
 
 
 def write_piece(request: Request) -> dict[str, Any]:
-    key = request["upload"]
-    if key not in _drafts:
+    upload = request["upload"]
+    if upload not in _drafts:
         if request["offset"] or len(_drafts) >= MAX_UPLOADS:
             raise Refused("The upload was interrupted, or too many are under way. Begin it again.")
         # An id may be used again once its upload has ended.
-        _done.pop(key, None)
+        _done.pop(upload, None)
         folder = os.path.dirname(os.path.realpath(absolute(request["path"])))
         os.makedirs(folder, exist_ok=True)
-        draft = f"{folder}/.sandglass-upload-{key}"
+        draft = f"{folder}/.sandglass-upload-{upload}"
     else:
-        draft = _drafts[key][0]
+        draft = _drafts[upload][0]
 
-    _drafts[key] = (draft, time.monotonic())
+    _drafts[upload] = (draft, time.monotonic())
     try:
         with open(os.open(draft, os.O_WRONLY | os.O_CREAT, 0o600), "wb") as file:
             if request["offset"] > os.fstat(file.fileno()).st_size:
@@ -79,16 +79,16 @@ def write_piece(request: Request) -> dict[str, Any]:
             file.seek(request["offset"])
             file.write(request["data"])
     except (OSError, Refused):
-        _discard(key)
+        _discard(upload)
         raise
     return {}
 
 
 def finish_upload(request: Request) -> dict[str, Any]:
     """With `replaces`, only if the file still has that SHA-256."""
-    key, path = request["upload"], os.path.realpath(absolute(request["path"]))
+    upload, path = request["upload"], os.path.realpath(absolute(request["path"]))
     try:
-        if key not in _drafts or os.stat(draft := _drafts[key][0]).st_size != request["size"]:
+        if upload not in _drafts or os.stat(draft := _drafts[upload][0]).st_size != request["size"]:
             raise Refused("The upload is not whole. Begin it again.")
         if request["replaces"] and _digest(path) != request["replaces"]:
             raise Refused(
@@ -103,7 +103,7 @@ def finish_upload(request: Request) -> dict[str, Any]:
             os.fsync(file.fileno())
         os.replace(draft, path)
     finally:
-        _discard(key)
+        _discard(upload)
     return {}
 
 
@@ -123,14 +123,14 @@ def remove(request: Request) -> dict[str, Any]:
 
 
 def discard_drafts(older_than_seconds: float = ABANDONED_AFTER_SECONDS) -> None:
-    for key, (_, written_at) in list(_drafts.items()):
+    for upload, (_, written_at) in list(_drafts.items()):
         if time.monotonic() - written_at >= older_than_seconds:
-            _discard(key)
+            _discard(upload)
 
 
-def _discard(key: str) -> None:
+def _discard(upload: str) -> None:
     with contextlib.suppress(KeyError, OSError):
-        os.unlink(_drafts.pop(key)[0])
+        os.unlink(_drafts.pop(upload)[0])
 
 
 def _digest(path: str) -> str | None:
