@@ -56,7 +56,8 @@ def empty_database():
         ]
         cursor.execute(";".join(f"DELETE FROM {model._meta.db_table}" for model in models))
     # This brings back the sizes and prices.
-    post_migrate.send(sandboxes := apps.get_app_config("sandboxes"), app_config=sandboxes, verbosity=0)
+    sandboxes = apps.get_app_config("sandboxes")
+    post_migrate.send(sandboxes, app_config=sandboxes, verbosity=0)
     cache.clear()
 
 

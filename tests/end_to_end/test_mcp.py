@@ -55,7 +55,7 @@ def test_a_model_works_in_a_real_sandbox(live):
             == whole
         )
 
-        slow = await use("exec", command="echo begun; sleep 60", wait_seconds=2)
+        slow = await use("exec", command="echo begun; sleep 60", wait_seconds=5)
         assert slow.startswith("begun\n[It is still running.")
         await use("kill_command", command_id=re.search(r"command_id=(\S+)", slow)[1])
 

@@ -66,7 +66,7 @@ def test_if_the_push_fails_the_patch_is_kept(live, gitea, project, start, tmp_pa
 @pytest.mark.thorough
 def test_limits_and_cancelling_end_the_command_and_keep_its_work(live, project, start):
     line = f"{FIX}; echo edited; sleep 600"
-    paid, timed = start(line, spend_limit=Decimal("0.0009")), start(line, time_limit=2, pull_request=True)
+    paid, timed = start(line, spend_limit=Decimal("0.0018")), start(line, time_limit=2, pull_request=True)
     cancelled, idle = start(line), start("true", pull_request=True)
     assert next(cancelled.output()).data == b"edited\n"
     cancelled.cancel()

@@ -10,7 +10,8 @@ from hypervisor.directory import HostDirectory
 
 @pytest.mark.parametrize("has_machine", [False, True])
 def test_only_a_machine_keeps_the_pool_mounted(tmp_path, has_machine):
-    (directory := HostDirectory(tmp_path)).create()
+    directory = HostDirectory(tmp_path)
+    directory.create()
     # A file system of its own, even where the folder could share blocks.
     directory.pool._format()
     if has_machine:

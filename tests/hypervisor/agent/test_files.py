@@ -18,7 +18,8 @@ def test_a_change_whose_answer_was_lost_can_be_asked_for_again(tmp_path):
 
 
 def test_an_upload_is_finished_once_and_its_id_can_be_used_again(tmp_path):
-    upload = {"upload": tmp_path.name, "path": str(path := tmp_path / "note")}
+    path = tmp_path / "note"
+    upload = {"upload": tmp_path.name, "path": str(path)}
     finish = {"operation": "finish_upload", "key": "same", "size": 3, "mode": 0, "replaces": ""}
 
     for content in (b"one", b"two"):

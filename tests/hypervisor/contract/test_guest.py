@@ -61,7 +61,7 @@ def _power_off(host, spec):
 
 
 def _let_the_lease_end(host, spec):
-    """It has six seconds."""
+    """It has a few seconds left."""
 
 
 def _lose_the_daemon_until_the_lease_ends(host, spec):
@@ -87,7 +87,9 @@ def _shut_the_host_down(host, spec):
 )
 def test_unsynced_writes_survive_every_way_of_stopping(host, stop, cause):
     spec = host.boot(lease_seconds=6 if cause == "lease_ended" else 600)
-    host.shell(spec, "echo mine > note; echo installed > /usr/local/bin/tool; rm /usr/bin/tree")
+    writing = host.begin(spec, "echo mine > note; echo installed > /usr/local/bin/tool; rm /usr/bin/tree")
+    while host.client.command(spec.sandbox_id, writing, wait_seconds=1).state == "running":
+        host.client.renew_leases({spec.id: report_of(host.client, spec).seconds + 5})
 
     stop(host, spec)
 

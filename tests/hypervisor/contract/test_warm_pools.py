@@ -39,7 +39,8 @@ def test_each_warm_machine_is_used_once_and_counts_from_then(stocked):
         first.sandbox_id.hex,
         "refused",
     ]
-    assert float(stocked.shell(first, "date +%s")) == pytest.approx(time.time(), abs=3)
+    before, guest_time, after = time.time(), float(stocked.shell(first, "date +%s.%N")), time.time()
+    assert before - 1 < guest_time < after + 1
     stocked.client.stop_run(first.id)
 
     wait_for_stock(stocked)
