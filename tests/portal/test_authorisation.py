@@ -26,7 +26,13 @@ def restore(team, values):
     """Undoes what one caller did that would change the answer for the next."""
     rows = [*Membership.objects.all(), *Webhook.objects.all(), *Drive.objects.all(), *Snapshot.objects.all()]
     rows += Repository.objects.all()
-    return lambda: [row.save() for row in rows]
+
+    def after(response):
+        if response.request["REQUEST_METHOD"] != "GET" and response.status_code != 403:
+            for row in rows:
+                row.save()
+
+    return after
 
 
 def test_every_route_is_in_the_table():
@@ -55,7 +61,7 @@ def test_pages(team, values, restore, rule):
 
     def outcome(client):
         response = client.post(path, FORM) if rule.method == "POST" else client.get(path)
-        restore()
+        restore(response)
         is_sent_away = response.status_code == 302 and path != "/account/logout/"
         if (
             is_sent_away
@@ -93,7 +99,7 @@ def test_the_api(team, values, restore, rule):
         for model in (Sandbox, Drive, Snapshot):
             model.objects.update(token=client.token if owns else None)
         response = client.call(rule.method, path, body, **headers)
-        restore()
+        restore(response)
         assert response.status_code not in (401, 500)
         return response.status_code
 

@@ -81,8 +81,10 @@ def _shut_the_host_down(host, spec):
         (_stop, "stopped"),
         (_power_off, "powered_off"),
         (_let_the_lease_end, "lease_ended"),
-        (_lose_the_daemon_until_the_lease_ends, "lease_ended"),
-        (_shut_the_host_down, "host_shutdown"),
+        pytest.param(
+            _lose_the_daemon_until_the_lease_ends, "lease_ended", marks=pytest.mark.thorough_on_qemu
+        ),
+        pytest.param(_shut_the_host_down, "host_shutdown", marks=pytest.mark.thorough_on_qemu),
     ],
 )
 def test_unsynced_writes_survive_every_way_of_stopping(host, stop, cause):
