@@ -92,6 +92,7 @@ def test_unsynced_writes_survive_every_way_of_stopping(host, stop, cause):
     writing = host.begin(spec, "echo mine > note; echo installed > /usr/local/bin/tool; rm /usr/bin/tree")
     while host.client.command(spec.sandbox_id, writing, wait_seconds=1).state == "running":
         host.client.renew_leases({spec.id: report_of(host.client, spec).seconds + 5})
+    assert host.client.command(spec.sandbox_id, writing).exit_code == 0
 
     stop(host, spec)
 
