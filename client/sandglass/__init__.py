@@ -7,16 +7,21 @@ with Sandbox.create(ttl="30m") as box:
 """
 
 from sandglass import errors
-from sandglass.blocking import Client, Command, Drive, Sandbox, Snapshot, Task, check
+from sandglass.aio.client import AsyncClient
+from sandglass.aio.command import AsyncCommand
+from sandglass.aio.sandbox import AsyncSandbox
+from sandglass.aio.storage import AsyncDrive, AsyncSnapshot
+from sandglass.aio.task import AsyncTask
+from sandglass.blocking.checks import check
+from sandglass.blocking.client import Client
+from sandglass.blocking.command import Command
+from sandglass.blocking.sandbox import Sandbox
+from sandglass.blocking.storage import Drive, Snapshot
+from sandglass.blocking.task import Task
 from sandglass.checks.report import Report
 from sandglass.checks.running import Check, check_async
-from sandglass.client import AsyncClient
-from sandglass.command import AsyncCommand
 from sandglass.errors import SandglassError
-from sandglass.sandbox import AsyncSandbox
-from sandglass.storage import AsyncDrive, AsyncSnapshot
-from sandglass.stream import Gap, Output
-from sandglass.task import AsyncTask
+from sandglass.transport.stream import Gap, Output
 from sandglass.version import __version__
 
 __all__ = [

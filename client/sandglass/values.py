@@ -9,8 +9,8 @@ from decimal import Decimal
 from pathlib import PurePath
 from typing import Any
 
-from sandglass.documents import StoredFields
 from sandglass.errors import Invalid
+from sandglass.schemas import StoredFields
 
 # A number is seconds, and text is like "1h30m".
 Duration = float | str | timedelta

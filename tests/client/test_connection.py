@@ -5,9 +5,9 @@ import asyncio
 import pytest
 from websockets.asyncio.server import serve
 
-from sandglass.connection import Connection
 from sandglass.errors import Unreachable
 from sandglass.login import Login
+from sandglass.transport.connection import Connection
 
 
 async def echo(socket):

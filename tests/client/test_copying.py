@@ -6,9 +6,9 @@ import tarfile
 
 import pytest
 
-from sandglass.copying import unpack
+from sandglass.cli.copying import unpack
+from sandglass.cli.local_files import write_named
 from sandglass.errors import GuestError
-from sandglass.local_files import write_named
 
 
 def archive_of(*members):

@@ -9,10 +9,10 @@ from urllib.parse import urlsplit
 import pytest
 from aiohttp import web
 
-from sandglass.connection import Connection, Retries
 from sandglass.errors import Invalid, Unreachable
 from sandglass.login import Login
-from sandglass.proxies import proxy_for
+from sandglass.transport.connection import Connection, Retries
+from sandglass.transport.proxies import proxy_for
 
 NAME = "portal.sandglass.test"
 
@@ -133,7 +133,7 @@ def test_which_hosts_are_reached_without_the_proxy(monkeypatch, host, exceptions
     [("ftp", Invalid, "ALL_PROXY"), ("http", Unreachable, "proxy at"), ("socks5", Unreachable, "proxy at")],
 )
 def test_a_proxy_that_fails_is_named_without_its_password(monkeypatch, use, scheme, error, cause):
-    monkeypatch.setattr("sandglass.connection.Retries", lambda: Retries(0))
+    monkeypatch.setattr("sandglass.transport.connection.Retries", lambda: Retries(0))
 
     async def scenario():
         async with await asyncio.start_server(lambda _, writer: writer.close(), "127.0.0.1") as server:

@@ -2,7 +2,7 @@
 
 import subprocess
 
-from sandglass.cli.ssh import config_block
+from sandglass.cli.subcommands.sandboxes.ssh import config_block
 
 
 def test_on_windows_a_path_with_spaces_is_in_double_quotes():

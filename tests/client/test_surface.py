@@ -12,7 +12,7 @@ import pytest
 import sandglass
 from common.refusals import STATUS_OF_CODE
 from sandglass import errors
-from sandglass.connection import Connection
+from sandglass.transport.connection import Connection
 from tests.support.routes import ROUTES
 
 CLASSES = ["Client", "Command", "Drive", "Sandbox", "Snapshot", "Task"]

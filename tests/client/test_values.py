@@ -10,7 +10,7 @@ import httpx
 import pytest
 
 from sandglass import Client, Sandbox, cli
-from sandglass.connection import Connection
+from sandglass.transport.connection import Connection
 
 
 @pytest.fixture

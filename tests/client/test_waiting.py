@@ -2,8 +2,9 @@
 
 import pytest
 
-from sandglass import Client, Sandbox, errors, sandbox
-from sandglass.connection import Connection
+from sandglass import Client, Sandbox, errors
+from sandglass.aio import sandbox
+from sandglass.transport.connection import Connection
 
 
 @pytest.fixture

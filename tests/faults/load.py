@@ -10,7 +10,7 @@ from collections import Counter
 import psycopg
 
 from sandglass import Sandbox, SandglassError, errors
-from sandglass.sandbox import PIECE_BYTES
+from sandglass.aio.sandbox import PIECE_BYTES
 from tests.support.waiting import eventually
 
 WEIGHTS = {"write": 10, "check": 3, "upload": 2, "snapshot": 1, "create_another": 1, "stop": 2, "delete": 1}

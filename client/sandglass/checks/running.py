@@ -11,12 +11,12 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal, Unpack
 
+from sandglass.aio.client import AsyncClient
+from sandglass.aio.sandbox import AsyncSandbox, CreateOptions
 from sandglass.checks.report import Report, Step, Verdict
 from sandglass.checks.tail import Tail
-from sandglass.client import AsyncClient
 from sandglass.errors import Invalid, NotFound, NotRunning, TooLarge
-from sandglass.sandbox import AsyncSandbox, CreateOptions
-from sandglass.stream import Output
+from sandglass.transport.stream import Output
 from sandglass.values import Duration
 
 MAX_REPRO_BYTES = 16 * 2**20

@@ -1,29 +1,30 @@
 """The tree of commands."""
 
-import asyncio
 from typing import Annotated
 
 import typer
 
-from sandglass.cli import (
+from sandglass.cli.subcommands import (
     audit,
     billing,
     check,
-    commands,
-    copy,
-    forward,
+    drives,
     login,
+    mcp,
     members,
-    repositories,
-    sandboxes,
-    ssh,
+    repos,
+    snapshots,
     ssh_keys,
-    storage,
     tasks,
     tokens,
     workspaces,
 )
+from sandglass.cli.subcommands.sandboxes import access, commands, files, forward, lifecycle, snapshot, ssh
 from sandglass.version import __version__
+
+sandboxes = typer.Typer(help="Create and use sandboxes.", no_args_is_help=True)
+for subject in (lifecycle, access, commands, ssh, files, forward, snapshot):
+    sandboxes.add_typer(subject.app)
 
 app = typer.Typer(
     help="Metered Linux sandboxes.",
@@ -33,29 +34,19 @@ app = typer.Typer(
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 120},
 )
 app.add_typer(login.app)
-app.add_typer(sandboxes.app, name="sandboxes")
-app.add_typer(storage.drives, name="drives")
-app.add_typer(storage.snapshots, name="snapshots")
-app.add_typer(repositories.app, name="repos")
+app.add_typer(sandboxes, name="sandboxes")
+app.add_typer(drives.app, name="drives")
+app.add_typer(snapshots.app, name="snapshots")
+app.add_typer(repos.app, name="repos")
 app.add_typer(tasks.app, name="tasks")
 app.add_typer(check.app)
-app.add_typer(agents := typer.Typer())
+app.add_typer(mcp.app)
 app.add_typer(billing.app, name="billing")
 app.add_typer(workspaces.app, name="workspaces")
 app.add_typer(members.app, name="members")
 app.add_typer(audit.app)
 app.add_typer(tokens.app, name="tokens")
 app.add_typer(ssh_keys.app, name="ssh-keys")
-for more in (commands.app, ssh.app, copy.app, forward.app, storage.of_sandboxes):
-    sandboxes.app.add_typer(more)
-
-
-@agents.command()
-def mcp() -> None:
-    """Serve sandboxes to a model. It speaks the Model Context Protocol on standard input and output."""
-    from sandglass.mcp.server import serve
-
-    asyncio.run(serve())
 
 
 def _print_version(wanted: bool) -> None:

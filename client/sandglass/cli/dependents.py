@@ -3,7 +3,7 @@
 import sys
 
 from sandglass.cli.display import confirm
-from sandglass.documents import Token
+from sandglass.schemas import Token
 
 
 def dependents_of(token: Token) -> str:

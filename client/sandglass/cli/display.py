@@ -9,8 +9,8 @@ from datetime import UTC, datetime
 from decimal import Decimal
 from typing import Any
 
-from sandglass.documents import Document
 from sandglass.errors import Invalid
+from sandglass.schemas import Document
 
 _STATE_STYLES = {
     "running": "green",

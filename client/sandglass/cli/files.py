@@ -4,7 +4,7 @@ import sys
 from collections.abc import Iterable
 from typing import IO
 
-from sandglass.local_files import write_named
+from sandglass.cli.local_files import write_named
 
 
 def read_text(file: IO[bytes]) -> str:

@@ -7,12 +7,13 @@ import sys
 import time
 from collections.abc import Callable, Iterable, Iterator, Sequence
 
-from sandglass.blocking import Command, Sandbox
-from sandglass.bridge import submit
+from sandglass.aio.sandbox import ExecOptions
+from sandglass.blocking.bridge import submit
+from sandglass.blocking.command import Command
+from sandglass.blocking.sandbox import Sandbox
 from sandglass.cli.display import remark
 from sandglass.errors import NotRunning
-from sandglass.sandbox import ExecOptions
-from sandglass.stream import CHUNK_BYTES, Gap, Output
+from sandglass.transport.stream import CHUNK_BYTES, Gap, Output
 
 # The guest's numbers, whatever this machine's are.
 _FORWARDED = {"SIGHUP": 1, "SIGINT": 2, "SIGQUIT": 3, "SIGTERM": 15}

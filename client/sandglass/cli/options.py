@@ -5,7 +5,7 @@ from typing import Annotated, Any
 
 import typer
 
-from sandglass.blocking import Sandbox
+from sandglass.blocking.sandbox import Sandbox
 from sandglass.errors import Invalid, SandglassError
 from sandglass.values import typed_duration
 
@@ -34,6 +34,7 @@ OutputFile = Annotated[
 SandboxId = Annotated[
     str, typer.Argument(metavar="ID", help="The sandbox's id or name.", autocompletion=_sandbox_names)
 ]
+Only = Annotated[list[str] | None, typer.Option(metavar="EMAIL", help="Limit it to these members.")]
 Env = Annotated[
     list[str] | None,
     typer.Option("--env", "-e", metavar="K=V", help="A variable. K alone takes its value from here."),

@@ -4,8 +4,9 @@ import os
 import signal
 import sys
 
-from sandglass.blocking import Command, Sandbox
-from sandglass.bridge import submit
+from sandglass.blocking.bridge import submit
+from sandglass.blocking.command import Command
+from sandglass.blocking.sandbox import Sandbox
 from sandglass.cli.foreground import copy_output, exit_code_of, standard_input
 from sandglass.errors import Invalid
 

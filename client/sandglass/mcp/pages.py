@@ -4,8 +4,8 @@ import asyncio
 import codecs
 import contextlib
 
-from sandglass.command import AsyncCommand
-from sandglass.stream import Gap
+from sandglass.aio.command import AsyncCommand
+from sandglass.transport.stream import Gap
 
 PAGE_BYTES = 20_000
 HEAD_BYTES = 5_000

@@ -8,7 +8,7 @@ from mcp.server.mcpserver import MCPServer
 from mcp.server.mcpserver.exceptions import ToolError
 from mcp.types import ToolAnnotations
 
-from sandglass.client import AsyncClient
+from sandglass.aio.client import AsyncClient
 from sandglass.errors import SandglassError
 from sandglass.mcp import tools
 from sandglass.version import __version__

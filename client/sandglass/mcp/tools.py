@@ -8,10 +8,10 @@ from typing import Annotated, Any, Literal
 
 from pydantic import Field
 
-from sandglass.client import AsyncClient
+from sandglass.aio.client import AsyncClient
+from sandglass.aio.sandbox import AsyncSandbox
 from sandglass.errors import Invalid
 from sandglass.mcp import pages
-from sandglass.sandbox import AsyncSandbox
 from sandglass.values import typed_duration
 
 MAX_LISTED = 50

@@ -1,0 +1,1 @@
+"""The SDK for asyncio. The calls to the API are written here, and `blocking` wraps them."""

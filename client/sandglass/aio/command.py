@@ -1,0 +1,140 @@
+"""A command in a sandbox, and the output that has been read from it."""
+
+import codecs
+import contextlib
+from collections.abc import AsyncGenerator, AsyncIterator, Callable
+from typing import Any, Self
+
+from sandglass.errors import TooLarge
+from sandglass.schemas import CommandFields
+from sandglass.transport.connection import Connection, new_key
+from sandglass.transport.stream import CommandStream, Gap, Output
+
+MAX_KEPT_BYTES = 256 * 1024 * 1024
+
+TextCallback = Callable[[str], object]
+
+
+class Transcript:
+    """Keeps output, and passes it to callbacks as text in which no character is split."""
+
+    def __init__(self, on_stdout: TextCallback | None = None, on_stderr: TextCallback | None = None) -> None:
+        self._callbacks = {"stdout": on_stdout, "stderr": on_stderr}
+        self._decoders = {name: codecs.getincrementaldecoder("utf-8")("replace") for name in self._callbacks}
+        self._kept = {"stdout": bytearray(), "stderr": bytearray()}
+        self.missing_bytes = 0
+
+    def add(self, event: Output | Gap) -> None:
+        if isinstance(event, Gap):
+            self.missing_bytes += event.missing_bytes
+            return
+
+        if len(self._kept[event.stream]) <= MAX_KEPT_BYTES:
+            self._kept[event.stream] += event.data
+        self._call_back(event.stream, event.data)
+
+    def finish(self) -> None:
+        for stream in self._callbacks:
+            self._call_back(stream, b"")
+
+    def bytes_of(self, stream: str) -> bytes:
+        if len(self._kept[stream]) > MAX_KEPT_BYTES:
+            raise TooLarge(
+                f"The command wrote over 256 MiB to {stream}. Read output that long with `stream()`."
+            )
+        return bytes(self._kept[stream])
+
+    def _call_back(self, stream: str, data: bytes) -> None:
+        if (callback := self._callbacks[stream]) and (
+            text := self._decoders[stream].decode(data, final=not data)
+        ):
+            callback(text)
+
+
+class CommandResult(CommandFields):
+    """The output is there once `exec` or `wait` has returned."""
+
+    _transcript = Transcript()
+
+    @property
+    def stdout(self) -> str:
+        return self.stdout_bytes.decode(errors="replace")
+
+    @property
+    def stderr(self) -> str:
+        return self.stderr_bytes.decode(errors="replace")
+
+    @property
+    def stdout_bytes(self) -> bytes:
+        return self._transcript.bytes_of("stdout")
+
+    @property
+    def stderr_bytes(self) -> bytes:
+        return self._transcript.bytes_of("stderr")
+
+    @property
+    def missing_bytes(self) -> int:
+        """How much output of a background command was no longer kept when it was read."""
+        return self._transcript.missing_bytes
+
+
+class AsyncCommand(CommandResult):
+    def __init__(self, connection: Connection, raw: dict[str, Any]) -> None:
+        super().__init__(raw)
+        self._connection = connection
+        self._foreground: CommandStream | None = None
+
+    @classmethod
+    def in_foreground(
+        cls, connection: Connection, request: dict[str, Any], stdin: AsyncIterator[bytes] | None
+    ) -> Self:
+        """It starts when its output is first asked for."""
+        command = cls(connection, {})
+        opening = {**request, "idempotency_key": new_key()}
+        command._foreground = CommandStream(connection, opening, command.raw, stdin)
+        return command
+
+    def __aiter__(self) -> AsyncGenerator[Output | Gap, None]:
+        return self.output()
+
+    async def output(self, *, follow: bool = True, offset: int = 0) -> AsyncGenerator[Output | Gap, None]:
+        """Output as bytes, to the command's end, or without `follow` as far as it has got."""
+        stream = self._foreground
+        if stream is None:
+            opening = {"type": "attach", "sandbox": self.sandbox_id, "command": self.id}
+            stream = CommandStream(self._connection, opening | {"follow": follow, "offset": offset}, self.raw)
+
+        try:
+            async with contextlib.aclosing(stream.events()) as events:
+                async for event in events:
+                    yield event
+        finally:
+            self._foreground = None
+
+    async def wait(
+        self, *, on_stdout: TextCallback | None = None, on_stderr: TextCallback | None = None
+    ) -> Self:
+        self._transcript = Transcript(on_stdout, on_stderr)
+        async with contextlib.aclosing(self.output()) as events:
+            async for event in events:
+                self._transcript.add(event)
+        self._transcript.finish()
+        return self
+
+    async def refresh(self) -> None:
+        self.raw.update(await self._connection.call("GET", self._path))
+
+    async def kill(self, signal: int | str = "KILL") -> None:
+        """`KILL` ends all of its descendants too. Other signals go to its process group."""
+        if self._foreground and isinstance(signal, int):
+            self._foreground.send_signal(signal)
+        else:
+            self.raw.update(await self._connection.call("POST", f"{self._path}/kill", {"signal": signal}))
+
+    async def resize(self, rows: int, columns: int) -> None:
+        if self._foreground:
+            self._foreground.order(type="resize", rows=rows, columns=columns)
+
+    @property
+    def _path(self) -> str:
+        return f"/sandboxes/{self.sandbox_id}/commands/{self.id}"

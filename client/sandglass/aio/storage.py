@@ -1,0 +1,61 @@
+"""Drives and snapshots, for asyncio."""
+
+from collections.abc import Sequence
+from typing import Any, ClassVar, Self
+
+from sandglass.aio.client import AsyncClient
+from sandglass.schemas import DriveFields, SnapshotFields, StoredFields
+from sandglass.transport.connection import Connection, segment
+
+
+class AsyncStored(StoredFields):
+    _things: ClassVar[str]
+
+    def __init__(self, connection: Connection, raw: dict[str, Any]) -> None:
+        super().__init__(raw)
+        self._connection = connection
+
+    @classmethod
+    async def get(cls, id_or_name: str, *, client: AsyncClient | None = None) -> Self:
+        connection = await AsyncClient.connection_of(client)
+        return cls(connection, await connection.call("GET", f"/{cls._things}/{segment(id_or_name)}"))
+
+    @classmethod
+    async def list(cls, *, client: AsyncClient | None = None) -> Sequence[Self]:
+        """Newest first."""
+        connection = await AsyncClient.connection_of(client)
+        return [
+            cls(connection, raw)
+            for raw in (await connection.pages(f"/{cls._things}", cls._things))[cls._things]
+        ]
+
+    async def refresh(self) -> None:
+        self.raw.update(await self._connection.call("GET", f"/{self._things}/{self.id}"))
+
+    async def delete(self) -> None:
+        """It is final."""
+        self.raw.update(await self._connection.call("DELETE", f"/{self._things}/{self.id}"))
+
+
+class AsyncDrive(AsyncStored, DriveFields):
+    _things = "drives"
+
+    @classmethod
+    async def get_or_create(
+        cls,
+        name: str,
+        *,
+        size_gib: int | str | None = None,
+        region: str | None = None,
+        client: AsyncClient | None = None,
+    ) -> Self:
+        """It raises `Conflict` if the drive exists with another size or region than you name."""
+        connection = await AsyncClient.connection_of(client)
+        return cls(
+            connection,
+            await connection.call("POST", "/drives", {"name": name, "size_gib": size_gib, "region": region}),
+        )
+
+
+class AsyncSnapshot(AsyncStored, SnapshotFields):
+    _things = "snapshots"

@@ -1,0 +1,107 @@
+"""A task, for asyncio."""
+
+import asyncio
+import contextlib
+from collections.abc import AsyncGenerator, Mapping, Sequence
+from decimal import Decimal
+from typing import Any, Self, TypedDict, Unpack
+
+from sandglass.aio.client import AsyncClient
+from sandglass.aio.command import AsyncCommand
+from sandglass.aio.sandbox import as_body
+from sandglass.errors import NotFound, SandglassError
+from sandglass.schemas import SnapshotFields, TaskFields
+from sandglass.transport.connection import Connection, Retries, segment
+from sandglass.transport.stream import RESUME_SECONDS, Gap, Output
+from sandglass.values import Duration
+
+POLL_SECONDS = 0.5
+
+
+class TaskOptions(TypedDict, total=False):
+    base: str | None
+    branch: str | None
+    name: str | None
+    title: str | None
+    prompt: str | None
+    pull_request: bool | None
+    time_limit: Duration | None
+    spend_limit: Decimal | str | None
+    env: Mapping[str, str] | None
+    labels: Mapping[str, str] | None
+    size: str | None
+    snapshot: SnapshotFields | str | None
+    network: str | None
+    allow: Sequence[str] | None
+
+
+class AsyncTask(TaskFields):
+    def __init__(self, connection: Connection, raw: dict[str, Any]) -> None:
+        super().__init__(raw)
+        self._connection = connection
+
+    @classmethod
+    async def create(
+        cls, repo: str, command: str, *, client: AsyncClient | None = None, **options: Unpack[TaskOptions]
+    ) -> Self:
+        """Returns at once. The task goes on without this program."""
+        connection = await AsyncClient.connection_of(client)
+        body = {"repo": repo, "command": command, **as_body(options)}
+        return cls(connection, await connection.call("POST", "/tasks", body))
+
+    @classmethod
+    async def get(cls, id_or_name: str, *, client: AsyncClient | None = None) -> Self:
+        connection = await AsyncClient.connection_of(client)
+        return cls(connection, await connection.call("GET", f"/tasks/{segment(id_or_name)}"))
+
+    @classmethod
+    async def list(cls, *, client: AsyncClient | None = None) -> Sequence[Self]:
+        """Newest first."""
+        connection = await AsyncClient.connection_of(client)
+        return [cls(connection, raw) for raw in (await connection.pages("/tasks", "tasks"))["tasks"]]
+
+    async def refresh(self) -> None:
+        self.raw.update(await self._connection.call("GET", f"/tasks/{self.id}"))
+
+    async def cancel(self) -> None:
+        """What it has changed so far is still pushed. `wait` returns once that is done."""
+        self.raw.update(await self._connection.call("POST", f"/tasks/{self.id}/cancel"))
+
+    async def wait(self) -> Self:
+        while not self.ended_at:
+            await self._poll()
+        return self
+
+    async def patch(self) -> bytes:
+        return b"".join([piece async for piece in self._connection.download(f"/tasks/{self.id}/patch")])
+
+    async def output(self, *, follow: bool = True) -> AsyncGenerator[Output | Gap, None]:
+        """Once the task has ended, both streams come as `stdout`."""
+        while follow and not (self.command_id or self.ended_at):
+            await self._poll()
+
+        seen = 0
+        if follow and not self.ended_at:
+            live = AsyncCommand(self._connection, {"id": self.command_id, "sandbox_id": self.sandbox_id})
+            # If the sandbox is deleted before this reader has caught up, the stored log has the rest.
+            with contextlib.suppress(NotFound):
+                async with contextlib.aclosing(live.output()) as events:
+                    async for event in events:
+                        seen += event.missing_bytes if isinstance(event, Gap) else len(event.data)
+                        yield event
+                return
+
+        async for piece in self._connection.download(f"/tasks/{self.id}/log"):
+            if len(piece) > seen:
+                yield Output("stdout", piece[seen:])
+            seen = max(seen - len(piece), 0)
+
+    async def _poll(self) -> None:
+        """A task outlasts a restart of the portal, and so does the wait for it."""
+        await asyncio.sleep(POLL_SECONDS)
+        retries = Retries(RESUME_SECONDS)
+        while True:
+            try:
+                return await self.refresh()
+            except SandglassError as error:
+                await retries.wait_or_raise(error)

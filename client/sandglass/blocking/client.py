@@ -1,0 +1,71 @@
+"""The blocking client, for the calls that are not about one sandbox."""
+
+from typing import Self
+
+from sandglass.aio.client import AsyncClient
+from sandglass.blocking.bridge import blocking, iterating
+
+
+class Client:
+    """Whatever is not given comes from `SANDGLASS_URL`, `_TOKEN` and `_WORKSPACE`, or else the saved login."""
+
+    def __init__(
+        self, url: str | None = None, token: str | None = None, workspace: str | None = None
+    ) -> None:
+        self._core = AsyncClient(url, token, workspace)
+        self.login = self._core.login
+
+    def _in_any_workspace(self) -> Self:
+        """For the CLI's calls about the account, which must work for someone removed from the chosen workspace."""
+        self.login = self._core.login = self.login._replace(workspace=None)
+        return self
+
+    whoami = blocking(AsyncClient.whoami)
+    workspaces = blocking(AsyncClient.workspaces)
+    log_out = blocking(AsyncClient.log_out)
+    create_workspace = blocking(AsyncClient.create_workspace)
+    leave_workspace = blocking(AsyncClient.leave_workspace)
+    tokens = blocking(AsyncClient.tokens)
+    create_token = blocking(AsyncClient.create_token)
+    revoke_token = blocking(AsyncClient.revoke_token)
+    members = blocking(AsyncClient.members)
+    set_role = blocking(AsyncClient.set_role)
+    remove_member = blocking(AsyncClient.remove_member)
+    transfer_ownership = blocking(AsyncClient.transfer_ownership)
+    invitations = blocking(AsyncClient.invitations)
+    invite = blocking(AsyncClient.invite)
+    withdraw_invitation = blocking(AsyncClient.withdraw_invitation)
+    audit = blocking(AsyncClient.audit)
+    webhooks = blocking(AsyncClient.webhooks)
+    add_webhook = blocking(AsyncClient.add_webhook)
+    delete_webhook = blocking(AsyncClient.delete_webhook)
+    enable_webhook = blocking(AsyncClient.enable_webhook)
+    test_webhook = blocking(AsyncClient.test_webhook)
+    deliveries = blocking(AsyncClient.deliveries)
+    resend = blocking(AsyncClient.resend)
+    sizes = blocking(AsyncClient.sizes)
+    rules = blocking(AsyncClient.rules)
+    set_default_network = blocking(AsyncClient.set_default_network)
+    repositories = blocking(AsyncClient.repositories)
+    repository = blocking(AsyncClient.repository)
+    add_repository = blocking(AsyncClient.add_repository)
+    remove_repository = blocking(AsyncClient.remove_repository)
+    comment = blocking(AsyncClient.comment)
+    prices = blocking(AsyncClient.prices)
+    balance = blocking(AsyncClient.balance)
+    ssh_gateway = blocking(AsyncClient.ssh_gateway)
+    ssh_keys = blocking(AsyncClient.ssh_keys)
+    add_ssh_key = blocking(AsyncClient.add_ssh_key)
+    remove_ssh_key = blocking(AsyncClient.remove_ssh_key)
+    usage = blocking(AsyncClient.usage)
+    statement = blocking(AsyncClient.statement)
+    statements = blocking(AsyncClient.statements)
+    ledger = blocking(AsyncClient.ledger)
+    set_budget = blocking(AsyncClient.set_budget)
+    top_up = blocking(AsyncClient.top_up)
+    export = iterating(AsyncClient.export)
+    export_audit = iterating(AsyncClient.export_audit)
+
+
+def core_of(client: Client | None) -> AsyncClient | None:
+    return client._core if client else None

@@ -1,0 +1,82 @@
+"""`sandglass repos`."""
+
+import sys
+from typing import Annotated
+
+import typer
+
+from sandglass.blocking.client import Client
+from sandglass.cli.display import conclude, confirm, print_json, print_table, remark
+from sandglass.cli.files import read_text
+from sandglass.cli.options import Json, Yes
+from sandglass.schemas import Repository
+
+app = typer.Typer(help="Repositories whose credentials Sandglass keeps.", no_args_is_help=True)
+
+
+@app.command()
+def add(
+    url: str,
+    writable: Annotated[
+        bool, typer.Option("--writable", help="Let each sandbox push to its own branch.")
+    ] = False,
+    workflows: Annotated[
+        bool, typer.Option("--workflows", help="Let a GitHub App push changes to .github/workflows.")
+    ] = False,
+    app_id: Annotated[str, typer.Option(help="A GitHub App's, in place of a token.")] = "",
+    private_key: Annotated[
+        typer.FileBinaryRead | None, typer.Option(metavar="FILE", help="The App's.")
+    ] = None,
+    username: Annotated[str, typer.Option(help="For a host that wants one with the token.")] = "",
+    forge: Annotated[str | None, typer.Option(metavar="github|gitea", help="Whose API the host has.")] = None,
+    json: Json = False,
+) -> None:
+    """Register a repository, or replace its credential. The token is asked for, or read from standard input."""
+    repository = Client().add_repository(
+        url,
+        token="" if app_id or private_key else _read_token(),
+        username=username,
+        app_id=app_id,
+        private_key=read_text(private_key) if private_key else "",
+        writable=writable,
+        workflows=workflows,
+        forge=forge,
+    )
+    rights = "fetch it, and push to their own branches" if writable else "fetch it"
+    conclude(repository, f"Registered {repository.url}. Sandboxes may {rights}.", json=json)
+
+
+@app.command("list")
+def list_repositories(json: Json = False) -> None:
+    """List the registered repositories."""
+    found = Client().repositories()
+    if json:
+        print_json({"repositories": [each.raw for each in found], "next_cursor": None})
+    elif found:
+        rows = [(r.url, _access(r), r.credential, r.creator) for r in found]
+        print_table(["repository", "access", "credential", "by"], rows)
+    else:
+        remark("No repositories. `sandglass repos add URL` registers one.")
+
+
+@app.command()
+def remove(url: str, yes: Yes = False, json: Json = False) -> None:
+    """Forget a repository's credential. Sandboxes lose it at once."""
+    repository = (client := Client()).repository(url)
+    confirm(f"Remove {repository.url}, and forget its credential?", yes=yes)
+    conclude(client.remove_repository(repository.id), f"Removed {repository.url}.", json=json)
+
+
+def _access(repository: Repository) -> str:
+    if repository.workflows:
+        return "writable, workflows too"
+    return "writable" if repository.writable else "read-only"
+
+
+def _read_token() -> str:
+    """Never from an argument, which the shell's history and the process list would show."""
+    return (
+        typer.prompt("Token", hide_input=True, err=True)
+        if sys.stdin.isatty()
+        else read_text(sys.stdin.buffer)
+    )

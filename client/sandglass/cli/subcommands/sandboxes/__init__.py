@@ -1,0 +1,1 @@
+"""`sandglass sandboxes`, whose subcommands are grouped by subject."""

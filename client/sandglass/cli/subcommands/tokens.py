@@ -1,0 +1,74 @@
+"""`sandglass tokens`."""
+
+from typing import Annotated
+
+import typer
+
+from sandglass.blocking.client import Client
+from sandglass.cli.dependents import confirm_dependents, dependents_of
+from sandglass.cli.display import conclude, from_now, print_json, print_table, remark
+from sandglass.cli.options import Json, Yes, duration_option
+
+app = typer.Typer(help="Tokens for scripts and agents.", no_args_is_help=True)
+
+
+@app.command()
+def create(
+    name: Annotated[str, typer.Argument(help="What it is for.")],
+    scope: Annotated[str, typer.Option(metavar="read-only|exec|agent|full")] = "full",
+    expires: Annotated[str, duration_option("30d|DATE|never", "How long it lasts.")] = "90d",
+    spend_cap: Annotated[
+        str | None, typer.Option(metavar="AMOUNT", help="The most that it may ever spend.")
+    ] = None,
+    json: Json = False,
+) -> None:
+    """Make a token, and print it. It is not shown again."""
+    token = Client().create_token(name, scope=scope, expires_in=expires, spend_cap=spend_cap)
+    if json:
+        print_json(token.raw)
+        return
+
+    print(token.token)
+    remark(
+        f"It has the {token.scope} scope, and "
+        f"{f'expires {from_now(token.expires_at)}' if token.expires_at else 'never expires'}. "
+        "It is revoked with the token that made it, so `sandglass logout` can end it. "
+        "One from your Account page stands alone."
+    )
+
+
+@app.command("list")
+def list_tokens(json: Json = False) -> None:
+    """List your tokens."""
+    found = Client().tokens()
+    if json:
+        print_json({"tokens": [token.raw for token in found], "next_cursor": None})
+        return
+
+    rows = [
+        (
+            t.id,
+            t.name,
+            t.scope,
+            t.workspace or "all",
+            t.spend_cap,
+            *(from_now(m) if m else "never" for m in (t.last_used_at, t.expires_at)),
+        )
+        for t in found
+    ]
+    print_table(["id", "name", "scope", "workspace", ">spend cap", "last used", "expires"], rows)
+
+
+@app.command()
+def revoke(
+    id: Annotated[str, typer.Argument(help="The token's id or name.")], yes: Yes = False, json: Json = False
+) -> None:
+    """Revoke a token, with the tokens, SSH keys and invitations that it made, and end what they have open."""
+    client = Client()
+    named = [each for each in client.tokens() if id.strip() == each.name or id.strip().lower() == each.id]
+    if len(named) == 1:
+        confirm_dependents(named[0], "Revoke them all?", yes=yes)
+
+    token = client.revoke_token(id)
+    also = f", and with it {dependents}" if (dependents := dependents_of(token)) else ""
+    conclude(token, f"Revoked {token.name}{also}.", json=json)

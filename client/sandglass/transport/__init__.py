@@ -1,0 +1,1 @@
+"""Carries requests and command streams to a portal: HTTP, WebSockets, proxies and retries."""
