@@ -1,42 +1,62 @@
-"""The Python in the manual, and the commands on its pages about scripts and repositories, run as written."""
-
-import re
-import subprocess
-import sys
-from pathlib import Path
+"""The examples on the users' pages run as written, in one installation that the pages share."""
 
 import pytest
 
 from sandglass import Task
-
-ROOT = Path(__file__).parents[2]
-PAGES = [ROOT / "README.md", ROOT / "client/README.md", *sorted(ROOT.glob("docs/*.md"))]
-RUNNERS = {"python": [sys.executable, "-c"], "sh": ["bash", "-euo", "pipefail", "-c"]}
-
-
-def examples_of(page):
-    return re.findall(r"^```(python|sh)\n(.*?)^```", page.read_text(), re.DOTALL | re.MULTILINE)
+from tests.docs.manual import follows
+from tests.support.host_daemon import BACKENDS
+from tests.support.live import Live
 
 
-def case_of(page):
-    marks = [] if page.name == "README.md" else [pytest.mark.thorough]
-    return pytest.param(page, id=str(page.relative_to(ROOT)), marks=marks)
+@pytest.fixture(scope="module")
+def shared_installation():
+    """Apart from the one that other tests share, since examples add members, set budgets and change prices."""
+    settings = {
+        "SANDGLASS_MEMORY_OVERCOMMIT": "16",
+        "SANDGLASS_CPU_OVERCOMMIT": "16",
+        "SANDGLASS_GIT_INTERNAL": "127.0.0.1",
+        "SANDGLASS_WEBHOOKS_INTERNAL": "127.0.0.1",
+    }
+    with Live(BACKENDS[-1], **settings) as installation:
+        yield installation
 
 
-@pytest.mark.parametrize("page", [case_of(page) for page in PAGES if examples_of(page)])
-def test_the_examples_run(live, gitea, project, tmp_path, page):
+@pytest.fixture
+def live(shared_installation):
+    yield shared_installation
+    shared_installation.reset()
+
+
+@pytest.fixture
+def owner(reader, live):
+    """The reader, logged in as the workspace's owner."""
+    reader.environment |= {"SANDGLASS_URL": live.url, "SANDGLASS_TOKEN": live.token}
+    return reader
+
+
+@pytest.fixture
+def repository(owner, gitea, project):
+    """A private repository with a bug on `main`, and a pull request from `fix` that mends it."""
     project.commit("fix", {"calc.py": project.FIXED})
     gitea.post(f"{project.path}/pulls", head="fix", base="main", title="Add")
-    live.client.add_repository(project.url, token=project.token, writable=True)
-    (tmp_path / "repro.py").write_text("from calc import add\nassert add(2, 2) == 4\n")
-    path = f"{live.programs}:{live.environment['PATH']}"
-    environment = live.environment | {"REPO": project.url, "GIT_TOKEN": project.token, "PATH": path}
+    (owner.home / "repro.py").write_text("from calc import add\nassert add(2, 2) == 4\n")
+    owner.environment |= {"REPO": project.url, "GIT_TOKEN": project.token}
+    return project
 
-    for language, example in examples_of(page):
-        result = subprocess.run(
-            [*RUNNERS[language], example], env=environment, cwd=tmp_path, capture_output=True
-        )
-        assert result.returncode == 0, (example, result.stderr)
-        assert result.stdout, example
-    states = [task.state for task in Task.list(client=live.client) if task.repo == project.url]
-    assert states == ["succeeded"] * len(re.findall(r"tasks run |Task\.create\(", str(examples_of(page))))
+
+def task_states(live, repository):
+    return [task.state for task in Task.list(client=live.client) if task.repo == repository.url]
+
+
+@follows("docs/repositories.md")
+def test_repositories(owner, live, repository):
+    live.client.add_repository(repository.url, token=repository.token, writable=True)
+    owner.follow()
+    assert task_states(live, repository) == ["succeeded"]
+
+
+@follows("docs/agents.md")
+def test_agents(owner, live, repository):
+    live.client.add_repository(repository.url, token=repository.token, writable=True)
+    owner.follow()
+    assert task_states(live, repository) == ["succeeded"]

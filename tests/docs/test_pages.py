@@ -1,0 +1,79 @@
+"""What holds for every page: its links resolve, and each of its code blocks is of a kind that is tested."""
+
+import importlib
+import json
+import re
+from pathlib import Path
+from urllib.parse import unquote, urlsplit
+
+import pytest
+
+from tests.docs.manual import LANGUAGES, ROOT, Page, all_pages
+
+COMMAND = re.compile(
+    r"^\s*(\$ |(sandglass|sandglass-server|sudo|curl|ssh|pipx?|git) |scripts/|\.venv/)", re.M
+)
+
+# These pages still have indented examples, or no test. Take a page out when it has neither.
+UNCONVERTED = {
+    *("README.md", "client/README.md", "docs/sandboxes.md", "docs/working.md", "docs/storage.md"),
+    *("docs/team.md", "docs/billing.md"),
+    "docs/architecture.md",
+    "docs/contributing.md",
+    "docs/guarantees.md",
+    "docs/operating.md",
+    "docs/performance.md",
+    "docs/production.md",
+    "docs/security.md",
+}
+
+every_page = pytest.mark.parametrize("page", all_pages(), ids=str)
+converted_pages = pytest.mark.parametrize(
+    "page", [page for page in all_pages() if page.name not in UNCONVERTED], ids=str
+)
+
+
+def followed_pages():
+    """The names that tests in this folder give to `follows`."""
+    modules = [
+        importlib.import_module(f"tests.docs.{path.stem}") for path in Path(__file__).parent.glob("test_*.py")
+    ]
+    tests = [test for module in modules for name, test in vars(module).items() if name.startswith("test_")]
+    marks = [mark for test in tests for mark in getattr(test, "pytestmark", [])]
+    pages = [mark.args[1] for mark in marks if mark.name == "parametrize" and mark.args[0] == "page"]
+    return {each[0].name for each in pages if len(each) == 1}
+
+
+@converted_pages
+def test_each_code_block_is_fenced_with_a_known_language(page):
+    for block in page.blocks:
+        place = f"{page}:{block.line}"
+        assert block.language in LANGUAGES, f"{place} needs a fence with one of these languages: {LANGUAGES}"
+        if block.language == "json":
+            json.loads(block.text)
+        if block.language == "text":
+            assert not COMMAND.search(block.text), f"{place} has a command, so make it `sh` or `console`."
+
+
+@converted_pages
+def test_a_page_with_examples_has_a_test_that_runs_them(page):
+    assert not page.examples or page.name in followed_pages(), f'Add a test with @follows("{page}").'
+
+
+@every_page
+def test_each_relative_link_and_anchor_resolves(page):
+    broken = []
+    for link in page.links:
+        parts = urlsplit(link)
+        if parts.scheme:
+            continue
+
+        target = (page.path.parent / unquote(parts.path)).resolve() if parts.path else page.path.resolve()
+        if not target.exists() or (parts.fragment and unquote(parts.fragment) not in Page(target).anchors):
+            broken.append(link)
+    assert not broken
+
+
+def test_the_readme_links_to_every_page():
+    linked = {urlsplit(link).path for link in Page("README.md").links}
+    assert {str(path.relative_to(ROOT)) for path in ROOT.glob("docs/*.md")} <= linked
