@@ -66,9 +66,13 @@ def clean_url(text: str) -> str:
 def clean_token(text: str) -> str:
     """Takes a token alone, or lines like those of owner.env."""
     match = re.search(r"SANDGLASS_TOKEN=['\"]?([\w-]+)", text, re.ASCII)
-    token = match[1] if match else text.strip().strip("\ufeff'\"").removeprefix("Bearer ")
-    if not re.fullmatch(r"[\w-]+", token, re.ASCII):
-        raise Invalid("That is not a token. One begins with sgl_, and your Account page makes them.")
+    token = match[1] if match else text.strip().strip("'\"").removeprefix("Bearer ")
+    stray = re.search(r"[^\w-]", token, re.ASCII)
+    if stray or not token:
+        cause = f"it contains the character {stray[0]!a}" if stray else "it is empty"
+        raise Invalid(
+            f"That is not a token: {cause}. Tokens begin with sgl_. Create one on your Account page."
+        )
     return token
 
 

@@ -1,42 +1,13 @@
 """Durations as they are typed, and Python's own types as the SDK sends them."""
 
 import json
-import sys
 import time
 from datetime import UTC, date, datetime, timedelta
 from pathlib import Path, PureWindowsPath
 
-import httpx
 import pytest
 
-from sandglass import Client, Sandbox, cli
-from sandglass.transport.connection import Connection
-
-
-@pytest.fixture
-def sent(monkeypatch):
-    """The requests that reach a portal which answers each with a running sandbox."""
-    requests = []
-
-    def answer(request):
-        requests.append(request)
-        return httpx.Response(
-            200,
-            json={
-                "id": "box",
-                "state": "running",
-                "cloning": False,
-                "persistent": True,
-                "sandboxes": [],
-                "next_cursor": None,
-            },
-        )
-
-    portal = httpx.AsyncClient(base_url="http://127.0.0.1:1", transport=httpx.MockTransport(answer))
-    monkeypatch.setattr(Connection, "_client", lambda _: portal)
-    monkeypatch.setenv("SANDGLASS_URL", "http://127.0.0.1:1")
-    monkeypatch.setenv("SANDGLASS_TOKEN", "token")
-    return requests
+from sandglass import Client, Sandbox
 
 
 @pytest.fixture
@@ -46,14 +17,6 @@ def in_tokyo():
         time.tzset()
         yield
     time.tzset()
-
-
-def run_cli(monkeypatch, line):
-    monkeypatch.setattr(sys, "argv", ["sandglass", *line.split()])
-    monkeypatch.setattr(cli.gc, "freeze", lambda: None)
-    with pytest.raises(SystemExit) as end:
-        cli.main()
-    return end.value.code
 
 
 @pytest.mark.parametrize(
@@ -70,8 +33,8 @@ def run_cli(monkeypatch, line):
         "check --repo r --base a --head b --test true --timeout 2",
     ],
 )
-def test_a_typed_number_without_a_unit_is_refused_before_anything_is_sent(sent, monkeypatch, capsys, line):
-    assert run_cli(monkeypatch, line) != 0
+def test_a_typed_number_without_a_unit_is_refused_before_anything_is_sent(sent, run_cli, capsys, line):
+    assert run_cli(line) != 0
 
     assert "2s, 2m, 2h or 2d" in capsys.readouterr().err
     assert not sent
@@ -86,10 +49,8 @@ def test_a_typed_number_without_a_unit_is_refused_before_anything_is_sent(sent, 
         ("2027-03-31T18:00Z", "2027-03-31T18:00Z"),
     ],
 )
-def test_a_typed_time_is_in_this_machines_zone_unless_it_names_one(
-    sent, in_tokyo, monkeypatch, typed, expected
-):
-    assert run_cli(monkeypatch, f"sandboxes create --json --ttl {typed}") == 0
+def test_a_typed_time_is_in_this_machines_zone_unless_it_names_one(sent, in_tokyo, run_cli, typed, expected):
+    assert run_cli(f"sandboxes create --json --ttl {typed}") == 0
 
     assert json.loads(sent[0].content)["ttl"] == expected
 
@@ -112,9 +73,9 @@ def test_the_sdk_takes_pythons_types_for_a_lifetime(sent, in_tokyo, given, expec
     assert created["ttl"] == persisted["ttl"] == token["expires_in"] == expected
 
 
-def test_a_listing_asks_for_each_label(sent, monkeypatch):
+def test_a_listing_asks_for_each_label(sent, run_cli):
     Sandbox.list(labels={"team": "web", "tier": "ci"})
-    run_cli(monkeypatch, "sandboxes list --json --label team=web --label tier=ci")
+    run_cli("sandboxes list --json --label team=web --label tier=ci")
 
     assert [request.url.params.get_list("label") for request in sent] == [["team=web", "tier=ci"]] * 2
 
@@ -126,6 +87,6 @@ def test_the_sdk_takes_a_path_wherever_it_takes_the_text_of_one(sent, tmp_path):
     box.exec(["cat", Path("a")], cwd=Path("/tmp"), env={"OUT": Path("/out")}, background=True)
     box.upload(PureWindowsPath(r"src\a"), local)
 
-    command, piece, _ = sent
+    command, chunk, _ = sent
     assert json.loads(command.content) == {"command": ["cat", "a"], "cwd": "/tmp", "env": {"OUT": "/out"}}
-    assert (piece.url.params["path"], piece.content) == ("src/a", b"content")
+    assert (chunk.url.params["path"], chunk.content) == ("src/a", b"content")

@@ -37,6 +37,16 @@ def test_what_is_not_a_fix_is_told_apart(live, check, verdict, options):
 
 
 @pytest.mark.thorough
+def test_the_report_says_when_a_failing_reproduction_is_not_utf8(live, check, tmp_path):
+    (path := tmp_path / "repro.txt").write_bytes("true\n".encode("utf-16"))
+
+    result = live.cli(*check, "--base=main", "--head=fix", f"--repro={path}", "--run=grep -q true $REPRO")
+
+    assert result.returncode == 1, result
+    assert b"$REPRO is not UTF-8 text" in result.stdout
+
+
+@pytest.mark.thorough
 def test_a_rerun_updates_the_one_comment(live, gitea, project, check):
     number = gitea.post(f"{project.path}/pulls", head="fix", base="main", title="Add")["number"]
     options = [*check, "--base=main", f"--comment=#{number}", "--test=test ! -e sandglass_repro.py"]

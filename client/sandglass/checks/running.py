@@ -3,8 +3,6 @@
 import asyncio
 import contextlib
 import os
-import re
-import shlex
 import time
 from collections.abc import AsyncIterator, Callable
 from dataclasses import dataclass
@@ -14,12 +12,11 @@ from typing import Literal, Unpack
 from sandglass.aio.client import AsyncClient
 from sandglass.aio.sandbox import AsyncSandbox, CreateOptions
 from sandglass.checks.report import Report, Step, Verdict
+from sandglass.checks.reproduction import command_for, read_reproduction
 from sandglass.checks.tail import Tail
-from sandglass.errors import Invalid, NotFound, NotRunning, TooLarge
+from sandglass.errors import Invalid, NotFound, NotRunning
 from sandglass.transport.stream import Output
 from sandglass.values import Duration
-
-MAX_REPRO_BYTES = 16 * 2**20
 
 # A fetch finds what a clone lacks, such as pull/12/head. What is left is a short hash, or the like of main~1.
 _CHECKOUT = """
@@ -30,9 +27,10 @@ commit=$({ git fetch --quiet -- origin "$REF" && git rev-parse 'FETCH_HEAD^{comm
 git checkout --quiet --force --detach "$commit" && echo "$commit"
 """
 _PREAMBLE = '[ ! -d .venv/bin ] || export PATH="/workspace/.venv/bin:$PATH"\n'
-_RUNNERS = {".py": "python3", ".js": "node", ".mjs": "node", ".cjs": "node", ".sh": "bash"}
 # A shell's statuses for a program that it could not run. They say nothing of the bug.
 _COULD_NOT_RUN = (126, 127)
+# A script in another encoding fails on both sides, so the report has to name that possible cause.
+_NOT_TEXT_NOTE = b"\nsandglass: $REPRO is not UTF-8 text. If it is a script, save it as UTF-8.\n"
 
 
 @dataclass(frozen=True)
@@ -82,8 +80,10 @@ class _Runner:
     ) -> None:
         self.report = Report(check.repo, check.base, check.head)
         self._check, self._client, self._options, self._on_step = check, client, options, on_step
-        self._file = _read_repro(Path(check.repro)) if check.repro else None
-        self._line = check.run or (self._file and _line_for(*self._file))
+        self._file = (
+            read_reproduction(Path(check.repro), has_run_command=bool(check.run)) if check.repro else None
+        )
+        self._line = check.run or (self._file and command_for(self._file))
         self._side: Literal["base", "head"] = "base"
 
     async def judge(self) -> Verdict:
@@ -118,9 +118,9 @@ class _Runner:
 
     async def _reproduces(self, sandbox: AsyncSandbox) -> bool:
         """The file lies in /workspace, so that it can import the project, and is gone before the tests."""
-        path = f"/workspace/sandglass_{self._file[0]}" if self._file else ""
+        path = f"/workspace/sandglass_{self._file.name}" if self._file else ""
         if self._file:
-            await sandbox.upload(path, self._file[1], mode=0o755)
+            await sandbox.upload(path, self._file.content, mode=0o755)
         step = await self._step(sandbox, "repro", self._line or "", REPRO=path)
         if step.exit_code in _COULD_NOT_RUN:
             raise _SetupFailed
@@ -145,6 +145,8 @@ class _Runner:
         if command.exit_code is None:
             await sandbox.refresh()
             raise NotRunning(f"The check's sandbox stopped before {name} ended. {sandbox.reason}")
+        if name == "repro" and command.exit_code and self._file and not self._file.is_text:
+            tail.add(_NOT_TEXT_NOTE)
 
         seconds, timed_out = round(time.monotonic() - began, 2), command.state == "timed_out"
         self.report.steps.append(
@@ -182,33 +184,3 @@ async def _throwaway(client: AsyncClient | None, options: CreateOptions) -> Asyn
             await asyncio.shield(clearing)
         finally:
             await clearing
-
-
-def _read_repro(path: Path) -> tuple[str, bytes]:
-    with path.open("rb") as file:
-        content = file.read(MAX_REPRO_BYTES + 1)
-    if len(content) > MAX_REPRO_BYTES:
-        raise TooLarge("A reproduction is at most 16 MiB. Fetch its data in the set-up.")
-
-    # Saved on Windows, a script would fail on both sides, and look like a bug that is not fixed.
-    if content[:2] in (b"\xff\xfe", b"\xfe\xff"):
-        content = content.decode("utf-16", errors="replace").encode()
-    script = content.removeprefix(b"\xef\xbb\xbf")
-    if script.startswith(b"#!") or path.suffix.lower() in _RUNNERS:
-        content = script.replace(b"\r\n", b"\n")
-    if not content.strip():
-        raise Invalid(f"The reproduction {path} is empty.")
-    return re.sub(r"[^A-Za-z0-9_.]", "_", path.name)[-100:], content
-
-
-def _line_for(name: str, content: bytes) -> str:
-    suffix = Path(name).suffix.lower()
-    if suffix == ".py" and re.fullmatch(r"test_.*|.*_test\.py", name):
-        return 'python3 -c "import pytest" || exit 127; python3 -m pytest -q "$REPRO"'
-    if content.startswith(b"#!"):
-        return '"$REPRO"'
-    if suffix in _RUNNERS:
-        return f'{_RUNNERS[suffix]} "$REPRO"'
-    raise Invalid(
-        f"It is not clear how to run {shlex.quote(name)}. Give it a #! line, or say how with --run."
-    )

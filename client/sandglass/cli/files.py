@@ -1,22 +1,26 @@
-"""Reads the text that a command is given, and saves what it fetches."""
+"""Reads the text files that a subcommand is given, and saves what it downloads."""
 
 import sys
 from collections.abc import Iterable
 from typing import IO
 
 from sandglass.cli.local_files import write_named
+from sandglass.errors import TooLarge
+from sandglass.text import decode_text
+
+MAX_TEXT_BYTES = 1024 * 1024
 
 
 def read_text(file: IO[bytes]) -> str:
-    """Windows may have saved it as UTF-16."""
-    content = file.read(1024 * 1024)
-    return content.decode(
-        "utf-16" if content[:2] in (b"\xff\xfe", b"\xfe\xff") else "utf-8", errors="replace"
-    )
+    name = "Standard input" if file.name == "<stdin>" else f"The file {file.name}"
+    content = file.read(MAX_TEXT_BYTES + 1)
+    if len(content) > MAX_TEXT_BYTES:
+        raise TooLarge(f"{name} is larger than the limit of 1 MiB.")
+    return decode_text(content, name)
 
 
 def save(pieces: Iterable[bytes], path: str | None) -> None:
-    """To standard output, or to a file that appears only once it is whole."""
+    """Writes to standard output, or to a file that appears only once it is complete."""
     if path is None:
         sys.stdout.buffer.writelines(pieces)
     else:

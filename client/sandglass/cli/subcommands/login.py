@@ -12,6 +12,7 @@ from sandglass.blocking.bridge import run
 from sandglass.blocking.client import Client
 from sandglass.cli.dependents import confirm_dependents, dependents_of
 from sandglass.cli.display import conclude, print_facts, print_json, progress, remark
+from sandglass.cli.files import read_text
 from sandglass.cli.options import Json, Yes
 from sandglass.errors import Forbidden, SandglassError, Unauthorized
 from sandglass.login import Login, clean_token, clean_url, forget_login, save_login, saved_login
@@ -31,7 +32,7 @@ def login(
     """Log in, and save the login. It shows a code that you approve in a browser, on any machine."""
     url = clean_url(url)
     if with_token:
-        token = clean_token(getpass.getpass("Token: ") if sys.stdin.isatty() else sys.stdin.read(65536))
+        token = clean_token(getpass.getpass("Token: ") if sys.stdin.isatty() else read_text(sys.stdin.buffer))
     else:
         token = run(_approved_token(url))
 

@@ -63,7 +63,7 @@ def run(
         branch=branch,
         name=name,
         title=title,
-        prompt=read_text(prompt_file).removeprefix("\ufeff") if prompt_file else prompt,
+        prompt=read_text(prompt_file) if prompt_file else prompt,
         pull_request=pull_request,
         time_limit=time_limit,
         spend_limit=spend_limit,
