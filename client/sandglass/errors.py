@@ -69,7 +69,7 @@ class TooLarge(SandglassError):
 
 
 class RateLimited(SandglassError):
-    """`retry_after` is in seconds, if waiting will help. The SDK sits out a short wait by itself."""
+    """`retry_after` is in seconds, if waiting will help. The SDK handles a short wait by itself."""
 
     code = "rate_limited"
     retry_after: int | None = None
@@ -94,7 +94,7 @@ class InternalError(SandglassError):
 
 
 class Unavailable(SandglassError):
-    """It may pass. The SDK has already tried again by the time it raises this."""
+    """A temporary failure. The SDK has already retried by the time it raises this error."""
 
     code = "unavailable"
 
@@ -109,9 +109,9 @@ class Unreachable(Unavailable):
     code = "unreachable"
 
 
-def error_from(document: dict[str, Any]) -> SandglassError:
+def error_from(body: dict[str, Any]) -> SandglassError:
     kinds = {kind.code: kind for kind in (*SandglassError.__subclasses__(), *Unavailable.__subclasses__())}
-    error = kinds.get(document["code"], SandglassError)(document["message"], document["code"])
+    error = kinds.get(body["code"], SandglassError)(body["message"], body["code"])
     if isinstance(error, RateLimited):
-        error.retry_after = document.get("retry_after")
+        error.retry_after = body.get("retry_after")
     return error

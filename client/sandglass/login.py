@@ -1,4 +1,4 @@
-"""Which installation to talk to, and as whom: from arguments, the environment or the saved login."""
+"""Finds the portal's URL, the token and the workspace: in arguments, the environment or the saved login."""
 
 import json
 import os
@@ -27,7 +27,7 @@ def find_login(url: str | None = None, token: str | None = None, workspace: str 
     workspace = workspace or os.environ.get("SANDGLASS_WORKSPACE", "").strip()
 
     saved = None if url and token else saved_login()
-    # A saved token is never sent to any installation but its own.
+    # A saved token is never sent to any portal but the one that issued it.
     if saved and (not url or clean_url(url) == saved.url):
         url, workspace = saved.url, workspace or (None if token else saved.workspace)
         token = token or saved.token
@@ -44,7 +44,7 @@ def find_login(url: str | None = None, token: str | None = None, workspace: str 
 
 
 def clean_url(text: str) -> str:
-    """Any address of the portal will do, such as one copied from the browser."""
+    """Accepts the URL of any page of the portal, such as a URL copied from the browser."""
     text = text.strip()
     if "://" not in text:
         text = f"{'http' if is_loopback(f'//{text}') else 'https'}://{text}"
@@ -60,11 +60,11 @@ def clean_url(text: str) -> str:
             return f"{parts.scheme}://{parts.netloc.lower()}"
     except ValueError:
         pass
-    raise Invalid(f"{text!r} is not the address of a portal. One looks like https://sandglass.example.com.")
+    raise Invalid(f"{text!r} is not the URL of a portal. Write it like https://sandglass.example.com.")
 
 
 def clean_token(text: str) -> str:
-    """Takes a token alone, or lines like those of owner.env."""
+    """Accepts a token alone, or lines like those of owner.env."""
     match = re.search(r"SANDGLASS_TOKEN=['\"]?([\w-]+)", text, re.ASCII)
     token = match[1] if match else text.strip().strip("'\"").removeprefix("Bearer ")
     stray = re.search(r"[^\w-]", token, re.ASCII)
@@ -92,7 +92,9 @@ def saved_login() -> Login | None:
         with open(login_path(), encoding="utf-8") as file:
             record = json.load(file)
         if record["format"] > FORMAT:
-            raise Invalid(f"{login_path()} was saved by a newer client. Upgrade this one, or log in again.")
+            raise Invalid(
+                f"{login_path()} was saved by a newer client. Upgrade this client, or log in again."
+            )
         return Login(record["url"], record["token"], record["workspace"])
     except FileNotFoundError:
         return None
@@ -105,10 +107,12 @@ def saved_login() -> Login | None:
 def save_login(login: Login) -> None:
     path = login_path()
     os.makedirs(os.path.dirname(path), mode=0o700, exist_ok=True)
-    draft = f"{path}.{os.getpid()}"
-    with open(os.open(draft, os.O_WRONLY | os.O_CREAT | os.O_TRUNC, 0o600), "w", encoding="utf-8") as file:
+    temporary = f"{path}.{os.getpid()}"
+    with open(
+        os.open(temporary, os.O_WRONLY | os.O_CREAT | os.O_TRUNC, 0o600), "w", encoding="utf-8"
+    ) as file:
         json.dump({"format": FORMAT, **login._asdict()}, file)
-    os.replace(draft, path)
+    os.replace(temporary, path)
 
 
 def forget_login() -> bool:

@@ -5,7 +5,7 @@ from decimal import Decimal
 from typing import TYPE_CHECKING, Any, get_args, get_origin
 
 
-class Document:
+class Schema:
     def __init__(self, raw: dict[str, Any]) -> None:
         self.raw = raw
 
@@ -29,12 +29,12 @@ def _convert(value: Any, annotation: Any) -> Any:
         return datetime.fromisoformat(value)
     if value is not None and Decimal in kinds:
         return Decimal(value)
-    if get_origin(annotation) is list and isinstance(kinds[1], type) and issubclass(kinds[1], Document):
+    if get_origin(annotation) is list and isinstance(kinds[1], type) and issubclass(kinds[1], Schema):
         return [kinds[1](raw) for raw in value]
     return value
 
 
-class Identity(Document):
+class Identity(Schema):
     email: str
     workspace: str
     role: str
@@ -43,19 +43,19 @@ class Identity(Document):
     abilities: list[str]
 
 
-class Workspace(Document):
+class Workspace(Schema):
     id: str
     name: str
     role: str
 
 
-class Member(Document):
+class Member(Schema):
     email: str
     role: str
     joined_at: datetime
 
 
-class Invitation(Document):
+class Invitation(Schema):
     id: str
     email: str
     role: str
@@ -65,13 +65,13 @@ class Invitation(Document):
     link: str | None
 
 
-class InvitationsMade(Document):
+class InvitationsMade(Schema):
     invitations: list[Invitation]
     already_members: list[str]
     passed_over: list[str]
 
 
-class Token(Document):
+class Token(Schema):
     id: str
     name: str
     hint: str
@@ -86,7 +86,7 @@ class Token(Document):
     dependents: dict[str, Any]
 
 
-class AuditEvent(Document):
+class AuditEvent(Schema):
     id: int
     created_at: datetime
     actor: str | None
@@ -100,12 +100,12 @@ class AuditEvent(Document):
     detail: dict[str, Any]
 
 
-class AuditPage(Document):
+class AuditPage(Schema):
     events: list[AuditEvent]
     next_cursor: str | None
 
 
-class Webhook(Document):
+class Webhook(Schema):
     id: str
     origin: str
     events: list[str]
@@ -115,7 +115,7 @@ class Webhook(Document):
     secret: str
 
 
-class Delivery(Document):
+class Delivery(Schema):
     id: str
     event: str
     body: str
@@ -125,12 +125,12 @@ class Delivery(Document):
     attempts: list[dict[str, Any]]
 
 
-class DeliveryPage(Document):
+class DeliveryPage(Schema):
     deliveries: list[Delivery]
     next_cursor: str | None
 
 
-class Size(Document):
+class Size(Schema):
     name: str
     vcpus: int
     memory_mib: int
@@ -140,7 +140,7 @@ class Size(Document):
     reason: str | None
 
 
-class Balance(Document):
+class Balance(Schema):
     currency: str
     allowance: Decimal
     prepaid: Decimal
@@ -152,7 +152,7 @@ class Balance(Document):
     alerts: list[str]
 
 
-class Usage(Document):
+class Usage(Schema):
     month: str
     currency: str
     total: Decimal
@@ -166,7 +166,7 @@ class Usage(Document):
     by_label: list[dict[str, Any]]
 
 
-class Statement(Document):
+class Statement(Schema):
     month: str
     currency: str
     closed_at: datetime | None
@@ -177,12 +177,12 @@ class Statement(Document):
     charged: Decimal
 
 
-class LedgerPage(Document):
+class LedgerPage(Schema):
     postings: list[dict[str, Any]]
     next_cursor: str | None
 
 
-class FileInfo(Document):
+class FileInfo(Schema):
     path: str
     kind: str
     size: int
@@ -192,7 +192,7 @@ class FileInfo(Document):
     modified: int
 
 
-class Price(Document):
+class Price(Schema):
     size: str
     multiplier: Decimal
     price_per_hour: Decimal
@@ -201,26 +201,26 @@ class Price(Document):
     persistent_increment_seconds: int
 
 
-class Rate(Document):
+class Rate(Schema):
     meter: str
     unit: str
     price: Decimal
     included: int
 
 
-class Prices(Document):
+class Prices(Schema):
     prices: list[Price]
     meters: list[Rate]
 
 
-class Rules(Document):
+class Rules(Schema):
     network: dict[str, Any]
     network_enforced: bool
     max_running_sandboxes: int
     max_concurrent_commands: int
 
 
-class Repository(Document):
+class Repository(Schema):
     id: str
     url: str
     forge: str
@@ -231,7 +231,7 @@ class Repository(Document):
     created_at: datetime
 
 
-class TaskFields(Document):
+class TaskFields(Schema):
     id: str
     name: str
     title: str
@@ -257,28 +257,28 @@ class TaskFields(Document):
     ended_at: datetime | None
 
 
-class SshKey(Document):
+class SshKey(Schema):
     id: str
     name: str
     fingerprint: str
     expires_at: datetime | None
 
 
-class SshGateway(Document):
+class SshGateway(Schema):
     host: str
     port: int
     host_key: str
     workspace: str
 
 
-class RefusedDestination(Document):
+class RefusedDestination(Schema):
     destination: str
     reason: str
     count: int
     at: datetime
 
 
-class Sample(Document):
+class Sample(Schema):
     at: datetime
     cpu_cores: float
     memory_bytes: float
@@ -287,7 +287,7 @@ class Sample(Document):
     sent_bytes_per_second: float
 
 
-class StoredFields(Document):
+class StoredFields(Schema):
     id: str
     name: str
     region: str
@@ -319,13 +319,13 @@ class SnapshotFields(StoredFields):
     start_seconds: float | None
 
 
-class Mount(Document):
+class Mount(Schema):
     path: str
     drive: str
     read_only: bool
 
 
-class SandboxFields(Document):
+class SandboxFields(Schema):
     id: str
     name: str
     state: str
@@ -359,7 +359,7 @@ class SandboxFields(Document):
     cost: Decimal | None
 
 
-class CommandFields(Document):
+class CommandFields(Schema):
     id: str
     sandbox_id: str
     command: str

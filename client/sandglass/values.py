@@ -19,13 +19,13 @@ Lifetime = Duration | date
 PathName = str | os.PathLike[str]
 
 
-def plain(value: Any) -> Any:
-    """The value as JSON holds it. A time without a zone is in this machine's."""
+def to_json(value: Any) -> Any:
+    """Converts a value to JSON's types. A time without a time zone is taken to be local time."""
     match value:
         case Mapping():
-            return {plain(name): plain(each) for name, each in value.items()}
+            return {to_json(name): to_json(each) for name, each in value.items()}
         case list() | tuple():
-            return [plain(each) for each in value]
+            return [to_json(each) for each in value]
         case Decimal():
             return f"{value:f}"
         case timedelta():
@@ -41,17 +41,17 @@ def plain(value: Any) -> Any:
     return value
 
 
-def typed_duration(text: str, name: str) -> str:
-    """The API takes a number for seconds, which is seldom what someone who types 2 means."""
+def checked_duration(text: str, name: str) -> str:
+    """Refuses a number without a unit. The API would read 2 as seconds, which is seldom what a person means."""
     number = text.strip()
     if re.fullmatch(r"[0-9]{1,12}(\.[0-9]{1,6})?", number) and float(number):
         choices = f"{number}s, {number}m, {number}h or {number}d"
         raise Invalid(f"{name} {number} is ambiguous without a unit. Write {choices}.")
-    return typed_time(text)
+    return with_local_zone(text)
 
 
-def typed_time(text: str) -> str:
-    """Gives this machine's zone to a time that names none. Any other text is left for the portal to read."""
+def with_local_zone(text: str) -> str:
+    """Adds this machine's time zone to a time that has none. Any other text is left for the portal to read."""
     with contextlib.suppress(ValueError, OverflowError, OSError):
         if ":" in text and not (moment := datetime.fromisoformat(text.strip())).tzinfo:
             return moment.astimezone().isoformat()

@@ -7,7 +7,7 @@ import tarfile
 import pytest
 
 from sandglass.cli.copying import unpack
-from sandglass.cli.local_files import write_named
+from sandglass.cli.local_files import write_file
 from sandglass.errors import GuestError
 
 
@@ -49,7 +49,7 @@ def test_a_named_link_is_followed_only_within_its_own_folder(tmp_path):
     for name, target in {"near": folder / "inside", "far": tmp_path / "outside"}.items():
         target.write_text("old")
         (folder / name).symlink_to(target)
-        write_named(str(folder / name), [b"new"])
+        write_file(str(folder / name), [b"new"])
 
     assert ((folder / "near").is_symlink(), (folder / "inside").read_text()) == (True, "new")
     assert ((folder / "far").read_text(), (tmp_path / "outside").read_text()) == ("new", "old")
@@ -60,9 +60,9 @@ def test_a_pipe_is_written_into_and_a_link_to_one_is_not_followed(tmp_path):
     (link := tmp_path / "link").symlink_to(pipe)
     reader = os.open(pipe, os.O_RDONLY | os.O_NONBLOCK)
 
-    write_named(str(link), [b"one"])
-    write_named(str(pipe), [b"two"])
+    write_file(str(link), [b"one"])
+    write_file(str(pipe), [b"two"])
 
     assert (link.is_symlink(), link.read_bytes(), os.read(reader, 9)) == (False, b"one", b"two")
     with pytest.raises(FileNotFoundError, match="missing/out"):
-        write_named(str(tmp_path / "missing/out"), [])
+        write_file(str(tmp_path / "missing/out"), [])

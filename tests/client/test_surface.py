@@ -8,10 +8,12 @@ import sys
 from collections import defaultdict
 
 import pytest
+import typer
 
 import sandglass
 from common.refusals import STATUS_OF_CODE
 from sandglass import errors
+from sandglass.cli.app import app
 from sandglass.transport.connection import Connection
 from tests.support.routes import ROUTES
 
@@ -117,3 +119,17 @@ for module in pkgutil.walk_packages(sandglass.__path__, "sandglass."):
 assert "sandglass.mcp.server" in sys.modules
 """
     subprocess.run([sys.executable, "-c", program], check=True)
+
+
+def parts_without_help(command, path):
+    if command.hidden:
+        return
+    if not command.help:
+        yield path
+    yield from (f"{path} {parameter.name}" for parameter in command.params if not parameter.help)
+    for name, subcommand in getattr(command, "commands", {}).items():
+        yield from parts_without_help(subcommand, f"{path} {name}")
+
+
+def test_each_subcommand_argument_and_option_has_help():
+    assert not list(parts_without_help(typer.main.get_command(app), "sandglass"))

@@ -56,7 +56,7 @@ def test_a_model_works_in_a_real_sandbox(live):
         )
 
         slow = await use("exec", command="echo begun; sleep 60", wait_seconds=5)
-        assert slow.startswith("begun\n[It is still running.")
+        assert slow.startswith("begun\n[The command is still running.")
         await use("kill_command", command_id=re.search(r"command_id=(\S+)", slow)[1])
 
         await use("upload", path="~/data", content="AP8=", encoding="base64")

@@ -39,7 +39,7 @@ def test_a_terminal_a_stream_and_a_download_end_and_a_bystanders_go_on(live, san
     for typist in (theirs, bystander):
         typist.run(b"truncate -s 4G big")
     watched = iter(Sandbox.named("shared", client=own).exec("echo go; sleep 600", background=True))
-    download = Sandbox.named("shared", client=own).download_pieces("big")
+    download = Sandbox.named("shared", client=own).download_chunks("big")
     next(watched), next(download)
 
     WAYS[way](live, email, own)
@@ -63,7 +63,7 @@ def test_closing_a_sandbox_to_members_ends_their_download_and_the_terminal_that_
         socket.send(json.dumps({"type": "terminal", "sandbox": "shared"}))
         socket.recv(30)
     sandbox.exec("truncate -s 4G big")
-    next(download := Sandbox.named("shared", client=own).download_pieces("big"))
+    next(download := Sandbox.named("shared", client=own).download_chunks("big"))
     assert live.shells_in("shared") == 1
 
     sandbox.set_access(only=[])

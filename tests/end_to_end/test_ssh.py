@@ -99,7 +99,7 @@ def test_a_port_is_reached_with_ssh_and_without(ssh, each_live, box):
     forward = each_live.spawn("sandboxes", "forward", box, "0:8000")
     try:
         assert eventually(lambda: page_at(port)) == "served\n"
-        assert page_at(re.search(rb":(\d+) leads", forward.stderr.readline())[1].decode()) == "served\n"
+        assert page_at(re.search(rb":(\d+) forwards", forward.stderr.readline())[1].decode()) == "served\n"
     finally:
         for process in (tunnel, forward):
             process.terminate()

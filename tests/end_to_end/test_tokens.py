@@ -36,7 +36,7 @@ def test_logout_asks_about_what_the_login_made_and_then_revokes_it(live, cli):
     token = cli("tokens", "create", "nightly", "--expires", "1y").stdout.decode().strip()
 
     declined = cli("logout", answer=b"n\n")
-    assert b"goes with it: the token nightly" in declined.stderr
+    assert b"also revokes what it created: the token nightly" in declined.stderr
     assert works(live, token)
 
     assert b"Revoked with this login: the token nightly." in cli("logout").stderr
@@ -50,7 +50,7 @@ def test_revoking_names_what_went_with_the_token_in_no_workspace_too(live, cli, 
 
     revoked = cli("tokens", "revoke", "parent", answer=b"y\n")
 
-    assert b"goes with it: the token child" in revoked.stderr
+    assert b"also revokes what it created: the token child" in revoked.stderr
     assert revoked.stdout.strip() == b"Revoked parent, and with it the token child."
 
 

@@ -10,7 +10,7 @@ from collections import Counter
 import psycopg
 
 from sandglass import Sandbox, SandglassError, errors
-from sandglass.aio.sandbox import PIECE_BYTES
+from sandglass.aio.sandbox import UPLOAD_CHUNK_BYTES
 from tests.support.waiting import eventually
 
 WEIGHTS = {"write": 10, "check": 3, "upload": 2, "snapshot": 1, "create_another": 1, "stop": 2, "delete": 1}
@@ -142,7 +142,7 @@ class User(threading.Thread):
 
     def do_upload(self):
         """A file is named for its hash, so that one which is not whole shows."""
-        data = self.chance.randbytes(16) * (PIECE_BYTES // 16 + 2)
+        data = self.chance.randbytes(16) * (UPLOAD_CHUNK_BYTES // 16 + 2)
 
         def slowly():
             yield data[:-16]

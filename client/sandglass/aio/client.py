@@ -1,4 +1,4 @@
-"""A login to one workspace, for asyncio, and the calls that concern no one sandbox."""
+"""The asyncio client, with the calls for sizes, workspace policy, repositories and billing."""
 
 from collections.abc import AsyncGenerator, Sequence
 from datetime import date
@@ -16,15 +16,15 @@ from sandglass.schemas import (
     Statement,
     Usage,
 )
-from sandglass.transport.connection import segment
+from sandglass.transport.connection import path_segment
 
 
 class AsyncClient(WorkspaceCalls):
-    """Whatever is not given comes from `SANDGLASS_URL`, `_TOKEN` and `_WORKSPACE`, or else the saved login."""
+    """Missing arguments come from `SANDGLASS_URL`, `_TOKEN` and `_WORKSPACE`, or else from the saved login."""
 
     async def sizes(self) -> list[Size]:
-        answer = await self._call("GET", "/sandboxes", limit=1)
-        return [Size(raw) for raw in answer["sizes"]]
+        response = await self._call("GET", "/sandboxes", limit=1)
+        return [Size(raw) for raw in response["sizes"]]
 
     async def ssh_gateway(self) -> SshGateway:
         return SshGateway(await self._call("GET", "/ssh"))
@@ -60,9 +60,10 @@ class AsyncClient(WorkspaceCalls):
         workflows: bool = False,
         forge: str | None = None,
     ) -> Repository:
-        """With a token, or a GitHub App's id and private key. The same address again replaces them.
+        """Registers a repository with a token, or with a GitHub App's id and private key.
 
-        `workflows` lets an App push changes to `.github/workflows`.
+        Registering the same URL again replaces the credential. `workflows` lets a GitHub App push changes to
+        `.github/workflows`.
         """
         credential = {"token": token, "username": username, "app_id": app_id, "private_key": private_key}
         body = {"url": url, "writable": writable, "forge": forge, **credential}
@@ -71,10 +72,10 @@ class AsyncClient(WorkspaceCalls):
         return Repository(await self._call("POST", "/repositories", body))
 
     async def remove_repository(self, repository_id: str) -> Repository:
-        return Repository(await self._call("DELETE", f"/repositories/{segment(repository_id)}"))
+        return Repository(await self._call("DELETE", f"/repositories/{path_segment(repository_id)}"))
 
     async def comment(self, repo: str, pull_request: int, markdown: str) -> str:
-        """Writes or replaces Sandglass's one comment on it, and returns the comment's address."""
+        """Posts or replaces Sandglass's comment on a pull request, and returns the comment's URL."""
         body = {"repo": repo, "pull_request": pull_request, "body": markdown}
         return str((await self._call("PUT", "/comment", body))["url"])
 
@@ -85,15 +86,15 @@ class AsyncClient(WorkspaceCalls):
         return Balance(await self._call("GET", "/billing/balance"))
 
     async def usage(self, month: str | None = None, *, limit: int = 100) -> Usage:
-        """A month is like "2027-03". Each breakdown has its `limit` dearest entries."""
+        """`month` is like "2027-03". Each breakdown lists its `limit` most expensive entries."""
         return Usage(await self._call("GET", "/billing/usage", month=month, limit=limit))
 
     async def statement(self, month: str) -> Statement:
-        return Statement(await self._call("GET", f"/billing/statements/{segment(month)}"))
+        return Statement(await self._call("GET", f"/billing/statements/{path_segment(month)}"))
 
     async def statements(self) -> list[Statement]:
-        answer = await self._call("GET", "/billing/statements")
-        return [Statement(raw) for raw in answer["statements"]]
+        response = await self._call("GET", "/billing/statements")
+        return [Statement(raw) for raw in response["statements"]]
 
     async def ledger(self, *, cursor: str | None = None, limit: int = 100) -> LedgerPage:
         return LedgerPage(await self._call("GET", "/billing/ledger", cursor=cursor, limit=limit))
@@ -103,7 +104,7 @@ class AsyncClient(WorkspaceCalls):
         return Balance(await self._call("PUT", "/billing/budget", body))
 
     async def top_up(self, amount: Decimal | str) -> str:
-        """Returns the address of the page on which to pay."""
+        """Returns the URL of the payment page."""
         return str((await self._call("POST", "/billing/top-ups", {"amount": str(amount)}))["url"])
 
     async def export(
@@ -116,10 +117,10 @@ class AsyncClient(WorkspaceCalls):
         by: str | None = None,
         key: str | None = None,
     ) -> AsyncGenerator[bytes, None]:
-        """Usage as `csv`, `json` or `focus`, for a month or from the day `first` to the day `last`.
+        """Exports usage as `csv`, `json` or `focus`, for a month or from the day `first` to the day `last`.
 
         `by` and `key` keep only the rows behind one total, such as `by="label", key="team=web"`.
         """
         query = {"format": format, "month": month, "from": first, "to": last, "by": by, "key": key}
-        async for piece in (await self.connection()).download("/billing/export", **query):
-            yield piece
+        async for chunk in (await self.connection()).download("/billing/export", **query):
+            yield chunk

@@ -52,7 +52,7 @@ class Transcript:
 
 
 class CommandResult(CommandFields):
-    """The output is there once `exec` or `wait` has returned."""
+    """A command with its output, which is available once `exec` or `wait` has returned."""
 
     _transcript = Transcript()
 
@@ -88,7 +88,7 @@ class AsyncCommand(CommandResult):
     def in_foreground(
         cls, connection: Connection, request: dict[str, Any], stdin: AsyncIterator[bytes] | None
     ) -> Self:
-        """It starts when its output is first asked for."""
+        """Prepares a command, which starts when its output is first read."""
         command = cls(connection, {})
         opening = {**request, "idempotency_key": new_key()}
         command._foreground = CommandStream(connection, opening, command.raw, stdin)
@@ -98,7 +98,7 @@ class AsyncCommand(CommandResult):
         return self.output()
 
     async def output(self, *, follow: bool = True, offset: int = 0) -> AsyncGenerator[Output | Gap, None]:
-        """Output as bytes, to the command's end, or without `follow` as far as it has got."""
+        """Yields the output until the command ends. With `follow=False`, yields only the output so far."""
         stream = self._foreground
         if stream is None:
             opening = {"type": "attach", "sandbox": self.sandbox_id, "command": self.id}
@@ -125,7 +125,7 @@ class AsyncCommand(CommandResult):
         self.raw.update(await self._connection.call("GET", self._path))
 
     async def kill(self, signal: int | str = "KILL") -> None:
-        """`KILL` ends all of its descendants too. Other signals go to its process group."""
+        """`KILL` also ends all of the command's descendants. Other signals go to its process group."""
         if self._foreground and isinstance(signal, int):
             self._foreground.send_signal(signal)
         else:
@@ -133,7 +133,7 @@ class AsyncCommand(CommandResult):
 
     async def resize(self, rows: int, columns: int) -> None:
         if self._foreground:
-            self._foreground.order(type="resize", rows=rows, columns=columns)
+            self._foreground.send_control(type="resize", rows=rows, columns=columns)
 
     @property
     def _path(self) -> str:

@@ -2,7 +2,6 @@
 
 import asyncio
 import contextlib
-import uuid
 from collections.abc import AsyncGenerator, Awaitable, Callable, Mapping, Sequence
 from typing import Any, Self, TypedDict, Unpack
 
@@ -19,12 +18,12 @@ from sandglass.schemas import (
     SandboxFields,
     SnapshotFields,
 )
-from sandglass.transport.connection import Connection, Retries, segment
+from sandglass.transport.connection import Connection, Retries, path_segment
 from sandglass.transport.inputs import Input, chunks_of
 from sandglass.transport.stream import RESUME_SECONDS
-from sandglass.values import Duration, Lifetime, PathName, plain
+from sandglass.values import Duration, Lifetime, PathName, to_json
 
-PIECE_BYTES = 4 * 1024 * 1024
+UPLOAD_CHUNK_BYTES = 4 * 1024 * 1024
 QUEUE_POLL_SECONDS = 0.5
 
 
@@ -62,7 +61,7 @@ class ExecOptions(TypedDict, total=False):
 
 
 class AsyncSandbox(SandboxFields):
-    """As a context manager, it is deleted on exit."""
+    """A Linux machine that runs commands. A `with` block deletes the sandbox when the block ends."""
 
     def __init__(self, connection: Connection, raw: dict[str, Any]) -> None:
         super().__init__(raw)
@@ -70,20 +69,20 @@ class AsyncSandbox(SandboxFields):
 
     @classmethod
     async def create(cls, *, client: AsyncClient | None = None, **options: Unpack[CreateOptions]) -> Self:
-        """Returns once it runs, with its repository cloned."""
+        """Creates a sandbox, and returns once it is running and any repository is cloned."""
         connection = await AsyncClient.connection_of(client)
-        sandbox = cls(connection, await connection.call("POST", "/sandboxes", as_body(options)))
-        await sandbox._wait_its_turn(sandbox.delete)
+        sandbox = cls(connection, await connection.call("POST", "/sandboxes", to_request_body(options)))
+        await sandbox._wait_until_running(sandbox.delete)
         return sandbox
 
     @classmethod
     async def get(cls, id_or_name: str, *, client: AsyncClient | None = None) -> Self:
         connection = await AsyncClient.connection_of(client)
-        return cls(connection, await connection.call("GET", f"/sandboxes/{segment(id_or_name)}"))
+        return cls(connection, await connection.call("GET", f"/sandboxes/{path_segment(id_or_name)}"))
 
     @classmethod
     async def named(cls, id_or_name: str, *, client: AsyncClient | None = None) -> Self:
-        """Like `get` but without a request, so its attributes are not known until `refresh`."""
+        """Like `get` but sends no request, so the sandbox's attributes are unknown until `refresh`."""
         return cls(await AsyncClient.connection_of(client), {"id": id_or_name})
 
     @classmethod
@@ -95,11 +94,11 @@ class AsyncSandbox(SandboxFields):
         labels: Mapping[str, str] | None = None,
         client: AsyncClient | None = None,
     ) -> Sequence[Self]:
-        """Newest first. `all` includes the deleted and expired ones. With `labels`, each one must match."""
+        """Newest first. `all` includes deleted and expired sandboxes. Every label in `labels` must match."""
         connection = await AsyncClient.connection_of(client)
         wanted = [f"{name}={value}" for name, value in (labels or {}).items()]
-        answer = await connection.pages("/sandboxes", "sandboxes", all=all, state=state, label=wanted)
-        return [cls(connection, raw) for raw in answer["sandboxes"]]
+        response = await connection.pages("/sandboxes", "sandboxes", all=all, state=state, label=wanted)
+        return [cls(connection, raw) for raw in response["sandboxes"]]
 
     async def __aenter__(self) -> Self:
         return self
@@ -114,10 +113,10 @@ class AsyncSandbox(SandboxFields):
         self.raw.update(
             await self._connection.call("POST", f"{self._path}/start", {"wait_for_drives": wait_for_drives})
         )
-        await self._wait_its_turn(self.stop)
+        await self._wait_until_running(self.stop)
 
     async def persist(self, *, ttl: Lifetime | None = None) -> None:
-        """Keeps it for up to 30 days from its first start."""
+        """Makes the sandbox persistent, which keeps it for up to 30 days from its first start."""
         self.raw.update(await self._connection.call("POST", f"{self._path}/persist", {"ttl": ttl}))
 
     async def save_snapshot(self, name: str) -> AsyncSnapshot:
@@ -126,7 +125,7 @@ class AsyncSandbox(SandboxFields):
         )
 
     async def stop(self) -> None:
-        """Its files are kept. Unless it is persistent, it costs nothing until it is started again.
+        """Stops the sandbox and keeps its files. A stopped sandbox is free, unless it is persistent.
 
         If its host is not answering, the charge ends but the state stays `stopping`, and `reason` says so.
         """
@@ -137,14 +136,14 @@ class AsyncSandbox(SandboxFields):
         self.raw.update(await self._connection.call("DELETE", self._path))
 
     async def set_network(self, mode: str | None = None, *, allow: Sequence[str] = ()) -> None:
-        """`open`, `none`, a list of hosts, or `default` to follow the workspace. It holds at once."""
+        """`mode` is `open`, `none`, or `default` to follow the workspace. `allow` lists hosts. It applies at once."""
         body = {"mode": mode, "allow": [allow] if isinstance(allow, str) else list(allow)}
         self.raw.update(await self._connection.call("PUT", f"{self._path}/network", body))
 
     async def set_access(
         self, *, only: Sequence[str] | None = None, start_on_connect: bool | None = None
     ) -> None:
-        """`only` is "everyone", or the members who may use it besides admins. None leaves a setting as it is."""
+        """`only` is "everyone", or the members who may use the sandbox besides admins. None changes nothing."""
         if isinstance(only, str) and only != "everyone":
             only = [only]
         body = {"only": only, "start_on_connect": start_on_connect}
@@ -156,7 +155,7 @@ class AsyncSandbox(SandboxFields):
     async def describe(
         self, path: PathName = "/workspace", *, after: str = "", user: str | None = None
     ) -> FileInfo:
-        """A folder comes with its first entries after the name `after`."""
+        """Describes a file or a folder. A folder comes with one page of entries, whose names sort after `after`."""
         return FileInfo(
             await self._connection.call("GET", f"{self._path}/files", path=path, after=after, user=user)
         )
@@ -170,19 +169,19 @@ class AsyncSandbox(SandboxFields):
         default_mode: int | None = None,
         user: str | None = None,
     ) -> None:
-        """The file changes only once all of it has arrived. Missing folders are made.
+        """Writes a file, which changes only once all of the content has arrived. Missing folders are created.
 
-        An existing file keeps its owner, and its mode unless `mode` is given. A new one has `default_mode`, or
+        An existing file keeps its owner, and its mode unless `mode` is given. A new file has `default_mode`, or
         0o644, and belongs to `user`, or to its folder's owner. `~` is the home of `user`, or of root.
         """
-        route, size = await self._send(path, content, user)
+        route, size = await self._send_chunks(path, content, user)
         await self._connection.call(
             "POST", route, path=path, size=size, mode=mode, default_mode=default_mode, user=user
         )
 
     async def upload_archive(self, path: PathName, archive: Input, *, user: str | None = None) -> None:
         """Unpacks an uncompressed tar archive into a folder once all of it has arrived, by the rules of `upload`."""
-        route, size = await self._send("/tmp/archive", archive, None)
+        route, size = await self._send_chunks("/tmp/archive", archive, None)
         while (await self._connection.call("POST", f"{route}/unpack", path=path, size=size, user=user))[
             "has_more"
         ]:
@@ -195,15 +194,16 @@ class AsyncSandbox(SandboxFields):
         await self._connection.call("DELETE", f"{self._path}/files", path=path)
 
     async def download(self, path: PathName, *, user: str | None = None) -> bytes:
-        """A file, or a folder as a tar archive. It works while the sandbox is stopped too."""
-        return b"".join([piece async for piece in self.download_pieces(path, user=user)])
+        """Returns a file, or a folder as a tar archive. Downloading works on a stopped sandbox too."""
+        return b"".join([chunk async for chunk in self.download_chunks(path, user=user)])
 
-    def download_pieces(self, path: PathName, *, user: str | None = None) -> AsyncGenerator[bytes, None]:
+    def download_chunks(self, path: PathName, *, user: str | None = None) -> AsyncGenerator[bytes, None]:
         return self._connection.download(f"{self._path}/download", path=path, user=user)
 
     async def refusals(self) -> Sequence[RefusedDestination]:
-        answer = await self._connection.call("GET", f"{self._path}/refusals")
-        return [RefusedDestination(raw) for raw in answer["refusals"]]
+        """Lists the connections that the network policy has blocked."""
+        response = await self._connection.call("GET", f"{self._path}/refusals")
+        return [RefusedDestination(raw) for raw in response["refusals"]]
 
     async def activity(self, *, cursor: str | None = None, limit: int = 100) -> AuditPage:
         return AuditPage(
@@ -211,8 +211,8 @@ class AsyncSandbox(SandboxFields):
         )
 
     async def metrics(self, seconds: int = 900) -> Sequence[Sample]:
-        answer = await self._connection.call("GET", f"{self._path}/metrics", seconds=seconds)
-        return [Sample(raw) for raw in answer["samples"]]
+        response = await self._connection.call("GET", f"{self._path}/metrics", seconds=seconds)
+        return [Sample(raw) for raw in response["samples"]]
 
     async def exec(
         self,
@@ -224,7 +224,7 @@ class AsyncSandbox(SandboxFields):
         on_stderr: TextCallback | None = None,
         **options: Unpack[ExecOptions],
     ) -> AsyncCommand:
-        """Runs a shell line or an exact argv, and waits for it. If the wait is cancelled, it is killed."""
+        """Runs a shell line or a list of arguments, and waits. Cancelling the wait kills the command."""
         if background:
             if stdin is not None or on_stdout or on_stderr:
                 raise Invalid("A background command takes no input. Give callbacks to its `wait`.")
@@ -237,13 +237,13 @@ class AsyncSandbox(SandboxFields):
         except SandglassError:
             raise
         except BaseException:
-            await abandon(running)
+            await kill_abandoned(running)
             raise
 
     async def stream(
         self, command: str | Sequence[PathName], *, stdin: Input | None = None, **options: Unpack[ExecOptions]
     ) -> AsyncCommand:
-        """A command to iterate over. It starts with the iteration, and goes no faster than that does."""
+        """Returns a command to iterate over. The command starts with the iteration, and waits for a slow reader."""
         request = {
             "type": "start",
             "sandbox": self.id,
@@ -257,52 +257,55 @@ class AsyncSandbox(SandboxFields):
     async def terminal(
         self, *, stdin: Input, rows: int = 24, columns: int = 80, user: str | None = None
     ) -> AsyncCommand:
-        """A login shell on a terminal, to iterate over."""
-        request = as_body(
+        """Opens a login shell on a terminal. Iterate over the result for the shell's output."""
+        request = to_request_body(
             {"type": "terminal", "sandbox": self.id, "rows": rows, "columns": columns, "user": user}
         )
         return AsyncCommand.in_foreground(self._connection, request, chunks_of(stdin))
 
     async def connect(self, port: int, sent: Input) -> AsyncCommand:
-        """A connection to a port in the sandbox. Iterate over it for what comes back."""
+        """Connects to a port in the sandbox and sends `sent`. Iterate over the result for the reply."""
         return AsyncCommand.in_foreground(
             self._connection, {"type": "connect", "sandbox": self.id, "port": port}, chunks_of(sent)
         )
 
     async def command(self, command_id: str = "last") -> AsyncCommand:
-        raw = await self._connection.call("GET", f"{self._path}/commands/{segment(command_id)}")
+        raw = await self._connection.call("GET", f"{self._path}/commands/{path_segment(command_id)}")
         return AsyncCommand(self._connection, raw)
 
     async def commands(self) -> Sequence[AsyncCommand]:
-        answer = await self._connection.pages(f"{self._path}/commands", "commands")
-        return [AsyncCommand(self._connection, raw) for raw in answer["commands"]]
+        response = await self._connection.pages(f"{self._path}/commands", "commands")
+        return [AsyncCommand(self._connection, raw) for raw in response["commands"]]
 
-    async def _send(self, path: PathName, content: Input, user: str | None) -> tuple[str, int]:
+    async def _send_chunks(self, path: PathName, content: Input, user: str | None) -> tuple[str, int]:
         """Returns the upload's route and its size."""
-        route, offset, waiting = f"{self._path}/uploads/{uuid.uuid4()}", 0, bytearray()
-        async for chunk in chunks_of(content):
-            waiting += chunk
-            while len(waiting) > PIECE_BYTES:
-                piece = bytes(waiting[:PIECE_BYTES])
-                await self._connection.call("PUT", route, piece, path=path, offset=offset, user=user)
-                del waiting[:PIECE_BYTES]
-                offset += PIECE_BYTES
-        await self._connection.call("PUT", route, bytes(waiting), path=path, offset=offset, user=user)
-        return route, offset + len(waiting)
+        # Imported here because it is slow to load, and most programs upload nothing.
+        import uuid
 
-    async def _wait_its_turn(self, leave_queue: Callable[[], Awaitable[None]]) -> None:
+        route, offset, buffered = f"{self._path}/uploads/{uuid.uuid4()}", 0, bytearray()
+        async for chunk in chunks_of(content):
+            buffered += chunk
+            while len(buffered) > UPLOAD_CHUNK_BYTES:
+                body = bytes(buffered[:UPLOAD_CHUNK_BYTES])
+                await self._connection.call("PUT", route, body, path=path, offset=offset, user=user)
+                del buffered[:UPLOAD_CHUNK_BYTES]
+                offset += UPLOAD_CHUNK_BYTES
+        await self._connection.call("PUT", route, bytes(buffered), path=path, offset=offset, user=user)
+        return route, offset + len(buffered)
+
+    async def _wait_until_running(self, on_cancel: Callable[[], Awaitable[None]]) -> None:
         try:
-            while self._is_unsettled:
+            while self._is_changing_state:
                 await asyncio.sleep(QUEUE_POLL_SECONDS)
                 await self._refresh_through_outage()
         except asyncio.CancelledError:
-            await asyncio.shield(leave_queue())
+            await asyncio.shield(on_cancel())
             raise
         if self.state != "running":
             raise error_from({"code": self.refusal or "start_failed", "message": self.reason})
 
     async def _refresh_through_outage(self) -> None:
-        """The sandbox goes on while the portal restarts, and so does the wait for it."""
+        """Retries during an outage, since a sandbox keeps running while the portal restarts."""
         retries = Retries(RESUME_SECONDS)
         try:
             while True:
@@ -316,18 +319,18 @@ class AsyncSandbox(SandboxFields):
             raise
 
     @property
-    def _is_unsettled(self) -> bool:
-        """One that gave up is waited for too, so that its files or its name can be used when the error arrives."""
+    def _is_changing_state(self) -> bool:
+        """A failed start counts until it is cleaned up, so that the caller can then use the files or the name."""
         if self.state in ("stopping", "deleting"):
             return not self.unreachable
         return self.state == "starting" or (self.state == "running" and self.cloning)
 
     @property
     def _path(self) -> str:
-        return f"/sandboxes/{segment(self.id)}"
+        return f"/sandboxes/{path_segment(self.id)}"
 
 
-async def abandon(command: AsyncCommand) -> None:
+async def kill_abandoned(command: AsyncCommand) -> None:
     """Kills a command that its caller has stopped waiting for, if it got as far as starting."""
     if command.raw:
         with contextlib.suppress(SandglassError):
@@ -335,8 +338,11 @@ async def abandon(command: AsyncCommand) -> None:
 
 
 def _request(command: str | Sequence[PathName], options: Mapping[str, Any]) -> dict[str, Any]:
-    return {"command": command if isinstance(command, str) else plain(list(command)), **as_body(options)}
+    return {
+        "command": command if isinstance(command, str) else to_json(list(command)),
+        **to_request_body(options),
+    }
 
 
-def as_body(options: Mapping[str, Any]) -> dict[str, Any]:
-    return {name: plain(value) for name, value in options.items() if value is not None}
+def to_request_body(options: Mapping[str, Any]) -> dict[str, Any]:
+    return {name: to_json(value) for name, value in options.items() if value is not None}

@@ -31,12 +31,12 @@ class Session:
     async def _call(self, method: str, path: str, body: Any = None, /, **query: Any) -> Any:
         return await (await self.connection()).call(method, path, body, **query)
 
-    async def _all(self, things: str) -> list[dict[str, Any]]:
-        return list((await (await self.connection()).pages(f"/{things}", things))[things])
+    async def _all(self, collection: str) -> list[dict[str, Any]]:
+        return list((await (await self.connection()).pages(f"/{collection}", collection))[collection])
 
 
 async def _close_with_loop(key: tuple[asyncio.AbstractEventLoop, Login]) -> AsyncGenerator[None, None]:
-    """A loop that shuts down finishes its asynchronous generators, which is the only notice that it gives."""
+    """A loop that shuts down finishes its asynchronous generators, which is the only hook that it offers."""
     try:
         yield
     finally:

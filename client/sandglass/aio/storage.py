@@ -5,11 +5,11 @@ from typing import Any, ClassVar, Self
 
 from sandglass.aio.client import AsyncClient
 from sandglass.schemas import DriveFields, SnapshotFields, StoredFields
-from sandglass.transport.connection import Connection, segment
+from sandglass.transport.connection import Connection, path_segment
 
 
 class AsyncStored(StoredFields):
-    _things: ClassVar[str]
+    _collection: ClassVar[str]
 
     def __init__(self, connection: Connection, raw: dict[str, Any]) -> None:
         super().__init__(raw)
@@ -18,7 +18,7 @@ class AsyncStored(StoredFields):
     @classmethod
     async def get(cls, id_or_name: str, *, client: AsyncClient | None = None) -> Self:
         connection = await AsyncClient.connection_of(client)
-        return cls(connection, await connection.call("GET", f"/{cls._things}/{segment(id_or_name)}"))
+        return cls(connection, await connection.call("GET", f"/{cls._collection}/{path_segment(id_or_name)}"))
 
     @classmethod
     async def list(cls, *, client: AsyncClient | None = None) -> Sequence[Self]:
@@ -26,19 +26,19 @@ class AsyncStored(StoredFields):
         connection = await AsyncClient.connection_of(client)
         return [
             cls(connection, raw)
-            for raw in (await connection.pages(f"/{cls._things}", cls._things))[cls._things]
+            for raw in (await connection.pages(f"/{cls._collection}", cls._collection))[cls._collection]
         ]
 
     async def refresh(self) -> None:
-        self.raw.update(await self._connection.call("GET", f"/{self._things}/{self.id}"))
+        self.raw.update(await self._connection.call("GET", f"/{self._collection}/{self.id}"))
 
     async def delete(self) -> None:
-        """It is final."""
-        self.raw.update(await self._connection.call("DELETE", f"/{self._things}/{self.id}"))
+        """Deleting cannot be undone."""
+        self.raw.update(await self._connection.call("DELETE", f"/{self._collection}/{self.id}"))
 
 
 class AsyncDrive(AsyncStored, DriveFields):
-    _things = "drives"
+    _collection = "drives"
 
     @classmethod
     async def get_or_create(
@@ -49,7 +49,7 @@ class AsyncDrive(AsyncStored, DriveFields):
         region: str | None = None,
         client: AsyncClient | None = None,
     ) -> Self:
-        """It raises `Conflict` if the drive exists with another size or region than you name."""
+        """Raises `Conflict` if the drive already exists with a different size or region."""
         connection = await AsyncClient.connection_of(client)
         return cls(
             connection,
@@ -58,4 +58,4 @@ class AsyncDrive(AsyncStored, DriveFields):
 
 
 class AsyncSnapshot(AsyncStored, SnapshotFields):
-    _things = "snapshots"
+    _collection = "snapshots"

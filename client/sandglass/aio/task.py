@@ -8,10 +8,10 @@ from typing import Any, Self, TypedDict, Unpack
 
 from sandglass.aio.client import AsyncClient
 from sandglass.aio.command import AsyncCommand
-from sandglass.aio.sandbox import as_body
+from sandglass.aio.sandbox import to_request_body
 from sandglass.errors import NotFound, SandglassError
 from sandglass.schemas import SnapshotFields, TaskFields
-from sandglass.transport.connection import Connection, Retries, segment
+from sandglass.transport.connection import Connection, Retries, path_segment
 from sandglass.transport.stream import RESUME_SECONDS, Gap, Output
 from sandglass.values import Duration
 
@@ -44,15 +44,15 @@ class AsyncTask(TaskFields):
     async def create(
         cls, repo: str, command: str, *, client: AsyncClient | None = None, **options: Unpack[TaskOptions]
     ) -> Self:
-        """Returns at once. The task goes on without this program."""
+        """Starts a task and returns at once. The task keeps running if this program ends."""
         connection = await AsyncClient.connection_of(client)
-        body = {"repo": repo, "command": command, **as_body(options)}
+        body = {"repo": repo, "command": command, **to_request_body(options)}
         return cls(connection, await connection.call("POST", "/tasks", body))
 
     @classmethod
     async def get(cls, id_or_name: str, *, client: AsyncClient | None = None) -> Self:
         connection = await AsyncClient.connection_of(client)
-        return cls(connection, await connection.call("GET", f"/tasks/{segment(id_or_name)}"))
+        return cls(connection, await connection.call("GET", f"/tasks/{path_segment(id_or_name)}"))
 
     @classmethod
     async def list(cls, *, client: AsyncClient | None = None) -> Sequence[Self]:
@@ -64,7 +64,7 @@ class AsyncTask(TaskFields):
         self.raw.update(await self._connection.call("GET", f"/tasks/{self.id}"))
 
     async def cancel(self) -> None:
-        """What it has changed so far is still pushed. `wait` returns once that is done."""
+        """The changes so far are still pushed. `wait` returns once the push is done."""
         self.raw.update(await self._connection.call("POST", f"/tasks/{self.id}/cancel"))
 
     async def wait(self) -> Self:
@@ -73,10 +73,10 @@ class AsyncTask(TaskFields):
         return self
 
     async def patch(self) -> bytes:
-        return b"".join([piece async for piece in self._connection.download(f"/tasks/{self.id}/patch")])
+        return b"".join([chunk async for chunk in self._connection.download(f"/tasks/{self.id}/patch")])
 
     async def output(self, *, follow: bool = True) -> AsyncGenerator[Output | Gap, None]:
-        """Once the task has ended, both streams come as `stdout`."""
+        """Yields the task's output. Once the task has ended, both streams come as `stdout`."""
         while follow and not (self.command_id or self.ended_at):
             await self._poll()
 
@@ -91,13 +91,13 @@ class AsyncTask(TaskFields):
                         yield event
                 return
 
-        async for piece in self._connection.download(f"/tasks/{self.id}/log"):
-            if len(piece) > seen:
-                yield Output("stdout", piece[seen:])
-            seen = max(seen - len(piece), 0)
+        async for chunk in self._connection.download(f"/tasks/{self.id}/log"):
+            if len(chunk) > seen:
+                yield Output("stdout", chunk[seen:])
+            seen = max(seen - len(chunk), 0)
 
     async def _poll(self) -> None:
-        """A task outlasts a restart of the portal, and so does the wait for it."""
+        """Retries during an outage, since a task keeps running while the portal restarts."""
         await asyncio.sleep(POLL_SECONDS)
         retries = Retries(RESUME_SECONDS)
         while True:

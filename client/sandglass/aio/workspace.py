@@ -20,7 +20,7 @@ from sandglass.schemas import (
     Webhook,
     Workspace,
 )
-from sandglass.transport.connection import segment
+from sandglass.transport.connection import path_segment
 from sandglass.values import Lifetime
 
 
@@ -39,7 +39,7 @@ class WorkspaceCalls(Session):
         return Identity(await self._call("GET", "/me"))
 
     async def log_out(self) -> bool:
-        """Revokes the token if `sandglass login` made it, with all that it made, and says whether it did."""
+        """Revokes the token and its dependents, if `sandglass login` created it. Returns whether it was revoked."""
         return bool((await self._call("POST", "/logout"))["revoked"])
 
     async def workspaces(self) -> list[Workspace]:
@@ -58,7 +58,7 @@ class WorkspaceCalls(Session):
         return SshKey(await self._call("POST", "/ssh-keys", {"public_key": public_key}))
 
     async def remove_ssh_key(self, key_id: str) -> SshKey:
-        return SshKey(await self._call("DELETE", f"/ssh-keys/{segment(key_id)}"))
+        return SshKey(await self._call("DELETE", f"/ssh-keys/{path_segment(key_id)}"))
 
     async def tokens(self) -> list[Token]:
         return [Token(raw) for raw in await self._all("tokens")]
@@ -71,7 +71,7 @@ class WorkspaceCalls(Session):
         expires_in: Lifetime = "90d",
         spend_cap: Decimal | str | None = None,
     ) -> Token:
-        """Only this answer has the secret, as `token`."""
+        """The result has the secret in `token`. No later call returns the secret."""
         cap = None if spend_cap is None else str(spend_cap)
         return Token(
             await self._call(
@@ -80,8 +80,8 @@ class WorkspaceCalls(Session):
         )
 
     async def revoke_token(self, id_or_name: str) -> Token:
-        """The tokens, SSH keys and open invitations that it made go with it, and `dependents` names them."""
-        return Token(await self._call("DELETE", f"/tokens/{segment(id_or_name)}"))
+        """Also revokes the tokens, SSH keys and open invitations that the token created. `dependents` lists them."""
+        return Token(await self._call("DELETE", f"/tokens/{path_segment(id_or_name)}"))
 
     async def members(self) -> list[Member]:
         return [Member(raw) for raw in await self._all("members")]
@@ -109,7 +109,7 @@ class WorkspaceCalls(Session):
         return InvitationsMade(await self._call("POST", "/invitations", body))
 
     async def withdraw_invitation(self, invitation_id: str) -> Invitation:
-        return Invitation(await self._call("DELETE", f"/invitations/{segment(invitation_id)}"))
+        return Invitation(await self._call("DELETE", f"/invitations/{path_segment(invitation_id)}"))
 
     async def audit(
         self, *, cursor: str | None = None, limit: int = 100, **filters: Unpack[AuditFilters]
@@ -119,36 +119,36 @@ class WorkspaceCalls(Session):
     async def export_audit(
         self, format: str = "csv", **filters: Unpack[AuditFilters]
     ) -> AsyncGenerator[bytes, None]:
-        async for piece in (await self.connection()).download(
+        async for chunk in (await self.connection()).download(
             "/audit/export", format=format, **_query(filters)
         ):
-            yield piece
+            yield chunk
 
     async def webhooks(self) -> list[Webhook]:
         return [Webhook(raw) for raw in await self._all("webhooks")]
 
     async def add_webhook(self, url: str, *, events: Sequence[str] = ()) -> Webhook:
-        """Without events, it gets all. Only this answer has the signing key, as `secret`."""
+        """With no `events`, the webhook gets every event. Only this result has the signing key, in `secret`."""
         return Webhook(await self._call("POST", "/webhooks", {"url": url, "events": list(events)}))
 
     async def delete_webhook(self, webhook_id: str) -> Webhook:
-        return Webhook(await self._call("DELETE", f"/webhooks/{segment(webhook_id)}"))
+        return Webhook(await self._call("DELETE", f"/webhooks/{path_segment(webhook_id)}"))
 
     async def enable_webhook(self, webhook_id: str) -> Webhook:
         """Enables a disabled webhook, and sends the events that have waited."""
-        return Webhook(await self._call("POST", f"/webhooks/{segment(webhook_id)}/enable"))
+        return Webhook(await self._call("POST", f"/webhooks/{path_segment(webhook_id)}/enable"))
 
     async def test_webhook(self, webhook_id: str) -> Delivery:
-        return Delivery(await self._call("POST", f"/webhooks/{segment(webhook_id)}/test"))
+        return Delivery(await self._call("POST", f"/webhooks/{path_segment(webhook_id)}/test"))
 
     async def deliveries(
         self, webhook_id: str, *, cursor: str | None = None, limit: int = 100
     ) -> DeliveryPage:
-        path = f"/webhooks/{segment(webhook_id)}/deliveries"
+        path = f"/webhooks/{path_segment(webhook_id)}/deliveries"
         return DeliveryPage(await self._call("GET", path, cursor=cursor, limit=limit))
 
     async def resend(self, webhook_id: str, delivery_id: str) -> Delivery:
-        path = f"/webhooks/{segment(webhook_id)}/deliveries/{segment(delivery_id)}/resend"
+        path = f"/webhooks/{path_segment(webhook_id)}/deliveries/{path_segment(delivery_id)}/resend"
         return Delivery(await self._call("POST", path))
 
 

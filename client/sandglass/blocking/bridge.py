@@ -1,6 +1,6 @@
-"""Runs the asynchronous core for callers that block.
+"""Runs the asyncio SDK on behalf of blocking code.
 
-It has a thread of its own, where connections stay alive while the caller is busy with something else.
+The event loop has a thread of its own, so connections stay alive while the caller is busy with something else.
 """
 
 import asyncio
@@ -15,14 +15,14 @@ from typing import Any, Concatenate, ParamSpec, TypeVar
 P = ParamSpec("P")
 T = TypeVar("T")
 
-UNDO_SECONDS = 60
+CLEAN_UP_SECONDS = 60
 
 _loops: dict[int, asyncio.AbstractEventLoop] = {}
 _starting = threading.Lock()
 
 
 def submit(work: Coroutine[Any, Any, T]) -> Future[T]:
-    # A forked child has the loop but not its thread, and so needs its own.
+    # A forked child has the loop but not its thread, so it needs a loop of its own.
     if os.getpid() not in _loops:
         with _starting:
             if os.getpid() not in _loops:
@@ -32,14 +32,14 @@ def submit(work: Coroutine[Any, Any, T]) -> Future[T]:
 
 
 def run(work: Coroutine[Any, Any, T]) -> T:
-    """If the caller is interrupted, the work is cancelled, and gets a moment to undo what it began."""
-    unwound = threading.Event()
+    """Waits for a coroutine. If the caller is interrupted, the coroutine is cancelled and gets time to clean up."""
+    finished = threading.Event()
 
     async def watched() -> T:
         try:
             return await work
         finally:
-            unwound.set()
+            finished.set()
 
     future = submit(watched())
     try:
@@ -50,21 +50,21 @@ def run(work: Coroutine[Any, Any, T]) -> T:
         return future.result()
     finally:
         if future.cancel():
-            unwound.wait(UNDO_SECONDS)
+            finished.wait(CLEAN_UP_SECONDS)
 
 
 def iterate(source: AsyncGenerator[T, None]) -> Iterator[T]:
-    turn = asyncio.Lock()
+    lock = asyncio.Lock()
 
     async def step() -> tuple[T, ...]:
-        async with turn:
+        async with lock:
             try:
                 return (await anext(source),)
             except StopAsyncIteration:
                 return ()
 
     async def close() -> None:
-        async with turn:
+        async with lock:
             await source.aclose()
 
     try:
@@ -76,14 +76,14 @@ def iterate(source: AsyncGenerator[T, None]) -> Iterator[T]:
 
 
 def blocking(method: Callable[Concatenate[Any, P], Awaitable[T]]) -> Callable[Concatenate[Any, P], T]:
-    """Makes a blocking method of an asynchronous one, for a class that keeps its counterpart in `_core`."""
+    """Makes a blocking method of an asynchronous one, for a class that keeps its counterpart in `_async`."""
 
-    async def call(core: Any, *args: P.args, **kwargs: P.kwargs) -> T:
-        return await method(core, *args, **kwargs)
+    async def call(inner: Any, *args: P.args, **kwargs: P.kwargs) -> T:
+        return await method(inner, *args, **kwargs)
 
     @functools.wraps(method)
     def wait(self: Any, /, *args: P.args, **kwargs: P.kwargs) -> T:
-        return run(call(self._core, *args, **kwargs))
+        return run(call(self._async, *args, **kwargs))
 
     return wait
 
@@ -91,10 +91,10 @@ def blocking(method: Callable[Concatenate[Any, P], Awaitable[T]]) -> Callable[Co
 def iterating(
     method: Callable[Concatenate[Any, P], AsyncGenerator[T, None]],
 ) -> Callable[Concatenate[Any, P], Iterator[T]]:
-    """The same for an asynchronous generator."""
+    """Like `blocking`, for a method that is an asynchronous generator."""
 
     @functools.wraps(method)
     def begin(self: Any, /, *args: P.args, **kwargs: P.kwargs) -> Iterator[T]:
-        return iterate(method(self._core, *args, **kwargs))
+        return iterate(method(self._async, *args, **kwargs))
 
     return begin

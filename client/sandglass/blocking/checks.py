@@ -5,7 +5,7 @@ from typing import Unpack
 
 from sandglass.aio.sandbox import CreateOptions
 from sandglass.blocking.bridge import run
-from sandglass.blocking.client import Client, core_of
+from sandglass.blocking.client import Client, async_client_of
 from sandglass.checks.report import Report, Step
 from sandglass.checks.running import Check, check_async
 
@@ -17,5 +17,5 @@ def check(
     on_step: Callable[[Step], object] | None = None,
     **options: Unpack[CreateOptions],
 ) -> Report:
-    """The options are for its sandboxes. `on_step` is called on the SDK's own thread."""
-    return run(check_async(check, client=core_of(client), on_step=on_step, **options))
+    """Runs a check. `options` configure its sandboxes. `on_step` is called on the SDK's own thread."""
+    return run(check_async(check, client=async_client_of(client), on_step=on_step, **options))

@@ -7,17 +7,17 @@ from sandglass.blocking.bridge import blocking, iterating
 
 
 class Client:
-    """Whatever is not given comes from `SANDGLASS_URL`, `_TOKEN` and `_WORKSPACE`, or else the saved login."""
+    """Missing arguments come from `SANDGLASS_URL`, `_TOKEN` and `_WORKSPACE`, or else from the saved login."""
 
     def __init__(
         self, url: str | None = None, token: str | None = None, workspace: str | None = None
     ) -> None:
-        self._core = AsyncClient(url, token, workspace)
-        self.login = self._core.login
+        self._async = AsyncClient(url, token, workspace)
+        self.login = self._async.login
 
-    def _in_any_workspace(self) -> Self:
-        """For the CLI's calls about the account, which must work for someone removed from the chosen workspace."""
-        self.login = self._core.login = self.login._replace(workspace=None)
+    def _without_workspace(self) -> Self:
+        """Drops the chosen workspace, since calls about the account must work for a user who was removed from it."""
+        self.login = self._async.login = self.login._replace(workspace=None)
         return self
 
     whoami = blocking(AsyncClient.whoami)
@@ -67,5 +67,5 @@ class Client:
     export_audit = iterating(AsyncClient.export_audit)
 
 
-def core_of(client: Client | None) -> AsyncClient | None:
-    return client._core if client else None
+def async_client_of(client: Client | None) -> AsyncClient | None:
+    return client._async if client else None

@@ -9,9 +9,9 @@ from sandglass.transport.stream import Gap, Output
 
 
 class Command(CommandResult):
-    def __init__(self, core: AsyncCommand) -> None:
-        super().__init__(core.raw)
-        self._core = core
+    def __init__(self, inner: AsyncCommand) -> None:
+        super().__init__(inner.raw)
+        self._async = inner
 
     refresh = blocking(AsyncCommand.refresh)
     kill = blocking(AsyncCommand.kill)
@@ -21,11 +21,11 @@ class Command(CommandResult):
         return self.output()
 
     def output(self, *, follow: bool = True, offset: int = 0) -> Iterator[Output | Gap]:
-        """Output as bytes, to the command's end, or without `follow` as far as it has got."""
-        return iterate(self._core.output(follow=follow, offset=offset))
+        """Yields the output until the command ends. With `follow=False`, yields only the output so far."""
+        return iterate(self._async.output(follow=follow, offset=offset))
 
     def wait(self, *, on_stdout: TextCallback | None = None, on_stderr: TextCallback | None = None) -> Self:
-        """The callbacks run on the caller's thread."""
+        """Waits for the command to end, and keeps its output. The callbacks run on the caller's thread."""
         self._transcript = Transcript(on_stdout, on_stderr)
         for event in self:
             self._transcript.add(event)

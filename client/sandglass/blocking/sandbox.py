@@ -4,9 +4,9 @@ from collections.abc import Mapping, Sequence
 from typing import Self, Unpack
 
 from sandglass.aio.command import TextCallback
-from sandglass.aio.sandbox import AsyncSandbox, CreateOptions, ExecOptions, abandon
+from sandglass.aio.sandbox import AsyncSandbox, CreateOptions, ExecOptions, kill_abandoned
 from sandglass.blocking.bridge import blocking, iterating, run
-from sandglass.blocking.client import Client, core_of
+from sandglass.blocking.client import Client, async_client_of
 from sandglass.blocking.command import Command
 from sandglass.blocking.storage import Snapshot
 from sandglass.errors import SandglassError
@@ -16,25 +16,25 @@ from sandglass.values import PathName
 
 
 class Sandbox(SandboxFields):
-    """As a context manager, it is deleted on exit."""
+    """A Linux machine that runs commands. A `with` block deletes the sandbox when the block ends."""
 
-    def __init__(self, core: AsyncSandbox) -> None:
-        super().__init__(core.raw)
-        self._core = core
+    def __init__(self, inner: AsyncSandbox) -> None:
+        super().__init__(inner.raw)
+        self._async = inner
 
     @classmethod
     def create(cls, *, client: Client | None = None, **options: Unpack[CreateOptions]) -> Self:
-        """Returns once it runs, with its repository cloned."""
-        return cls(run(AsyncSandbox.create(client=core_of(client), **options)))
+        """Creates a sandbox, and returns once it is running and any repository is cloned."""
+        return cls(run(AsyncSandbox.create(client=async_client_of(client), **options)))
 
     @classmethod
     def get(cls, id_or_name: str, *, client: Client | None = None) -> Self:
-        return cls(run(AsyncSandbox.get(id_or_name, client=core_of(client))))
+        return cls(run(AsyncSandbox.get(id_or_name, client=async_client_of(client))))
 
     @classmethod
     def named(cls, id_or_name: str, *, client: Client | None = None) -> Self:
-        """Like `get` but without a request, so its attributes are not known until `refresh`."""
-        return cls(run(AsyncSandbox.named(id_or_name, client=core_of(client))))
+        """Like `get` but sends no request, so the sandbox's attributes are unknown until `refresh`."""
+        return cls(run(AsyncSandbox.named(id_or_name, client=async_client_of(client))))
 
     @classmethod
     def list(
@@ -45,10 +45,12 @@ class Sandbox(SandboxFields):
         labels: Mapping[str, str] | None = None,
         client: Client | None = None,
     ) -> Sequence[Self]:
-        """Newest first. `all` includes the deleted and expired ones. With `labels`, each one must match."""
+        """Newest first. `all` includes deleted and expired sandboxes. Every label in `labels` must match."""
         return [
-            cls(core)
-            for core in run(AsyncSandbox.list(all=all, state=state, labels=labels, client=core_of(client)))
+            cls(inner)
+            for inner in run(
+                AsyncSandbox.list(all=all, state=state, labels=labels, client=async_client_of(client))
+            )
         ]
 
     def __enter__(self) -> Self:
@@ -74,10 +76,10 @@ class Sandbox(SandboxFields):
     move = blocking(AsyncSandbox.move)
     remove = blocking(AsyncSandbox.remove)
     download = blocking(AsyncSandbox.download)
-    download_pieces = iterating(AsyncSandbox.download_pieces)
+    download_chunks = iterating(AsyncSandbox.download_chunks)
 
     def save_snapshot(self, name: str) -> Snapshot:
-        return Snapshot(run(self._core.save_snapshot(name)))
+        return Snapshot(run(self._async.save_snapshot(name)))
 
     def exec(
         self,
@@ -89,9 +91,9 @@ class Sandbox(SandboxFields):
         on_stderr: TextCallback | None = None,
         **options: Unpack[ExecOptions],
     ) -> Command:
-        """Runs a shell line or an exact argv, and waits for it. If the wait is interrupted, it is killed."""
+        """Runs a shell line or a list of arguments, and waits. Interrupting the wait kills the command."""
         if background:
-            work = self._core.exec(
+            work = self._async.exec(
                 command, stdin=stdin, background=True, on_stdout=on_stdout, on_stderr=on_stderr, **options
             )
             return Command(run(work))
@@ -102,27 +104,27 @@ class Sandbox(SandboxFields):
         except SandglassError:
             raise
         except BaseException:
-            run(abandon(running._core))
+            run(kill_abandoned(running._async))
             raise
 
     def stream(
         self, command: str | Sequence[PathName], *, stdin: Input | None = None, **options: Unpack[ExecOptions]
     ) -> Command:
-        """A command to iterate over. It starts with the iteration, and goes no faster than that does."""
-        return Command(run(self._core.stream(command, stdin=stdin, **options)))
+        """Returns a command to iterate over. The command starts with the iteration, and waits for a slow reader."""
+        return Command(run(self._async.stream(command, stdin=stdin, **options)))
 
     def terminal(
         self, *, stdin: Input, rows: int = 24, columns: int = 80, user: str | None = None
     ) -> Command:
-        """A login shell on a terminal, to iterate over."""
-        return Command(run(self._core.terminal(stdin=stdin, rows=rows, columns=columns, user=user)))
+        """Opens a login shell on a terminal. Iterate over the result for the shell's output."""
+        return Command(run(self._async.terminal(stdin=stdin, rows=rows, columns=columns, user=user)))
 
     def connect(self, port: int, sent: Input) -> Command:
-        """A connection to a port in the sandbox. Iterate over it for what comes back."""
-        return Command(run(self._core.connect(port, sent)))
+        """Connects to a port in the sandbox and sends `sent`. Iterate over the result for the reply."""
+        return Command(run(self._async.connect(port, sent)))
 
     def command(self, command_id: str = "last") -> Command:
-        return Command(run(self._core.command(command_id)))
+        return Command(run(self._async.command(command_id)))
 
     def commands(self) -> Sequence[Command]:
-        return [Command(core) for core in run(self._core.commands())]
+        return [Command(inner) for inner in run(self._async.commands())]

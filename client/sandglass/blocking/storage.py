@@ -5,32 +5,32 @@ from typing import ClassVar, Self
 
 from sandglass.aio.storage import AsyncDrive, AsyncSnapshot, AsyncStored
 from sandglass.blocking.bridge import blocking, run
-from sandglass.blocking.client import Client, core_of
+from sandglass.blocking.client import Client, async_client_of
 from sandglass.schemas import DriveFields, SnapshotFields, StoredFields
 
 
 class Stored(StoredFields):
-    _mirrors: ClassVar[type[AsyncStored]]
+    _async_class: ClassVar[type[AsyncStored]]
 
-    def __init__(self, core: AsyncStored) -> None:
-        super().__init__(core.raw)
-        self._core = core
+    def __init__(self, inner: AsyncStored) -> None:
+        super().__init__(inner.raw)
+        self._async = inner
 
     @classmethod
     def get(cls, id_or_name: str, *, client: Client | None = None) -> Self:
-        return cls(run(cls._mirrors.get(id_or_name, client=core_of(client))))
+        return cls(run(cls._async_class.get(id_or_name, client=async_client_of(client))))
 
     @classmethod
     def list(cls, *, client: Client | None = None) -> Sequence[Self]:
         """Newest first."""
-        return [cls(core) for core in run(cls._mirrors.list(client=core_of(client)))]
+        return [cls(inner) for inner in run(cls._async_class.list(client=async_client_of(client)))]
 
     refresh = blocking(AsyncStored.refresh)
     delete = blocking(AsyncStored.delete)
 
 
 class Drive(Stored, DriveFields):
-    _mirrors = AsyncDrive
+    _async_class = AsyncDrive
 
     @classmethod
     def get_or_create(
@@ -41,11 +41,15 @@ class Drive(Stored, DriveFields):
         region: str | None = None,
         client: Client | None = None,
     ) -> Self:
-        """It raises `Conflict` if the drive exists with another size or region than you name."""
+        """Raises `Conflict` if the drive already exists with a different size or region."""
         return cls(
-            run(AsyncDrive.get_or_create(name, size_gib=size_gib, region=region, client=core_of(client)))
+            run(
+                AsyncDrive.get_or_create(
+                    name, size_gib=size_gib, region=region, client=async_client_of(client)
+                )
+            )
         )
 
 
 class Snapshot(Stored, SnapshotFields):
-    _mirrors = AsyncSnapshot
+    _async_class = AsyncSnapshot

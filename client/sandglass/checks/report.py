@@ -7,7 +7,7 @@ from typing import Any, Literal
 
 Verdict = Literal["fixed", "passed", "not_fixed", "does_not_reproduce", "tests_failed", "setup_failed"]
 
-_WORDS: dict[Verdict, tuple[str, str]] = {
+_VERDICT_TEXTS: dict[Verdict, tuple[str, str]] = {
     "fixed": ("Fixed", "The reproduction fails on the base and passes on the head."),
     "passed": ("Passed", "The tests pass on the head."),
     "not_fixed": ("Not fixed", "The reproduction fails on the base, and on the head too."),
@@ -31,7 +31,7 @@ class Step:
     exit_code: int
     timed_out: bool
     seconds: float
-    # Its end, with both streams in the order that they were written.
+    # The end of the output, with both streams in the order that they were written.
     output: str
 
     @property
@@ -47,7 +47,7 @@ class Report:
     base: str
     head: str
     verdict: Verdict = "setup_failed"
-    # What each ref stood for, by "base" and "head".
+    # The commit that each ref resolved to, under the keys "base" and "head".
     commits: dict[str, str] = field(default_factory=dict)
     steps: list[Step] = field(default_factory=list)
 
@@ -59,14 +59,14 @@ class Report:
         return {"ok": self.ok, **dataclasses.asdict(self)}
 
     def as_text(self) -> str:
-        lines = ["{}. {}".format(*_WORDS[self.verdict]), ""]
+        lines = ["{}. {}".format(*_VERDICT_TEXTS[self.verdict]), ""]
         lines += [f"  {step.side}  {step.name:9}{step.result:17}{step.seconds:7.1f}s" for step in self.steps]
-        for step in self._telling():
+        for step in self._steps_to_show():
             lines += ["", f"The end of {step.name} on the {step.side}:", step.output]
         return "\n".join(lines)
 
     def as_markdown(self) -> str:
-        lines = ["### Sandglass check: {}\n\n{}".format(*_WORDS[self.verdict]), ""]
+        lines = ["### Sandglass check: {}\n\n{}".format(*_VERDICT_TEXTS[self.verdict]), ""]
         for side, commit in self.commits.items():
             lines.append(f"- The {side} is {_as_code(getattr(self, side))}, at {commit[:12]}.")
 
@@ -74,20 +74,20 @@ class Report:
         lines += [
             f"| {step.side} | {step.name} | {step.result} | {step.seconds:.1f} s |" for step in self.steps
         ]
-        for step in self._telling():
+        for step in self._steps_to_show():
             fence = _backticks(step.output, at_least=3)
             summary = f"<details><summary>The end of {step.name} on the {step.side}</summary>"
             lines += ["", summary, "", fence, step.output, fence, "", "</details>"]
         return "\n".join(lines)
 
-    def _telling(self) -> list[Step]:
-        """The steps that failed, or else the one that should have."""
+    def _steps_to_show(self) -> list[Step]:
+        """Returns the steps that failed, or else the step that should have failed."""
         failed = [step for step in self.steps if step.exit_code]
         return [step for step in failed or ([] if self.ok else self.steps[-1:]) if step.output]
 
 
 def as_plain_text(output: bytes) -> str:
-    """The code under check wrote it, so it must steer no terminal."""
+    """Removes escape sequences and control characters, since untrusted code wrote the output."""
     text = _ESCAPE_SEQUENCE.sub("", output.decode(errors="replace")).replace("\r\n", "\n")
     return "".join(c if c.isprintable() or c in "\n\t" else " " for c in text).strip("\n")
 
@@ -98,5 +98,5 @@ def _as_code(text: str) -> str:
 
 
 def _backticks(text: str, *, at_least: int) -> str:
-    """More than the text has in a row, so that it cannot close them."""
+    """Returns more backticks than the text has in a row, so that the text cannot end its code block."""
     return "`" * max([at_least, *(len(run) + 1 for run in re.findall("`+", text))])

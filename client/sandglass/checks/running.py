@@ -1,4 +1,4 @@
-"""Runs a check, in one throwaway sandbox for the base and then one for the head."""
+"""Runs a check, in one temporary sandbox for the base and then another for the head."""
 
 import asyncio
 import contextlib
@@ -18,7 +18,7 @@ from sandglass.errors import Invalid, NotFound, NotRunning
 from sandglass.transport.stream import Output
 from sandglass.values import Duration
 
-# A fetch finds what a clone lacks, such as pull/12/head. What is left is a short hash, or the like of main~1.
+# A fetch finds what a clone lacks, such as pull/12/head. The fallbacks find a short hash, or main~1.
 _CHECKOUT = """
 commit=$({ git fetch --quiet -- origin "$REF" && git rev-parse 'FETCH_HEAD^{commit}'; } 2> /dev/null ||
     git rev-parse --quiet --verify --end-of-options "origin/$REF^{commit}" ||
@@ -27,7 +27,7 @@ commit=$({ git fetch --quiet -- origin "$REF" && git rev-parse 'FETCH_HEAD^{comm
 git checkout --quiet --force --detach "$commit" && echo "$commit"
 """
 _PREAMBLE = '[ ! -d .venv/bin ] || export PATH="/workspace/.venv/bin:$PATH"\n'
-# A shell's statuses for a program that it could not run. They say nothing of the bug.
+# A shell's statuses for a program that it could not run. They say nothing about the bug.
 _COULD_NOT_RUN = (126, 127)
 # A script in another encoding fails on both sides, so the report has to name that possible cause.
 _NOT_TEXT_NOTE = b"\nsandglass: $REPRO is not UTF-8 text. If it is a script, save it as UTF-8.\n"
@@ -54,7 +54,7 @@ async def check_async(
     on_step: Callable[[Step], object] | None = None,
     **options: Unpack[CreateOptions],
 ) -> Report:
-    """The options are for its sandboxes, which can fetch the repository and cannot push."""
+    """Runs a check. `options` configure its sandboxes, which can fetch the repository and cannot push."""
     if not (check.repro or check.run or check.test):
         raise Invalid("A check needs something to run. Give a reproduction, tests, or both.")
     if not check.base.strip() or not check.head.strip():
@@ -62,7 +62,7 @@ async def check_async(
 
     runner = _Runner(check, client, options, on_step)
     with contextlib.suppress(_SetupFailed):
-        runner.report.verdict = await runner.judge()
+        runner.report.verdict = await runner.find_verdict()
     return runner.report
 
 
@@ -83,21 +83,21 @@ class _Runner:
         self._file = (
             read_reproduction(Path(check.repro), has_run_command=bool(check.run)) if check.repro else None
         )
-        self._line = check.run or (self._file and command_for(self._file))
+        self._repro_command = check.run or (self._file and command_for(self._file))
         self._side: Literal["base", "head"] = "base"
 
-    async def judge(self) -> Verdict:
-        if self._line:
+    async def find_verdict(self) -> Verdict:
+        if self._repro_command:
             async with self._prepared("base") as sandbox:
                 if not await self._reproduces(sandbox):
                     return "does_not_reproduce"
 
         async with self._prepared("head") as sandbox:
-            if self._line and await self._reproduces(sandbox):
+            if self._repro_command and await self._reproduces(sandbox):
                 return "not_fixed"
             if self._check.test and (await self._step(sandbox, "test", self._check.test)).exit_code:
                 return "tests_failed"
-        return "fixed" if self._line else "passed"
+        return "fixed" if self._repro_command else "passed"
 
     @contextlib.asynccontextmanager
     async def _prepared(self, side: Literal["base", "head"]) -> AsyncIterator[AsyncSandbox]:
@@ -105,7 +105,7 @@ class _Runner:
         # If this program is killed outright, the idle stop ends the charges.
         options: CreateOptions = {"idle_stop": "2m", **self._options, "repo": self._check.repo, "push": False}
         options["name"] = f"check-{side}-{os.urandom(4).hex()}"
-        async with _throwaway(self._client, options) as sandbox:
+        async with _temporary_sandbox(self._client, options) as sandbox:
             checkout = await self._step(
                 sandbox, "checkout", _CHECKOUT, REF=getattr(self._check, side).strip()
             )
@@ -117,11 +117,11 @@ class _Runner:
             yield sandbox
 
     async def _reproduces(self, sandbox: AsyncSandbox) -> bool:
-        """The file lies in /workspace, so that it can import the project, and is gone before the tests."""
+        """The file goes in /workspace, so that it can import the project. It is removed before the tests run."""
         path = f"/workspace/sandglass_{self._file.name}" if self._file else ""
         if self._file:
             await sandbox.upload(path, self._file.content, mode=0o755)
-        step = await self._step(sandbox, "repro", self._line or "", REPRO=path)
+        step = await self._step(sandbox, "repro", self._repro_command or "", REPRO=path)
         if step.exit_code in _COULD_NOT_RUN:
             raise _SetupFailed
         if self._file:
@@ -158,19 +158,21 @@ class _Runner:
 
 
 @contextlib.asynccontextmanager
-async def _throwaway(client: AsyncClient | None, options: CreateOptions) -> AsyncIterator[AsyncSandbox]:
-    """A request that is abandoned still creates its sandbox, so an interruption does not abandon it."""
+async def _temporary_sandbox(
+    client: AsyncClient | None, options: CreateOptions
+) -> AsyncIterator[AsyncSandbox]:
+    """Deletes the sandbox on exit. The create request outlives an interruption, so no sandbox is left behind."""
     creating = asyncio.create_task(AsyncSandbox.create(client=client, **options))
 
-    async def clear_away() -> None:
+    async def delete() -> None:
         sandbox = await AsyncSandbox.named(options["name"] or "", client=client)
         while True:
-            was_settled = creating.done()
+            create_had_ended = creating.done()
             try:
                 await sandbox.delete()
                 break
             except NotFound:
-                if was_settled:
+                if create_had_ended:
                     break
                 await asyncio.wait([creating], timeout=0.2)
         creating.cancel()
@@ -179,8 +181,8 @@ async def _throwaway(client: AsyncClient | None, options: CreateOptions) -> Asyn
     try:
         yield await asyncio.shield(creating)
     finally:
-        clearing = asyncio.create_task(clear_away())
+        deleting = asyncio.create_task(delete())
         try:
-            await asyncio.shield(clearing)
+            await asyncio.shield(deleting)
         finally:
-            await clearing
+            await deleting

@@ -1,4 +1,4 @@
-"""The end of a step's output, for a report that may be posted in public."""
+"""Keeps the end of a step's output, for a report that may be posted in public."""
 
 import re
 from collections.abc import Mapping
@@ -10,7 +10,7 @@ SHORTEST_SECRET = 8
 
 
 class Tail:
-    """A variable's value becomes its name before the output is cut, so no part of one is left at the edge."""
+    """Replaces each variable's value with its name before cutting, so the cut cannot expose part of a secret."""
 
     def __init__(self, variables: Mapping[str, str]) -> None:
         self._names = {
@@ -19,17 +19,17 @@ class Tail:
             if len(value) >= SHORTEST_SECRET
         }
         # Enough to hold the whole of a value that reaches into the last KEPT_BYTES.
-        self._room = KEPT_BYTES + max(map(len, self._names), default=0)
+        self._buffer_bytes = KEPT_BYTES + max(map(len, self._names), default=0)
         self._end = b""
 
     def add(self, data: bytes) -> None:
-        self._end = (self._end + data)[-self._room :]
+        self._end = (self._end + data)[-self._buffer_bytes :]
 
     def as_text(self) -> str:
-        position, pieces = max(len(self._end) - KEPT_BYTES, 0), []
+        position, parts = max(len(self._end) - KEPT_BYTES, 0), []
         values = b"|".join(map(re.escape, sorted(self._names, key=len, reverse=True)))
         for found in re.finditer(values, self._end) if values else ():
             if found.end() > position:
-                pieces += [self._end[position : found.start()], self._names[found[0]]]
+                parts += [self._end[position : found.start()], self._names[found[0]]]
                 position = found.end()
-        return as_plain_text(b"".join([*pieces, self._end[position:]]))
+        return as_plain_text(b"".join([*parts, self._end[position:]]))

@@ -1,4 +1,4 @@
-"""The `sandglass` command."""
+"""The `sandglass` command: runs a subcommand, and turns its outcome into an exit code."""
 
 import gc
 import json
@@ -7,27 +7,28 @@ import sys
 
 from sandglass.errors import Invalid, SandglassError
 
-# What `exec`, `ssh` and `check` exit with when the failure is not the command's own.
+# The exit code of `exec`, `ssh` and `check` when Sandglass fails, as opposed to the user's command.
 SANDGLASS_FAILED = 125
+_RUN_USER_COMMANDS = (["sandboxes", "exec"], ["sandboxes", "ssh"], ["check"])
 
 
 def main() -> None:
     arguments = sys.argv[1:]
-    own = arguments[: arguments.index("--")] if "--" in arguments else arguments
-    is_exec = own[:2] in (["sandboxes", "exec"], ["sandboxes", "ssh"]) or own[:1] == ["check"]
+    own_arguments = arguments[: arguments.index("--")] if "--" in arguments else arguments
+    runs_user_command = any(own_arguments[: len(words)] == words for words in _RUN_USER_COMMANDS)
 
     try:
         status = _run(arguments)
         sys.stdout.flush()
     except SandglassError as error:
-        _report(error, as_json="--json" in own)
-        status = SANDGLASS_FAILED if is_exec else 1
+        _report(error, as_json="--json" in own_arguments)
+        status = SANDGLASS_FAILED if runs_user_command else 1
     except KeyboardInterrupt:
         status = 130
     except BrokenPipeError:
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         status = 141
-    # The collection at exit would walk all that was imported.
+    # Skips the garbage collection at exit, which would walk every imported module.
     gc.freeze()
     sys.exit(status)
 
@@ -35,7 +36,7 @@ def main() -> None:
 def _run(arguments: list[str]) -> int:
     try:
         match arguments:
-            # Scripts run this by the thousand, and loading Typer would take longer than all the rest.
+            # Scripts run `exec` thousands of times, and importing Typer would take longer than everything else.
             case ["sandboxes", "exec", sandbox, "--", *words] if words and not sandbox.startswith("-"):
                 from sandglass.cli.foreground import run_in_foreground
 

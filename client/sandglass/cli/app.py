@@ -1,4 +1,4 @@
-"""The tree of commands."""
+"""Joins the subcommands into one Typer application."""
 
 from typing import Annotated
 
@@ -27,7 +27,6 @@ for subject in (lifecycle, access, commands, ssh, files, forward, snapshot):
     sandboxes.add_typer(subject.app)
 
 app = typer.Typer(
-    help="Metered Linux sandboxes.",
     no_args_is_help=True,
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
@@ -58,7 +57,10 @@ def _print_version(wanted: bool) -> None:
 @app.callback()
 def _options(
     version: Annotated[
-        bool, typer.Option("--version", callback=_print_version, help="Show the version.")
+        bool, typer.Option("--version", callback=_print_version, help="Show the client's version.")
     ] = False,
 ) -> None:
-    """Metered Linux sandboxes."""
+    """Create and use metered Linux sandboxes on a Sandglass portal.
+
+    Begin with `sandglass login URL`. Add --help to any command to see its options.
+    """

@@ -9,12 +9,12 @@ from collections.abc import Iterable
 from typing import IO, Any
 
 from sandglass.blocking.sandbox import Sandbox
-from sandglass.cli.local_files import replace_whole, set_time, write_named
+from sandglass.cli.local_files import replace_atomically, set_time, write_file
 from sandglass.errors import GuestError, NotFound
 
 
 def copy_in(sandbox: Sandbox, source: str, target: str, user: str | None = None) -> str:
-    """Returns where it went: into `target` if that is a folder."""
+    """Returns the path of the copy, which is inside `target` if `target` is a folder."""
     name = os.path.basename(os.path.abspath(source))
     mode = os.stat(source).st_mode
     # With the dot, a file named `~` is not taken for the home folder.
@@ -38,7 +38,7 @@ def copy_in(sandbox: Sandbox, source: str, target: str, user: str | None = None)
 
 
 def _in_whole_seconds(member: tarfile.TarInfo) -> tarfile.TarInfo:
-    """A fraction would cost each file two more blocks of header."""
+    """A fractional time would add two blocks of tar header to each file."""
     member.mtime = int(member.mtime)
     return member
 
@@ -48,16 +48,19 @@ def copy_out(sandbox: Sandbox, source: str, target: str, user: str | None = None
     if os.path.isdir(target) and not source.endswith("/."):
         target = os.path.join(target, _local_name(source, found.path, user))
 
-    pieces = sandbox.download_pieces(source, user=user)
+    chunks = sandbox.download_chunks(source, user=user)
     if found.kind == "folder":
-        unpack(io.BufferedReader(_Pieces(pieces)), target)
+        unpack(io.BufferedReader(_ChunkReader(chunks)), target)
     else:
-        write_named(target, pieces, found.mode, found.raw["modified"])
+        write_file(target, chunks, found.mode, found.raw["modified"])
     return target
 
 
 def _local_name(source: str, resolved: str, user: str | None) -> str:
-    """It is taken from what was asked for, and never from the sandbox. A home folder is named after its user."""
+    """Names the copy after the path that the user typed, since the sandbox's answer cannot be trusted.
+
+    A home folder is named after its user.
+    """
     path = posixpath.normpath(posixpath.join("/workspace", source))
     name = posixpath.basename(path)
     is_home = source.startswith("~") and path == f"/workspace/{name}" and resolved != path
@@ -72,29 +75,31 @@ def unpack(stream: IO[bytes], target: str) -> None:
     try:
         with tarfile.open(fileobj=stream, mode="r|") as archive:
             for member in archive:
-                _unpack_member(archive, member, path := _place_of(member, root))
+                _unpack_member(archive, member, path := _local_path_of(member, root))
                 if member.isdir():
                     folder_times[path] = member.mtime
         stream.read(1)
     except tarfile.TarError as error:
         raise GuestError(f"The sandbox sent a damaged archive: {error}.") from None
 
-    # Last, since writing into a folder changes its time.
+    # Folders' times are set last, since writing into a folder changes its time.
     for path, modified in folder_times.items():
         set_time(path, modified)
 
 
-def _place_of(member: tarfile.TarInfo, root: str) -> str:
+def _local_path_of(member: tarfile.TarInfo, root: str) -> str:
     _, *names = member.name.split("/")
     path = os.path.join(root, *names)
-    is_odd = any(name in ("", ".", "..") or os.sep in name or os.path.splitdrive(name)[0] for name in names)
+    is_unsafe = any(
+        name in ("", ".", "..") or os.sep in name or os.path.splitdrive(name)[0] for name in names
+    )
     if (
-        is_odd
+        is_unsafe
         or (os.path.realpath(os.path.dirname(path)) != os.path.dirname(path))
         or not (names or member.isdir())
     ):
         raise GuestError(
-            f"The sandbox sent {member.name!r}, which would be written outside the target. It was refused."
+            f"The sandbox sent {member.name!r}, which would be written outside the target. The copy stopped."
         )
     return path
 
@@ -108,7 +113,7 @@ def _unpack_member(archive: tarfile.TarFile, member: tarfile.TarInfo, path: str)
     elif member.issym():
         os.symlink(member.linkname, path)
     elif member.isreg() and (content := archive.extractfile(member)):
-        replace_whole(path, iter(lambda: content.read(1024 * 1024), b""), member.mode, member.mtime)
+        replace_atomically(path, iter(lambda: content.read(1024 * 1024), b""), member.mode, member.mtime)
 
 
 def _is_folder(sandbox: Sandbox, path: str, user: str | None) -> bool:
@@ -118,16 +123,16 @@ def _is_folder(sandbox: Sandbox, path: str, user: str | None) -> bool:
         return False
 
 
-class _Pieces(io.RawIOBase):
-    def __init__(self, pieces: Iterable[bytes]) -> None:
-        self._pieces = iter(pieces)
+class _ChunkReader(io.RawIOBase):
+    def __init__(self, chunks: Iterable[bytes]) -> None:
+        self._chunks = iter(chunks)
         self._rest = memoryview(b"")
 
     def readable(self) -> bool:
         return True
 
     def readinto(self, buffer: Any) -> int:
-        self._rest = self._rest or memoryview(next(self._pieces, b""))
+        self._rest = self._rest or memoryview(next(self._chunks, b""))
         count = min(len(buffer), len(self._rest))
         buffer[:count], self._rest = self._rest[:count], self._rest[count:]
         return count

@@ -1,4 +1,4 @@
-"""Prints answers for people. Answers go to stdout, and progress and remarks to stderr."""
+"""Prints for people. Results go to stdout, and progress and notices go to stderr."""
 
 import contextlib
 import itertools
@@ -10,7 +10,7 @@ from decimal import Decimal
 from typing import Any
 
 from sandglass.errors import Invalid
-from sandglass.schemas import Document
+from sandglass.schemas import Schema
 
 _STATE_STYLES = {
     "running": "green",
@@ -22,13 +22,13 @@ _STATE_STYLES = {
 _UNITS = [("d", 86400), ("h", 3600), ("m", 60), ("s", 1)]
 
 
-def print_json(answer: Any) -> None:
-    print(json.dumps(answer, indent=2))
+def print_json(result: Any) -> None:
+    print(json.dumps(result, indent=2))
 
 
-def conclude(answer: Document, sentence: str, *, json: bool) -> None:
+def print_result(result: Schema, sentence: str, *, json: bool) -> None:
     if json:
-        print_json(answer.raw)
+        print_json(result.raw)
     else:
         print(sentence)
 
@@ -44,7 +44,7 @@ def confirm(question: str, *, yes: bool) -> None:
         raise typer.Exit(1)
 
 
-def remark(text: str) -> None:
+def print_notice(text: str) -> None:
     print(text, file=sys.stderr, flush=True)
 
 
@@ -61,17 +61,19 @@ def progress(text: str) -> Iterator[None]:
         yield
 
 
-def print_table(headings: Sequence[str], rows: Iterable[Sequence[object]], *, headed: bool = True) -> None:
-    """A heading that begins with ">" is of a column of figures."""
+def print_table(
+    headings: Sequence[str], rows: Iterable[Sequence[object]], *, show_header: bool = True
+) -> None:
+    """A heading that begins with ">" marks a column of numbers, which is aligned right."""
     from rich.console import Console
     from rich.table import Table
     from rich.text import Text
 
     rows = list(rows)
-    # What a role may not see is null in each row.
+    # A column that the user's role may not see is null in every row, and is left out.
     shown = [n for n in range(len(headings)) if not rows or any(row[n] is not None for row in rows)]
 
-    table = Table(box=None, pad_edge=False, header_style="dim", show_header=headed)
+    table = Table(box=None, pad_edge=False, header_style="dim", show_header=show_header)
     for heading in (headings[n] for n in shown):
         table.add_column(
             heading.lstrip(">").upper(), justify="right" if heading[0] == ">" else "left", overflow="fold"
@@ -79,29 +81,31 @@ def print_table(headings: Sequence[str], rows: Iterable[Sequence[object]], *, he
     for row in rows:
         table.add_row(*(Text(cell, _STATE_STYLES.get(cell, "")) for cell in (_cell(row[n]) for n in shown)))
 
-    # Piped, each row stays on one line.
+    # In a pipe, each row stays on one line.
     console = Console(width=None if sys.stdout.isatty() else 10_000)
     with console.capture() as capture:
         console.print(table)
     print(*(line.rstrip() for line in capture.get().splitlines()), sep="\n")
 
 
-def print_facts(facts: Mapping[str, object]) -> None:
+def print_fields(fields: Mapping[str, object]) -> None:
     print_table(
-        ["name", "value"], [(name, value) for name, value in facts.items() if value is not None], headed=False
+        ["name", "value"],
+        [(name, value) for name, value in fields.items() if value is not None],
+        show_header=False,
     )
 
 
 def duration(seconds: float) -> str:
     rest = max(int(seconds), 0)
-    for (unit, length), (smaller, its_length) in itertools.pairwise(_UNITS):
+    for (unit, length), (smaller, smaller_length) in itertools.pairwise(_UNITS):
         if rest >= length:
-            return f"{rest // length}{unit} {rest % length // its_length}{smaller}"
+            return f"{rest // length}{unit} {rest % length // smaller_length}{smaller}"
     return f"{rest}s"
 
 
 def size(count: float) -> str:
-    """In powers of 1,000, as storage is priced."""
+    """Formats a number of bytes in powers of 1,000, which is how storage is priced."""
     for unit in ("B", "kB", "MB", "GB"):
         if count < 999.5:
             return f"{count:.3g} {unit}"
@@ -115,6 +119,6 @@ def from_now(moment: datetime) -> str:
 
 
 def _cell(value: object) -> str:
-    """Other people's text must not steer this terminal."""
+    """Removes control characters, so that other people's text cannot send escape sequences to this terminal."""
     text = "-" if value is None else f"{value:f}" if isinstance(value, Decimal) else str(value)
     return "".join(character if character.isprintable() else " " for character in text)

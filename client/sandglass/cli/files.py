@@ -4,7 +4,7 @@ import sys
 from collections.abc import Iterable
 from typing import IO
 
-from sandglass.cli.local_files import write_named
+from sandglass.cli.local_files import write_file
 from sandglass.errors import TooLarge
 from sandglass.text import decode_text
 
@@ -19,9 +19,9 @@ def read_text(file: IO[bytes]) -> str:
     return decode_text(content, name)
 
 
-def save(pieces: Iterable[bytes], path: str | None) -> None:
+def save(chunks: Iterable[bytes], path: str | None) -> None:
     """Writes to standard output, or to a file that appears only once it is complete."""
     if path is None:
-        sys.stdout.buffer.writelines(pieces)
+        sys.stdout.buffer.writelines(chunks)
     else:
-        write_named(path, pieces)
+        write_file(path, chunks)

@@ -11,11 +11,11 @@ from sandglass.aio.sandbox import ExecOptions
 from sandglass.blocking.bridge import submit
 from sandglass.blocking.command import Command
 from sandglass.blocking.sandbox import Sandbox
-from sandglass.cli.display import remark
+from sandglass.cli.display import print_notice
 from sandglass.errors import NotRunning
 from sandglass.transport.stream import CHUNK_BYTES, Gap, Output
 
-# The guest's numbers, whatever this machine's are.
+# Linux's signal numbers, which may differ from this machine's.
 _FORWARDED = {"SIGHUP": 1, "SIGINT": 2, "SIGQUIT": 3, "SIGTERM": 15}
 _SIGKILL, _SIGPIPE = 9, 13
 _INTERRUPTS_BEFORE_KILL = 3
@@ -29,12 +29,12 @@ def run_in_foreground(sandbox_id: str, words: Sequence[str], options: ExecOption
     copy_output(command, on_broken_pipe=lambda: command.kill(_SIGPIPE))
 
     if command.state == "timed_out":
-        remark(f"sandglass: The command was killed at its time limit of {options.get('timeout')}.")
+        print_notice(f"sandglass: The command was killed at its time limit of {options.get('timeout')}.")
     return exit_code_of(command)
 
 
 def as_command(words: Sequence[str]) -> str | Sequence[str]:
-    """One word is a shell line, and several are an exact argv."""
+    """One argument is run by a shell. Several are a program and its arguments."""
     return words[0] if len(words) == 1 else words
 
 
@@ -50,13 +50,15 @@ async def _mention_queue(command: Command) -> None:
     while not command.raw:
         await asyncio.sleep(0.5)
     if command.state == "queued":
-        remark("sandglass: The workspace is at its limit of concurrent commands, so this one is queued.")
+        print_notice(
+            "sandglass: The workspace is at its limit of concurrent commands, so this one is queued."
+        )
 
 
 def copy_output(events: Iterable[Output | Gap], on_broken_pipe: Callable[[], object] | None = None) -> None:
     for event in events:
         if isinstance(event, Gap):
-            remark(f"\nsandglass: {event.missing_bytes:,} bytes of output are no longer kept.")
+            print_notice(f"\nsandglass: {event.missing_bytes:,} bytes of output are no longer kept.")
             continue
 
         try:
@@ -78,7 +80,7 @@ def write_all(descriptor: int, data: bytes) -> None:
 
 
 def standard_input() -> Iterator[bytes]:
-    # With it closed, its number may belong to some other file by now.
+    # If standard input was closed, descriptor 0 may belong to another file by now.
     if sys.stdin is None:
         return
 
@@ -105,7 +107,7 @@ def _use_binary(descriptor: int) -> None:
 
 
 def _forward_signals(command: Command) -> None:
-    """The third Ctrl-C kills a command that ignores the others, and a fourth stops waiting for it."""
+    """The third Ctrl-C kills a command that ignored the first two. The fourth ends this program."""
     interrupts = 0
 
     def forward(number: int, _: object) -> None:
@@ -116,7 +118,7 @@ def _forward_signals(command: Command) -> None:
         remote = (
             _SIGKILL if interrupts == _INTERRUPTS_BEFORE_KILL else _FORWARDED[signal.Signals(number).name]
         )
-        submit(command._core.kill(remote))
+        submit(command._async.kill(remote))
 
     for name in _FORWARDED.keys() & signal.Signals.__members__.keys():
         if signal.getsignal(signal.Signals[name]) != signal.SIG_IGN or name == "SIGINT":

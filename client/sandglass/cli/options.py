@@ -7,14 +7,14 @@ import typer
 
 from sandglass.blocking.sandbox import Sandbox
 from sandglass.errors import Invalid, SandglassError
-from sandglass.values import typed_duration
+from sandglass.values import checked_duration
 
 
-def duration_option(metavar: str, help: str) -> Any:
-    """An option that takes a duration, which needs its unit."""
+def duration_option(help: str, metavar: str = "DURATION") -> Any:
+    """Makes an option whose value is a duration. A number without a unit is refused."""
 
     def check(param: typer.CallbackParam, value: str | None) -> str | None:
-        return value and typed_duration(value, param.opts[0])
+        return value and checked_duration(value, param.opts[0])
 
     return typer.Option(metavar=metavar, help=help, callback=check)
 
@@ -26,28 +26,62 @@ def _sandbox_names(incomplete: str) -> list[str]:
         return []
 
 
-Json = Annotated[bool, typer.Option("--json", help="Print the API's answer alone.")]
-Yes = Annotated[bool, typer.Option("--yes", "-y", help="Do not ask first.")]
+Json = Annotated[bool, typer.Option("--json", help="Print the result, or the error, as JSON.")]
+Yes = Annotated[bool, typer.Option("--yes", "-y", help="Do not ask for confirmation.")]
 OutputFile = Annotated[
-    str | None, typer.Option("--output", "-o", metavar="FILE", help="Instead of standard output.")
+    str | None,
+    typer.Option("--output", "-o", metavar="FILE", help="Write to this file instead of standard output."),
 ]
 SandboxId = Annotated[
     str, typer.Argument(metavar="ID", help="The sandbox's id or name.", autocompletion=_sandbox_names)
 ]
-Only = Annotated[list[str] | None, typer.Option(metavar="EMAIL", help="Limit it to these members.")]
+Only = Annotated[
+    list[str] | None,
+    typer.Option(
+        metavar="EMAIL",
+        help="Let only this member use the sandbox, besides owners and admins. Can be repeated.",
+    ),
+]
 Env = Annotated[
     list[str] | None,
-    typer.Option("--env", "-e", metavar="K=V", help="A variable. K alone takes its value from here."),
+    typer.Option(
+        "--env",
+        "-e",
+        metavar="NAME=VALUE",
+        help="Set an environment variable. NAME alone copies the value from your shell. Can be repeated.",
+    ),
 ]
-User = Annotated[str | None, typer.Option(help="The default is root. The image also has `sandbox`.")]
-Repo = Annotated[str, typer.Option(metavar="URL", help="The repository.")]
-SizeName = Annotated[str | None, typer.Option(help="Like 2vcpu-8gb. `sandboxes list` shows those on offer.")]
-FromSnapshot = Annotated[str | None, typer.Option("--from", metavar="SNAPSHOT", help="Start with its disk.")]
-Labels = Annotated[list[str] | None, typer.Option(metavar="K=V", help="For cost allocation.")]
-Network = Annotated[str | None, typer.Option(metavar="open|none", help="The default is the workspace's.")]
+User = Annotated[
+    str | None,
+    typer.Option(help="The user to run as. The default is root, and a user named `sandbox` also exists."),
+]
+Repo = Annotated[str, typer.Option(metavar="URL", help="The git repository's URL.")]
+SizeName = Annotated[
+    str | None,
+    typer.Option(help="The sandbox's size, like 2vcpu-8gb. `sandglass sandboxes list` shows the sizes."),
+]
+FromSnapshot = Annotated[
+    str | None, typer.Option("--from", metavar="SNAPSHOT", help="Start with a copy of this snapshot's disk.")
+]
+Labels = Annotated[
+    list[str] | None,
+    typer.Option(metavar="NAME=VALUE", help="Add a label, by which usage can be totalled. Can be repeated."),
+]
+Network = Annotated[
+    str | None,
+    typer.Option(
+        metavar="open|none", help="Allow all internet access, or none. The default is the workspace's policy."
+    ),
+]
 Allow = Annotated[
     list[str] | None,
-    typer.Option(metavar="HOST", help="Allow only these hosts or ranges. `*.` is a wildcard."),
+    typer.Option(
+        metavar="HOST",
+        help="Allow only this host name or address range. `*.example.org` covers subdomains. Can be repeated.",
+    ),
+]
+Cursor = Annotated[
+    str | None, typer.Option(help="Show the next page. The previous page prints the value to pass.")
 ]
 
 
@@ -57,7 +91,7 @@ def variables(pairs: list[str] | None) -> dict[str, str]:
         name, has_value, value = pair.partition("=")
         if not has_value and name not in os.environ:
             raise Invalid(
-                f"--env takes NAME=value, or the name of a variable that is set here. {name!r} is neither."
+                f"--env takes NAME=value, or the name of a variable in your shell. {name!r} is neither."
             )
         found[name] = value if has_value else os.environ[name]
     return found
@@ -71,6 +105,6 @@ def mounts(pairs: list[str] | None) -> dict[str, str]:
     found = {path: drive for path, _, drive in (pair.rpartition("=") for pair in pairs or [])}
     if "" in found or len(found) < len(pairs or []):
         raise Invalid(
-            "--mount takes PATH=DRIVE or PATH=DRIVE:snapshot, like /data=cache, and each path once."
+            "--mount takes PATH=DRIVE or PATH=DRIVE:snapshot, like /data=cache. Each path can be used only once."
         )
     return found

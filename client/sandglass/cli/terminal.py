@@ -1,4 +1,4 @@
-"""A shell in a sandbox on this terminal. It alone in the client needs Unix."""
+"""Connects this terminal to a shell in a sandbox. No other part of the client needs Unix."""
 
 import os
 import signal
@@ -31,7 +31,7 @@ def run_terminal(sandbox_id: str, user: str | None = None) -> int:
     finally:
         termios.tcsetattr(0, termios.TCSADRAIN, modes)
         if shell.raw.get("exit_code") != 0:
-            # A program that was cut off leaves its modes on: the other screen, the mouse, a hidden cursor.
+            # Resets what an interrupted program leaves on: the alternate screen, mouse reports, a hidden cursor.
             os.write(1, b"\x1b[?1047l\x1b[?1000l\x1b[?1002l\x1b[?1003l\x1b[?1006l\x1b[?2004l\x1b[?25h\x1b[0m")
     return exit_code_of(shell)
 
@@ -39,8 +39,8 @@ def run_terminal(sandbox_id: str, user: str | None = None) -> int:
 def _follow_signals(shell: Command) -> None:
     def resize(*_: object) -> None:
         columns, rows = os.get_terminal_size()
-        submit(shell._core.resize(rows or 24, columns or 80))
+        submit(shell._async.resize(rows or 24, columns or 80))
 
     signal.signal(signal.SIGWINCH, resize)
     for number in (signal.SIGHUP, signal.SIGTERM, signal.SIGQUIT):
-        signal.signal(number, lambda *_: submit(shell._core.kill(1)))
+        signal.signal(number, lambda *_: submit(shell._async.kill(1)))

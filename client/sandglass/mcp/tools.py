@@ -1,4 +1,4 @@
-"""The tools. Their docstrings are what a model reads. None of them touches this machine's files."""
+"""The tools. Their docstrings are what a model reads. No tool touches this machine's files."""
 
 import base64
 import binascii
@@ -12,15 +12,15 @@ from sandglass.aio.client import AsyncClient
 from sandglass.aio.sandbox import AsyncSandbox
 from sandglass.errors import Invalid
 from sandglass.mcp import pages
-from sandglass.values import typed_duration
+from sandglass.values import checked_duration
 
 MAX_LISTED = 50
 
 Name = Annotated[str, Field(description="The sandbox's name or id.")]
 FilePath = Annotated[
-    str, Field(description="In the sandbox. A relative path starts at /workspace, and ~ is /root.")
+    str, Field(description="A path in the sandbox. A relative path starts at /workspace, and ~ is /root.")
 ]
-Offset = Annotated[int, Field(ge=0, description="In bytes.")]
+Offset = Annotated[int, Field(ge=0, description="Where to start reading, in bytes.")]
 # Many clients give up on a call after a minute.
 Wait = Annotated[float, Field(ge=0, le=600, description="How long to wait for the command to end.")]
 Encoding = Literal["text", "base64"]
@@ -28,11 +28,15 @@ Encoding = Literal["text", "base64"]
 
 async def create_sandbox(
     name: str | None = None,
-    size: Annotated[str | None, Field(description="One from `list_sandboxes`, like 2vcpu-8gb.")] = None,
-    ttl: Annotated[str, Field(description="Until it is deleted with its files. At most 8h.")] = "1h",
-    idle_stop: Annotated[str, Field(description="It stops after this long without a command.")] = "15m",
-    repo: Annotated[str | None, Field(description="A git address to clone into /workspace.")] = None,
-    branch: Annotated[str | None, Field(description="The only branch that it can push to.")] = None,
+    size: Annotated[str | None, Field(description="A size from `list_sandboxes`, like 2vcpu-8gb.")] = None,
+    ttl: Annotated[
+        str, Field(description="The sandbox and its files are deleted after this long. At most 8h.")
+    ] = "1h",
+    idle_stop: Annotated[
+        str, Field(description="The sandbox stops after this long without a command.")
+    ] = "15m",
+    repo: Annotated[str | None, Field(description="A git URL to clone into /workspace.")] = None,
+    branch: Annotated[str | None, Field(description="The sandbox can push only to this branch.")] = None,
     snapshot: str | None = None,
     network: Literal["open", "none"] | None = None,
     env: dict[str, str] | None = None,
@@ -41,26 +45,26 @@ async def create_sandbox(
     sandbox = await AsyncSandbox.create(
         name=name,
         size=size,
-        ttl=typed_duration(ttl, "ttl"),
-        idle_stop=typed_duration(idle_stop, "idle_stop"),
+        ttl=checked_duration(ttl, "ttl"),
+        idle_stop=checked_duration(idle_stop, "idle_stop"),
         repo=repo,
         branch=branch,
         snapshot=snapshot,
         network=network,
         env=env,
     )
-    return json.dumps(_brief(sandbox))
+    return json.dumps(_summary(sandbox))
 
 
 async def list_sandboxes(name_contains: str = "") -> str:
-    """List the newest sandboxes, and the sizes on offer with their prices."""
+    """List the newest sandboxes, and the available sizes with their prices."""
     found = [sandbox for sandbox in await AsyncSandbox.list() if name_contains.lower() in sandbox.name]
     sizes = [
         {"name": s.name, "price_per_hour": s.raw["price_per_hour"]}
         for s in await AsyncClient().sizes()
         if s.available
     ]
-    listing = json.dumps({"sandboxes": [_brief(sandbox) for sandbox in found[:MAX_LISTED]], "sizes": sizes})
+    listing = json.dumps({"sandboxes": [_summary(sandbox) for sandbox in found[:MAX_LISTED]], "sizes": sizes})
     if len(found) > MAX_LISTED:
         return f"{listing}\n[Cut: there are {len(found) - MAX_LISTED} more. Narrow it with `name_contains`.]"
     return listing
@@ -71,12 +75,14 @@ async def exec(
     command: Annotated[str, Field(description="A bash line. It runs as root, with no input.")],
     cwd: FilePath = "/workspace",
     wait_seconds: Wait = 45,
-    timeout_seconds: Annotated[float, Field(gt=0, description="It is killed after this long.")] = 1800,
+    timeout_seconds: Annotated[
+        float, Field(gt=0, description="The command is killed after this long.")
+    ] = 1800,
 ) -> str:
-    """Run a command, and return its output and exit code. One that outlasts the wait goes on running."""
+    """Run a command, and return its output and exit code. A command that outlasts the wait keeps running."""
     box = await AsyncSandbox.named(sandbox)
     running = await box.exec(command, background=True, cwd=cwd, timeout=timeout_seconds)
-    return await pages.outline(running, wait_seconds=wait_seconds)
+    return await pages.head_and_tail(running, wait_seconds=wait_seconds)
 
 
 async def read_output(
@@ -88,7 +94,7 @@ async def read_output(
 
 
 async def kill_command(sandbox: Name, command_id: str) -> str:
-    """End a command, and all that it started."""
+    """Kill a command, and every process that it started."""
     command = await (await AsyncSandbox.named(sandbox)).command(command_id)
     await command.kill()
     if command.state == "running":
@@ -97,7 +103,7 @@ async def kill_command(sandbox: Name, command_id: str) -> str:
 
 
 async def upload(sandbox: Name, path: FilePath, content: str, encoding: Encoding = "text") -> str:
-    """Write a file, or new content into one that keeps its mode and owner. Missing folders are made."""
+    """Write a file. An existing file keeps its mode and owner. Missing folders are created."""
     try:
         data = (
             content.encode()
@@ -119,24 +125,26 @@ async def download(sandbox: Name, path: FilePath, offset: Offset = 0, encoding: 
             [*names, "[Cut: there are more. List them with `exec`.]" if info.has_more else "[A folder.]"]
         )
 
-    most, data = pages.PAGE_BYTES if encoding == "text" else pages.PAGE_BYTES // 4 * 3, b""
-    async with contextlib.aclosing(box.download_pieces(path)) as pieces:
+    limit, data = pages.PAGE_BYTES if encoding == "text" else pages.PAGE_BYTES // 4 * 3, b""
+    async with contextlib.aclosing(box.download_chunks(path)) as chunks:
         position = 0
-        async for piece in pieces:
-            data += piece[max(offset - position, 0) :]
-            position += len(piece)
-            if len(data) > most:
+        async for chunk in chunks:
+            data += chunk[max(offset - position, 0) :]
+            position += len(chunk)
+            if len(data) > limit:
                 break
 
     if encoding == "base64":
-        text, shown = base64.b64encode(data[:most]).decode(), most
-    elif b"\0" in data[:most]:
+        text, shown = base64.b64encode(data[:limit]).decode(), limit
+    elif b"\0" in data[:limit]:
         raise Invalid(f"{path} is not text. Read it with encoding=base64.")
     else:
         text, shown = (
-            pages.whole_characters(data[:most]) if len(data) > most else (data.decode(errors="replace"), most)
+            pages.whole_characters(data[:limit])
+            if len(data) > limit
+            else (data.decode(errors="replace"), limit)
         )
-    if len(data) > most:
+    if len(data) > limit:
         return (
             f"{text}\n[Cut: the file has {info.size:,} bytes. "
             f"To read on, call `download` with offset={offset + shown}.]"
@@ -147,19 +155,19 @@ async def download(sandbox: Name, path: FilePath, offset: Offset = 0, encoding: 
 async def start_sandbox(sandbox: Name) -> str:
     """Start a stopped sandbox, with its files as they were. It then costs money again."""
     await (box := await AsyncSandbox.named(sandbox)).start()
-    return json.dumps(_brief(box))
+    return json.dumps(_summary(box))
 
 
 async def stop_sandbox(sandbox: Name) -> str:
-    """Stop a sandbox. Its processes end, its files are kept, and its running is no longer charged."""
+    """Stop a sandbox. Its processes end, its files are kept, and running time is no longer billed."""
     await (box := await AsyncSandbox.named(sandbox)).stop()
-    return json.dumps(_brief(box))
+    return json.dumps(_summary(box))
 
 
 async def delete_sandbox(sandbox: Name) -> str:
-    """Delete a sandbox and all of its files, for good."""
+    """Delete a sandbox and all of its files permanently."""
     await (box := await AsyncSandbox.named(sandbox)).delete()
-    return json.dumps(_brief(box))
+    return json.dumps(_summary(box))
 
 
 async def balance() -> str:
@@ -167,6 +175,6 @@ async def balance() -> str:
     return json.dumps((await AsyncClient().balance()).raw)
 
 
-def _brief(sandbox: AsyncSandbox) -> dict[str, Any]:
+def _summary(sandbox: AsyncSandbox) -> dict[str, Any]:
     names = ("name", "state", "reason", "size", "repo", "branch", "expires_at", "cost")
     return {name: sandbox.raw[name] for name in names if sandbox.raw[name] is not None}

@@ -1,4 +1,4 @@
-"""HTTP and WebSockets to one portal, kept open between calls and retried where that is safe.
+"""HTTP and WebSocket connections to one portal. They stay open between calls, and failed requests are retried.
 
 httpx and websockets are imported on first use, since most CLI commands need only one of them.
 """
@@ -15,7 +15,7 @@ from urllib.parse import quote, urlencode
 from sandglass.errors import Invalid, RateLimited, SandglassError, Unavailable, Unreachable, error_from
 from sandglass.login import Login
 from sandglass.transport.proxies import address_of, proxy_for
-from sandglass.values import plain
+from sandglass.values import to_json
 from sandglass.version import __version__
 
 if TYPE_CHECKING:
@@ -24,7 +24,7 @@ if TYPE_CHECKING:
 
 CONNECT_SECONDS = 10
 # Longer than the portal waits for a sandbox to start.
-ANSWER_SECONDS = 300
+RESPONSE_SECONDS = 300
 RETRY_SECONDS = 3
 RATE_LIMIT_SECONDS = 30
 MAX_IDLE_SOCKETS = 8
@@ -32,18 +32,22 @@ MAX_MESSAGE_BYTES = 1024 * 1024
 
 
 class Retries:
-    """Paces the attempts at something, and gives up once they have failed for long enough."""
+    """Waits between attempts with a growing pause, and gives up once they have failed for `seconds`."""
 
     def __init__(self, seconds: float = RETRY_SECONDS) -> None:
         self._seconds = seconds
         self._deadline: float | None = None
         self._pause = 0.0
-        self._rest_seconds = RATE_LIMIT_SECONDS
+        self._rate_limit_seconds_left = RATE_LIMIT_SECONDS
 
     async def wait_or_raise(self, error: SandglassError) -> None:
-        """It raises at once what trying again would not mend."""
-        if isinstance(error, RateLimited) and error.retry_after and error.retry_after <= self._rest_seconds:
-            self._rest_seconds -= error.retry_after
+        """Waits until the next attempt is due. An error that a retry cannot fix is raised at once."""
+        if (
+            isinstance(error, RateLimited)
+            and error.retry_after
+            and error.retry_after <= self._rate_limit_seconds_left
+        ):
+            self._rate_limit_seconds_left -= error.retry_after
             await asyncio.sleep(error.retry_after)
             return
 
@@ -67,8 +71,8 @@ class Connection:
         self._idle: dict[str, list[ClientConnection]] = {}
 
     async def call(self, method: str, path: str, body: Any = None, /, **query: Any) -> Any:
-        """Every route can be repeated safely: those that create, move or delete honour the key that is sent here."""
-        content = body if body is None or isinstance(body, bytes) else json.dumps(plain(body)).encode()
+        """Sends a request and returns its JSON. Retries are safe, since they all carry one idempotency key."""
+        content = body if body is None or isinstance(body, bytes) else json.dumps(to_json(body)).encode()
         response = await self.request(method, path, content, query)
         try:
             return response.json()
@@ -85,7 +89,7 @@ class Connection:
         while True:
             try:
                 response = await self._client().request(
-                    method, _address(path, query), content=content, headers=headers
+                    method, _url_with_query(path, query), content=content, headers=headers
                 )
             except self._transport_errors() as error:
                 await retries.wait_or_raise(self.unreachable(error))
@@ -93,35 +97,37 @@ class Connection:
 
             if response.is_success:
                 return response
-            await retries.wait_or_raise(self._refusal(response))
+            await retries.wait_or_raise(self._error_from_response(response))
 
     async def download(self, route: str, **query: Any) -> AsyncGenerator[bytes, None]:
         import httpx
 
         try:
-            async with self._client().stream("GET", _address(route, query)) as response:
+            async with self._client().stream("GET", _url_with_query(route, query)) as response:
                 if not response.is_success:
                     await response.aread()
-                    raise self._refusal(response)
-                async for piece in response.aiter_bytes(MAX_MESSAGE_BYTES):
-                    yield piece
+                    raise self._error_from_response(response)
+                async for chunk in response.aiter_bytes(MAX_MESSAGE_BYTES):
+                    yield chunk
         except (httpx.ReadError, httpx.RemoteProtocolError) as error:
-            raise Unreachable("The download broke off, and is not complete. Begin it again.") from error
+            raise Unreachable(
+                "The connection was lost, so the download is incomplete. Start it again."
+            ) from error
         except self._transport_errors() as error:
             raise self.unreachable(error) from error
 
     async def pages(self, path: str, key: str, **query: Any) -> dict[str, Any]:
-        """Follows the cursor, and returns one answer with all of the rows."""
-        answer: dict[str, Any] = await self.call("GET", path, limit=500, **query)
-        while answer["next_cursor"]:
-            following = await self.call("GET", path, limit=500, cursor=answer["next_cursor"], **query)
-            answer[key] += following[key]
-            answer["next_cursor"] = following["next_cursor"]
-        return answer
+        """Fetches every page of a list, and returns one response with all of the rows under `key`."""
+        response: dict[str, Any] = await self.call("GET", path, limit=500, **query)
+        while response["next_cursor"]:
+            next_page = await self.call("GET", path, limit=500, cursor=response["next_cursor"], **query)
+            response[key] += next_page[key]
+            response["next_cursor"] = next_page["next_cursor"]
+        return response
 
     @contextlib.asynccontextmanager
     async def socket(self, path: str) -> AsyncIterator["ClientConnection"]:
-        """A socket whose block ends normally is kept for the next caller."""
+        """Lends a WebSocket. If the `with` block ends normally, the socket is kept for the next caller."""
         from websockets.exceptions import WebSocketException
 
         idle = self._idle.setdefault(path, [])
@@ -133,7 +139,7 @@ class Connection:
                 idle.append(socket)
                 socket = None
         except WebSocketException as error:
-            # Whatever ended this one has most likely ended the others, and each would cost an attempt.
+            # The idle sockets have most likely failed too, and each of them would use up a retry.
             _abort_all(idle)
             raise self.unreachable(error) from error
         finally:
@@ -149,9 +155,10 @@ class Connection:
 
     def unreachable(self, error: Exception) -> Unreachable:
         cause = str(error) or type(error).__name__
-        way = f" through the proxy at {address_of(self._proxy)}" if self._proxy else ""
+        via_proxy = f" through the proxy at {address_of(self._proxy)}" if self._proxy else ""
         return Unreachable(
-            f"Sandglass did not answer at {self.login.url}{way} ({cause}). Is it running, and at that address?"
+            f"Sandglass did not answer at {self.login.url}{via_proxy} ({cause}). "
+            "Is it running, and at that address?"
         )
 
     async def _open(self, path: str) -> "ClientConnection":
@@ -167,7 +174,7 @@ class Connection:
                 open_timeout=CONNECT_SECONDS,
                 ping_timeout=60,
                 max_size=MAX_MESSAGE_BYTES,
-                # Windows bound what can arrive, and pings are then answered while the reader is busy.
+                # Flow control already limits what can arrive. With no queue limit, a busy reader still answers pings.
                 max_queue=None,
             )
         except OSError as error:
@@ -181,9 +188,9 @@ class Connection:
         self._http = self._http or httpx.AsyncClient(
             base_url=f"{self.login.url}/api/v1",
             headers=self._headers,
-            timeout=httpx.Timeout(ANSWER_SECONDS, connect=CONNECT_SECONDS),
+            timeout=httpx.Timeout(RESPONSE_SECONDS, connect=CONNECT_SECONDS),
             limits=httpx.Limits(max_connections=None, keepalive_expiry=50),
-            # The system's authorities, as for WebSockets. Loading them is slow, and plain HTTP needs none.
+            # Uses the system's certificate authorities, as WebSockets do. They load slowly, and HTTP needs none.
             verify=ssl.create_default_context() if self.login.url.startswith("https") else False,
             proxy=self._proxy,
             trust_env=False,
@@ -196,12 +203,12 @@ class Connection:
         if not (self._proxy or "").startswith("socks"):
             return (httpx.TransportError,)
 
-        # httpx lets this one through.
+        # httpx does not wrap this error in one of its own.
         from socksio import SOCKSError
 
         return (httpx.TransportError, SOCKSError)
 
-    def _refusal(self, response: "httpx.Response") -> SandglassError:
+    def _error_from_response(self, response: "httpx.Response") -> SandglassError:
         try:
             pause = response.headers.get("Retry-After", "")
             return error_from(response.json() | {"retry_after": int(pause) if pause.isdecimal() else None})
@@ -214,7 +221,7 @@ class Connection:
 
     def _not_a_portal(self, status: int) -> Invalid:
         return Invalid(
-            f"{self.login.url} answered with status {status}, and not as Sandglass does. Check the address."
+            f"{self.login.url} answered with status {status}, but not as a Sandglass portal does. Check the URL."
         )
 
 
@@ -223,10 +230,10 @@ def _abort_all(sockets: list["ClientConnection"]) -> None:
         sockets.pop().transport.abort()
 
 
-def _address(route: str, query: dict[str, Any]) -> str:
-    """A file's name need not be UTF-8."""
+def _url_with_query(route: str, query: dict[str, Any]) -> str:
+    """Uses `surrogateescape`, since a file's name in the query need not be UTF-8."""
     given = {
-        name: str(value).lower() if isinstance(value, bool) else plain(value)
+        name: str(value).lower() if isinstance(value, bool) else to_json(value)
         for name, value in query.items()
         if value is not None
     }
@@ -237,8 +244,8 @@ def new_key() -> str:
     return os.urandom(16).hex()
 
 
-def segment(reference: str) -> str:
-    """A name or id, as one part of a path."""
+def path_segment(reference: str) -> str:
+    """Escapes a name or an id for use as one segment of a URL's path."""
     if not reference.strip(" .") or "/" in reference:
         raise Invalid(f"{reference!r} is not a name or an id.")
     return quote(reference.strip(), safe="", errors="replace")

@@ -11,7 +11,7 @@ from typing import IO
 
 from sandglass.transport.stream import CHUNK_BYTES
 
-# Text is the content itself, and a `Path` is a local file that holds it.
+# A `str` is the content itself. A `Path` names a local file to read the content from.
 Input = bytes | str | os.PathLike[str] | IO[bytes] | Iterable[bytes] | AsyncIterable[bytes]
 
 
@@ -34,26 +34,26 @@ async def chunks_of(source: Input) -> AsyncIterator[bytes]:
 
 
 async def _from_thread(chunks: Iterator[bytes]) -> AsyncIterator[bytes]:
-    """A daemon thread, since a read from a terminal may never return and must not keep the program alive."""
-    wishes: queue.SimpleQueue[Future[bytes | None] | None] = queue.SimpleQueue()
+    """Reads on a daemon thread, since a read from a terminal may never return and must not keep the program alive."""
+    requests: queue.SimpleQueue[Future[bytes | None] | None] = queue.SimpleQueue()
 
     def serve() -> None:
-        while (wish := wishes.get()) and wish.set_running_or_notify_cancel():
+        while (request := requests.get()) and request.set_running_or_notify_cancel():
             # The loop may have closed during the read.
             with contextlib.suppress(RuntimeError):
                 try:
                     chunk = next(chunks, None)
                 except Exception as error:
-                    wish.set_exception(error)
+                    request.set_exception(error)
                 else:
-                    wish.set_result(chunk)
+                    request.set_result(chunk)
 
     threading.Thread(target=serve, daemon=True).start()
     try:
         while True:
-            wishes.put(wish := Future[bytes | None]())
-            if (chunk := await asyncio.wrap_future(wish)) is None:
+            requests.put(request := Future[bytes | None]())
+            if (chunk := await asyncio.wrap_future(request)) is None:
                 return
             yield chunk
     finally:
-        wishes.put(None)
+        requests.put(None)

@@ -1,4 +1,4 @@
-"""Chooses the proxy for a portal. httpx and websockets would each read the variables in its own way."""
+"""Chooses the proxy for a portal. httpx and websockets would each read the proxy variables differently."""
 
 import contextlib
 import ipaddress
@@ -9,7 +9,7 @@ from urllib.parse import urlsplit
 from sandglass.errors import Invalid
 from sandglass.login import is_loopback
 
-# With socks5h the proxy looks names up. httpx does so for socks5 too, and websockets must agree with it.
+# With socks5h, the proxy resolves host names. httpx treats socks5 that way too, and websockets must match it.
 _SCHEMES = {"http": "http", "https": "https", **dict.fromkeys(("socks", "socks5", "socks5h"), "socks5h")}
 _PORTS = {"http": 80, "https": 443, "socks5h": 1080}
 
@@ -25,7 +25,7 @@ def proxy_for(url: str) -> str | None:
 
 
 def address_of(proxy: str) -> str:
-    """Its host and port, without its password."""
+    """Returns the proxy's host and port, without its password."""
     return proxy.rpartition("@")[2].rpartition("://")[2]
 
 
@@ -36,7 +36,7 @@ def _variable(name: str) -> str:
 
 
 def _covers(entry: str, host: str, port: int) -> bool:
-    """An entry is `*`, a name with its subdomains, an address or a range. It may end in a port."""
+    """A NO_PROXY entry is `*`, a name with its subdomains, an address or a range. It may end in a port."""
     if with_port := re.fullmatch(r"(\[.*\]|[^:]*):([0-9]{1,5})", entry):
         return int(with_port[2]) == port and _covers(with_port[1], host, port)
     if entry == "*":

@@ -1,4 +1,4 @@
-"""One command's output and input over the WebSocket, resumed by offset whenever the connection is lost."""
+"""Streams one command's output and input over a WebSocket, and resumes from an offset after a lost connection."""
 
 import asyncio
 import contextlib
@@ -16,9 +16,9 @@ if TYPE_CHECKING:
 
 CHUNK_BYTES = 256 * 1024
 WINDOW_BYTES = 1024 * 1024
-# Well within the smallest window, which is a terminal's.
+# Output is acknowledged after this many bytes. That is well within the smallest flow-control window, a terminal's.
 ACKNOWLEDGED_BYTES = 32 * 1024
-# As long as a host waits for a foreground client to come back.
+# A host waits this long for a foreground client to reconnect.
 RESUME_SECONDS = 60
 
 HEADER = struct.Struct(">BQ")
@@ -30,13 +30,13 @@ class Output(NamedTuple):
 
 
 class Gap(NamedTuple):
-    """Output that had left the host's log before this reader came to it."""
+    """Output that the host had already dropped from its log when this reader asked for it."""
 
     missing_bytes: int
 
 
 class CommandStream:
-    """`opening` is a `start` or `attach` message. `command` is kept as the portal last described it."""
+    """`opening` is the first message, such as `start` or `attach`. `command` is updated from the portal's replies."""
 
     def __init__(
         self,
@@ -52,19 +52,19 @@ class CommandStream:
         self._offset = self._acknowledged = opening.get("offset", 0)
         self._retries = Retries()
 
-        self._unconfirmed: deque[tuple[int, bytes]] = deque()
+        self._pending_input: deque[tuple[int, bytes]] = deque()
         self._input_ended = False
-        self._orders: deque[dict[str, Any]] = deque()
-        self._has_news = asyncio.Event()
-        self._has_room = asyncio.Event()
+        self._control_messages: deque[dict[str, Any]] = deque()
+        self._has_data_to_send = asyncio.Event()
+        self._window_has_space = asyncio.Event()
 
     def send_signal(self, number: int) -> None:
-        """For a foreground command. It is delivered as soon as there is a connection."""
-        self.order(type="signal", signal=number)
+        """Queues a signal for a foreground command. The signal is sent as soon as there is a connection."""
+        self.send_control(type="signal", signal=number)
 
-    def order(self, **message: Any) -> None:
-        self._orders.append(message)
-        self._has_news.set()
+    def send_control(self, **message: Any) -> None:
+        self._control_messages.append(message)
+        self._has_data_to_send.set()
 
     async def events(self) -> AsyncGenerator[Output | Gap, None]:
         if len(json.dumps(self._opening)) > MAX_MESSAGE_BYTES:
@@ -78,7 +78,7 @@ class CommandStream:
                 try:
                     async with (
                         self._connection.socket("/stream") as socket,
-                        contextlib.aclosing(self._converse(socket)) as events,
+                        contextlib.aclosing(self._run_on(socket)) as events,
                     ):
                         async for event in events:
                             yield event
@@ -90,7 +90,7 @@ class CommandStream:
         finally:
             reader.cancel()
 
-    async def _converse(self, socket: "ClientConnection") -> AsyncGenerator[Output | Gap, None]:
+    async def _run_on(self, socket: "ClientConnection") -> AsyncGenerator[Output | Gap, None]:
         await self._attach(socket)
         sender = asyncio.create_task(self._send_input(socket))
         try:
@@ -103,22 +103,22 @@ class CommandStream:
                     await self._acknowledge(socket)
                     continue
 
-                notice = notice_of(message)
-                if notice["type"] == "stdin_ack":
-                    self._confirm_input(notice["offset"])
-                elif notice["type"] == "gap":
-                    self._offset = notice["to"]
-                    yield Gap(notice["to"] - notice["from"])
-                elif notice["type"] == "end":
-                    self._command.update(notice["command"])
+                control = _parse_message(message)
+                if control["type"] == "stdin_ack":
+                    self._drop_acknowledged_input(control["offset"])
+                elif control["type"] == "gap":
+                    self._offset = control["to"]
+                    yield Gap(control["to"] - control["from"])
+                elif control["type"] == "end":
+                    self._command.update(control["command"])
                     return
         finally:
             sender.cancel()
             await asyncio.gather(sender, return_exceptions=True)
 
     async def _attach(self, socket: "ClientConnection") -> None:
-        """A `start` that is sent again carries the same key, and so returns to the same command."""
-        self._command.update((await exchange(socket, self._opening | {"offset": self._offset}))["command"])
+        """A repeated `start` has the same idempotency key, so it attaches to the command that is already running."""
+        self._command.update((await _exchange(socket, self._opening | {"offset": self._offset}))["command"])
         self._retries = Retries(RESUME_SECONDS)
         self._acknowledged = self._offset
 
@@ -136,54 +136,55 @@ class CommandStream:
             async for data in self._stdin:
                 for start in range(0, len(data), CHUNK_BYTES):
                     chunk = data[start : start + CHUNK_BYTES]
-                    while self._unconfirmed and end + len(chunk) - self._unconfirmed[0][0] > WINDOW_BYTES:
-                        self._has_room.clear()
-                        await self._has_room.wait()
-                    self._unconfirmed.append((end, chunk))
+                    while self._pending_input and end + len(chunk) - self._pending_input[0][0] > WINDOW_BYTES:
+                        self._window_has_space.clear()
+                        await self._window_has_space.wait()
+                    self._pending_input.append((end, chunk))
                     end += len(chunk)
-                    self._has_news.set()
+                    self._has_data_to_send.set()
             self._input_ended = True
-            self._has_news.set()
+            self._has_data_to_send.set()
         except Exception:
-            # The command must not take half of its input for the whole.
+            # Kills the command, so that it cannot mistake a part of its input for all of it.
             self.send_signal(9)
             raise
 
-    def _confirm_input(self, offset: int) -> None:
-        while self._unconfirmed and self._unconfirmed[0][0] + len(self._unconfirmed[0][1]) <= offset:
-            self._unconfirmed.popleft()
-        self._has_room.set()
+    def _drop_acknowledged_input(self, offset: int) -> None:
+        while self._pending_input and self._pending_input[0][0] + len(self._pending_input[0][1]) <= offset:
+            self._pending_input.popleft()
+        self._window_has_space.set()
 
     async def _send_input(self, socket: "ClientConnection") -> None:
-        """On a new connection it begins again with whatever was not confirmed."""
-        sent, said_end = 0, False
+        """Sends control messages and input. A new connection sends the unacknowledged input again."""
+        sent, sent_end = 0, False
         while True:
-            self._has_news.clear()
-            if self._orders:
-                await socket.send(json.dumps(self._orders[0]))
-                self._orders.popleft()
-            elif piece := next((piece for piece in self._unconfirmed if piece[0] >= sent), None):
-                sent = piece[0] + len(piece[1])
-                await socket.send(HEADER.pack(0, piece[0]) + piece[1])
-            elif self._input_ended and not said_end:
-                said_end = True
+            self._has_data_to_send.clear()
+            if self._control_messages:
+                await socket.send(json.dumps(self._control_messages[0]))
+                self._control_messages.popleft()
+            elif unsent := next((entry for entry in self._pending_input if entry[0] >= sent), None):
+                offset, chunk = unsent
+                sent = offset + len(chunk)
+                await socket.send(HEADER.pack(0, offset) + chunk)
+            elif self._input_ended and not sent_end:
+                sent_end = True
                 await socket.send(json.dumps({"type": "stdin_end"}))
             else:
-                await self._has_news.wait()
+                await self._has_data_to_send.wait()
 
 
-async def exchange(socket: "ClientConnection", message: dict[str, Any]) -> dict[str, Any]:
-    """Sends a message and returns the answer."""
+async def _exchange(socket: "ClientConnection", message: dict[str, Any]) -> dict[str, Any]:
+    """Sends a message and returns the reply."""
     from websockets.exceptions import ConnectionClosed
 
-    # A portal that refuses the token says why and closes, maybe before this is sent.
+    # A portal that refuses the token sends an error and closes, possibly before this message is sent.
     with contextlib.suppress(ConnectionClosed):
         await socket.send(json.dumps(message))
-    return notice_of(await socket.recv())
+    return _parse_message(await socket.recv())
 
 
-def notice_of(message: str | bytes) -> dict[str, Any]:
-    notice: dict[str, Any] = json.loads(message)
-    if notice["type"] == "error":
-        raise error_from(notice)
-    return notice
+def _parse_message(message: str | bytes) -> dict[str, Any]:
+    control: dict[str, Any] = json.loads(message)
+    if control["type"] == "error":
+        raise error_from(control)
+    return control

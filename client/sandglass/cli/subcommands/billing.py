@@ -1,4 +1,4 @@
-"""`sandglass billing`."""
+"""`sandglass billing`: credit, usage, statements and the ledger."""
 
 from decimal import Decimal
 from typing import Annotated, Any, Literal
@@ -6,16 +6,19 @@ from typing import Annotated, Any, Literal
 import typer
 
 from sandglass.blocking.client import Client
-from sandglass.cli.display import print_json, print_table, remark
+from sandglass.cli.display import print_json, print_notice, print_table
 from sandglass.cli.files import save
-from sandglass.cli.options import Json, OutputFile
+from sandglass.cli.options import Cursor, Json, OutputFile
 
-app = typer.Typer(help="Credit and usage.", no_args_is_help=True)
+app = typer.Typer(help="See credit, usage and statements, and set a budget.", no_args_is_help=True)
 
 _LISTED_TOTALS = 100
 
 Dimension = Literal["sandbox", "meter", "size", "person", "label", "day"]
-Month = Annotated[str | None, typer.Option(metavar="2027-03", help="The default is this month, in UTC.")]
+Month = Annotated[
+    str | None,
+    typer.Option(metavar="YYYY-MM", help="The month, like 2027-03. The default is this month, in UTC."),
+]
 
 
 @app.command()
@@ -35,16 +38,16 @@ def balance(json: Json = False) -> None:
     if found.monthly_budget is not None:
         print(f"The monthly budget is {found.monthly_budget:,f}.")
     for alert in found.alerts:
-        remark(alert)
+        print_notice(alert)
 
 
 @app.command()
 def usage(
     month: Month = None,
-    by: Annotated[Dimension, typer.Option(help="What to add up by.")] = "sandbox",
+    by: Annotated[Dimension, typer.Option(help="What to total the usage by.")] = "sandbox",
     json: Json = False,
 ) -> None:
-    """Show a month's usage, dearest first."""
+    """Show a month's usage, highest cost first."""
     found = Client().usage(month)
     if json:
         print_json(found.raw)
@@ -66,14 +69,19 @@ def usage(
         ]
         print_table([by, ">seconds", f">{found.currency}"], rows)
         if len(rows) == _LISTED_TOTALS:
-            remark(f"Those are the {_LISTED_TOTALS} dearest. `sandglass billing export` has everything.")
+            print_notice(
+                f"Those are the {_LISTED_TOTALS} largest totals. `sandglass billing export` has everything."
+            )
     forecast = "" if found.forecast is None else f", and is heading for {found.forecast:f}"
     print(f"In all, {found.month} comes to {found.total:f} {found.currency}{forecast}.")
 
 
 @app.command()
 def export(
-    format: Annotated[Literal["csv", "json", "focus"], typer.Option(case_sensitive=False)] = "csv",
+    format: Annotated[
+        Literal["csv", "json", "focus"],
+        typer.Option(case_sensitive=False, help="The file format. `focus` is FinOps FOCUS."),
+    ] = "csv",
     month: Month = None,
     first: Annotated[
         str | None, typer.Option("--from", metavar="DAY", help="The first day, like 2027-03-01.")
@@ -81,22 +89,27 @@ def export(
     last: Annotated[
         str | None, typer.Option("--to", metavar="DAY", help="The last day, which is included.")
     ] = None,
-    by: Annotated[Dimension | None, typer.Option(help="With --key, only the rows behind one total.")] = None,
-    key: Annotated[str | None, typer.Option(help="Which one, like team=web for a label.")] = None,
+    by: Annotated[
+        Dimension | None,
+        typer.Option(help="Export only the rows of one sandbox, label or the like, which --key names."),
+    ] = None,
+    key: Annotated[str | None, typer.Option(help="The value for --by, like team=web for a label.")] = None,
     output: OutputFile = None,
     json: Annotated[bool, typer.Option("--json", help="The same as --format json.")] = False,
 ) -> None:
-    """Print the rows of usage."""
+    """Export usage row by row, for a month or a range of days."""
     rows = Client().export("json" if json else format, month=month, first=first, last=last, by=by, key=key)
     save(rows, output)
 
 
 @app.command()
 def statement(
-    month: Annotated[str | None, typer.Argument(help="Like 2027-03. Without it, they are listed.")] = None,
+    month: Annotated[
+        str | None, typer.Argument(help="The month, like 2027-03. Leave it out to list the statements.")
+    ] = None,
     json: Json = False,
 ) -> None:
-    """Show a month's statement, or list the closed ones."""
+    """Show a month's statement, or list the closed statements."""
     if month is None:
         closed = Client().statements()
         if json:
@@ -125,8 +138,12 @@ def statement(
 
 
 @app.command()
-def ledger(limit: int = 50, cursor: str | None = None, json: Json = False) -> None:
-    """List the newest postings."""
+def ledger(
+    limit: Annotated[int, typer.Option(help="How many postings to show.")] = 50,
+    cursor: Cursor = None,
+    json: Json = False,
+) -> None:
+    """List the changes to the workspace's credit, newest first."""
     page = Client().ledger(cursor=cursor, limit=limit)
     if json:
         print_json(page.raw)
@@ -137,11 +154,14 @@ def ledger(limit: int = 50, cursor: str | None = None, json: Json = False) -> No
         [(p["created_at"][:19], p["kind"], _signed(p), p["description"]) for p in page.postings],
     )
     if page.next_cursor:
-        remark(f"For older ones, pass --cursor {page.next_cursor}")
+        print_notice(f"For older postings, pass --cursor {page.next_cursor}")
 
 
 @app.command()
-def budget(amount: Annotated[str, typer.Argument(help="An amount, or `none`.")], json: Json = False) -> None:
+def budget(
+    amount: Annotated[str, typer.Argument(help="The monthly budget, like 200, or `none` to remove it.")],
+    json: Json = False,
+) -> None:
     """Cap what the workspace may spend in a month."""
     found = Client().set_budget(None if amount.strip().lower() == "none" else amount)
     if json:
@@ -155,8 +175,10 @@ def budget(amount: Annotated[str, typer.Argument(help="An amount, or `none`.")],
 
 
 @app.command("top-up")
-def top_up(amount: str, json: Json = False) -> None:
-    """Print the address of a page on which to buy credit."""
+def top_up(
+    amount: Annotated[str, typer.Argument(help="How much credit to buy, like 25.")], json: Json = False
+) -> None:
+    """Print a link to a payment page for buying credit."""
     url = Client().top_up(amount)
     if json:
         print_json({"url": url})

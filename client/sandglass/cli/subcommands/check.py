@@ -1,4 +1,4 @@
-"""`sandglass check`."""
+"""`sandglass check`: tests whether a change fixes a bug."""
 
 import enum
 import re
@@ -11,7 +11,7 @@ from sandglass.blocking import checks
 from sandglass.blocking.client import Client
 from sandglass.checks.report import Step
 from sandglass.checks.running import Check
-from sandglass.cli.display import print_json, remark
+from sandglass.cli.display import print_json, print_notice
 from sandglass.cli.options import (
     Allow,
     Env,
@@ -37,28 +37,53 @@ class Format(enum.StrEnum):
 @app.command()
 def check(
     repo: Repo,
-    base: Annotated[str, typer.Option(metavar="REF", help="What has the bug.")],
-    head: Annotated[str, typer.Option(metavar="REF", help="What has the fix, like pull/12/head.")],
-    setup: Annotated[str | None, typer.Option(metavar="CMD", help="Run first, on both.")] = None,
-    repro: Annotated[str | None, typer.Option(metavar="FILE", help="A script that fails on the bug.")] = None,
-    run: Annotated[str | None, typer.Option(metavar="CMD", help="How to run it. The file is $REPRO.")] = None,
-    test: Annotated[str | None, typer.Option(metavar="CMD", help="Run last, on the head.")] = None,
-    comment: Annotated[str | None, typer.Option(metavar="PR", help="Post the verdict on it.")] = None,
-    timeout: Annotated[str, duration_option("30m", "For each step.")] = "30m",
+    base: Annotated[str, typer.Option(metavar="REF", help="The branch, tag or commit that has the bug.")],
+    head: Annotated[
+        str,
+        typer.Option(metavar="REF", help="The branch, tag or commit that has the fix, like pull/12/head."),
+    ],
+    setup: Annotated[
+        str | None, typer.Option(metavar="CMD", help="A command to run first, on both the base and the head.")
+    ] = None,
+    repro: Annotated[
+        str | None,
+        typer.Option(
+            metavar="FILE", help="The reproduction: a local script that fails while the bug exists."
+        ),
+    ] = None,
+    run: Annotated[
+        str | None,
+        typer.Option(metavar="CMD", help="A command that runs the reproduction, whose path is in $REPRO."),
+    ] = None,
+    test: Annotated[
+        str | None,
+        typer.Option(metavar="CMD", help="A command that runs the tests. It runs last, on the head only."),
+    ] = None,
+    comment: Annotated[
+        str | None,
+        typer.Option(metavar="PR", help="Post the report on the pull request with this number or URL."),
+    ] = None,
+    timeout: Annotated[str, duration_option("The time limit for each step.")] = "30m",
     size: SizeName = None,
     snapshot: FromSnapshot = None,
     network: Network = None,
     allow: Allow = None,
     env: Env = None,
-    format: Annotated[Format, typer.Option(case_sensitive=False)] = Format.TEXT,
+    format: Annotated[
+        Format, typer.Option(case_sensitive=False, help="The format of the report.")
+    ] = Format.TEXT,
     json: Json = False,
 ) -> None:
-    """Show that a change fixes a bug and passes the tests. Exits with 0 if so, with 1 if not, or with 125."""
+    """Check that a change fixes a bug and passes the tests.
+
+    The reproduction must fail on the base and pass on the head. Each runs in a temporary sandbox.
+    The exit code is 0 if the check passes, 1 if it does not, and 125 if Sandglass itself failed.
+    """
     client, number = Client(), _pull_request_number(comment)
     if number:
         client.repository(repo)
 
-    # CI ends a job with these, and the sandboxes must go then too.
+    # CI cancels a job with these signals. Treating them as Ctrl-C gets the sandboxes deleted.
     for name in ("SIGTERM", "SIGHUP"):
         if hasattr(signal, name):
             signal.signal(getattr(signal, name), signal.default_int_handler)
@@ -66,7 +91,7 @@ def check(
     report = checks.check(
         Check(repo, base, head, setup=setup, repro=repro, run=run, test=test, timeout=timeout),
         client=client,
-        on_step=_mention,
+        on_step=_print_step,
         size=size,
         snapshot=snapshot,
         network=network,
@@ -79,12 +104,12 @@ def check(
         print(report.as_markdown() if format == Format.MARKDOWN else report.as_text(), flush=True)
 
     if number:
-        remark(f"Posted at {client.comment(repo, number, report.as_markdown())}")
+        print_notice(f"Posted at {client.comment(repo, number, report.as_markdown())}")
     raise typer.Exit(0 if report.ok else 1)
 
 
-def _mention(step: Step) -> None:
-    remark(f"{step.side}: {step.name} {step.result}")
+def _print_step(step: Step) -> None:
+    print_notice(f"{step.side}: {step.name} {step.result}")
 
 
 def _pull_request_number(text: str | None) -> int | None:
@@ -92,4 +117,4 @@ def _pull_request_number(text: str | None) -> int | None:
         return None
     if match := re.fullmatch(r"(?:#|\S+/pulls?/)?([1-9][0-9]{0,8})(?:[/#?]\S*)?", text.strip()):
         return int(match[1])
-    raise Invalid(f"--comment takes a pull request's number or its address, and {text[:80]!r} is neither.")
+    raise Invalid(f"--comment takes a pull request's number or URL, and {text[:80]!r} is neither.")

@@ -1,4 +1,4 @@
-"""`sandglass drives`."""
+"""`sandglass drives`: disks that outlive the sandboxes that mount them."""
 
 from typing import Annotated
 
@@ -6,32 +6,36 @@ import typer
 
 from sandglass.blocking.storage import Drive
 from sandglass.cli.display import (
-    conclude,
     confirm,
     from_now,
-    print_facts,
+    print_fields,
     print_json,
+    print_notice,
+    print_result,
     print_table,
-    remark,
     size,
 )
 from sandglass.cli.options import Json, Yes
 
-app = typer.Typer(help="Disks that outlive sandboxes.", no_args_is_help=True)
+app = typer.Typer(help="Manage drives, which are disks that outlive sandboxes.", no_args_is_help=True)
+
+DriveName = Annotated[str, typer.Argument(help="The drive's name or id.")]
 
 
 @app.command()
 def create(
-    name: str,
+    name: Annotated[str, typer.Argument(help="A name for the drive.")],
     size: Annotated[
-        str | None, typer.Option(metavar="GIB", help="The most that it can hold. The default is 20.")
+        str | None, typer.Option(metavar="GIB", help="The drive's capacity, in GiB. The default is 20.")
     ] = None,
-    region: str | None = None,
+    region: Annotated[
+        str | None, typer.Option(help="The region to keep the drive in. Only sandboxes there can mount it.")
+    ] = None,
     json: Json = False,
 ) -> None:
-    """Create a drive, unless it exists."""
+    """Create a drive, unless one with that name exists."""
     drive = Drive.get_or_create(name, size_gib=size, region=region)
-    conclude(
+    print_result(
         drive, f"{drive.name} holds up to {drive.size_gib:,} GiB, in the region {drive.region}.", json=json
     )
 
@@ -58,18 +62,18 @@ def list_drives(json: Json = False) -> None:
         ]
         print_table(["name", "region", ">used", ">size", "holder", ">waiting", ">readers", ">cost"], rows)
     else:
-        remark("No drives. `sandglass drives create NAME` makes one.")
+        print_notice("No drives. `sandglass drives create NAME` makes one.")
 
 
 @app.command()
-def show(name: str, json: Json = False) -> None:
-    """Show one drive."""
+def show(name: DriveName, json: Json = False) -> None:
+    """Show a drive's size, cost and the sandboxes that use it."""
     drive = Drive.get(name)
     if json:
         print_json(drive.raw)
         return
 
-    print_facts(
+    print_fields(
         {
             "Name": drive.name,
             "Region": drive.region,
@@ -84,12 +88,12 @@ def show(name: str, json: Json = False) -> None:
 
 
 @app.command("delete")
-def delete_drive(name: str, yes: Yes = False, json: Json = False) -> None:
-    """Delete a drive and its files, for good."""
+def delete_drive(name: DriveName, yes: Yes = False, json: Json = False) -> None:
+    """Delete a drive and its files permanently."""
     drive = Drive.get(name)
     loss = f" {', '.join(drive.mounted_by)} will start without it." if drive.mounted_by else ""
     confirm(
-        f"Delete the drive {drive.name}, with {size(drive.used_bytes)} of files, for good?{loss}", yes=yes
+        f"Permanently delete the drive {drive.name}, with {size(drive.used_bytes)} of files?{loss}", yes=yes
     )
     drive.delete()
-    conclude(drive, f"Deleted {drive.name}.{loss}", json=json)
+    print_result(drive, f"Deleted {drive.name}.{loss}", json=json)

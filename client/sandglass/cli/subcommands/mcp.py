@@ -1,4 +1,4 @@
-"""`sandglass mcp`."""
+"""`sandglass mcp`: starts the MCP server."""
 
 import asyncio
 
@@ -9,7 +9,10 @@ app = typer.Typer()
 
 @app.command()
 def mcp() -> None:
-    """Serve sandboxes to a model. It speaks the Model Context Protocol on standard input and output."""
+    """Run an MCP server, so that an AI agent can use sandboxes.
+
+    The server speaks the Model Context Protocol on standard input and output.
+    """
     from sandglass.mcp.server import serve
 
     asyncio.run(serve())

@@ -1,4 +1,4 @@
-"""`sandglass members`."""
+"""`sandglass members`: a workspace's members and invitations."""
 
 import sys
 from typing import Annotated
@@ -6,18 +6,20 @@ from typing import Annotated
 import typer
 
 from sandglass.blocking.client import Client
-from sandglass.cli.display import conclude, confirm, from_now, print_json, print_table, remark
+from sandglass.cli.display import confirm, from_now, print_json, print_notice, print_result, print_table
 from sandglass.cli.files import read_text
 from sandglass.cli.options import Json, Yes
 
-app = typer.Typer(help="The workspace's members and invitations.", no_args_is_help=True)
+app = typer.Typer(help="Manage the workspace's members and invitations.", no_args_is_help=True)
 
 _ROLES = "owner|admin|member|finance"
+
+Email = Annotated[str, typer.Argument(help="The person's email address.")]
 
 
 @app.command("list")
 def list_members(json: Json = False) -> None:
-    """List the members, and who is invited."""
+    """List the members and the open invitations."""
     found, invited = Client().members(), Client().invitations()
     if json:
         print_json({"members": [each.raw for each in found], "invitations": [each.raw for each in invited]})
@@ -30,12 +32,21 @@ def list_members(json: Json = False) -> None:
 
 @app.command()
 def invite(
-    emails: Annotated[list[str], typer.Argument(help="Addresses, or - to read a list from standard input.")],
-    role: Annotated[str, typer.Option(metavar=_ROLES)] = "member",
-    links: Annotated[bool, typer.Option("--links", help="Print the links, and send no email.")] = False,
+    emails: Annotated[
+        list[str], typer.Argument(help="Email addresses, or - to read a list from standard input.")
+    ],
+    role: Annotated[
+        str, typer.Option(metavar=_ROLES, help="The role that the invited people get.")
+    ] = "member",
+    links: Annotated[
+        bool, typer.Option("--links", help="Print the invitation links, and send no email.")
+    ] = False,
     json: Json = False,
 ) -> None:
-    """Invite people. Whoever is not emailed gets a link for you to pass on."""
+    """Invite people to the workspace.
+
+    If no email is sent, the command prints each person's link for you to pass on.
+    """
     listed = [read_text(sys.stdin.buffer) if email == "-" else email for email in emails]
     made = Client().invite(listed, role=role, send_email=not links)
     if json:
@@ -45,32 +56,36 @@ def invite(
     for invitation in made.invitations:
         print(invitation.email, invitation.link or "was emailed")
     for email in made.already_members:
-        remark(f"{email} is a member already.")
+        print_notice(f"{email} is a member already.")
     for text in made.passed_over:
-        remark(f"Passed over {text!r}, which is no address.")
+        print_notice(f"Skipped {text!r}, which is not an email address.")
 
 
 @app.command("set-role")
-def set_role(email: str, role: Annotated[str, typer.Argument(metavar=_ROLES)], json: Json = False) -> None:
+def set_role(
+    email: Email,
+    role: Annotated[str, typer.Argument(metavar=_ROLES, help="The new role.")],
+    json: Json = False,
+) -> None:
     """Change a member's role."""
     member = Client().set_role(email, role)
-    conclude(member, f"{member.email} now has the {member.role} role.", json=json)
+    print_result(member, f"{member.email} now has the {member.role} role.", json=json)
 
 
 @app.command()
-def remove(email: str, yes: Yes = False, json: Json = False) -> None:
+def remove(email: Email, yes: Yes = False, json: Json = False) -> None:
     """Remove a member, or withdraw their invitation."""
     client = Client()
     if invited := [each for each in client.invitations() if each.email == email.strip().lower()]:
-        conclude(client.withdraw_invitation(invited[0].id), "The invitation is withdrawn.", json=json)
+        print_result(client.withdraw_invitation(invited[0].id), "The invitation is withdrawn.", json=json)
         return
 
-    confirm(f"Remove {email}, and close what they have open?", yes=yes)
-    conclude(member := client.remove_member(email), f"Removed {member.email}.", json=json)
+    confirm(f"Remove {email}, and close their terminals and connections?", yes=yes)
+    print_result(member := client.remove_member(email), f"Removed {member.email}.", json=json)
 
 
 @app.command()
-def transfer(email: str, yes: Yes = False, json: Json = False) -> None:
-    """Make a member an owner, and yourself an admin."""
+def transfer(email: Email, yes: Yes = False, json: Json = False) -> None:
+    """Make a member an owner, and become an admin yourself."""
     confirm(f"Hand the workspace over to {email}?", yes=yes)
-    conclude(heir := Client().transfer_ownership(email), f"{heir.email} is now an owner.", json=json)
+    print_result(owner := Client().transfer_ownership(email), f"{owner.email} is now an owner.", json=json)

@@ -1,4 +1,4 @@
-"""`sandglass repos`."""
+"""`sandglass repos`: git repositories and their credentials."""
 
 import sys
 from typing import Annotated
@@ -6,32 +6,46 @@ from typing import Annotated
 import typer
 
 from sandglass.blocking.client import Client
-from sandglass.cli.display import conclude, confirm, print_json, print_table, remark
+from sandglass.cli.display import confirm, print_json, print_notice, print_result, print_table
 from sandglass.cli.files import read_text
 from sandglass.cli.options import Json, Yes
 from sandglass.schemas import Repository
 
-app = typer.Typer(help="Repositories whose credentials Sandglass keeps.", no_args_is_help=True)
+app = typer.Typer(help="Register private git repositories for sandboxes to use.", no_args_is_help=True)
+
+Url = Annotated[str, typer.Argument(help="The git repository's URL.")]
 
 
 @app.command()
 def add(
-    url: str,
+    url: Url,
     writable: Annotated[
         bool, typer.Option("--writable", help="Let each sandbox push to its own branch.")
     ] = False,
     workflows: Annotated[
         bool, typer.Option("--workflows", help="Let a GitHub App push changes to .github/workflows.")
     ] = False,
-    app_id: Annotated[str, typer.Option(help="A GitHub App's, in place of a token.")] = "",
+    app_id: Annotated[str, typer.Option(help="The id of a GitHub App to use instead of a token.")] = "",
     private_key: Annotated[
-        typer.FileBinaryRead | None, typer.Option(metavar="FILE", help="The App's.")
+        typer.FileBinaryRead | None,
+        typer.Option(metavar="FILE", help="The file with the GitHub App's private key."),
     ] = None,
-    username: Annotated[str, typer.Option(help="For a host that wants one with the token.")] = "",
-    forge: Annotated[str | None, typer.Option(metavar="github|gitea", help="Whose API the host has.")] = None,
+    username: Annotated[
+        str, typer.Option(help="The user name, if the git host needs one with the token.")
+    ] = "",
+    forge: Annotated[
+        str | None,
+        typer.Option(
+            metavar="github|gitea",
+            help="Which API the git host offers for pull requests, if Sandglass cannot tell.",
+        ),
+    ] = None,
     json: Json = False,
 ) -> None:
-    """Register a repository, or replace its credential. The token is asked for, or read from standard input."""
+    """Register a repository, or replace its credential.
+
+    The command asks for the git host's access token, or reads it from standard input.
+    """
     repository = Client().add_repository(
         url,
         token="" if app_id or private_key else _read_token(),
@@ -43,7 +57,7 @@ def add(
         forge=forge,
     )
     rights = "fetch it, and push to their own branches" if writable else "fetch it"
-    conclude(repository, f"Registered {repository.url}. Sandboxes may {rights}.", json=json)
+    print_result(repository, f"Registered {repository.url}. Sandboxes may {rights}.", json=json)
 
 
 @app.command("list")
@@ -56,15 +70,15 @@ def list_repositories(json: Json = False) -> None:
         rows = [(r.url, _access(r), r.credential, r.creator) for r in found]
         print_table(["repository", "access", "credential", "by"], rows)
     else:
-        remark("No repositories. `sandglass repos add URL` registers one.")
+        print_notice("No repositories. `sandglass repos add URL` registers one.")
 
 
 @app.command()
-def remove(url: str, yes: Yes = False, json: Json = False) -> None:
-    """Forget a repository's credential. Sandboxes lose it at once."""
+def remove(url: Url, yes: Yes = False, json: Json = False) -> None:
+    """Remove a repository and its credential. Sandboxes lose access at once."""
     repository = (client := Client()).repository(url)
-    confirm(f"Remove {repository.url}, and forget its credential?", yes=yes)
-    conclude(client.remove_repository(repository.id), f"Removed {repository.url}.", json=json)
+    confirm(f"Remove {repository.url}, and delete its credential?", yes=yes)
+    print_result(client.remove_repository(repository.id), f"Removed {repository.url}.", json=json)
 
 
 def _access(repository: Repository) -> str:
@@ -74,7 +88,7 @@ def _access(repository: Repository) -> str:
 
 
 def _read_token() -> str:
-    """Never from an argument, which the shell's history and the process list would show."""
+    """The token is never an argument, since the shell's history and the process list would show it."""
     return (
         typer.prompt("Token", hide_input=True, err=True)
         if sys.stdin.isatty()

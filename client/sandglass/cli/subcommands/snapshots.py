@@ -1,25 +1,27 @@
-"""`sandglass snapshots`."""
+"""`sandglass snapshots`: saved copies of sandboxes' disks."""
+
+from typing import Annotated
 
 import typer
 
 from sandglass.blocking.storage import Snapshot
 from sandglass.cli.display import (
-    conclude,
     confirm,
     duration,
     print_json,
+    print_notice,
+    print_result,
     print_table,
-    remark,
     size,
 )
 from sandglass.cli.options import Json, Yes
 
-app = typer.Typer(help="Saved sandboxes to create others from.", no_args_is_help=True)
+app = typer.Typer(help="Manage snapshots, from which new sandboxes can start.", no_args_is_help=True)
 
 
 @app.command("list")
 def list_snapshots(json: Json = False) -> None:
-    """List the snapshots, with the time that each saves."""
+    """List the snapshots, with their set-up and start times."""
     found = Snapshot.list()
     if json:
         print_json({"snapshots": [snapshot.raw for snapshot in found], "next_cursor": None})
@@ -37,13 +39,17 @@ def list_snapshots(json: Json = False) -> None:
         ]
         print_table(["name", "from", ">size", ">set-up took", ">starts in", ">cost"], rows)
     else:
-        remark("No snapshots. `sandglass sandboxes snapshot ID --name NAME` makes one.")
+        print_notice("No snapshots. `sandglass sandboxes snapshot ID --name NAME` makes one.")
 
 
 @app.command("delete")
-def delete_snapshot(name: str, yes: Yes = False, json: Json = False) -> None:
+def delete_snapshot(
+    name: Annotated[str, typer.Argument(help="The snapshot's name or id.")],
+    yes: Yes = False,
+    json: Json = False,
+) -> None:
     """Delete a snapshot. Sandboxes that were made from it are not affected."""
     snapshot = Snapshot.get(name)
-    confirm(f"Delete the snapshot {snapshot.name}, for good?", yes=yes)
+    confirm(f"Permanently delete the snapshot {snapshot.name}?", yes=yes)
     snapshot.delete()
-    conclude(snapshot, f"Deleted {snapshot.name}.", json=json)
+    print_result(snapshot, f"Deleted {snapshot.name}.", json=json)

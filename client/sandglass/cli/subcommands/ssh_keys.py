@@ -1,21 +1,24 @@
-"""`sandglass ssh-keys`."""
+"""`sandglass ssh-keys`: the public keys of the user's account."""
 
 from typing import Annotated
 
 import typer
 
 from sandglass.blocking.client import Client
-from sandglass.cli.display import conclude, from_now, print_json, print_table
+from sandglass.cli.display import from_now, print_json, print_result, print_table
 from sandglass.cli.files import read_text
 from sandglass.cli.options import Json
 from sandglass.errors import Invalid
 
-app = typer.Typer(help="The public keys that SSH accepts for you.", no_args_is_help=True)
+app = typer.Typer(help="Manage your public keys for SSH.", no_args_is_help=True)
 
 
 @app.command()
 def add(
-    file: Annotated[typer.FileBinaryRead, typer.Argument(help="Like ~/.ssh/id_ed25519.pub, or - for stdin.")],
+    file: Annotated[
+        typer.FileBinaryRead,
+        typer.Argument(help="The key's file, like ~/.ssh/id_ed25519.pub, or - for standard input."),
+    ],
     json: Json = False,
 ) -> None:
     """Add a public key to your account."""
@@ -24,17 +27,17 @@ def add(
         raise Invalid("That is a private key, and it was not sent. Give the file that ends in .pub.")
 
     key = Client().add_ssh_key(text)
-    conclude(
+    print_result(
         key,
-        f"Added {key.fingerprint}. It ends with this login or token. "
-        "One added on your Account page stands alone.",
+        f"Added {key.fingerprint}. The key is removed when this login or token expires or is revoked. "
+        "To add a lasting key, use your Account page.",
         json=json,
     )
 
 
 @app.command("list")
 def list_keys(json: Json = False) -> None:
-    """List your keys."""
+    """List your SSH keys."""
     found = Client().ssh_keys()
     if json:
         print_json({"ssh_keys": [key.raw for key in found]})
@@ -47,7 +50,9 @@ def list_keys(json: Json = False) -> None:
 
 
 @app.command()
-def remove(id: str, json: Json = False) -> None:
-    """Remove a key."""
+def remove(
+    id: Annotated[str, typer.Argument(help="The key's id, which `ssh-keys list` shows.")], json: Json = False
+) -> None:
+    """Remove an SSH key from your account."""
     key = Client().remove_ssh_key(id)
-    conclude(key, f"Removed {key.fingerprint}.", json=json)
+    print_result(key, f"Removed {key.fingerprint}.", json=json)

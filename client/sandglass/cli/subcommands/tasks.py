@@ -1,4 +1,4 @@
-"""`sandglass tasks`."""
+"""`sandglass tasks`: commands that run on a repository and push their changes."""
 
 import shlex
 from typing import Annotated
@@ -6,7 +6,15 @@ from typing import Annotated
 import typer
 
 from sandglass.blocking.task import Task
-from sandglass.cli.display import conclude, duration, from_now, print_facts, print_json, print_table, remark
+from sandglass.cli.display import (
+    duration,
+    from_now,
+    print_fields,
+    print_json,
+    print_notice,
+    print_result,
+    print_table,
+)
 from sandglass.cli.files import read_text, save
 from sandglass.cli.foreground import copy_output
 from sandglass.cli.options import (
@@ -25,34 +33,63 @@ from sandglass.cli.options import (
 )
 from sandglass.errors import Invalid
 
-app = typer.Typer(help="Run a command on a repository, and get a branch.", no_args_is_help=True)
+app = typer.Typer(help="Run a command on a repository, and push its changes.", no_args_is_help=True)
 
 TaskId = Annotated[str, typer.Argument(metavar="ID", help="The task's id or name.")]
 
 
 @app.command()
 def run(
-    command: Annotated[list[str], typer.Argument(help="After --: a shell line, or an exact argv.")],
+    command: Annotated[
+        list[str],
+        typer.Argument(
+            help="The command, after --. One argument is run by a shell. Several are a program and its arguments."
+        ),
+    ],
     repo: Repo,
-    base: Annotated[str | None, typer.Option(help="The branch to start from.")] = None,
-    branch: Annotated[str | None, typer.Option(help="The new one. The default is sandglass/NAME.")] = None,
-    name: Annotated[str | None, typer.Option(help="Made up if left out.")] = None,
-    title: Annotated[str | None, typer.Option(help="Of the commit and the pull request.")] = None,
-    prompt: Annotated[str | None, typer.Option(help="The command finds it in $SANDGLASS_PROMPT.")] = None,
-    prompt_file: Annotated[typer.FileBinaryRead | None, typer.Option(metavar="FILE")] = None,
-    pull_request: Annotated[bool, typer.Option("--pr", help="Open a pull request if it succeeds.")] = False,
-    time_limit: Annotated[str | None, duration_option("1h", "At most 7h.")] = None,
-    spend_limit: Annotated[str | None, typer.Option(metavar="AMOUNT")] = None,
+    base: Annotated[
+        str | None, typer.Option(help="The branch to start from, if not the repository's default branch.")
+    ] = None,
+    branch: Annotated[
+        str | None, typer.Option(help="The new branch to push to. The default is sandglass/NAME.")
+    ] = None,
+    name: Annotated[
+        str | None, typer.Option(help="A name for the task. The default is a generated name.")
+    ] = None,
+    title: Annotated[str | None, typer.Option(help="The title of the commit and the pull request.")] = None,
+    prompt: Annotated[
+        str | None, typer.Option(help="Instructions, which the command reads from $SANDGLASS_PROMPT.")
+    ] = None,
+    prompt_file: Annotated[
+        typer.FileBinaryRead | None,
+        typer.Option(metavar="FILE", help="Read the prompt from this UTF-8 file."),
+    ] = None,
+    pull_request: Annotated[
+        bool, typer.Option("--pr", help="Open a pull request if the command succeeds.")
+    ] = False,
+    time_limit: Annotated[
+        str | None,
+        duration_option("End the command after this long. The default is 1h, and the maximum is 7h."),
+    ] = None,
+    spend_limit: Annotated[
+        str | None, typer.Option(metavar="AMOUNT", help="The most that the task's sandbox may cost.")
+    ] = None,
     env: Env = None,
     label: Labels = None,
     size: SizeName = None,
     snapshot: FromSnapshot = None,
     network: Network = None,
     allow: Allow = None,
-    detach: Annotated[bool, typer.Option("--detach", "-d", help="Do not wait for it.")] = False,
+    detach: Annotated[
+        bool, typer.Option("--detach", "-d", help="Print the task's name, and do not wait for it.")
+    ] = False,
     json: Json = False,
 ) -> None:
-    """Start a task and follow it. Exits with 0 if it succeeds."""
+    """Start a task, and print its output until it ends.
+
+    Sandglass clones the repository into a new sandbox, runs the command, and pushes the changes to a new
+    branch. The exit code is 0 if the task succeeds.
+    """
     if prompt and prompt_file:
         raise Invalid("Give --prompt or --prompt-file, and not both.")
 
@@ -75,10 +112,10 @@ def run(
         allow=allow,
     )
     if detach:
-        conclude(task, task.name, json=json)
+        print_result(task, task.name, json=json)
         return
 
-    remark(
+    print_notice(
         f"Started {task.name}. Ctrl-C leaves it running, and `sandglass tasks cancel {task.name}` ends it."
     )
     if not json:
@@ -100,18 +137,18 @@ def list_tasks(json: Json = False) -> None:
         ]
         print_table(["name", "state", "title", "branch", "started", ">cost"], rows)
     else:
-        remark("No tasks. `sandglass tasks run --repo URL -- COMMAND` starts one.")
+        print_notice("No tasks. `sandglass tasks run --repo URL -- COMMAND` starts one.")
 
 
 @app.command()
 def show(id: TaskId, json: Json = False) -> None:
-    """Show one task."""
+    """Show a task's state, branch and cost."""
     task = Task.get(id)
     if json:
         print_json(task.raw)
         return
 
-    print_facts(
+    print_fields(
         {
             "Name": task.name,
             "Title": task.title,
@@ -129,7 +166,10 @@ def show(id: TaskId, json: Json = False) -> None:
 
 @app.command()
 def logs(
-    id: TaskId, follow: Annotated[bool, typer.Option("--follow", "-f", help="Go on until it ends.")] = False
+    id: TaskId,
+    follow: Annotated[
+        bool, typer.Option("--follow", "-f", help="Keep printing until the task ends.")
+    ] = False,
 ) -> None:
     """Print a task's output."""
     copy_output(Task.get(id).output(follow=follow))
@@ -137,17 +177,17 @@ def logs(
 
 @app.command()
 def patch(id: TaskId, output: OutputFile = None) -> None:
-    """Print what a task changed, for `git apply`."""
+    """Print a task's changes as a patch for `git apply`."""
     save([Task.get(id).patch()], output)
 
 
 @app.command()
 def cancel(id: TaskId, json: Json = False) -> None:
-    """End a task's command. What it has changed so far is still pushed."""
+    """Cancel a task. The changes that it has made so far are still pushed."""
     (task := Task.get(id)).cancel()
     _report_end(task.wait(), json=json)
 
 
 def _report_end(task: Task, *, json: bool) -> None:
     words = (f"{task.name}: {task.state}.", task.reason, task.pull_request_url)
-    conclude(task, " ".join(filter(None, words)), json=json)
+    print_result(task, " ".join(filter(None, words)), json=json)

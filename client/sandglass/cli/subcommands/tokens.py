@@ -1,4 +1,4 @@
-"""`sandglass tokens`."""
+"""`sandglass tokens`: API tokens for scripts and agents."""
 
 from typing import Annotated
 
@@ -6,34 +6,42 @@ import typer
 
 from sandglass.blocking.client import Client
 from sandglass.cli.dependents import confirm_dependents, dependents_of
-from sandglass.cli.display import conclude, from_now, print_json, print_table, remark
+from sandglass.cli.display import from_now, print_json, print_notice, print_result, print_table
 from sandglass.cli.options import Json, Yes, duration_option
 
-app = typer.Typer(help="Tokens for scripts and agents.", no_args_is_help=True)
+app = typer.Typer(help="Manage API tokens for scripts and agents.", no_args_is_help=True)
 
 
 @app.command()
 def create(
-    name: Annotated[str, typer.Argument(help="What it is for.")],
-    scope: Annotated[str, typer.Option(metavar="read-only|exec|agent|full")] = "full",
-    expires: Annotated[str, duration_option("30d|DATE|never", "How long it lasts.")] = "90d",
+    name: Annotated[str, typer.Argument(help="A name that says what the token is for.")],
+    scope: Annotated[
+        str,
+        typer.Option(
+            metavar="read-only|exec|agent|full",
+            help="What the token may do: only read, also run commands, manage its own sandboxes, or all that you can.",
+        ),
+    ] = "full",
+    expires: Annotated[
+        str, duration_option("When the token expires, like 30d or 2027-03-31.", "DURATION|DATE|never")
+    ] = "90d",
     spend_cap: Annotated[
-        str | None, typer.Option(metavar="AMOUNT", help="The most that it may ever spend.")
+        str | None, typer.Option(metavar="AMOUNT", help="The most that the token may spend in total.")
     ] = None,
     json: Json = False,
 ) -> None:
-    """Make a token, and print it. It is not shown again."""
+    """Create a token and print it. The token is never shown again."""
     token = Client().create_token(name, scope=scope, expires_in=expires, spend_cap=spend_cap)
     if json:
         print_json(token.raw)
         return
 
     print(token.token)
-    remark(
-        f"It has the {token.scope} scope, and "
+    print_notice(
+        f"The token has the {token.scope} scope, and "
         f"{f'expires {from_now(token.expires_at)}' if token.expires_at else 'never expires'}. "
-        "It is revoked with the token that made it, so `sandglass logout` can end it. "
-        "One from your Account page stands alone."
+        "It is revoked together with the login or token that created it, for example by `sandglass logout`. "
+        "To create a lasting token, use your Account page."
     )
 
 
@@ -63,7 +71,10 @@ def list_tokens(json: Json = False) -> None:
 def revoke(
     id: Annotated[str, typer.Argument(help="The token's id or name.")], yes: Yes = False, json: Json = False
 ) -> None:
-    """Revoke a token, with the tokens, SSH keys and invitations that it made, and end what they have open."""
+    """Revoke a token.
+
+    The tokens, SSH keys and invitations that it created are revoked too, and their connections are closed.
+    """
     client = Client()
     named = [each for each in client.tokens() if id.strip() == each.name or id.strip().lower() == each.id]
     if len(named) == 1:
@@ -71,4 +82,4 @@ def revoke(
 
     token = client.revoke_token(id)
     also = f", and with it {dependents}" if (dependents := dependents_of(token)) else ""
-    conclude(token, f"Revoked {token.name}{also}.", json=json)
+    print_result(token, f"Revoked {token.name}{also}.", json=json)

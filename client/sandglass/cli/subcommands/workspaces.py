@@ -1,27 +1,30 @@
-"""`sandglass workspaces`."""
+"""`sandglass workspaces`: the workspaces that the user belongs to."""
 
 import contextlib
+from typing import Annotated
 
 import typer
 
 from sandglass.blocking.client import Client
-from sandglass.cli.display import conclude, confirm, print_json, print_table
+from sandglass.cli.display import confirm, print_json, print_result, print_table
 from sandglass.cli.options import Json, Yes
 from sandglass.errors import Invalid, NotFound
 from sandglass.login import find_login, save_login, saved_login
 
-app = typer.Typer(help="List and choose workspaces.", no_args_is_help=True)
+app = typer.Typer(help="List, choose, create and leave workspaces.", no_args_is_help=True)
+
+Name = Annotated[str, typer.Argument(help="The workspace's name.")]
 
 
 @app.command("list")
 def list_workspaces(json: Json = False) -> None:
     """List your workspaces."""
-    found = Client()._in_any_workspace().workspaces()
+    found = Client()._without_workspace().workspaces()
     if json:
         print_json({"workspaces": [workspace.raw for workspace in found]})
     else:
         chosen = find_login().workspace
-        # They may have left the one that the token was made in.
+        # The user may have left the workspace that the token was created in.
         with contextlib.suppress(NotFound):
             chosen = chosen or Client().whoami().workspace
         rows = [(each.name, each.role, "yes" if each.name == chosen else "") for each in found]
@@ -29,26 +32,26 @@ def list_workspaces(json: Json = False) -> None:
 
 
 @app.command()
-def use(name: str, json: Json = False) -> None:
+def use(name: Name, json: Json = False) -> None:
     """Choose the workspace for later commands."""
     if (saved := saved_login()) is None:
         raise Invalid(
             "There is no saved login to change. Run `sandglass login URL`, or set SANDGLASS_WORKSPACE."
         )
 
-    found = {workspace.name: workspace for workspace in Client()._in_any_workspace().workspaces()}
+    found = {workspace.name: workspace for workspace in Client()._without_workspace().workspaces()}
     if (workspace := found.get(name.strip().lower())) is None:
         raise NotFound(f"You are in no workspace named {name!r}. Yours are {', '.join(found)}.")
 
     save_login(saved._replace(workspace=workspace.name))
-    conclude(workspace, f"Using {workspace.name}, as {workspace.role}.", json=json)
+    print_result(workspace, f"Using {workspace.name}, as {workspace.role}.", json=json)
 
 
 @app.command()
-def create(name: str, json: Json = False) -> None:
+def create(name: Name, json: Json = False) -> None:
     """Create a workspace that you own. It starts without credit."""
-    workspace = Client()._in_any_workspace().create_workspace(name)
-    conclude(
+    workspace = Client()._without_workspace().create_workspace(name)
+    print_result(
         workspace,
         f"Created {workspace.name}. `sandglass workspaces use {workspace.name}` chooses it.",
         json=json,
@@ -56,7 +59,7 @@ def create(name: str, json: Json = False) -> None:
 
 
 @app.command()
-def leave(name: str, yes: Yes = False, json: Json = False) -> None:
+def leave(name: Name, yes: Yes = False, json: Json = False) -> None:
     """Leave a workspace."""
     confirm(f"Leave {name}? You need an invitation to come back.", yes=yes)
-    conclude(Client(workspace=name).leave_workspace(), f"You have left {name}.", json=json)
+    print_result(Client(workspace=name).leave_workspace(), f"You have left {name}.", json=json)

@@ -6,7 +6,7 @@ import typer
 
 from sandglass.blocking.sandbox import Sandbox
 from sandglass.cli.display import (
-    conclude,
+    print_result,
 )
 from sandglass.cli.options import (
     Json,
@@ -22,9 +22,14 @@ app = typer.Typer()
 def access(
     id: SandboxId,
     only: Only = None,
-    everyone: Annotated[bool, typer.Option("--everyone", help="Open it to all members.")] = False,
-    admins_only: Annotated[bool, typer.Option("--admins-only", help="Close it to all members.")] = False,
-    start_on_connect: Annotated[bool | None, typer.Option(help="Start it whenever someone uses it.")] = None,
+    everyone: Annotated[bool, typer.Option("--everyone", help="Let all members use the sandbox.")] = False,
+    admins_only: Annotated[
+        bool, typer.Option("--admins-only", help="Let only owners and admins use the sandbox.")
+    ] = False,
+    start_on_connect: Annotated[
+        bool | None,
+        typer.Option(help="Whether a command, terminal or upload starts the sandbox when it is stopped."),
+    ] = None,
     json: Json = False,
 ) -> None:
     """Show or change who may use a sandbox."""
@@ -38,7 +43,7 @@ def access(
 
     users = "all members" if sandbox.only is None else ", ".join(["owners and admins", *sandbox.only])
     starts = " It starts on connect." if sandbox.start_on_connect else ""
-    conclude(sandbox, f"{sandbox.name} is open to {users}.{starts}", json=json)
+    print_result(sandbox, f"{sandbox.name} is open to {users}.{starts}", json=json)
 
 
 @app.command("ask-to-start")
@@ -46,4 +51,4 @@ def ask_to_start(id: SandboxId, json: Json = False) -> None:
     """Ask the admins to start a stopped sandbox."""
     sandbox = Sandbox.named(id)
     sandbox.ask_to_start()
-    conclude(sandbox, f"The admins now see that you want {sandbox.name} started.", json=json)
+    print_result(sandbox, f"The admins now see that you want {sandbox.name} started.", json=json)

@@ -6,7 +6,7 @@ import typer
 
 from sandglass.aio.sandbox import ExecOptions
 from sandglass.blocking.sandbox import Sandbox
-from sandglass.cli.display import from_now, print_json, print_table, remark
+from sandglass.cli.display import from_now, print_json, print_notice, print_table
 from sandglass.cli.foreground import as_command, copy_output, run_in_foreground
 from sandglass.cli.options import Env, Json, SandboxId, User, duration_option, variables
 from sandglass.errors import Invalid
@@ -20,19 +20,27 @@ def execute(
     words: Annotated[
         list[str],
         typer.Argument(
-            metavar="-- COMMAND...", help="One argument is a shell line, and several an exact argv."
+            metavar="-- COMMAND...",
+            help="The command. One argument is run by a shell. Several are a program and its arguments.",
         ),
     ],
-    timeout: Annotated[str | None, duration_option("30s", "Kill it after this long, and exit 124.")] = None,
-    cwd: Annotated[str | None, typer.Option(metavar="DIR", help="The default is /workspace.")] = None,
+    timeout: Annotated[
+        str | None, duration_option("Kill the command after this long, like 30s, and exit with 124.")
+    ] = None,
+    cwd: Annotated[
+        str | None, typer.Option(metavar="DIR", help="The folder to run in. The default is /workspace.")
+    ] = None,
     env: Env = None,
     user: User = None,
     detach: Annotated[
-        bool, typer.Option("--detach", "-d", help="Print its id, and leave it running.")
+        bool, typer.Option("--detach", "-d", help="Print the command's id, and leave it running.")
     ] = False,
-    json: Annotated[bool, typer.Option("--json", help="With --detach, print the API's answer.")] = False,
+    json: Annotated[bool, typer.Option("--json", help="With --detach, print the command as JSON.")] = False,
 ) -> None:
-    """Run a command, and exit with its status. 125 means that Sandglass itself failed."""
+    """Run a command in a sandbox.
+
+    Input, output, Ctrl-C and the exit code pass through. Exit code 125 means that Sandglass itself failed.
+    """
     options = ExecOptions(timeout=timeout, cwd=cwd, env=variables(env), user=user)
     if not detach:
         if json:
@@ -49,8 +57,12 @@ def execute(
 @app.command()
 def logs(
     id: SandboxId,
-    command_id: Annotated[str, typer.Argument(help="The newest if left out.", show_default=False)] = "last",
-    follow: Annotated[bool, typer.Option("--follow", "-f", help="Go on until the command ends.")] = False,
+    command_id: Annotated[
+        str, typer.Argument(help="The command's id. The default is the newest command.", show_default=False)
+    ] = "last",
+    follow: Annotated[
+        bool, typer.Option("--follow", "-f", help="Keep printing until the command ends.")
+    ] = False,
 ) -> None:
     """Print a command's output."""
     copy_output(Sandbox.named(id).command(command_id).output(follow=follow))
@@ -59,11 +71,14 @@ def logs(
 @app.command()
 def kill(
     id: SandboxId,
-    command_id: str,
-    signal: Annotated[str, typer.Option("--signal", "-s", help="A name or a number.")] = "KILL",
+    command_id: Annotated[str, typer.Argument(help="The command's id, or `last` for the newest command.")],
+    signal: Annotated[str, typer.Option("--signal", "-s", help="The signal's name or number.")] = "KILL",
     json: Json = False,
 ) -> None:
-    """End a command and all that it started, or send it a signal."""
+    """Kill a command, or send it a signal.
+
+    KILL also ends every process that the command started. Other signals go to its process group.
+    """
     command = Sandbox.named(id).command(command_id)
     command.kill(signal)
     if json:
@@ -86,4 +101,4 @@ def commands(id: SandboxId, json: Json = False) -> None:
         ]
         print_table(["id", "state", ">exit", "creator", "started", "command"], rows)
     else:
-        remark("It has run no command.")
+        print_notice("The sandbox has not run any command.")

@@ -19,14 +19,19 @@ _REMOTE = re.compile(r"([A-Za-z0-9-]{2,}|[A-Za-z0-9](?!:\\)):(.*)", re.DOTALL)
 
 @app.command()
 def cp(
-    source: str,
-    target: str,
+    source: Annotated[str, typer.Argument(help="What to copy: a local path, or ID:PATH in a sandbox.")],
+    target: Annotated[
+        str, typer.Argument(help="Where to put the copy: a local path, or ID:PATH in a sandbox.")
+    ],
     user: Annotated[
-        str | None, typer.Option(help="Who owns new files in the sandbox, and whose home `~` is.")
+        str | None, typer.Option(help="The sandbox user who owns new files, and whose home folder `~` means.")
     ] = None,
     json: Json = False,
 ) -> None:
-    """Copy a file or folder. The sandbox's side is ID:PATH."""
+    """Copy a file or folder to or from a sandbox.
+
+    For example: sandglass sandboxes cp notes.txt my-box:/workspace/
+    """
     from sandglass.cli.copying import copy_in, copy_out
 
     outgoing, incoming = _REMOTE.fullmatch(source), _REMOTE.fullmatch(target)
@@ -43,7 +48,12 @@ def cp(
 
 @app.command()
 def download(
-    id: SandboxId, path: Annotated[str, typer.Argument()] = "/workspace", output: OutputFile = None
+    id: SandboxId,
+    path: Annotated[str, typer.Argument(help="The file or folder in the sandbox.")] = "/workspace",
+    output: OutputFile = None,
 ) -> None:
-    """Print a file, or a folder as a tar archive. It works on a stopped sandbox too, and is free."""
-    save(Sandbox.named(id).download_pieces(path), output)
+    """Download a file, or a folder as a tar archive.
+
+    Downloading is free, and works on a stopped sandbox too.
+    """
+    save(Sandbox.named(id).download_chunks(path), output)

@@ -10,7 +10,7 @@ import typer
 
 from sandglass.aio.sandbox import AsyncSandbox
 from sandglass.blocking.bridge import run
-from sandglass.cli.display import remark
+from sandglass.cli.display import print_notice
 from sandglass.cli.options import SandboxId
 from sandglass.errors import Invalid, SandglassError
 from sandglass.transport.stream import CHUNK_BYTES, Output
@@ -19,8 +19,20 @@ app = typer.Typer()
 
 
 @app.command()
-def forward(id: SandboxId, ports: Annotated[str, typer.Argument(metavar="LOCAL:REMOTE")]) -> None:
-    """Reach a port in a sandbox from this machine's loopback, until Ctrl-C."""
+def forward(
+    id: SandboxId,
+    ports: Annotated[
+        str,
+        typer.Argument(
+            metavar="LOCAL:REMOTE",
+            help="The local port and the sandbox's port, like 8080:3000. One number means both.",
+        ),
+    ],
+) -> None:
+    """Forward a local port to a port in a sandbox.
+
+    The local port listens on 127.0.0.1 until you press Ctrl-C.
+    """
     match = re.fullmatch(r"(?:([0-9]{1,5}):)?([0-9]{1,5})", ports)
     if not match or max(local := int(match[1] or match[2]), remote := int(match[2])) > 65535 or not remote:
         raise Invalid(f"{ports!r} is not a pair of ports. Write it like 8080:3000.")
@@ -34,7 +46,7 @@ async def _forward(sandbox_id: str, local: int, remote: int) -> None:
         while data := await reader.read(CHUNK_BYTES):
             yield data
 
-    async def carry(reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
+    async def relay(reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
         tunnel = await sandbox.connect(remote, incoming(reader))
         try:
             async with contextlib.aclosing(tunnel.output()) as events:
@@ -42,15 +54,14 @@ async def _forward(sandbox_id: str, local: int, remote: int) -> None:
                     writer.write(event.data if isinstance(event, Output) else b"")
                     await writer.drain()
         except SandglassError as error:
-            remark(f"sandglass: {error.message}")
+            print_notice(f"sandglass: {error.message}")
         except OSError:
             with contextlib.suppress(SandglassError, AttributeError):
                 await tunnel.kill("HUP")
         finally:
             writer.close()
 
-    server = await asyncio.start_server(carry, "127.0.0.1", local)
-    remark(
-        f"127.0.0.1:{server.sockets[0].getsockname()[1]} leads to port {remote} in {sandbox.name}. Ctrl-C ends it."
-    )
+    server = await asyncio.start_server(relay, "127.0.0.1", local)
+    port = server.sockets[0].getsockname()[1]
+    print_notice(f"127.0.0.1:{port} forwards to port {remote} in {sandbox.name}. Press Ctrl-C to stop.")
     await server.serve_forever()

@@ -1,4 +1,4 @@
-"""`sandglass sandboxes`: the lifecycle."""
+"""`sandglass sandboxes`: creating, showing, starting, stopping and deleting sandboxes."""
 
 import sys
 from typing import Annotated, Any
@@ -10,15 +10,15 @@ from sandglass.blocking.bridge import run
 from sandglass.blocking.client import Client
 from sandglass.blocking.sandbox import Sandbox
 from sandglass.cli.display import (
-    conclude,
     confirm,
     duration,
     from_now,
-    print_facts,
+    print_fields,
     print_json,
+    print_notice,
+    print_result,
     print_table,
     progress,
-    remark,
 )
 from sandglass.cli.options import (
     Allow,
@@ -41,23 +41,38 @@ from sandglass.schemas import SandboxFields, Size
 app = typer.Typer()
 
 StartOnConnect = Annotated[
-    bool, typer.Option("--start-on-connect", help="Start it whenever someone uses it.")
+    bool,
+    typer.Option(
+        "--start-on-connect", help="Let a command, terminal or upload start the sandbox when it is stopped."
+    ),
 ]
 
-Wait = Annotated[str | None, duration_option("10m", "Queue this long for a drive that is held.")]
+Wait = Annotated[
+    str | None, duration_option("Wait this long, like 10m, for a drive that another sandbox is using.")
+]
 
 _GONE = ("deleted", "expired")
 
 
 @app.command()
 def create(
-    name: Annotated[str | None, typer.Option(help="Made up if left out.")] = None,
-    size: SizeName = None,
-    disk: Annotated[str | None, typer.Option(metavar="GIB", help="From 5 to 64. The default is 20.")] = None,
-    ttl: Annotated[
-        str | None, duration_option("30m", "Until it is deleted. At most 8h, the default.")
+    name: Annotated[
+        str | None, typer.Option(help="A name for the sandbox. The default is a generated name.")
     ] = None,
-    idle_stop: Annotated[str | None, duration_option("15m", "Stop it after this long without use.")] = None,
+    size: SizeName = None,
+    disk: Annotated[
+        str | None,
+        typer.Option(metavar="GIB", help="The disk's size in GiB, from 5 to 64. The default is 20."),
+    ] = None,
+    ttl: Annotated[
+        str | None,
+        duration_option(
+            "Delete the sandbox after this long, like 30m, or at this time. The default and maximum is 8h."
+        ),
+    ] = None,
+    idle_stop: Annotated[
+        str | None, duration_option("Stop the sandbox after this long without use, like 15m.")
+    ] = None,
     only: Only = None,
     start_on_connect: StartOnConnect = False,
     env: Env = None,
@@ -65,21 +80,38 @@ def create(
     network: Network = None,
     allow: Allow = None,
     mount: Annotated[
-        list[str] | None, typer.Option(metavar="PATH=DRIVE[:snapshot]", help="Up to four.")
+        list[str] | None,
+        typer.Option(
+            metavar="PATH=DRIVE[:snapshot]",
+            help="Mount a drive at a path. `:snapshot` mounts a read-only copy. Can be given four times.",
+        ),
     ] = None,
     wait: Wait = None,
     snapshot: FromSnapshot = None,
-    repo: Annotated[str | None, typer.Option(metavar="URL", help="Clone it into /workspace.")] = None,
+    repo: Annotated[
+        str | None, typer.Option(metavar="URL", help="Clone this git repository into /workspace.")
+    ] = None,
     branch: Annotated[
-        str | None, typer.Option(help="The one that it may push to. It is made if it is new.")
+        str | None,
+        typer.Option(help="The only branch that the sandbox can push to. A new branch is created if needed."),
     ] = None,
     persistent: Annotated[
         bool,
-        typer.Option("--persistent", help="Keep it up to 30d, billed by the started hour and as storage."),
+        typer.Option(
+            "--persistent",
+            help="Keep the sandbox for up to 30 days. Each started hour is billed, and so is its disk while stopped.",
+        ),
     ] = False,
-    region: Annotated[str | None, typer.Option(help="The default is that of its drives, or any.")] = None,
+    region: Annotated[
+        str | None,
+        typer.Option(help="The region to run in. The default is the region of its drives, or any region."),
+    ] = None,
     isolation: Annotated[
-        str | None, typer.Option(metavar="microvm|gvisor", help="The default is either.")
+        str | None,
+        typer.Option(
+            metavar="microvm|gvisor",
+            help="How the sandbox is isolated from its host. By default, any host will do.",
+        ),
     ] = None,
     json: Json = False,
 ) -> None:
@@ -111,14 +143,17 @@ def create(
 
 @app.command("list")
 def list_sandboxes(
-    all: Annotated[bool, typer.Option("--all", "-a", help="Include deleted and expired ones.")] = False,
-    state: Annotated[str | None, typer.Option(help="Only those in this state.")] = None,
+    all: Annotated[bool, typer.Option("--all", "-a", help="Include deleted and expired sandboxes.")] = False,
+    state: Annotated[
+        str | None, typer.Option(help="Only sandboxes in this state, like running or stopped.")
+    ] = None,
     label: Annotated[
-        list[str] | None, typer.Option(metavar="K=V", help="Only those with this label.")
+        list[str] | None,
+        typer.Option(metavar="NAME=VALUE", help="Only sandboxes with this label. Can be repeated."),
     ] = None,
     json: Json = False,
 ) -> None:
-    """List sandboxes, and the sizes on offer."""
+    """List sandboxes, and the available sizes."""
     answer = run(_listing(all=all, state=state, label=label))
     if json:
         print_json(answer)
@@ -128,23 +163,25 @@ def list_sandboxes(
         rows = [_row(SandboxFields(raw)) for raw in answer["sandboxes"]]
         print_table(["name", "state", "size", "creator", "expires", ">billed", ">cost"], rows)
     else:
-        remark("No sandboxes. `sandglass sandboxes create` makes one.")
+        print_notice("No sandboxes. `sandglass sandboxes create` makes one.")
 
     print()
     sizes = map(Size, answer["sizes"])
-    offers = [(size.name, f"{size.multiplier}×", size.price_per_hour, size.reason or "yes") for size in sizes]
-    print_table(["size", ">multiplier", ">an hour", "on offer"], offers)
+    size_rows = [
+        (size.name, f"{size.multiplier}×", size.price_per_hour, size.reason or "yes") for size in sizes
+    ]
+    print_table(["size", ">multiplier", ">an hour", "available"], size_rows)
 
 
 @app.command()
 def show(id: SandboxId, json: Json = False) -> None:
-    """Show one sandbox."""
+    """Show a sandbox's state, settings and cost."""
     sandbox = Sandbox.get(id)
     if json:
         print_json(sandbox.raw)
         return
 
-    print_facts(
+    print_fields(
         {
             "Name": sandbox.name,
             "Id": sandbox.id,
@@ -182,7 +219,7 @@ def start(id: SandboxId, wait: Wait = None, json: Json = False) -> None:
 
 @app.command()
 def stop(id: SandboxId, json: Json = False) -> None:
-    """Stop a sandbox. It keeps its files."""
+    """Stop a sandbox. Its files are kept."""
     sandbox = Sandbox.named(id)
     with progress(f"Stopping {id}"):
         sandbox.stop()
@@ -203,45 +240,55 @@ def delete(id: SandboxId, yes: Yes = False, json: Json = False) -> None:
 def persist(
     id: SandboxId,
     ttl: Annotated[
-        str | None, duration_option("7d", "From its first start. At most 30d, the default.")
+        str | None,
+        duration_option(
+            "The new lifetime, like 7d, counted from the first start. The default and maximum is 30d."
+        ),
     ] = None,
     yes: Yes = False,
     json: Json = False,
 ) -> None:
     """Keep a sandbox for up to 30 days.
 
-    It is then billed by the started hour, and as storage while stopped.
+    Each started hour is then billed in full, and the disk is billed as storage while the sandbox is stopped.
+    This cannot be undone.
     """
     sandbox = Sandbox.get(id)
     if not (yes or sandbox.persistent) and sys.stdin and sys.stdin.isatty():
         confirm(_persistence_question(sandbox), yes=False)
     sandbox.persist(ttl=ttl)
-    conclude(sandbox, f"{sandbox.name} is persistent. It expires {from_now(sandbox.expires_at)}.", json=json)
+    print_result(
+        sandbox, f"{sandbox.name} is persistent. It expires {from_now(sandbox.expires_at)}.", json=json
+    )
 
 
 @app.command()
 def network(
     id: SandboxId,
     mode: Annotated[
-        str | None, typer.Argument(metavar="[open|none|default]", help="Leave out to only look.")
+        str | None,
+        typer.Argument(
+            metavar="[open|none|default]",
+            help="The new policy. `default` follows the workspace. Leave it out to only show the policy.",
+        ),
     ] = None,
     allow: Allow = None,
     json: Json = False,
 ) -> None:
-    """Show or change a sandbox's network policy. It also lists what that has refused."""
+    """Show or change a sandbox's network policy. The command also lists blocked connections."""
     sandbox = Sandbox.get(id)
     if mode or allow:
         sandbox.set_network(mode, allow=allow or [])
 
-    refusals = sandbox.refusals()
+    blocked = sandbox.refusals()
     if json:
-        print_json({"network": sandbox.network, "refusals": [refusal.raw for refusal in refusals]})
+        print_json({"network": sandbox.network, "refusals": [each.raw for each in blocked]})
         return
 
     print(f"The network of {sandbox.name} is {_network(sandbox)}.")
-    if refusals:
-        rows = [(each.destination, each.reason, each.count, from_now(each.at)) for each in refusals]
-        print_table(["refused", "why", ">attempts", "last"], rows)
+    if blocked:
+        rows = [(each.destination, each.reason, each.count, from_now(each.at)) for each in blocked]
+        print_table(["blocked", "reason", ">attempts", "last"], rows)
 
 
 def _persistence_question(sandbox: Sandbox) -> str:
@@ -297,4 +344,4 @@ def _report_state(sandbox: Sandbox, *, json: bool) -> None:
             f"{sandbox.name} is {sandbox.state}. It has been billed for {duration(sandbox.billed_seconds)}{cost}."
         )
         if sandbox.state in ("stopping", "deleting"):
-            remark(sandbox.reason)
+            print_notice(sandbox.reason)

@@ -6,7 +6,7 @@ import typer
 
 from sandglass.blocking.sandbox import Sandbox
 from sandglass.cli.display import (
-    conclude,
+    print_result,
     progress,
 )
 from sandglass.cli.options import Json, SandboxId
@@ -16,9 +16,13 @@ app = typer.Typer()
 
 @app.command()
 def snapshot(
-    id: SandboxId, name: Annotated[str, typer.Option(help="For the snapshot.")], json: Json = False
+    id: SandboxId, name: Annotated[str, typer.Option(help="A name for the snapshot.")], json: Json = False
 ) -> None:
-    """Save a sandbox's whole disk, running or not."""
+    """Save a sandbox's whole disk as a snapshot. The sandbox can be running or stopped."""
     with progress(f"Saving {id}"):
         saved = Sandbox.named(id).save_snapshot(name)
-    conclude(saved, f"Saved. `sandglass sandboxes create --from {saved.name}` starts from it.", json=json)
+    print_result(
+        saved,
+        f"Saved. `sandglass sandboxes create --from {saved.name}` starts from this snapshot.",
+        json=json,
+    )

@@ -1,4 +1,4 @@
-"""`sandglass sandboxes ssh`, and the way from OpenSSH to the gateway."""
+"""`sandglass sandboxes ssh`, and the two subcommands that connect OpenSSH to the SSH gateway."""
 
 import contextlib
 import os
@@ -26,13 +26,16 @@ app = typer.Typer()
 
 @app.command()
 def ssh(id: SandboxId, user: User = None) -> None:
-    """Open a shell in a sandbox. It needs no key."""
+    """Open a shell in a sandbox. No SSH key is needed."""
     raise typer.Exit(run_terminal(id, user))
 
 
 @app.command("ssh-config")
 def ssh_config(json: Json = False) -> None:
-    """Print a block for ~/.ssh/config. Under it, `ssh NAME.sandglass` reaches that sandbox."""
+    """Print a block to add to ~/.ssh/config.
+
+    With that block, `ssh NAME.sandglass` connects to the sandbox NAME. So do scp, sftp and rsync.
+    """
     client = Client()
     gateway = client.ssh_gateway()
     if json:
@@ -68,7 +71,7 @@ def config_block(
 
 @app.command("ssh-proxy", hidden=True)
 def ssh_proxy(host: str, port: int, workspace: str, name: str) -> None:
-    """Tells the gateway which user and sandbox are meant, and then carries ssh's bytes."""
+    """OpenSSH's ProxyCommand. It tells the gateway the user and the sandbox, and then relays ssh's bytes."""
     folder = ":~" if _is_scp_from_home(name.rpartition("@")[2]) else ""
     try:
         gateway = socket.create_connection((host, port))
@@ -93,7 +96,7 @@ def ssh_proxy(host: str, port: int, workspace: str, name: str) -> None:
 
 
 def _is_scp_from_home(host: str) -> bool:
-    """scp sends `~/x` as `x`, which is /workspace/x here. Only its own arguments tell the two apart."""
+    """scp sends `~/x` as `x`, which would mean /workspace/x. Only scp's command line tells the two apart."""
     import psutil
 
     arguments: list[str] = []
