@@ -36,8 +36,8 @@ trap 'env -0 > {state}' EXIT
 
 
 class Reader:
-    def __init__(self, page, home, environment):
-        self.page, self.home = page, home
+    def __init__(self, page, home, environment, shell=("bash",)):
+        self.page, self.home, self._shell = page, home, shell
         self.environment = environment | {"HOME": str(home), "PWD": str(home)}
         self._substitutions, self._handlers, self._unused = {}, {}, set()
         self._processes, self._last_status = [], 0
@@ -80,7 +80,8 @@ class Reader:
     def start(self, command, *, at_terminal=False):
         folder = Path(tempfile.mkdtemp(dir=self._scratch.name))
         script = _SCRIPT.format(state=folder / "state", last_status=self._last_status, command=command)
-        self._processes.append(process := Process(script, self.environment, folder, at_terminal=at_terminal))
+        argv = [*self._shell, "-aeuo", "pipefail", "-c", script]
+        self._processes.append(process := Process(argv, self.environment, folder, at_terminal=at_terminal))
         return process
 
     def _try(self, example):
@@ -122,12 +123,11 @@ class Reader:
 class Process:
     """A command in a process group of its own. Its stdout and stderr are one text, as on a screen."""
 
-    def __init__(self, script, environment, folder, *, at_terminal):
+    def __init__(self, argv, environment, folder, *, at_terminal):
         self._log, self._state = folder / "output", folder / "state"
         self._keyboard = self._screen = None
         self._was_interrupted = False
 
-        argv = ["bash", "-aeuo", "pipefail", "-c", script]
         options = {"env": environment, "cwd": environment["PWD"], "stderr": subprocess.STDOUT}
         with self._log.open("wb") as log:
             if at_terminal:

@@ -20,11 +20,6 @@ UNCONVERTED = {
     *("docs/team.md", "docs/billing.md"),
     "docs/architecture.md",
     "docs/contributing.md",
-    "docs/guarantees.md",
-    "docs/operating.md",
-    "docs/performance.md",
-    "docs/production.md",
-    "docs/security.md",
 }
 
 every_page = pytest.mark.parametrize("page", all_pages(), ids=str)
