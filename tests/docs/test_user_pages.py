@@ -55,7 +55,7 @@ def test_repositories(owner, live, repository):
     assert task_states(live, repository) == ["succeeded"]
 
 
-@follows("docs/agents.md")
+@follows("docs/python.md")
 def test_agents(owner, live, repository):
     live.client.add_repository(repository.url, token=repository.token, writable=True)
     owner.follow()
