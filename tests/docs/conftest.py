@@ -15,6 +15,7 @@ def reader(page, tmp_path):
     (home := tmp_path / "home").mkdir()
     environment = {name: value for name, value in PLAIN_ENVIRONMENT.items() if not name.startswith("XDG_")}
     environment["PATH"] = os.pathsep.join([str(home / ".local/bin"), str(PROGRAMS), environment["PATH"]])
+    environment["no_proxy"] = "127.0.0.1"
 
     with Reader(page, home, environment) as reader:
         yield reader

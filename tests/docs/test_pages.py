@@ -16,8 +16,6 @@ COMMAND = re.compile(
 
 # These pages still have indented examples, or no test. Take a page out when it has neither.
 UNCONVERTED = {
-    *("README.md", "client/README.md", "docs/sandboxes.md", "docs/files.md", "docs/storage.md"),
-    *("docs/team.md", "docs/billing.md"),
     "docs/architecture.md",
     "docs/contributing.md",
 }
