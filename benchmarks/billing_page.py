@@ -56,7 +56,7 @@ def _fill(live: Running) -> None:
 
 
 def _peak_during_export(live: Running, http: httpx.Client, name: str) -> float:
-    portal = Path("/proc", str(live.process_with("portal.web.server")))
+    portal = Path("/proc", str(live.process_with("portal.server.daphne")))
     (portal / "clear_refs").write_text("5")
     with http.stream("GET", f"/w/{name}/billing/export") as response:
         lines = sum(piece.count(b"\n") for piece in response.iter_bytes())

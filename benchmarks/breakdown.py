@@ -6,7 +6,7 @@ from uuid import uuid4
 
 from benchmarks.support.comparison import Comparison, timed
 from benchmarks.support.installation import SHAPE, Running, running
-from hypervisor.api.messages import CommandSpec, RunSpec
+from hypervisor.protocol.messages import CommandSpec, RunSpec
 from sandglass import Sandbox
 
 ECHO = ["echo", "hello"]

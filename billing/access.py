@@ -3,13 +3,13 @@
 from datetime import date
 
 from billing import clock
-from billing.credit.grants import Balance, current_balance
-from billing.credit.wallets import current_wallet
+from billing.ledger.grants import Balance, current_balance
 from billing.models import Wallet
 from billing.months import month_of, parse_month
-from common.refusals import Refusal
-from workspaces.actors import Actor
-from workspaces.roles import Ability
+from billing.wallets import current_wallet
+from common.errors import Refusal
+from workspaces.auth.actors import Actor
+from workspaces.auth.roles import Ability
 
 
 def visible_wallet(actor: Actor, ability: Ability = Ability.SEE_USAGE) -> Wallet:

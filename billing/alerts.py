@@ -12,14 +12,14 @@ from django.dispatch import Signal
 from django.urls import reverse
 
 from billing import clock
-from billing.budgets import spending_in, spent_in
-from billing.credit.grants import Balance, current_balances
+from billing.ledger.grants import Balance, current_balances
 from billing.models import Alert, Shortage, Wallet
 from billing.money import display, to_text
 from billing.months import month_of
-from billing.pricing.prices import current_prices
+from billing.prices.lists import current_prices
+from billing.spending import spending_in, spent_in
 from common.mail import compose
-from workspaces.roles import ROLES_WITH, Ability
+from workspaces.auth.roles import ROLES_WITH, Ability
 from workspaces.webhooks.events import emit
 
 logger = logging.getLogger(__name__)

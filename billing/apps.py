@@ -9,12 +9,12 @@ class BillingConfig(AppConfig):
     name = "billing"
 
     def ready(self) -> None:
-        from workspaces.people.workspaces import workspace_created
+        from workspaces.accounts.workspaces import workspace_created
 
         workspace_created.connect(_on_workspace_created)
 
 
 def _on_workspace_created(workspace: Any, free_credit: bool, **_: Any) -> None:
-    from billing.credit.wallets import open_wallet
+    from billing.wallets import open_wallet
 
     open_wallet(workspace, free_credit=free_credit)

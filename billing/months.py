@@ -3,7 +3,7 @@
 import re
 from datetime import UTC, date, datetime, timedelta
 
-from common.refusals import Refusal, quoted
+from common.errors import Refusal, quoted
 
 
 def day_of(moment: datetime) -> date:

@@ -7,9 +7,9 @@ from django.db import transaction
 from django.utils import timezone
 
 from billing.alerts import send_alerts
-from billing.credit.wallets import lock_wallet
 from billing.metering import meters
 from billing.models import Wallet
+from billing.wallets import lock_wallet
 
 logger = logging.getLogger(__name__)
 

@@ -5,7 +5,7 @@ from decimal import Decimal
 
 from django.conf import settings
 
-from common.refusals import Refusal, quoted
+from common.errors import Refusal, quoted
 
 MAX_AMOUNT = Decimal(10_000_000)
 MAX_CHARACTERS = 60

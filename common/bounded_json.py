@@ -5,7 +5,7 @@ import json
 import re
 from typing import Any
 
-from common.refusals import Refusal
+from common.errors import Refusal
 
 MAX_VALUES = 50_000
 MAX_DEPTH = 32

@@ -5,7 +5,7 @@ from collections.abc import Awaitable, Callable
 from contextvars import ContextVar
 from typing import Any
 
-from common.refusals import Refusal
+from common.errors import Refusal
 
 Application = Callable[[Any, Any, Any], Awaitable[None]]
 

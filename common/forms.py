@@ -5,7 +5,7 @@ from typing import Any
 from django import forms
 from django.http import QueryDict
 
-from common.refusals import Refusal
+from common.errors import Refusal
 
 
 class EditForm(forms.Form):

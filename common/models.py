@@ -8,7 +8,7 @@ class KeyRecord(models.Model):
     """There is one. It is encrypted with the secret key, so only the right key opens it."""
 
     id = models.SmallIntegerField(primary_key=True, default=1)
-    # What `common.sealing.LastingKeys` holds.
+    # What `common.encryption.LastingKeys` holds.
     sealed_keys = models.TextField()
     # When a running portal last confirmed that it has the key.
     used_at = models.DateTimeField(default=timezone.now)

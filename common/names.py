@@ -3,7 +3,7 @@
 import re
 from uuid import UUID
 
-from common.refusals import Refusal, quoted
+from common.errors import Refusal, quoted
 
 _NAME = re.compile(r"[a-z0-9]([a-z0-9-]{0,61}[a-z0-9])?")
 _ID = re.compile(r"[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}")

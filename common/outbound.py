@@ -11,7 +11,7 @@ from ipaddress import IPv4Address, IPv6Address, ip_address, ip_network
 import httpx
 from django.conf import settings
 
-from common.refusals import Refusal, quoted
+from common.errors import Refusal, quoted
 
 MAX_URL_CHARACTERS = 2000
 CONNECT_SECONDS = 4

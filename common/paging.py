@@ -8,7 +8,7 @@ from typing import Any, Generic, TypeVar
 from django.core.exceptions import ValidationError
 from django.db.models import Model, Q, QuerySet
 
-from common.refusals import Refusal
+from common.errors import Refusal
 
 DEFAULT_LIMIT = 100
 MAX_LIMIT = 500

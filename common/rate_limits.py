@@ -7,7 +7,7 @@ import time
 import redis
 from django.core.cache.backends.locmem import LocMemCache
 
-from common.refusals import Refusal
+from common.errors import Refusal
 from common.shared_redis import shared_redis
 
 logger = logging.getLogger(__name__)

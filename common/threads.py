@@ -8,7 +8,7 @@ from typing import ParamSpec, TypeVar
 from asgiref.sync import sync_to_async
 from django.db import OperationalError, connection
 
-from common.refusals import database_is_down
+from common.errors import database_is_down
 
 logger = logging.getLogger(__name__)
 

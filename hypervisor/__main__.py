@@ -12,10 +12,10 @@ from hypervisor import doctor
 from hypervisor.backends.choice import NAMES, choose_backend
 from hypervisor.daemon.restarts import keep_running
 from hypervisor.directory import HostDirectory
-from hypervisor.errors import HostError
 from hypervisor.logs import JsonFormatter
 from hypervisor.network.hub import Hub
 from hypervisor.network.other_firewalls import advice_on_firewalls
+from hypervisor.protocol.errors import HostError
 from hypervisor.settings import Options
 
 

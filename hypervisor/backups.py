@@ -6,7 +6,7 @@ import shlex
 import shutil
 from pathlib import Path
 
-from hypervisor.api.client import HostClient
+from hypervisor.client.host import HostClient
 from hypervisor.directory import HostDirectory
 from hypervisor.image.store import ImageStore
 from hypervisor.programs import run_blocking

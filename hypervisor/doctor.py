@@ -10,11 +10,11 @@ from hypervisor.backends.gvisor.backend import GvisorBackend
 from hypervisor.backends.qemu.kvm import why_kvm_fails
 from hypervisor.backends.trial import trial_boot
 from hypervisor.directory import HostDirectory
-from hypervisor.errors import HostError
 from hypervisor.machines.cgroups import why_disk_limits_are_partial
 from hypervisor.network.hub import Hub
 from hypervisor.network.other_firewalls import advice_on_firewalls
 from hypervisor.programs import run_program
+from hypervisor.protocol.errors import HostError
 
 TRIAL_SECONDS = 60
 

@@ -8,7 +8,7 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from hypervisor.errors import HostError
+from hypervisor.protocol.errors import HostError
 
 # What follows it dies with its caller, and takes its mounts and its children along.
 CONTAINED = ["setpriv", "--pdeathsig=KILL", "unshare", "--mount", "--pid", "--mount-proc", "--kill-child"]

@@ -5,7 +5,7 @@ import os
 from pathlib import Path
 from typing import Any
 
-from hypervisor.errors import HostError
+from hypervisor.protocol.errors import HostError
 
 
 def replace_file(path: Path, content: bytes, *, durable: bool = True, mode: int = 0o600) -> None:

@@ -6,8 +6,8 @@ from dataclasses import dataclass
 from ipaddress import IPv4Address
 from pathlib import Path
 
-from hypervisor.errors import HostError
 from hypervisor.network.addresses import Opening
+from hypervisor.protocol.errors import HostError
 
 VARIABLES = (
     "SANDGLASS_BANDWIDTH_MBIT",

@@ -64,20 +64,20 @@ INSTALLED_APPS = [
 
 MIDDLEWARE = [
     "django.middleware.security.SecurityMiddleware",
-    "portal.web.static_files.StaticFiles",
-    "portal.web.request_log.RequestLog",
+    "portal.middleware.static_files.StaticFiles",
+    "portal.middleware.request_log.RequestLog",
     "csp.middleware.CSPMiddleware",
     "django.middleware.clickjacking.XFrameOptionsMiddleware",
     "django.contrib.sessions.middleware.SessionMiddleware",
     "django.middleware.common.CommonMiddleware",
-    "portal.web.bodies.BodyLimits",
+    "portal.middleware.bodies.BodyLimits",
     "django.middleware.csrf.CsrfViewMiddleware",
     "django.contrib.auth.middleware.AuthenticationMiddleware",
     "django.contrib.messages.middleware.MessageMiddleware",
     "django_htmx.middleware.HtmxMiddleware",
     "allauth.account.middleware.AccountMiddleware",
-    "workspaces.connections.downloads.EndsWithAccess",
-    "portal.web.errors.ErrorPages",
+    "workspaces.web.downloads.EndsWithAccess",
+    "portal.middleware.errors.ErrorPages",
 ]
 
 ROOT_URLCONF = "portal.urls"
@@ -95,14 +95,14 @@ TEMPLATES = [
                 "django.contrib.humanize.templatetags.humanize",
                 "django.templatetags.static",
                 "django.templatetags.tz",
-                "portal.web.template_tags",
+                "portal.template_tags",
                 "template_partials.templatetags.partials",
             ],
             "context_processors": [
                 "django.template.context_processors.request",
                 "django.contrib.auth.context_processors.auth",
                 "django.contrib.messages.context_processors.messages",
-                "workspaces.pages.frame.navigation",
+                "workspaces.web.pages.navigation",
             ],
         },
     }
@@ -124,7 +124,7 @@ LOGGING = {
     "formatters": {"json": {"()": "hypervisor.logs.JsonFormatter"}},
     "handlers": {"stderr": {"class": "logging.StreamHandler", "formatter": "json"}},
     "root": {"handlers": ["stderr"], "level": "WARNING"},
-    "loggers": {"django.request": {"level": "ERROR"}, "portal.web.request_log": {"level": "INFO"}},
+    "loggers": {"django.request": {"level": "ERROR"}, "portal.middleware.request_log": {"level": "INFO"}},
 }
 
 # PostgreSQL and Redis
@@ -190,7 +190,7 @@ AUTH_PASSWORD_VALIDATORS = [
 LOGIN_URL = "account_login"
 LOGIN_REDIRECT_URL = "home"
 
-ACCOUNT_ADAPTER = "workspaces.credentials.allauth_adapters.AccountAdapter"
+ACCOUNT_ADAPTER = "workspaces.login.allauth_adapters.AccountAdapter"
 ACCOUNT_EMAIL_UNKNOWN_ACCOUNTS = False
 ACCOUNT_EMAIL_VERIFICATION = "none"
 ACCOUNT_LOGIN_METHODS = {"email"}
@@ -199,7 +199,7 @@ ACCOUNT_SESSION_REMEMBER = True
 ACCOUNT_SIGNUP_FIELDS = ["email*", "password1*"]
 ACCOUNT_USER_MODEL_USERNAME_FIELD = None
 
-MFA_ADAPTER = "workspaces.credentials.allauth_adapters.SecondFactorAdapter"
+MFA_ADAPTER = "workspaces.login.allauth_adapters.SecondFactorAdapter"
 MFA_ALLOW_UNVERIFIED_EMAIL = True
 MFA_TOTP_ISSUER = "Sandglass"
 MFA_TOTP_TOLERANCE = 1
@@ -217,7 +217,7 @@ _provider = {
 }
 if OIDC_URL and not (OIDC_URL.startswith(("http://", "https://")) and _provider["client_id"]):
     raise Problem("SANDGLASS_OIDC_URL must be the provider's issuer URL, and needs SANDGLASS_OIDC_CLIENT_ID.")
-SOCIALACCOUNT_ADAPTER = "workspaces.credentials.allauth_adapters.SingleSignOnAdapter"
+SOCIALACCOUNT_ADAPTER = "workspaces.login.allauth_adapters.SingleSignOnAdapter"
 SOCIALACCOUNT_PROVIDERS = {"openid_connect": {"APPS": [_provider] if OIDC_URL else []}}
 
 # Email
@@ -245,7 +245,7 @@ _public = urlsplit(PUBLIC_URL)
 _host = f"[{_public.hostname}]" if ":" in str(_public.hostname) else str(_public.hostname)
 ALLOWED_HOSTS = [_host, "localhost", "127.0.0.1", "[::1]", *env.words("SANDGLASS_ALLOWED_HOSTS")]
 CSRF_TRUSTED_ORIGINS = [PUBLIC_URL]
-CSRF_FAILURE_VIEW = "portal.web.errors.stale_form"
+CSRF_FAILURE_VIEW = "portal.middleware.errors.stale_form"
 
 # Browsers share cookies between ports, and two installations may run side by side.
 _cookie_suffix = f"_{_public.port}" if _public.port else ""

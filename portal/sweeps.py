@@ -2,7 +2,7 @@
 
 from celery import shared_task
 
-from common.sealing import lasting_keys
+from common.encryption import lasting_keys
 from portal.secret_key.checking import note_key_in_use
 
 

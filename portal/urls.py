@@ -4,22 +4,23 @@ from typing import Any
 
 from django.urls import include, path, re_path
 
-from portal.api import api, browse
-from portal.web import client_package, errors, health
-from sandboxes.api.stream import CommandSocket
-from workspaces.connections.sockets import NoSuchSocket, NudgeSocket
+from portal import client_package, monitoring
+from portal.api.root import api, browse
+from portal.middleware import errors
+from sandboxes.commands.sockets import CommandSocket
+from workspaces.web.sockets import NoSuchSocket, NudgeSocket
 
 urlpatterns = [
-    path("healthz", health.healthz, name="healthz"),
-    path("readyz", health.readyz, name="readyz"),
-    path("metrics", health.metrics, name="prometheus"),
+    path("healthz", monitoring.healthz, name="healthz"),
+    path("readyz", monitoring.readyz, name="readyz"),
+    path("metrics", monitoring.metrics, name="prometheus"),
     path(f"{client_package.NAME}.tar.gz", client_package.download, name="client_package"),
     path("api/v1/docs", browse, name="api_docs"),
     path("api/v1/", api.urls),
     path("operations/", include("portal.operations.urls")),
-    path("", include("workspaces.pages.urls")),
-    path("w/<slug:workspace>/", include("sandboxes.pages.urls")),
-    path("w/<slug:workspace>/", include("billing.pages.urls")),
+    path("", include("workspaces.urls")),
+    path("w/<slug:workspace>/", include("sandboxes.urls")),
+    path("w/<slug:workspace>/", include("billing.urls")),
 ]
 
 socket_patterns: list[Any] = [

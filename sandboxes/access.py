@@ -2,12 +2,12 @@
 
 from django.db.models import Q, QuerySet
 
+from common.errors import Refusal, quoted
 from common.names import as_id, is_name, not_among
-from common.refusals import Refusal, quoted
 from sandboxes.models import GONE_OR_GOING, Command, Rules, Sandbox, State
-from workspaces.actors import Actor
+from workspaces.auth.actors import Actor
+from workspaces.auth.roles import ROLES_WITH, Ability
 from workspaces.models import AuditEvent
-from workspaces.roles import ROLES_WITH, Ability
 
 
 def rules_of(actor: Actor) -> Rules:

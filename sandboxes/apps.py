@@ -16,8 +16,8 @@ class SandboxesConfig(AppConfig):
 
     def ready(self) -> None:
         from billing.alerts import default_size_asked
-        from workspaces.people.members import member_removed
-        from workspaces.people.workspaces import workspace_created
+        from workspaces.accounts.workspaces import workspace_created
+        from workspaces.members.actions import member_removed
 
         workspace_created.connect(_on_workspace_created)
         member_removed.connect(_on_member_removed)
@@ -46,7 +46,7 @@ def _default_size(**_: Any) -> str | None:
 def _ensure_sizes(**_: Any) -> None:
     from django.db import transaction
 
-    from billing.pricing.prices import ensure_price_list
+    from billing.prices.lists import ensure_price_list
     from sandboxes.models import Size
 
     if Size.objects.exists():

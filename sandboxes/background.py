@@ -10,7 +10,7 @@ from django.conf import settings
 from django.db import transaction
 from kombu.exceptions import OperationalError
 
-from common.refusals import Refusal
+from common.errors import Refusal
 from sandboxes.lifecycle.transitions import TAKEOVER_AFTER
 
 logger = logging.getLogger(__name__)

@@ -4,7 +4,7 @@ from django.http import StreamingHttpResponse
 
 from sandboxes.access import find_sandbox
 from sandboxes.models import Sandbox
-from workspaces.connections.downloads import requiring
+from workspaces.web.downloads import requiring
 
 
 def ending_with_access(download: StreamingHttpResponse, sandbox: Sandbox) -> StreamingHttpResponse:

@@ -1,8 +1,8 @@
 """The Idempotency-Keys of sandboxes and snapshots, which keep theirs so that a retry can finish the work."""
 
-from common.refusals import Refusal
-from common.sealing import keyed_digest
-from workspaces.actors import Actor
+from common.encryption import keyed_digest
+from common.errors import Refusal
+from workspaces.auth.actors import Actor
 
 MAX_KEY_CHARACTERS = 255
 

@@ -6,7 +6,7 @@ from collections.abc import Mapping, Sequence
 
 from django.db.models import Q
 
-from common.refusals import Refusal, quoted
+from common.errors import Refusal, quoted
 
 MAX_LABELS = 20
 MAX_VALUE_CHARACTERS = 100

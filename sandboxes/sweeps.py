@@ -9,12 +9,12 @@ from django.conf import settings
 from django.db.models import F, Q, QuerySet
 from django.utils import timezone
 
-from common.refusals import Refusal
+from common.errors import Refusal
 from sandboxes.background import advance_task_soon, converge_soon, on_its_own
 from sandboxes.commands.endings import claim_commands_to_end, end_if_due
 from sandboxes.commands.queue import advance_queue
+from sandboxes.fleet.reconcile import reconcile_host
 from sandboxes.git.clones import advance_clone
-from sandboxes.hosts.reconcile import reconcile_host
 from sandboxes.lifecycle.admission import start_if_drives_free
 from sandboxes.lifecycle.convergence import converge
 from sandboxes.lifecycle.transitions import TAKEOVER_AFTER, expire_if_due, locked

@@ -6,6 +6,7 @@ import signal
 import subprocess
 import sys
 from datetime import UTC, datetime, timedelta
+from pathlib import Path
 
 import hypothesis
 import pytest
@@ -15,10 +16,10 @@ from django.core.cache import cache
 from django.db import connection, transaction
 from django.db.models.signals import post_migrate
 
-from billing.credit.verification import find_faults
+from billing.ledger.verification import find_faults
 from sandboxes import sweeps
-from sandboxes.hosts import calls
-from sandboxes.hosts.reconcile import reconcile_host
+from sandboxes.fleet.reconcile import reconcile_host
+from sandboxes.hosts import client
 from sandboxes.models import Host
 from tests.support.fake_host import FakeHost
 from tests.support.gitea import Gitea
@@ -100,7 +101,7 @@ def group_of(item):
         return "browser and git" if {"browser", "gitea"} & set(item.fixturenames) else "live"
     if "daemons" in item.fixturenames:
         return "qemu" if "qemu" in item.name else "gvisor"
-    return item.path.parent.name
+    return item.path.relative_to(Path(__file__).parent).parts[0]
 
 
 @pytest.fixture
@@ -140,7 +141,7 @@ def eager_tasks(monkeypatch):
 @pytest.fixture
 def fake_host(database, eager_tasks, monkeypatch):
     fake = FakeHost()
-    monkeypatch.setattr(calls, "client_for", lambda host: fake)
+    monkeypatch.setattr(client, "client_for", lambda host: fake)
     reconcile_host(Host.objects.create(name="fake", address="fake"))
     return fake
 

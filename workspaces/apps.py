@@ -9,4 +9,4 @@ class WorkspacesConfig(AppConfig):
     name = "workspaces"
 
     def ready(self) -> None:
-        import_module("workspaces.credentials.allauth_adapters")
+        import_module("workspaces.login.allauth_adapters")

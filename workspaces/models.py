@@ -8,7 +8,7 @@ from django.db import models
 from django.db.models import Q
 from django.utils import timezone
 
-from workspaces.roles import Role, Scope
+from workspaces.auth.roles import Role, Scope
 
 
 class User(AbstractBaseUser):

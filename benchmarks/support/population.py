@@ -14,17 +14,17 @@ from django.utils import timezone
 
 from benchmarks.support.simulated_hosts import Remote
 from billing import sweeps as billing_sweeps
-from billing.actions import change_credit
-from billing.credit.verification import find_faults
+from billing.credit.actions import change_credit
+from billing.ledger.verification import find_faults
 from billing.metering import holds
 from billing.models import Hold
-from billing.pricing.prices import current_prices
+from billing.prices.lists import current_prices
 from sandboxes import sweeps
 from sandboxes.hosts.placement import claim_host, open_rooms
 from sandboxes.models import Host, Run, Sandbox, Size, State
-from workspaces.actors import Operator
+from workspaces.accounts.workspaces import create_workspace
+from workspaces.auth.actors import Operator
 from workspaces.models import User, Workspace
-from workspaces.people.workspaces import create_workspace
 
 RUNS_OF_A_HOST = 50
 RUNS_OF_A_WORKSPACE = 100

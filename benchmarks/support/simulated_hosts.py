@@ -11,7 +11,7 @@ from typing import Any
 
 from aiohttp import web
 
-from hypervisor.api.messages import NetworkPolicy
+from hypervisor.protocol.messages import NetworkPolicy
 
 CORES, MEMORY_MIB = 64, 512 * 1024
 

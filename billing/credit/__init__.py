@@ -1,1 +1,1 @@
-"""The ledger, and the credit that each workspace has on it."""
+"""A workspace's credit: its balance, its forecast, and the operator's grants and corrections."""

@@ -5,7 +5,7 @@ from typing import Any
 
 from django.core.management import BaseCommand
 
-from billing.credit.currency import follow_ledger_currency
+from billing.ledger.currency import follow_ledger_currency
 
 
 class MoneyCommand(BaseCommand):

@@ -1,1 +1,1 @@
-"""Turns use into charges: a run's seconds through its hold, and storage and traffic through tallies."""
+"""Turns usage into charges: a run's seconds, and storage and drive traffic."""

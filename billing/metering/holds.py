@@ -14,16 +14,16 @@ from django.db.models import Q
 
 from billing import clock
 from billing.alerts import raise_alerts
-from billing.budgets import Caps, Headroom, refuse_if_owing, shortfall
-from billing.credit.grants import expire_credit, repay_arrears
-from billing.credit.wallets import lock_wallet, lock_wallets
-from billing.metering.hold_accounts import Books
+from billing.ledger.grants import expire_credit, repay_arrears
+from billing.metering.hold_ledger import Books
 from billing.metering.shrinking import shrink_to_caps
-from billing.metering.subjects import Subject
 from billing.models import Hold
 from billing.money import display
-from billing.pricing.prices import Price
-from common.nudges import nudge
+from billing.prices.lists import Price
+from billing.spending import Caps, Headroom, refuse_if_owing, shortfall
+from billing.subjects import Subject
+from billing.wallets import lock_wallet, lock_wallets
+from common.notifications import nudge
 from workspaces.models import Workspace
 
 _PROGRESS = ["billed_seconds", "charged", "covered_seconds", "short", "shrinks"]

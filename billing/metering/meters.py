@@ -8,14 +8,14 @@ from django.db import transaction
 from django.db.models import Sum
 
 from billing import clock
-from billing.budgets import ADD_CREDIT, Caps, refuse_if_owing, shortfall
-from billing.credit.grants import current_balance
-from billing.credit.wallets import lock_wallet
+from billing.ledger.grants import current_balance
 from billing.metering.holds import fit_holds_to_caps
-from billing.metering.subjects import Subject
-from billing.metering.tallies import BYTES_PER_GB, charge, count_storage, settle_storage
 from billing.models import Meter, Storage, Tally, Wallet
-from billing.pricing.prices import price_list_at
+from billing.prices.lists import price_list_at
+from billing.spending import ADD_CREDIT, Caps, refuse_if_owing, shortfall
+from billing.storage_charges import BYTES_PER_GB, charge, count_storage, settle_storage
+from billing.subjects import Subject
+from billing.wallets import lock_wallet
 from workspaces.models import Workspace
 
 

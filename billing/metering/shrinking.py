@@ -5,10 +5,10 @@ from collections import defaultdict
 from collections.abc import Mapping
 from uuid import UUID
 
-from billing.budgets import Caps
-from billing.credit.grants import expire_credit, repay_arrears
-from billing.metering.hold_accounts import Books
+from billing.ledger.grants import expire_credit, repay_arrears
+from billing.metering.hold_ledger import Books
 from billing.models import Hold, Shortage
+from billing.spending import Caps
 
 
 def shrink_to_caps(books: Books, caps: Caps, seconds_of: Mapping[Hold, int]) -> None:

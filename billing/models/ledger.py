@@ -6,7 +6,7 @@ from django.db import models
 from django.db.models import Q
 
 from billing import clock
-from billing.pricing.tariff import Tariff
+from billing.tariff import Tariff
 from workspaces.models import Workspace
 
 

@@ -1,1 +1,1 @@
-"""Reads what has been charged: totals, statements, exports and how long credit lasts."""
+"""Shows what has been charged: the overview, usage, statements and exports."""

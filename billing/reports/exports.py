@@ -16,11 +16,11 @@ from billing.months import next_month
 from billing.reports.focus import FOCUS_COLUMNS, FocusRows
 from billing.reports.rows import flat_rows, quantity_text, utc_text
 from billing.reports.usage import Selection
+from common.errors import Refusal
 from common.exports import BYTE_ORDER_MARK, content_type_of, csv_lines, json_pieces
 from common.quantities import parse_day
-from common.refusals import Refusal
-from workspaces.actors import Actor
-from workspaces.connections.downloads import attachment
+from workspaces.auth.actors import Actor
+from workspaces.web.downloads import attachment
 
 Format = Literal["csv", "json", "focus"]
 

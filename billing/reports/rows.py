@@ -8,7 +8,7 @@ from django.db.models import F, QuerySet
 from django.db.models.functions import Coalesce
 
 from billing.models import Usage
-from billing.pricing.tariff import SECONDS_PER_HOUR
+from billing.tariff import SECONDS_PER_HOUR
 
 _FIELDS = ("id", "day", "started_at", "seconds", "quantity", "amount", "late", "hold_id", "posting_id")
 # What a row takes from its hold or from its tally, whichever it has.

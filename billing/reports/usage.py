@@ -8,8 +8,8 @@ from django.db.models import Q, QuerySet
 from billing import clock
 from billing.models import Meter, Total, Usage, Wallet
 from billing.months import month_of, next_month, start_of_day
+from common.errors import Refusal, quoted
 from common.quantities import parse_day
-from common.refusals import Refusal, quoted
 
 BREAKDOWNS = ("label", "sandbox", "person", "size", "meter")
 

@@ -6,7 +6,7 @@ from hypervisor.backends.qemu.backend import QemuBackend
 from hypervisor.backends.qemu.kvm import has_hardware_virtualisation, why_kvm_fails
 from hypervisor.backends.trial import trial_boot
 from hypervisor.directory import HostDirectory
-from hypervisor.errors import HostError
+from hypervisor.protocol.errors import HostError
 from hypervisor.settings import Options
 
 NAMES = ("auto", "qemu", "gvisor", "emulated")

@@ -5,11 +5,11 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Protocol
 
-from hypervisor.api.messages import Isolation
 from hypervisor.image.store import Image
 from hypervisor.machines.link import Link
 from hypervisor.machines.watchdog import Watchdog
 from hypervisor.network.port import Interface, Port, Unplugged
+from hypervisor.protocol.messages import Isolation
 from hypervisor.storage.disks import Drive
 
 

@@ -7,9 +7,9 @@ import time
 from pathlib import Path
 
 from hypervisor.backends.protocol import Backend, Machine, Shape
-from hypervisor.errors import HostError
 from hypervisor.image.store import Image
 from hypervisor.machines.watchdog import Watchdog
+from hypervisor.protocol.errors import HostError
 from hypervisor.storage.disks import create_disk
 
 

@@ -21,9 +21,9 @@ from hypervisor.agent.frames import (
     Kind,
     ProtocolError,
 )
-from hypervisor.api.messages import CommandReport, CommandSpec, CommandState
 from hypervisor.commands.log import OutputLog
 from hypervisor.machines.link import Link, parse_document
+from hypervisor.protocol.messages import CommandReport, CommandSpec, CommandState
 from hypervisor.records import read_record, write_record
 
 logger = logging.getLogger(__name__)

@@ -6,10 +6,10 @@ import time
 from pathlib import Path
 from uuid import UUID
 
-from hypervisor.api.messages import CommandSpec
 from hypervisor.commands.budget import RECENT_SECONDS, OutputBudget
 from hypervisor.commands.command import Command
-from hypervisor.errors import HostError
+from hypervisor.protocol.errors import HostError
+from hypervisor.protocol.messages import CommandSpec
 
 MAX_RUNNING = 2048
 # The folder of terminals, transfers and connections, whose output is neither kept nor backed up.

@@ -8,16 +8,16 @@ from pathlib import Path
 from typing import Any
 from uuid import UUID, uuid4
 
-from hypervisor.api.messages import EndCause, HostReport, RunReport, RunSpec
 from hypervisor.backends.protocol import Backend, Shape
 from hypervisor.commands.command import Command
 from hypervisor.commands.history import CommandHistory, forget_private_output
 from hypervisor.directory import HostDirectory
-from hypervisor.errors import HostError
 from hypervisor.image.store import ImageStore
 from hypervisor.machines.watchdog import Watchdog
 from hypervisor.network.host_network import HostNetwork
 from hypervisor.network.refusals import Refusals
+from hypervisor.protocol.errors import HostError
+from hypervisor.protocol.messages import EndCause, HostReport, RunReport, RunSpec
 from hypervisor.runs.guest import Guest
 from hypervisor.runs.knocks import Knocks
 from hypervisor.runs.record import Record

@@ -17,9 +17,9 @@ from cryptography import x509
 from cryptography.hazmat.primitives import hashes, serialization
 from cryptography.hazmat.primitives.asymmetric import ec
 
-from hypervisor.api.joining import Application, Signed, Welcome
-from hypervisor.api.messages import VERSION
-from hypervisor.errors import HostError
+from hypervisor.protocol.errors import HostError
+from hypervisor.protocol.joining import Application, Signed, Welcome
+from hypervisor.protocol.messages import VERSION
 from hypervisor.records import read_record, replace_file, write_record
 
 FORMAT = 1

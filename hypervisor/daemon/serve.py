@@ -10,15 +10,15 @@ import socket
 
 from aiohttp import web
 
-from hypervisor.api.messages import KEEP_ALIVE
-from hypervisor.api.server import make_application
 from hypervisor.backends.choice import load_backend
 from hypervisor.daemon.host import Host
 from hypervisor.daemon.membership import Membership
 from hypervisor.daemon.monitor import Monitor
+from hypervisor.daemon.server import make_application
 from hypervisor.directory import HostDirectory
-from hypervisor.errors import HostError
 from hypervisor.machines.unix_sockets import listen_at
+from hypervisor.protocol.errors import HostError
+from hypervisor.protocol.messages import KEEP_ALIVE
 from hypervisor.settings import Options
 
 logger = logging.getLogger(__name__)

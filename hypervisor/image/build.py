@@ -9,11 +9,11 @@ from contextlib import contextmanager
 from datetime import UTC, datetime
 from pathlib import Path
 
-from hypervisor.errors import HostError
 from hypervisor.image import apt_sources
 from hypervisor.image.recipe import OVERLAY, RUNTIME_PACKAGES, SUITE, Recipe, host_certificates, overlay_files
 from hypervisor.image.steps import Steps
 from hypervisor.image.store import FORMAT, Image, ImageStore
+from hypervisor.protocol.errors import HostError
 from hypervisor.records import write_record
 
 NEEDED_GIB = 5

@@ -5,7 +5,7 @@ import re
 from dataclasses import dataclass
 from pathlib import Path
 
-from hypervisor.errors import HostError
+from hypervisor.protocol.errors import HostError
 
 SUITE = "trixie"
 NODE_SPEC = "nodejs 22.*"

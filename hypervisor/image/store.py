@@ -7,7 +7,7 @@ import time
 from dataclasses import dataclass
 from pathlib import Path
 
-from hypervisor.errors import HostError
+from hypervisor.protocol.errors import HostError
 from hypervisor.records import read_record, write_record
 
 FORMAT = 1

@@ -14,9 +14,9 @@ from collections.abc import AsyncIterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from hypervisor.api.messages import EndCause
-from hypervisor.errors import HostError
 from hypervisor.machines.cgroups import ORDINARY_WEIGHT, Cgroup, Limits
+from hypervisor.protocol.errors import HostError
+from hypervisor.protocol.messages import EndCause
 from hypervisor.records import read_record, write_record
 
 HALT_SECONDS = 30

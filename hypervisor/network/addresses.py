@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from ipaddress import IPv4Address, IPv4Network
 
-from hypervisor.errors import HostError
+from hypervisor.protocol.errors import HostError
 
 # 198.18.0.0/15 is set aside for benchmarks, so neither the internet nor an office network routes it.
 GUESTS = IPv4Network("198.19.0.0/17")

@@ -4,15 +4,15 @@ import itertools
 import re
 import secrets
 
-from hypervisor.api.messages import NetworkPolicy
 from hypervisor.directory import HostDirectory
-from hypervisor.errors import HostError
 from hypervisor.network import rules
 from hypervisor.network.addresses import RESOLVER, SLOTS, slot_of
 from hypervisor.network.hub import Hub
 from hypervisor.network.mirrors import Mirrors
 from hypervisor.network.port import Interface, Port
 from hypervisor.network.resolver import Resolver
+from hypervisor.protocol.errors import HostError
+from hypervisor.protocol.messages import NetworkPolicy
 from hypervisor.settings import Options
 
 

@@ -7,13 +7,13 @@ import time
 from ipaddress import IPv4Address, IPv4Network
 from typing import Any, Literal
 
-from hypervisor.api.messages import NetworkPolicy
 from hypervisor.network import rules
 from hypervisor.network.addresses import PREFIX_LENGTH, gateway_of, guest_of
 from hypervisor.network.hub import Hub
 from hypervisor.network.namespaces import inside, new_namespace, open_tap
 from hypervisor.network.refusals import Refusals
 from hypervisor.programs import run_program
+from hypervisor.protocol.messages import NetworkPolicy
 
 # A tap device, or a network namespace whose one interface leads to the hub.
 Interface = Literal["tap", "namespace"]

@@ -16,11 +16,11 @@ import dns.resolver
 import dns.rrset
 from dns.rdatatype import RdataType
 
-from hypervisor.errors import HostError
 from hypervisor.network.addresses import RESOLVER
 from hypervisor.network.hub import Hub
 from hypervisor.network.namespaces import inside
 from hypervisor.network.port import Port
+from hypervisor.protocol.errors import HostError
 
 MAX_QUERIES_AT_ONCE = 64
 TCP_SECONDS = 10

@@ -5,11 +5,11 @@ import logging
 from pathlib import Path
 from typing import Any
 
-from hypervisor.api.messages import NetworkPolicy
-from hypervisor.errors import HostError
 from hypervisor.network.host_network import HostNetwork
 from hypervisor.network.port import Port
 from hypervisor.network.refusals import Refusals
+from hypervisor.protocol.errors import HostError
+from hypervisor.protocol.messages import NetworkPolicy
 from hypervisor.records import read_record, write_record
 
 logger = logging.getLogger(__name__)

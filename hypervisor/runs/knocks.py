@@ -2,7 +2,7 @@
 
 import asyncio
 
-from hypervisor.api.messages import Knock
+from hypervisor.protocol.messages import Knock
 
 
 class Knocks:

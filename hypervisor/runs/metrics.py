@@ -6,7 +6,7 @@ import time
 from pathlib import Path
 from typing import NamedTuple
 
-from hypervisor.api.messages import Sample
+from hypervisor.protocol.messages import Sample
 
 SAMPLE_SECONDS = 5
 # Two files take turns, so between one and two days of running are kept.

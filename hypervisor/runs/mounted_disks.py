@@ -7,11 +7,11 @@ from collections.abc import Callable
 from pathlib import Path
 
 from hypervisor.agent.drives import trim
-from hypervisor.api.messages import MountReport, MountSpec, RunSpec
 from hypervisor.backends.protocol import Backend
-from hypervisor.errors import HostError
 from hypervisor.machines.link import Link
 from hypervisor.machines.watchdog import Watchdog
+from hypervisor.protocol.errors import HostError
+from hypervisor.protocol.messages import MountReport, MountSpec, RunSpec
 from hypervisor.storage.copies import copy_file
 from hypervisor.storage.disks import used_bytes
 from hypervisor.storage.pool import Pool

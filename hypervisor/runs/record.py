@@ -4,7 +4,7 @@ from pathlib import Path
 
 from pydantic import BaseModel
 
-from hypervisor.api.messages import EndCause, RunSpec
+from hypervisor.protocol.messages import EndCause, RunSpec
 from hypervisor.records import read_record, write_record
 
 FORMAT = 1

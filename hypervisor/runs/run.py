@@ -10,22 +10,15 @@ from pathlib import Path
 from typing import Any
 
 from hypervisor.agent.frames import GIT_CHANNEL
-from hypervisor.api.messages import (
-    CommandSpec,
-    EndCause,
-    Knock,
-    NetworkPolicy,
-    RunReport,
-    RunState,
-)
 from hypervisor.backends.protocol import Backend, Machine, Shape
 from hypervisor.commands.command import Command
 from hypervisor.commands.history import CommandHistory
-from hypervisor.errors import HostError
 from hypervisor.image.store import ImageStore
 from hypervisor.machines.link import Link, printable
 from hypervisor.machines.watchdog import End
 from hypervisor.machines.watchdog_process import traffic_of
+from hypervisor.protocol.errors import HostError
+from hypervisor.protocol.messages import CommandSpec, EndCause, Knock, NetworkPolicy, RunReport, RunState
 from hypervisor.records import flush
 from hypervisor.runs.guest import Guest
 from hypervisor.runs.knocks import Knocks

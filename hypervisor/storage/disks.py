@@ -10,8 +10,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import IO
 
-from hypervisor.errors import HostError
 from hypervisor.programs import run_blocking
+from hypervisor.protocol.errors import HostError
 from hypervisor.records import flush, read_record, write_record
 
 FORMAT = 1

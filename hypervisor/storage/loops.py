@@ -7,7 +7,7 @@ import struct
 import time
 from pathlib import Path
 
-from hypervisor.errors import HostError
+from hypervisor.protocol.errors import HostError
 
 # A machine that has just ended lets go within moments.
 RELEASE_SECONDS = 5

@@ -1,1 +1,1 @@
-"""The `sandglass-server` command: `up`, which runs a whole installation on one machine, and the rest."""
+"""The arguments of `sandglass-server`. Other packages do the work."""

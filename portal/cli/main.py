@@ -5,17 +5,17 @@ import os
 import sys
 from pkgutil import resolve_name
 
-from portal.cli.in_django import in_django
 from portal.installation import Problem
+from portal.system.in_django import in_django
 
 _WITHOUT_DJANGO = {
-    "up": "portal.cli.up:main",
-    "host": "portal.cli.host:main",
-    "doctor": "portal.cli.doctor:main",
-    "build-image": "portal.cli.build_image:main",
-    "backup": "portal.cli.backups:back_up",
-    "restore": "portal.cli.backups:restore",
-    "rotate-key": "portal.cli.rotate_key:main",
+    "up": "portal.services.up:main",
+    "host": "portal.services.remote_host:main",
+    "doctor": "portal.doctor:main",
+    "build-image": "portal.services.build_image:main",
+    "backup": "portal.backups.actions:back_up",
+    "restore": "portal.backups.actions:restore",
+    "rotate-key": "portal.secret_key.actions:main",
 }
 
 _HELP = """\

@@ -5,9 +5,9 @@ from typing import Any
 
 from django.http import HttpResponseBase
 
-from common.refusals import Refusal, quoted
-from workspaces.actors import Operator
-from workspaces.pages.frame import PageRequest, View, signed_in
+from common.errors import Refusal, quoted
+from workspaces.auth.actors import Operator
+from workspaces.web.pages import PageRequest, View, signed_in
 
 
 class OperatorRequest(PageRequest):

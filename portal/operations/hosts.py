@@ -5,14 +5,14 @@ from typing import Any
 from django.contrib import messages
 from django.http import HttpResponse
 
+from common.errors import Refusal
 from common.paging import page_of
-from common.refusals import Refusal
 from portal.operations.access import OperatorRequest, operator_page
-from sandboxes.actions.hosts import drain_host, find_host, invite_host, revoke_host
+from sandboxes.fleet.actions import drain_host, find_host, invite_host, revoke_host
 from sandboxes.hosts.placement import rooms_on
 from sandboxes.models import Host
 from workspaces.models import AuditEvent
-from workspaces.pages.frame import render_page, stay
+from workspaces.web.pages import render_page, stay
 
 
 @operator_page

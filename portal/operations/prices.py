@@ -10,21 +10,21 @@ from django.http import HttpResponse, QueryDict
 from django.views.decorators.http import require_POST
 
 from billing import clock
+from billing.fields import AmountField, MultiplierField
 from billing.models import Meter, PriceList
 from billing.months import start_of_day
-from billing.pages.fields import AmountField, MultiplierField
-from billing.pricing import schedule
-from billing.pricing.prices import lists_from_now, price_list_at, prices_in
-from billing.pricing.schedule import SIZE
+from billing.prices import schedule
+from billing.prices.lists import lists_from_now, price_list_at, prices_in
+from billing.prices.schedule import SIZE
 from common.amounts import parse_multiplier
+from common.errors import Refusal
 from common.forms import EditForm
 from common.quantities import parse_day
-from common.refusals import Refusal
 from portal.operations.access import OperatorRequest, operator_page, whole_number
-from sandboxes.actions import sizes
+from sandboxes.hosts import sizes
 from sandboxes.hosts.placement import offers
 from sandboxes.models import Size
-from workspaces.pages.frame import go_to, render_page
+from workspaces.web.pages import go_to, render_page
 
 # The names that a price list has for the form's fields, where they differ.
 _TERM_OF = {

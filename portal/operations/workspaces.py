@@ -7,22 +7,22 @@ from django.db.models import Count
 from django.http import HttpResponse, QueryDict
 
 from billing import clock
-from billing.actions import change_credit, parse_expiry, set_allowance
-from billing.budgets import spent_in
-from billing.credit.grants import current_balance
-from billing.credit.wallets import current_wallet, lock_wallet
+from billing.credit.actions import change_credit, parse_expiry, set_allowance
+from billing.ledger.grants import current_balance
 from billing.models import Posting, Wallet
 from billing.months import month_of
+from billing.spending import spent_in
+from billing.wallets import current_wallet, lock_wallet
 from common.amounts import parse_amount
 from common.forms import EditForm
 from common.paging import page_of
 from portal.operations.access import OperatorRequest, operator_page
-from sandboxes.actions.limits import MAX_LIMIT, set_limits
+from sandboxes.limits import MAX_LIMIT, set_limits
 from sandboxes.models import Rules, Run
+from workspaces.accounts.workspaces import workspace_named
+from workspaces.auth.roles import Role
 from workspaces.models import Workspace
-from workspaces.pages.frame import go_to, render_page
-from workspaces.people.workspaces import workspace_named
-from workspaces.roles import Role
+from workspaces.web.pages import go_to, render_page
 
 PAGE_ROWS = 25
 

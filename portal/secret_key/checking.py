@@ -8,8 +8,8 @@ from django.contrib.sessions.models import Session
 from django.db import connection
 from django.utils import timezone
 
+from common.encryption import LastingKeys, encrypt, opens_with
 from common.models import KeyRecord
-from common.sealing import LastingKeys, encrypt, opens_with
 from portal import environment
 from portal.installation import Problem
 from portal.secret_key.stored import SECOND_FACTOR_KEYS, filled_rows, read_session, sealed_fields

@@ -12,8 +12,8 @@ from django.contrib.sessions.models import Session
 from django.db import connection, transaction
 from django.db.models import QuerySet
 
+from common.encryption import encrypt, opens_with, read_lasting_keys, reseal
 from common.models import KeyRecord
-from common.sealing import encrypt, opens_with, read_lasting_keys, reseal
 from portal.celery import SWEEPS
 from portal.installation import Problem
 from portal.secret_key.checking import record_key
@@ -24,8 +24,8 @@ from portal.secret_key.stored import (
     sealed_fields,
     sign_session,
 )
-from workspaces.actors import Operator
-from workspaces.audit import audit_operator
+from workspaces.audit.log import audit_operator
+from workspaces.auth.actors import Operator
 from workspaces.models import User
 
 BATCH_ROWS = 500

@@ -12,16 +12,16 @@ from uuid import UUID
 from django.db.models import F, Q, QuerySet
 from django.utils import timezone
 
-from common.refusals import Refusal
+from common.errors import Refusal
 from sandboxes.access import visible_sandboxes
 from sandboxes.commands.outcomes import record_outcome
-from sandboxes.hosts.calls import calling
+from sandboxes.hosts.client import calling
 from sandboxes.models import UNFINISHED, Command
-from workspaces.actors import Actor
-from workspaces.connections.revocation import claim_review
-from workspaces.credentials.tokens import actor_afresh
+from workspaces.auth.actors import Actor
+from workspaces.auth.revocation import claim_review
+from workspaces.auth.roles import Ability
 from workspaces.models import ApiToken, User, Workspace
-from workspaces.roles import Ability
+from workspaces.tokens.actions import actor_afresh
 
 RETRY_AFTER = timedelta(seconds=10)
 

@@ -4,11 +4,11 @@ from datetime import timedelta
 
 from django.utils import timezone
 
-from common.nudges import nudge
-from common.refusals import Refusal
-from hypervisor.api.messages import CommandReport
+from common.errors import Refusal
+from common.notifications import nudge
+from hypervisor.protocol.messages import CommandReport
 from sandboxes.commands.queue import advance_queue
-from sandboxes.hosts.calls import calling
+from sandboxes.hosts.client import calling
 from sandboxes.models import UNFINISHED, Command
 
 # By this age, a command that its host has not heard of is not still on its way there.

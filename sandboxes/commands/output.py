@@ -10,13 +10,13 @@ from asgiref.sync import async_to_sync
 from django.http import StreamingHttpResponse
 from django.utils.http import content_disposition_header
 
+from common.errors import Refusal
 from common.names import printable
-from common.refusals import Refusal
-from hypervisor.api.messages import STREAM_HEADER
+from hypervisor.protocol.messages import STREAM_HEADER
 from sandboxes.commands.masking import masked
 from sandboxes.commands.variables import variables_for
 from sandboxes.downloads import ending_with_access
-from sandboxes.hosts.calls import as_refusal, calling, client_for
+from sandboxes.hosts.client import as_refusal, calling, client_for
 from sandboxes.models import Command, Host
 
 Streams = Literal["both", "stdout", "stderr"]

@@ -10,11 +10,11 @@ from uuid import UUID
 from django.db import transaction
 from django.utils import timezone
 
-from common.nudges import nudge
-from common.refusals import Refusal
-from common.sealing import unseal
-from hypervisor.api.messages import CommandSpec
-from sandboxes.hosts.calls import calling
+from common.encryption import unseal
+from common.errors import Refusal
+from common.notifications import nudge
+from hypervisor.protocol.messages import CommandSpec
+from sandboxes.hosts.client import calling
 from sandboxes.models import UNFINISHED, Command, Rules
 
 logger = logging.getLogger(__name__)

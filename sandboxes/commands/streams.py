@@ -5,12 +5,12 @@ import json
 from collections.abc import AsyncIterator
 from typing import Any, Self
 
-from common.refusals import Refusal
+from common.errors import Refusal
 from common.threads import in_thread
-from hypervisor.api.client import HostSocket
-from hypervisor.api.messages import STREAM_HEADER, CommandReport
+from hypervisor.client.host import HostSocket
+from hypervisor.protocol.messages import STREAM_HEADER, CommandReport
 from sandboxes.commands.outcomes import record_outcome
-from sandboxes.hosts.calls import as_refusal, client_for
+from sandboxes.hosts.client import as_refusal, client_for
 from sandboxes.models import Command
 
 CHUNK_BYTES = 256 * 1024

@@ -3,8 +3,8 @@
 import re
 from collections.abc import Mapping
 
-from common.refusals import Refusal, quoted
-from common.sealing import unseal
+from common.encryption import unseal
+from common.errors import Refusal, quoted
 from sandboxes.models import Sandbox
 
 # Linux takes no single argument or variable of 128 KiB.

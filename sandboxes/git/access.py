@@ -6,17 +6,17 @@ from ipaddress import ip_address, ip_network
 import httpx
 from django.db.models import QuerySet
 
+from common.encryption import unseal
+from common.errors import Refusal
 from common.names import as_id
 from common.outbound import GIT
-from common.refusals import Refusal
-from common.sealing import unseal
-from hypervisor.api.messages import NetworkPolicy
+from hypervisor.protocol.messages import NetworkPolicy
 from sandboxes.git.names import clean_repository
 from sandboxes.git.remote import Credential, Remote
 from sandboxes.models import Repository, Sandbox
-from sandboxes.network import policy_of
-from workspaces.actors import Actor
-from workspaces.roles import Ability
+from sandboxes.network.policies import policy_of
+from workspaces.auth.actors import Actor
+from workspaces.auth.roles import Ability
 
 
 @dataclass(frozen=True)

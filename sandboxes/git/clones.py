@@ -5,10 +5,10 @@ from pathlib import Path
 import httpx
 from asgiref.sync import async_to_sync
 
-from common.nudges import nudge
-from common.refusals import Refusal
-from hypervisor.api.messages import GIT_PORT
-from sandboxes.actions.commands import Invocation, run_own_command
+from common.errors import Refusal
+from common.notifications import nudge
+from hypervisor.protocol.messages import GIT_PORT
+from sandboxes.commands.actions import Invocation, run_own_command
 from sandboxes.commands.outcomes import refresh_command
 from sandboxes.commands.output import failure_message
 from sandboxes.git.access import repository_access
@@ -17,7 +17,7 @@ from sandboxes.git.remote import Branches
 from sandboxes.lifecycle.convergence import converge
 from sandboxes.lifecycle.transitions import locked, request_end
 from sandboxes.models import Command, Sandbox, State
-from workspaces.audit import audit
+from workspaces.audit.log import audit
 
 TIMEOUT_SECONDS = 1800
 

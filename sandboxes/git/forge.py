@@ -3,7 +3,7 @@
 from typing import Any
 from urllib.parse import quote
 
-from common.refusals import Refusal
+from common.errors import Refusal
 from sandboxes.git.remote import Remote
 
 # What each answers when such a pull request is open already.

@@ -6,14 +6,14 @@ import logging
 import uuid
 from collections import Counter
 
+from common.errors import Refusal
 from common.rate_limits import limit_rate
-from common.refusals import Refusal
 from common.threads import in_thread
-from hypervisor.api.client import HostError
-from hypervisor.api.messages import CommandSpec, Knock
+from hypervisor.client.host import HostError
+from hypervisor.protocol.messages import CommandSpec, Knock
 from sandboxes.commands.streams import CommandStream
 from sandboxes.git.proxy import Conversation
-from sandboxes.hosts.calls import calling, client_for
+from sandboxes.hosts.client import calling, client_for
 from sandboxes.models import Command, Host, Sandbox
 
 logger = logging.getLogger(__name__)

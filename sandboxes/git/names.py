@@ -5,8 +5,8 @@ from ipaddress import ip_address
 
 import httpx
 
+from common.errors import Refusal, quoted
 from common.outbound import GIT
-from common.refusals import Refusal, quoted
 
 MAX_URL_CHARACTERS = 500
 MAX_BRANCH_BYTES = 200

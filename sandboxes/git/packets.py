@@ -4,7 +4,7 @@ import re
 from collections.abc import AsyncIterator
 from dataclasses import dataclass, field
 
-from common.refusals import Refusal
+from common.errors import Refusal
 
 FLUSH = b"0000"
 MAX_PUSH_HEAD_BYTES = 1024 * 1024

@@ -12,14 +12,14 @@ from uuid import UUID
 import h11
 import httpx
 
-from common.refusals import Refusal
+from common.errors import Refusal
 from common.threads import in_thread
 from sandboxes.commands.streams import CommandStream
 from sandboxes.git.access import RepositoryAccess, repository_access
 from sandboxes.git.packets import Packets, read_push
 from sandboxes.git.remote import FETCH, PUSH, SILENCE_SECONDS
 from sandboxes.models import Sandbox, State
-from workspaces.audit import audit
+from workspaces.audit.log import audit
 
 MAX_BODY_BYTES = {FETCH: 64 * 2**20, PUSH: 4 * 2**30}
 # git gives up at a rate limit, so the proxy waits out one that is no longer than this.

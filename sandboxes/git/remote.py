@@ -16,9 +16,9 @@ from typing import Any
 import httpx
 import jwt
 
+from common.errors import Refusal
 from common.outbound import GIT
 from common.quantities import format_seconds
-from common.refusals import Refusal
 from sandboxes.git.names import is_azure_devops, is_github_cloud
 from sandboxes.git.packets import Packets
 from sandboxes.git.rate_limits import rate_limit_seconds

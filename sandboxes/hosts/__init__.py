@@ -1,1 +1,1 @@
-"""The control plane's view of hosts: calling them, placing runs on them, and hearing back."""
+"""What every subject needs of hosts: the client that calls them, placement, and sizes."""

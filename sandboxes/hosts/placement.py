@@ -8,8 +8,8 @@ from django.db import transaction
 from django.db.models import Count, QuerySet, Sum
 from django.utils import timezone
 
-from billing.pricing.prices import Price, current_prices
-from common.refusals import Refusal, quoted
+from billing.prices.lists import Price, current_prices
+from common.errors import Refusal, quoted
 from sandboxes.models import DEFAULT_REGION, SILENT_AFTER, Host, Isolation, Run, Size
 
 

@@ -5,8 +5,8 @@ from typing import Any
 
 from django.utils import timezone
 
-from hypervisor.api.messages import RefusedDestination, Sample
-from sandboxes.hosts.calls import calling
+from hypervisor.protocol.messages import RefusedDestination, Sample
+from sandboxes.hosts.client import calling
 from sandboxes.models import Sandbox
 
 

@@ -7,13 +7,13 @@ from uuid import UUID
 from django.db import transaction
 from django.utils import timezone
 
-from billing.pricing.prices import current_prices
+from billing.prices.lists import current_prices
+from common.errors import Refusal
 from common.quantities import parse_seconds
-from common.refusals import Refusal
+from sandboxes.drives import attachments
 from sandboxes.hosts.placement import claim_host, open_rooms
 from sandboxes.lifecycle.transitions import begin_run, begin_wait, end_wait, locked
 from sandboxes.models import Mount, Sandbox, State
-from sandboxes.storage import attachments
 
 MAX_WAIT_SECONDS = 8 * 3600
 MAX_WAITING = 200

@@ -10,15 +10,15 @@ from datetime import timedelta
 from django.utils import timezone
 
 from common.callers import require_caller
-from common.refusals import Refusal
-from hypervisor.api.messages import RunReport, RunSpec
-from sandboxes.hosts.calls import calling
+from common.errors import Refusal
+from hypervisor.protocol.messages import RunReport, RunSpec
+from sandboxes.drives import attachments
+from sandboxes.hosts.client import calling
 from sandboxes.lifecycle.heartbeats import heartbeat
 from sandboxes.lifecycle.transitions import lease_seconds, record_deletion, record_report
 from sandboxes.lifecycle.withdrawal import withdraw_start
 from sandboxes.models import IN_TRANSITION, Host, Rules, Run, Sandbox, State
-from sandboxes.network import policy_of
-from sandboxes.storage import attachments
+from sandboxes.network.policies import policy_of
 
 # Whoever left a start to the workers no longer expects it after this long, so it is undone.
 ABANDON_START_AFTER = timedelta(minutes=5)

@@ -15,15 +15,15 @@ from django.utils import timezone
 
 from billing.metering import holds, meters
 from billing.money import to_text
-from billing.pricing.prices import Price
-from common.nudges import nudge
+from billing.prices.lists import Price
+from common.errors import Refusal
+from common.notifications import nudge
 from common.quantities import format_seconds
-from common.refusals import Refusal
-from hypervisor.api.messages import RunReport
+from hypervisor.protocol.messages import RunReport
+from sandboxes.drives import attachments
 from sandboxes.lifecycle.heartbeats import next_deadline
 from sandboxes.models import GONE, IN_TRANSITION, Mount, Run, Sandbox, Snapshot, State
-from sandboxes.storage import attachments
-from workspaces.audit import audit
+from workspaces.audit.log import audit
 from workspaces.webhooks.events import emit
 
 # How long the request that began a transition has it to itself.

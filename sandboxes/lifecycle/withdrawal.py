@@ -5,10 +5,10 @@ from uuid import UUID
 from django.utils import timezone
 
 from billing.metering import holds
-from common.refusals import Refusal
+from common.errors import Refusal
 from sandboxes.lifecycle.transitions import leave_to_the_sweep, locked, request_end
 from sandboxes.models import Sandbox, State
-from workspaces.audit import audit
+from workspaces.audit.log import audit
 
 
 def withdraw_start(sandbox_id: UUID, run_id: UUID, cause: Refusal) -> Sandbox:

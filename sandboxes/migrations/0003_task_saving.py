@@ -6,8 +6,8 @@ from typing import Any
 import django.apps.registry
 from django.db import migrations, models
 
-from common.refusals import Refusal
-from common.sealing import seal, unseal
+from common.encryption import seal, unseal
+from common.errors import Refusal
 
 
 def mask_tasks(apps: django.apps.registry.Apps, _: Any) -> None:

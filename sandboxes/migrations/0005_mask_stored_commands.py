@@ -6,8 +6,8 @@ from typing import Any
 
 from django.db import migrations
 
-from common.refusals import Refusal
-from common.sealing import unseal
+from common.encryption import unseal
+from common.errors import Refusal
 
 
 def mask_commands(apps: Any, schema_editor: Any) -> None:

@@ -1,8 +1,8 @@
 """Hosts, sizes, sandboxes, their runs and commands, drives, snapshots, repositories and tasks."""
 
-from sandboxes.models.commands import UNFINISHED, Command
+from sandboxes.commands.models import UNFINISHED, Command
+from sandboxes.git.models import Comment, Repository
 from sandboxes.models.hosts import DEFAULT_REGION, LOCAL_HOST, SILENT_AFTER, Host, Isolation, JoinToken, Size
-from sandboxes.models.repositories import Comment, Repository
 from sandboxes.models.sandboxes import (
     DEFAULT_DISK_GIB,
     GONE,
@@ -16,7 +16,7 @@ from sandboxes.models.sandboxes import (
     State,
 )
 from sandboxes.models.storage import Attachment, Drive, Mount, Snapshot, Stored
-from sandboxes.models.tasks import Task
+from sandboxes.tasks.models import Task
 
 __all__ = [
     "DEFAULT_DISK_GIB",

@@ -9,8 +9,8 @@ from django.db import models
 from django.db.models import Q
 from django.utils import timezone
 
-from billing.metering.subjects import Subject
 from billing.models import Hold
+from billing.subjects import Subject
 from sandboxes.models.hosts import Host, Isolation, Size
 from workspaces.models import ApiToken, User, Workspace
 

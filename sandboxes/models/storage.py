@@ -6,7 +6,7 @@ from django.db import models
 from django.db.models import Q
 from django.utils import timezone
 
-from billing.metering.subjects import Subject
+from billing.subjects import Subject
 from sandboxes.models.hosts import Host, Size
 from sandboxes.models.sandboxes import Run, Sandbox
 from workspaces.models import ApiToken, Workspace

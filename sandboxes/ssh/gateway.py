@@ -15,17 +15,17 @@ import asyncssh
 from django.conf import settings
 from django.urls import reverse
 
-from common.refusals import Refusal
+from common.errors import Refusal
 from common.threads import in_thread
 from sandboxes.access import find_sandbox
-from sandboxes.actions.commands import Invocation, run_command
+from sandboxes.commands.actions import Invocation, run_command
 from sandboxes.commands.streams import CommandStream
 from sandboxes.models import Command
 from sandboxes.ssh.identity import private_key
 from sandboxes.ssh.sessions import Forward, Session
-from workspaces.actors import Actor, find_actor, limit_requests
-from workspaces.connections.revocation import Guard
-from workspaces.credentials.ssh_keys import user_with_key
+from workspaces.auth.actors import Actor, find_actor, limit_requests
+from workspaces.auth.revocation import Guard
+from workspaces.ssh_keys.actions import user_with_key
 
 MAX_CONNECTIONS = 1000
 LOGIN_SECONDS = 30

@@ -4,7 +4,7 @@ from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
 from cryptography.hazmat.primitives.serialization import Encoding, NoEncryption, PrivateFormat, PublicFormat
 from django.utils.crypto import salted_hmac
 
-from common.sealing import lasting_keys
+from common.encryption import lasting_keys
 
 
 def private_key() -> bytes:

@@ -9,8 +9,8 @@ from typing import Any
 
 import asyncssh
 
-from common.refusals import Refusal
-from sandboxes.actions.commands import LOGIN_SHELL, Invocation
+from common.errors import Refusal
+from sandboxes.commands.actions import LOGIN_SHELL, Invocation
 from sandboxes.commands.streams import CommandStream
 
 SFTP_SERVER = "/usr/lib/openssh/sftp-server"

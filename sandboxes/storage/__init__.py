@@ -1,1 +1,1 @@
-"""What outlives a sandbox: drives and snapshots."""
+"""What disks, drives and snapshots have in common: quotas, lookup and erasure."""

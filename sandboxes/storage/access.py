@@ -4,11 +4,11 @@ from typing import TypeVar
 
 from django.db.models import Q, QuerySet
 
+from common.errors import Refusal
 from common.names import as_id, is_name, not_among
-from common.refusals import Refusal
 from sandboxes.models import Drive, Snapshot, Stored
-from workspaces.actors import Actor
-from workspaces.roles import Ability
+from workspaces.auth.actors import Actor
+from workspaces.auth.roles import Ability
 
 T = TypeVar("T", Drive, Snapshot)
 

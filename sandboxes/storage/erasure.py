@@ -6,9 +6,9 @@ from datetime import timedelta
 from django.utils import timezone
 
 from billing.metering import meters
-from common.nudges import nudge
-from common.refusals import Refusal
-from sandboxes.hosts.calls import calling
+from common.errors import Refusal
+from common.notifications import nudge
+from sandboxes.hosts.client import calling
 from sandboxes.models import GONE, Drive, Sandbox, Snapshot
 
 logger = logging.getLogger(__name__)

@@ -4,8 +4,8 @@ from django.db.models import QuerySet
 
 from common.names import as_id, is_name, not_among
 from sandboxes.models import Task
-from workspaces.actors import Actor
-from workspaces.roles import Ability
+from workspaces.auth.actors import Actor
+from workspaces.auth.roles import Ability
 
 
 def visible_tasks(actor: Actor) -> QuerySet[Task]:

@@ -5,10 +5,10 @@ from collections.abc import Iterator
 from django.db.models.fields.files import FieldFile
 from django.http import StreamingHttpResponse
 
-from common.refusals import Refusal
+from common.errors import Refusal
 from sandboxes.commands.output import download_output
 from sandboxes.models import Command, Task
-from workspaces.connections.downloads import attachment
+from workspaces.web.downloads import attachment
 
 _PIECE_BYTES = 256 * 1024
 

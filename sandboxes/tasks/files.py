@@ -10,9 +10,9 @@ from django.db import transaction
 from django.db.models.fields.files import FieldFile
 from django.utils import timezone
 
-from sandboxes.actions.files import pieces_of
 from sandboxes.commands.output import beginning_of
-from sandboxes.hosts.calls import calling
+from sandboxes.files.actions import pieces_of
+from sandboxes.hosts.client import calling
 from sandboxes.models import Command, Task
 
 PATCH_PATH = "/tmp/sandglass-task.patch"

@@ -8,12 +8,12 @@ import contextlib
 
 from django.utils import timezone
 
-from common.nudges import nudge
-from common.refusals import Refusal
+from common.errors import Refusal
+from common.notifications import nudge
 from sandboxes.lifecycle.convergence import converge
 from sandboxes.lifecycle.transitions import locked, request_end
 from sandboxes.models import GONE, Sandbox, State, Task
-from workspaces.audit import audit
+from workspaces.audit.log import audit
 from workspaces.webhooks.events import emit
 
 

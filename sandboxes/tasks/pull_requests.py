@@ -5,7 +5,7 @@ from datetime import timedelta
 from asgiref.sync import async_to_sync
 from django.utils import timezone
 
-from common.refusals import Refusal
+from common.errors import Refusal
 from sandboxes.git.access import repository_access
 from sandboxes.git.forge import open_pull_request
 from sandboxes.models import Task

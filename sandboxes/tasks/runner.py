@@ -10,14 +10,14 @@ from uuid import UUID, uuid5
 from django.utils import timezone
 
 from billing.money import display
+from common.encryption import unseal
+from common.errors import Refusal
 from common.quantities import format_seconds
-from common.refusals import Refusal
-from common.sealing import unseal
-from sandboxes.actions.commands import Invocation, run_own_command
+from sandboxes.commands.actions import Invocation, run_own_command
 from sandboxes.commands.outcomes import refresh_command
 from sandboxes.git.clones import TIMEOUT_SECONDS as CLONE_SECONDS
 from sandboxes.git.clones import advance_clone
-from sandboxes.hosts.calls import calling
+from sandboxes.hosts.client import calling
 from sandboxes.lifecycle.convergence import converge
 from sandboxes.models import Command, State, Task
 from sandboxes.tasks import files, pull_requests, saving

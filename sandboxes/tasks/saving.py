@@ -4,9 +4,9 @@ from pathlib import Path
 
 from pydantic import BaseModel, Field, ValidationError
 
+from common.errors import Refusal
 from common.names import printable
-from common.refusals import Refusal
-from sandboxes.actions.commands import Invocation, run_own_command
+from sandboxes.commands.actions import Invocation, run_own_command
 from sandboxes.commands.outcomes import refresh_command
 from sandboxes.commands.output import beginning_of, failure_message
 from sandboxes.git.clones import proxy_url

@@ -1,4 +1,4 @@
-// Keeps countdowns ticking, by the server's clock. portal/web/template_tags.py writes their first text.
+// Keeps countdowns ticking, by the server's clock. portal/template_tags.py writes their first text.
 "use strict";
 
 {

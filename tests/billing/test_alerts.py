@@ -5,11 +5,11 @@ from decimal import Decimal
 import pytest
 
 from billing import sweeps
-from billing.actions import set_budget
+from billing.credit.actions import set_budget
 from billing.metering import holds
 from billing.models import Alert
-from common.refusals import Refusal
-from sandboxes.actions.sizes import make_default
+from common.errors import Refusal
+from sandboxes.hosts.sizes import make_default
 from tests.support.money import begin, post, spend
 from tests.support.team import OPERATOR, Api, Team, browser_of
 from tests.support.waiting import at_once

@@ -24,17 +24,17 @@ from hypothesis.stateful import (
     run_state_machine_as_test,
 )
 
-from billing.credit.verification import find_faults
-from billing.credit.wallets import balance_of, current_wallet
+from billing.ledger.verification import find_faults
 from billing.metering import holds
-from billing.pricing.schedule import change_prices
+from billing.prices.schedule import change_prices
 from billing.reports.usage import Month
-from common.refusals import Refusal
+from billing.wallets import balance_of, current_wallet
+from common.errors import Refusal
 from tests.conftest import empty_database
 from tests.support.money import begin, post
 from tests.support.team import OPERATOR
-from workspaces.people.users import ensure_user
-from workspaces.people.workspaces import create_workspace
+from workspaces.accounts.actions import ensure_user
+from workspaces.accounts.workspaces import create_workspace
 
 ALLOWANCE_MINUTES = 40
 NEVER = datetime.max.replace(tzinfo=UTC)

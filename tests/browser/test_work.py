@@ -68,7 +68,7 @@ def test_a_reload_types_no_stray_answer_and_a_portal_restart_loses_nothing(open_
 
     page.reload()
     expect(screen).to_contain_text("asked2")
-    os.kill(live.service("portal.web.server"), signal.SIGKILL)
+    os.kill(live.service("portal.server.daphne"), signal.SIGKILL)
     page.keyboard.type("only this\n")
 
     expect(screen).to_contain_text("only this")

@@ -11,7 +11,7 @@ import pytest
 import typer
 
 import sandglass
-from common.refusals import STATUS_OF_CODE
+from common.errors import STATUS_OF_CODE
 from sandglass import errors
 from sandglass.cli.app import app
 from sandglass.transport.connection import Connection

@@ -5,7 +5,7 @@ from decimal import Decimal
 import pytest
 
 from common.amounts import parse_amount, parse_multiplier
-from common.refusals import Refusal
+from common.errors import Refusal
 
 
 @pytest.mark.parametrize(

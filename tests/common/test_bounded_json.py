@@ -5,7 +5,7 @@ import json
 import pytest
 
 from common.bounded_json import MAX_CHARACTERS, MAX_DEPTH, MAX_VALUES, parse_json
-from common.refusals import Refusal
+from common.errors import Refusal
 
 
 @pytest.mark.parametrize("text", ["[", ",", '",', '\\",', "\\"])

@@ -4,8 +4,8 @@ from datetime import UTC, datetime
 
 import pytest
 
+from common.errors import Refusal
 from common.quantities import format_seconds, parse_gib, parse_lifetime, parse_seconds
-from common.refusals import Refusal
 
 
 def seconds(value):

@@ -125,7 +125,7 @@ def test_the_foreground_gets_every_byte_past_the_logs_cap_and_then_the_status(ea
 
 
 def test_a_stalled_watcher_holds_up_nobody_and_costs_no_memory(each_live, box):
-    portal = each_live.service("portal.web.server")
+    portal = each_live.service("portal.server.daphne")
     line = "until test -e go; do sleep 0.05; done; head -c 60000000 /dev/zero"
     command = each_live.api.post(f"/sandboxes/{box}/commands", json={"command": line}).json()["id"]
 
@@ -141,7 +141,7 @@ def test_a_stalled_watcher_holds_up_nobody_and_costs_no_memory(each_live, box):
         stalled.close_timeout = 0
 
 
-@pytest.mark.parametrize("victim", ["portal.web.server", " serve "])
+@pytest.mark.parametrize("victim", ["portal.server.daphne", " serve "])
 def test_a_command_loses_no_byte_when_a_server_dies(each_live, box, victim):
     data = random.Random(2).randbytes(3_000_000)
     cli = each_live.spawn(

@@ -80,7 +80,7 @@ def test_a_gigabyte_goes_in_and_out_with_flat_memory_past_a_stalled_reader(live,
         for number in range(1000):
             digest.update(piece := b"%04d" % number + block[4:])
             file.write(piece)
-    servers = [live.service("portal.web.server"), live.service(" serve ")]
+    servers = [live.service("portal.server.daphne"), live.service(" serve ")]
     before = [forget_peak(pid) or resident_mb(pid) for pid in servers]
 
     assert live.cli("sandboxes", "cp", tmp_path / "big", f"{box}:big").returncode == 0

@@ -8,8 +8,8 @@ import subprocess
 
 import pytest
 
-from hypervisor.api.messages import GIT_PORT
-from sandboxes.actions.create import CLONE_WAIT_SECONDS
+from hypervisor.protocol.messages import GIT_PORT
+from sandboxes.create.actions import CLONE_WAIT_SECONDS
 from sandglass import Sandbox, Task, errors
 from tests.support.git_hosts import GitFront, PlainGit
 

@@ -15,7 +15,7 @@ from collections import Counter
 
 import httpx
 
-from hypervisor.api.client import HostClient
+from hypervisor.client.host import HostClient
 from sandglass import Sandbox, Snapshot
 from tests.faults.injection import KINDS, Saboteur
 from tests.faults.load import HAS_RUN, IS_SAVED, User, create_on

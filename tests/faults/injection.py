@@ -12,7 +12,7 @@ from portal.installation import Installation
 from tests.faults.observer import machines_of
 
 SERVICES = {
-    "portal": "portal.web.server",
+    "portal": "portal.server.daphne",
     "worker": "--queues=celery",
     "slow worker": "--queues=slow",
     "beat": "--scheduler",

@@ -14,8 +14,8 @@ import httpx
 import psycopg
 import pytest
 
-from hypervisor.api.client import HostClient, HostError
-from hypervisor.api.messages import VERSION, VERSION_HEADER
+from hypervisor.client.host import HostClient, HostError
+from hypervisor.protocol.messages import VERSION, VERSION_HEADER
 from portal.installation import Installation
 from sandglass import Client, Drive, Sandbox, errors
 from tests.faults.harness import SETTINGS, withstand

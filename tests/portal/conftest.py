@@ -4,19 +4,19 @@ import uuid
 
 import pytest
 
-from hypervisor.api.client import HostError
-from sandboxes.actions.commands import Invocation, run_command
-from sandboxes.actions.drives import get_or_create_drive
-from sandboxes.actions.snapshots import save_snapshot
-from sandboxes.api import stream
+from hypervisor.client.host import HostError
+from sandboxes.commands import sockets
+from sandboxes.commands.actions import Invocation, run_command
+from sandboxes.drives.actions import get_or_create_drive
 from sandboxes.models import Repository, Task
+from sandboxes.snapshots.actions import save_snapshot
 from tests.support.sandboxes import create
 from tests.support.team import OPERATOR
-from workspaces.credentials.tokens import issue_token
+from workspaces.accounts.actions import ensure_user
+from workspaces.members.actions import give_role
+from workspaces.members.invitations import invite
 from workspaces.models import Delivery, SshKey
-from workspaces.people.invitations import invite
-from workspaces.people.members import give_role
-from workspaces.people.users import ensure_user
+from workspaces.tokens.actions import issue_token
 from workspaces.webhooks.actions import add_webhook
 
 
@@ -67,7 +67,7 @@ def values(clock, team, fake_host, monkeypatch):
 
     objects = objects_of(team.owner)
     fake_host.begin_download = fake_host.ask_about_files = fake_host.write_piece = fake_host.command = decline
-    monkeypatch.setattr(stream, "client_for", decline)
+    monkeypatch.setattr(sockets, "client_for", decline)
     return {
         **objects,
         **{name: uuid.uuid4() for name in ("upload", "secret")},

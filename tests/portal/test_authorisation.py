@@ -10,10 +10,10 @@ from django.conf import settings
 from django.test import Client
 from django.urls import reverse
 
-from portal.api import api
-from portal.asgi import application
+from portal.api.root import api
+from portal.server.asgi import application
 from portal.urls import socket_patterns
-from sandboxes.api import stream
+from sandboxes.commands import sockets as stream
 from sandboxes.models import Drive, Repository, Sandbox, Snapshot
 from tests.support.routes import (
     FORM,
@@ -28,8 +28,8 @@ from tests.support.routes import (
     path_of,
 )
 from tests.support.team import Api, browser_of
+from workspaces.accounts.actions import ensure_user
 from workspaces.models import Membership, User, Webhook
-from workspaces.people.users import ensure_user
 
 # These take no notice of the workspace that is named.
 OF_THE_ACCOUNT = "GET /workspaces|(GET|DELETE) /tokens|.* /ssh-keys|POST /logout"

@@ -5,7 +5,7 @@ import json
 import pytest
 from django.urls import reverse
 
-from portal.api import api
+from portal.api.root import api
 from tests.support.routes import FORM, PAGES, ROUTES, body_for, each, page_patterns, path_of
 from tests.support.team import Api, browser_of
 from workspaces.models import User

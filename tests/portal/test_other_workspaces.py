@@ -9,12 +9,12 @@ from channels.testing import WebsocketCommunicator
 from django.contrib.messages import get_messages
 from django.urls import reverse
 
-from portal.asgi import application
+from portal.server.asgi import application
 from sandboxes.models import Drive, Repository, Snapshot, Task
 from tests.support.routes import FORM, PAGES, ROUTES, body_for, page_patterns, path_of
 from tests.support.team import OPERATOR, Api, browser_of
+from workspaces.members.actions import give_role
 from workspaces.models import ApiToken, Delivery, Invitation, Membership, SshKey, Webhook
-from workspaces.people.members import give_role
 
 # The blanks that name no object of a workspace or an account.
 NO_OBJECT = {"workspace", "name", "month", "upload", "secret", "provider_id", "uidb36"}

@@ -7,8 +7,8 @@ from django.test.utils import CaptureQueriesContext
 from sandboxes.models import Command
 from tests.support.sandboxes import create, pass_time
 from tests.support.team import Api
-from workspaces.credentials.tokens import issue_token
 from workspaces.models import ApiToken
+from workspaces.tokens.actions import issue_token
 
 pytestmark = pytest.mark.usefixtures("fake_host")
 

@@ -2,10 +2,10 @@
 
 import pytest
 
-from common.refusals import Refusal
+from common.errors import Refusal
 from sandboxes import sweeps
-from sandboxes.actions.commands import Invocation, run_command, signal_command
-from sandboxes.actions.limits import set_limits
+from sandboxes.commands.actions import Invocation, run_command, signal_command
+from sandboxes.limits import set_limits
 from sandboxes.models import Command, Sandbox
 from tests.support.sandboxes import create, fresh, pass_time
 from tests.support.team import OPERATOR

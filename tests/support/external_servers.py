@@ -7,8 +7,8 @@ import tempfile
 from pathlib import Path
 from types import SimpleNamespace
 
-from portal.cli.programs import search_path
-from portal.cli.service_user import service_user
+from portal.system.programs import search_path
+from portal.system.service_user import service_user
 from tests.support.waiting import eventually
 
 REDIS_PASSWORD = "p@ss/w#rd?;+"

@@ -4,8 +4,8 @@ import threading
 import time
 from dataclasses import dataclass, field
 
-from hypervisor.api.client import HostError, HostUnreachable
-from hypervisor.api.messages import CommandReport, HostReport, MountReport, RunReport, RunSpec, Stock
+from hypervisor.client.host import HostError, HostUnreachable
+from hypervisor.protocol.messages import CommandReport, HostReport, MountReport, RunReport, RunSpec, Stock
 
 
 @dataclass

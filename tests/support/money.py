@@ -9,10 +9,10 @@ from asgiref.sync import async_to_sync
 from django.db import transaction
 from django.utils import timezone
 
-from billing.actions import change_credit
+from billing.credit.actions import change_credit
 from billing.metering import holds
-from billing.metering.subjects import Subject
-from billing.pricing.prices import current_prices
+from billing.prices.lists import current_prices
+from billing.subjects import Subject
 from tests.support.team import OPERATOR
 
 

@@ -1,8 +1,8 @@
 """Short ways to act on sandboxes in the control plane's tests."""
 
-from billing.credit.wallets import balance_of
+from billing.wallets import balance_of
 from sandboxes import sweeps
-from sandboxes.actions.create import Order, create_sandbox
+from sandboxes.create.actions import Order, create_sandbox
 from sandboxes.models import Sandbox
 
 

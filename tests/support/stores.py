@@ -2,11 +2,11 @@
 
 import sys
 
-from portal.cli.data_directory import lay_out
-from portal.cli.service_user import become, service_user
-from portal.cli.stores import start_stores
-from portal.cli.supervisor import Supervisor
 from portal.installation import Installation
+from portal.services.stores import start_stores
+from portal.services.supervisor import Supervisor
+from portal.system.data_directory import lay_out
+from portal.system.service_user import become, service_user
 
 if __name__ == "__main__":
     installation, user = Installation.from_environment(), service_user()

@@ -4,12 +4,12 @@ from dataclasses import dataclass
 
 from django.test import Client
 
-from workspaces.actors import Actor, Operator, find_actor
-from workspaces.credentials.tokens import issue_token
+from workspaces.accounts.actions import ensure_user
+from workspaces.accounts.workspaces import create_workspace
+from workspaces.auth.actors import Actor, Operator, find_actor
+from workspaces.members.actions import give_role
 from workspaces.models import Workspace
-from workspaces.people.members import give_role
-from workspaces.people.users import ensure_user
-from workspaces.people.workspaces import create_workspace
+from workspaces.tokens.actions import issue_token
 
 OPERATOR = Operator("operator")
 

@@ -6,7 +6,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 from django.db import connection
 
-from common.refusals import Refusal
+from common.errors import Refusal
 
 
 def eventually(condition, seconds=30):

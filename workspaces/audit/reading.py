@@ -11,16 +11,16 @@ from django.db.models import Q, QuerySet
 from django.http import StreamingHttpResponse
 from pydantic import BaseModel, Field
 
+from common.errors import Refusal, quoted
 from common.exports import BYTE_ORDER_MARK, content_type_of, csv_lines, json_pieces
 from common.names import as_id
 from common.paging import MAX_LIMIT, page_of
 from common.quantities import parse_time
-from common.refusals import Refusal, quoted
-from workspaces.actors import Actor
-from workspaces.audit.actions import ACTIONS, TOPICS
-from workspaces.connections.downloads import attachment
+from workspaces.audit.event_types import ACTIONS, TOPICS
+from workspaces.auth.actors import Actor
+from workspaces.auth.roles import Ability
 from workspaces.models import AuditEvent
-from workspaces.roles import Ability
+from workspaces.web.downloads import attachment
 
 Format = Literal["csv", "json"]
 

@@ -3,7 +3,7 @@
 import getpass
 import os
 
-from workspaces.actors import Operator
+from workspaces.auth.actors import Operator
 
 
 def current_operator() -> Operator:

@@ -10,15 +10,15 @@ from django.db import transaction
 from django.db.models import QuerySet
 from django.utils import timezone
 
-from common.nudges import nudge
+from common.encryption import seal
+from common.errors import Refusal, quoted
+from common.notifications import nudge
 from common.outbound import WEBHOOKS
 from common.rate_limits import limit_rate
-from common.refusals import Refusal, quoted
-from common.sealing import seal
-from workspaces.actors import Actor
-from workspaces.audit import audit
+from workspaces.audit.log import audit
+from workspaces.auth.actors import Actor
+from workspaces.auth.roles import Ability
 from workspaces.models import Delivery, Webhook
-from workspaces.roles import Ability
 from workspaces.webhooks.events import EVENTS, queue_deliveries
 
 MAX_WEBHOOKS = 20

@@ -14,11 +14,11 @@ from django.db import connection
 from django.db.models import Exists, OuterRef, Q
 from django.utils import timezone
 
-from common.nudges import nudge
+from common.encryption import unseal
+from common.errors import Refusal
+from common.notifications import nudge
 from common.outbound import WEBHOOKS
-from common.refusals import Refusal
 from common.retry_after import seconds_to_wait
-from common.sealing import unseal
 from workspaces.models import Delivery, Webhook
 from workspaces.webhooks.disabling import disable, email_if_due
 

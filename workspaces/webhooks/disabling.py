@@ -10,9 +10,9 @@ from django.urls import reverse
 from django.utils import timezone
 
 from common.mail import compose
-from workspaces.audit import audit
+from workspaces.audit.log import audit
+from workspaces.auth.roles import ROLES_WITH, Ability
 from workspaces.models import Webhook
-from workspaces.roles import ROLES_WITH, Ability
 
 logger = logging.getLogger(__name__)
 

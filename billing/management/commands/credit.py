@@ -4,13 +4,13 @@ from typing import Any
 
 from django.core.management import CommandParser
 
-from billing.actions import change_credit, parse_expiry
-from billing.credit.wallets import balance_of
+from billing.credit.actions import change_credit, parse_expiry
 from billing.management.base import MoneyCommand
 from billing.money import display
+from billing.wallets import balance_of
 from common.amounts import parse_amount
+from workspaces.accounts.workspaces import workspace_named
 from workspaces.management.operator import current_operator
-from workspaces.people.workspaces import workspace_named
 
 _KINDS = {"grant": "grant", "refund": "refund", "adjust": "adjustment"}
 

@@ -4,10 +4,10 @@ from typing import Any
 
 from django.core.management import CommandParser
 
-from billing.actions import set_allowance
+from billing.credit.actions import set_allowance
 from billing.management.base import MoneyCommand
+from workspaces.accounts.workspaces import workspace_named
 from workspaces.management.operator import current_operator
-from workspaces.people.workspaces import workspace_named
 
 
 class Command(MoneyCommand):

@@ -8,11 +8,11 @@ from billing.management.base import MoneyCommand
 from billing.models import Meter, PriceList
 from billing.money import to_nanos, to_text
 from billing.months import start_of_day
-from billing.pricing.prices import TERMS, lists_from_now, prices_in
-from billing.pricing.schedule import cancel_prices, change_prices, describe_changes
+from billing.prices.lists import TERMS, lists_from_now, prices_in
+from billing.prices.schedule import cancel_prices, change_prices, describe_changes
 from common.amounts import parse_amount, parse_multiplier
+from common.errors import Refusal
 from common.quantities import parse_day
-from common.refusals import Refusal
 from workspaces.management.operator import current_operator
 
 

@@ -4,7 +4,7 @@ from typing import Any
 
 from django.core.management import BaseCommand, CommandError
 
-from billing.credit.verification import find_faults
+from billing.ledger.verification import find_faults
 from billing.models import Account, Posting
 
 

@@ -12,7 +12,6 @@ from collections.abc import Callable
 from pathlib import Path
 
 from hypervisor.agent.frames import MAX_PAYLOAD
-from hypervisor.api.messages import Isolation
 from hypervisor.backends import agent_code
 from hypervisor.backends.gvisor import bundle
 from hypervisor.backends.protocol import Booted, Machine, Shape
@@ -22,6 +21,7 @@ from hypervisor.machines.link import Link
 from hypervisor.machines.watchdog import Watchdog
 from hypervisor.network.port import Interface
 from hypervisor.programs import CONTAINED, run_blocking
+from hypervisor.protocol.messages import Isolation
 
 # For gVisor's own kernel, on top of the guest's memory.
 OVERHEAD_MIB = 256

@@ -6,16 +6,16 @@ import time
 from collections.abc import Callable
 from pathlib import Path
 
-from hypervisor.api.messages import Isolation
 from hypervisor.backends.protocol import Booted, Machine, Shape
 from hypervisor.backends.qemu.command_line import Accelerator
 from hypervisor.backends.qemu.process import AGENT_SOCKET, Emulator, control_of
 from hypervisor.backends.qemu.templates import Template
-from hypervisor.errors import HostError
 from hypervisor.image.store import Image
 from hypervisor.machines.link import Link
 from hypervisor.machines.watchdog import Watchdog
 from hypervisor.network.port import Interface
+from hypervisor.protocol.errors import HostError
+from hypervisor.protocol.messages import Isolation
 
 logger = logging.getLogger(__name__)
 

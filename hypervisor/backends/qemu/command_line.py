@@ -2,10 +2,10 @@
 
 from typing import Literal
 
-from hypervisor.api.messages import MAX_MOUNTS
 from hypervisor.backends.protocol import Shape
 from hypervisor.backends.qemu.processor import processor_facts
 from hypervisor.machines.cgroups import DiskShare
+from hypervisor.protocol.messages import MAX_MOUNTS
 
 Accelerator = Literal["kvm", "tcg"]
 Mode = Literal["cold", "template", "clone"]

@@ -20,11 +20,11 @@ from hypervisor.backends.qemu.command_line import (
 )
 from hypervisor.backends.qemu.initramfs import ensure_initramfs
 from hypervisor.backends.qemu.jail import Jail, new_uid
-from hypervisor.errors import HostError
 from hypervisor.machines.cgroups import DiskShare, Limits
 from hypervisor.machines.link import Link
 from hypervisor.machines.unix_sockets import listen_at, short_address
 from hypervisor.machines.watchdog import Watchdog
+from hypervisor.protocol.errors import HostError
 
 # QEMU's own needs, on top of the guest's.
 OVERHEAD_MIB = 512

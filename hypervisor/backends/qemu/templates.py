@@ -15,10 +15,10 @@ from hypervisor.backends.qemu import initramfs
 from hypervisor.backends.qemu.command_line import machine_options, ram_mib
 from hypervisor.backends.qemu.process import Emulator, control_of
 from hypervisor.backends.qemu.processor import processor_identity
-from hypervisor.errors import HostError
 from hypervisor.image.store import Image
 from hypervisor.machines.link import LinkClosed
 from hypervisor.machines.watchdog import Watchdog
+from hypervisor.protocol.errors import HostError
 from hypervisor.records import flush
 
 KEPT_UNUSED_SECONDS = 7 * 86400

@@ -7,20 +7,20 @@ from django.conf import settings
 from django.core.management import BaseCommand, CommandParser, call_command
 from django.db import transaction
 
-from billing.credit.currency import require_ledger_currency
-from common.refusals import Refusal
+from billing.ledger.currency import require_ledger_currency
+from common.errors import Refusal
 from portal.database.migrating import exclusively, migrate
 from portal.secret_key.checking import note_key_in_use, record_key, refuse_wrong_key
-from sandboxes.hosts.calls import calling
+from sandboxes.fleet.reconcile import reconcile_host
+from sandboxes.hosts.client import calling
 from sandboxes.hosts.placement import default_offer, offers
-from sandboxes.hosts.reconcile import reconcile_host
 from sandboxes.models import LOCAL_HOST, Host
-from workspaces.actors import Operator, find_actor
-from workspaces.credentials.links import issue_sign_in_link
-from workspaces.credentials.tokens import issue_token
+from workspaces.accounts.actions import ensure_user
+from workspaces.accounts.workspaces import create_workspace
+from workspaces.auth.actors import Operator, find_actor
+from workspaces.login.links import issue_sign_in_link
 from workspaces.models import User
-from workspaces.people.users import ensure_user
-from workspaces.people.workspaces import create_workspace
+from workspaces.tokens.actions import issue_token
 
 FIRST_WORKSPACE = "main"
 

@@ -12,18 +12,18 @@ from django.db import transaction
 from django.urls import reverse
 
 from billing import clock
-from billing.actions import change_credit
+from billing.credit.actions import change_credit
 from billing.metering import holds
-from billing.metering.subjects import Subject
 from billing.months import day_of, month_of, previous_month, start_of_day
-from billing.pricing.prices import current_prices
-from common.refusals import Refusal
-from sandboxes.actions.limits import set_limits
-from workspaces.actors import Operator
+from billing.prices.lists import current_prices
+from billing.subjects import Subject
+from common.errors import Refusal
+from sandboxes.limits import set_limits
+from workspaces.accounts.workspaces import create_workspace
+from workspaces.auth.actors import Operator
+from workspaces.auth.roles import Role
+from workspaces.members.actions import give_role
 from workspaces.models import User, Workspace
-from workspaces.people.members import give_role
-from workspaces.people.workspaces import create_workspace
-from workspaces.roles import Role
 
 NAME = "demo"
 GENERATOR = Operator(NAME)

@@ -6,8 +6,8 @@ from django.conf import settings
 from django.core.management import BaseCommand
 from django.db import transaction
 
-from common.refusals import Refusal
-from workspaces.audit import audit_operator
+from common.errors import Refusal
+from workspaces.audit.log import audit_operator
 from workspaces.management.operator import current_operator
 
 

@@ -5,8 +5,8 @@ from typing import Any
 from django.conf import settings
 from django.core.management import BaseCommand
 
-from sandboxes.hosts.calls import calling
-from sandboxes.hosts.reconcile import reconcile_host
+from sandboxes.fleet.reconcile import reconcile_host
+from sandboxes.hosts.client import calling
 from sandboxes.models import LOCAL_HOST, Host
 
 

@@ -4,7 +4,7 @@ from typing import Any
 
 from django.core.management import BaseCommand, CommandParser
 
-from sandboxes.actions.hosts import find_host, revoke_host
+from sandboxes.fleet.actions import find_host, revoke_host
 from workspaces.management.operator import current_operator
 
 

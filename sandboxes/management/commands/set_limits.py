@@ -5,9 +5,9 @@ from typing import Any
 
 from django.core.management import BaseCommand, CommandParser
 
-from sandboxes.actions.limits import Limits, set_limits
+from sandboxes.limits import Limits, set_limits
+from workspaces.accounts.workspaces import workspace_named
 from workspaces.management.operator import current_operator
-from workspaces.people.workspaces import workspace_named
 
 
 class Command(BaseCommand):

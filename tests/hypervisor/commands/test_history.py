@@ -6,10 +6,10 @@ import uuid
 import pytest
 
 from hypervisor.agent.frames import Frame, Kind
-from hypervisor.api.messages import CommandSpec
 from hypervisor.commands import budget, log
 from hypervisor.commands.history import CommandHistory
 from hypervisor.commands.log import Cursor
+from hypervisor.protocol.messages import CommandSpec
 
 BUDGET = 20_000
 

@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pytest
 
-from hypervisor.errors import HostError
+from hypervisor.protocol.errors import HostError
 from tests.support.host_daemon import confirmed_cgroup, kernel_of, report_of, run_spec, wait_for_end
 from tests.support.processes import status
 from tests.support.waiting import eventually

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 
-from hypervisor.api.messages import MountSpec
+from hypervisor.protocol.messages import MountSpec
 from tests.support.host_daemon import confirmed_cgroup, kernel_of
 
 

@@ -5,8 +5,8 @@ import uuid
 
 import pytest
 
-from hypervisor.api.client import HostError
-from hypervisor.api.messages import MountSpec
+from hypervisor.client.host import HostError
+from hypervisor.protocol.messages import MountSpec
 from tests.support.waiting import eventually
 
 

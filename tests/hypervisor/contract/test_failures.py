@@ -8,9 +8,9 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from benchmarks.support.processes import descendants_of
-from hypervisor.api.client import HostUnreachable
-from hypervisor.api.messages import CommandSpec
-from hypervisor.errors import HostError
+from hypervisor.client.host import HostUnreachable
+from hypervisor.protocol.errors import HostError
+from hypervisor.protocol.messages import CommandSpec
 from tests.support.host_daemon import report_of, run_spec, wait_for_end
 from tests.support.processes import processes_using
 from tests.support.waiting import at_once, eventually

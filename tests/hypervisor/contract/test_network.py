@@ -11,7 +11,7 @@ from ipaddress import IPv4Address, IPv4Network
 
 import pytest
 
-from hypervisor.api.messages import NetworkPolicy
+from hypervisor.protocol.messages import NetworkPolicy
 from tests.support.waiting import eventually
 from tests.support.world import (
     HOST_PRIVATE,

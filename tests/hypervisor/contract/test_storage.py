@@ -7,8 +7,8 @@ import uuid
 
 import pytest
 
-from hypervisor.api.client import HostError
-from hypervisor.api.messages import MountSpec
+from hypervisor.client.host import HostError
+from hypervisor.protocol.messages import MountSpec
 from hypervisor.records import read_record
 from tests.support.host_daemon import report_of, run_spec, wait_for_end
 from tests.support.waiting import eventually

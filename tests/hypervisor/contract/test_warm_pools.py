@@ -6,7 +6,7 @@ import time
 
 import pytest
 
-from hypervisor.api.messages import NetworkPolicy, Stock
+from hypervisor.protocol.messages import NetworkPolicy, Stock
 from tests.support.host_daemon import SMALL, report_of
 from tests.support.waiting import eventually
 from tests.support.world import PUBLIC

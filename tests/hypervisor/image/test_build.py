@@ -5,11 +5,11 @@ from types import SimpleNamespace
 
 import pytest
 
-from hypervisor.errors import HostError
 from hypervisor.image.apt_sources import without_credentials
 from hypervisor.image.build import ensure_image
 from hypervisor.image.recipe import Recipe
 from hypervisor.image.store import ImageStore
+from hypervisor.protocol.errors import HostError
 
 
 def test_a_full_disk_is_refused_before_any_download(tmp_path, monkeypatch):

@@ -12,10 +12,10 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from hypervisor.agent.frames import FILLER_LENGTH, Decoder, Frame, Kind
-from hypervisor.api.messages import CommandSpec
 from hypervisor.commands.history import CommandHistory
-from hypervisor.errors import HostError
 from hypervisor.machines.link import Link
+from hypervisor.protocol.errors import HostError
+from hypervisor.protocol.messages import CommandSpec
 
 COMMAND = uuid.UUID(int=1)
 # Stands for the channel of the call that is waiting.

@@ -4,19 +4,19 @@ from dataclasses import replace
 
 import pytest
 
-from common.refusals import Refusal
-from hypervisor.api.client import HostUnreachable
+from common.errors import Refusal
+from hypervisor.client.host import HostUnreachable
 from sandboxes import sweeps
-from sandboxes.actions.commands import LOGIN_SHELL, Invocation, run_command, signal_command
-from sandboxes.actions.limits import set_limits
-from sandboxes.actions.sharing import set_access
+from sandboxes.commands.actions import LOGIN_SHELL, Invocation, run_command, signal_command
 from sandboxes.commands.endings import claim_commands_to_end, end_if_due
+from sandboxes.limits import set_limits
 from sandboxes.models import Command
+from sandboxes.sharing.actions import set_access
 from tests.support.sandboxes import create, pass_time
 from tests.support.team import OPERATOR
-from workspaces.credentials.recovery import recover_account
-from workspaces.credentials.tokens import issue_token, revoke_token
-from workspaces.people.members import change_role, remove_member
+from workspaces.login.recovery import recover_account
+from workspaces.members.actions import change_role, remove_member
+from workspaces.tokens.actions import issue_token, revoke_token
 
 pytestmark = pytest.mark.usefixtures("fake_host")
 

@@ -7,8 +7,8 @@ import uuid
 import pytest
 from websockets.sync.server import unix_serve
 
-from common.refusals import Refusal
-from hypervisor.api.messages import STREAM_HEADER
+from common.errors import Refusal
+from hypervisor.protocol.messages import STREAM_HEADER
 from sandboxes.commands.output import beginning_of
 from sandboxes.models import Command, Host, Sandbox
 

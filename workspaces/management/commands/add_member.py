@@ -5,15 +5,15 @@ from typing import Any
 from django.core.management import BaseCommand, CommandParser
 from django.db import transaction
 
+from common.errors import Refusal
 from common.names import clean_name
-from common.refusals import Refusal
-from workspaces.credentials.links import issue_sign_in_link
+from workspaces.accounts.actions import ensure_user
+from workspaces.accounts.workspaces import create_workspace
+from workspaces.auth.roles import Role
+from workspaces.login.links import issue_sign_in_link
 from workspaces.management.operator import current_operator
+from workspaces.members.actions import give_role
 from workspaces.models import Workspace
-from workspaces.people.members import give_role
-from workspaces.people.users import ensure_user
-from workspaces.people.workspaces import create_workspace
-from workspaces.roles import Role
 
 
 class Command(BaseCommand):

@@ -4,9 +4,9 @@ from typing import Any
 
 from django.core.management import BaseCommand, CommandParser
 
-from workspaces.credentials.recovery import recover_account
+from workspaces.accounts.actions import user_named
+from workspaces.login.recovery import recover_account
 from workspaces.management.operator import current_operator
-from workspaces.people.users import user_named
 
 
 class Command(BaseCommand):

@@ -4,8 +4,8 @@ from typing import Any
 
 from django.core.management import BaseCommand, CommandParser
 
+from workspaces.accounts.actions import set_operator, user_named
 from workspaces.management.operator import current_operator
-from workspaces.people.users import set_operator, user_named
 
 
 class Command(BaseCommand):

@@ -4,9 +4,9 @@ from typing import Any
 
 from django.core.management import BaseCommand, CommandParser
 
-from workspaces.credentials.links import issue_sign_in_link
+from workspaces.accounts.actions import user_named
+from workspaces.login.links import issue_sign_in_link
 from workspaces.management.operator import current_operator
-from workspaces.people.users import user_named
 
 
 class Command(BaseCommand):

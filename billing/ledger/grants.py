@@ -1,0 +1,153 @@
+"""A wallet's credit: grants, their expiry, taking credit back, and the balance. The caller holds the lock."""
+
+from collections import Counter
+from collections.abc import Collection
+from dataclasses import dataclass
+from datetime import datetime, timedelta
+from uuid import UUID
+
+from django.db.models import F, Q, QuerySet, Sum
+
+from billing import clock
+from billing.ledger import postings
+from billing.models import Account, Grant, Posting, Wallet
+from billing.money import to_text
+from common.notifications import nudge
+from workspaces.webhooks.events import emit
+
+# The allowance first ("allowance" sorts before "prepaid"), then the grant that expires soonest.
+SPENDING_ORDER = ("grant__kind", F("grant__expires_at").asc(nulls_last=True), "grant_id")
+
+
+@dataclass(frozen=True)
+class Balance:
+    """What is reserved is still part of the allowance and the prepaid credit."""
+
+    allowance: int
+    prepaid: int
+    reserved: int
+    # Storage and traffic that there was no credit for, or credit refunded after it was spent.
+    # While there is any, none is available.
+    arrears: int
+
+    @property
+    def total(self) -> int:
+        return self.allowance + self.prepaid
+
+    @property
+    def available(self) -> int:
+        return self.total - self.reserved
+
+
+def current_balance(wallet: Wallet) -> Balance:
+    return current_balances([wallet])[wallet.pk]
+
+
+def current_balances(wallets: Collection[Wallet]) -> dict[UUID, Balance]:
+    in_funds = Q(kind__in=[Account.Kind.CREDIT, Account.Kind.HELD], balance__gt=0)
+    accounts = Account.objects.filter(in_funds | Q(kind=Account.Kind.ARREARS), wallet__in=wallets)
+    sums: dict[UUID, Counter[str]] = {wallet.pk: Counter() for wallet in wallets}
+    for pk, kind, origin, nanos in accounts.values_list("wallet", "kind", "grant__kind").annotate(
+        Sum("balance")
+    ):
+        sums[pk].update({kind: nanos, origin or "": nanos})
+
+    return {
+        pk: Balance(
+            allowance=of[Grant.Kind.ALLOWANCE],
+            prepaid=of[Grant.Kind.PREPAID],
+            reserved=of[Account.Kind.HELD],
+            arrears=max(-of[Account.Kind.ARREARS], 0),
+        )
+        for pk, of in sums.items()
+    }
+
+
+def unheld_credit(wallet: Wallet) -> QuerySet[Account]:
+    in_funds = Account.objects.filter(wallet=wallet, kind=Account.Kind.CREDIT, balance__gt=0)
+    return in_funds.select_related("grant").order_by(*SPENDING_ORDER)
+
+
+def add_grant(
+    wallet: Wallet,
+    kind: str,
+    amount: int,
+    *,
+    key: str,
+    description: str,
+    author: str = "",
+    expires_at: datetime | None = None,
+    posted_as: str = Posting.Kind.GRANT,
+) -> bool:
+    """False, having done nothing, if the key has been used or the amount is zero."""
+    if not amount or postings.is_posted(wallet, key):
+        return False
+
+    grant = Grant.objects.create(
+        wallet=wallet, kind=kind, amount=amount, description=description, expires_at=expires_at
+    )
+    issued = postings.account(wallet, Account.Kind.ISSUED)
+    move = postings.Move(issued, postings.account(wallet, Account.Kind.CREDIT, grant=grant), amount)
+    postings.post(wallet, posted_as, [move], key=key, description=description, author=author)
+    emit(wallet.pk, "credit.added", kind=kind, amount=to_text(amount), description=description)
+    repay_arrears(wallet, occasion=f"grant:{grant.pk}")
+
+    if expires_at and expires_at < wallet.due_at:
+        wallet.due_at = expires_at
+        wallet.save(update_fields=["due_at"])
+    nudge(wallet.pk)
+    return True
+
+
+def take_back(
+    wallet: Wallet, kind: str, amount: int, *, key: str, description: str, author: str = ""
+) -> None:
+    """From the newest prepaid credit. What is not there is owed. Does nothing if the key has been used."""
+    if postings.is_posted(wallet, key):
+        return
+
+    prepaid = unheld_credit(wallet).filter(grant__kind=Grant.Kind.PREPAID).order_by("-grant_id")
+    moves = paying(wallet, amount, sources=prepaid, target=Account.Kind.RETURNED)
+    postings.post(wallet, kind, moves, key=key, description=description, author=author)
+    emit(wallet.pk, "credit.removed", kind=kind, amount=to_text(amount), description=description)
+    repay_arrears(wallet, occasion=key)
+    nudge(wallet.pk)
+
+
+def paying(wallet: Wallet, amount: int, *, sources: QuerySet[Account], target: str) -> list[postings.Move]:
+    """What the sources lack becomes arrears."""
+    shares = postings.draw(list(sources), amount)
+    if owed := amount - sum(share for _, share in shares):
+        shares.append((postings.account(wallet, Account.Kind.ARREARS), owed))
+    account = postings.account(wallet, target)
+    return [postings.Move(source, account, share) for source, share in shares]
+
+
+def repay_arrears(wallet: Wallet, *, occasion: str) -> None:
+    if owing := _owing(wallet):
+        shares = postings.draw(list(unheld_credit(wallet)), -owing.balance)
+        moves = [postings.Move(source, owing, share) for source, share in shares]
+        postings.post(
+            wallet, Posting.Kind.REPAYMENT, moves, key=f"repay:{occasion}", description="Arrears repaid"
+        )
+
+
+def expire_credit(wallet: Wallet, *, occasion: str) -> None:
+    """Only unheld credit expires. What a hold gives back to an expired grant goes on that occasion."""
+    for account in unheld_credit(wallet).filter(grant__expires_at__lte=clock.now()):
+        grant = account.grant
+        assert grant
+        assert grant.expires_at
+        postings.post(
+            wallet,
+            Posting.Kind.EXPIRY,
+            [postings.Move(account, postings.account(wallet, Account.Kind.EXPIRED), account.balance)],
+            key=f"expiry:{grant.pk}:{occasion}",
+            description="Unused allowance" if grant.kind == Grant.Kind.ALLOWANCE else "Expired credit",
+            # What lasts until the end of a month expires in that month.
+            happened_at=grant.expires_at - timedelta(microseconds=1),
+        )
+
+
+def _owing(wallet: Wallet) -> Account | None:
+    return wallet.accounts.filter(kind=Account.Kind.ARREARS, balance__lt=0).first()

@@ -1,0 +1,1 @@
+"""Price lists, and scheduled changes to them."""

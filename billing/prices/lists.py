@@ -1,0 +1,93 @@
+"""Price lists. Each has a start, so a change never rewrites the past."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from datetime import UTC, datetime
+from decimal import ROUND_HALF_UP, Decimal
+from typing import NamedTuple
+
+from django.db import transaction
+from django.db.models import QuerySet
+
+from billing import clock
+from billing.models import Meter, PriceList, SizePrice
+from billing.money import to_nanos, to_text
+from billing.tariff import Tariff
+
+DEFAULT_RATE_PER_MINUTE = "0.0036"
+
+
+class Term(NamedTuple):
+    title: str
+    least: int
+    most: int
+    show: Callable[[int], str] = str
+
+
+TERMS = {
+    "nanos_per_minute": Term("rate", 0, to_nanos("50"), to_text),
+    "minimum_seconds": Term("minimum", 0, 86400),
+    "increment_seconds": Term("increment", 1, 86400),
+    "persistent_increment_seconds": Term("persistent increment", 1, 86400),
+    **{f"{meter}_nanos": Term(f"price of {meter}", 0, to_nanos("1000"), to_text) for meter in Meter.values},
+    **{f"{meter}_included": Term(f"free amount of {meter}", 0, 10**9) for meter in Meter.values},
+}
+
+_BEGINNING = datetime(2000, 1, 1, tzinfo=UTC)
+
+
+@dataclass(frozen=True)
+class Price:
+    size: str
+    multiplier: Decimal
+    tariff: Tariff
+    persistent_increment_seconds: int
+
+    @property
+    def persistent(self) -> "Price":
+        return replace(self, tariff=replace(self.tariff, increment_seconds=self.persistent_increment_seconds))
+
+
+def price_list_at(moment: datetime) -> PriceList:
+    return PriceList.objects.filter(starts_at__lte=moment).latest("starts_at")
+
+
+def lists_from_now() -> QuerySet[PriceList]:
+    """The one in force, and those to come."""
+    return PriceList.objects.filter(starts_at__gte=price_list_at(clock.now()).starts_at).order_by("starts_at")
+
+
+def current_prices() -> dict[str, Price]:
+    return prices_in(price_list_at(clock.now()))
+
+
+def prices_in(price_list: PriceList) -> dict[str, Price]:
+    """By size, cheapest first."""
+    return {row.size: _price(price_list, row) for row in price_list.sizes.order_by("multiplier", "size")}
+
+
+def minutes_of(allowance: int) -> int:
+    """What it buys now, at 1×."""
+    rate = price_list_at(clock.now()).nanos_per_minute
+    return allowance // rate if rate else 0
+
+
+@transaction.atomic
+def ensure_price_list(multipliers: dict[str, Decimal]) -> None:
+    """Gives a new installation its first prices."""
+    if not PriceList.objects.exists():
+        first = PriceList.objects.create(
+            starts_at=_BEGINNING, nanos_per_minute=to_nanos(DEFAULT_RATE_PER_MINUTE)
+        )
+        for size, multiplier in multipliers.items():
+            SizePrice.objects.create(price_list=first, size=size, multiplier=multiplier)
+
+
+def _price(price_list: PriceList, row: SizePrice) -> Price:
+    per_hour = int((price_list.nanos_per_minute * 60 * row.multiplier).to_integral_value(ROUND_HALF_UP))
+    return Price(
+        row.size,
+        row.multiplier,
+        Tariff(per_hour, price_list.minimum_seconds, price_list.increment_seconds),
+        price_list.persistent_increment_seconds,
+    )

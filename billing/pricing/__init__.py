@@ -1,1 +1,0 @@
-"""Price lists, and what a run costs under one."""

@@ -1,0 +1,1 @@
+"""The portal's client for a host daemon."""

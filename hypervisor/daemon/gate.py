@@ -1,0 +1,44 @@
+"""What stands before every route of the host API: the secret, the version, and errors as JSON."""
+
+import logging
+from collections.abc import Awaitable, Callable
+
+from aiohttp import web
+
+from hypervisor.daemon.membership import Membership
+from hypervisor.logs import REQUEST_ID
+from hypervisor.protocol.errors import HostError
+from hypervisor.protocol.messages import VERSION, VERSION_HEADER
+
+logger = logging.getLogger(__name__)
+
+MEMBERSHIP = web.AppKey("membership", Membership)
+
+
+@web.middleware
+async def gate(
+    request: web.Request, handler: Callable[[web.Request], Awaitable[web.StreamResponse]]
+) -> web.StreamResponse:
+    REQUEST_ID.set(request.headers.get("X-Request-ID", "")[:64])
+    try:
+        _check(request)
+        return await handler(request)
+    except HostError as error:
+        return web.json_response({"code": error.code, "message": error.message}, status=409)
+    except OSError as error:
+        logger.error("%s %s failed: %s", request.method, request.path, error)
+        return web.json_response(
+            {"code": "host_error", "message": f"The host failed: {error.strerror}."}, status=409
+        )
+
+
+def _check(request: web.Request) -> None:
+    """The Unix socket is guarded by its owner and mode."""
+    secret = request.headers.get("Authorization", "").removeprefix("Bearer ")
+    if request.secure and not request.app[MEMBERSHIP].admits(secret):
+        raise HostError("The host does not accept that secret. Join it again with a new token.")
+
+    if (theirs := request.headers.get(VERSION_HEADER, "none")[:10]) != str(VERSION):
+        raise HostError(
+            f"The host speaks version {VERSION} of the host API, and the portal {theirs}. Upgrade the older one."
+        )

@@ -1,0 +1,1 @@
+"""The messages and errors that the portal and a host exchange."""

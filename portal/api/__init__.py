@@ -1,0 +1,1 @@
+"""The root of the API, which collects the routes of every subject."""

@@ -1,0 +1,92 @@
+"""The root of the API, and its description."""
+
+from typing import Any, NoReturn
+
+from django.http import HttpRequest, HttpResponse
+from django.shortcuts import render
+from django.utils.module_loading import import_string
+from ninja import NinjaAPI
+from ninja.errors import AuthenticationError, HttpError, ValidationError
+
+from common.errors import STATUS_OF_CODE, Refusal, describe_errors
+from portal.api.strict_routes import BoundedParser, strict_view
+from portal.middleware.errors import answer
+from workspaces.web.api import TokenAuth
+
+_ROUTERS = [
+    *(f"sandboxes.{name}.api" for name in ("lifecycle", "commands", "files", "network", "metrics")),
+    *(f"sandboxes.{name}.api" for name in ("sharing", "drives", "git", "tasks", "fleet")),
+    "billing.reports.api",
+    *(f"workspaces.{name}.api" for name in ("accounts", "tokens", "members", "audit", "webhooks")),
+]
+_ERROR = {
+    "type": "object",
+    "required": ["code", "message"],
+    "properties": {
+        "code": {"type": "string", "enum": sorted(STATUS_OF_CODE)},
+        "message": {"type": "string", "description": "What to do next."},
+    },
+}
+_WORKSPACE = {
+    "in": "header",
+    "name": "Sandglass-Workspace",
+    "description": "The default is the one that the token was made in.",
+    "schema": {"type": "string"},
+}
+
+
+class Api(NinjaAPI):
+    def get_openapi_schema(self, **options: Any) -> Any:
+        """Adds what all routes share."""
+        schema = super().get_openapi_schema(**options)
+        schema["components"]["schemas"]["Error"] = _ERROR
+        error = {"application/json": {"schema": {"$ref": "#/components/schemas/Error"}}}
+        for operation in (each for path in schema["paths"].values() for each in path.values()):
+            operation["responses"]["default"] = {"description": "A refusal", "content": error}
+            if {TokenAuth.__name__: []} in operation.get("security", ()):
+                operation["parameters"] = [*operation["parameters"], _WORKSPACE]
+        return schema
+
+
+api = Api(
+    title="Sandglass",
+    version="1",
+    description="Metered Linux sandboxes. Make a token on your Account page, and give it under Authorize.",
+    auth=TokenAuth(),
+    parser=BoundedParser(),
+    docs_url=None,
+    urls_namespace="api",
+)
+for _module in _ROUTERS:
+    _router = import_string(f"{_module}.router")
+    for _operation in (each for path in _router.path_operations.values() for each in path.operations):
+        # What Stripe sends is not ours to describe, or to check.
+        if _operation.include_in_schema:
+            _operation.view_func = strict_view(_operation)
+    api.add_router("", _router)
+
+
+def browse(request: HttpRequest) -> HttpResponse:
+    return render(request, "api_docs.html")
+
+
+@api.exception_handler(ValidationError)
+def _on_invalid(request: HttpRequest, error: Any) -> HttpResponse:
+    return answer(request, Refusal("invalid", describe_errors(error.errors)))
+
+
+@api.exception_handler(AuthenticationError)
+def _on_anonymous(request: HttpRequest, error: Any) -> HttpResponse:
+    return answer(request, Refusal("unauthorized", "Send a token as `Authorization: Bearer TOKEN`."))
+
+
+@api.exception_handler(HttpError)
+def _on_unreadable(request: HttpRequest, error: Any) -> NoReturn:
+    """Django Ninja wraps whatever the parser raises."""
+    raise error.__cause__ or error
+
+
+@api.exception_handler(Exception)
+def _on_anything_else(request: HttpRequest, error: Any) -> NoReturn:
+    """Leaves it to `ErrorPages`, which pages share."""
+    raise error

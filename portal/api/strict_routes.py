@@ -1,0 +1,49 @@
+"""Makes each route of the API refuse what it does not know, so that a misspelt filter never widens an answer."""
+
+import functools
+from collections.abc import Callable
+from typing import Any
+
+from django.http import HttpRequest
+from ninja.operation import Operation
+from ninja.parser import Parser
+
+from common.bounded_json import parse_json
+from common.errors import Refusal, refuse_unknown
+from portal.middleware.bodies import carries_a_file
+
+
+class BoundedParser(Parser):
+    def parse_body(self, request: HttpRequest) -> Any:
+        return _document_of(request)
+
+
+def strict_view(operation: Operation) -> Callable[..., Any]:
+    """Its view, behind the checks that Django Ninja lacks. `Body` checks the fields of a route that has some."""
+    view = operation.view_func
+    models: dict[Any, Any] = {model.__ninja_param_source__: model for model in operation.models}
+    parameters = list(models["query"].__ninja_flatten_map__) if "query" in models else []
+    lists = getattr(models.get("query"), "__ninja_collection_fields__", ())
+
+    @functools.wraps(view)
+    def checked(request: HttpRequest, **arguments: Any) -> Any:
+        refuse_unknown(request.GET, parameters, "parameter")
+        for name, values in request.GET.lists():
+            if len(values) > 1 and name not in lists:
+                raise Refusal("invalid", f"The parameter {name!r} is given twice. Give it one value.")
+
+        if request.body and "body" not in models and not carries_a_file(request):
+            document = _document_of(request)
+            if not isinstance(document, dict | None):
+                raise Refusal("invalid", "This route takes no body.")
+            refuse_unknown(document or (), (), "field")
+        return view(request, **arguments)
+
+    return checked
+
+
+def _document_of(request: HttpRequest) -> Any:
+    try:
+        return parse_json(request.body.decode("utf-8-sig"))
+    except ValueError as error:
+        raise Refusal("invalid", f"The body is not valid JSON: {error}.") from None

@@ -1,0 +1,190 @@
+"""`sandglass-server backup` and `restore`. A backup is a folder, whose `backup.json` is written last."""
+
+import argparse
+import contextlib
+import os
+import shutil
+import subprocess
+import tarfile
+import tempfile
+from datetime import UTC, datetime
+from pathlib import Path
+from typing import Any
+
+from hypervisor.backups import RECIPIENTS
+from hypervisor.client.host import HostClient, HostError
+from hypervisor.records import read_record, replace_file, write_record
+from portal.backups.encryption import PROBE, check_identity, read_recipients, reading, writing
+from portal.database.clients import PostgresClients
+from portal.installation import STANDBY_NOTICE, Installation, Problem
+from portal.services.stores import start_stores
+from portal.services.supervisor import Supervisor
+from portal.system import checks, data_directory
+from portal.system.in_django import in_django
+from portal.system.programs import search_path
+from portal.system.service_user import become, service_user
+from portal.system.sudo import run_hypervisor
+
+FORMAT = 2
+
+
+def back_up(arguments: list[str]) -> None:
+    options, installation = _backup_parser().parse_args(arguments), Installation.from_environment()
+    target, has_host = options.folder.absolute(), (installation.host.path / "host.json").exists()
+    if not (installation.secret_key or has_host):
+        raise Problem(f"{installation.path} holds no installation that you can read. Check --data.")
+    if target.exists() and (not target.is_dir() or any(target.iterdir())):
+        raise Problem(f"{target} exists, and is not an empty folder. Name a new one.")
+    recipients = options.encrypt_to and read_recipients(options.encrypt_to)
+    if installation.secret_key:
+        _refuse_wrong_key(installation)
+    postgres = PostgresClients.find(installation) if installation.secret_key else None
+
+    os.umask(0o077)
+    target.mkdir(parents=True, exist_ok=True)
+    target.chmod(0o700)
+    # Disks are set aside before the dump and after it, so none that the database knows of is missed.
+    if has_host:
+        _set_aside(installation)
+    if recipients:
+        replace_file(target / RECIPIENTS, recipients.encode())
+        with writing(target, PROBE):
+            pass
+    if postgres:
+        _save_portal(installation, target, postgres)
+    if has_host:
+        run_hypervisor(installation, "save", str(target), *(["--no-images"] if options.no_images else []))
+
+    sizes = {file.name: file.stat().st_size for file in target.iterdir()}
+    write_record(
+        target / "backup.json", {"format": FORMAT, "at": datetime.now(UTC).isoformat(), "files": sizes}
+    )
+    print(f"Saved {sum(sizes.values()) / 1e6:,.0f} MB to {target}.")
+    if not recipients:
+        print("It is not encrypted, and holds the secret key and everyone's files. --encrypt-to encrypts it.")
+
+
+def restore(arguments: list[str]) -> None:
+    parser = _parser("restore", "Unpack a backup into an empty data directory.")
+    parser.add_argument(
+        "--identity", type=Path, metavar="FILE", help="the private key of an encrypted backup"
+    )
+    options = parser.parse_args(arguments)
+    source, installation = options.folder.absolute(), Installation.from_environment()
+    manifest = _read_manifest(source)
+    os.environ["PATH"] = search_path()
+    for check in checks.BEFORE_UP:
+        check(installation)
+    if installation.path.exists() and any(installation.path.iterdir()):
+        raise Problem(
+            f"{installation.path} is not empty. Restore into a new --data, so that nothing is lost."
+        )
+    identity = _checked_identity(source, options.identity) if RECIPIENTS in manifest["files"] else None
+    parts = {name.removesuffix(".age") for name in manifest["files"]}
+    if "database.dump" in parts and os.environ.get("DATABASE_URL"):
+        PostgresClients.find(installation)
+
+    data_directory.lay_out(installation, user := service_user())
+    with data_directory.lock(installation):
+        replace_file(unfinished := installation.unfinished_restore, b"")
+        os.chown(unfinished, user.pw_uid, user.pw_gid)
+        if "pool.tar" in parts:
+            run_hypervisor(
+                installation, "restore", str(source), *([f"--identity={identity}"] if identity else [])
+            )
+        if "database.dump" in parts:
+            _restore_portal(installation, source, identity)
+        unfinished.unlink()
+
+    print(
+        f"Restored the backup of {manifest['at'][:19]} UTC. Start Sandglass with --data {installation.path}."
+    )
+    if "database.dump" in parts:
+        print(STANDBY_NOTICE)
+
+
+def _backup_parser() -> argparse.ArgumentParser:
+    parser = _parser("backup", "Save this machine's part of a running installation to a new folder.")
+    parser.add_argument("--no-images", action="store_true", help="leave out the images, which never change")
+    parser.add_argument(
+        "--encrypt-to",
+        action="append",
+        metavar="KEY",
+        help="a public key of age or SSH, or a file of them. It can be repeated, and any one opens the backup",
+    )
+    return parser
+
+
+def _parser(name: str, description: str) -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(prog=f"sandglass-server {name}", description=description)
+    parser.add_argument("folder", type=Path)
+    return parser
+
+
+def _set_aside(installation: Installation) -> None:
+    try:
+        HostClient(str(installation.host.socket)).set_aside(afresh=True)
+    except HostError as error:
+        raise Problem(f"{error.message} A backup is taken while Sandglass runs.") from None
+
+
+def _refuse_wrong_key(installation: Installation) -> None:
+    """A backup with another key than its database's would restore, and then never start."""
+    with in_django():
+        from portal.secret_key.checking import refuse_wrong_key
+
+        refuse_wrong_key(installation.secret_key)
+
+
+def _save_portal(installation: Installation, target: Path, postgres: PostgresClients) -> None:
+    with writing(target, "secret_key") as file:
+        file.write(installation.secret_key.encode())
+    with writing(target, "database.dump") as file:
+        postgres.run("pg_dump", "--format=custom", stdout=file)
+    with writing(target, "files.tar") as file, tarfile.open(fileobj=file, mode="w|") as archive:
+        if installation.files.exists():
+            archive.add(installation.files, ".")
+
+
+def _checked_identity(source: Path, identity: Path | None) -> Path:
+    if identity is None:
+        raise Problem(
+            f"{source} is encrypted. With --identity, name the private key of a public key in its {RECIPIENTS}."
+        )
+    check_identity(source, identity := identity.expanduser().absolute())
+    return identity
+
+
+def _restore_portal(installation: Installation, source: Path, identity: Path | None) -> None:
+    with reading(source, "secret_key", identity) as file:
+        secret_key = file.read()
+
+    with contextlib.ExitStack() as stack:
+        dump, files = (
+            stack.enter_context(reading(source, name, identity)) for name in ("database.dump", "files.tar")
+        )
+        become(service_user(), needing=installation.path)
+        replace_file(installation.portal / "secret_key", secret_key)
+        replace_file(installation.standby_marker, b"")
+        with tempfile.TemporaryDirectory(dir=installation.portal) as folder:
+            if subprocess.run(["tar", "--extract", f"--directory={folder}"], stdin=files, cwd="/").returncode:
+                raise Problem(f"The tasks' files in {source} could not be unpacked.")
+            shutil.copytree(folder, installation.files, dirs_exist_ok=True)
+
+        supervisor = Supervisor(installation.logs)
+        stack.callback(supervisor.stop)
+        start_stores(installation, supervisor)
+        # In one transaction, so a database that has tables already is left as it is.
+        options = ("--single-transaction", "--no-owner", "--no-acl")
+        PostgresClients.find(installation).run("pg_restore", *options, stdin=dump)
+
+
+def _read_manifest(source: Path) -> dict[str, Any]:
+    if not source.is_dir() or (manifest := read_record(source / "backup.json")) is None:
+        raise Problem(f"{source} is not a finished backup: it has no backup.json.")
+    if manifest["format"] > FORMAT:
+        raise Problem(f"{source} was written by a newer Sandglass. Upgrade this one.")
+    for name, size in manifest["files"].items():
+        if not (source / name).is_file() or (source / name).stat().st_size != size:
+            raise Problem(f"{source / name} is missing or cut short. Copy the backup again.")
+    return manifest

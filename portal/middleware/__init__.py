@@ -1,0 +1,1 @@
+"""Django middleware: body limits, error pages, the request log and static files."""

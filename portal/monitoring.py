@@ -1,0 +1,85 @@
+"""What monitors ask: whether this portal is ready, whether a sandbox can be created, and Prometheus's metrics."""
+
+import hmac
+from collections.abc import Iterator
+
+import redis
+from django.conf import settings
+from django.db.models import Count
+from django.http import HttpRequest, HttpResponse, JsonResponse
+from django.utils import timezone
+from django.views.decorators.cache import never_cache
+from prometheus_client import CONTENT_TYPE_LATEST, REGISTRY, generate_latest
+from prometheus_client.core import GaugeMetricFamily
+from prometheus_client.registry import Collector
+
+from common.encryption import lasting_keys
+from common.errors import Refusal
+from common.shared_redis import shared_redis
+from sandboxes.hosts.placement import open_hosts, rooms_on
+from sandboxes.models import GONE, UNFINISHED, Command, Host, Sandbox, State, Task
+
+
+@never_cache
+def healthz(request: HttpRequest) -> JsonResponse:
+    if not open_hosts().exists():
+        raise Refusal("unavailable", "No host is online, or the worker that hears from hosts is not running.")
+    return JsonResponse({"status": "ok"})
+
+
+@never_cache
+def readyz(request: HttpRequest) -> JsonResponse:
+    # This needs the database, and refuses on a portal whose secret key has been replaced.
+    lasting_keys()
+    try:
+        shared_redis().ping()
+    except redis.RedisError:
+        raise Refusal("unavailable", "Redis is not answering.") from None
+    return JsonResponse({"status": "ok"})
+
+
+@never_cache
+def metrics(request: HttpRequest) -> HttpResponse:
+    given, wanted = request.headers.get("Authorization", ""), f"Bearer {settings.METRICS_TOKEN}"
+    if not (settings.METRICS_TOKEN and hmac.compare_digest(given.encode(errors="replace"), wanted.encode())):
+        raise Refusal(
+            "unauthorized", "Send the value of SANDGLASS_METRICS_TOKEN as `Authorization: Bearer TOKEN`."
+        )
+    return HttpResponse(generate_latest(REGISTRY) + generate_latest(_Installation()), CONTENT_TYPE_LATEST)
+
+
+class _Installation(Collector):
+    """From the database, so every portal gives the same."""
+
+    def collect(self) -> Iterator[GaugeMetricFamily]:
+        counts = dict(Sandbox.objects.exclude(state__in=GONE).values_list("state").annotate(Count("pk")))
+        yield _gauge(
+            "sandboxes", "By state.", "state", {s: counts.get(s, 0) for s in State.values if s not in GONE}
+        )
+        counts = dict(Command.objects.filter(state__in=UNFINISHED).values_list("state").annotate(Count("pk")))
+        yield _gauge("commands", "By state.", "state", {state: counts.get(state, 0) for state in UNFINISHED})
+        yield GaugeMetricFamily(
+            "sandglass_tasks", "That have not ended.", Task.objects.filter(ended_at=None).count()
+        )
+
+        rooms = {room.host.name: room for room in rooms_on(list(Host.objects.exclude(address="")))}
+        ages = {
+            n: (timezone.now() - r.host.seen_at).total_seconds() for n, r in rooms.items() if r.host.seen_at
+        }
+        yield _gauge("host_report_age_seconds", "Grows if a host or the sweeps are down.", "host", ages)
+        yield _gauge(
+            "host_disk_low", "1 below its reserve.", "host", {n: r.host.disk_is_low for n, r in rooms.items()}
+        )
+        yield _gauge("host_runs", "Running sandboxes.", "host", {n: r.runs for n, r in rooms.items()})
+        yield _gauge(
+            "host_free_vcpus", "After overcommit.", "host", {n: r.free_vcpus for n, r in rooms.items()}
+        )
+        free = {name: room.free_memory_mib * 2**20 for name, room in rooms.items()}
+        yield _gauge("host_free_memory_bytes", "After overcommit.", "host", free)
+
+
+def _gauge(name: str, meaning: str, label: str, values: dict[str, float]) -> GaugeMetricFamily:
+    family = GaugeMetricFamily(f"sandglass_{name}", meaning, labels=[label])
+    for key, value in values.items():
+        family.add_metric([key], value)
+    return family

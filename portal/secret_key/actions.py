@@ -1,0 +1,118 @@
+"""`sandglass-server rotate-key`: replaces the secret key, while every portal is stopped."""
+
+import argparse
+import getpass
+import os
+import secrets
+from datetime import UTC, datetime
+
+from hypervisor.records import flush, replace_file
+from portal import environment
+from portal.installation import Installation, Problem
+from portal.services.stores import start_stores
+from portal.services.supervisor import Supervisor, interrupt_on_stop_signals
+from portal.system import checks, data_directory
+from portal.system.in_django import in_django
+from portal.system.programs import search_path
+from portal.system.service_user import become, service_user
+
+MIN_KEY_CHARACTERS = 32
+_NEXT = "next_secret_key"
+
+
+def main(arguments: list[str]) -> None:
+    options, installation = _parser().parse_args(arguments), Installation.from_environment()
+    os.environ["PATH"] = search_path()
+    interrupt_on_stop_signals()
+    checks.check_data_directory(installation)
+    if not (installation.remembered("secret_key") or installation.remembered("public_url")):
+        raise Problem(f"{installation.path} holds no portal that you can read. Check --data.")
+    if not (os.environ.get("DATABASE_URL") or (installation.postgres / "data").exists()):
+        raise Problem(f"{installation.path} has no database of its own. Set the DATABASE_URL that `up` has.")
+    new_key = _choose_new_key(installation)
+
+    with data_directory.lock(installation, advice="Stop it before you rotate its key."):
+        # The audit log names whoever ran this, and not the user that it becomes.
+        os.environ["LOGNAME"] = getpass.getuser()
+        become(service_user(), needing=installation.path)
+        supervisor = Supervisor(installation.logs)
+        try:
+            start_stores(installation, supervisor)
+            with in_django():
+                rotate(installation, new_key, leaked=options.leaked, lost=options.lost)
+        finally:
+            supervisor.stop()
+
+    if environment.text("SANDGLASS_SECRET_KEY"):
+        print("The key is replaced. Set SANDGLASS_SECRET_KEY to the new one on every portal, and start them.")
+    else:
+        print(
+            f"The key is replaced. The new one is in {installation.portal / 'secret_key'}. Start Sandglass."
+        )
+
+
+def _parser() -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(prog="sandglass-server rotate-key", description=__doc__)
+    reasons = parser.add_mutually_exclusive_group()
+    reasons.add_argument(
+        "--leaked", action="store_true", help="also sign everyone out, and change the SSH host key"
+    )
+    reasons.add_argument(
+        "--lost", action="store_true", help="go on without the old key, and without all that it encrypted"
+    )
+    return parser
+
+
+def _choose_new_key(installation: Installation) -> str:
+    given = environment.text("SANDGLASS_NEW_SECRET_KEY")
+    if given and len(given) < MIN_KEY_CHARACTERS:
+        raise Problem(f"SANDGLASS_NEW_SECRET_KEY needs at least {MIN_KEY_CHARACTERS} characters.")
+    if not given and environment.text("SANDGLASS_SECRET_KEY"):
+        raise Problem(
+            "The key comes from SANDGLASS_SECRET_KEY, so give its successor in SANDGLASS_NEW_SECRET_KEY. "
+            "This makes one: openssl rand -base64 48"
+        )
+    if given and given == installation.secret_key:
+        raise Problem("SANDGLASS_NEW_SECRET_KEY is the same as the present key.")
+    return given or secrets.token_urlsafe(48)
+
+
+def rotate(installation: Installation, new_key: str, *, leaked: bool = False, lost: bool = False) -> None:
+    """It can be cut short at any point, and run again."""
+    from portal.database.migrating import exclusively, migrate
+    from portal.secret_key import rotation
+    from portal.secret_key.checking import key_fits, refuse_wrong_key
+    from workspaces.management.operator import current_operator
+
+    old_key, operator = installation.secret_key, current_operator()
+    with exclusively():
+        is_lost = not key_fits(old_key)
+        # An interrupted run may have got as far as its commit.
+        if is_lost and (key_fits(installation.remembered(_NEXT)) or key_fits(new_key)):
+            _adopt_next_key(installation)
+            return
+        if not lost:
+            refuse_wrong_key(old_key)
+        migrate()
+        if os.environ.get("DATABASE_URL"):
+            rotation.refuse_while_a_portal_runs()
+
+        # The new key is on disk before the database depends on it. One from the environment stays off the disk.
+        if old_key == installation.remembered("secret_key"):
+            replace_file(installation.portal / _NEXT, new_key.encode())
+        if is_lost:
+            rotation.replace_lost_key(operator=operator, new_key=new_key)
+        else:
+            rotation.rotate_key(operator=operator, old_key=old_key, new_key=new_key, leaked=leaked)
+        _adopt_next_key(installation)
+
+
+def _adopt_next_key(installation: Installation) -> None:
+    """The old key is kept, for a copy of the database that was made without it, such as a provider's snapshot."""
+    if not (pending := installation.portal / _NEXT).exists():
+        return
+    if old_key := installation.remembered("secret_key"):
+        name = f"secret_key.until-{datetime.now(UTC):%Y%m%dT%H%M%S.%f}"
+        replace_file(installation.portal / name, old_key.encode())
+    pending.replace(installation.portal / "secret_key")
+    flush(installation.portal)

@@ -1,0 +1,1 @@
+"""The web server: Daphne, and the ASGI application that it runs."""

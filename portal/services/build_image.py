@@ -1,0 +1,30 @@
+"""`sandglass-server build-image`: rebuilds the guest image, with the newest packages and any extra ones."""
+
+import argparse
+
+from portal.installation import Installation
+from portal.system import checks, data_directory
+from portal.system.service_user import service_user
+from portal.system.sudo import run_hypervisor
+
+
+def main(arguments: list[str]) -> None:
+    parser = argparse.ArgumentParser(prog="sandglass-server build-image", description=__doc__)
+    for option, purpose in (
+        ("--add", "Debian 13 packages to add"),
+        ("--remove", "packages added earlier, to drop"),
+    ):
+        parser.add_argument(option, nargs="+", action="extend", default=[], metavar="PACKAGE", help=purpose)
+    options = parser.parse_args(arguments)
+
+    installation = Installation.from_environment()
+    for check in checks.BEFORE_UP:
+        check(installation)
+    data_directory.lay_out(installation, service_user())
+
+    changes = [f"--{verb}={name}" for verb in ("add", "remove") for name in _names(getattr(options, verb))]
+    run_hypervisor(installation, "build-image", *changes)
+
+
+def _names(words: list[str]) -> list[str]:
+    return " ".join(words).replace(",", " ").split()

@@ -1,0 +1,36 @@
+"""The host daemon on this machine, as `up` and `host` both run it."""
+
+import argparse
+
+from hypervisor.backends.choice import NAMES
+from hypervisor.network.mirrors import Mirrors, find_mirrors
+from portal.installation import Installation
+from portal.services.supervisor import Service
+from portal.system.sudo import hypervisor_command, run_hypervisor
+
+
+def add_options(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--backend", choices=NAMES, default="auto", help="how sandboxes are isolated")
+    parser.add_argument(
+        "--no-mirrors", action="store_true", help="keep this machine's internal package mirrors closed"
+    )
+
+
+def prepare(installation: Installation, options: argparse.Namespace) -> None:
+    mirrors = Mirrors() if options.no_mirrors else find_mirrors()
+    if mirrors.addresses:
+        opened = ", ".join(f"{opening.network[0]}:{opening.port}" for opening in mirrors.openings())
+        print(
+            f"This machine gets its packages from an internal mirror, so sandboxes may reach {opened}. "
+            "They get its settings without credentials. --no-mirrors turns this off.",
+            flush=True,
+        )
+    run_hypervisor(
+        installation, "prepare", f"--backend={options.backend}", f"--mirrors={mirrors.model_dump_json()}"
+    )
+
+
+def service(installation: Installation, *, portal_uid: int) -> Service:
+    return Service(
+        "host", hypervisor_command(installation, "keep", f"--portal-uid={portal_uid}"), privileged=True
+    )

@@ -1,0 +1,192 @@
+"""`sandglass-server up`: runs everything on one machine, in the foreground."""
+
+import argparse
+import contextlib
+import json
+import os
+import resource
+import shlex
+import shutil
+import signal
+import socket
+import subprocess
+import sys
+from pathlib import Path
+from typing import TextIO
+
+import httpx
+
+from portal import environment
+from portal.installation import STANDBY_NOTICE, Installation, Problem
+from portal.services import addresses, local_host
+from portal.services.stores import is_listening, start_stores
+from portal.services.supervisor import Service, Supervisor, ignore_stop_signals, interrupt_on_stop_signals
+from portal.system import checks, data_directory
+from portal.system.programs import search_path
+from portal.system.service_user import become, service_user
+
+_PYTHON = [sys.executable, "-P", "-m"]
+_CELERY = [*_PYTHON, "celery", "--quiet", "--app=portal.celery"]
+_WORKER = [
+    *_CELERY,
+    "worker",
+    "--pool=threads",
+    "--without-gossip",
+    "--without-mingle",
+    "--without-heartbeat",
+]
+
+
+def main(arguments: list[str]) -> None:
+    options = _parser().parse_args(arguments)
+    installation = Installation.from_environment()
+    os.environ["PATH"] = search_path()
+    interrupt_on_stop_signals()
+
+    for check in checks.BEFORE_UP:
+        check(installation)
+    user = service_user()
+    data_directory.lay_out(installation, user)
+
+    with (
+        data_directory.lock(installation),
+        addresses.listen(options.bind, options.port, option="--port") as listener,
+        addresses.listen(
+            options.ssh_bind or options.bind, options.ssh_port, option="--ssh-port"
+        ) as ssh_listener,
+        data_directory.open_owner_env(installation) as owner_env,
+        contextlib.suppress(KeyboardInterrupt),
+    ):
+        host = None
+        if not options.no_host:
+            local_host.prepare(installation, options)
+            (host := local_host.service(installation, portal_uid=user.pw_uid)).spawn()
+
+        become(user, needing=installation.path)
+        _set_environment(installation, listener)
+        os.environ["SANDGLASS_SSH_PORT"] = str(ssh_listener.getsockname()[1])
+        supervisor = Supervisor(installation.logs)
+        if host:
+            supervisor.add(host)
+        try:
+            _start(installation, supervisor, listener, owner_env, owner=options.owner)
+            gateway = ssh_listener.fileno()
+            supervisor.add(
+                Service("gateway", [*_PYTHON, "portal.gateway", str(gateway)], inherited=[gateway])
+            )
+            supervisor.run_forever()
+        finally:
+            _stop(supervisor)
+
+
+def _parser() -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(prog="sandglass-server up", description=__doc__)
+    default_data = Installation.from_environment().path
+    parser.add_argument("--data", metavar="DIR", help=f"where everything is kept (default: {default_data})")
+    parser.add_argument(
+        "--port", type=addresses.port, default=8000, help="of the portal and the API (default: 8000)"
+    )
+    parser.add_argument(
+        "--bind", default="127.0.0.1", metavar="ADDRESS", help="to listen on (default: loopback)"
+    )
+    parser.add_argument(
+        "--ssh-port", type=addresses.port, default=2222, help="of the SSH gateway; 0 picks a free one"
+    )
+    parser.add_argument("--ssh-bind", metavar="ADDRESS", help="for the SSH gateway (default: as --bind)")
+    parser.add_argument("--owner", default="owner@localhost", metavar="EMAIL", help="of the first user")
+    parser.add_argument("--no-host", action="store_true", help="run no sandboxes on this machine")
+    local_host.add_options(parser)
+    return parser
+
+
+def _set_environment(installation: Installation, listener: socket.socket) -> None:
+    url = addresses.public_url(listener)
+    data_directory.remember_settings(installation, public_url=url)
+    names = [*environment.words("SANDGLASS_ALLOWED_HOSTS"), *addresses.host_names(listener)]
+    os.environ.update(
+        HOME=str(installation.portal),
+        SANDGLASS_DATA=str(installation.path),
+        SANDGLASS_PUBLIC_URL=url,
+        SANDGLASS_ALLOWED_HOSTS=",".join(names),
+    )
+
+    _, most_files = resource.getrlimit(resource.RLIMIT_NOFILE)
+    resource.setrlimit(resource.RLIMIT_NOFILE, (min(most_files, 65536), most_files))
+
+
+def _start(
+    installation: Installation,
+    supervisor: Supervisor,
+    listener: socket.socket,
+    owner_env: TextIO,
+    *,
+    owner: str,
+) -> None:
+    start_stores(installation, supervisor)
+    if has_host := supervisor.has("host"):
+        supervisor.wait_until("host", lambda: is_listening(installation.host.socket))
+
+    has_token = "SANDGLASS_TOKEN=" in owner_env.read()
+    welcome = json.loads(
+        _manage(
+            "bootstrap",
+            f"--owner={owner}",
+            *([] if has_token else ["--token"]),
+            *([] if has_host else ["--no-host"]),
+        )
+    )
+    url = os.environ["SANDGLASS_PUBLIC_URL"]
+    data_directory.update_owner_env(owner_env, SANDGLASS_URL=url, SANDGLASS_TOKEN=welcome["token"])
+
+    web_server = [*_PYTHON, "portal.server.daphne", str(listener.fileno())]
+    supervisor.add(Service("portal", web_server, inherited=[listener.fileno()]))
+    # Every task can be cut short, and the next sweep repeats it.
+    supervisor.add(Service("worker", [*_WORKER, "--concurrency=8", "--queues=celery"], signal.SIGKILL))
+    supervisor.add(Service("slow-worker", [*_WORKER, "--concurrency=16", "--queues=slow"], signal.SIGKILL))
+    supervisor.add(Service("beat", [*_CELERY, "beat", "--scheduler=celery.beat:Scheduler"], signal.SIGKILL))
+    supervisor.wait_until("portal", lambda: _is_healthy(addresses.local_url(listener)))
+
+    _announce(installation, url, welcome["sign_in_link"], has_token=has_token or bool(welcome["token"]))
+
+
+def _manage(*arguments: str) -> str:
+    argv = ["setpriv", "--pdeathsig=KILL", *_PYTHON, "portal", *arguments]
+    result = subprocess.run(argv, stdout=subprocess.PIPE, text=True, cwd="/", process_group=0, check=False)
+    if result.returncode:
+        raise Problem("Sandglass stopped because of the error above.")
+    return result.stdout
+
+
+def _is_healthy(url: str) -> bool:
+    try:
+        return httpx.get(f"{url}/readyz", timeout=2, trust_env=False, verify=False).is_success
+    except httpx.TransportError:
+        return False
+
+
+def _announce(installation: Installation, url: str, link: str, *, has_token: bool) -> None:
+    beside = Path(sys.executable).with_name("sandglass")
+    cli = "sandglass" if shutil.which("sandglass") == str(beside) else shlex.quote(str(beside))
+
+    lines = ["", f"Sandglass is running at {url}", ""]
+    if link:
+        lines += ["Sign in with this link, which works once:", f"  {link}", ""]
+    if has_token:
+        login = f"{cli} login {url} --with-token < {shlex.quote(str(installation.owner_env))}"
+        lines += ["Log the CLI in:", f"  {login}", ""]
+    if installation.standby_marker.exists():
+        lines += [STANDBY_NOTICE, ""]
+    print(*lines, f"Logs are in {installation.logs}. Ctrl-C stops everything.", sep="\n", flush=True)
+
+
+def _stop(supervisor: Supervisor) -> None:
+    ignore_stop_signals()
+    # The terminal may be gone.
+    with contextlib.suppress(OSError):
+        print("Stopping.", file=sys.stderr)
+
+    if supervisor.has("portal") and supervisor.has("host"):
+        with contextlib.suppress(Problem):
+            _manage("wind-down")
+    supervisor.stop("portal", "gateway", "worker", "slow-worker", "beat")
+    supervisor.stop()

@@ -1,0 +1,1 @@
+"""What Sandglass needs from the operating system: programs, a user, sudo and a data directory."""

@@ -1,0 +1,138 @@
+"""The tags and filters that every template may use."""
+
+import functools
+import json
+from datetime import datetime
+from decimal import Decimal
+from typing import Any
+
+from django import template
+from django.conf import settings
+from django.forms.utils import flatatt
+from django.utils import timezone
+from django.utils.html import format_html, format_html_join
+from django.utils.safestring import SafeString
+
+from billing import money as amounts
+from billing.spending import spent_by
+from workspaces.models import ApiToken
+
+register = template.Library()
+
+_UNITS = [("d", 86400), ("h", 3600), ("m", 60), ("s", 1)]
+
+
+@functools.cache
+def _icons() -> dict[str, Any]:
+    return dict(json.loads((settings.ASSETS / "static/vendor/icons.json").read_text()))
+
+
+@register.simple_tag
+@functools.cache
+def icon(name: str) -> SafeString:
+    shapes = format_html_join(
+        "", "<{}{}/>", ((tag, flatatt(attributes)) for tag, attributes in _icons()[name])
+    )
+    return format_html('<svg class="icon" viewBox="0 0 24 24" aria-hidden="true">{}</svg>', shapes)
+
+
+@register.filter
+def prose(message: object) -> SafeString:
+    """A message, with what it has in backticks set as code."""
+    parts = enumerate(str(message).split("`"))
+    return format_html_join(
+        "", "{}", ((format_html("<code>{}</code>", p) if n % 2 else p,) for n, p in parts)
+    )
+
+
+@register.filter
+def whole_words(text: object) -> SafeString:
+    """A browser would break a command line after a hyphen."""
+    return format_html_join(" ", "<span>{}</span>", ((word,) for word in str(text).split(" ")))
+
+
+@register.filter
+def step(seconds: int) -> str:
+    """Of billing, to follow "by the"."""
+    return {1: "second", 60: "started minute", 3600: "started hour"}.get(
+        seconds, f"started {duration(seconds)}"
+    )
+
+
+@register.filter
+def money(nanos: int, places: int | None = None) -> str:
+    return amounts.display(nanos, places)
+
+
+@register.filter
+def cents(count: int) -> str:
+    return amounts.display(count * amounts.NANOS_PER_CENT, 2)
+
+
+@register.filter
+def exact(nanos: int) -> str:
+    """With every decimal that it has."""
+    return amounts.display(nanos, len(amounts.to_text(nanos).partition(".")[2]))
+
+
+@register.filter
+def plain(nanos: int) -> str:
+    """As one would type it."""
+    return amounts.to_text(nanos)
+
+
+@register.filter
+def shown(value: object) -> str:
+    """Any value of a JSON document."""
+    return ", ".join(map(str, value)) if isinstance(value, list) else str(value)
+
+
+@register.simple_tag
+def token_spending(token: ApiToken) -> str:
+    cap = "" if token.spend_cap is None else f" of {amounts.display(amounts.to_nanos(token.spend_cap))}"
+    return amounts.display(spent_by(token.id)) + cap
+
+
+@register.filter(name="bytes")
+def in_bytes(count: float) -> str:
+    """In powers of 1,000, as storage is priced."""
+    power = min((len(f"{float(f'{count:.3g}'):.0f}") - 1) // 3, 4)
+    return f"{count / 1000**power:.3g}\xa0{('B', 'kB', 'MB', 'GB', 'TB')[power]}"
+
+
+@register.filter
+def times(multiplier: Decimal) -> str:
+    return f"{multiplier.normalize():f}×"
+
+
+@register.filter
+def duration(seconds: float) -> str:
+    """In its two largest units. static/js/clock.js writes the same."""
+    if 0 < seconds < 10 and isinstance(seconds, float):
+        return f"{seconds:.1f}s"
+
+    parts: list[str] = []
+    rest = max(int(seconds), 0)
+    for unit, length in _UNITS:
+        count, rest = divmod(rest, length)
+        if count or parts:
+            parts.append(f"{count}{unit}" if count else "")
+    return " ".join(parts[:2]).strip() or "0s"
+
+
+@register.filter
+def until(moment: datetime) -> SafeString:
+    return _time(moment, "until", duration(int((moment - timezone.now()).total_seconds())))
+
+
+@register.filter
+def ago(moment: datetime) -> SafeString:
+    seconds = int((timezone.now() - moment).total_seconds())
+    return _time(moment, "ago", f"{duration(seconds).split()[0]} ago" if seconds >= 60 else "just now")
+
+
+def _time(moment: datetime, kind: str, text: str) -> SafeString:
+    title = f"{timezone.localtime(moment):%d %b %Y, %H:%M:%S %Z}"
+    return format_html(
+        '<time datetime="{}" title="{}" data-clock="{}">{}</time>', moment.isoformat(), title, kind, text
+    )

@@ -1,1 +1,0 @@
-"""The web server, its middleware, error pages and the routes that belong to no app."""

@@ -1,0 +1,1 @@
+"""A sandbox's own part of the audit log."""

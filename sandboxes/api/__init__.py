@@ -1,1 +1,0 @@
-"""The API and WebSocket for sandboxes and commands."""

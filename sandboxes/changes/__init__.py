@@ -1,0 +1,1 @@
+"""Uncommitted changes in the git repositories of a sandbox."""

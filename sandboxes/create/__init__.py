@@ -1,0 +1,1 @@
+"""Creates sandboxes, which draws on most of the other subjects."""

@@ -1,0 +1,264 @@
+"""Creates a sandbox and starts it."""
+
+import secrets
+from dataclasses import astuple, dataclass, field
+
+from django.db import IntegrityError, transaction
+
+from common.encryption import seal
+from common.errors import Refusal
+from common.names import clean_name
+from common.quantities import is_never, parse_gib, parse_seconds
+from sandboxes.access import rules_of, visible_sandboxes
+from sandboxes.commands.variables import check_strings
+from sandboxes.drives import attachments
+from sandboxes.drives.mounts import parse_mounts, required_location
+from sandboxes.git.clones import advance_clone, plan_clone, resolve_base_branch
+from sandboxes.hosts.placement import (
+    Offer,
+    claim_host,
+    find_isolation,
+    find_offer,
+    find_region,
+    offers,
+    open_rooms,
+)
+from sandboxes.idempotency import key_digest, key_was_used, order_digest
+from sandboxes.labels import clean_labels
+from sandboxes.lifecycle.actions import finish_start
+from sandboxes.lifecycle.admission import admit, parse_wait
+from sandboxes.lifecycle.convergence import converge, converge_if_possible
+from sandboxes.lifecycle.transitions import begin_run, locked
+from sandboxes.models import (
+    DEFAULT_DISK_GIB,
+    GONE_OR_GOING,
+    MAX_DISK_GIB,
+    MIN_DISK_GIB,
+    Drive,
+    Mount,
+    Sandbox,
+    State,
+)
+from sandboxes.network.policies import check_permitted, parse_policy
+from sandboxes.persistence.actions import parse_ttl
+from sandboxes.sharing.actions import members_named
+from sandboxes.storage.access import lock_snapshot
+from sandboxes.storage.quotas import check_quota
+from workspaces.audit.log import audit
+from workspaces.auth.actors import Actor
+from workspaces.auth.roles import Ability
+
+MAX_IDLE_SECONDS = 30 * 86400
+# A clone that takes longer goes on after the answer.
+CLONE_WAIT_SECONDS = 5
+
+_QUALITIES = "amber brisk calm deep fine golden mild quiet silver swift warm wide"
+_PLACES = "atoll bay cove delta dune inlet lagoon mesa oasis reef shoal shore"
+
+
+@dataclass(frozen=True)
+class Order:
+    """What someone asked for, as they typed it. None picks the default."""
+
+    name: str | None = None
+    size: str | None = None
+    disk_gib: str | int | None = None
+    ttl: str | float | None = None
+    idle_stop: str | float | None = None
+    env: dict[str, str] = field(default_factory=dict)
+    only: list[str] = field(default_factory=list)
+    start_on_connect: bool = False
+    labels: dict[str, str] = field(default_factory=dict)
+    network: str | None = None
+    allow: list[str] = field(default_factory=list)
+    mounts: dict[str, str] = field(default_factory=dict)
+    wait_for_drives: str | float | None = None
+    snapshot: str | None = None
+    region: str | None = None
+    isolation: str | None = None
+    persistent: bool = False
+    repo: str | None = None
+    branch: str | None = None
+    push: bool = True
+
+
+def create_sandbox(*, actor: Actor, order: Order, idempotency_key: str = "") -> Sandbox:
+    """Returns once it runs, or has joined a drive's queue. The same key again returns the same sandbox.
+
+    If the host fails the request, the sandbox is withdrawn, and the same key then tries afresh.
+    """
+    actor.require(Ability.MANAGE_SANDBOXES)
+    sandbox = draft_sandbox(actor, order, idempotency_key)
+    if earlier := _earlier_attempt(actor, sandbox):
+        if not (earlier.is_withdrawn and earlier.wanted == State.DELETED):
+            return _resume(earlier)
+        _clear_away(earlier)
+    if sandbox.repo_url:
+        resolve_base_branch(sandbox)
+
+    try:
+        insert_sandbox(actor, sandbox, order, is_awaited=True)
+    except (IntegrityError, Refusal) as error:
+        # An attempt at the same moment may have taken the key, the name, the room or the credit.
+        if earlier := _earlier_attempt(actor, sandbox):
+            return _resume(earlier)
+        if "one_sandbox_per_name" in str(error):
+            raise _name_taken(sandbox) from None
+        raise
+    return _resume(sandbox)
+
+
+def suggest_name() -> str:
+    return f"{secrets.choice(_QUALITIES.split())}-{secrets.choice(_PLACES.split())}-{secrets.token_hex(3)}"
+
+
+def draft_sandbox(actor: Actor, order: Order, idempotency_key: str = "") -> Sandbox:
+    disk = DEFAULT_DISK_GIB if order.disk_gib is None else order.disk_gib
+    lifetime = parse_ttl(order.ttl, persistent=order.persistent)
+    check_strings([], order.env)
+    policy = parse_policy(order.network, order.allow)
+    check_permitted(policy, rules_of(actor))
+
+    sandbox = Sandbox(
+        is_persistent=order.persistent,
+        start_on_connect=order.start_on_connect,
+        labels=clean_labels(order.labels),
+        network=policy and policy.model_dump(),
+        sealed_env=seal(order.env) if order.env else "",
+        idle_stop_seconds=_parse_idle_stop(order.idle_stop),
+        workspace=actor.workspace,
+        name=clean_name(order.name) if order.name else suggest_name(),
+        creator_email=actor.user.email,
+        token=actor.token,
+        idempotency_digest=key_digest(actor, idempotency_key),
+        request_digest=order_digest(astuple(order)),
+        disk_gib=parse_gib(disk, least=MIN_DISK_GIB, most=MAX_DISK_GIB),
+        ttl_seconds=lifetime.seconds,
+        # Unless it is fixed, the first start moves this. It stands for a sandbox that never gets that far.
+        expires_at=lifetime.ends_at,
+        has_fixed_expiry=lifetime.is_fixed,
+        wanted=State.RUNNING,
+        state=State.STARTING,
+    )
+    plan_clone(sandbox, repo=order.repo, branch=order.branch, push=order.push)
+    return sandbox
+
+
+@transaction.atomic
+def insert_sandbox(actor: Actor, sandbox: Sandbox, order: Order, *, is_awaited: bool = False) -> None:
+    """Unless the caller is going to wait for the start, the workers see it through."""
+    if (
+        order.name
+        and visible_sandboxes(actor).filter(name=sandbox.name).exclude(state__in=GONE_OR_GOING).exists()
+    ):
+        raise _name_taken(sandbox)
+    check_quota(actor.workspace.rules)
+
+    if order.snapshot:
+        _base_on_snapshot(actor, sandbox, order)
+    mounts, members = parse_mounts(actor, order.mounts), members_named(actor, order.only)
+    attachments.lock_drives(mounts)
+    is_free = attachments.obstacle(sandbox, mounts) is None
+    offer = _place(sandbox, order, mounts, now=is_free)
+
+    sandbox.is_limited |= bool(members)
+    sandbox.save(force_insert=True)
+    sandbox.only.add(*members)
+    for mount in mounts:
+        mount.sandbox = sandbox
+        mount.save()
+
+    reason, token_id = f"Created by {actor.user}.", actor.token.id if actor.token else None
+    wait_seconds = parse_wait(order.wait_for_drives)
+    if is_free:
+        undo_to = State.DELETED if is_awaited else None
+        begin_run(sandbox, offer.price, reason, mounts=mounts, token_id=token_id, undo_to=undo_to)
+    else:
+        admit(sandbox, mounts, reason, token_id=token_id, wait_seconds=wait_seconds)
+        # It is bound to that host now, and so are those of its drives that had none.
+        Drive.objects.filter(mounts__sandbox=sandbox, host=None).update(host=sandbox.host)
+    _audit(actor, sandbox, mounts)
+
+
+def _parse_idle_stop(text: str | float | None) -> int | None:
+    if not text or is_never(text):
+        return None
+    return round(parse_seconds(text, field="idle stop", least=1, most=MAX_IDLE_SECONDS))
+
+
+def _base_on_snapshot(actor: Actor, sandbox: Sandbox, order: Order) -> None:
+    snapshot = lock_snapshot(actor, order.snapshot or "")
+    if order.disk_gib is not None and sandbox.disk_gib != snapshot.disk_gib:
+        message = f"The snapshot {snapshot} has a disk of {snapshot.disk_gib} GiB, which cannot be changed."
+        raise Refusal("invalid", message, field="disk")
+    sandbox.snapshot, sandbox.disk_gib = snapshot, snapshot.disk_gib
+
+
+def _place(sandbox: Sandbox, order: Order, mounts: list[Mount], *, now: bool) -> Offer:
+    """One that has to wait for a drive claims its room when its turn comes."""
+    region, host = required_location(mounts, sandbox.snapshot, (order.region or "").strip().lower() or None)
+    region, isolation = region and find_region(region), find_isolation(order.isolation)
+    rooms = open_rooms(only=host, region=region, isolation=isolation)
+    choices = offers(rooms)
+    inherited = sandbox.snapshot.size if sandbox.snapshot else None
+    size = order.size or next((each.size.name for each in choices if each.size == inherited), None)
+    offer = find_offer(size, choices)
+
+    sandbox.size = offer.size
+    sandbox.host = (
+        host
+        if host and not now
+        else claim_host(offer.size, rooms, only=host, region=region, isolation=isolation)
+    )
+    sandbox.isolation = sandbox.host.isolation
+    return offer
+
+
+def _audit(actor: Actor, sandbox: Sandbox, mounts: list[Mount]) -> None:
+    extras = {
+        "mounts": list(map(str, mounts)),
+        "snapshot": sandbox.snapshot and sandbox.snapshot.name,
+        "persistent": sandbox.is_persistent,
+        "repo": sandbox.repo_url,
+        "branch": sandbox.branch,
+    }
+    given = {name: value for name, value in extras.items() if value}
+    audit(actor, "sandbox.create", sandbox, size=sandbox.size.name, disk_gib=sandbox.disk_gib, **given)
+
+
+def _earlier_attempt(actor: Actor, draft: Sandbox) -> Sandbox | None:
+    if not draft.idempotency_digest:
+        return None
+
+    earlier = visible_sandboxes(actor).filter(idempotency_digest=draft.idempotency_digest).first()
+    if earlier and earlier.request_digest != draft.request_digest:
+        raise key_was_used()
+    return earlier
+
+
+def _clear_away(withdrawn: Sandbox) -> None:
+    """Frees its key, and first whatever room and drives it has on a host that may answer by now."""
+    if not withdrawn.host.is_silent:
+        converge(withdrawn)
+    with locked(withdrawn.id) as withdrawn:
+        withdrawn.idempotency_digest = ""
+        withdrawn.save(update_fields=["idempotency_digest"])
+
+
+def _resume(sandbox: Sandbox) -> Sandbox:
+    sandbox = sandbox if sandbox.first_started_at else finish_start(sandbox)
+    try:
+        sandbox = advance_clone(sandbox, wait_seconds=CLONE_WAIT_SECONDS)
+    except Refusal:
+        # The sandbox has started, so the create has succeeded. The sweep goes on with the clone.
+        sandbox = Sandbox.objects.get(id=sandbox.id)
+    if sandbox.refusal_code == "git_error":
+        # The sweep may have seen the failure first, and not have stopped it yet.
+        converge_if_possible(sandbox)
+        raise Refusal("git_error", f"The sandbox {sandbox} has no clone. {sandbox.reason}", field="repo")
+    return sandbox
+
+
+def _name_taken(sandbox: Sandbox) -> Refusal:
+    message = f"There is already a sandbox named {sandbox}. Delete it, or choose another name."
+    return Refusal("conflict", message, field="name")

@@ -1,0 +1,1 @@
+"""Drives: storage that outlives the sandboxes that mount it."""

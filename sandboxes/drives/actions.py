@@ -1,0 +1,82 @@
+"""Creates and deletes drives."""
+
+from django.conf import settings
+from django.db import transaction
+
+from common.errors import Refusal
+from common.names import clean_name
+from common.notifications import nudge
+from common.quantities import parse_gib
+from sandboxes.drives import attachments
+from sandboxes.hosts.placement import find_region
+from sandboxes.models import Drive, Sandbox
+from sandboxes.storage import erasure
+from sandboxes.storage.access import require_change, visible_drives
+from sandboxes.storage.quotas import check_room_for
+from workspaces.audit.log import audit
+from workspaces.auth.actors import Actor
+from workspaces.auth.roles import Ability
+
+DEFAULT_GIB = 20
+
+
+@transaction.atomic
+def get_or_create_drive(
+    *, actor: Actor, name: str, size_gib: str | int | None = None, region: str | None = None
+) -> tuple[Drive, bool]:
+    """Also says whether it is new. A size or a region that is left out matches any."""
+    actor.require(Ability.MANAGE_SANDBOXES)
+    name, region = clean_name(name), (region or "").strip().lower() or None
+    size = (
+        None if size_gib is None else parse_gib(size_gib, least=1, most=settings.MAX_DRIVE_GIB, field="size")
+    )
+
+    drive, is_new = visible_drives(actor).filter(name=name).first(), False
+    if drive is None:
+        details = {
+            "region": find_region(region),
+            "size_gib": size or min(DEFAULT_GIB, settings.MAX_DRIVE_GIB),
+        }
+        check_room_for(actor, "drive", visible_drives(actor).count())
+        drive, is_new = Drive.objects.get_or_create(
+            workspace=actor.workspace,
+            name=name,
+            deleted_at=None,
+            defaults={"creator_email": actor.user.email, "token": actor.token, **details},
+        )
+
+    if size not in (None, drive.size_gib) or region not in (None, drive.region):
+        message = (
+            f"The drive {drive} exists, with {drive.size_gib:,} GiB in the region {drive.region}. "
+            "Choose another name."
+        )
+        raise Refusal("conflict", message, field="name")
+    if is_new:
+        audit(actor, "drive.create", drive, size_gib=drive.size_gib, region=drive.region)
+        nudge(drive.workspace_id)
+    return drive, is_new
+
+
+def delete_drive(*, actor: Actor, drive: Drive) -> Drive:
+    """Stopped sandboxes that mount it start without it from now on."""
+    require_change(actor, drive)
+    with transaction.atomic():
+        drive = Drive.objects.select_for_update(no_key=True).get(id=drive.id)
+        users = [
+            *(attachment.run.sandbox for attachment in attachments.users_of(drive)),
+            *Sandbox.objects.filter(waiting_since__isnull=False, mounts__drive=drive).distinct(),
+        ]
+        if users:
+            names = ", ".join(sandbox.name for sandbox in users[:5])
+            raise Refusal(
+                "drive_in_use", f"The drive {drive} is attached to {names}. Stop or delete that first."
+            )
+
+        if not drive.deleted_at:
+            for mount in drive.mounts.select_related("sandbox"):
+                audit(actor, "sandbox.lose_drive", mount.sandbox, drive=drive.name, path=mount.path)
+            drive.mounts.all().delete()
+            audit(actor, "drive.delete", drive)
+            erasure.mark_deleted(drive)
+    erasure.erase(drive)
+    return drive

@@ -1,0 +1,135 @@
+"""Who writes to a drive, who is next, and what a run has done to its drives. The caller has locked the sandbox."""
+
+from collections.abc import Sequence
+from datetime import timedelta
+
+from django.db.models import QuerySet
+from django.utils import timezone
+
+from billing.metering import meters
+from common.errors import Refusal
+from hypervisor.protocol.messages import MountReport, MountSpec, RunReport
+from sandboxes.models import Attachment, Drive, Mount, Run, Sandbox
+
+# Traffic is charged this often, or as soon as there is this much of it.
+CHARGE_EVERY = timedelta(minutes=5)
+CHARGE_BYTES = 10**9
+# A drive's size is noted when it has changed by this much, and when its writer ends.
+NOTED_BYTES = 2**20
+
+
+def lock_drives(mounts: Sequence[Mount]) -> None:
+    """Each mount gets its drive as it is after the wait."""
+    if not mounts:
+        return
+
+    drives = Drive.objects.filter(id__in=[mount.drive_id for mount in mounts]).order_by("id")
+    locked = {drive.id: drive for drive in drives.select_for_update(no_key=True)}
+    for mount in mounts:
+        mount.drive = locked[mount.drive_id]
+        if mount.drive.deleted_at:
+            raise Refusal("not_found", f"The drive {mount.drive} has just been deleted.")
+
+
+def users_of(drive: Drive) -> QuerySet[Attachment]:
+    return drive.attachments.filter(ended_at=None).select_related("run__sandbox")
+
+
+def queue_of(drive: Drive) -> QuerySet[Sandbox]:
+    waiting = Sandbox.objects.filter(
+        waiting_since__isnull=False, mounts__drive=drive, mounts__read_only=False
+    )
+    return waiting.order_by("waiting_since", "id")
+
+
+def obstacle(sandbox: Sandbox, mounts: Sequence[Mount]) -> str | None:
+    """Why it cannot have its drives yet. All queues go by one order of arrival, so no two wait for each other."""
+    for drive in (mount.drive for mount in mounts if not mount.read_only):
+        if holder := users_of(drive).filter(read_only=False).first():
+            return f"The drive {drive} is held by the sandbox {holder.run.sandbox}."
+        if (first := queue_of(drive).first()) and first.id != sandbox.id:
+            return f"The drive {drive} goes to the sandbox {first} next."
+    return None
+
+
+def attach(run: Run, mounts: Sequence[Mount]) -> None:
+    for mount in mounts:
+        Attachment.objects.create(run=run, drive=mount.drive, path=mount.path, read_only=mount.read_only)
+        Drive.objects.filter(id=mount.drive_id).update(host=run.host, last_used_at=run.created_at)
+
+
+def specs_of(run: Run) -> list[MountSpec]:
+    return [
+        MountSpec(
+            drive_id=each.drive_id,
+            path=each.path,
+            size_gib=each.drive.size_gib,
+            read_only=each.read_only,
+            may_create=not each.drive.is_initialized,
+        )
+        for each in run.attachments.select_related("drive")
+    ]
+
+
+def is_worth_recording(run: Run, report: RunReport) -> bool:
+    pairs = zip(run.attachments.select_related("drive"), report.mounts, strict=False)
+    return any(_is_charge_due(*pair) or _has_resized(*pair) for pair in pairs)
+
+
+def record_use(sandbox: Sandbox, run: Run, report: RunReport) -> None:
+    """Counters only grow, so an old or repeated report charges nothing."""
+    attachments = list(run.attachments.all())
+    if not attachments:
+        return
+
+    drives = (
+        Drive.objects.filter(attachments__run=run).order_by("id").select_for_update(no_key=True, of=["self"])
+    )
+    locked, has_ended = {drive.id: drive for drive in drives}, report.state == "ended"
+    for attachment, use in zip(attachments, report.mounts, strict=False):
+        attachment.drive = drive = locked[attachment.drive_id]
+        if use.used_bytes is not None and (
+            has_ended or _has_resized(attachment, use) or not drive.is_initialized
+        ):
+            drive.used_bytes, drive.is_initialized = use.used_bytes, True
+            drive.save(update_fields=["used_bytes", "is_initialized"])
+            meters.record_size(drive.workspace_id, drive.subject, use.used_bytes, token_id=drive.token_id)
+        if has_ended or _is_charge_due(attachment, use):
+            _charge(sandbox, attachment, use)
+
+    if has_ended:
+        run.attachments.update(ended_at=timezone.now())
+        Drive.objects.filter(id__in=locked).update(last_used_at=timezone.now())
+
+
+def _uncharged(attachment: Attachment, use: MountReport) -> dict[str, int]:
+    return {
+        name: max(getattr(use, name) - getattr(attachment, name), 0)
+        for name in ("read_bytes", "written_bytes")
+    }
+
+
+def _is_charge_due(attachment: Attachment, use: MountReport) -> bool:
+    count = sum(_uncharged(attachment, use).values())
+    return count >= (1 if timezone.now() - attachment.charged_until >= CHARGE_EVERY else CHARGE_BYTES)
+
+
+def _has_resized(attachment: Attachment, use: MountReport) -> bool:
+    return use.used_bytes is not None and abs(use.used_bytes - attachment.drive.used_bytes) >= NOTED_BYTES
+
+
+def _charge(sandbox: Sandbox, attachment: Attachment, use: MountReport) -> None:
+    """It counts as the drive's, and for the person, the labels and the token of the sandbox that caused it."""
+    now, uncharged = timezone.now(), _uncharged(attachment, use)
+    meters.charge_traffic(
+        sandbox.workspace_id,
+        attachment.drive.subject._replace(creator_email=sandbox.creator_email, labels=sandbox.labels),
+        # Any older, and it would have been charged by now.
+        since=max(attachment.charged_until, now - CHARGE_EVERY),
+        token_id=attachment.run.hold.token_id,
+        **uncharged,
+    )
+    attachment.read_bytes += uncharged["read_bytes"]
+    attachment.written_bytes += uncharged["written_bytes"]
+    attachment.charged_until = now
+    attachment.save()

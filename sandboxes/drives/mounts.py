@@ -1,0 +1,95 @@
+"""Reads the mounts that someone asks for, and works out where they put the sandbox."""
+
+import itertools
+from collections.abc import Mapping, Sequence
+from pathlib import PurePosixPath
+
+from common.errors import Refusal, quoted
+from hypervisor.protocol.messages import MAX_MOUNTS
+from sandboxes.models import Host, Mount, Snapshot
+from sandboxes.storage.access import find_drive, require_change
+from workspaces.auth.actors import Actor
+
+MAX_PATH_BYTES = 255
+
+_SYSTEM = "bin boot dev etc lib lib32 lib64 libx32 opt/node proc run sbin sys usr var"
+# A drive may go below these, and may not hide them.
+_PLACES = ["/home/sandbox", "/root", "/tmp", "/workspace"]
+
+
+def parse_mounts(actor: Actor, asked: Mapping[str, str]) -> list[Mount]:
+    """Each value is a drive, with `:snapshot` after it for a frozen view."""
+    if len(asked) > MAX_MOUNTS:
+        raise Refusal("invalid", f"A sandbox mounts at most {MAX_MOUNTS} drives.", field="mounts")
+
+    paths = [_clean_path(text) for text in asked]
+    for one, other in itertools.permutations(paths, 2):
+        if one.is_relative_to(other):
+            raise Refusal("invalid", f"The mounts at {one} and {other} overlap.", field="mounts")
+
+    mounts = [_mount(actor, str(path), text) for path, text in zip(paths, asked.values(), strict=True)]
+    written = [mount.drive for mount in mounts if not mount.read_only]
+    if len(set(written)) < len(written):
+        raise Refusal("invalid", "A drive can be mounted for writing only once.", field="mounts")
+    return mounts
+
+
+def required_location(
+    mounts: Sequence[Mount], snapshot: Snapshot | None, region: str | None
+) -> tuple[str | None, Host | None]:
+    """The region and the host that the sandbox is bound to, if it is."""
+    things = [(f"the drive {mount.drive}", mount.drive.region, mount.drive.host) for mount in mounts]
+    if snapshot and snapshot.host:
+        things.append((f"the snapshot {snapshot}", snapshot.host.region, snapshot.host))
+
+    host, because = None, "the sandbox"
+    for name, its_region, its_host in things:
+        if region and its_region != region:
+            message = (
+                f"{name.capitalize()} is in the region {its_region}, and {because} in {region}. "
+                "They must be in one."
+            )
+            raise Refusal("drive_region_mismatch", message, field="mounts")
+        if host and its_host and its_host != host:
+            message = (
+                f"{name.capitalize()} and {because} are on different hosts, so no sandbox can have both."
+            )
+            raise Refusal("conflict", message, field="mounts")
+        if its_host or not region:
+            because = name
+        region, host = its_region, host or its_host
+    return region, host
+
+
+def _clean_path(text: str) -> PurePosixPath:
+    path = PurePosixPath("/" + text.strip().lstrip("/"))
+    is_plain = text.isprintable() and len(text.encode()) <= MAX_PATH_BYTES and ".." not in path.parts
+    if not (is_plain and text.strip().startswith("/")):
+        message = (
+            f"{quoted(text)} is not an absolute path like /data, of up to {MAX_PATH_BYTES} bytes and "
+            "without `..`."
+        )
+        raise Refusal("invalid", message, field="mounts")
+
+    system = [PurePosixPath("/", name) for name in _SYSTEM.split()]
+    hides = any(folder.is_relative_to(path) for folder in [*system, *map(PurePosixPath, _PLACES)])
+    if hides or any(path.is_relative_to(folder) for folder in system):
+        message = (
+            f"{path} overlaps a system folder. Choose a path like /data, /workspace/cache or /root/.cache."
+        )
+        raise Refusal("invalid", message, field="mounts")
+    return path
+
+
+def _mount(actor: Actor, path: str, text: str) -> Mount:
+    name, _, mode = text.strip().lower().partition(":")
+    if mode not in ("", "snapshot"):
+        raise Refusal("invalid", f"{quoted(text)} is neither DRIVE nor DRIVE:snapshot.", field="mounts")
+
+    drive = find_drive(actor, name)
+    if not mode:
+        require_change(actor, drive)
+    elif not drive.is_initialized:
+        message = f"Nothing has been written to the drive {drive}, so it has no snapshot. Mount it for writing first."
+        raise Refusal("drive_not_initialized", message, field="mounts")
+    return Mount(drive=drive, path=path, read_only=bool(mode))

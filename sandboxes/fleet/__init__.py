@@ -1,0 +1,1 @@
+"""Manages hosts: adds, drains and revokes them, and reconciles their reports with the database."""

@@ -1,0 +1,145 @@
+"""What the operator does with hosts: adds, drains and revokes them."""
+
+import contextlib
+import hashlib
+import secrets
+import shlex
+import ssl
+from datetime import timedelta
+
+from django.conf import settings
+from django.db import transaction
+from django.utils import timezone
+from pydantic import ValidationError
+
+from common.encryption import seal, unseal
+from common.errors import Refusal, quoted
+from common.names import clean_name, is_name
+from hypervisor.protocol.joining import Application, Signed, Welcome
+from hypervisor.protocol.messages import VERSION, RunReport
+from sandboxes.background import converge_soon
+from sandboxes.commands.outcomes import refresh_command
+from sandboxes.fleet.reconcile import reconcile_host
+from sandboxes.hosts.client import calling
+from sandboxes.lifecycle.transitions import locked, record_report, request_end
+from sandboxes.models import LOCAL_HOST, UNFINISHED, Command, Host, JoinToken, State
+from workspaces.audit.log import audit, audit_operator
+from workspaces.auth.actors import Operator
+
+JOIN_WITHIN = timedelta(hours=24)
+
+
+def find_host(name: str) -> Host:
+    wanted = name.strip().lower()
+    if is_name(wanted) and (host := Host.objects.filter(name=wanted).first()):
+        return host
+    raise Refusal("not_found", f"There is no host {quoted(name)}. `sandglass-server hosts` lists them.")
+
+
+@transaction.atomic
+def invite_host(*, operator: Operator, name: str) -> str:
+    """Returns the command to run on the machine. For a host that exists, joining again replaces its secret."""
+    if (name := clean_name(name)) == LOCAL_HOST:
+        raise Refusal(
+            "invalid", f"{LOCAL_HOST} is the name of the host that `up` runs. Choose another.", field="name"
+        )
+
+    token = f"sgh_{secrets.token_hex(24)}"
+    columns = {
+        "digest": Signed.digest_of(token),
+        "sealed": seal(token),
+        "expires_at": timezone.now() + JOIN_WITHIN,
+    }
+    invitation, _ = JoinToken.objects.update_or_create(name=name, defaults=columns)
+    audit_operator(operator, None, "host.invite", invitation)
+    return shlex.join(["scripts/host", "--join", settings.PUBLIC_URL, token])
+
+
+@transaction.atomic
+def join_host(*, signed: Signed, address: str | None) -> Signed:
+    usable = JoinToken.objects.select_for_update().filter(expires_at__gt=timezone.now())
+    try:
+        invitation = usable.get(digest=signed.token_digest)
+        document = signed.open(token := unseal(invitation.sealed))
+    except (JoinToken.DoesNotExist, ValueError):
+        message = (
+            "The token is wrong, used or over a day old. `sandglass-server add-host NAME` makes a new one."
+        )
+        raise Refusal("unauthorized", message) from None
+
+    application, secret = _read(document), secrets.token_urlsafe(32)
+    name = f"[{application.address}]" if ":" in application.address else application.address
+    link = {
+        "address": f"https://{name}:{application.port}",
+        "sealed_credentials": seal({"certificate": application.certificate, "secret": secret}),
+    }
+    if other := Host.objects.filter(address=link["address"]).exclude(name=invitation.name).first():
+        raise Refusal("conflict", f"The host {other} is at {other.address}. Join with a token for that name.")
+
+    host, _ = Host.objects.update_or_create(name=invitation.name, defaults=link | {"identity": ""})
+    invitation.delete()
+    audit_operator(Operator(host.name, address), None, "host.join", host, address=host.address)
+    welcome = Welcome(
+        name=host.name, address=host.address, secret_digest=hashlib.sha256(secret.encode()).hexdigest()
+    )
+    return Signed.of(welcome, token)
+
+
+def drain_host(*, operator: Operator, host: Host, draining: bool = True, stop: bool = False) -> None:
+    """Nothing starts on a host that is draining. What runs there goes on, unless `stop`."""
+    with transaction.atomic():
+        Host.objects.filter(id=host.id).update(is_draining=draining)
+        audit_operator(operator, None, "host.drain" if draining else "host.resume", host, stop=stop)
+
+    reason = "The operator stopped it, to work on its host. Its files are kept."
+    for sandbox_id in host.runs.filter(ended_at=None).values_list("sandbox_id", flat=True) if stop else ():
+        with locked(sandbox_id) as sandbox:
+            if sandbox.state in (State.STARTING, State.RUNNING):
+                request_end(sandbox, State.STOPPED, reason)
+                audit(sandbox.workspace, "sandbox.stop", sandbox, reason=reason)
+        converge_soon(sandbox_id)
+
+
+def revoke_host(*, operator: Operator, host: Host) -> bool:
+    """Says whether the host heard. If not, its runs are charged up to its last report, and end with their leases."""
+    if host.name == LOCAL_HOST:
+        raise Refusal("invalid", "The local host has no secret. Drain it, and run `up` with --no-host.")
+
+    has_heard = False
+    with contextlib.suppress(Refusal):
+        with calling(host) as client:
+            client.shut_down()
+        reconcile_host(host)
+        with calling(host) as client:
+            client.leave()
+        has_heard = True
+
+    with transaction.atomic():
+        Host.objects.filter(id=host.id).update(address="", sealed_credentials="", accepting=False)
+        audit_operator(operator, None, "host.revoke", host)
+
+    _end_runs(host)
+    return has_heard
+
+
+def _end_runs(host: Host) -> None:
+    for run in host.runs.filter(ended_at=None):
+        report = RunReport(id=run.id, state="ended", cause="failed", detail="It was revoked.")
+        if host.seen_at and run.started_at:
+            report.seconds = max((host.seen_at - run.started_at).total_seconds(), 0)
+        record_report(run.sandbox_id, report)
+
+    for command in Command.objects.filter(run__host=host, state__in=UNFINISHED):
+        refresh_command(command)
+
+
+def _read(document: str) -> Application:
+    try:
+        application = Application.model_validate_json(document)
+        ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT).load_verify_locations(cadata=application.certificate)
+    except (ValidationError, ssl.SSLError, ValueError, TypeError):
+        raise Refusal("invalid", "The host's address, port or certificate is not valid.") from None
+    if application.version != VERSION:
+        message = f"It speaks version {application.version} of the host API, and the portal {VERSION}."
+        raise Refusal("conflict", f"{message} Upgrade the older one.")
+    return application

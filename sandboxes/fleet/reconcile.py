@@ -1,0 +1,157 @@
+"""Hears one host's report, and brings the database and the host into line with each other."""
+
+import logging
+
+from django.db import transaction
+from django.utils import timezone
+
+from billing.metering import holds
+from common.errors import Refusal
+from hypervisor.protocol.messages import HostReport, RunReport
+from sandboxes.background import on_its_own
+from sandboxes.commands.outcomes import refresh_command
+from sandboxes.drives import attachments
+from sandboxes.fleet.warm_pools import stock_for
+from sandboxes.hosts.client import calling
+from sandboxes.hosts.placement import Room
+from sandboxes.lifecycle.transitions import lease_seconds, record_report, stop_if_idle
+from sandboxes.models import UNFINISHED, Command, Host, Run, Sandbox, State
+from sandboxes.network.policies import policy_of
+
+logger = logging.getLogger(__name__)
+
+_UNKNOWN_RUN = "It has no record of the run, as after a restore. Start the sandbox again."
+
+
+def reconcile_host(host: Host) -> None:
+    # Read before the report: a run that had started by then and is not in the report is truly lost.
+    known_before = set(host.runs.filter(ended_at=None, started_at__isnull=False).values_list("id", flat=True))
+    with calling(host) as client:
+        report = client.report()
+    record_capacity(host, report)
+
+    live = {
+        run.id: run
+        for run in host.runs.filter(ended_at=None).select_related("sandbox__workspace__rules", "hold")
+    }
+    reports = {run.id: run for run in report.runs}
+    for run_id in known_before & live.keys() - reports.keys():
+        reports[run_id] = RunReport(
+            id=run_id,
+            state="ended",
+            cause="failed",
+            detail=_UNKNOWN_RUN,
+        )
+
+    going_on = {}
+    for run_report in reports.values():
+        with on_its_own(f"run {run_report.id}"):
+            if not (run := live.get(run_report.id)):
+                _clear_away(host, run_report)
+            elif _reconcile_run(host, run, run_report):
+                going_on[run] = run_report
+
+    _renew(host, going_on)
+    _reconcile_commands(host, report)
+
+    runs = live.values()
+    room = Room(host, len(runs), sum(run.vcpus for run in runs), sum(run.memory_mib for run in runs))
+    if (stock := stock_for(room)) != report.stock_wanted:
+        with calling(host) as client:
+            client.keep_stock(stock)
+
+
+def record_capacity(host: Host, report: HostReport) -> None:
+    if host.identity not in ("", report.identity):
+        message = f"Another machine answers in place of {host}. With several portals, each needs --no-host."
+        raise Refusal("host_error", message)
+
+    reported = ("identity", "isolation", "region", "cores", "memory_mib", "accepting", "disk_is_low")
+    facts = {name: getattr(report, name) for name in reported} | {"trouble": "", "seen_at": timezone.now()}
+    Host.objects.filter(id=host.id).update(**facts)
+    vars(host).update(facts)
+
+
+def _reconcile_run(host: Host, run: Run, report: RunReport) -> bool:
+    """True if it goes on running."""
+    sandbox = run.sandbox
+    if report.state == "ended" or (report.seconds is not None and not run.started_at):
+        record_report(sandbox.id, report)
+        return False
+    if report.state != "running" or report.seconds is None or sandbox.state != State.RUNNING:
+        return False
+
+    if report.mounts and attachments.is_worth_recording(run, report):
+        record_report(sandbox.id, report)
+    if sandbox.idle_stop_seconds and report.idle_seconds >= sandbox.idle_stop_seconds:
+        stop_if_idle(sandbox.id, report)
+        return False
+    if report.network_digest != policy_of(sandbox).digest:
+        _restore_network(host, run)
+    return True
+
+
+def _restore_network(host: Host, run: Run) -> None:
+    # Read again, since a change made during this round must not be undone.
+    policy = policy_of(Sandbox.objects.get(id=run.sandbox_id))
+    with calling(host) as client:
+        client.set_network(run.id, policy)
+
+
+def _renew(host: Host, reports: dict[Run, RunReport]) -> None:
+    """Credit is held first and the lease follows, so a crash between the two costs nobody anything.
+
+    A lease follows a hold that has shrunk, too.
+    """
+    seconds_of = {run: report.seconds or 0 for run, report in reports.items()}
+    due = {
+        run: seconds for run, seconds in seconds_of.items() if holds.is_renewal_due(run.hold, int(seconds))
+    }
+    if due:
+        _renew_holds(due)
+
+    wanted = {run: lease_seconds(run.sandbox, run) for run in reports}
+    if changed := {run.id: lease for run, lease in wanted.items() if lease != reports[run].lease_seconds}:
+        with calling(host) as client:
+            client.renew_leases(changed)
+
+
+def _renew_holds(due: dict[Run, float]) -> None:
+    """All in one transaction, or one by one if that fails."""
+    with on_its_own(f"the holds of {len(due)} runs"):
+        with transaction.atomic():
+            # One that is being changed waits for the next round.
+            sandboxes = Sandbox.objects.select_for_update(no_key=True, skip_locked=True)
+            expiries = dict(
+                sandboxes.filter(run__in=due, state=State.RUNNING).values_list("run", "expires_at")
+            )
+            holds.renew_holds(
+                {
+                    run.hold: run.billable_seconds(due[run], expiries[run.id])
+                    for run in due
+                    if run.id in expiries
+                }
+            )
+        return
+
+    for run, seconds in due.items():
+        # No lease may rest on what was rolled back.
+        run.hold.refresh_from_db()
+        if len(due) > 1:
+            _renew_holds({run: seconds})
+
+
+def _clear_away(host: Host, report: RunReport) -> None:
+    """The database has this run as ended, or has never heard of it."""
+    with calling(host) as client:
+        if report.state != "ended":
+            client.stop_run(report.id)
+        client.forget_run(report.id)
+
+
+def _reconcile_commands(host: Host, report: HostReport) -> None:
+    running = {command_id for run in report.runs for command_id in run.running_commands}
+    for command in Command.objects.filter(state__in=UNFINISHED, run__host=host).defer("line", "sealed_spec"):
+        if command.id not in running:
+            with on_its_own(f"command {command.id}"):
+                refresh_command(command)

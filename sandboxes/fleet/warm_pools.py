@@ -1,0 +1,24 @@
+"""Decides what a host should have ready. None of it counts against the host's capacity, or is billed."""
+
+from django.conf import settings
+
+from hypervisor.protocol.messages import Stock
+from sandboxes.hosts.placement import Room
+from sandboxes.models import DEFAULT_DISK_GIB, Size
+
+# Blank disks and network ports, for the starts that find no warm machine.
+PARTS = 4
+
+
+def stock_for(room: Room) -> Stock:
+    """Of each size no more than could still be started there, so the pools shrink as the host fills."""
+    if room.host.is_draining or not room.host.accepting:
+        return Stock()
+
+    wanted = settings.WARM_SANDBOXES
+    counts = {
+        size: min(wanted.get(size.name, wanted[""]), room.places_for(size))
+        for size in Size.objects.filter(is_offered=True).order_by("-is_default", "vcpus", "memory_mib")
+    }
+    machines = [(size.vcpus, size.memory_mib, count) for size, count in counts.items() if count]
+    return Stock(disk_gib=DEFAULT_DISK_GIB, parts=PARTS, machines=machines)

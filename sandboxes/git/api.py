@@ -1,0 +1,115 @@
+"""The routes for registered repositories."""
+
+from datetime import datetime
+from typing import Literal
+from uuid import UUID
+
+from ninja import Router
+from pydantic import BaseModel, Field
+
+from common.paging import DEFAULT_LIMIT, page_of
+from sandboxes.git import actions
+from sandboxes.git.access import find_repository, visible_repositories
+from sandboxes.git.remote import Credential
+from sandboxes.models import Repository
+from workspaces.web.api import ApiRequest, Body, Limit
+
+router = Router(tags=["Repositories"])
+
+
+class RepositoryDocument(BaseModel):
+    id: UUID
+    url: str
+    forge: Repository.Forge
+    writable: bool
+    workflows: bool
+    credential: Literal["token", "app"]
+    creator: str
+    created_at: datetime
+
+    @classmethod
+    def of(cls, repository: Repository) -> "RepositoryDocument":
+        return cls(
+            id=repository.id,
+            url=repository.url,
+            forge=Repository.Forge(repository.forge),
+            writable=repository.is_writable,
+            workflows=repository.may_change_workflows,
+            credential="app" if repository.uses_app else "token",
+            creator=repository.creator_email,
+            created_at=repository.created_at,
+        )
+
+
+class RepositoryList(BaseModel):
+    repositories: list[RepositoryDocument]
+    next_cursor: str | None
+
+
+class NewRepository(Body):
+    url: str
+    writable: bool = False
+    workflows: bool = Field(False, description="Lets a GitHub App push changes to `.github/workflows`.")
+    forge: str | None = Field(
+        None, description="`github` or `gitea`. The default is `gitea`, except at GitHub."
+    )
+    token: str = Field("", description="Stored encrypted, and never shown.")
+    username: str = Field("", description="For a host that wants one with the token.")
+    app_id: str = Field("", description="A GitHub App's, in place of a token.")
+    private_key: str = Field("", description="The App's, in PEM form.")
+
+
+class NewComment(Body):
+    repo: str
+    pull_request: int = Field(ge=1, lt=2**31)
+    body: str = Field(description="Markdown.")
+
+
+class CommentDocument(BaseModel):
+    url: str
+
+
+@router.get("/repositories", response=RepositoryList, summary="List the registered repositories")
+def list_repositories(
+    request: ApiRequest, cursor: str | None = None, limit: Limit = DEFAULT_LIMIT
+) -> RepositoryList:
+    page = page_of(visible_repositories(request.auth), cursor, limit)
+    return RepositoryList(
+        repositories=list(map(RepositoryDocument.of, page.rows)), next_cursor=page.next_cursor
+    )
+
+
+@router.post("/repositories", response=RepositoryDocument, summary="Register one, or replace its credential")
+def register(request: ApiRequest, payload: NewRepository) -> RepositoryDocument:
+    credential = Credential(payload.token, payload.username, payload.app_id, payload.private_key)
+    return RepositoryDocument.of(
+        actions.register_repository(
+            actor=request.auth,
+            url=payload.url,
+            credential=credential,
+            writable=payload.writable,
+            workflows=payload.workflows,
+            forge=payload.forge,
+        )
+    )
+
+
+@router.get("/repository", response=RepositoryDocument, summary="Find one by any form of its address")
+def find(request: ApiRequest, url: str = "") -> RepositoryDocument:
+    return RepositoryDocument.of(find_repository(request.auth, url))
+
+
+@router.delete(
+    "/repositories/{repository}", response=RepositoryDocument, summary="Forget it and its credential"
+)
+def remove(request: ApiRequest, repository: UUID) -> RepositoryDocument:
+    found = find_repository(request.auth, str(repository))
+    actions.remove_repository(actor=request.auth, repository=found)
+    return RepositoryDocument.of(found)
+
+
+@router.put(
+    "/comment", response=CommentDocument, summary="Write or replace Sandglass's comment on a pull request"
+)
+def comment(request: ApiRequest, payload: NewComment) -> CommentDocument:
+    return CommentDocument(url=actions.comment_on_pull_request(actor=request.auth, **dict(payload)))

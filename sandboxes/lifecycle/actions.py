@@ -1,0 +1,126 @@
+"""Starts, stops and deletes a sandbox. Asking for the state that it is already in is no error.
+
+A stop or a delete holds once it is on record. If the host cannot be told, the sandbox comes back as `stopping`
+or `deleting`, and the sweep finishes the change.
+"""
+
+from common.errors import Refusal
+from sandboxes.background import converge_soon
+from sandboxes.lifecycle.admission import admit, locked_mounts, parse_wait
+from sandboxes.lifecycle.convergence import await_start, converge, converge_if_possible
+from sandboxes.lifecycle.transitions import expire_if_due, locked, request_end
+from sandboxes.models import GONE, Sandbox, State
+from workspaces.audit.log import audit
+from workspaces.auth.actors import Actor
+from workspaces.auth.roles import Ability
+
+
+def start_sandbox(
+    *, actor: Actor, sandbox: Sandbox, wait: bool = True, wait_for_drives: str | float | None = None
+) -> Sandbox:
+    actor.require(Ability.USE_SANDBOXES if sandbox.start_on_connect else Ability.MANAGE_SANDBOXES)
+    if sandbox.state == State.STOPPING:
+        converge(sandbox)
+
+    with locked(sandbox.id) as sandbox:
+        expire_if_due(sandbox)
+        if sandbox.state in (State.STOPPED, State.FAILED):
+            _begin_again(actor, sandbox, parse_wait(wait_for_drives), is_awaited=wait)
+
+    if sandbox.wanted in GONE:
+        raise _overtaken(converge_if_possible(sandbox))
+    if sandbox.state == State.STARTING and not wait:
+        return _finish_or_hand_over(sandbox, wait=False)
+    return finish_start(sandbox)
+
+
+def ready_for_use(actor: Actor, sandbox: Sandbox) -> Sandbox:
+    """Returns it running, having started it if it starts on connect."""
+    actor.require(Ability.USE_SANDBOXES)
+    if sandbox.state == State.RUNNING:
+        return sandbox
+    if (
+        sandbox.start_on_connect
+        and sandbox.wanted in (State.RUNNING, State.STOPPED)
+        and not sandbox.waiting_since
+    ):
+        sandbox = start_sandbox(actor=actor, sandbox=sandbox)
+        if sandbox.state == State.RUNNING:
+            return sandbox
+
+    if sandbox.wanted in GONE:
+        advice = "Create a new one."
+    elif sandbox.state == State.STARTING:
+        advice = "Try again once it runs."
+    else:
+        verb = "start" if actor.can(Ability.MANAGE_SANDBOXES) else "ask-to-start"
+        advice = f"Use `sandglass sandboxes {verb} {sandbox}`."
+    raise Refusal("not_running", f"The sandbox {sandbox} is {sandbox.state}. {sandbox.reason} {advice}")
+
+
+def finish_start(sandbox: Sandbox) -> Sandbox:
+    """Returns the sandbox running, or starting if it is in a drive's queue or an earlier start was accepted.
+
+    After a refusal, it does not start.
+    """
+    sandbox = await_start(sandbox)
+    if sandbox.state in (State.RUNNING, State.STARTING):
+        return sandbox
+    if sandbox.is_withdrawn:
+        raise Refusal(sandbox.refusal_code, f"{sandbox}: {sandbox.reason}")
+    if sandbox.state == State.FAILED:
+        raise Refusal(
+            "start_failed", f"The sandbox {sandbox} failed. {sandbox.reason} Start it again, or delete it."
+        )
+    raise _overtaken(sandbox)
+
+
+def stop_sandbox(*, actor: Actor, sandbox: Sandbox, wait: bool = True) -> Sandbox:
+    actor.require(Ability.MANAGE_SANDBOXES)
+    with locked(sandbox.id) as sandbox:
+        if sandbox.state in (State.STARTING, State.RUNNING):
+            request_end(sandbox, State.STOPPED, f"Stopped by {actor.user}.")
+            audit(actor, "sandbox.stop", sandbox)
+
+    if sandbox.wanted != State.STOPPED:
+        raise _overtaken(sandbox)
+    return _finish_or_hand_over(sandbox, wait=wait)
+
+
+def delete_sandbox(*, actor: Actor, sandbox: Sandbox, wait: bool = True) -> Sandbox:
+    actor.require(Ability.MANAGE_SANDBOXES)
+    with locked(sandbox.id) as sandbox:
+        if sandbox.wanted in (State.RUNNING, State.STOPPED):
+            request_end(sandbox, State.DELETED, f"Deleted by {actor.user}.")
+            audit(actor, "sandbox.delete", sandbox)
+
+    return _finish_or_hand_over(sandbox, wait=wait)
+
+
+def _begin_again(actor: Actor, sandbox: Sandbox, wait_seconds: float, *, is_awaited: bool) -> None:
+    token_id = actor.token.id if actor.token else None
+    admit(
+        sandbox,
+        locked_mounts(sandbox),
+        f"Started by {actor.user}.",
+        token_id=token_id,
+        wait_seconds=wait_seconds,
+        undo_to=State.STOPPED if is_awaited else None,
+    )
+    audit(actor, "sandbox.start", sandbox)
+
+
+def _finish_or_hand_over(sandbox: Sandbox, *, wait: bool) -> Sandbox:
+    if wait:
+        return converge_if_possible(sandbox)
+    converge_soon(sandbox.id)
+    return sandbox
+
+
+def _overtaken(sandbox: Sandbox) -> Refusal:
+    advice = (
+        "Start it again if you need it."
+        if sandbox.wanted in (State.STOPPED, State.RUNNING)
+        else "Create a new one."
+    )
+    return Refusal("conflict", f"The sandbox {sandbox} is {sandbox.state}. {sandbox.reason} {advice}")

@@ -1,0 +1,150 @@
+"""The routes that create, list, start, stop and delete sandboxes."""
+
+from typing import Annotated
+
+from ninja import Query, Router, Status
+from pydantic import BaseModel, Field, StrictFloat, StrictInt
+
+from common.paging import DEFAULT_LIMIT, page_of
+from sandboxes.access import activity_of, find_sandbox, listed_sandboxes
+from sandboxes.create.actions import Order, create_sandbox
+from sandboxes.hosts.placement import offers
+from sandboxes.labels import having_labels
+from sandboxes.lifecycle import actions
+from sandboxes.models import GONE, IN_TRANSITION, Sandbox, State
+from sandboxes.persistence.actions import make_persistent
+from sandboxes.schemas import SandboxDocument, SizeDocument
+from workspaces.audit.api import EventList
+from workspaces.auth.actors import Actor
+from workspaces.web.api import ApiRequest, Body, IdempotencyKey, Limit
+
+router = Router(tags=["Sandboxes"])
+
+_DONE_OR_ACCEPTED = {200: SandboxDocument, 202: SandboxDocument}
+
+
+class Start(Body):
+    wait_for_drives: StrictFloat | str | None = Field(
+        None,
+        description="How long to queue for a drive that is held. The answer then comes at once, as `starting`.",
+    )
+
+
+class Lifetime(Body):
+    ttl: StrictFloat | str | None = Field(None, description="From the first start. The default is `30d`.")
+
+
+class NewSandbox(Start):
+    name: str | None = Field(None, description="Made up if left out.")
+    size: str | None = None
+    disk_gib: StrictInt | str | None = None
+    ttl: StrictFloat | str | None = Field(None, description="Seconds, or a duration like `1h30m`.")
+    idle_stop: StrictFloat | str | None = Field(None, description="Stop it after this long without use.")
+    env: dict[str, str] = Field({}, description="Set in every command. Stored encrypted, and never shown.")
+    only: list[str] = Field([], description="Limits it to the members with these addresses.")
+    start_on_connect: bool = False
+    labels: dict[str, str] = Field({}, description="For cost allocation.")
+    network: str | None = Field(None, description="`open` or `none`. Left out, it follows the workspace.")
+    allow: list[str] = Field([], description="Host names, with wildcards, and IPv4 ranges.")
+    mounts: dict[str, str] = Field({}, description="From a path to `DRIVE`, or to `DRIVE:snapshot`.")
+    snapshot: str | None = Field(None, description="What to create it from.")
+    region: str | None = None
+    isolation: str | None = Field(None, description="`microvm`, `gvisor` or `emulated-microvm`.")
+    persistent: bool = False
+    repo: str | None = Field(None, description="A repository to clone into `/workspace`.")
+    branch: str | None = Field(
+        None, description="The one that it may push to. The default is `sandglass/NAME`."
+    )
+    push: bool = Field(True, description="False lets it only fetch.")
+
+
+class SandboxList(BaseModel):
+    sandboxes: list[SandboxDocument]
+    sizes: list[SizeDocument]
+    next_cursor: str | None
+
+
+@router.get(
+    "/sandboxes", response=SandboxList, summary="List sandboxes, newest first, and the sizes on offer"
+)
+def list_sandboxes(
+    request: ApiRequest,
+    state: State | None = None,
+    all: bool = False,
+    label: Annotated[
+        list[str] | None, Query(description="Like `team=web`. Repeat it to ask for several.")
+    ] = None,
+    cursor: str | None = None,
+    limit: Limit = DEFAULT_LIMIT,
+) -> SandboxList:
+    """Deleted and expired sandboxes are left out, unless `all` or `state` asks for them."""
+    actor = request.auth
+    sandboxes = listed_sandboxes(actor).filter(having_labels(label or []))
+    if state:
+        sandboxes = sandboxes.filter(state=state)
+    elif not all:
+        sandboxes = sandboxes.exclude(state__in=GONE)
+
+    page = page_of(sandboxes.prefetch_related("mounts__drive", "only"), cursor, limit)
+    return SandboxList(
+        sandboxes=[SandboxDocument.of(sandbox, actor) for sandbox in page.rows],
+        sizes=[SizeDocument.of(offer, actor) for offer in offers()],
+        next_cursor=page.next_cursor,
+    )
+
+
+@router.post(
+    "/sandboxes", response={201: SandboxDocument}, summary="Create a sandbox, and wait until it runs"
+)
+def create(request: ApiRequest, payload: NewSandbox, key: IdempotencyKey = "") -> Status[SandboxDocument]:
+    sandbox = create_sandbox(actor=request.auth, order=Order(**dict(payload)), idempotency_key=key)
+    return Status(201, SandboxDocument.of(sandbox, request.auth))
+
+
+@router.get("/sandboxes/{sandbox}", response=SandboxDocument, summary="Show a sandbox, by id or name")
+def show(request: ApiRequest, sandbox: str) -> SandboxDocument:
+    return SandboxDocument.of(find_sandbox(request.auth, sandbox), request.auth)
+
+
+@router.post(
+    "/sandboxes/{sandbox}/start", response=SandboxDocument, summary="Start it, and wait until it runs"
+)
+def start(request: ApiRequest, sandbox: str, payload: Start | None = None) -> SandboxDocument:
+    actor = request.auth
+    return SandboxDocument.of(
+        actions.start_sandbox(actor=actor, sandbox=find_sandbox(actor, sandbox), **dict(payload or Start())),
+        actor,
+    )
+
+
+@router.post("/sandboxes/{sandbox}/stop", response=_DONE_OR_ACCEPTED, summary="Stop it, keeping its files")
+def stop(request: ApiRequest, sandbox: str) -> Status[SandboxDocument]:
+    """If its host cannot be told yet, the answer is 202 and `stopping`. The charge has ended either way."""
+    actor = request.auth
+    return _done_or_accepted(actions.stop_sandbox(actor=actor, sandbox=find_sandbox(actor, sandbox)), actor)
+
+
+@router.post("/sandboxes/{sandbox}/persist", response=SandboxDocument, summary="Make it persistent")
+def persist(request: ApiRequest, sandbox: str, payload: Lifetime | None = None) -> SandboxDocument:
+    actor, ttl = request.auth, payload.ttl if payload else None
+    return SandboxDocument.of(
+        make_persistent(actor=actor, sandbox=find_sandbox(actor, sandbox), ttl=ttl), actor
+    )
+
+
+@router.delete("/sandboxes/{sandbox}", response=_DONE_OR_ACCEPTED, summary="Delete it and its files")
+def delete(request: ApiRequest, sandbox: str) -> Status[SandboxDocument]:
+    """If its host cannot be told yet, the answer is 202 and `deleting`. The charge has ended either way."""
+    actor = request.auth
+    return _done_or_accepted(actions.delete_sandbox(actor=actor, sandbox=find_sandbox(actor, sandbox)), actor)
+
+
+@router.get("/sandboxes/{sandbox}/activity", response=EventList, summary="List what was done to it")
+def list_activity(
+    request: ApiRequest, sandbox: str, cursor: str | None = None, limit: Limit = DEFAULT_LIMIT
+) -> EventList:
+    return EventList.of(activity_of(find_sandbox(request.auth, sandbox)), request.auth, cursor, limit)
+
+
+def _done_or_accepted(sandbox: Sandbox, actor: Actor) -> Status[SandboxDocument]:
+    return Status(202 if sandbox.state in IN_TRANSITION else 200, SandboxDocument.of(sandbox, actor))

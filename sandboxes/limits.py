@@ -1,0 +1,36 @@
+"""The operator's limits on one workspace."""
+
+from typing import TypedDict, Unpack
+
+from django.db import transaction
+
+from common.errors import Refusal
+from sandboxes.models import Rules
+from workspaces.audit.log import audit_operator
+from workspaces.auth.actors import Operator
+from workspaces.models import Workspace
+
+MAX_LIMIT = 100_000_000
+
+_COLUMNS = {"sandboxes": "max_running", "commands": "max_commands", "storage_gib": "storage_quota_gib"}
+
+
+class Limits(TypedDict, total=False):
+    """None goes back to the installation's limit, which for storage is none."""
+
+    sandboxes: int | None
+    commands: int | None
+    storage_gib: int | None
+
+
+@transaction.atomic
+def set_limits(*, operator: Operator, workspace: Workspace, **limits: Unpack[Limits]) -> Rules:
+    """Only those given change. What is running already goes on."""
+    changes = {_COLUMNS[name]: value for name, value in limits.items()}
+    if any(isinstance(value, int) and not 0 <= value <= MAX_LIMIT for value in changes.values()):
+        raise Refusal("invalid", f"A limit is from 0 to {MAX_LIMIT:,}.")
+
+    if changes:
+        Rules.objects.filter(pk=workspace.id).update(**changes)
+        audit_operator(operator, workspace, "workspace.limits", workspace, **changes)
+    return Rules.objects.get(pk=workspace.id)

@@ -1,0 +1,1 @@
+"""A sandbox's use of CPU, memory, disk and network."""

@@ -1,0 +1,33 @@
+"""The route for a sandbox's use of its host."""
+
+from datetime import datetime
+from typing import Annotated, Any
+
+from ninja import Query, Router
+from pydantic import BaseModel
+
+from sandboxes.access import find_sandbox
+from sandboxes.hosts.readings import metrics_of
+from workspaces.web.api import ApiRequest
+
+router = Router(tags=["Metrics"])
+
+
+class SampleDocument(BaseModel):
+    at: datetime
+    cpu_cores: float
+    memory_bytes: float
+    disk_bytes: float
+    received_bytes_per_second: float
+    sent_bytes_per_second: float
+
+
+class SampleList(BaseModel):
+    samples: list[SampleDocument]
+
+
+@router.get("/sandboxes/{sandbox}/metrics", response=SampleList, summary="Show its use of its host")
+def list_metrics(
+    request: ApiRequest, sandbox: str, seconds: Annotated[int, Query(ge=1, le=86400)] = 900
+) -> Any:
+    return {"samples": metrics_of(find_sandbox(request.auth, sandbox), seconds)}

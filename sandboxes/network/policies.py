@@ -1,0 +1,103 @@
+"""Reads network policies as people write them, and decides which one holds for a sandbox."""
+
+import re
+from collections.abc import Sequence
+from ipaddress import IPv4Network
+from urllib.parse import urlsplit
+
+from common.errors import Refusal, quoted
+from hypervisor.protocol.messages import NetworkPolicy
+from sandboxes.models import Rules, Sandbox
+
+MAX_ENTRIES = 500
+
+_HOST_NAME = re.compile(r"(\*\.)?([a-z0-9_]([a-z0-9_-]{0,62})\.)*[a-z][a-z0-9-]{0,62}")
+
+
+def parse_policy(mode: str | None, allow: Sequence[str] = ()) -> NetworkPolicy | None:
+    """None follows the workspace's default. A list without a mode is an allow-list."""
+    words = [word for entry in allow for word in re.split(r"[\s,;]+", entry.strip("\ufeff")) if word]
+    mode = (mode or "").strip().lower() or ("allow" if words else "default")
+    if mode not in ("open", "none", "allow", "default"):
+        raise Refusal(
+            "invalid", f"The network is open, none, allow or default, not {quoted(mode)}.", field="network"
+        )
+    if bool(words) != (mode == "allow"):
+        message = (
+            f"An allow-list cannot go with the network {mode}."
+            if words
+            else "An allow-list needs at least one host."
+        )
+        raise Refusal("invalid", message, field="allow")
+    if len(words) > MAX_ENTRIES:
+        raise Refusal(
+            "too_large",
+            f"An allow-list has at most {MAX_ENTRIES} entries. Use wildcards or ranges.",
+            field="allow",
+        )
+
+    return (
+        None
+        if mode == "default"
+        else NetworkPolicy.model_validate({"mode": mode, "allow": [*dict.fromkeys(map(_entry, words))]})
+    )
+
+
+def policy_of(sandbox: Sandbox, rules: Rules | None = None) -> NetworkPolicy:
+    rules = rules or sandbox.workspace.rules
+    default = NetworkPolicy.model_validate(rules.network)
+    if sandbox.network is None:
+        return default
+
+    own = NetworkPolicy.model_validate(sandbox.network)
+    return default if rules.network_enforced and not is_within(own, default) else own
+
+
+def check_permitted(policy: NetworkPolicy | None, rules: Rules) -> None:
+    limit = NetworkPolicy.model_validate(rules.network)
+    if policy and rules.network_enforced and not is_within(policy, limit):
+        raise Refusal(
+            "forbidden",
+            f"This workspace enforces its network policy ({describe(limit)}), and a sandbox can only narrow it. "
+            "An owner or admin can change that under Workspace.",
+            field="network",
+        )
+
+
+def is_within(inner: NetworkPolicy, outer: NetworkPolicy) -> bool:
+    if inner.mode == "none" or outer.mode == "open":
+        return True
+    return inner.mode == "allow" and all(_is_covered(entry, outer) for entry in inner.allow)
+
+
+def describe(policy: NetworkPolicy) -> str:
+    if policy.mode != "allow":
+        return policy.mode
+    more = f" and {len(policy.allow) - 3} more" if len(policy.allow) > 3 else ""
+    return f"only {', '.join(policy.allow[:3])}{more}"
+
+
+def _is_covered(entry: str, policy: NetworkPolicy) -> bool:
+    if "/" in entry:
+        return any(IPv4Network(entry).subnet_of(IPv4Network(outer)) for outer in policy.ranges)
+    return policy.allows(entry)
+
+
+def _entry(word: str) -> str:
+    """A pasted URL stands for its host."""
+    try:
+        text = urlsplit(word).hostname or "" if "://" in word else word
+        if re.fullmatch(r"[0-9./]+", text):
+            return str(IPv4Network(text, strict=False))
+
+        name = text.lower().removesuffix(".").encode("idna").decode()
+        if len(name) <= 253 and _HOST_NAME.fullmatch(name):
+            return name
+    except ValueError:
+        pass
+    raise Refusal(
+        "invalid",
+        f"{quoted(word)} cannot be allowed. Give a host like example.com or *.example.com, "
+        "or an IPv4 address or range, without a port.",
+        field="allow",
+    )

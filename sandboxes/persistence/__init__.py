@@ -1,0 +1,1 @@
+"""Persistent sandboxes, and a sandbox's Storage tab."""

@@ -1,0 +1,73 @@
+"""Makes a sandbox persistent."""
+
+from dataclasses import replace
+from datetime import datetime, timedelta
+from typing import NamedTuple
+
+from django.utils import timezone
+
+from billing import clock
+from billing.metering import holds
+from billing.prices.lists import price_list_at
+from common.errors import Refusal
+from common.notifications import nudge
+from common.quantities import format_seconds, is_time, parse_lifetime
+from sandboxes.lifecycle.transitions import expire_if_due, locked, meter_disk
+from sandboxes.models import Sandbox, State
+from workspaces.audit.log import audit
+from workspaces.auth.actors import Actor
+from workspaces.auth.roles import Ability
+
+MAX_TTL_SECONDS = 8 * 3600
+MAX_PERSISTENT_TTL_SECONDS = 30 * 86400
+
+
+class Lifetime(NamedTuple):
+    seconds: int
+    ends_at: datetime
+    is_fixed: bool
+
+
+def parse_ttl(ttl: str | float | None, *, persistent: bool, since: datetime | None = None) -> Lifetime:
+    most, since = MAX_PERSISTENT_TTL_SECONDS if persistent else MAX_TTL_SECONDS, since or timezone.now()
+    seconds = most if ttl is None else parse_lifetime(ttl, field="ttl", most=most, since=since)
+    ends_at = since + timedelta(seconds=seconds if is_time(ttl) else round(seconds))
+    return Lifetime(round(seconds), ends_at, is_time(ttl))
+
+
+def bill_once_persistent(sandbox: Sandbox) -> int | None:
+    """What the run that is under way would cost so far, at its own price. None if there is no such run."""
+    if not (run := sandbox.live_run) or run.stop_requested_at:
+        return None
+    step = price_list_at(clock.now()).persistent_increment_seconds
+    return replace(run.hold.tariff, increment_seconds=step).bill(run.hold.elapsed_seconds)
+
+
+def make_persistent(*, actor: Actor, sandbox: Sandbox, ttl: str | float | None = None) -> Sandbox:
+    """It needs no credit. `ttl` counts from the first start, as it did before."""
+    actor.require(Ability.MANAGE_SANDBOXES)
+    with locked(sandbox.id) as sandbox:
+        lifetime = parse_ttl(ttl, persistent=True, since=sandbox.first_started_at)
+        expire_if_due(sandbox)
+        if sandbox.wanted in (State.RUNNING, State.STOPPED):
+            _persist(actor, sandbox, lifetime)
+            return sandbox
+    raise Refusal("conflict", f"It is too late: the sandbox {sandbox} is {sandbox.state}. {sandbox.reason}")
+
+
+def _persist(actor: Actor, sandbox: Sandbox, lifetime: Lifetime) -> None:
+    seconds = lifetime.seconds
+    if seconds < sandbox.ttl_seconds:
+        message = f"A lifetime can only grow, and that of {sandbox} is {format_seconds(sandbox.ttl_seconds)} already."
+        raise Refusal("invalid", message, field="ttl")
+    if sandbox.is_persistent and seconds == sandbox.ttl_seconds:
+        return
+
+    if (run := sandbox.live_run) and not sandbox.is_persistent and not run.stop_requested_at:
+        holds.change_increment(run.hold, price_list_at(clock.now()).persistent_increment_seconds)
+    sandbox.is_persistent = True
+    sandbox.ttl_seconds, sandbox.expires_at, sandbox.has_fixed_expiry = lifetime
+    sandbox.save()
+    meter_disk(sandbox)
+    audit(actor, "sandbox.persist", sandbox, ttl=format_seconds(seconds))
+    nudge(sandbox.workspace_id)

@@ -1,0 +1,142 @@
+"""Sandboxes, sizes and commands as the API shows them. Money is null for those who may not see it."""
+
+from datetime import datetime
+from typing import Literal
+from uuid import UUID
+
+from pydantic import BaseModel, Field
+
+from billing.money import to_text
+from hypervisor.protocol.messages import NetworkPolicy
+from sandboxes.hosts.placement import Offer
+from sandboxes.models import Command, Isolation, Sandbox, State
+from sandboxes.network.policies import policy_of
+from workspaces.auth.actors import Actor
+from workspaces.auth.roles import Ability
+
+
+class MountDocument(BaseModel):
+    path: str
+    drive: str
+    read_only: bool
+
+
+class SandboxDocument(BaseModel):
+    id: UUID
+    name: str
+    state: State
+    reason: str
+    unreachable: bool = Field(description="Its host is silent, so `state` is the last that is known.")
+    size: str
+    vcpus: int
+    memory_mib: int
+    multiplier: str | None
+    isolation: Isolation
+    disk_gib: int
+    region: str
+    persistent: bool
+    snapshot: str | None = Field(description="What it was created from.")
+    mounts: list[MountDocument]
+    repo: str | None
+    branch: str | None
+    cloning: bool = Field(description="True until its repository is in `/workspace`.")
+    waiting_until: datetime | None = Field(description="Set while it is `starting` and queues for a drive.")
+    refusal: str | None = Field(
+        description="The error code that ended its last start, wait or clone. `reason` is the message."
+    )
+    labels: dict[str, str]
+    # Null when it is open to all members.
+    only: list[str] | None
+    start_on_connect: bool
+    start_asked_by: str | None
+    network: NetworkPolicy
+    idle_stop_seconds: int | None
+    creator: str
+    created_at: datetime
+    expires_at: datetime
+    billed_seconds: int
+    cost: str | None
+
+    @classmethod
+    def of(cls, sandbox: Sandbox, actor: Actor) -> "SandboxDocument":
+        return cls(
+            id=sandbox.id,
+            name=sandbox.name,
+            state=State(sandbox.state),
+            reason=sandbox.reason,
+            unreachable=sandbox.is_unreachable,
+            size=sandbox.size.name,
+            vcpus=sandbox.size.vcpus,
+            memory_mib=sandbox.size.memory_mib,
+            multiplier=f"{sandbox.run.hold.multiplier.normalize():f}" if sandbox.run else None,
+            isolation=Isolation(sandbox.isolation),
+            disk_gib=sandbox.disk_gib,
+            region=sandbox.host.region,
+            persistent=sandbox.is_persistent,
+            snapshot=sandbox.snapshot.name if sandbox.snapshot else None,
+            mounts=[
+                MountDocument(path=m.path, drive=m.drive.name, read_only=m.read_only)
+                for m in sandbox.mounts.all()
+            ],
+            repo=sandbox.repo_url or None,
+            branch=sandbox.branch or None,
+            cloning=sandbox.needs_clone,
+            waiting_until=sandbox.waiting_until,
+            refusal=sandbox.refusal_code or None,
+            labels=sandbox.labels,
+            only=sorted(user.email for user in sandbox.only.all()) if sandbox.is_limited else None,
+            start_on_connect=sandbox.start_on_connect,
+            start_asked_by=sandbox.start_asked_by or None,
+            network=policy_of(sandbox),
+            idle_stop_seconds=sandbox.idle_stop_seconds,
+            creator=sandbox.creator_email,
+            created_at=sandbox.created_at,
+            expires_at=sandbox.expires_at,
+            billed_seconds=sandbox.billed_seconds,
+            cost=_money(sandbox.cost, actor),
+        )
+
+
+class SizeDocument(BaseModel):
+    name: str
+    vcpus: int
+    memory_mib: int
+    multiplier: str
+    price_per_hour: str | None
+    available: bool
+    reason: str | None
+
+    @classmethod
+    def of(cls, offer: Offer, actor: Actor) -> "SizeDocument":
+        return cls(
+            name=offer.size.name,
+            vcpus=offer.size.vcpus,
+            memory_mib=offer.size.memory_mib,
+            multiplier=f"{offer.price.multiplier.normalize():f}",
+            price_per_hour=_money(offer.price.tariff.nanos_per_hour, actor),
+            available=offer.obstacle is None,
+            reason=offer.obstacle,
+        )
+
+
+class CommandDocument(BaseModel):
+    id: UUID
+    sandbox_id: UUID
+    command: str
+    creator: str
+    state: Literal["queued", "running", "exited", "timed_out", "killed", "interrupted"]
+    exit_code: int | None
+    created_at: datetime
+    ended_at: datetime | None
+    output_bytes: int | None
+
+    @classmethod
+    def of(cls, command: Command) -> "CommandDocument":
+        names = ("id", "sandbox_id", "state", "exit_code", "created_at", "ended_at", "output_bytes")
+        return cls(
+            command=command.line, creator=command.creator_email, **{n: getattr(command, n) for n in names}
+        )
+
+
+def _money(nanos: int, actor: Actor) -> str | None:
+    return to_text(nanos) if actor.can(Ability.SEE_MONEY) else None

@@ -1,0 +1,1 @@
+"""Who may use a sandbox, and requests to start it."""

@@ -1,0 +1,70 @@
+"""Who may use a sandbox, and how a member gets a stopped one started."""
+
+from collections.abc import Sequence
+from typing import Literal
+
+from common.errors import Refusal, quoted
+from common.notifications import nudge
+from sandboxes.lifecycle.transitions import locked
+from sandboxes.models import Sandbox, State
+from workspaces.audit.log import audit
+from workspaces.auth.actors import Actor
+from workspaces.auth.revocation import announce_revocation
+from workspaces.auth.roles import ROLES_WITH, Ability
+from workspaces.models import User
+
+
+def set_access(
+    *,
+    actor: Actor,
+    sandbox: Sandbox,
+    only: Sequence[str] | Literal["everyone"] | None = None,
+    start_on_connect: bool | None = None,
+) -> Sandbox:
+    """None leaves a setting as it is. Owners and admins can always use it, so no names means them alone."""
+    actor.require(Ability.MANAGE_SANDBOXES)
+    if hasattr(sandbox, "task"):
+        raise Refusal("conflict", "A task's sandbox holds its secrets, and stays closed to members.")
+
+    users = [] if only is None or only == "everyone" else members_named(actor, only)
+    with locked(sandbox.id) as sandbox:
+        changes: dict[str, object] = {}
+        if only is not None:
+            sandbox.is_limited = only != "everyone"
+            sandbox.only.set(users)
+            changes["only"] = [user.email for user in users] if sandbox.is_limited else only
+        if start_on_connect is not None:
+            changes["start_on_connect"] = sandbox.start_on_connect = start_on_connect
+
+        sandbox.save(update_fields=["is_limited", "start_on_connect"])
+        announce_revocation()
+        audit(actor, "sandbox.access", sandbox, **changes)
+        nudge(sandbox.workspace_id)
+    return sandbox
+
+
+def ask_to_start(*, actor: Actor, sandbox: Sandbox) -> Sandbox:
+    """Admins see it on their pages until the sandbox has started."""
+    actor.require(Ability.USE_SANDBOXES)
+    with locked(sandbox.id) as sandbox:
+        if sandbox.state not in (State.STOPPED, State.FAILED):
+            raise Refusal("conflict", f"The sandbox {sandbox} is {sandbox.state}, and not stopped.")
+        sandbox.start_asked_by = actor.user.email
+        sandbox.save(update_fields=["start_asked_by"])
+        audit(actor, "sandbox.ask_to_start", sandbox)
+        nudge(sandbox.workspace_id)
+    return sandbox
+
+
+def members_named(actor: Actor, addresses: Sequence[str]) -> list[User]:
+    if not (wanted := set(" ".join(addresses).replace(",", " ").lower().split())):
+        return []
+
+    memberships = actor.workspace.memberships.filter(
+        role__in=ROLES_WITH[Ability.USE_SANDBOXES]
+    ).select_related("user")
+    users = {membership.user.email: membership.user for membership in memberships}
+    if unknown := wanted - users.keys():
+        message = f"{quoted(min(unknown))} is not an owner, admin or member of {actor.workspace}."
+        raise Refusal("invalid", message, field="only")
+    return [users[address] for address in sorted(wanted)]

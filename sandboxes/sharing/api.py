@@ -1,0 +1,56 @@
+"""The routes about who gets into a sandbox, and where SSH does."""
+
+from typing import Literal
+from urllib.parse import urlsplit
+
+from django.conf import settings
+from ninja import Router
+from pydantic import BaseModel, Field
+
+from sandboxes.access import find_sandbox
+from sandboxes.schemas import SandboxDocument
+from sandboxes.sharing.actions import ask_to_start, set_access
+from sandboxes.ssh.identity import public_key
+from workspaces.web.api import ApiRequest, Body
+
+router = Router(tags=["Access"])
+
+
+class Access(Body):
+    """What is left out stays as it is."""
+
+    only: list[str] | Literal["everyone"] | None = Field(
+        None,
+        description="`everyone`, or the members who may use it. An empty list leaves only owners and admins.",
+    )
+    start_on_connect: bool | None = None
+
+
+class Gateway(BaseModel):
+    host: str
+    port: int
+    host_key: str
+    workspace: str
+
+
+@router.put("/sandboxes/{sandbox}/access", response=SandboxDocument, summary="Choose who may use it")
+def change_access(request: ApiRequest, sandbox: str, payload: Access) -> SandboxDocument:
+    changed = set_access(actor=request.auth, sandbox=find_sandbox(request.auth, sandbox), **dict(payload))
+    return SandboxDocument.of(changed, request.auth)
+
+
+@router.post(
+    "/sandboxes/{sandbox}/ask-to-start", response=SandboxDocument, summary="Ask the admins to start it"
+)
+def ask(request: ApiRequest, sandbox: str) -> SandboxDocument:
+    return SandboxDocument.of(
+        ask_to_start(actor=request.auth, sandbox=find_sandbox(request.auth, sandbox)), request.auth
+    )
+
+
+@router.get("/ssh", response=Gateway, summary="Show the SSH gateway's address and host key")
+def show_gateway(request: ApiRequest) -> Gateway:
+    host = urlsplit(settings.PUBLIC_URL).hostname or ""
+    return Gateway(
+        host=host, port=settings.SSH_PORT, host_key=public_key(), workspace=request.auth.workspace.name
+    )

@@ -1,0 +1,46 @@
+"""A sandbox's Access tab, and a member's request to start it."""
+
+from urllib.parse import urlsplit
+
+from django.conf import settings
+from django.contrib import messages
+from django.http import HttpResponse
+from django.views.decorators.http import require_POST
+
+from sandboxes.access import find_sandbox
+from sandboxes.sharing.actions import ask_to_start, set_access
+from workspaces.auth.roles import Role
+from workspaces.web.pages import PageRequest, render_page, stay, workspace_page
+
+
+@workspace_page
+def show(request: PageRequest, sandbox: str) -> HttpResponse:
+    actor, found = request.actor, find_sandbox(request.actor, sandbox)
+    if request.method == "POST":
+        set_access(
+            actor=actor,
+            sandbox=found,
+            only=request.POST.getlist("only") if request.POST.get("who") != "everyone" else "everyone",
+            start_on_connect="start_on_connect" in request.POST,
+        )
+        messages.success(request, "Saved.")
+        return stay(request, "access", actor.workspace.name, found.id)
+
+    members = (
+        actor.workspace.memberships.filter(role=Role.MEMBER).select_related("user").order_by("user__email")
+    )
+    context = {
+        "sandbox": found,
+        "tab": "access",
+        "members": members,
+        "only": list(found.only.all()),
+        "ssh": f"ssh -p {settings.SSH_PORT} {found}.{actor.workspace}@{urlsplit(settings.PUBLIC_URL).hostname}",
+    }
+    return render_page(request, "sandboxes/sharing/access.html", context)
+
+
+@require_POST
+@workspace_page
+def ask(request: PageRequest, sandbox: str) -> HttpResponse:
+    found = ask_to_start(actor=request.actor, sandbox=find_sandbox(request.actor, sandbox))
+    return stay(request, "sandbox", request.actor.workspace.name, found.id)

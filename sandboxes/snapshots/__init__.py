@@ -1,0 +1,1 @@
+"""Snapshots: saved copies of a sandbox's disk."""

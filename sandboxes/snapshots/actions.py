@@ -1,0 +1,140 @@
+"""Saves a sandbox's whole disk under a name, and deletes such snapshots."""
+
+from datetime import timedelta
+from uuid import UUID
+
+from django.db import transaction
+from django.db.models import F, Q, Sum
+from django.utils import timezone
+
+from billing.metering import meters
+from common.callers import require_caller
+from common.errors import Refusal
+from common.names import clean_name
+from common.notifications import nudge
+from sandboxes.access import activity_of, listed_commands
+from sandboxes.hosts.client import calling
+from sandboxes.idempotency import key_digest, key_was_used
+from sandboxes.lifecycle.heartbeats import heartbeat, next_deadline
+from sandboxes.models import GONE_OR_GOING, Sandbox, Snapshot, State
+from sandboxes.storage import erasure
+from sandboxes.storage.access import require_change, visible_snapshots
+from sandboxes.storage.quotas import check_room_for
+from workspaces.audit.log import audit
+from workspaces.auth.actors import Actor
+from workspaces.auth.roles import Ability
+
+
+def save_snapshot(*, actor: Actor, sandbox: Sandbox, name: str, idempotency_key: str = "") -> Snapshot:
+    """A running sandbox goes on. Its drives and variables are no part of it.
+
+    The same key again returns the same snapshot, and finishes one whose request was cut short.
+    """
+    actor.require(Ability.MANAGE_SANDBOXES)
+    name, digest = clean_name(name), key_digest(actor, idempotency_key)
+    snapshot = _earlier_attempt(sandbox, name, digest) or _insert(actor, sandbox, name, digest)
+    if snapshot.is_ready:
+        return snapshot
+
+    unfinished = Snapshot.objects.filter(id=snapshot.id, is_ready=False, deleted_at=None)
+    try:
+        with heartbeat(unfinished, "erase_at", due=snapshot.erase_at), calling(sandbox.host) as host:
+            used_bytes = host.save_snapshot(snapshot.id, sandbox.id)
+    except Refusal:
+        unfinished.update(deleted_at=timezone.now(), erase_at=timezone.now())
+        snapshot.refresh_from_db()
+        # Another request with the same key may have finished it.
+        if not snapshot.is_ready:
+            raise
+        return snapshot
+    require_caller()
+    return _finish(actor, snapshot.id, used_bytes)
+
+
+def delete_snapshot(*, actor: Actor, snapshot: Snapshot) -> Snapshot:
+    """Sandboxes that were made from it have their own disks, and are not affected."""
+    require_change(actor, snapshot)
+    with transaction.atomic():
+        snapshot = Snapshot.objects.select_for_update(no_key=True).get(id=snapshot.id)
+        unstarted = snapshot.sandboxes.filter(first_started_at=None).exclude(state__in=GONE_OR_GOING)
+        if copy := unstarted.first():
+            message = (
+                f"The sandbox {copy} has not started yet, and needs {snapshot} for that. "
+                "Try again once it has run, or delete it."
+            )
+            raise Refusal("conflict", message)
+        if not snapshot.deleted_at:
+            audit(actor, "snapshot.delete", snapshot)
+            erasure.mark_deleted(snapshot)
+    erasure.erase(snapshot)
+    return snapshot
+
+
+def _earlier_attempt(sandbox: Sandbox, name: str, digest: str) -> Snapshot | None:
+    """One that was given up does not count."""
+    if not digest:
+        return None
+
+    attempts = Snapshot.objects.filter(workspace=sandbox.workspace_id, idempotency_digest=digest)
+    earlier = attempts.filter(Q(is_ready=True) | Q(deleted_at=None)).first()
+    if earlier and (earlier.source_id, earlier.name) != (sandbox.id, name):
+        raise key_was_used()
+    return earlier
+
+
+@transaction.atomic
+def _insert(actor: Actor, sandbox: Sandbox, name: str, digest: str) -> Snapshot:
+    if sandbox.wanted not in (State.RUNNING, State.STOPPED) or not sandbox.first_started_at:
+        raise Refusal("conflict", f"The sandbox {sandbox} is {sandbox.state}, and has no disk to save.")
+    check_room_for(actor, "snapshot", visible_snapshots(actor).count())
+    details = {
+        **{field: getattr(sandbox, field) for field in ("host", "size", "disk_gib", "labels")},
+        "source": sandbox,
+        "creator_email": actor.user.email,
+        "token": actor.token,
+        "setup_seconds": _setup_seconds(sandbox),
+        "erase_at": next_deadline(),
+        "idempotency_digest": digest,
+    }
+    snapshot, is_new = Snapshot.objects.get_or_create(
+        workspace=actor.workspace, name=name, deleted_at=None, defaults=details
+    )
+    if is_new or (digest and (snapshot.idempotency_digest, snapshot.source_id) == (digest, sandbox.id)):
+        return snapshot
+
+    if snapshot.is_ready:
+        message = f"There is already a snapshot named {name}. Delete it, or choose another name."
+    else:
+        message = f"A snapshot named {name} is being saved. Try again in a moment, or choose another name."
+    raise Refusal("conflict", message, field="name")
+
+
+@transaction.atomic
+def _finish(actor: Actor, snapshot_id: UUID, used_bytes: int) -> Snapshot:
+    snapshot = Snapshot.objects.select_for_update(no_key=True).get(id=snapshot_id)
+    if snapshot.is_ready:
+        return snapshot
+    if snapshot.deleted_at:
+        raise Refusal(
+            "unavailable", f"The snapshot {snapshot} was not saved: its request was cut short. Try again."
+        )
+
+    snapshot.is_ready, snapshot.erase_at, snapshot.used_bytes = True, None, used_bytes
+    snapshot.save(update_fields=["is_ready", "erase_at", "used_bytes"])
+    meters.record_size(snapshot.workspace_id, snapshot.subject, used_bytes, token_id=snapshot.token_id)
+    audit(actor, "snapshot.create", snapshot, sandbox=snapshot.source.name)
+    audit(actor, "sandbox.snapshot", snapshot.source, snapshot=snapshot.name)
+    nudge(snapshot.workspace_id)
+    return snapshot
+
+
+def _setup_seconds(sandbox: Sandbox) -> float:
+    """The time that its commands took. If someone worked in a terminal, all the time that it has run."""
+    commands = listed_commands(sandbox).aggregate(total=Sum(F("ended_at") - F("started_at")))["total"]
+    ran = sum(
+        ((run.ended_at or timezone.now()) - run.started_at for run in sandbox.runs.all() if run.started_at),
+        timedelta(),
+    )
+    by_hand = activity_of(sandbox).filter(action="terminal.open").exists()
+    own = ran if by_hand else min(commands or timedelta(), ran)
+    return own.total_seconds() + (sandbox.snapshot.setup_seconds if sandbox.snapshot else 0)

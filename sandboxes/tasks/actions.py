@@ -1,0 +1,157 @@
+"""Creates and cancels tasks."""
+
+import secrets
+from dataclasses import dataclass, field
+
+from django.db import transaction
+from django.db.models import Q
+
+from billing.money import display, to_nanos
+from common.amounts import parse_amount
+from common.encryption import seal
+from common.errors import Refusal
+from common.names import printable
+from common.notifications import nudge
+from common.quantities import parse_seconds
+from sandboxes.background import advance_task_soon
+from sandboxes.commands.masking import masked
+from sandboxes.commands.variables import check_strings
+from sandboxes.create import actions
+from sandboxes.git.access import repository_access
+from sandboxes.git.clones import resolve_base_branch
+from sandboxes.git.names import clean_branch, is_azure_devops
+from sandboxes.models import Sandbox, Task
+from sandboxes.tasks.runner import OVERHEAD_SECONDS
+from workspaces.audit.log import audit
+from workspaces.auth.actors import Actor
+from workspaces.auth.roles import Ability
+
+DEFAULT_SECONDS, MAX_SECONDS = 3600, 7 * 3600
+LEAST_PAID_SECONDS = 20
+MAX_TITLE_CHARACTERS = 200
+
+
+@dataclass(frozen=True)
+class TaskOrder:
+    """What someone asked for, as they typed it. None picks the default."""
+
+    repo: str
+    command: str
+    base: str | None = None
+    branch: str | None = None
+    name: str | None = None
+    title: str | None = None
+    prompt: str = ""
+    pull_request: bool = False
+    time_limit: str | float | None = None
+    spend_limit: str | None = None
+    env: dict[str, str] = field(default_factory=dict)
+    labels: dict[str, str] = field(default_factory=dict)
+    size: str | None = None
+    snapshot: str | None = None
+    network: str | None = None
+    allow: list[str] = field(default_factory=list)
+
+
+def create_task(*, actor: Actor, order: TaskOrder) -> Task:
+    """Returns once its sandbox is paid for. The workers do the rest."""
+    actor.require(Ability.MANAGE_SANDBOXES)
+    task = _draft(order)
+    shared = ("repo", "branch", "env", "labels", "size", "snapshot", "network", "allow")
+    wanted = actions.Order(
+        name=order.name or f"task-{secrets.token_hex(3)}", **{name: getattr(order, name) for name in shared}
+    )
+    sandbox = actions.draft_sandbox(actor, wanted)
+    sandbox.is_limited = True
+    _check_branches(sandbox, order)
+
+    with transaction.atomic():
+        actions.insert_sandbox(actor, sandbox, wanted)
+        _limit_run(sandbox, task)
+        task.sandbox = sandbox
+        task.save(force_insert=True)
+        audit(actor, "task.create", task, repo=sandbox.repo_url, branch=sandbox.branch, line=task.line[:500])
+    advance_task_soon(task.id)
+    return task
+
+
+@transaction.atomic
+def cancel_task(*, actor: Actor, task: Task) -> Task:
+    """What it has changed so far is still saved."""
+    actor.require(Ability.MANAGE_SANDBOXES)
+    # Saving is not interrupted, but the wait for a pull request after it is.
+    cancellable = Task.objects.filter(
+        ~Q(state=Task.State.SAVING) | Q(is_pushed=True), ended_at=None, cancelled_by=""
+    )
+    if cancellable.filter(id=task.id).update(cancelled_by=actor.user.email):
+        audit(actor, "task.cancel", task)
+        nudge(actor.workspace.id)
+    task.refresh_from_db()
+    return task
+
+
+def _draft(order: TaskOrder) -> Task:
+    if not order.repo.strip():
+        raise Refusal("invalid", "A task needs a repository. Give its address.", field="repo")
+    if not order.command.strip():
+        raise Refusal("invalid", "The command is empty. Give a shell line.", field="command")
+    # They are stored as text, which has no room for bytes that are not UTF-8.
+    texts = (order.command, order.prompt, order.title or "")
+    line, prompt, title = (text.encode(errors="replace").decode() for text in texts)
+    check_strings([line], {**order.env, "SANDGLASS_PROMPT": prompt})
+
+    summary = masked(title or prompt.strip() or line.strip(), order.env).strip().partition("\n")[0]
+    title = printable(summary).strip()
+    if order.title and len(title) > MAX_TITLE_CHARACTERS:
+        raise Refusal("invalid", f"A title has at most {MAX_TITLE_CHARACTERS} characters.", field="title")
+
+    limit = DEFAULT_SECONDS if order.time_limit is None else order.time_limit
+    return Task(
+        title=(title if order.title or len(title) <= 72 else f"{title[:71]}…") or "Task",
+        line=masked(line, order.env),
+        prompt=masked(prompt, order.env),
+        sealed_invocation=seal([line, prompt]),
+        wants_pull_request=order.pull_request,
+        time_limit_seconds=round(parse_seconds(limit, field="time limit", least=1, most=MAX_SECONDS)),
+        spend_limit=to_nanos(parse_amount(order.spend_limit, field="spend_limit"))
+        if order.spend_limit
+        else None,
+    )
+
+
+def _check_branches(sandbox: Sandbox, order: TaskOrder) -> None:
+    base = order.base and clean_branch(order.base, field="base")
+    if obstacle := repository_access(sandbox).obstacle:
+        raise Refusal("invalid", f"A task has to push its branch, and {obstacle}", field="repo")
+    if order.pull_request and is_azure_devops(sandbox.repo_url):
+        message = (
+            "Sandglass opens no pull requests at Azure DevOps. Without one, the task still pushes its branch."
+        )
+        raise Refusal("invalid", message, field="pull_request")
+
+    branches = resolve_base_branch(sandbox)
+    sandbox.base_branch = base or sandbox.base_branch
+    if sandbox.base_branch not in branches.names:
+        missing = f"no branch {base}" if base else "no default branch"
+        raise Refusal("invalid", f"{sandbox.repo_url} has {missing} to start from.", field="base")
+    if sandbox.branch in branches.names:
+        message = (
+            f"{sandbox.branch} exists, and a task pushes to a new branch. To start from it, make it the base."
+        )
+        raise Refusal("conflict", message, field="branch")
+
+
+def _limit_run(sandbox: Sandbox, task: Task) -> None:
+    """The host enforces this, so both limits hold while the workers are down."""
+    assert sandbox.run
+    tariff, seconds = sandbox.run.hold.tariff, task.time_limit_seconds + OVERHEAD_SECONDS
+    if task.spend_limit is not None:
+        seconds = tariff.seconds_for(task.spend_limit, at_most=seconds)
+    if seconds < LEAST_PAID_SECONDS:
+        least = display(tariff.cost(tariff.billable(LEAST_PAID_SECONDS)))
+        raise Refusal(
+            "invalid", f"At this size, the spend limit must be at least {least}.", field="spend_limit"
+        )
+
+    sandbox.run_limit_seconds = seconds
+    sandbox.save(update_fields=["run_limit_seconds"])

@@ -1,0 +1,29 @@
+"""A sandbox's Terminal tab."""
+
+from django.http import HttpResponse
+from django.views.decorators.http import require_POST
+
+from sandboxes.access import find_command, find_sandbox, own_terminals
+from sandboxes.commands.actions import signal_command
+from workspaces.web.pages import PageRequest, render_page, workspace_page
+
+
+@workspace_page
+def show(request: PageRequest, sandbox: str) -> HttpResponse:
+    found = find_sandbox(request.actor, sandbox)
+    ids = " ".join(str(command.id) for command in own_terminals(request.actor, found))
+    return render_page(
+        request, "sandboxes/terminals/terminal.html", {"sandbox": found, "tab": "terminal", "terminals": ids}
+    )
+
+
+@require_POST
+@workspace_page
+def close(request: PageRequest, sandbox: str) -> HttpResponse:
+    found = find_sandbox(request.actor, sandbox)
+    signal_command(
+        actor=request.actor,
+        command=find_command(found, request.POST.get("id", ""), request.actor),
+        name="HUP",
+    )
+    return HttpResponse(status=204)

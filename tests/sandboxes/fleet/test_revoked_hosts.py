@@ -1,0 +1,37 @@
+"""What becomes of the work on a host that is revoked without hearing of it."""
+
+import pytest
+
+from sandboxes import sweeps
+from sandboxes.commands.actions import Invocation, run_command
+from sandboxes.fleet.actions import revoke_host
+from sandboxes.lifecycle.actions import delete_sandbox
+from sandboxes.models import Command, Host
+from tests.support.sandboxes import create, fresh
+from tests.support.team import OPERATOR
+
+
+@pytest.fixture
+def stranded(team, fake_host):
+    sandbox = create(team.admin)
+    run_command(actor=team.admin, sandbox=sandbox, invocation=Invocation("sleep 300"))
+    fake_host.reachable = False
+    fake_host.shut_down = fake_host.report
+    revoke_host(operator=OPERATOR, host=Host.objects.get())
+    return fresh(sandbox)
+
+
+def test_its_sandboxes_fail_and_their_commands_end(stranded):
+    assert (stranded.state, Command.objects.get().state) == ("failed", "interrupted")
+
+
+def test_a_disk_that_is_deleted_meanwhile_is_erased_when_it_returns(team, fake_host, stranded):
+    assert delete_sandbox(actor=team.admin, sandbox=stranded).state == "deleted"
+    sweeps.erase_storage()
+    assert fake_host.disks == {stranded.id}
+
+    fake_host.reachable = True
+    Host.objects.update(address="fake")
+    sweeps.erase_storage()
+
+    assert (fake_host.disks, fresh(stranded).erase_at) == (set(), None)

@@ -1,0 +1,200 @@
+"""A task's steps, when workers overlap or die and when the git host is in trouble."""
+
+import importlib
+from ipaddress import ip_network
+
+import pytest
+from django.apps import apps
+from django.utils import timezone
+
+from common.encryption import encrypt
+from sandboxes.git.actions import register_repository
+from sandboxes.git.remote import Credential
+from sandboxes.lifecycle.actions import stop_sandbox
+from sandboxes.lifecycle.convergence import converge
+from sandboxes.models import Repository, Sandbox, Task
+from sandboxes.tasks import actions, files, runner, saving
+from tests.support.github import APP_ID, GitHub
+from tests.support.sandboxes import fresh
+from workspaces.models import AuditEvent
+
+MIGRATION = importlib.import_module("sandboxes.migrations.0003_task_saving")
+SECRET = "very-secret-value"
+LINE, PROMPT = f"work --key {SECRET}", f"Use sgl_{'a' * 48}"
+
+
+@pytest.fixture
+def github(settings):
+    settings.GIT_INTERNAL = [ip_network("127.0.0.1")]
+    with GitHub() as server:
+        yield server
+
+
+@pytest.fixture
+def cloned(clock, team, fake_host, github, monkeypatch):
+    """A task whose sandbox is running and has its clone."""
+    monkeypatch.setattr(actions, "advance_task_soon", lambda task_id: None)
+    # The fake host has no output to keep.
+    monkeypatch.setattr(files, "keep_log", lambda task: None)
+    credential = Credential(app_id=APP_ID, private_key=github.pem)
+    register_repository(actor=team.admin, url=github.url, credential=credential, writable=True)
+    order = actions.TaskOrder(github.url, LINE, prompt=PROMPT, env={"KEY": SECRET}, pull_request=True)
+    task = actions.create_task(actor=team.admin, order=order)
+    converge(task.sandbox)
+    Sandbox.objects.update(needs_clone=False)
+    return task
+
+
+@pytest.fixture
+def task(cloned, monkeypatch):
+    """Its survey is done. Its command has not begun."""
+    monkeypatch.setattr(saving, "survey", lambda task: True)
+    return cloned
+
+
+@pytest.fixture
+def pushed(task, monkeypatch):
+    """Its command has succeeded, and its commit and push will."""
+    saved = saving.Saved(commit="1" * 40, last_pushed="", patch_bytes=2**30, unsaved=[], more_unsaved=0)
+    monkeypatch.setattr(saving, "commit", lambda task: saved)
+    monkeypatch.setattr(saving, "push", lambda task, saved: "")
+    Task.objects.update(state="saving", exit_code=0)
+    return task
+
+
+def advance(task):
+    runner.advance_task(task.id)
+    return Task.objects.get(id=task.id)
+
+
+def once_after(monkeypatch, name, interruption):
+    """Runs `interruption` when the runner's first call of that function returns."""
+    original = getattr(runner, name)
+
+    def interrupted(*arguments, **options):
+        monkeypatch.setattr(runner, name, original)
+        result = original(*arguments, **options)
+        interruption()
+        return result
+
+    monkeypatch.setattr(runner, name, interrupted)
+
+
+def test_the_command_waits_for_a_survey_of_the_clone(fake_host, cloned):
+    assert advance(cloned).state == "starting"
+    (survey,) = fake_host.commands.values()
+    assert "survey" in fake_host.specs[survey.id].argv
+
+    survey.state, survey.exit_code = "exited", 0
+
+    assert advance(cloned).state == "running"
+
+
+@pytest.mark.parametrize("slow_call", ["advance_clone", "run_own_command"])
+def test_a_task_ends_once_though_a_second_worker_overtakes_a_slow_one(
+    clock, team, task, monkeypatch, slow_call
+):
+    ended = []
+
+    def overtake():
+        clock.advance(runner.TURN.seconds + 1)
+        stop_sandbox(actor=team.admin, sandbox=task.sandbox)
+        ended.append(advance(task))
+
+    if slow_call == "advance_clone":
+        actions.cancel_task(actor=team.admin, task=task)
+    once_after(monkeypatch, slow_call, overtake)
+    last = advance(task)
+
+    assert ended[0].ended_at
+    assert (last.state, last.reason) == (ended[0].state, ended[0].reason)
+    assert AuditEvent.objects.filter(action="task.end").count() == 1
+
+
+def test_a_slow_worker_does_not_give_away_the_next_workers_turn(clock, task, monkeypatch):
+    def take_over():
+        clock.advance(runner.TURN.seconds + 1)
+        Task.objects.update(busy_until=timezone.now() + runner.TURN)
+
+    once_after(monkeypatch, "advance_clone", take_over)
+
+    assert advance(task).busy_until > timezone.now()
+
+
+@pytest.mark.parametrize("then", ["stopped", "cancelled"])
+def test_a_command_whose_worker_died_as_it_began_does_not_lose_its_sandbox(team, task, monkeypatch, then):
+    once_after(monkeypatch, "run_own_command", lambda: 1 / 0)
+    with pytest.raises(ZeroDivisionError):
+        advance(task)
+
+    if then == "stopped":
+        stop_sandbox(actor=team.admin, sandbox=task.sandbox)
+    else:
+        actions.cancel_task(actor=team.admin, task=task)
+
+    expected = {"stopped": ("failed", "stopped"), "cancelled": ("saving", "running")}
+    assert (advance(task).state, fresh(task.sandbox).state) == expected[then]
+
+
+def test_a_pull_request_waits_out_a_rate_limit_without_paying_for_a_sandbox(clock, github, pushed):
+    github.failures = [(403, {"Retry-After": "900"}, {})]
+    assert (advance(pushed).state, fresh(pushed.sandbox).state) == ("saving", "deleted")
+
+    clock.advance(899)
+    assert "will be tried again" in advance(pushed).explanation
+    clock.advance(1)
+
+    assert (advance(pushed).state, len(github.pulls)) == ("succeeded", 1)
+
+
+@pytest.mark.parametrize(("status", "attempts"), [(503, 10), (401, 1)])
+def test_a_pull_request_is_given_up_when_trying_again_does_not_help(clock, github, pushed, status, attempts):
+    github.failures = [(status, {}, {})] * 20
+    for _ in range(12):
+        last = advance(pushed)
+        clock.advance(1500)
+
+    assert (last.state, 20 - len(github.failures)) == ("failed", attempts)
+    assert "Its changes are on" in last.reason
+    assert f"answered {status}" in last.reason
+
+
+def test_the_wait_for_a_pull_request_can_be_cancelled(team, github, pushed):
+    github.failures = [(429, {"Retry-After": "900"}, {})]
+    advance(pushed)
+
+    actions.cancel_task(actor=team.admin, task=pushed)
+
+    assert (advance(pushed).state, github.pulls) == ("cancelled", [])
+
+
+@pytest.mark.parametrize("stored", ["now", "in the clear"])
+def test_secrets_in_a_task_are_masked_and_yet_reach_its_command(team, fake_host, task, stored):
+    if stored == "in the clear":
+        Task.objects.update(line=LINE, prompt=PROMPT, sealed_invocation="")
+        MIGRATION.mask_tasks(apps, None)
+
+    running = advance(task)
+    stop_sandbox(actor=team.admin, sandbox=task.sandbox)
+
+    spec = fake_host.specs[running.command_id]
+    assert (spec.argv[-1], spec.env["SANDGLASS_PROMPT"]) == (LINE, PROMPT)
+    assert (running.line, running.prompt, running.title) == ("work --key $KEY", "Use sgl_…", "Use sgl_…")
+    assert advance(task).sealed_invocation == ""
+
+
+def test_variables_under_another_secret_key_do_not_stop_the_migration(task):
+    Sandbox.objects.update(sealed_env=encrypt({"KEY": SECRET}, "another key"))
+    Task.objects.update(prompt=PROMPT)
+
+    MIGRATION.mask_tasks(apps, None)
+
+    assert Task.objects.get().prompt == "Use sgl_…"
+
+
+def test_a_registration_at_ghe_com_is_migrated_to_githubs_api(task):
+    Repository.objects.update(url="https://octo.ghe.com/acme/app", forge="gitea")
+
+    MIGRATION.recognise_ghe_com(apps, None)
+
+    assert Repository.objects.get().forge == "github"

@@ -1,0 +1,47 @@
+"""Accounts, apart from any workspace."""
+
+import functools
+import zoneinfo
+
+from django.contrib.auth.hashers import make_password
+from django.db import transaction
+
+from common.errors import Refusal, quoted
+from workspaces.audit.log import audit_operator
+from workspaces.auth.actors import Operator
+from workspaces.members.emails import clean_email
+from workspaces.models import User
+
+
+def ensure_user(email: str) -> User:
+    """A new user has no password, and signs in by a link first."""
+    user, _ = User.objects.get_or_create(email=clean_email(email), defaults={"password": make_password(None)})
+    return user
+
+
+def user_named(email: str) -> User:
+    """For the operator's commands, which need no role."""
+    if user := User.objects.filter(email=clean_email(email), is_active=True).first():
+        return user
+    raise Refusal("not_found", f"Nobody has the address {quoted(email)}. `add-member` adds them.")
+
+
+@transaction.atomic
+def set_operator(*, operator: Operator, user: User, is_operator: bool) -> None:
+    User.objects.filter(pk=user.pk).update(is_staff=is_operator)
+    if not User.objects.filter(is_staff=True, is_active=True).exists():
+        raise Refusal("conflict", f"{user} is the last operator. Name another first.")
+    audit_operator(operator, None, "operator.add" if is_operator else "operator.remove", user)
+
+
+def set_time_zone(*, user: User, zone: str) -> None:
+    if zone not in time_zones():
+        raise Refusal("invalid", f"There is no time zone {quoted(zone)}. One looks like Europe/Paris.")
+    user.time_zone = zone
+    user.save(update_fields=["time_zone"])
+
+
+@functools.cache
+def time_zones() -> list[str]:
+    places = (name for name in zoneinfo.available_timezones() if "/" in name and "Etc/" not in name)
+    return ["UTC", *sorted(places)]

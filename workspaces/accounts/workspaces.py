@@ -1,0 +1,54 @@
+"""Creates workspaces."""
+
+from django.db import transaction
+from django.dispatch import Signal
+
+from common.errors import Refusal, quoted
+from common.names import clean_name
+from workspaces.audit.log import audit, audit_operator
+from workspaces.auth.actors import Operator, find_actor
+from workspaces.auth.roles import Role
+from workspaces.models import Membership, User, Workspace
+
+MAX_FOUNDED = 20
+
+# Sent inside the transaction, with `workspace` and `free_credit`.
+workspace_created = Signal()
+
+
+def workspace_named(name: str) -> Workspace:
+    """For the operator, who needs no role."""
+    if workspace := Workspace.objects.filter(name=clean_name(name)).first():
+        return workspace
+    raise Refusal("not_found", f"There is no workspace named {quoted(name)}.")
+
+
+@transaction.atomic
+def create_workspace(*, name: str, owner: User, operator: Operator) -> Workspace:
+    """It gets the installation's allowance and welcome credit."""
+    workspace = _insert(name, owner, free_credit=True)
+    audit_operator(operator, workspace, "workspace.create", workspace, owner=owner.email)
+    return workspace
+
+
+@transaction.atomic
+def create_own_workspace(*, name: str, founder: User, address: str | None) -> Workspace:
+    """It starts without credit, unless it is the first of someone who signed up."""
+    founder = User.objects.select_for_update(no_key=True).get(pk=founder.pk)
+    if Workspace.objects.filter(founder=founder).count() >= MAX_FOUNDED:
+        raise Refusal("conflict", f"You have created {MAX_FOUNDED} workspaces. Ask the operator for another.")
+
+    workspace = _insert(name, founder, free_credit=founder.is_owed_free_credit, founder=founder)
+    User.objects.filter(pk=founder.pk).update(is_owed_free_credit=False)
+    audit(find_actor(founder, workspace.name, address=address), "workspace.create", workspace)
+    return workspace
+
+
+def _insert(name: str, owner: User, *, free_credit: bool, founder: User | None = None) -> Workspace:
+    workspace, is_new = Workspace.objects.get_or_create(name=clean_name(name), defaults={"founder": founder})
+    if not is_new:
+        raise Refusal("conflict", f"There is already a workspace named {workspace}.", field="name")
+
+    Membership.objects.create(workspace=workspace, user=owner, role=Role.OWNER)
+    workspace_created.send(Workspace, workspace=workspace, free_credit=free_credit)
+    return workspace

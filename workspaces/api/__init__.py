@@ -1,1 +1,0 @@
-"""The API's foundations, and its routes about people."""

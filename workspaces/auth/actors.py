@@ -1,0 +1,130 @@
+"""Who is acting, in which workspace. Every action and access function takes an `Actor`."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Literal, NamedTuple
+
+from django.conf import settings
+
+from common.errors import Refusal, quoted
+from common.rate_limits import limit_rate
+from workspaces.auth.roles import DENIED_WITH_A_CAP, ROLES_WITH, SCOPES_WITH, Ability, Scope
+from workspaces.models import ApiToken, Membership, User, Workspace
+
+# Short, so that a client that has to wait does not wait long.
+RATE_WINDOW_SECONDS = 10
+
+
+@dataclass(frozen=True)
+class Actor:
+    user: User
+    workspace: Workspace
+    role: str
+    token: ApiToken | None = None
+    address: str | None = None
+
+    @property
+    def agent_token(self) -> ApiToken | None:
+        """Its holder reaches only what it created."""
+        return self.token if self.token and self.token.scope == Scope.AGENT else None
+
+    def can(self, ability: Ability) -> bool:
+        return self._obstacle(ability) is None
+
+    def require(self, ability: Ability) -> None:
+        if obstacle := self._obstacle(ability):
+            raise Refusal("forbidden", obstacle)
+
+    def _obstacle(self, ability: Ability) -> str | None:
+        if self.role not in ROLES_WITH[ability]:
+            return (
+                f"With the {self.role} role you may not {ability.value}. That needs the "
+                f"{_either(ROLES_WITH[ability])} role, which an owner of {self.workspace} can give you."
+            )
+        return _token_obstacle(self.token, ability)
+
+
+@dataclass(frozen=True)
+class AccountActor:
+    """Someone who acts on their own account, for which they need no workspace and no role."""
+
+    user: User
+    token: ApiToken | None = None
+    address: str | None = None
+
+    def require(self, ability: Literal[Ability.MANAGE_ACCOUNT]) -> None:
+        if obstacle := _token_obstacle(self.token, ability):
+            raise Refusal("forbidden", obstacle)
+
+
+AnyActor = Actor | AccountActor
+
+
+class Operator(NamedTuple):
+    """Someone who runs the installation, on the Operations pages or at its command line."""
+
+    name: str
+    address: str | None = None
+
+
+def find_actor(
+    user: User,
+    workspace_name: str | None,
+    *,
+    token: ApiToken | None = None,
+    address: str | None = None,
+    anywhere: bool = False,
+) -> Actor:
+    """Without a name, the workspace is the one that the token was made in, or with no token the first one joined.
+
+    Only with `anywhere` does another stand in for the token's, since a script must never stray into one.
+    """
+    memberships = memberships_of(user, token)
+    if workspace_name:
+        name = workspace_name.strip().lower()
+        memberships = [membership for membership in memberships if membership.workspace.name == name]
+    elif token:
+        memberships.sort(key=lambda membership: membership.workspace_id != token.workspace_id)
+        if memberships and memberships[0].workspace_id != token.workspace_id and not anywhere:
+            message = (
+                f"You are no longer in {token.workspace}, where this token was made. Name another workspace."
+            )
+            raise Refusal("not_found", message)
+
+    if memberships:
+        return Actor(user, memberships[0].workspace, memberships[0].role, token, address)
+    if workspace_name:
+        confined = " that this token reaches" if token and token.is_confined else ""
+        raise Refusal("not_found", f"You are in no workspace named {quoted(workspace_name)}{confined}.")
+    raise Refusal("not_found", "You are in no workspace. Ask an owner or admin to invite you to theirs.")
+
+
+def memberships_of(user: User, token: ApiToken | None = None) -> list[Membership]:
+    memberships = Membership.objects.filter(user=user).select_related("workspace").order_by("created_at")
+    return list(
+        memberships.filter(workspace=token.workspace_id) if token and token.is_confined else memberships
+    )
+
+
+def limit_requests(actor: AnyActor) -> None:
+    """Each token has its own count, so a runaway script does not shut its owner out."""
+    key = f"token:{actor.token.id}" if actor.token else f"user:{actor.user.pk}"
+    most = math.ceil(settings.REQUESTS_PER_MINUTE * RATE_WINDOW_SECONDS / 60)
+    limit_rate(key, "requests", most=most, seconds=RATE_WINDOW_SECONDS)
+
+
+def _token_obstacle(token: ApiToken | None, ability: Ability) -> str | None:
+    if token and token.scope not in SCOPES_WITH[ability]:
+        return (
+            f"With a token of the {token.scope} scope you may not {ability.value}. "
+            f"That needs the {_either(SCOPES_WITH[ability])} scope."
+        )
+    if token and token.spend_cap is not None and ability in DENIED_WITH_A_CAP:
+        return f"With a token that has a spend cap you may not {ability.value}. Use one without."
+    return None
+
+
+def _either(choices: Sequence[str]) -> str:
+    *others, last = choices
+    return f"{', '.join(others)} or {last}" if others else last

@@ -1,1 +1,0 @@
-"""Sockets and downloads, which outlast a request and so must end when access does."""

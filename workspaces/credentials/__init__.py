@@ -1,1 +1,0 @@
-"""What proves who someone is: tokens, links, keys and approved CLI logins."""

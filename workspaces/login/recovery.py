@@ -1,0 +1,59 @@
+"""Hands an account to its rightful holder, and shuts out whoever else had it."""
+
+from allauth.mfa.models import Authenticator
+from allauth.socialaccount.models import SocialAccount
+from django.db import transaction
+from django.utils import timezone
+
+from workspaces.audit.log import audit_operator
+from workspaces.auth.actors import Operator, memberships_of
+from workspaces.auth.dependents import lock_credentials
+from workspaces.auth.revocation import announce_revocation
+from workspaces.login.links import issue_sign_in_link
+from workspaces.models import DeviceLogin, Invitation, SignInLink, User, Workspace
+
+
+@transaction.atomic
+def recover_account(*, operator: Operator, user: User, revoke: bool) -> str:
+    """Removes the password and the second factor, which also ends every session. Returns a sign-in link."""
+    user.set_unusable_password()
+    user.save(update_fields=["password"])
+    Authenticator.objects.filter(user=user).delete()
+    SignInLink.objects.filter(user=user).delete()
+    if revoke:
+        _revoke_everything(user)
+
+    workspaces: list[Workspace | None] = [membership.workspace for membership in memberships_of(user)]
+    for workspace in workspaces or [None]:
+        audit_operator(operator, workspace, "account.recover", user, revoked=revoke)
+    reclaim(user)
+    return issue_sign_in_link(user, operator=None)
+
+
+def reclaim(user: User) -> None:
+    """Records that someone else may have had the account until now."""
+    user.reclaimed_at = timezone.now()
+    user.save(update_fields=["reclaimed_at"])
+    announce_revocation()
+
+
+@transaction.atomic
+def prove_email(user: User) -> None:
+    """Whoever can copy an invitation's link can make an account for any address, and wait for its holder.
+
+    So when an address is first proven, the ways in that were set up until then stop working. A second factor
+    stays, or reading someone's mail would get round it. One that is a stranger's takes `recover_account`.
+    """
+    if User.objects.filter(pk=user.pk, is_proven=False).update(is_proven=True):
+        user.is_proven = True
+        _revoke_everything(user)
+        reclaim(user)
+
+
+def _revoke_everything(user: User) -> None:
+    lock_credentials(user)
+    user.tokens.filter(revoked_at=None).update(revoked_at=timezone.now())
+    user.ssh_keys.all().delete()
+    Invitation.objects.filter(sender=user).delete()
+    DeviceLogin.objects.filter(user=user).delete()
+    SocialAccount.objects.filter(user=user).delete()

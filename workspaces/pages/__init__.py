@@ -1,1 +1,0 @@
-"""The frame that all pages share, and the pages about people."""

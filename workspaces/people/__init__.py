@@ -1,1 +1,0 @@
-"""Who is in a workspace, and how they get there."""

@@ -1,0 +1,113 @@
+"""The public SSH keys on a user's account."""
+
+import base64
+import hashlib
+import re
+from uuid import UUID
+
+from cryptography.exceptions import UnsupportedAlgorithm
+from cryptography.hazmat.primitives.asymmetric.rsa import RSAPublicKey
+from cryptography.hazmat.primitives.serialization import load_ssh_public_key
+from django.db import transaction
+from django.db.models import QuerySet
+from django.utils import timezone
+
+from common.errors import Refusal
+from workspaces.audit.log import audit_credential
+from workspaces.auth.actors import AnyActor
+from workspaces.auth.dependents import expiry_under, lock_maker
+from workspaces.auth.revocation import announce_revocation
+from workspaces.auth.roles import Ability
+from workspaces.models import ApiToken, SshKey, User
+
+MAX_KEYS = 100
+MAX_CHARACTERS = 20_000
+
+_KIND = re.compile(r"(?:sk-)?(?:ssh-(?:ed25519|rsa)|ecdsa-sha2-nistp(?:256|384|521))(?:@openssh\.com)?(?=\s)")
+
+
+def visible_keys(actor: AnyActor) -> QuerySet[SshKey]:
+    actor.require(Ability.MANAGE_ACCOUNT)
+    return actor.user.ssh_keys.order_by("created_at")
+
+
+@transaction.atomic
+def add_key(*, actor: AnyActor, text: str) -> SshKey:
+    actor.require(Ability.MANAGE_ACCOUNT)
+    kind, blob, comment = _parse(text)
+    lock_maker(actor)
+
+    fingerprint = "SHA256:" + base64.b64encode(hashlib.sha256(blob).digest()).decode().rstrip("=")
+    details = {
+        "user": actor.user,
+        "name": comment or kind,
+        "public_key": f"{kind} {base64.b64encode(blob).decode()}",
+    }
+    key, is_new = SshKey.objects.get_or_create(fingerprint=fingerprint, defaults=details)
+    if key.user_id != actor.user.pk:
+        raise Refusal("conflict", "That key is on another account. Make a new one with `ssh-keygen`.")
+    if actor.user.ssh_keys.count() > MAX_KEYS:
+        raise Refusal("conflict", f"You have {MAX_KEYS} keys, the most there can be. Remove one first.")
+
+    if is_new or _would_lengthen(key, actor.token):
+        key.token, key.expires_at = actor.token, expiry_under(actor.token, None)
+        key.save(update_fields=["token", "expires_at"])
+        _audit(actor, "ssh_key.add", key)
+    return key
+
+
+@transaction.atomic
+def remove_key(*, actor: AnyActor, key_id: UUID) -> SshKey:
+    if (key := visible_keys(actor).filter(id=key_id).first()) is None:
+        raise Refusal("not_found", "You have no such key. `sandglass ssh-keys list` shows yours.")
+    _audit(actor, "ssh_key.remove", key)
+    announce_revocation()
+    SshKey.objects.filter(id=key.id).delete()
+    return key
+
+
+def user_with_key(fingerprint: str) -> User:
+    keys = SshKey.objects.filter(fingerprint=fingerprint, user__is_active=True)
+    if key := keys.exclude(expires_at__lte=timezone.now()).select_related("user").first():
+        return key.user
+    raise Refusal("unauthorized", "That key has expired, or is on no account any more.")
+
+
+def _audit(actor: AnyActor, action: str, key: SshKey) -> None:
+    audit_credential(actor, action, key, fingerprint=key.fingerprint)
+
+
+def _would_lengthen(key: SshKey, token: ApiToken | None) -> bool:
+    """Adding a key again renews it. One that was added on the Account page never comes to depend on a token."""
+    if token is None:
+        return key.token_id is not None
+    return key.expires_at is not None and (token.expires_at is None or token.expires_at > key.expires_at)
+
+
+def _parse(text: str) -> tuple[str, bytes, str]:
+    """Mail and chat break the long line anywhere, so words are joined until they make a whole key."""
+    if "PRIVATE KEY" in text or "PuTTY-User-Key" in text:
+        raise Refusal(
+            "invalid", "That is a private key, and it was not stored. Give the file that ends in .pub."
+        )
+    if len(text) > MAX_CHARACTERS or len(kinds := list(_KIND.finditer(text))) != 1:
+        raise Refusal(
+            "invalid", "Give one public key, which begins like `ssh-ed25519 AAAA`. RSA and ECDSA work too."
+        )
+
+    kind, words = kinds[0][0], text[kinds[0].end() :].split()
+    for count in range(1, min(len(words), 100) + 1):
+        encoded = "".join(words[:count])
+        try:
+            key, blob = (
+                load_ssh_public_key(f"{kind} {encoded}".encode()),
+                base64.b64decode(encoded, validate=True),
+            )
+        except (ValueError, UnsupportedAlgorithm):
+            continue
+        if isinstance(key, RSAPublicKey) and key.key_size < 2048:
+            raise Refusal(
+                "invalid", "An RSA key needs 2048 bits or more. Make a new one with `ssh-keygen -t ed25519`."
+            )
+        return kind, blob, "".join(filter(str.isprintable, " ".join(words[count:])))[:100]
+    raise Refusal("invalid", "That key is damaged or cut short. Copy the whole of the .pub file.")

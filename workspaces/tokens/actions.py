@@ -1,0 +1,194 @@
+"""API tokens."""
+
+import secrets
+from datetime import datetime, timedelta
+from decimal import Decimal
+from typing import Any
+
+from django.db import transaction
+from django.db.models import Q, QuerySet
+from django.utils import timezone
+
+from common.errors import Refusal, quoted
+from common.names import as_id, clean_title
+from common.notifications import nudge
+from common.quantities import is_never, parse_lifetime
+from common.rate_limits import limit_rate
+from workspaces.audit.log import audit_credential
+from workspaces.auth.actors import AccountActor, Actor, AnyActor, find_actor
+from workspaces.auth.dependents import (
+    Dependents,
+    dependents_by_token,
+    expiry_under,
+    lock_credentials,
+    lock_maker,
+)
+from workspaces.auth.digests import digest_of
+from workspaces.auth.revocation import announce_revocation
+from workspaces.auth.roles import Ability, Scope
+from workspaces.models import ApiToken, Invitation, SshKey, User
+
+TOKEN_PREFIX = "sgl_"
+MAX_TOKENS = 100
+DEFAULT_LIFETIME = "90d"
+MAX_LIFETIME_SECONDS = 3650 * 86400
+MAX_FAILURES_A_MINUTE = 60
+
+_LAST_USE_PRECISION = timedelta(minutes=1)
+
+
+@transaction.atomic
+def issue_token(
+    *,
+    actor: Actor,
+    name: str,
+    scope: str = Scope.FULL,
+    expires_in: str | float = DEFAULT_LIFETIME,
+    spend_cap: Decimal | None = None,
+    is_login: bool = False,
+) -> tuple[ApiToken, str]:
+    """Returns the token and its secret, which cannot be had again."""
+    actor.require(Ability.MANAGE_ACCOUNT)
+    lock_maker(actor)
+    if usable_tokens(actor.user).count() >= MAX_TOKENS:
+        raise Refusal("conflict", f"You have {MAX_TOKENS} tokens, the most there can be. Revoke one first.")
+
+    secret = TOKEN_PREFIX + secrets.token_hex(24)
+    token = ApiToken.objects.create(
+        user=actor.user,
+        workspace=actor.workspace,
+        parent=actor.token,
+        name=clean_title(name),
+        digest=digest_of(secret),
+        hint=secret[:10],
+        scope=_parse_scope(scope),
+        expires_at=expiry_under(actor.token, _expiry(expires_in)),
+        spend_cap=spend_cap,
+        is_login=is_login,
+    )
+    audit_credential(actor, "token.create", token, scope=token.scope)
+    return token, secret
+
+
+def visible_tokens(actor: AnyActor) -> QuerySet[ApiToken]:
+    """Expired ones too, until they are revoked, so that their holder sees why something stopped."""
+    actor.require(Ability.MANAGE_ACCOUNT)
+    return actor.user.tokens.filter(revoked_at=None).select_related("workspace")
+
+
+def find_token(actor: AnyActor, reference: str) -> ApiToken:
+    tokens = visible_tokens(actor)
+    named = Q(id=as_id(reference)) if as_id(reference) else Q(name=clean_title(reference))
+    if len(found := list(tokens.filter(named))) > 1:
+        raise Refusal("conflict", f"You have {len(found)} tokens named {quoted(reference)}. Give one's id.")
+    if not found:
+        raise Refusal("not_found", "You have no such token. It may be revoked already.")
+    return found[0]
+
+
+@transaction.atomic
+def revoke_token(*, actor: AnyActor, token: ApiToken) -> Dependents:
+    """Returns what went with it. Any token may revoke itself."""
+    if token != actor.token:
+        actor.require(Ability.MANAGE_ACCOUNT)
+
+    lock_credentials(token.user)
+    dependents = dependents_by_token(token.user)[token.id]
+    tokens = ApiToken.objects.filter(id__in=[each.id for each in (token, *dependents.tokens)])
+    # In the order in which metering locks the tokens that have a spend cap.
+    unrevoked = list(tokens.filter(revoked_at=None).order_by("id").select_for_update(no_key=True))
+    token.revoked_at = timezone.now()
+    tokens.filter(revoked_at=None).update(revoked_at=token.revoked_at)
+
+    cause: dict[str, Any] = {"with_token": str(token.id)}
+    for each in unrevoked:
+        audit_credential(actor, "token.revoke", each, **({} if each == token else cause))
+    for key in dependents.ssh_keys:
+        audit_credential(actor, "ssh_key.remove", key, fingerprint=key.fingerprint, **cause)
+    for invitation in dependents.invitations:
+        audit_credential(actor, "invitation.withdraw", invitation, **cause)
+
+    SshKey.objects.filter(id__in=[key.id for key in dependents.ssh_keys]).delete()
+    Invitation.objects.filter(id__in=[each.id for each in dependents.invitations]).delete()
+    for workspace_id in filter(None, {each.workspace_id for each in dependents.invitations}):
+        nudge(workspace_id)
+    announce_revocation()
+    return dependents
+
+
+def usable_tokens(user: User) -> QuerySet[ApiToken]:
+    return user.tokens.filter(revoked_at=None).exclude(expires_at__lte=timezone.now())
+
+
+def authenticate(
+    authorization: str, workspace_name: str | None, address: str | None, *, anywhere: bool = False
+) -> Actor:
+    """Takes the value of an Authorization header."""
+    account = authenticate_account(authorization, address)
+    return find_actor(account.user, workspace_name, token=account.token, address=address, anywhere=anywhere)
+
+
+def authenticate_account(authorization: str, address: str | None) -> AccountActor:
+    try:
+        token = _token_in(authorization)
+    except Refusal:
+        # Only failures are held up, so a good token behind the same address goes on working.
+        limit_rate(
+            f"refused:{address}", "requests without a valid token", most=MAX_FAILURES_A_MINUTE, seconds=60
+        )
+        raise
+
+    now = timezone.now()
+    if token.last_used_at is None or now - token.last_used_at > _LAST_USE_PRECISION:
+        ApiToken.objects.filter(id=token.id).update(last_used_at=now)
+    return AccountActor(token.user, token, address)
+
+
+def actor_afresh(actor: Actor) -> Actor:
+    """As things stand now. It refuses if the token, the account or the membership has gone."""
+    token = actor.token and _usable(Q(id=actor.token.id))
+    if not User.objects.filter(pk=actor.user.pk, is_active=True).exists():
+        raise Refusal("unauthorized", "This account is closed.")
+    return find_actor(actor.user, actor.workspace.name, token=token, address=actor.address)
+
+
+def _token_in(authorization: str) -> ApiToken:
+    scheme, _, secret = authorization.strip().partition(" ")
+    if scheme.lower() != "bearer":
+        raise Refusal(
+            "unauthorized", "Send a token as `Authorization: Bearer TOKEN`. Make one on your Account page."
+        )
+    return _usable(Q(digest=digest_of(secret.strip())))
+
+
+def _usable(condition: Q) -> ApiToken:
+    token = (
+        ApiToken.objects.filter(condition, revoked_at=None, user__is_active=True)
+        .select_related("user")
+        .first()
+    )
+    if token is None or token.is_expired:
+        state = f"expired on {token.expires_at:%Y-%m-%d}" if token else "is unknown or revoked"
+        raise Refusal(
+            "unauthorized",
+            f"That token {state}. Run `sandglass login` again, or make one on your Account page.",
+        )
+    return token
+
+
+def _parse_scope(text: str) -> str:
+    scope = text.strip().lower().replace("_", "-")
+    scope = Scope.READ_ONLY if scope in ("read", "readonly") else scope
+    if scope not in Scope.values:
+        message = f"There is no scope {quoted(text)}. The scopes are {', '.join(Scope.values)}."
+        raise Refusal("invalid", message, field="scope")
+    return scope
+
+
+def _expiry(lifetime: str | float) -> datetime | None:
+    if is_never(lifetime):
+        return None
+    now = timezone.now()
+    return now + timedelta(
+        seconds=parse_lifetime(lifetime, field="expiry", most=MAX_LIFETIME_SECONDS, since=now)
+    )

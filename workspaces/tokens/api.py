@@ -1,0 +1,166 @@
+"""The routes that make and revoke tokens, and log the CLI in and out."""
+
+from datetime import datetime
+from typing import Any, Literal
+from uuid import UUID
+
+from django.conf import settings
+from django.db import transaction
+from django.http import HttpRequest
+from django.urls import reverse
+from ninja import Router
+from pydantic import BaseModel, Field, StrictFloat
+
+from common.amounts import parse_amount
+from common.paging import DEFAULT_LIMIT, page_of
+from workspaces.auth.dependents import Dependents, dependents_by_token
+from workspaces.auth.roles import Scope
+from workspaces.login import cli_logins
+from workspaces.models import ApiToken
+from workspaces.tokens import actions
+from workspaces.web.api import ACCOUNT, AccountRequest, ApiRequest, Body, IdempotencyKey, Limit
+from workspaces.web.idempotency import creates
+
+router = Router(tags=["Tokens"])
+
+
+class DependentsDocument(BaseModel):
+    """What a token has made, directly or through other tokens. It is all revoked with the token."""
+
+    tokens: list[str] = Field([], description="Their names.")
+    ssh_keys: list[str] = Field([], description="Their names.")
+    invitations: int = Field(0, description="How many are open.")
+
+    @classmethod
+    def of(cls, dependents: Dependents) -> "DependentsDocument":
+        return cls(
+            tokens=[token.name for token in dependents.tokens],
+            ssh_keys=[key.name for key in dependents.ssh_keys],
+            invitations=len(dependents.invitations),
+        )
+
+
+class TokenDocument(BaseModel):
+    id: UUID
+    name: str
+    hint: str
+    scope: Scope
+    workspace: str | None = Field(description="The only one that it reaches. Null for a full token.")
+    spend_cap: str | None
+    created_at: datetime
+    expires_at: datetime | None
+    last_used_at: datetime | None
+    is_login: bool = Field(False, description="Made by `sandglass login`, and revoked by `sandglass logout`.")
+    dependents: DependentsDocument = DependentsDocument()
+
+    @classmethod
+    def of(cls, token: ApiToken, dependents: Dependents) -> "TokenDocument":
+        fields = {name: getattr(token, name) for name in cls.model_fields if name != "dependents"}
+        fields["dependents"] = DependentsDocument.of(dependents)
+        fields["workspace"] = token.workspace.name if token.is_confined else None
+        fields["spend_cap"] = None if token.spend_cap is None else f"{token.spend_cap.normalize():f}"
+        return cls(**fields)
+
+
+class IssuedToken(TokenDocument):
+    token: str = Field(description="The secret. It is not shown again.")
+
+
+class TokenList(BaseModel):
+    tokens: list[TokenDocument]
+    next_cursor: str | None
+
+
+class NewToken(Body):
+    name: str
+    scope: str = Field("full", description="`read-only`, `exec`, `agent` or `full`.")
+    expires_in: StrictFloat | str = Field(
+        actions.DEFAULT_LIFETIME,
+        description="Seconds, a duration like `30d` or `1y`, a last day in UTC, an ISO time, or `never`.",
+    )
+    spend_cap: str | None = None
+
+
+class NewLogin(Body):
+    machine: str = Field(description="Shown to whoever is asked to approve it.")
+
+
+class LoginDocument(BaseModel):
+    code: str
+    url: str
+    secret: str
+    expires_at: datetime
+
+
+class LoginSecret(Body):
+    secret: str
+
+
+class LoginState(BaseModel):
+    state: Literal["pending", "approved"]
+    token: str | None
+
+
+class Logout(BaseModel):
+    revoked: bool
+    dependents: DependentsDocument
+
+
+@router.get("/tokens", response=TokenList, auth=ACCOUNT, summary="List your tokens, newest first")
+def list_tokens(
+    request: AccountRequest, cursor: str | None = None, limit: Limit = DEFAULT_LIMIT
+) -> TokenList:
+    page = page_of(actions.visible_tokens(request.auth), cursor, limit)
+    dependents = dependents_by_token(request.auth.user)
+    return TokenList(
+        tokens=[TokenDocument.of(token, dependents[token.id]) for token in page.rows],
+        next_cursor=page.next_cursor,
+    )
+
+
+@router.post("/tokens", response={201: IssuedToken}, summary="Make a token")
+@transaction.atomic
+@creates
+def create_token(request: ApiRequest, payload: NewToken, key: IdempotencyKey = "") -> IssuedToken:
+    """It expires no later than the token that makes it, and is revoked with that one."""
+    cap = None if payload.spend_cap is None else parse_amount(payload.spend_cap)
+    token, secret = actions.issue_token(
+        actor=request.auth,
+        name=payload.name,
+        scope=payload.scope,
+        expires_in=payload.expires_in,
+        spend_cap=cap,
+    )
+    return IssuedToken(**dict(TokenDocument.of(token, Dependents())), token=secret)
+
+
+@router.delete(
+    "/tokens/{token}", response=TokenDocument, auth=ACCOUNT, summary="Revoke a token, by id or name"
+)
+def revoke_token(request: AccountRequest, token: str) -> TokenDocument:
+    """The tokens, SSH keys and open invitations that it made go with it, and `dependents` names them."""
+    found = actions.find_token(request.auth, token)
+    return TokenDocument.of(found, actions.revoke_token(actor=request.auth, token=found))
+
+
+@router.post("/logins", response=LoginDocument, auth=None, summary="Begin a login that a browser approves")
+def begin_login(request: HttpRequest, payload: NewLogin) -> LoginDocument:
+    login, secret = cli_logins.begin_login(machine=payload.machine, address=request.META.get("REMOTE_ADDR"))
+    url = settings.PUBLIC_URL + reverse("approve_login")
+    return LoginDocument(code=str(login), url=url, secret=secret, expires_at=login.expires_at)
+
+
+@router.post("/logins/token", response=LoginState, auth=None, summary="Collect a login's token")
+def collect_token(request: HttpRequest, payload: LoginSecret) -> Any:
+    """Ask every second or two. The token is given once."""
+    token = cli_logins.collect_token(payload.secret, address=request.META.get("REMOTE_ADDR"))
+    return {"state": "approved" if token else "pending", "token": token}
+
+
+@router.post("/logout", response=Logout, auth=ACCOUNT, summary="Revoke this token, if a login made it")
+def log_out(request: AccountRequest) -> Logout:
+    """What the token made goes with it, and `dependents` names that."""
+    token = request.auth.token
+    assert token
+    gone = actions.revoke_token(actor=request.auth, token=token) if token.is_login else Dependents()
+    return Logout(revoked=token.is_login, dependents=DependentsDocument.of(gone))

@@ -1,0 +1,77 @@
+"""The routes of the pages about people."""
+
+import allauth.account.urls
+from allauth.mfa.base import views as second_factor
+from allauth.mfa.recovery_codes import urls as recovery_codes
+from allauth.mfa.totp import urls as authenticator_app
+from allauth.socialaccount.providers.openid_connect import views as single_sign_on
+from django.urls import include, path
+from django.views.generic import RedirectView
+
+from workspaces.accounts import views
+from workspaces.audit import views as audit
+from workspaces.login import views as sign_in
+from workspaces.members import views as members
+from workspaces.tokens import views as credentials
+from workspaces.webhooks import views as webhooks
+
+# An address identifies a person to a workspace, so allauth's pages that change it are left out.
+_FROM_ALLAUTH = {
+    "account_change_password",
+    "account_inactive",
+    "account_login",
+    "account_logout",
+    "account_reauthenticate",
+    "account_reset_password",
+    "account_reset_password_done",
+    "account_reset_password_from_key",
+    "account_reset_password_from_key_done",
+    "account_set_password",
+}
+
+_OF_ACCOUNT = [
+    path("", views.show, name="account"),
+    path("tokens/", credentials.show_tokens, name="tokens"),
+    path("tokens/<str:token>/revoke", credentials.revoke, name="revoke_token"),
+    path("ssh-keys/", credentials.ssh_keys, name="ssh_keys"),
+    path("cli/", credentials.cli, name="cli"),
+    path("signup/", sign_in.sign_up, name="account_signup"),
+    *(url for url in allauth.account.urls.urlpatterns if url.name in _FROM_ALLAUTH),
+    path("two-factor/", RedirectView.as_view(pattern_name="account"), name="mfa_index"),
+    path("two-factor/code/", second_factor.authenticate, name="mfa_authenticate"),
+    path("two-factor/confirm/", second_factor.reauthenticate, name="mfa_reauthenticate"),
+    path("two-factor/app/", include(authenticator_app)),
+    path("two-factor/recovery-codes/", include(recovery_codes)),
+    path(
+        "oidc/<slug:provider_id>/login/",
+        sign_in.through_provider(single_sign_on.login),
+        name="openid_connect_login",
+    ),
+    path(
+        "oidc/<slug:provider_id>/callback/",
+        sign_in.through_provider(single_sign_on.callback),
+        name="openid_connect_callback",
+    ),
+]
+
+_OF_WORKSPACE = [
+    path("", members.show, name="members"),
+    path("members/change", members.change, name="change_member"),
+    path("invitations/<uuid:invitation>/withdraw", members.withdraw, name="withdraw_invitation"),
+    path("leave", views.leave, name="leave_workspace"),
+    path("audit/", audit.show, name="audit"),
+    path("audit/export", audit.export, name="export_audit"),
+    path("webhooks/", webhooks.show_all, name="webhooks"),
+    path("webhooks/<uuid:webhook>/", webhooks.show, name="webhook"),
+]
+
+urlpatterns = [
+    path("", sign_in.home, name="home"),
+    path("sign-in/<str:secret>", sign_in.sign_in_by_link, name="sign_in_link"),
+    path("join/<str:secret>", sign_in.invitation, name="invitation"),
+    path("cli", credentials.approve_login, name="approve_login"),
+    path("new-workspace/", views.new_workspace, name="new_workspace"),
+    path("account/", include(_OF_ACCOUNT)),
+    path("w/<slug:workspace>/", sign_in.workspace_home, name="workspace_home"),
+    path("w/<slug:workspace>/workspace/", include(_OF_WORKSPACE)),
+]

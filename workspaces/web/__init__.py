@@ -1,0 +1,1 @@
+"""The base of every page, API route, WebSocket and download."""

@@ -1,0 +1,90 @@
+"""What every route has in common: who is calling, and how a body and a page are given."""
+
+from typing import Annotated, Any
+from urllib.parse import parse_qs
+
+from django.http import HttpRequest
+from ninja import Header, Query
+from ninja.security import HttpBearer
+from pydantic import BaseModel, ConfigDict, GetCoreSchemaHandler, model_validator
+
+from common.errors import refuse_unknown
+from common.paging import MAX_LIMIT
+from workspaces.auth.actors import AccountActor, Actor, limit_requests
+from workspaces.tokens.actions import authenticate, authenticate_account
+
+IdempotencyKey = Annotated[str, Header(alias="Idempotency-Key", max_length=255)]
+Limit = Annotated[int, Query(ge=1, le=MAX_LIMIT)]
+
+
+class ApiRequest(HttpRequest):
+    auth: Actor
+
+
+class AccountRequest(HttpRequest):
+    auth: AccountActor
+
+
+class TokenAuth(HttpBearer):
+    def __init__(self, *, anywhere: bool = False) -> None:
+        super().__init__()
+        self._anywhere = anywhere
+
+    def __call__(self, request: HttpRequest) -> Actor:
+        return self.authenticate(request, request.headers.get("Authorization", ""))
+
+    def authenticate(self, request: HttpRequest, token: str) -> Actor:
+        workspace, address = request.headers.get("Sandglass-Workspace"), request.META.get("REMOTE_ADDR")
+        actor = authenticate(token, workspace, address, anywhere=self._anywhere)
+        limit_requests(actor)
+        return actor
+
+
+class AccountAuth(HttpBearer):
+    def __call__(self, request: HttpRequest) -> AccountActor:
+        return self.authenticate(request, request.headers.get("Authorization", ""))
+
+    def authenticate(self, request: HttpRequest, token: str) -> AccountActor:
+        limit_requests(actor := authenticate_account(token, request.META.get("REMOTE_ADDR")))
+        return actor
+
+
+# For a route that any of the caller's workspaces will do for.
+ANYWHERE = TokenAuth(anywhere=True)
+# For routes about the caller's own account, which work in no workspace too.
+ACCOUNT = AccountAuth()
+
+
+def _stop_at_first_error(schema: Any) -> None:
+    if isinstance(schema, dict):
+        if schema.get("type") in ("list", "dict"):
+            schema["fail_fast"] = True
+        schema = list(schema.values())
+    for part in schema if isinstance(schema, list | tuple) else ():
+        _stop_at_first_error(part)
+
+
+class Body(BaseModel):
+    """A misspelt field is refused, and never silently ignored.
+
+    Pydantic would build an error for every unknown field and every wrong item, so these stop at the first.
+    """
+
+    model_config = ConfigDict(extra="forbid")
+
+    @model_validator(mode="before")
+    @classmethod
+    def _refuse_unknown_fields(cls, given: Any) -> Any:
+        if isinstance(given, dict):
+            refuse_unknown(given, [field.alias or name for name, field in cls.model_fields.items()], "field")
+        return given
+
+    @classmethod
+    def __get_pydantic_core_schema__(cls, source: type[BaseModel], handler: GetCoreSchemaHandler) -> Any:
+        _stop_at_first_error(schema := handler(source))
+        return schema
+
+
+def raw_query_value(request: HttpRequest, name: str, default: str = "") -> str:
+    """Django would replace the bytes that are not UTF-8."""
+    return parse_qs(request.META.get("QUERY_STRING", ""), errors="surrogateescape").get(name, [default])[0]

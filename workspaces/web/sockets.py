@@ -1,0 +1,196 @@
+"""What every WebSocket has in common: who is calling, and its end once they lose access."""
+
+import asyncio
+import contextlib
+import json
+import logging
+from collections.abc import Awaitable, Callable
+from importlib import import_module
+from typing import Any
+from urllib.parse import parse_qs, urlsplit
+
+import redis
+from autobahn.exception import Disconnected
+from channels.generic.websocket import AsyncWebsocketConsumer
+from django.conf import settings
+from django.contrib.auth import get_user
+from django.http import HttpRequest, parse_cookie
+
+from common.bounded_json import parse_json
+from common.errors import Refusal
+from common.notifications import group_of
+from common.threads import in_thread
+from workspaces.auth.actors import Actor, find_actor, limit_requests
+from workspaces.auth.revocation import Guard
+from workspaces.models import User
+from workspaces.tokens.actions import authenticate
+
+logger = logging.getLogger(__name__)
+
+REFUSED = 4000
+REJOIN_SECONDS = 300
+
+
+def parse_message(text: str) -> dict[str, Any]:
+    try:
+        document = parse_json(text)
+    except ValueError:
+        document = None
+    if not isinstance(document, dict):
+        raise Refusal("invalid", "A text message must be a JSON object with a `type`.")
+    return document
+
+
+class WorkspaceSocket(AsyncWebsocketConsumer):
+    channel_layer_alias = "none"
+    _guard: Guard | None = None
+
+    @property
+    def is_from_a_browser(self) -> bool:
+        return bool(self._header("cookie")) and not self._header("authorization")
+
+    async def dispatch(self, message: dict[str, Any]) -> None:
+        # The base class visits the shared thread before every message, to tidy connections that we never
+        # leave.
+        await getattr(self, message["type"].replace(".", "_"))(message)
+
+    async def connect(self) -> None:
+        if self._is_from_another_site():
+            await self.close()
+            return
+
+        await self.accept()
+        try:
+            await self.opened(await in_thread(self.admit))
+        except Refusal as refusal:
+            await self.send_refusal(refusal)
+            await self.close(REFUSED)
+
+    async def receive(self, text_data: str | None = None, bytes_data: bytes | None = None) -> None:
+        await self._reporting(self.received(text_data if text_data is not None else bytes_data or b""))
+
+    async def disconnect(self, code: int) -> None:
+        self.release_guard()
+        await self.closed()
+
+    async def opened(self, actor: Actor) -> None:
+        """Called once the caller is known."""
+
+    async def received(self, message: str | bytes) -> None:
+        """A refusal raised here goes to the client, and the socket stays open."""
+
+    async def closed(self) -> None:
+        """Lets go of whatever the socket holds."""
+
+    async def revoked(self, refusal: Refusal) -> None:
+        await self.closed()
+        await self.send_refusal(refusal)
+        await self.close(REFUSED)
+
+    def guard(self, actor: Actor, find: Callable[[], Actor]) -> None:
+        """Until it is released, `revoked` is called if `find` refuses or the role is lowered."""
+
+        def on_loss(refusal: Refusal) -> None:
+            self._ending = self.in_background(self.revoked(refusal))
+
+        self.release_guard()
+        self._guard = Guard(actor, find, on_loss)
+
+    def release_guard(self) -> None:
+        if self._guard:
+            self._guard.release()
+
+    def admit(self) -> Actor:
+        """For each thing that the client asks for, which counts as a request."""
+        limit_requests(actor := self.find_actor())
+        return actor
+
+    def in_background(self, work: Awaitable[None]) -> asyncio.Task[None]:
+        return asyncio.create_task(self._reporting(work))
+
+    def find_actor(self) -> Actor:
+        """Looks afresh each time, since a socket can outlive a token, a session or a role."""
+        query = parse_qs(self.scope["query_string"].decode())
+        workspace = self._header("sandglass-workspace") or query.get("workspace", [""])[0]
+        address = self.scope["client"][0] if self.scope.get("client") else None
+
+        if not self.is_from_a_browser:
+            return authenticate(self._header("authorization"), workspace, address)
+        if user := self._session_user():
+            return find_actor(user, workspace, address=address)
+        raise Refusal("unauthorized", "You are signed out. Reload the page, and sign in again.")
+
+    async def send_document(self, document: dict[str, Any]) -> None:
+        await self.send(text_data=json.dumps(document))
+
+    async def send(
+        self, text_data: str | None = None, bytes_data: bytes | None = None, close: bool = False
+    ) -> None:
+        # Daphne raises if the client has begun to close. The consumer hears of that next.
+        with contextlib.suppress(Disconnected):
+            await super().send(text_data, bytes_data, close)
+
+    async def send_refusal(self, refusal: Refusal) -> None:
+        wait = {"retry_after": refusal.retry_after} if refusal.retry_after else {}
+        await self.send_document({"type": "error", **refusal.as_document(), **wait})
+
+    async def _reporting(self, work: Awaitable[None]) -> None:
+        try:
+            await work
+        except Refusal as refusal:
+            await self.send_refusal(refusal)
+        except Exception:
+            logger.exception("A socket failed")
+            await self.send_refusal(Refusal("internal", "Sandglass failed, and its log says why."))
+
+    def _is_from_another_site(self) -> bool:
+        """A browser sends our cookies from any site, but only a token's holder can send the token."""
+        if not self.is_from_a_browser:
+            return False
+        origin = self._header("origin")
+        return origin != settings.PUBLIC_URL and urlsplit(origin).netloc != self._header("host")
+
+    def _session_user(self) -> User | None:
+        key = parse_cookie(self._header("cookie")).get(settings.SESSION_COOKIE_NAME)
+        request = HttpRequest()
+        request.session = import_module(settings.SESSION_ENGINE).SessionStore(key)
+        user = get_user(request)
+        return user if isinstance(user, User) else None
+
+    def _header(self, name: str) -> str:
+        return str(dict(self.scope["headers"]).get(name.encode(), b"").decode("latin-1"))
+
+
+class NudgeSocket(WorkspaceSocket):
+    channel_layer_alias = "default"
+    _rejoining: asyncio.Task[None] | None = None
+
+    async def opened(self, actor: Actor) -> None:
+        self.guard(actor, self.find_actor)
+        self.groups = [group_of(actor.workspace.id)]
+        await self._join()
+        self._rejoining = self.in_background(self._keep_joining())
+
+    async def closed(self) -> None:
+        if self._rejoining:
+            self._rejoining.cancel()
+
+    async def _join(self) -> None:
+        await self.channel_layer.group_add(self.groups[0], self.channel_name)
+        # Whatever changed while the page was not listening.
+        await self.changed({})
+
+    async def _keep_joining(self) -> None:
+        """The channel layer drops a group's members after a day, and a restart of Redis drops them all."""
+        while True:
+            await asyncio.sleep(REJOIN_SECONDS)
+            with contextlib.suppress(redis.RedisError):
+                await self._join()
+
+    async def changed(self, event: dict[str, Any]) -> None:
+        await self.send_document({"type": "changed"})
+
+
+class NoSuchSocket(WorkspaceSocket):
+    async def connect(self) -> None:
+        await self.close()

@@ -1,0 +1,110 @@
+"""The routes for webhooks and their deliveries."""
+
+from datetime import datetime
+from typing import Any, Literal
+from uuid import UUID
+
+from django.db import transaction
+from ninja import Router, Schema
+from pydantic import Field
+
+from common.paging import DEFAULT_LIMIT, page_of
+from workspaces.web.api import ApiRequest, Body, IdempotencyKey, Limit
+from workspaces.web.idempotency import creates
+from workspaces.webhooks import actions
+from workspaces.webhooks.events import EVENTS
+
+router = Router(tags=["Webhooks"])
+
+
+class WebhookDocument(Schema):
+    id: UUID
+    origin: str = Field(description="The rest of the URL is kept secret.")
+    events: list[str] = Field(description="Empty for all of them.")
+    created_at: datetime
+    disabled_at: datetime | None = Field(description="While it is disabled, its events wait.")
+    disabled_reason: str
+
+
+class AddedWebhook(WebhookDocument):
+    secret: str = Field(description="The signing key. It is not shown again.")
+
+
+class WebhookList(Schema):
+    webhooks: list[WebhookDocument]
+    next_cursor: str | None
+
+
+class NewWebhook(Body):
+    url: str
+    events: list[str] = Field([], description=f"All, or some of {', '.join(EVENTS)}.")
+
+
+class Attempt(Schema):
+    at: datetime
+    status: int | None
+    error: str | None
+    milliseconds: int
+
+
+class DeliveryDocument(Schema):
+    id: UUID
+    event: str
+    body: str
+    state: Literal["pending", "delivered", "failed"]
+    created_at: datetime
+    due_at: datetime | None
+    attempts: list[Attempt]
+
+
+class DeliveryList(Schema):
+    deliveries: list[DeliveryDocument]
+    next_cursor: str | None
+
+
+@router.get("/webhooks", response=WebhookList, summary="List the webhooks")
+def list_webhooks(request: ApiRequest, cursor: str | None = None, limit: Limit = DEFAULT_LIMIT) -> Any:
+    page = page_of(actions.visible_webhooks(request.auth), cursor, limit)
+    return {"webhooks": page.rows, "next_cursor": page.next_cursor}
+
+
+@router.post("/webhooks", response={201: AddedWebhook}, summary="Add a webhook")
+@transaction.atomic
+@creates
+def add_webhook(request: ApiRequest, payload: NewWebhook, key: IdempotencyKey = "") -> AddedWebhook:
+    webhook, secret = actions.add_webhook(actor=request.auth, **dict(payload))
+    return AddedWebhook(**dict(WebhookDocument.from_orm(webhook)), secret=secret)
+
+
+@router.delete("/webhooks/{webhook}", response=WebhookDocument, summary="Delete a webhook and its log")
+def delete_webhook(request: ApiRequest, webhook: UUID) -> Any:
+    actions.delete_webhook(actor=request.auth, webhook=(found := actions.find_webhook(request.auth, webhook)))
+    return found
+
+
+@router.post(
+    "/webhooks/{webhook}/enable", response=WebhookDocument, summary="Enable it, and send what has waited"
+)
+def enable_webhook(request: ApiRequest, webhook: UUID) -> Any:
+    return actions.enable_webhook(actor=request.auth, webhook=actions.find_webhook(request.auth, webhook))
+
+
+@router.post("/webhooks/{webhook}/test", response=DeliveryDocument, summary="Send it a `test` event")
+def send_test(request: ApiRequest, webhook: UUID) -> Any:
+    return actions.send_test(actor=request.auth, webhook=actions.find_webhook(request.auth, webhook))
+
+
+@router.get("/webhooks/{webhook}/deliveries", response=DeliveryList, summary="List deliveries, newest first")
+def list_deliveries(
+    request: ApiRequest, webhook: UUID, cursor: str | None = None, limit: Limit = DEFAULT_LIMIT
+) -> Any:
+    page = page_of(actions.find_webhook(request.auth, webhook).deliveries.all(), cursor, limit)
+    return {"deliveries": page.rows, "next_cursor": page.next_cursor}
+
+
+@router.post(
+    "/webhooks/{webhook}/deliveries/{delivery}/resend", response=DeliveryDocument, summary="Send it again"
+)
+def redeliver(request: ApiRequest, webhook: UUID, delivery: UUID) -> Any:
+    found = actions.find_webhook(request.auth, webhook)
+    return actions.redeliver(actor=request.auth, webhook=found, delivery_id=delivery)
