@@ -1,11 +1,12 @@
 """The only way to a workspace's money."""
 
 from datetime import date
+from typing import Any
 
 from billing import clock
 from billing.ledger.grants import Balance, current_balance
 from billing.models import Wallet
-from billing.months import month_of, parse_month
+from billing.months import month_of, next_month, parse_month, previous_month
 from billing.wallets import current_wallet
 from common.errors import Refusal
 from workspaces.auth.actors import Actor
@@ -31,3 +32,11 @@ def find_month(wallet: Wallet, text: str | None) -> date:
     if not first <= month <= last:
         raise Refusal("not_found", f"{wallet.workspace} has months from {first:%Y-%m} to {last:%Y-%m}.")
     return month
+
+
+def month_context(wallet: Wallet, month: date) -> dict[str, Any]:
+    return {
+        "month": month,
+        "earlier": previous_month(month) if month > month_of(wallet.workspace.created_at) else None,
+        "later": next_month(month) if month < month_of(clock.now()) else None,
+    }

@@ -2,18 +2,23 @@
 
 from django.urls import path
 
-from billing.reports import overview, views
+from billing.budgets import views as budgets
+from billing.credit import views as credit
+from billing.payments import views as payments
+from billing.prices import views as prices
+from billing.reports import overview
+from billing.reports import views as reports
 
 urlpatterns = [
     path("billing/", overview.show, name="billing"),
-    path("billing/budget", overview.change_budget, name="change_budget"),
-    path("billing/top-up", overview.top_up, name="top_up"),
-    path("billing/credit/", views.credit, name="credit"),
-    path("billing/export", views.export, name="export"),
-    path("billing/ledger/", views.ledger, name="ledger"),
-    path("billing/prices/", views.prices, name="prices"),
-    path("billing/statements/", views.statements, name="statements"),
-    path("billing/statements/<str:month>/", views.statement, name="statement"),
-    path("billing/totals/", views.totals, name="totals"),
-    path("billing/usage/", views.usage, name="usage"),
+    path("billing/budget", budgets.change_budget, name="change_budget"),
+    path("billing/top-up", payments.top_up, name="top_up"),
+    path("billing/credit/", credit.show, name="credit"),
+    path("billing/export", reports.export, name="export"),
+    path("billing/ledger/", credit.ledger, name="ledger"),
+    path("billing/prices/", prices.show, name="prices"),
+    path("billing/statements/", reports.statements, name="statements"),
+    path("billing/statements/<str:month>/", reports.statement, name="statement"),
+    path("billing/totals/", reports.totals, name="totals"),
+    path("billing/usage/", reports.usage, name="usage"),
 ]

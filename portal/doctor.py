@@ -12,8 +12,7 @@ from portal.system import checks
 from portal.system.sudo import run_hypervisor
 
 
-def main(arguments: list[str]) -> None:
-    argparse.ArgumentParser(prog="sandglass-server doctor", description=__doc__).parse_args(arguments)
+def main(options: argparse.Namespace) -> None:
     installation = Installation.from_environment()
 
     sound = True

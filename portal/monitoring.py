@@ -16,8 +16,10 @@ from prometheus_client.registry import Collector
 from common.encryption import lasting_keys
 from common.errors import Refusal
 from common.shared_redis import shared_redis
+from sandboxes.commands.models import UNFINISHED, Command
 from sandboxes.hosts.placement import open_hosts, rooms_on
-from sandboxes.models import GONE, UNFINISHED, Command, Host, Sandbox, State, Task
+from sandboxes.models import GONE, Host, Sandbox, State
+from sandboxes.tasks.models import Task
 
 
 @never_cache

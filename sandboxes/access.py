@@ -1,13 +1,15 @@
-"""The only way to a workspace's sandboxes and commands."""
+"""The only way to a workspace's sandboxes."""
 
 from django.db.models import Q, QuerySet
+from django.http import StreamingHttpResponse
 
-from common.errors import Refusal, quoted
+from common.errors import Refusal
 from common.names import as_id, is_name, not_among
-from sandboxes.models import GONE_OR_GOING, Command, Rules, Sandbox, State
+from sandboxes.models import GONE_OR_GOING, Rules, Sandbox, State
 from workspaces.auth.actors import Actor
 from workspaces.auth.roles import ROLES_WITH, Ability
 from workspaces.models import AuditEvent
+from workspaces.web.downloads import requiring
 
 
 def rules_of(actor: Actor) -> Rules:
@@ -65,31 +67,5 @@ def activity_of(sandbox: Sandbox) -> QuerySet[AuditEvent]:
     return AuditEvent.objects.filter(workspace_id=sandbox.workspace_id, subject_id=str(sandbox.id))
 
 
-def listed_commands(sandbox: Sandbox) -> QuerySet[Command]:
-    return sandbox.commands.filter(kind=Command.Kind.COMMAND)
-
-
-def own_terminals(actor: Actor, sandbox: Sandbox) -> QuerySet[Command]:
-    """Those opened in the browser. The others are tied to their clients."""
-    terminals = sandbox.commands.filter(
-        kind=Command.Kind.TERMINAL, creator=actor.user, state=Command.State.RUNNING
-    )
-    return terminals.order_by("created_at")
-
-
-def find_command(sandbox: Sandbox, reference: str, actor: Actor | None = None) -> Command:
-    """By id, or "last" for the newest. With an actor, their own terminals and connections are found too."""
-    commands = (
-        listed_commands(sandbox) | sandbox.commands.filter(creator=actor.user)
-        if actor and actor.can(Ability.USE_SANDBOXES)
-        else listed_commands(sandbox)
-    )
-    if reference == "last":
-        command = listed_commands(sandbox).order_by("-created_at").first()
-    else:
-        command = commands.filter(id=command_id).first() if (command_id := as_id(reference)) else None
-
-    if command is None:
-        missing = "has run no command" if reference == "last" else f"has no command {quoted(reference)}"
-        raise Refusal("not_found", f"The sandbox {sandbox} {missing}.")
-    return command
+def ending_with_access(download: StreamingHttpResponse, sandbox: Sandbox) -> StreamingHttpResponse:
+    return requiring(download, lambda actor: find_sandbox(actor, str(sandbox.id)))

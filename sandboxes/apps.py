@@ -3,15 +3,17 @@
 from decimal import Decimal
 from typing import Any
 
-from django.apps import AppConfig
 from django.db.models.signals import post_migrate
+
+from common.apps import SubjectsConfig
 
 DEFAULT_SIZE = "2vcpu-8gb"
 # vCPUs, GB of memory and the multiplier.
 FIRST_SIZES = [(1, 2, "0.5"), (2, 8, "1"), (4, 16, "2"), (8, 32, "4"), (16, 64, "8")]
 
 
-class SandboxesConfig(AppConfig):
+class SandboxesConfig(SubjectsConfig):
+    default = True
     name = "sandboxes"
 
     def ready(self) -> None:

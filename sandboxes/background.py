@@ -6,25 +6,15 @@ from contextlib import contextmanager
 from uuid import UUID
 
 from celery import current_app
-from django.conf import settings
 from django.db import transaction
 from kombu.exceptions import OperationalError
 
 from common.errors import Refusal
-from sandboxes.lifecycle.transitions import TAKEOVER_AFTER
 
 logger = logging.getLogger(__name__)
 
 
-def converge_soon(sandbox_id: UUID) -> None:
-    _hand_over("finish_transition", sandbox_id, TAKEOVER_AFTER.seconds)
-
-
-def advance_task_soon(task_id: UUID) -> None:
-    _hand_over("step_task", task_id, settings.SWEEP_SECONDS)
-
-
-def _hand_over(name: str, subject_id: UUID, seconds: int) -> None:
+def queue_for_worker(name: str, subject_id: UUID, seconds: int) -> None:
     transaction.on_commit(lambda: _send(name, subject_id, seconds))
 
 

@@ -1,7 +1,6 @@
-"""Sandboxes, sizes and commands as the API shows them. Money is null for those who may not see it."""
+"""Sandboxes and sizes as the API shows them. Money is null for those who may not see it."""
 
 from datetime import datetime
-from typing import Literal
 from uuid import UUID
 
 from pydantic import BaseModel, Field
@@ -9,8 +8,8 @@ from pydantic import BaseModel, Field
 from billing.money import to_text
 from hypervisor.protocol.messages import NetworkPolicy
 from sandboxes.hosts.placement import Offer
-from sandboxes.models import Command, Isolation, Sandbox, State
-from sandboxes.network.policies import policy_of
+from sandboxes.models import Isolation, Sandbox, State
+from sandboxes.network_policy import policy_of
 from workspaces.auth.actors import Actor
 from workspaces.auth.roles import Ability
 
@@ -116,25 +115,6 @@ class SizeDocument(BaseModel):
             price_per_hour=_money(offer.price.tariff.nanos_per_hour, actor),
             available=offer.obstacle is None,
             reason=offer.obstacle,
-        )
-
-
-class CommandDocument(BaseModel):
-    id: UUID
-    sandbox_id: UUID
-    command: str
-    creator: str
-    state: Literal["queued", "running", "exited", "timed_out", "killed", "interrupted"]
-    exit_code: int | None
-    created_at: datetime
-    ended_at: datetime | None
-    output_bytes: int | None
-
-    @classmethod
-    def of(cls, command: Command) -> "CommandDocument":
-        names = ("id", "sandbox_id", "state", "exit_code", "created_at", "ended_at", "output_bytes")
-        return cls(
-            command=command.line, creator=command.creator_email, **{n: getattr(command, n) for n in names}
         )
 
 

@@ -10,19 +10,24 @@ from django.db.models import F, Q, QuerySet
 from django.utils import timezone
 
 from common.errors import Refusal
-from sandboxes.background import advance_task_soon, converge_soon, on_its_own
+from sandboxes.background import on_its_own
 from sandboxes.commands.endings import claim_commands_to_end, end_if_due
+from sandboxes.commands.models import UNFINISHED, Command
 from sandboxes.commands.queue import advance_queue
+from sandboxes.drives.models import Drive
 from sandboxes.fleet.reconcile import reconcile_host
 from sandboxes.git.clones import advance_clone
 from sandboxes.lifecycle.admission import start_if_drives_free
-from sandboxes.lifecycle.convergence import converge
-from sandboxes.lifecycle.transitions import TAKEOVER_AFTER, expire_if_due, locked
+from sandboxes.lifecycle.convergence import converge, converge_soon
+from sandboxes.lifecycle.transitions import TAKEOVER_AFTER, expire_if_due
 from sandboxes.lifecycle.withdrawal import withdraw_if_abandoned
-from sandboxes.models import GONE_OR_GOING, UNFINISHED, Command, Host, Run, Sandbox, Snapshot, State, Task
-from sandboxes.storage.erasure import abandon_lapsed_snapshots, erase_due
+from sandboxes.locks import locked
+from sandboxes.models import GONE, GONE_OR_GOING, Host, Run, Sandbox, Snapshot, State
+from sandboxes.snapshots.actions import abandon_lapsed_snapshots
+from sandboxes.storage.erasure import erase_due
 from sandboxes.tasks.files import forget_old_files
-from sandboxes.tasks.runner import advance_task
+from sandboxes.tasks.models import Task
+from sandboxes.tasks.runner import advance_task, advance_task_soon
 
 logger = logging.getLogger(__name__)
 
@@ -82,7 +87,10 @@ def end_command(command_id: str) -> None:
 
 @shared_task
 def erase_storage() -> None:
-    erase_due()
+    erase_due(Drive.objects.all())
+    erase_due(Snapshot.objects.exclude(deleted_at=None))
+    # These are the disks on a revoked host that has returned.
+    erase_due(Sandbox.objects.filter(state__in=GONE))
 
 
 @shared_task

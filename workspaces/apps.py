@@ -2,10 +2,11 @@
 
 from importlib import import_module
 
-from django.apps import AppConfig
+from common.apps import SubjectsConfig
 
 
-class WorkspacesConfig(AppConfig):
+class WorkspacesConfig(SubjectsConfig):
+    default = True
     name = "workspaces"
 
     def ready(self) -> None:

@@ -1,4 +1,4 @@
-"""Users, workspaces, the secrets that identify people, the audit log and webhooks."""
+"""Users, workspaces, the secrets that identify people, and the audit log."""
 
 import uuid
 from typing import ClassVar, Self
@@ -8,7 +8,19 @@ from django.db import models
 from django.db.models import Q
 from django.utils import timezone
 
-from workspaces.auth.roles import Role, Scope
+
+class Role(models.TextChoices):
+    OWNER = "owner"
+    ADMIN = "admin"
+    MEMBER = "member"
+    FINANCE = "finance"
+
+
+class Scope(models.TextChoices):
+    READ_ONLY = "read-only", "Read-only"
+    EXEC = "exec"
+    AGENT = "agent"
+    FULL = "full"
 
 
 class User(AbstractBaseUser):
@@ -200,52 +212,3 @@ class AuditEvent(models.Model):
 
     def __str__(self) -> str:
         return f"{self.action} {self.subject_name}"
-
-
-class Webhook(models.Model):
-    id = models.UUIDField(primary_key=True, default=uuid.uuid4)
-    workspace = models.ForeignKey(Workspace, models.CASCADE, related_name="webhooks")
-    # Only this much is shown. The rest of a URL is often a secret, so it is sealed with the signing key.
-    origin = models.CharField(max_length=254)
-    sealed = models.TextField()
-    # Empty for all of them.
-    events = models.JSONField(default=list)
-    created_at = models.DateTimeField(default=timezone.now)
-    busy_until = models.DateTimeField(default=timezone.now)
-    # Its receiver has asked for a rest, or the email below has to be tried again later.
-    paused_until = models.DateTimeField(default=timezone.now)
-    # While it is disabled, its events wait in the log.
-    disabled_at = models.DateTimeField(null=True)
-    disabled_reason = models.CharField(max_length=200, blank=True, default="")
-    # The admins have yet to be told that it is disabled.
-    is_email_due = models.BooleanField(default=False)
-
-    def __str__(self) -> str:
-        return self.origin
-
-
-class Delivery(models.Model):
-    id = models.UUIDField(primary_key=True, default=uuid.uuid4)
-    webhook = models.ForeignKey(Webhook, models.CASCADE, related_name="deliveries", db_index=False)
-    event = models.CharField(max_length=64)
-    # What the event is about. Deliveries with the same subject are sent in order.
-    subject = models.CharField(max_length=64, blank=True, default="")
-    body = models.TextField()
-    created_at = models.DateTimeField(default=timezone.now)
-    attempts = models.JSONField(default=list)
-    # Null once it is delivered or given up.
-    due_at = models.DateTimeField(null=True)
-    delivered_at = models.DateTimeField(null=True)
-
-    class Meta:
-        indexes = [
-            models.Index(fields=["webhook", "-created_at"], name="deliveries_by_time"),
-            models.Index(fields=["due_at"], condition=Q(due_at__isnull=False), name="deliveries_due"),
-        ]
-
-    def __str__(self) -> str:
-        return self.event
-
-    @property
-    def state(self) -> str:
-        return "delivered" if self.delivered_at else "pending" if self.due_at else "failed"

@@ -7,8 +7,9 @@ from celery import shared_task
 from django.contrib.sessions.backends.db import SessionStore
 from django.utils import timezone
 
-from workspaces.models import Delivery, DeviceLogin, IdempotentRequest, Invitation, SignInLink
+from workspaces.models import DeviceLogin, IdempotentRequest, Invitation, SignInLink
 from workspaces.webhooks.delivery import TURN, claim_webhooks, deliver_due
+from workspaces.webhooks.models import Delivery
 
 KEEP_FOR = timedelta(days=30)
 KEEP_ANSWERS_FOR = timedelta(days=1)

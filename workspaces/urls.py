@@ -8,11 +8,13 @@ from allauth.socialaccount.providers.openid_connect import views as single_sign_
 from django.urls import include, path
 from django.views.generic import RedirectView
 
-from workspaces.accounts import views
+from workspaces.accounts import views as accounts
 from workspaces.audit import views as audit
-from workspaces.login import views as sign_in
+from workspaces.login import cli_views
+from workspaces.login import views as login
 from workspaces.members import views as members
-from workspaces.tokens import views as credentials
+from workspaces.ssh_keys import views as ssh_keys
+from workspaces.tokens import views as tokens
 from workspaces.webhooks import views as webhooks
 
 # An address identifies a person to a workspace, so allauth's pages that change it are left out.
@@ -30,12 +32,12 @@ _FROM_ALLAUTH = {
 }
 
 _OF_ACCOUNT = [
-    path("", views.show, name="account"),
-    path("tokens/", credentials.show_tokens, name="tokens"),
-    path("tokens/<str:token>/revoke", credentials.revoke, name="revoke_token"),
-    path("ssh-keys/", credentials.ssh_keys, name="ssh_keys"),
-    path("cli/", credentials.cli, name="cli"),
-    path("signup/", sign_in.sign_up, name="account_signup"),
+    path("", accounts.show, name="account"),
+    path("tokens/", tokens.show, name="tokens"),
+    path("tokens/<str:token>/revoke", tokens.revoke, name="revoke_token"),
+    path("ssh-keys/", ssh_keys.show, name="ssh_keys"),
+    path("cli/", cli_views.show, name="cli"),
+    path("signup/", login.sign_up, name="account_signup"),
     *(url for url in allauth.account.urls.urlpatterns if url.name in _FROM_ALLAUTH),
     path("two-factor/", RedirectView.as_view(pattern_name="account"), name="mfa_index"),
     path("two-factor/code/", second_factor.authenticate, name="mfa_authenticate"),
@@ -44,12 +46,12 @@ _OF_ACCOUNT = [
     path("two-factor/recovery-codes/", include(recovery_codes)),
     path(
         "oidc/<slug:provider_id>/login/",
-        sign_in.through_provider(single_sign_on.login),
+        login.through_provider(single_sign_on.login),
         name="openid_connect_login",
     ),
     path(
         "oidc/<slug:provider_id>/callback/",
-        sign_in.through_provider(single_sign_on.callback),
+        login.through_provider(single_sign_on.callback),
         name="openid_connect_callback",
     ),
 ]
@@ -58,7 +60,7 @@ _OF_WORKSPACE = [
     path("", members.show, name="members"),
     path("members/change", members.change, name="change_member"),
     path("invitations/<uuid:invitation>/withdraw", members.withdraw, name="withdraw_invitation"),
-    path("leave", views.leave, name="leave_workspace"),
+    path("leave", accounts.leave, name="leave_workspace"),
     path("audit/", audit.show, name="audit"),
     path("audit/export", audit.export, name="export_audit"),
     path("webhooks/", webhooks.show_all, name="webhooks"),
@@ -66,12 +68,12 @@ _OF_WORKSPACE = [
 ]
 
 urlpatterns = [
-    path("", sign_in.home, name="home"),
-    path("sign-in/<str:secret>", sign_in.sign_in_by_link, name="sign_in_link"),
-    path("join/<str:secret>", sign_in.invitation, name="invitation"),
-    path("cli", credentials.approve_login, name="approve_login"),
-    path("new-workspace/", views.new_workspace, name="new_workspace"),
+    path("", login.home, name="home"),
+    path("sign-in/<str:secret>", login.sign_in_by_link, name="sign_in_link"),
+    path("join/<str:secret>", login.invitation, name="invitation"),
+    path("cli", cli_views.approve_login, name="approve_login"),
+    path("new-workspace/", accounts.new_workspace, name="new_workspace"),
     path("account/", include(_OF_ACCOUNT)),
-    path("w/<slug:workspace>/", sign_in.workspace_home, name="workspace_home"),
+    path("w/<slug:workspace>/", login.workspace_home, name="workspace_home"),
     path("w/<slug:workspace>/workspace/", include(_OF_WORKSPACE)),
 ]

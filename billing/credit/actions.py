@@ -1,4 +1,4 @@
-"""What people do to a workspace's money: the budget, and the operator's grants and corrections."""
+"""What the operator does to a workspace's credit: its allowance, grants and corrections."""
 
 import unicodedata
 from datetime import datetime
@@ -7,34 +7,17 @@ from decimal import Decimal
 from django.db import transaction
 
 from billing import clock
-from billing.alerts import raise_alerts, shortages_of
 from billing.ledger.grants import add_grant, take_back, unheld_credit
-from billing.metering.holds import fit_holds_to_caps
 from billing.models import Grant, Posting, Wallet
 from billing.money import display, to_nanos, to_text
 from billing.wallets import grant_allowance, lock_wallet
 from common.errors import Refusal, quoted
-from common.notifications import nudge
 from common.quantities import is_never, parse_time
-from workspaces.audit.log import audit, audit_operator
-from workspaces.auth.actors import Actor, Operator
-from workspaces.auth.roles import Ability
+from workspaces.audit.log import audit_operator
+from workspaces.auth.actors import Operator
 from workspaces.models import Workspace
 
 MAX_ALLOWANCE_MINUTES = 100_000_000
-
-
-@transaction.atomic
-def set_budget(*, actor: Actor, amount: Decimal | None) -> None:
-    """None removes it. Reservations that no longer fit in it shrink."""
-    actor.require(Ability.MANAGE_MONEY)
-    wallet = lock_wallet(actor.workspace.id)
-    wallet.monthly_budget = None if amount is None else to_nanos(amount)
-    wallet.save(update_fields=["monthly_budget"])
-    fit_holds_to_caps(wallet.pk)
-    raise_alerts([wallet], shortages_of(wallet))
-    audit(actor, "budget.set", actor.workspace, amount=None if amount is None else str(amount))
-    nudge(wallet.pk)
 
 
 @transaction.atomic

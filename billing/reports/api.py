@@ -1,43 +1,22 @@
-"""The billing routes of the API."""
+"""The routes for usage, exports and statements."""
 
 from datetime import datetime
 from typing import Annotated, Any, Literal
 
 from django.conf import settings
-from django.http import HttpRequest, StreamingHttpResponse
+from django.http import StreamingHttpResponse
 from ninja import Query, Router, Schema
 from pydantic import Field
 
-from billing import clock
 from billing.access import find_month, visible_wallet
-from billing.alerts import standing_alerts
-from billing.credit.actions import set_budget
-from billing.ledger.grants import current_balance
 from billing.money import NANOS_PER_CENT, to_cents, to_text
-from billing.payments import actions
-from billing.prices.lists import current_prices, minutes_of, price_list_at
 from billing.reports.exports import Format, export_for
 from billing.reports.usage import BREAKDOWNS, Month
 from billing.statements import Sheet, sheet_of, stored_sheet
-from common.amounts import parse_amount
-from common.paging import DEFAULT_LIMIT, page_of
-from workspaces.auth.roles import Ability
-from workspaces.web.api import ApiRequest, Body, IdempotencyKey, Limit
-from workspaces.web.idempotency import creates
+from common.paging import DEFAULT_LIMIT
+from workspaces.web.api import ApiRequest, Limit
 
 router = Router(tags=["Billing"])
-
-
-class BalanceDocument(Schema):
-    currency: str
-    allowance: str
-    prepaid: str
-    reserved: str
-    available: str
-    arrears: str
-    allowance_minutes: int
-    monthly_budget: str | None
-    alerts: list[str]
 
 
 class TotalDocument(Schema):
@@ -88,72 +67,6 @@ class StatementDocument(Schema):
 
 class StatementList(Schema):
     statements: list[StatementDocument]
-
-
-class PostingDocument(Schema):
-    id: int
-    created_at: datetime
-    month: str
-    kind: str
-    description: str
-    author: str
-    amount: str = Field(description="How much it moves. It is never negative.")
-    change: str = Field(description="What it adds to the workspace's credit, or takes from it if negative.")
-    entries: list[dict[str, str]]
-
-
-class PostingList(Schema):
-    postings: list[PostingDocument]
-    next_cursor: str | None
-
-
-class PriceDocument(Schema):
-    size: str
-    multiplier: str
-    price_per_hour: str
-    minimum_seconds: int
-    increment_seconds: int
-    persistent_increment_seconds: int
-
-
-class RateDocument(Schema):
-    meter: str
-    unit: str
-    price: str
-    included: int = Field(description="Units that are free each month.")
-
-
-class PriceList(Schema):
-    prices: list[PriceDocument]
-    meters: list[RateDocument]
-
-
-class Budget(Body):
-    amount: str | None
-
-
-class TopUp(Body):
-    amount: str
-
-
-class Checkout(Schema):
-    url: str
-
-
-@router.get("/billing/balance", response=BalanceDocument, summary="Show the workspace's credit")
-def show_balance(request: ApiRequest) -> Any:
-    wallet = visible_wallet(request.auth, Ability.SEE_MONEY)
-    balance = current_balance(wallet)
-    return {
-        "currency": settings.CURRENCY,
-        **{
-            name: to_text(getattr(balance, name))
-            for name in ("allowance", "prepaid", "reserved", "available", "arrears")
-        },
-        "allowance_minutes": minutes_of(balance.allowance),
-        "monthly_budget": None if wallet.monthly_budget is None else to_text(wallet.monthly_budget),
-        "alerts": standing_alerts(wallet, balance),
-    }
 
 
 @router.get("/billing/usage", response=UsageDocument, summary="Show a month's usage")
@@ -209,70 +122,6 @@ def list_statements(request: ApiRequest) -> Any:
 def show_statement(request: ApiRequest, month: str) -> Any:
     wallet = visible_wallet(request.auth)
     return _statement(sheet_of(wallet, find_month(wallet, month)))
-
-
-@router.get("/billing/ledger", response=PostingList, summary="List the ledger's postings, newest first")
-def list_postings(request: ApiRequest, cursor: str | None = None, limit: Limit = DEFAULT_LIMIT) -> Any:
-    page = page_of(visible_wallet(request.auth).postings.prefetch_related("entries__account"), cursor, limit)
-    postings = [
-        {
-            **vars(posting),
-            "month": f"{posting.month:%Y-%m}",
-            "amount": to_text(posting.amount),
-            "change": to_text(posting.change),
-            "entries": [
-                {"account": entry.account.kind, "amount": to_text(entry.amount)}
-                for entry in posting.entries.all()
-            ],
-        }
-        for posting in page.rows
-    ]
-    return {"postings": postings, "next_cursor": page.next_cursor}
-
-
-@router.get("/billing/prices", response=PriceList, summary="List the prices in force")
-def list_prices(request: ApiRequest) -> Any:
-    request.auth.require(Ability.SEE_MONEY)
-    prices = [
-        {
-            "size": p.size,
-            "multiplier": f"{p.multiplier.normalize():f}",
-            "price_per_hour": to_text(p.tariff.nanos_per_hour),
-            "persistent_increment_seconds": p.persistent_increment_seconds,
-            **vars(p.tariff),
-        }
-        for p in current_prices().values()
-    ]
-    meters = [
-        {
-            "meter": rate.meter,
-            "unit": rate.meter.unit,
-            "price": to_text(rate.nanos),
-            "included": rate.included,
-        }
-        for rate in price_list_at(clock.now()).rates
-    ]
-    return {"prices": prices, "meters": meters}
-
-
-@router.put(
-    "/billing/budget", response=BalanceDocument, summary="Set the monthly budget, or remove it with null"
-)
-def change_budget(request: ApiRequest, payload: Budget) -> Any:
-    set_budget(actor=request.auth, amount=None if payload.amount is None else parse_amount(payload.amount))
-    return show_balance(request)
-
-
-@router.post("/billing/top-ups", response={201: Checkout}, summary="Open a Stripe Checkout page")
-@creates
-def top_up(request: ApiRequest, payload: TopUp, key: IdempotencyKey = "") -> Checkout:
-    return Checkout(url=actions.begin_top_up(actor=request.auth, amount=parse_amount(payload.amount)))
-
-
-@router.post("/billing/stripe", auth=None, include_in_schema=False)
-def receive_stripe_event(request: HttpRequest) -> Any:
-    actions.receive_event(request.body, request.headers.get("Stripe-Signature", ""))
-    return {}
 
 
 def _cents(cents: int) -> str:

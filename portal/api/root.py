@@ -1,5 +1,6 @@
 """The root of the API, and its description."""
 
+import re
 from typing import Any, NoReturn
 
 from django.http import HttpRequest, HttpResponse
@@ -13,12 +14,16 @@ from portal.api.strict_routes import BoundedParser, strict_view
 from portal.middleware.errors import answer
 from workspaces.web.api import TokenAuth
 
-_ROUTERS = [
-    *(f"sandboxes.{name}.api" for name in ("lifecycle", "commands", "files", "network", "metrics")),
-    *(f"sandboxes.{name}.api" for name in ("sharing", "drives", "git", "tasks", "fleet")),
-    "billing.reports.api",
-    *(f"workspaces.{name}.api" for name in ("accounts", "tokens", "members", "audit", "webhooks")),
-]
+# The subjects that have an `api.py`, in the order of the API's description.
+_SUBJECTS = {
+    "sandboxes": (
+        "create persistence activity commands files network metrics sharing ssh "
+        "drives snapshots git tasks fleet"
+    ),
+    "billing": "credit reports prices budgets payments",
+    "workspaces": "accounts ssh_keys tokens login members audit webhooks",
+}
+_ROUTERS = [f"{package}.{name}.api" for package, names in _SUBJECTS.items() for name in names.split()]
 _ERROR = {
     "type": "object",
     "required": ["code", "message"],
@@ -36,6 +41,10 @@ _WORKSPACE = {
 
 
 class Api(NinjaAPI):
+    def get_openapi_operation_id(self, operation: Any) -> str:
+        """From the method and the path, so that a generated client does not change when code moves."""
+        return "_".join([operation.methods[0].lower(), *re.findall(r"(\w+)(?![\w:])", operation.path)])
+
     def get_openapi_schema(self, **options: Any) -> Any:
         """Adds what all routes share."""
         schema = super().get_openapi_schema(**options)

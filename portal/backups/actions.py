@@ -28,8 +28,8 @@ from portal.system.sudo import run_hypervisor
 FORMAT = 2
 
 
-def back_up(arguments: list[str]) -> None:
-    options, installation = _backup_parser().parse_args(arguments), Installation.from_environment()
+def back_up(options: argparse.Namespace) -> None:
+    installation = Installation.from_environment()
     target, has_host = options.folder.absolute(), (installation.host.path / "host.json").exists()
     if not (installation.secret_key or has_host):
         raise Problem(f"{installation.path} holds no installation that you can read. Check --data.")
@@ -64,12 +64,7 @@ def back_up(arguments: list[str]) -> None:
         print("It is not encrypted, and holds the secret key and everyone's files. --encrypt-to encrypts it.")
 
 
-def restore(arguments: list[str]) -> None:
-    parser = _parser("restore", "Unpack a backup into an empty data directory.")
-    parser.add_argument(
-        "--identity", type=Path, metavar="FILE", help="the private key of an encrypted backup"
-    )
-    options = parser.parse_args(arguments)
+def restore(options: argparse.Namespace) -> None:
     source, installation = options.folder.absolute(), Installation.from_environment()
     manifest = _read_manifest(source)
     os.environ["PATH"] = search_path()
@@ -101,24 +96,6 @@ def restore(arguments: list[str]) -> None:
     )
     if "database.dump" in parts:
         print(STANDBY_NOTICE)
-
-
-def _backup_parser() -> argparse.ArgumentParser:
-    parser = _parser("backup", "Save this machine's part of a running installation to a new folder.")
-    parser.add_argument("--no-images", action="store_true", help="leave out the images, which never change")
-    parser.add_argument(
-        "--encrypt-to",
-        action="append",
-        metavar="KEY",
-        help="a public key of age or SSH, or a file of them. It can be repeated, and any one opens the backup",
-    )
-    return parser
-
-
-def _parser(name: str, description: str) -> argparse.ArgumentParser:
-    parser = argparse.ArgumentParser(prog=f"sandglass-server {name}", description=description)
-    parser.add_argument("folder", type=Path)
-    return parser
 
 
 def _set_aside(installation: Installation) -> None:

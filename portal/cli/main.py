@@ -8,14 +8,27 @@ from pkgutil import resolve_name
 from portal.installation import Problem
 from portal.system.in_django import in_django
 
+# For each command: the function that does the work, and its description.
 _WITHOUT_DJANGO = {
-    "up": "portal.services.up:main",
-    "host": "portal.services.remote_host:main",
-    "doctor": "portal.doctor:main",
-    "build-image": "portal.services.build_image:main",
-    "backup": "portal.backups.actions:back_up",
-    "restore": "portal.backups.actions:restore",
-    "rotate-key": "portal.secret_key.actions:main",
+    "up": ("portal.services.up:main", "Run everything on this machine, in the foreground."),
+    "host": (
+        "portal.services.remote_host:main",
+        "Run sandboxes on this machine, in the foreground, for a portal on another.",
+    ),
+    "doctor": ("portal.doctor:main", "Check this machine, and say how to mend each problem."),
+    "build-image": (
+        "portal.services.build_image:main",
+        "Rebuild the guest image, with the newest packages and any extra ones.",
+    ),
+    "backup": (
+        "portal.backups.actions:back_up",
+        "Save this machine's part of a running installation to a new folder.",
+    ),
+    "restore": ("portal.backups.actions:restore", "Unpack a backup into an empty data directory."),
+    "rotate-key": (
+        "portal.secret_key.actions:main",
+        "Replace the secret key, while every portal is stopped.",
+    ),
 }
 
 _HELP = """\
@@ -63,9 +76,18 @@ def _run(command: str = "--help", *arguments: str) -> None:
     if command in ("-h", "--help"):
         print(_HELP)
     elif command in _WITHOUT_DJANGO:
-        resolve_name(_WITHOUT_DJANGO[command])(list(arguments))
+        _run_without_django(command, *arguments)
     else:
         _run_in_django(command if command.startswith("-") else command.replace("-", "_"), *arguments)
+
+
+def _run_without_django(command: str, *arguments: str) -> None:
+    """Each module is imported only when its command runs, since some take a second."""
+    function, description = _WITHOUT_DJANGO[command]
+    parser = argparse.ArgumentParser(prog=f"sandglass-server {command}", description=description)
+    resolve_name(f"portal.cli.arguments:{command.replace('-', '_')}")(parser)
+    options = parser.parse_args(arguments)
+    resolve_name(function)(options)
 
 
 def _run_in_django(*arguments: str) -> None:

@@ -20,8 +20,7 @@ from portal.operations.access import OperatorRequest, operator_page
 from sandboxes.limits import MAX_LIMIT, set_limits
 from sandboxes.models import Rules, Run
 from workspaces.accounts.workspaces import workspace_named
-from workspaces.auth.roles import Role
-from workspaces.models import Workspace
+from workspaces.models import Role, Workspace
 from workspaces.web.pages import go_to, render_page
 
 PAGE_ROWS = 25

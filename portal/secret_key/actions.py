@@ -20,8 +20,8 @@ MIN_KEY_CHARACTERS = 32
 _NEXT = "next_secret_key"
 
 
-def main(arguments: list[str]) -> None:
-    options, installation = _parser().parse_args(arguments), Installation.from_environment()
+def main(options: argparse.Namespace) -> None:
+    installation = Installation.from_environment()
     os.environ["PATH"] = search_path()
     interrupt_on_stop_signals()
     checks.check_data_directory(installation)
@@ -49,18 +49,6 @@ def main(arguments: list[str]) -> None:
         print(
             f"The key is replaced. The new one is in {installation.portal / 'secret_key'}. Start Sandglass."
         )
-
-
-def _parser() -> argparse.ArgumentParser:
-    parser = argparse.ArgumentParser(prog="sandglass-server rotate-key", description=__doc__)
-    reasons = parser.add_mutually_exclusive_group()
-    reasons.add_argument(
-        "--leaked", action="store_true", help="also sign everyone out, and change the SSH host key"
-    )
-    reasons.add_argument(
-        "--lost", action="store_true", help="go on without the old key, and without all that it encrypted"
-    )
-    return parser
 
 
 def _choose_new_key(installation: Installation) -> str:

@@ -8,15 +8,7 @@ from portal.system.service_user import service_user
 from portal.system.sudo import run_hypervisor
 
 
-def main(arguments: list[str]) -> None:
-    parser = argparse.ArgumentParser(prog="sandglass-server build-image", description=__doc__)
-    for option, purpose in (
-        ("--add", "Debian 13 packages to add"),
-        ("--remove", "packages added earlier, to drop"),
-    ):
-        parser.add_argument(option, nargs="+", action="extend", default=[], metavar="PACKAGE", help=purpose)
-    options = parser.parse_args(arguments)
-
+def main(options: argparse.Namespace) -> None:
     installation = Installation.from_environment()
     for check in checks.BEFORE_UP:
         check(installation)

@@ -2,18 +2,10 @@
 
 import argparse
 
-from hypervisor.backends.choice import NAMES
 from hypervisor.network.mirrors import Mirrors, find_mirrors
 from portal.installation import Installation
 from portal.services.supervisor import Service
 from portal.system.sudo import hypervisor_command, run_hypervisor
-
-
-def add_options(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("--backend", choices=NAMES, default="auto", help="how sandboxes are isolated")
-    parser.add_argument(
-        "--no-mirrors", action="store_true", help="keep this machine's internal package mirrors closed"
-    )
 
 
 def prepare(installation: Installation, options: argparse.Namespace) -> None:

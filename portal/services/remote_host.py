@@ -15,8 +15,8 @@ from portal.system.service_user import service_user
 from portal.system.sudo import run_hypervisor
 
 
-def main(arguments: list[str]) -> None:
-    options, installation = _parser().parse_args(arguments), Installation.from_environment()
+def main(options: argparse.Namespace) -> None:
+    installation = Installation.from_environment()
     os.environ["PATH"] = search_path()
     interrupt_on_stop_signals()
     if not options.join and not (installation.host.path / "membership.json").exists():
@@ -45,15 +45,3 @@ def main(arguments: list[str]) -> None:
             with contextlib.suppress(HostError):
                 HostClient(str(installation.host.socket)).shut_down()
             supervisor.stop()
-
-
-def _parser() -> argparse.ArgumentParser:
-    parser = argparse.ArgumentParser(prog="sandglass-server host", description=__doc__)
-    parser.add_argument("--data", metavar="DIR", help="where everything is kept")
-    parser.add_argument("--join", nargs=2, metavar=("URL", "TOKEN"), help="the first time, from `add-host`")
-    parser.add_argument("--address", help="at which the portal reaches this machine (default: its own)")
-    parser.add_argument(
-        "--port", type=addresses.port, default=7443, help="for the portal to call (default: 7443)"
-    )
-    local_host.add_options(parser)
-    return parser

@@ -37,8 +37,7 @@ _WORKER = [
 ]
 
 
-def main(arguments: list[str]) -> None:
-    options = _parser().parse_args(arguments)
+def main(options: argparse.Namespace) -> None:
     installation = Installation.from_environment()
     os.environ["PATH"] = search_path()
     interrupt_on_stop_signals()
@@ -77,26 +76,6 @@ def main(arguments: list[str]) -> None:
             supervisor.run_forever()
         finally:
             _stop(supervisor)
-
-
-def _parser() -> argparse.ArgumentParser:
-    parser = argparse.ArgumentParser(prog="sandglass-server up", description=__doc__)
-    default_data = Installation.from_environment().path
-    parser.add_argument("--data", metavar="DIR", help=f"where everything is kept (default: {default_data})")
-    parser.add_argument(
-        "--port", type=addresses.port, default=8000, help="of the portal and the API (default: 8000)"
-    )
-    parser.add_argument(
-        "--bind", default="127.0.0.1", metavar="ADDRESS", help="to listen on (default: loopback)"
-    )
-    parser.add_argument(
-        "--ssh-port", type=addresses.port, default=2222, help="of the SSH gateway; 0 picks a free one"
-    )
-    parser.add_argument("--ssh-bind", metavar="ADDRESS", help="for the SSH gateway (default: as --bind)")
-    parser.add_argument("--owner", default="owner@localhost", metavar="EMAIL", help="of the first user")
-    parser.add_argument("--no-host", action="store_true", help="run no sandboxes on this machine")
-    local_host.add_options(parser)
-    return parser
 
 
 def _set_environment(installation: Installation, listener: socket.socket) -> None:

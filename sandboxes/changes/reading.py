@@ -3,9 +3,10 @@
 from common.errors import Refusal
 from sandboxes.changes.diffs import SHOWN_BYTES, Changes, read_changes
 from sandboxes.commands.actions import Invocation, run_command
+from sandboxes.commands.models import Command
 from sandboxes.commands.outcomes import refresh_command
 from sandboxes.commands.output import beginning_of, failure_message
-from sandboxes.models import Command, Sandbox, State
+from sandboxes.models import Sandbox, State
 from workspaces.auth.actors import Actor
 
 TIMEOUT_SECONDS = 45

@@ -17,12 +17,13 @@ from common.quantities import is_never, parse_seconds
 from hypervisor.protocol.messages import CommandSpec
 from sandboxes.commands.endings import confirm, withdraw
 from sandboxes.commands.masking import shown_line
+from sandboxes.commands.models import Command
 from sandboxes.commands.outcomes import record_outcome
 from sandboxes.commands.queue import must_wait
 from sandboxes.commands.variables import check_strings, variables_for
 from sandboxes.hosts.client import calling
 from sandboxes.lifecycle.actions import ready_for_use
-from sandboxes.models import Command, Sandbox
+from sandboxes.models import Sandbox
 from workspaces.audit.log import audit
 from workspaces.auth.actors import Actor
 from workspaces.auth.roles import Ability

@@ -7,11 +7,12 @@ from ninja import Query, Router, Status
 from pydantic import BaseModel, Field, StrictFloat, StrictInt
 
 from common.paging import DEFAULT_LIMIT, page_of
-from sandboxes.access import find_command, find_sandbox, listed_commands
+from sandboxes.access import find_sandbox
+from sandboxes.commands.access import find_command, listed_commands
 from sandboxes.commands.actions import Invocation, run_command, signal_command
 from sandboxes.commands.outcomes import refresh_command
 from sandboxes.commands.output import Streams, download_output
-from sandboxes.schemas import CommandDocument
+from sandboxes.commands.schemas import CommandDocument
 from workspaces.web.api import ApiRequest, Body, IdempotencyKey, Limit
 
 router = Router(tags=["Commands"])

@@ -14,14 +14,14 @@ from django.utils import timezone
 
 from common.errors import Refusal
 from sandboxes.access import visible_sandboxes
+from sandboxes.commands.models import UNFINISHED, Command
 from sandboxes.commands.outcomes import record_outcome
 from sandboxes.hosts.client import calling
-from sandboxes.models import UNFINISHED, Command
 from workspaces.auth.actors import Actor
+from workspaces.auth.authentication import actor_afresh
 from workspaces.auth.revocation import claim_review
 from workspaces.auth.roles import Ability
 from workspaces.models import ApiToken, User, Workspace
-from workspaces.tokens.actions import actor_afresh
 
 RETRY_AFTER = timedelta(seconds=10)
 

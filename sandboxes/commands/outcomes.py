@@ -7,9 +7,9 @@ from django.utils import timezone
 from common.errors import Refusal
 from common.notifications import nudge
 from hypervisor.protocol.messages import CommandReport
+from sandboxes.commands.models import UNFINISHED, Command
 from sandboxes.commands.queue import advance_queue
 from sandboxes.hosts.client import calling
-from sandboxes.models import UNFINISHED, Command
 
 # By this age, a command that its host has not heard of is not still on its way there.
 LOST_AFTER = timedelta(minutes=2)

@@ -13,11 +13,12 @@ from django.utils.http import content_disposition_header
 from common.errors import Refusal
 from common.names import printable
 from hypervisor.protocol.messages import STREAM_HEADER
+from sandboxes.access import ending_with_access
 from sandboxes.commands.masking import masked
+from sandboxes.commands.models import Command
 from sandboxes.commands.variables import variables_for
-from sandboxes.downloads import ending_with_access
 from sandboxes.hosts.client import as_refusal, calling, client_for
-from sandboxes.models import Command, Host
+from sandboxes.models import Host
 
 Streams = Literal["both", "stdout", "stderr"]
 

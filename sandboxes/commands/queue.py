@@ -14,8 +14,9 @@ from common.encryption import unseal
 from common.errors import Refusal
 from common.notifications import nudge
 from hypervisor.protocol.messages import CommandSpec
+from sandboxes.commands.models import UNFINISHED, Command
 from sandboxes.hosts.client import calling
-from sandboxes.models import UNFINISHED, Command, Rules
+from sandboxes.models import Rules
 
 logger = logging.getLogger(__name__)
 

@@ -14,15 +14,17 @@ from pydantic import Field, TypeAdapter, ValidationError
 from common.errors import Refusal, describe_errors
 from hypervisor.client.host import HostSocket
 from hypervisor.protocol.messages import CommandReport
-from sandboxes.access import find_command, find_sandbox
+from sandboxes.access import find_sandbox
+from sandboxes.commands.access import find_command
 from sandboxes.commands.actions import LOGIN_SHELL, Invocation, run_command
 from sandboxes.commands.api import NewCommand
 from sandboxes.commands.endings import end_now
+from sandboxes.commands.models import Command
 from sandboxes.commands.outcomes import record_outcome
 from sandboxes.commands.output import require_output
+from sandboxes.commands.schemas import CommandDocument
 from sandboxes.hosts.client import as_refusal, client_for
-from sandboxes.models import Command, Sandbox
-from sandboxes.schemas import CommandDocument
+from sandboxes.models import Sandbox
 from workspaces.auth.actors import Actor
 from workspaces.auth.roles import Ability
 from workspaces.web.api import Body

@@ -9,9 +9,9 @@ from common.errors import Refusal
 from common.threads import in_thread
 from hypervisor.client.host import HostSocket
 from hypervisor.protocol.messages import STREAM_HEADER, CommandReport
+from sandboxes.commands.models import Command
 from sandboxes.commands.outcomes import record_outcome
 from sandboxes.hosts.client import as_refusal, client_for
-from sandboxes.models import Command
 
 CHUNK_BYTES = 256 * 1024
 WINDOW_BYTES = 1024 * 1024

@@ -4,7 +4,8 @@ from django.http import HttpResponse, StreamingHttpResponse
 from django.views.decorators.http import require_POST
 
 from common.paging import page_of
-from sandboxes.access import find_command, find_sandbox, listed_commands
+from sandboxes.access import find_sandbox
+from sandboxes.commands.access import find_command, listed_commands
 from sandboxes.commands.actions import Invocation, run_command, signal_command
 from sandboxes.commands.output import download_output
 from workspaces.web.pages import PageRequest, go_to, render_page, stay, workspace_page

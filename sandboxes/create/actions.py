@@ -12,6 +12,7 @@ from common.quantities import is_never, parse_gib, parse_seconds
 from sandboxes.access import rules_of, visible_sandboxes
 from sandboxes.commands.variables import check_strings
 from sandboxes.drives import attachments
+from sandboxes.drives.models import Drive, Mount
 from sandboxes.drives.mounts import parse_mounts, required_location
 from sandboxes.git.clones import advance_clone, plan_clone, resolve_base_branch
 from sandboxes.hosts.placement import (
@@ -28,21 +29,13 @@ from sandboxes.labels import clean_labels
 from sandboxes.lifecycle.actions import finish_start
 from sandboxes.lifecycle.admission import admit, parse_wait
 from sandboxes.lifecycle.convergence import converge, converge_if_possible
-from sandboxes.lifecycle.transitions import begin_run, locked
-from sandboxes.models import (
-    DEFAULT_DISK_GIB,
-    GONE_OR_GOING,
-    MAX_DISK_GIB,
-    MIN_DISK_GIB,
-    Drive,
-    Mount,
-    Sandbox,
-    State,
-)
+from sandboxes.lifecycle.lifetimes import parse_ttl
+from sandboxes.lifecycle.transitions import begin_run
+from sandboxes.locks import locked
+from sandboxes.models import DEFAULT_DISK_GIB, GONE_OR_GOING, MAX_DISK_GIB, MIN_DISK_GIB, Sandbox, State
 from sandboxes.network.policies import check_permitted, parse_policy
-from sandboxes.persistence.actions import parse_ttl
 from sandboxes.sharing.actions import members_named
-from sandboxes.storage.access import lock_snapshot
+from sandboxes.snapshots.access import lock_snapshot
 from sandboxes.storage.quotas import check_quota
 from workspaces.audit.log import audit
 from workspaces.auth.actors import Actor

@@ -14,11 +14,12 @@ from common.errors import Refusal, quoted
 from hypervisor.protocol.messages import MAX_MOUNTS, NetworkPolicy
 from sandboxes.access import rules_of
 from sandboxes.create import actions
+from sandboxes.drives.access import visible_drives
 from sandboxes.git.access import visible_repositories
 from sandboxes.hosts.placement import default_offer, offers, regions
 from sandboxes.models import DEFAULT_DISK_GIB, MAX_DISK_GIB, MIN_DISK_GIB
 from sandboxes.network.policies import describe
-from sandboxes.storage.access import visible_drives, visible_snapshots
+from sandboxes.snapshots.access import visible_snapshots
 from workspaces.auth.actors import Actor
 from workspaces.auth.roles import Ability
 from workspaces.web.pages import PageRequest, go_to, render_page, workspace_page

@@ -8,10 +8,12 @@ from common.names import clean_name
 from common.notifications import nudge
 from common.quantities import parse_gib
 from sandboxes.drives import attachments
+from sandboxes.drives.access import visible_drives
+from sandboxes.drives.models import Drive
 from sandboxes.hosts.placement import find_region
-from sandboxes.models import Drive, Sandbox
+from sandboxes.models import Sandbox
 from sandboxes.storage import erasure
-from sandboxes.storage.access import require_change, visible_drives
+from sandboxes.storage.access import require_change
 from sandboxes.storage.quotas import check_room_for
 from workspaces.audit.log import audit
 from workspaces.auth.actors import Actor

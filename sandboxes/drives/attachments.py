@@ -9,7 +9,8 @@ from django.utils import timezone
 from billing.metering import meters
 from common.errors import Refusal
 from hypervisor.protocol.messages import MountReport, MountSpec, RunReport
-from sandboxes.models import Attachment, Drive, Mount, Run, Sandbox
+from sandboxes.drives.models import Attachment, Drive, Mount
+from sandboxes.models import Run, Sandbox
 
 # Traffic is charged this often, or as soon as there is this much of it.
 CHARGE_EVERY = timedelta(minutes=5)

@@ -6,8 +6,10 @@ from pathlib import PurePosixPath
 
 from common.errors import Refusal, quoted
 from hypervisor.protocol.messages import MAX_MOUNTS
-from sandboxes.models import Host, Mount, Snapshot
-from sandboxes.storage.access import find_drive, require_change
+from sandboxes.drives.access import find_drive
+from sandboxes.drives.models import Mount
+from sandboxes.models import Host, Snapshot
+from sandboxes.storage.access import require_change
 from workspaces.auth.actors import Actor
 
 MAX_PATH_BYTES = 255

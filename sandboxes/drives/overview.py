@@ -4,7 +4,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 from billing.metering import meters
-from sandboxes.models import GONE, Attachment, Drive, Mount, Sandbox
+from sandboxes.drives.models import Attachment, Drive, Mount
+from sandboxes.models import GONE, Sandbox
 
 
 @dataclass

@@ -13,7 +13,7 @@ from pydantic import BaseModel, Field, ValidationError
 
 from common.errors import Refusal
 from common.names import printable
-from sandboxes.downloads import ending_with_access
+from sandboxes.access import ending_with_access
 from sandboxes.hosts.client import calling
 from sandboxes.lifecycle.actions import ready_for_use
 from sandboxes.models import Sandbox, State

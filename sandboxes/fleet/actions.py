@@ -17,12 +17,14 @@ from common.errors import Refusal, quoted
 from common.names import clean_name, is_name
 from hypervisor.protocol.joining import Application, Signed, Welcome
 from hypervisor.protocol.messages import VERSION, RunReport
-from sandboxes.background import converge_soon
+from sandboxes.commands.models import UNFINISHED, Command
 from sandboxes.commands.outcomes import refresh_command
 from sandboxes.fleet.reconcile import reconcile_host
 from sandboxes.hosts.client import calling
-from sandboxes.lifecycle.transitions import locked, record_report, request_end
-from sandboxes.models import LOCAL_HOST, UNFINISHED, Command, Host, JoinToken, State
+from sandboxes.lifecycle.convergence import converge_soon
+from sandboxes.lifecycle.transitions import record_report, request_end
+from sandboxes.locks import locked
+from sandboxes.models import LOCAL_HOST, Host, JoinToken, State
 from workspaces.audit.log import audit, audit_operator
 from workspaces.auth.actors import Operator
 

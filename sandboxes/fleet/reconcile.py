@@ -9,14 +9,15 @@ from billing.metering import holds
 from common.errors import Refusal
 from hypervisor.protocol.messages import HostReport, RunReport
 from sandboxes.background import on_its_own
+from sandboxes.commands.models import UNFINISHED, Command
 from sandboxes.commands.outcomes import refresh_command
 from sandboxes.drives import attachments
 from sandboxes.fleet.warm_pools import stock_for
 from sandboxes.hosts.client import calling
 from sandboxes.hosts.placement import Room
 from sandboxes.lifecycle.transitions import lease_seconds, record_report, stop_if_idle
-from sandboxes.models import UNFINISHED, Command, Host, Run, Sandbox, State
-from sandboxes.network.policies import policy_of
+from sandboxes.models import Host, Run, Sandbox, State
+from sandboxes.network_policy import policy_of
 
 logger = logging.getLogger(__name__)
 

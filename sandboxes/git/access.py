@@ -11,10 +11,11 @@ from common.errors import Refusal
 from common.names import as_id
 from common.outbound import GIT
 from hypervisor.protocol.messages import NetworkPolicy
+from sandboxes.git.models import Repository
 from sandboxes.git.names import clean_repository
 from sandboxes.git.remote import Credential, Remote
-from sandboxes.models import Repository, Sandbox
-from sandboxes.network.policies import policy_of
+from sandboxes.models import Sandbox
+from sandboxes.network_policy import policy_of
 from workspaces.auth.actors import Actor
 from workspaces.auth.roles import Ability
 

@@ -16,9 +16,10 @@ from common.notifications import nudge
 from common.rate_limits import limit_rate
 from sandboxes.git import forge as forges
 from sandboxes.git.access import find_repository, remote_of, visible_repositories
+from sandboxes.git.models import Comment, Repository
 from sandboxes.git.names import clean_repository, is_github_cloud, refuse_if_in_the_clear
 from sandboxes.git.remote import PUSH, Credential, Remote
-from sandboxes.models import Comment, Repository, Rules
+from sandboxes.models import Rules
 from workspaces.audit.log import audit
 from workspaces.auth.actors import Actor
 from workspaces.auth.roles import Ability

@@ -10,8 +10,8 @@ from pydantic import BaseModel, Field
 from common.paging import DEFAULT_LIMIT, page_of
 from sandboxes.git import actions
 from sandboxes.git.access import find_repository, visible_repositories
+from sandboxes.git.models import Repository
 from sandboxes.git.remote import Credential
-from sandboxes.models import Repository
 from workspaces.web.api import ApiRequest, Body, Limit
 
 router = Router(tags=["Repositories"])

@@ -9,14 +9,16 @@ from common.errors import Refusal
 from common.notifications import nudge
 from hypervisor.protocol.messages import GIT_PORT
 from sandboxes.commands.actions import Invocation, run_own_command
+from sandboxes.commands.models import Command
 from sandboxes.commands.outcomes import refresh_command
 from sandboxes.commands.output import failure_message
 from sandboxes.git.access import repository_access
 from sandboxes.git.names import clean_branch, clean_repository
 from sandboxes.git.remote import Branches
 from sandboxes.lifecycle.convergence import converge
-from sandboxes.lifecycle.transitions import locked, request_end
-from sandboxes.models import Command, Sandbox, State
+from sandboxes.lifecycle.transitions import request_end
+from sandboxes.locks import locked
+from sandboxes.models import Sandbox, State
 from workspaces.audit.log import audit
 
 TIMEOUT_SECONDS = 1800

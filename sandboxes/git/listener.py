@@ -11,10 +11,11 @@ from common.rate_limits import limit_rate
 from common.threads import in_thread
 from hypervisor.client.host import HostError
 from hypervisor.protocol.messages import CommandSpec, Knock
+from sandboxes.commands.models import Command
 from sandboxes.commands.streams import CommandStream
 from sandboxes.git.proxy import Conversation
 from sandboxes.hosts.client import calling, client_for
-from sandboxes.models import Command, Host, Sandbox
+from sandboxes.models import Host, Sandbox
 
 logger = logging.getLogger(__name__)
 

@@ -5,10 +5,10 @@ or `deleting`, and the sweep finishes the change.
 """
 
 from common.errors import Refusal
-from sandboxes.background import converge_soon
 from sandboxes.lifecycle.admission import admit, locked_mounts, parse_wait
-from sandboxes.lifecycle.convergence import await_start, converge, converge_if_possible
-from sandboxes.lifecycle.transitions import expire_if_due, locked, request_end
+from sandboxes.lifecycle.convergence import await_start, converge, converge_if_possible, converge_soon
+from sandboxes.lifecycle.transitions import expire_if_due, request_end
+from sandboxes.locks import locked
 from sandboxes.models import GONE, Sandbox, State
 from workspaces.audit.log import audit
 from workspaces.auth.actors import Actor

@@ -11,9 +11,11 @@ from billing.prices.lists import current_prices
 from common.errors import Refusal
 from common.quantities import parse_seconds
 from sandboxes.drives import attachments
+from sandboxes.drives.models import Mount
 from sandboxes.hosts.placement import claim_host, open_rooms
-from sandboxes.lifecycle.transitions import begin_run, begin_wait, end_wait, locked
-from sandboxes.models import Mount, Sandbox, State
+from sandboxes.lifecycle.transitions import begin_run, begin_wait, end_wait
+from sandboxes.locks import locked
+from sandboxes.models import Sandbox, State
 
 MAX_WAIT_SECONDS = 8 * 3600
 MAX_WAITING = 200

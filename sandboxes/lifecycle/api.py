@@ -1,22 +1,19 @@
-"""The routes that create, list, start, stop and delete sandboxes."""
+"""The routes that list, start, stop and delete sandboxes."""
 
 from typing import Annotated
 
 from ninja import Query, Router, Status
-from pydantic import BaseModel, Field, StrictFloat, StrictInt
+from pydantic import BaseModel, Field, StrictFloat
 
 from common.paging import DEFAULT_LIMIT, page_of
-from sandboxes.access import activity_of, find_sandbox, listed_sandboxes
-from sandboxes.create.actions import Order, create_sandbox
+from sandboxes.access import find_sandbox, listed_sandboxes
 from sandboxes.hosts.placement import offers
 from sandboxes.labels import having_labels
 from sandboxes.lifecycle import actions
 from sandboxes.models import GONE, IN_TRANSITION, Sandbox, State
-from sandboxes.persistence.actions import make_persistent
 from sandboxes.schemas import SandboxDocument, SizeDocument
-from workspaces.audit.api import EventList
 from workspaces.auth.actors import Actor
-from workspaces.web.api import ApiRequest, Body, IdempotencyKey, Limit
+from workspaces.web.api import ApiRequest, Body, Limit
 
 router = Router(tags=["Sandboxes"])
 
@@ -28,34 +25,6 @@ class Start(Body):
         None,
         description="How long to queue for a drive that is held. The answer then comes at once, as `starting`.",
     )
-
-
-class Lifetime(Body):
-    ttl: StrictFloat | str | None = Field(None, description="From the first start. The default is `30d`.")
-
-
-class NewSandbox(Start):
-    name: str | None = Field(None, description="Made up if left out.")
-    size: str | None = None
-    disk_gib: StrictInt | str | None = None
-    ttl: StrictFloat | str | None = Field(None, description="Seconds, or a duration like `1h30m`.")
-    idle_stop: StrictFloat | str | None = Field(None, description="Stop it after this long without use.")
-    env: dict[str, str] = Field({}, description="Set in every command. Stored encrypted, and never shown.")
-    only: list[str] = Field([], description="Limits it to the members with these addresses.")
-    start_on_connect: bool = False
-    labels: dict[str, str] = Field({}, description="For cost allocation.")
-    network: str | None = Field(None, description="`open` or `none`. Left out, it follows the workspace.")
-    allow: list[str] = Field([], description="Host names, with wildcards, and IPv4 ranges.")
-    mounts: dict[str, str] = Field({}, description="From a path to `DRIVE`, or to `DRIVE:snapshot`.")
-    snapshot: str | None = Field(None, description="What to create it from.")
-    region: str | None = None
-    isolation: str | None = Field(None, description="`microvm`, `gvisor` or `emulated-microvm`.")
-    persistent: bool = False
-    repo: str | None = Field(None, description="A repository to clone into `/workspace`.")
-    branch: str | None = Field(
-        None, description="The one that it may push to. The default is `sandglass/NAME`."
-    )
-    push: bool = Field(True, description="False lets it only fetch.")
 
 
 class SandboxList(BaseModel):
@@ -93,14 +62,6 @@ def list_sandboxes(
     )
 
 
-@router.post(
-    "/sandboxes", response={201: SandboxDocument}, summary="Create a sandbox, and wait until it runs"
-)
-def create(request: ApiRequest, payload: NewSandbox, key: IdempotencyKey = "") -> Status[SandboxDocument]:
-    sandbox = create_sandbox(actor=request.auth, order=Order(**dict(payload)), idempotency_key=key)
-    return Status(201, SandboxDocument.of(sandbox, request.auth))
-
-
 @router.get("/sandboxes/{sandbox}", response=SandboxDocument, summary="Show a sandbox, by id or name")
 def show(request: ApiRequest, sandbox: str) -> SandboxDocument:
     return SandboxDocument.of(find_sandbox(request.auth, sandbox), request.auth)
@@ -124,26 +85,11 @@ def stop(request: ApiRequest, sandbox: str) -> Status[SandboxDocument]:
     return _done_or_accepted(actions.stop_sandbox(actor=actor, sandbox=find_sandbox(actor, sandbox)), actor)
 
 
-@router.post("/sandboxes/{sandbox}/persist", response=SandboxDocument, summary="Make it persistent")
-def persist(request: ApiRequest, sandbox: str, payload: Lifetime | None = None) -> SandboxDocument:
-    actor, ttl = request.auth, payload.ttl if payload else None
-    return SandboxDocument.of(
-        make_persistent(actor=actor, sandbox=find_sandbox(actor, sandbox), ttl=ttl), actor
-    )
-
-
 @router.delete("/sandboxes/{sandbox}", response=_DONE_OR_ACCEPTED, summary="Delete it and its files")
 def delete(request: ApiRequest, sandbox: str) -> Status[SandboxDocument]:
     """If its host cannot be told yet, the answer is 202 and `deleting`. The charge has ended either way."""
     actor = request.auth
     return _done_or_accepted(actions.delete_sandbox(actor=actor, sandbox=find_sandbox(actor, sandbox)), actor)
-
-
-@router.get("/sandboxes/{sandbox}/activity", response=EventList, summary="List what was done to it")
-def list_activity(
-    request: ApiRequest, sandbox: str, cursor: str | None = None, limit: Limit = DEFAULT_LIMIT
-) -> EventList:
-    return EventList.of(activity_of(find_sandbox(request.auth, sandbox)), request.auth, cursor, limit)
 
 
 def _done_or_accepted(sandbox: Sandbox, actor: Actor) -> Status[SandboxDocument]:

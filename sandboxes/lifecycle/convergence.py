@@ -6,19 +6,21 @@ is the exception: the sweep never finishes one, since that request may have repo
 """
 
 from datetime import timedelta
+from uuid import UUID
 
 from django.utils import timezone
 
 from common.callers import require_caller
 from common.errors import Refusal
 from hypervisor.protocol.messages import RunReport, RunSpec
+from sandboxes.background import queue_for_worker
 from sandboxes.drives import attachments
 from sandboxes.hosts.client import calling
 from sandboxes.lifecycle.heartbeats import heartbeat
-from sandboxes.lifecycle.transitions import lease_seconds, record_deletion, record_report
+from sandboxes.lifecycle.transitions import TAKEOVER_AFTER, lease_seconds, record_deletion, record_report
 from sandboxes.lifecycle.withdrawal import withdraw_start
 from sandboxes.models import IN_TRANSITION, Host, Rules, Run, Sandbox, State
-from sandboxes.network.policies import policy_of
+from sandboxes.network_policy import policy_of
 
 # Whoever left a start to the workers no longer expects it after this long, so it is undone.
 ABANDON_START_AFTER = timedelta(minutes=5)
@@ -102,3 +104,7 @@ def _start(sandbox: Sandbox, run: Run) -> RunReport:
 
         report = host.stop_run(run.id)
         return report.model_copy(update={"detail": report.detail or "Its host was unreachable for too long."})
+
+
+def converge_soon(sandbox_id: UUID) -> None:
+    queue_for_worker("finish_transition", sandbox_id, TAKEOVER_AFTER.seconds)

@@ -5,8 +5,7 @@ Nothing here calls a host. Locks are taken in one order: sandbox, snapshot, driv
 
 import math
 import uuid
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Sequence
 from datetime import datetime, timedelta
 from uuid import UUID
 
@@ -21,8 +20,10 @@ from common.notifications import nudge
 from common.quantities import format_seconds
 from hypervisor.protocol.messages import RunReport
 from sandboxes.drives import attachments
+from sandboxes.drives.models import Mount
 from sandboxes.lifecycle.heartbeats import next_deadline
-from sandboxes.models import GONE, IN_TRANSITION, Mount, Run, Sandbox, Snapshot, State
+from sandboxes.locks import locked
+from sandboxes.models import GONE, IN_TRANSITION, Run, Sandbox, Snapshot, State
 from workspaces.audit.log import audit
 from workspaces.webhooks.events import emit
 
@@ -44,13 +45,6 @@ _END_REASONS = {
     "lease_ended": "Its lease could not be renewed in time, so its host stopped it. Its files are kept.",
 }
 _FAILURES = ("crashed", "unresponsive", "failed", "out_of_memory", "out_of_processes")
-
-
-@contextmanager
-def locked(sandbox_id: UUID) -> Iterator[Sandbox]:
-    with transaction.atomic():
-        # A join here would be read from before the wait for the lock, so the run is fetched afterwards.
-        yield Sandbox.objects.select_for_update(no_key=True).get(id=sandbox_id)
 
 
 def begin_run(

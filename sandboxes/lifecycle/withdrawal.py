@@ -6,7 +6,8 @@ from django.utils import timezone
 
 from billing.metering import holds
 from common.errors import Refusal
-from sandboxes.lifecycle.transitions import leave_to_the_sweep, locked, request_end
+from sandboxes.lifecycle.transitions import leave_to_the_sweep, request_end
+from sandboxes.locks import locked
 from sandboxes.models import Sandbox, State
 from workspaces.audit.log import audit
 

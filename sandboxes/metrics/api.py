@@ -7,7 +7,7 @@ from ninja import Query, Router
 from pydantic import BaseModel
 
 from sandboxes.access import find_sandbox
-from sandboxes.hosts.readings import metrics_of
+from sandboxes.metrics.samples import metrics_of
 from workspaces.web.api import ApiRequest
 
 router = Router(tags=["Metrics"])

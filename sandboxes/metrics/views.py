@@ -8,7 +8,7 @@ from django.http import HttpResponse
 
 from common.errors import Refusal
 from sandboxes.access import find_sandbox
-from sandboxes.hosts.readings import metrics_of
+from sandboxes.metrics.samples import metrics_of
 from sandboxes.models import Sandbox
 from workspaces.web.pages import PageRequest, render_page, workspace_page
 

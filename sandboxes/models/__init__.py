@@ -1,7 +1,5 @@
-"""Hosts, sizes, sandboxes, their runs and commands, drives, snapshots, repositories and tasks."""
+"""The tables that many subjects share. A subject's own tables are in its `models.py`."""
 
-from sandboxes.commands.models import UNFINISHED, Command
-from sandboxes.git.models import Comment, Repository
 from sandboxes.models.hosts import DEFAULT_REGION, LOCAL_HOST, SILENT_AFTER, Host, Isolation, JoinToken, Size
 from sandboxes.models.sandboxes import (
     DEFAULT_DISK_GIB,
@@ -15,8 +13,7 @@ from sandboxes.models.sandboxes import (
     Sandbox,
     State,
 )
-from sandboxes.models.storage import Attachment, Drive, Mount, Snapshot, Stored
-from sandboxes.tasks.models import Task
+from sandboxes.models.storage import Snapshot, Stored
 
 __all__ = [
     "DEFAULT_DISK_GIB",
@@ -28,16 +25,9 @@ __all__ = [
     "MAX_DISK_GIB",
     "MIN_DISK_GIB",
     "SILENT_AFTER",
-    "UNFINISHED",
-    "Attachment",
-    "Command",
-    "Comment",
-    "Drive",
     "Host",
     "Isolation",
     "JoinToken",
-    "Mount",
-    "Repository",
     "Rules",
     "Run",
     "Sandbox",
@@ -45,5 +35,4 @@ __all__ = [
     "Snapshot",
     "State",
     "Stored",
-    "Task",
 ]

@@ -1,4 +1,4 @@
-"""Drives and snapshots, and which sandbox has which drive."""
+"""Snapshots, and the columns that drives share with them."""
 
 import uuid
 
@@ -8,7 +8,7 @@ from django.utils import timezone
 
 from billing.subjects import Subject
 from sandboxes.models.hosts import Host, Size
-from sandboxes.models.sandboxes import Run, Sandbox
+from sandboxes.models.sandboxes import Sandbox
 from workspaces.models import ApiToken, Workspace
 
 
@@ -50,13 +50,6 @@ class Stored(models.Model):
         return Subject(self.id, self.name, self.creator_email, self.labels, self.kind)
 
 
-class Drive(Stored):
-    region = models.CharField(max_length=63)
-    size_gib = models.PositiveIntegerField()
-    # Once a sandbox has run with it as its writer.
-    is_initialized = models.BooleanField(default=False)
-
-
 class Snapshot(Stored):
     # False while its host is making it.
     is_ready = models.BooleanField(default=False)
@@ -68,46 +61,3 @@ class Snapshot(Stored):
     # What it took to get the sandbox that far, and what the latest start from here took.
     setup_seconds = models.FloatField()
     start_seconds = models.FloatField(null=True)
-
-
-class Mount(models.Model):
-    """A drive that a sandbox gets at each start."""
-
-    sandbox = models.ForeignKey(Sandbox, models.CASCADE, related_name="mounts")
-    drive = models.ForeignKey(Drive, models.PROTECT, related_name="mounts")
-    path = models.CharField(max_length=255)
-    read_only = models.BooleanField()
-
-    class Meta:
-        ordering = ["path"]
-
-    def __str__(self) -> str:
-        return f"{self.path}={self.drive}{':snapshot' if self.read_only else ''}"
-
-
-class Attachment(models.Model):
-    """One run's use of a drive. A writer's is the drive's lease, which ends only when its host says the run has."""
-
-    run = models.ForeignKey(Run, models.PROTECT, related_name="attachments")
-    drive = models.ForeignKey(Drive, models.PROTECT, related_name="attachments")
-    path = models.CharField(max_length=255)
-    read_only = models.BooleanField()
-    created_at = models.DateTimeField(default=timezone.now)
-    ended_at = models.DateTimeField(null=True)
-
-    # What has been charged, and until when.
-    read_bytes = models.PositiveBigIntegerField(default=0)
-    written_bytes = models.PositiveBigIntegerField(default=0)
-    charged_until = models.DateTimeField(default=timezone.now)
-
-    class Meta:
-        # The order in which the host is told of them, and reports on them.
-        ordering = ["pk"]
-        constraints = [
-            models.UniqueConstraint(
-                fields=["drive"], condition=Q(read_only=False, ended_at=None), name="one_writer_per_drive"
-            )
-        ]
-
-    def __str__(self) -> str:
-        return f"{self.drive} in run {self.run_id}"

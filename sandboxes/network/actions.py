@@ -8,9 +8,10 @@ from common.errors import Refusal
 from common.notifications import nudge
 from hypervisor.protocol.messages import NetworkPolicy
 from sandboxes.hosts.client import calling
-from sandboxes.lifecycle.transitions import locked
+from sandboxes.locks import locked
 from sandboxes.models import Rules, Sandbox, State
-from sandboxes.network.policies import check_permitted, describe, policy_of
+from sandboxes.network.policies import check_permitted, describe
+from sandboxes.network_policy import policy_of
 from workspaces.audit.log import audit
 from workspaces.auth.actors import Actor
 from workspaces.auth.roles import Ability

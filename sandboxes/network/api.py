@@ -8,8 +8,8 @@ from pydantic import BaseModel, Field
 
 from hypervisor.protocol.messages import NetworkPolicy
 from sandboxes.access import find_sandbox, rules_of
-from sandboxes.hosts.readings import refused_destinations
 from sandboxes.network.actions import set_default_network, set_network
+from sandboxes.network.blocked import refused_destinations
 from sandboxes.network.policies import parse_policy
 from sandboxes.schemas import SandboxDocument
 from workspaces.web.api import ApiRequest, Body

@@ -1,4 +1,4 @@
-"""Reads network policies as people write them, and decides which one holds for a sandbox."""
+"""Reads network policies as people write them, and describes them."""
 
 import re
 from collections.abc import Sequence
@@ -7,7 +7,8 @@ from urllib.parse import urlsplit
 
 from common.errors import Refusal, quoted
 from hypervisor.protocol.messages import NetworkPolicy
-from sandboxes.models import Rules, Sandbox
+from sandboxes.models import Rules
+from sandboxes.network_policy import is_within
 
 MAX_ENTRIES = 500
 
@@ -43,16 +44,6 @@ def parse_policy(mode: str | None, allow: Sequence[str] = ()) -> NetworkPolicy |
     )
 
 
-def policy_of(sandbox: Sandbox, rules: Rules | None = None) -> NetworkPolicy:
-    rules = rules or sandbox.workspace.rules
-    default = NetworkPolicy.model_validate(rules.network)
-    if sandbox.network is None:
-        return default
-
-    own = NetworkPolicy.model_validate(sandbox.network)
-    return default if rules.network_enforced and not is_within(own, default) else own
-
-
 def check_permitted(policy: NetworkPolicy | None, rules: Rules) -> None:
     limit = NetworkPolicy.model_validate(rules.network)
     if policy and rules.network_enforced and not is_within(policy, limit):
@@ -64,23 +55,11 @@ def check_permitted(policy: NetworkPolicy | None, rules: Rules) -> None:
         )
 
 
-def is_within(inner: NetworkPolicy, outer: NetworkPolicy) -> bool:
-    if inner.mode == "none" or outer.mode == "open":
-        return True
-    return inner.mode == "allow" and all(_is_covered(entry, outer) for entry in inner.allow)
-
-
 def describe(policy: NetworkPolicy) -> str:
     if policy.mode != "allow":
         return policy.mode
     more = f" and {len(policy.allow) - 3} more" if len(policy.allow) > 3 else ""
     return f"only {', '.join(policy.allow[:3])}{more}"
-
-
-def _is_covered(entry: str, policy: NetworkPolicy) -> bool:
-    if "/" in entry:
-        return any(IPv4Network(entry).subnet_of(IPv4Network(outer)) for outer in policy.ranges)
-    return policy.allows(entry)
 
 
 def _entry(word: str) -> str:

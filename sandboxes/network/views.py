@@ -9,9 +9,10 @@ from django.views.decorators.http import require_POST
 from common.errors import Refusal
 from hypervisor.protocol.messages import NetworkPolicy
 from sandboxes.access import find_sandbox, rules_of
-from sandboxes.hosts.readings import refused_destinations
 from sandboxes.network.actions import set_default_network, set_network
-from sandboxes.network.policies import describe, parse_policy, policy_of
+from sandboxes.network.blocked import refused_destinations
+from sandboxes.network.policies import describe, parse_policy
+from sandboxes.network_policy import policy_of
 from workspaces.auth.roles import Ability
 from workspaces.web.pages import PageRequest, render_page, stay, workspace_page
 

@@ -1,38 +1,20 @@
 """Makes a sandbox persistent."""
 
 from dataclasses import replace
-from datetime import datetime, timedelta
-from typing import NamedTuple
-
-from django.utils import timezone
 
 from billing import clock
 from billing.metering import holds
 from billing.prices.lists import price_list_at
 from common.errors import Refusal
 from common.notifications import nudge
-from common.quantities import format_seconds, is_time, parse_lifetime
-from sandboxes.lifecycle.transitions import expire_if_due, locked, meter_disk
+from common.quantities import format_seconds
+from sandboxes.lifecycle.lifetimes import Lifetime, parse_ttl
+from sandboxes.lifecycle.transitions import expire_if_due, meter_disk
+from sandboxes.locks import locked
 from sandboxes.models import Sandbox, State
 from workspaces.audit.log import audit
 from workspaces.auth.actors import Actor
 from workspaces.auth.roles import Ability
-
-MAX_TTL_SECONDS = 8 * 3600
-MAX_PERSISTENT_TTL_SECONDS = 30 * 86400
-
-
-class Lifetime(NamedTuple):
-    seconds: int
-    ends_at: datetime
-    is_fixed: bool
-
-
-def parse_ttl(ttl: str | float | None, *, persistent: bool, since: datetime | None = None) -> Lifetime:
-    most, since = MAX_PERSISTENT_TTL_SECONDS if persistent else MAX_TTL_SECONDS, since or timezone.now()
-    seconds = most if ttl is None else parse_lifetime(ttl, field="ttl", most=most, since=since)
-    ends_at = since + timedelta(seconds=seconds if is_time(ttl) else round(seconds))
-    return Lifetime(round(seconds), ends_at, is_time(ttl))
 
 
 def bill_once_persistent(sandbox: Sandbox) -> int | None:

@@ -5,7 +5,7 @@ from typing import Literal
 
 from common.errors import Refusal, quoted
 from common.notifications import nudge
-from sandboxes.lifecycle.transitions import locked
+from sandboxes.locks import locked
 from sandboxes.models import Sandbox, State
 from workspaces.audit.log import audit
 from workspaces.auth.actors import Actor

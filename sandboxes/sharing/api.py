@@ -1,16 +1,13 @@
-"""The routes about who gets into a sandbox, and where SSH does."""
+"""The routes about who may use a sandbox."""
 
 from typing import Literal
-from urllib.parse import urlsplit
 
-from django.conf import settings
 from ninja import Router
-from pydantic import BaseModel, Field
+from pydantic import Field
 
 from sandboxes.access import find_sandbox
 from sandboxes.schemas import SandboxDocument
 from sandboxes.sharing.actions import ask_to_start, set_access
-from sandboxes.ssh.identity import public_key
 from workspaces.web.api import ApiRequest, Body
 
 router = Router(tags=["Access"])
@@ -26,13 +23,6 @@ class Access(Body):
     start_on_connect: bool | None = None
 
 
-class Gateway(BaseModel):
-    host: str
-    port: int
-    host_key: str
-    workspace: str
-
-
 @router.put("/sandboxes/{sandbox}/access", response=SandboxDocument, summary="Choose who may use it")
 def change_access(request: ApiRequest, sandbox: str, payload: Access) -> SandboxDocument:
     changed = set_access(actor=request.auth, sandbox=find_sandbox(request.auth, sandbox), **dict(payload))
@@ -45,12 +35,4 @@ def change_access(request: ApiRequest, sandbox: str, payload: Access) -> Sandbox
 def ask(request: ApiRequest, sandbox: str) -> SandboxDocument:
     return SandboxDocument.of(
         ask_to_start(actor=request.auth, sandbox=find_sandbox(request.auth, sandbox)), request.auth
-    )
-
-
-@router.get("/ssh", response=Gateway, summary="Show the SSH gateway's address and host key")
-def show_gateway(request: ApiRequest) -> Gateway:
-    host = urlsplit(settings.PUBLIC_URL).hostname or ""
-    return Gateway(
-        host=host, port=settings.SSH_PORT, host_key=public_key(), workspace=request.auth.workspace.name
     )

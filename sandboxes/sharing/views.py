@@ -9,7 +9,7 @@ from django.views.decorators.http import require_POST
 
 from sandboxes.access import find_sandbox
 from sandboxes.sharing.actions import ask_to_start, set_access
-from workspaces.auth.roles import Role
+from workspaces.models import Role
 from workspaces.web.pages import PageRequest, render_page, stay, workspace_page
 
 

@@ -12,13 +12,15 @@ from common.callers import require_caller
 from common.errors import Refusal
 from common.names import clean_name
 from common.notifications import nudge
-from sandboxes.access import activity_of, listed_commands
+from sandboxes.access import activity_of
+from sandboxes.commands.access import listed_commands
 from sandboxes.hosts.client import calling
 from sandboxes.idempotency import key_digest, key_was_used
 from sandboxes.lifecycle.heartbeats import heartbeat, next_deadline
 from sandboxes.models import GONE_OR_GOING, Sandbox, Snapshot, State
+from sandboxes.snapshots.access import visible_snapshots
 from sandboxes.storage import erasure
-from sandboxes.storage.access import require_change, visible_snapshots
+from sandboxes.storage.access import require_change
 from sandboxes.storage.quotas import check_room_for
 from workspaces.audit.log import audit
 from workspaces.auth.actors import Actor
@@ -138,3 +140,10 @@ def _setup_seconds(sandbox: Sandbox) -> float:
     by_hand = activity_of(sandbox).filter(action="terminal.open").exists()
     own = ran if by_hand else min(commands or timedelta(), ran)
     return own.total_seconds() + (sandbox.snapshot.setup_seconds if sandbox.snapshot else 0)
+
+
+def abandon_lapsed_snapshots() -> None:
+    """Gives up those whose requests have died, which frees their names."""
+    now = timezone.now()
+    lapsed = Snapshot.objects.filter(is_ready=False, deleted_at=None, erase_at__lte=now)
+    lapsed.update(deleted_at=now)

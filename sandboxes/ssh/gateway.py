@@ -19,8 +19,8 @@ from common.errors import Refusal
 from common.threads import in_thread
 from sandboxes.access import find_sandbox
 from sandboxes.commands.actions import Invocation, run_command
+from sandboxes.commands.models import Command
 from sandboxes.commands.streams import CommandStream
-from sandboxes.models import Command
 from sandboxes.ssh.identity import private_key
 from sandboxes.ssh.sessions import Forward, Session
 from workspaces.auth.actors import Actor, find_actor, limit_requests

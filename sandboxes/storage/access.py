@@ -1,4 +1,4 @@
-"""The only way to a workspace's drives and snapshots."""
+"""Finds a drive or a snapshot by name, and decides who may change it."""
 
 from typing import TypeVar
 
@@ -6,37 +6,11 @@ from django.db.models import Q, QuerySet
 
 from common.errors import Refusal
 from common.names import as_id, is_name, not_among
-from sandboxes.models import Drive, Snapshot, Stored
+from sandboxes.models import Stored
 from workspaces.auth.actors import Actor
 from workspaces.auth.roles import Ability
 
-T = TypeVar("T", Drive, Snapshot)
-
-
-def visible_drives(actor: Actor) -> QuerySet[Drive]:
-    actor.require(Ability.SEE_STORAGE)
-    return actor.workspace.drives.filter(deleted_at=None).select_related("host")
-
-
-def visible_snapshots(actor: Actor) -> QuerySet[Snapshot]:
-    actor.require(Ability.SEE_STORAGE)
-    return actor.workspace.snapshots.filter(deleted_at=None, is_ready=True).select_related(
-        "host", "size", "source"
-    )
-
-
-def find_drive(actor: Actor, reference: str) -> Drive:
-    return _find(visible_drives(actor), actor.workspace.drives.all(), actor, reference)
-
-
-def find_snapshot(actor: Actor, reference: str) -> Snapshot:
-    return _find(visible_snapshots(actor), actor.workspace.snapshots.filter(is_ready=True), actor, reference)
-
-
-def lock_snapshot(actor: Actor, reference: str) -> Snapshot:
-    """Nobody can delete it until the transaction ends."""
-    locking = visible_snapshots(actor).select_for_update(no_key=True, of=["self"])
-    return _find(locking, actor.workspace.snapshots.filter(is_ready=True), actor, reference)
+T = TypeVar("T", bound=Stored)
 
 
 def require_change(actor: Actor, stored: Stored) -> None:
@@ -49,7 +23,7 @@ def require_change(actor: Actor, stored: Stored) -> None:
         )
 
 
-def _find(candidates: QuerySet[T], history: QuerySet[T], actor: Actor, reference: str) -> T:
+def find_stored(candidates: QuerySet[T], history: QuerySet[T], actor: Actor, reference: str) -> T:
     name, kind = reference.strip().lower(), candidates.model.__name__.lower()
     if is_name(name):
         named = Q(name=name) | Q(id=as_id(name))

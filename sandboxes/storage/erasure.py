@@ -2,21 +2,23 @@
 
 import logging
 from datetime import timedelta
+from typing import Any
 
+from django.db.models import QuerySet
 from django.utils import timezone
 
 from billing.metering import meters
 from common.errors import Refusal
 from common.notifications import nudge
 from sandboxes.hosts.client import calling
-from sandboxes.models import GONE, Drive, Sandbox, Snapshot
+from sandboxes.models import Sandbox, Stored
 
 logger = logging.getLogger(__name__)
 
 RETRY_AFTER = timedelta(minutes=1)
 
 
-def mark_deleted(stored: Drive | Snapshot) -> None:
+def mark_deleted(stored: Stored) -> None:
     """The caller has locked it. Its cost ends now."""
     stored.deleted_at = timezone.now()
     stored.erase_at = stored.deleted_at + RETRY_AFTER if stored.host_id else None
@@ -25,35 +27,23 @@ def mark_deleted(stored: Drive | Snapshot) -> None:
     nudge(stored.workspace_id)
 
 
-def erase(stored: Drive | Snapshot | Sandbox) -> None:
+def erase(stored: Stored | Sandbox) -> None:
     if stored.host is None:
         return
     try:
         with calling(stored.host) as host:
-            erasers = {Drive: host.delete_drive, Snapshot: host.delete_snapshot, Sandbox: host.delete_sandbox}
-            erasers[type(stored)](stored.id)
+            erasers = {"drive": host.delete_drive, "snapshot": host.delete_snapshot}
+            erasers.get(getattr(stored, "kind", ""), host.delete_sandbox)(stored.id)
     except Refusal as refusal:
         logger.warning("%s is erased later: %s", stored.id, refusal.message)
     else:
-        type(stored).objects.filter(id=stored.id).update(erase_at=None)
+        type(stored)._default_manager.filter(id=stored.id).update(erase_at=None)
 
 
-def abandon_lapsed_snapshots() -> None:
-    """Gives up those whose requests have died, which frees their names."""
+def erase_due(deleted: QuerySet[Any]) -> None:
+    """Erases those of these rows whose time has come. The conditional update gives each to one worker."""
     now = timezone.now()
-    lapsed = Snapshot.objects.filter(is_ready=False, deleted_at=None, erase_at__lte=now)
-    lapsed.update(deleted_at=now)
-
-
-def erase_due() -> None:
-    """That includes the disks of a revoked host that has returned."""
-    now = timezone.now()
-    for rows in (
-        Drive.objects.all(),
-        Snapshot.objects.exclude(deleted_at=None),
-        Sandbox.objects.filter(state__in=GONE),
-    ):
-        due = rows.filter(erase_at__lte=now)
-        for stored in due.exclude(host__address="").select_related("host"):
-            if due.filter(id=stored.id).update(erase_at=now + RETRY_AFTER):
-                erase(stored)
+    due = deleted.filter(erase_at__lte=now)
+    for stored in due.exclude(host__address="").select_related("host"):
+        if due.filter(pk=stored.pk).update(erase_at=now + RETRY_AFTER):
+            erase(stored)

@@ -3,7 +3,7 @@
 from django.db.models import QuerySet
 
 from common.names import as_id, is_name, not_among
-from sandboxes.models import Task
+from sandboxes.tasks.models import Task
 from workspaces.auth.actors import Actor
 from workspaces.auth.roles import Ability
 

@@ -13,15 +13,15 @@ from common.errors import Refusal
 from common.names import printable
 from common.notifications import nudge
 from common.quantities import parse_seconds
-from sandboxes.background import advance_task_soon
 from sandboxes.commands.masking import masked
 from sandboxes.commands.variables import check_strings
 from sandboxes.create import actions
 from sandboxes.git.access import repository_access
 from sandboxes.git.clones import resolve_base_branch
 from sandboxes.git.names import clean_branch, is_azure_devops
-from sandboxes.models import Sandbox, Task
-from sandboxes.tasks.runner import OVERHEAD_SECONDS
+from sandboxes.models import Sandbox
+from sandboxes.tasks.models import Task
+from sandboxes.tasks.runner import OVERHEAD_SECONDS, advance_task_soon
 from workspaces.audit.log import audit
 from workspaces.auth.actors import Actor
 from workspaces.auth.roles import Ability

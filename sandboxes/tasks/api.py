@@ -11,10 +11,10 @@ from pydantic import BaseModel, Field, StrictFloat
 
 from billing.money import to_text
 from common.paging import DEFAULT_LIMIT, page_of
-from sandboxes.models import Task
 from sandboxes.tasks.access import find_task, visible_tasks
 from sandboxes.tasks.actions import TaskOrder, cancel_task, create_task
 from sandboxes.tasks.downloads import download_log, download_patch
+from sandboxes.tasks.models import Task
 from workspaces.web.api import ApiRequest, Body, IdempotencyKey, Limit
 from workspaces.web.idempotency import creates
 

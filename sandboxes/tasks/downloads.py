@@ -6,8 +6,9 @@ from django.db.models.fields.files import FieldFile
 from django.http import StreamingHttpResponse
 
 from common.errors import Refusal
+from sandboxes.commands.models import Command
 from sandboxes.commands.output import download_output
-from sandboxes.models import Command, Task
+from sandboxes.tasks.models import Task
 from workspaces.web.downloads import attachment
 
 _PIECE_BYTES = 256 * 1024

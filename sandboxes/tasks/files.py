@@ -10,10 +10,11 @@ from django.db import transaction
 from django.db.models.fields.files import FieldFile
 from django.utils import timezone
 
+from sandboxes.commands.models import Command
 from sandboxes.commands.output import beginning_of
 from sandboxes.files.actions import pieces_of
 from sandboxes.hosts.client import calling
-from sandboxes.models import Command, Task
+from sandboxes.tasks.models import Task
 
 PATCH_PATH = "/tmp/sandglass-task.patch"
 MAX_BYTES = 128 * 2**20

@@ -6,7 +6,7 @@ from django.db import models
 from django.db.models import Q
 from django.utils import timezone
 
-from sandboxes.models.sandboxes import Sandbox
+from sandboxes.models import Sandbox
 
 
 class Task(models.Model):

@@ -11,8 +11,10 @@ from django.utils import timezone
 from common.errors import Refusal
 from common.notifications import nudge
 from sandboxes.lifecycle.convergence import converge
-from sandboxes.lifecycle.transitions import locked, request_end
-from sandboxes.models import GONE, Sandbox, State, Task
+from sandboxes.lifecycle.transitions import request_end
+from sandboxes.locks import locked
+from sandboxes.models import GONE, Sandbox, State
+from sandboxes.tasks.models import Task
 from workspaces.audit.log import audit
 from workspaces.webhooks.events import emit
 

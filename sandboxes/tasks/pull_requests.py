@@ -8,7 +8,7 @@ from django.utils import timezone
 from common.errors import Refusal
 from sandboxes.git.access import repository_access
 from sandboxes.git.forge import open_pull_request
-from sandboxes.models import Task
+from sandboxes.tasks.models import Task
 from sandboxes.tasks.progress import conclude, end, update
 
 ATTEMPTS = 10

@@ -7,20 +7,24 @@ import contextlib
 from datetime import timedelta
 from uuid import UUID, uuid5
 
+from django.conf import settings
 from django.utils import timezone
 
 from billing.money import display
 from common.encryption import unseal
 from common.errors import Refusal
 from common.quantities import format_seconds
+from sandboxes.background import queue_for_worker
 from sandboxes.commands.actions import Invocation, run_own_command
+from sandboxes.commands.models import Command
 from sandboxes.commands.outcomes import refresh_command
 from sandboxes.git.clones import TIMEOUT_SECONDS as CLONE_SECONDS
 from sandboxes.git.clones import advance_clone
 from sandboxes.hosts.client import calling
 from sandboxes.lifecycle.convergence import converge
-from sandboxes.models import Command, State, Task
+from sandboxes.models import State
 from sandboxes.tasks import files, pull_requests, saving
+from sandboxes.tasks.models import Task
 from sandboxes.tasks.progress import Overtaken, conclude, end, record_push, update
 
 OVERHEAD_SECONDS = CLONE_SECONDS + 2 * saving.STEP_SECONDS
@@ -165,3 +169,7 @@ def _end_without_sandbox(task: Task) -> None:
         end(task, Task.State.FAILED, f"Its sandbox stopped. {sandbox.reason}", keep_sandbox=True)
     elif sandbox.state not in (State.STARTING, State.STOPPING):
         end(task, Task.State.FAILED, f"Its sandbox ended. {sandbox.reason}", keep_sandbox=False)
+
+
+def advance_task_soon(task_id: UUID) -> None:
+    queue_for_worker("step_task", task_id, settings.SWEEP_SECONDS)

@@ -7,11 +7,12 @@ from pydantic import BaseModel, Field, ValidationError
 from common.errors import Refusal
 from common.names import printable
 from sandboxes.commands.actions import Invocation, run_own_command
+from sandboxes.commands.models import Command
 from sandboxes.commands.outcomes import refresh_command
 from sandboxes.commands.output import beginning_of, failure_message
 from sandboxes.git.clones import proxy_url
-from sandboxes.models import Command, Task
 from sandboxes.tasks.files import PATCH_PATH
+from sandboxes.tasks.models import Task
 
 STEP_SECONDS = 600
 

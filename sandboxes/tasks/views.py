@@ -11,7 +11,7 @@ from sandboxes.changes.diffs import SHOWN_BYTES, read_changes
 from sandboxes.commands.variables import parse_variables
 from sandboxes.git.access import visible_repositories
 from sandboxes.hosts.placement import default_offer, offers
-from sandboxes.storage.access import visible_snapshots
+from sandboxes.snapshots.access import visible_snapshots
 from sandboxes.tasks.access import find_task, visible_tasks
 from sandboxes.tasks.actions import TaskOrder, cancel_task, create_task
 from sandboxes.tasks.downloads import download_log, download_patch

@@ -3,8 +3,10 @@
 from django.http import HttpResponse
 from django.views.decorators.http import require_POST
 
-from sandboxes.access import find_command, find_sandbox, own_terminals
+from sandboxes.access import find_sandbox
+from sandboxes.commands.access import find_command
 from sandboxes.commands.actions import signal_command
+from sandboxes.terminals.access import own_terminals
 from workspaces.web.pages import PageRequest, render_page, workspace_page
 
 

@@ -5,7 +5,7 @@ from decimal import Decimal
 import pytest
 
 from billing import sweeps
-from billing.credit.actions import set_budget
+from billing.budgets.actions import set_budget
 from billing.metering import holds
 from billing.models import Alert
 from common.errors import Refusal

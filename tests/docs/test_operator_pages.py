@@ -6,8 +6,8 @@ import shlex
 
 import pytest
 
-from portal.cli.programs import postgres_programs
-from portal.cli.service_user import service_user
+from portal.system.programs import postgres_programs
+from portal.system.service_user import service_user
 from tests.docs.manual import ROOT, follows
 from tests.docs.reader import keeps_running
 from tests.docs.server_machine import server_machine, serves

@@ -8,16 +8,18 @@ from hypervisor.client.host import HostError
 from sandboxes.commands import sockets
 from sandboxes.commands.actions import Invocation, run_command
 from sandboxes.drives.actions import get_or_create_drive
-from sandboxes.models import Repository, Task
+from sandboxes.git.models import Repository
 from sandboxes.snapshots.actions import save_snapshot
+from sandboxes.tasks.models import Task
 from tests.support.sandboxes import create
 from tests.support.team import OPERATOR
 from workspaces.accounts.actions import ensure_user
 from workspaces.members.actions import give_role
 from workspaces.members.invitations import invite
-from workspaces.models import Delivery, SshKey
+from workspaces.models import SshKey
 from workspaces.tokens.actions import issue_token
 from workspaces.webhooks.actions import add_webhook
+from workspaces.webhooks.models import Delivery
 
 
 def objects_of(actor):

@@ -14,7 +14,9 @@ from portal.api.root import api
 from portal.server.asgi import application
 from portal.urls import socket_patterns
 from sandboxes.commands import sockets as stream
-from sandboxes.models import Drive, Repository, Sandbox, Snapshot
+from sandboxes.drives.models import Drive
+from sandboxes.git.models import Repository
+from sandboxes.models import Sandbox, Snapshot
 from tests.support.routes import (
     FORM,
     PAGES,
@@ -29,7 +31,8 @@ from tests.support.routes import (
 )
 from tests.support.team import Api, browser_of
 from workspaces.accounts.actions import ensure_user
-from workspaces.models import Membership, User, Webhook
+from workspaces.models import Membership, User
+from workspaces.webhooks.models import Webhook
 
 # These take no notice of the workspace that is named.
 OF_THE_ACCOUNT = "GET /workspaces|(GET|DELETE) /tokens|.* /ssh-keys|POST /logout"

@@ -10,11 +10,15 @@ from django.contrib.messages import get_messages
 from django.urls import reverse
 
 from portal.server.asgi import application
-from sandboxes.models import Drive, Repository, Snapshot, Task
+from sandboxes.drives.models import Drive
+from sandboxes.git.models import Repository
+from sandboxes.models import Snapshot
+from sandboxes.tasks.models import Task
 from tests.support.routes import FORM, PAGES, ROUTES, body_for, page_patterns, path_of
 from tests.support.team import OPERATOR, Api, browser_of
 from workspaces.members.actions import give_role
-from workspaces.models import ApiToken, Delivery, Invitation, Membership, SshKey, Webhook
+from workspaces.models import ApiToken, Invitation, Membership, SshKey
+from workspaces.webhooks.models import Delivery, Webhook
 
 # The blanks that name no object of a workspace or an account.
 NO_OBJECT = {"workspace", "name", "month", "upload", "secret", "provider_id", "uidb36"}

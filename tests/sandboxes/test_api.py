@@ -4,7 +4,7 @@ import pytest
 from django.db import connection
 from django.test.utils import CaptureQueriesContext
 
-from sandboxes.models import Command
+from sandboxes.commands.models import Command
 from tests.support.sandboxes import create, pass_time
 from tests.support.team import Api
 from workspaces.models import ApiToken

@@ -5,8 +5,9 @@ import pytest
 from common.errors import Refusal
 from sandboxes import sweeps
 from sandboxes.commands.actions import Invocation, run_command, signal_command
+from sandboxes.commands.models import Command
 from sandboxes.limits import set_limits
-from sandboxes.models import Command, Sandbox
+from sandboxes.models import Sandbox
 from tests.support.sandboxes import create, fresh, pass_time
 from tests.support.team import OPERATOR
 from tests.support.waiting import at_once

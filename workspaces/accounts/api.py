@@ -1,17 +1,16 @@
-"""The routes about the caller: who they are, their workspaces and their SSH keys."""
+"""The routes about the caller: who they are, and their workspaces."""
 
-from datetime import datetime
 from typing import Any
 from uuid import UUID
 
 from django.db import transaction
-from ninja import Router, Schema
+from ninja import Router
 from pydantic import BaseModel, Field
 
 from workspaces.accounts.workspaces import create_own_workspace
 from workspaces.auth.actors import memberships_of
-from workspaces.auth.roles import Ability, Role, Scope
-from workspaces.ssh_keys.actions import add_key, remove_key, visible_keys
+from workspaces.auth.roles import Ability
+from workspaces.models import Role, Scope
 from workspaces.web.api import ACCOUNT, ANYWHERE, AccountRequest, ApiRequest, Body, IdempotencyKey
 from workspaces.web.idempotency import creates
 
@@ -39,21 +38,6 @@ class Identity(BaseModel):
     operator: bool
     scope: Scope
     abilities: list[str] = Field(description="What both the role and the token allow.")
-
-
-class KeyDocument(Schema):
-    id: UUID
-    name: str
-    fingerprint: str
-    expires_at: datetime | None = Field(description="That of the token which added it.")
-
-
-class KeyList(Schema):
-    ssh_keys: list[KeyDocument]
-
-
-class NewKey(Body):
-    public_key: str
 
 
 @router.get("/me", response=Identity, summary="Show who the token belongs to")
@@ -94,19 +78,3 @@ def create_workspace(
     actor.require(Ability.MANAGE_ACCOUNT)
     workspace = create_own_workspace(name=payload.name, founder=actor.user, address=actor.address)
     return WorkspaceDocument(id=workspace.id, name=workspace.name, role=Role.OWNER)
-
-
-@router.get("/ssh-keys", response=KeyList, auth=ACCOUNT, summary="List your SSH keys")
-def list_keys(request: AccountRequest) -> Any:
-    return {"ssh_keys": list(visible_keys(request.auth))}
-
-
-@router.post("/ssh-keys", response=KeyDocument, auth=ACCOUNT, summary="Add a public key")
-def create_key(request: AccountRequest, payload: NewKey) -> Any:
-    """It expires with the token that adds it, and is removed when that is revoked."""
-    return add_key(actor=request.auth, text=payload.public_key)
-
-
-@router.delete("/ssh-keys/{key}", response=KeyDocument, auth=ACCOUNT, summary="Remove a key")
-def delete_key(request: AccountRequest, key: UUID) -> Any:
-    return remove_key(actor=request.auth, key_id=key)

@@ -7,8 +7,7 @@ from common.errors import Refusal, quoted
 from common.names import clean_name
 from workspaces.audit.log import audit, audit_operator
 from workspaces.auth.actors import Operator, find_actor
-from workspaces.auth.roles import Role
-from workspaces.models import Membership, User, Workspace
+from workspaces.models import Membership, Role, User, Workspace
 
 MAX_FOUNDED = 20
 

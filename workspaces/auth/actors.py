@@ -9,8 +9,8 @@ from django.conf import settings
 
 from common.errors import Refusal, quoted
 from common.rate_limits import limit_rate
-from workspaces.auth.roles import DENIED_WITH_A_CAP, ROLES_WITH, SCOPES_WITH, Ability, Scope
-from workspaces.models import ApiToken, Membership, User, Workspace
+from workspaces.auth.roles import DENIED_WITH_A_CAP, ROLES_WITH, SCOPES_WITH, Ability
+from workspaces.models import ApiToken, Membership, Scope, User, Workspace
 
 # Short, so that a client that has to wait does not wait long.
 RATE_WINDOW_SECONDS = 10

@@ -1,22 +1,8 @@
-"""The four roles, the four scopes of a token, and what each may do."""
+"""What each role, and each scope of a token, may do."""
 
 import enum
 
-from django.db import models
-
-
-class Role(models.TextChoices):
-    OWNER = "owner"
-    ADMIN = "admin"
-    MEMBER = "member"
-    FINANCE = "finance"
-
-
-class Scope(models.TextChoices):
-    READ_ONLY = "read-only", "Read-only"
-    EXEC = "exec"
-    AGENT = "agent"
-    FULL = "full"
+from workspaces.models import Role, Scope
 
 
 class Ability(enum.Enum):

@@ -12,9 +12,9 @@ from common.notifications import nudge
 from workspaces.audit.log import audit, audit_operator
 from workspaces.auth.actors import Actor, Operator, find_actor
 from workspaces.auth.revocation import announce_revocation
-from workspaces.auth.roles import ROLES_WITH, Ability, Role, Scope
+from workspaces.auth.roles import ROLES_WITH, Ability
 from workspaces.members.emails import clean_email
-from workspaces.models import Membership, User, Workspace
+from workspaces.models import Membership, Role, Scope, User, Workspace
 
 # Sent inside the transaction, with `workspace` and `user`.
 member_removed = Signal()

@@ -7,9 +7,8 @@ from ninja import Router
 from pydantic import BaseModel, Field
 
 from common.paging import DEFAULT_LIMIT, page_of
-from workspaces.auth.roles import Role
 from workspaces.members import actions, invitations
-from workspaces.models import Invitation, Membership
+from workspaces.models import Invitation, Membership, Role
 from workspaces.web.api import ApiRequest, Body, IdempotencyKey, Limit
 from workspaces.web.idempotency import creates
 

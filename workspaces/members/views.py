@@ -9,8 +9,9 @@ from django.views.decorators.http import require_POST
 
 from common.errors import Refusal
 from common.paging import MAX_LIMIT, page_of
-from workspaces.auth.roles import Ability, Role
+from workspaces.auth.roles import Ability
 from workspaces.members import actions, invitations
+from workspaces.models import Role
 from workspaces.web.pages import PageRequest, go_to, render_page, stay, workspace_page
 
 

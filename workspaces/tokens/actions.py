@@ -13,9 +13,8 @@ from common.errors import Refusal, quoted
 from common.names import as_id, clean_title
 from common.notifications import nudge
 from common.quantities import is_never, parse_lifetime
-from common.rate_limits import limit_rate
 from workspaces.audit.log import audit_credential
-from workspaces.auth.actors import AccountActor, Actor, AnyActor, find_actor
+from workspaces.auth.actors import Actor, AnyActor
 from workspaces.auth.dependents import (
     Dependents,
     dependents_by_token,
@@ -25,16 +24,13 @@ from workspaces.auth.dependents import (
 )
 from workspaces.auth.digests import digest_of
 from workspaces.auth.revocation import announce_revocation
-from workspaces.auth.roles import Ability, Scope
-from workspaces.models import ApiToken, Invitation, SshKey, User
+from workspaces.auth.roles import Ability
+from workspaces.models import ApiToken, Invitation, Scope, SshKey, User
 
 TOKEN_PREFIX = "sgl_"
 MAX_TOKENS = 100
 DEFAULT_LIFETIME = "90d"
 MAX_LIFETIME_SECONDS = 3650 * 86400
-MAX_FAILURES_A_MINUTE = 60
-
-_LAST_USE_PRECISION = timedelta(minutes=1)
 
 
 @transaction.atomic
@@ -118,62 +114,6 @@ def revoke_token(*, actor: AnyActor, token: ApiToken) -> Dependents:
 
 def usable_tokens(user: User) -> QuerySet[ApiToken]:
     return user.tokens.filter(revoked_at=None).exclude(expires_at__lte=timezone.now())
-
-
-def authenticate(
-    authorization: str, workspace_name: str | None, address: str | None, *, anywhere: bool = False
-) -> Actor:
-    """Takes the value of an Authorization header."""
-    account = authenticate_account(authorization, address)
-    return find_actor(account.user, workspace_name, token=account.token, address=address, anywhere=anywhere)
-
-
-def authenticate_account(authorization: str, address: str | None) -> AccountActor:
-    try:
-        token = _token_in(authorization)
-    except Refusal:
-        # Only failures are held up, so a good token behind the same address goes on working.
-        limit_rate(
-            f"refused:{address}", "requests without a valid token", most=MAX_FAILURES_A_MINUTE, seconds=60
-        )
-        raise
-
-    now = timezone.now()
-    if token.last_used_at is None or now - token.last_used_at > _LAST_USE_PRECISION:
-        ApiToken.objects.filter(id=token.id).update(last_used_at=now)
-    return AccountActor(token.user, token, address)
-
-
-def actor_afresh(actor: Actor) -> Actor:
-    """As things stand now. It refuses if the token, the account or the membership has gone."""
-    token = actor.token and _usable(Q(id=actor.token.id))
-    if not User.objects.filter(pk=actor.user.pk, is_active=True).exists():
-        raise Refusal("unauthorized", "This account is closed.")
-    return find_actor(actor.user, actor.workspace.name, token=token, address=actor.address)
-
-
-def _token_in(authorization: str) -> ApiToken:
-    scheme, _, secret = authorization.strip().partition(" ")
-    if scheme.lower() != "bearer":
-        raise Refusal(
-            "unauthorized", "Send a token as `Authorization: Bearer TOKEN`. Make one on your Account page."
-        )
-    return _usable(Q(digest=digest_of(secret.strip())))
-
-
-def _usable(condition: Q) -> ApiToken:
-    token = (
-        ApiToken.objects.filter(condition, revoked_at=None, user__is_active=True)
-        .select_related("user")
-        .first()
-    )
-    if token is None or token.is_expired:
-        state = f"expired on {token.expires_at:%Y-%m-%d}" if token else "is unknown or revoked"
-        raise Refusal(
-            "unauthorized",
-            f"That token {state}. Run `sandglass login` again, or make one on your Account page.",
-        )
-    return token
 
 
 def _parse_scope(text: str) -> str:

@@ -1,22 +1,16 @@
-"""The routes that make and revoke tokens, and log the CLI in and out."""
+"""The routes that make and revoke tokens."""
 
 from datetime import datetime
-from typing import Any, Literal
 from uuid import UUID
 
-from django.conf import settings
 from django.db import transaction
-from django.http import HttpRequest
-from django.urls import reverse
 from ninja import Router
 from pydantic import BaseModel, Field, StrictFloat
 
 from common.amounts import parse_amount
 from common.paging import DEFAULT_LIMIT, page_of
 from workspaces.auth.dependents import Dependents, dependents_by_token
-from workspaces.auth.roles import Scope
-from workspaces.login import cli_logins
-from workspaces.models import ApiToken
+from workspaces.models import ApiToken, Scope
 from workspaces.tokens import actions
 from workspaces.web.api import ACCOUNT, AccountRequest, ApiRequest, Body, IdempotencyKey, Limit
 from workspaces.web.idempotency import creates
@@ -81,31 +75,6 @@ class NewToken(Body):
     spend_cap: str | None = None
 
 
-class NewLogin(Body):
-    machine: str = Field(description="Shown to whoever is asked to approve it.")
-
-
-class LoginDocument(BaseModel):
-    code: str
-    url: str
-    secret: str
-    expires_at: datetime
-
-
-class LoginSecret(Body):
-    secret: str
-
-
-class LoginState(BaseModel):
-    state: Literal["pending", "approved"]
-    token: str | None
-
-
-class Logout(BaseModel):
-    revoked: bool
-    dependents: DependentsDocument
-
-
 @router.get("/tokens", response=TokenList, auth=ACCOUNT, summary="List your tokens, newest first")
 def list_tokens(
     request: AccountRequest, cursor: str | None = None, limit: Limit = DEFAULT_LIMIT
@@ -141,26 +110,3 @@ def revoke_token(request: AccountRequest, token: str) -> TokenDocument:
     """The tokens, SSH keys and open invitations that it made go with it, and `dependents` names them."""
     found = actions.find_token(request.auth, token)
     return TokenDocument.of(found, actions.revoke_token(actor=request.auth, token=found))
-
-
-@router.post("/logins", response=LoginDocument, auth=None, summary="Begin a login that a browser approves")
-def begin_login(request: HttpRequest, payload: NewLogin) -> LoginDocument:
-    login, secret = cli_logins.begin_login(machine=payload.machine, address=request.META.get("REMOTE_ADDR"))
-    url = settings.PUBLIC_URL + reverse("approve_login")
-    return LoginDocument(code=str(login), url=url, secret=secret, expires_at=login.expires_at)
-
-
-@router.post("/logins/token", response=LoginState, auth=None, summary="Collect a login's token")
-def collect_token(request: HttpRequest, payload: LoginSecret) -> Any:
-    """Ask every second or two. The token is given once."""
-    token = cli_logins.collect_token(payload.secret, address=request.META.get("REMOTE_ADDR"))
-    return {"state": "approved" if token else "pending", "token": token}
-
-
-@router.post("/logout", response=Logout, auth=ACCOUNT, summary="Revoke this token, if a login made it")
-def log_out(request: AccountRequest) -> Logout:
-    """What the token made goes with it, and `dependents` names that."""
-    token = request.auth.token
-    assert token
-    gone = actions.revoke_token(actor=request.auth, token=token) if token.is_login else Dependents()
-    return Logout(revoked=token.is_login, dependents=DependentsDocument.of(gone))

@@ -1,4 +1,4 @@
-"""The Account page's tabs for tokens, SSH keys and the CLI, and approving the CLI's login."""
+"""The Account page's Tokens tab."""
 
 from typing import Any
 
@@ -8,14 +8,17 @@ from django.views.decorators.http import require_POST
 
 from common.amounts import parse_amount
 from common.errors import Refusal
-from common.names import as_id
-from workspaces.auth.actors import AccountActor
 from workspaces.auth.dependents import dependents_by_token
-from workspaces.auth.roles import Scope
-from workspaces.login import cli_logins
-from workspaces.ssh_keys.actions import add_key, remove_key, visible_keys
+from workspaces.models import Scope
 from workspaces.tokens import actions
-from workspaces.web.pages import PageRequest, enter_workspace, go_to, render_page, signed_in, workspace_page
+from workspaces.web.pages import (
+    PageRequest,
+    account_actor,
+    enter_workspace,
+    go_to,
+    render_page,
+    signed_in,
+)
 
 _LIFETIMES = {"7d": "7 days", "30d": "30 days", "90d": "90 days", "365d": "A year", "never": "Never"}
 _SCOPES = {
@@ -27,7 +30,7 @@ _SCOPES = {
 
 
 @signed_in
-def show_tokens(request: PageRequest) -> HttpResponse:
+def show(request: PageRequest) -> HttpResponse:
     context: dict[str, Any] = {"tab": "tokens", "scopes": _SCOPES, "lifetimes": _LIFETIMES}
     if request.method == "POST":
         try:
@@ -36,7 +39,7 @@ def show_tokens(request: PageRequest) -> HttpResponse:
             context |= {"refusal": refusal, "form": request.POST}
 
     dependents = dependents_by_token(request.user)
-    found = actions.visible_tokens(_account(request)).select_related("parent").order_by("-created_at")
+    found = actions.visible_tokens(account_actor(request)).select_related("parent").order_by("-created_at")
     context["tokens"] = [(token, str(dependents[token.id])) for token in found]
     return render_page(request, "workspaces/tokens/tokens.html", context, partials=("tokens",))
 
@@ -44,50 +47,10 @@ def show_tokens(request: PageRequest) -> HttpResponse:
 @require_POST
 @signed_in
 def revoke(request: PageRequest, token: str) -> HttpResponse:
-    found = actions.find_token(actor := _account(request), token)
+    found = actions.find_token(actor := account_actor(request), token)
     gone = str(actions.revoke_token(actor=actor, token=found))
     messages.success(request, f"Revoked {found}, and with it {gone}." if gone else f"Revoked {found}.")
     return go_to(request, "tokens")
-
-
-@signed_in
-def ssh_keys(request: PageRequest) -> HttpResponse:
-    actor = _account(request)
-    if request.method != "POST":
-        context = {"tab": "ssh_keys", "keys": visible_keys(actor).select_related("token")}
-        return render_page(request, "workspaces/ssh_keys/ssh_keys.html", context)
-
-    if key_id := as_id(request.POST.get("remove", "")):
-        remove_key(actor=actor, key_id=key_id)
-    else:
-        add_key(actor=actor, text=request.POST.get("key", ""))
-    return go_to(request, "ssh_keys")
-
-
-@signed_in
-def cli(request: PageRequest) -> HttpResponse:
-    return render_page(request, "workspaces/login/cli.html", {"tab": "cli"})
-
-
-@workspace_page
-def approve_login(request: PageRequest) -> HttpResponse:
-    """The code is typed and never part of a link, which would make it one click to approve a stranger's."""
-    context: dict[str, Any] = {"code": request.POST.get("code", "")}
-    if request.method == "POST":
-        try:
-            context["login"] = login = cli_logins.find_login(request.actor, context["code"])
-            if answer := request.POST.get("answer"):
-                cli_logins.answer_login(actor=request.actor, login=login, approved=answer == "approve")
-                context["answer"] = answer
-        except Refusal as refusal:
-            return render_page(
-                request, "workspaces/login/approve_login.html", {"refusal": refusal, "code": context["code"]}
-            )
-    return render_page(request, "workspaces/login/approve_login.html", context)
-
-
-def _account(request: PageRequest) -> AccountActor:
-    return AccountActor(request.user, address=request.META.get("REMOTE_ADDR"))
 
 
 def _issue(request: PageRequest) -> str:

@@ -11,7 +11,7 @@ from pydantic import BaseModel, ConfigDict, GetCoreSchemaHandler, model_validato
 from common.errors import refuse_unknown
 from common.paging import MAX_LIMIT
 from workspaces.auth.actors import AccountActor, Actor, limit_requests
-from workspaces.tokens.actions import authenticate, authenticate_account
+from workspaces.auth.authentication import authenticate, authenticate_account
 
 IdempotencyKey = Annotated[str, Header(alias="Idempotency-Key", max_length=255)]
 Limit = Annotated[int, Query(ge=1, le=MAX_LIMIT)]

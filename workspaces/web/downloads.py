@@ -11,8 +11,8 @@ from common.errors import Refusal
 from common.names import printable
 from common.threads import in_thread
 from workspaces.auth.actors import Actor
+from workspaces.auth.authentication import actor_afresh
 from workspaces.auth.revocation import Guard
-from workspaces.tokens.actions import actor_afresh
 
 
 class EndsWithAccess:

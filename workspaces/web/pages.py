@@ -1,7 +1,7 @@
 """What every page has in common: who is looking, the navigation, and answers that suit htmx."""
 
 import functools
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 from django.conf import settings
@@ -13,8 +13,8 @@ from django.utils.cache import add_never_cache_headers
 from django_htmx.http import HttpResponseClientRedirect, HttpResponseClientRefresh
 from django_htmx.middleware import HtmxDetails
 
-from common.errors import Refusal
-from workspaces.auth.actors import Actor, find_actor
+from common.errors import Refusal, quoted
+from workspaces.auth.actors import AccountActor, Actor, find_actor
 from workspaces.auth.roles import Ability
 from workspaces.models import User
 
@@ -125,3 +125,14 @@ def navigation(request: Any) -> dict[str, Any]:
 
 def _actor_in(request: PageRequest, workspace: str | None) -> Actor:
     return find_actor(request.user, workspace, address=request.META.get("REMOTE_ADDR"))
+
+
+def account_actor(request: PageRequest) -> AccountActor:
+    return AccountActor(request.user, address=request.META.get("REMOTE_ADDR"))
+
+
+def query_choice(request: PageRequest, name: str, choices: Sequence[str]) -> str:
+    """Empty if the address names none."""
+    if (value := request.GET.get(name, "")) and value not in choices:
+        raise Refusal("invalid", f"`{name}` is one of {', '.join(choices)}, and not {quoted(value)}.")
+    return value

@@ -21,9 +21,9 @@ from common.errors import Refusal
 from common.notifications import group_of
 from common.threads import in_thread
 from workspaces.auth.actors import Actor, find_actor, limit_requests
+from workspaces.auth.authentication import authenticate
 from workspaces.auth.revocation import Guard
 from workspaces.models import User
-from workspaces.tokens.actions import authenticate
 
 logger = logging.getLogger(__name__)
 

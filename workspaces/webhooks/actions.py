@@ -18,8 +18,8 @@ from common.rate_limits import limit_rate
 from workspaces.audit.log import audit
 from workspaces.auth.actors import Actor
 from workspaces.auth.roles import Ability
-from workspaces.models import Delivery, Webhook
 from workspaces.webhooks.events import EVENTS, queue_deliveries
+from workspaces.webhooks.models import Delivery, Webhook
 
 MAX_WEBHOOKS = 20
 

@@ -19,8 +19,8 @@ from common.errors import Refusal
 from common.notifications import nudge
 from common.outbound import WEBHOOKS
 from common.retry_after import seconds_to_wait
-from workspaces.models import Delivery, Webhook
 from workspaces.webhooks.disabling import disable, email_if_due
+from workspaces.webhooks.models import Delivery, Webhook
 
 TIMEOUT_SECONDS = 15
 # The pauses after each failure, in seconds. Each is made up to a fifth longer, at random.

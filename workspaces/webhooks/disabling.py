@@ -12,7 +12,7 @@ from django.utils import timezone
 from common.mail import compose
 from workspaces.audit.log import audit
 from workspaces.auth.roles import ROLES_WITH, Ability
-from workspaces.models import Webhook
+from workspaces.webhooks.models import Webhook
 
 logger = logging.getLogger(__name__)
 

@@ -8,7 +8,7 @@ from uuid import UUID
 from django.core.serializers.json import DjangoJSONEncoder
 from django.utils import timezone
 
-from workspaces.models import Delivery, Webhook
+from workspaces.webhooks.models import Delivery, Webhook
 
 EVENTS = [
     *("sandbox.running", "sandbox.stopped", "sandbox.failed", "sandbox.deleted", "sandbox.expired"),

@@ -21,9 +21,8 @@ from common.errors import Refusal
 from sandboxes.limits import set_limits
 from workspaces.accounts.workspaces import create_workspace
 from workspaces.auth.actors import Operator
-from workspaces.auth.roles import Role
 from workspaces.members.actions import give_role
-from workspaces.models import User, Workspace
+from workspaces.models import Role, User, Workspace
 
 NAME = "demo"
 GENERATOR = Operator(NAME)

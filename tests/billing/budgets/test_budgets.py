@@ -6,7 +6,7 @@ from decimal import Decimal
 import pytest
 from django.utils import timezone
 
-from billing.credit.actions import set_budget
+from billing.budgets.actions import set_budget
 from billing.metering import holds, meters
 from billing.models import Hold, Usage, Wallet
 from billing.money import to_nanos

@@ -5,7 +5,7 @@ from urllib.parse import urlencode
 import pytest
 from django.http import QueryDict
 
-from sandboxes.models import Command
+from sandboxes.commands.models import Command
 from tests.support.sandboxes import create
 from tests.support.team import Api, browser_of
 

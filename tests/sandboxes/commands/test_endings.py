@@ -9,8 +9,8 @@ from hypervisor.client.host import HostUnreachable
 from sandboxes import sweeps
 from sandboxes.commands.actions import LOGIN_SHELL, Invocation, run_command, signal_command
 from sandboxes.commands.endings import claim_commands_to_end, end_if_due
+from sandboxes.commands.models import Command
 from sandboxes.limits import set_limits
-from sandboxes.models import Command
 from sandboxes.sharing.actions import set_access
 from tests.support.sandboxes import create, pass_time
 from tests.support.team import OPERATOR

@@ -6,7 +6,7 @@ from importlib import import_module
 import pytest
 from django.apps import apps
 
-from sandboxes.models import Command
+from sandboxes.commands.models import Command
 from tests.support.sandboxes import create
 from tests.support.team import Api, browser_of
 from workspaces.models import AuditEvent

@@ -9,8 +9,9 @@ from websockets.sync.server import unix_serve
 
 from common.errors import Refusal
 from hypervisor.protocol.messages import STREAM_HEADER
+from sandboxes.commands.models import Command
 from sandboxes.commands.output import beginning_of
-from sandboxes.models import Command, Host, Sandbox
+from sandboxes.models import Host, Sandbox
 
 
 def output_from_a_host_that_says(tmp_path, *notices):

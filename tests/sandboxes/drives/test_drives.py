@@ -5,8 +5,9 @@ import pytest
 from common.errors import Refusal
 from sandboxes import sweeps
 from sandboxes.drives.actions import delete_drive, get_or_create_drive
+from sandboxes.drives.models import Drive
 from sandboxes.lifecycle.actions import delete_sandbox, start_sandbox, stop_sandbox
-from sandboxes.models import Drive, Host, Sandbox
+from sandboxes.models import Host, Sandbox
 from sandboxes.storage import erasure
 from tests.support.races import overlapping
 from tests.support.sandboxes import create, fresh, pass_time

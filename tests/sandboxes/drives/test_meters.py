@@ -14,8 +14,8 @@ from billing.wallets import balance_of
 from common.errors import Refusal
 from sandboxes import sweeps
 from sandboxes.drives.actions import get_or_create_drive
+from sandboxes.drives.models import Drive
 from sandboxes.lifecycle.actions import stop_sandbox
-from sandboxes.models import Drive
 from tests.support.money import body_of, post
 from tests.support.sandboxes import create
 from tests.support.team import OPERATOR, Api, browser_of

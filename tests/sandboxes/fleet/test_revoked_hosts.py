@@ -4,9 +4,10 @@ import pytest
 
 from sandboxes import sweeps
 from sandboxes.commands.actions import Invocation, run_command
+from sandboxes.commands.models import Command
 from sandboxes.fleet.actions import revoke_host
 from sandboxes.lifecycle.actions import delete_sandbox
-from sandboxes.models import Command, Host
+from sandboxes.models import Host
 from tests.support.sandboxes import create, fresh
 from tests.support.team import OPERATOR
 

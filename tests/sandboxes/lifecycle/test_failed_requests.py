@@ -11,11 +11,13 @@ from sandboxes.commands.actions import Invocation, run_command
 from sandboxes.create.actions import Order, create_sandbox
 from sandboxes.drives.actions import get_or_create_drive
 from sandboxes.lifecycle.actions import start_sandbox, stop_sandbox
-from sandboxes.models import Run, Sandbox, Snapshot, Task
+from sandboxes.models import Run, Sandbox, Snapshot
 from sandboxes.network.actions import set_network
-from sandboxes.network.policies import parse_policy, policy_of
+from sandboxes.network.policies import parse_policy
+from sandboxes.network_policy import policy_of
 from sandboxes.snapshots.actions import save_snapshot
 from sandboxes.tasks.api import TaskDocument
+from sandboxes.tasks.models import Task
 from tests.support.sandboxes import Crash, crash, create, fresh, pass_time
 from tests.support.team import Api
 

@@ -9,11 +9,13 @@ from django.utils import timezone
 
 from common.encryption import encrypt
 from sandboxes.git.actions import register_repository
+from sandboxes.git.models import Repository
 from sandboxes.git.remote import Credential
 from sandboxes.lifecycle.actions import stop_sandbox
 from sandboxes.lifecycle.convergence import converge
-from sandboxes.models import Repository, Sandbox, Task
+from sandboxes.models import Sandbox
 from sandboxes.tasks import actions, files, runner, saving
+from sandboxes.tasks.models import Task
 from tests.support.github import APP_ID, GitHub
 from tests.support.sandboxes import fresh
 from workspaces.models import AuditEvent

@@ -13,10 +13,11 @@ from common.outbound import WEBHOOKS
 from sandboxes.lifecycle.actions import delete_sandbox, stop_sandbox
 from tests.support.money import post, spend
 from tests.support.sandboxes import create
-from workspaces.models import AuditEvent, Delivery
+from workspaces.models import AuditEvent
 from workspaces.sweeps import sweep_webhooks
 from workspaces.webhooks import actions, delivery
 from workspaces.webhooks.actions import add_webhook, redeliver, send_test
+from workspaces.webhooks.models import Delivery
 
 
 @pytest.fixture

@@ -9,11 +9,10 @@ from common.errors import Refusal
 from common.names import clean_name
 from workspaces.accounts.actions import ensure_user
 from workspaces.accounts.workspaces import create_workspace
-from workspaces.auth.roles import Role
 from workspaces.login.links import issue_sign_in_link
 from workspaces.management.operator import current_operator
 from workspaces.members.actions import give_role
-from workspaces.models import Workspace
+from workspaces.models import Role, Workspace
 
 
 class Command(BaseCommand):

@@ -1,0 +1,1 @@
+"""A workspace's monthly budget."""

@@ -1,0 +1,83 @@
+"""The routes for the balance and the ledger."""
+
+from datetime import datetime
+from typing import Any
+
+from django.conf import settings
+from ninja import Router, Schema
+from pydantic import Field
+
+from billing.access import visible_wallet
+from billing.alerts import standing_alerts
+from billing.ledger.grants import current_balance
+from billing.money import to_text
+from billing.prices.lists import minutes_of
+from common.paging import DEFAULT_LIMIT, page_of
+from workspaces.auth.roles import Ability
+from workspaces.web.api import ApiRequest, Limit
+
+router = Router(tags=["Billing"])
+
+
+class BalanceDocument(Schema):
+    currency: str
+    allowance: str
+    prepaid: str
+    reserved: str
+    available: str
+    arrears: str
+    allowance_minutes: int
+    monthly_budget: str | None
+    alerts: list[str]
+
+
+class PostingDocument(Schema):
+    id: int
+    created_at: datetime
+    month: str
+    kind: str
+    description: str
+    author: str
+    amount: str = Field(description="How much it moves. It is never negative.")
+    change: str = Field(description="What it adds to the workspace's credit, or takes from it if negative.")
+    entries: list[dict[str, str]]
+
+
+class PostingList(Schema):
+    postings: list[PostingDocument]
+    next_cursor: str | None
+
+
+@router.get("/billing/balance", response=BalanceDocument, summary="Show the workspace's credit")
+def show_balance(request: ApiRequest) -> Any:
+    wallet = visible_wallet(request.auth, Ability.SEE_MONEY)
+    balance = current_balance(wallet)
+    return {
+        "currency": settings.CURRENCY,
+        **{
+            name: to_text(getattr(balance, name))
+            for name in ("allowance", "prepaid", "reserved", "available", "arrears")
+        },
+        "allowance_minutes": minutes_of(balance.allowance),
+        "monthly_budget": None if wallet.monthly_budget is None else to_text(wallet.monthly_budget),
+        "alerts": standing_alerts(wallet, balance),
+    }
+
+
+@router.get("/billing/ledger", response=PostingList, summary="List the ledger's postings, newest first")
+def list_postings(request: ApiRequest, cursor: str | None = None, limit: Limit = DEFAULT_LIMIT) -> Any:
+    page = page_of(visible_wallet(request.auth).postings.prefetch_related("entries__account"), cursor, limit)
+    postings = [
+        {
+            **vars(posting),
+            "month": f"{posting.month:%Y-%m}",
+            "amount": to_text(posting.amount),
+            "change": to_text(posting.change),
+            "entries": [
+                {"account": entry.account.kind, "amount": to_text(entry.amount)}
+                for entry in posting.entries.all()
+            ],
+        }
+        for posting in page.rows
+    ]
+    return {"postings": postings, "next_cursor": page.next_cursor}

@@ -1,0 +1,60 @@
+"""The route that lists prices."""
+
+from typing import Any
+
+from ninja import Router, Schema
+from pydantic import Field
+
+from billing import clock
+from billing.money import to_text
+from billing.prices.lists import current_prices, price_list_at
+from workspaces.auth.roles import Ability
+from workspaces.web.api import ApiRequest
+
+router = Router(tags=["Billing"])
+
+
+class PriceDocument(Schema):
+    size: str
+    multiplier: str
+    price_per_hour: str
+    minimum_seconds: int
+    increment_seconds: int
+    persistent_increment_seconds: int
+
+
+class RateDocument(Schema):
+    meter: str
+    unit: str
+    price: str
+    included: int = Field(description="Units that are free each month.")
+
+
+class PriceList(Schema):
+    prices: list[PriceDocument]
+    meters: list[RateDocument]
+
+
+@router.get("/billing/prices", response=PriceList, summary="List the prices in force")
+def list_prices(request: ApiRequest) -> Any:
+    request.auth.require(Ability.SEE_MONEY)
+    prices = [
+        {
+            "size": p.size,
+            "multiplier": f"{p.multiplier.normalize():f}",
+            "price_per_hour": to_text(p.tariff.nanos_per_hour),
+            "persistent_increment_seconds": p.persistent_increment_seconds,
+            **vars(p.tariff),
+        }
+        for p in current_prices().values()
+    ]
+    meters = [
+        {
+            "meter": rate.meter,
+            "unit": rate.meter.unit,
+            "price": to_text(rate.nanos),
+            "included": rate.included,
+        }
+        for rate in price_list_at(clock.now()).rates
+    ]
+    return {"prices": prices, "meters": meters}

@@ -1,0 +1,32 @@
+"""Finds the commands of a sandbox."""
+
+from django.db.models import QuerySet
+
+from common.errors import Refusal, quoted
+from common.names import as_id
+from sandboxes.commands.models import Command
+from sandboxes.models import Sandbox
+from workspaces.auth.actors import Actor
+from workspaces.auth.roles import Ability
+
+
+def listed_commands(sandbox: Sandbox) -> QuerySet[Command]:
+    return sandbox.commands.filter(kind=Command.Kind.COMMAND)
+
+
+def find_command(sandbox: Sandbox, reference: str, actor: Actor | None = None) -> Command:
+    """By id, or "last" for the newest. With an actor, their own terminals and connections are found too."""
+    commands = (
+        listed_commands(sandbox) | sandbox.commands.filter(creator=actor.user)
+        if actor and actor.can(Ability.USE_SANDBOXES)
+        else listed_commands(sandbox)
+    )
+    if reference == "last":
+        command = listed_commands(sandbox).order_by("-created_at").first()
+    else:
+        command = commands.filter(id=command_id).first() if (command_id := as_id(reference)) else None
+
+    if command is None:
+        missing = "has run no command" if reference == "last" else f"has no command {quoted(reference)}"
+        raise Refusal("not_found", f"The sandbox {sandbox} {missing}.")
+    return command

@@ -1,0 +1,57 @@
+"""Drives, and which sandbox and run has which drive."""
+
+from django.db import models
+from django.db.models import Q
+from django.utils import timezone
+
+from sandboxes.models import Run, Sandbox, Stored
+
+
+class Drive(Stored):
+    region = models.CharField(max_length=63)
+    size_gib = models.PositiveIntegerField()
+    # Once a sandbox has run with it as its writer.
+    is_initialized = models.BooleanField(default=False)
+
+
+class Mount(models.Model):
+    """A drive that a sandbox gets at each start."""
+
+    sandbox = models.ForeignKey(Sandbox, models.CASCADE, related_name="mounts")
+    drive = models.ForeignKey(Drive, models.PROTECT, related_name="mounts")
+    path = models.CharField(max_length=255)
+    read_only = models.BooleanField()
+
+    class Meta:
+        ordering = ["path"]
+
+    def __str__(self) -> str:
+        return f"{self.path}={self.drive}{':snapshot' if self.read_only else ''}"
+
+
+class Attachment(models.Model):
+    """One run's use of a drive. A writer's is the drive's lease, which ends only when its host says the run has."""
+
+    run = models.ForeignKey(Run, models.PROTECT, related_name="attachments")
+    drive = models.ForeignKey(Drive, models.PROTECT, related_name="attachments")
+    path = models.CharField(max_length=255)
+    read_only = models.BooleanField()
+    created_at = models.DateTimeField(default=timezone.now)
+    ended_at = models.DateTimeField(null=True)
+
+    # What has been charged, and until when.
+    read_bytes = models.PositiveBigIntegerField(default=0)
+    written_bytes = models.PositiveBigIntegerField(default=0)
+    charged_until = models.DateTimeField(default=timezone.now)
+
+    class Meta:
+        # The order in which the host is told of them, and reports on them.
+        ordering = ["pk"]
+        constraints = [
+            models.UniqueConstraint(
+                fields=["drive"], condition=Q(read_only=False, ended_at=None), name="one_writer_per_drive"
+            )
+        ]
+
+    def __str__(self) -> str:
+        return f"{self.drive} in run {self.run_id}"

@@ -1,0 +1,12 @@
+"""The connections that a sandbox's network policy has blocked."""
+
+from typing import Any
+
+from sandboxes.hosts.client import calling
+from sandboxes.hosts.readings import with_time
+from sandboxes.models import Sandbox
+
+
+def refused_destinations(sandbox: Sandbox) -> list[dict[str, Any]]:
+    with calling(sandbox.host) as host:
+        return [with_time(entry) for entry in host.refused_destinations(sandbox.id)]

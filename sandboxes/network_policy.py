@@ -1,0 +1,28 @@
+"""Decides which network policy holds for a sandbox."""
+
+from ipaddress import IPv4Network
+
+from hypervisor.protocol.messages import NetworkPolicy
+from sandboxes.models import Rules, Sandbox
+
+
+def policy_of(sandbox: Sandbox, rules: Rules | None = None) -> NetworkPolicy:
+    rules = rules or sandbox.workspace.rules
+    default = NetworkPolicy.model_validate(rules.network)
+    if sandbox.network is None:
+        return default
+
+    own = NetworkPolicy.model_validate(sandbox.network)
+    return default if rules.network_enforced and not is_within(own, default) else own
+
+
+def is_within(inner: NetworkPolicy, outer: NetworkPolicy) -> bool:
+    if inner.mode == "none" or outer.mode == "open":
+        return True
+    return inner.mode == "allow" and all(_is_covered(entry, outer) for entry in inner.allow)
+
+
+def _is_covered(entry: str, policy: NetworkPolicy) -> bool:
+    if "/" in entry:
+        return any(IPv4Network(entry).subnet_of(IPv4Network(outer)) for outer in policy.ranges)
+    return policy.allows(entry)

@@ -1,0 +1,23 @@
+"""The route that makes a sandbox persistent."""
+
+from ninja import Router
+from pydantic import Field, StrictFloat
+
+from sandboxes.access import find_sandbox
+from sandboxes.persistence.actions import make_persistent
+from sandboxes.schemas import SandboxDocument
+from workspaces.web.api import ApiRequest, Body
+
+router = Router(tags=["Sandboxes"])
+
+
+class Lifetime(Body):
+    ttl: StrictFloat | str | None = Field(None, description="From the first start. The default is `30d`.")
+
+
+@router.post("/sandboxes/{sandbox}/persist", response=SandboxDocument, summary="Make it persistent")
+def persist(request: ApiRequest, sandbox: str, payload: Lifetime | None = None) -> SandboxDocument:
+    actor, ttl = request.auth, payload.ttl if payload else None
+    return SandboxDocument.of(
+        make_persistent(actor=actor, sandbox=find_sandbox(actor, sandbox), ttl=ttl), actor
+    )

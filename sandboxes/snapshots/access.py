@@ -1,0 +1,27 @@
+"""The only way to a workspace's snapshots."""
+
+from django.db.models import QuerySet
+
+from sandboxes.models import Snapshot
+from sandboxes.storage.access import find_stored
+from workspaces.auth.actors import Actor
+from workspaces.auth.roles import Ability
+
+
+def visible_snapshots(actor: Actor) -> QuerySet[Snapshot]:
+    actor.require(Ability.SEE_STORAGE)
+    return actor.workspace.snapshots.filter(deleted_at=None, is_ready=True).select_related(
+        "host", "size", "source"
+    )
+
+
+def find_snapshot(actor: Actor, reference: str) -> Snapshot:
+    return find_stored(
+        visible_snapshots(actor), actor.workspace.snapshots.filter(is_ready=True), actor, reference
+    )
+
+
+def lock_snapshot(actor: Actor, reference: str) -> Snapshot:
+    """Nobody can delete it until the transaction ends."""
+    locking = visible_snapshots(actor).select_for_update(no_key=True, of=["self"])
+    return find_stored(locking, actor.workspace.snapshots.filter(is_ready=True), actor, reference)

@@ -1,0 +1,83 @@
+"""The routes for snapshots."""
+
+from collections.abc import Sequence
+
+from ninja import Router, Status
+from pydantic import BaseModel, Field
+
+from billing.metering import meters
+from common.paging import DEFAULT_LIMIT, page_of
+from sandboxes.access import find_sandbox
+from sandboxes.models import Snapshot
+from sandboxes.snapshots.access import find_snapshot, visible_snapshots
+from sandboxes.snapshots.actions import delete_snapshot, save_snapshot
+from sandboxes.storage.schemas import StoredDocument, stored_fields
+from workspaces.web.api import ApiRequest, Body, IdempotencyKey, Limit
+
+router = Router(tags=["Snapshots"])
+
+
+class SnapshotDocument(StoredDocument):
+    source: str
+    size: str
+    disk_gib: int
+    setup_seconds: float = Field(description="What it took to get the source that far.")
+    start_seconds: float | None = Field(description="What the latest start from it took.")
+
+    @classmethod
+    def of(cls, snapshots: Sequence[Snapshot]) -> list["SnapshotDocument"]:
+        charged = meters.charged_for(snapshot.id for snapshot in snapshots)
+        return [
+            cls(
+                **stored_fields(snapshot, sum(charged[snapshot.id].values())),
+                **{name: getattr(snapshot, name) for name in ("disk_gib", "setup_seconds", "start_seconds")},
+                region=snapshot.host.region if snapshot.host else "",
+                source=snapshot.source.name,
+                size=snapshot.size.name,
+            )
+            for snapshot in snapshots
+        ]
+
+
+class SnapshotList(BaseModel):
+    snapshots: list[SnapshotDocument]
+    next_cursor: str | None
+
+
+class NewSnapshot(Body):
+    name: str
+
+
+@router.post(
+    "/sandboxes/{sandbox}/snapshots", response={201: SnapshotDocument}, summary="Save a sandbox's disk"
+)
+def create_snapshot(
+    request: ApiRequest, sandbox: str, payload: NewSnapshot, key: IdempotencyKey = ""
+) -> Status[SnapshotDocument]:
+    snapshot = save_snapshot(
+        actor=request.auth,
+        sandbox=find_sandbox(request.auth, sandbox),
+        name=payload.name,
+        idempotency_key=key,
+    )
+    return Status(201, SnapshotDocument.of([snapshot])[0])
+
+
+@router.get("/snapshots", response=SnapshotList, summary="List snapshots, newest first")
+def list_snapshots(
+    request: ApiRequest, cursor: str | None = None, limit: Limit = DEFAULT_LIMIT
+) -> SnapshotList:
+    page = page_of(visible_snapshots(request.auth), cursor, limit)
+    return SnapshotList(snapshots=SnapshotDocument.of(page.rows), next_cursor=page.next_cursor)
+
+
+@router.get("/snapshots/{snapshot}", response=SnapshotDocument, summary="Show a snapshot, by id or name")
+def show_snapshot(request: ApiRequest, snapshot: str) -> SnapshotDocument:
+    return SnapshotDocument.of([find_snapshot(request.auth, snapshot)])[0]
+
+
+@router.delete("/snapshots/{snapshot}", response=SnapshotDocument, summary="Delete a snapshot")
+def remove_snapshot(request: ApiRequest, snapshot: str) -> SnapshotDocument:
+    return SnapshotDocument.of(
+        [delete_snapshot(actor=request.auth, snapshot=find_snapshot(request.auth, snapshot))]
+    )[0]

@@ -1,0 +1,72 @@
+"""Finds the actor behind an API token."""
+
+from datetime import timedelta
+
+from django.db.models import Q
+from django.utils import timezone
+
+from common.errors import Refusal
+from common.rate_limits import limit_rate
+from workspaces.auth.actors import AccountActor, Actor, find_actor
+from workspaces.auth.digests import digest_of
+from workspaces.models import ApiToken, User
+
+MAX_FAILURES_A_MINUTE = 60
+
+_LAST_USE_PRECISION = timedelta(minutes=1)
+
+
+def authenticate(
+    authorization: str, workspace_name: str | None, address: str | None, *, anywhere: bool = False
+) -> Actor:
+    """Takes the value of an Authorization header."""
+    account = authenticate_account(authorization, address)
+    return find_actor(account.user, workspace_name, token=account.token, address=address, anywhere=anywhere)
+
+
+def authenticate_account(authorization: str, address: str | None) -> AccountActor:
+    try:
+        token = _token_in(authorization)
+    except Refusal:
+        # Only failures are held up, so a good token behind the same address goes on working.
+        limit_rate(
+            f"refused:{address}", "requests without a valid token", most=MAX_FAILURES_A_MINUTE, seconds=60
+        )
+        raise
+
+    now = timezone.now()
+    if token.last_used_at is None or now - token.last_used_at > _LAST_USE_PRECISION:
+        ApiToken.objects.filter(id=token.id).update(last_used_at=now)
+    return AccountActor(token.user, token, address)
+
+
+def actor_afresh(actor: Actor) -> Actor:
+    """As things stand now. It refuses if the token, the account or the membership has gone."""
+    token = actor.token and _usable(Q(id=actor.token.id))
+    if not User.objects.filter(pk=actor.user.pk, is_active=True).exists():
+        raise Refusal("unauthorized", "This account is closed.")
+    return find_actor(actor.user, actor.workspace.name, token=token, address=actor.address)
+
+
+def _token_in(authorization: str) -> ApiToken:
+    scheme, _, secret = authorization.strip().partition(" ")
+    if scheme.lower() != "bearer":
+        raise Refusal(
+            "unauthorized", "Send a token as `Authorization: Bearer TOKEN`. Make one on your Account page."
+        )
+    return _usable(Q(digest=digest_of(secret.strip())))
+
+
+def _usable(condition: Q) -> ApiToken:
+    token = (
+        ApiToken.objects.filter(condition, revoked_at=None, user__is_active=True)
+        .select_related("user")
+        .first()
+    )
+    if token is None or token.is_expired:
+        state = f"expired on {token.expires_at:%Y-%m-%d}" if token else "is unknown or revoked"
+        raise Refusal(
+            "unauthorized",
+            f"That token {state}. Run `sandglass login` again, or make one on your Account page.",
+        )
+    return token
