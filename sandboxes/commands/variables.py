@@ -1,7 +1,10 @@
 """Checks the strings that go to a command, and puts its variables together."""
 
+import io
 import re
 from collections.abc import Mapping
+
+from dotenv.parser import Original, parse_stream
 
 from common.encryption import unseal
 from common.errors import Refusal, quoted
@@ -10,8 +13,11 @@ from sandboxes.models import Sandbox
 # Linux takes no single argument or variable of 128 KiB.
 MAX_STRING_BYTES = 128 * 1024 - 1
 MAX_TOTAL_BYTES = 512 * 1024
+# python-dotenv needs about 170 bytes of memory for each character of a quoted value.
+MAX_DOTENV_CHARACTERS = 128 * 1024
 
 _NAME = re.compile(r"[^=\0]+")
+_DOTENV_NAME = re.compile(r"[A-Za-z_]\w*")
 
 
 def variables_for(sandbox: Sandbox, own: Mapping[str, str]) -> dict[str, str]:
@@ -54,12 +60,26 @@ def check_strings(strings: list[str], variables: Mapping[str, str]) -> None:
 
 
 def parse_variables(text: str) -> dict[str, str]:
-    """Lines of NAME=value, as a `.env` file has them. An error names the line, and never repeats it."""
-    found = {}
-    for number, line in enumerate(text.removeprefix("\ufeff").splitlines(), start=1):
-        if not line.strip() or line.lstrip().startswith("#"):
+    """Reads the text of a `.env` file, without expanding `$NAME`. An error names the line, and never repeats it."""
+    if len(text) > MAX_DOTENV_CHARACTERS:
+        message = (
+            f"The variables can have at most {MAX_DOTENV_CHARACTERS:,} characters here. Use the CLI for more."
+        )
+        raise Refusal("too_large", message, field="env")
+
+    variables = {}
+    # Unlike `dotenv_values`, the parser reports a line that it cannot read instead of skipping it.
+    for binding in parse_stream(io.StringIO(text, newline=None)):
+        if binding.key is None and not binding.error:
             continue
-        if not (pair := re.fullmatch(r"(?:export\s+)?([A-Za-z_]\w*)\s*=\s*(['\"]?)(.*)\2", line.strip())):
-            raise Refusal("invalid", f"Line {number} of the variables is not like NAME=value.", field="env")
-        found[pair[1]] = pair[3]
-    return found
+        if binding.key is None or binding.value is None or not _DOTENV_NAME.fullmatch(binding.key):
+            message = f"Line {_line_number(binding.original)} of the variables is not like NAME=value."
+            raise Refusal("invalid", message, field="env")
+        variables[binding.key] = binding.value
+    return variables
+
+
+def _line_number(original: Original) -> int:
+    """python-dotenv counts the blank lines before a variable as a part of that variable."""
+    blank = original.string.removesuffix(original.string.lstrip())
+    return original.line + blank.count("\n")

@@ -1,8 +1,6 @@
 """Sends what is due, signed as the Standard Webhooks specification has it, and notes what came of it."""
 
 import asyncio
-import base64
-import hmac
 import random
 import time
 from datetime import datetime, timedelta
@@ -10,6 +8,7 @@ from typing import Any
 from uuid import UUID
 
 import httpx
+import standardwebhooks
 from django.db import connection
 from django.db.models import Exists, OuterRef, Q
 from django.utils import timezone
@@ -119,14 +118,13 @@ def _after_failure(delivery: Delivery, status: int | None, retry_after: str | No
 
 
 def _post(delivery: Delivery, *, url: str, secret: str) -> httpx.Response:
-    timestamp, key = str(int(time.time())), base64.b64decode(secret.removeprefix("whsec_"))
-    signature = hmac.digest(key, f"{delivery.id}.{timestamp}.{delivery.body}".encode(), "sha256")
+    now = timezone.now()
     target = httpx.URL(url)
     headers = {
         "Content-Type": "application/json",
         "webhook-id": str(delivery.id),
-        "webhook-timestamp": timestamp,
-        "webhook-signature": f"v1,{base64.b64encode(signature).decode()}",
+        "webhook-timestamp": str(int(now.timestamp())),
+        "webhook-signature": standardwebhooks.Webhook(secret).sign(str(delivery.id), now, delivery.body),
     }
     try:
         return asyncio.run(_request(target, content=delivery.body, headers=headers))

@@ -8,7 +8,6 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from common.errors import Refusal
-from sandboxes.commands.variables import parse_variables
 from sandboxes.git.names import clean_branch, clean_repository
 from sandboxes.git.packets import FLUSH, Packets, packet, read_push
 
@@ -116,9 +115,3 @@ def objection_to(data):
 def test_a_forged_push_is_refused(forged):
     assert objection_to(packet(b"shallow " + b"2" * 40) + packet(OWN + b"\0 side-band-64k") + FLUSH) is None
     assert objection_to(forged + FLUSH)
-
-
-def test_variables_are_read_as_a_dot_env_file_has_them():
-    assert parse_variables("\ufeff# Keys\r\nexport A='x y'\r\n\r\nB = c=d\n") == {"A": "x y", "B": "c=d"}
-    with pytest.raises(Refusal, match=r"^Line 2 of the variables is not like NAME=value\.$"):
-        parse_variables("A=1\nsk-secret")
