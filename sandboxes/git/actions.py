@@ -13,6 +13,7 @@ from django.db import transaction
 from common.encryption import seal
 from common.errors import Refusal, quoted
 from common.notifications import nudge
+from common.pasted_text import trim_pasted
 from common.rate_limits import limit_rate
 from sandboxes.git import forge as forges
 from sandboxes.git.access import find_repository, remote_of, visible_repositories
@@ -115,9 +116,7 @@ def _store(actor: Actor, remote: Remote, *, writable: bool, forge: str) -> Repos
 
 
 def _clean_credential(given: Credential) -> Credential:
-    token, username, app_id = (
-        text.strip("\ufeff \t\r\n") for text in (given.token, given.username, given.app_id)
-    )
+    token, username, app_id = map(trim_pasted, (given.token, given.username, given.app_id))
     if bool(token) == bool(app_id or given.private_key.strip()):
         raise Refusal("invalid", "Give either a token, or a GitHub App's id and private key.", field="token")
 

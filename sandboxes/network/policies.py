@@ -6,6 +6,7 @@ from ipaddress import IPv4Network
 from urllib.parse import urlsplit
 
 from common.errors import Refusal, quoted
+from common.pasted_text import trim_pasted
 from hypervisor.protocol.messages import NetworkPolicy
 from sandboxes.models import Rules
 from sandboxes.network_policy import is_within
@@ -17,7 +18,7 @@ _HOST_NAME = re.compile(r"(\*\.)?([a-z0-9_]([a-z0-9_-]{0,62})\.)*[a-z][a-z0-9-]{
 
 def parse_policy(mode: str | None, allow: Sequence[str] = ()) -> NetworkPolicy | None:
     """None follows the workspace's default. A list without a mode is an allow-list."""
-    words = [word for entry in allow for word in re.split(r"[\s,;]+", entry.strip("\ufeff")) if word]
+    words = [word for entry in allow for word in re.split(r"[\s,;]+", trim_pasted(entry)) if word]
     mode = (mode or "").strip().lower() or ("allow" if words else "default")
     if mode not in ("open", "none", "allow", "default"):
         raise Refusal(
