@@ -5,7 +5,7 @@ They hold passwords, so no message here repeats any part of one.
 
 import socket
 from typing import Any
-from urllib.parse import SplitResult, parse_qsl, quote, urlencode, urlsplit
+from urllib.parse import SplitResult, quote, urlsplit
 
 import dj_database_url
 import redis
@@ -30,15 +30,14 @@ _REDIS_KEEPALIVE = {
 }
 REDIS_TIMEOUTS = {"socket_connect_timeout": CONNECT_SECONDS, "socket_timeout": CONNECT_SECONDS}
 
-_POSTGRES_SCHEMES = ("postgresql", "postgres", "pgsql", "postgis", "timescale")
-# Each spelling, and redis-py's for it.
+_POSTGRES_SCHEMES = ("postgresql", "postgres")
+# Each scheme that is accepted, and redis-py's name for it.
 _REDIS_SCHEMES = {
     "redis": "redis",
     "rediss": "rediss",
     "unix": "unix",
     "valkey": "redis",
     "valkeys": "rediss",
-    "redis+socket": "unix",
 }
 _MAIL_PORTS = {"smtp": 25, "smtp+tls": 587, "smtps": 465}
 
@@ -54,19 +53,13 @@ def database(name: str, default: str = "") -> dict[str, Any]:
 
 
 def redis_url(name: str, default: str = "") -> str:
-    """The URL as redis-py spells it. Celery's spellings are understood too."""
+    """Returns the checked URL, with a scheme that redis-py knows."""
     parts = _split(name, default, tuple(_REDIS_SCHEMES))
-    options = dict(parse_qsl(parts.query))
-    if "virtual_host" in options:
-        options["db"] = options.pop("virtual_host")
-    if "ssl_cert_reqs" in options:
-        options["ssl_cert_reqs"] = options["ssl_cert_reqs"].lower().removeprefix("cert_")
-
     scheme, number = _REDIS_SCHEMES[parts.scheme], parts.path.strip("/")
     if scheme != "unix" and number and not number.isdecimal():
         raise Problem(f"{name} must end in the number of a database, like redis://host:6379/0, or in none.")
 
-    url = _join(parts._replace(scheme=scheme, query=urlencode(options)))
+    url = _join(parts._replace(scheme=scheme))
     try:
         # This checks the options, and does not connect.
         redis.ConnectionPool.from_url(url).make_connection()
@@ -113,7 +106,8 @@ def mail_server(name: str) -> tuple[SplitResult, int]:
 def _split(name: str, default: str, schemes: tuple[str, ...]) -> SplitResult:
     url = environment.text(name, default)
     if url.partition("://")[0].lower() not in schemes:
-        raise Problem(f"{name} must begin with {schemes[0]}://, {schemes[1]}:// or {schemes[2]}://.")
+        *others, last = (f"{scheme}://" for scheme in schemes)
+        raise Problem(f"{name} must begin with {', '.join(others)} or {last}.")
 
     try:
         parts = urlsplit(url)

@@ -58,9 +58,8 @@ def broker_client(loaded):
         "redis://{login}127.0.0.1:{port}?db=3",
         " REDIS://default{login}127.0.0.1:{port}/3/?health_check_interval=10\n",
         "unix://{login}{path}?db=3",
-        "redis+socket://{login}{path}?virtual_host=3",
         "rediss://{login}localhost:{tls_port}/3?ssl_ca_certs={certificate}",
-        "valkeys://{login}localhost:{tls_port}/3?ssl_ca_certs={certificate}&ssl_cert_reqs=CERT_REQUIRED",
+        "valkeys://{login}localhost:{tls_port}/3?ssl_ca_certs={certificate}&ssl_cert_reqs=required",
         "rediss://{login}127.0.0.1:{tls_port}/3?ssl_cert_reqs=none",
     ],
 )
@@ -147,6 +146,9 @@ def test_a_password_that_breaks_its_url_is_refused_and_not_repeated(settings_wit
         ("DATABASE_URL", "postgres://me:hunter@db.test", "must name a database"),
         ("REDIS_URL", "redis://:hunter@cache.test/main", "number of a database"),
         ("REDIS_URL", "redis://:hunter@cache.test?ssl_cert_reqs=required", "need rediss://"),
+        ("REDIS_URL", "rediss://:hunter@cache.test?ssl_cert_reqs=CERT_REQUIRED", "unknown or not valid"),
+        ("REDIS_URL", "unix://:hunter@/redis.sock?virtual_host=3", "unknown or not valid"),
+        ("REDIS_URL", "redis+socket://:hunter@/redis.sock", "must begin with redis://, rediss://, unix://"),
     ],
 )
 def test_another_mistake_in_a_url_is_named(settings_with, name, url, cause):

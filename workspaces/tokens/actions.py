@@ -117,8 +117,7 @@ def usable_tokens(user: User) -> QuerySet[ApiToken]:
 
 
 def _parse_scope(text: str) -> str:
-    scope = text.strip().lower().replace("_", "-")
-    scope = Scope.READ_ONLY if scope in ("read", "readonly") else scope
+    scope = text.strip().lower()
     if scope not in Scope.values:
         message = f"There is no scope {quoted(text)}. The scopes are {', '.join(Scope.values)}."
         raise Refusal("invalid", message, field="scope")

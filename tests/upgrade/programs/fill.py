@@ -36,6 +36,6 @@ Task.create(given["repo"], "echo mending; sed -i s/-/+/ calc.py", name="mend", s
 
 webhook = client.add_webhook(given["webhook_url"], events=["sandbox.running"])
 client.test_webhook(webhook.id)
-reader, revoked = client.create_token("reader", scope="read"), client.create_token("revoked")
+reader, revoked = client.create_token("reader", scope="read-only"), client.create_token("revoked")
 client.revoke_token(revoked.id)
 json.dump({"webhook": webhook.secret, "reader": reader.token, "revoked": revoked.token}, sys.stdout)
