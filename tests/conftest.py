@@ -29,7 +29,17 @@ from tests.support.receiver import Receiver
 from tests.support.team import Team
 
 # The long ones begin early, so that no core is idle at the end. Two that need no image run while it is built.
-FIRST_GROUPS = ("browser and git", "billing", "sandboxes", "live", "faults", "gvisor", "qemu", "portal")
+FIRST_GROUPS = (
+    "browser and git",
+    "billing",
+    "sandboxes",
+    "live",
+    "docs",
+    "faults",
+    "gvisor",
+    "qemu",
+    "portal",
+)
 
 # A shell's background job ignores Ctrl-C, and the programs that tests interrupt would inherit that.
 signal.signal(signal.SIGINT, signal.default_int_handler)

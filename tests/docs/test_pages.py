@@ -1,6 +1,5 @@
 """What holds for every page: its links resolve, and each of its code blocks is of a kind that is tested."""
 
-import importlib
 import json
 import re
 from pathlib import Path
@@ -28,13 +27,8 @@ converted_pages = pytest.mark.parametrize(
 
 def followed_pages():
     """The names that tests in this folder give to `follows`."""
-    modules = [
-        importlib.import_module(f"tests.docs.{path.stem}") for path in Path(__file__).parent.glob("test_*.py")
-    ]
-    tests = [test for module in modules for name, test in vars(module).items() if name.startswith("test_")]
-    marks = [mark for test in tests for mark in getattr(test, "pytestmark", [])]
-    pages = [mark.args[1] for mark in marks if mark.name == "parametrize" and mark.args[0] == "page"]
-    return {each[0].name for each in pages if len(each) == 1}
+    sources = "".join(path.read_text() for path in Path(__file__).parent.glob("test_*.py"))
+    return set(re.findall(r'^@follows\("(.+)"\)$', sources, re.MULTILINE))
 
 
 @converted_pages
