@@ -1,1 +1,1 @@
-"""Speed, measured as ratios within one run."""
+"""Benchmarks, each of which compares Sandglass with a baseline measured in the same run."""

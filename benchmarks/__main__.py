@@ -60,7 +60,7 @@ def main() -> None:
 
     documents = []
     for name in options.names or BENCHMARKS:
-        # Each has a process of its own, since some set Django up for their installation.
+        # Each benchmark runs in its own process, because some set Django up for their own installation.
         with ProcessPoolExecutor(1, get_context("fork")) as process:
             documents += process.submit(_run, name).result()
     if options.json:

@@ -1,4 +1,4 @@
-"""Whether the Billing page and the export stay quick and small as usage piles up."""
+"""Measures the Billing page's speed and the export's memory as usage rows accumulate."""
 
 from collections.abc import Iterator
 from pathlib import Path
@@ -7,11 +7,11 @@ import httpx
 import psycopg
 
 from benchmarks.support.comparison import Comparison, interleave, timed
-from benchmarks.support.installation import Running, running
+from benchmarks.support.installation import RunningInstallation, running
 
 ROWS = {"small": 10_000, "large": 1_000_000}
 
-# Straight into the tables, as a million settlements would take hours. The totals' trigger runs as it always does.
+# Rows are inserted directly, because a million real charges would take hours. The totals' trigger still runs.
 _FILL = """
 WITH wallet AS (SELECT id FROM workspaces_workspace WHERE name = %(name)s),
 hold AS (
@@ -31,7 +31,7 @@ FROM hold, generate_series(0, 19) n
 
 
 def billing() -> Iterator[Comparison]:
-    """All of the rows are in the month on show, twenty to a sandbox."""
+    """All usage rows are in the month that the page shows, twenty for each sandbox."""
     with running("gvisor") as live, live.browser() as http:
         _fill(live)
 
@@ -47,7 +47,7 @@ def billing() -> Iterator[Comparison]:
     )
 
 
-def _fill(live: Running) -> None:
+def _fill(live: RunningInstallation) -> None:
     with psycopg.connect(live.installation.private_database_url, autocommit=True) as database:
         for name, rows in ROWS.items():
             live.manage("add-member", "owner@localhost", "--role=owner", f"--workspace={name}")
@@ -55,10 +55,10 @@ def _fill(live: Running) -> None:
         database.execute("VACUUM ANALYZE")
 
 
-def _peak_during_export(live: Running, http: httpx.Client, name: str) -> float:
+def _peak_during_export(live: RunningInstallation, http: httpx.Client, name: str) -> float:
     portal = Path("/proc", str(live.process_with("portal.server.daphne")))
     (portal / "clear_refs").write_text("5")
     with http.stream("GET", f"/w/{name}/billing/export") as response:
-        lines = sum(piece.count(b"\n") for piece in response.iter_bytes())
+        lines = sum(chunk.count(b"\n") for chunk in response.iter_bytes())
     assert lines == ROWS[name] + 1
     return int((portal / "status").read_text().split("VmHWM:")[1].split()[0]) / 1024

@@ -1,11 +1,11 @@
-"""Where the time of a create goes: the same steps through the SDK, and asked of the host directly."""
+"""Shows where a create spends its time, by making the same requests through the SDK and directly to the host."""
 
 import time
 from collections.abc import Iterator
 from uuid import uuid4
 
 from benchmarks.support.comparison import Comparison, timed
-from benchmarks.support.installation import SHAPE, Running, running
+from benchmarks.support.installation import SHAPE, RunningInstallation, running
 from hypervisor.protocol.messages import CommandSpec, RunSpec
 from sandglass import Sandbox
 
@@ -21,23 +21,23 @@ def create() -> Iterator[Comparison]:
         with running(backend, SANDGLASS_WARM_SANDBOXES=count) as live:
             _through_the_sdk(live)
             samples = zip(
-                *((*_through_the_sdk(live), *_of_the_host(live)) for _ in range(rounds)), strict=True
+                *((*_through_the_sdk(live), *_directly_on_the_host(live)) for _ in range(rounds)), strict=True
             )
             start, command, host_start, host_command = map(list, samples)
-        yield Comparison(f"The host's part of a start, {name}", "All of it", None, host_start, start)
+        yield Comparison(f"The host's part of a start, {name}", "The whole request", None, host_start, start)
         yield Comparison(
-            f"The host's part of the first command, {name}", "All of it", None, host_command, command
+            f"The host's part of the first command, {name}", "The whole request", None, host_command, command
         )
 
 
-def _through_the_sdk(live: Running) -> tuple[float, float]:
-    live.wait_for_stock()
+def _through_the_sdk(live: RunningInstallation) -> tuple[float, float]:
+    live.wait_until_quiet()
     began = time.perf_counter()
     with Sandbox.create(client=live.client) as box:
         return time.perf_counter() - began, timed(lambda: box.exec(ECHO))
 
 
-def _of_the_host(live: Running) -> tuple[float, float]:
+def _directly_on_the_host(live: RunningInstallation) -> tuple[float, float]:
     spec = RunSpec(
         id=uuid4(),
         sandbox_id=uuid4(),
@@ -53,7 +53,7 @@ def _of_the_host(live: Running) -> tuple[float, float]:
         live.host.start_command(spec.id, command)
         assert live.host.command(spec.sandbox_id, command.id, wait_seconds=30).exit_code == 0
 
-    live.wait_for_stock()
+    live.wait_until_quiet()
     # The sweep would end a run that the database does not know.
     with live.without_sweeps():
         time.sleep(0.2)

@@ -1,4 +1,4 @@
-"""Commands and bulk data under gVisor, beside OpenSSH on loopback."""
+"""Measures commands and large transfers under gVisor, compared with OpenSSH on loopback."""
 
 import os
 import subprocess
@@ -7,12 +7,12 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from benchmarks.support.comparison import Comparison, Probe, interleave, timed
-from benchmarks.support.installation import Running, running
+from benchmarks.support.installation import RunningInstallation, running
 from benchmarks.support.peers import openssh
 from sandglass import Sandbox
 
 GIGABYTE = 10**9
-# Half of the rate is twice the time.
+# The target is half of OpenSSH's transfer rate, which is twice its time.
 BULK_TARGET = 2
 
 _CLI = str(Path(sys.executable).with_name("sandglass"))
@@ -28,7 +28,7 @@ for _ in range(100):
 
 def execute() -> Iterator[Comparison]:
     with running("gvisor") as live, openssh() as ssh, Sandbox.create(client=live.client) as box:
-        live.wait_for_stock()
+        live.wait_until_quiet()
         shared = _process(live, ssh.argv("peer", "true", multiplexed=True))
         sdk = interleave(lambda: timed(lambda: box.exec("true")), shared, rounds=100)
         ours = _process(live, [_CLI, "sandboxes", "exec", box.name, "--", "true"])
@@ -43,7 +43,7 @@ def execute() -> Iterator[Comparison]:
 
 
 def bulk() -> Iterator[Comparison]:
-    """An upload is on the disk when `cp` returns. One by `scp` may still be in memory."""
+    """Sandglass's upload is on disk when `cp` returns, while an upload by `scp` may still be in memory."""
     with running("gvisor") as live, openssh() as ssh, Sandbox.create(client=live.client) as box:
         source, there, back = (str(ssh.folder / name) for name in ("source", "there", "back"))
         Path(source).write_bytes(os.urandom(GIGABYTE))
@@ -55,18 +55,18 @@ def bulk() -> Iterator[Comparison]:
         }
         for name, (ours, theirs) in pairs.items():
             samples = interleave(
-                _process(live, [_CLI, "sandboxes", *ours], settled=True),
-                _process(live, theirs, settled=True),
+                _process(live, [_CLI, "sandboxes", *ours], sync_first=True),
+                _process(live, theirs, sync_first=True),
                 rounds=3,
             )
             yield Comparison(f"{name}, gVisor", "OpenSSH", BULK_TARGET, *samples)
 
 
-def _process(live: Running, argv: list[str], *, settled: bool = False) -> Probe:
-    """With `settled`, what the last one wrote is on the disk before this one begins."""
+def _process(live: RunningInstallation, argv: list[str], *, sync_first: bool = False) -> Probe:
+    """Times a program. With `sync_first`, earlier writes are flushed to disk before the timing begins."""
 
     def probe() -> float:
-        if settled:
+        if sync_first:
             os.sync()
         quiet = subprocess.DEVNULL
         return timed(lambda: subprocess.check_call(argv, stdin=quiet, stdout=quiet, env=live.environment))

@@ -1,4 +1,4 @@
-"""Whether an installation stays level: through ten minutes of mixed work in 50 sandboxes, and with nothing to do."""
+"""Measures memory growth over ten minutes of mixed work in 50 sandboxes, and processor use when idle."""
 
 import os
 import random
@@ -7,13 +7,13 @@ from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 
 from benchmarks.support.comparison import Comparison
-from benchmarks.support.installation import OVERCOMMITTED, Running, running
+from benchmarks.support.installation import OVERCOMMITTED, RunningInstallation, running
 from benchmarks.support.processes import command_line, cpu_seconds_of, descendants_of, megabytes_of
 from sandglass import Sandbox
 
 SANDBOXES = 50
 MINUTES = 10
-# Pools of threads and connections, and caches, fill meanwhile.
+# Thread pools, connection pools and caches fill during these first minutes, so they are not measured.
 SETTLING_MINUTES = 3
 IDLE_SECONDS = 60
 
@@ -21,7 +21,7 @@ _SERVICES = ("portal.", "celery", " serve ", "redis-server")
 
 
 def soak() -> Iterator[Comparison]:
-    """Any error ends it. The memory is that of all services but PostgreSQL, whose cache grows with its tables."""
+    """Fails at any error. Measures the memory of all services but PostgreSQL, whose cache grows with its tables."""
     with running("gvisor", **OVERCOMMITTED) as live, ThreadPoolExecutor(SANDBOXES) as threads:
         live.manage("credit", "grant", "main", "100", "--reference=soak", "--reason=soak")
         boxes = [Sandbox.create(size="1vcpu-2gb", client=live.client) for _ in range(SANDBOXES)]
@@ -41,10 +41,10 @@ def soak() -> Iterator[Comparison]:
 
 
 def idle() -> Iterator[Comparison]:
-    """With its warm pools full."""
+    """Measures the processor time of an installation whose warm pools are full."""
     for backend in ("gvisor", "qemu"):
         with running(backend) as live:
-            live.wait_for_stock()
+            live.wait_until_quiet()
             time.sleep(10)
             before = cpu_seconds_of([live.pid, *descendants_of(live.pid)])
             time.sleep(IDLE_SECONDS)
@@ -58,12 +58,12 @@ def _is_service(pid: int) -> bool:
     return any(words in command_line(pid) for words in _SERVICES)
 
 
-def _work(live: Running, box: Sandbox, chance: random.Random, deadline: float) -> int:
+def _work(live: RunningInstallation, box: Sandbox, rng: random.Random, deadline: float) -> int:
     steps = 0
     while time.monotonic() < deadline:
-        time.sleep(chance.uniform(1, 7))
+        time.sleep(rng.uniform(1, 7))
         steps += 1
-        match chance.choices(
+        match rng.choices(
             ["compute", "output", "file", "terminal", "restart", "replace"], [30, 20, 25, 15, 2, 1]
         ):
             case ["compute"]:

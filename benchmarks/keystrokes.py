@@ -1,4 +1,4 @@
-"""How soon a terminal echoes a key, under gVisor."""
+"""Measures how soon a terminal echoes a key, under gVisor."""
 
 import asyncio
 import subprocess
@@ -9,7 +9,7 @@ from contextlib import AsyncExitStack, aclosing
 from pathlib import Path
 
 from benchmarks.support.comparison import Comparison, p95
-from benchmarks.support.installation import OVERCOMMITTED, Running, running
+from benchmarks.support.installation import OVERCOMMITTED, RunningInstallation, running
 from benchmarks.support.peers import OpenSsh, openssh
 from sandglass import AsyncClient, AsyncSandbox, Output
 
@@ -17,7 +17,7 @@ KEYS = 300
 IDLE_TERMINALS = 100
 PAUSE_SECONDS = 0.02
 
-# The program echoes, as a shell does, so each key goes all the way there and back.
+# A program in the sandbox does the echoing, as a shell would, so each key makes the whole round trip.
 _ECHO = "stty raw -echo; echo RE''ADY; exec cat"
 
 
@@ -44,14 +44,14 @@ def echo() -> Iterator[Comparison]:
         yield from asyncio.run(_measure(live, ssh))
 
 
-async def _measure(live: Running, ssh: OpenSsh) -> list[Comparison]:
+async def _measure(live: RunningInstallation, ssh: OpenSsh) -> list[Comparison]:
     client = AsyncClient(live.environment["SANDGLASS_URL"], live.environment["SANDGLASS_TOKEN"])
     async with AsyncExitStack() as stack:
         box, crowded = [
             await stack.enter_async_context(await AsyncSandbox.create(client=client)) for _ in range(2)
         ]
         ours, theirs = await _open(stack, box), await _open_ssh(stack, ssh)
-        live.wait_for_stock()
+        live.wait_until_quiet()
         pairs = [(await ours.press(), await theirs.press()) for _ in range(KEYS)]
         quiet = [pair[0] for pair in pairs]
 
@@ -104,8 +104,8 @@ async def _open_ssh(stack: AsyncExitStack, ssh: OpenSsh) -> Terminal:
     return await Terminal(keyboard.write, lambda: screen.read(4096)).wait_until_ready()
 
 
-def _flood(live: Running, sandbox: str) -> subprocess.Popen[bytes]:
-    """`yes` on a terminal of the same sandbox, for a reader in another process that never falls behind."""
+def _flood(live: RunningInstallation, sandbox: str) -> subprocess.Popen[bytes]:
+    """Runs `yes` in another terminal of the sandbox. A separate process reads the output, so it never falls behind."""
     program = (
         "import sys, sandglass\nfor _ in sandglass.Sandbox.named(sys.argv[1]).terminal(stdin='yes\\n'): pass"
     )

@@ -1,4 +1,4 @@
-"""What an idle sandbox takes of its host's memory, as the proportional set size."""
+"""Measures how much host memory an idle sandbox uses, as its proportional set size."""
 
 import subprocess
 import time
@@ -6,12 +6,12 @@ from collections.abc import Iterator
 from contextlib import ExitStack
 
 from benchmarks.support.comparison import Comparison
-from benchmarks.support.installation import OVERCOMMITTED, SHAPE, SIZE, Running, running
+from benchmarks.support.installation import OVERCOMMITTED, SHAPE, SIZE, RunningInstallation, running
 from benchmarks.support.peers import bare_runsc, cold_boot
 from benchmarks.support.processes import descendants_of, megabytes_of, parent_of
 from sandglass import Sandbox
 
-# They share pages with each other, so the figure depends on how many there are.
+# Sandboxes share memory pages with each other, so the figure depends on how many are running.
 COUNT = 5
 REST_SECONDS = 10
 
@@ -22,16 +22,16 @@ def idle() -> Iterator[Comparison]:
             _sandboxes(live),
             [cold_boot(live, SHAPE, rest_seconds=REST_SECONDS)[1] for _ in range(2)],
         )
-    yield Comparison("Memory of an idle microVM", "A cold-booted one", 0.4, ours, cold, "MB")
+    yield Comparison("Memory of an idle microVM", "A cold-booted microVM", 0.4, ours, cold, "MB")
 
     with running("gvisor", SANDGLASS_WARM_SANDBOXES="0", **OVERCOMMITTED) as live:
         ours, bare = _sandboxes(live), _bare(live)
-    peer = "Bare `runsc` with an idle Python"
-    yield Comparison("Memory of an idle sandbox, gVisor", peer, 1.3, ours, bare, "MB")
+    baseline = "Bare `runsc` with an idle Python"
+    yield Comparison("Memory of an idle sandbox, gVisor", baseline, 1.3, ours, bare, "MB")
 
 
-def _sandboxes(live: Running) -> list[float]:
-    """Each has run a command, and is counted with its watchdog."""
+def _sandboxes(live: RunningInstallation) -> list[float]:
+    """The megabytes of each sandbox and its watchdog, after the sandbox has run a command."""
     with ExitStack() as stack:
         for _ in range(COUNT):
             stack.enter_context(Sandbox.create(size=SIZE, client=live.client)).exec("true")
@@ -42,7 +42,7 @@ def _sandboxes(live: Running) -> list[float]:
         return [megabytes_of([pid, *descendants_of(pid)]) for pid in watchdogs]
 
 
-def _bare(live: Running) -> list[float]:
+def _bare(live: RunningInstallation) -> list[float]:
     with ExitStack() as stack:
         lines = [
             stack.enter_context(bare_runsc(live, "python3", "-c", "open(0).read()")) for _ in range(COUNT)

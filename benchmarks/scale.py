@@ -1,4 +1,4 @@
-"""The control plane with 200 hosts and 10,000 running sandboxes, beside a tenth of that. The hosts are simulated."""
+"""Measures the portal with 200 simulated hosts and 10,000 running sandboxes, compared with a tenth of each."""
 
 import os
 import time
@@ -8,8 +8,8 @@ import django
 import httpx
 
 from benchmarks.support.comparison import Comparison, interleave, timed
-from benchmarks.support.installation import Running, running
-from benchmarks.support.simulated_hosts import Remote, simulated_fleet
+from benchmarks.support.installation import RunningInstallation, running
+from benchmarks.support.simulated_hosts import FleetClient, simulated_fleet
 
 HOSTS = 200
 HOLD_SECONDS = 900
@@ -26,7 +26,7 @@ def many_hosts() -> Iterator[Comparison]:
 
     for name in whole:
         measure = f"{name}, 200 simulated hosts and 10,000 sandboxes"
-        yield Comparison(measure, "A tenth of that", LINEAR, whole[name], tenth[name])
+        yield Comparison(measure, "20 hosts and 1,000 sandboxes", LINEAR, whole[name], tenth[name])
     yield Comparison(
         "Renewing all 10,000 at once, simulated hosts",
         "The renewal margin",
@@ -50,13 +50,13 @@ def long_list() -> Iterator[Comparison]:
     yield Comparison("Sandbox list page, 1,000 sandboxes on a simulated host", "With 100", 1.5, *samples)
 
 
-def _set_up_django(live: Running) -> None:
+def _set_up_django(live: RunningInstallation) -> None:
     os.environ.update(SANDGLASS_DATA=str(live.installation.path), DJANGO_SETTINGS_MODULE="portal.settings")
     django.setup()
 
 
-def _measure(live: Running, fleet: Remote, hosts: range) -> dict[str, list[float]]:
-    """The installation's own workers do the renewals. The rest runs here, while they have nothing to do."""
+def _measure(live: RunningInstallation, fleet: FleetClient, hosts: range) -> dict[str, list[float]]:
+    """The installation's workers do the renewals. The other steps run from this process, while the workers are idle."""
     from benchmarks.support import population
 
     with live.without_sweeps():
@@ -79,8 +79,8 @@ def _get(http: httpx.Client, path: str) -> float:
     return timed(lambda: http.get(path, headers={"Sandglass-Workspace": "team-0"}).raise_for_status())
 
 
-def _renew(fleet: Remote, seconds: int) -> float:
-    """From the moment that all are due until every host has the longer leases."""
+def _renew(fleet: FleetClient, seconds: int) -> float:
+    """The time from when all holds are due for renewal until every host has the extended leases."""
     began = time.perf_counter()
     fleet.call("set_clock", seconds)
     while fleet.call("shortest_lease") < seconds + HOLD_SECONDS:

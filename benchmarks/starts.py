@@ -1,4 +1,4 @@
-"""How soon a sandbox gives its first output."""
+"""Measures how soon a new or restarted sandbox gives its first output."""
 
 import subprocess
 import time
@@ -7,7 +7,7 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
 
 from benchmarks.support.comparison import Comparison, interleave, timed
-from benchmarks.support.installation import OVERCOMMITTED, SHAPE, SIZE, Running, running
+from benchmarks.support.installation import OVERCOMMITTED, SHAPE, SIZE, RunningInstallation, running
 from benchmarks.support.peers import bare_runsc, cold_boot
 from sandglass import Sandbox
 
@@ -26,18 +26,18 @@ def gvisor() -> Iterator[Comparison]:
 def microvm() -> Iterator[Comparison]:
     for pool, count, target in (("warm", "4", 0.03), ("empty", "0", 0.1)):
         with running("qemu", SANDGLASS_WARM_SANDBOXES=count) as live:
-            samples = _beside_cold_boot(live, from_warm_pool=pool == "warm")
+            samples = _compare_with_cold_boot(live, from_warm_pool=pool == "warm")
             yield Comparison(f"Create to first output, microVM, {pool} pool", "A cold boot", target, *samples)
             if pool == "empty":
                 yield _restart(live, "microVM")
 
 
 def burst() -> Iterator[Comparison]:
-    """Until the last of them has given its output. One that fails ends the benchmark."""
+    """Times simultaneous creates until the last sandbox has given its output. Any failure ends the benchmark."""
     with running("gvisor", **OVERCOMMITTED) as live:
 
         def ours() -> float:
-            live.wait_for_stock()
+            live.wait_until_quiet()
             boxes: list[Sandbox] = []
 
             def create() -> None:
@@ -52,19 +52,21 @@ def burst() -> Iterator[Comparison]:
     yield Comparison("20 creates at once, gVisor", "20 bare `runsc run true` at once", 3, *samples)
 
 
-def _beside_cold_boot(live: Running, *, from_warm_pool: bool) -> tuple[list[float], list[float]]:
+def _compare_with_cold_boot(
+    live: RunningInstallation, *, from_warm_pool: bool
+) -> tuple[list[float], list[float]]:
     def boot() -> float:
-        live.wait_for_stock()
+        live.wait_until_quiet()
         return cold_boot(live, SHAPE)[0]
 
     return interleave(lambda: _create(live, from_warm_pool=from_warm_pool), boot, rounds=7)
 
 
-def _restart(live: Running, isolation: str) -> Comparison:
+def _restart(live: RunningInstallation, isolation: str) -> Comparison:
     with Sandbox.create(size=SIZE, client=live.client) as box:
 
         def restart() -> float:
-            live.wait_for_stock()
+            live.wait_until_quiet()
             began = time.perf_counter()
             box.stop()
             box.start()
@@ -76,8 +78,8 @@ def _restart(live: Running, isolation: str) -> Comparison:
     )
 
 
-def _create(live: Running, *, from_warm_pool: bool) -> float:
-    live.wait_for_stock()
+def _create(live: RunningInstallation, *, from_warm_pool: bool) -> float:
+    live.wait_until_quiet()
     began = time.perf_counter()
     with Sandbox.create(size=SIZE, client=live.client) as box:
         seconds = _first_output(box) - began
@@ -95,8 +97,8 @@ def _first_output(box: Sandbox) -> float:
     return arrivals[0]
 
 
-def _bare(live: Running, count: int = 1) -> float:
-    live.wait_for_stock()
+def _bare(live: RunningInstallation, count: int = 1) -> float:
+    live.wait_until_quiet()
     with ExitStack() as stack:
         lines = [stack.enter_context(bare_runsc(live, "true")) for _ in range(count)]
         return _at_once([lambda argv=argv: subprocess.check_call(argv) for argv in lines])  # type: ignore[misc]

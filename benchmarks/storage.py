@@ -1,10 +1,10 @@
-"""What drives and snapshots save."""
+"""Measures mounting a frozen view of a drive, and starting from a snapshot."""
 
 import os
 from collections.abc import Iterator
 
 from benchmarks.support.comparison import Comparison, interleave, timed
-from benchmarks.support.installation import SIZE, Running, running
+from benchmarks.support.installation import SIZE, RunningInstallation, running
 from hypervisor.storage.copies import copy_file
 from hypervisor.storage.disks import DISK_NAME
 from sandglass import Drive, Sandbox
@@ -31,8 +31,8 @@ def drive_snapshots() -> Iterator[Comparison]:
         )
         copying = interleave(lambda: _copy(live, large), lambda: _copy(live, small), rounds=15)
 
-    yield Comparison("Create with a frozen view of 5 GB", "Of 50 MB", 2, *mounting)
-    yield Comparison("The host's copy of 5 GB alone, flushed", "Of 50 MB", 2, *copying)
+    yield Comparison("Create with a frozen view of 5 GB", "The same with 50 MB", 2, *mounting)
+    yield Comparison("The host's copy of 5 GB alone, flushed", "The same with 50 MB", 2, *copying)
 
 
 def warm_start() -> Iterator[Comparison]:
@@ -45,11 +45,11 @@ def warm_start() -> Iterator[Comparison]:
             lambda: _until_ready(live, snapshot="ready"), lambda: _until_ready(live), rounds=3
         )
     yield Comparison(
-        "Flask ready to test, from a snapshot", "Installing its dependencies afresh", 0.1, *samples
+        "Flask ready to test, from a snapshot", "Installing its dependencies in a new sandbox", 0.1, *samples
     )
 
 
-def _filled(live: Running, name: str, *, megabytes: int) -> Drive:
+def _filled(live: RunningInstallation, name: str, *, megabytes: int) -> Drive:
     drive = Drive.get_or_create(name, client=live.client)
     with Sandbox.create(size=SIZE, mounts={"/data": drive}, client=live.client) as box:
         _run(
@@ -61,7 +61,7 @@ def _filled(live: Running, name: str, *, megabytes: int) -> Drive:
     return drive
 
 
-def _mount_frozen(live: Running, drive: Drive) -> float:
+def _mount_frozen(live: RunningInstallation, drive: Drive) -> float:
     boxes = []
     seconds = timed(
         lambda: boxes.append(
@@ -73,7 +73,7 @@ def _mount_frozen(live: Running, drive: Drive) -> float:
     return seconds
 
 
-def _copy(live: Running, drive: Drive) -> float:
+def _copy(live: RunningInstallation, drive: Drive) -> float:
     pool = live.installation.host.pool
     target = pool.drafts / "benchmark"
 
@@ -88,7 +88,7 @@ def _copy(live: Running, drive: Drive) -> float:
     return seconds
 
 
-def _until_ready(live: Running, snapshot: str | None = None) -> float:
+def _until_ready(live: RunningInstallation, snapshot: str | None = None) -> float:
     boxes = []
 
     def prepare() -> None:

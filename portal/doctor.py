@@ -1,4 +1,4 @@
-"""`sandglass-server doctor`: checks this machine, and says how to mend each problem."""
+"""`sandglass-server doctor`: checks this machine, and says how to fix each problem."""
 
 import argparse
 import sys
@@ -15,28 +15,28 @@ from portal.system.sudo import run_hypervisor
 def main(options: argparse.Namespace) -> None:
     installation = Installation.from_environment()
 
-    sound = True
+    all_passed = True
     for check in (*checks.BEFORE_UP, check_database, check_redis):
         try:
             print(f"ok       {check(installation)}", flush=True)
         except Problem as problem:
             print(f"PROBLEM  {problem}", flush=True)
-            sound = False
+            all_passed = False
 
-    if not sound:
+    if not all_passed:
         sys.exit(1)
     run_hypervisor(installation, "examine")
 
 
 def check_database(installation: Installation) -> str:
     if not environment.text("DATABASE_URL"):
-        return "PostgreSQL is Sandglass's own"
+        return "Sandglass runs its own PostgreSQL"
     return f"PostgreSQL {PostgresClients.find(installation).version} answers, and can be backed up"
 
 
 def check_redis(installation: Installation) -> str:
     if not environment.text("REDIS_URL"):
-        return "Redis is Sandglass's own"
+        return "Sandglass runs its own Redis"
     try:
         with redis.Redis.from_url(
             service_urls.redis_url("REDIS_URL"), **service_urls.REDIS_TIMEOUTS

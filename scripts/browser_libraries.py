@@ -30,7 +30,7 @@ _FILES = {
     "inter-ext.woff2": "@fontsource-variable/inter/files/inter-latin-ext-wght-normal.woff2",
     "mono.woff2": "@fontsource-variable/jetbrains-mono/files/jetbrains-mono-latin-wght-normal.woff2",
 }
-# Django's static files storage insists on the maps that these name, and they are not shipped.
+# Source map comments are removed: the maps are not shipped, and Django's static files storage would require them.
 _SOURCE_MAP = re.compile(rb"(?m)(^//|/\*)# sourceMappingURL=[\w.-]+(\*/)?$")
 
 

@@ -1,1 +1,1 @@
-"""What the benchmarks share: an installation, what it is compared with, and the statistics."""
+"""Code that the benchmarks share: a temporary installation, the baselines, and the statistics."""

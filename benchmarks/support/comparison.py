@@ -1,4 +1,4 @@
-"""Measures something beside its peer, interleaved, and reports the ratio."""
+"""Measures Sandglass and a baseline in turns, and reports the ratio."""
 
 import math
 import statistics
@@ -23,7 +23,7 @@ def p95(samples: list[float]) -> float:
 @dataclass(frozen=True)
 class Comparison:
     measure: str
-    peer: str
+    baseline: str
     # The highest ratio that meets the target. None where the figure only explains another.
     target: float | None
     ours: list[float]
@@ -46,13 +46,13 @@ class Comparison:
             for side, s in sides.items()
         }
         verdict = {"ratio": self.ratio, "target": self.target, "met": self.is_met}
-        return {"measure": self.measure, "peer": self.peer, "unit": self.unit, **figures, **verdict}
+        return {"measure": self.measure, "peer": self.baseline, "unit": self.unit, **figures, **verdict}
 
     def __str__(self) -> str:
         verdict = f", target {self.target:g}: {'met' if self.is_met else 'MISSED'}" if self.target else ""
         return (
             f"{self.measure}: {self._describe(self.ours)}\n"
-            f"  {self.peer}: {self._describe(self.theirs)}\n"
+            f"  {self.baseline}: {self._describe(self.theirs)}\n"
             f"  ratio {self.ratio:.3f}{verdict}"
         )
 
@@ -64,7 +64,7 @@ class Comparison:
 
 
 def interleave(ours: Probe, theirs: Probe, rounds: int) -> tuple[list[float], list[float]]:
-    """A first sample of ours warms caches and connections, and is not counted."""
+    """Samples both sides in turns. A first sample of Sandglass warms caches and connections, and is not counted."""
     ours()
     pairs = [(ours(), theirs()) for _ in range(rounds)]
     return [pair[0] for pair in pairs], [pair[1] for pair in pairs]

@@ -27,7 +27,7 @@ OVERCOMMITTED = {"SANDGLASS_CPU_OVERCOMMIT": "50", "SANDGLASS_MEMORY_OVERCOMMIT"
 
 
 @dataclass(frozen=True)
-class Running:
+class RunningInstallation:
     installation: Installation
     environment: dict[str, str]
     pid: int
@@ -40,8 +40,8 @@ class Running:
     def host(self) -> HostClient:
         return HostClient(str(self.installation.host.socket))
 
-    def wait_for_stock(self) -> None:
-        """Until the host has nothing left to make or clear away, so that neither side is measured beside that."""
+    def wait_until_quiet(self) -> None:
+        """Waits until the warm pools are full and no machine is starting or stopping, so that the host is quiet."""
         deadline = time.monotonic() + 900
         while time.monotonic() < deadline:
             report = self.host.report()
@@ -66,7 +66,7 @@ class Running:
 
     @contextmanager
     def browser(self) -> Iterator[httpx.Client]:
-        """Signed in as the owner."""
+        """An HTTP client that is signed in as the owner."""
         with httpx.Client(base_url=self.environment["SANDGLASS_URL"], timeout=600, trust_env=False) as http:
             link = self.manage("sign-in-link", "owner@localhost").strip()
             token = re.findall(r'"X-CSRFToken": "(\w+)"', http.get(link).text)[0]
@@ -74,13 +74,13 @@ class Running:
             yield http
 
     def process_with(self, words: str) -> int:
-        """One of the installation's own, by its command line."""
+        """The id of the installation's process that has `words` in its command line."""
         return next(pid for pid in descendants_of(self.pid) if words in command_line(pid))
 
 
 @contextmanager
-def running(backend: str | None, **settings: str) -> Iterator[Running]:
-    """Without a backend it has no host."""
+def running(backend: str | None, **settings: str) -> Iterator[RunningInstallation]:
+    """Runs a temporary installation. With no backend, the installation has no host."""
     if os.geteuid():
         sys.exit("The benchmarks boot machines themselves, for comparison. Run them as root.")
 
@@ -101,7 +101,7 @@ def running(backend: str | None, **settings: str) -> Iterator[Running]:
             if not any("Ctrl-C" in line for line in up.stdout):
                 sys.exit("Sandglass did not start.")
             owner = dict(line.split("=", 1) for line in installation.owner_env.read_text().splitlines())
-            yield Running(installation, os.environ | owner, up.pid)
+            yield RunningInstallation(installation, os.environ | owner, up.pid)
         finally:
             up.terminate()
             up.wait()

@@ -1,4 +1,4 @@
-"""What Sandglass is measured beside: OpenSSH on loopback, bare `runsc`, and a cold boot."""
+"""The baselines that Sandglass is compared with: OpenSSH on loopback, bare `runsc`, and a cold boot."""
 
 import asyncio
 import json
@@ -14,7 +14,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
-from benchmarks.support.installation import Running
+from benchmarks.support.installation import RunningInstallation
 from benchmarks.support.processes import descendants_of, megabytes_of
 from hypervisor.backends.choice import load_backend
 from hypervisor.backends.protocol import Machine, Shape
@@ -35,7 +35,7 @@ class OpenSsh:
 
 @contextmanager
 def openssh() -> Iterator[OpenSsh]:
-    """A server of its own, with throwaway keys and an empty home. The client knows it as `peer`."""
+    """Runs a private SSH server with throwaway keys and an empty home. The client knows the server as `peer`."""
     if not os.path.exists(SSHD):
         sys.exit("This benchmark compares with OpenSSH's server. Install it: apt-get install openssh-server")
 
@@ -43,15 +43,15 @@ def openssh() -> Iterator[OpenSsh]:
         ssh = OpenSsh(Path(name))
         _configure(ssh.folder)
         os.makedirs("/run/sshd", exist_ok=True)
-        with _until_the_end([SSHD, "-D", "-f", f"{name}/sshd_config"]):
+        with _in_background([SSHD, "-D", "-f", f"{name}/sshd_config"]):
             _wait_for(ssh.folder / "sshd.pid")
-            with _until_the_end(ssh.argv("-MN", "peer", multiplexed=True)):
+            with _in_background(ssh.argv("-MN", "peer", multiplexed=True)):
                 _wait_for(ssh.folder / "control")
                 yield ssh
 
 
 @contextmanager
-def bare_runsc(live: Running, *argv: str) -> Iterator[list[str]]:
+def bare_runsc(live: RunningInstallation, *argv: str) -> Iterator[list[str]]:
     """The command line that runs `argv` in the same image and `runsc`, with no disk, network or cgroup."""
     image = live.installation.host.current_image()
     with tempfile.TemporaryDirectory(prefix="sandglass-runsc-") as name:
@@ -66,8 +66,8 @@ def bare_runsc(live: Running, *argv: str) -> Iterator[list[str]]:
         yield [str(image.runtime / "usr/bin/runsc"), *options, "run", f"--bundle={name}", uuid.uuid4().hex]
 
 
-def cold_boot(live: Running, shape: Shape, *, rest_seconds: float = 0) -> tuple[float, float]:
-    """The seconds until its agent answers, and its megabytes after the rest. No disk is mounted, and nothing run."""
+def cold_boot(live: RunningInstallation, shape: Shape, *, rest_seconds: float = 0) -> tuple[float, float]:
+    """Boots a bare microVM. Returns the seconds until its agent answers, and its megabytes after `rest_seconds`."""
 
     async def boot(folder: Path) -> tuple[float, float]:
         backend, image = load_backend(live.installation.host), live.installation.host.current_image()
@@ -102,7 +102,7 @@ def _configure(folder: Path) -> None:
 
 
 @contextmanager
-def _until_the_end(argv: list[str]) -> Iterator[None]:
+def _in_background(argv: list[str]) -> Iterator[None]:
     with subprocess.Popen(argv, stdin=subprocess.DEVNULL) as process:
         try:
             yield

@@ -12,7 +12,7 @@ from django.db import connection, transaction
 from django.db.models import Max
 from django.utils import timezone
 
-from benchmarks.support.simulated_hosts import Remote
+from benchmarks.support.simulated_hosts import FleetClient
 from billing import sweeps as billing_sweeps
 from billing.credit.actions import change_credit
 from billing.ledger.verification import find_faults
@@ -26,21 +26,21 @@ from workspaces.accounts.workspaces import create_workspace
 from workspaces.auth.actors import Operator
 from workspaces.models import User, Workspace
 
-RUNS_OF_A_HOST = 50
-RUNS_OF_A_WORKSPACE = 100
+RUNS_PER_HOST = 50
+RUNS_PER_WORKSPACE = 100
 
 _OPERATOR = Operator("benchmark")
 _LIFETIME = timedelta(hours=8)
 
 
-def add_hosts(fleet: Remote, sockets: Path, numbers: range) -> int:
-    """Each workspace's sandboxes are spread over the hosts. Returns how long all of them have run."""
+def add_hosts(fleet: FleetClient, sockets: Path, numbers: range) -> int:
+    """Adds hosts, and spreads each workspace's sandboxes over them. Returns the seconds that each sandbox has run."""
     seconds = Hold.objects.aggregate(most=Max("billed_seconds", default=0))["most"]
-    first, last = (end * RUNS_OF_A_HOST // RUNS_OF_A_WORKSPACE for end in (numbers.start, numbers.stop))
+    first, last = (end * RUNS_PER_HOST // RUNS_PER_WORKSPACE for end in (numbers.start, numbers.stop))
     workspaces = [add_workspace(f"team-{number}") for number in range(first, last)]
 
     for number in numbers:
-        places = range(number * RUNS_OF_A_HOST, (number + 1) * RUNS_OF_A_HOST)
+        places = range(number * RUNS_PER_HOST, (number + 1) * RUNS_PER_HOST)
         add_host(
             fleet, sockets / f"host-{number}", [workspaces[n % len(workspaces)] for n in places], seconds
         )
@@ -49,8 +49,8 @@ def add_hosts(fleet: Remote, sockets: Path, numbers: range) -> int:
     return int(seconds)
 
 
-def add_host(fleet: Remote, socket: Path, workspaces: list[Workspace], seconds: int) -> None:
-    """With a sandbox for each entry, which has run for that long."""
+def add_host(fleet: FleetClient, socket: Path, workspaces: list[Workspace], seconds: int) -> None:
+    """Adds a host with one sandbox for each entry of `workspaces`. Each sandbox has run for `seconds`."""
     host = Host.objects.create(name=socket.name)
     runs = _add_runs(host, workspaces, seconds)
     fleet.call("add_host", str(socket), {str(run.id): run.hold.covered_seconds for run in runs})
@@ -110,7 +110,7 @@ def _add_runs(host: Host, workspaces: list[Workspace], seconds: int) -> list[Run
 
 
 def sweep() -> None:
-    """Each task that they hand out runs here, in turn."""
+    """Runs the sweeps, and every Celery task that they queue, one after another in this process."""
     sweeps.sweep.app.conf.update(CELERY_TASK_ALWAYS_EAGER=True, CELERY_TASK_EAGER_PROPAGATES=True)
     sweeps.sweep()
     billing_sweeps.sweep()

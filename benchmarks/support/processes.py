@@ -1,4 +1,4 @@
-"""What Linux says of a family of processes."""
+"""Reads the children, memory and processor time of processes from /proc."""
 
 import contextlib
 import os
@@ -26,13 +26,13 @@ def command_line(pid: int) -> str:
 
 
 def megabytes_of(pids: Iterable[int]) -> float:
-    """The proportional set size, in which a shared page counts for each of its users in part."""
+    """The total proportional set size, which divides each shared page among the processes that use it."""
     lines = (line for pid in pids for line in _read(Path(f"/proc/{pid}/smaps_rollup")).splitlines())
     return sum(int(line.split()[1]) for line in lines if line.startswith("Pss:")) * 1024 / 1e6
 
 
 def cpu_seconds_of(pids: Iterable[int]) -> float:
-    """With that of their children which have ended."""
+    """The processor time of the processes, including that of their children that have exited."""
     fields = (_read(Path(f"/proc/{pid}/stat")).rpartition(")")[2].split()[11:15] for pid in pids)
     return sum(int(ticks) for each in fields for ticks in each) / os.sysconf("SC_CLK_TCK")
 

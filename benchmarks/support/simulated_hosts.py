@@ -1,4 +1,4 @@
-"""Hosts without machines, which speak the part of the host API that a sweep uses. One process plays all."""
+"""Simulates many hosts in one process. They run no machines, and serve only the API calls that a sweep makes."""
 
 import asyncio
 import json
@@ -17,7 +17,7 @@ CORES, MEMORY_MIB = 64, 512 * 1024
 
 
 class Fleet:
-    """Its clock stands still until it is set."""
+    """The simulated hosts. Their clock stands still until `set_clock` moves it."""
 
     def __init__(self) -> None:
         self._seconds = 0.0
@@ -32,13 +32,13 @@ class Fleet:
             capacity = {"cores": CORES, "memory_mib": MEMORY_MIB, "accepting": True, "stock_wanted": stock}
             return web.json_response({"isolation": "microvm", "runs": runs, **capacity})
 
-        async def note(request: web.Request) -> web.Response:
+        async def store(request: web.Request) -> web.Response:
             (stock if request.path == "/stock" else leases).update(json.loads(await request.read()))
             return web.Response(status=204)
 
         application = web.Application()
         application.add_routes(
-            [web.get("/report", report), web.put("/leases", note), web.put("/stock", note)]
+            [web.get("/report", report), web.put("/leases", store), web.put("/stock", store)]
         )
         runner = web.AppRunner(application, access_log=None)
         await runner.setup()
@@ -53,7 +53,7 @@ class Fleet:
         return min(lease for leases in self._leases.values() for lease in leases.values())
 
 
-class Remote:
+class FleetClient:
     def __init__(self, pipe: Connection) -> None:
         self._pipe = pipe
 
@@ -63,22 +63,22 @@ class Remote:
 
 
 @contextmanager
-def simulated_fleet() -> Iterator[Remote]:
+def simulated_fleet() -> Iterator[FleetClient]:
     context = get_context("spawn")
     ours, theirs = context.Pipe()
-    process = context.Process(target=_play, args=(theirs,), daemon=True)
+    process = context.Process(target=_serve, args=(theirs,), daemon=True)
     process.start()
     try:
-        yield Remote(ours)
+        yield FleetClient(ours)
     finally:
         process.kill()
 
 
-def _play(pipe: Connection) -> None:
-    async def obey() -> None:
+def _serve(pipe: Connection) -> None:
+    async def answer_calls() -> None:
         fleet = Fleet()
         while True:
             method, arguments = await asyncio.to_thread(pipe.recv)
             pipe.send(await getattr(fleet, method)(*arguments))
 
-    asyncio.run(obey())
+    asyncio.run(answer_calls())

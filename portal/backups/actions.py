@@ -22,7 +22,7 @@ from portal.services.supervisor import Supervisor
 from portal.system import checks, data_directory
 from portal.system.in_django import in_django
 from portal.system.programs import search_path
-from portal.system.service_user import become, service_user
+from portal.system.service_user import service_user, switch_to_user
 from portal.system.sudo import run_hypervisor
 
 FORMAT = 2
@@ -43,7 +43,7 @@ def back_up(options: argparse.Namespace) -> None:
     os.umask(0o077)
     target.mkdir(parents=True, exist_ok=True)
     target.chmod(0o700)
-    # Disks are set aside before the dump and after it, so none that the database knows of is missed.
+    # The host copies its disks both before and after the dump, so the backup has every disk that the dump names.
     if has_host:
         _set_aside(installation)
     if recipients:
@@ -79,7 +79,7 @@ def restore(options: argparse.Namespace) -> None:
     if "database.dump" in parts and os.environ.get("DATABASE_URL"):
         PostgresClients.find(installation)
 
-    data_directory.lay_out(installation, user := service_user())
+    data_directory.create_folders(installation, user := service_user())
     with data_directory.lock(installation):
         replace_file(unfinished := installation.unfinished_restore, b"")
         os.chown(unfinished, user.pw_uid, user.pw_gid)
@@ -106,7 +106,7 @@ def _set_aside(installation: Installation) -> None:
 
 
 def _refuse_wrong_key(installation: Installation) -> None:
-    """A backup with another key than its database's would restore, and then never start."""
+    """A backup that holds the wrong key for its database could be restored, but never started."""
     with in_django():
         from portal.secret_key.checking import refuse_wrong_key
 
@@ -126,7 +126,7 @@ def _save_portal(installation: Installation, target: Path, postgres: PostgresCli
 def _checked_identity(source: Path, identity: Path | None) -> Path:
     if identity is None:
         raise Problem(
-            f"{source} is encrypted. With --identity, name the private key of a public key in its {RECIPIENTS}."
+            f"{source} is encrypted. Pass --identity with the private key for one of the keys in its {RECIPIENTS}."
         )
     check_identity(source, identity := identity.expanduser().absolute())
     return identity
@@ -140,7 +140,7 @@ def _restore_portal(installation: Installation, source: Path, identity: Path | N
         dump, files = (
             stack.enter_context(reading(source, name, identity)) for name in ("database.dump", "files.tar")
         )
-        become(service_user(), needing=installation.path)
+        switch_to_user(service_user(), needing=installation.path)
         replace_file(installation.portal / "secret_key", secret_key)
         replace_file(installation.standby_marker, b"")
         with tempfile.TemporaryDirectory(dir=installation.portal) as folder:
@@ -151,7 +151,7 @@ def _restore_portal(installation: Installation, source: Path, identity: Path | N
         supervisor = Supervisor(installation.logs)
         stack.callback(supervisor.stop)
         start_stores(installation, supervisor)
-        # In one transaction, so a database that has tables already is left as it is.
+        # The restore is one transaction, so it leaves a database that already has tables unchanged.
         options = ("--single-transaction", "--no-owner", "--no-acl")
         PostgresClients.find(installation).run("pg_restore", *options, stdin=dump)
 
@@ -163,5 +163,5 @@ def _read_manifest(source: Path) -> dict[str, Any]:
         raise Problem(f"{source} was written by a newer Sandglass. Upgrade this one.")
     for name, size in manifest["files"].items():
         if not (source / name).is_file() or (source / name).stat().st_size != size:
-            raise Problem(f"{source / name} is missing or cut short. Copy the backup again.")
+            raise Problem(f"{source / name} is missing or incomplete. Copy the backup again.")
     return manifest

@@ -1,4 +1,4 @@
-"""Encrypts a backup's files with age, to public keys. The machine that takes a backup cannot open it."""
+"""Encrypts a backup's files with age. It needs only public keys, so the machine cannot open its own backups."""
 
 import os
 import subprocess
@@ -11,17 +11,17 @@ from hypervisor.backups import RECIPIENTS
 from hypervisor.records import flush
 from portal.installation import Problem
 
-# A small encrypted file, on which a private key is tried before anything is unpacked.
+# A small encrypted file, used to test the private key before anything is unpacked.
 PROBE = "probe"
 
 
 def read_recipients(given: list[str]) -> str:
-    """Each is a public key, of age or of SSH, or a file of them. Returns them, one on each line."""
+    """Takes age or SSH public keys, or files of such keys, and returns the keys one to a line."""
     keys = (each.strip() for each in given)
     lines = "".join(
         f"{key if _is_key(key) else Path(key).expanduser().read_text().strip()}\n" for key in keys
     )
-    # The list is stored in the backup, so it must not be a private key that was given by mistake.
+    # The list is stored unencrypted in the backup, so a private key given by mistake must be rejected.
     trial = ["age", "--recipients-file=-", "--armor", os.devnull]
     result = subprocess.run(trial, input=lines, capture_output=True, text=True, check=False)
     if result.returncode or result.stderr:
@@ -40,7 +40,7 @@ def check_identity(folder: Path, identity: Path) -> None:
 
 @contextmanager
 def writing(folder: Path, name: str) -> Iterator[IO[bytes]]:
-    """The file is encrypted if the folder has a list of recipients."""
+    """Opens a file of the backup for writing, and encrypts it if the folder has a list of recipients."""
     is_encrypted = (folder / RECIPIENTS).exists()
     path = folder / (f"{name}.age" if is_encrypted else name)
     with path.open("wb") as file:
@@ -58,7 +58,7 @@ def writing(folder: Path, name: str) -> Iterator[IO[bytes]]:
 
 @contextmanager
 def reading(folder: Path, name: str, identity: Path | None) -> Iterator[IO[bytes]]:
-    """The file is opened at once, so it stays readable after root's rights are given up."""
+    """Opens a file of the backup immediately, so that it stays readable after root's privileges are dropped."""
     if identity is None:
         with (folder / name).open("rb") as file:
             yield file

@@ -1,4 +1,4 @@
-"""`sandglass-server`: a few commands that run before Django can, and then Django's own."""
+"""`sandglass-server`: dispatches to the commands that run without Django, and otherwise to Django's own."""
 
 import argparse
 import os
@@ -13,16 +13,16 @@ _WITHOUT_DJANGO = {
     "up": ("portal.services.up:main", "Run everything on this machine, in the foreground."),
     "host": (
         "portal.services.remote_host:main",
-        "Run sandboxes on this machine, in the foreground, for a portal on another.",
+        "Run sandboxes on this machine, in the foreground, for a portal on another machine.",
     ),
-    "doctor": ("portal.doctor:main", "Check this machine, and say how to mend each problem."),
+    "doctor": ("portal.doctor:main", "Check this machine, and say how to fix each problem."),
     "build-image": (
         "portal.services.build_image:main",
         "Rebuild the guest image, with the newest packages and any extra ones.",
     ),
     "backup": (
         "portal.backups.actions:back_up",
-        "Save this machine's part of a running installation to a new folder.",
+        "Back up this machine's part of a running installation to a new folder.",
     ),
     "restore": ("portal.backups.actions:restore", "Unpack a backup into an empty data directory."),
     "rotate-key": (
@@ -35,25 +35,25 @@ _HELP = """\
 usage: sandglass-server COMMAND [--data DIR] [options]
 
   up              Run everything on this machine, in the foreground
-  doctor          Check this machine, and say how to mend each problem
-  build-image     Rebuild the guest image, with more packages if you like
-  backup, restore Save the database, keys and disks, and bring them back
+  doctor          Check this machine, and say how to fix each problem
+  build-image     Rebuild the guest image, optionally with extra packages
+  backup, restore Back up the database, keys and disks, or restore a backup
   take-over       Let a restored copy take the place of its original
   rotate-key      Replace the secret key
-  host            Run only sandboxes on this machine, for a portal on another
+  host            Run sandboxes on this machine for a portal on another machine
   hosts           List the hosts. Also add-host, drain-host and revoke-host
   add-member      Give someone a role in a workspace
   credit          Grant, refund or adjust a workspace's credit
   set-allowance   Change a workspace's monthly allowance
   set-prices      Change, schedule or list prices
-  verify-ledger   Recompute every balance
+  verify-ledger   Recompute every balance, to check the ledger
   demo            Fill a demo workspace with generated usage
-  set-limits      Change how much a workspace may run at once
+  set-limits      Change how much a workspace may run and store
   sign-in-link    Print a one-time sign-in link
   recover-account Remove a lost password and second factor
-  set-operator    Give someone the Operations pages
+  set-operator    Give someone access to the Operations pages
 
-`sandglass-server COMMAND --help` says more. `sandglass-server help` also lists Django's commands."""
+`sandglass-server COMMAND --help` lists a command's options. `sandglass-server help` also lists Django's commands."""
 
 
 def main() -> None:

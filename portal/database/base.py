@@ -1,6 +1,6 @@
 """Django's PostgreSQL backend, made to recover at once from a restart of the server.
 
-The pool's own health check would pause after each dead connection, for twice as long each time.
+The pool's own health check is not used, because it pauses after each dead connection, twice as long each time.
 """
 
 import time
@@ -10,7 +10,7 @@ import psycopg
 from django.db.backends.postgresql import base
 from psycopg_pool import ConnectionPool
 
-# PostgreSQL takes longer than this to restart.
+# Connections go unchecked for this long after a successful check, because PostgreSQL cannot restart so quickly.
 TRUSTED_SECONDS = 0.1
 
 
@@ -26,7 +26,7 @@ class DatabaseWrapper(base.DatabaseWrapper):
         try:
             ConnectionPool.check_connection(connection)
         except psycopg.OperationalError:
-            # If one is dead, they all are.
+            # One dead connection means that the server restarted, so the pool's other connections are dead too.
             pool.putconn(connection)
             pool.check()
             return super().get_new_connection(conn_params)

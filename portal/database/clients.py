@@ -1,4 +1,4 @@
-"""Runs `pg_dump` and `pg_restore` in the server's own version, on a connection that passes through no pooler."""
+"""Runs `pg_dump` and `pg_restore` in the server's major version, over a direct connection without a pooler."""
 
 import os
 import subprocess
@@ -22,10 +22,10 @@ class PostgresClients:
 
     @classmethod
     def find(cls, installation: Installation) -> "PostgresClients":
-        """Refuses unless the database answers, and both programs can do their work."""
-        parameters, version, is_pooled = _examine("DATABASE_URL", installation)
+        """Raises a `Problem` unless the database answers directly, and both programs are installed in its version."""
+        parameters, version, is_pooled = _inspect_server("DATABASE_URL", installation)
         if environment.text(_DIRECT):
-            parameters, version, _ = _examine(_DIRECT, installation)
+            parameters, version, _ = _inspect_server(_DIRECT, installation)
         elif is_pooled:
             raise Problem(
                 "DATABASE_URL leads to a pooler such as PgBouncer, in which a backup would leave settings that "
@@ -42,7 +42,7 @@ class PostgresClients:
         return clients
 
     def run(self, program: str, *options: str, **streams: Any) -> None:
-        # Others can read a command line, so the password goes in the environment.
+        # Other users can read a command line, so the password goes in the environment.
         public = dict(self.parameters)
         variables = os.environ | ({"PGPASSWORD": public.pop("password")} if "password" in public else {})
         argv = [self._path(program), *options, f"--dbname={make_conninfo(**public)}"]
@@ -60,12 +60,12 @@ class PostgresClients:
         )
 
 
-def _examine(name: str, installation: Installation) -> tuple[dict[str, Any], int, bool]:
-    """The parameters of that setting's URL, the server's major version, and whether a pooler is in between."""
+def _inspect_server(name: str, installation: Installation) -> tuple[dict[str, Any], int, bool]:
+    """Returns the parameters in the variable `name`, the server's major version, and whether a pooler is in use."""
     parameters = _parameters(service_urls.database(name, installation.private_database_url))
     try:
         with psycopg.connect(**parameters) as connection:
-            # A pooler greets its client with a process id that it has made up.
+            # A pooler reports a made-up process id when a client connects.
             real_id = connection.execute("SELECT pg_backend_pid()").fetchone()
             return (
                 parameters,

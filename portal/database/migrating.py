@@ -12,11 +12,11 @@ from portal.installation import Problem
 
 
 @contextmanager
-def exclusively() -> Iterator[None]:
-    """Several portals may start at once.
+def migration_lock() -> Iterator[None]:
+    """Holds a database-wide lock, because several portals may start at once.
 
-    The lock belongs to a transaction on a second connection. One that belongs to a session would stay behind in a
-    pooler such as PgBouncer, which lends that session to others.
+    The lock belongs to a transaction on a second connection. A session-level lock would stay behind in a
+    pooler such as PgBouncer, which lends that session to other clients.
     """
     with psycopg.connect(**connection.get_connection_params()) as holder:
         holder.execute("SET LOCAL idle_in_transaction_session_timeout = 0")

@@ -1,1 +1,1 @@
-"""Checks that the secret key is the database's, and replaces it."""
+"""Checks that the secret key matches the database, and rotates the key."""

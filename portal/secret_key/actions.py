@@ -14,7 +14,7 @@ from portal.services.supervisor import Supervisor, interrupt_on_stop_signals
 from portal.system import checks, data_directory
 from portal.system.in_django import in_django
 from portal.system.programs import search_path
-from portal.system.service_user import become, service_user
+from portal.system.service_user import service_user, switch_to_user
 
 MIN_KEY_CHARACTERS = 32
 _NEXT = "next_secret_key"
@@ -32,9 +32,9 @@ def main(options: argparse.Namespace) -> None:
     new_key = _choose_new_key(installation)
 
     with data_directory.lock(installation, advice="Stop it before you rotate its key."):
-        # The audit log names whoever ran this, and not the user that it becomes.
+        # The audit log should name whoever ran this command, not the service user that it switches to.
         os.environ["LOGNAME"] = getpass.getuser()
-        become(service_user(), needing=installation.path)
+        switch_to_user(service_user(), needing=installation.path)
         supervisor = Supervisor(installation.logs)
         try:
             start_stores(installation, supervisor)
@@ -57,26 +57,28 @@ def _choose_new_key(installation: Installation) -> str:
         raise Problem(f"SANDGLASS_NEW_SECRET_KEY needs at least {MIN_KEY_CHARACTERS} characters.")
     if not given and environment.text("SANDGLASS_SECRET_KEY"):
         raise Problem(
-            "The key comes from SANDGLASS_SECRET_KEY, so give its successor in SANDGLASS_NEW_SECRET_KEY. "
-            "This makes one: openssl rand -base64 48"
+            "The key comes from SANDGLASS_SECRET_KEY, so give the new key in SANDGLASS_NEW_SECRET_KEY. "
+            "To generate a key: openssl rand -base64 48"
         )
     if given and given == installation.secret_key:
-        raise Problem("SANDGLASS_NEW_SECRET_KEY is the same as the present key.")
+        raise Problem("SANDGLASS_NEW_SECRET_KEY is the same as the current key.")
     return given or secrets.token_urlsafe(48)
 
 
 def rotate(installation: Installation, new_key: str, *, leaked: bool = False, lost: bool = False) -> None:
-    """It can be cut short at any point, and run again."""
-    from portal.database.migrating import exclusively, migrate
+    """Replaces the key. A rotation can be interrupted at any point, and run again."""
+    from portal.database.migrating import migrate, migration_lock
     from portal.secret_key import rotation
-    from portal.secret_key.checking import key_fits, refuse_wrong_key
+    from portal.secret_key.checking import key_matches_database, refuse_wrong_key
     from workspaces.management.operator import current_operator
 
     old_key, operator = installation.secret_key, current_operator()
-    with exclusively():
-        is_lost = not key_fits(old_key)
-        # An interrupted run may have got as far as its commit.
-        if is_lost and (key_fits(installation.remembered(_NEXT)) or key_fits(new_key)):
+    with migration_lock():
+        is_lost = not key_matches_database(old_key)
+        # An interrupted rotation may already have committed the new key to the database.
+        if is_lost and (
+            key_matches_database(installation.remembered(_NEXT)) or key_matches_database(new_key)
+        ):
             _adopt_next_key(installation)
             return
         if not lost:
@@ -85,7 +87,7 @@ def rotate(installation: Installation, new_key: str, *, leaked: bool = False, lo
         if os.environ.get("DATABASE_URL"):
             rotation.refuse_while_a_portal_runs()
 
-        # The new key is on disk before the database depends on it. One from the environment stays off the disk.
+        # Save the new key before the database depends on it. A key from the environment is never saved.
         if old_key == installation.remembered("secret_key"):
             replace_file(installation.portal / _NEXT, new_key.encode())
         if is_lost:
@@ -96,7 +98,7 @@ def rotate(installation: Installation, new_key: str, *, leaked: bool = False, lo
 
 
 def _adopt_next_key(installation: Installation) -> None:
-    """The old key is kept, for a copy of the database that was made without it, such as a provider's snapshot."""
+    """Makes the pending key current. Keeps the old key, for older database copies such as a provider's snapshot."""
     if not (pending := installation.portal / _NEXT).exists():
         return
     if old_key := installation.remembered("secret_key"):

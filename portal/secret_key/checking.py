@@ -16,10 +16,10 @@ from portal.secret_key.stored import SECOND_FACTOR_KEYS, filled_rows, read_sessi
 from workspaces.models import IdempotentRequest
 
 
-def key_fits(key: str) -> bool:
-    """It works on a database that is not migrated yet, and changes nothing.
+def key_matches_database(key: str) -> bool:
+    """Whether the database was written with `key`. This changes nothing, and works before migrations have run.
 
-    Until there is a record of the key, one value that it opens is enough, and any key fits an empty database.
+    If the database has no key record yet, decrypting one stored value is enough. Any key fits an empty database.
     """
     if not key:
         return False
@@ -37,21 +37,21 @@ def key_fits(key: str) -> bool:
 
 
 def refuse_wrong_key(key: str) -> None:
-    if key_fits(key):
+    if key_matches_database(key):
         return
 
     installation = settings.INSTALLATION
-    if key_fits(installation.remembered("next_secret_key")):
+    if key_matches_database(installation.remembered("next_secret_key")):
         raise Problem("A rotation of the secret key was interrupted. Finish it: sandglass-server rotate-key")
 
     file = installation.portal / "secret_key"
-    if key_fits(installation.remembered("secret_key")):
+    if key_matches_database(installation.remembered("secret_key")):
         raise Problem(
-            f"SANDGLASS_SECRET_KEY is not this database's key, but {file} has it. Unset the variable."
+            f"SANDGLASS_SECRET_KEY is not this database's key. The right key is in {file}. Unset the variable."
         )
 
     for earlier in installation.portal.glob("secret_key.until-*"):
-        if key_fits(installation.remembered(earlier.name)):
+        if key_matches_database(installation.remembered(earlier.name)):
             raise Problem(
                 f"This database is from before a rotation of the secret key. Its key is in {earlier}."
             )
@@ -64,13 +64,13 @@ def refuse_wrong_key(key: str) -> None:
 
 
 def record_key(key: str) -> KeyRecord:
-    """Makes the record if there is none. The caller knows that the key fits."""
+    """Returns the key record, and creates it if it is missing. The caller must have checked that the key fits."""
     first = encrypt(LastingKeys(digests=key, ssh=key)._asdict(), key)
     return KeyRecord.objects.get_or_create(defaults={"sealed_keys": first})[0]
 
 
 def note_key_in_use() -> None:
-    """A rotation is refused while any portal does this."""
+    """Records that a portal is using the key. `rotate-key` refuses to run while any portal keeps doing this."""
     KeyRecord.objects.update(used_at=timezone.now())
 
 
@@ -85,7 +85,7 @@ def _existing_columns() -> set[tuple[str, str]]:
 
 def _try_on_stored_values(key: str, columns: set[tuple[str, str]]) -> Iterator[bool]:
     for field in sealed_fields():
-        # The secret key alone does not open an answer that is kept for a repeated request.
+        # The stored response of an idempotent request cannot be decrypted with the secret key alone.
         if field.model is not IdempotentRequest and (field.model._meta.db_table, field.column) in columns:
             for sealed in filled_rows(field).values_list(field.name, flat=True):
                 yield opens_with(sealed, key)

@@ -34,7 +34,7 @@ QUIET_FOR = timedelta(seconds=3 * SWEEPS["portal.sweeps.confirm_key"])
 
 
 def refuse_while_a_portal_runs() -> None:
-    """It watches instead of comparing times, since the machines' clocks may differ."""
+    """Watches for the key's last use to change, instead of comparing times, because machines' clocks may differ."""
     before, deadline = _last_use(), time.monotonic() + QUIET_FOR.total_seconds()
     while time.monotonic() < deadline:
         time.sleep(0.1)
@@ -44,7 +44,7 @@ def refuse_while_a_portal_runs() -> None:
 
 @transaction.atomic
 def rotate_key(*, operator: Operator, old_key: str, new_key: str, leaked: bool = False) -> None:
-    """With `leaked`, the SSH host key and the sessions are replaced too, as the old key gives them away."""
+    """With `leaked`, the SSH host key and the sessions are replaced too, because the old key exposes them."""
     _wait_for_writers()
     record = record_key(old_key)
     if not opens_with(record.sealed_keys, old_key):
@@ -62,7 +62,7 @@ def rotate_key(*, operator: Operator, old_key: str, new_key: str, leaked: bool =
 
 @transaction.atomic
 def replace_lost_key(*, operator: Operator, new_key: str) -> None:
-    """What the lost key encrypted stays in the database, unreadable."""
+    """Records a new key. The values that the lost key encrypted stay in the database, unreadable."""
     _wait_for_writers()
     KeyRecord.objects.all().delete()
     Session.objects.all().delete()

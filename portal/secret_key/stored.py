@@ -1,4 +1,4 @@
-"""Finds what the database holds that depends on the secret key."""
+"""Finds the values in the database that are encrypted or signed with the secret key."""
 
 from __future__ import annotations
 
@@ -27,7 +27,7 @@ def filled_rows(field: models.Field[Any, Any]) -> models.QuerySet[Any]:
 
 
 def read_session(signed: str, key: str) -> dict[str, Any] | None:
-    """None if that key did not sign it."""
+    """Returns the session's data, or None if `key` did not sign it."""
     try:
         return dict(signing.loads(signed, key, salt=SessionStore().key_salt))
     except signing.BadSignature:

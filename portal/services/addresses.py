@@ -1,4 +1,4 @@
-"""The names under which people reach an installation."""
+"""Opens an installation's listening sockets, and works out the addresses at which people reach it."""
 
 import argparse
 import errno
@@ -29,7 +29,7 @@ def public_url(listener: socket.socket) -> str:
 
 
 def host_names(listener: socket.socket) -> list[str]:
-    """What a browser may send as `Host`, besides the public name."""
+    """The names that a browser may send in its `Host` header, besides the public name."""
     address = listener.getsockname()[0]
     addresses = _own_addresses() if ipaddress.ip_address(address).is_unspecified else [address]
     return [socket.gethostname(), *map(_bracketed, addresses)]
@@ -52,7 +52,7 @@ def port(text: str) -> int:
 
 
 def listen(address: str, port: int, *, option: str) -> socket.socket:
-    """Holding the socket from the start means that the port cannot be lost while the rest comes up."""
+    """Opens the socket early, so that no other program takes the port while the services start."""
     try:
         family, *_, where = socket.getaddrinfo(address, port, type=socket.SOCK_STREAM)[0]
         return socket.create_server(where, family=family, backlog=1024)

@@ -12,7 +12,7 @@ def main(options: argparse.Namespace) -> None:
     installation = Installation.from_environment()
     for check in checks.BEFORE_UP:
         check(installation)
-    data_directory.lay_out(installation, service_user())
+    data_directory.create_folders(installation, service_user())
 
     changes = [f"--{verb}={name}" for verb in ("add", "remove") for name in _names(getattr(options, verb))]
     run_hypervisor(installation, "build-image", *changes)

@@ -1,4 +1,4 @@
-"""The host daemon on this machine, as `up` and `host` both run it."""
+"""Prepares and starts the host daemon on this machine, for both `up` and `host`."""
 
 import argparse
 
@@ -14,7 +14,7 @@ def prepare(installation: Installation, options: argparse.Namespace) -> None:
         opened = ", ".join(f"{opening.network[0]}:{opening.port}" for opening in mirrors.openings())
         print(
             f"This machine gets its packages from an internal mirror, so sandboxes may reach {opened}. "
-            "They get its settings without credentials. --no-mirrors turns this off.",
+            "Sandboxes get the mirror's settings without credentials. --no-mirrors turns this off.",
             flush=True,
         )
     run_hypervisor(

@@ -1,4 +1,4 @@
-"""`sandglass-server host`: runs sandboxes on this machine, in the foreground, for a portal on another."""
+"""`sandglass-server host`: runs sandboxes on this machine, in the foreground, for a portal on another machine."""
 
 import argparse
 import contextlib
@@ -21,12 +21,12 @@ def main(options: argparse.Namespace) -> None:
     interrupt_on_stop_signals()
     if not options.join and not (installation.host.path / "membership.json").exists():
         raise Problem(
-            "This machine has joined no portal. There, `sandglass-server add-host NAME` says what to run."
+            "This machine has joined no portal. On the portal's machine, run `sandglass-server add-host NAME`."
         )
 
     for check in checks.BEFORE_HOST:
         check(installation)
-    data_directory.lay_out(installation, service_user())
+    data_directory.create_folders(installation, service_user())
     with data_directory.lock(installation), contextlib.suppress(KeyboardInterrupt):
         local_host.prepare(installation, options)
         if options.join:

@@ -1,4 +1,4 @@
-"""An installation's private PostgreSQL and Redis. Only its own user can reach their Unix sockets."""
+"""Runs an installation's private PostgreSQL and Redis, on Unix sockets that only the service user can reach."""
 
 import os
 import shutil
@@ -13,7 +13,7 @@ from portal.system.programs import postgres_programs
 
 
 def start_stores(installation: Installation, supervisor: Supervisor) -> None:
-    """`DATABASE_URL` and `REDIS_URL` name servers to use instead."""
+    """Starts each of the two servers, unless `DATABASE_URL` or `REDIS_URL` names an external one."""
     if not os.environ.get("REDIS_URL"):
         supervisor.add(_redis(installation))
         supervisor.wait_until("redis", lambda: is_listening(installation.redis_socket))
@@ -21,7 +21,7 @@ def start_stores(installation: Installation, supervisor: Supervisor) -> None:
     if not os.environ.get("DATABASE_URL"):
         programs = _ensure_cluster(installation.postgres)
         supervisor.add(_postgres(installation, programs))
-        ask = [
+        pg_isready = [
             f"{programs}/pg_isready",
             "-q",
             f"--host={installation.sockets}",
@@ -30,7 +30,9 @@ def start_stores(installation: Installation, supervisor: Supervisor) -> None:
             "-U",
             DATABASE_NAME,
         ]
-        supervisor.wait_until("postgres", lambda: subprocess.run(ask, cwd="/", check=False).returncode == 0)
+        supervisor.wait_until(
+            "postgres", lambda: subprocess.run(pg_isready, cwd="/", check=False).returncode == 0
+        )
 
 
 def is_listening(path: Path) -> bool:
@@ -39,7 +41,7 @@ def is_listening(path: Path) -> bool:
 
 
 def _redis(installation: Installation) -> Service:
-    # It holds nothing that a sweep cannot send again, so it keeps nothing on disk.
+    # Redis saves nothing to disk, because a sweep can send again whatever it loses.
     options = [
         "--port",
         "0",
@@ -65,28 +67,28 @@ def _postgres(installation: Installation, programs: Path) -> Service:
 
 
 def _ensure_cluster(directory: Path) -> Path:
-    """Returns the folder of the programs that can open it."""
-    data, draft = directory / "data", directory / "draft"
+    """Creates the database cluster if it is missing. Returns the folder of the programs for its version."""
+    data, unfinished = directory / "data", directory / "draft"
     version = (data / "PG_VERSION").read_text().strip() if data.exists() else None
     programs = postgres_programs(version)
     if programs is None:
         raise Problem(
-            f"The database is PostgreSQL {version}'s. Install it: sudo apt-get install postgresql-{version}"
+            f"The database needs PostgreSQL {version}. Install it: sudo apt-get install postgresql-{version}"
         )
 
     if version is None:
-        shutil.rmtree(draft, ignore_errors=True)
+        shutil.rmtree(unfinished, ignore_errors=True)
         options = ["--auth=trust", "--encoding=UTF8", "--locale=C.UTF-8", f"--username={DATABASE_NAME}"]
-        _run(programs / "initdb", *options, draft)
+        _run(programs / "initdb", *options, unfinished)
         _run(
             programs / "postgres",
             "--single",
             "-D",
-            draft,
+            unfinished,
             "postgres",
             text=f"CREATE DATABASE {DATABASE_NAME}\n",
         )
-        draft.rename(data)
+        unfinished.rename(data)
     return programs
 
 

@@ -20,7 +20,7 @@ READY_SECONDS = 120
 STOP_SECONDS = 10
 MAX_PAUSE_SECONDS = 30
 
-# The C library would hand each buffer of a transfer back to the kernel, and fault the next one in afresh.
+# By default glibc returns each transfer buffer to the kernel, and then pays for page faults on the next one.
 _ALLOCATOR = {
     "GLIBC_TUNABLES": f"glibc.malloc.mmap_threshold={16 * 2**20}:glibc.malloc.trim_threshold={32 * 2**20}"
     ":glibc.malloc.arena_max=2"
@@ -45,20 +45,20 @@ class Service:
     argv: Sequence[str]
     stop_signal: signal.Signals = signal.SIGTERM
     inherited: Sequence[int] = ()
-    # A process of root's cannot be signalled or restarted. It stops when its standard input closes.
+    # The supervisor cannot signal or restart a root process. Such a service stops when its standard input closes.
     privileged: bool = False
 
     process: subprocess.Popen[bytes] | None = None
     started_at: float = 0
     failures: int = 0
     restart_at: float | None = None
-    recent: deque[str] = field(default_factory=lambda: deque(maxlen=15))
+    last_lines: deque[str] = field(default_factory=lambda: deque(maxlen=15))
 
     def spawn(self) -> None:
-        # Whatever kills the supervisor ends its services too. A group of its own spares each one Ctrl-C.
-        tether = [] if self.privileged else ["setpriv", f"--pdeathsig={self.stop_signal.name[3:]}"]
+        # --pdeathsig ends a service if the supervisor dies. Its own process group keeps Ctrl-C from reaching it.
+        end_with_parent = [] if self.privileged else ["setpriv", f"--pdeathsig={self.stop_signal.name[3:]}"]
         self.process = subprocess.Popen(
-            [*tether, *self.argv],
+            [*end_with_parent, *self.argv],
             cwd="/",
             env=_ALLOCATOR | os.environ,
             stdin=subprocess.PIPE if self.privileged else subprocess.DEVNULL,
@@ -90,11 +90,11 @@ class Supervisor:
         self._services: dict[str, Service] = {}
 
     def add(self, service: Service) -> None:
-        """Starts it, unless the caller has."""
+        """Supervises the service, and starts it unless the caller already has."""
         self._services[service.name] = service
         if service.process is None:
             service.spawn()
-        self._follow(service)
+        self._copy_output_to_log(service)
 
     def has(self, name: str) -> bool:
         return name in self._services
@@ -102,7 +102,7 @@ class Supervisor:
     def wait_until(self, name: str, is_ready: Callable[[], bool]) -> None:
         deadline = time.monotonic() + READY_SECONDS
         while not is_ready():
-            self._tend()
+            self._restart_exited_services()
             failing = next((s for s in self._services.values() if s.failures >= _FAILURES_AT_START), None)
             if failing or time.monotonic() > deadline:
                 raise self._failure(failing or self._services[name], "did not start")
@@ -111,10 +111,10 @@ class Supervisor:
     def run_forever(self) -> None:
         while True:
             time.sleep(0.5)
-            self._tend()
+            self._restart_exited_services()
 
     def stop(self, *names: str) -> None:
-        """The named ones together, or else all, the last started first."""
+        """Stops the named services together. Without names, stops all services in the reverse of their start order."""
         groups = [names] if names else [(name,) for name in reversed(self._services)]
         for group in groups:
             services = [self._services.pop(name) for name in group if name in self._services]
@@ -123,7 +123,7 @@ class Supervisor:
             for service in services:
                 service.wait()
 
-    def _tend(self) -> None:
+    def _restart_exited_services(self) -> None:
         now = time.monotonic()
         for service in self._services.values():
             if service.process is None or (status := service.process.poll()) is None:
@@ -136,14 +136,14 @@ class Supervisor:
                 service.restart_at = now + min(0.25 * 2 ** min(service.failures - 1, 10), MAX_PAUSE_SECONDS)
                 log = self._log_path(service)
                 print(
-                    f"{service.name} exited with status {status}, and starts again. See {log}",
+                    f"{service.name} exited with status {status}, and will be restarted. See {log}",
                     file=sys.stderr,
                 )
             elif now >= service.restart_at:
                 service.spawn()
-                self._follow(service)
+                self._copy_output_to_log(service)
 
-    def _follow(self, service: Service) -> None:
+    def _copy_output_to_log(self, service: Service) -> None:
         assert service.process
         output = service.process.stdout
         assert output
@@ -153,7 +153,7 @@ class Supervisor:
                 self._log_path(service), maxBytes=LOG_BYTES, backupCount=2, encoding="utf-8"
             )
             while line := output.readline(65536):
-                service.recent.append(text := line.decode(errors="replace").rstrip())
+                service.last_lines.append(text := line.decode(errors="replace").rstrip())
                 log.emit(logging.makeLogRecord({"msg": text}))
             log.close()
             output.close()
@@ -164,7 +164,7 @@ class Supervisor:
         return self._logs / f"{service.name}.log"
 
     def _failure(self, service: Service, what: str) -> Problem:
-        tail = "".join(f"\n    {line}" for line in list(service.recent))
+        tail = "".join(f"\n    {line}" for line in list(service.last_lines))
         return Problem(
             f"The {service.name} service {what}.{tail}\nThe whole log is {self._log_path(service)}."
         )

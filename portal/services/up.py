@@ -23,7 +23,7 @@ from portal.services.stores import is_listening, start_stores
 from portal.services.supervisor import Service, Supervisor, ignore_stop_signals, interrupt_on_stop_signals
 from portal.system import checks, data_directory
 from portal.system.programs import search_path
-from portal.system.service_user import become, service_user
+from portal.system.service_user import service_user, switch_to_user
 
 _PYTHON = [sys.executable, "-P", "-m"]
 _CELERY = [*_PYTHON, "celery", "--quiet", "--app=portal.celery"]
@@ -45,7 +45,7 @@ def main(options: argparse.Namespace) -> None:
     for check in checks.BEFORE_UP:
         check(installation)
     user = service_user()
-    data_directory.lay_out(installation, user)
+    data_directory.create_folders(installation, user)
 
     with (
         data_directory.lock(installation),
@@ -61,7 +61,7 @@ def main(options: argparse.Namespace) -> None:
             local_host.prepare(installation, options)
             (host := local_host.service(installation, portal_uid=user.pw_uid)).spawn()
 
-        become(user, needing=installation.path)
+        switch_to_user(user, needing=installation.path)
         _set_environment(installation, listener)
         os.environ["SANDGLASS_SSH_PORT"] = str(ssh_listener.getsockname()[1])
         supervisor = Supervisor(installation.logs)
@@ -106,7 +106,7 @@ def _start(
         supervisor.wait_until("host", lambda: is_listening(installation.host.socket))
 
     has_token = "SANDGLASS_TOKEN=" in owner_env.read()
-    welcome = json.loads(
+    credentials = json.loads(
         _manage(
             "bootstrap",
             f"--owner={owner}",
@@ -115,17 +115,19 @@ def _start(
         )
     )
     url = os.environ["SANDGLASS_PUBLIC_URL"]
-    data_directory.update_owner_env(owner_env, SANDGLASS_URL=url, SANDGLASS_TOKEN=welcome["token"])
+    data_directory.update_owner_env(owner_env, SANDGLASS_URL=url, SANDGLASS_TOKEN=credentials["token"])
 
     web_server = [*_PYTHON, "portal.server.daphne", str(listener.fileno())]
     supervisor.add(Service("portal", web_server, inherited=[listener.fileno()]))
-    # Every task can be cut short, and the next sweep repeats it.
+    # Killing a worker is safe, because the next sweep repeats any task that was interrupted.
     supervisor.add(Service("worker", [*_WORKER, "--concurrency=8", "--queues=celery"], signal.SIGKILL))
     supervisor.add(Service("slow-worker", [*_WORKER, "--concurrency=16", "--queues=slow"], signal.SIGKILL))
     supervisor.add(Service("beat", [*_CELERY, "beat", "--scheduler=celery.beat:Scheduler"], signal.SIGKILL))
     supervisor.wait_until("portal", lambda: _is_healthy(addresses.local_url(listener)))
 
-    _announce(installation, url, welcome["sign_in_link"], has_token=has_token or bool(welcome["token"]))
+    _announce(
+        installation, url, credentials["sign_in_link"], has_token=has_token or bool(credentials["token"])
+    )
 
 
 def _manage(*arguments: str) -> str:
@@ -144,8 +146,8 @@ def _is_healthy(url: str) -> bool:
 
 
 def _announce(installation: Installation, url: str, link: str, *, has_token: bool) -> None:
-    beside = Path(sys.executable).with_name("sandglass")
-    cli = "sandglass" if shutil.which("sandglass") == str(beside) else shlex.quote(str(beside))
+    installed_cli = Path(sys.executable).with_name("sandglass")
+    cli = "sandglass" if shutil.which("sandglass") == str(installed_cli) else shlex.quote(str(installed_cli))
 
     lines = ["", f"Sandglass is running at {url}", ""]
     if link:
@@ -160,7 +162,7 @@ def _announce(installation: Installation, url: str, link: str, *, has_token: boo
 
 def _stop(supervisor: Supervisor) -> None:
     ignore_stop_signals()
-    # The terminal may be gone.
+    # Printing fails if the terminal has been closed.
     with contextlib.suppress(OSError):
         print("Stopping.", file=sys.stderr)
 

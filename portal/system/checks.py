@@ -1,4 +1,4 @@
-"""What a machine must have before an installation can run on it. Each check raises a `Problem`."""
+"""Checks that a machine can run an installation. Each check returns its finding, or raises a `Problem`."""
 
 import os
 import platform
@@ -12,7 +12,7 @@ from portal.installation import FORMAT, Installation, Problem
 from portal.system.programs import missing_packages
 
 NEEDED_GIB = 1
-# A Unix socket's address has 107 bytes, and PostgreSQL's takes 18 of them below the data directory.
+# A Unix socket's path is limited to 107 bytes, and PostgreSQL's socket adds 18 to the data directory's path.
 MAX_PATH_BYTES = 88
 
 
@@ -27,7 +27,7 @@ def check_platform(installation: Installation) -> str:
 def check_programs(installation: Installation, *, with_stores: bool = True) -> str:
     if missing := " ".join(missing_packages(with_stores=with_stores)):
         raise Problem(f"Some programs are missing. Install them with: sudo apt-get install {missing}")
-    return "Every program is installed"
+    return "All required programs are installed"
 
 
 def check_data_directory(installation: Installation) -> str:

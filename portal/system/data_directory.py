@@ -1,4 +1,4 @@
-"""Claims a data directory and lays it out."""
+"""Creates and locks a data directory, and writes the files that `up` keeps there."""
 
 import fcntl
 import os
@@ -11,7 +11,7 @@ from hypervisor.records import replace_file, write_record
 from portal.installation import FORMAT, Installation, Problem
 
 
-def lay_out(installation: Installation, user: pwd.struct_passwd) -> None:
+def create_folders(installation: Installation, user: pwd.struct_passwd) -> None:
     path = installation.path
     umask = os.umask(0o066)
     path.mkdir(parents=True, exist_ok=True)
@@ -31,7 +31,7 @@ def lay_out(installation: Installation, user: pwd.struct_passwd) -> None:
 
 
 def lock(installation: Installation, *, advice: str = "Stop it, or give this one another --data.") -> TextIO:
-    """Held until the file is closed."""
+    """Locks the data directory against a second Sandglass, until the returned file is closed."""
     file = installation.marker.open()
     try:
         fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
@@ -45,7 +45,7 @@ def lock(installation: Installation, *, advice: str = "Stop it, or give this one
 
 
 def open_owner_env(installation: Installation) -> TextIO:
-    """Opened before root's rights are given up, so that it belongs to whoever ran `up`."""
+    """Call this before dropping root's privileges, so that the file belongs to whoever ran `up`."""
     return open(os.open(installation.owner_env, os.O_RDWR | os.O_CREAT | os.O_NOFOLLOW, 0o600), "r+")
 
 

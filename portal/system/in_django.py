@@ -1,4 +1,4 @@
-"""Lets a command use Django, and words its failures for the operator."""
+"""Sets Django up for a command, and turns its errors into messages for the operator."""
 
 import os
 from collections.abc import Iterator
@@ -15,7 +15,7 @@ def in_django() -> Iterator[None]:
 
     from common.errors import Refusal
 
-    # One command needs one connection, and should hear at once if there is no database.
+    # A command needs only one connection, and without a pool it fails at once if the database is down.
     os.environ["SANDGLASS_DATABASE_POOL"] = "0"
     django.setup()
     try:

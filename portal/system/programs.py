@@ -29,12 +29,12 @@ _PACKAGE_OF = {
 
 
 def search_path() -> str:
-    """An ordinary user's PATH lacks the administrator's programs."""
+    """PATH with the system folders added, because an ordinary user's PATH lacks programs such as `nft`."""
     return f"{os.environ.get('PATH', '')}:{_SYSTEM_PATH}".lstrip(":")
 
 
 def postgres_programs(version: str | None = None) -> Path | None:
-    """The folder with `initdb` and `postgres`: of that version, or the newest."""
+    """The folder with `initdb` and `postgres` in the given version, or in the newest if none is given."""
     folders = {path.parent.parent.name: path.parent for path in _DEBIAN_POSTGRES.glob("*/bin/initdb")}
     usable = [name for name in folders if name.isdecimal() and int(name) >= OLDEST_POSTGRES]
     if folder := folders.get(version or max(usable, key=int, default="")):

@@ -26,7 +26,7 @@ def service_user() -> pwd.struct_passwd:
     with contextlib.suppress(KeyError):
         return pwd.getpwnam(NAME)
 
-    # useradd looks for the name before it takes its own lock, so a second one would renumber the user.
+    # useradd checks the name before it takes its own lock, so two at once would give the user a second id.
     with open(os.open(_ADDING_LOCK, os.O_CREAT | os.O_WRONLY, 0o600), "w") as lock:
         fcntl.flock(lock, fcntl.LOCK_EX)
         try:
@@ -44,8 +44,8 @@ def _add_user() -> pwd.struct_passwd:
     return pwd.getpwnam(NAME)
 
 
-def become(user: pwd.struct_passwd, *, needing: Path) -> None:
-    """For good. This process must have no other thread yet."""
+def switch_to_user(user: pwd.struct_passwd, *, needing: Path) -> None:
+    """Switches to `user` permanently, keeping the folder `needing` reachable. Call this before starting any thread."""
     if user.pw_uid == os.geteuid():
         return
 
@@ -55,7 +55,7 @@ def become(user: pwd.struct_passwd, *, needing: Path) -> None:
         if os.path.isdir(entry)
     ]
     code.append(Path(__file__).resolve().parents[2])
-    _reveal([needing, *code])
+    _make_reachable([needing, *code])
 
     os.setgroups([])
     os.setgid(user.pw_gid)
@@ -65,11 +65,11 @@ def become(user: pwd.struct_passwd, *, needing: Path) -> None:
             raise Problem(f"The user {NAME} cannot read {folder}. Allow it with: chmod -R a+rX {folder}")
 
 
-def _reveal(folders: list[Path]) -> None:
-    """Makes folders reachable that lie below one like /root, without opening the rest of it to anyone.
+def _make_reachable(folders: list[Path]) -> None:
+    """Makes folders reachable below a closed folder such as /root, without opening the rest of that folder.
 
-    In a mount namespace of this process's own, each closed ancestor is covered with an empty folder
-    that holds only the wanted ones.
+    In a private mount namespace, each closed ancestor is covered with an empty folder
+    that holds only the wanted folders.
     """
     outermost = {folder for folder in folders if not any(parent in folders for parent in folder.parents)}
     barriers = {folder: barrier for folder in outermost if (barrier := _first_closed_ancestor(folder))}

@@ -1,4 +1,4 @@
-"""What `up` does in Django before it starts the portal. It prints the owner's way in, as JSON."""
+"""Prepares the database for `up`, and prints the first owner's token and sign-in link as JSON."""
 
 import json
 from typing import Any
@@ -9,7 +9,7 @@ from django.db import transaction
 
 from billing.ledger.currency import require_ledger_currency
 from common.errors import Refusal
-from portal.database.migrating import exclusively, migrate
+from portal.database.migrating import migrate, migration_lock
 from portal.secret_key.checking import note_key_in_use, record_key, refuse_wrong_key
 from sandboxes.fleet.reconcile import reconcile_host
 from sandboxes.hosts.client import calling
@@ -34,7 +34,7 @@ class Command(BaseCommand):
         parser.add_argument("--no-host", action="store_true")
 
     def handle(self, *, owner: str, token: bool, no_host: bool, **_: Any) -> None:
-        with exclusively():
+        with migration_lock():
             refuse_wrong_key(settings.SECRET_KEY)
             migrate()
             require_ledger_currency()
@@ -50,11 +50,11 @@ class Command(BaseCommand):
         if not no_host:
             self._prepare_host()
 
-        # A first `up` that was interrupted has not handed over a token. Later ones make no more.
-        is_newcomer = not user.last_login and not user.tokens.exclude(last_used_at=None).exists()
+        # An interrupted first `up` may not have saved its token. Once the owner is active, no more are issued.
+        has_never_been_active = not user.last_login and not user.tokens.exclude(last_used_at=None).exists()
         secret = (
             issue_token(actor=find_actor(user, None), name="owner.env", expires_in="never")[1]
-            if token and is_newcomer
+            if token and has_never_been_active
             else ""
         )
         link = "" if user.has_usable_password() else issue_sign_in_link(user, operator=None)
@@ -63,7 +63,7 @@ class Command(BaseCommand):
     def _prepare_host(self) -> None:
         address = str(settings.INSTALLATION.host.socket)
         host, is_new = Host.objects.get_or_create(name=LOCAL_HOST)
-        # A machine that has taken the place of a silent one is believed. One beside a live one is not.
+        # This machine may replace a silent host of the same name, but not a host that is still reporting.
         host.address, host.identity = address, "" if host.is_silent else host.identity
         reconcile_host(host)
         Host.objects.filter(id=host.id).update(address=address)

@@ -1,4 +1,4 @@
-"""`sandglass-server demo`."""
+"""`sandglass-server demo`: fills a demo workspace with generated usage."""
 
 import random
 import uuid
@@ -27,7 +27,7 @@ from workspaces.models import Role, User, Workspace
 NAME = "demo"
 GENERATOR = Operator(NAME)
 
-# A job's name, its project, which of the cheapest sizes it takes, and its usual minutes.
+# Each job has a name, a project, a size (0 is the cheapest), and its usual duration in minutes.
 _JOBS = [
     ("unit-tests", "storefront", 1, 12),
     ("browser-tests", "storefront", 2, 25),
@@ -52,18 +52,18 @@ class Command(BaseCommand):
         with clock.at(start_of_day(first)):
             workspace = create_workspace(name=NAME, owner=operators[0], operator=GENERATOR)
         Workspace.objects.filter(id=workspace.id).update(is_demo=True, created_at=start_of_day(first))
-        # Its credit is made up, so it must pay for nothing real.
+        # The demo's credit is made up, so the workspace must not run real sandboxes.
         set_limits(operator=GENERATOR, workspace=workspace, sandboxes=0, commands=0)
         for operator in operators[1:]:
             give_role(operator=GENERATOR, workspace=workspace, user=operator, role=Role.OWNER)
 
-        chance = random.Random(1)
+        rng = random.Random(1)
         for count in range((today - first).days):
-            _fill_day(workspace, first + timedelta(days=count), chance)
+            _fill_day(workspace, first + timedelta(days=count), rng)
         self.stdout.write(f"The demo is at {settings.PUBLIC_URL}{reverse('billing', args=[NAME])}")
 
 
-def _fill_day(workspace: Workspace, day: date, chance: random.Random) -> None:
+def _fill_day(workspace: Workspace, day: date, rng: random.Random) -> None:
     moment = start_of_day(day) + timedelta(hours=7)
     if day.day == 1:
         with clock.at(moment):
@@ -76,23 +76,23 @@ def _fill_day(workspace: Workspace, day: date, chance: random.Random) -> None:
                 operator=GENERATOR,
             )
 
-    for _ in range(chance.randint(2, 6) if day.weekday() < 5 else chance.randint(0, 1)):
+    for _ in range(rng.randint(2, 6) if day.weekday() < 5 else rng.randint(0, 1)):
         try:
-            moment = _run(workspace, moment, chance)
+            moment = _run(workspace, moment, rng)
         except Refusal:
             # With this installation's prices, the credit does not last the month.
             return
 
 
-def _run(workspace: Workspace, began: datetime, chance: random.Random) -> datetime:
-    job, project, rank, minutes = chance.choice(_JOBS)
-    seconds = int(minutes * 60 * chance.uniform(0.4, 1.8))
+def _run(workspace: Workspace, began: datetime, rng: random.Random) -> datetime:
+    job, project, rank, minutes = rng.choice(_JOBS)
+    seconds = int(minutes * 60 * rng.uniform(0.4, 1.8))
     with clock.at(began), transaction.atomic():
         prices = list(current_prices().values())
         subject = Subject(
             uuid.uuid4(),
             f"{job}-{began:%m%d}",
-            f"demo{chance.randint(1, 4)}@example.com",
+            f"demo{rng.randint(1, 4)}@example.com",
             {"project": project},
         )
         hold = holds.open_hold(workspace, prices[min(rank, len(prices) - 1)], subject, hold_id=uuid.uuid4())

@@ -1,4 +1,4 @@
-"""`sandglass-server take-over`."""
+"""`sandglass-server take-over`: ends the standby of a restored installation."""
 
 from typing import Any
 

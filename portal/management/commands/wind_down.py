@@ -1,4 +1,4 @@
-"""What `up` does in Django before it stops its services."""
+"""Stops this machine's sandboxes and settles their charges, before `up` stops its services."""
 
 from typing import Any
 
@@ -15,7 +15,7 @@ class Command(BaseCommand):
     requires_system_checks = ()
 
     def handle(self, **_: Any) -> None:
-        # The sandboxes come first, and stop even if the database is down.
+        # Stop the sandboxes before any query, so that they stop even if the database is down.
         with calling(Host(address=str(settings.INSTALLATION.host.socket))) as client:
             client.shut_down()
 

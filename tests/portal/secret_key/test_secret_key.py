@@ -19,7 +19,7 @@ from common.errors import Refusal
 from common.models import KeyRecord
 from portal.installation import Installation, Problem
 from portal.secret_key import actions, rotation
-from portal.secret_key.checking import key_fits, record_key, refuse_wrong_key
+from portal.secret_key.checking import key_matches_database, record_key, refuse_wrong_key
 from portal.secret_key.stored import filled_rows, sealed_fields
 from portal.sweeps import confirm_key
 from sandboxes.fleet.actions import invite_host
@@ -122,7 +122,11 @@ def test_a_rotation_that_is_interrupted_before_its_commit_changes_nothing(portal
         patch.setattr(rotation, "audit_operator", interrupt)
         rotate(NEW)
 
-    assert (portal.secret_key, key_fits(OLD), unseal(JoinToken.objects.get().sealed)) == (OLD, True, token)
+    assert (portal.secret_key, key_matches_database(OLD), unseal(JoinToken.objects.get().sealed)) == (
+        OLD,
+        True,
+        token,
+    )
     rotate(NEWER)
     assert (portal.secret_key, unseal(JoinToken.objects.get().sealed)) == (NEWER, token)
 
@@ -148,7 +152,7 @@ def test_a_key_from_the_environment_is_not_written_to_disk(portal, monkeypatch):
     for _ in range(2):
         actions.rotate(portal, NEWER)
 
-    assert key_fits(NEWER)
+    assert key_matches_database(NEWER)
     assert [path.read_text() for path in portal.portal.iterdir()] == [OLD]
 
 
@@ -171,9 +175,9 @@ def test_a_rotation_is_refused_while_another_portal_runs(portal, rotate, monkeyp
     at_once(run_a_portal, try_to_rotate)
 
     monkeypatch.setattr(rotation, "QUIET_FOR", timedelta(seconds=0.2))
-    assert key_fits(OLD)
+    assert key_matches_database(OLD)
     rotate(NEW)
-    assert key_fits(NEW)
+    assert key_matches_database(NEW)
 
 
 def test_a_portal_that_missed_the_rotation_stores_nothing(team, fake_host, portal, client):
@@ -222,7 +226,7 @@ def test_any_one_stored_value_gives_the_wrong_key_away(team, store, settings):
 
     with pytest.raises(Problem, match="key in SANDGLASS_SECRET_KEY is not the one"):
         call_command("bootstrap", owner="owner@example.com", no_host=True)
-    assert (key_fits(OLD), KeyRecord.objects.count()) == (True, records)
+    assert (key_matches_database(OLD), KeyRecord.objects.count()) == (True, records)
 
 
 def test_a_variable_that_hides_the_right_key_is_named(portal, monkeypatch):
@@ -260,7 +264,7 @@ def test_a_lost_key_is_given_up_only_when_asked(team, portal, rotate):
         rotate(NEW)
     rotate(NEW, lost=True)
 
-    assert (portal.secret_key, key_fits(NEW), unseal(seal("works"))) == (NEW, True, "works")
+    assert (portal.secret_key, key_matches_database(NEW), unseal(seal("works"))) == (NEW, True, "works")
     assert AuditEvent.objects.filter(action="secret_key.replace_lost").exists()
 
 
