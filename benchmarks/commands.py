@@ -6,9 +6,9 @@ import sys
 from collections.abc import Iterator
 from pathlib import Path
 
+from benchmarks.support.baselines import openssh
 from benchmarks.support.comparison import Comparison, Probe, interleave, timed
 from benchmarks.support.installation import RunningInstallation, running
-from benchmarks.support.peers import openssh
 from sandglass import Sandbox
 
 GIGABYTE = 10**9

@@ -8,9 +8,9 @@ from collections.abc import AsyncIterator, Awaitable, Callable, Iterator
 from contextlib import AsyncExitStack, aclosing
 from pathlib import Path
 
+from benchmarks.support.baselines import OpenSsh, openssh
 from benchmarks.support.comparison import Comparison, p95
 from benchmarks.support.installation import OVERCOMMITTED, RunningInstallation, running
-from benchmarks.support.peers import OpenSsh, openssh
 from sandglass import AsyncClient, AsyncSandbox, Output
 
 KEYS = 300

@@ -5,9 +5,9 @@ import time
 from collections.abc import Iterator
 from contextlib import ExitStack
 
+from benchmarks.support.baselines import bare_runsc, cold_boot
 from benchmarks.support.comparison import Comparison
 from benchmarks.support.installation import OVERCOMMITTED, SHAPE, SIZE, RunningInstallation, running
-from benchmarks.support.peers import bare_runsc, cold_boot
 from benchmarks.support.processes import descendants_of, megabytes_of, parent_of
 from sandglass import Sandbox
 

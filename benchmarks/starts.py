@@ -6,9 +6,9 @@ from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
 
+from benchmarks.support.baselines import bare_runsc, cold_boot
 from benchmarks.support.comparison import Comparison, interleave, timed
 from benchmarks.support.installation import OVERCOMMITTED, SHAPE, SIZE, RunningInstallation, running
-from benchmarks.support.peers import bare_runsc, cold_boot
 from sandglass import Sandbox
 
 AT_ONCE = 20
