@@ -44,7 +44,7 @@ def _run(name: str) -> list[dict[str, object]]:
     documents = []
     for comparison in BENCHMARKS[name]():
         print(comparison, flush=True)
-        documents.append({"name": name, **comparison.as_document()})
+        documents.append({"name": name, **comparison.as_json()})
     return documents
 
 

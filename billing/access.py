@@ -8,7 +8,7 @@ from billing.ledger.grants import Balance, current_balance
 from billing.models import Wallet
 from billing.months import month_of, next_month, parse_month, previous_month
 from billing.wallets import current_wallet
-from common.errors import Refusal
+from common.errors import ApiError
 from workspaces.auth.actors import Actor
 from workspaces.auth.roles import Ability
 
@@ -30,7 +30,7 @@ def find_month(wallet: Wallet, text: str | None) -> date:
     first, last = month_of(wallet.workspace.created_at), month_of(clock.now())
     month = parse_month(text) if text else last
     if not first <= month <= last:
-        raise Refusal("not_found", f"{wallet.workspace} has months from {first:%Y-%m} to {last:%Y-%m}.")
+        raise ApiError("not_found", f"{wallet.workspace} has months from {first:%Y-%m} to {last:%Y-%m}.")
     return month
 
 

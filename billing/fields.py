@@ -7,7 +7,7 @@ from django import forms
 
 from billing.money import to_nanos, to_text
 from common.amounts import parse_amount, parse_multiplier
-from common.errors import Refusal
+from common.errors import ApiError
 
 
 class AmountField(forms.Field):
@@ -21,8 +21,8 @@ class AmountField(forms.Field):
     def to_python(self, value: Any) -> Any:
         try:
             return self.parse(value) if value and value.strip() else None
-        except Refusal as refusal:
-            raise forms.ValidationError(refusal.message) from None
+        except ApiError as error:
+            raise forms.ValidationError(error.message) from None
 
     def parse(self, text: str) -> int | Decimal:
         return to_nanos(parse_amount(text))

@@ -3,7 +3,7 @@
 import re
 from datetime import UTC, date, datetime, timedelta
 
-from common.errors import Refusal, quoted
+from common.errors import ApiError, quoted
 
 
 def day_of(moment: datetime) -> date:
@@ -29,4 +29,4 @@ def start_of_day(day: date) -> datetime:
 def parse_month(text: str) -> date:
     if match := re.fullmatch(r"(2[0-9]{3})-(0?[1-9]|1[0-2])", text.strip()):
         return date(int(match[1]), int(match[2]), 1)
-    raise Refusal("invalid", f"{quoted(text)} is not a month. Write it like 2027-03.", field="month")
+    raise ApiError("invalid", f"{quoted(text)} is not a month. Write it like 2027-03.", field="month")

@@ -12,7 +12,7 @@ from billing import clock
 from billing.models import Account, Shortage, Total, Wallet
 from billing.money import display, to_nanos
 from billing.months import month_of
-from common.errors import Refusal
+from common.errors import ApiError
 from workspaces.models import ApiToken, Workspace
 
 ADD_CREDIT = "An owner or finance can get more, as the Billing page explains."
@@ -76,23 +76,23 @@ def refuse_if_owing(wallet: Wallet, owed: int) -> None:
             f"{wallet.workspace} owes {display(owed)}, so nothing new can start. Its data is kept. "
             "An owner or finance can add credit, which pays that first."
         )
-        raise Refusal("insufficient_credit", message)
+        raise ApiError("insufficient_credit", message)
 
 
-def shortfall(need: str, workspace: Workspace, room: Headroom, *, advice: str = "") -> Refusal:
+def shortfall(need: str, workspace: Workspace, room: Headroom, *, advice: str = "") -> ApiError:
     left = display(room.nanos)
     if room.limited_by == Shortage.BUDGET:
-        return Refusal(
+        return ApiError(
             "spend_cap_reached",
             f"{need}, and {left} of this month's budget is left. An owner or finance can raise it.",
         )
     if room.limited_by == Shortage.TOKEN:
-        return Refusal(
+        return ApiError(
             "spend_cap_reached",
             f"{need}, and {left} of this token's spend cap is left. Stop a sandbox, or use another token.",
         )
     advice = advice or f"{ADD_CREDIT} Or stop another sandbox, or choose a smaller size."
-    return Refusal("insufficient_credit", f"{need}, and {workspace} has {left} available. {advice}")
+    return ApiError("insufficient_credit", f"{need}, and {workspace} has {left} available. {advice}")
 
 
 def _held(field: str, values: Collection[object]) -> Counter[UUID]:

@@ -18,7 +18,7 @@ from billing.models import Account, Meter, Posting, Storage, Tally, Usage, Walle
 from billing.months import day_of, month_of, next_month, start_of_day
 from billing.prices.lists import price_list_at
 from billing.subjects import Subject
-from common.notifications import nudge
+from common.notifications import notify_pages
 
 BYTES_PER_GB = 10**9
 
@@ -114,4 +114,4 @@ def _book(
     )
     if amount:
         raise_alerts([wallet])
-        nudge(wallet.pk)
+        notify_pages(wallet.pk)

@@ -14,7 +14,7 @@ from billing.money import to_nanos, to_text
 from billing.months import month_of, next_month, start_of_day
 from billing.prices.lists import price_list_at
 from billing.storage_charges import settle_storage
-from common.notifications import nudge
+from common.notifications import notify_pages
 from workspaces.models import Workspace
 
 
@@ -87,4 +87,4 @@ def _catch_up(wallet: Wallet) -> None:
     expiries = wallet.grants.filter(expires_at__gt=now).values_list("expires_at", flat=True)
     wallet.due_at = min([month_end, statements.closes_at(wallet.open_month), *filter(None, expiries)])
     wallet.save(update_fields=["due_at", "open_month"])
-    nudge(wallet.pk)
+    notify_pages(wallet.pk)

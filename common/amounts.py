@@ -5,7 +5,7 @@ from decimal import Decimal
 
 from django.conf import settings
 
-from common.errors import Refusal, quoted
+from common.errors import ApiError, quoted
 
 MAX_AMOUNT = Decimal(10_000_000)
 MAX_CHARACTERS = 60
@@ -38,25 +38,25 @@ def parse_amount(text: str, *, field: str = "amount", signed: bool = False) -> D
     match = _AMOUNT.fullmatch(typed) if len(typed) <= MAX_CHARACTERS else None
     if not match or (match["sign"] and match["inner_sign"]):
         hint = " Decimals follow a point, and a comma separates thousands." if "," in typed else ""
-        raise Refusal(
+        raise ApiError(
             "invalid", f"{quoted(text)} is not an amount. Write it like 25 or 1,250.50.{hint}", field=field
         )
     if not all(_is_our_currency(name) for name in match.group("before", "after") if name):
         message = f"{quoted(text)} is not in {settings.CURRENCY}, the currency that is used here."
-        raise Refusal("invalid", message, field=field)
+        raise ApiError("invalid", message, field=field)
 
     amount = Decimal(match["sign"] + match["inner_sign"] + re.sub(r"[^0-9.]", "", match["number"]))
     if amount.is_signed() and not signed:
-        raise Refusal("invalid", f"{quoted(text)} is below zero, which this amount cannot be.", field=field)
+        raise ApiError("invalid", f"{quoted(text)} is below zero, which this amount cannot be.", field=field)
     if abs(amount) > MAX_AMOUNT:
-        raise Refusal("invalid", f"An amount is at most {MAX_AMOUNT:,}.", field=field)
+        raise ApiError("invalid", f"An amount is at most {MAX_AMOUNT:,}.", field=field)
     return amount
 
 
 def parse_multiplier(text: str) -> Decimal:
     if not re.fullmatch(r"[0-9]{1,12}(\.[0-9]{0,9})?|\.[0-9]{1,9}", number := text.strip().strip("xX× ")):
         message = f"{quoted(text)} is not a multiplier. Write it like 2 or 0.5."
-        raise Refusal("invalid", message, field="multiplier")
+        raise ApiError("invalid", message, field="multiplier")
     return Decimal(number)
 
 

@@ -5,7 +5,7 @@ import json
 import re
 from typing import Any
 
-from common.errors import Refusal
+from common.errors import ApiError
 
 MAX_VALUES = 50_000
 MAX_DEPTH = 32
@@ -23,7 +23,7 @@ def parse_json(text: str) -> Any:
 
 def limit_characters(count: int) -> None:
     if count > MAX_CHARACTERS:
-        raise Refusal("too_large", f"A request may hold at most {MAX_CHARACTERS:,} characters of text.")
+        raise ApiError("too_large", f"A request may hold at most {MAX_CHARACTERS:,} characters of text.")
 
 
 def _check_shape(text: str) -> None:
@@ -39,8 +39,8 @@ def _check_shape(text: str) -> None:
         values += first in "[{,"
         depth += (first in "[{") - (first in "]}")
         if values > MAX_VALUES:
-            raise Refusal("too_large", f"A request may hold at most {MAX_VALUES:,} fields and items in all.")
+            raise ApiError("too_large", f"A request may hold at most {MAX_VALUES:,} fields and items in all.")
         if depth > MAX_DEPTH:
-            raise Refusal("invalid", f"A request may be nested at most {MAX_DEPTH} levels deep.")
+            raise ApiError("invalid", f"A request may be nested at most {MAX_DEPTH} levels deep.")
     # An escape like \u00e9 is six characters for one.
     limit_characters(characters - 5 * plain.count("\\u"))

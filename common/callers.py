@@ -5,7 +5,7 @@ from collections.abc import Awaitable, Callable
 from contextvars import ContextVar
 from typing import Any
 
-from common.errors import Refusal
+from common.errors import ApiError
 
 Application = Callable[[Any, Any, Any], Awaitable[None]]
 
@@ -33,4 +33,4 @@ def noticing_hang_ups(application: Application) -> Application:
 def require_caller() -> None:
     """A program that timed out or was interrupted takes its request to have failed, so the request has to fail."""
     if (hung_up := _HUNG_UP.get()) and hung_up.is_set():
-        raise Refusal("unavailable", "The connection closed before the answer. Repeat the request.")
+        raise ApiError("unavailable", "The connection closed before the answer. Repeat the request.")

@@ -28,7 +28,7 @@ STATUS_OF_CODE = {
 }
 
 
-class Refusal(Exception):
+class ApiError(Exception):
     """`message` says what to do next. `field` names the input at fault, for forms."""
 
     def __init__(
@@ -44,7 +44,7 @@ class Refusal(Exception):
         if retry_after:
             self.headers["Retry-After"] = str(retry_after)
 
-    def as_document(self) -> dict[str, str]:
+    def as_json(self) -> dict[str, str]:
         return {"code": self.code, "message": self.message}
 
 
@@ -59,7 +59,7 @@ def refuse_unknown(given: Iterable[str], known: Collection[str], kind: str) -> N
     for name in given:
         if name not in known:
             takes = ", ".join(sorted(known)) or "none"
-            raise Refusal("invalid", f"{quoted(name)} is not a {kind} of this request. It takes {takes}.")
+            raise ApiError("invalid", f"{quoted(name)} is not a {kind} of this request. It takes {takes}.")
 
 
 def describe_errors(errors: Iterable[Mapping[str, Any]]) -> str:
@@ -73,5 +73,5 @@ def describe_errors(errors: Iterable[Mapping[str, Any]]) -> str:
     return " ".join(f"{field}: {finding}." for field, finding in list(findings.items())[:10])
 
 
-def database_is_down() -> Refusal:
-    return Refusal("unavailable", "The database is not answering. Try again shortly.")
+def database_is_down() -> ApiError:
+    return ApiError("unavailable", "The database is not answering. Try again shortly.")

@@ -16,7 +16,7 @@ def content_type_of(format: str) -> str:
     return "application/json" if format == "json" else "text/csv; charset=utf-8"
 
 
-def json_pieces(name: str, batches: Iterable[Iterable[Any]]) -> Iterator[str]:
+def json_chunks(name: str, batches: Iterable[Iterable[Any]]) -> Iterator[str]:
     """An object with one list, which has a row on each line."""
     yield f'{{"{name}": ['
     for count, batch in enumerate(batches):

@@ -5,7 +5,7 @@ from typing import Any
 from django import forms
 from django.http import QueryDict
 
-from common.errors import Refusal
+from common.errors import ApiError
 
 
 class EditForm(forms.Form):
@@ -25,7 +25,7 @@ class EditForm(forms.Form):
     def edits(self) -> dict[str, Any]:
         """The caller holds a lock on the stored values. One that someone else has changed meanwhile is refused."""
         for name, errors in self.errors.items():
-            raise Refusal("invalid", f"{self[name].label}: {errors[0]}", field=name)
+            raise ApiError("invalid", f"{self[name].label}: {errors[0]}", field=name)
 
         edits = {}
         for name, value in self.cleaned_data.items():
@@ -36,7 +36,7 @@ class EditForm(forms.Form):
                 message = (
                     f"{self[name].label} has been changed since this page was opened. Reload it to see how."
                 )
-                raise Refusal("conflict", message, field=name)
+                raise ApiError("conflict", message, field=name)
             edits[name] = value
         return edits
 

@@ -9,7 +9,7 @@ class KeyRecord(models.Model):
 
     id = models.SmallIntegerField(primary_key=True, default=1)
     # What `common.encryption.LastingKeys` holds.
-    sealed_keys = models.TextField()
+    encrypted_keys = models.TextField(db_column="sealed_keys")
     # When a running portal last confirmed that it has the key.
     used_at = models.DateTimeField(default=timezone.now)
 

@@ -3,7 +3,7 @@
 import re
 from uuid import UUID
 
-from common.errors import Refusal, quoted
+from common.errors import ApiError, quoted
 
 _NAME = re.compile(r"[a-z0-9]([a-z0-9-]{0,61}[a-z0-9])?")
 _ID = re.compile(r"[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}")
@@ -21,14 +21,14 @@ def as_id(text: str) -> UUID | None:
 def clean_name(text: str) -> str:
     name = text.strip().lower()
     if not is_name(name):
-        raise Refusal(
+        raise ApiError(
             "invalid",
             f"{quoted(text)} cannot be a name. Use up to 63 letters, digits and inner hyphens, as in "
             "code-check.",
             field="name",
         )
     if as_id(name):
-        raise Refusal("invalid", "A name cannot look like an id. Choose another.", field="name")
+        raise ApiError("invalid", "A name cannot look like an id. Choose another.", field="name")
     return name
 
 
@@ -36,7 +36,7 @@ def clean_title(text: str) -> str:
     """A name that is only ever read, such as a token's."""
     title = text.strip()
     if not 0 < len(title) <= 100 or not title.isprintable():
-        raise Refusal("invalid", "A name is one line of 1 to 100 characters.", field="name")
+        raise ApiError("invalid", "A name is one line of 1 to 100 characters.", field="name")
     return title
 
 
@@ -44,6 +44,6 @@ def printable(text: str, instead: str = " ") -> str:
     return "".join(character if character.isprintable() else instead for character in text)
 
 
-def not_among(owner: object, kind: str, reference: str, *, plural: str = "") -> Refusal:
+def not_among(owner: object, kind: str, reference: str, *, plural: str = "") -> ApiError:
     advice = f"`sandglass {plural or f'{kind}s'} list` shows those it has."
-    return Refusal("not_found", f"{owner} has no {kind} {quoted(reference)}. {advice}")
+    return ApiError("not_found", f"{owner} has no {kind} {quoted(reference)}. {advice}")

@@ -1,6 +1,6 @@
 """Tells open pages that something in their workspace changed, so that they fetch it again.
 
-A nudge carries no data and may be lost: pages also refresh on a slow timer.
+A notification carries no data and may be lost: pages also refresh on a slow timer.
 """
 
 import asyncio
@@ -21,12 +21,12 @@ def group_of(workspace_id: UUID) -> str:
     return f"workspace.{workspace_id}"
 
 
-def nudge(workspace_id: UUID) -> None:
+def notify_pages(workspace_id: UUID) -> None:
     transaction.on_commit(lambda: _sender.add(workspace_id))
 
 
 class _Sender:
-    """A thread of its own, so that no request waits for Redis and a burst becomes one nudge."""
+    """A thread of its own, so that no request waits for Redis and a burst becomes one notification."""
 
     def __init__(self) -> None:
         self._due: set[UUID] = set()
@@ -38,7 +38,7 @@ class _Sender:
             self._due.add(workspace_id)
             self._changed.notify()
             if self._thread is None:
-                self._thread = threading.Thread(target=self._run, name="nudges", daemon=True)
+                self._thread = threading.Thread(target=self._run, name="notifications", daemon=True)
                 self._thread.start()
 
     def _run(self) -> None:
@@ -58,7 +58,7 @@ async def _send(workspace_ids: set[UUID]) -> None:
         for workspace_id in workspace_ids:
             await get_channel_layer().group_send(group_of(workspace_id), {"type": "changed"})
     except Exception as error:
-        logger.warning("A nudge was lost: %s", error)
+        logger.warning("A notification was lost: %s", error)
 
 
 _sender = _Sender()

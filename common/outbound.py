@@ -11,7 +11,7 @@ from ipaddress import IPv4Address, IPv6Address, ip_address, ip_network
 import httpx
 from django.conf import settings
 
-from common.errors import Refusal, quoted
+from common.errors import ApiError, quoted
 
 MAX_URL_CHARACTERS = 2000
 CONNECT_SECONDS = 4
@@ -49,7 +49,7 @@ class Reach:
         try:
             return self._permitted(url.raw_host.decode())
         except socket.gaierror as error:
-            raise Refusal("invalid", f"The name {url.host} does not resolve: {error.strerror}.") from None
+            raise ApiError("invalid", f"The name {url.host} does not resolve: {error.strerror}.") from None
 
     def is_permitted(self, address: IPv4Address | IPv6Address) -> bool:
         address = getattr(address, "ipv4_mapped", None) or address
@@ -69,14 +69,14 @@ class Reach:
             f"{quoted(text.partition('?')[0])} is not an address like {self.example}, "
             f"of up to {MAX_URL_CHARACTERS:,} characters."
         )
-        raise Refusal("invalid", message, field="url")
+        raise ApiError("invalid", message, field="url")
 
     def _permitted(self, host: str, flags: int = 0) -> list[str]:
         entries = socket.getaddrinfo(host, None, type=socket.SOCK_STREAM, flags=flags)
         if permitted := [str(entry[4][0]) for entry in entries if self.is_permitted(ip_address(entry[4][0]))]:
             return permitted
         message = f"That is an internal address. The operator can allow it in SANDGLASS_{self.setting}."
-        raise Refusal("invalid", message, field="url")
+        raise ApiError("invalid", message, field="url")
 
 
 WEBHOOKS = Reach("WEBHOOKS_INTERNAL", "https://example.com/hook")

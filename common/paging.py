@@ -8,7 +8,7 @@ from typing import Any, Generic, TypeVar
 from django.core.exceptions import ValidationError
 from django.db.models import Model, Q, QuerySet
 
-from common.errors import Refusal
+from common.errors import ApiError
 
 DEFAULT_LIMIT = 100
 MAX_LIMIT = 500
@@ -41,6 +41,6 @@ def _after(rows: QuerySet[Row], cursor: str) -> QuerySet[Row]:
         created_at = datetime.fromisoformat(time)
         return rows.filter(created_at__lte=created_at).filter(Q(created_at__lt=created_at) | Q(pk__lt=key))
     except (ValueError, ValidationError):
-        raise Refusal(
+        raise ApiError(
             "invalid", "That cursor is not one of ours. Pass `next_cursor` as you got it."
         ) from None

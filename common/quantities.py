@@ -4,7 +4,7 @@ import math
 import re
 from datetime import UTC, date, datetime, time, timedelta
 
-from common.errors import Refusal, quoted
+from common.errors import ApiError, quoted
 
 _UNIT_SECONDS = {"d": 86400, "h": 3600, "m": 60, "s": 1}
 _UNIT_NAMES = {
@@ -28,7 +28,7 @@ def parse_seconds(value: str | float, *, field: str, least: float, most: float) 
     seconds = _read_duration(value.strip(), field) if isinstance(value, str) else value
     if seconds is None or (isinstance(seconds, float) and not math.isfinite(seconds)):
         message = f"{quoted(value)} is not a duration. Write the {field} like 90s, 30m, 1h30m or 2d."
-        raise Refusal("invalid", message, field=field)
+        raise ApiError("invalid", message, field=field)
     if not least <= seconds <= most:
         raise _out_of_range(value, field, least, most)
     return seconds
@@ -42,7 +42,7 @@ def parse_lifetime(value: str | float, *, field: str, most: float, since: dateti
             latest = (since + timedelta(seconds=most)).astimezone(UTC)
             cause = "has passed" if seconds < 1 else "is too late"
             message = f"{quoted(value)} {cause}. The {field} can reach to {latest:%Y-%m-%dT%H:%MZ} at most."
-            raise Refusal("invalid", message, field=field)
+            raise ApiError("invalid", message, field=field)
         return seconds
     if is_never(value):
         raise _out_of_range(value, field, 1, most)
@@ -66,14 +66,14 @@ def parse_gib(value: str | int, *, least: int, most: int, field: str = "disk") -
             f"The {field} is a whole number of GiB from {least} to {most:,}, like 20 or 20GiB, not "
             f"{quoted(value)}."
         )
-        raise Refusal("invalid", message, field=field)
+        raise ApiError("invalid", message, field=field)
     return gib
 
 
 def parse_day(text: str) -> date:
     if day := _read_day(text.strip()):
         return day
-    raise Refusal("invalid", f"{quoted(text)} is not a date. Write it like 2027-03-31.")
+    raise ApiError("invalid", f"{quoted(text)} is not a date. Write it like 2027-03-31.")
 
 
 def parse_time(text: str, *, field: str, end_of_day: bool = False) -> datetime:
@@ -87,10 +87,10 @@ def parse_time(text: str, *, field: str, end_of_day: bool = False) -> datetime:
         moment = None
     if moment is None or not 2000 <= moment.year < 3000:
         message = f"{quoted(text)} is not a date or a time. Write it like 2027-03-31 or 2027-03-31T18:00Z."
-        raise Refusal("invalid", message, field=field)
+        raise ApiError("invalid", message, field=field)
     if moment.tzinfo is None:
         message = f"{quoted(text)} has no time zone. End it with Z for UTC, or with an offset like +02:00."
-        raise Refusal("invalid", message, field=field)
+        raise ApiError("invalid", message, field=field)
     return moment
 
 
@@ -107,9 +107,9 @@ def format_seconds(seconds: float) -> str:
     return "".join(parts)
 
 
-def _out_of_range(value: str | float, field: str, least: float, most: float) -> Refusal:
+def _out_of_range(value: str | float, field: str, least: float, most: float) -> ApiError:
     limits = f"from {format_seconds(least)} to {format_seconds(most)}"
-    return Refusal("invalid", f"The {field} must be {limits}, not {quoted(value)}.", field=field)
+    return ApiError("invalid", f"The {field} must be {limits}, not {quoted(value)}.", field=field)
 
 
 def _read_duration(text: str, field: str) -> float | None:
@@ -122,7 +122,7 @@ def _read_duration(text: str, field: str) -> float | None:
     if (unclear := re.search(rf"({_NUMBER}) ?M(?![A-Za-z])", text)) and "h" not in text.lower():
         count = unclear[1]
         message = f"{quoted(text)} is ambiguous. Write {count}m for minutes, or {count}mo for months."
-        raise Refusal("invalid", message, field=field)
+        raise ApiError("invalid", message, field=field)
     return sum(float(number) * _SECONDS_OF_NAME[unit] for number, unit in _PART.findall(text.lower()))
 
 

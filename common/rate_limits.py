@@ -7,7 +7,7 @@ import time
 import redis
 from django.core.cache.backends.locmem import LocMemCache
 
-from common.errors import Refusal
+from common.errors import ApiError
 from common.shared_redis import shared_redis
 
 logger = logging.getLogger(__name__)
@@ -33,4 +33,4 @@ def limit_rate(key: str, what: str, *, most: int, seconds: int, count: int = 1) 
     if total > most:
         wait = math.ceil(seconds - elapsed)
         message = f"That is more than {most:,} {what} in {seconds:,} seconds. Try again in {wait:,} seconds."
-        raise Refusal("rate_limited", message, retry_after=wait)
+        raise ApiError("rate_limited", message, retry_after=wait)

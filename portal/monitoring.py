@@ -14,10 +14,10 @@ from prometheus_client.core import GaugeMetricFamily
 from prometheus_client.registry import Collector
 
 from common.encryption import lasting_keys
-from common.errors import Refusal
+from common.errors import ApiError
 from common.shared_redis import shared_redis
 from sandboxes.commands.models import UNFINISHED, Command
-from sandboxes.hosts.placement import open_hosts, rooms_on
+from sandboxes.hosts.placement import capacities_of, open_hosts
 from sandboxes.models import GONE, Host, Sandbox, State
 from sandboxes.tasks.models import Task
 
@@ -25,7 +25,9 @@ from sandboxes.tasks.models import Task
 @never_cache
 def healthz(request: HttpRequest) -> JsonResponse:
     if not open_hosts().exists():
-        raise Refusal("unavailable", "No host is online, or the worker that hears from hosts is not running.")
+        raise ApiError(
+            "unavailable", "No host is online, or the worker that hears from hosts is not running."
+        )
     return JsonResponse({"status": "ok"})
 
 
@@ -36,7 +38,7 @@ def readyz(request: HttpRequest) -> JsonResponse:
     try:
         shared_redis().ping()
     except redis.RedisError:
-        raise Refusal("unavailable", "Redis is not answering.") from None
+        raise ApiError("unavailable", "Redis is not answering.") from None
     return JsonResponse({"status": "ok"})
 
 
@@ -44,7 +46,7 @@ def readyz(request: HttpRequest) -> JsonResponse:
 def metrics(request: HttpRequest) -> HttpResponse:
     given, wanted = request.headers.get("Authorization", ""), f"Bearer {settings.METRICS_TOKEN}"
     if not (settings.METRICS_TOKEN and hmac.compare_digest(given.encode(errors="replace"), wanted.encode())):
-        raise Refusal(
+        raise ApiError(
             "unauthorized", "Send the value of SANDGLASS_METRICS_TOKEN as `Authorization: Bearer TOKEN`."
         )
     return HttpResponse(generate_latest(REGISTRY) + generate_latest(_Installation()), CONTENT_TYPE_LATEST)
@@ -64,19 +66,26 @@ class _Installation(Collector):
             "sandglass_tasks", "That have not ended.", Task.objects.filter(ended_at=None).count()
         )
 
-        rooms = {room.host.name: room for room in rooms_on(list(Host.objects.exclude(address="")))}
+        capacities = {
+            capacity.host.name: capacity for capacity in capacities_of(list(Host.objects.exclude(address="")))
+        }
         ages = {
-            n: (timezone.now() - r.host.seen_at).total_seconds() for n, r in rooms.items() if r.host.seen_at
+            n: (timezone.now() - r.host.seen_at).total_seconds()
+            for n, r in capacities.items()
+            if r.host.seen_at
         }
         yield _gauge("host_report_age_seconds", "Grows if a host or the sweeps are down.", "host", ages)
         yield _gauge(
-            "host_disk_low", "1 below its reserve.", "host", {n: r.host.disk_is_low for n, r in rooms.items()}
+            "host_disk_low",
+            "1 below its reserve.",
+            "host",
+            {n: r.host.disk_is_low for n, r in capacities.items()},
         )
-        yield _gauge("host_runs", "Running sandboxes.", "host", {n: r.runs for n, r in rooms.items()})
+        yield _gauge("host_runs", "Running sandboxes.", "host", {n: r.runs for n, r in capacities.items()})
         yield _gauge(
-            "host_free_vcpus", "After overcommit.", "host", {n: r.free_vcpus for n, r in rooms.items()}
+            "host_free_vcpus", "After overcommit.", "host", {n: r.free_vcpus for n, r in capacities.items()}
         )
-        free = {name: room.free_memory_mib * 2**20 for name, room in rooms.items()}
+        free = {name: capacity.free_memory_mib * 2**20 for name, capacity in capacities.items()}
         yield _gauge("host_free_memory_bytes", "After overcommit.", "host", free)
 
 

@@ -8,7 +8,7 @@ from portal import client_package, monitoring
 from portal.api.root import api, browse
 from portal.middleware import errors
 from sandboxes.commands.sockets import CommandSocket
-from workspaces.web.sockets import NoSuchSocket, NudgeSocket
+from workspaces.web.sockets import ChangeSocket, NoSuchSocket
 
 urlpatterns = [
     path("healthz", monitoring.healthz, name="healthz"),
@@ -25,7 +25,7 @@ urlpatterns = [
 
 socket_patterns: list[Any] = [
     path("api/v1/stream", CommandSocket.as_asgi()),
-    path("api/v1/changes", NudgeSocket.as_asgi()),
+    path("api/v1/changes", ChangeSocket.as_asgi()),
     re_path("", NoSuchSocket.as_asgi()),
 ]
 

@@ -3,20 +3,20 @@
 from django.db.models import Q, QuerySet
 from django.http import StreamingHttpResponse
 
-from common.errors import Refusal
+from common.errors import ApiError
 from common.names import as_id, is_name, not_among
-from sandboxes.models import GONE_OR_GOING, Rules, Sandbox, State
+from sandboxes.models import GONE_OR_GOING, Sandbox, State, WorkspacePolicy
 from workspaces.auth.actors import Actor
 from workspaces.auth.roles import ROLES_WITH, Ability
 from workspaces.models import AuditEvent
 from workspaces.web.downloads import requiring
 
 
-def rules_of(actor: Actor) -> Rules:
+def workspace_policy_of(actor: Actor) -> WorkspacePolicy:
     actor.require(Ability.SEE_SANDBOXES)
     # Read afresh, and left where the rest of the request finds them.
-    actor.workspace.rules = rules = Rules.objects.get(pk=actor.workspace.id)
-    return rules
+    actor.workspace.policy = workspace_policy = WorkspacePolicy.objects.get(pk=actor.workspace.id)
+    return workspace_policy
 
 
 def visible_sandboxes(actor: Actor) -> QuerySet[Sandbox]:
@@ -33,7 +33,7 @@ def visible_sandboxes(actor: Actor) -> QuerySet[Sandbox]:
 def listed_sandboxes(actor: Actor) -> QuerySet[Sandbox]:
     """With all that a list shows of each. For a single sandbox, planning these joins costs more than they save."""
     return visible_sandboxes(actor).select_related(
-        "size", "host", "snapshot", "run__hold", "workspace__rules"
+        "size", "host", "snapshot", "run__hold", "workspace__policy"
     )
 
 
@@ -60,7 +60,7 @@ def _find_named(namesakes: QuerySet[Sandbox]) -> Sandbox | None:
         fate = f"is deleted. {sandbox.reason}"
     else:
         return sandbox
-    raise Refusal("not_found", f"The sandbox {sandbox} {fate} Create a new one.")
+    raise ApiError("not_found", f"The sandbox {sandbox} {fate} Create a new one.")
 
 
 def activity_of(sandbox: Sandbox) -> QuerySet[AuditEvent]:

@@ -28,9 +28,9 @@ class SandboxesConfig(SubjectsConfig):
 
 
 def _on_workspace_created(workspace: Any, **_: Any) -> None:
-    from sandboxes.models import Rules
+    from sandboxes.models import WorkspacePolicy
 
-    Rules.objects.create(workspace=workspace)
+    WorkspacePolicy.objects.create(workspace=workspace)
 
 
 def _on_member_removed(workspace: Any, user: Any, **_: Any) -> None:

@@ -9,7 +9,7 @@ from celery import current_app
 from django.db import transaction
 from kombu.exceptions import OperationalError
 
-from common.errors import Refusal
+from common.errors import ApiError
 
 logger = logging.getLogger(__name__)
 
@@ -29,11 +29,11 @@ def _send(name: str, subject_id: UUID, seconds: int) -> None:
 
 
 @contextmanager
-def on_its_own(subject: str) -> Iterator[None]:
+def logging_failure(subject: str) -> Iterator[None]:
     """One row that fails must not hold up the rest, but a host that has gone ends the round."""
     try:
         yield
     except Exception as error:
-        if isinstance(error, Refusal) and error.code == "host_unreachable":
+        if isinstance(error, ApiError) and error.code == "host_unreachable":
             raise
         logger.exception("Could not deal with %s", subject)

@@ -1,7 +1,7 @@
 """The Idempotency-Keys of sandboxes and snapshots, which keep theirs so that a retry can finish the work."""
 
 from common.encryption import keyed_digest
-from common.errors import Refusal
+from common.errors import ApiError
 from workspaces.auth.actors import Actor
 
 MAX_KEY_CHARACTERS = 255
@@ -10,15 +10,15 @@ MAX_KEY_CHARACTERS = 255
 def key_digest(actor: Actor, key: str) -> str:
     """Empty for no key. Two people, or two agents, may use the same key."""
     if len(key) > MAX_KEY_CHARACTERS:
-        raise Refusal("invalid", f"An Idempotency-Key has at most {MAX_KEY_CHARACTERS} characters.")
+        raise ApiError("invalid", f"An Idempotency-Key has at most {MAX_KEY_CHARACTERS} characters.")
     asker = actor.agent_token.id if actor.agent_token else actor.user.pk
-    return order_digest((asker, key)) if key else ""
+    return request_digest_of((asker, key)) if key else ""
 
 
-def order_digest(value: object) -> str:
+def request_digest_of(value: object) -> str:
     """Keyed, since an order holds secret values that a plain hash would let one guess."""
     return keyed_digest("sandglass.orders", value)
 
 
-def key_was_used() -> Refusal:
-    return Refusal("conflict", "That Idempotency-Key was used for a different request. Use a new key.")
+def key_was_used() -> ApiError:
+    return ApiError("conflict", "That Idempotency-Key was used for a different request. Use a new key.")

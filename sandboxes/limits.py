@@ -4,8 +4,8 @@ from typing import TypedDict, Unpack
 
 from django.db import transaction
 
-from common.errors import Refusal
-from sandboxes.models import Rules
+from common.errors import ApiError
+from sandboxes.models import WorkspacePolicy
 from workspaces.audit.log import audit_operator
 from workspaces.auth.actors import Operator
 from workspaces.models import Workspace
@@ -24,13 +24,13 @@ class Limits(TypedDict, total=False):
 
 
 @transaction.atomic
-def set_limits(*, operator: Operator, workspace: Workspace, **limits: Unpack[Limits]) -> Rules:
+def set_limits(*, operator: Operator, workspace: Workspace, **limits: Unpack[Limits]) -> WorkspacePolicy:
     """Only those given change. What is running already goes on."""
     changes = {_COLUMNS[name]: value for name, value in limits.items()}
     if any(isinstance(value, int) and not 0 <= value <= MAX_LIMIT for value in changes.values()):
-        raise Refusal("invalid", f"A limit is from 0 to {MAX_LIMIT:,}.")
+        raise ApiError("invalid", f"A limit is from 0 to {MAX_LIMIT:,}.")
 
     if changes:
-        Rules.objects.filter(pk=workspace.id).update(**changes)
+        WorkspacePolicy.objects.filter(pk=workspace.id).update(**changes)
         audit_operator(operator, workspace, "workspace.limits", workspace, **changes)
-    return Rules.objects.get(pk=workspace.id)
+    return WorkspacePolicy.objects.get(pk=workspace.id)

@@ -3,17 +3,17 @@
 from ipaddress import IPv4Network
 
 from hypervisor.protocol.messages import NetworkPolicy
-from sandboxes.models import Rules, Sandbox
+from sandboxes.models import Sandbox, WorkspacePolicy
 
 
-def policy_of(sandbox: Sandbox, rules: Rules | None = None) -> NetworkPolicy:
-    rules = rules or sandbox.workspace.rules
-    default = NetworkPolicy.model_validate(rules.network)
+def policy_of(sandbox: Sandbox, workspace_policy: WorkspacePolicy | None = None) -> NetworkPolicy:
+    workspace_policy = workspace_policy or sandbox.workspace.policy
+    default = NetworkPolicy.model_validate(workspace_policy.network)
     if sandbox.network is None:
         return default
 
     own = NetworkPolicy.model_validate(sandbox.network)
-    return default if rules.network_enforced and not is_within(own, default) else own
+    return default if workspace_policy.network_enforced and not is_within(own, default) else own
 
 
 def is_within(inner: NetworkPolicy, outer: NetworkPolicy) -> bool:

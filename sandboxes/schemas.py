@@ -7,20 +7,20 @@ from pydantic import BaseModel, Field
 
 from billing.money import to_text
 from hypervisor.protocol.messages import NetworkPolicy
-from sandboxes.hosts.placement import Offer
+from sandboxes.hosts.placement import SizeAvailability
 from sandboxes.models import Isolation, Sandbox, State
 from sandboxes.network_policy import policy_of
 from workspaces.auth.actors import Actor
 from workspaces.auth.roles import Ability
 
 
-class MountDocument(BaseModel):
+class MountSchema(BaseModel):
     path: str
     drive: str
     read_only: bool
 
 
-class SandboxDocument(BaseModel):
+class SandboxSchema(BaseModel):
     id: UUID
     name: str
     state: State
@@ -35,7 +35,7 @@ class SandboxDocument(BaseModel):
     region: str
     persistent: bool
     snapshot: str | None = Field(description="What it was created from.")
-    mounts: list[MountDocument]
+    mounts: list[MountSchema]
     repo: str | None
     branch: str | None
     cloning: bool = Field(description="True until its repository is in `/workspace`.")
@@ -57,7 +57,7 @@ class SandboxDocument(BaseModel):
     cost: str | None
 
     @classmethod
-    def of(cls, sandbox: Sandbox, actor: Actor) -> "SandboxDocument":
+    def of(cls, sandbox: Sandbox, actor: Actor) -> "SandboxSchema":
         return cls(
             id=sandbox.id,
             name=sandbox.name,
@@ -74,14 +74,14 @@ class SandboxDocument(BaseModel):
             persistent=sandbox.is_persistent,
             snapshot=sandbox.snapshot.name if sandbox.snapshot else None,
             mounts=[
-                MountDocument(path=m.path, drive=m.drive.name, read_only=m.read_only)
+                MountSchema(path=m.path, drive=m.drive.name, read_only=m.read_only)
                 for m in sandbox.mounts.all()
             ],
             repo=sandbox.repo_url or None,
             branch=sandbox.branch or None,
             cloning=sandbox.needs_clone,
             waiting_until=sandbox.waiting_until,
-            refusal=sandbox.refusal_code or None,
+            refusal=sandbox.error_code or None,
             labels=sandbox.labels,
             only=sorted(user.email for user in sandbox.only.all()) if sandbox.is_limited else None,
             start_on_connect=sandbox.start_on_connect,
@@ -96,7 +96,7 @@ class SandboxDocument(BaseModel):
         )
 
 
-class SizeDocument(BaseModel):
+class SizeSchema(BaseModel):
     name: str
     vcpus: int
     memory_mib: int
@@ -106,15 +106,15 @@ class SizeDocument(BaseModel):
     reason: str | None
 
     @classmethod
-    def of(cls, offer: Offer, actor: Actor) -> "SizeDocument":
+    def of(cls, availability: SizeAvailability, actor: Actor) -> "SizeSchema":
         return cls(
-            name=offer.size.name,
-            vcpus=offer.size.vcpus,
-            memory_mib=offer.size.memory_mib,
-            multiplier=f"{offer.price.multiplier.normalize():f}",
-            price_per_hour=_money(offer.price.tariff.nanos_per_hour, actor),
-            available=offer.obstacle is None,
-            reason=offer.obstacle,
+            name=availability.size.name,
+            vcpus=availability.size.vcpus,
+            memory_mib=availability.size.memory_mib,
+            multiplier=f"{availability.price.multiplier.normalize():f}",
+            price_per_hour=_money(availability.price.tariff.nanos_per_hour, actor),
+            available=availability.blocking_reason is None,
+            reason=availability.blocking_reason,
         )
 
 

@@ -9,8 +9,8 @@ from django.conf import settings
 from django.db.models import F, Q, QuerySet
 from django.utils import timezone
 
-from common.errors import Refusal
-from sandboxes.background import on_its_own
+from common.errors import ApiError
+from sandboxes.background import logging_failure
 from sandboxes.commands.endings import claim_commands_to_end, end_if_due
 from sandboxes.commands.models import UNFINISHED, Command
 from sandboxes.commands.queue import advance_queue
@@ -59,8 +59,8 @@ def reconcile(host_id: int) -> None:
     host = Host.objects.get(id=host_id)
     try:
         reconcile_host(host)
-    except Refusal as refusal:
-        why = refusal.message[:500]
+    except ApiError as error:
+        why = error.message[:500]
         if Host.objects.filter(id=host_id).exclude(trouble=why).update(trouble=why):
             logger.warning("Host %s: %s", host, why)
     finally:
@@ -76,8 +76,8 @@ def start_queued(workspace_id: str) -> None:
 def finish_transition(sandbox_id: str) -> None:
     try:
         converge(Sandbox.objects.get(id=sandbox_id))
-    except Refusal as refusal:
-        logger.warning("Sandbox %s: %s", sandbox_id, refusal.message)
+    except ApiError as error:
+        logger.warning("Sandbox %s: %s", sandbox_id, error.message)
 
 
 @shared_task
@@ -97,16 +97,16 @@ def erase_storage() -> None:
 def finish_clone(sandbox_id: str) -> None:
     try:
         advance_clone(Sandbox.objects.get(id=sandbox_id), wait_seconds=0)
-    except Refusal as refusal:
-        logger.warning("Sandbox %s: %s", sandbox_id, refusal.message)
+    except ApiError as error:
+        logger.warning("Sandbox %s: %s", sandbox_id, error.message)
 
 
 @shared_task
 def step_task(task_id: str) -> None:
     try:
         advance_task(UUID(task_id))
-    except Refusal as refusal:
-        logger.warning("Task %s: %s", task_id, refusal.message)
+    except ApiError as error:
+        logger.warning("Task %s: %s", task_id, error.message)
 
 
 @shared_task
@@ -123,7 +123,7 @@ def _hear_hosts() -> None:
 
 
 def _hand_over_waiting_work() -> None:
-    queued = Command.objects.filter(state__in=UNFINISHED).exclude(sealed_spec="")
+    queued = Command.objects.filter(state__in=UNFINISHED).exclude(encrypted_spec="")
     for workspace_id in queued.values_list("workspace_id", flat=True).distinct():
         start_queued.apply_async((str(workspace_id),), expires=settings.SWEEP_SECONDS)
 
@@ -143,14 +143,14 @@ def _unclaimed_hosts() -> QuerySet[Host]:
 def expire_sandboxes() -> None:
     due = Sandbox.objects.filter(expires_at__lte=timezone.now()).exclude(state__in=GONE_OR_GOING)
     for sandbox_id in due.values_list("id", flat=True):
-        with on_its_own(f"sandbox {sandbox_id}"), locked(sandbox_id) as sandbox:
+        with logging_failure(f"sandbox {sandbox_id}"), locked(sandbox_id) as sandbox:
             expire_if_due(sandbox)
 
 
 def undo_abandoned_requests() -> None:
     starts = Run.objects.filter(ended_at=None, started_at=None, stop_requested_at=None)
     for sandbox_id in starts.filter(abandon_at__lte=timezone.now()).values_list("sandbox_id", flat=True):
-        with on_its_own(f"sandbox {sandbox_id}"):
+        with logging_failure(f"sandbox {sandbox_id}"):
             withdraw_if_abandoned(sandbox_id)
 
     abandon_lapsed_snapshots()
@@ -163,7 +163,7 @@ def advance_waiting() -> list[UUID]:
     waiting = Sandbox.objects.filter(waiting_since__isnull=False).order_by("waiting_since", "id")
     begun = []
     for sandbox_id in waiting.values_list("id", flat=True):
-        with on_its_own(f"sandbox {sandbox_id}"):
+        with logging_failure(f"sandbox {sandbox_id}"):
             if start_if_drives_free(sandbox_id):
                 begun.append(sandbox_id)
     return begun

@@ -179,7 +179,7 @@ class IdempotentRequest(models.Model):
 
     key_digest = models.CharField(max_length=64, primary_key=True)
     request_digest = models.CharField(max_length=64)
-    sealed_answer = models.TextField(blank=True)
+    encrypted_answer = models.TextField(blank=True, db_column="sealed_answer")
     created_at = models.DateTimeField(default=timezone.now, db_index=True)
 
     def __str__(self) -> str:

@@ -39,7 +39,7 @@ class Comparison:
     def is_met(self) -> bool | None:
         return None if self.target is None else self.ratio <= self.target
 
-    def as_document(self) -> dict[str, object]:
+    def as_json(self) -> dict[str, object]:
         sides = {"ours": self.ours, "theirs": self.theirs}
         figures = {
             side: {"median": statistics.median(s), "p95": p95(s), "samples": len(s)}

@@ -20,7 +20,7 @@ from billing.metering import holds
 from billing.models import Hold
 from billing.prices.lists import current_prices
 from sandboxes import sweeps
-from sandboxes.hosts.placement import claim_host, open_rooms
+from sandboxes.hosts.placement import claim_host, open_capacities
 from sandboxes.models import Host, Run, Sandbox, Size, State
 from workspaces.accounts.workspaces import create_workspace
 from workspaces.auth.actors import Operator
@@ -118,7 +118,7 @@ def sweep() -> None:
 
 @transaction.atomic
 def place() -> None:
-    claim_host(Size.objects.get(is_default=True), open_rooms())
+    claim_host(Size.objects.get(is_default=True), open_capacities())
 
 
 def verify() -> None:

@@ -8,7 +8,7 @@ from billing.alerts import raise_alerts, shortages_of
 from billing.metering.holds import fit_holds_to_caps
 from billing.money import to_nanos
 from billing.wallets import lock_wallet
-from common.notifications import nudge
+from common.notifications import notify_pages
 from workspaces.audit.log import audit
 from workspaces.auth.actors import Actor
 from workspaces.auth.roles import Ability
@@ -24,4 +24,4 @@ def set_budget(*, actor: Actor, amount: Decimal | None) -> None:
     fit_holds_to_caps(wallet.pk)
     raise_alerts([wallet], shortages_of(wallet))
     audit(actor, "budget.set", actor.workspace, amount=None if amount is None else str(amount))
-    nudge(wallet.pk)
+    notify_pages(wallet.pk)

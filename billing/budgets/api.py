@@ -5,7 +5,7 @@ from typing import Any
 from ninja import Router
 
 from billing.budgets.actions import set_budget
-from billing.credit.api import BalanceDocument, show_balance
+from billing.credit.api import BalanceSchema, show_balance
 from common.amounts import parse_amount
 from workspaces.web.api import ApiRequest, Body
 
@@ -17,7 +17,7 @@ class Budget(Body):
 
 
 @router.put(
-    "/billing/budget", response=BalanceDocument, summary="Set the monthly budget, or remove it with null"
+    "/billing/budget", response=BalanceSchema, summary="Set the monthly budget, or remove it with null"
 )
 def change_budget(request: ApiRequest, payload: Budget) -> Any:
     set_budget(actor=request.auth, amount=None if payload.amount is None else parse_amount(payload.amount))

@@ -11,7 +11,7 @@ from billing.ledger.grants import add_grant, take_back, unheld_credit
 from billing.models import Grant, Posting, Wallet
 from billing.money import display, to_nanos, to_text
 from billing.wallets import grant_allowance, lock_wallet
-from common.errors import Refusal, quoted
+from common.errors import ApiError, quoted
 from common.quantities import is_never, parse_time
 from workspaces.audit.log import audit_operator
 from workspaces.auth.actors import Operator
@@ -24,7 +24,7 @@ MAX_ALLOWANCE_MINUTES = 100_000_000
 def set_allowance(*, operator: Operator, workspace: Workspace, minutes: int) -> bool:
     """True if it is granted at once, since this month has had none. Otherwise it holds from the next."""
     if not 0 <= minutes <= MAX_ALLOWANCE_MINUTES:
-        raise Refusal("invalid", f"An allowance is from 0 to {MAX_ALLOWANCE_MINUTES:,} minutes.")
+        raise ApiError("invalid", f"An allowance is from 0 to {MAX_ALLOWANCE_MINUTES:,} minutes.")
 
     wallet = lock_wallet(workspace.id)
     wallet.allowance_minutes = minutes
@@ -53,7 +53,7 @@ def change_credit(
     wallet, key = lock_wallet(workspace.id), f"operator:{kind}:{reference.strip()}"
     if earlier := _posted_before(wallet, key):
         if nanos not in earlier:
-            raise Refusal(
+            raise ApiError(
                 "conflict",
                 f"The reference {quoted(reference)} was used for {display(earlier[0])}. Use a new one.",
             )
@@ -101,25 +101,25 @@ def _check(
     kind: str, amount: Decimal, nanos: int, reference: str, reason: str, expires_at: datetime | None
 ) -> None:
     if kind not in (Posting.Kind.GRANT, Posting.Kind.REFUND, Posting.Kind.ADJUSTMENT):
-        raise Refusal("invalid", "Choose whether it is a grant, a refund or an adjustment.")
+        raise ApiError("invalid", "Choose whether it is a grant, a refund or an adjustment.")
     if not nanos or (amount < 0 and kind != Posting.Kind.ADJUSTMENT):
-        raise Refusal(
+        raise ApiError(
             "invalid", "The amount must be above zero. Only an adjustment may be below it.", field="amount"
         )
     if not 0 < len(reference.strip()) <= 100 or len(reason) > 300 or not (reference + reason).isprintable():
-        raise Refusal(
+        raise ApiError(
             "invalid",
             "Give a reference of up to 100 characters, and a reason of up to 300, each on one line.",
         )
     if kind == Posting.Kind.ADJUSTMENT and not reason.strip():
-        raise Refusal("invalid", "An adjustment needs a reason, which the statement shows.", field="reason")
+        raise ApiError("invalid", "An adjustment needs a reason, which the statement shows.", field="reason")
     if expires_at and (nanos < 0 or expires_at <= clock.now()):
-        raise Refusal("invalid", "Only added credit can expire, and only on a day that is still to come.")
+        raise ApiError("invalid", "Only added credit can expire, and only on a day that is still to come.")
 
 
 def _check_unspent(wallet: Wallet, nanos: int) -> None:
     unspent = sum(account.balance for account in unheld_credit(wallet).filter(grant__kind=Grant.Kind.PREPAID))
     if nanos > unspent:
-        raise Refusal(
+        raise ApiError(
             "insufficient_credit", f"Only {display(unspent)} of prepaid credit is neither spent nor reserved."
         )

@@ -19,7 +19,7 @@ from workspaces.web.api import ApiRequest, Limit
 router = Router(tags=["Billing"])
 
 
-class BalanceDocument(Schema):
+class BalanceSchema(Schema):
     currency: str
     allowance: str
     prepaid: str
@@ -31,7 +31,7 @@ class BalanceDocument(Schema):
     alerts: list[str]
 
 
-class PostingDocument(Schema):
+class PostingSchema(Schema):
     id: int
     created_at: datetime
     month: str
@@ -44,11 +44,11 @@ class PostingDocument(Schema):
 
 
 class PostingList(Schema):
-    postings: list[PostingDocument]
+    postings: list[PostingSchema]
     next_cursor: str | None
 
 
-@router.get("/billing/balance", response=BalanceDocument, summary="Show the workspace's credit")
+@router.get("/billing/balance", response=BalanceSchema, summary="Show the workspace's credit")
 def show_balance(request: ApiRequest) -> Any:
     wallet = visible_wallet(request.auth, Ability.SEE_MONEY)
     balance = current_balance(wallet)

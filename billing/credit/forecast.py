@@ -16,7 +16,7 @@ WARN_BELOW_SECONDS = 3600
 
 
 @dataclass(frozen=True)
-class Outlook:
+class CreditForecast:
     balance: Balance
     nanos_per_hour: int
     # All credit, held or not, less what running sandboxes would still be charged if they stopped now.
@@ -30,7 +30,7 @@ class Outlook:
         return self.lasts_seconds is not None and self.lasts_seconds < WARN_BELOW_SECONDS
 
 
-def outlook_of(actor: Actor) -> Outlook:
+def credit_forecast(actor: Actor) -> CreditForecast:
     wallet = visible_wallet(actor)
     balance, now = current_balance(wallet), clock.now()
     runs, means, owed, rate = [], balance.total, 0, 0
@@ -46,7 +46,7 @@ def outlook_of(actor: Actor) -> Outlook:
         means += charged
         owed += tariff.bill(seconds) if started_at else 0
         rate += tariff.nanos_per_hour
-    return Outlook(
+    return CreditForecast(
         balance,
         rate,
         left=max(means - owed, 0),

@@ -3,7 +3,7 @@
 from django.conf import settings
 
 from billing.models import LedgerCurrency
-from common.errors import Refusal
+from common.errors import ApiError
 
 
 def require_ledger_currency() -> None:
@@ -25,7 +25,7 @@ def follow_ledger_currency(*, is_set: bool) -> None:
 
 def _refuse_other_than(code: str) -> None:
     if code != settings.CURRENCY:
-        raise Refusal(
+        raise ApiError(
             "conflict",
             f"The ledger is kept in {code}, but the currency is set to {settings.CURRENCY}. "
             f"Amounts are not converted, so set SANDGLASS_CURRENCY={code}.",

@@ -12,7 +12,7 @@ from billing import clock
 from billing.ledger import postings
 from billing.models import Account, Grant, Posting, Wallet
 from billing.money import to_text
-from common.notifications import nudge
+from common.notifications import notify_pages
 from workspaces.webhooks.events import emit
 
 # The allowance first ("allowance" sorts before "prepaid"), then the grant that expires soonest.
@@ -95,7 +95,7 @@ def add_grant(
     if expires_at and expires_at < wallet.due_at:
         wallet.due_at = expires_at
         wallet.save(update_fields=["due_at"])
-    nudge(wallet.pk)
+    notify_pages(wallet.pk)
     return True
 
 
@@ -111,7 +111,7 @@ def take_back(
     postings.post(wallet, kind, moves, key=key, description=description, author=author)
     emit(wallet.pk, "credit.removed", kind=kind, amount=to_text(amount), description=description)
     repay_arrears(wallet, occasion=key)
-    nudge(wallet.pk)
+    notify_pages(wallet.pk)
 
 
 def paying(wallet: Wallet, amount: int, *, sources: QuerySet[Account], target: str) -> list[postings.Move]:

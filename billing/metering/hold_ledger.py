@@ -24,7 +24,7 @@ CREDIT, HELD, SPENT, ARREARS = (
 )
 
 
-class Books:
+class HoldLedger:
     def __init__(self, wallets: dict[UUID, Wallet], holds: Collection[Hold] = ()) -> None:
         self.wallets = wallets
         self._journal = postings.Journal()

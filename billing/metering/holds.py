@@ -15,7 +15,7 @@ from django.db.models import Q
 from billing import clock
 from billing.alerts import raise_alerts
 from billing.ledger.grants import expire_credit, repay_arrears
-from billing.metering.hold_ledger import Books
+from billing.metering.hold_ledger import HoldLedger
 from billing.metering.shrinking import shrink_to_caps
 from billing.models import Hold
 from billing.money import display
@@ -23,7 +23,7 @@ from billing.prices.lists import Price
 from billing.spending import Caps, Headroom, refuse_if_owing, shortfall
 from billing.subjects import Subject
 from billing.wallets import lock_wallet, lock_wallets
-from common.notifications import nudge
+from common.notifications import notify_pages
 from workspaces.models import Workspace
 
 _PROGRESS = ["billed_seconds", "charged", "covered_seconds", "short", "shrinks"]
@@ -35,10 +35,10 @@ def open_hold(
     workspace: Workspace, price: Price, subject: Subject, *, hold_id: UUID, token_id: UUID | None = None
 ) -> Hold:
     wallet = lock_wallet(workspace.id)
-    books = Books({wallet.pk: wallet})
-    refuse_if_owing(wallet, books.arrears(wallet.pk))
+    ledger = HoldLedger({wallet.pk: wallet})
+    refuse_if_owing(wallet, ledger.arrears(wallet.pk))
     needed = price.tariff.opening_cost
-    room = Caps([wallet], [token_id]).headroom(wallet.pk, token_id, credit=books.credit(wallet.pk))
+    room = Caps([wallet], [token_id]).headroom(wallet.pk, token_id, credit=ledger.credit(wallet.pk))
     if room.nanos < needed:
         raise shortfall(f"Starting a {price.size} sandbox reserves {display(needed)}", workspace, room)
 
@@ -54,8 +54,8 @@ def open_hold(
         increment_seconds=price.tariff.increment_seconds,
         covered_seconds=price.tariff.paid_seconds(settings.HOLD_SECONDS),
     )
-    books.reserve(hold, needed)
-    books.write()
+    ledger.reserve(hold, needed)
+    ledger.write()
     return hold
 
 
@@ -77,20 +77,20 @@ def renew_holds(seconds_of: Mapping[Hold, int]) -> None:
 
     Many take about as many queries as one.
     """
-    books = _lock(seconds_of)
+    ledger = _lock(seconds_of)
     holds = [hold for hold in seconds_of if not hold.closed_at]
     before = {hold: _progress(hold) for hold in holds}
 
     for hold in holds:
         if _is_settlement_due(hold, seconds_of[hold]):
-            books.charge(hold, min(seconds_of[hold], hold.covered_seconds))
-    books.write()
+            ledger.charge(hold, min(seconds_of[hold], hold.covered_seconds))
+    ledger.write()
 
-    caps = Caps(books.wallets.values(), {hold.token_id for hold in holds})
+    caps = Caps(ledger.wallets.values(), {hold.token_id for hold in holds})
     for hold in holds:
-        _extend(books, caps, hold, hold.tariff.billable(seconds_of[hold] + settings.HOLD_SECONDS))
-    shrink_to_caps(books, caps, {hold: max(seconds_of[hold], hold.billed_seconds) for hold in holds})
-    _save_progress(books, before)
+        _extend(ledger, caps, hold, hold.tariff.billable(seconds_of[hold] + settings.HOLD_SECONDS))
+    shrink_to_caps(ledger, caps, {hold: max(seconds_of[hold], hold.billed_seconds) for hold in holds})
+    _save_progress(ledger, before)
 
 
 @transaction.atomic(savepoint=False)
@@ -108,92 +108,92 @@ def fit_holds_to_caps(workspace_id: UUID, token_id: UUID | None = None) -> None:
     caps = Caps(wallets.values(), [token_id])
     if caps.excess(workspace_id) or caps.excess(token_id):
         holds = list(Hold.objects.filter(wallet__in=list(wallets), closed_at=None))
-        books, before = Books(wallets, holds), {hold: _progress(hold) for hold in holds}
-        shrink_to_caps(books, caps, {hold: hold.elapsed_seconds for hold in holds})
-        _save_progress(books, before)
+        ledger, before = HoldLedger(wallets, holds), {hold: _progress(hold) for hold in holds}
+        shrink_to_caps(ledger, caps, {hold: hold.elapsed_seconds for hold in holds})
+        _save_progress(ledger, before)
 
 
 @transaction.atomic(savepoint=False)
 def close_hold(hold: Hold, seconds: int) -> None:
     """A run whose clock never started is free, whatever the minimum."""
-    books = _lock([hold])
+    ledger = _lock([hold])
     if hold.closed_at:
         return
 
     if hold.started_at:
         seconds = max(min(seconds, hold.covered_seconds), hold.billed_seconds)
-        books.charge(hold, seconds, billed_as=hold.tariff.billable(seconds))
-    books.release(hold)
-    books.write()
+        ledger.charge(hold, seconds, billed_as=hold.tariff.billable(seconds))
+    ledger.release(hold)
+    ledger.write()
 
-    wallet = books.wallets[hold.wallet_id]
+    wallet = ledger.wallets[hold.wallet_id]
     expire_credit(wallet, occasion=str(hold.id))
     repay_arrears(wallet, occasion=str(hold.id))
     raise_alerts([wallet])
 
     hold.closed_at = clock.now()
     hold.save()
-    nudge(wallet.pk)
+    notify_pages(wallet.pk)
 
 
 @transaction.atomic(savepoint=False)
 def change_increment(hold: Hold, increment_seconds: int) -> None:
     """Bills the whole run in longer steps, if the step that it is in can be held. Otherwise it stays as it is."""
-    books = _lock([hold])
+    ledger = _lock([hold])
     tariff = replace(hold.tariff, increment_seconds=increment_seconds)
     covered = tariff.paid_seconds(hold.covered_seconds)
-    needed = tariff.bill(covered) - books.funded(hold)
-    room = _headroom(books, Caps(books.wallets.values(), [hold.token_id]), hold)
+    needed = tariff.bill(covered) - ledger.funded(hold)
+    room = _headroom(ledger, Caps(ledger.wallets.values(), [hold.token_id]), hold)
 
     if not hold.closed_at and needed <= room.nanos:
         hold.increment_seconds, hold.covered_seconds = increment_seconds, covered
         hold.save()
-        books.reserve(hold, needed)
-        books.write()
+        ledger.reserve(hold, needed)
+        ledger.write()
 
 
-def _lock(holds: Collection[Hold]) -> Books:
+def _lock(holds: Collection[Hold]) -> HoldLedger:
     """Locks their wallets, and reads the holds again."""
     wallets = lock_wallets({hold.wallet_id for hold in holds})
     stored = Hold.objects.filter(id__in=[hold.id for hold in holds]).values("id", *_CHANGEABLE)
     rows = {row["id"]: row for row in stored}
     for hold in holds:
         vars(hold).update(rows[hold.id])
-    return Books(wallets, holds)
+    return HoldLedger(wallets, holds)
 
 
 def _progress(hold: Hold) -> list[object]:
     return [getattr(hold, name) for name in _PROGRESS]
 
 
-def _save_progress(books: Books, before: Mapping[Hold, list[object]]) -> None:
-    books.write()
+def _save_progress(ledger: HoldLedger, before: Mapping[Hold, list[object]]) -> None:
+    ledger.write()
     if changed := [hold for hold, progress in before.items() if _progress(hold) != progress]:
         # Django's bulk_update builds an expression for each value, which takes ten times as long.
         Hold.objects.bulk_create(
             changed, update_conflicts=True, unique_fields=["id"], update_fields=_PROGRESS
         )
-        wallets = {books.wallets[hold.wallet_id] for hold in changed}
+        wallets = {ledger.wallets[hold.wallet_id] for hold in changed}
         raise_alerts(wallets, {(hold.wallet_id, hold.short) for hold in changed})
         for wallet in wallets:
-            nudge(wallet.pk)
+            notify_pages(wallet.pk)
 
 
 def _is_settlement_due(hold: Hold, seconds: int) -> bool:
     return seconds - hold.billed_seconds >= settings.HOLD_SECONDS / 3
 
 
-def _headroom(books: Books, caps: Caps, hold: Hold) -> Headroom:
-    return caps.headroom(hold.wallet_id, hold.token_id, credit=books.credit(hold.wallet_id))
+def _headroom(ledger: HoldLedger, caps: Caps, hold: Hold) -> Headroom:
+    return caps.headroom(hold.wallet_id, hold.token_id, credit=ledger.credit(hold.wallet_id))
 
 
-def _extend(books: Books, caps: Caps, hold: Hold, wanted_seconds: int) -> None:
-    funded, room = books.funded(hold), _headroom(books, caps, hold)
+def _extend(ledger: HoldLedger, caps: Caps, hold: Hold, wanted_seconds: int) -> None:
+    funded, room = ledger.funded(hold), _headroom(ledger, caps, hold)
     affordable = hold.tariff.seconds_for(funded + room.nanos, at_most=wanted_seconds)
 
     hold.short = room.limited_by if affordable < wanted_seconds else ""
     if affordable > hold.covered_seconds:
         hold.covered_seconds = affordable
         amount = hold.tariff.bill(affordable) - funded
-        books.reserve(hold, amount)
+        ledger.reserve(hold, amount)
         caps.commit(hold.wallet_id, hold.token_id, amount)

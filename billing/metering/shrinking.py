@@ -6,12 +6,12 @@ from collections.abc import Mapping
 from uuid import UUID
 
 from billing.ledger.grants import expire_credit, repay_arrears
-from billing.metering.hold_ledger import Books
+from billing.metering.hold_ledger import HoldLedger
 from billing.models import Hold, Shortage
 from billing.spending import Caps
 
 
-def shrink_to_caps(books: Books, caps: Caps, seconds_of: Mapping[Hold, int]) -> None:
+def shrink_to_caps(ledger: HoldLedger, caps: Caps, seconds_of: Mapping[Hold, int]) -> None:
     """Each run keeps what pays for the seconds that it has lasted. The caller saves the holds."""
     shrunk: list[Hold] = []
     # A token's runs give way first, since what they give back may be enough for the budget too.
@@ -21,23 +21,23 @@ def shrink_to_caps(books: Books, caps: Caps, seconds_of: Mapping[Hold, int]) -> 
             groups[getattr(hold, column)][hold] = seconds
         for key, group in groups.items():
             if excess := caps.excess(key):
-                shrunk += _shrink(books, caps, group, excess, shortage)
+                shrunk += _shrink(ledger, caps, group, excess, shortage)
 
-    books.write()
+    ledger.write()
     # As when a hold closes, what comes back may have expired, or be owed.
     for wallet_id, hold in {hold.wallet_id: hold for hold in shrunk}.items():
-        expire_credit(books.wallets[wallet_id], occasion=f"{hold.id}:{hold.shrinks}")
-        repay_arrears(books.wallets[wallet_id], occasion=f"{hold.id}:{hold.shrinks}")
+        expire_credit(ledger.wallets[wallet_id], occasion=f"{hold.id}:{hold.shrinks}")
+        repay_arrears(ledger.wallets[wallet_id], occasion=f"{hold.id}:{hold.shrinks}")
 
 
 def _shrink(
-    books: Books, caps: Caps, seconds_of: Mapping[Hold, int], excess: int, shortage: Shortage
+    ledger: HoldLedger, caps: Caps, seconds_of: Mapping[Hold, int], excess: int, shortage: Shortage
 ) -> list[Hold]:
     """Finds the longest time for which all the runs can go on, so that they stop together."""
 
     def spare(hold: Hold, more_seconds: int) -> int:
         bill = hold.tariff.bill(seconds_of[hold] + more_seconds)
-        return max(books.funded(hold) - bill, 0)
+        return max(ledger.funded(hold) - bill, 0)
 
     def is_too_long(more_seconds: int) -> bool:
         return sum(spare(hold, more_seconds) for hold in seconds_of) < excess
@@ -49,6 +49,6 @@ def _shrink(
     for hold, amount in amounts.items():
         hold.covered_seconds = hold.tariff.paid_seconds(seconds_of[hold] + more_seconds)
         hold.short = shortage
-        books.shrink(hold, amount)
+        ledger.shrink(hold, amount)
         caps.commit(hold.wallet_id, hold.token_id, -amount)
     return list(amounts)

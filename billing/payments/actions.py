@@ -15,7 +15,7 @@ from billing.models import Grant, Payment, Posting
 from billing.money import to_nanos, to_text
 from billing.payments.card_amounts import card_units
 from billing.wallets import lock_wallet
-from common.errors import Refusal
+from common.errors import ApiError
 from common.names import as_id
 from workspaces.audit.log import audit
 from workspaces.auth.actors import Actor
@@ -57,7 +57,7 @@ def begin_top_up(*, actor: Actor, amount: Decimal) -> str:
 
     actor.require(Ability.MANAGE_MONEY)
     if reason := why_no_top_up(actor.workspace):
-        raise Refusal("conflict", reason)
+        raise ApiError("conflict", reason)
     units = card_units(amount)
 
     workspace = actor.workspace
@@ -85,9 +85,9 @@ def begin_top_up(*, actor: Actor, amount: Decimal) -> str:
         )
     except stripe.StripeError as error:
         if error.code in _AMOUNT_ERRORS:
-            raise Refusal("invalid", _AMOUNT_ERRORS[error.code], field="amount") from None
+            raise ApiError("invalid", _AMOUNT_ERRORS[error.code], field="amount") from None
         logger.error("Stripe refused a checkout: %s", error)
-        raise Refusal(
+        raise ApiError(
             "unavailable",
             "Stripe did not open a checkout, and nothing was charged. The portal's log says why.",
         ) from None
@@ -100,11 +100,11 @@ def receive_event(body: bytes, signature: str) -> None:
     import stripe
 
     if not takes_payments():
-        raise Refusal("not_found", "This installation takes no card payments.")
+        raise ApiError("not_found", "This installation takes no card payments.")
     try:
         stripe.Webhook.construct_event(body, signature, settings.STRIPE_WEBHOOK_SECRET)
     except (ValueError, stripe.SignatureVerificationError):
-        raise Refusal("invalid", "The event's signature is wrong or too old.") from None
+        raise ApiError("invalid", "The event's signature is wrong or too old.") from None
 
     event = json.loads(body)
     kind, subject = event["type"], event["data"]["object"]

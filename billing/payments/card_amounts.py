@@ -4,7 +4,7 @@ from decimal import Decimal
 
 from django.conf import settings
 
-from common.errors import Refusal
+from common.errors import ApiError
 
 MOST = 100_000
 
@@ -37,7 +37,7 @@ def card_units(amount: Decimal) -> int:
     step = Decimal(1 if per_one == 1 or settings.CURRENCY in _ALWAYS_WHOLE else "0.01")
     if amount % step or not least_top_up() <= amount <= MOST:
         message = f"A top-up is from {least_top_up()} to {MOST:,} {settings.CURRENCY}, in steps of {step}."
-        raise Refusal("invalid", message, field="amount")
+        raise ApiError("invalid", message, field="amount")
     return int(amount * per_one)
 
 

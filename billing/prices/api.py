@@ -14,7 +14,7 @@ from workspaces.web.api import ApiRequest
 router = Router(tags=["Billing"])
 
 
-class PriceDocument(Schema):
+class PriceSchema(Schema):
     size: str
     multiplier: str
     price_per_hour: str
@@ -23,7 +23,7 @@ class PriceDocument(Schema):
     persistent_increment_seconds: int
 
 
-class RateDocument(Schema):
+class RateSchema(Schema):
     meter: str
     unit: str
     price: str
@@ -31,8 +31,8 @@ class RateDocument(Schema):
 
 
 class PriceList(Schema):
-    prices: list[PriceDocument]
-    meters: list[RateDocument]
+    prices: list[PriceSchema]
+    meters: list[RateSchema]
 
 
 @router.get("/billing/prices", response=PriceList, summary="List the prices in force")

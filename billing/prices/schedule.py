@@ -16,7 +16,7 @@ from billing import clock
 from billing.models import PriceList, SizePrice
 from billing.months import start_of_day
 from billing.prices.lists import TERMS, lists_from_now, price_list_at
-from common.errors import Refusal, quoted
+from common.errors import ApiError, quoted
 from workspaces.audit.log import audit_operator
 from workspaces.auth.actors import Operator
 
@@ -47,7 +47,7 @@ def describe_changes(price_list: PriceList) -> list[str]:
 def scheduled_list(day: date) -> PriceList:
     if found := PriceList.objects.filter(starts_at=start_of_day(day), starts_at__gt=clock.now()).first():
         return found
-    raise Refusal("not_found", f"No change of prices is still to come on {day:%-d %B %Y}.")
+    raise ApiError("not_found", f"No change of prices is still to come on {day:%-d %B %Y}.")
 
 
 @transaction.atomic
@@ -61,7 +61,7 @@ def change_prices(
     """Sets some multipliers and `TERMS` from that time, until a later list sets them itself."""
     lock_prices()
     if starts_at and starts_at < clock.now():
-        raise Refusal("invalid", "Prices cannot change in the past. Name a later day, or none for now.")
+        raise ApiError("invalid", "Prices cannot change in the past. Name a later day, or none for now.")
 
     starts_at = starts_at or clock.now()
     before = values_of(price_list_at(starts_at))
@@ -127,21 +127,21 @@ def _audit_detail(news: Mapping[str, Any]) -> dict[str, object]:
 
 def _check(asked: Mapping[str, Any], known: Mapping[str, Any]) -> None:
     if not asked:
-        raise Refusal("invalid", "No price was changed, so nothing is saved.")
+        raise ApiError("invalid", "No price was changed, so nothing is saved.")
     for name, value in asked.items():
         if name in TERMS:
             title, least, most, show = TERMS[name]
             if not least <= value <= most:
-                raise Refusal("invalid", f"The {title} is from {show(least)} to {show(most)}.")
+                raise ApiError("invalid", f"The {title} is from {show(least)} to {show(most)}.")
         elif name in known:
             _check_multiplier(value)
         else:
             sizes = ", ".join(each.removeprefix(SIZE) for each in known if each not in TERMS)
-            raise Refusal(
+            raise ApiError(
                 "invalid", f"There is no size {quoted(name.removeprefix(SIZE))}. The sizes are {sizes}."
             )
 
 
 def _check_multiplier(multiplier: Decimal) -> None:
     if not 0 <= multiplier <= 1000 or multiplier != round(multiplier, 4):
-        raise Refusal("invalid", "A multiplier is from 0 to 1000, with up to four decimals.")
+        raise ApiError("invalid", "A multiplier is from 0 to 1000, with up to four decimals.")

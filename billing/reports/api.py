@@ -19,32 +19,32 @@ from workspaces.web.api import ApiRequest, Limit
 router = Router(tags=["Billing"])
 
 
-class TotalDocument(Schema):
+class TotalSchema(Schema):
     key: str
     name: str
     seconds: int
     amount: str
 
 
-class MeterTotalDocument(TotalDocument):
+class MeterTotalSchema(TotalSchema):
     quantity: str = Field(description="GB-months of storage, or GB of reads or writes.")
 
 
-class UsageDocument(Schema):
+class UsageSchema(Schema):
     month: str
     currency: str
     total: str
     seconds: int
     forecast: str | None
     by_day: dict[str, str]
-    by_meter: list[MeterTotalDocument]
-    by_sandbox: list[TotalDocument]
-    by_size: list[TotalDocument]
-    by_person: list[TotalDocument]
-    by_label: list[TotalDocument]
+    by_meter: list[MeterTotalSchema]
+    by_sandbox: list[TotalSchema]
+    by_size: list[TotalSchema]
+    by_person: list[TotalSchema]
+    by_label: list[TotalSchema]
 
 
-class LineDocument(Schema):
+class LineSchema(Schema):
     section: Literal["credit", "usage", "adjustment", "expiry"]
     description: str
     seconds: int | None
@@ -52,24 +52,24 @@ class LineDocument(Schema):
     exact: str
 
 
-class StatementDocument(Schema):
+class StatementSchema(Schema):
     """Amounts are in cents, and add up. `exact` and `charged` are not rounded."""
 
     month: str
     currency: str
     closed_at: datetime | None
     opening: str
-    lines: list[LineDocument]
+    lines: list[LineSchema]
     rounding: str
     closing: str
     charged: str
 
 
 class StatementList(Schema):
-    statements: list[StatementDocument]
+    statements: list[StatementSchema]
 
 
-@router.get("/billing/usage", response=UsageDocument, summary="Show a month's usage")
+@router.get("/billing/usage", response=UsageSchema, summary="Show a month's usage")
 def show_usage(
     request: ApiRequest,
     month: str | None = None,
@@ -118,7 +118,7 @@ def list_statements(request: ApiRequest) -> Any:
     return {"statements": [_statement(stored_sheet(statement)) for statement in closed]}
 
 
-@router.get("/billing/statements/{month}", response=StatementDocument, summary="Show a month's statement")
+@router.get("/billing/statements/{month}", response=StatementSchema, summary="Show a month's statement")
 def show_statement(request: ApiRequest, month: str) -> Any:
     wallet = visible_wallet(request.auth)
     return _statement(sheet_of(wallet, find_month(wallet, month)))

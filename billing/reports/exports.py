@@ -16,8 +16,8 @@ from billing.months import next_month
 from billing.reports.focus import FOCUS_COLUMNS, FocusRows
 from billing.reports.rows import flat_rows, quantity_text, utc_text
 from billing.reports.usage import Selection
-from common.errors import Refusal
-from common.exports import BYTE_ORDER_MARK, content_type_of, csv_lines, json_pieces
+from common.errors import ApiError
+from common.exports import BYTE_ORDER_MARK, content_type_of, csv_lines, json_chunks
 from common.quantities import parse_day
 from workspaces.auth.actors import Actor
 from workspaces.web.downloads import attachment
@@ -43,7 +43,7 @@ def export_for(
         parse_day(last) if last else next_month(start) - timedelta(days=1),
     )
     wanted = Export(wallet, *days, format, Selection.find(wallet, by, key))
-    return attachment(wanted.pieces(), name=wanted.file_name, content_type=content_type_of(format))
+    return attachment(wanted.chunks(), name=wanted.file_name, content_type=content_type_of(format))
 
 
 @dataclass(frozen=True)
@@ -58,7 +58,7 @@ class Export:
 
     def __post_init__(self) -> None:
         if self.first > self.last:
-            raise Refusal("invalid", f"The range begins on {self.first}, after its end on {self.last}.")
+            raise ApiError("invalid", f"The range begins on {self.first}, after its end on {self.last}.")
 
     @property
     def file_name(self) -> str:
@@ -66,10 +66,10 @@ class Export:
         part = f"-by-{self.only.dimension}" if self.only.dimension else ""
         return f"{self.wallet.workspace}-usage{part}-{self.first}-{self.last}{ending}"
 
-    def pieces(self) -> Iterator[bytes]:
+    def chunks(self) -> Iterator[bytes]:
         """Each step makes its own query, so no connection is held while the reader is slow."""
         writers = {"csv": self._csv, "json": self._json, "focus": self._focus}
-        return (piece.encode() for piece in writers[self.format]())
+        return (chunk.encode() for chunk in writers[self.format]())
 
     def _batches(self) -> Iterator[list[Any]]:
         newest = Usage.objects.aggregate(newest=Max("id", default=0))["newest"]
@@ -83,7 +83,7 @@ class Export:
             day, after = batch[-1].day, batch[-1].id
 
     def _json(self) -> Iterator[str]:
-        return json_pieces("usage", (map(_record, batch) for batch in self._batches()))
+        return json_chunks("usage", (map(_record, batch) for batch in self._batches()))
 
     def _csv(self) -> Iterator[str]:
         labels = self._label_names()
@@ -114,7 +114,7 @@ class Export:
         )
         names = sorted({key.partition("=")[0] for key in keys})
         if len(names) > MAX_LABEL_COLUMNS:
-            raise Refusal(
+            raise ApiError(
                 "too_large",
                 f"CSV has a column for each label, and takes {MAX_LABEL_COLUMNS}. Export JSON or FOCUS.",
             )

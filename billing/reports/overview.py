@@ -6,7 +6,7 @@ from django.http import HttpResponse
 from billing import clock
 from billing.access import find_month, month_context, visible_wallet
 from billing.budgets.views import budget_form
-from billing.credit.forecast import outlook_of
+from billing.credit.forecast import credit_forecast
 from billing.models import Total
 from billing.months import month_of, previous_month
 from billing.payments import actions
@@ -25,7 +25,7 @@ USUAL_TOP_UP = 25
 
 @workspace_page
 def show(request: PageRequest) -> HttpResponse:
-    wallet, outlook = visible_wallet(request.actor), outlook_of(request.actor)
+    wallet, forecast = visible_wallet(request.actor), credit_forecast(request.actor)
     report = Month.of(wallet, find_month(wallet, request.GET.get("month")))
     month_before = previous_month(report.month)
     context = {
@@ -33,8 +33,8 @@ def show(request: PageRequest) -> HttpResponse:
         "tab": "overview",
         "wallet": wallet,
         "budget_form": budget_form(None, wallet),
-        "outlook": outlook,
-        "minutes": minutes_of(outlook.balance.allowance),
+        "forecast": forecast,
+        "minutes": minutes_of(forecast.balance.allowance),
         "report": report,
         "peak": max(report.by_day.values()),
         "month_before": month_before,

@@ -8,7 +8,7 @@ from django.db.models import Q, QuerySet
 from billing import clock
 from billing.models import Meter, Total, Usage, Wallet
 from billing.months import month_of, next_month, start_of_day
-from common.errors import Refusal, quoted
+from common.errors import ApiError, quoted
 from common.quantities import parse_day
 
 BREAKDOWNS = ("label", "sandbox", "person", "size", "meter")
@@ -78,7 +78,7 @@ class Selection:
             return cls()
         if dimension not in ("day", "line", *BREAKDOWNS):
             choices = f"Usage is counted by day, {', '.join(BREAKDOWNS)}"
-            raise Refusal(
+            raise ApiError(
                 "invalid",
                 f"{choices}, and not by {quoted(dimension)}." if dimension else f"{choices}. Say which.",
             )
@@ -123,9 +123,9 @@ def _known_key(wallet: Wallet, dimension: str, key: str) -> str:
 
     alike = list(totals.filter(Q(key__iexact=key) | Q(name__iexact=key))[:2]) if key.isprintable() else []
     if not alike:
-        raise Refusal("invalid", f"{wallet.workspace} has no usage with the {dimension} {quoted(key)}.")
+        raise ApiError("invalid", f"{wallet.workspace} has no usage with the {dimension} {quoted(key)}.")
     if len(alike) > 1:
-        raise Refusal("invalid", f"{quoted(key)} could be {alike[0]} or {alike[1]}. Give the exact key.")
+        raise ApiError("invalid", f"{quoted(key)} could be {alike[0]} or {alike[1]}. Give the exact key.")
     return str(alike[0])
 
 

@@ -9,7 +9,7 @@ from django.utils.module_loading import import_string
 from ninja import NinjaAPI
 from ninja.errors import AuthenticationError, HttpError, ValidationError
 
-from common.errors import STATUS_OF_CODE, Refusal, describe_errors
+from common.errors import STATUS_OF_CODE, ApiError, describe_errors
 from portal.api.strict_routes import BoundedParser, strict_view
 from portal.middleware.errors import answer
 from workspaces.web.api import TokenAuth
@@ -81,12 +81,12 @@ def browse(request: HttpRequest) -> HttpResponse:
 
 @api.exception_handler(ValidationError)
 def _on_invalid(request: HttpRequest, error: Any) -> HttpResponse:
-    return answer(request, Refusal("invalid", describe_errors(error.errors)))
+    return answer(request, ApiError("invalid", describe_errors(error.errors)))
 
 
 @api.exception_handler(AuthenticationError)
 def _on_anonymous(request: HttpRequest, error: Any) -> HttpResponse:
-    return answer(request, Refusal("unauthorized", "Send a token as `Authorization: Bearer TOKEN`."))
+    return answer(request, ApiError("unauthorized", "Send a token as `Authorization: Bearer TOKEN`."))
 
 
 @api.exception_handler(HttpError)

@@ -9,7 +9,7 @@ from ninja.operation import Operation
 from ninja.parser import Parser
 
 from common.bounded_json import parse_json
-from common.errors import Refusal, refuse_unknown
+from common.errors import ApiError, refuse_unknown
 from portal.middleware.bodies import carries_a_file
 
 
@@ -30,12 +30,12 @@ def strict_view(operation: Operation) -> Callable[..., Any]:
         refuse_unknown(request.GET, parameters, "parameter")
         for name, values in request.GET.lists():
             if len(values) > 1 and name not in lists:
-                raise Refusal("invalid", f"The parameter {name!r} is given twice. Give it one value.")
+                raise ApiError("invalid", f"The parameter {name!r} is given twice. Give it one value.")
 
         if request.body and "body" not in models and not carries_a_file(request):
             document = _document_of(request)
             if not isinstance(document, dict | None):
-                raise Refusal("invalid", "This route takes no body.")
+                raise ApiError("invalid", "This route takes no body.")
             refuse_unknown(document or (), (), "field")
         return view(request, **arguments)
 
@@ -46,4 +46,4 @@ def _document_of(request: HttpRequest) -> Any:
     try:
         return parse_json(request.body.decode("utf-8-sig"))
     except ValueError as error:
-        raise Refusal("invalid", f"The body is not valid JSON: {error}.") from None
+        raise ApiError("invalid", f"The body is not valid JSON: {error}.") from None

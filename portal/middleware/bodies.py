@@ -7,7 +7,7 @@ from django.conf import settings
 from django.http import HttpRequest, HttpResponse, QueryDict
 
 from common.bounded_json import limit_characters
-from common.errors import Refusal
+from common.errors import ApiError
 from portal.middleware.errors import answer
 
 # A command's 512 KiB of arguments and variables fit, when escaping triples them.
@@ -32,8 +32,8 @@ class BodyLimits:
         try:
             if request.body:
                 _admit(request)
-        except Refusal as refusal:
-            return answer(request, refusal)
+        except ApiError as error:
+            return answer(request, error)
         return None
 
 
@@ -49,7 +49,7 @@ def _admit(request: HttpRequest) -> None:
     elif request.content_type in (_URL_ENCODED, _MULTIPART):
         _admit_form(request)
     elif not carries_a_file(request):
-        raise Refusal("invalid", "A page takes only a form. The API is described at /api/v1/docs.")
+        raise ApiError("invalid", "A page takes only a form. The API is described at /api/v1/docs.")
 
 
 def _admit_form(request: HttpRequest) -> None:
@@ -58,7 +58,7 @@ def _admit_form(request: HttpRequest) -> None:
     separator = b"&" if request.content_type == _URL_ENCODED else f"--{boundary}".encode()
     if request.body.count(separator) >= settings.DATA_UPLOAD_MAX_NUMBER_FIELDS:
         most = settings.DATA_UPLOAD_MAX_NUMBER_FIELDS
-        raise Refusal("too_large", f"A form may have at most {most:,} fields.")
+        raise ApiError("too_large", f"A form may have at most {most:,} fields.")
 
     request.encoding = "utf-8"
     if request.method == "POST" and request.content_type == _URL_ENCODED:
@@ -73,7 +73,7 @@ def _admit_form(request: HttpRequest) -> None:
 
 def _limit_size(request: HttpRequest, what: str, most: int) -> None:
     if len(request.body) > most:
-        raise Refusal("too_large", f"A {what} may be at most {most // 2**20} MiB.")
+        raise ApiError("too_large", f"A {what} may be at most {most // 2**20} MiB.")
 
 
 def _unescape(text: bytes) -> str:
@@ -82,6 +82,6 @@ def _unescape(text: bytes) -> str:
     try:
         return escaped.decode("unicode_escape").encode("latin-1").decode(errors="replace")
     except UnicodeDecodeError:
-        raise Refusal(
+        raise ApiError(
             "invalid", "The form has a percent sign that begins no escape. Send it as %25."
         ) from None

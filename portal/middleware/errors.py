@@ -9,7 +9,7 @@ from django.db import OperationalError
 from django.http import HttpRequest, HttpResponse, JsonResponse
 from django.template.loader import render_to_string
 
-from common.errors import Refusal, database_is_down
+from common.errors import ApiError, database_is_down
 
 logger = logging.getLogger(__name__)
 
@@ -41,64 +41,64 @@ class ErrorPages:
         if isinstance(error, OperationalError):
             logger.error("The database failed: %s", error)
             return _answer_plainly(request, database_is_down())
-        return answer(request, error) if isinstance(error, Refusal) else None
+        return answer(request, error) if isinstance(error, ApiError) else None
 
 
-def answer(request: HttpRequest, refusal: Refusal) -> HttpResponse:
+def answer(request: HttpRequest, error: ApiError) -> HttpResponse:
     if _wants_json(request):
-        return _answer_plainly(request, refusal)
+        return _answer_plainly(request, error)
 
     if request.headers.get("HX-Request") and request.method == "POST":
-        messages.error(request, refusal.message)
+        messages.error(request, error.message)
         page = render_to_string("parts/toasts.html", {"out_of_band": True}, request)
     else:
-        page = render_to_string("error.html", _context(refusal), request)
-    return HttpResponse(page, status=refusal.status, headers=refusal.headers)
+        page = render_to_string("error.html", _context(error), request)
+    return HttpResponse(page, status=error.status, headers=error.headers)
 
 
 def bad_request(request: HttpRequest, exception: Exception) -> HttpResponse:
     if isinstance(exception, RequestDataTooBig):
-        return _answer_plainly(request, Refusal("too_large", "The request is too large."))
+        return _answer_plainly(request, ApiError("too_large", "The request is too large."))
 
     message = "The request is malformed."
     if isinstance(exception, DisallowedHost):
         message = (
             "Sandglass does not know itself by this name. The operator can set it as SANDGLASS_PUBLIC_URL."
         )
-    return _answer_plainly(request, Refusal("invalid", message))
+    return _answer_plainly(request, ApiError("invalid", message))
 
 
 def forbidden(request: HttpRequest, exception: Exception) -> HttpResponse:
-    return answer(request, Refusal("forbidden", "You may not do that."))
+    return answer(request, ApiError("forbidden", "You may not do that."))
 
 
 def not_found(request: HttpRequest, exception: Exception) -> HttpResponse:
     advice = "The API is described at /api/v1/docs." if _wants_json(request) else "Check the link."
-    return answer(request, Refusal("not_found", f"There is nothing at this address. {advice}"))
+    return answer(request, ApiError("not_found", f"There is nothing at this address. {advice}"))
 
 
 def stale_form(request: HttpRequest, reason: str = "") -> HttpResponse:
     message = "This form is out of date, or came from another site. Reload the page and try again."
-    return answer(request, Refusal("forbidden", message))
+    return answer(request, ApiError("forbidden", message))
 
 
 def too_many_attempts(request: HttpRequest) -> HttpResponse:
     """django-allauth counts these by the minute."""
     return answer(
-        request, Refusal("rate_limited", "That is too many attempts. Try again in a minute.", retry_after=60)
+        request, ApiError("rate_limited", "That is too many attempts. Try again in a minute.", retry_after=60)
     )
 
 
 def server_error(request: HttpRequest) -> HttpResponse:
     message = "Sandglass failed, and its log says why. Try again, and tell the operator if it happens again."
-    return _answer_plainly(request, Refusal("internal", message))
+    return _answer_plainly(request, ApiError("internal", message))
 
 
-def _answer_plainly(request: HttpRequest, refusal: Refusal) -> HttpResponse:
+def _answer_plainly(request: HttpRequest, error: ApiError) -> HttpResponse:
     """Needs neither the database nor a session."""
     if _wants_json(request):
-        return JsonResponse(refusal.as_document(), status=refusal.status, headers=refusal.headers)
-    return HttpResponse(render_to_string("error.html", _context(refusal)), status=refusal.status)
+        return JsonResponse(error.as_json(), status=error.status, headers=error.headers)
+    return HttpResponse(render_to_string("error.html", _context(error)), status=error.status)
 
 
 def _wants_json(request: HttpRequest) -> bool:
@@ -108,5 +108,5 @@ def _wants_json(request: HttpRequest) -> bool:
     )
 
 
-def _context(refusal: Refusal) -> dict[str, object]:
-    return {"refusal": refusal, "title": _TITLES.get(refusal.status, "That did not work")}
+def _context(error: ApiError) -> dict[str, object]:
+    return {"refusal": error, "title": _TITLES.get(error.status, "That did not work")}

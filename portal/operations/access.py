@@ -5,7 +5,7 @@ from typing import Any
 
 from django.http import HttpResponseBase
 
-from common.errors import Refusal, quoted
+from common.errors import ApiError, quoted
 from workspaces.auth.actors import Operator
 from workspaces.web.pages import PageRequest, View, signed_in
 
@@ -19,7 +19,7 @@ def operator_page(view: View) -> View:
     @functools.wraps(view)
     def guarded(request: OperatorRequest, **arguments: Any) -> HttpResponseBase:
         if not request.user.is_staff:
-            raise Refusal("forbidden", "Only an operator of this installation may see or change this.")
+            raise ApiError("forbidden", "Only an operator of this installation may see or change this.")
         request.operator = Operator(request.user.email, request.META.get("REMOTE_ADDR"))
         return view(request, **arguments)
 
@@ -31,5 +31,5 @@ def whole_number(request: OperatorRequest, name: str) -> int | None:
     if not (text := request.POST.get(name, "").strip().replace(",", "")):
         return None
     if not (text.isascii() and text.isdecimal() and len(text) < 16):
-        raise Refusal("invalid", f"{quoted(text)} is not a whole number.", field=name)
+        raise ApiError("invalid", f"{quoted(text)} is not a whole number.", field=name)
     return int(text)

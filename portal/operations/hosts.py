@@ -5,11 +5,11 @@ from typing import Any
 from django.contrib import messages
 from django.http import HttpResponse
 
-from common.errors import Refusal
+from common.errors import ApiError
 from common.paging import page_of
 from portal.operations.access import OperatorRequest, operator_page
 from sandboxes.fleet.actions import drain_host, find_host, invite_host, revoke_host
-from sandboxes.hosts.placement import rooms_on
+from sandboxes.hosts.placement import capacities_of
 from sandboxes.models import Host
 from workspaces.models import AuditEvent
 from workspaces.web.pages import render_page, stay
@@ -33,18 +33,18 @@ def show(request: OperatorRequest) -> HttpResponse:
     if request.method == "POST":
         try:
             context["command"] = invite_host(operator=request.operator, name=request.POST.get("name", ""))
-        except Refusal as refusal:
-            context["refusal"] = refusal
+        except ApiError as error:
+            context["refusal"] = error
 
-    rooms = rooms_on(list(Host.objects.order_by("name")))
+    capacities = capacities_of(list(Host.objects.order_by("name")))
     totals = {
-        "online": sum(not room.host.is_silent for room in rooms),
+        "online": sum(not capacity.host.is_silent for capacity in capacities),
         **{
-            name: sum(getattr(room, name) for room in rooms)
+            name: sum(getattr(capacity, name) for capacity in capacities)
             for name in ("runs", "used_vcpus", "used_memory_gb")
         },
     }
-    context |= {"rooms": rooms, "totals": totals}
+    context |= {"rooms": capacities, "totals": totals}
     return render_page(request, "operations/hosts.html", context, partials=("new-host",))
 
 

@@ -17,12 +17,12 @@ from billing.prices import schedule
 from billing.prices.lists import lists_from_now, price_list_at, prices_in
 from billing.prices.schedule import SIZE
 from common.amounts import parse_multiplier
-from common.errors import Refusal
+from common.errors import ApiError
 from common.forms import EditForm
 from common.quantities import parse_day
 from portal.operations.access import OperatorRequest, operator_page, whole_number
 from sandboxes.hosts import sizes
-from sandboxes.hosts.placement import offers
+from sandboxes.hosts.placement import size_availability
 from sandboxes.models import Size
 from workspaces.web.pages import go_to, render_page
 
@@ -45,14 +45,16 @@ def show(request: OperatorRequest) -> HttpResponse:
 
     shown = _shown_list(request)
     form, prices = _form(None, shown), prices_in(shown)
-    obstacles = {offer.size: offer.obstacle for offer in offers()}
+    blocking_reasons = {
+        availability.size: availability.blocking_reason for availability in size_availability()
+    }
     context = {
         "tab": "prices",
         "form": form,
         "editing": shown if request.GET.get("from") else None,
         "meters": [(meter, form[meter.value], form[f"{meter.value}_included"]) for meter in Meter],
         "sizes": [
-            (size, prices[size.name], obstacles.get(size), form[SIZE + size.name])
+            (size, prices[size.name], blocking_reasons.get(size), form[SIZE + size.name])
             for size in Size.objects.filter(name__in=prices)
         ],
         "scheduled": [
@@ -130,7 +132,7 @@ def _refuse_overwriting_unseen(starts_at: datetime, edits: dict[str, Any]) -> No
     if target := PriceList.objects.filter(starts_at=starts_at).first():
         values = schedule.values_of(target)
         if any(edits[name] != values[name] for name in edits.keys() & target.changed):
-            raise Refusal(
+            raise ApiError(
                 "conflict",
                 f"A change is already scheduled for {starts_at:%-d %B %Y}: "
                 f"{', '.join(schedule.describe_changes(target))}. Use its Edit button to replace that.",

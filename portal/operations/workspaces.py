@@ -18,7 +18,7 @@ from common.forms import EditForm
 from common.paging import page_of
 from portal.operations.access import OperatorRequest, operator_page
 from sandboxes.limits import MAX_LIMIT, set_limits
-from sandboxes.models import Rules, Run
+from sandboxes.models import Run, WorkspacePolicy
 from workspaces.accounts.workspaces import workspace_named
 from workspaces.models import Role, Workspace
 from workspaces.web.pages import go_to, render_page
@@ -51,7 +51,7 @@ def show(request: OperatorRequest, name: str) -> HttpResponse:
     context = {
         "tab": "workspaces",
         "owners": found.memberships.filter(role=Role.OWNER).values_list("user__email", flat=True),
-        "form": _form(None, found.wallet, found.rules),
+        "form": _form(None, found.wallet, found.policy),
         **_figures(found),
     }
     return render_page(request, "operations/workspace.html", context)
@@ -84,7 +84,7 @@ def credit(request: OperatorRequest) -> HttpResponse:
     return render_page(request, "operations/credit.html", context)
 
 
-def _form(data: QueryDict | None, wallet: Wallet, rules: Rules) -> EditForm:
+def _form(data: QueryDict | None, wallet: Wallet, workspace_policy: WorkspacePolicy) -> EditForm:
     def limit(label: str, when_empty: str) -> forms.Field:
         widget = forms.NumberInput({"placeholder": when_empty})
         return forms.IntegerField(
@@ -97,14 +97,19 @@ def _form(data: QueryDict | None, wallet: Wallet, rules: Rules) -> EditForm:
         "commands": limit("Commands at once", "The default"),
         "storage_gib": limit("Storage quota, in GiB", "None"),
     }
-    stored = (wallet.allowance_minutes, rules.max_running, rules.max_commands, rules.storage_quota_gib)
+    stored = (
+        wallet.allowance_minutes,
+        workspace_policy.max_running,
+        workspace_policy.max_commands,
+        workspace_policy.storage_quota_gib,
+    )
     return EditForm(data, fields, dict(zip(fields, stored, strict=True)))
 
 
 @transaction.atomic
 def _save(request: OperatorRequest, workspace: Workspace) -> None:
-    rules = Rules.objects.select_for_update(no_key=True).get(pk=workspace.id)
-    edits = _form(request.POST, lock_wallet(workspace.id), rules).edits()
+    workspace_policy = WorkspacePolicy.objects.select_for_update(no_key=True).get(pk=workspace.id)
+    edits = _form(request.POST, lock_wallet(workspace.id), workspace_policy).edits()
     if "allowance" in edits:
         set_allowance(operator=request.operator, workspace=workspace, minutes=edits.pop("allowance"))
     set_limits(operator=request.operator, workspace=workspace, **edits)

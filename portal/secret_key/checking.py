@@ -8,11 +8,11 @@ from django.contrib.sessions.models import Session
 from django.db import connection
 from django.utils import timezone
 
-from common.encryption import LastingKeys, encrypt, opens_with
+from common.encryption import LastingKeys, encrypt_with, opens_with
 from common.models import KeyRecord
 from portal import environment
 from portal.installation import Problem
-from portal.secret_key.stored import SECOND_FACTOR_KEYS, filled_rows, read_session, sealed_fields
+from portal.secret_key.stored import SECOND_FACTOR_KEYS, encrypted_fields, filled_rows, read_session
 from workspaces.models import IdempotentRequest
 
 
@@ -26,7 +26,7 @@ def key_matches_database(key: str) -> bool:
 
     columns = _existing_columns()
     if (KeyRecord._meta.db_table, "sealed_keys") in columns and (record := KeyRecord.objects.first()):
-        return opens_with(record.sealed_keys, key)
+        return opens_with(record.encrypted_keys, key)
 
     has_failed = False
     for opens in _try_on_stored_values(key, columns):
@@ -65,8 +65,8 @@ def refuse_wrong_key(key: str) -> None:
 
 def record_key(key: str) -> KeyRecord:
     """Returns the key record, and creates it if it is missing. The caller must have checked that the key fits."""
-    first = encrypt(LastingKeys(digests=key, ssh=key)._asdict(), key)
-    return KeyRecord.objects.get_or_create(defaults={"sealed_keys": first})[0]
+    first = encrypt_with(LastingKeys(digests=key, ssh=key)._asdict(), key)
+    return KeyRecord.objects.get_or_create(defaults={"encrypted_keys": first})[0]
 
 
 def note_key_in_use() -> None:
@@ -84,11 +84,11 @@ def _existing_columns() -> set[tuple[str, str]]:
 
 
 def _try_on_stored_values(key: str, columns: set[tuple[str, str]]) -> Iterator[bool]:
-    for field in sealed_fields():
+    for field in encrypted_fields():
         # The stored response of an idempotent request cannot be decrypted with the secret key alone.
         if field.model is not IdempotentRequest and (field.model._meta.db_table, field.column) in columns:
-            for sealed in filled_rows(field).values_list(field.name, flat=True):
-                yield opens_with(sealed, key)
+            for encrypted in filled_rows(field).values_list(field.name, flat=True):
+                yield opens_with(encrypted, key)
 
     if (Authenticator._meta.db_table, "data") in columns:
         for data in Authenticator.objects.values_list("data", flat=True):

@@ -12,16 +12,16 @@ from django.contrib.sessions.models import Session
 from django.db import connection, transaction
 from django.db.models import QuerySet
 
-from common.encryption import encrypt, opens_with, read_lasting_keys, reseal
+from common.encryption import encrypt_with, opens_with, read_lasting_keys, reencrypt
 from common.models import KeyRecord
 from portal.celery import SWEEPS
 from portal.installation import Problem
 from portal.secret_key.checking import record_key
 from portal.secret_key.stored import (
     SECOND_FACTOR_KEYS,
+    encrypted_fields,
     filled_rows,
     read_session,
-    sealed_fields,
     sign_session,
 )
 from workspaces.audit.log import audit_operator
@@ -47,15 +47,15 @@ def rotate_key(*, operator: Operator, old_key: str, new_key: str, leaked: bool =
     """With `leaked`, the SSH host key and the sessions are replaced too, because the old key exposes them."""
     _wait_for_writers()
     record = record_key(old_key)
-    if not opens_with(record.sealed_keys, old_key):
+    if not opens_with(record.encrypted_keys, old_key):
         raise Problem("The secret key has been replaced meanwhile. Nothing was changed.")
     if leaked:
-        keys = read_lasting_keys(record.sealed_keys, old_key)._replace(ssh=secrets.token_urlsafe(48))
-        KeyRecord.objects.update(sealed_keys=encrypt(keys._asdict(), old_key))
+        keys = read_lasting_keys(record.encrypted_keys, old_key)._replace(ssh=secrets.token_urlsafe(48))
+        KeyRecord.objects.update(encrypted_keys=encrypt_with(keys._asdict(), old_key))
         Session.objects.all().delete()
 
-    _reseal_columns(old_key, new_key)
-    _reseal_second_factors(old_key, new_key)
+    _reencrypt_columns(old_key, new_key)
+    _reencrypt_second_factors(old_key, new_key)
     _sign_sessions(old_key, new_key)
     audit_operator(operator, None, "secret_key.rotate", record, leaked=leaked)
 
@@ -74,24 +74,24 @@ def _last_use() -> object:
 
 
 def _wait_for_writers() -> None:
-    """`seal` reads this table. So a transaction that has sealed a value ends first, and a later one is refused."""
+    """`encrypt` reads this table. A transaction that has encrypted a value ends first, and a later one fails."""
     with connection.cursor() as cursor:
         cursor.execute(f"LOCK TABLE {KeyRecord._meta.db_table} IN ACCESS EXCLUSIVE MODE")
 
 
-def _reseal_columns(old_key: str, new_key: str) -> None:
-    for field in sealed_fields():
+def _reencrypt_columns(old_key: str, new_key: str) -> None:
+    for field in encrypted_fields():
         for rows in _batches(filled_rows(field).only(field.name)):
             for row in rows:
-                setattr(row, field.name, reseal(getattr(row, field.name), old_key, new_key))
+                setattr(row, field.name, reencrypt(getattr(row, field.name), old_key, new_key))
             field.model._base_manager.bulk_update(rows, [field.name])
 
 
-def _reseal_second_factors(old_key: str, new_key: str) -> None:
+def _reencrypt_second_factors(old_key: str, new_key: str) -> None:
     for authenticators in _batches(Authenticator.objects.all()):
         for data in (authenticator.data for authenticator in authenticators):
             data |= {
-                name: reseal(data[name], old_key, new_key) for name in SECOND_FACTOR_KEYS if name in data
+                name: reencrypt(data[name], old_key, new_key) for name in SECOND_FACTOR_KEYS if name in data
             }
         Authenticator.objects.bulk_update(authenticators, ["data"])
 

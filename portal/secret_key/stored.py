@@ -13,12 +13,12 @@ from django.db import models
 SECOND_FACTOR_KEYS = ("secret", "seed")
 
 
-def sealed_fields() -> list[models.Field[Any, Any]]:
+def encrypted_fields() -> list[models.Field[Any, Any]]:
     return [
         field
         for model in apps.get_models()
         for field in model._meta.local_fields
-        if field.name.startswith("sealed")
+        if field.name.startswith("encrypted")
     ]
 
 

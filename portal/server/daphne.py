@@ -21,7 +21,7 @@ from django.conf import settings
 from twisted.internet import reactor
 from twisted.web import http
 
-from common.errors import Refusal
+from common.errors import ApiError
 from portal.server.asgi import application
 
 MAX_WAITING_MESSAGES = 16
@@ -148,7 +148,7 @@ class PacedServer(Server):
                 # A download that broke off must not look complete, or hang.
                 if not is_socket and protocol.startedWriting:
                     channel.transport.abortConnection()
-                if not isinstance(error, Refusal):
+                if not isinstance(error, ApiError):
                     raise
             # A request's body hangs in reference cycles, and Python counts objects, not bytes, to time a collection.
             if not is_socket and protocol.body_bytes > LARGE_BODY_BYTES:

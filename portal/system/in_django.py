@@ -13,15 +13,15 @@ def in_django() -> Iterator[None]:
     import psycopg
     from django.db import OperationalError, connections
 
-    from common.errors import Refusal
+    from common.errors import ApiError
 
     # A command needs only one connection, and without a pool it fails at once if the database is down.
     os.environ["SANDGLASS_DATABASE_POOL"] = "0"
     django.setup()
     try:
         yield
-    except Refusal as refusal:
-        raise Problem(refusal.message) from None
+    except ApiError as error:
+        raise Problem(error.message) from None
     except (OperationalError, psycopg.OperationalError) as error:
         raise Problem(
             f"The database did not answer: {str(error).strip()}\n"

@@ -1,6 +1,6 @@
 """What has changed in the git repositories under /workspace. The user's index and objects are left as they are."""
 
-from common.errors import Refusal
+from common.errors import ApiError
 from sandboxes.changes.diffs import SHOWN_BYTES, Changes, read_changes
 from sandboxes.commands.actions import Invocation, run_command
 from sandboxes.commands.models import Command
@@ -33,7 +33,7 @@ def patch_of(actor: Actor, sandbox: Sandbox, repository: str) -> Command:
     """Its output is the patch, binary files included."""
     command = _run(actor, sandbox, ["bash", "-c", _DIFF, "diff", repository, "--binary"])
     if (command.output_bytes or 0) > 60 * 2**20:
-        raise Refusal(
+        raise ApiError(
             "too_large", "The patch is over 60 MiB. Download the folder, or ignore what is generated."
         )
     return command
@@ -49,7 +49,7 @@ def changes_in(actor: Actor, sandbox: Sandbox, repository: str) -> Changes:
 def _run(actor: Actor, sandbox: Sandbox, line: str | list[str]) -> Command:
     if sandbox.state != State.RUNNING:
         # Or following a link would start one that starts on connect, and cost money.
-        raise Refusal(
+        raise ApiError(
             "not_running", f"The sandbox {sandbox} is {sandbox.state}. Start it to see its changes."
         )
 
@@ -58,5 +58,5 @@ def _run(actor: Actor, sandbox: Sandbox, line: str | list[str]) -> Command:
         run_command(actor=actor, sandbox=sandbox, invocation=invocation), wait_seconds=TIMEOUT_SECONDS + 5
     )
     if command.exit_code != 0:
-        raise Refusal("guest_error", f"git could not list the changes. {failure_message(command)}")
+        raise ApiError("guest_error", f"git could not list the changes. {failure_message(command)}")
     return command

@@ -4,7 +4,7 @@ from typing import Any
 
 from django.http import HttpResponse, StreamingHttpResponse
 
-from common.errors import Refusal
+from common.errors import ApiError
 from sandboxes.access import find_sandbox
 from sandboxes.changes import reading
 from sandboxes.commands.output import download_output
@@ -23,8 +23,8 @@ def show(request: PageRequest, sandbox: str) -> HttpResponse:
                 asked = request.GET.get("repository", "")
                 context["repository"] = chosen = asked if asked in known else known[0]
                 context["changes"] = reading.changes_in(request.actor, found, chosen)
-        except Refusal as refusal:
-            context["refusal"] = refusal
+        except ApiError as error:
+            context["refusal"] = error
     return render_page(request, "sandboxes/changes/changes.html", context)
 
 

@@ -2,7 +2,7 @@
 
 from django.db.models import QuerySet
 
-from common.errors import Refusal, quoted
+from common.errors import ApiError, quoted
 from common.names import as_id
 from sandboxes.commands.models import Command
 from sandboxes.models import Sandbox
@@ -28,5 +28,5 @@ def find_command(sandbox: Sandbox, reference: str, actor: Actor | None = None) -
 
     if command is None:
         missing = "has run no command" if reference == "last" else f"has no command {quoted(reference)}"
-        raise Refusal("not_found", f"The sandbox {sandbox} {missing}.")
+        raise ApiError("not_found", f"The sandbox {sandbox} {missing}.")
     return command

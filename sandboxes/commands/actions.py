@@ -10,9 +10,9 @@ from django.db import transaction
 from django.utils import timezone
 
 from common.callers import require_caller
-from common.encryption import seal
-from common.errors import Refusal, quoted
-from common.notifications import nudge
+from common.encryption import encrypt
+from common.errors import ApiError, quoted
+from common.notifications import notify_pages
 from common.quantities import is_never, parse_seconds
 from hypervisor.protocol.messages import CommandSpec
 from sandboxes.commands.endings import confirm, withdraw
@@ -21,7 +21,7 @@ from sandboxes.commands.models import Command
 from sandboxes.commands.outcomes import record_outcome
 from sandboxes.commands.queue import must_wait
 from sandboxes.commands.variables import check_strings, variables_for
-from sandboxes.hosts.client import calling
+from sandboxes.hosts.client import call_host
 from sandboxes.lifecycle.actions import ready_for_use
 from sandboxes.models import Sandbox
 from workspaces.audit.log import audit
@@ -90,7 +90,7 @@ def run_command(
     digest = invocation.digest(key) if idempotency_key else ""
     command = earlier or _insert(actor, ready_for_use(actor, sandbox), spec, invocation, digest)
     if command.request_digest not in ("", digest):
-        raise Refusal("conflict", "That Idempotency-Key was used for a different command. Use a new key.")
+        raise ApiError("conflict", "That Idempotency-Key was used for a different command. Use a new key.")
     # The caller's sandbox has its host loaded, which a socket's event loop could not do later.
     command.sandbox = sandbox
     return _send(sandbox, command, spec, is_new=earlier is None)
@@ -111,20 +111,20 @@ def _send(sandbox: Sandbox, command: Command, spec: CommandSpec, *, is_new: bool
 
     spec.queued = command.state == Command.State.QUEUED
     try:
-        with calling(sandbox.host) as host:
+        with call_host(sandbox.host) as host:
             host.start_command(command.run_id, spec)
         if command.creator_id:
             require_caller()
-    except Refusal as refusal:
+    except ApiError as error:
         # In these cases it may have reached the guest after all.
-        if is_new and refusal.code not in ("host_unreachable", "guest_error", "unavailable"):
+        if is_new and error.code not in ("host_unreachable", "guest_error", "unavailable"):
             command.delete()
         elif command.creator_id:
             withdraw(command)
         raise
     finally:
         if command.kind == Command.Kind.COMMAND and is_new:
-            nudge(sandbox.workspace_id)
+            notify_pages(sandbox.workspace_id)
     if command.request_digest:
         confirm(command)
     return command
@@ -138,7 +138,7 @@ def signal_command(*, actor: Actor, command: Command, name: str | int = "KILL") 
         return command
 
     audit(actor, "command.signal", command.sandbox, command=str(command.id), signal=number)
-    with calling(command.sandbox.host) as host:
+    with call_host(command.sandbox.host) as host:
         host.signal_command(command.sandbox_id, command.id, number)
         report = host.command(
             command.sandbox_id, command.id, wait_seconds=10 if number == signal.SIGKILL else 0
@@ -178,7 +178,7 @@ def _add(
         kind=invocation.kind,
         is_over_ssh=invocation.over_ssh,
         state=Command.State.QUEUED if queued else Command.State.RUNNING,
-        sealed_spec=seal(spec.model_dump() | {"id": str(spec.id)}) if queued else "",
+        encrypted_spec=encrypt(spec.model_dump() | {"id": str(spec.id)}) if queued else "",
         started_at=None if queued else timezone.now(),
         **origin,
     )
@@ -190,7 +190,7 @@ def _add(
 def _specify(sandbox: Sandbox, command_id: uuid.UUID, invocation: Invocation) -> CommandSpec:
     line = ["connect"] if invocation.connect else invocation.command
     if not (line.strip() if isinstance(line, str) else line and line[0]):
-        raise Refusal(
+        raise ApiError(
             "invalid",
             "The command is empty. Give a shell line, or a program and its arguments.",
             field="command",
@@ -229,6 +229,6 @@ def _signal_number(name: str | int) -> int:
         return int(text)
     if known := signal.Signals.__members__.get(f"SIG{text.removeprefix('SIG')}"):
         return known.value
-    raise Refusal(
+    raise ApiError(
         "invalid", f"{quoted(name)} is not a signal. Use a name like TERM, INT or KILL, or 1 to 64."
     )

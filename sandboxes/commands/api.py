@@ -12,7 +12,7 @@ from sandboxes.commands.access import find_command, listed_commands
 from sandboxes.commands.actions import Invocation, run_command, signal_command
 from sandboxes.commands.outcomes import refresh_command
 from sandboxes.commands.output import Streams, download_output
-from sandboxes.commands.schemas import CommandDocument
+from sandboxes.commands.schemas import CommandSchema
 from workspaces.web.api import ApiRequest, Body, IdempotencyKey, Limit
 
 router = Router(tags=["Commands"])
@@ -33,7 +33,7 @@ class Signal(Body):
 
 
 class CommandList(BaseModel):
-    commands: list[CommandDocument]
+    commands: list[CommandSchema]
     next_cursor: str | None
 
 
@@ -43,42 +43,42 @@ def list_commands(
 ) -> CommandList:
     page = page_of(listed_commands(find_sandbox(request.auth, sandbox)), cursor, limit)
     return CommandList(
-        commands=[CommandDocument.of(command) for command in page.rows], next_cursor=page.next_cursor
+        commands=[CommandSchema.of(command) for command in page.rows], next_cursor=page.next_cursor
     )
 
 
 @router.post(
-    "/sandboxes/{sandbox}/commands", response={201: CommandDocument}, summary="Start a detached command"
+    "/sandboxes/{sandbox}/commands", response={201: CommandSchema}, summary="Start a detached command"
 )
 def run(
     request: ApiRequest, sandbox: str, payload: NewCommand, key: IdempotencyKey = ""
-) -> Status[CommandDocument]:
+) -> Status[CommandSchema]:
     actor, invocation = request.auth, Invocation(**dict(payload))
     command = run_command(
         actor=actor, sandbox=find_sandbox(actor, sandbox), invocation=invocation, idempotency_key=key
     )
-    return Status(201, CommandDocument.of(command))
+    return Status(201, CommandSchema.of(command))
 
 
-@router.get("/sandboxes/{sandbox}/commands/{command}", response=CommandDocument, summary="Show a command")
+@router.get("/sandboxes/{sandbox}/commands/{command}", response=CommandSchema, summary="Show a command")
 def show_command(
     request: ApiRequest,
     sandbox: str,
     command: str,
     wait: Annotated[float, Query(ge=0, le=MAX_WAIT_SECONDS)] = 0,
-) -> CommandDocument:
+) -> CommandSchema:
     """`command` is an id, or `last`. With `wait`, the answer waits up to that many seconds for it to end."""
     found = find_command(find_sandbox(request.auth, sandbox), command)
-    return CommandDocument.of(refresh_command(found, wait_seconds=wait))
+    return CommandSchema.of(refresh_command(found, wait_seconds=wait))
 
 
 @router.post(
-    "/sandboxes/{sandbox}/commands/{command}/kill", response=CommandDocument, summary="Signal a command"
+    "/sandboxes/{sandbox}/commands/{command}/kill", response=CommandSchema, summary="Signal a command"
 )
-def kill(request: ApiRequest, sandbox: str, command: str, payload: Signal | None = None) -> CommandDocument:
+def kill(request: ApiRequest, sandbox: str, command: str, payload: Signal | None = None) -> CommandSchema:
     """`KILL`, the default, ends all of its descendants too."""
     found = find_command(find_sandbox(request.auth, sandbox), command, request.auth)
-    return CommandDocument.of(
+    return CommandSchema.of(
         signal_command(actor=request.auth, command=found, name=(payload or Signal()).signal)
     )
 

@@ -12,13 +12,13 @@ from uuid import UUID
 from django.db.models import F, Q, QuerySet
 from django.utils import timezone
 
-from common.errors import Refusal
+from common.errors import ApiError
 from sandboxes.access import visible_sandboxes
 from sandboxes.commands.models import UNFINISHED, Command
 from sandboxes.commands.outcomes import record_outcome
-from sandboxes.hosts.client import calling
+from sandboxes.hosts.client import call_host
 from workspaces.auth.actors import Actor
-from workspaces.auth.authentication import actor_afresh
+from workspaces.auth.authentication import reload_actor
 from workspaces.auth.revocation import claim_review
 from workspaces.auth.roles import Ability
 from workspaces.models import ApiToken, User, Workspace
@@ -61,10 +61,10 @@ def end_if_due(command_id: UUID) -> None:
 
     number = signal.SIGKILL if command.kind == Command.Kind.COMMAND else signal.SIGHUP
     try:
-        with calling(command.sandbox.host) as host:
+        with call_host(command.sandbox.host) as host:
             report = host.signal_command(command.sandbox_id, command.id, number)
-    except Refusal as refusal:
-        if refusal.code == "not_found":
+    except ApiError as error:
+        if error.code == "not_found":
             # It never reached its host, so its key may begin it afresh.
             still_due.delete()
     else:
@@ -81,7 +81,7 @@ def _mark_those_without_access() -> None:
     from_browsers.filter(created_at__lt=F("creator__reclaimed_at")).update(end_at=now)
 
     by_holder: dict[tuple[User, Workspace, UUID | None], list[Command]] = defaultdict(list)
-    for command in personal.select_related("creator", "workspace").defer("line", "sealed_spec"):
+    for command in personal.select_related("creator", "workspace").defer("line", "encrypted_spec"):
         assert command.creator
         by_holder[command.creator, command.workspace, command.token_id].append(command)
 
@@ -94,8 +94,8 @@ def _beyond_reach(
     commands: QuerySet[Command], user: User, workspace: Workspace, token_id: UUID | None
 ) -> QuerySet[Command]:
     try:
-        actor = actor_afresh(Actor(user, workspace, "", ApiToken(id=token_id) if token_id else None))
+        actor = reload_actor(Actor(user, workspace, "", ApiToken(id=token_id) if token_id else None))
         actor.require(Ability.USE_SANDBOXES)
-    except Refusal:
+    except ApiError:
         return commands
     return commands.exclude(sandbox__in=visible_sandboxes(actor))

@@ -13,7 +13,7 @@ UNFINISHED = ("queued", "running")
 
 
 class Command(models.Model):
-    """Its output stays on the host. Its environment is kept, sealed, only while it is queued."""
+    """Its output stays on the host. Its environment is kept, encrypted, only while it is queued."""
 
     class Kind(models.TextChoices):
         """Only plain commands are listed, queued and kept. The others are their creator's alone."""
@@ -45,7 +45,7 @@ class Command(models.Model):
     line = models.TextField(help_text="The command as one would type it, with its secrets masked.")
     is_over_ssh = models.BooleanField(default=False)
     kind = models.CharField(max_length=16, choices=Kind, default=Kind.COMMAND)
-    sealed_spec = models.TextField(blank=True)
+    encrypted_spec = models.TextField(blank=True, db_column="sealed_spec")
     started_at = models.DateTimeField(null=True)
     state = models.CharField(max_length=16, choices=State, default=State.RUNNING)
     exit_code = models.SmallIntegerField(null=True)

@@ -4,12 +4,12 @@ from datetime import timedelta
 
 from django.utils import timezone
 
-from common.errors import Refusal
-from common.notifications import nudge
+from common.errors import ApiError
+from common.notifications import notify_pages
 from hypervisor.protocol.messages import CommandReport
 from sandboxes.commands.models import UNFINISHED, Command
 from sandboxes.commands.queue import advance_queue
-from sandboxes.hosts.client import calling
+from sandboxes.hosts.client import call_host
 
 # By this age, a command that its host has not heard of is not still on its way there.
 LOST_AFTER = timedelta(minutes=2)
@@ -23,10 +23,10 @@ def refresh_command(command: Command, *, wait_seconds: float = 0) -> Command:
         return _interrupt(command)
 
     try:
-        with calling(command.sandbox.host) as host:
+        with call_host(command.sandbox.host) as host:
             report = host.command(command.sandbox_id, command.id, wait_seconds=wait_seconds)
-    except Refusal as refusal:
-        if refusal.code != "not_found":
+    except ApiError as error:
+        if error.code != "not_found":
             raise
         if timezone.now() - command.created_at < LOST_AFTER and not command.run.ended_at:
             return command
@@ -50,10 +50,10 @@ def record_outcome(command: Command, report: CommandReport) -> Command:
 
     changes = {name: getattr(command, name) for name in ("state", "exit_code", "ended_at", "output_bytes")}
     if (
-        Command.objects.filter(id=command.id, state__in=UNFINISHED).update(sealed_spec="", **changes)
+        Command.objects.filter(id=command.id, state__in=UNFINISHED).update(encrypted_spec="", **changes)
         and command.kind == Command.Kind.COMMAND
     ):
-        nudge(command.workspace_id)
+        notify_pages(command.workspace_id)
         advance_queue(command.workspace_id)
     return command
 

@@ -10,14 +10,14 @@ from asgiref.sync import async_to_sync
 from django.http import StreamingHttpResponse
 from django.utils.http import content_disposition_header
 
-from common.errors import Refusal
+from common.errors import ApiError
 from common.names import printable
 from hypervisor.protocol.messages import STREAM_HEADER
 from sandboxes.access import ending_with_access
 from sandboxes.commands.masking import masked
 from sandboxes.commands.models import Command
 from sandboxes.commands.variables import variables_for
-from sandboxes.hosts.client import as_refusal, calling, client_for
+from sandboxes.hosts.client import as_api_error, call_host, client_for
 from sandboxes.models import Host
 
 Streams = Literal["both", "stdout", "stderr"]
@@ -27,13 +27,13 @@ _NUMBERS = {"both": (1, 2), "stdout": (1,), "stderr": (2,)}
 
 def require_output(command: Command) -> None:
     if command.is_over_ssh:
-        raise Refusal("not_found", "That command ran over SSH, and what passes over SSH is not kept.")
+        raise ApiError("not_found", "That command ran over SSH, and what passes over SSH is not kept.")
 
 
 def download_output(command: Command, streams: Streams = "both", *, name: str = "") -> StreamingHttpResponse:
     # Asked first, since a refusal cannot be sent once the body has begun.
     require_output(command)
-    with calling(command.sandbox.host) as host:
+    with call_host(command.sandbox.host) as host:
         report = host.command(command.sandbox_id, command.id)
 
     name = name or f"{command.sandbox.name}-{command.id.hex[:8]}.log"
@@ -41,8 +41,8 @@ def download_output(command: Command, streams: Streams = "both", *, name: str = 
         "Content-Disposition": content_disposition_header(as_attachment=True, filename=name),
         "Sandglass-Dropped-Bytes": str(report.first_offset),
     }
-    pieces = _read(command.sandbox.host, command, _NUMBERS[streams])
-    response = StreamingHttpResponse(pieces, content_type="application/octet-stream", headers=headers)
+    chunks = _read(command.sandbox.host, command, _NUMBERS[streams])
+    response = StreamingHttpResponse(chunks, content_type="application/octet-stream", headers=headers)
     return ending_with_access(response, command.sandbox)
 
 
@@ -62,9 +62,9 @@ def beginning_of(command: Command, most_bytes: int, streams: Streams = "stdout")
 
     async def collect() -> bytes:
         data = bytearray()
-        async with contextlib.aclosing(_read(host, command, _NUMBERS[streams])) as pieces:
-            async for piece in pieces:
-                data += piece
+        async with contextlib.aclosing(_read(host, command, _NUMBERS[streams])) as chunks:
+            async for chunk in chunks:
+                data += chunk
                 if len(data) >= most_bytes:
                     break
         return bytes(data[:most_bytes])
@@ -74,7 +74,7 @@ def beginning_of(command: Command, most_bytes: int, streams: Streams = "stdout")
 
 async def _read(source: Host, command: Command, numbers: tuple[int, ...]) -> AsyncGenerator[bytes, None]:
     """Refuses if the stream breaks before its end, so that nobody takes a part for the whole."""
-    with as_refusal():
+    with as_api_error():
         client = client_for(source)
         host = await client.stream(command.sandbox_id, command.id, offset=0, foreground=False, follow=False)
 
@@ -87,7 +87,9 @@ async def _read(source: Host, command: Command, numbers: tuple[int, ...]) -> Asy
             elif (notice := json.loads(message))["type"] == "gap":
                 yield f"\n[{notice['to'] - notice['from']:,} bytes of output are no longer kept]\n".encode()
             elif notice["type"] == "error":
-                raise Refusal(notice["code"], notice["message"])
+                raise ApiError(notice["code"], notice["message"])
             elif notice["type"] == "end":
                 return
-    raise Refusal("host_unreachable", "The sandbox's host went away before the end of the output. Try again.")
+    raise ApiError(
+        "host_unreachable", "The sandbox's host went away before the end of the output. Try again."
+    )

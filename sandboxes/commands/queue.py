@@ -1,7 +1,7 @@
 """Past a workspace's limit of concurrent commands, they wait in order of arrival.
 
 A queued command already has its place on its host, where clients attach to it as to any other.
-What it is to run stays here, sealed, until the host has begun it.
+What it is to run stays here, encrypted, until the host has begun it.
 """
 
 import logging
@@ -10,13 +10,13 @@ from uuid import UUID
 from django.db import transaction
 from django.utils import timezone
 
-from common.encryption import unseal
-from common.errors import Refusal
-from common.notifications import nudge
+from common.encryption import decrypt
+from common.errors import ApiError
+from common.notifications import notify_pages
 from hypervisor.protocol.messages import CommandSpec
 from sandboxes.commands.models import UNFINISHED, Command
-from sandboxes.hosts.client import calling
-from sandboxes.models import Rules
+from sandboxes.hosts.client import call_host
+from sandboxes.models import WorkspacePolicy
 
 logger = logging.getLogger(__name__)
 
@@ -27,7 +27,7 @@ def must_wait(workspace_id: UUID) -> bool:
     """Locks the queue until the transaction ends, by when the caller has added its command."""
     free, queued = _lock_and_count(workspace_id)
     if queued >= MAX_QUEUED:
-        raise Refusal(
+        raise ApiError(
             "rate_limited",
             f"{MAX_QUEUED:,} commands are waiting in this workspace. Wait for some, or kill some.",
         )
@@ -36,7 +36,7 @@ def must_wait(workspace_id: UUID) -> bool:
 
 def advance_queue(workspace_id: UUID) -> None:
     waiting = Command.objects.filter(workspace_id=workspace_id, state__in=UNFINISHED, end_at=None)
-    waiting = waiting.exclude(sealed_spec="")
+    waiting = waiting.exclude(encrypted_spec="")
     if not waiting.exists():
         return
 
@@ -46,23 +46,23 @@ def advance_queue(workspace_id: UUID) -> None:
         if waiting.filter(id__in=first, state=Command.State.QUEUED).update(
             state=Command.State.RUNNING, started_at=timezone.now()
         ):
-            nudge(workspace_id)
+            notify_pages(workspace_id)
 
     # This also finds any that a crash left between here and its host.
     for command in (
         waiting.filter(state=Command.State.RUNNING).select_related("sandbox__host").order_by("created_at")
     ):
         try:
-            with calling(command.sandbox.host) as host:
-                host.start_command(command.run_id, CommandSpec(**unseal(command.sealed_spec)))
-        except Refusal as refusal:
-            logger.warning("Command %s did not begin: %s", command.id, refusal.message)
+            with call_host(command.sandbox.host) as host:
+                host.start_command(command.run_id, CommandSpec(**decrypt(command.encrypted_spec)))
+        except ApiError as error:
+            logger.warning("Command %s did not begin: %s", command.id, error.message)
         else:
-            Command.objects.filter(id=command.id).update(sealed_spec="")
+            Command.objects.filter(id=command.id).update(encrypted_spec="")
 
 
 def _lock_and_count(workspace_id: UUID) -> tuple[int, int]:
-    limit = Rules.objects.select_for_update(no_key=True).get(pk=workspace_id).command_limit
+    limit = WorkspacePolicy.objects.select_for_update(no_key=True).get(pk=workspace_id).command_limit
     commands = Command.objects.filter(
         workspace_id=workspace_id, kind=Command.Kind.COMMAND, state__in=UNFINISHED
     )

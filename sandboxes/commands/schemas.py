@@ -9,7 +9,7 @@ from pydantic import BaseModel
 from sandboxes.commands.models import Command
 
 
-class CommandDocument(BaseModel):
+class CommandSchema(BaseModel):
     id: UUID
     sandbox_id: UUID
     command: str
@@ -21,7 +21,7 @@ class CommandDocument(BaseModel):
     output_bytes: int | None
 
     @classmethod
-    def of(cls, command: Command) -> "CommandDocument":
+    def of(cls, command: Command) -> "CommandSchema":
         names = ("id", "sandbox_id", "state", "exit_code", "created_at", "ended_at", "output_bytes")
         return cls(
             command=command.line, creator=command.creator_email, **{n: getattr(command, n) for n in names}

@@ -11,7 +11,7 @@ from typing import Annotated, Any, Literal
 
 from pydantic import Field, TypeAdapter, ValidationError
 
-from common.errors import Refusal, describe_errors
+from common.errors import ApiError, describe_errors
 from hypervisor.client.host import HostSocket
 from hypervisor.protocol.messages import CommandReport
 from sandboxes.access import find_sandbox
@@ -22,8 +22,8 @@ from sandboxes.commands.endings import end_now
 from sandboxes.commands.models import Command
 from sandboxes.commands.outcomes import record_outcome
 from sandboxes.commands.output import require_output
-from sandboxes.commands.schemas import CommandDocument
-from sandboxes.hosts.client import as_refusal, client_for
+from sandboxes.commands.schemas import CommandSchema
+from sandboxes.hosts.client import as_api_error, client_for
 from sandboxes.models import Sandbox
 from workspaces.auth.actors import Actor
 from workspaces.auth.roles import Ability
@@ -84,7 +84,7 @@ class CommandSocket(WorkspaceSocket):
         try:
             opening = _OPENING.validate_python(document)
         except ValidationError as error:
-            raise Refusal(
+            raise ApiError(
                 "invalid", describe_errors({**e, "loc": e["loc"][1:]} for e in error.errors())
             ) from None
 
@@ -93,11 +93,11 @@ class CommandSocket(WorkspaceSocket):
         await self._attach(self._command, opening)
         self.guard(actor, partial(self._actor_in, self._command.sandbox))
 
-    async def revoked(self, refusal: Refusal) -> None:
+    async def revoked(self, error: ApiError) -> None:
         """A terminal or a connection is hung up, unless its holder has only signed out. A command goes on."""
-        has_signed_out = refusal.code == "unauthorized" and self.is_from_a_browser
+        has_signed_out = error.code == "unauthorized" and self.is_from_a_browser
         command = self._command
-        await super().revoked(refusal)
+        await super().revoked(error)
         if command.kind != Command.Kind.COMMAND and not has_signed_out:
             await in_thread(end_now, command.id)
 
@@ -125,11 +125,11 @@ class CommandSocket(WorkspaceSocket):
     async def _attach(self, command: Command, opening: Request) -> None:
         foreground = not isinstance(opening, Attach) or command.kind != Command.Kind.COMMAND
         follow = not isinstance(opening, Attach) or opening.follow
-        with as_refusal():
+        with as_api_error():
             self._host = await client_for(command.sandbox.host).stream(
                 command.sandbox_id, command.id, offset=opening.offset, foreground=foreground, follow=follow
             )
-        await self.send_document({"type": "attached", "command": _document(command)})
+        await self.send_json({"type": "attached", "command": _document(command)})
         self._relay = self.in_background(self._relay_from(self._host, command, opening.offset))
 
     async def _relay_from(self, host: HostSocket, command: Command, offset: int) -> None:
@@ -149,10 +149,10 @@ class CommandSocket(WorkspaceSocket):
                         self._record_end, command, CommandReport.model_validate(notice["command"])
                     )
                     notice["command"] = _document(command)
-                await self.send_document(notice)
+                await self.send_json(notice)
                 if notice["type"] in ("end", "error"):
                     return
-            raise Refusal("host_unreachable", "The sandbox's host went away. Attach again to carry on.")
+            raise ApiError("host_unreachable", "The sandbox's host went away. Attach again to carry on.")
         finally:
             self._host = None
             self.release_guard()
@@ -170,8 +170,8 @@ class CommandSocket(WorkspaceSocket):
         """For a command so old that its host has let it go."""
         end = command.output_bytes or 0
         if (start := offset if offset >= 0 else max(end + offset, 0)) < end:
-            await self.send_document({"type": "gap", "from": start, "to": end})
-        await self.send_document({"type": "end", "command": _document(command)})
+            await self.send_json({"type": "gap", "from": start, "to": end})
+        await self.send_json({"type": "end", "command": _document(command)})
 
 
 def _invocation(opening: Start | OpenTerminal | Connect, *, in_browser: bool) -> Invocation:
@@ -190,4 +190,4 @@ def _invocation(opening: Start | OpenTerminal | Connect, *, in_browser: bool) ->
 
 
 def _document(command: Command) -> dict[str, Any]:
-    return CommandDocument.of(command).model_dump(mode="json")
+    return CommandSchema.of(command).model_dump(mode="json")

@@ -5,13 +5,13 @@ import json
 from collections.abc import AsyncIterator
 from typing import Any, Self
 
-from common.errors import Refusal
+from common.errors import ApiError
 from common.threads import in_thread
 from hypervisor.client.host import HostSocket
 from hypervisor.protocol.messages import STREAM_HEADER, CommandReport
 from sandboxes.commands.models import Command
 from sandboxes.commands.outcomes import record_outcome
-from sandboxes.hosts.client import as_refusal, client_for
+from sandboxes.hosts.client import as_api_error, client_for
 
 CHUNK_BYTES = 256 * 1024
 WINDOW_BYTES = 1024 * 1024
@@ -30,7 +30,7 @@ class CommandStream:
 
     @classmethod
     async def open(cls, command: Command) -> Self:
-        with as_refusal():
+        with as_api_error():
             client = client_for(command.sandbox.host)
             return cls(
                 command,
@@ -44,7 +44,7 @@ class CommandStream:
             await self._host.acknowledge(message)
 
         if message["type"] == "error":
-            raise Refusal(message["code"], message["message"])
+            raise ApiError(message["code"], message["message"])
         await in_thread(record_outcome, self.command, CommandReport.model_validate(message["command"]))
 
     async def write(self, data: bytes) -> None:

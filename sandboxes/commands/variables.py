@@ -6,8 +6,8 @@ from collections.abc import Mapping
 
 from dotenv.parser import Original, parse_stream
 
-from common.encryption import unseal
-from common.errors import Refusal, quoted
+from common.encryption import decrypt
+from common.errors import ApiError, quoted
 from sandboxes.models import Sandbox
 
 # Linux takes no single argument or variable of 128 KiB.
@@ -21,7 +21,7 @@ _DOTENV_NAME = re.compile(r"[A-Za-z_]\w*")
 
 
 def variables_for(sandbox: Sandbox, own: Mapping[str, str]) -> dict[str, str]:
-    standing = unseal(sandbox.sealed_env) if sandbox.sealed_env else {}
+    standing = decrypt(sandbox.encrypted_env) if sandbox.encrypted_env else {}
     git = (
         {"SANDGLASS_REPO_URL": sandbox.repo_url, "SANDGLASS_BRANCH": sandbox.branch}
         if sandbox.repo_url
@@ -33,7 +33,7 @@ def variables_for(sandbox: Sandbox, own: Mapping[str, str]) -> dict[str, str]:
 def check_strings(strings: list[str], variables: Mapping[str, str]) -> None:
     for name in variables:
         if not _NAME.fullmatch(name):
-            raise Refusal(
+            raise ApiError(
                 "invalid",
                 f"{quoted(name.partition('=')[0])} cannot be the name of a variable. Write it as NAME=value.",
                 field="env",
@@ -43,16 +43,16 @@ def check_strings(strings: list[str], variables: Mapping[str, str]) -> None:
     try:
         sizes = [len(string.encode(errors="surrogateescape")) for string in strings]
     except UnicodeEncodeError:
-        raise Refusal(
+        raise ApiError(
             "invalid", "The command has half of a surrogate pair, which is not a character."
         ) from None
 
     if any("\0" in string for string in strings):
-        raise Refusal(
+        raise ApiError(
             "invalid", "A command or variable cannot contain a NUL byte. Send such data on standard input."
         )
     if max(sizes, default=0) > MAX_STRING_BYTES or sum(sizes) > MAX_TOTAL_BYTES:
-        raise Refusal(
+        raise ApiError(
             "too_large",
             "An argument or variable must be under 128 KiB, and all of them under 512 KiB. "
             "Send larger data on the command's standard input.",
@@ -65,7 +65,7 @@ def parse_variables(text: str) -> dict[str, str]:
         message = (
             f"The variables can have at most {MAX_DOTENV_CHARACTERS:,} characters here. Use the CLI for more."
         )
-        raise Refusal("too_large", message, field="env")
+        raise ApiError("too_large", message, field="env")
 
     variables = {}
     # Unlike `dotenv_values`, the parser reports a line that it cannot read instead of skipping it.
@@ -74,7 +74,7 @@ def parse_variables(text: str) -> dict[str, str]:
             continue
         if binding.key is None or binding.value is None or not _DOTENV_NAME.fullmatch(binding.key):
             message = f"Line {_line_number(binding.original)} of the variables is not like NAME=value."
-            raise Refusal("invalid", message, field="env")
+            raise ApiError("invalid", message, field="env")
         variables[binding.key] = binding.value
     return variables
 

@@ -5,26 +5,26 @@ from dataclasses import astuple, dataclass, field
 
 from django.db import IntegrityError, transaction
 
-from common.encryption import seal
-from common.errors import Refusal
+from common.encryption import encrypt
+from common.errors import ApiError
 from common.names import clean_name
 from common.quantities import is_never, parse_gib, parse_seconds
-from sandboxes.access import rules_of, visible_sandboxes
+from sandboxes.access import visible_sandboxes, workspace_policy_of
 from sandboxes.commands.variables import check_strings
 from sandboxes.drives import attachments
 from sandboxes.drives.models import Drive, Mount
 from sandboxes.drives.mounts import parse_mounts, required_location
 from sandboxes.git.clones import advance_clone, plan_clone, resolve_base_branch
 from sandboxes.hosts.placement import (
-    Offer,
+    SizeAvailability,
     claim_host,
     find_isolation,
-    find_offer,
     find_region,
-    offers,
-    open_rooms,
+    find_size,
+    open_capacities,
+    size_availability,
 )
-from sandboxes.idempotency import key_digest, key_was_used, order_digest
+from sandboxes.idempotency import key_digest, key_was_used, request_digest_of
 from sandboxes.labels import clean_labels
 from sandboxes.lifecycle.actions import finish_start
 from sandboxes.lifecycle.admission import admit, parse_wait
@@ -50,7 +50,7 @@ _PLACES = "atoll bay cove delta dune inlet lagoon mesa oasis reef shoal shore"
 
 
 @dataclass(frozen=True)
-class Order:
+class CreateRequest:
     """What someone asked for, as they typed it. None picks the default."""
 
     name: str | None = None
@@ -75,13 +75,13 @@ class Order:
     push: bool = True
 
 
-def create_sandbox(*, actor: Actor, order: Order, idempotency_key: str = "") -> Sandbox:
+def create_sandbox(*, actor: Actor, options: CreateRequest, idempotency_key: str = "") -> Sandbox:
     """Returns once it runs, or has joined a drive's queue. The same key again returns the same sandbox.
 
     If the host fails the request, the sandbox is withdrawn, and the same key then tries afresh.
     """
     actor.require(Ability.MANAGE_SANDBOXES)
-    sandbox = draft_sandbox(actor, order, idempotency_key)
+    sandbox = build_sandbox(actor, options, idempotency_key)
     if earlier := _earlier_attempt(actor, sandbox):
         if not (earlier.is_withdrawn and earlier.wanted == State.DELETED):
             return _resume(earlier)
@@ -90,8 +90,8 @@ def create_sandbox(*, actor: Actor, order: Order, idempotency_key: str = "") -> 
         resolve_base_branch(sandbox)
 
     try:
-        insert_sandbox(actor, sandbox, order, is_awaited=True)
-    except (IntegrityError, Refusal) as error:
+        insert_sandbox(actor, sandbox, options, is_awaited=True)
+    except (IntegrityError, ApiError) as error:
         # An attempt at the same moment may have taken the key, the name, the room or the credit.
         if earlier := _earlier_attempt(actor, sandbox):
             return _resume(earlier)
@@ -105,26 +105,26 @@ def suggest_name() -> str:
     return f"{secrets.choice(_QUALITIES.split())}-{secrets.choice(_PLACES.split())}-{secrets.token_hex(3)}"
 
 
-def draft_sandbox(actor: Actor, order: Order, idempotency_key: str = "") -> Sandbox:
-    disk = DEFAULT_DISK_GIB if order.disk_gib is None else order.disk_gib
-    lifetime = parse_ttl(order.ttl, persistent=order.persistent)
-    check_strings([], order.env)
-    policy = parse_policy(order.network, order.allow)
-    check_permitted(policy, rules_of(actor))
+def build_sandbox(actor: Actor, options: CreateRequest, idempotency_key: str = "") -> Sandbox:
+    disk = DEFAULT_DISK_GIB if options.disk_gib is None else options.disk_gib
+    lifetime = parse_ttl(options.ttl, persistent=options.persistent)
+    check_strings([], options.env)
+    policy = parse_policy(options.network, options.allow)
+    check_permitted(policy, workspace_policy_of(actor))
 
     sandbox = Sandbox(
-        is_persistent=order.persistent,
-        start_on_connect=order.start_on_connect,
-        labels=clean_labels(order.labels),
+        is_persistent=options.persistent,
+        start_on_connect=options.start_on_connect,
+        labels=clean_labels(options.labels),
         network=policy and policy.model_dump(),
-        sealed_env=seal(order.env) if order.env else "",
-        idle_stop_seconds=_parse_idle_stop(order.idle_stop),
+        encrypted_env=encrypt(options.env) if options.env else "",
+        idle_stop_seconds=_parse_idle_stop(options.idle_stop),
         workspace=actor.workspace,
-        name=clean_name(order.name) if order.name else suggest_name(),
+        name=clean_name(options.name) if options.name else suggest_name(),
         creator_email=actor.user.email,
         token=actor.token,
         idempotency_digest=key_digest(actor, idempotency_key),
-        request_digest=order_digest(astuple(order)),
+        request_digest=request_digest_of(astuple(options)),
         disk_gib=parse_gib(disk, least=MIN_DISK_GIB, most=MAX_DISK_GIB),
         ttl_seconds=lifetime.seconds,
         # Unless it is fixed, the first start moves this. It stands for a sandbox that never gets that far.
@@ -133,26 +133,28 @@ def draft_sandbox(actor: Actor, order: Order, idempotency_key: str = "") -> Sand
         wanted=State.RUNNING,
         state=State.STARTING,
     )
-    plan_clone(sandbox, repo=order.repo, branch=order.branch, push=order.push)
+    plan_clone(sandbox, repo=options.repo, branch=options.branch, push=options.push)
     return sandbox
 
 
 @transaction.atomic
-def insert_sandbox(actor: Actor, sandbox: Sandbox, order: Order, *, is_awaited: bool = False) -> None:
+def insert_sandbox(
+    actor: Actor, sandbox: Sandbox, options: CreateRequest, *, is_awaited: bool = False
+) -> None:
     """Unless the caller is going to wait for the start, the workers see it through."""
     if (
-        order.name
+        options.name
         and visible_sandboxes(actor).filter(name=sandbox.name).exclude(state__in=GONE_OR_GOING).exists()
     ):
         raise _name_taken(sandbox)
-    check_quota(actor.workspace.rules)
+    check_quota(actor.workspace.policy)
 
-    if order.snapshot:
-        _base_on_snapshot(actor, sandbox, order)
-    mounts, members = parse_mounts(actor, order.mounts), members_named(actor, order.only)
+    if options.snapshot:
+        _base_on_snapshot(actor, sandbox, options)
+    mounts, members = parse_mounts(actor, options.mounts), members_named(actor, options.only)
     attachments.lock_drives(mounts)
-    is_free = attachments.obstacle(sandbox, mounts) is None
-    offer = _place(sandbox, order, mounts, now=is_free)
+    is_free = attachments.blocking_reason(sandbox, mounts) is None
+    availability = _place(sandbox, options, mounts, now=is_free)
 
     sandbox.is_limited |= bool(members)
     sandbox.save(force_insert=True)
@@ -162,10 +164,10 @@ def insert_sandbox(actor: Actor, sandbox: Sandbox, order: Order, *, is_awaited: 
         mount.save()
 
     reason, token_id = f"Created by {actor.user}.", actor.token.id if actor.token else None
-    wait_seconds = parse_wait(order.wait_for_drives)
+    wait_seconds = parse_wait(options.wait_for_drives)
     if is_free:
         undo_to = State.DELETED if is_awaited else None
-        begin_run(sandbox, offer.price, reason, mounts=mounts, token_id=token_id, undo_to=undo_to)
+        begin_run(sandbox, availability.price, reason, mounts=mounts, token_id=token_id, undo_to=undo_to)
     else:
         admit(sandbox, mounts, reason, token_id=token_id, wait_seconds=wait_seconds)
         # It is bound to that host now, and so are those of its drives that had none.
@@ -179,32 +181,32 @@ def _parse_idle_stop(text: str | float | None) -> int | None:
     return round(parse_seconds(text, field="idle stop", least=1, most=MAX_IDLE_SECONDS))
 
 
-def _base_on_snapshot(actor: Actor, sandbox: Sandbox, order: Order) -> None:
-    snapshot = lock_snapshot(actor, order.snapshot or "")
-    if order.disk_gib is not None and sandbox.disk_gib != snapshot.disk_gib:
+def _base_on_snapshot(actor: Actor, sandbox: Sandbox, options: CreateRequest) -> None:
+    snapshot = lock_snapshot(actor, options.snapshot or "")
+    if options.disk_gib is not None and sandbox.disk_gib != snapshot.disk_gib:
         message = f"The snapshot {snapshot} has a disk of {snapshot.disk_gib} GiB, which cannot be changed."
-        raise Refusal("invalid", message, field="disk")
+        raise ApiError("invalid", message, field="disk")
     sandbox.snapshot, sandbox.disk_gib = snapshot, snapshot.disk_gib
 
 
-def _place(sandbox: Sandbox, order: Order, mounts: list[Mount], *, now: bool) -> Offer:
+def _place(sandbox: Sandbox, options: CreateRequest, mounts: list[Mount], *, now: bool) -> SizeAvailability:
     """One that has to wait for a drive claims its room when its turn comes."""
-    region, host = required_location(mounts, sandbox.snapshot, (order.region or "").strip().lower() or None)
-    region, isolation = region and find_region(region), find_isolation(order.isolation)
-    rooms = open_rooms(only=host, region=region, isolation=isolation)
-    choices = offers(rooms)
+    region, host = required_location(mounts, sandbox.snapshot, (options.region or "").strip().lower() or None)
+    region, isolation = region and find_region(region), find_isolation(options.isolation)
+    capacities = open_capacities(only=host, region=region, isolation=isolation)
+    choices = size_availability(capacities)
     inherited = sandbox.snapshot.size if sandbox.snapshot else None
-    size = order.size or next((each.size.name for each in choices if each.size == inherited), None)
-    offer = find_offer(size, choices)
+    size = options.size or next((each.size.name for each in choices if each.size == inherited), None)
+    availability = find_size(size, choices)
 
-    sandbox.size = offer.size
+    sandbox.size = availability.size
     sandbox.host = (
         host
         if host and not now
-        else claim_host(offer.size, rooms, only=host, region=region, isolation=isolation)
+        else claim_host(availability.size, capacities, only=host, region=region, isolation=isolation)
     )
     sandbox.isolation = sandbox.host.isolation
-    return offer
+    return availability
 
 
 def _audit(actor: Actor, sandbox: Sandbox, mounts: list[Mount]) -> None:
@@ -242,16 +244,16 @@ def _resume(sandbox: Sandbox) -> Sandbox:
     sandbox = sandbox if sandbox.first_started_at else finish_start(sandbox)
     try:
         sandbox = advance_clone(sandbox, wait_seconds=CLONE_WAIT_SECONDS)
-    except Refusal:
+    except ApiError:
         # The sandbox has started, so the create has succeeded. The sweep goes on with the clone.
         sandbox = Sandbox.objects.get(id=sandbox.id)
-    if sandbox.refusal_code == "git_error":
+    if sandbox.error_code == "git_error":
         # The sweep may have seen the failure first, and not have stopped it yet.
         converge_if_possible(sandbox)
-        raise Refusal("git_error", f"The sandbox {sandbox} has no clone. {sandbox.reason}", field="repo")
+        raise ApiError("git_error", f"The sandbox {sandbox} has no clone. {sandbox.reason}", field="repo")
     return sandbox
 
 
-def _name_taken(sandbox: Sandbox) -> Refusal:
+def _name_taken(sandbox: Sandbox) -> ApiError:
     message = f"There is already a sandbox named {sandbox}. Delete it, or choose another name."
-    return Refusal("conflict", message, field="name")
+    return ApiError("conflict", message, field="name")

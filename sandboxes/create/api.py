@@ -3,9 +3,9 @@
 from ninja import Status
 from pydantic import Field, StrictFloat, StrictInt
 
-from sandboxes.create.actions import Order, create_sandbox
+from sandboxes.create.actions import CreateRequest, create_sandbox
 from sandboxes.lifecycle.api import Start, router
-from sandboxes.schemas import SandboxDocument
+from sandboxes.schemas import SandboxSchema
 from workspaces.web.api import ApiRequest, IdempotencyKey
 
 
@@ -33,9 +33,7 @@ class NewSandbox(Start):
     push: bool = Field(True, description="False lets it only fetch.")
 
 
-@router.post(
-    "/sandboxes", response={201: SandboxDocument}, summary="Create a sandbox, and wait until it runs"
-)
-def create(request: ApiRequest, payload: NewSandbox, key: IdempotencyKey = "") -> Status[SandboxDocument]:
-    sandbox = create_sandbox(actor=request.auth, order=Order(**dict(payload)), idempotency_key=key)
-    return Status(201, SandboxDocument.of(sandbox, request.auth))
+@router.post("/sandboxes", response={201: SandboxSchema}, summary="Create a sandbox, and wait until it runs")
+def create(request: ApiRequest, payload: NewSandbox, key: IdempotencyKey = "") -> Status[SandboxSchema]:
+    sandbox = create_sandbox(actor=request.auth, options=CreateRequest(**dict(payload)), idempotency_key=key)
+    return Status(201, SandboxSchema.of(sandbox, request.auth))

@@ -10,13 +10,13 @@ from django.http import HttpResponse, QueryDict
 from billing import clock
 from billing.access import visible_balance
 from billing.prices.lists import price_list_at
-from common.errors import Refusal, quoted
+from common.errors import ApiError, quoted
 from hypervisor.protocol.messages import MAX_MOUNTS, NetworkPolicy
-from sandboxes.access import rules_of
+from sandboxes.access import workspace_policy_of
 from sandboxes.create import actions
 from sandboxes.drives.access import visible_drives
 from sandboxes.git.access import visible_repositories
-from sandboxes.hosts.placement import default_offer, offers, regions
+from sandboxes.hosts.placement import default_size, regions, size_availability
 from sandboxes.models import DEFAULT_DISK_GIB, MAX_DISK_GIB, MIN_DISK_GIB
 from sandboxes.network.policies import describe
 from sandboxes.snapshots.access import visible_snapshots
@@ -36,29 +36,29 @@ def show(request: PageRequest) -> HttpResponse:
     actor.require(Ability.MANAGE_SANDBOXES)
     form = request.POST if request.method == "POST" else request.GET
 
-    refusal = None
+    failure = None
     if request.method == "POST":
         try:
             _refuse_repeated_paths(form)
             sandbox = actions.create_sandbox(
-                actor=actor, order=_order(form), idempotency_key=form.get("key", "")
+                actor=actor, options=_order(form), idempotency_key=form.get("key", "")
             )
             return go_to(request, "sandbox", actor.workspace.name, sandbox.id)
-        except Refusal as error:
-            refusal = error
+        except ApiError as error:
+            failure = error
 
     context = {
         **_choices(actor, form),
         "balance": visible_balance(actor),
-        "refusal": refusal,
+        "refusal": failure,
         "key": uuid.uuid4(),
     }
-    context["default"] = describe(NetworkPolicy.model_validate(rules_of(actor).network))
+    context["default"] = describe(NetworkPolicy.model_validate(workspace_policy_of(actor).network))
     return render_page(request, "sandboxes/create/new.html", context, partials=("order", "summary"))
 
 
-def _order(form: QueryDict) -> actions.Order:
-    return actions.Order(
+def _order(form: QueryDict) -> actions.CreateRequest:
+    return actions.CreateRequest(
         name=form.get("name", "").strip() or None,
         size=form.get("size") or None,
         disk_gib=None if form.get("snapshot") else form.get("disk") or None,
@@ -96,19 +96,22 @@ def _path_of(row: dict[str, str]) -> str:
 def _refuse_repeated_paths(form: QueryDict) -> None:
     paths = [_path_of(row) for row in _mount_rows(form)]
     if repeated := next((path for path in paths if paths.count(path) > 1), None):
-        raise Refusal(
+        raise ApiError(
             "invalid", f"Two drives are at {quoted(repeated)}. Give each its own path.", field="mounts"
         )
 
 
 def _choices(actor: Actor, form: QueryDict) -> dict[str, Any]:
-    choices = offers()
-    offer = next((offer for offer in choices if offer.size.name == form.get("size")), default_offer(choices))
+    choices = size_availability()
+    availability = next(
+        (availability for availability in choices if availability.size.name == form.get("size")),
+        default_size(choices),
+    )
     order = _order(form)
-    price = offer.price.persistent if order.persistent else offer.price
+    price = availability.price.persistent if order.persistent else availability.price
     return {
         "offers": choices,
-        "offer": offer,
+        "offer": availability,
         "order": order,
         "disks": {"least": MIN_DISK_GIB, "usual": DEFAULT_DISK_GIB, "most": MAX_DISK_GIB},
         "labels": form.get("labels", ""),
@@ -128,11 +131,11 @@ def _choices(actor: Actor, form: QueryDict) -> dict[str, Any]:
         "snapshots": visible_snapshots(actor).order_by("name"),
         "regions": regions(),
         "repositories": visible_repositories(actor).order_by("url"),
-        "command_line": _command_line(order, offer.size.name),
+        "command_line": _command_line(order, availability.size.name),
     }
 
 
-def _command_line(order: actions.Order, size: str) -> str:
+def _command_line(order: actions.CreateRequest, size: str) -> str:
     network = order.network if order.network != "allow" else None
     options: dict[str, object] = {
         "--name": order.name,

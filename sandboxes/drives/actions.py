@@ -3,9 +3,9 @@
 from django.conf import settings
 from django.db import transaction
 
-from common.errors import Refusal
+from common.errors import ApiError
 from common.names import clean_name
-from common.notifications import nudge
+from common.notifications import notify_pages
 from common.quantities import parse_gib
 from sandboxes.drives import attachments
 from sandboxes.drives.access import visible_drives
@@ -14,7 +14,7 @@ from sandboxes.hosts.placement import find_region
 from sandboxes.models import Sandbox
 from sandboxes.storage import erasure
 from sandboxes.storage.access import require_change
-from sandboxes.storage.quotas import check_room_for
+from sandboxes.storage.quotas import check_limits_for
 from workspaces.audit.log import audit
 from workspaces.auth.actors import Actor
 from workspaces.auth.roles import Ability
@@ -39,7 +39,7 @@ def get_or_create_drive(
             "region": find_region(region),
             "size_gib": size or min(DEFAULT_GIB, settings.MAX_DRIVE_GIB),
         }
-        check_room_for(actor, "drive", visible_drives(actor).count())
+        check_limits_for(actor, "drive", visible_drives(actor).count())
         drive, is_new = Drive.objects.get_or_create(
             workspace=actor.workspace,
             name=name,
@@ -52,10 +52,10 @@ def get_or_create_drive(
             f"The drive {drive} exists, with {drive.size_gib:,} GiB in the region {drive.region}. "
             "Choose another name."
         )
-        raise Refusal("conflict", message, field="name")
+        raise ApiError("conflict", message, field="name")
     if is_new:
         audit(actor, "drive.create", drive, size_gib=drive.size_gib, region=drive.region)
-        nudge(drive.workspace_id)
+        notify_pages(drive.workspace_id)
     return drive, is_new
 
 
@@ -70,7 +70,7 @@ def delete_drive(*, actor: Actor, drive: Drive) -> Drive:
         ]
         if users:
             names = ", ".join(sandbox.name for sandbox in users[:5])
-            raise Refusal(
+            raise ApiError(
                 "drive_in_use", f"The drive {drive} is attached to {names}. Stop or delete that first."
             )
 

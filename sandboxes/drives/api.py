@@ -10,13 +10,13 @@ from sandboxes.drives.access import find_drive, visible_drives
 from sandboxes.drives.actions import delete_drive, get_or_create_drive
 from sandboxes.drives.models import Drive
 from sandboxes.drives.overview import overview_of
-from sandboxes.storage.schemas import StoredDocument, stored_fields
+from sandboxes.storage.schemas import StoredSchema, stored_fields
 from workspaces.web.api import ApiRequest, Body, Limit
 
 router = Router(tags=["Drives"])
 
 
-class DriveDocument(StoredDocument):
+class DriveSchema(StoredSchema):
     size_gib: int
     initialized: bool
     holder: str | None = Field(description="The sandbox that is writing to it.")
@@ -25,7 +25,7 @@ class DriveDocument(StoredDocument):
     mounted_by: list[str] = Field(description="The sandboxes that mount it, running or not.")
 
     @classmethod
-    def of(cls, drives: Sequence[Drive]) -> list["DriveDocument"]:
+    def of(cls, drives: Sequence[Drive]) -> list["DriveSchema"]:
         return [
             cls(
                 **stored_fields(each.drive, each.cost),
@@ -42,7 +42,7 @@ class DriveDocument(StoredDocument):
 
 
 class DriveList(BaseModel):
-    drives: list[DriveDocument]
+    drives: list[DriveSchema]
     next_cursor: str | None
 
 
@@ -57,21 +57,21 @@ class NewDrive(Body):
 @router.get("/drives", response=DriveList, summary="List drives, newest first")
 def list_drives(request: ApiRequest, cursor: str | None = None, limit: Limit = DEFAULT_LIMIT) -> DriveList:
     page = page_of(visible_drives(request.auth), cursor, limit)
-    return DriveList(drives=DriveDocument.of(page.rows), next_cursor=page.next_cursor)
+    return DriveList(drives=DriveSchema.of(page.rows), next_cursor=page.next_cursor)
 
 
-@router.post("/drives", response={200: DriveDocument, 201: DriveDocument}, summary="Get or create a drive")
-def create_drive(request: ApiRequest, payload: NewDrive) -> Status[DriveDocument]:
+@router.post("/drives", response={200: DriveSchema, 201: DriveSchema}, summary="Get or create a drive")
+def create_drive(request: ApiRequest, payload: NewDrive) -> Status[DriveSchema]:
     """It is a `conflict` if the drive exists with another size or region than you name."""
     drive, is_new = get_or_create_drive(actor=request.auth, **dict(payload))
-    return Status(201 if is_new else 200, DriveDocument.of([drive])[0])
+    return Status(201 if is_new else 200, DriveSchema.of([drive])[0])
 
 
-@router.get("/drives/{drive}", response=DriveDocument, summary="Show a drive, by id or name")
-def show_drive(request: ApiRequest, drive: str) -> DriveDocument:
-    return DriveDocument.of([find_drive(request.auth, drive)])[0]
+@router.get("/drives/{drive}", response=DriveSchema, summary="Show a drive, by id or name")
+def show_drive(request: ApiRequest, drive: str) -> DriveSchema:
+    return DriveSchema.of([find_drive(request.auth, drive)])[0]
 
 
-@router.delete("/drives/{drive}", response=DriveDocument, summary="Delete a drive and its files, for good")
-def remove_drive(request: ApiRequest, drive: str) -> DriveDocument:
-    return DriveDocument.of([delete_drive(actor=request.auth, drive=find_drive(request.auth, drive))])[0]
+@router.delete("/drives/{drive}", response=DriveSchema, summary="Delete a drive and its files, for good")
+def remove_drive(request: ApiRequest, drive: str) -> DriveSchema:
+    return DriveSchema.of([delete_drive(actor=request.auth, drive=find_drive(request.auth, drive))])[0]

@@ -7,7 +7,7 @@ from django.db.models import QuerySet
 from django.utils import timezone
 
 from billing.metering import meters
-from common.errors import Refusal
+from common.errors import ApiError
 from hypervisor.protocol.messages import MountReport, MountSpec, RunReport
 from sandboxes.drives.models import Attachment, Drive, Mount
 from sandboxes.models import Run, Sandbox
@@ -29,7 +29,7 @@ def lock_drives(mounts: Sequence[Mount]) -> None:
     for mount in mounts:
         mount.drive = locked[mount.drive_id]
         if mount.drive.deleted_at:
-            raise Refusal("not_found", f"The drive {mount.drive} has just been deleted.")
+            raise ApiError("not_found", f"The drive {mount.drive} has just been deleted.")
 
 
 def users_of(drive: Drive) -> QuerySet[Attachment]:
@@ -43,7 +43,7 @@ def queue_of(drive: Drive) -> QuerySet[Sandbox]:
     return waiting.order_by("waiting_since", "id")
 
 
-def obstacle(sandbox: Sandbox, mounts: Sequence[Mount]) -> str | None:
+def blocking_reason(sandbox: Sandbox, mounts: Sequence[Mount]) -> str | None:
     """Why it cannot have its drives yet. All queues go by one order of arrival, so no two wait for each other."""
     for drive in (mount.drive for mount in mounts if not mount.read_only):
         if holder := users_of(drive).filter(read_only=False).first():

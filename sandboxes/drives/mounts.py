@@ -4,7 +4,7 @@ import itertools
 from collections.abc import Mapping, Sequence
 from pathlib import PurePosixPath
 
-from common.errors import Refusal, quoted
+from common.errors import ApiError, quoted
 from hypervisor.protocol.messages import MAX_MOUNTS
 from sandboxes.drives.access import find_drive
 from sandboxes.drives.models import Mount
@@ -22,17 +22,17 @@ _PLACES = ["/home/sandbox", "/root", "/tmp", "/workspace"]
 def parse_mounts(actor: Actor, asked: Mapping[str, str]) -> list[Mount]:
     """Each value is a drive, with `:snapshot` after it for a frozen view."""
     if len(asked) > MAX_MOUNTS:
-        raise Refusal("invalid", f"A sandbox mounts at most {MAX_MOUNTS} drives.", field="mounts")
+        raise ApiError("invalid", f"A sandbox mounts at most {MAX_MOUNTS} drives.", field="mounts")
 
     paths = [_clean_path(text) for text in asked]
     for one, other in itertools.permutations(paths, 2):
         if one.is_relative_to(other):
-            raise Refusal("invalid", f"The mounts at {one} and {other} overlap.", field="mounts")
+            raise ApiError("invalid", f"The mounts at {one} and {other} overlap.", field="mounts")
 
     mounts = [_mount(actor, str(path), text) for path, text in zip(paths, asked.values(), strict=True)]
     written = [mount.drive for mount in mounts if not mount.read_only]
     if len(set(written)) < len(written):
-        raise Refusal("invalid", "A drive can be mounted for writing only once.", field="mounts")
+        raise ApiError("invalid", "A drive can be mounted for writing only once.", field="mounts")
     return mounts
 
 
@@ -51,12 +51,12 @@ def required_location(
                 f"{name.capitalize()} is in the region {its_region}, and {because} in {region}. "
                 "They must be in one."
             )
-            raise Refusal("drive_region_mismatch", message, field="mounts")
+            raise ApiError("drive_region_mismatch", message, field="mounts")
         if host and its_host and its_host != host:
             message = (
                 f"{name.capitalize()} and {because} are on different hosts, so no sandbox can have both."
             )
-            raise Refusal("conflict", message, field="mounts")
+            raise ApiError("conflict", message, field="mounts")
         if its_host or not region:
             because = name
         region, host = its_region, host or its_host
@@ -71,7 +71,7 @@ def _clean_path(text: str) -> PurePosixPath:
             f"{quoted(text)} is not an absolute path like /data, of up to {MAX_PATH_BYTES} bytes and "
             "without `..`."
         )
-        raise Refusal("invalid", message, field="mounts")
+        raise ApiError("invalid", message, field="mounts")
 
     system = [PurePosixPath("/", name) for name in _SYSTEM.split()]
     hides = any(folder.is_relative_to(path) for folder in [*system, *map(PurePosixPath, _PLACES)])
@@ -79,19 +79,19 @@ def _clean_path(text: str) -> PurePosixPath:
         message = (
             f"{path} overlaps a system folder. Choose a path like /data, /workspace/cache or /root/.cache."
         )
-        raise Refusal("invalid", message, field="mounts")
+        raise ApiError("invalid", message, field="mounts")
     return path
 
 
 def _mount(actor: Actor, path: str, text: str) -> Mount:
     name, _, mode = text.strip().lower().partition(":")
     if mode not in ("", "snapshot"):
-        raise Refusal("invalid", f"{quoted(text)} is neither DRIVE nor DRIVE:snapshot.", field="mounts")
+        raise ApiError("invalid", f"{quoted(text)} is neither DRIVE nor DRIVE:snapshot.", field="mounts")
 
     drive = find_drive(actor, name)
     if not mode:
         require_change(actor, drive)
     elif not drive.is_initialized:
         message = f"Nothing has been written to the drive {drive}, so it has no snapshot. Mount it for writing first."
-        raise Refusal("drive_not_initialized", message, field="mounts")
+        raise ApiError("drive_not_initialized", message, field="mounts")
     return Mount(drive=drive, path=path, read_only=bool(mode))

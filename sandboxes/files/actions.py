@@ -11,10 +11,10 @@ from uuid import UUID
 from django.http import StreamingHttpResponse
 from pydantic import BaseModel, Field, ValidationError
 
-from common.errors import Refusal
+from common.errors import ApiError
 from common.names import printable
 from sandboxes.access import ending_with_access
-from sandboxes.hosts.client import calling
+from sandboxes.hosts.client import call_host
 from sandboxes.lifecycle.actions import ready_for_use
 from sandboxes.models import Sandbox, State
 from workspaces.audit.log import audit
@@ -62,24 +62,24 @@ def describe(
             _ask(sandbox, "describe", path=path, after=after, search=search, limit=limit, user=user)
         )
     except ValidationError:
-        raise Refusal("guest_error", "The sandbox gave an answer that makes no sense.") from None
+        raise ApiError("guest_error", "The sandbox gave an answer that makes no sense.") from None
 
 
 def download(*, actor: Actor, sandbox: Sandbox, path: str, user: str = "") -> StreamingHttpResponse:
     """A file as itself, and a folder as a tar archive."""
-    pieces, is_folder = read(actor=actor, sandbox=sandbox, path=path, user=user)
+    chunks, is_folder = read(actor=actor, sandbox=sandbox, path=path, user=user)
     name = posixpath.basename(posixpath.normpath(posixpath.join("/workspace", path))) or "root"
     return ending_with_access(
-        attachment(pieces, name=f"{sandbox}-{name}.tar" if is_folder else name), sandbox
+        attachment(chunks, name=f"{sandbox}-{name}.tar" if is_folder else name), sandbox
     )
 
 
 def read(*, actor: Actor, sandbox: Sandbox, path: str, user: str = "") -> tuple[Iterator[bytes], bool]:
     _check(actor, sandbox, path, user)
-    with calling(sandbox.host) as host:
+    with call_host(sandbox.host) as host:
         download_id, is_folder = host.begin_download(sandbox.id, path, user)
     audit(actor, "file.download", sandbox, **_details(path, user))
-    return pieces_of(sandbox, download_id), is_folder
+    return chunks_of(sandbox, download_id), is_folder
 
 
 def write_piece(
@@ -87,7 +87,7 @@ def write_piece(
 ) -> None:
     _check(actor, sandbox, path, user)
     sandbox = ready_for_use(actor, sandbox)
-    with calling(sandbox.host) as host:
+    with call_host(sandbox.host) as host:
         host.write_piece(sandbox.id, upload, path=path, offset=offset, data=data, user=user)
 
 
@@ -150,11 +150,13 @@ def _details(path: str, user: str) -> dict[str, Any]:
 def _check(actor: Actor, sandbox: Sandbox, path: str, user: str = "") -> None:
     actor.require(Ability.SEE_SANDBOXES)
     if sandbox.is_gone or sandbox.state == State.DELETING:
-        raise Refusal("not_found", f"The sandbox {sandbox} is {sandbox.state}, and its files are gone.")
+        raise ApiError("not_found", f"The sandbox {sandbox} is {sandbox.state}, and its files are gone.")
     if len(path) > MAX_PATH_CHARACTERS or "\0" in path:
-        raise Refusal("invalid", f"A path has at most {MAX_PATH_CHARACTERS:,} characters, and no NUL.")
+        raise ApiError("invalid", f"A path has at most {MAX_PATH_CHARACTERS:,} characters, and no NUL.")
     if len(user) > MAX_USER_CHARACTERS:
-        raise Refusal("invalid", f"A user's name has at most {MAX_USER_CHARACTERS} characters.", field="user")
+        raise ApiError(
+            "invalid", f"A user's name has at most {MAX_USER_CHARACTERS} characters.", field="user"
+        )
 
 
 def _change(actor: Actor, sandbox: Sandbox, operation: str, path: str, **arguments: Any) -> None:
@@ -163,13 +165,13 @@ def _change(actor: Actor, sandbox: Sandbox, operation: str, path: str, **argumen
 
 
 def _ask(sandbox: Sandbox, operation: str, **arguments: Any) -> Any:
-    with calling(sandbox.host) as host:
+    with call_host(sandbox.host) as host:
         return host.ask_about_files(sandbox.id, operation, arguments)
 
 
-def pieces_of(sandbox: Sandbox, download_id: UUID) -> Iterator[bytes]:
+def chunks_of(sandbox: Sandbox, download_id: UUID) -> Iterator[bytes]:
     while True:
-        with calling(sandbox.host) as host:
-            if not (piece := host.read_download(sandbox.id, download_id)):
+        with call_host(sandbox.host) as host:
+            if not (chunk := host.read_download(sandbox.id, download_id)):
                 return
-        yield piece
+        yield chunk

@@ -13,7 +13,7 @@ from django.http import HttpResponse, StreamingHttpResponse
 from django.urls import reverse
 from django.views.decorators.http import require_POST
 
-from common.errors import Refusal
+from common.errors import ApiError
 from common.names import as_id
 from sandboxes.access import find_sandbox
 from sandboxes.files import actions
@@ -37,8 +37,8 @@ def show(request: PageRequest, sandbox: str) -> HttpResponse:
     if not is_refresh(request):
         try:
             context |= _contents(request, subject)
-        except Refusal as refusal:
-            context["refusal"] = refusal
+        except ApiError as error:
+            context["refusal"] = error
     return render_page(request, "sandboxes/files/files.html", context)
 
 
@@ -67,7 +67,7 @@ def change(request: PageRequest, sandbox: str) -> HttpResponse:
             actions.remove(**subject)
             path = folder
         case _:
-            raise Refusal("invalid", "Choose whether to save, rename or delete it.")
+            raise ApiError("invalid", "Choose whether to save, rename or delete it.")
     return go_to(
         request, f"{reverse('files', args=[request.actor.workspace.name, sandbox])}?path={_quoted(path)}"
     )
@@ -80,7 +80,7 @@ def upload(request: PageRequest, sandbox: str) -> HttpResponse:
     subject, query = _subject(request, sandbox), request.GET
     key, offset, size = as_id(query.get("upload", "")), query.get("offset", ""), query.get("size", "")
     if key is None or not all(text.isdecimal() and len(text) < 16 for text in (offset, size)):
-        raise Refusal("invalid", "A piece needs its upload, its offset and the file's size.")
+        raise ApiError("invalid", "A piece needs its upload, its offset and the file's size.")
 
     actions.write_piece(**subject, upload=key, offset=int(offset), data=request.body)
     if int(offset) + len(request.body) >= int(size):
@@ -102,8 +102,8 @@ def _absolute(subject: dict[str, Any], folder: str, path: str) -> str:
                 actor=subject["actor"], sandbox=subject["sandbox"], path=first, limit=0
             ).path
             path = path if home == f"/workspace/{first}" else f"{home}/{rest}"
-        except Refusal as refusal:
-            if refusal.code != "not_found" or first == "~":
+        except ApiError as error:
+            if error.code != "not_found" or first == "~":
                 raise
     return posixpath.normpath(posixpath.join(folder, path))
 
@@ -134,8 +134,8 @@ def _contents(request: PageRequest, subject: dict[str, Any]) -> dict[str, Any]:
 def _preview(subject: dict[str, Any], found: actions.Description) -> dict[str, Any]:
     image = _IMAGES.get(posixpath.splitext(subject["path"])[1].lower())
     most, data = MAX_IMAGE_BYTES if image else MAX_TEXT_BYTES, b""
-    for piece in actions.read(**subject)[0] if found.size <= most else ():
-        if len(data := data + piece) > most:
+    for chunk in actions.read(**subject)[0] if found.size <= most else ():
+        if len(data := data + chunk) > most:
             break
     if max(found.size, len(data)) > most:
         return {"why_not": f"It is over {most // 2**20} MiB, so it is not shown here."}

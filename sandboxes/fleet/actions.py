@@ -12,15 +12,15 @@ from django.db import transaction
 from django.utils import timezone
 from pydantic import ValidationError
 
-from common.encryption import seal, unseal
-from common.errors import Refusal, quoted
+from common.encryption import decrypt, encrypt
+from common.errors import ApiError, quoted
 from common.names import clean_name, is_name
 from hypervisor.protocol.joining import Application, Signed, Welcome
 from hypervisor.protocol.messages import VERSION, RunReport
 from sandboxes.commands.models import UNFINISHED, Command
 from sandboxes.commands.outcomes import refresh_command
 from sandboxes.fleet.reconcile import reconcile_host
-from sandboxes.hosts.client import calling
+from sandboxes.hosts.client import call_host
 from sandboxes.lifecycle.convergence import converge_soon
 from sandboxes.lifecycle.transitions import record_report, request_end
 from sandboxes.locks import locked
@@ -35,21 +35,21 @@ def find_host(name: str) -> Host:
     wanted = name.strip().lower()
     if is_name(wanted) and (host := Host.objects.filter(name=wanted).first()):
         return host
-    raise Refusal("not_found", f"There is no host {quoted(name)}. `sandglass-server hosts` lists them.")
+    raise ApiError("not_found", f"There is no host {quoted(name)}. `sandglass-server hosts` lists them.")
 
 
 @transaction.atomic
 def invite_host(*, operator: Operator, name: str) -> str:
     """Returns the command to run on the machine. For a host that exists, joining again replaces its secret."""
     if (name := clean_name(name)) == LOCAL_HOST:
-        raise Refusal(
+        raise ApiError(
             "invalid", f"{LOCAL_HOST} is the name of the host that `up` runs. Choose another.", field="name"
         )
 
     token = f"sgh_{secrets.token_hex(24)}"
     columns = {
         "digest": Signed.digest_of(token),
-        "sealed": seal(token),
+        "encrypted": encrypt(token),
         "expires_at": timezone.now() + JOIN_WITHIN,
     }
     invitation, _ = JoinToken.objects.update_or_create(name=name, defaults=columns)
@@ -62,21 +62,23 @@ def join_host(*, signed: Signed, address: str | None) -> Signed:
     usable = JoinToken.objects.select_for_update().filter(expires_at__gt=timezone.now())
     try:
         invitation = usable.get(digest=signed.token_digest)
-        document = signed.open(token := unseal(invitation.sealed))
+        document = signed.open(token := decrypt(invitation.encrypted))
     except (JoinToken.DoesNotExist, ValueError):
         message = (
             "The token is wrong, used or over a day old. `sandglass-server add-host NAME` makes a new one."
         )
-        raise Refusal("unauthorized", message) from None
+        raise ApiError("unauthorized", message) from None
 
     application, secret = _read(document), secrets.token_urlsafe(32)
     name = f"[{application.address}]" if ":" in application.address else application.address
     link = {
         "address": f"https://{name}:{application.port}",
-        "sealed_credentials": seal({"certificate": application.certificate, "secret": secret}),
+        "encrypted_credentials": encrypt({"certificate": application.certificate, "secret": secret}),
     }
     if other := Host.objects.filter(address=link["address"]).exclude(name=invitation.name).first():
-        raise Refusal("conflict", f"The host {other} is at {other.address}. Join with a token for that name.")
+        raise ApiError(
+            "conflict", f"The host {other} is at {other.address}. Join with a token for that name."
+        )
 
     host, _ = Host.objects.update_or_create(name=invitation.name, defaults=link | {"identity": ""})
     invitation.delete()
@@ -105,19 +107,19 @@ def drain_host(*, operator: Operator, host: Host, draining: bool = True, stop: b
 def revoke_host(*, operator: Operator, host: Host) -> bool:
     """Says whether the host heard. If not, its runs are charged up to its last report, and end with their leases."""
     if host.name == LOCAL_HOST:
-        raise Refusal("invalid", "The local host has no secret. Drain it, and run `up` with --no-host.")
+        raise ApiError("invalid", "The local host has no secret. Drain it, and run `up` with --no-host.")
 
     has_heard = False
-    with contextlib.suppress(Refusal):
-        with calling(host) as client:
+    with contextlib.suppress(ApiError):
+        with call_host(host) as client:
             client.shut_down()
         reconcile_host(host)
-        with calling(host) as client:
+        with call_host(host) as client:
             client.leave()
         has_heard = True
 
     with transaction.atomic():
-        Host.objects.filter(id=host.id).update(address="", sealed_credentials="", accepting=False)
+        Host.objects.filter(id=host.id).update(address="", encrypted_credentials="", accepting=False)
         audit_operator(operator, None, "host.revoke", host)
 
     _end_runs(host)
@@ -140,8 +142,8 @@ def _read(document: str) -> Application:
         application = Application.model_validate_json(document)
         ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT).load_verify_locations(cadata=application.certificate)
     except (ValidationError, ssl.SSLError, ValueError, TypeError):
-        raise Refusal("invalid", "The host's address, port or certificate is not valid.") from None
+        raise ApiError("invalid", "The host's address, port or certificate is not valid.") from None
     if application.version != VERSION:
         message = f"It speaks version {application.version} of the host API, and the portal {VERSION}."
-        raise Refusal("conflict", f"{message} Upgrade the older one.")
+        raise ApiError("conflict", f"{message} Upgrade the older one.")
     return application

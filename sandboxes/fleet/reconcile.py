@@ -6,15 +6,15 @@ from django.db import transaction
 from django.utils import timezone
 
 from billing.metering import holds
-from common.errors import Refusal
+from common.errors import ApiError
 from hypervisor.protocol.messages import HostReport, RunReport
-from sandboxes.background import on_its_own
+from sandboxes.background import logging_failure
 from sandboxes.commands.models import UNFINISHED, Command
 from sandboxes.commands.outcomes import refresh_command
 from sandboxes.drives import attachments
 from sandboxes.fleet.warm_pools import stock_for
-from sandboxes.hosts.client import calling
-from sandboxes.hosts.placement import Room
+from sandboxes.hosts.client import call_host
+from sandboxes.hosts.placement import HostCapacity
 from sandboxes.lifecycle.transitions import lease_seconds, record_report, stop_if_idle
 from sandboxes.models import Host, Run, Sandbox, State
 from sandboxes.network_policy import policy_of
@@ -27,13 +27,13 @@ _UNKNOWN_RUN = "It has no record of the run, as after a restore. Start the sandb
 def reconcile_host(host: Host) -> None:
     # Read before the report: a run that had started by then and is not in the report is truly lost.
     known_before = set(host.runs.filter(ended_at=None, started_at__isnull=False).values_list("id", flat=True))
-    with calling(host) as client:
+    with call_host(host) as client:
         report = client.report()
     record_capacity(host, report)
 
     live = {
         run.id: run
-        for run in host.runs.filter(ended_at=None).select_related("sandbox__workspace__rules", "hold")
+        for run in host.runs.filter(ended_at=None).select_related("sandbox__workspace__policy", "hold")
     }
     reports = {run.id: run for run in report.runs}
     for run_id in known_before & live.keys() - reports.keys():
@@ -46,7 +46,7 @@ def reconcile_host(host: Host) -> None:
 
     going_on = {}
     for run_report in reports.values():
-        with on_its_own(f"run {run_report.id}"):
+        with logging_failure(f"run {run_report.id}"):
             if not (run := live.get(run_report.id)):
                 _clear_away(host, run_report)
             elif _reconcile_run(host, run, run_report):
@@ -56,16 +56,18 @@ def reconcile_host(host: Host) -> None:
     _reconcile_commands(host, report)
 
     runs = live.values()
-    room = Room(host, len(runs), sum(run.vcpus for run in runs), sum(run.memory_mib for run in runs))
-    if (stock := stock_for(room)) != report.stock_wanted:
-        with calling(host) as client:
+    capacity = HostCapacity(
+        host, len(runs), sum(run.vcpus for run in runs), sum(run.memory_mib for run in runs)
+    )
+    if (stock := stock_for(capacity)) != report.stock_wanted:
+        with call_host(host) as client:
             client.keep_stock(stock)
 
 
 def record_capacity(host: Host, report: HostReport) -> None:
     if host.identity not in ("", report.identity):
         message = f"Another machine answers in place of {host}. With several portals, each needs --no-host."
-        raise Refusal("host_error", message)
+        raise ApiError("host_error", message)
 
     reported = ("identity", "isolation", "region", "cores", "memory_mib", "accepting", "disk_is_low")
     facts = {name: getattr(report, name) for name in reported} | {"trouble": "", "seen_at": timezone.now()}
@@ -95,7 +97,7 @@ def _reconcile_run(host: Host, run: Run, report: RunReport) -> bool:
 def _restore_network(host: Host, run: Run) -> None:
     # Read again, since a change made during this round must not be undone.
     policy = policy_of(Sandbox.objects.get(id=run.sandbox_id))
-    with calling(host) as client:
+    with call_host(host) as client:
         client.set_network(run.id, policy)
 
 
@@ -113,13 +115,13 @@ def _renew(host: Host, reports: dict[Run, RunReport]) -> None:
 
     wanted = {run: lease_seconds(run.sandbox, run) for run in reports}
     if changed := {run.id: lease for run, lease in wanted.items() if lease != reports[run].lease_seconds}:
-        with calling(host) as client:
+        with call_host(host) as client:
             client.renew_leases(changed)
 
 
 def _renew_holds(due: dict[Run, float]) -> None:
     """All in one transaction, or one by one if that fails."""
-    with on_its_own(f"the holds of {len(due)} runs"):
+    with logging_failure(f"the holds of {len(due)} runs"):
         with transaction.atomic():
             # One that is being changed waits for the next round.
             sandboxes = Sandbox.objects.select_for_update(no_key=True, skip_locked=True)
@@ -144,7 +146,7 @@ def _renew_holds(due: dict[Run, float]) -> None:
 
 def _clear_away(host: Host, report: RunReport) -> None:
     """The database has this run as ended, or has never heard of it."""
-    with calling(host) as client:
+    with call_host(host) as client:
         if report.state != "ended":
             client.stop_run(report.id)
         client.forget_run(report.id)
@@ -152,7 +154,9 @@ def _clear_away(host: Host, report: RunReport) -> None:
 
 def _reconcile_commands(host: Host, report: HostReport) -> None:
     running = {command_id for run in report.runs for command_id in run.running_commands}
-    for command in Command.objects.filter(state__in=UNFINISHED, run__host=host).defer("line", "sealed_spec"):
+    for command in Command.objects.filter(state__in=UNFINISHED, run__host=host).defer(
+        "line", "encrypted_spec"
+    ):
         if command.id not in running:
-            with on_its_own(f"command {command.id}"):
+            with logging_failure(f"command {command.id}"):
                 refresh_command(command)

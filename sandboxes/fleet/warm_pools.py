@@ -3,21 +3,21 @@
 from django.conf import settings
 
 from hypervisor.protocol.messages import Stock
-from sandboxes.hosts.placement import Room
+from sandboxes.hosts.placement import HostCapacity
 from sandboxes.models import DEFAULT_DISK_GIB, Size
 
 # Blank disks and network ports, for the starts that find no warm machine.
 PARTS = 4
 
 
-def stock_for(room: Room) -> Stock:
+def stock_for(capacity: HostCapacity) -> Stock:
     """Of each size no more than could still be started there, so the pools shrink as the host fills."""
-    if room.host.is_draining or not room.host.accepting:
+    if capacity.host.is_draining or not capacity.host.accepting:
         return Stock()
 
     wanted = settings.WARM_SANDBOXES
     counts = {
-        size: min(wanted.get(size.name, wanted[""]), room.places_for(size))
+        size: min(wanted.get(size.name, wanted[""]), capacity.places_for(size))
         for size in Size.objects.filter(is_offered=True).order_by("-is_default", "vcpus", "memory_mib")
     }
     machines = [(size.vcpus, size.memory_mib, count) for size, count in counts.items() if count]

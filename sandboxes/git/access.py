@@ -6,8 +6,8 @@ from ipaddress import ip_address, ip_network
 import httpx
 from django.db.models import QuerySet
 
-from common.encryption import unseal
-from common.errors import Refusal
+from common.encryption import decrypt
+from common.errors import ApiError
 from common.names import as_id
 from common.outbound import GIT
 from hypervisor.protocol.messages import NetworkPolicy
@@ -24,7 +24,7 @@ from workspaces.auth.roles import Ability
 class RepositoryAccess:
     remote: Remote
     # Why it cannot push, if it cannot.
-    obstacle: str | None
+    blocking_reason: str | None
 
 
 def visible_repositories(actor: Actor) -> QuerySet[Repository]:
@@ -44,12 +44,12 @@ def find_repository(actor: Actor, reference: str) -> Repository:
         message = (
             f"{actor.workspace} has not registered that repository. An admin can, with `sandglass repos add`."
         )
-        raise Refusal("not_found", message)
+        raise ApiError("not_found", message)
     return repository
 
 
 def remote_of(repository: Repository) -> Remote:
-    credential = Credential(**unseal(repository.sealed_credential))
+    credential = Credential(**decrypt(repository.encrypted_credential))
     is_github = repository.forge == Repository.Forge.GITHUB
     return Remote(repository.url, credential, is_github, repository.may_change_workflows)
 
@@ -57,7 +57,7 @@ def remote_of(repository: Repository) -> Remote:
 def repository_access(sandbox: Sandbox) -> RepositoryAccess:
     """Worked out for each request, so that a change of the registration holds at once."""
     if not (url := sandbox.repo_url):
-        raise Refusal("forbidden", "This sandbox has no repository. Create one with `--repo URL`.")
+        raise ApiError("forbidden", "This sandbox has no repository. Create one with `--repo URL`.")
 
     repository = Repository.objects.filter(workspace=sandbox.workspace_id, url__iexact=url).first()
     if repository is None:
@@ -83,4 +83,4 @@ def _check_network(url: str, policy: NetworkPolicy) -> None:
     message = (
         f"The sandbox's network policy does not allow {address.host}. Allow it, or register the repository."
     )
-    raise Refusal("forbidden", message, field="repo")
+    raise ApiError("forbidden", message, field="repo")

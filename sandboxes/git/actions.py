@@ -10,9 +10,9 @@ from cryptography.hazmat.primitives.asymmetric.rsa import RSAPrivateKey
 from cryptography.hazmat.primitives.serialization import load_pem_private_key
 from django.db import transaction
 
-from common.encryption import seal
-from common.errors import Refusal, quoted
-from common.notifications import nudge
+from common.encryption import encrypt
+from common.errors import ApiError, quoted
+from common.notifications import notify_pages
 from common.pasted_text import trim_pasted
 from common.rate_limits import limit_rate
 from sandboxes.git import forge as forges
@@ -20,7 +20,7 @@ from sandboxes.git.access import find_repository, remote_of, visible_repositorie
 from sandboxes.git.models import Comment, Repository
 from sandboxes.git.names import clean_repository, is_github_cloud, refuse_if_in_the_clear
 from sandboxes.git.remote import PUSH, Credential, Remote
-from sandboxes.models import Rules
+from sandboxes.models import WorkspacePolicy
 from workspaces.audit.log import audit
 from workspaces.auth.actors import Actor
 from workspaces.auth.roles import Ability
@@ -47,10 +47,10 @@ def register_repository(
     forge = forge or ("github" if credential.app_id or is_github_cloud(url) else "gitea")
     if forge not in Repository.Forge.values or (credential.app_id and forge != "github"):
         message = f"The forge is github, or with a token gitea, and not {quoted(forge)}."
-        raise Refusal("invalid", message, field="forge")
+        raise ApiError("invalid", message, field="forge")
     if workflows and not (writable and credential.app_id):
         message = "Workflows can be allowed only for a GitHub App that may push. With a token, its own scopes decide."
-        raise Refusal("invalid", message, field="workflows")
+        raise ApiError("invalid", message, field="workflows")
 
     limit_rate(f"repositories:{actor.workspace.id}", "registrations", most=300, seconds=60)
     refuse_if_in_the_clear(url)
@@ -67,7 +67,7 @@ def remove_repository(*, actor: Actor, repository: Repository) -> None:
     actor.require(Ability.MANAGE_WORKSPACE)
     audit(actor, "repository.remove", repository)
     Repository.objects.filter(id=repository.id).delete()
-    nudge(actor.workspace.id)
+    notify_pages(actor.workspace.id)
 
 
 def comment_on_pull_request(*, actor: Actor, repo: str, pull_request: int, body: str) -> str:
@@ -75,7 +75,7 @@ def comment_on_pull_request(*, actor: Actor, repo: str, pull_request: int, body:
     actor.require(Ability.MANAGE_SANDBOXES)
     repository = find_repository(actor, repo)
     if not body.strip() or len(body) > MAX_COMMENT_CHARACTERS:
-        raise Refusal("invalid", f"A comment has 1 to {MAX_COMMENT_CHARACTERS:,} characters.")
+        raise ApiError("invalid", f"A comment has 1 to {MAX_COMMENT_CHARACTERS:,} characters.")
     limit_rate(f"comments:{actor.workspace.id}", "comments", most=60, seconds=60)
 
     comment, _ = Comment.objects.get_or_create(repository=repository, pull_request=pull_request)
@@ -96,11 +96,11 @@ def comment_on_pull_request(*, actor: Actor, repo: str, pull_request: int, body:
 @transaction.atomic
 def _store(actor: Actor, remote: Remote, *, writable: bool, forge: str) -> Repository:
     assert remote.credential
-    Rules.objects.select_for_update(no_key=True).get(pk=actor.workspace.id)
+    WorkspacePolicy.objects.select_for_update(no_key=True).get(pk=actor.workspace.id)
     known = visible_repositories(actor)
     repository = known.filter(url__iexact=remote.url).first()
     if repository is None and known.count() >= MAX_REPOSITORIES:
-        raise Refusal(
+        raise ApiError(
             "conflict", f"A workspace has at most {MAX_REPOSITORIES:,} repositories. Remove one first."
         )
 
@@ -108,28 +108,28 @@ def _store(actor: Actor, remote: Remote, *, writable: bool, forge: str) -> Repos
     repository.url, repository.forge, repository.is_writable = remote.url, forge, writable
     repository.uses_app, repository.creator_email = bool(remote.credential.app_id), actor.user.email
     repository.may_change_workflows = remote.may_change_workflows
-    repository.sealed_credential = seal(asdict(remote.credential))
+    repository.encrypted_credential = encrypt(asdict(remote.credential))
     repository.save()
     audit(actor, "repository.register", repository, writable=writable, workflows=remote.may_change_workflows)
-    nudge(actor.workspace.id)
+    notify_pages(actor.workspace.id)
     return repository
 
 
 def _clean_credential(given: Credential) -> Credential:
     token, username, app_id = map(trim_pasted, (given.token, given.username, given.app_id))
     if bool(token) == bool(app_id or given.private_key.strip()):
-        raise Refusal("invalid", "Give either a token, or a GitHub App's id and private key.", field="token")
+        raise ApiError("invalid", "Give either a token, or a GitHub App's id and private key.", field="token")
 
     if token:
         if not re.fullmatch(r"[!-~]{1,4096}", token) or not re.fullmatch(r"[!-9;-~]{0,200}", username):
             message = (
                 "A token has up to 4,096 plain characters and no spaces. A user name has no colon either."
             )
-            raise Refusal("invalid", message, field="token")
+            raise ApiError("invalid", message, field="token")
         return Credential(token=token, username=username)
 
     if not re.fullmatch(r"[A-Za-z0-9.]{1,64}", app_id):
-        raise Refusal(
+        raise ApiError(
             "invalid", "Give the App's id or its client id, from its page on GitHub.", field="app_id"
         )
     return Credential(app_id=app_id, private_key=_clean_key(given.private_key))
@@ -143,4 +143,4 @@ def _clean_key(text: str) -> str:
             if isinstance(load_pem_private_key(key.encode(), None), RSAPrivateKey):
                 return key
     message = "That is not a GitHub App's private key. Give the whole of the .pem file that GitHub made."
-    raise Refusal("invalid", message, field="private_key")
+    raise ApiError("invalid", message, field="private_key")

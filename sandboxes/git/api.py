@@ -17,7 +17,7 @@ from workspaces.web.api import ApiRequest, Body, Limit
 router = Router(tags=["Repositories"])
 
 
-class RepositoryDocument(BaseModel):
+class RepositorySchema(BaseModel):
     id: UUID
     url: str
     forge: Repository.Forge
@@ -28,7 +28,7 @@ class RepositoryDocument(BaseModel):
     created_at: datetime
 
     @classmethod
-    def of(cls, repository: Repository) -> "RepositoryDocument":
+    def of(cls, repository: Repository) -> "RepositorySchema":
         return cls(
             id=repository.id,
             url=repository.url,
@@ -42,7 +42,7 @@ class RepositoryDocument(BaseModel):
 
 
 class RepositoryList(BaseModel):
-    repositories: list[RepositoryDocument]
+    repositories: list[RepositorySchema]
     next_cursor: str | None
 
 
@@ -65,7 +65,7 @@ class NewComment(Body):
     body: str = Field(description="Markdown.")
 
 
-class CommentDocument(BaseModel):
+class CommentSchema(BaseModel):
     url: str
 
 
@@ -75,14 +75,14 @@ def list_repositories(
 ) -> RepositoryList:
     page = page_of(visible_repositories(request.auth), cursor, limit)
     return RepositoryList(
-        repositories=list(map(RepositoryDocument.of, page.rows)), next_cursor=page.next_cursor
+        repositories=list(map(RepositorySchema.of, page.rows)), next_cursor=page.next_cursor
     )
 
 
-@router.post("/repositories", response=RepositoryDocument, summary="Register one, or replace its credential")
-def register(request: ApiRequest, payload: NewRepository) -> RepositoryDocument:
+@router.post("/repositories", response=RepositorySchema, summary="Register one, or replace its credential")
+def register(request: ApiRequest, payload: NewRepository) -> RepositorySchema:
     credential = Credential(payload.token, payload.username, payload.app_id, payload.private_key)
-    return RepositoryDocument.of(
+    return RepositorySchema.of(
         actions.register_repository(
             actor=request.auth,
             url=payload.url,
@@ -94,22 +94,22 @@ def register(request: ApiRequest, payload: NewRepository) -> RepositoryDocument:
     )
 
 
-@router.get("/repository", response=RepositoryDocument, summary="Find one by any form of its address")
-def find(request: ApiRequest, url: str = "") -> RepositoryDocument:
-    return RepositoryDocument.of(find_repository(request.auth, url))
+@router.get("/repository", response=RepositorySchema, summary="Find one by any form of its address")
+def find(request: ApiRequest, url: str = "") -> RepositorySchema:
+    return RepositorySchema.of(find_repository(request.auth, url))
 
 
 @router.delete(
-    "/repositories/{repository}", response=RepositoryDocument, summary="Forget it and its credential"
+    "/repositories/{repository}", response=RepositorySchema, summary="Forget it and its credential"
 )
-def remove(request: ApiRequest, repository: UUID) -> RepositoryDocument:
+def remove(request: ApiRequest, repository: UUID) -> RepositorySchema:
     found = find_repository(request.auth, str(repository))
     actions.remove_repository(actor=request.auth, repository=found)
-    return RepositoryDocument.of(found)
+    return RepositorySchema.of(found)
 
 
 @router.put(
-    "/comment", response=CommentDocument, summary="Write or replace Sandglass's comment on a pull request"
+    "/comment", response=CommentSchema, summary="Write or replace Sandglass's comment on a pull request"
 )
-def comment(request: ApiRequest, payload: NewComment) -> CommentDocument:
-    return CommentDocument(url=actions.comment_on_pull_request(actor=request.auth, **dict(payload)))
+def comment(request: ApiRequest, payload: NewComment) -> CommentSchema:
+    return CommentSchema(url=actions.comment_on_pull_request(actor=request.auth, **dict(payload)))

@@ -5,8 +5,8 @@ from pathlib import Path
 import httpx
 from asgiref.sync import async_to_sync
 
-from common.errors import Refusal
-from common.notifications import nudge
+from common.errors import ApiError
+from common.notifications import notify_pages
 from hypervisor.protocol.messages import GIT_PORT
 from sandboxes.commands.actions import Invocation, run_own_command
 from sandboxes.commands.models import Command
@@ -30,7 +30,7 @@ def plan_clone(draft: Sandbox, *, repo: str | None, branch: str | None, push: bo
     """Without a branch it gets one of its own, so that nothing is pushed to the default one by accident."""
     if not repo:
         if branch:
-            raise Refusal("invalid", "A branch needs a repository. Give its address too.", field="repo")
+            raise ApiError("invalid", "A branch needs a repository. Give its address too.", field="repo")
         return
 
     draft.repo_url, draft.may_push, draft.needs_clone = clean_repository(repo), push, True
@@ -69,9 +69,9 @@ def advance_clone(sandbox: Sandbox, *, wait_seconds: float) -> Sandbox:
         if command.exit_code == 0:
             sandbox.needs_clone = False
             sandbox.save(update_fields=["needs_clone"])
-            nudge(sandbox.workspace_id)
+            notify_pages(sandbox.workspace_id)
         elif sandbox.state == State.RUNNING and sandbox.run_id == command.run_id:
-            sandbox.refusal_code = "git_error"
+            sandbox.error_code = "git_error"
             reason = f"It was stopped because the clone failed, and a start tries again. {why}"
             request_end(sandbox, State.STOPPED, reason)
             audit(sandbox.workspace, "sandbox.stop", sandbox, reason="The clone failed.")

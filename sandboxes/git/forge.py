@@ -3,7 +3,7 @@
 from typing import Any
 from urllib.parse import quote
 
-from common.errors import Refusal
+from common.errors import ApiError
 from sandboxes.git.remote import Remote
 
 # What each answers when such a pull request is open already.
@@ -21,7 +21,7 @@ async def open_pull_request(remote: Remote, *, head: str, base: str, title: str,
         answer = await remote.api("GET", f"/pulls/{quote(base, safe='')}/{quote(head)}", tolerating=(404,))
 
     if answer is None:
-        raise Refusal("git_error", f"{remote.url} would not open a pull request from {head} into {base}.")
+        raise ApiError("git_error", f"{remote.url} would not open a pull request from {head} into {base}.")
     return _link(remote, answer)
 
 
@@ -33,7 +33,7 @@ async def write_comment(remote: Remote, number: int, body: str, *, replacing: in
     if answer is None:
         if await remote.api("GET", f"/pulls/{number}", tolerating=(404,)) is None:
             message = f"{remote.url} has no pull request {number}, or its credential may not see it."
-            raise Refusal("not_found", message)
+            raise ApiError("not_found", message)
         answer = await remote.api("POST", f"/issues/{number}/comments", {"body": body})
 
     link = _link(remote, answer)
@@ -45,4 +45,4 @@ def _link(remote: Remote, answer: Any) -> str:
         case {"id": int(number), "html_url": str(link)} if 0 < number < 2**63 and link.isprintable():
             if link.startswith(("https://", "http://")):
                 return link[:1000]
-    raise Refusal("git_error", f"The host of {remote.url} does not answer as GitHub or Gitea does.")
+    raise ApiError("git_error", f"The host of {remote.url} does not answer as GitHub or Gitea does.")

@@ -6,7 +6,7 @@ import logging
 import uuid
 from collections import Counter
 
-from common.errors import Refusal
+from common.errors import ApiError
 from common.rate_limits import limit_rate
 from common.threads import in_thread
 from hypervisor.client.host import HostError
@@ -14,7 +14,7 @@ from hypervisor.protocol.messages import CommandSpec, Knock
 from sandboxes.commands.models import Command
 from sandboxes.commands.streams import CommandStream
 from sandboxes.git.proxy import Conversation
-from sandboxes.hosts.client import calling, client_for
+from sandboxes.hosts.client import call_host, client_for
 from sandboxes.models import Host, Sandbox
 
 logger = logging.getLogger(__name__)
@@ -32,9 +32,9 @@ async def answer_all() -> None:
     # By address and secret, which change when a host joins again.
     listening: dict[tuple[str, str], asyncio.Task[None]] = {}
     while True:
-        with contextlib.suppress(Refusal):
+        with contextlib.suppress(ApiError):
             found = await in_thread(lambda: list(Host.objects.exclude(address="")))
-            hosts = {(host.address, host.sealed_credentials): host for host in found}
+            hosts = {(host.address, host.encrypted_credentials): host for host in found}
             for gone in listening.keys() - hosts.keys():
                 listening.pop(gone).cancel()
             for key, host in hosts.items():
@@ -62,7 +62,7 @@ async def _answer(address: str, knock: Knock) -> None:
                 await Conversation(stream, command.run_id).serve()
             finally:
                 await stream.close()
-    except Refusal:
+    except ApiError:
         # Another portal was quicker, or the sandbox has stopped. A caller who still waits knocks again.
         await asyncio.sleep(0.2)
     except Exception:
@@ -83,6 +83,6 @@ def _take_up(address: str, knock: Knock) -> Command | None:
     spec = CommandSpec(
         id=uuid.uuid4(), argv=["git"], answers_knock=True, foreground=True, private=True, resumable=False
     )
-    with calling(sandbox.host) as host:
+    with call_host(sandbox.host) as host:
         host.start_command(knock.run_id, spec)
     return Command(id=spec.id, sandbox=sandbox, run_id=knock.run_id, kind=Command.Kind.PRIVATE)

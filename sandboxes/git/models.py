@@ -21,7 +21,7 @@ class Repository(models.Model):
     is_writable = models.BooleanField()
     may_change_workflows = models.BooleanField(default=False)
     uses_app = models.BooleanField()
-    sealed_credential = models.TextField()
+    encrypted_credential = models.TextField(db_column="sealed_credential")
     creator_email = models.CharField(max_length=254)
     created_at = models.DateTimeField(default=timezone.now)
 

@@ -5,7 +5,7 @@ from ipaddress import ip_address
 
 import httpx
 
-from common.errors import Refusal, quoted
+from common.errors import ApiError, quoted
 from common.outbound import GIT
 
 MAX_URL_CHARACTERS = 500
@@ -44,11 +44,11 @@ def clean_repository(text: str, *, field: str = "repo") -> str:
         message = (
             "That address holds a credential. Leave it out, and register the repository with it instead."
         )
-        raise Refusal("invalid", message, field=field)
+        raise ApiError("invalid", message, field=field)
     try:
         url = httpx.URL(GIT.clean_url(text))
-    except Refusal as refusal:
-        raise Refusal("invalid", refusal.message, field=field) from None
+    except ApiError as error:
+        raise ApiError("invalid", error.message, field=field) from None
 
     host = "github.com" if url.host == "www.github.com" else url.netloc.decode()
     path = _own_path(host, url.raw_path.decode().partition("?")[0])
@@ -59,7 +59,7 @@ def clean_repository(text: str, *, field: str = "repo") -> str:
         )
     if not _PATH.fullmatch(path) or len(host + path) > MAX_URL_CHARACTERS - 8:
         message = f"{quoted(host + path)} is not a repository's address, like {GIT.example}."
-        raise Refusal("invalid", message, field=field)
+        raise ApiError("invalid", message, field=field)
     return f"{'https' if azure or _GITHUB_CLOUD.fullmatch(host) else url.scheme}://{host}{path}"
 
 
@@ -84,7 +84,7 @@ def clean_branch(text: str, *, field: str = "branch") -> str:
         message = (
             f"{quoted(text)} is not a name that git takes for a branch, of up to {MAX_BRANCH_BYTES} bytes."
         )
-        raise Refusal("invalid", message, field=field)
+        raise ApiError("invalid", message, field=field)
     return name
 
 
@@ -92,7 +92,7 @@ def refuse_if_in_the_clear(url: str) -> None:
     address = httpx.URL(url)
     if address.scheme == "http" and any(ip_address(each).is_global for each in GIT.addresses_of(address)):
         message = "Over http, the credential would cross the internet unencrypted. Use an https address."
-        raise Refusal("invalid", message, field="url")
+        raise ApiError("invalid", message, field="url")
 
 
 def _own_path(host: str, path: str) -> str:

@@ -4,7 +4,7 @@ import re
 from collections.abc import AsyncIterator
 from dataclasses import dataclass, field
 
-from common.errors import Refusal
+from common.errors import ApiError
 
 FLUSH = b"0000"
 MAX_PUSH_HEAD_BYTES = 1024 * 1024
@@ -17,8 +17,8 @@ _SHALLOW = re.compile(rb"shallow %b\n?" % _ID)
 class Packets:
     """Reads packets from the start of a stream, and can then hand on the rest."""
 
-    def __init__(self, pieces: AsyncIterator[bytes]) -> None:
-        self._pieces = pieces
+    def __init__(self, chunks: AsyncIterator[bytes]) -> None:
+        self._chunks = chunks
         self._buffer = bytearray()
 
     async def read(self) -> bytes | None:
@@ -32,13 +32,13 @@ class Packets:
 
     async def rest(self) -> AsyncIterator[bytes]:
         yield bytes(self._buffer)
-        async for piece in self._pieces:
-            yield piece
+        async for chunk in self._chunks:
+            yield chunk
 
     async def _take(self, count: int) -> bytes:
         while len(self._buffer) < count:
             try:
-                self._buffer += await anext(self._pieces)
+                self._buffer += await anext(self._chunks)
             except StopAsyncIteration:
                 raise _not_git() from None
         taken = bytes(self._buffer[:count])
@@ -80,12 +80,12 @@ async def read_push(packets: Packets) -> Push:
     while (line := await packets.read()) is not None:
         push.head += packet(line)
         if len(push.head) > MAX_PUSH_HEAD_BYTES:
-            raise Refusal("too_large", "That push names too many refs. Push this sandbox's branch alone.")
+            raise ApiError("too_large", "That push names too many refs. Push this sandbox's branch alone.")
         if update := _UPDATE.fullmatch(line):
             push.updates.append((update[2], update[1]))
             push.capabilities.update((update[3] or b"").split())
         elif not _SHALLOW.fullmatch(line):
-            raise Refusal("forbidden", "The git proxy passes on only plain pushes, and no signed ones.")
+            raise ApiError("forbidden", "The git proxy passes on only plain pushes, and no signed ones.")
     push.head += FLUSH
     return push
 
@@ -94,5 +94,5 @@ def packet(data: bytes) -> bytes:
     return b"%04x%b" % (len(data) + 4, data)
 
 
-def _not_git() -> Refusal:
-    return Refusal("invalid", "What arrived is not git's protocol.")
+def _not_git() -> ApiError:
+    return ApiError("invalid", "What arrived is not git's protocol.")

@@ -12,7 +12,7 @@ from uuid import UUID
 import h11
 import httpx
 
-from common.errors import Refusal
+from common.errors import ApiError
 from common.threads import in_thread
 from sandboxes.commands.streams import CommandStream
 from sandboxes.git.access import RepositoryAccess, repository_access
@@ -39,12 +39,12 @@ class Conversation:
         self._http = h11.Connection(h11.SERVER)
 
     async def serve(self) -> None:
-        with contextlib.suppress(h11.ProtocolError, TimeoutError, Refusal):
+        with contextlib.suppress(h11.ProtocolError, TimeoutError, ApiError):
             while isinstance(request := await self._next(), h11.Request):
                 try:
                     await self._answer(request)
-                except Refusal as refusal:
-                    await self._refuse(refusal)
+                except ApiError as error:
+                    await self._refuse(error)
                 if self._http.states != {h11.CLIENT: h11.DONE, h11.SERVER: h11.DONE}:
                     break
                 self._http.start_next_cycle()
@@ -54,13 +54,13 @@ class Conversation:
         sandbox, grant = await in_thread(self._look_up)
         route = _ROUTE.fullmatch(f"{request.method.decode()} {request.target.decode(errors='replace')}")
         if not route or (route[1] or route[3]) != httpx.URL(sandbox.repo_url).raw_path.decode():
-            raise Refusal(
+            raise ApiError(
                 "forbidden", f"This sandbox's git proxy serves only git, and only {sandbox.repo_url}."
             )
 
         service = route[2] or route[4]
-        if service == PUSH and grant.obstacle:
-            raise Refusal("forbidden", f"This sandbox cannot push. {grant.obstacle}")
+        if service == PUSH and grant.blocking_reason:
+            raise ApiError("forbidden", f"This sandbox cannot push. {grant.obstacle}")
 
         headers = {
             name.decode(): value.decode()
@@ -80,8 +80,8 @@ class Conversation:
         """Each fetch and push begins with this request, which has no body and so can be repeated."""
         try:
             await self._pass_on(grant, service, None, headers)
-        except Refusal as refusal:
-            seconds = refusal.retry_after if refusal.code == "rate_limited" else None
+        except ApiError as error:
+            seconds = error.retry_after if error.code == "rate_limited" else None
             if not seconds or seconds > MAX_WAIT_SECONDS:
                 raise
             await asyncio.sleep(seconds)
@@ -107,8 +107,8 @@ class Conversation:
 
         async def whole() -> AsyncIterator[bytes]:
             yield bytes(push.head)
-            async for piece in packets.rest():
-                yield piece
+            async for chunk in packets.rest():
+                yield chunk
 
         await self._pass_on(grant, PUSH, whole(), {})
 
@@ -122,14 +122,14 @@ class Conversation:
         async with grant.remote.git(service, body=body, headers=headers) as response:
             kind = f"application/x-{service}-{'advertisement' if body is None else 'result'}"
             await self._send(h11.Response(status_code=200, headers=[("Content-Type", kind)]))
-            async for piece in response.aiter_bytes():
-                await self._send(h11.Data(piece))
+            async for chunk in response.aiter_bytes():
+                await self._send(h11.Data(chunk))
         await self._send(h11.EndOfMessage())
 
-    async def _refuse(self, refusal: Refusal) -> None:
+    async def _refuse(self, error: ApiError) -> None:
         """git prints the text. An answer that has begun can only be broken off."""
         if self._http.our_state is h11.SEND_RESPONSE:
-            await self._reply(refusal.status, "text/plain; charset=utf-8", f"{refusal.message}\n".encode())
+            await self._reply(error.status, "text/plain; charset=utf-8", f"{error.message}\n".encode())
 
     async def _reply(self, status: int, kind: str, content: bytes) -> None:
         headers = [("Content-Type", kind), ("Content-Length", str(len(content)))]
@@ -142,8 +142,8 @@ class Conversation:
 
     def _look_up(self) -> tuple[Sandbox, RepositoryAccess]:
         running = Sandbox.objects.filter(run=self._run_id, state=State.RUNNING)
-        if not (sandbox := running.select_related("workspace__rules").first()):
-            raise Refusal("not_running", "The git proxy serves a sandbox only while it is running.")
+        if not (sandbox := running.select_related("workspace__policy").first()):
+            raise ApiError("not_running", "The git proxy serves a sandbox only while it is running.")
         return sandbox, repository_access(sandbox)
 
     async def _body(self, most_bytes: int) -> AsyncIterator[bytes]:
@@ -152,7 +152,7 @@ class Conversation:
         count = 0
         while isinstance(event := await self._next(), h11.Data):
             if (count := count + len(event.data)) > most_bytes:
-                raise Refusal(
+                raise ApiError(
                     "too_large", f"The git proxy takes at most {most_bytes // 2**20:,} MiB at a time."
                 )
             yield bytes(event.data)
@@ -169,11 +169,11 @@ class Conversation:
 
     async def _send(self, event: h11.Event) -> None:
         if self._stream.is_over:
-            raise Refusal("not_running", "git has hung up.")
+            raise ApiError("not_running", "git has hung up.")
         async with asyncio.timeout(SILENCE_SECONDS):
             await self._stream.write(self._http.send(event) or b"")
 
 
-async def _discard(pieces: AsyncIterator[bytes]) -> None:
-    async for _ in pieces:
+async def _discard(chunks: AsyncIterator[bytes]) -> None:
+    async for _ in chunks:
         pass

@@ -16,7 +16,7 @@ from typing import Any
 import httpx
 import jwt
 
-from common.errors import Refusal
+from common.errors import ApiError
 from common.outbound import GIT
 from common.quantities import format_seconds
 from sandboxes.git.names import is_azure_devops, is_github_cloud
@@ -93,9 +93,9 @@ class Remote:
         address = f"{self.url}{'' if is_azure_devops(self.url) else '.git'}/{path}"
         async with self._stream(method, address, silence_seconds, headers=headers, content=body) as response:
             if response.status_code != 200:
-                raise self._refusal(response.status_code, "a push" if service == PUSH else "a fetch")
+                raise self._error_for(response.status_code, "a push" if service == PUSH else "a fetch")
             if not response.headers.get("Content-Type", "").startswith(f"application/x-{service}-{kind}"):
-                raise Refusal("invalid", f"{self.url} does not answer as a git repository.", field="repo")
+                raise ApiError("invalid", f"{self.url} does not answer as a git repository.", field="repo")
             yield response
 
     async def branches(self, service: str = FETCH) -> Branches:
@@ -114,7 +114,7 @@ class Remote:
                     return Branches(default, names)
                 if ref.startswith("refs/heads/"):
                     names.add(ref.removeprefix("refs/heads/"))
-        raise Refusal("too_large", f"{self.url} has over {MAX_BRANCHES:,} branches.", field="repo")
+        raise ApiError("too_large", f"{self.url} has over {MAX_BRANCHES:,} branches.", field="repo")
 
     async def api(
         self, method: str, path: str, body: Any = None, *, tolerating: tuple[int, ...] = (), **query: Any
@@ -125,7 +125,7 @@ class Remote:
         if status in tolerating:
             return None
         if status >= 300:
-            raise self._refusal(status, "a call about pull requests")
+            raise self._error_for(status, "a call about pull requests")
         return answer
 
     async def _token(self, permissions: dict[str, str]) -> str:
@@ -160,7 +160,7 @@ class Remote:
             f"GitHub answered {status} when asked for a token. Check the App's id and key, "
             f"and that it is installed on {self.url} with {needs}."
         )
-        raise Refusal("git_error", message)
+        raise ApiError("git_error", message)
 
     def _api_path(self, path: str) -> str:
         return f"/repos/{self.owner}/{self.url.rpartition('/')[2]}{path}"
@@ -177,14 +177,14 @@ class Remote:
         async with self._stream(method, address, API_SECONDS, headers=headers, **request) as response:
             if not response.is_success:
                 return response.status_code, None
-            async for piece in response.aiter_bytes():
-                content += piece
+            async for chunk in response.aiter_bytes():
+                content += chunk
                 if len(content) > MAX_ANSWER_BYTES:
-                    raise Refusal("git_error", f"The host of {self.url} gave an answer of over 8 MiB.")
+                    raise ApiError("git_error", f"The host of {self.url} gave an answer of over 8 MiB.")
         try:
             return response.status_code, json.loads(content)
         except ValueError:
-            raise Refusal("git_error", f"{site} does not answer as GitHub or Gitea does.") from None
+            raise ApiError("git_error", f"{site} does not answer as GitHub or Gitea does.") from None
 
     @contextlib.asynccontextmanager
     async def _stream(
@@ -200,17 +200,17 @@ class Remote:
         except (httpx.HTTPError, httpx.InvalidURL) as error:
             cause = str(error)[:200] if isinstance(error, httpx.ConnectError) else type(error).__name__
             message = f"The connection to {self.url} failed ({cause})."
-            raise Refusal("git_error", message, retry_after=RETRY_SECONDS) from None
+            raise ApiError("git_error", message, retry_after=RETRY_SECONDS) from None
 
     async def _refuse_if_busy(self, response: httpx.Response) -> None:
         if seconds := await rate_limit_seconds(response):
             message = f"The host of {self.url} is limiting requests. Try again in {format_seconds(seconds)}."
-            raise Refusal("rate_limited", message, retry_after=seconds)
+            raise ApiError("rate_limited", message, retry_after=seconds)
         if response.is_server_error:
             message = f"{self.url} answered {response.status_code}. Try again later."
-            raise Refusal("git_error", message, field="repo", retry_after=RETRY_SECONDS)
+            raise ApiError("git_error", message, field="repo", retry_after=RETRY_SECONDS)
 
-    def _refusal(self, status: int, what: str) -> Refusal:
+    def _error_for(self, status: int, what: str) -> ApiError:
         if 300 <= status < 400:
             advice = "It may have moved. Use its present address."
         # Azure DevOps answers 203, with its sign-in page.
@@ -222,4 +222,4 @@ class Remote:
             advice = (
                 "If it is private, an admin can register it under Workspace, or with `sandglass repos add`."
             )
-        return Refusal("git_error", f"{self.url} answered {status} to {what}. {advice}", field="repo")
+        return ApiError("git_error", f"{self.url} answered {status} to {what}. {advice}", field="repo")

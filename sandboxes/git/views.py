@@ -5,7 +5,7 @@ from typing import Any
 from django.contrib import messages
 from django.http import HttpResponse
 
-from common.errors import Refusal
+from common.errors import ApiError
 from common.paging import page_of
 from sandboxes.git.access import find_repository, visible_repositories
 from sandboxes.git.actions import register_repository, remove_repository
@@ -41,6 +41,6 @@ def show(request: PageRequest) -> HttpResponse:
             )
             messages.success(request, f"{repository} is registered. Its git server accepted the credential.")
             return go_to(request, "repositories", actor.workspace.name)
-        except Refusal as refusal:
-            context["refusal"] = refusal
+        except ApiError as error:
+            context["refusal"] = error
     return render_page(request, "sandboxes/git/repositories.html", context, partials=("new-repository",))

@@ -7,46 +7,46 @@ from contextlib import contextmanager
 from django.conf import settings
 from django.db import connection
 
-from common.encryption import unseal
-from common.errors import Refusal
+from common.encryption import decrypt
+from common.errors import ApiError
 from hypervisor.client.host import HostClient, HostError
 from sandboxes.models import Host
 
 
 def client_for(host: Host) -> HostClient:
     if host.is_revoked:
-        raise Refusal(
+        raise ApiError(
             "host_error", f"The host {host} has been revoked. Ask the operator whether it will return."
         )
     installation = settings.INSTALLATION
     if host.address != str(installation.host.socket) and installation.standby_marker.exists():
-        raise Refusal(
+        raise ApiError(
             "host_unreachable",
             f"This is a restored copy, which leaves the host {host} to its original. "
             "Once that has stopped, the operator runs `sandglass-server take-over`.",
         )
-    return _client_at(host.address, host.sealed_credentials)
+    return _client_at(host.address, host.encrypted_credentials)
 
 
 @functools.cache
-def _client_at(address: str, sealed_credentials: str) -> HostClient:
-    return HostClient(address, **(unseal(sealed_credentials) if sealed_credentials else {}))
+def _client_at(address: str, encrypted_credentials: str) -> HostClient:
+    return HostClient(address, **(decrypt(encrypted_credentials) if encrypted_credentials else {}))
 
 
 @contextmanager
-def calling(host: Host) -> Iterator[HostClient]:
+def call_host(host: Host) -> Iterator[HostClient]:
     """A host can take seconds, so no lock may be held and the database connection goes back to the pool."""
     if connection.in_atomic_block:
         raise RuntimeError("A host was called inside a transaction.")
     connection.close()
 
-    with as_refusal():
+    with as_api_error():
         yield client_for(host)
 
 
 @contextmanager
-def as_refusal() -> Iterator[None]:
+def as_api_error() -> Iterator[None]:
     try:
         yield
     except HostError as error:
-        raise Refusal(error.code, error.message) from error
+        raise ApiError(error.code, error.message) from error

@@ -9,12 +9,12 @@ from django.db.models import Count, QuerySet, Sum
 from django.utils import timezone
 
 from billing.prices.lists import Price, current_prices
-from common.errors import Refusal, quoted
+from common.errors import ApiError, quoted
 from sandboxes.models import DEFAULT_REGION, SILENT_AFTER, Host, Isolation, Run, Size
 
 
 @dataclass(frozen=True)
-class Room:
+class HostCapacity:
     host: Host
     runs: int = 0
     used_vcpus: int = 0
@@ -54,11 +54,11 @@ class Room:
 
 
 @dataclass(frozen=True)
-class Offer:
+class SizeAvailability:
     size: Size
     price: Price
     # Why it cannot be had now, if it cannot.
-    obstacle: str | None
+    blocking_reason: str | None
 
 
 def open_hosts() -> QuerySet[Host]:
@@ -75,39 +75,42 @@ def find_region(name: str | None) -> str:
     wanted = name or (known[0] if len(known) == 1 else DEFAULT_REGION)
     if wanted not in known:
         message = f"No host is in the region {quoted(wanted)}. The regions are {', '.join(known)}."
-        raise Refusal("invalid", message, field="region")
+        raise ApiError("invalid", message, field="region")
     return wanted
 
 
-def offers(rooms: list[Room] | None = None) -> list[Offer]:
-    prices, rooms = current_prices(), open_rooms() if rooms is None else rooms
+def size_availability(capacities: list[HostCapacity] | None = None) -> list[SizeAvailability]:
+    prices, capacities = current_prices(), open_capacities() if capacities is None else capacities
     return [
-        Offer(size, prices[size.name], _obstacle(size, rooms))
+        SizeAvailability(size, prices[size.name], _blocking_reason(size, capacities))
         for size in Size.objects.filter(name__in=prices, is_offered=True)
     ]
 
 
-def default_offer(choices: Sequence[Offer]) -> Offer:
+def default_size(choices: Sequence[SizeAvailability]) -> SizeAvailability:
     """The default size, or the largest smaller one that fits."""
-    default = next((offer for offer in choices if offer.size.is_default), choices[0])
+    default = next((availability for availability in choices if availability.size.is_default), choices[0])
     up_to_default = choices[: choices.index(default) + 1]
-    return next((offer for offer in reversed(up_to_default) if not offer.obstacle), up_to_default[0])
+    return next(
+        (availability for availability in reversed(up_to_default) if not availability.blocking_reason),
+        up_to_default[0],
+    )
 
 
-def find_offer(name: str | None, choices: Sequence[Offer]) -> Offer:
+def find_size(name: str | None, choices: Sequence[SizeAvailability]) -> SizeAvailability:
     if not name:
-        return default_offer(choices)
+        return default_size(choices)
 
-    for offer in choices:
-        if offer.size.name == name.strip().lower():
-            return offer
-    names = ", ".join(offer.size.name for offer in choices)
-    raise Refusal("invalid", f"There is no size {quoted(name)}. The sizes are {names}.", field="size")
+    for availability in choices:
+        if availability.size.name == name.strip().lower():
+            return availability
+    names = ", ".join(availability.size.name for availability in choices)
+    raise ApiError("invalid", f"There is no size {quoted(name)}. The sizes are {names}.", field="size")
 
 
 def claim_host(
     size: Size,
-    rooms: list[Room],
+    capacities: list[HostCapacity],
     *,
     only: Host | None = None,
     region: str | None = None,
@@ -117,76 +120,78 @@ def claim_host(
 
     The rooms may be out of date. The other arguments are what they were limited to, if they were.
     """
-    fitting = [room for room in rooms if room.fits(size)]
-    for candidate in sorted(fitting, key=lambda room: (bool(room.host.trouble), -room.free_memory_mib)):
+    fitting = [capacity for capacity in capacities if capacity.fits(size)]
+    for candidate in sorted(
+        fitting, key=lambda capacity: (bool(capacity.host.trouble), -capacity.free_memory_mib)
+    ):
         # Creates try hosts in different orders, so none may keep one host's lock while it waits for another's.
         with transaction.atomic():
             host = Host.objects.select_for_update(no_key=True).get(id=candidate.host.id)
-            (room,) = rooms_on([host])
-            if room.fits(size) and not host.is_draining:
+            (capacity,) = capacities_of([host])
+            if capacity.fits(size) and not host.is_draining:
                 return host
             transaction.set_rollback(True)
 
     if only and not (host := Host.objects.get(id=only.id)).is_open:
         cause = f"Its files are on the host {host}, which is {host.health.lower()}."
-        raise Refusal("no_capacity", f"{cause} Try again later, or ask the operator.")
+        raise ApiError("no_capacity", f"{cause} Try again later, or ask the operator.")
 
     known = _limited(Host.objects.exclude(address="").exclude(seen_at=None), only=only, region=region)
     if not (hosts := list(_limited(known, isolation=isolation))):
         raise _no_such_host(known, isolation)
-    raise _no_room(size, hosts, {room.host.id for room in rooms}, is_bound=only is not None)
+    raise _no_capacity(size, hosts, {capacity.host.id for capacity in capacities}, is_bound=only is not None)
 
 
-def _no_such_host(known: QuerySet[Host], isolation: str | None) -> Refusal:
+def _no_such_host(known: QuerySet[Host], isolation: str | None) -> ApiError:
     if others := ", ".join(sorted({host.isolation for host in known})):
         message = f"No host has the isolation {isolation}. The hosts that could take it have {others}."
     else:
         message = "No host is there to take it. Ask the operator to add one."
-    return Refusal("no_capacity", message)
+    return ApiError("no_capacity", message)
 
 
-def _no_room(size: Size, hosts: list[Host], tried: set[int], *, is_bound: bool) -> Refusal:
+def _no_capacity(size: Size, hosts: list[Host], tried: set[int], *, is_bound: bool) -> ApiError:
     """Why none of the hosts that suit it took it, from the most lasting cause to the most passing."""
-    large = [host for host in hosts if Room(host).is_large_enough_for(size)]
+    large = [host for host in hosts if HostCapacity(host).is_large_enough_for(size)]
     usable = [host for host in large if host.is_open and host.id in tried]
     closed = [host for host in large if not host.is_open]
 
     if not large:
-        cause = _obstacle(size, [Room(host) for host in hosts])
+        cause = _blocking_reason(size, [HostCapacity(host) for host in hosts])
         message = f"{size} is too large. {cause}. Choose a smaller size, or ask the operator."
-        return Refusal("no_capacity", message, field="size")
+        return ApiError("no_capacity", message, field="size")
     if not usable and closed:
         causes = " ".join(f"The host {host} is {host.health.lower()}." for host in closed[:3])
-        return Refusal("no_capacity", f"{causes} Try again later, or ask the operator.")
+        return ApiError("no_capacity", f"{causes} Try again later, or ask the operator.")
     if not usable and all(host.isolation == Isolation.EMULATED_MICROVM for host in large):
         message = (
             f"Only a host with the isolation {large[0].isolation} could take {size}. Ask for that by name."
         )
-        return Refusal("no_capacity", message, field="size")
+        return ApiError("no_capacity", message, field="size")
     # With none usable, one has come back since the rooms were read.
     if all(host.trouble for host in usable):
         late = (usable or large)[0]
-        return Refusal("host_unreachable", f"The host {late} did not answer. Try again in a moment.")
+        return ApiError("host_unreachable", f"The host {late} did not answer. Try again in a moment.")
 
     if all(host.disk_is_low for host in usable):
         advice = "Ask the operator to make room."
     else:
         advice = "Stop another sandbox." if is_bound else "Stop another sandbox, or choose a smaller size."
-    cause = _obstacle(size, rooms_on(usable)) or "The last room was just taken"
-    return Refusal("no_capacity", f"{size} cannot be started now. {cause}. {advice}", field="size")
+    cause = _blocking_reason(size, capacities_of(usable)) or "The last room was just taken"
+    return ApiError("no_capacity", f"{size} cannot be started now. {cause}. {advice}", field="size")
 
 
 def find_isolation(name: str | None) -> str | None:
     if (wanted := (name or "").strip().lower()) and wanted not in Isolation.values:
-        raise Refusal(
+        raise ApiError(
             "invalid", f"The isolation is one of {', '.join(Isolation.values)}, and not {quoted(name)}."
         )
     return wanted or None
 
 
-def open_rooms(
+def open_capacities(
     *, only: Host | None = None, region: str | None = None, isolation: str | None = None
-) -> list[Room]:
+) -> list[HostCapacity]:
     """An emulated microVM is no security boundary. Nothing falls back to one, in an installation that has better."""
     hosts = list(_limited(open_hosts(), only=only, region=region, isolation=isolation))
 
@@ -194,13 +199,13 @@ def open_rooms(
     if secure != hosts and not (only or isolation):
         better = Host.objects.filter(isolation__in=(Isolation.MICROVM, Isolation.GVISOR)).exclude(address="")
         hosts = secure if better.exists() else hosts
-    return rooms_on(hosts)
+    return capacities_of(hosts)
 
 
-def rooms_on(hosts: list[Host]) -> list[Room]:
+def capacities_of(hosts: list[Host]) -> list[HostCapacity]:
     live = Run.objects.filter(ended_at=None, host__in=hosts).values_list("host")
     used = {host_id: rest for host_id, *rest in live.annotate(Count("pk"), Sum("vcpus"), Sum("memory_mib"))}
-    return [Room(host, *used.get(host.id, ())) for host in hosts]
+    return [HostCapacity(host, *used.get(host.id, ())) for host in hosts]
 
 
 def _limited(
@@ -214,19 +219,19 @@ def _limited(
     return hosts.filter(**{name: value for name, value in wanted.items() if value})
 
 
-def _obstacle(size: Size, rooms: list[Room]) -> str | None:
-    if any(room.fits(size) for room in rooms):
+def _blocking_reason(size: Size, capacities: list[HostCapacity]) -> str | None:
+    if any(capacity.fits(size) for capacity in capacities):
         return None
-    if not rooms:
+    if not capacities:
         return "No host takes sandboxes now"
 
-    large_enough = [room for room in rooms if room.host.cores >= size.vcpus]
+    large_enough = [capacity for capacity in capacities if capacity.host.cores >= size.vcpus]
     if not large_enough:
         return f"No host has {size.vcpus} cores"
-    if all(room.memory_gb * 1024 < size.memory_mib for room in large_enough):
+    if all(capacity.memory_gb * 1024 < size.memory_mib for capacity in large_enough):
         return f"No host has {size.memory_gb} GB of memory"
-    if all(room.host.disk_is_low for room in large_enough):
+    if all(capacity.host.disk_is_low for capacity in large_enough):
         return "No host has disk space to spare"
-    if all(room.free_memory_mib < size.memory_mib for room in large_enough):
+    if all(capacity.free_memory_mib < size.memory_mib for capacity in large_enough):
         return f"No host has {size.memory_gb} GB of memory free"
     return f"No host has {size.vcpus} vCPU{'s' if size.vcpus > 1 else ''} free"

@@ -4,7 +4,7 @@ A stop or a delete holds once it is on record. If the host cannot be told, the s
 or `deleting`, and the sweep finishes the change.
 """
 
-from common.errors import Refusal
+from common.errors import ApiError
 from sandboxes.lifecycle.admission import admit, locked_mounts, parse_wait
 from sandboxes.lifecycle.convergence import await_start, converge, converge_if_possible, converge_soon
 from sandboxes.lifecycle.transitions import expire_if_due, request_end
@@ -55,7 +55,7 @@ def ready_for_use(actor: Actor, sandbox: Sandbox) -> Sandbox:
     else:
         verb = "start" if actor.can(Ability.MANAGE_SANDBOXES) else "ask-to-start"
         advice = f"Use `sandglass sandboxes {verb} {sandbox}`."
-    raise Refusal("not_running", f"The sandbox {sandbox} is {sandbox.state}. {sandbox.reason} {advice}")
+    raise ApiError("not_running", f"The sandbox {sandbox} is {sandbox.state}. {sandbox.reason} {advice}")
 
 
 def finish_start(sandbox: Sandbox) -> Sandbox:
@@ -67,9 +67,9 @@ def finish_start(sandbox: Sandbox) -> Sandbox:
     if sandbox.state in (State.RUNNING, State.STARTING):
         return sandbox
     if sandbox.is_withdrawn:
-        raise Refusal(sandbox.refusal_code, f"{sandbox}: {sandbox.reason}")
+        raise ApiError(sandbox.error_code, f"{sandbox}: {sandbox.reason}")
     if sandbox.state == State.FAILED:
-        raise Refusal(
+        raise ApiError(
             "start_failed", f"The sandbox {sandbox} failed. {sandbox.reason} Start it again, or delete it."
         )
     raise _overtaken(sandbox)
@@ -117,10 +117,10 @@ def _finish_or_hand_over(sandbox: Sandbox, *, wait: bool) -> Sandbox:
     return sandbox
 
 
-def _overtaken(sandbox: Sandbox) -> Refusal:
+def _overtaken(sandbox: Sandbox) -> ApiError:
     advice = (
         "Start it again if you need it."
         if sandbox.wanted in (State.STOPPED, State.RUNNING)
         else "Create a new one."
     )
-    return Refusal("conflict", f"The sandbox {sandbox} is {sandbox.state}. {sandbox.reason} {advice}")
+    return ApiError("conflict", f"The sandbox {sandbox} is {sandbox.state}. {sandbox.reason} {advice}")

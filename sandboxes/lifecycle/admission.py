@@ -8,11 +8,11 @@ from django.db import transaction
 from django.utils import timezone
 
 from billing.prices.lists import current_prices
-from common.errors import Refusal
+from common.errors import ApiError
 from common.quantities import parse_seconds
 from sandboxes.drives import attachments
 from sandboxes.drives.models import Mount
-from sandboxes.hosts.placement import claim_host, open_rooms
+from sandboxes.hosts.placement import claim_host, open_capacities
 from sandboxes.lifecycle.transitions import begin_run, begin_wait, end_wait
 from sandboxes.locks import locked
 from sandboxes.models import Sandbox, State
@@ -35,30 +35,34 @@ def admit(
     undo_to: State | None = None,
 ) -> None:
     """The caller has locked the sandbox and the drives."""
-    if obstacle := attachments.obstacle(sandbox, mounts):
+    if blocking_reason := attachments.blocking_reason(sandbox, mounts):
         if not wait_seconds:
             advice = "Stop that, queue for the drive (`--wait 10m`), or mount it frozen (`DRIVE:snapshot`)."
-            raise Refusal("drive_in_use", f"{obstacle} {advice}", field="mounts")
+            raise ApiError("drive_in_use", f"{blocking_reason} {advice}", field="mounts")
         if any(
             attachments.queue_of(mount.drive).count() >= MAX_WAITING
             for mount in mounts
             if not mount.read_only
         ):
-            raise Refusal(
-                "drive_in_use", f"{obstacle} {MAX_WAITING} sandboxes are waiting, the most there can be."
+            raise ApiError(
+                "drive_in_use",
+                f"{blocking_reason} {MAX_WAITING} sandboxes are waiting, the most there can be.",
             )
         begin_wait(
-            sandbox, obstacle, until=timezone.now() + timedelta(seconds=wait_seconds), token_id=token_id
+            sandbox,
+            blocking_reason,
+            until=timezone.now() + timedelta(seconds=wait_seconds),
+            token_id=token_id,
         )
         return
 
     price = current_prices().get(sandbox.size.name)
     if price is None:
-        raise Refusal(
+        raise ApiError(
             "conflict", f"The size {sandbox.size} has no price any more. Ask the operator to give it one."
         )
     # The disk is on that host, so no other will do.
-    claim_host(sandbox.size, open_rooms(only=sandbox.host), only=sandbox.host)
+    claim_host(sandbox.size, open_capacities(only=sandbox.host), only=sandbox.host)
     begin_run(sandbox, price, reason, mounts=mounts, token_id=token_id, undo_to=undo_to)
 
 
@@ -75,15 +79,15 @@ def start_if_drives_free(sandbox_id: UUID) -> bool:
             return False
 
         mounts = locked_mounts(sandbox)
-        if obstacle := attachments.obstacle(sandbox, mounts):
+        if blocking_reason := attachments.blocking_reason(sandbox, mounts):
             if sandbox.waiting_until <= timezone.now():
-                end_wait(sandbox, Refusal("drive_in_use", f"It gave up waiting. {obstacle}"))
+                end_wait(sandbox, ApiError("drive_in_use", f"It gave up waiting. {blocking_reason}"))
             return False
 
         try:
             with transaction.atomic():
                 admit(sandbox, mounts, "Its turn came.", token_id=sandbox.waiting_token_id)
-        except Refusal as refusal:
-            end_wait(Sandbox.objects.get(id=sandbox_id), refusal)
+        except ApiError as error:
+            end_wait(Sandbox.objects.get(id=sandbox_id), error)
             return False
         return True

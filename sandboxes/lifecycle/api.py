@@ -7,17 +7,17 @@ from pydantic import BaseModel, Field, StrictFloat
 
 from common.paging import DEFAULT_LIMIT, page_of
 from sandboxes.access import find_sandbox, listed_sandboxes
-from sandboxes.hosts.placement import offers
+from sandboxes.hosts.placement import size_availability
 from sandboxes.labels import having_labels
 from sandboxes.lifecycle import actions
 from sandboxes.models import GONE, IN_TRANSITION, Sandbox, State
-from sandboxes.schemas import SandboxDocument, SizeDocument
+from sandboxes.schemas import SandboxSchema, SizeSchema
 from workspaces.auth.actors import Actor
 from workspaces.web.api import ApiRequest, Body, Limit
 
 router = Router(tags=["Sandboxes"])
 
-_DONE_OR_ACCEPTED = {200: SandboxDocument, 202: SandboxDocument}
+_DONE_OR_ACCEPTED = {200: SandboxSchema, 202: SandboxSchema}
 
 
 class Start(Body):
@@ -28,8 +28,8 @@ class Start(Body):
 
 
 class SandboxList(BaseModel):
-    sandboxes: list[SandboxDocument]
-    sizes: list[SizeDocument]
+    sandboxes: list[SandboxSchema]
+    sizes: list[SizeSchema]
     next_cursor: str | None
 
 
@@ -56,41 +56,39 @@ def list_sandboxes(
 
     page = page_of(sandboxes.prefetch_related("mounts__drive", "only"), cursor, limit)
     return SandboxList(
-        sandboxes=[SandboxDocument.of(sandbox, actor) for sandbox in page.rows],
-        sizes=[SizeDocument.of(offer, actor) for offer in offers()],
+        sandboxes=[SandboxSchema.of(sandbox, actor) for sandbox in page.rows],
+        sizes=[SizeSchema.of(availability, actor) for availability in size_availability()],
         next_cursor=page.next_cursor,
     )
 
 
-@router.get("/sandboxes/{sandbox}", response=SandboxDocument, summary="Show a sandbox, by id or name")
-def show(request: ApiRequest, sandbox: str) -> SandboxDocument:
-    return SandboxDocument.of(find_sandbox(request.auth, sandbox), request.auth)
+@router.get("/sandboxes/{sandbox}", response=SandboxSchema, summary="Show a sandbox, by id or name")
+def show(request: ApiRequest, sandbox: str) -> SandboxSchema:
+    return SandboxSchema.of(find_sandbox(request.auth, sandbox), request.auth)
 
 
-@router.post(
-    "/sandboxes/{sandbox}/start", response=SandboxDocument, summary="Start it, and wait until it runs"
-)
-def start(request: ApiRequest, sandbox: str, payload: Start | None = None) -> SandboxDocument:
+@router.post("/sandboxes/{sandbox}/start", response=SandboxSchema, summary="Start it, and wait until it runs")
+def start(request: ApiRequest, sandbox: str, payload: Start | None = None) -> SandboxSchema:
     actor = request.auth
-    return SandboxDocument.of(
+    return SandboxSchema.of(
         actions.start_sandbox(actor=actor, sandbox=find_sandbox(actor, sandbox), **dict(payload or Start())),
         actor,
     )
 
 
 @router.post("/sandboxes/{sandbox}/stop", response=_DONE_OR_ACCEPTED, summary="Stop it, keeping its files")
-def stop(request: ApiRequest, sandbox: str) -> Status[SandboxDocument]:
+def stop(request: ApiRequest, sandbox: str) -> Status[SandboxSchema]:
     """If its host cannot be told yet, the answer is 202 and `stopping`. The charge has ended either way."""
     actor = request.auth
     return _done_or_accepted(actions.stop_sandbox(actor=actor, sandbox=find_sandbox(actor, sandbox)), actor)
 
 
 @router.delete("/sandboxes/{sandbox}", response=_DONE_OR_ACCEPTED, summary="Delete it and its files")
-def delete(request: ApiRequest, sandbox: str) -> Status[SandboxDocument]:
+def delete(request: ApiRequest, sandbox: str) -> Status[SandboxSchema]:
     """If its host cannot be told yet, the answer is 202 and `deleting`. The charge has ended either way."""
     actor = request.auth
     return _done_or_accepted(actions.delete_sandbox(actor=actor, sandbox=find_sandbox(actor, sandbox)), actor)
 
 
-def _done_or_accepted(sandbox: Sandbox, actor: Actor) -> Status[SandboxDocument]:
-    return Status(202 if sandbox.state in IN_TRANSITION else 200, SandboxDocument.of(sandbox, actor))
+def _done_or_accepted(sandbox: Sandbox, actor: Actor) -> Status[SandboxSchema]:
+    return Status(202 if sandbox.state in IN_TRANSITION else 200, SandboxSchema.of(sandbox, actor))

@@ -11,15 +11,15 @@ from uuid import UUID
 from django.utils import timezone
 
 from common.callers import require_caller
-from common.errors import Refusal
+from common.errors import ApiError
 from hypervisor.protocol.messages import RunReport, RunSpec
 from sandboxes.background import queue_for_worker
 from sandboxes.drives import attachments
-from sandboxes.hosts.client import calling
+from sandboxes.hosts.client import call_host
 from sandboxes.lifecycle.heartbeats import heartbeat
 from sandboxes.lifecycle.transitions import TAKEOVER_AFTER, lease_seconds, record_deletion, record_report
 from sandboxes.lifecycle.withdrawal import withdraw_start
-from sandboxes.models import IN_TRANSITION, Host, Rules, Run, Sandbox, State
+from sandboxes.models import IN_TRANSITION, Host, Run, Sandbox, State, WorkspacePolicy
 from sandboxes.network_policy import policy_of
 
 # Whoever left a start to the workers no longer expects it after this long, so it is undone.
@@ -32,11 +32,11 @@ def await_start(sandbox: Sandbox) -> Sandbox:
         try:
             with heartbeat(Run.objects.filter(id=run.id), "abandon_at", due=run.abandon_at):
                 report = _start(sandbox, run)
-        except Refusal as refusal:
-            if refusal.code == "host_unreachable":
+        except ApiError as error:
+            if error.code == "host_unreachable":
                 # Until its next report, placement prefers any other host.
-                Host.objects.filter(id=sandbox.host_id).update(trouble=refusal.message)
-            return withdraw_start(sandbox.id, run.id, refusal)
+                Host.objects.filter(id=sandbox.host_id).update(trouble=error.message)
+            return withdraw_start(sandbox.id, run.id, error)
         # The sweep withdraws a start whose caller has left, unless a retry takes it over first.
         require_caller()
         sandbox = _record(sandbox, report, by_its_request=True)
@@ -47,10 +47,10 @@ def converge_if_possible(sandbox: Sandbox) -> Sandbox:
     """The wish is on record, so a host that fails only delays it. The returned `reason` then says so."""
     try:
         return converge(sandbox)
-    except Refusal as refusal:
+    except ApiError as error:
         sandbox = Sandbox.objects.get(id=sandbox.id)
         if sandbox.state in IN_TRANSITION:
-            cause = "is not answering" if refusal.code == "host_unreachable" else "reported an error"
+            cause = "is not answering" if error.code == "host_unreachable" else "reported an error"
             charge = "" if sandbox.state == State.STARTING else " The charge has ended."
             sandbox.reason += f" Its host {cause}, and Sandglass goes on trying.{charge}"
         return sandbox
@@ -62,7 +62,7 @@ def converge(sandbox: Sandbox) -> Sandbox:
         sandbox = _record(sandbox, _start(sandbox, sandbox.live_run))
 
     if sandbox.state in (State.STOPPING, State.DELETING) and (run := sandbox.live_run):
-        with calling(sandbox.host) as host:
+        with call_host(sandbox.host) as host:
             report = host.stop_run(run.id, keep_files=sandbox.state == State.STOPPING)
         sandbox = record_report(sandbox.id, report)
 
@@ -71,7 +71,7 @@ def converge(sandbox: Sandbox) -> Sandbox:
             # It cannot be told, and may never return. If it does, the disk is erased then.
             Sandbox.objects.filter(id=sandbox.id).update(erase_at=timezone.now())
         else:
-            with calling(sandbox.host) as host:
+            with call_host(sandbox.host) as host:
                 host.delete_sandbox(sandbox.id)
         sandbox = record_deletion(sandbox.id)
     return sandbox
@@ -94,11 +94,11 @@ def _start(sandbox: Sandbox, run: Run) -> RunReport:
         disk_gib=sandbox.disk_gib,
         may_create_disk=sandbox.first_started_at is None,
         lease_seconds=lease_seconds(sandbox, run),
-        network=policy_of(sandbox, Rules.objects.get(pk=sandbox.workspace_id)),
+        network=policy_of(sandbox, WorkspacePolicy.objects.get(pk=sandbox.workspace_id)),
         snapshot_id=sandbox.snapshot_id,
         mounts=attachments.specs_of(run),
     )
-    with calling(sandbox.host) as host:
+    with call_host(sandbox.host) as host:
         if timezone.now() - run.created_at < ABANDON_START_AFTER:
             return host.start_run(spec)
 

@@ -15,8 +15,8 @@ from django.utils import timezone
 from billing.metering import holds, meters
 from billing.money import to_text
 from billing.prices.lists import Price
-from common.errors import Refusal
-from common.notifications import nudge
+from common.errors import ApiError
+from common.notifications import notify_pages
 from common.quantities import format_seconds
 from hypervisor.protocol.messages import RunReport
 from sandboxes.drives import attachments
@@ -75,22 +75,22 @@ def begin_run(
         abandon_at=next_deadline() if undo_to else None,
     )
     attachments.attach(sandbox.run, mounts)
-    sandbox.wanted, sandbox.refusal_code = State.RUNNING, ""
+    sandbox.wanted, sandbox.error_code = State.RUNNING, ""
     sandbox.waiting_since = sandbox.waiting_until = None
     _enter(sandbox, State.STARTING, reason)
 
 
-def begin_wait(sandbox: Sandbox, obstacle: str, *, until: datetime, token_id: UUID | None) -> None:
-    sandbox.wanted, sandbox.refusal_code = State.RUNNING, ""
+def begin_wait(sandbox: Sandbox, blocking_reason: str, *, until: datetime, token_id: UUID | None) -> None:
+    sandbox.wanted, sandbox.error_code = State.RUNNING, ""
     sandbox.waiting_since, sandbox.waiting_until, sandbox.waiting_token_id = timezone.now(), until, token_id
-    _enter(sandbox, State.STARTING, f"It is waiting its turn. {obstacle}")
+    _enter(sandbox, State.STARTING, f"It is waiting its turn. {blocking_reason}")
 
 
-def end_wait(sandbox: Sandbox, refusal: Refusal) -> None:
+def end_wait(sandbox: Sandbox, error: ApiError) -> None:
     """One that has never started has nothing to keep, and gives its name back."""
-    sandbox.refusal_code = refusal.code
-    request_end(sandbox, State.STOPPED if sandbox.first_started_at else State.DELETED, refusal.message)
-    audit(sandbox.workspace, "sandbox.give_up", sandbox, reason=refusal.message)
+    sandbox.error_code = error.code
+    request_end(sandbox, State.STOPPED if sandbox.first_started_at else State.DELETED, error.message)
+    audit(sandbox.workspace, "sandbox.give_up", sandbox, reason=error.message)
     if sandbox.state == State.DELETING:
         leave_to_the_sweep(sandbox)
 
@@ -155,7 +155,7 @@ def record_deletion(sandbox_id: UUID) -> Sandbox:
         if sandbox.state == State.DELETING:
             sandbox.commands.all().delete()
             sandbox.mounts.all().delete()
-            sandbox.sealed_env = ""
+            sandbox.encrypted_env = ""
             _enter(sandbox, State(sandbox.wanted), sandbox.reason)
         return sandbox
 
@@ -181,13 +181,13 @@ def leave_to_the_sweep(sandbox: Sandbox) -> None:
 
 def _check_running_limit(sandbox: Sandbox) -> None:
     """The hold has locked the wallet, so starts in one workspace count one after another."""
-    limit = sandbox.workspace.rules.running_limit
+    limit = sandbox.workspace.policy.running_limit
     live = Run.objects.filter(sandbox__workspace_id=sandbox.workspace_id, ended_at=None)
     if live.exclude(started_at=None, stop_requested_at__isnull=False).count() >= limit:
         message = (
             f"{sandbox.workspace} may run {limit} sandboxes at once. Stop one, or ask the operator for more."
         )
-        raise Refusal("no_capacity", message)
+        raise ApiError("no_capacity", message)
 
 
 def _seconds_left(sandbox: Sandbox) -> float:
@@ -289,7 +289,7 @@ def _enter(sandbox: Sandbox, state: State, reason: str) -> None:
     sandbox.save()
     if is_news:
         _announce(sandbox)
-    nudge(sandbox.workspace_id)
+    notify_pages(sandbox.workspace_id)
 
 
 def _announce(sandbox: Sandbox) -> None:

@@ -5,8 +5,8 @@ from django.db.models import Count, Q
 from django.http import HttpResponse
 from django.views.decorators.http import require_POST
 
-from billing.credit.forecast import outlook_of
-from common.errors import Refusal, quoted, refuse_unknown
+from billing.credit.forecast import credit_forecast
+from common.errors import ApiError, quoted, refuse_unknown
 from common.paging import page_of
 from sandboxes.access import find_sandbox, listed_sandboxes
 from sandboxes.lifecycle.actions import delete_sandbox, start_sandbox, stop_sandbox
@@ -34,7 +34,7 @@ def show(request: PageRequest) -> HttpResponse:
     counts = sandboxes.exclude(state__in=GONE).aggregate(**counted)
 
     if (chosen := request.GET.get("state") or "all") not in _FILTERS:
-        raise Refusal("invalid", f"`state` is one of {', '.join(_FILTERS)}, and not {quoted(chosen)}.")
+        raise ApiError("invalid", f"`state` is one of {', '.join(_FILTERS)}, and not {quoted(chosen)}.")
     if search := request.GET.get("q", "").replace("\0", "").strip():
         named = (
             Q(name__icontains=search) | Q(creator_email__icontains=search) | Q(size__name__icontains=search)
@@ -47,7 +47,7 @@ def show(request: PageRequest) -> HttpResponse:
         "counts": counts,
         "chosen": chosen,
         "search": search,
-        "outlook": outlook_of(actor) if actor.can(Ability.SEE_MONEY) else None,
+        "forecast": credit_forecast(actor) if actor.can(Ability.SEE_MONEY) else None,
     }
     return render_page(request, "sandboxes/lifecycle/list.html", context)
 
@@ -59,18 +59,18 @@ def act(request: PageRequest) -> HttpResponse:
     actor.require(Ability.MANAGE_SANDBOXES)
     action, references = _ACTIONS.get(request.POST.get("action", "")), request.POST.getlist("sandbox")
     if action is None or not 0 < len(references) <= PAGE_ROWS:
-        raise Refusal(
+        raise ApiError(
             "invalid", f"Choose 1 to {PAGE_ROWS} sandboxes, and whether to start, stop or delete them."
         )
 
-    refusals: dict[str, None] = {}
+    errors: dict[str, None] = {}
     for reference in references:
         try:
             # Several go on side by side in the worker, and the page shows each as it gets there.
             action(actor=actor, sandbox=find_sandbox(actor, reference), wait=len(references) == 1)
-        except Refusal as refusal:
-            refusals[refusal.message] = None
+        except ApiError as error:
+            errors[error.message] = None
 
-    for message in refusals:
+    for message in errors:
         messages.error(request, message)
     return stay(request, "sandboxes", actor.workspace.name)

@@ -5,14 +5,14 @@ from uuid import UUID
 from django.utils import timezone
 
 from billing.metering import holds
-from common.errors import Refusal
+from common.errors import ApiError
 from sandboxes.lifecycle.transitions import leave_to_the_sweep, request_end
 from sandboxes.locks import locked
 from sandboxes.models import Sandbox, State
 from workspaces.audit.log import audit
 
 
-def withdraw_start(sandbox_id: UUID, run_id: UUID, cause: Refusal) -> Sandbox:
+def withdraw_start(sandbox_id: UUID, run_id: UUID, cause: ApiError) -> Sandbox:
     """It changes nothing if another request has meanwhile seen that run start."""
     with locked(sandbox_id) as sandbox:
         if sandbox.awaited_run and sandbox.run_id == run_id:
@@ -23,16 +23,16 @@ def withdraw_start(sandbox_id: UUID, run_id: UUID, cause: Refusal) -> Sandbox:
 def withdraw_if_abandoned(sandbox_id: UUID) -> None:
     with locked(sandbox_id) as sandbox:
         if (run := sandbox.awaited_run) and run.abandon_at and run.abandon_at <= timezone.now():
-            _withdraw(sandbox, Refusal("unavailable", "Its request was cut short. Try again."))
+            _withdraw(sandbox, ApiError("unavailable", "Its request was cut short. Try again."))
 
 
-def _withdraw(sandbox: Sandbox, cause: Refusal) -> None:
+def _withdraw(sandbox: Sandbox, cause: ApiError) -> None:
     """The credit comes back now. The room and the drives do once the host confirms that no machine has them."""
     assert sandbox.run
     outcome = "created" if sandbox.run.undo_to == State.DELETED else "started"
     reason = f"It was not {outcome}, and nothing was charged. {cause.message}"
 
-    sandbox.refusal_code = cause.code
+    sandbox.error_code = cause.code
     request_end(sandbox, State(sandbox.run.undo_to), reason)
     holds.close_hold(sandbox.run.hold, 0)
     audit(sandbox.workspace, "sandbox.give_up", sandbox, reason=reason)

@@ -13,7 +13,7 @@ from workspaces.web.api import ApiRequest
 router = Router(tags=["Metrics"])
 
 
-class SampleDocument(BaseModel):
+class SampleSchema(BaseModel):
     at: datetime
     cpu_cores: float
     memory_bytes: float
@@ -23,7 +23,7 @@ class SampleDocument(BaseModel):
 
 
 class SampleList(BaseModel):
-    samples: list[SampleDocument]
+    samples: list[SampleSchema]
 
 
 @router.get("/sandboxes/{sandbox}/metrics", response=SampleList, summary="Show its use of its host")

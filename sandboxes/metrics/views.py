@@ -6,7 +6,7 @@ from typing import Any
 
 from django.http import HttpResponse
 
-from common.errors import Refusal
+from common.errors import ApiError
 from sandboxes.access import find_sandbox
 from sandboxes.metrics.samples import metrics_of
 from sandboxes.models import Sandbox
@@ -23,8 +23,8 @@ def show(request: PageRequest, sandbox: str) -> HttpResponse:
     try:
         if samples := metrics_of(found, _SPANS[span]):
             context |= {"latest": samples[-1], "charts": _charts(found, samples, _SPANS[span])}
-    except Refusal as refusal:
-        context["refusal"] = refusal
+    except ApiError as error:
+        context["refusal"] = error
     return render_page(request, "sandboxes/metrics/metrics.html", context)
 
 

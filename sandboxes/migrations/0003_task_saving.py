@@ -6,18 +6,18 @@ from typing import Any
 import django.apps.registry
 from django.db import migrations, models
 
-from common.encryption import seal, unseal
-from common.errors import Refusal
+from common.encryption import decrypt, encrypt
+from common.errors import ApiError
 
 
 def mask_tasks(apps: django.apps.registry.Apps, _: Any) -> None:
     """A deleted sandbox no longer has its variables, so only tokens can be found in its task."""
     for task in apps.get_model("sandboxes", "Task").objects.select_related("sandbox").iterator():
         if task.ended_at is None:
-            task.sealed_invocation = seal([task.line, task.prompt])
+            task.sealed_invocation = encrypt([task.line, task.prompt])
         try:
-            variables = unseal(task.sandbox.sealed_env)
-        except Refusal:
+            variables = decrypt(task.sandbox.sealed_env)
+        except ApiError:
             # It has none, or they were stored under another secret key.
             variables = {}
         task.line, task.prompt = _masked(task.line, variables), _masked(task.prompt, variables)

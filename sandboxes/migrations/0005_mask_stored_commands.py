@@ -6,8 +6,8 @@ from typing import Any
 
 from django.db import migrations
 
-from common.encryption import unseal
-from common.errors import Refusal
+from common.encryption import decrypt
+from common.errors import ApiError
 
 
 def mask_commands(apps: Any, schema_editor: Any) -> None:
@@ -15,8 +15,8 @@ def mask_commands(apps: Any, schema_editor: Any) -> None:
     for sandbox in Sandbox.objects.filter(id__in=Command.objects.values("sandbox")).iterator():
         variables: dict[str, str] = {}
         # Those that were stored under an earlier secret key cannot be read, and must not stop the upgrade.
-        with contextlib.suppress(Refusal):
-            variables = unseal(sandbox.sealed_env) if sandbox.sealed_env else {}
+        with contextlib.suppress(ApiError):
+            variables = decrypt(sandbox.sealed_env) if sandbox.sealed_env else {}
         longest_first = sorted(variables.items(), key=lambda variable: -len(variable[1]))
         secrets = [(value, f"${name}") for name, value in longest_first if len(value) >= 8]
 

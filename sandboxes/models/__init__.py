@@ -8,10 +8,10 @@ from sandboxes.models.sandboxes import (
     IN_TRANSITION,
     MAX_DISK_GIB,
     MIN_DISK_GIB,
-    Rules,
     Run,
     Sandbox,
     State,
+    WorkspacePolicy,
 )
 from sandboxes.models.storage import Snapshot, Stored
 
@@ -28,11 +28,11 @@ __all__ = [
     "Host",
     "Isolation",
     "JoinToken",
-    "Rules",
     "Run",
     "Sandbox",
     "Size",
     "Snapshot",
     "State",
     "Stored",
+    "WorkspacePolicy",
 ]

@@ -22,7 +22,7 @@ class Host(models.Model):
     # The path of a Unix socket, or an https address. Empty once it is revoked.
     address = models.CharField(max_length=255, blank=True)
     # Its certificate, and the secret that it accepts.
-    sealed_credentials = models.TextField(blank=True)
+    encrypted_credentials = models.TextField(blank=True, db_column="sealed_credentials")
     is_draining = models.BooleanField(default=False)
     # While a worker is hearing its report, and why the last attempt failed, if it did.
     busy_until = models.DateTimeField(null=True)
@@ -69,7 +69,7 @@ class JoinToken(models.Model):
 
     name = models.CharField(max_length=63, unique=True)
     digest = models.CharField(max_length=64, unique=True)
-    sealed = models.TextField()
+    encrypted = models.TextField(db_column="sealed")
     expires_at = models.DateTimeField()
 
     def __str__(self) -> str:

@@ -21,10 +21,10 @@ def open_network() -> dict[str, object]:
     return {"mode": "open", "allow": []}
 
 
-class Rules(models.Model):
+class WorkspacePolicy(models.Model):
     """What holds for all of a workspace's sandboxes. A limit that is null is the installation's."""
 
-    workspace = models.OneToOneField(Workspace, models.CASCADE, primary_key=True, related_name="rules")
+    workspace = models.OneToOneField(Workspace, models.CASCADE, primary_key=True, related_name="policy")
     max_running = models.PositiveIntegerField(null=True)
     max_commands = models.PositiveIntegerField(null=True)
     storage_quota_gib = models.PositiveIntegerField(null=True, help_text="Null for none.")
@@ -32,7 +32,7 @@ class Rules(models.Model):
     network_enforced = models.BooleanField(default=False)
 
     def __str__(self) -> str:
-        return f"Rules of {self.workspace}"
+        return f"Policy of {self.workspace}"
 
     @property
     def running_limit(self) -> int:
@@ -92,7 +92,7 @@ class Sandbox(models.Model):
     start_asked_by = models.CharField(max_length=254, blank=True)
     # Null follows the workspace's default.
     network = models.JSONField(null=True)
-    sealed_env = models.TextField(blank=True)
+    encrypted_env = models.TextField(blank=True, db_column="sealed_env")
     idle_stop_seconds = models.PositiveIntegerField(null=True)
     # How long it may run in all, for a task's.
     run_limit_seconds = models.PositiveIntegerField(null=True)
@@ -115,7 +115,7 @@ class Sandbox(models.Model):
     waiting_until = models.DateTimeField(null=True)
     waiting_token_id = models.UUIDField(null=True)
     # The code of the refusal that ended its last start, wait or clone, if one did.
-    refusal_code = models.CharField(max_length=32, blank=True)
+    error_code = models.CharField(max_length=32, blank=True)
 
     ttl_seconds = models.PositiveIntegerField()
     first_started_at = models.DateTimeField(null=True)
@@ -173,7 +173,7 @@ class Sandbox(models.Model):
     def is_withdrawn(self) -> bool:
         """Its latest start was undone, because the request for it failed."""
         run = self.run
-        return bool(self.refusal_code and run and not run.started_at and run.undo_to == self.wanted)
+        return bool(self.error_code and run and not run.started_at and run.undo_to == self.wanted)
 
     @property
     def subject(self) -> Subject:

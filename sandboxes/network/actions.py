@@ -4,12 +4,12 @@ import contextlib
 
 from django.db import transaction
 
-from common.errors import Refusal
-from common.notifications import nudge
+from common.errors import ApiError
+from common.notifications import notify_pages
 from hypervisor.protocol.messages import NetworkPolicy
-from sandboxes.hosts.client import calling
+from sandboxes.hosts.client import call_host
 from sandboxes.locks import locked
-from sandboxes.models import Rules, Sandbox, State
+from sandboxes.models import Sandbox, State, WorkspacePolicy
 from sandboxes.network.policies import check_permitted, describe
 from sandboxes.network_policy import policy_of
 from workspaces.audit.log import audit
@@ -22,26 +22,26 @@ _WITH_MACHINE = (State.STARTING, State.RUNNING)
 def set_network(*, actor: Actor, sandbox: Sandbox, policy: NetworkPolicy | None) -> Sandbox:
     """None goes back to the workspace's default. If its host cannot be told, it keeps the policy that it had."""
     actor.require(Ability.MANAGE_SANDBOXES)
-    check_permitted(policy, Rules.objects.get(pk=actor.workspace.id))
+    check_permitted(policy, WorkspacePolicy.objects.get(pk=actor.workspace.id))
 
     # The host hears first, so a failure leaves no record. The sweep takes back what it has without one.
     proposed = Sandbox.objects.get(id=sandbox.id)
     proposed.network = policy and policy.model_dump()
     try:
         _apply(proposed)
-    except Refusal as refusal:
-        raise Refusal(refusal.code, f"The network of {sandbox} was not changed. {refusal.message}") from None
+    except ApiError as error:
+        raise ApiError(error.code, f"The network of {sandbox} was not changed. {error.message}") from None
 
     with locked(sandbox.id) as sandbox:
         if sandbox.is_gone:
-            raise Refusal("conflict", f"The sandbox {sandbox} is {sandbox.state}.")
+            raise ApiError("conflict", f"The sandbox {sandbox} is {sandbox.state}.")
         sandbox.network = proposed.network
         sandbox.save(update_fields=["network"])
         audit(actor, "sandbox.network", sandbox, network=describe(policy) if policy else "default")
-        nudge(sandbox.workspace_id)
+        notify_pages(sandbox.workspace_id)
 
     # The sweep may have taken it back in that moment, or another run may have begun.
-    with contextlib.suppress(Refusal):
+    with contextlib.suppress(ApiError):
         _apply(sandbox)
     return sandbox
 
@@ -50,19 +50,19 @@ def set_default_network(*, actor: Actor, policy: NetworkPolicy, enforced: bool) 
     """Says whether every host heard. The sweep brings the others into line once they answer."""
     actor.require(Ability.MANAGE_WORKSPACE)
     with transaction.atomic():
-        Rules.objects.filter(pk=actor.workspace.id).update(
+        WorkspacePolicy.objects.filter(pk=actor.workspace.id).update(
             network=policy.model_dump(), network_enforced=enforced
         )
         audit(actor, "workspace.network", actor.workspace, network=describe(policy), enforced=enforced)
-        nudge(actor.workspace.id)
+        notify_pages(actor.workspace.id)
 
     silent: set[int] = set()
     running = Sandbox.objects.filter(workspace=actor.workspace, state__in=_WITH_MACHINE)
-    for sandbox in running.select_related("host", "workspace__rules"):
+    for sandbox in running.select_related("host", "workspace__policy"):
         try:
             if sandbox.host_id not in silent:
                 _apply(sandbox)
-        except Refusal:
+        except ApiError:
             silent.add(sandbox.host_id)
     return not silent
 
@@ -73,8 +73,8 @@ def _apply(sandbox: Sandbox) -> None:
 
     policy = policy_of(sandbox)
     try:
-        with calling(sandbox.host) as host:
+        with call_host(sandbox.host) as host:
             host.set_network(sandbox.run_id, policy)
-    except Refusal as refusal:
-        if refusal.code != "not_running":
+    except ApiError as error:
+        if error.code != "not_running":
             raise

@@ -7,11 +7,11 @@ from ninja import Router, Status
 from pydantic import BaseModel, Field
 
 from hypervisor.protocol.messages import NetworkPolicy
-from sandboxes.access import find_sandbox, rules_of
+from sandboxes.access import find_sandbox, workspace_policy_of
 from sandboxes.network.actions import set_default_network, set_network
 from sandboxes.network.blocked import refused_destinations
 from sandboxes.network.policies import parse_policy
-from sandboxes.schemas import SandboxDocument
+from sandboxes.schemas import SandboxSchema
 from workspaces.web.api import ApiRequest, Body
 
 router = Router(tags=["Network"])
@@ -28,61 +28,63 @@ class NewDefaultNetwork(NewNetwork):
     enforced: bool = False
 
 
-class RulesDocument(BaseModel):
+class WorkspacePolicySchema(BaseModel):
     network: NetworkPolicy
     network_enforced: bool
     max_running_sandboxes: int
     max_concurrent_commands: int
 
 
-class RefusedDestinationDocument(BaseModel):
+class BlockedConnectionSchema(BaseModel):
     destination: str
     reason: Literal["policy", "internal"]
     count: int
     at: datetime
 
 
-class RefusedDestinationList(BaseModel):
-    refusals: list[RefusedDestinationDocument]
+class BlockedConnectionList(BaseModel):
+    refusals: list[BlockedConnectionSchema]
 
 
-@router.put("/sandboxes/{sandbox}/network", response=SandboxDocument, summary="Change its network policy")
-def change_network(request: ApiRequest, sandbox: str, payload: NewNetwork) -> SandboxDocument:
+@router.put("/sandboxes/{sandbox}/network", response=SandboxSchema, summary="Change its network policy")
+def change_network(request: ApiRequest, sandbox: str, payload: NewNetwork) -> SandboxSchema:
     actor, found = request.auth, find_sandbox(request.auth, sandbox)
-    return SandboxDocument.of(
+    return SandboxSchema.of(
         set_network(actor=actor, sandbox=found, policy=parse_policy(payload.mode, payload.allow)), actor
     )
 
 
 @router.get(
     "/sandboxes/{sandbox}/refusals",
-    response=RefusedDestinationList,
+    response=BlockedConnectionList,
     summary="List the destinations it was refused",
 )
-def list_refusals(request: ApiRequest, sandbox: str) -> Any:
+def list_blocked_connections(request: ApiRequest, sandbox: str) -> Any:
     return {"refusals": refused_destinations(find_sandbox(request.auth, sandbox))}
 
 
 @router.get(
-    "/workspace/rules", response=RulesDocument, summary="Show the workspace's limits and network default"
+    "/workspace/rules",
+    response=WorkspacePolicySchema,
+    summary="Show the workspace's limits and network default",
 )
-def show_rules(request: ApiRequest) -> RulesDocument:
-    rules = rules_of(request.auth)
-    return RulesDocument(
-        network=NetworkPolicy.model_validate(rules.network),
-        network_enforced=rules.network_enforced,
-        max_running_sandboxes=rules.running_limit,
-        max_concurrent_commands=rules.command_limit,
+def show_workspace_policy(request: ApiRequest) -> WorkspacePolicySchema:
+    workspace_policy = workspace_policy_of(request.auth)
+    return WorkspacePolicySchema(
+        network=NetworkPolicy.model_validate(workspace_policy.network),
+        network_enforced=workspace_policy.network_enforced,
+        max_running_sandboxes=workspace_policy.running_limit,
+        max_concurrent_commands=workspace_policy.command_limit,
     )
 
 
 @router.put(
     "/workspace/network",
-    response={200: RulesDocument, 202: RulesDocument},
+    response={200: WorkspacePolicySchema, 202: WorkspacePolicySchema},
     summary="Change the workspace's network default",
 )
-def change_default_network(request: ApiRequest, payload: NewDefaultNetwork) -> Status[RulesDocument]:
+def change_default_network(request: ApiRequest, payload: NewDefaultNetwork) -> Status[WorkspacePolicySchema]:
     """The answer is 202 if a host did not answer. Its sandboxes follow the default once it does."""
     policy = parse_policy(payload.mode, payload.allow) or NetworkPolicy()
     has_reached_all = set_default_network(actor=request.auth, policy=policy, enforced=payload.enforced)
-    return Status(200 if has_reached_all else 202, show_rules(request))
+    return Status(200 if has_reached_all else 202, show_workspace_policy(request))

@@ -5,10 +5,10 @@ from collections.abc import Sequence
 from ipaddress import IPv4Network
 from urllib.parse import urlsplit
 
-from common.errors import Refusal, quoted
+from common.errors import ApiError, quoted
 from common.pasted_text import trim_pasted
 from hypervisor.protocol.messages import NetworkPolicy
-from sandboxes.models import Rules
+from sandboxes.models import WorkspacePolicy
 from sandboxes.network_policy import is_within
 
 MAX_ENTRIES = 500
@@ -21,7 +21,7 @@ def parse_policy(mode: str | None, allow: Sequence[str] = ()) -> NetworkPolicy |
     words = [word for entry in allow for word in re.split(r"[\s,;]+", trim_pasted(entry)) if word]
     mode = (mode or "").strip().lower() or ("allow" if words else "default")
     if mode not in ("open", "none", "allow", "default"):
-        raise Refusal(
+        raise ApiError(
             "invalid", f"The network is open, none, allow or default, not {quoted(mode)}.", field="network"
         )
     if bool(words) != (mode == "allow"):
@@ -30,9 +30,9 @@ def parse_policy(mode: str | None, allow: Sequence[str] = ()) -> NetworkPolicy |
             if words
             else "An allow-list needs at least one host."
         )
-        raise Refusal("invalid", message, field="allow")
+        raise ApiError("invalid", message, field="allow")
     if len(words) > MAX_ENTRIES:
-        raise Refusal(
+        raise ApiError(
             "too_large",
             f"An allow-list has at most {MAX_ENTRIES} entries. Use wildcards or ranges.",
             field="allow",
@@ -45,10 +45,10 @@ def parse_policy(mode: str | None, allow: Sequence[str] = ()) -> NetworkPolicy |
     )
 
 
-def check_permitted(policy: NetworkPolicy | None, rules: Rules) -> None:
-    limit = NetworkPolicy.model_validate(rules.network)
-    if policy and rules.network_enforced and not is_within(policy, limit):
-        raise Refusal(
+def check_permitted(policy: NetworkPolicy | None, workspace_policy: WorkspacePolicy) -> None:
+    limit = NetworkPolicy.model_validate(workspace_policy.network)
+    if policy and workspace_policy.network_enforced and not is_within(policy, limit):
+        raise ApiError(
             "forbidden",
             f"This workspace enforces its network policy ({describe(limit)}), and a sandbox can only narrow it. "
             "An owner or admin can change that under Workspace.",
@@ -75,7 +75,7 @@ def _entry(word: str) -> str:
             return name
     except ValueError:
         pass
-    raise Refusal(
+    raise ApiError(
         "invalid",
         f"{quoted(word)} cannot be allowed. Give a host like example.com or *.example.com, "
         "or an IPv4 address or range, without a port.",

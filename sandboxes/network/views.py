@@ -6,9 +6,9 @@ from django.contrib import messages
 from django.http import HttpResponse, QueryDict
 from django.views.decorators.http import require_POST
 
-from common.errors import Refusal
+from common.errors import ApiError
 from hypervisor.protocol.messages import NetworkPolicy
-from sandboxes.access import find_sandbox, rules_of
+from sandboxes.access import find_sandbox, workspace_policy_of
 from sandboxes.network.actions import set_default_network, set_network
 from sandboxes.network.blocked import refused_destinations
 from sandboxes.network.policies import describe, parse_policy
@@ -19,19 +19,19 @@ from workspaces.web.pages import PageRequest, render_page, stay, workspace_page
 
 @workspace_page
 def show(request: PageRequest, sandbox: str) -> HttpResponse:
-    found, rules = find_sandbox(request.actor, sandbox), rules_of(request.actor)
+    found, workspace_policy = find_sandbox(request.actor, sandbox), workspace_policy_of(request.actor)
     context: dict[str, Any] = {
         "sandbox": found,
         "tab": "network",
-        "rules": rules,
-        "policy": policy_of(found, rules),
+        "rules": workspace_policy,
+        "policy": policy_of(found, workspace_policy),
         "chosen": found.network or {"mode": "default"},
-        "default": describe(NetworkPolicy.model_validate(rules.network)),
+        "default": describe(NetworkPolicy.model_validate(workspace_policy.network)),
     }
     try:
         context["refused"] = refused_destinations(found)
-    except Refusal as refusal:
-        context["refusal"] = refusal
+    except ApiError as error:
+        context["refusal"] = error
     return render_page(request, "sandboxes/network/network.html", context)
 
 
@@ -61,11 +61,11 @@ def workspace_default(request: PageRequest) -> HttpResponse:
             messages.warning(request, "Saved. A host did not answer, and its sandboxes follow once it does.")
         return stay(request, "workspace_rules", actor.workspace.name)
 
-    rules = rules_of(actor)
+    workspace_policy = workspace_policy_of(actor)
     return render_page(
         request,
         "sandboxes/network/workspace_policy.html",
-        {"rules": rules, "chosen": rules.network, "tab": "rules"},
+        {"rules": workspace_policy, "chosen": workspace_policy.network, "tab": "rules"},
     )
 
 

@@ -5,8 +5,8 @@ from dataclasses import replace
 from billing import clock
 from billing.metering import holds
 from billing.prices.lists import price_list_at
-from common.errors import Refusal
-from common.notifications import nudge
+from common.errors import ApiError
+from common.notifications import notify_pages
 from common.quantities import format_seconds
 from sandboxes.lifecycle.lifetimes import Lifetime, parse_ttl
 from sandboxes.lifecycle.transitions import expire_if_due, meter_disk
@@ -34,14 +34,14 @@ def make_persistent(*, actor: Actor, sandbox: Sandbox, ttl: str | float | None =
         if sandbox.wanted in (State.RUNNING, State.STOPPED):
             _persist(actor, sandbox, lifetime)
             return sandbox
-    raise Refusal("conflict", f"It is too late: the sandbox {sandbox} is {sandbox.state}. {sandbox.reason}")
+    raise ApiError("conflict", f"It is too late: the sandbox {sandbox} is {sandbox.state}. {sandbox.reason}")
 
 
 def _persist(actor: Actor, sandbox: Sandbox, lifetime: Lifetime) -> None:
     seconds = lifetime.seconds
     if seconds < sandbox.ttl_seconds:
         message = f"A lifetime can only grow, and that of {sandbox} is {format_seconds(sandbox.ttl_seconds)} already."
-        raise Refusal("invalid", message, field="ttl")
+        raise ApiError("invalid", message, field="ttl")
     if sandbox.is_persistent and seconds == sandbox.ttl_seconds:
         return
 
@@ -52,4 +52,4 @@ def _persist(actor: Actor, sandbox: Sandbox, lifetime: Lifetime) -> None:
     sandbox.save()
     meter_disk(sandbox)
     audit(actor, "sandbox.persist", sandbox, ttl=format_seconds(seconds))
-    nudge(sandbox.workspace_id)
+    notify_pages(sandbox.workspace_id)

@@ -5,7 +5,7 @@ from pydantic import Field, StrictFloat
 
 from sandboxes.access import find_sandbox
 from sandboxes.persistence.actions import make_persistent
-from sandboxes.schemas import SandboxDocument
+from sandboxes.schemas import SandboxSchema
 from workspaces.web.api import ApiRequest, Body
 
 router = Router(tags=["Sandboxes"])
@@ -15,9 +15,9 @@ class Lifetime(Body):
     ttl: StrictFloat | str | None = Field(None, description="From the first start. The default is `30d`.")
 
 
-@router.post("/sandboxes/{sandbox}/persist", response=SandboxDocument, summary="Make it persistent")
-def persist(request: ApiRequest, sandbox: str, payload: Lifetime | None = None) -> SandboxDocument:
+@router.post("/sandboxes/{sandbox}/persist", response=SandboxSchema, summary="Make it persistent")
+def persist(request: ApiRequest, sandbox: str, payload: Lifetime | None = None) -> SandboxSchema:
     actor, ttl = request.auth, payload.ttl if payload else None
-    return SandboxDocument.of(
+    return SandboxSchema.of(
         make_persistent(actor=actor, sandbox=find_sandbox(actor, sandbox), ttl=ttl), actor
     )

@@ -3,8 +3,8 @@
 from collections.abc import Sequence
 from typing import Literal
 
-from common.errors import Refusal, quoted
-from common.notifications import nudge
+from common.errors import ApiError, quoted
+from common.notifications import notify_pages
 from sandboxes.locks import locked
 from sandboxes.models import Sandbox, State
 from workspaces.audit.log import audit
@@ -24,7 +24,7 @@ def set_access(
     """None leaves a setting as it is. Owners and admins can always use it, so no names means them alone."""
     actor.require(Ability.MANAGE_SANDBOXES)
     if hasattr(sandbox, "task"):
-        raise Refusal("conflict", "A task's sandbox holds its secrets, and stays closed to members.")
+        raise ApiError("conflict", "A task's sandbox holds its secrets, and stays closed to members.")
 
     users = [] if only is None or only == "everyone" else members_named(actor, only)
     with locked(sandbox.id) as sandbox:
@@ -39,7 +39,7 @@ def set_access(
         sandbox.save(update_fields=["is_limited", "start_on_connect"])
         announce_revocation()
         audit(actor, "sandbox.access", sandbox, **changes)
-        nudge(sandbox.workspace_id)
+        notify_pages(sandbox.workspace_id)
     return sandbox
 
 
@@ -48,11 +48,11 @@ def ask_to_start(*, actor: Actor, sandbox: Sandbox) -> Sandbox:
     actor.require(Ability.USE_SANDBOXES)
     with locked(sandbox.id) as sandbox:
         if sandbox.state not in (State.STOPPED, State.FAILED):
-            raise Refusal("conflict", f"The sandbox {sandbox} is {sandbox.state}, and not stopped.")
+            raise ApiError("conflict", f"The sandbox {sandbox} is {sandbox.state}, and not stopped.")
         sandbox.start_asked_by = actor.user.email
         sandbox.save(update_fields=["start_asked_by"])
         audit(actor, "sandbox.ask_to_start", sandbox)
-        nudge(sandbox.workspace_id)
+        notify_pages(sandbox.workspace_id)
     return sandbox
 
 
@@ -66,5 +66,5 @@ def members_named(actor: Actor, addresses: Sequence[str]) -> list[User]:
     users = {membership.user.email: membership.user for membership in memberships}
     if unknown := wanted - users.keys():
         message = f"{quoted(min(unknown))} is not an owner, admin or member of {actor.workspace}."
-        raise Refusal("invalid", message, field="only")
+        raise ApiError("invalid", message, field="only")
     return [users[address] for address in sorted(wanted)]

@@ -6,7 +6,7 @@ from ninja import Router
 from pydantic import Field
 
 from sandboxes.access import find_sandbox
-from sandboxes.schemas import SandboxDocument
+from sandboxes.schemas import SandboxSchema
 from sandboxes.sharing.actions import ask_to_start, set_access
 from workspaces.web.api import ApiRequest, Body
 
@@ -23,16 +23,16 @@ class Access(Body):
     start_on_connect: bool | None = None
 
 
-@router.put("/sandboxes/{sandbox}/access", response=SandboxDocument, summary="Choose who may use it")
-def change_access(request: ApiRequest, sandbox: str, payload: Access) -> SandboxDocument:
+@router.put("/sandboxes/{sandbox}/access", response=SandboxSchema, summary="Choose who may use it")
+def change_access(request: ApiRequest, sandbox: str, payload: Access) -> SandboxSchema:
     changed = set_access(actor=request.auth, sandbox=find_sandbox(request.auth, sandbox), **dict(payload))
-    return SandboxDocument.of(changed, request.auth)
+    return SandboxSchema.of(changed, request.auth)
 
 
 @router.post(
-    "/sandboxes/{sandbox}/ask-to-start", response=SandboxDocument, summary="Ask the admins to start it"
+    "/sandboxes/{sandbox}/ask-to-start", response=SandboxSchema, summary="Ask the admins to start it"
 )
-def ask(request: ApiRequest, sandbox: str) -> SandboxDocument:
-    return SandboxDocument.of(
+def ask(request: ApiRequest, sandbox: str) -> SandboxSchema:
+    return SandboxSchema.of(
         ask_to_start(actor=request.auth, sandbox=find_sandbox(request.auth, sandbox)), request.auth
     )

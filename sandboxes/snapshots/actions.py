@@ -9,19 +9,19 @@ from django.utils import timezone
 
 from billing.metering import meters
 from common.callers import require_caller
-from common.errors import Refusal
+from common.errors import ApiError
 from common.names import clean_name
-from common.notifications import nudge
+from common.notifications import notify_pages
 from sandboxes.access import activity_of
 from sandboxes.commands.access import listed_commands
-from sandboxes.hosts.client import calling
+from sandboxes.hosts.client import call_host
 from sandboxes.idempotency import key_digest, key_was_used
 from sandboxes.lifecycle.heartbeats import heartbeat, next_deadline
 from sandboxes.models import GONE_OR_GOING, Sandbox, Snapshot, State
 from sandboxes.snapshots.access import visible_snapshots
 from sandboxes.storage import erasure
 from sandboxes.storage.access import require_change
-from sandboxes.storage.quotas import check_room_for
+from sandboxes.storage.quotas import check_limits_for
 from workspaces.audit.log import audit
 from workspaces.auth.actors import Actor
 from workspaces.auth.roles import Ability
@@ -40,9 +40,9 @@ def save_snapshot(*, actor: Actor, sandbox: Sandbox, name: str, idempotency_key:
 
     unfinished = Snapshot.objects.filter(id=snapshot.id, is_ready=False, deleted_at=None)
     try:
-        with heartbeat(unfinished, "erase_at", due=snapshot.erase_at), calling(sandbox.host) as host:
+        with heartbeat(unfinished, "erase_at", due=snapshot.erase_at), call_host(sandbox.host) as host:
             used_bytes = host.save_snapshot(snapshot.id, sandbox.id)
-    except Refusal:
+    except ApiError:
         unfinished.update(deleted_at=timezone.now(), erase_at=timezone.now())
         snapshot.refresh_from_db()
         # Another request with the same key may have finished it.
@@ -64,7 +64,7 @@ def delete_snapshot(*, actor: Actor, snapshot: Snapshot) -> Snapshot:
                 f"The sandbox {copy} has not started yet, and needs {snapshot} for that. "
                 "Try again once it has run, or delete it."
             )
-            raise Refusal("conflict", message)
+            raise ApiError("conflict", message)
         if not snapshot.deleted_at:
             audit(actor, "snapshot.delete", snapshot)
             erasure.mark_deleted(snapshot)
@@ -87,8 +87,8 @@ def _earlier_attempt(sandbox: Sandbox, name: str, digest: str) -> Snapshot | Non
 @transaction.atomic
 def _insert(actor: Actor, sandbox: Sandbox, name: str, digest: str) -> Snapshot:
     if sandbox.wanted not in (State.RUNNING, State.STOPPED) or not sandbox.first_started_at:
-        raise Refusal("conflict", f"The sandbox {sandbox} is {sandbox.state}, and has no disk to save.")
-    check_room_for(actor, "snapshot", visible_snapshots(actor).count())
+        raise ApiError("conflict", f"The sandbox {sandbox} is {sandbox.state}, and has no disk to save.")
+    check_limits_for(actor, "snapshot", visible_snapshots(actor).count())
     details = {
         **{field: getattr(sandbox, field) for field in ("host", "size", "disk_gib", "labels")},
         "source": sandbox,
@@ -108,7 +108,7 @@ def _insert(actor: Actor, sandbox: Sandbox, name: str, digest: str) -> Snapshot:
         message = f"There is already a snapshot named {name}. Delete it, or choose another name."
     else:
         message = f"A snapshot named {name} is being saved. Try again in a moment, or choose another name."
-    raise Refusal("conflict", message, field="name")
+    raise ApiError("conflict", message, field="name")
 
 
 @transaction.atomic
@@ -117,7 +117,7 @@ def _finish(actor: Actor, snapshot_id: UUID, used_bytes: int) -> Snapshot:
     if snapshot.is_ready:
         return snapshot
     if snapshot.deleted_at:
-        raise Refusal(
+        raise ApiError(
             "unavailable", f"The snapshot {snapshot} was not saved: its request was cut short. Try again."
         )
 
@@ -126,7 +126,7 @@ def _finish(actor: Actor, snapshot_id: UUID, used_bytes: int) -> Snapshot:
     meters.record_size(snapshot.workspace_id, snapshot.subject, used_bytes, token_id=snapshot.token_id)
     audit(actor, "snapshot.create", snapshot, sandbox=snapshot.source.name)
     audit(actor, "sandbox.snapshot", snapshot.source, snapshot=snapshot.name)
-    nudge(snapshot.workspace_id)
+    notify_pages(snapshot.workspace_id)
     return snapshot
 
 

@@ -11,13 +11,13 @@ from sandboxes.access import find_sandbox
 from sandboxes.models import Snapshot
 from sandboxes.snapshots.access import find_snapshot, visible_snapshots
 from sandboxes.snapshots.actions import delete_snapshot, save_snapshot
-from sandboxes.storage.schemas import StoredDocument, stored_fields
+from sandboxes.storage.schemas import StoredSchema, stored_fields
 from workspaces.web.api import ApiRequest, Body, IdempotencyKey, Limit
 
 router = Router(tags=["Snapshots"])
 
 
-class SnapshotDocument(StoredDocument):
+class SnapshotSchema(StoredSchema):
     source: str
     size: str
     disk_gib: int
@@ -25,7 +25,7 @@ class SnapshotDocument(StoredDocument):
     start_seconds: float | None = Field(description="What the latest start from it took.")
 
     @classmethod
-    def of(cls, snapshots: Sequence[Snapshot]) -> list["SnapshotDocument"]:
+    def of(cls, snapshots: Sequence[Snapshot]) -> list["SnapshotSchema"]:
         charged = meters.charged_for(snapshot.id for snapshot in snapshots)
         return [
             cls(
@@ -40,7 +40,7 @@ class SnapshotDocument(StoredDocument):
 
 
 class SnapshotList(BaseModel):
-    snapshots: list[SnapshotDocument]
+    snapshots: list[SnapshotSchema]
     next_cursor: str | None
 
 
@@ -49,18 +49,18 @@ class NewSnapshot(Body):
 
 
 @router.post(
-    "/sandboxes/{sandbox}/snapshots", response={201: SnapshotDocument}, summary="Save a sandbox's disk"
+    "/sandboxes/{sandbox}/snapshots", response={201: SnapshotSchema}, summary="Save a sandbox's disk"
 )
 def create_snapshot(
     request: ApiRequest, sandbox: str, payload: NewSnapshot, key: IdempotencyKey = ""
-) -> Status[SnapshotDocument]:
+) -> Status[SnapshotSchema]:
     snapshot = save_snapshot(
         actor=request.auth,
         sandbox=find_sandbox(request.auth, sandbox),
         name=payload.name,
         idempotency_key=key,
     )
-    return Status(201, SnapshotDocument.of([snapshot])[0])
+    return Status(201, SnapshotSchema.of([snapshot])[0])
 
 
 @router.get("/snapshots", response=SnapshotList, summary="List snapshots, newest first")
@@ -68,16 +68,16 @@ def list_snapshots(
     request: ApiRequest, cursor: str | None = None, limit: Limit = DEFAULT_LIMIT
 ) -> SnapshotList:
     page = page_of(visible_snapshots(request.auth), cursor, limit)
-    return SnapshotList(snapshots=SnapshotDocument.of(page.rows), next_cursor=page.next_cursor)
+    return SnapshotList(snapshots=SnapshotSchema.of(page.rows), next_cursor=page.next_cursor)
 
 
-@router.get("/snapshots/{snapshot}", response=SnapshotDocument, summary="Show a snapshot, by id or name")
-def show_snapshot(request: ApiRequest, snapshot: str) -> SnapshotDocument:
-    return SnapshotDocument.of([find_snapshot(request.auth, snapshot)])[0]
+@router.get("/snapshots/{snapshot}", response=SnapshotSchema, summary="Show a snapshot, by id or name")
+def show_snapshot(request: ApiRequest, snapshot: str) -> SnapshotSchema:
+    return SnapshotSchema.of([find_snapshot(request.auth, snapshot)])[0]
 
 
-@router.delete("/snapshots/{snapshot}", response=SnapshotDocument, summary="Delete a snapshot")
-def remove_snapshot(request: ApiRequest, snapshot: str) -> SnapshotDocument:
-    return SnapshotDocument.of(
+@router.delete("/snapshots/{snapshot}", response=SnapshotSchema, summary="Delete a snapshot")
+def remove_snapshot(request: ApiRequest, snapshot: str) -> SnapshotSchema:
+    return SnapshotSchema.of(
         [delete_snapshot(actor=request.auth, snapshot=find_snapshot(request.auth, snapshot))]
     )[0]

@@ -15,7 +15,7 @@ import asyncssh
 from django.conf import settings
 from django.urls import reverse
 
-from common.errors import Refusal
+from common.errors import ApiError
 from common.threads import in_thread
 from sandboxes.access import find_sandbox
 from sandboxes.commands.actions import Invocation, run_command
@@ -70,7 +70,7 @@ class Caller(asyncssh.SSHServer):
         """A client may ask about keys that it does not hold, so all that one connection offers must be one user's."""
         try:
             user = await in_thread(user_with_key, key.get_fingerprint())
-        except Refusal:
+        except ApiError:
             return False
 
         self._user_id = self._user_id or user.pk
@@ -102,8 +102,8 @@ class Caller(asyncssh.SSHServer):
     ) -> Forward:
         try:
             return Forward(await self._begin(Invocation("", connect=(dest_host, dest_port), foreground=True)))
-        except Refusal as refusal:
-            raise asyncssh.ChannelOpenError(asyncssh.OPEN_CONNECT_FAILED, refusal.message) from None
+        except ApiError as error:
+            raise asyncssh.ChannelOpenError(asyncssh.OPEN_CONNECT_FAILED, error.message) from None
 
     async def _begin(self, invocation: Invocation) -> CommandStream:
         command = await in_thread(self._run, invocation)
@@ -112,7 +112,7 @@ class Caller(asyncssh.SSHServer):
 
     async def _watch(self) -> None:
         """Someone who has no access to begin with hears why from their first session."""
-        with contextlib.suppress(Refusal):
+        with contextlib.suppress(ApiError):
             if self._guard is None:
                 actor = await in_thread(self._permitted_actor)
                 if self._guard is None and not self._connection.is_closed():
@@ -133,8 +133,8 @@ class Caller(asyncssh.SSHServer):
         """The key and the role are looked at afresh each time."""
         return find_actor(user_with_key(self._signed_with), self._target.workspace, address=self._address)
 
-    def _end(self, refusal: Refusal) -> None:
-        self._connection.disconnect(asyncssh.DISC_BY_APPLICATION, refusal.message)
+    def _end(self, error: ApiError) -> None:
+        self._connection.disconnect(asyncssh.DISC_BY_APPLICATION, error.message)
 
 
 async def serve(listener: socket.socket) -> None:

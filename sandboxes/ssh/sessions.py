@@ -9,12 +9,12 @@ from typing import Any
 
 import asyncssh
 
-from common.errors import Refusal
+from common.errors import ApiError
 from sandboxes.commands.actions import LOGIN_SHELL, Invocation
 from sandboxes.commands.streams import CommandStream
 
 SFTP_SERVER = "/usr/lib/openssh/sftp-server"
-MAX_WAITING_PIECES = 32
+MAX_WAITING_CHUNKS = 32
 SANDGLASS_FAILED = 125
 
 
@@ -34,7 +34,7 @@ class _Pipe:
 
     def data_received(self, data: bytes, datatype: int | None) -> None:
         self._waiting.put_nowait(partial(CommandStream.write, data=data))
-        if self._waiting.qsize() >= MAX_WAITING_PIECES:
+        if self._waiting.qsize() >= MAX_WAITING_CHUNKS:
             self._ssh.pause_reading()
 
     def eof_received(self) -> bool:
@@ -48,7 +48,7 @@ class _Pipe:
         self._writable.set()
 
     def _tell(self, kind: str, **fields: object) -> None:
-        if kind == "stdin_end" or self._waiting.qsize() < 4 * MAX_WAITING_PIECES:
+        if kind == "stdin_end" or self._waiting.qsize() < 4 * MAX_WAITING_CHUNKS:
             self._waiting.put_nowait(lambda stream: stream.tell(kind, **fields))
 
     async def _carry(self, stream: CommandStream) -> None:
@@ -99,11 +99,11 @@ class Session(_Pipe, asyncssh.SSHServerSession[bytes]):
             stream = await self._begin(self._invocation())
             await self._carry(stream)
             if stream.command.exit_code is None:
-                raise Refusal("not_running", "The sandbox stopped.")
+                raise ApiError("not_running", "The sandbox stopped.")
             self._ssh.exit(stream.command.exit_code)
-        except Refusal as refusal:
+        except ApiError as error:
             with contextlib.suppress(BrokenPipeError):
-                self._ssh.write_stderr(f"sandglass: {refusal.message}\r\n".encode())
+                self._ssh.write_stderr(f"sandglass: {error.message}\r\n".encode())
                 self._ssh.exit(SANDGLASS_FAILED)
 
     def _invocation(self) -> Invocation:
@@ -129,6 +129,6 @@ class Forward(_Pipe, asyncssh.SSHTCPSession[bytes]):
         self._task = asyncio.create_task(self._run())
 
     async def _run(self) -> None:
-        with contextlib.suppress(Refusal):
+        with contextlib.suppress(ApiError):
             await self._carry(self._stream)
         self._ssh.close()

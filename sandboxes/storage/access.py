@@ -4,7 +4,7 @@ from typing import TypeVar
 
 from django.db.models import Q, QuerySet
 
-from common.errors import Refusal
+from common.errors import ApiError
 from common.names import as_id, is_name, not_among
 from sandboxes.models import Stored
 from workspaces.auth.actors import Actor
@@ -18,7 +18,7 @@ def require_change(actor: Actor, stored: Stored) -> None:
     actor.require(Ability.MANAGE_SANDBOXES)
     if actor.agent_token and stored.token_id != actor.agent_token.id:
         advice = f" It can mount {stored}:snapshot, to read it." if stored.kind == "drive" else ""
-        raise Refusal(
+        raise ApiError(
             "forbidden", f"An agent's token cannot change a {stored.kind} that it did not create.{advice}"
         )
 
@@ -30,7 +30,7 @@ def find_stored(candidates: QuerySet[T], history: QuerySet[T], actor: Actor, ref
         if found := candidates.filter(named).first():
             return found
         if gone := history.filter(named).exclude(deleted_at=None).order_by("deleted_at").last():
-            raise Refusal(
+            raise ApiError(
                 "not_found", f"The {kind} {gone} was deleted at {gone.deleted_at:%Y-%m-%d %H:%M} UTC."
             )
     raise not_among(actor.workspace, kind, reference)

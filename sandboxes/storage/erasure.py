@@ -8,9 +8,9 @@ from django.db.models import QuerySet
 from django.utils import timezone
 
 from billing.metering import meters
-from common.errors import Refusal
-from common.notifications import nudge
-from sandboxes.hosts.client import calling
+from common.errors import ApiError
+from common.notifications import notify_pages
+from sandboxes.hosts.client import call_host
 from sandboxes.models import Sandbox, Stored
 
 logger = logging.getLogger(__name__)
@@ -24,18 +24,18 @@ def mark_deleted(stored: Stored) -> None:
     stored.erase_at = stored.deleted_at + RETRY_AFTER if stored.host_id else None
     stored.save(update_fields=["deleted_at", "erase_at"])
     meters.stop_metering(stored.workspace_id, stored.id)
-    nudge(stored.workspace_id)
+    notify_pages(stored.workspace_id)
 
 
 def erase(stored: Stored | Sandbox) -> None:
     if stored.host is None:
         return
     try:
-        with calling(stored.host) as host:
+        with call_host(stored.host) as host:
             erasers = {"drive": host.delete_drive, "snapshot": host.delete_snapshot}
             erasers.get(getattr(stored, "kind", ""), host.delete_sandbox)(stored.id)
-    except Refusal as refusal:
-        logger.warning("%s is erased later: %s", stored.id, refusal.message)
+    except ApiError as error:
+        logger.warning("%s is erased later: %s", stored.id, error.message)
     else:
         type(stored)._default_manager.filter(id=stored.id).update(erase_at=None)
 

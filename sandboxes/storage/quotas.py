@@ -1,27 +1,27 @@
 """How much a workspace may store."""
 
 from billing.metering import meters
-from common.errors import Refusal
-from sandboxes.models import Rules
+from common.errors import ApiError
+from sandboxes.models import WorkspacePolicy
 from workspaces.auth.actors import Actor
 
 MAX_OF_A_KIND = 1000
 
 
-def check_room_for(actor: Actor, kind: str, count: int) -> None:
+def check_limits_for(actor: Actor, kind: str, count: int) -> None:
     """Before another drive or snapshot, of which there are `count`."""
     if count >= MAX_OF_A_KIND:
-        raise Refusal("no_capacity", f"A workspace has at most {MAX_OF_A_KIND:,} {kind}s. Delete one first.")
-    check_quota(Rules.objects.get(pk=actor.workspace.id))
+        raise ApiError("no_capacity", f"A workspace has at most {MAX_OF_A_KIND:,} {kind}s. Delete one first.")
+    check_quota(WorkspacePolicy.objects.get(pk=actor.workspace.id))
     meters.require_credit(actor.workspace, actor.token.id if actor.token else None)
 
 
-def check_quota(rules: Rules) -> None:
+def check_quota(workspace_policy: WorkspacePolicy) -> None:
     """What is stored already stays, and existing sandboxes still start, so that they can make room."""
-    quota = rules.storage_quota_gib
-    if quota is not None and meters.stored_bytes(rules.pk) > quota * 2**30:
+    quota = workspace_policy.storage_quota_gib
+    if quota is not None and meters.stored_bytes(workspace_policy.pk) > quota * 2**30:
         message = (
-            f"{rules.workspace} stores more than its quota of {quota:,} GiB. "
+            f"{workspace_policy.workspace} stores more than its quota of {quota:,} GiB. "
             "Delete a drive, a snapshot or a persistent sandbox, or ask the operator for more."
         )
-        raise Refusal("no_capacity", message)
+        raise ApiError("no_capacity", message)

@@ -10,7 +10,7 @@ from billing.money import to_text
 from sandboxes.models import Stored
 
 
-class StoredDocument(BaseModel):
+class StoredSchema(BaseModel):
     id: UUID
     name: str
     region: str

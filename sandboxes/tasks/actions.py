@@ -8,10 +8,10 @@ from django.db.models import Q
 
 from billing.money import display, to_nanos
 from common.amounts import parse_amount
-from common.encryption import seal
-from common.errors import Refusal
+from common.encryption import encrypt
+from common.errors import ApiError
 from common.names import printable
-from common.notifications import nudge
+from common.notifications import notify_pages
 from common.quantities import parse_seconds
 from sandboxes.commands.masking import masked
 from sandboxes.commands.variables import check_strings
@@ -32,7 +32,7 @@ MAX_TITLE_CHARACTERS = 200
 
 
 @dataclass(frozen=True)
-class TaskOrder:
+class TaskRequest:
     """What someone asked for, as they typed it. None picks the default."""
 
     repo: str
@@ -53,17 +53,18 @@ class TaskOrder:
     allow: list[str] = field(default_factory=list)
 
 
-def create_task(*, actor: Actor, order: TaskOrder) -> Task:
+def create_task(*, actor: Actor, options: TaskRequest) -> Task:
     """Returns once its sandbox is paid for. The workers do the rest."""
     actor.require(Ability.MANAGE_SANDBOXES)
-    task = _draft(order)
+    task = _draft(options)
     shared = ("repo", "branch", "env", "labels", "size", "snapshot", "network", "allow")
-    wanted = actions.Order(
-        name=order.name or f"task-{secrets.token_hex(3)}", **{name: getattr(order, name) for name in shared}
+    wanted = actions.CreateRequest(
+        name=options.name or f"task-{secrets.token_hex(3)}",
+        **{name: getattr(options, name) for name in shared},
     )
-    sandbox = actions.draft_sandbox(actor, wanted)
+    sandbox = actions.build_sandbox(actor, wanted)
     sandbox.is_limited = True
-    _check_branches(sandbox, order)
+    _check_branches(sandbox, options)
 
     with transaction.atomic():
         actions.insert_sandbox(actor, sandbox, wanted)
@@ -85,60 +86,60 @@ def cancel_task(*, actor: Actor, task: Task) -> Task:
     )
     if cancellable.filter(id=task.id).update(cancelled_by=actor.user.email):
         audit(actor, "task.cancel", task)
-        nudge(actor.workspace.id)
+        notify_pages(actor.workspace.id)
     task.refresh_from_db()
     return task
 
 
-def _draft(order: TaskOrder) -> Task:
-    if not order.repo.strip():
-        raise Refusal("invalid", "A task needs a repository. Give its address.", field="repo")
-    if not order.command.strip():
-        raise Refusal("invalid", "The command is empty. Give a shell line.", field="command")
+def _draft(options: TaskRequest) -> Task:
+    if not options.repo.strip():
+        raise ApiError("invalid", "A task needs a repository. Give its address.", field="repo")
+    if not options.command.strip():
+        raise ApiError("invalid", "The command is empty. Give a shell line.", field="command")
     # They are stored as text, which has no room for bytes that are not UTF-8.
-    texts = (order.command, order.prompt, order.title or "")
+    texts = (options.command, options.prompt, options.title or "")
     line, prompt, title = (text.encode(errors="replace").decode() for text in texts)
-    check_strings([line], {**order.env, "SANDGLASS_PROMPT": prompt})
+    check_strings([line], {**options.env, "SANDGLASS_PROMPT": prompt})
 
-    summary = masked(title or prompt.strip() or line.strip(), order.env).strip().partition("\n")[0]
+    summary = masked(title or prompt.strip() or line.strip(), options.env).strip().partition("\n")[0]
     title = printable(summary).strip()
-    if order.title and len(title) > MAX_TITLE_CHARACTERS:
-        raise Refusal("invalid", f"A title has at most {MAX_TITLE_CHARACTERS} characters.", field="title")
+    if options.title and len(title) > MAX_TITLE_CHARACTERS:
+        raise ApiError("invalid", f"A title has at most {MAX_TITLE_CHARACTERS} characters.", field="title")
 
-    limit = DEFAULT_SECONDS if order.time_limit is None else order.time_limit
+    limit = DEFAULT_SECONDS if options.time_limit is None else options.time_limit
     return Task(
-        title=(title if order.title or len(title) <= 72 else f"{title[:71]}…") or "Task",
-        line=masked(line, order.env),
-        prompt=masked(prompt, order.env),
-        sealed_invocation=seal([line, prompt]),
-        wants_pull_request=order.pull_request,
+        title=(title if options.title or len(title) <= 72 else f"{title[:71]}…") or "Task",
+        line=masked(line, options.env),
+        prompt=masked(prompt, options.env),
+        encrypted_invocation=encrypt([line, prompt]),
+        wants_pull_request=options.pull_request,
         time_limit_seconds=round(parse_seconds(limit, field="time limit", least=1, most=MAX_SECONDS)),
-        spend_limit=to_nanos(parse_amount(order.spend_limit, field="spend_limit"))
-        if order.spend_limit
+        spend_limit=to_nanos(parse_amount(options.spend_limit, field="spend_limit"))
+        if options.spend_limit
         else None,
     )
 
 
-def _check_branches(sandbox: Sandbox, order: TaskOrder) -> None:
-    base = order.base and clean_branch(order.base, field="base")
-    if obstacle := repository_access(sandbox).obstacle:
-        raise Refusal("invalid", f"A task has to push its branch, and {obstacle}", field="repo")
-    if order.pull_request and is_azure_devops(sandbox.repo_url):
+def _check_branches(sandbox: Sandbox, options: TaskRequest) -> None:
+    base = options.base and clean_branch(options.base, field="base")
+    if blocking_reason := repository_access(sandbox).blocking_reason:
+        raise ApiError("invalid", f"A task has to push its branch, and {blocking_reason}", field="repo")
+    if options.pull_request and is_azure_devops(sandbox.repo_url):
         message = (
             "Sandglass opens no pull requests at Azure DevOps. Without one, the task still pushes its branch."
         )
-        raise Refusal("invalid", message, field="pull_request")
+        raise ApiError("invalid", message, field="pull_request")
 
     branches = resolve_base_branch(sandbox)
     sandbox.base_branch = base or sandbox.base_branch
     if sandbox.base_branch not in branches.names:
         missing = f"no branch {base}" if base else "no default branch"
-        raise Refusal("invalid", f"{sandbox.repo_url} has {missing} to start from.", field="base")
+        raise ApiError("invalid", f"{sandbox.repo_url} has {missing} to start from.", field="base")
     if sandbox.branch in branches.names:
         message = (
             f"{sandbox.branch} exists, and a task pushes to a new branch. To start from it, make it the base."
         )
-        raise Refusal("conflict", message, field="branch")
+        raise ApiError("conflict", message, field="branch")
 
 
 def _limit_run(sandbox: Sandbox, task: Task) -> None:
@@ -149,7 +150,7 @@ def _limit_run(sandbox: Sandbox, task: Task) -> None:
         seconds = tariff.seconds_for(task.spend_limit, at_most=seconds)
     if seconds < LEAST_PAID_SECONDS:
         least = display(tariff.cost(tariff.billable(LEAST_PAID_SECONDS)))
-        raise Refusal(
+        raise ApiError(
             "invalid", f"At this size, the spend limit must be at least {least}.", field="spend_limit"
         )
 

@@ -12,7 +12,7 @@ from pydantic import BaseModel, Field, StrictFloat
 from billing.money import to_text
 from common.paging import DEFAULT_LIMIT, page_of
 from sandboxes.tasks.access import find_task, visible_tasks
-from sandboxes.tasks.actions import TaskOrder, cancel_task, create_task
+from sandboxes.tasks.actions import TaskRequest, cancel_task, create_task
 from sandboxes.tasks.downloads import download_log, download_patch
 from sandboxes.tasks.models import Task
 from workspaces.web.api import ApiRequest, Body, IdempotencyKey, Limit
@@ -40,7 +40,7 @@ class NewTask(Body):
     allow: list[str] = []
 
 
-class TaskDocument(BaseModel):
+class TaskSchema(BaseModel):
     id: UUID
     name: str
     title: str
@@ -66,7 +66,7 @@ class TaskDocument(BaseModel):
     ended_at: datetime | None
 
     @classmethod
-    def of(cls, task: Task) -> "TaskDocument":
+    def of(cls, task: Task) -> "TaskSchema":
         sandbox = task.sandbox
         same = "id title state sandbox_id command_id exit_code time_limit_seconds created_at ended_at"
         return cls(
@@ -89,33 +89,31 @@ class TaskDocument(BaseModel):
 
 
 class TaskList(BaseModel):
-    tasks: list[TaskDocument]
+    tasks: list[TaskSchema]
     next_cursor: str | None
 
 
 @router.get("/tasks", response=TaskList, summary="List tasks, newest first")
 def list_tasks(request: ApiRequest, cursor: str | None = None, limit: Limit = DEFAULT_LIMIT) -> TaskList:
     page = page_of(visible_tasks(request.auth), cursor, limit)
-    return TaskList(tasks=list(map(TaskDocument.of, page.rows)), next_cursor=page.next_cursor)
+    return TaskList(tasks=list(map(TaskSchema.of, page.rows)), next_cursor=page.next_cursor)
 
 
-@router.post("/tasks", response={201: TaskDocument}, summary="Start a task")
+@router.post("/tasks", response={201: TaskSchema}, summary="Start a task")
 @transaction.atomic
 @creates
-def create(request: ApiRequest, payload: NewTask, key: IdempotencyKey = "") -> TaskDocument:
-    return TaskDocument.of(create_task(actor=request.auth, order=TaskOrder(**dict(payload))))
+def create(request: ApiRequest, payload: NewTask, key: IdempotencyKey = "") -> TaskSchema:
+    return TaskSchema.of(create_task(actor=request.auth, options=TaskRequest(**dict(payload))))
 
 
-@router.get("/tasks/{task}", response=TaskDocument, summary="Show a task, by id or name")
-def show(request: ApiRequest, task: str) -> TaskDocument:
-    return TaskDocument.of(find_task(request.auth, task))
+@router.get("/tasks/{task}", response=TaskSchema, summary="Show a task, by id or name")
+def show(request: ApiRequest, task: str) -> TaskSchema:
+    return TaskSchema.of(find_task(request.auth, task))
 
 
-@router.post(
-    "/tasks/{task}/cancel", response=TaskDocument, summary="End its command, and save what it changed"
-)
-def cancel(request: ApiRequest, task: str) -> TaskDocument:
-    return TaskDocument.of(cancel_task(actor=request.auth, task=find_task(request.auth, task)))
+@router.post("/tasks/{task}/cancel", response=TaskSchema, summary="End its command, and save what it changed")
+def cancel(request: ApiRequest, task: str) -> TaskSchema:
+    return TaskSchema.of(cancel_task(actor=request.auth, task=find_task(request.auth, task)))
 
 
 @router.get("/tasks/{task}/log", summary="Download its output so far")

@@ -5,13 +5,13 @@ from collections.abc import Iterator
 from django.db.models.fields.files import FieldFile
 from django.http import StreamingHttpResponse
 
-from common.errors import Refusal
+from common.errors import ApiError
 from sandboxes.commands.models import Command
 from sandboxes.commands.output import download_output
 from sandboxes.tasks.models import Task
 from workspaces.web.downloads import attachment
 
-_PIECE_BYTES = 256 * 1024
+_CHUNK_BYTES = 256 * 1024
 
 
 def download_log(task: Task) -> StreamingHttpResponse:
@@ -19,8 +19,8 @@ def download_log(task: Task) -> StreamingHttpResponse:
     if not task.log and (command := Command.objects.filter(id=task.command_id or task.id).first()):
         return download_output(command, name=f"{task}.log")
     if not task.log and task.command_id:
-        raise Refusal("not_found", f"The output of {task} is no longer kept.")
-    return attachment(_pieces(task.log) if task.log else iter(()), name=f"{task}.log")
+        raise ApiError("not_found", f"The output of {task} is no longer kept.")
+    return attachment(_chunks(task.log) if task.log else iter(()), name=f"{task}.log")
 
 
 def download_patch(task: Task) -> StreamingHttpResponse:
@@ -30,15 +30,15 @@ def download_patch(task: Task) -> StreamingHttpResponse:
             if task.ended_at
             else "It has not ended."
         )
-        raise Refusal("not_found", f"{task} has no patch. {why}")
-    return attachment(_pieces(task.patch), name=f"{task}.patch")
+        raise ApiError("not_found", f"{task} has no patch. {why}")
+    return attachment(_chunks(task.patch), name=f"{task}.patch")
 
 
-def _pieces(stored: FieldFile) -> Iterator[bytes]:
+def _chunks(stored: FieldFile) -> Iterator[bytes]:
     try:
         with stored.open("rb") as file:
-            yield from file.chunks(_PIECE_BYTES)
+            yield from file.chunks(_CHUNK_BYTES)
     except FileNotFoundError:
-        raise Refusal(
+        raise ApiError(
             "not_found", "That file is missing from the portal's storage. Ask the operator."
         ) from None

@@ -12,8 +12,8 @@ from django.utils import timezone
 
 from sandboxes.commands.models import Command
 from sandboxes.commands.output import beginning_of
-from sandboxes.files.actions import pieces_of
-from sandboxes.hosts.client import calling
+from sandboxes.files.actions import chunks_of
+from sandboxes.hosts.client import call_host
 from sandboxes.tasks.models import Task
 
 PATCH_PATH = "/tmp/sandglass-task.patch"
@@ -29,9 +29,9 @@ def keep_log(task: Task) -> None:
 
 def keep_patch(task: Task) -> None:
     if not task.patch:
-        with calling(task.sandbox.host) as host:
+        with call_host(task.sandbox.host) as host:
             download_id, _ = host.begin_download(task.sandbox_id, PATCH_PATH)
-        _store(task, task.patch, "patch", pieces_of(task.sandbox, download_id))
+        _store(task, task.patch, "patch", chunks_of(task.sandbox, download_id))
 
 
 def forget_old_files() -> None:
@@ -43,11 +43,11 @@ def forget_old_files() -> None:
         task.patch.delete()
 
 
-def _store(task: Task, stored: FieldFile, kind: str, pieces: Iterable[bytes]) -> None:
+def _store(task: Task, stored: FieldFile, kind: str, chunks: Iterable[bytes]) -> None:
     """What is over the limit is not kept at all, since part of a patch is of no use."""
     with tempfile.TemporaryFile() as draft:
-        for piece in pieces:
-            draft.write(piece)
+        for chunk in chunks:
+            draft.write(chunk)
             if draft.tell() > MAX_BYTES:
                 return
         # Two workers may have copied it, and the lock lets the first keep its file.

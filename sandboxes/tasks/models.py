@@ -27,7 +27,7 @@ class Task(models.Model):
     # The title, line and prompt are masked. What is to run is encrypted, and is erased when the task ends.
     line = models.TextField()
     prompt = models.TextField(blank=True)
-    sealed_invocation = models.TextField(blank=True, default="")
+    encrypted_invocation = models.TextField(blank=True, default="", db_column="sealed_invocation")
     wants_pull_request = models.BooleanField()
     time_limit_seconds = models.PositiveIntegerField()
     spend_limit = models.PositiveBigIntegerField(null=True)

@@ -8,8 +8,8 @@ import contextlib
 
 from django.utils import timezone
 
-from common.errors import Refusal
-from common.notifications import nudge
+from common.errors import ApiError
+from common.notifications import notify_pages
 from sandboxes.lifecycle.convergence import converge
 from sandboxes.lifecycle.transitions import request_end
 from sandboxes.locks import locked
@@ -29,7 +29,7 @@ def update(task: Task, **changes: object) -> None:
         raise Overtaken
     for name, value in changes.items():
         setattr(task, name, value)
-    nudge(task.sandbox.workspace_id)
+    notify_pages(task.sandbox.workspace_id)
 
 
 def record_push(task: Task) -> None:
@@ -55,7 +55,7 @@ def end(task: Task, state: Task.State, news: str, *, keep_sandbox: bool) -> None
         unsaved = task.unsaved_work and f"This work could not be pushed: {task.unsaved_work}."
         kept = "" if sandbox.wanted in GONE else f"The sandbox {task} is kept, stopped, until it expires."
         reason = " ".join(filter(None, (task.reason, news[:800], unsaved, kept)))[:2000]
-        update(task, state=state, reason=reason, ended_at=timezone.now(), sealed_invocation="")
+        update(task, state=state, reason=reason, ended_at=timezone.now(), encrypted_invocation="")
 
         facts = {"state": state, "reason": reason, "pull_request_url": task.pull_request_url or None}
         audit(sandbox.workspace, "task.end", task, state=state)
@@ -76,5 +76,5 @@ def _release(sandbox: Sandbox, *, keep: bool) -> None:
 
 def _converge(sandbox: Sandbox) -> None:
     """If its host does not answer, the sweep goes on trying."""
-    with contextlib.suppress(Refusal):
+    with contextlib.suppress(ApiError):
         converge(sandbox)

@@ -5,7 +5,7 @@ from datetime import timedelta
 from asgiref.sync import async_to_sync
 from django.utils import timezone
 
-from common.errors import Refusal
+from common.errors import ApiError
 from sandboxes.git.access import repository_access
 from sandboxes.git.forge import open_pull_request
 from sandboxes.tasks.models import Task
@@ -36,13 +36,13 @@ def _attempt(task: Task, news: str) -> None:
             title=task.title,
             body=f"Made by the Sandglass task `{task}`, which {sandbox.creator_email} started.",
         )
-    except Refusal as refusal:
+    except ApiError as error:
         # The host's name resolved for the push, so "invalid" now is most likely a fault of DNS.
-        if (refusal.retry_after or refusal.code == "invalid") and attempts < ATTEMPTS:
-            pause = max(refusal.retry_after or 0, FIRST_PAUSE_SECONDS * 2 ** (attempts - 1))
+        if (error.retry_after or error.code == "invalid") and attempts < ATTEMPTS:
+            pause = max(error.retry_after or 0, FIRST_PAUSE_SECONDS * 2 ** (attempts - 1))
             update(task, pull_request_attempts=attempts, retry_at=timezone.now() + timedelta(seconds=pause))
         else:
-            news = f"{news} The pull request could not be opened. {refusal.message}"
+            news = f"{news} The pull request could not be opened. {error.message}"
             end(task, Task.State.FAILED, news, keep_sandbox=True)
     else:
         update(task, pull_request_attempts=attempts, pull_request_url=url)

@@ -11,8 +11,8 @@ from django.conf import settings
 from django.utils import timezone
 
 from billing.money import display
-from common.encryption import unseal
-from common.errors import Refusal
+from common.encryption import decrypt
+from common.errors import ApiError
 from common.quantities import format_seconds
 from sandboxes.background import queue_for_worker
 from sandboxes.commands.actions import Invocation, run_own_command
@@ -20,7 +20,7 @@ from sandboxes.commands.models import Command
 from sandboxes.commands.outcomes import refresh_command
 from sandboxes.git.clones import TIMEOUT_SECONDS as CLONE_SECONDS
 from sandboxes.git.clones import advance_clone
-from sandboxes.hosts.client import calling
+from sandboxes.hosts.client import call_host
 from sandboxes.lifecycle.convergence import converge
 from sandboxes.models import State
 from sandboxes.tasks import files, pull_requests, saving
@@ -68,10 +68,10 @@ def _step(task: Task) -> bool:
     elif not task.sandbox.needs_clone:
         try:
             return _save(task) if task.state == Task.State.SAVING else _run(task)
-        except Refusal as refusal:
-            if refusal.code not in _LASTING:
+        except ApiError as error:
+            if error.code not in _LASTING:
                 raise
-            end(task, Task.State.FAILED, refusal.message, keep_sandbox=task.state != Task.State.STARTING)
+            end(task, Task.State.FAILED, error.message, keep_sandbox=task.state != Task.State.STARTING)
     return False
 
 
@@ -95,14 +95,14 @@ def _run(task: Task) -> bool:
     elif not saving.survey(task):
         return False
     else:
-        line, prompt = unseal(task.sealed_invocation)
+        line, prompt = decrypt(task.encrypted_invocation)
         invocation = Invocation(
             line, env={"SANDGLASS_PROMPT": prompt}, timeout=_seconds_allowed(task), masks_output=True
         )
         command = run_own_command(task.sandbox, _PURPOSE, invocation)
         update(task, state=Task.State.RUNNING, command_id=command.id)
     if task.cancelled_by and not command.is_finished:
-        with calling(task.sandbox.host) as host:
+        with call_host(task.sandbox.host) as host:
             host.signal_command(task.sandbox_id, command.id, 9)
 
     command = refresh_command(command, wait_seconds=_WAIT_SECONDS if task.cancelled_by else 0)
@@ -157,8 +157,8 @@ def _keep_log(task: Task) -> None:
     """Output that its host no longer has is no reason to leave the work unsaved."""
     try:
         files.keep_log(task)
-    except Refusal as refusal:
-        if refusal.code not in _LASTING:
+    except ApiError as error:
+        if error.code not in _LASTING:
             raise
 
 

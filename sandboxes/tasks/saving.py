@@ -4,7 +4,7 @@ from pathlib import Path
 
 from pydantic import BaseModel, Field, ValidationError
 
-from common.errors import Refusal
+from common.errors import ApiError
 from common.names import printable
 from sandboxes.commands.actions import Invocation, run_own_command
 from sandboxes.commands.models import Command
@@ -55,11 +55,11 @@ def commit(task: Task) -> Saved | None:
     if not (command := _run(task, "commit", [*_IN_GUEST, *arguments], "git commit")):
         return None
     if command.exit_code != 0:
-        raise Refusal("invalid", f"Its changes could not be committed. {failure_message(command)}")
+        raise ApiError("invalid", f"Its changes could not be committed. {failure_message(command)}")
     try:
         return Saved.model_validate_json(beginning_of(command, 65536))
     except ValidationError:
-        raise Refusal("invalid", "Its sandbox did not say which changes were committed.") from None
+        raise ApiError("invalid", "Its sandbox did not say which changes were committed.") from None
 
 
 def push(task: Task, saved: Saved) -> str | None:

@@ -5,15 +5,15 @@ from typing import Any
 
 from django.http import HttpResponse, QueryDict, StreamingHttpResponse
 
-from common.errors import Refusal
+from common.errors import ApiError
 from common.paging import page_of
 from sandboxes.changes.diffs import SHOWN_BYTES, read_changes
 from sandboxes.commands.variables import parse_variables
 from sandboxes.git.access import visible_repositories
-from sandboxes.hosts.placement import default_offer, offers
+from sandboxes.hosts.placement import default_size, size_availability
 from sandboxes.snapshots.access import visible_snapshots
 from sandboxes.tasks.access import find_task, visible_tasks
-from sandboxes.tasks.actions import TaskOrder, cancel_task, create_task
+from sandboxes.tasks.actions import TaskRequest, cancel_task, create_task
 from sandboxes.tasks.downloads import download_log, download_patch
 from workspaces.auth.roles import Ability
 from workspaces.web.pages import PageRequest, go_to, render_page, stay, workspace_page
@@ -37,14 +37,14 @@ def new(request: PageRequest) -> HttpResponse:
     if request.method == "POST":
         try:
             return go_to(
-                request, "task", actor.workspace.name, create_task(actor=actor, order=_order(form)).id
+                request, "task", actor.workspace.name, create_task(actor=actor, options=_order(form)).id
             )
-        except Refusal as refusal:
-            context["refusal"] = refusal
+        except ApiError as error:
+            context["refusal"] = error
 
     context |= {
-        "offers": (choices := offers()),
-        "size": form.get("size") or default_offer(choices).size.name,
+        "offers": (choices := size_availability()),
+        "size": form.get("size") or default_size(choices).size.name,
         "repositories": visible_repositories(actor).filter(is_writable=True).order_by("url"),
         "snapshots": visible_snapshots(actor).order_by("name"),
     }
@@ -75,9 +75,9 @@ def patch(request: PageRequest, task: str) -> StreamingHttpResponse:
     return download_patch(find_task(request.actor, task))
 
 
-def _order(form: QueryDict) -> TaskOrder:
+def _order(form: QueryDict) -> TaskRequest:
     texts = {name: form.get(name, "").replace("\r\n", "\n") for name in ("repo", "command", "prompt", "env")}
     optional = ("base", "branch", "title", "time_limit", "spend_limit", "size", "snapshot")
     given: dict[str, Any] = {name: form.get(name, "").strip() or None for name in optional}
     given |= texts | {"env": parse_variables(texts["env"]), "pull_request": "pull_request" in form}
-    return TaskOrder(**given)
+    return TaskRequest(**given)

@@ -1,4 +1,4 @@
-// Keeps #live current. It is fetched again on each nudge, and on a timer in case one was lost.
+// Keeps #live current. It is fetched again on each notification, and on a timer in case one was lost.
 "use strict";
 
 function openSocket(path) {

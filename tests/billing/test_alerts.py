@@ -8,7 +8,7 @@ from billing import sweeps
 from billing.budgets.actions import set_budget
 from billing.metering import holds
 from billing.models import Alert
-from common.errors import Refusal
+from common.errors import ApiError
 from sandboxes.hosts.sizes import make_default
 from tests.support.money import begin, post, spend
 from tests.support.team import OPERATOR, Api, Team, browser_of
@@ -120,7 +120,7 @@ def test_a_budget_that_refuses_a_usual_start_says_so(team, budget, running, mail
     set_budget(actor=team.finance, amount=Decimal(budget))
     sweeps.email_alerts()
 
-    with pytest.raises(Refusal, match="budget"):
+    with pytest.raises(ApiError, match="budget"):
         begin(team.workspace)
     assert ["starting a 2vcpu-8gb sandbox needs $0.054" in alert for alert in alerts_of(team.finance)] == [
         True

@@ -29,7 +29,7 @@ from billing.metering import holds
 from billing.prices.schedule import change_prices
 from billing.reports.usage import Month
 from billing.wallets import balance_of, current_wallet
-from common.errors import Refusal
+from common.errors import ApiError
 from tests.conftest import empty_database
 from tests.support.money import begin, post
 from tests.support.team import OPERATOR
@@ -177,7 +177,7 @@ class Billing(RuleBasedStateMachine):
         rate, minimum = self.model.price_at(timezone.now())
         run = ModelRun(None, timezone.now(), Fraction(rate * size[1], 60), minimum)
         if run.cost(900) > sum(pot.free for pot in self.model.pots):
-            with pytest.raises(Refusal, match="available"):
+            with pytest.raises(ApiError, match="available"):
                 begin(self.workspace, size[0])
             return
 

@@ -5,7 +5,7 @@ from decimal import Decimal
 import pytest
 
 from common.amounts import parse_amount, parse_multiplier
-from common.errors import Refusal
+from common.errors import ApiError
 
 
 @pytest.mark.parametrize(
@@ -30,7 +30,7 @@ def test_the_usual_ways_to_write_an_amount_agree(text):
 @pytest.mark.parametrize("text", ["-3.20", "−$3.20", "$-3.20", "–3.2 USD"])
 def test_a_minus_counts_on_either_side_of_the_sign_and_only_where_it_may(text):
     assert parse_amount(text, signed=True) == Decimal("-3.2")
-    with pytest.raises(Refusal, match="below zero"):
+    with pytest.raises(ApiError, match="below zero"):
         parse_amount(text)
 
 
@@ -47,7 +47,7 @@ def test_a_minus_counts_on_either_side_of_the_sign_and_only_where_it_may(text):
 def test_another_currency_is_refused(settings, currency, ours, other):
     settings.CURRENCY = currency
 
-    with pytest.raises(Refusal, match=f"is not in {currency}"):
+    with pytest.raises(ApiError, match=f"is not in {currency}"):
         parse_amount(other)
     assert parse_amount(ours) == 20
 
@@ -56,11 +56,11 @@ def test_another_currency_is_refused(settings, currency, ours, other):
     "text", ["", "$", ".", "1,50", "1.250,50", "1 25", "1,250 000", "--3", "20k", "1e3", "NaN"]
 )
 def test_what_is_ambiguous_or_no_number_is_refused(text):
-    with pytest.raises(Refusal, match="not an amount"):
+    with pytest.raises(ApiError, match="not an amount"):
         parse_amount(text, signed=True)
 
 
 def test_a_multiplier_is_no_amount_of_money():
     assert {parse_multiplier(text) for text in ("0.5", ".5×", "x0.5", " 0.5 X")} == {Decimal("0.5")}
-    with pytest.raises(Refusal, match="not a multiplier"):
+    with pytest.raises(ApiError, match="not a multiplier"):
         parse_multiplier("$2")

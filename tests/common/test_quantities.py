@@ -4,7 +4,7 @@ from datetime import UTC, datetime
 
 import pytest
 
-from common.errors import Refusal
+from common.errors import ApiError
 from common.quantities import format_seconds, parse_gib, parse_lifetime, parse_seconds
 
 
@@ -23,7 +23,7 @@ def test_durations(text, expected):
     "value", ["", "soon", "-5m", "1h30", "5ms", "٣m", "9h", 0, float("nan"), float("inf"), "1" * 500]
 )
 def test_other_durations_are_refused_with_what_is_valid(value):
-    with pytest.raises(Refusal, match=r"like 90s|from 1s to 8h"):
+    with pytest.raises(ApiError, match=r"like 90s|from 1s to 8h"):
         seconds(value)
 
 
@@ -34,7 +34,7 @@ def lifetime_days(value):
 
 @pytest.mark.parametrize("text", ["6M", "6 M", "1d6M"])
 def test_a_capital_m_is_refused_since_it_may_be_months(text):
-    with pytest.raises(Refusal, match="6m for minutes, or 6mo for months"):
+    with pytest.raises(ApiError, match="6m for minutes, or 6mo for months"):
         seconds(text)
 
 
@@ -70,7 +70,7 @@ def test_a_lifetime_is_a_duration_a_last_day_or_a_time(value, days):
     ],
 )
 def test_other_lifetimes_are_refused_with_the_cause(value, cause):
-    with pytest.raises(Refusal, match=cause):
+    with pytest.raises(ApiError, match=cause):
         lifetime_days(value)
 
 
@@ -81,5 +81,5 @@ def test_disks(value):
 
 @pytest.mark.parametrize("value", [4, "65", "20M", "20.5", "twenty"])
 def test_other_disks_are_refused(value):
-    with pytest.raises(Refusal, match="from 5 to 64"):
+    with pytest.raises(ApiError, match="from 5 to 64"):
         parse_gib(value, least=5, most=64)

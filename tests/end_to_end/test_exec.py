@@ -22,13 +22,13 @@ def test_bytes_are_bytes(each_live, box):
 
 
 def test_a_character_split_in_time_is_whole_in_the_sdks_text(each_live, box):
-    pieces = []
+    chunks = []
 
     result = Sandbox.get(box, client=each_live.client).exec(
-        r"printf '\342\202'; sleep 1; printf '\254'", on_stdout=pieces.append
+        r"printf '\342\202'; sleep 1; printf '\254'", on_stdout=chunks.append
     )
 
-    assert (result.stdout, pieces) == ("€", ["€"])
+    assert (result.stdout, chunks) == ("€", ["€"])
 
 
 def test_several_arguments_are_an_exact_argv(each_live, box):

@@ -78,8 +78,8 @@ def test_a_gigabyte_goes_in_and_out_with_flat_memory_past_a_stalled_reader(live,
     )
     with (tmp_path / "big").open("wb") as file:
         for number in range(1000):
-            digest.update(piece := b"%04d" % number + block[4:])
-            file.write(piece)
+            digest.update(chunk := b"%04d" % number + block[4:])
+            file.write(chunk)
     servers = [live.service("portal.server.daphne"), live.service(" serve ")]
     before = [forget_peak(pid) or resident_mb(pid) for pid in servers]
 

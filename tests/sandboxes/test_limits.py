@@ -2,7 +2,7 @@
 
 import pytest
 
-from common.errors import Refusal
+from common.errors import ApiError
 from sandboxes import sweeps
 from sandboxes.commands.actions import Invocation, run_command, signal_command
 from sandboxes.commands.models import Command
@@ -72,7 +72,7 @@ def test_an_idle_sandbox_stops_and_a_busy_one_does_not(clock, team):
     )
 
 
-def test_a_sandboxs_variables_reach_each_command_and_are_stored_sealed(team, fake_host):
+def test_a_sandboxs_variables_reach_each_command_and_are_stored_encrypted(team, fake_host):
     sandbox = create(team.admin, env={"KEY": "swordfish", "MODE": "a"})
 
     command = run(team, sandbox, "job", env={"MODE": "b"})
@@ -89,6 +89,6 @@ def test_a_host_that_is_low_on_disk_offers_nothing(team, fake_host):
     fake_host.disk_is_low = True
     sweeps.sweep()
 
-    with pytest.raises(Refusal, match="No host has disk space") as caught:
+    with pytest.raises(ApiError, match="No host has disk space") as caught:
         create(team.admin)
     assert caught.value.code == "no_capacity"

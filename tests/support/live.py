@@ -126,9 +126,9 @@ class Live:
             cursor = database.execute(sql, parameters or None)
             return cursor.fetchall() if cursor.description else None
 
-    def create(self, name=None, **order):
+    def create(self, name=None, **options):
         """A small sandbox."""
-        return Sandbox.create(client=self.client, name=name, **{"size": "1vcpu-2gb"} | order)
+        return Sandbox.create(client=self.client, name=name, **{"size": "1vcpu-2gb"} | options)
 
     def ensure_demo(self):
         if "demo" not in [workspace.name for workspace in self.client.workspaces()]:

@@ -53,7 +53,7 @@ def post(workspace, kind, amount, reference=None, reason="Because", **options):
 
 @async_to_sync
 async def body_of(response):
-    return b"".join([piece async for piece in response.streaming_content])
+    return b"".join([chunk async for chunk in response.streaming_content])
 
 
 def rows_of(api, query):

@@ -2,12 +2,12 @@
 
 from billing.wallets import balance_of
 from sandboxes import sweeps
-from sandboxes.create.actions import Order, create_sandbox
+from sandboxes.create.actions import CreateRequest, create_sandbox
 from sandboxes.models import Sandbox
 
 
-def create(actor, **order):
-    return create_sandbox(actor=actor, order=Order(**order))
+def create(actor, **options):
+    return create_sandbox(actor=actor, options=CreateRequest(**options))
 
 
 def fresh(sandbox):

@@ -6,7 +6,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 from django.db import connection
 
-from common.errors import Refusal
+from common.errors import ApiError
 
 
 def eventually(condition, seconds=30):
@@ -26,7 +26,7 @@ def at_once(*actions):
         try:
             barrier.wait()
             return action()
-        except Refusal as refusal:
+        except ApiError as refusal:
             return refusal
         finally:
             connection.close()

@@ -56,7 +56,7 @@ for port in (80, 81):
 in_background(serve_udp, udp_socket("0.0.0.0", 80), bytes)
 print("ready", flush=True)
 
-for order, *arguments in map(str.split, sys.stdin):
-    if order == "serve-names":
+for options, *arguments in map(str.split, sys.stdin):
+    if options == "serve-names":
         in_background(serve_udp, udp_socket(arguments[0], 53), resolve)
     print(*asked, flush=True)

@@ -6,7 +6,7 @@ import zoneinfo
 from django.contrib.auth.hashers import make_password
 from django.db import transaction
 
-from common.errors import Refusal, quoted
+from common.errors import ApiError, quoted
 from workspaces.audit.log import audit_operator
 from workspaces.auth.actors import Operator
 from workspaces.members.emails import clean_email
@@ -23,20 +23,20 @@ def user_named(email: str) -> User:
     """For the operator's commands, which need no role."""
     if user := User.objects.filter(email=clean_email(email), is_active=True).first():
         return user
-    raise Refusal("not_found", f"Nobody has the address {quoted(email)}. `add-member` adds them.")
+    raise ApiError("not_found", f"Nobody has the address {quoted(email)}. `add-member` adds them.")
 
 
 @transaction.atomic
 def set_operator(*, operator: Operator, user: User, is_operator: bool) -> None:
     User.objects.filter(pk=user.pk).update(is_staff=is_operator)
     if not User.objects.filter(is_staff=True, is_active=True).exists():
-        raise Refusal("conflict", f"{user} is the last operator. Name another first.")
+        raise ApiError("conflict", f"{user} is the last operator. Name another first.")
     audit_operator(operator, None, "operator.add" if is_operator else "operator.remove", user)
 
 
 def set_time_zone(*, user: User, zone: str) -> None:
     if zone not in time_zones():
-        raise Refusal("invalid", f"There is no time zone {quoted(zone)}. One looks like Europe/Paris.")
+        raise ApiError("invalid", f"There is no time zone {quoted(zone)}. One looks like Europe/Paris.")
     user.time_zone = zone
     user.save(update_fields=["time_zone"])
 

@@ -17,14 +17,14 @@ from workspaces.web.idempotency import creates
 router = Router(tags=["Account"])
 
 
-class WorkspaceDocument(BaseModel):
+class WorkspaceSchema(BaseModel):
     id: UUID
     name: str
     role: Role
 
 
 class WorkspaceList(BaseModel):
-    workspaces: list[WorkspaceDocument]
+    workspaces: list[WorkspaceSchema]
 
 
 class NewWorkspace(Body):
@@ -64,17 +64,15 @@ def list_workspaces(request: AccountRequest) -> Any:
 
 @router.post(
     "/workspaces",
-    response={201: WorkspaceDocument},
+    response={201: WorkspaceSchema},
     auth=ANYWHERE,
     summary="Create a workspace",
 )
 @transaction.atomic
 @creates
-def create_workspace(
-    request: ApiRequest, payload: NewWorkspace, key: IdempotencyKey = ""
-) -> WorkspaceDocument:
+def create_workspace(request: ApiRequest, payload: NewWorkspace, key: IdempotencyKey = "") -> WorkspaceSchema:
     """It starts without credit."""
     actor = request.auth
     actor.require(Ability.MANAGE_ACCOUNT)
     workspace = create_own_workspace(name=payload.name, founder=actor.user, address=actor.address)
-    return WorkspaceDocument(id=workspace.id, name=workspace.name, role=Role.OWNER)
+    return WorkspaceSchema(id=workspace.id, name=workspace.name, role=Role.OWNER)

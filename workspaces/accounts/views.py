@@ -7,7 +7,7 @@ from django.contrib import messages
 from django.http import HttpResponse
 from django.views.decorators.http import require_POST
 
-from common.errors import Refusal
+from common.errors import ApiError
 from workspaces.accounts.actions import set_time_zone, time_zones
 from workspaces.accounts.workspaces import create_own_workspace
 from workspaces.auth.actors import memberships_of
@@ -40,8 +40,8 @@ def new_workspace(request: PageRequest) -> HttpResponse:
             address = request.META.get("REMOTE_ADDR")
             workspace = create_own_workspace(name=context["name"], founder=request.user, address=address)
             return go_to(request, "workspace_home", workspace.name)
-        except Refusal as refusal:
-            context["refusal"] = refusal
+        except ApiError as error:
+            context["refusal"] = error
     return render_page(request, "workspaces/accounts/new_workspace.html", context)
 
 

@@ -3,7 +3,7 @@
 from django.db import transaction
 from django.dispatch import Signal
 
-from common.errors import Refusal, quoted
+from common.errors import ApiError, quoted
 from common.names import clean_name
 from workspaces.audit.log import audit, audit_operator
 from workspaces.auth.actors import Operator, find_actor
@@ -19,7 +19,7 @@ def workspace_named(name: str) -> Workspace:
     """For the operator, who needs no role."""
     if workspace := Workspace.objects.filter(name=clean_name(name)).first():
         return workspace
-    raise Refusal("not_found", f"There is no workspace named {quoted(name)}.")
+    raise ApiError("not_found", f"There is no workspace named {quoted(name)}.")
 
 
 @transaction.atomic
@@ -35,7 +35,9 @@ def create_own_workspace(*, name: str, founder: User, address: str | None) -> Wo
     """It starts without credit, unless it is the first of someone who signed up."""
     founder = User.objects.select_for_update(no_key=True).get(pk=founder.pk)
     if Workspace.objects.filter(founder=founder).count() >= MAX_FOUNDED:
-        raise Refusal("conflict", f"You have created {MAX_FOUNDED} workspaces. Ask the operator for another.")
+        raise ApiError(
+            "conflict", f"You have created {MAX_FOUNDED} workspaces. Ask the operator for another."
+        )
 
     workspace = _insert(name, founder, free_credit=founder.is_owed_free_credit, founder=founder)
     User.objects.filter(pk=founder.pk).update(is_owed_free_credit=False)
@@ -46,7 +48,7 @@ def create_own_workspace(*, name: str, founder: User, address: str | None) -> Wo
 def _insert(name: str, owner: User, *, free_credit: bool, founder: User | None = None) -> Workspace:
     workspace, is_new = Workspace.objects.get_or_create(name=clean_name(name), defaults={"founder": founder})
     if not is_new:
-        raise Refusal("conflict", f"There is already a workspace named {workspace}.", field="name")
+        raise ApiError("conflict", f"There is already a workspace named {workspace}.", field="name")
 
     Membership.objects.create(workspace=workspace, user=owner, role=Role.OWNER)
     workspace_created.send(Workspace, workspace=workspace, free_credit=free_credit)

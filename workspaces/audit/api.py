@@ -8,7 +8,7 @@ from ninja import Query, Router
 from pydantic import BaseModel
 
 from common.paging import DEFAULT_LIMIT, page_of
-from workspaces.audit.reading import EventDocument, Filters, Format, export_events, visible_events
+from workspaces.audit.reading import EventSchema, Filters, Format, export_events, visible_events
 from workspaces.auth.actors import Actor
 from workspaces.models import AuditEvent
 from workspaces.web.api import ApiRequest, Limit
@@ -17,15 +17,13 @@ router = Router(tags=["Audit log"])
 
 
 class EventList(BaseModel):
-    events: list[EventDocument]
+    events: list[EventSchema]
     next_cursor: str | None
 
     @classmethod
     def of(cls, events: QuerySet[AuditEvent], actor: Actor, cursor: str | None, limit: int) -> "EventList":
         page = page_of(events, cursor, limit)
-        return cls(
-            events=[EventDocument.of(event, actor) for event in page.rows], next_cursor=page.next_cursor
-        )
+        return cls(events=[EventSchema.of(event, actor) for event in page.rows], next_cursor=page.next_cursor)
 
 
 @router.get("/audit", response=EventList, summary="List what was done, newest first")

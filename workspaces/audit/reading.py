@@ -11,8 +11,8 @@ from django.db.models import Q, QuerySet
 from django.http import StreamingHttpResponse
 from pydantic import BaseModel, Field
 
-from common.errors import Refusal, quoted
-from common.exports import BYTE_ORDER_MARK, content_type_of, csv_lines, json_pieces
+from common.errors import ApiError, quoted
+from common.exports import BYTE_ORDER_MARK, content_type_of, csv_lines, json_chunks
 from common.names import as_id
 from common.paging import MAX_LIMIT, page_of
 from common.quantities import parse_time
@@ -33,7 +33,7 @@ class Filters(BaseModel):
     last: str = Field("", alias="to", description="The last day, which is included, or an ISO time.")
 
 
-class EventDocument(BaseModel):
+class EventSchema(BaseModel):
     id: int
     created_at: datetime
     actor: str | None = Field(description="Null when Sandglass itself acted.")
@@ -47,7 +47,7 @@ class EventDocument(BaseModel):
     detail: dict[str, Any]
 
     @classmethod
-    def of(cls, event: AuditEvent, actor: Actor) -> "EventDocument":
+    def of(cls, event: AuditEvent, actor: Actor) -> "EventSchema":
         fields = {name: getattr(event, name) for name in cls.model_fields}
         fields |= {"actor": event.actor or None, "token_name": event.token_name or None}
         if not actor.can(Ability.SEE_WORKSPACE):
@@ -58,7 +58,7 @@ class EventDocument(BaseModel):
 def visible_events(actor: Actor, filters: Filters) -> QuerySet[AuditEvent]:
     actor.require(Ability.SEE_WORKSPACE)
     if not all(text.isprintable() and len(text) <= 254 for text in dict(filters).values()):
-        raise Refusal("invalid", "A filter is one line of up to 254 characters.")
+        raise ApiError("invalid", "A filter is one line of up to 254 characters.")
 
     events = AuditEvent.objects.filter(workspace=actor.workspace)
     if action := filters.action.strip().lower():
@@ -73,7 +73,7 @@ def visible_events(actor: Actor, filters: Filters) -> QuerySet[AuditEvent]:
     since = parse_time(filters.first, field="from") if filters.first else None
     until = parse_time(filters.last, field="to", end_of_day=True) if filters.last else None
     if since and until and since >= until:
-        raise Refusal("invalid", "The first day or time is after the last. Swap `from` and `to`.")
+        raise ApiError("invalid", "The first day or time is after the last. Swap `from` and `to`.")
     if since:
         events = events.filter(created_at__gte=since)
     if until:
@@ -83,28 +83,28 @@ def visible_events(actor: Actor, filters: Filters) -> QuerySet[AuditEvent]:
 
 def export_events(actor: Actor, filters: Filters, format: Format) -> StreamingHttpResponse:
     batches = _batches(visible_events(actor, filters), actor)
-    pieces = json_pieces("events", batches) if format == "json" else _csv(batches)
+    chunks = json_chunks("events", batches) if format == "json" else _csv(batches)
     name = f"{actor.workspace}-audit.{format}"
-    return attachment((piece.encode() for piece in pieces), name=name, content_type=content_type_of(format))
+    return attachment((chunk.encode() for chunk in chunks), name=name, content_type=content_type_of(format))
 
 
-def _no_such_action(action: str) -> Refusal:
+def _no_such_action(action: str) -> ApiError:
     alike = difflib.get_close_matches(action, [*TOPICS, *ACTIONS], n=1)
     advice = f"Did you mean {alike[0]}?" if alike else f"The topics are {', '.join(TOPICS)}."
-    return Refusal("invalid", f"There is no action or topic {quoted(action)}. {advice}", field="action")
+    return ApiError("invalid", f"There is no action or topic {quoted(action)}. {advice}", field="action")
 
 
 def _batches(events: QuerySet[AuditEvent], actor: Actor) -> Iterator[list[dict[str, Any]]]:
     cursor = None
     while True:
         page = page_of(events, cursor, MAX_LIMIT)
-        yield [EventDocument.of(event, actor).model_dump(mode="json") for event in page.rows]
+        yield [EventSchema.of(event, actor).model_dump(mode="json") for event in page.rows]
         if not (cursor := page.next_cursor):
             return
 
 
 def _csv(batches: Iterator[list[dict[str, Any]]]) -> Iterator[str]:
-    yield BYTE_ORDER_MARK + csv_lines([list(EventDocument.model_fields)])
+    yield BYTE_ORDER_MARK + csv_lines([list(EventSchema.model_fields)])
     for batch in batches:
         rows = (event | {"detail": json.dumps(event["detail"], ensure_ascii=False)} for event in batch)
         yield csv_lines(row.values() for row in rows)

@@ -7,7 +7,7 @@ from typing import Literal, NamedTuple
 
 from django.conf import settings
 
-from common.errors import Refusal, quoted
+from common.errors import ApiError, quoted
 from common.rate_limits import limit_rate
 from workspaces.auth.roles import DENIED_WITH_A_CAP, ROLES_WITH, SCOPES_WITH, Ability
 from workspaces.models import ApiToken, Membership, Scope, User, Workspace
@@ -30,19 +30,19 @@ class Actor:
         return self.token if self.token and self.token.scope == Scope.AGENT else None
 
     def can(self, ability: Ability) -> bool:
-        return self._obstacle(ability) is None
+        return self._blocking_reason(ability) is None
 
     def require(self, ability: Ability) -> None:
-        if obstacle := self._obstacle(ability):
-            raise Refusal("forbidden", obstacle)
+        if blocking_reason := self._blocking_reason(ability):
+            raise ApiError("forbidden", blocking_reason)
 
-    def _obstacle(self, ability: Ability) -> str | None:
+    def _blocking_reason(self, ability: Ability) -> str | None:
         if self.role not in ROLES_WITH[ability]:
             return (
                 f"With the {self.role} role you may not {ability.value}. That needs the "
                 f"{_either(ROLES_WITH[ability])} role, which an owner of {self.workspace} can give you."
             )
-        return _token_obstacle(self.token, ability)
+        return _token_blocking_reason(self.token, ability)
 
 
 @dataclass(frozen=True)
@@ -54,8 +54,8 @@ class AccountActor:
     address: str | None = None
 
     def require(self, ability: Literal[Ability.MANAGE_ACCOUNT]) -> None:
-        if obstacle := _token_obstacle(self.token, ability):
-            raise Refusal("forbidden", obstacle)
+        if blocking_reason := _token_blocking_reason(self.token, ability):
+            raise ApiError("forbidden", blocking_reason)
 
 
 AnyActor = Actor | AccountActor
@@ -90,14 +90,14 @@ def find_actor(
             message = (
                 f"You are no longer in {token.workspace}, where this token was made. Name another workspace."
             )
-            raise Refusal("not_found", message)
+            raise ApiError("not_found", message)
 
     if memberships:
         return Actor(user, memberships[0].workspace, memberships[0].role, token, address)
     if workspace_name:
         confined = " that this token reaches" if token and token.is_confined else ""
-        raise Refusal("not_found", f"You are in no workspace named {quoted(workspace_name)}{confined}.")
-    raise Refusal("not_found", "You are in no workspace. Ask an owner or admin to invite you to theirs.")
+        raise ApiError("not_found", f"You are in no workspace named {quoted(workspace_name)}{confined}.")
+    raise ApiError("not_found", "You are in no workspace. Ask an owner or admin to invite you to theirs.")
 
 
 def memberships_of(user: User, token: ApiToken | None = None) -> list[Membership]:
@@ -114,7 +114,7 @@ def limit_requests(actor: AnyActor) -> None:
     limit_rate(key, "requests", most=most, seconds=RATE_WINDOW_SECONDS)
 
 
-def _token_obstacle(token: ApiToken | None, ability: Ability) -> str | None:
+def _token_blocking_reason(token: ApiToken | None, ability: Ability) -> str | None:
     if token and token.scope not in SCOPES_WITH[ability]:
         return (
             f"With a token of the {token.scope} scope you may not {ability.value}. "

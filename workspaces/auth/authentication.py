@@ -5,7 +5,7 @@ from datetime import timedelta
 from django.db.models import Q
 from django.utils import timezone
 
-from common.errors import Refusal
+from common.errors import ApiError
 from common.rate_limits import limit_rate
 from workspaces.auth.actors import AccountActor, Actor, find_actor
 from workspaces.auth.digests import digest_of
@@ -27,7 +27,7 @@ def authenticate(
 def authenticate_account(authorization: str, address: str | None) -> AccountActor:
     try:
         token = _token_in(authorization)
-    except Refusal:
+    except ApiError:
         # Only failures are held up, so a good token behind the same address goes on working.
         limit_rate(
             f"refused:{address}", "requests without a valid token", most=MAX_FAILURES_A_MINUTE, seconds=60
@@ -40,18 +40,18 @@ def authenticate_account(authorization: str, address: str | None) -> AccountActo
     return AccountActor(token.user, token, address)
 
 
-def actor_afresh(actor: Actor) -> Actor:
+def reload_actor(actor: Actor) -> Actor:
     """As things stand now. It refuses if the token, the account or the membership has gone."""
     token = actor.token and _usable(Q(id=actor.token.id))
     if not User.objects.filter(pk=actor.user.pk, is_active=True).exists():
-        raise Refusal("unauthorized", "This account is closed.")
+        raise ApiError("unauthorized", "This account is closed.")
     return find_actor(actor.user, actor.workspace.name, token=token, address=actor.address)
 
 
 def _token_in(authorization: str) -> ApiToken:
     scheme, _, secret = authorization.strip().partition(" ")
     if scheme.lower() != "bearer":
-        raise Refusal(
+        raise ApiError(
             "unauthorized", "Send a token as `Authorization: Bearer TOKEN`. Make one on your Account page."
         )
     return _usable(Q(digest=digest_of(secret.strip())))
@@ -65,7 +65,7 @@ def _usable(condition: Q) -> ApiToken:
     )
     if token is None or token.is_expired:
         state = f"expired on {token.expires_at:%Y-%m-%d}" if token else "is unknown or revoked"
-        raise Refusal(
+        raise ApiError(
             "unauthorized",
             f"That token {state}. Run `sandglass login` again, or make one on your Account page.",
         )

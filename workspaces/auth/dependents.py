@@ -6,7 +6,7 @@ from datetime import datetime
 from typing import overload
 from uuid import UUID
 
-from common.errors import Refusal
+from common.errors import ApiError
 from workspaces.auth.actors import AnyActor
 from workspaces.models import ApiToken, Invitation, SshKey, User
 
@@ -62,7 +62,7 @@ def lock_maker(actor: AnyActor) -> None:
     """Call it inside the transaction that makes a token, a key or an invitation."""
     lock_credentials(actor.user)
     if actor.token and not ApiToken.objects.filter(id=actor.token.id, revoked_at=None).exists():
-        raise Refusal("unauthorized", "That token has just been revoked.")
+        raise ApiError("unauthorized", "That token has just been revoked.")
 
 
 @overload

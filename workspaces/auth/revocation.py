@@ -15,7 +15,7 @@ from collections.abc import Callable
 import redis
 from django.db import transaction
 
-from common.errors import Refusal
+from common.errors import ApiError
 from common.shared_redis import shared_redis
 from common.threads import in_thread
 from workspaces.auth.actors import Actor
@@ -23,24 +23,26 @@ from workspaces.auth.roles import abilities_of
 
 logger = logging.getLogger(__name__)
 
-MARK_SECONDS = 1
+POLL_SECONDS = 1
 REVIEW_SECONDS = 30
 
-_MARK = "sandglass:revocations"
+_VERSION_KEY = "sandglass:revocations"
 
 
 def announce_revocation() -> None:
-    def change_mark() -> None:
+    def change_version() -> None:
         with contextlib.suppress(redis.RedisError):
-            shared_redis().set(_MARK, secrets.token_hex(8))
+            shared_redis().set(_VERSION_KEY, secrets.token_hex(8))
 
-    transaction.on_commit(change_mark)
+    transaction.on_commit(change_version)
 
 
 def claim_review() -> bool:
     """For a sweep that looks at what no process holds open. True once for each mark, and on the slow timer."""
     try:
-        return bool(shared_redis().set(f"{_MARK}:reviewed:{_read_mark()}", 1, nx=True, ex=REVIEW_SECONDS))
+        return bool(
+            shared_redis().set(f"{_VERSION_KEY}:reviewed:{_read_version()}", 1, nx=True, ex=REVIEW_SECONDS)
+        )
     except redis.RedisError:
         return True
 
@@ -48,47 +50,49 @@ def claim_review() -> bool:
 class Guard:
     """`find` looks the actor up afresh, or refuses. `on_loss` is called at most once, and not after `release`."""
 
-    def __init__(self, actor: Actor, find: Callable[[], Actor], on_loss: Callable[[Refusal], object]) -> None:
+    def __init__(
+        self, actor: Actor, find: Callable[[], Actor], on_loss: Callable[[ApiError], object]
+    ) -> None:
         self._role, self._token, self._find, self._on_loss = actor.role, actor.token, find, on_loss
         # Access may have gone between the caller's look and now, so the first mark always counts as new.
-        self.mark: object = object()
+        self.version: object = object()
         self.reviewed_at = time.monotonic()
-        _Patrol.of_this_loop().add(self)
+        _AccessMonitor.of_this_loop().add(self)
 
     def release(self) -> None:
-        _Patrol.of_this_loop().guards.discard(self)
+        _AccessMonitor.of_this_loop().guards.discard(self)
 
-    def is_due(self, mark: object, now: float) -> bool:
+    def is_due(self, version: object, now: float) -> bool:
         has_expired = self._token is not None and self._token.is_expired
-        return has_expired or self.mark != mark or now - self.reviewed_at > REVIEW_SECONDS
+        return has_expired or self.version != version or now - self.reviewed_at > REVIEW_SECONDS
 
     async def review(self) -> None:
         try:
             await in_thread(self._check)
-        except Refusal as refusal:
+        except ApiError as error:
             # An outage takes nobody's access away. The next round looks again.
-            if refusal.code == "unavailable":
-                self.mark = object()
-            elif self in _Patrol.of_this_loop().guards:
+            if error.code == "unavailable":
+                self.version = object()
+            elif self in _AccessMonitor.of_this_loop().guards:
                 self.release()
-                self._on_loss(refusal)
+                self._on_loss(error)
 
     def _check(self) -> None:
         role = self._find().role
         if abilities_of(self._role) - abilities_of(role):
-            raise Refusal("forbidden", f"Your role has changed to {role}, which ends what you had open.")
+            raise ApiError("forbidden", f"Your role has changed to {role}, which ends what you had open.")
         self._role = role
 
 
-class _Patrol:
-    _of_loop: dict[asyncio.AbstractEventLoop, "_Patrol"] = {}
+class _AccessMonitor:
+    _of_loop: dict[asyncio.AbstractEventLoop, "_AccessMonitor"] = {}
 
     def __init__(self) -> None:
         self.guards: set[Guard] = set()
         self._task: asyncio.Task[None] | None = None
 
     @classmethod
-    def of_this_loop(cls) -> "_Patrol":
+    def of_this_loop(cls) -> "_AccessMonitor":
         return cls._of_loop.setdefault(asyncio.get_running_loop(), cls())
 
     def add(self, guard: Guard) -> None:
@@ -98,20 +102,20 @@ class _Patrol:
 
     async def _walk(self) -> None:
         while self.guards:
-            await asyncio.sleep(MARK_SECONDS)
-            mark, now = await in_thread(_read_mark), time.monotonic()
+            await asyncio.sleep(POLL_SECONDS)
+            version, now = await in_thread(_read_version), time.monotonic()
             for guard in list(self.guards):
-                if guard in self.guards and guard.is_due(mark, now):
-                    guard.mark, guard.reviewed_at = mark, now
+                if guard in self.guards and guard.is_due(version, now):
+                    guard.version, guard.reviewed_at = version, now
                     try:
                         await guard.review()
                     except Exception:
                         logger.exception("A connection could not be reviewed")
 
 
-def _read_mark() -> object:
+def _read_version() -> object:
     """Without Redis, every round is a review."""
     try:
-        return shared_redis().get(_MARK)
+        return shared_redis().get(_VERSION_KEY)
     except redis.RedisError:
         return object()

@@ -18,8 +18,8 @@ from django.http import HttpRequest
 from django.urls import reverse
 from django.utils import timezone
 
-from common.encryption import seal, unseal
-from common.errors import Refusal
+from common.encryption import decrypt, encrypt
+from common.errors import ApiError
 from common.mail import compose
 from workspaces.accounts.actions import ensure_user
 from workspaces.audit.log import audit_account
@@ -71,7 +71,7 @@ class AccountAdapter(DefaultAccountAdapter):
         """allauth would answer 200, with no word of when to come back."""
         if code == "too_many_login_attempts":
             message = f"Too many attempts have failed. Try again in {LOCKOUT_SECONDS // 60} minutes."
-            raise Refusal("rate_limited", message, retry_after=LOCKOUT_SECONDS)
+            raise ApiError("rate_limited", message, retry_after=LOCKOUT_SECONDS)
         return super().validation_error(code, *args)
 
     def send_password_reset_mail(self, user: User, email: str, context: dict[str, Any]) -> None:
@@ -87,17 +87,17 @@ class AccountAdapter(DefaultAccountAdapter):
             message.send()
         except OSError as error:
             logger.error("An email was not sent: %s", error)
-            raise Refusal(
+            raise ApiError(
                 "unavailable", "The email could not be sent. Try again, or tell the operator."
             ) from None
 
 
 class SecondFactorAdapter(DefaultMFAAdapter):
     def encrypt(self, text: str) -> str:
-        return seal(text)
+        return encrypt(text)
 
     def decrypt(self, encrypted_text: str) -> str:
-        return str(unseal(encrypted_text))
+        return str(decrypt(encrypted_text))
 
 
 class SingleSignOnAdapter(DefaultSocialAccountAdapter):
@@ -106,7 +106,9 @@ class SingleSignOnAdapter(DefaultSocialAccountAdapter):
         account = sociallogin.account
         id_token = account.extra_data.get("id_token", {})
         if str(id_token.get("sub", account.uid)) != account.uid:
-            raise Refusal("forbidden", f"{settings.OIDC_NAME} named two different people. Tell the operator.")
+            raise ApiError(
+                "forbidden", f"{settings.OIDC_NAME} named two different people. Tell the operator."
+            )
         account.uid = digest_of(f"{id_token.get('iss', settings.OIDC_URL)} {account.uid}")
         return super().new_user(request, sociallogin)
 
@@ -114,7 +116,7 @@ class SingleSignOnAdapter(DefaultSocialAccountAdapter):
     def pre_social_login(self, request: HttpRequest, sociallogin: Any) -> None:
         """The first time, the provider's address finds the account. From then on, its id for the person does."""
         if sociallogin.state.get("process", "login") != "login":
-            raise Refusal("forbidden", "Single sign-on is only for signing in.")
+            raise ApiError("forbidden", "Single sign-on is only for signing in.")
         if sociallogin.is_existing:
             return
 
@@ -129,7 +131,7 @@ class SingleSignOnAdapter(DefaultSocialAccountAdapter):
     def on_authentication_error(self, request: HttpRequest, provider: Any, **details: Any) -> None:
         logger.warning("Single sign-on failed: %s", details.get("exception") or details.get("error"))
         message = f"Signing in with {settings.OIDC_NAME} did not finish. Try again, or tell the operator."
-        raise Refusal("forbidden", message)
+        raise ApiError("forbidden", message)
 
 
 def _vouched_address(sociallogin: Any) -> str:
@@ -139,7 +141,7 @@ def _vouched_address(sociallogin: Any) -> str:
         is_verified = any(claims.get(name) in (True, "true", "1") for name in _VERIFYING_CLAIMS)
         if claims.get("email") and (is_verified or settings.OIDC_TRUST_EMAIL):
             return clean_email(claims["email"])
-    raise Refusal(
+    raise ApiError(
         "forbidden", f"{settings.OIDC_NAME} gave no verified email address. Verify yours there first."
     )
 
@@ -150,7 +152,7 @@ def _user_for(email: str) -> User:
 
     is_invited = Invitation.objects.filter(email=email, expires_at__gt=timezone.now()).exists()
     if not (is_invited or settings.OPEN_SIGN_UP):
-        raise Refusal("forbidden", f"{email} has no account here. Ask an owner or admin to invite you.")
+        raise ApiError("forbidden", f"{email} has no account here. Ask an owner or admin to invite you.")
     user = ensure_user(email)
     user.is_owed_free_credit = not is_invited
     user.save(update_fields=["is_owed_free_credit"])

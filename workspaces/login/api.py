@@ -12,7 +12,7 @@ from pydantic import BaseModel, Field
 from workspaces.auth.dependents import Dependents
 from workspaces.login import cli_logins
 from workspaces.tokens import actions
-from workspaces.tokens.api import DependentsDocument
+from workspaces.tokens.api import DependentsSchema
 from workspaces.web.api import ACCOUNT, AccountRequest, Body
 
 router = Router(tags=["Tokens"])
@@ -22,7 +22,7 @@ class NewLogin(Body):
     machine: str = Field(description="Shown to whoever is asked to approve it.")
 
 
-class LoginDocument(BaseModel):
+class LoginSchema(BaseModel):
     code: str
     url: str
     secret: str
@@ -40,14 +40,14 @@ class LoginState(BaseModel):
 
 class Logout(BaseModel):
     revoked: bool
-    dependents: DependentsDocument
+    dependents: DependentsSchema
 
 
-@router.post("/logins", response=LoginDocument, auth=None, summary="Begin a login that a browser approves")
-def begin_login(request: HttpRequest, payload: NewLogin) -> LoginDocument:
+@router.post("/logins", response=LoginSchema, auth=None, summary="Begin a login that a browser approves")
+def begin_login(request: HttpRequest, payload: NewLogin) -> LoginSchema:
     login, secret = cli_logins.begin_login(machine=payload.machine, address=request.META.get("REMOTE_ADDR"))
     url = settings.PUBLIC_URL + reverse("approve_login")
-    return LoginDocument(code=str(login), url=url, secret=secret, expires_at=login.expires_at)
+    return LoginSchema(code=str(login), url=url, secret=secret, expires_at=login.expires_at)
 
 
 @router.post("/logins/token", response=LoginState, auth=None, summary="Collect a login's token")
@@ -63,4 +63,4 @@ def log_out(request: AccountRequest) -> Logout:
     token = request.auth.token
     assert token
     gone = actions.revoke_token(actor=request.auth, token=token) if token.is_login else Dependents()
-    return Logout(revoked=token.is_login, dependents=DependentsDocument.of(gone))
+    return Logout(revoked=token.is_login, dependents=DependentsSchema.of(gone))

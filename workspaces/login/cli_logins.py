@@ -7,7 +7,7 @@ from datetime import timedelta
 from django.db import transaction
 from django.utils import timezone
 
-from common.errors import Refusal
+from common.errors import ApiError
 from common.names import clean_title
 from common.rate_limits import limit_rate
 from workspaces.auth.actors import Actor, find_actor
@@ -41,7 +41,7 @@ def find_login(actor: Actor, code: str) -> DeviceLogin:
     waiting = DeviceLogin.objects.filter(user=None, expires_at__gt=timezone.now())
     if login := waiting.filter(code=re.sub(r"[^A-Z]", "", code.upper())).first():
         return login
-    raise Refusal(
+    raise ApiError(
         "not_found", "No login is waiting with that code. Check it, or run `sandglass login` again."
     )
 
@@ -49,7 +49,7 @@ def find_login(actor: Actor, code: str) -> DeviceLogin:
 def answer_login(*, actor: Actor, login: DeviceLogin, approved: bool) -> None:
     waiting = DeviceLogin.objects.filter(pk=login.pk, user=None)
     if not waiting.update(user=actor.user, workspace=actor.workspace, is_approved=approved):
-        raise Refusal("conflict", "That login has been answered already.")
+        raise ApiError("conflict", "That login has been answered already.")
 
 
 @transaction.atomic
@@ -59,11 +59,11 @@ def collect_token(secret: str, *, address: str | None) -> str | None:
     logins = DeviceLogin.objects.select_for_update().filter(digest=digest_of(secret))
     login = logins.filter(expires_at__gt=timezone.now()).first()
     if login is None:
-        raise Refusal("not_found", "The code has expired or has been used. Run `sandglass login` again.")
+        raise ApiError("not_found", "The code has expired or has been used. Run `sandglass login` again.")
     if login.user is None or login.workspace is None:
         return None
     if not login.is_approved:
-        raise Refusal("forbidden", "The login was denied in the browser.")
+        raise ApiError("forbidden", "The login was denied in the browser.")
 
     actor = find_actor(login.user, login.workspace.name, address=address)
     logins.delete()

@@ -4,7 +4,7 @@ from typing import Any
 
 from django.http import HttpResponse
 
-from common.errors import Refusal
+from common.errors import ApiError
 from workspaces.login import cli_logins
 from workspaces.web.pages import PageRequest, render_page, signed_in, workspace_page
 
@@ -24,8 +24,8 @@ def approve_login(request: PageRequest) -> HttpResponse:
             if answer := request.POST.get("answer"):
                 cli_logins.answer_login(actor=request.actor, login=login, approved=answer == "approve")
                 context["answer"] = answer
-        except Refusal as refusal:
+        except ApiError as error:
             return render_page(
-                request, "workspaces/login/approve_login.html", {"refusal": refusal, "code": context["code"]}
+                request, "workspaces/login/approve_login.html", {"refusal": error, "code": context["code"]}
             )
     return render_page(request, "workspaces/login/approve_login.html", context)

@@ -7,7 +7,7 @@ from django.conf import settings
 from django.urls import reverse
 from django.utils import timezone
 
-from common.errors import Refusal
+from common.errors import ApiError
 from workspaces.audit.log import audit_operator
 from workspaces.auth.actors import Operator
 from workspaces.auth.digests import digest_of
@@ -39,6 +39,6 @@ def redeem_sign_in_link(link: SignInLink) -> User:
     return link.user
 
 
-def _gone() -> Refusal:
+def _gone() -> ApiError:
     advice = "The operator can make another with `sandglass-server sign-in-link EMAIL`."
-    return Refusal("not_found", f"This sign-in link has been used or has expired. {advice}")
+    return ApiError("not_found", f"This sign-in link has been used or has expired. {advice}")

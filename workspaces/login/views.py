@@ -14,7 +14,7 @@ from django.http import HttpResponse
 from django.shortcuts import redirect, render
 from django.views.decorators.cache import never_cache
 
-from common.errors import Refusal
+from common.errors import ApiError
 from workspaces.auth.roles import Ability
 from workspaces.login.links import find_sign_in_link, redeem_sign_in_link
 from workspaces.members import invitations
@@ -60,7 +60,7 @@ def through_provider(view: View) -> View:
             message = (
                 f"Signing in did not finish, as {settings.OIDC_NAME} is not answering. Try again shortly."
             )
-            raise Refusal("unavailable", message) from None
+            raise ApiError("unavailable", message) from None
 
     return guarded
 
@@ -68,17 +68,17 @@ def through_provider(view: View) -> View:
 @never_cache
 def sign_up(request: PageRequest) -> HttpResponse:
     if not (settings.OPEN_SIGN_UP and settings.SENDS_EMAIL):
-        raise Refusal("forbidden", "Signing up is closed. Ask an owner or admin to invite you.")
+        raise ApiError("forbidden", "Signing up is closed. Ask an owner or admin to invite you.")
 
     context: dict[str, Any] = {"email": request.POST.get("email", "")}
     if request.method == "POST":
         try:
             invitations.sign_up(email=context["email"], address=request.META.get("REMOTE_ADDR"))
             context["is_sent"] = True
-        except Refusal as refusal:
-            if refusal.code != "invalid":
+        except ApiError as error:
+            if error.code != "invalid":
                 raise
-            context["refusal"] = refusal
+            context["refusal"] = error
     return render(request, "workspaces/login/sign_up.html", context)
 
 
@@ -94,7 +94,7 @@ def invitation(request: PageRequest, secret: str) -> HttpResponse:
         try:
             return _accept(request, found)
         except ValidationError as error:
-            context["refusal"] = Refusal("invalid", " ".join(error.messages))
+            context["refusal"] = ApiError("invalid", " ".join(error.messages))
     return render(request, "workspaces/login/invitation.html", context)
 
 

@@ -7,8 +7,8 @@ from django.db.models import QuerySet
 from django.dispatch import Signal
 from django.utils import timezone
 
-from common.errors import Refusal, quoted
-from common.notifications import nudge
+from common.errors import ApiError, quoted
+from common.notifications import notify_pages
 from workspaces.audit.log import audit, audit_operator
 from workspaces.auth.actors import Actor, Operator, find_actor
 from workspaces.auth.revocation import announce_revocation
@@ -23,7 +23,7 @@ member_removed = Signal()
 def parse_role(text: str) -> Role:
     if (role := text.strip().lower()) not in Role.values:
         message = f"There is no role {quoted(text)}. The roles are {', '.join(Role.values)}."
-        raise Refusal("invalid", message, field="role")
+        raise ApiError("invalid", message, field="role")
     return Role(role)
 
 
@@ -56,7 +56,7 @@ def transfer_ownership(*, actor: Actor, email: str) -> Membership:
     actor.require(Ability.MANAGE_OWNERS)
     heir = _subordinate(actor, email).user
     if heir == actor.user:
-        raise Refusal("invalid", "You are an owner already. Name another member.")
+        raise ApiError("invalid", "You are an owner already. Name another member.")
 
     membership = _set_role(actor.workspace, heir, Role.OWNER)
     _set_role(actor.workspace, actor.user, Role.ADMIN)
@@ -97,7 +97,7 @@ def _subordinate(actor: Actor, email: str) -> Membership:
     actor.require(Ability.MANAGE_WORKSPACE)
     membership = visible_members(actor).filter(user__email=clean_email(email)).first()
     if membership is None:
-        raise Refusal("not_found", f"{quoted(email)} is not a member of {actor.workspace}.")
+        raise ApiError("not_found", f"{quoted(email)} is not a member of {actor.workspace}.")
     require_authority_over(actor, membership.role)
     return membership
 
@@ -124,7 +124,7 @@ def _remove(actor: Actor, membership: Membership, action: str) -> Membership:
 
 def _after_role_change(workspace: Workspace, user: User, role: str | None) -> None:
     if not workspace.memberships.filter(role=Role.OWNER).exists():
-        raise Refusal(
+        raise ApiError(
             "conflict", f"{user} is the last owner of {workspace}. Make someone else an owner first."
         )
 
@@ -137,4 +137,4 @@ def _after_role_change(workspace: Workspace, user: User, role: str | None) -> No
     workspace.invitations.filter(email=user.email).delete()
 
     announce_revocation()
-    nudge(workspace.id)
+    notify_pages(workspace.id)

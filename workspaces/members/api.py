@@ -15,18 +15,18 @@ from workspaces.web.idempotency import creates
 router = Router(tags=["People"])
 
 
-class MemberDocument(BaseModel):
+class MemberSchema(BaseModel):
     email: str
     role: Role
     joined_at: datetime
 
     @classmethod
-    def of(cls, membership: Membership) -> "MemberDocument":
+    def of(cls, membership: Membership) -> "MemberSchema":
         return cls(email=membership.user.email, role=Role(membership.role), joined_at=membership.created_at)
 
 
 class MemberList(BaseModel):
-    members: list[MemberDocument]
+    members: list[MemberSchema]
     next_cursor: str | None
 
 
@@ -38,7 +38,7 @@ class Heir(Body):
     email: str
 
 
-class InvitationDocument(BaseModel):
+class InvitationSchema(BaseModel):
     id: UUID
     email: str
     role: Role
@@ -48,7 +48,7 @@ class InvitationDocument(BaseModel):
     link: str | None = Field(description="Given once, when it is made, unless it was emailed.")
 
     @classmethod
-    def of(cls, invitation: Invitation, link: str | None = None) -> "InvitationDocument":
+    def of(cls, invitation: Invitation, link: str | None = None) -> "InvitationSchema":
         return cls(
             id=invitation.id,
             email=invitation.email,
@@ -61,7 +61,7 @@ class InvitationDocument(BaseModel):
 
 
 class InvitationList(BaseModel):
-    invitations: list[InvitationDocument]
+    invitations: list[InvitationSchema]
     next_cursor: str | None
 
 
@@ -72,7 +72,7 @@ class NewInvitations(Body):
 
 
 class InvitationsMade(BaseModel):
-    invitations: list[InvitationDocument]
+    invitations: list[InvitationSchema]
     already_members: list[str]
     passed_over: list[str] = Field(description="What was in the list and is no address.")
 
@@ -80,29 +80,27 @@ class InvitationsMade(BaseModel):
 @router.get("/members", response=MemberList, summary="List the members, newest first")
 def list_members(request: ApiRequest, cursor: str | None = None, limit: Limit = DEFAULT_LIMIT) -> MemberList:
     page = page_of(actions.visible_members(request.auth), cursor, limit)
-    return MemberList(members=[MemberDocument.of(row) for row in page.rows], next_cursor=page.next_cursor)
+    return MemberList(members=[MemberSchema.of(row) for row in page.rows], next_cursor=page.next_cursor)
 
 
-@router.put("/members/{path:email}", response=MemberDocument, summary="Change a member's role")
-def change_role(request: ApiRequest, email: str, payload: NewRole) -> MemberDocument:
-    return MemberDocument.of(actions.change_role(actor=request.auth, email=email, role=payload.role))
+@router.put("/members/{path:email}", response=MemberSchema, summary="Change a member's role")
+def change_role(request: ApiRequest, email: str, payload: NewRole) -> MemberSchema:
+    return MemberSchema.of(actions.change_role(actor=request.auth, email=email, role=payload.role))
 
 
-@router.delete("/members/{path:email}", response=MemberDocument, summary="Remove a member")
-def remove_member(request: ApiRequest, email: str) -> MemberDocument:
-    return MemberDocument.of(actions.remove_member(actor=request.auth, email=email))
+@router.delete("/members/{path:email}", response=MemberSchema, summary="Remove a member")
+def remove_member(request: ApiRequest, email: str) -> MemberSchema:
+    return MemberSchema.of(actions.remove_member(actor=request.auth, email=email))
 
 
-@router.post(
-    "/workspace/transfer", response=MemberDocument, summary="Make a member an owner, and you an admin"
-)
-def transfer_ownership(request: ApiRequest, payload: Heir) -> MemberDocument:
-    return MemberDocument.of(actions.transfer_ownership(actor=request.auth, email=payload.email))
+@router.post("/workspace/transfer", response=MemberSchema, summary="Make a member an owner, and you an admin")
+def transfer_ownership(request: ApiRequest, payload: Heir) -> MemberSchema:
+    return MemberSchema.of(actions.transfer_ownership(actor=request.auth, email=payload.email))
 
 
-@router.post("/workspace/leave", response=MemberDocument, summary="Leave the workspace")
-def leave(request: ApiRequest) -> MemberDocument:
-    return MemberDocument.of(actions.leave_workspace(actor=request.auth))
+@router.post("/workspace/leave", response=MemberSchema, summary="Leave the workspace")
+def leave(request: ApiRequest) -> MemberSchema:
+    return MemberSchema.of(actions.leave_workspace(actor=request.auth))
 
 
 @router.get("/invitations", response=InvitationList, summary="List open invitations, newest first")
@@ -111,7 +109,7 @@ def list_invitations(
 ) -> InvitationList:
     page = page_of(invitations.visible_invitations(request.auth), cursor, limit)
     return InvitationList(
-        invitations=[InvitationDocument.of(row) for row in page.rows], next_cursor=page.next_cursor
+        invitations=[InvitationSchema.of(row) for row in page.rows], next_cursor=page.next_cursor
     )
 
 
@@ -123,14 +121,12 @@ def invite(request: ApiRequest, payload: NewInvitations, key: IdempotencyKey = "
         actor=request.auth, addresses=addresses, role=payload.role, by_email=payload.send_email
     )
     return InvitationsMade(
-        invitations=[InvitationDocument.of(each.invitation, each.link) for each in outcome.invited],
+        invitations=[InvitationSchema.of(each.invitation, each.link) for each in outcome.invited],
         already_members=outcome.already_members,
         passed_over=outcome.passed_over,
     )
 
 
-@router.delete("/invitations/{invitation}", response=InvitationDocument, summary="Withdraw an invitation")
-def withdraw(request: ApiRequest, invitation: UUID) -> InvitationDocument:
-    return InvitationDocument.of(
-        invitations.withdraw_invitation(actor=request.auth, invitation_id=invitation)
-    )
+@router.delete("/invitations/{invitation}", response=InvitationSchema, summary="Withdraw an invitation")
+def withdraw(request: ApiRequest, invitation: UUID) -> InvitationSchema:
+    return InvitationSchema.of(invitations.withdraw_invitation(actor=request.auth, invitation_id=invitation))

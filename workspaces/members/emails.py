@@ -7,7 +7,7 @@ from typing import NamedTuple
 from django.core.exceptions import ValidationError
 from django.core.validators import validate_email
 
-from common.errors import Refusal, quoted
+from common.errors import ApiError, quoted
 
 MAX_CHARACTERS = 100_000
 
@@ -29,14 +29,14 @@ def clean_email(text: str) -> str:
     except (ValidationError, UnicodeError):
         address = ""
     if not 0 < len(address) <= 254 or not address.isprintable():
-        raise Refusal("invalid", f"{quoted(text)} is not an email address.", field="email")
+        raise ApiError("invalid", f"{quoted(text)} is not an email address.", field="email")
     return address
 
 
 def parse_addresses(text: str) -> Addresses:
     """One that is misspelt refuses the whole list, so that nobody is left out unnoticed."""
     if len(text) > MAX_CHARACTERS:
-        raise Refusal("too_large", f"A list has at most {MAX_CHARACTERS:,} characters.", field="email")
+        raise ApiError("too_large", f"A list has at most {MAX_CHARACTERS:,} characters.", field="email")
 
     found: list[str] = []
     passed_over: list[str] = []

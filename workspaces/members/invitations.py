@@ -14,9 +14,9 @@ from django.db.models import QuerySet
 from django.urls import reverse
 from django.utils import timezone
 
-from common.errors import Refusal
+from common.errors import ApiError
 from common.mail import compose
-from common.notifications import nudge
+from common.notifications import notify_pages
 from common.rate_limits import limit_rate
 from workspaces.audit.log import audit
 from workspaces.auth.actors import Actor
@@ -58,7 +58,7 @@ def invite(*, actor: Actor, addresses: str, role: str, by_email: bool = True) ->
     actor.require(Ability.MANAGE_WORKSPACE)
     found, passed_over = parse_addresses(addresses)
     if not 0 < len(found) <= MAX_AT_ONCE:
-        raise Refusal("invalid", f"Give from 1 to {MAX_AT_ONCE} email addresses.", field="email")
+        raise ApiError("invalid", f"Give from 1 to {MAX_AT_ONCE} email addresses.", field="email")
 
     outcome = _insert(actor, found, parse_role(role))
     outcome.passed_over = passed_over
@@ -71,12 +71,12 @@ def invite(*, actor: Actor, addresses: str, role: str, by_email: bool = True) ->
 def withdraw_invitation(*, actor: Actor, invitation_id: UUID) -> Invitation:
     actor.require(Ability.MANAGE_WORKSPACE)
     if (invitation := visible_invitations(actor).filter(id=invitation_id).first()) is None:
-        raise Refusal("not_found", "There is no such invitation. It may have been accepted or withdrawn.")
+        raise ApiError("not_found", "There is no such invitation. It may have been accepted or withdrawn.")
 
     require_authority_over(actor, invitation.role)
     audit(actor, "invitation.withdraw", invitation)
     Invitation.objects.filter(id=invitation.id).delete()
-    nudge(actor.workspace.id)
+    notify_pages(actor.workspace.id)
     return invitation
 
 
@@ -89,7 +89,7 @@ def sign_up(*, email: str, address: str | None) -> None:
     Invitation.objects.filter(workspace=None, email=email).delete()
     _send([invited := _issue(email)])
     if invited.link:
-        raise Refusal("unavailable", "The email could not be sent. Try again later, or tell the operator.")
+        raise ApiError("unavailable", "The email could not be sent. Try again later, or tell the operator.")
 
 
 def find_invitation(secret: str) -> Invitation:
@@ -108,7 +108,7 @@ def accept_as_newcomer(invitation: Invitation, *, password: str, address: str | 
     }
     user, is_new = User.objects.get_or_create(email=invitation.email, defaults=details)
     if not is_new:
-        raise Refusal("conflict", f"{user} has an account now. Sign in, and open the link again.")
+        raise ApiError("conflict", f"{user} has an account now. Sign in, and open the link again.")
     accept_invitation(invitation, user=user, address=address)
     return user
 
@@ -116,7 +116,7 @@ def accept_as_newcomer(invitation: Invitation, *, password: str, address: str | 
 @transaction.atomic
 def accept_invitation(invitation: Invitation, *, user: User, address: str | None) -> None:
     if user.email != invitation.email:
-        raise Refusal("forbidden", f"This invitation is for {invitation.email}, and you are {user}.")
+        raise ApiError("forbidden", f"This invitation is for {invitation.email}, and you are {user}.")
     if workspace := invitation.workspace:
         Workspace.objects.select_for_update(no_key=True).get(id=workspace.id)
     # Of two requests at once, only one deletes the row.
@@ -127,7 +127,7 @@ def accept_invitation(invitation: Invitation, *, user: User, address: str | None
         Membership.objects.create(workspace=workspace, user=user, role=invitation.role)
         actor = Actor(user, workspace, invitation.role, address=address)
         audit(actor, "member.join", user, role=invitation.role, invited_by=str(invitation.sender))
-        nudge(workspace.id)
+        notify_pages(workspace.id)
 
 
 @transaction.atomic
@@ -149,7 +149,7 @@ def _insert(actor: Actor, addresses: list[str], role: str) -> Outcome:
             invited := _issue(email, actor.token, workspace=actor.workspace, role=role, sender=actor.user)
         )
         audit(actor, "invitation.create", invited.invitation, role=role)
-    nudge(actor.workspace.id)
+    notify_pages(actor.workspace.id)
     return outcome
 
 
@@ -191,7 +191,7 @@ def _email(invitation: Invitation, link: str) -> EmailMessage:
     )
 
 
-def _link_gone() -> Refusal:
-    return Refusal(
+def _link_gone() -> ApiError:
+    return ApiError(
         "not_found", "This link has been used, withdrawn or has expired. Ask its sender for a new one."
     )

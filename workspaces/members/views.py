@@ -7,7 +7,7 @@ from django.contrib import messages
 from django.http import HttpResponse
 from django.views.decorators.http import require_POST
 
-from common.errors import Refusal
+from common.errors import ApiError
 from common.paging import MAX_LIMIT, page_of
 from workspaces.auth.roles import Ability
 from workspaces.members import actions, invitations
@@ -31,8 +31,8 @@ def show(request: PageRequest) -> HttpResponse:
                 role=form.get("role", ""),
                 by_email="links" not in form,
             )
-        except Refusal as refusal:
-            context |= {"refusal": refusal, "form": form}
+        except ApiError as error:
+            context |= {"refusal": error, "form": form}
 
     if search := request.GET.get("q", "").replace("\0", "").strip():
         found = found.filter(user__email__icontains=search)

@@ -12,7 +12,7 @@ from django.db import transaction
 from django.db.models import QuerySet
 from django.utils import timezone
 
-from common.errors import Refusal
+from common.errors import ApiError
 from workspaces.audit.log import audit_credential
 from workspaces.auth.actors import AnyActor
 from workspaces.auth.dependents import expiry_under, lock_maker
@@ -45,9 +45,9 @@ def add_key(*, actor: AnyActor, text: str) -> SshKey:
     }
     key, is_new = SshKey.objects.get_or_create(fingerprint=fingerprint, defaults=details)
     if key.user_id != actor.user.pk:
-        raise Refusal("conflict", "That key is on another account. Make a new one with `ssh-keygen`.")
+        raise ApiError("conflict", "That key is on another account. Make a new one with `ssh-keygen`.")
     if actor.user.ssh_keys.count() > MAX_KEYS:
-        raise Refusal("conflict", f"You have {MAX_KEYS} keys, the most there can be. Remove one first.")
+        raise ApiError("conflict", f"You have {MAX_KEYS} keys, the most there can be. Remove one first.")
 
     if is_new or _would_lengthen(key, actor.token):
         key.token, key.expires_at = actor.token, expiry_under(actor.token, None)
@@ -59,7 +59,7 @@ def add_key(*, actor: AnyActor, text: str) -> SshKey:
 @transaction.atomic
 def remove_key(*, actor: AnyActor, key_id: UUID) -> SshKey:
     if (key := visible_keys(actor).filter(id=key_id).first()) is None:
-        raise Refusal("not_found", "You have no such key. `sandglass ssh-keys list` shows yours.")
+        raise ApiError("not_found", "You have no such key. `sandglass ssh-keys list` shows yours.")
     _audit(actor, "ssh_key.remove", key)
     announce_revocation()
     SshKey.objects.filter(id=key.id).delete()
@@ -70,7 +70,7 @@ def user_with_key(fingerprint: str) -> User:
     keys = SshKey.objects.filter(fingerprint=fingerprint, user__is_active=True)
     if key := keys.exclude(expires_at__lte=timezone.now()).select_related("user").first():
         return key.user
-    raise Refusal("unauthorized", "That key has expired, or is on no account any more.")
+    raise ApiError("unauthorized", "That key has expired, or is on no account any more.")
 
 
 def _audit(actor: AnyActor, action: str, key: SshKey) -> None:
@@ -87,11 +87,11 @@ def _would_lengthen(key: SshKey, token: ApiToken | None) -> bool:
 def _parse(text: str) -> tuple[str, bytes, str]:
     """Mail and chat break the long line anywhere, so words are joined until they make a whole key."""
     if "PRIVATE KEY" in text or "PuTTY-User-Key" in text:
-        raise Refusal(
+        raise ApiError(
             "invalid", "That is a private key, and it was not stored. Give the file that ends in .pub."
         )
     if len(text) > MAX_CHARACTERS or len(kinds := list(_KIND.finditer(text))) != 1:
-        raise Refusal(
+        raise ApiError(
             "invalid", "Give one public key, which begins like `ssh-ed25519 AAAA`. RSA and ECDSA work too."
         )
 
@@ -106,8 +106,8 @@ def _parse(text: str) -> tuple[str, bytes, str]:
         except (ValueError, UnsupportedAlgorithm):
             continue
         if isinstance(key, RSAPublicKey) and key.key_size < 2048:
-            raise Refusal(
+            raise ApiError(
                 "invalid", "An RSA key needs 2048 bits or more. Make a new one with `ssh-keygen -t ed25519`."
             )
         return kind, blob, "".join(filter(str.isprintable, " ".join(words[count:])))[:100]
-    raise Refusal("invalid", "That key is damaged or cut short. Copy the whole of the .pub file.")
+    raise ApiError("invalid", "That key is damaged or cut short. Copy the whole of the .pub file.")

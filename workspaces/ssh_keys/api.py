@@ -13,7 +13,7 @@ from workspaces.web.api import ACCOUNT, AccountRequest, Body
 router = Router(tags=["Account"])
 
 
-class KeyDocument(Schema):
+class KeySchema(Schema):
     id: UUID
     name: str
     fingerprint: str
@@ -21,7 +21,7 @@ class KeyDocument(Schema):
 
 
 class KeyList(Schema):
-    ssh_keys: list[KeyDocument]
+    ssh_keys: list[KeySchema]
 
 
 class NewKey(Body):
@@ -33,12 +33,12 @@ def list_keys(request: AccountRequest) -> Any:
     return {"ssh_keys": list(visible_keys(request.auth))}
 
 
-@router.post("/ssh-keys", response=KeyDocument, auth=ACCOUNT, summary="Add a public key")
+@router.post("/ssh-keys", response=KeySchema, auth=ACCOUNT, summary="Add a public key")
 def create_key(request: AccountRequest, payload: NewKey) -> Any:
     """It expires with the token that adds it, and is removed when that is revoked."""
     return add_key(actor=request.auth, text=payload.public_key)
 
 
-@router.delete("/ssh-keys/{key}", response=KeyDocument, auth=ACCOUNT, summary="Remove a key")
+@router.delete("/ssh-keys/{key}", response=KeySchema, auth=ACCOUNT, summary="Remove a key")
 def delete_key(request: AccountRequest, key: UUID) -> Any:
     return remove_key(actor=request.auth, key_id=key)

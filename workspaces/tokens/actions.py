@@ -9,9 +9,9 @@ from django.db import transaction
 from django.db.models import Q, QuerySet
 from django.utils import timezone
 
-from common.errors import Refusal, quoted
+from common.errors import ApiError, quoted
 from common.names import as_id, clean_title
-from common.notifications import nudge
+from common.notifications import notify_pages
 from common.quantities import is_never, parse_lifetime
 from workspaces.audit.log import audit_credential
 from workspaces.auth.actors import Actor, AnyActor
@@ -47,7 +47,7 @@ def issue_token(
     actor.require(Ability.MANAGE_ACCOUNT)
     lock_maker(actor)
     if usable_tokens(actor.user).count() >= MAX_TOKENS:
-        raise Refusal("conflict", f"You have {MAX_TOKENS} tokens, the most there can be. Revoke one first.")
+        raise ApiError("conflict", f"You have {MAX_TOKENS} tokens, the most there can be. Revoke one first.")
 
     secret = TOKEN_PREFIX + secrets.token_hex(24)
     token = ApiToken.objects.create(
@@ -76,9 +76,9 @@ def find_token(actor: AnyActor, reference: str) -> ApiToken:
     tokens = visible_tokens(actor)
     named = Q(id=as_id(reference)) if as_id(reference) else Q(name=clean_title(reference))
     if len(found := list(tokens.filter(named))) > 1:
-        raise Refusal("conflict", f"You have {len(found)} tokens named {quoted(reference)}. Give one's id.")
+        raise ApiError("conflict", f"You have {len(found)} tokens named {quoted(reference)}. Give one's id.")
     if not found:
-        raise Refusal("not_found", "You have no such token. It may be revoked already.")
+        raise ApiError("not_found", "You have no such token. It may be revoked already.")
     return found[0]
 
 
@@ -107,7 +107,7 @@ def revoke_token(*, actor: AnyActor, token: ApiToken) -> Dependents:
     SshKey.objects.filter(id__in=[key.id for key in dependents.ssh_keys]).delete()
     Invitation.objects.filter(id__in=[each.id for each in dependents.invitations]).delete()
     for workspace_id in filter(None, {each.workspace_id for each in dependents.invitations}):
-        nudge(workspace_id)
+        notify_pages(workspace_id)
     announce_revocation()
     return dependents
 
@@ -120,7 +120,7 @@ def _parse_scope(text: str) -> str:
     scope = text.strip().lower()
     if scope not in Scope.values:
         message = f"There is no scope {quoted(text)}. The scopes are {', '.join(Scope.values)}."
-        raise Refusal("invalid", message, field="scope")
+        raise ApiError("invalid", message, field="scope")
     return scope
 
 

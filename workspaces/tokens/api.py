@@ -18,7 +18,7 @@ from workspaces.web.idempotency import creates
 router = Router(tags=["Tokens"])
 
 
-class DependentsDocument(BaseModel):
+class DependentsSchema(BaseModel):
     """What a token has made, directly or through other tokens. It is all revoked with the token."""
 
     tokens: list[str] = Field([], description="Their names.")
@@ -26,7 +26,7 @@ class DependentsDocument(BaseModel):
     invitations: int = Field(0, description="How many are open.")
 
     @classmethod
-    def of(cls, dependents: Dependents) -> "DependentsDocument":
+    def of(cls, dependents: Dependents) -> "DependentsSchema":
         return cls(
             tokens=[token.name for token in dependents.tokens],
             ssh_keys=[key.name for key in dependents.ssh_keys],
@@ -34,7 +34,7 @@ class DependentsDocument(BaseModel):
         )
 
 
-class TokenDocument(BaseModel):
+class TokenSchema(BaseModel):
     id: UUID
     name: str
     hint: str
@@ -45,23 +45,23 @@ class TokenDocument(BaseModel):
     expires_at: datetime | None
     last_used_at: datetime | None
     is_login: bool = Field(False, description="Made by `sandglass login`, and revoked by `sandglass logout`.")
-    dependents: DependentsDocument = DependentsDocument()
+    dependents: DependentsSchema = DependentsSchema()
 
     @classmethod
-    def of(cls, token: ApiToken, dependents: Dependents) -> "TokenDocument":
+    def of(cls, token: ApiToken, dependents: Dependents) -> "TokenSchema":
         fields = {name: getattr(token, name) for name in cls.model_fields if name != "dependents"}
-        fields["dependents"] = DependentsDocument.of(dependents)
+        fields["dependents"] = DependentsSchema.of(dependents)
         fields["workspace"] = token.workspace.name if token.is_confined else None
         fields["spend_cap"] = None if token.spend_cap is None else f"{token.spend_cap.normalize():f}"
         return cls(**fields)
 
 
-class IssuedToken(TokenDocument):
+class IssuedToken(TokenSchema):
     token: str = Field(description="The secret. It is not shown again.")
 
 
 class TokenList(BaseModel):
-    tokens: list[TokenDocument]
+    tokens: list[TokenSchema]
     next_cursor: str | None
 
 
@@ -82,7 +82,7 @@ def list_tokens(
     page = page_of(actions.visible_tokens(request.auth), cursor, limit)
     dependents = dependents_by_token(request.auth.user)
     return TokenList(
-        tokens=[TokenDocument.of(token, dependents[token.id]) for token in page.rows],
+        tokens=[TokenSchema.of(token, dependents[token.id]) for token in page.rows],
         next_cursor=page.next_cursor,
     )
 
@@ -100,13 +100,11 @@ def create_token(request: ApiRequest, payload: NewToken, key: IdempotencyKey = "
         expires_in=payload.expires_in,
         spend_cap=cap,
     )
-    return IssuedToken(**dict(TokenDocument.of(token, Dependents())), token=secret)
+    return IssuedToken(**dict(TokenSchema.of(token, Dependents())), token=secret)
 
 
-@router.delete(
-    "/tokens/{token}", response=TokenDocument, auth=ACCOUNT, summary="Revoke a token, by id or name"
-)
-def revoke_token(request: AccountRequest, token: str) -> TokenDocument:
+@router.delete("/tokens/{token}", response=TokenSchema, auth=ACCOUNT, summary="Revoke a token, by id or name")
+def revoke_token(request: AccountRequest, token: str) -> TokenSchema:
     """The tokens, SSH keys and open invitations that it made go with it, and `dependents` names them."""
     found = actions.find_token(request.auth, token)
-    return TokenDocument.of(found, actions.revoke_token(actor=request.auth, token=found))
+    return TokenSchema.of(found, actions.revoke_token(actor=request.auth, token=found))

@@ -7,7 +7,7 @@ from django.http import HttpResponse
 from django.views.decorators.http import require_POST
 
 from common.amounts import parse_amount
-from common.errors import Refusal
+from common.errors import ApiError
 from workspaces.auth.dependents import dependents_by_token
 from workspaces.models import Scope
 from workspaces.tokens import actions
@@ -35,8 +35,8 @@ def show(request: PageRequest) -> HttpResponse:
     if request.method == "POST":
         try:
             context["secret"] = _issue(request)
-        except Refusal as refusal:
-            context |= {"refusal": refusal, "form": request.POST}
+        except ApiError as error:
+            context |= {"refusal": error, "form": request.POST}
 
     dependents = dependents_by_token(request.user)
     found = actions.visible_tokens(account_actor(request)).select_related("parent").order_by("-created_at")

@@ -7,11 +7,11 @@ from typing import Any
 from django.http import HttpRequest, StreamingHttpResponse
 from django.utils.http import content_disposition_header
 
-from common.errors import Refusal
+from common.errors import ApiError
 from common.names import printable
 from common.threads import in_thread
 from workspaces.auth.actors import Actor
-from workspaces.auth.authentication import actor_afresh
+from workspaces.auth.authentication import reload_actor
 from workspaces.auth.revocation import Guard
 
 
@@ -37,34 +37,34 @@ def requiring(download: StreamingHttpResponse, check: Callable[[Actor], object])
 
 
 def attachment(
-    pieces: Iterator[bytes], *, name: str, content_type: str = "application/octet-stream"
+    chunks: Iterator[bytes], *, name: str, content_type: str = "application/octet-stream"
 ) -> StreamingHttpResponse:
     """The first piece is taken now, while a refusal can still be the answer."""
     shown = printable(name, "_")
     headers = {"Content-Disposition": content_disposition_header(as_attachment=True, filename=shown)}
-    pieces = itertools.chain([next(pieces, b"")], pieces)
-    return StreamingHttpResponse(_from_threads(pieces), content_type=content_type, headers=headers)
+    chunks = itertools.chain([next(chunks, b"")], chunks)
+    return StreamingHttpResponse(_from_threads(chunks), content_type=content_type, headers=headers)
 
 
-async def _from_threads(pieces: Iterator[bytes]) -> AsyncIterator[bytes]:
+async def _from_threads(chunks: Iterator[bytes]) -> AsyncIterator[bytes]:
     """Under ASGI, Django would read a synchronous iterator whole."""
-    while (piece := await in_thread(lambda: next(pieces, None))) is not None:
-        yield piece
+    while (chunk := await in_thread(lambda: next(chunks, None))) is not None:
+        yield chunk
 
 
 async def _while_permitted(
-    pieces: AsyncIterator[bytes], actor: Actor, check: Callable[[Actor], object]
+    chunks: AsyncIterator[bytes], actor: Actor, check: Callable[[Actor], object]
 ) -> AsyncIterator[bytes]:
     def permitted_actor() -> Actor:
-        check(fresh := actor_afresh(actor))
+        check(fresh := reload_actor(actor))
         return fresh
 
-    refusals: list[Refusal] = []
-    guard = Guard(actor, permitted_actor, refusals.append)
+    errors: list[ApiError] = []
+    guard = Guard(actor, permitted_actor, errors.append)
     try:
-        async for piece in pieces:
-            if refusals:
-                raise refusals[0]
-            yield piece
+        async for chunk in chunks:
+            if errors:
+                raise errors[0]
+            yield chunk
     finally:
         guard.release()

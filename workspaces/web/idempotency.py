@@ -12,8 +12,8 @@ from django.utils import timezone
 from ninja import Status
 from pydantic import BaseModel
 
-from common.encryption import keyed_digest, seal, unseal
-from common.errors import Refusal
+from common.encryption import decrypt, encrypt, keyed_digest
+from common.errors import ApiError
 from workspaces.models import IdempotentRequest
 from workspaces.web.api import ApiRequest
 
@@ -24,7 +24,7 @@ ABANDONED_AFTER = timedelta(minutes=5)
 def creates(view: Callable[..., BaseModel]) -> Callable[..., Status[Any]]:
     """The view takes `key: IdempotencyKey`, and its document is the answer, with status 201.
 
-    An answer may hold a secret, so it is sealed under the key too, which is not stored.
+    An answer may hold a secret, so it is encrypted under the key too, which is not stored.
     Put `transaction.atomic` around this unless the view sends something out. What it creates then exists only
     together with its answer, whatever fails.
     """
@@ -37,7 +37,7 @@ def creates(view: Callable[..., BaseModel]) -> Callable[..., Status[Any]]:
         actor = request.auth
         asked = _digest((actor.workspace.id, request.path, request.body))
         digest = _digest((actor.token and actor.token.id, key))
-        unanswered = IdempotentRequest.objects.filter(key_digest=digest, sealed_answer="")
+        unanswered = IdempotentRequest.objects.filter(key_digest=digest, encrypted_answer="")
         unanswered.filter(created_at__lt=timezone.now() - ABANDONED_AFTER).delete()
         record, is_new = IdempotentRequest.objects.get_or_create(
             key_digest=digest, defaults={"request_digest": asked}
@@ -47,10 +47,10 @@ def creates(view: Callable[..., BaseModel]) -> Callable[..., Status[Any]]:
 
         try:
             document = view(request, **arguments)
-        except Refusal:
+        except ApiError:
             record.delete()
             raise
-        record.sealed_answer = seal(document.model_dump(mode="json"), also_under=key)
+        record.encrypted_answer = encrypt(document.model_dump(mode="json"), also_under=key)
         record.save()
         return Status(201, document)
 
@@ -59,13 +59,13 @@ def creates(view: Callable[..., BaseModel]) -> Callable[..., Status[Any]]:
 
 def _earlier_answer(record: IdempotentRequest, asked: str, key: str) -> Any:
     if record.request_digest != asked:
-        raise Refusal("conflict", "That Idempotency-Key was used for a different request. Use a new key.")
-    if not record.sealed_answer:
+        raise ApiError("conflict", "That Idempotency-Key was used for a different request. Use a new key.")
+    if not record.encrypted_answer:
         message = (
             "A request with that Idempotency-Key has not finished. Repeat it in a while, or use a new key."
         )
-        raise Refusal("conflict", message)
-    return unseal(record.sealed_answer, also_under=key)
+        raise ApiError("conflict", message)
+    return decrypt(record.encrypted_answer, also_under=key)
 
 
 def _digest(value: object) -> str:

@@ -13,7 +13,7 @@ from django.utils.cache import add_never_cache_headers
 from django_htmx.http import HttpResponseClientRedirect, HttpResponseClientRefresh
 from django_htmx.middleware import HtmxDetails
 
-from common.errors import Refusal, quoted
+from common.errors import ApiError, quoted
 from workspaces.auth.actors import AccountActor, Actor, find_actor
 from workspaces.auth.roles import Ability
 from workspaces.models import User
@@ -62,7 +62,7 @@ def enter_workspace(request: PageRequest, name: str | None = None) -> None:
 def last_actor(request: PageRequest) -> Actor:
     try:
         return _actor_in(request, request.session.get("workspace"))
-    except Refusal:
+    except ApiError:
         return _actor_in(request, None)
 
 
@@ -103,7 +103,7 @@ def navigation(request: Any) -> dict[str, Any]:
     if actor is None and getattr(request, "user", None) and request.user.is_authenticated:
         try:
             actor = last_actor(request)
-        except Refusal:
+        except ApiError:
             actor = None
     installation = {
         "public_url": settings.PUBLIC_URL,
@@ -134,5 +134,5 @@ def account_actor(request: PageRequest) -> AccountActor:
 def query_choice(request: PageRequest, name: str, choices: Sequence[str]) -> str:
     """Empty if the address names none."""
     if (value := request.GET.get(name, "")) and value not in choices:
-        raise Refusal("invalid", f"`{name}` is one of {', '.join(choices)}, and not {quoted(value)}.")
+        raise ApiError("invalid", f"`{name}` is one of {', '.join(choices)}, and not {quoted(value)}.")
     return value

@@ -17,7 +17,7 @@ from django.contrib.auth import get_user
 from django.http import HttpRequest, parse_cookie
 
 from common.bounded_json import parse_json
-from common.errors import Refusal
+from common.errors import ApiError
 from common.notifications import group_of
 from common.threads import in_thread
 from workspaces.auth.actors import Actor, find_actor, limit_requests
@@ -37,7 +37,7 @@ def parse_message(text: str) -> dict[str, Any]:
     except ValueError:
         document = None
     if not isinstance(document, dict):
-        raise Refusal("invalid", "A text message must be a JSON object with a `type`.")
+        raise ApiError("invalid", "A text message must be a JSON object with a `type`.")
     return document
 
 
@@ -62,8 +62,8 @@ class WorkspaceSocket(AsyncWebsocketConsumer):
         await self.accept()
         try:
             await self.opened(await in_thread(self.admit))
-        except Refusal as refusal:
-            await self.send_refusal(refusal)
+        except ApiError as error:
+            await self.send_error(error)
             await self.close(REFUSED)
 
     async def receive(self, text_data: str | None = None, bytes_data: bytes | None = None) -> None:
@@ -82,16 +82,16 @@ class WorkspaceSocket(AsyncWebsocketConsumer):
     async def closed(self) -> None:
         """Lets go of whatever the socket holds."""
 
-    async def revoked(self, refusal: Refusal) -> None:
+    async def revoked(self, error: ApiError) -> None:
         await self.closed()
-        await self.send_refusal(refusal)
+        await self.send_error(error)
         await self.close(REFUSED)
 
     def guard(self, actor: Actor, find: Callable[[], Actor]) -> None:
         """Until it is released, `revoked` is called if `find` refuses or the role is lowered."""
 
-        def on_loss(refusal: Refusal) -> None:
-            self._ending = self.in_background(self.revoked(refusal))
+        def on_loss(error: ApiError) -> None:
+            self._ending = self.in_background(self.revoked(error))
 
         self.release_guard()
         self._guard = Guard(actor, find, on_loss)
@@ -118,9 +118,9 @@ class WorkspaceSocket(AsyncWebsocketConsumer):
             return authenticate(self._header("authorization"), workspace, address)
         if user := self._session_user():
             return find_actor(user, workspace, address=address)
-        raise Refusal("unauthorized", "You are signed out. Reload the page, and sign in again.")
+        raise ApiError("unauthorized", "You are signed out. Reload the page, and sign in again.")
 
-    async def send_document(self, document: dict[str, Any]) -> None:
+    async def send_json(self, document: dict[str, Any]) -> None:
         await self.send(text_data=json.dumps(document))
 
     async def send(
@@ -130,18 +130,18 @@ class WorkspaceSocket(AsyncWebsocketConsumer):
         with contextlib.suppress(Disconnected):
             await super().send(text_data, bytes_data, close)
 
-    async def send_refusal(self, refusal: Refusal) -> None:
-        wait = {"retry_after": refusal.retry_after} if refusal.retry_after else {}
-        await self.send_document({"type": "error", **refusal.as_document(), **wait})
+    async def send_error(self, error: ApiError) -> None:
+        wait = {"retry_after": error.retry_after} if error.retry_after else {}
+        await self.send_json({"type": "error", **error.as_json(), **wait})
 
     async def _reporting(self, work: Awaitable[None]) -> None:
         try:
             await work
-        except Refusal as refusal:
-            await self.send_refusal(refusal)
+        except ApiError as error:
+            await self.send_error(error)
         except Exception:
             logger.exception("A socket failed")
-            await self.send_refusal(Refusal("internal", "Sandglass failed, and its log says why."))
+            await self.send_error(ApiError("internal", "Sandglass failed, and its log says why."))
 
     def _is_from_another_site(self) -> bool:
         """A browser sends our cookies from any site, but only a token's holder can send the token."""
@@ -161,7 +161,7 @@ class WorkspaceSocket(AsyncWebsocketConsumer):
         return str(dict(self.scope["headers"]).get(name.encode(), b"").decode("latin-1"))
 
 
-class NudgeSocket(WorkspaceSocket):
+class ChangeSocket(WorkspaceSocket):
     channel_layer_alias = "default"
     _rejoining: asyncio.Task[None] | None = None
 
@@ -188,7 +188,7 @@ class NudgeSocket(WorkspaceSocket):
                 await self._join()
 
     async def changed(self, event: dict[str, Any]) -> None:
-        await self.send_document({"type": "changed"})
+        await self.send_json({"type": "changed"})
 
 
 class NoSuchSocket(WorkspaceSocket):

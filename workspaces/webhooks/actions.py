@@ -10,9 +10,9 @@ from django.db import transaction
 from django.db.models import QuerySet
 from django.utils import timezone
 
-from common.encryption import seal
-from common.errors import Refusal, quoted
-from common.notifications import nudge
+from common.encryption import encrypt
+from common.errors import ApiError, quoted
+from common.notifications import notify_pages
 from common.outbound import WEBHOOKS
 from common.rate_limits import limit_rate
 from workspaces.audit.log import audit
@@ -32,7 +32,7 @@ def visible_webhooks(actor: Actor) -> QuerySet[Webhook]:
 def find_webhook(actor: Actor, webhook_id: UUID) -> Webhook:
     if webhook := visible_webhooks(actor).filter(id=webhook_id).first():
         return webhook
-    raise Refusal("not_found", f"{actor.workspace} has no such webhook.")
+    raise ApiError("not_found", f"{actor.workspace} has no such webhook.")
 
 
 @transaction.atomic
@@ -41,9 +41,9 @@ def add_webhook(*, actor: Actor, url: str, events: Sequence[str]) -> tuple[Webho
     actor.require(Ability.MANAGE_WORKSPACE)
     if unknown := set(events) - set(EVENTS):
         message = f"There is no event {quoted(min(unknown))}. The events are {', '.join(EVENTS)}."
-        raise Refusal("invalid", message, field="events")
+        raise ApiError("invalid", message, field="events")
     if visible_webhooks(actor).count() >= MAX_WEBHOOKS:
-        raise Refusal("conflict", f"A workspace has at most {MAX_WEBHOOKS} webhooks. Delete one first.")
+        raise ApiError("conflict", f"A workspace has at most {MAX_WEBHOOKS} webhooks. Delete one first.")
 
     address, secret = (
         httpx.URL(WEBHOOKS.clean_url(url)),
@@ -52,7 +52,7 @@ def add_webhook(*, actor: Actor, url: str, events: Sequence[str]) -> tuple[Webho
     webhook = Webhook.objects.create(
         workspace=actor.workspace,
         origin=f"{address.scheme}://{address.netloc.decode()}"[:254],
-        sealed=seal({"url": str(address), "secret": secret}),
+        encrypted=encrypt({"url": str(address), "secret": secret}),
         events=[event for event in EVENTS if event in events],
     )
     audit(actor, "webhook.create", webhook)
@@ -74,7 +74,7 @@ def enable_webhook(*, actor: Actor, webhook: Webhook) -> Webhook:
     if disabled.update(disabled_at=None, disabled_reason="", is_email_due=False, paused_until=now):
         webhook.deliveries.filter(due_at__gt=now).update(due_at=now)
         audit(actor, "webhook.enable", webhook)
-        nudge(actor.workspace.id)
+        notify_pages(actor.workspace.id)
     return find_webhook(actor, webhook.id)
 
 
@@ -86,7 +86,7 @@ def send_test(*, actor: Actor, webhook: Webhook) -> Delivery:
 def redeliver(*, actor: Actor, webhook: Webhook, delivery_id: UUID) -> Delivery:
     _allow_by_hand(actor, webhook)
     if not webhook.deliveries.filter(id=delivery_id).update(due_at=timezone.now(), delivered_at=None):
-        raise Refusal("not_found", "That webhook has no such delivery.")
+        raise ApiError("not_found", "That webhook has no such delivery.")
     return webhook.deliveries.get(id=delivery_id)
 
 
@@ -94,6 +94,6 @@ def _allow_by_hand(actor: Actor, webhook: Webhook) -> None:
     """Whoever sends by hand is watching, so a pause ends."""
     actor.require(Ability.MANAGE_WORKSPACE)
     if webhook.disabled_at:
-        raise Refusal("conflict", f"That webhook is disabled. {webhook.disabled_reason} Enable it first.")
+        raise ApiError("conflict", f"That webhook is disabled. {webhook.disabled_reason} Enable it first.")
     limit_rate(f"deliveries:{actor.workspace.id}", "deliveries by hand", most=120, seconds=60)
     Webhook.objects.filter(id=webhook.id).update(paused_until=timezone.now())

@@ -17,7 +17,7 @@ from workspaces.webhooks.events import EVENTS
 router = Router(tags=["Webhooks"])
 
 
-class WebhookDocument(Schema):
+class WebhookSchema(Schema):
     id: UUID
     origin: str = Field(description="The rest of the URL is kept secret.")
     events: list[str] = Field(description="Empty for all of them.")
@@ -26,12 +26,12 @@ class WebhookDocument(Schema):
     disabled_reason: str
 
 
-class AddedWebhook(WebhookDocument):
+class AddedWebhook(WebhookSchema):
     secret: str = Field(description="The signing key. It is not shown again.")
 
 
 class WebhookList(Schema):
-    webhooks: list[WebhookDocument]
+    webhooks: list[WebhookSchema]
     next_cursor: str | None
 
 
@@ -47,7 +47,7 @@ class Attempt(Schema):
     milliseconds: int
 
 
-class DeliveryDocument(Schema):
+class DeliverySchema(Schema):
     id: UUID
     event: str
     body: str
@@ -58,7 +58,7 @@ class DeliveryDocument(Schema):
 
 
 class DeliveryList(Schema):
-    deliveries: list[DeliveryDocument]
+    deliveries: list[DeliverySchema]
     next_cursor: str | None
 
 
@@ -73,23 +73,23 @@ def list_webhooks(request: ApiRequest, cursor: str | None = None, limit: Limit =
 @creates
 def add_webhook(request: ApiRequest, payload: NewWebhook, key: IdempotencyKey = "") -> AddedWebhook:
     webhook, secret = actions.add_webhook(actor=request.auth, **dict(payload))
-    return AddedWebhook(**dict(WebhookDocument.from_orm(webhook)), secret=secret)
+    return AddedWebhook(**dict(WebhookSchema.from_orm(webhook)), secret=secret)
 
 
-@router.delete("/webhooks/{webhook}", response=WebhookDocument, summary="Delete a webhook and its log")
+@router.delete("/webhooks/{webhook}", response=WebhookSchema, summary="Delete a webhook and its log")
 def delete_webhook(request: ApiRequest, webhook: UUID) -> Any:
     actions.delete_webhook(actor=request.auth, webhook=(found := actions.find_webhook(request.auth, webhook)))
     return found
 
 
 @router.post(
-    "/webhooks/{webhook}/enable", response=WebhookDocument, summary="Enable it, and send what has waited"
+    "/webhooks/{webhook}/enable", response=WebhookSchema, summary="Enable it, and send what has waited"
 )
 def enable_webhook(request: ApiRequest, webhook: UUID) -> Any:
     return actions.enable_webhook(actor=request.auth, webhook=actions.find_webhook(request.auth, webhook))
 
 
-@router.post("/webhooks/{webhook}/test", response=DeliveryDocument, summary="Send it a `test` event")
+@router.post("/webhooks/{webhook}/test", response=DeliverySchema, summary="Send it a `test` event")
 def send_test(request: ApiRequest, webhook: UUID) -> Any:
     return actions.send_test(actor=request.auth, webhook=actions.find_webhook(request.auth, webhook))
 
@@ -103,7 +103,7 @@ def list_deliveries(
 
 
 @router.post(
-    "/webhooks/{webhook}/deliveries/{delivery}/resend", response=DeliveryDocument, summary="Send it again"
+    "/webhooks/{webhook}/deliveries/{delivery}/resend", response=DeliverySchema, summary="Send it again"
 )
 def redeliver(request: ApiRequest, webhook: UUID, delivery: UUID) -> Any:
     found = actions.find_webhook(request.auth, webhook)

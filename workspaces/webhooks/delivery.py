@@ -13,9 +13,9 @@ from django.db import connection
 from django.db.models import Exists, OuterRef, Q
 from django.utils import timezone
 
-from common.encryption import unseal
-from common.errors import Refusal
-from common.notifications import nudge
+from common.encryption import decrypt
+from common.errors import ApiError
+from common.notifications import notify_pages
 from common.outbound import WEBHOOKS
 from common.retry_after import seconds_to_wait
 from workspaces.webhooks.disabling import disable, email_if_due
@@ -70,14 +70,14 @@ def _next_delivery(webhook_id: UUID) -> Delivery | None:
 
 
 def _attempt(delivery: Delivery) -> bool:
-    sealed, began = delivery.webhook.sealed, time.monotonic()
+    encrypted, began = delivery.webhook.encrypted, time.monotonic()
     connection.close()
     try:
-        response = _post(delivery, **unseal(sealed))
+        response = _post(delivery, **decrypt(encrypted))
         status, retry_after = response.status_code, response.headers.get("Retry-After")
         error = None if response.is_success else f"It answered {status}."
-    except Refusal as refusal:
-        status, retry_after, error = None, None, refusal.message
+    except ApiError as failure:
+        status, retry_after, error = None, None, failure.message
 
     now, milliseconds = timezone.now(), round((time.monotonic() - began) * 1000)
     attempt = {"at": now.isoformat(), "status": status, "error": error, "milliseconds": milliseconds}
@@ -91,7 +91,7 @@ def _attempt(delivery: Delivery) -> bool:
         behind = delivery.webhook.deliveries.filter(subject=delivery.subject, due_at__isnull=False)
         # After a failure they wait with it, and otherwise they wait no longer.
         (behind if due_at else behind.filter(due_at__gt=now)).update(due_at=due_at or now)
-    nudge(delivery.webhook.workspace_id)
+    notify_pages(delivery.webhook.workspace_id)
     return not error
 
 
@@ -129,9 +129,9 @@ def _post(delivery: Delivery, *, url: str, secret: str) -> httpx.Response:
     try:
         return asyncio.run(_request(target, content=delivery.body, headers=headers))
     except (TimeoutError, httpx.TimeoutException):
-        raise Refusal("unavailable", f"It did not answer within {TIMEOUT_SECONDS} seconds.") from None
+        raise ApiError("unavailable", f"It did not answer within {TIMEOUT_SECONDS} seconds.") from None
     except (httpx.HTTPError, OSError) as error:
-        raise Refusal(
+        raise ApiError(
             "unavailable", f"The connection failed: {str(error)[:200] or type(error).__name__}"
         ) from None
 

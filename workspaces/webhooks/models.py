@@ -12,9 +12,9 @@ from workspaces.models import Workspace
 class Webhook(models.Model):
     id = models.UUIDField(primary_key=True, default=uuid.uuid4)
     workspace = models.ForeignKey(Workspace, models.CASCADE, related_name="webhooks")
-    # Only this much is shown. The rest of a URL is often a secret, so it is sealed with the signing key.
+    # Only this much is shown. The rest of a URL is often a secret, so it is encrypted with the signing key.
     origin = models.CharField(max_length=254)
-    sealed = models.TextField()
+    encrypted = models.TextField(db_column="sealed")
     # Empty for all of them.
     events = models.JSONField(default=list)
     created_at = models.DateTimeField(default=timezone.now)

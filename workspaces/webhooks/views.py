@@ -6,7 +6,7 @@ from uuid import UUID
 from django.contrib import messages
 from django.http import HttpResponse
 
-from common.errors import Refusal
+from common.errors import ApiError
 from common.names import as_id
 from common.paging import page_of
 from workspaces.web.pages import PageRequest, go_to, render_page, stay, workspace_page
@@ -26,8 +26,8 @@ def show_all(request: PageRequest) -> HttpResponse:
             _, context["secret"] = actions.add_webhook(
                 actor=actor, url=form.get("url", ""), events=form.getlist("events")
             )
-        except Refusal as refusal:
-            context |= {"refusal": refusal, "url": form.get("url", ""), "chosen": form.getlist("events")}
+        except ApiError as error:
+            context |= {"refusal": error, "url": form.get("url", ""), "chosen": form.getlist("events")}
 
     context["webhooks"] = [
         (webhook, webhook.deliveries.order_by("-created_at").first()) for webhook in webhooks

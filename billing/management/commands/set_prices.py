@@ -11,7 +11,7 @@ from billing.months import start_of_day
 from billing.prices.lists import TERMS, lists_from_now, prices_in
 from billing.prices.schedule import cancel_prices, change_prices, describe_changes
 from common.amounts import parse_amount, parse_multiplier
-from common.errors import Refusal
+from common.errors import ApiError
 from common.quantities import parse_day
 from workspaces.management.operator import current_operator
 
@@ -46,7 +46,7 @@ class Command(MoneyCommand):
         terms = {name: value for name, value in _terms(options).items() if value is not None}
         is_change = bool(first_day or multipliers or terms)
         if cancel and is_change:
-            raise Refusal("invalid", "Pass --cancel by itself, and change prices with another command.")
+            raise ApiError("invalid", "Pass --cancel by itself, and change prices with another command.")
 
         if cancel:
             cancel_prices(operator=current_operator(), day=parse_day(cancel))

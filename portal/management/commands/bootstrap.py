@@ -8,12 +8,12 @@ from django.core.management import BaseCommand, CommandParser, call_command
 from django.db import transaction
 
 from billing.ledger.currency import require_ledger_currency
-from common.errors import Refusal
+from common.errors import ApiError
 from portal.database.migrating import migrate, migration_lock
 from portal.secret_key.checking import note_key_in_use, record_key, refuse_wrong_key
 from sandboxes.fleet.reconcile import reconcile_host
-from sandboxes.hosts.client import calling
-from sandboxes.hosts.placement import default_offer, offers
+from sandboxes.hosts.client import call_host
+from sandboxes.hosts.placement import default_size, size_availability
 from sandboxes.models import LOCAL_HOST, Host
 from workspaces.accounts.actions import ensure_user
 from workspaces.accounts.workspaces import create_workspace
@@ -69,18 +69,20 @@ class Command(BaseCommand):
         Host.objects.filter(id=host.id).update(address=address)
         host.refresh_from_db()
 
-        offer = default_offer(offers())
-        if offer.obstacle:
+        availability = default_size(size_availability())
+        if availability.blocking_reason:
             return
         if is_new:
-            self.stderr.write(f"Preparing {offer.size}, so that the first start is quick.", style_func=str)
-        try:
-            with calling(host) as client:
-                client.prepare_template(vcpus=offer.size.vcpus, memory_mib=offer.size.memory_mib)
-        except Refusal as refusal:
             self.stderr.write(
-                f"A guest did not boot. {refusal.message} `sandglass-server doctor` may say why."
+                f"Preparing {availability.size}, so that the first start is quick.", style_func=str
             )
+        try:
+            with call_host(host) as client:
+                client.prepare_template(
+                    vcpus=availability.size.vcpus, memory_mib=availability.size.memory_mib
+                )
+        except ApiError as error:
+            self.stderr.write(f"A guest did not boot. {error.message} `sandglass-server doctor` may say why.")
         reconcile_host(host)
 
 

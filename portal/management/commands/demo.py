@@ -17,7 +17,7 @@ from billing.metering import holds
 from billing.months import day_of, month_of, previous_month, start_of_day
 from billing.prices.lists import current_prices
 from billing.subjects import Subject
-from common.errors import Refusal
+from common.errors import ApiError
 from sandboxes.limits import set_limits
 from workspaces.accounts.workspaces import create_workspace
 from workspaces.auth.actors import Operator
@@ -45,7 +45,7 @@ class Command(BaseCommand):
     def handle(self, **_: Any) -> None:
         operators = list(User.objects.filter(is_staff=True, is_active=True))
         if not operators:
-            raise Refusal("conflict", "There is no operator yet. Run `sandglass-server up` first.")
+            raise ApiError("conflict", "There is no operator yet. Run `sandglass-server up` first.")
 
         today = day_of(clock.now())
         first = previous_month(previous_month(previous_month(month_of(clock.now()))))
@@ -79,7 +79,7 @@ def _fill_day(workspace: Workspace, day: date, rng: random.Random) -> None:
     for _ in range(rng.randint(2, 6) if day.weekday() < 5 else rng.randint(0, 1)):
         try:
             moment = _run(workspace, moment, rng)
-        except Refusal:
+        except ApiError:
             # With this installation's prices, the credit does not last the month.
             return
 

@@ -6,7 +6,7 @@ from django.conf import settings
 from django.core.management import BaseCommand
 from django.db import transaction
 
-from common.errors import Refusal
+from common.errors import ApiError
 from workspaces.audit.log import audit_operator
 from workspaces.management.operator import current_operator
 
@@ -25,7 +25,7 @@ class Command(BaseCommand):
     def handle(self, **_: Any) -> None:
         marker = settings.INSTALLATION.standby_marker
         if not marker.exists():
-            raise Refusal(
+            raise ApiError(
                 "conflict", f"{settings.INSTALLATION.path} holds no restored copy that is on standby."
             )
 

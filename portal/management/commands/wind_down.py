@@ -6,7 +6,7 @@ from django.conf import settings
 from django.core.management import BaseCommand
 
 from sandboxes.fleet.reconcile import reconcile_host
-from sandboxes.hosts.client import calling
+from sandboxes.hosts.client import call_host
 from sandboxes.models import LOCAL_HOST, Host
 
 
@@ -16,7 +16,7 @@ class Command(BaseCommand):
 
     def handle(self, **_: Any) -> None:
         # Stop the sandboxes before any query, so that they stop even if the database is down.
-        with calling(Host(address=str(settings.INSTALLATION.host.socket))) as client:
+        with call_host(Host(address=str(settings.INSTALLATION.host.socket))) as client:
             client.shut_down()
 
         host = Host.objects.get(name=LOCAL_HOST)

@@ -28,10 +28,17 @@ class Command(BaseCommand):
 
     def handle(self, *, workspace: str, **options: Any) -> None:
         limits = {name: options[name] for name in Limits.__annotations__ if name in options}
-        rules = set_limits(operator=current_operator(), workspace=workspace_named(workspace), **limits)
-        quota = "without a quota" if rules.storage_quota_gib is None else f"{rules.storage_quota_gib} GiB"
+        workspace_policy = set_limits(
+            operator=current_operator(), workspace=workspace_named(workspace), **limits
+        )
+        quota = (
+            "without a quota"
+            if workspace_policy.storage_quota_gib is None
+            else f"{workspace_policy.storage_quota_gib} GiB"
+        )
         self.stdout.write(
-            f"{workspace} runs {rules.running_limit} sandboxes and {rules.command_limit} commands at once, "
+            f"{workspace} runs {workspace_policy.running_limit} sandboxes "
+            f"and {workspace_policy.command_limit} commands at once, "
             f"and stores {quota}."
         )
 

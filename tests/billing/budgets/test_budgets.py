@@ -12,7 +12,7 @@ from billing.models import Hold, Usage, Wallet
 from billing.money import to_nanos
 from billing.subjects import Subject
 from billing.wallets import balance_of
-from common.errors import Refusal
+from common.errors import ApiError
 from sandboxes import sweeps
 from tests.support.forms import form_on
 from tests.support.money import begin
@@ -63,11 +63,11 @@ def test_a_token_cannot_pass_its_cap_by_starting_in_two_workspaces_at_once(team)
         )
     )
 
-    assert sum(isinstance(result, Refusal) for result in results) == 3
+    assert sum(isinstance(result, ApiError) for result in results) == 3
 
 
 def test_only_owners_and_finance_set_budgets(team):
-    with pytest.raises(Refusal, match="owner or finance"):
+    with pytest.raises(ApiError, match="owner or finance"):
         set_budget(actor=team.admin, amount=Decimal(1))
 
 

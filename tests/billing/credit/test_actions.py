@@ -7,7 +7,7 @@ from django.core.management import call_command
 
 from billing.credit.actions import parse_expiry, set_allowance
 from billing.wallets import balance_of
-from common.errors import Refusal
+from common.errors import ApiError
 from tests.support.money import post
 from tests.support.team import OPERATOR, Api, browser_of
 from workspaces.accounts.workspaces import create_own_workspace, create_workspace
@@ -17,7 +17,7 @@ def test_an_opposite_adjustment_is_no_repeat(team):
     post(team.workspace, "adjustment", "-0.50", reference="T-88")
 
     assert not post(team.workspace, "adjustment", "-0.50", reference="T-88")
-    with pytest.raises(Refusal, match="Use a new one"):
+    with pytest.raises(ApiError, match="Use a new one"):
         post(team.workspace, "adjustment", "0.50", reference="T-88")
 
 

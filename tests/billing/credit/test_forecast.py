@@ -5,7 +5,7 @@ from datetime import UTC, datetime
 
 from django.urls import reverse
 
-from billing.credit.forecast import outlook_of
+from billing.credit.forecast import credit_forecast
 from billing.money import to_nanos
 from billing.wallets import balance_of
 from sandboxes.lifecycle.actions import stop_sandbox
@@ -18,7 +18,7 @@ def test_credit_left_is_what_a_stop_would_leave(clock, team, fake_host):
     sandboxes = [create(team.admin, persistent=persistent) for persistent in (True, False)]
     pass_time(clock, 400, step=200)
 
-    left = outlook_of(team.admin).left
+    left = credit_forecast(team.admin).left
     for sandbox in sandboxes:
         stop_sandbox(actor=team.admin, sandbox=sandbox)
 
@@ -31,7 +31,7 @@ def test_credit_lasts_to_the_end_of_the_last_hour_that_it_pays_for(clock, fake_h
     create(team.admin, persistent=True)
     clock.advance(100)
 
-    assert outlook_of(team.admin).lasts_seconds == 2 * 3600 - 100
+    assert credit_forecast(team.admin).lasts_seconds == 2 * 3600 - 100
 
 
 def test_the_new_sandbox_page_promises_credit_back_only_where_it_comes(team, fake_host):

@@ -6,7 +6,7 @@ from django.db import DatabaseError
 
 from billing.ledger.currency import require_ledger_currency
 from billing.models import LedgerCurrency, Posting
-from common.errors import Refusal
+from common.errors import ApiError
 
 
 @pytest.fixture
@@ -17,7 +17,7 @@ def in_euros(team, settings):
 
 def test_a_start_with_another_currency_is_refused_and_changes_nothing(in_euros, settings):
     settings.CURRENCY = "JPY"
-    with pytest.raises(Refusal, match="set SANDGLASS_CURRENCY=EUR"):
+    with pytest.raises(ApiError, match="set SANDGLASS_CURRENCY=EUR"):
         require_ledger_currency()
 
     settings.CURRENCY = "EUR"
@@ -29,7 +29,7 @@ def test_a_start_with_another_currency_is_refused_and_changes_nothing(in_euros, 
 def test_a_command_without_the_setting_takes_the_ledgers_currency(in_euros, settings, capsys):
     settings.CURRENCY = "USD"
 
-    with pytest.raises(Refusal, match="not in EUR"):
+    with pytest.raises(ApiError, match="not in EUR"):
         call_command("credit", "grant", "acme", "20 USD", reference="INV-1")
     call_command("credit", "grant", "acme", "20 EUR", reference="INV-1")
 
@@ -43,7 +43,7 @@ def test_a_command_that_is_set_to_another_currency_is_refused(in_euros, settings
     settings.CURRENCY = "JPY"
     monkeypatch.setenv("SANDGLASS_CURRENCY", "JPY")
 
-    with pytest.raises(Refusal, match="kept in EUR"):
+    with pytest.raises(ApiError, match="kept in EUR"):
         call_command(*arguments)
     assert not Posting.objects.filter(key__startswith="operator:").exists()
 

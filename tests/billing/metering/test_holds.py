@@ -14,7 +14,7 @@ from billing.money import to_nanos
 from billing.prices.schedule import change_prices
 from billing.statements import sheet_of
 from billing.wallets import balance_of, current_wallet
-from common.errors import Refusal
+from common.errors import ApiError
 from sandboxes.lifecycle.actions import delete_sandbox
 from tests.support.money import begin, post, spend
 from tests.support.sandboxes import create
@@ -114,7 +114,7 @@ def test_a_run_keeps_its_price_and_a_new_one_pays_the_minimum(clock, team):
     holds.close_hold(earlier, 5)
 
     assert (earlier.charged, spend(clock, team.workspace, 5).charged) == (5 * SECOND, to_nanos("0.006"))
-    with pytest.raises(Refusal, match="in the past"):
+    with pytest.raises(ApiError, match="in the past"):
         change_prices(operator=OPERATOR, starts_at=timezone.now() - timedelta(days=1), nanos_per_minute=1)
 
 

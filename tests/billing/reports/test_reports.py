@@ -13,7 +13,7 @@ from django.db.models import Sum
 from billing.models import Entry, Usage
 from billing.money import to_text
 from billing.reports import exports
-from common.errors import Refusal
+from common.errors import ApiError
 from tests.support.forms import form_on
 from tests.support.money import body_of, post, rows_of, spend
 from tests.support.team import Api, browser_of
@@ -168,7 +168,7 @@ def test_the_operator_posts_a_reference_once_and_cannot_overdraw(team, capsys):
         (("adjust", "-2000"), "neither spent"),
         (("grant", "1,50"), "not an amount"),
     ]:
-        with pytest.raises(Refusal, match=words):
+        with pytest.raises(ApiError, match=words):
             call_command("credit", arguments[0], "acme", arguments[1], reference="INV-7", reason="Because")
     call_command("verify_ledger")
     assert "The ledger verifies" in capsys.readouterr().out

@@ -10,7 +10,7 @@ from django.db import connection
 
 from billing.models import Alert
 from billing.sweeps import email_alerts
-from common.errors import Refusal
+from common.errors import ApiError
 from portal.backups.encryption import check_identity, read_recipients, reading, writing
 from portal.installation import Installation, Problem
 from portal.secret_key.checking import record_key
@@ -126,7 +126,7 @@ def test_a_restored_copy_sends_nothing_until_it_takes_over(team, standby, receiv
 @pytest.mark.parametrize("address", ["https://127.0.0.1:7443", "/the/originals/host/api.sock"])
 def test_a_restored_copy_calls_only_its_own_host_until_it_takes_over(standby, settings, address):
     assert client_for(Host(name="local", address=str(settings.INSTALLATION.host.socket)))
-    with pytest.raises(Refusal, match="take-over"):
+    with pytest.raises(ApiError, match="take-over"):
         client_for(Host(name="far", address=address))
 
     call_command("take_over")

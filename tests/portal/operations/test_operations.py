@@ -12,9 +12,9 @@ from billing.models import PriceList, Wallet
 from billing.money import to_text
 from billing.prices.lists import price_list_at
 from billing.wallets import balance_of
-from common.errors import Refusal
+from common.errors import ApiError
 from sandboxes.lifecycle.actions import start_sandbox, stop_sandbox
-from sandboxes.models import Rules
+from sandboxes.models import WorkspacePolicy
 from tests.support.forms import form_on
 from tests.support.sandboxes import create
 from tests.support.team import Api, browser_of
@@ -48,7 +48,7 @@ def test_a_retired_size_is_not_offered_and_its_sandboxes_still_start(team, fake_
 
     assert operator.post("/operations/sizes", {"retire": "2vcpu-8gb"}).status_code == 409
     assert start_sandbox(actor=team.admin, sandbox=stopped).state == "running"
-    with pytest.raises(Refusal, match="no size"):
+    with pytest.raises(ApiError, match="no size"):
         create(team.admin, size="1vcpu-2gb")
 
 
@@ -72,7 +72,9 @@ def test_a_grant_is_posted_once_and_is_in_both_logs(team, operator):
 def test_an_emptied_limit_goes_back_to_the_default(team, operator):
     for quota in ("5", ""):
         operator.post("/operations/workspaces/acme/", {"storage_gib": quota})
-        assert Rules.objects.get(workspace=team.workspace).storage_quota_gib == (5 if quota else None)
+        assert WorkspacePolicy.objects.get(workspace=team.workspace).storage_quota_gib == (
+            5 if quota else None
+        )
 
 
 def test_the_log_says_which_prices_changed(operator):
@@ -138,14 +140,14 @@ def test_a_scheduled_list_is_shown_whole_edited_and_cancelled(clock, operator):
 
 
 @pytest.mark.parametrize("order", [1, -1])
-def test_changes_can_be_scheduled_in_any_order(clock, database, order):
+def test_changes_can_be_scheduled_in_any_order(clock, database, options):
     changes = [
         ["--storage=0.08"],
         ["--from=2027-04-01", "--rate=0.001"],
         ["--from=2027-05-01", "--rate=0.0036"],
     ]
 
-    for arguments in changes[::order]:
+    for arguments in changes[::options]:
         call_command("set_prices", *arguments)
 
     assert (terms_on(4, 1), terms_on(5, 1)) == (("0.001", "0.08"), ("0.0036", "0.08"))

@@ -9,18 +9,18 @@ from pathlib import Path
 import pytest
 from allauth.mfa.recovery_codes.internal.auth import RecoveryCodes
 from allauth.mfa.totp.internal.auth import TOTP
-from allauth.mfa.utils import decrypt
+from allauth.mfa.utils import decrypt as decrypt_second_factor
 from django.core.management import call_command
 from django.db import connection, transaction
 from django.utils import timezone
 
-from common.encryption import opens_with, seal, unseal
-from common.errors import Refusal
+from common.encryption import decrypt, encrypt, opens_with
+from common.errors import ApiError
 from common.models import KeyRecord
 from portal.installation import Installation, Problem
 from portal.secret_key import actions, rotation
 from portal.secret_key.checking import key_matches_database, record_key, refuse_wrong_key
-from portal.secret_key.stored import filled_rows, sealed_fields
+from portal.secret_key.stored import encrypted_fields, filled_rows
 from portal.sweeps import confirm_key
 from sandboxes.fleet.actions import invite_host
 from sandboxes.models import Host, JoinToken
@@ -62,7 +62,7 @@ def test_all_that_depends_on_the_key_survives_two_rotations(team, fake_host, rot
     monkeypatch.setattr(rotation, "BATCH_ROWS", 2)
     api, browser, host_key = Api(team.admin), browser_of(team.admin), public_key()
     boxes = [create(team.admin, size="1vcpu-2gb", env={"WORD": f"value {n}"}) for n in range(3)]
-    host = Host.objects.create(name="far", sealed_credentials=seal({"secret": "of the host"}))
+    host = Host.objects.create(name="far", encrypted_credentials=encrypt({"secret": "of the host"}))
     app = TOTP.activate(team.owner.user, "JBSWY3DPEHPK3PXP").instance
     recovery = RecoveryCodes.activate(team.owner.user)
     codes = recovery.generate_codes()
@@ -78,14 +78,19 @@ def test_all_that_depends_on_the_key_survives_two_rotations(team, fake_host, rot
 
     for row in (host, app, recovery.instance):
         row.refresh_from_db()
-    assert [unseal(fresh(box).sealed_env)["WORD"] for box in boxes] == ["value 0", "value 1", "value 2"]
-    assert unseal(host.sealed_credentials) == {"secret": "of the host"}
-    assert (decrypt(app.data["secret"]), recovery.generate_codes()) == ("JBSWY3DPEHPK3PXP", codes)
+    assert [decrypt(fresh(box).encrypted_env)["WORD"] for box in boxes] == ["value 0", "value 1", "value 2"]
+    assert decrypt(host.encrypted_credentials) == {"secret": "of the host"}
+    assert (decrypt_second_factor(app.data["secret"]), recovery.generate_codes()) == (
+        "JBSWY3DPEHPK3PXP",
+        codes,
+    )
     assert (repeat_requests(), public_key()) == (answers, host_key)
     assert browser.get("/account/").status_code == 200
     assert AuditEvent.objects.filter(action="secret_key.rotate", by_operator=True).count() == 2
 
-    stored = [value for field in sealed_fields() for (value,) in filled_rows(field).values_list(field.name)]
+    stored = [
+        value for field in encrypted_fields() for (value,) in filled_rows(field).values_list(field.name)
+    ]
     assert {(opens_with(value, NEWER), opens_with(value, OLD)) for value in stored} == {(True, False)}
 
 
@@ -106,7 +111,7 @@ def test_after_a_leak_the_sessions_and_the_host_key_are_replaced_too(team, rotat
     rotate(NEW, leaked=True)
 
     webhook.refresh_from_db()
-    assert (browser.get("/account/").status_code, unseal(webhook.sealed)["secret"]) == (302, secret)
+    assert (browser.get("/account/").status_code, decrypt(webhook.encrypted)["secret"]) == (302, secret)
     assert public_key() != host_key
 
 
@@ -116,24 +121,24 @@ def interrupt(*_, **__):
 
 def test_a_rotation_that_is_interrupted_before_its_commit_changes_nothing(portal, rotate, monkeypatch):
     invite_host(operator=OPERATOR, name="far")
-    token = unseal(JoinToken.objects.get().sealed)
+    token = decrypt(JoinToken.objects.get().encrypted)
 
     with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):  # noqa: PT012
         patch.setattr(rotation, "audit_operator", interrupt)
         rotate(NEW)
 
-    assert (portal.secret_key, key_matches_database(OLD), unseal(JoinToken.objects.get().sealed)) == (
+    assert (portal.secret_key, key_matches_database(OLD), decrypt(JoinToken.objects.get().sealed)) == (
         OLD,
         True,
         token,
     )
     rotate(NEWER)
-    assert (portal.secret_key, unseal(JoinToken.objects.get().sealed)) == (NEWER, token)
+    assert (portal.secret_key, decrypt(JoinToken.objects.get().encrypted)) == (NEWER, token)
 
 
 def test_a_rotation_that_is_interrupted_after_its_commit_is_finished_by_the_next(portal, rotate, monkeypatch):
     invite_host(operator=OPERATOR, name="far")
-    token = unseal(JoinToken.objects.get().sealed)
+    token = decrypt(JoinToken.objects.get().encrypted)
 
     with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):  # noqa: PT012
         patch.setattr(actions, "_adopt_next_key", interrupt)
@@ -142,7 +147,7 @@ def test_a_rotation_that_is_interrupted_after_its_commit_is_finished_by_the_next
     with pytest.raises(Problem, match="was interrupted"):
         call_command("bootstrap", owner="owner@example.com", no_host=True)
     rotate(NEWER, lost=True)
-    assert (portal.secret_key, unseal(JoinToken.objects.get().sealed)) == (NEW, token)
+    assert (portal.secret_key, decrypt(JoinToken.objects.get().encrypted)) == (NEW, token)
 
 
 def test_a_key_from_the_environment_is_not_written_to_disk(portal, monkeypatch):
@@ -183,14 +188,14 @@ def test_a_rotation_is_refused_while_another_portal_runs(portal, rotate, monkeyp
 def test_a_portal_that_missed_the_rotation_stores_nothing(team, fake_host, portal, client):
     actions.rotate(portal, NEW)
 
-    with pytest.raises(Refusal, match="secret key is not the installation's"):
+    with pytest.raises(ApiError, match="secret key is not the installation's"):
         add_webhook(actor=team.admin, url="https://example.com/", events=[])
     assert client.get("/readyz").status_code == 503
 
 
-def test_a_rotation_waits_for_a_transaction_that_has_sealed_something(portal, settings):
+def test_a_rotation_waits_for_a_transaction_that_has_encrypted_something(portal, settings):
     record_key(OLD)
-    has_sealed = threading.Event()
+    has_encrypted = threading.Event()
 
     def is_waited_for():
         with connection.cursor() as cursor:
@@ -199,15 +204,15 @@ def test_a_rotation_waits_for_a_transaction_that_has_sealed_something(portal, se
 
     @transaction.atomic
     def store_slowly():
-        sealed = seal("late")
-        has_sealed.set()
+        encrypted = encrypt("late")
+        has_encrypted.set()
         eventually(is_waited_for)
-        JoinToken.objects.create(name="far", sealed=sealed, expires_at=timezone.now())
+        JoinToken.objects.create(name="far", encrypted=encrypted, expires_at=timezone.now())
 
-    at_once(store_slowly, lambda: has_sealed.wait() and actions.rotate(portal, NEW))
+    at_once(store_slowly, lambda: has_encrypted.wait() and actions.rotate(portal, NEW))
 
     settings.SECRET_KEY = NEW
-    assert unseal(JoinToken.objects.get().sealed) == "late"
+    assert decrypt(JoinToken.objects.get().encrypted) == "late"
 
 
 @pytest.mark.parametrize(
@@ -218,7 +223,7 @@ def test_a_rotation_waits_for_a_transaction_that_has_sealed_something(portal, se
         lambda team: TOTP.activate(team.owner.user, "JBSWY3DPEHPK3PXP"),
         lambda team: browser_of(team.admin),
     ],
-    ids=["the record", "a sealed column", "a second factor", "a session"],
+    ids=["the record", "an encrypted column", "a second factor", "a session"],
 )
 def test_any_one_stored_value_gives_the_wrong_key_away(team, store, settings):
     store(team)
@@ -264,7 +269,7 @@ def test_a_lost_key_is_given_up_only_when_asked(team, portal, rotate):
         rotate(NEW)
     rotate(NEW, lost=True)
 
-    assert (portal.secret_key, key_matches_database(NEW), unseal(seal("works"))) == (NEW, True, "works")
+    assert (portal.secret_key, key_matches_database(NEW), decrypt(encrypt("works"))) == (NEW, True, "works")
     assert AuditEvent.objects.filter(action="secret_key.replace_lost").exists()
 
 
@@ -275,8 +280,8 @@ def server_modules():
 
 
 def unrotated_uses(tree):
-    """The lines on which the result of `seal` is not given the name of a column that a rotation covers."""
-    columns = {field.name for field in sealed_fields()}
+    """The lines on which the result of `encrypt` is not given the name of a column that a rotation covers."""
+    columns = {field.name for field in encrypted_fields()}
     named = []
     for node in ast.walk(tree):
         if isinstance(node, ast.keyword):
@@ -294,13 +299,15 @@ def unrotated_uses(tree):
     return [
         call.lineno
         for call in calls
-        if ast.unparse(call.func).split(".")[-1] == "seal" and call not in covered
+        if ast.unparse(call.func).split(".")[-1] == "encrypt" and call not in covered
     ]
 
 
 def test_every_encrypted_value_goes_to_a_column_that_a_rotation_covers():
-    """Give a new column a name that begins with `sealed`."""
-    assert unrotated_uses(ast.parse("Webhook(sealed=seal(url))\nhook.password = seal(password)")) == [2]
+    """Give a new column a name that begins with `encrypted`."""
+    assert unrotated_uses(
+        ast.parse("Webhook(encrypted=encrypt(url))\nhook.password = encrypt(password)")
+    ) == [2]
 
     others = {path: len(lines) for path, tree in server_modules() if (lines := unrotated_uses(tree))}
 
@@ -309,7 +316,7 @@ def test_every_encrypted_value_goes_to_a_column_that_a_rotation_covers():
 
 
 def test_nothing_else_derives_anything_from_the_key():
-    """Use `seal` or `keyed_digest`, whose results outlast a rotation."""
+    """Use `encrypt` or `keyed_digest`, whose results outlast a rotation."""
     ways = {"SECRET_KEY", "salted_hmac", "signing", "Signer", "TimestampSigner", "Fernet"}
     users = {
         path

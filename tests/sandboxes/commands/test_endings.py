@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import pytest
 
-from common.errors import Refusal
+from common.errors import ApiError
 from hypervisor.client.host import HostUnreachable
 from sandboxes import sweeps
 from sandboxes.commands.actions import LOGIN_SHELL, Invocation, run_command, signal_command
@@ -75,7 +75,7 @@ def test_a_queued_command_whose_request_failed_never_runs(clock, team, fake_host
     sandbox = create(team.admin)
     first = run_command(actor=team.member, sandbox=sandbox, invocation=JOB)
     fake_host.reachable = False
-    with pytest.raises(Refusal, match="not answering"):
+    with pytest.raises(ApiError, match="not answering"):
         run_command(actor=team.member, sandbox=sandbox, invocation=Invocation("refused"))
 
     fake_host.reachable = True
@@ -100,7 +100,7 @@ def test_a_command_whose_answer_was_lost_goes_on_only_if_it_is_asked_for_again(
         raise HostUnreachable
 
     monkeypatch.setattr(fake_host, "start_command", lose_the_answer)
-    with pytest.raises(Refusal, match="not answering"):
+    with pytest.raises(ApiError, match="not answering"):
         run_command(**request)
 
     if sent_again == "after it":

@@ -7,7 +7,7 @@ import uuid
 import pytest
 from websockets.sync.server import unix_serve
 
-from common.errors import Refusal
+from common.errors import ApiError
 from hypervisor.protocol.messages import STREAM_HEADER
 from sandboxes.commands.models import Command
 from sandboxes.commands.output import beginning_of
@@ -32,5 +32,5 @@ def test_a_stream_that_ends_is_whole(tmp_path):
 
 @pytest.mark.parametrize("notices", [[], [{"type": "error", "code": "not_found", "message": "Gone."}]])
 def test_a_stream_that_closes_or_fails_is_refused(tmp_path, notices):
-    with pytest.raises(Refusal, match="Gone" if notices else "before the end of the output"):
+    with pytest.raises(ApiError, match="Gone" if notices else "before the end of the output"):
         output_from_a_host_that_says(tmp_path, *notices)

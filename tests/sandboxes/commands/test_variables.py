@@ -2,7 +2,7 @@
 
 import pytest
 
-from common.errors import Refusal
+from common.errors import ApiError
 from sandboxes.commands.variables import MAX_DOTENV_CHARACTERS, parse_variables
 
 
@@ -25,10 +25,10 @@ def test_variables_are_read_as_a_dot_env_file_has_them(text, expected):
 )
 @pytest.mark.parametrize(("before", "number"), [("A=1\n", 2), ("A='1\r\n2'\r\n\r\n  \r\n", 5)])
 def test_an_error_names_the_line_and_repeats_nothing(before, number, line):
-    with pytest.raises(Refusal, match=rf"^Line {number} of the variables is not like NAME=value\.$"):
+    with pytest.raises(ApiError, match=rf"^Line {number} of the variables is not like NAME=value\.$"):
         parse_variables(f"{before}{line}\nC=3")
 
 
 def test_text_that_would_take_much_memory_is_refused():
-    with pytest.raises(Refusal, match="at most 131,072 characters"):
+    with pytest.raises(ApiError, match="at most 131,072 characters"):
         parse_variables(f'A="{"x" * MAX_DOTENV_CHARACTERS}"')

@@ -2,7 +2,7 @@
 
 import pytest
 
-from common.errors import Refusal
+from common.errors import ApiError
 from sandboxes import sweeps
 from sandboxes.drives.actions import delete_drive, get_or_create_drive
 from sandboxes.drives.models import Drive
@@ -20,12 +20,12 @@ def cache(team, fake_host):
     return get_or_create_drive(actor=team.admin, name="cache")[0]
 
 
-def writer(team, name=None, **order):
-    return create(team.admin, name=name, size="1vcpu-2gb", **{"mounts": {"/data": "cache"}} | order)
+def writer(team, name=None, **options):
+    return create(team.admin, name=name, size="1vcpu-2gb", **{"mounts": {"/data": "cache"}} | options)
 
 
 def code_of(action):
-    with pytest.raises(Refusal) as refusal:
+    with pytest.raises(ApiError) as refusal:
         action()
     return refusal.value.code
 
@@ -63,7 +63,7 @@ def test_a_second_writer_is_told_the_holder_and_readers_are_free(team, cache):
     assert code_of(lambda: writer(team, mounts={"/data": "cache:snapshot"})) == "drive_not_initialized"
     first = writer(team, "first")
 
-    with pytest.raises(Refusal, match="held by the sandbox first"):
+    with pytest.raises(ApiError, match="held by the sandbox first"):
         writer(team)
     for _ in range(2):
         writer(team, mounts={"/data": "cache:snapshot"})
@@ -103,7 +103,7 @@ def test_a_drive_stays_while_a_sandbox_that_is_to_read_it_waits_for_another(team
     writer(team)
     writer(team, "next", mounts={"/cache": "cache", "/data": "data:snapshot"}, wait_for_drives=600)
 
-    with pytest.raises(Refusal, match="attached to next"):
+    with pytest.raises(ApiError, match="attached to next"):
         delete_drive(actor=team.admin, drive=data)
 
 
@@ -158,12 +158,12 @@ def test_a_wait_ends_at_its_timeout_or_when_the_turn_cannot_be_paid_for(clock, t
     holder = writer(team)
     impatient, patient = writer(team, wait_for_drives=30), writer(team, wait_for_drives=3600)
     pass_time(clock, 40, step=20)
-    assert (fresh(impatient).state, fresh(impatient).refusal_code) == ("deleted", "drive_in_use")
+    assert (fresh(impatient).state, fresh(impatient).error_code) == ("deleted", "drive_in_use")
 
     stop_sandbox(actor=team.admin, sandbox=holder)
     Api(team.owner).call("PUT", "/billing/budget", {"amount": "0"})
     sweeps.sweep()
-    assert (fresh(patient).state, fresh(patient).refusal_code) == ("deleted", "spend_cap_reached")
+    assert (fresh(patient).state, fresh(patient).error_code) == ("deleted", "spend_cap_reached")
 
 
 def test_a_sandbox_goes_where_its_drive_is(team, fake_host, cache):

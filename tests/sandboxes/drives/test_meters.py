@@ -11,7 +11,7 @@ from billing import sweeps as billing
 from billing.models import Usage
 from billing.prices.schedule import change_prices
 from billing.wallets import balance_of
-from common.errors import Refusal
+from common.errors import ApiError
 from sandboxes import sweeps
 from sandboxes.drives.actions import get_or_create_drive
 from sandboxes.drives.models import Drive
@@ -111,7 +111,7 @@ def test_traffic_counts_against_a_spend_cap_and_storage_against_the_budget(clock
     clock.advance(10 * 86400)
     billing.charge_storage()
     sweeps.sweep()
-    with pytest.raises(Refusal, match="budget"):
+    with pytest.raises(ApiError, match="budget"):
         create(team.admin)
 
 
@@ -124,7 +124,7 @@ def test_what_cannot_be_paid_is_owed_blocks_starts_and_is_paid_first(clock, team
 
     assert balance_of(team.workspace).arrears == 2 * 10**9
     for attempt in (lambda: create(team.admin), lambda: get_or_create_drive(actor=team.admin, name="more")):
-        with pytest.raises(Refusal, match=r"owes \$2.00"):
+        with pytest.raises(ApiError, match=r"owes \$2.00"):
             attempt()
     assert fake_host.stored
 

@@ -7,7 +7,7 @@ from ipaddress import ip_network
 import httpx
 import pytest
 
-from common.errors import Refusal
+from common.errors import ApiError
 from common.outbound import Reach
 from sandboxes.git.access import remote_of
 from sandboxes.git.actions import comment_on_pull_request, register_repository
@@ -43,7 +43,7 @@ def test_tokens_are_minted_for_one_repository_with_the_least_rights_and_not_kept
     clock.advance(50 * 60)
     assert asyncio.run(remote_of(repository).branches()).default == "main"
     assert len(github.tokens) == 3
-    assert "PRIVATE" not in repository.sealed_credential
+    assert "PRIVATE" not in repository.encrypted_credential
 
 
 @pytest.mark.parametrize("line_end", ["\r\n", "\\n", " "])
@@ -52,11 +52,11 @@ def test_a_key_is_read_however_it_was_pasted(team, github, line_end):
 
 
 def test_a_wrong_credential_is_refused_and_not_repeated(team, github):
-    with pytest.raises(Refusal, match="answered 401 when asked for a token"):
+    with pytest.raises(ApiError, match="answered 401 when asked for a token"):
         register(team, github, app_id="1")
-    with pytest.raises(Refusal, match="not a GitHub App's private key"):
+    with pytest.raises(ApiError, match="not a GitHub App's private key"):
         register(team, github, key=github.pem[:200] + github.pem[-40:])
-    with pytest.raises(Refusal, match="answered 403") as refusal:
+    with pytest.raises(ApiError, match="answered 403") as refusal:
         register_repository(actor=team.admin, url=github.url, credential=Credential(token="echoed"))
 
     assert "echoed" not in refusal.value.message
@@ -82,7 +82,7 @@ def test_its_comment_is_replaced_or_if_deleted_written_anew(team, github):
     assert (comment("one"), comment("two")) == (["one"], ["two"])
     github.comments.clear()
     assert comment("three") == ["three"]
-    with pytest.raises(Refusal, match="no pull request 2"):
+    with pytest.raises(ApiError, match="no pull request 2"):
         comment("four", 2)
 
 
@@ -94,7 +94,7 @@ def test_an_app_gets_the_right_to_push_workflows_only_if_the_registration_asks(t
         {"contents": "read"},
         {"contents": "write", "workflows": "write"},
     ]
-    with pytest.raises(Refusal, match="own scopes"):
+    with pytest.raises(ApiError, match="own scopes"):
         register_repository(
             actor=team.admin, url=github.url, credential=Credential(token="t"), writable=True, workflows=True
         )
@@ -140,6 +140,6 @@ def test_a_rate_limit_is_not_taken_for_a_bad_credential(clock, team, github, cal
         ((403, used_up | {"X-RateLimit-Remaining": "12"}, {"message": "No."}), ("git_error", None)),
     ]:
         github.failures = [failure]
-        with pytest.raises(Refusal) as refusal:
+        with pytest.raises(ApiError) as refusal:
             asyncio.run(remote.branches() if call == "git" else remote.api("GET", "/pulls/1"))
         assert (refusal.value.code, refusal.value.retry_after) == expected

@@ -7,7 +7,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from common.errors import Refusal
+from common.errors import ApiError
 from sandboxes.git.names import clean_branch, clean_repository
 from sandboxes.git.packets import FLUSH, Packets, packet, read_push
 
@@ -71,7 +71,7 @@ def test_groups_and_ports_are_kept_and_pages_are_not():
     ],
 )
 def test_what_is_no_public_address_is_refused_without_repeating_a_password(text):
-    with pytest.raises(Refusal) as refusal:
+    with pytest.raises(ApiError) as refusal:
         clean_repository(text)
     assert "hunter2" not in refusal.value.message
 
@@ -80,7 +80,7 @@ def test_what_is_no_public_address_is_refused_without_repeating_a_password(text)
 def test_a_branch_that_is_accepted_is_one_that_git_accepts(text):
     try:
         name = clean_branch(text)
-    except Refusal:
+    except ApiError:
         return
     assert (
         subprocess.run(["git", "check-ref-format", "--branch", name], capture_output=True, cwd="/").returncode
@@ -89,13 +89,13 @@ def test_a_branch_that_is_accepted_is_one_that_git_accepts(text):
 
 
 def objection_to(data):
-    async def pieces():
+    async def chunks():
         for start in range(0, len(data), 7):
             yield data[start : start + 7]
 
     try:
-        return asyncio.run(read_push(Packets(pieces()))).objection("mine")
-    except Refusal as refusal:
+        return asyncio.run(read_push(Packets(chunks()))).objection("mine")
+    except ApiError as refusal:
         return refusal.message
 
 

@@ -4,10 +4,10 @@ import pytest
 from django.db import transaction
 
 from billing.wallets import balance_of
-from common.errors import Refusal
+from common.errors import ApiError
 from hypervisor.protocol.messages import Stock
 from sandboxes import sweeps
-from sandboxes.hosts.placement import claim_host, offers, open_rooms
+from sandboxes.hosts.placement import claim_host, open_capacities, size_availability
 from sandboxes.lifecycle.actions import start_sandbox, stop_sandbox
 from sandboxes.models import Host, Size
 from tests.support.sandboxes import create, fresh
@@ -22,7 +22,7 @@ def resize(fake_host, cores, memory_gb):
 def test_each_size_that_is_not_offered_says_why(fake_host):
     resize(fake_host, cores=4, memory_gb=12)
 
-    assert [offer.obstacle for offer in offers()] == [
+    assert [offer.blocking_reason for offer in size_availability()] == [
         None,
         None,
         "No host has 16 GB of memory",
@@ -52,7 +52,7 @@ def test_overcommit_is_the_operators_to_set(team, fake_host, settings):
     for _ in range(4):
         create(team.admin)
 
-    assert offers()[0].obstacle == "No host has 1 vCPU free"
+    assert size_availability()[0].blocking_reason == "No host has 1 vCPU free"
 
 
 def test_a_stopped_sandbox_takes_no_room_and_may_find_none(team, fake_host):
@@ -60,13 +60,13 @@ def test_a_stopped_sandbox_takes_no_room_and_may_find_none(team, fake_host):
     first = stop_sandbox(actor=team.admin, sandbox=create(team.admin))
     create(team.admin)
 
-    with pytest.raises(Refusal, match="Stop another sandbox"):
+    with pytest.raises(ApiError, match="Stop another sandbox"):
         start_sandbox(actor=team.admin, sandbox=first)
     assert fresh(first).state == "stopped"
 
 
 @pytest.mark.parametrize(
-    ("host", "order", "cause"),
+    ("host", "options", "cause"),
     [
         ({"cores": 2}, {"size": "4vcpu-16gb"}, "No host has 4 cores. Choose a smaller size"),
         ({"memory_mib": 4096}, {"size": "2vcpu-8gb"}, "No host has 8 GB of memory. Choose a smaller size"),
@@ -80,11 +80,11 @@ def test_a_stopped_sandbox_takes_no_room_and_may_find_none(team, fake_host):
         ),
     ],
 )
-def test_a_create_that_finds_no_host_is_told_the_real_cause(team, fake_host, host, order, cause):
+def test_a_create_that_finds_no_host_is_told_the_real_cause(team, fake_host, host, options, cause):
     Host.objects.update(**host)
 
-    with pytest.raises(Refusal, match=cause) as caught:
-        create(team.admin, **order)
+    with pytest.raises(ApiError, match=cause) as caught:
+        create(team.admin, **options)
 
     assert caught.value.code == "no_capacity"
     assert "Stop another" not in caught.value.message
@@ -101,7 +101,7 @@ def test_a_drain_is_named_when_the_other_hosts_are_too_small(team, fake_host):
     add_host("small", cores=2)
     Host.objects.filter(name="fake").update(is_draining=True)
 
-    with pytest.raises(Refusal, match="The host fake is draining"):
+    with pytest.raises(ApiError, match="The host fake is draining"):
         create(team.admin, size="4vcpu-16gb")
 
 
@@ -114,7 +114,7 @@ def test_a_host_that_has_missed_a_report_is_the_last_choice(team, fake_host):
 def test_placement_keeps_no_lock_on_a_host_that_it_passed_over(fake_host):
     """Two creates that kept such locks, and tried the hosts in different orders, would wait for each other."""
     add_host("large", memory_mib=2**20)
-    rooms = open_rooms()
+    rooms = open_capacities()
     Host.objects.filter(name="large").update(is_draining=True)
 
     @transaction.atomic
@@ -131,7 +131,7 @@ def test_a_silent_host_offers_nothing(clock, fake_host, client):
 
     clock.advance(31)
 
-    assert {offer.obstacle for offer in offers()} == {"No host takes sandboxes now"}
+    assert {offer.blocking_reason for offer in size_availability()} == {"No host takes sandboxes now"}
     assert client.get("/healthz").status_code == 503
 
 

@@ -5,10 +5,10 @@ from django.db import OperationalError
 
 from billing.metering import meters
 from billing.wallets import balance_of
-from common.errors import Refusal
+from common.errors import ApiError
 from sandboxes import sweeps
 from sandboxes.commands.actions import Invocation, run_command
-from sandboxes.create.actions import Order, create_sandbox
+from sandboxes.create.actions import CreateRequest, create_sandbox
 from sandboxes.drives.actions import get_or_create_drive
 from sandboxes.lifecycle.actions import start_sandbox, stop_sandbox
 from sandboxes.models import Run, Sandbox, Snapshot
@@ -16,7 +16,7 @@ from sandboxes.network.actions import set_network
 from sandboxes.network.policies import parse_policy
 from sandboxes.network_policy import policy_of
 from sandboxes.snapshots.actions import save_snapshot
-from sandboxes.tasks.api import TaskDocument
+from sandboxes.tasks.api import TaskSchema
 from sandboxes.tasks.models import Task
 from tests.support.sandboxes import Crash, crash, create, fresh, pass_time
 from tests.support.team import Api
@@ -41,7 +41,7 @@ def failing(request, fake_host):
         else:
             setattr(fake_host, call, lambda *arguments: crash(real(*arguments)))
 
-        with pytest.raises(Crash if "portal" in request.param else Refusal) as caught:
+        with pytest.raises(Crash if "portal" in request.param else ApiError) as caught:
             action()
         assert caught.type is Crash or caught.value.code == "host_unreachable"
         vars(fake_host).pop(call, None)
@@ -67,17 +67,17 @@ def test_a_create_that_failed_never_runs_and_leaves_nothing(team, clock, fake_ho
 def test_a_retry_with_its_key_is_the_same_create(team, clock, fake_host, failing):
     get_or_create_drive(actor=team.admin, name="cache")
 
-    def order(name="box"):
-        wanted = Order(name=name, mounts={"/data": "cache"})
-        return create_sandbox(actor=team.admin, order=wanted, idempotency_key="once")
+    def options(name="box"):
+        wanted = CreateRequest(name=name, mounts={"/data": "cache"})
+        return create_sandbox(actor=team.admin, options=wanted, idempotency_key="once")
 
-    failing("start_run", order)
-    with pytest.raises(Refusal, match="different request"):
-        order("other")
-    made = order()
+    failing("start_run", options)
+    with pytest.raises(ApiError, match="different request"):
+        options("other")
+    made = options()
     pass_time(clock, 30, step=2)
 
-    assert list(Sandbox.objects.exclude(state="deleted")) == [made] == [order()]
+    assert list(Sandbox.objects.exclude(state="deleted")) == [made] == [options()]
     assert (fresh(made).state, list(fake_host.runs), fake_host.disks) == ("running", [made.run_id], {made.id})
 
 
@@ -171,7 +171,7 @@ def test_a_network_change_that_failed_is_taken_back(team, clock, fake_host, answ
     sandbox = create(team.admin, network="none")
     fake_host.reachable, fake_host.loses_answers_to = answer_is_lost, {"set_network"}
 
-    with pytest.raises(Refusal, match="not answering"):
+    with pytest.raises(ApiError, match="not answering"):
         set_network(actor=team.admin, sandbox=sandbox, policy=parse_policy("open", []))
     fake_host.reachable, fake_host.loses_answers_to = True, set()
     pass_time(clock, 4, step=2)
@@ -228,7 +228,7 @@ def test_a_snapshot_that_was_given_up_meanwhile_is_not_reported_as_saved(team, c
     sandbox = create(team.admin)
     fake_host.meanwhile = [lambda: clock.advance(601), sweeps.sweep]
 
-    with pytest.raises(Refusal, match="was not saved"):
+    with pytest.raises(ApiError, match="was not saved"):
         save_snapshot(actor=team.admin, sandbox=sandbox, name="ready")
 
     assert (fake_host.stored, meters.stored_bytes(team.workspace.id)) == (set(), 0)
@@ -238,14 +238,14 @@ def test_a_task_whose_request_failed_does_not_exist_and_its_key_makes_one(team, 
     def database_dies(task):
         raise OperationalError
 
-    api, order = Api(team.admin), {"repo": "https://git.test/acme/app", "command": "make"}
+    api, options = Api(team.admin), {"repo": "https://git.test/acme/app", "command": "make"}
     monkeypatch.setattr("sandboxes.tasks.actions._check_branches", lambda *_: None)
     monkeypatch.setattr("sandboxes.tasks.actions.advance_task_soon", lambda _: None)
     with monkeypatch.context() as patch:
-        patch.setattr(TaskDocument, "of", database_dies)
-        assert api.call("POST", "/tasks", order, **KEY).status_code == 503
+        patch.setattr(TaskSchema, "of", database_dies)
+        assert api.call("POST", "/tasks", options, **KEY).status_code == 503
     assert (Run.objects.count(), balance_of(team.workspace).reserved) == (0, 0)
 
-    answers = [api.call("POST", "/tasks", order, **KEY).json() for _ in range(2)]
+    answers = [api.call("POST", "/tasks", options, **KEY).json() for _ in range(2)]
 
     assert [answer["id"] for answer in answers] == [str(Task.objects.get().id)] * 2

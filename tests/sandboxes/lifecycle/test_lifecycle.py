@@ -5,12 +5,12 @@ import itertools
 import pytest
 from django.utils import timezone
 
-from billing.metering.hold_ledger import Books
+from billing.metering.hold_ledger import HoldLedger
 from billing.money import to_nanos
 from billing.wallets import balance_of
-from common.errors import Refusal
+from common.errors import ApiError
 from sandboxes import sweeps
-from sandboxes.create.actions import Order, create_sandbox
+from sandboxes.create.actions import CreateRequest, create_sandbox
 from sandboxes.git.clones import advance_clone
 from sandboxes.lifecycle import heartbeats
 from sandboxes.lifecycle.actions import delete_sandbox, start_sandbox, stop_sandbox
@@ -88,7 +88,7 @@ def test_the_last_credit_is_used_up_and_then_starts_are_refused(team, clock, set
         lambda: create(team.admin),
         lambda: start_sandbox(actor=team.admin, sandbox=fresh(sandbox)),
     ):
-        with pytest.raises(Refusal, match=r"reserves \$0\.\d+, and acme has \$0\.00") as caught:
+        with pytest.raises(ApiError, match=r"reserves \$0\.\d+, and acme has \$0\.00") as caught:
             refused()
         assert caught.value.code == "insufficient_credit"
     assert Sandbox.objects.count() == 2
@@ -98,7 +98,7 @@ def test_a_failed_start_is_free_and_can_be_tried_again(team, fake_host):
     before = balance_of(team.workspace)
     fake_host.boot_failure = "The guest did not answer within 120 seconds."
 
-    with pytest.raises(Refusal, match=r"did not answer.*Nothing was charged"):
+    with pytest.raises(ApiError, match=r"did not answer.*Nothing was charged"):
         create(team.admin)
 
     assert (Sandbox.objects.get().state, balance_of(team.workspace)) == ("failed", before)
@@ -177,7 +177,7 @@ def test_a_sandbox_that_is_ended_while_it_boots_is_free(team, fake_host, action,
     before = balance_of(team.workspace)
     fake_host.meanwhile = [lambda: action(actor=team.owner, sandbox=Sandbox.objects.get())]
 
-    with pytest.raises(Refusal, match=f"is {state}"):
+    with pytest.raises(ApiError, match=f"is {state}"):
         create(team.admin, persistent=True)
 
     assert balance_of(team.workspace) == before
@@ -210,12 +210,12 @@ def test_any_two_changes_at_once_have_one_outcome_charged_once(team, clock, fake
 
 
 def test_one_idempotency_key_makes_one_sandbox(team):
-    def order(**options):
-        return create_sandbox(actor=team.admin, order=Order(**options), idempotency_key="once")
+    def options(**options):
+        return create_sandbox(actor=team.admin, options=CreateRequest(**options), idempotency_key="once")
 
-    assert len({sandbox.id for sandbox in at_once(order, order, order)}) == Sandbox.objects.count() == 1
-    with pytest.raises(Refusal, match="different request"):
-        order(ttl=60)
+    assert len({sandbox.id for sandbox in at_once(options, options, options)}) == Sandbox.objects.count() == 1
+    with pytest.raises(ApiError, match="different request"):
+        options(ttl=60)
 
 
 @pytest.fixture
@@ -242,7 +242,7 @@ def test_a_failed_clone_that_the_sweep_saw_first_is_reported_only_once_it_has_st
 
     monkeypatch.setattr("sandboxes.create.actions.advance_clone", let_the_sweep_go_first)
 
-    with pytest.raises(Refusal, match=r"has no clone.*Access was denied"):
+    with pytest.raises(ApiError, match=r"has no clone.*Access was denied"):
         create(team.admin, repo=repository)
 
     assert [Sandbox.objects.get().state, fake_host.report().runs[0].state] == ["stopped", "ended"]
@@ -266,13 +266,13 @@ def test_a_hold_that_cannot_be_renewed_gets_no_lease_and_holds_up_no_other(
     clock, team, fake_host, monkeypatch
 ):
     sound, broken = create(team.admin, name="sound"), create(team.admin, name="broken")
-    reserve = Books.reserve
+    reserve = HoldLedger.reserve
 
-    def fail_for_one(books, hold, amount):
+    def fail_for_one(ledger, hold, amount):
         assert hold.subject_name != "broken"
-        reserve(books, hold, amount)
+        reserve(ledger, hold, amount)
 
-    monkeypatch.setattr(Books, "reserve", fail_for_one)
+    monkeypatch.setattr(HoldLedger, "reserve", fail_for_one)
     pass_time(clock, 300, step=300)
 
     assert [fake_host.runs[box.run_id].lease_seconds for box in (sound, broken)] == [1200, 900]

@@ -2,7 +2,7 @@
 
 import pytest
 
-from common.errors import Refusal
+from common.errors import ApiError
 from sandboxes import sweeps
 from sandboxes.network.actions import set_default_network
 from sandboxes.network.policies import parse_policy
@@ -29,7 +29,7 @@ def test_a_list_is_read_as_people_paste_it():
     "entry", ["*", "a.*.com", "*example.com", "example.com:443", "::1", "1.2.3", "1.2.3.4/33", "a}b", "a..b"]
 )
 def test_other_entries_are_refused(entry):
-    with pytest.raises(Refusal, match="cannot be allowed"):
+    with pytest.raises(ApiError, match="cannot be allowed"):
         parse_policy(None, [entry])
 
 
@@ -37,7 +37,7 @@ def test_other_entries_are_refused(entry):
     ("mode", "allow"), [("none", ["a.test"]), ("open", ["a.test"]), ("allow", []), ("closed", [])]
 )
 def test_a_contradiction_is_refused(mode, allow):
-    with pytest.raises(Refusal):
+    with pytest.raises(ApiError):
         parse_policy(mode, allow)
 
 
@@ -72,7 +72,7 @@ def test_an_enforced_default_can_only_be_narrowed(team, fake_host):
         {"allow": ["*.test"]},
         {"allow": ["10.0.0.0/7"]},
     ):
-        with pytest.raises(Refusal, match="only narrow"):
+        with pytest.raises(ApiError, match="only narrow"):
             create(team.admin, **wider)
 
 

@@ -5,7 +5,7 @@ import pytest
 from billing.metering import meters
 from billing.money import to_nanos
 from billing.wallets import balance_of
-from common.errors import Refusal
+from common.errors import ApiError
 from sandboxes import sweeps
 from sandboxes.commands.actions import Invocation, run_command
 from sandboxes.lifecycle.actions import delete_sandbox, start_sandbox, stop_sandbox
@@ -33,9 +33,9 @@ def test_a_snapshot_records_its_set_up_and_passes_on_its_shape(clock, team, fake
 
     assert (snapshot.setup_seconds, copy.size.name, copy.disk_gib) == (90, "1vcpu-2gb", 7)
     assert fake_host.runs[copy.run_id].spec.snapshot_id == snapshot.id
-    with pytest.raises(Refusal, match="already a snapshot"):
+    with pytest.raises(ApiError, match="already a snapshot"):
         save_snapshot(actor=team.admin, sandbox=copy, name="ready")
-    with pytest.raises(Refusal, match="7 GiB"):
+    with pytest.raises(ApiError, match="7 GiB"):
         create(team.admin, snapshot="ready", disk_gib=20)
 
 
@@ -66,11 +66,11 @@ def test_of_a_deletion_and_a_create_from_the_snapshot_one_is_refused(team, fake_
 def test_a_snapshot_stays_while_a_sandbox_from_it_has_no_disk_of_its_own(team, fake_host):
     snapshot = save_snapshot(actor=team.admin, sandbox=create(team.admin), name="ready")
     fake_host.boot_failure = "Its host is short of disk space."
-    with pytest.raises(Refusal, match="could not start"):
+    with pytest.raises(ApiError, match="could not start"):
         create(team.admin, name="copy", snapshot="ready")
     fake_host.boot_failure = None
 
-    with pytest.raises(Refusal, match="The sandbox copy has not started yet"):
+    with pytest.raises(ApiError, match="The sandbox copy has not started yet"):
         delete_snapshot(actor=team.admin, snapshot=snapshot)
 
     assert start_sandbox(actor=team.admin, sandbox=Sandbox.objects.get(name="copy")).state == "running"
@@ -81,7 +81,7 @@ def test_past_the_quota_nothing_new_is_made_and_what_exists_still_starts(team, f
     sandbox = stop_sandbox(actor=team.admin, sandbox=create(team.admin, persistent=True))
     set_limits(operator=OPERATOR, workspace=team.workspace, sandboxes=None, commands=None, storage_gib=0)
 
-    with pytest.raises(Refusal, match="quota"):
+    with pytest.raises(ApiError, match="quota"):
         create(team.admin)
     assert start_sandbox(actor=team.admin, sandbox=sandbox).state == "running"
 
@@ -127,5 +127,5 @@ def test_that_needs_no_credit_but_must_come_before_expiry(clock, team, fake_host
 
     assert make_persistent(actor=team.admin, sandbox=early).is_persistent
     clock.advance(600)
-    with pytest.raises(Refusal, match="too late"):
+    with pytest.raises(ApiError, match="too late"):
         make_persistent(actor=team.admin, sandbox=late)

@@ -7,7 +7,7 @@ import pytest
 from django.apps import apps
 from django.utils import timezone
 
-from common.encryption import encrypt
+from common.encryption import encrypt_with
 from sandboxes.git.actions import register_repository
 from sandboxes.git.models import Repository
 from sandboxes.git.remote import Credential
@@ -40,8 +40,8 @@ def cloned(clock, team, fake_host, github, monkeypatch):
     monkeypatch.setattr(files, "keep_log", lambda task: None)
     credential = Credential(app_id=APP_ID, private_key=github.pem)
     register_repository(actor=team.admin, url=github.url, credential=credential, writable=True)
-    order = actions.TaskOrder(github.url, LINE, prompt=PROMPT, env={"KEY": SECRET}, pull_request=True)
-    task = actions.create_task(actor=team.admin, order=order)
+    options = actions.TaskRequest(github.url, LINE, prompt=PROMPT, env={"KEY": SECRET}, pull_request=True)
+    task = actions.create_task(actor=team.admin, options=options)
     converge(task.sandbox)
     Sandbox.objects.update(needs_clone=False)
     return task
@@ -173,7 +173,7 @@ def test_the_wait_for_a_pull_request_can_be_cancelled(team, github, pushed):
 @pytest.mark.parametrize("stored", ["now", "in the clear"])
 def test_secrets_in_a_task_are_masked_and_yet_reach_its_command(team, fake_host, task, stored):
     if stored == "in the clear":
-        Task.objects.update(line=LINE, prompt=PROMPT, sealed_invocation="")
+        Task.objects.update(line=LINE, prompt=PROMPT, encrypted_invocation="")
         MIGRATION.mask_tasks(apps, None)
 
     running = advance(task)
@@ -182,11 +182,11 @@ def test_secrets_in_a_task_are_masked_and_yet_reach_its_command(team, fake_host,
     spec = fake_host.specs[running.command_id]
     assert (spec.argv[-1], spec.env["SANDGLASS_PROMPT"]) == (LINE, PROMPT)
     assert (running.line, running.prompt, running.title) == ("work --key $KEY", "Use sgl_…", "Use sgl_…")
-    assert advance(task).sealed_invocation == ""
+    assert advance(task).encrypted_invocation == ""
 
 
 def test_variables_under_another_secret_key_do_not_stop_the_migration(task):
-    Sandbox.objects.update(sealed_env=encrypt({"KEY": SECRET}, "another key"))
+    Sandbox.objects.update(encrypted_env=encrypt_with({"KEY": SECRET}, "another key"))
     Task.objects.update(prompt=PROMPT)
 
     MIGRATION.mask_tasks(apps, None)

@@ -6,7 +6,7 @@ import pytest
 from django.test import Client
 
 from billing.wallets import balance_of
-from common.errors import Refusal
+from common.errors import ApiError
 from tests.support.live import PASSWORD
 from tests.support.team import Api, browser_of
 from workspaces.auth.actors import find_actor
@@ -47,7 +47,7 @@ def test_a_list_is_read_as_people_have_it(text):
 
 def test_nobody_is_left_out_unnoticed():
     assert parse_addresses("Email\na@example.com, b.example.com").passed_over == ["Email", "b.example.com"]
-    with pytest.raises(Refusal, match="'b@example' is not an email address"):
+    with pytest.raises(ApiError, match="'b@example' is not an email address"):
         parse_addresses("a@example.com, b@example")
 
 

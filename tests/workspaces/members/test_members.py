@@ -3,7 +3,7 @@
 import pytest
 
 from billing.wallets import balance_of
-from common.errors import Refusal
+from common.errors import ApiError
 from sandboxes.sharing.actions import set_access
 from tests.support.sandboxes import create
 from tests.support.team import Api
@@ -28,7 +28,7 @@ def test_an_admin_manages_everyone_but_owners(team):
         lambda: actions.remove_member(actor=team.admin, email="owner@example.com"),
         lambda: invite(actor=team.admin, addresses="friend@example.com", role="owner"),
     ):
-        with pytest.raises(Refusal, match="needs the owner role"):
+        with pytest.raises(ApiError, match="needs the owner role"):
             attempt()
     assert roles(team) == {"owner": "owner", "admin": "admin", "member": "finance"}
 
@@ -38,7 +38,7 @@ def test_the_last_owner_stays_until_ownership_is_transferred(team):
         lambda: actions.leave_workspace(actor=team.owner),
         lambda: actions.change_role(actor=team.owner, email="owner@example.com", role="admin"),
     ):
-        with pytest.raises(Refusal, match="last owner"):
+        with pytest.raises(ApiError, match="last owner"):
             attempt()
 
     actions.transfer_ownership(actor=team.owner, email="member@example.com")

@@ -5,7 +5,7 @@ import textwrap
 
 import pytest
 
-from common.errors import Refusal
+from common.errors import ApiError
 from workspaces.models import SshKey
 from workspaces.ssh_keys.actions import add_key
 
@@ -39,7 +39,7 @@ def test_a_private_or_damaged_key_is_refused_and_not_stored(team, key):
         (key.with_suffix(".pub").read_text()[:60], "cut short"),
         ("hello", "one public key"),
     ]:
-        with pytest.raises(Refusal, match=words):
+        with pytest.raises(ApiError, match=words):
             add_key(actor=team.member, text=text)
 
     assert not SshKey.objects.exists()

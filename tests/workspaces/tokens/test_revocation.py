@@ -8,7 +8,7 @@ from cryptography.hazmat.primitives.serialization import Encoding, PublicFormat
 from django.apps import apps
 from django.test import Client
 
-from common.errors import Refusal
+from common.errors import ApiError
 from tests.support.team import OPERATOR, Api, browser_of
 from tests.support.waiting import at_once
 from workspaces.auth.actors import Actor
@@ -101,7 +101,7 @@ def test_a_request_that_is_under_way_makes_nothing_that_escapes(team, make):
             lambda token=token: make(through(team.admin, token)),
             lambda token=token: revoke_token(actor=team.admin, token=token),
         )
-    with pytest.raises(Refusal, match="revoked"):
+    with pytest.raises(ApiError, match="revoked"):
         make(through(team.admin, token))
 
     assert not ApiToken.objects.filter(revoked_at=None).exists()
@@ -117,7 +117,7 @@ def test_a_key_and_an_invitation_expire_with_their_token(clock, team):
     clock.advance(3600)
 
     assert Client().get(link).status_code == 404
-    with pytest.raises(Refusal):
+    with pytest.raises(ApiError):
         user_with_key(key["fingerprint"])
     assert "Expired" in browser_of(team.admin).get("/account/ssh-keys/").text
 

@@ -97,7 +97,7 @@ def test_a_repeated_request_gets_the_same_answer_and_creates_once(team):
 
     assert first == second
     assert ApiToken.objects.filter(name="ci").count() == 1
-    assert first["token"] not in IdempotentRequest.objects.get().sealed_answer
+    assert first["token"] not in IdempotentRequest.objects.get().encrypted_answer
     assert client.call("POST", "/tokens", {"name": "other"}, **key).json()["code"] == "conflict"
 
 
@@ -105,7 +105,7 @@ def test_the_key_of_a_request_that_died_is_free_again_after_five_minutes(team, c
     client, key = Api(team.admin), {"Idempotency-Key": "once"}
     client.call("POST", "/tokens", {"name": "ci"}, **key)
     ApiToken.objects.filter(name="ci").delete()
-    IdempotentRequest.objects.update(sealed_answer="")
+    IdempotentRequest.objects.update(encrypted_answer="")
 
     assert "has not finished" in client.call("POST", "/tokens", {"name": "ci"}, **key).json()["message"]
     clock.advance(301)

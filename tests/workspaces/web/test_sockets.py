@@ -16,7 +16,7 @@ def test_a_socket_joins_its_group_again_after_the_channel_layer_has_dropped_it(t
     layer, group = get_channel_layer(), group_of(team.workspace.id)
 
     async def scenario():
-        page = WebsocketCommunicator(sockets.NudgeSocket.as_asgi(), "/", headers)
+        page = WebsocketCommunicator(sockets.ChangeSocket.as_asgi(), "/", headers)
         await page.connect(30)
         await page.receive_json_from(30)
         store, members = layer.connection(0), layer._group_key(group)

@@ -8,7 +8,7 @@ import pytest
 from django.utils import timezone
 from standardwebhooks import Webhook as Verifier
 
-from common.errors import Refusal
+from common.errors import ApiError
 from common.outbound import WEBHOOKS
 from sandboxes.lifecycle.actions import delete_sandbox, stop_sandbox
 from tests.support.money import post, spend
@@ -118,7 +118,7 @@ def test_410_disables_a_webhook_and_its_events_wait_until_it_is_enabled(
         sweep_webhooks()
         clock.advance(3600)
     assert (len(receiver.requests), len(mailoutbox)) == (1, 1)
-    with pytest.raises(Refusal, match="Enable it first"):
+    with pytest.raises(ApiError, match="Enable it first"):
         send_test(actor=team.admin, webhook=actions.find_webhook(team.admin, webhook.id))
 
     receiver.status = 200
@@ -229,7 +229,7 @@ def test_a_name_is_judged_again_at_each_delivery(team, receiver, hook, settings)
     "host", ["localhost", "a.localhost.", "127.1", "2130706433", "0x7f.1", "[::1]", "[::ffff:127.0.0.1]", "0"]
 )
 def test_loopback_is_refused_however_it_is_spelt(host):
-    with pytest.raises(Refusal, match="internal address"):
+    with pytest.raises(ApiError, match="internal address"):
         WEBHOOKS.clean_url(f"http://{host}/hook")
 
 

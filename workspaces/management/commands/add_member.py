@@ -5,7 +5,7 @@ from typing import Any
 from django.core.management import BaseCommand, CommandParser
 from django.db import transaction
 
-from common.errors import Refusal
+from common.errors import ApiError
 from common.names import clean_name
 from workspaces.accounts.actions import ensure_user
 from workspaces.accounts.workspaces import create_workspace
@@ -31,7 +31,7 @@ class Command(BaseCommand):
         elif role == Role.OWNER:
             create_workspace(name=name, owner=user, operator=current_operator())
         else:
-            raise Refusal(
+            raise ApiError(
                 "not_found", f"There is no workspace named {name}. Create it by adding its owner first."
             )
 
