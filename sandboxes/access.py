@@ -5,7 +5,7 @@ from django.http import StreamingHttpResponse
 
 from common.errors import ApiError
 from common.names import as_id, is_name, not_among
-from sandboxes.models import GONE_OR_GOING, Sandbox, State, WorkspacePolicy
+from sandboxes.models import GONE_OR_GOING, Sandbox, Sharing, State, WorkspacePolicy
 from workspaces.auth.actors import Actor
 from workspaces.auth.roles import ROLES_WITH, Ability
 from workspaces.models import AuditEvent
@@ -25,21 +25,28 @@ def visible_sandboxes(actor: Actor) -> QuerySet[Sandbox]:
     if actor.agent_token:
         sandboxes = sandboxes.filter(token=actor.agent_token)
     if actor.role not in ROLES_WITH[Ability.MANAGE_SANDBOXES]:
-        named = Sandbox.only.through.objects.filter(user=actor.user).values("sandbox")
-        sandboxes = sandboxes.filter(Q(is_limited=False) | Q(id__in=named))
+        named = Sharing.members.through.objects.filter(user=actor.user).values("sharing")
+        sandboxes = sandboxes.filter(Q(sharing__is_restricted=False) | Q(id__in=named))
     return sandboxes
 
 
 def listed_sandboxes(actor: Actor) -> QuerySet[Sandbox]:
     """With all that a list shows of each. For a single sandbox, planning these joins costs more than they save."""
     return visible_sandboxes(actor).select_related(
-        "size", "host", "snapshot", "run__hold", "workspace__policy"
+        "size",
+        "disk__host",
+        "disk__snapshot",
+        "sharing",
+        "checkout",
+        "drive_wait",
+        "run__hold",
+        "workspace__policy",
     )
 
 
 def find_sandbox(actor: Actor, reference: str) -> Sandbox:
     """By id, or by name while it exists."""
-    sandboxes = visible_sandboxes(actor).select_related("host")
+    sandboxes = visible_sandboxes(actor).select_related("disk__host")
     name = reference.strip().lower()
     if sandbox_id := as_id(reference):
         sandbox = sandboxes.filter(id=sandbox_id).first()

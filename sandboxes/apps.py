@@ -34,9 +34,9 @@ def _on_workspace_created(workspace: Any, **_: Any) -> None:
 
 
 def _on_member_removed(workspace: Any, user: Any, **_: Any) -> None:
-    from sandboxes.models import Sandbox
+    from sandboxes.models import Sharing
 
-    Sandbox.only.through.objects.filter(sandbox__workspace=workspace, user=user).delete()
+    Sharing.members.through.objects.filter(sharing__sandbox__workspace=workspace, user=user).delete()
 
 
 def _default_size(**_: Any) -> str | None:

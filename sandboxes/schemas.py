@@ -58,6 +58,8 @@ class SandboxSchema(BaseModel):
 
     @classmethod
     def of(cls, sandbox: Sandbox, actor: Actor) -> "SandboxSchema":
+        disk, sharing = sandbox.disk, sandbox.sharing
+        checkout = sandbox.checkout if sandbox.has_checkout else None
         return cls(
             id=sandbox.id,
             name=sandbox.name,
@@ -69,23 +71,23 @@ class SandboxSchema(BaseModel):
             memory_mib=sandbox.size.memory_mib,
             multiplier=f"{sandbox.run.hold.multiplier.normalize():f}" if sandbox.run else None,
             isolation=Isolation(sandbox.isolation),
-            disk_gib=sandbox.disk_gib,
+            disk_gib=disk.size_gib,
             region=sandbox.host.region,
             persistent=sandbox.is_persistent,
-            snapshot=sandbox.snapshot.name if sandbox.snapshot else None,
+            snapshot=disk.snapshot.name if disk.snapshot else None,
             mounts=[
                 MountSchema(path=m.path, drive=m.drive.name, read_only=m.read_only)
                 for m in sandbox.mounts.all()
             ],
-            repo=sandbox.repo_url or None,
-            branch=sandbox.branch or None,
-            cloning=sandbox.needs_clone,
-            waiting_until=sandbox.waiting_until,
+            repo=checkout.repo_url if checkout else None,
+            branch=checkout.branch if checkout else None,
+            cloning=sandbox.is_cloning,
+            waiting_until=sandbox.drive_wait.until if sandbox.is_waiting else None,
             refusal=sandbox.error_code or None,
             labels=sandbox.labels,
-            only=sorted(user.email for user in sandbox.only.all()) if sandbox.is_limited else None,
-            start_on_connect=sandbox.start_on_connect,
-            start_asked_by=sandbox.start_asked_by or None,
+            only=sorted(user.email for user in sharing.members.all()) if sharing.is_restricted else None,
+            start_on_connect=sharing.start_on_connect,
+            start_asked_by=sharing.start_asked_by or None,
             network=policy_of(sandbox),
             idle_stop_seconds=sandbox.idle_stop_seconds,
             creator=sandbox.creator_email,

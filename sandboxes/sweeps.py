@@ -22,7 +22,7 @@ from sandboxes.lifecycle.convergence import converge, converge_soon
 from sandboxes.lifecycle.transitions import TAKEOVER_AFTER, expire_if_due
 from sandboxes.lifecycle.withdrawal import withdraw_if_abandoned
 from sandboxes.locks import locked
-from sandboxes.models import GONE, GONE_OR_GOING, Host, Run, Sandbox, Snapshot, State
+from sandboxes.models import GONE, GONE_OR_GOING, Disk, DriveWait, Host, Run, Sandbox, Snapshot, State
 from sandboxes.snapshots.actions import abandon_lapsed_snapshots
 from sandboxes.storage.erasure import erase_due
 from sandboxes.tasks.files import forget_old_files
@@ -90,7 +90,7 @@ def erase_storage() -> None:
     erase_due(Drive.objects.all())
     erase_due(Snapshot.objects.exclude(deleted_at=None))
     # These are the disks on a revoked host that has returned.
-    erase_due(Sandbox.objects.filter(state__in=GONE))
+    erase_due(Disk.objects.filter(sandbox__state__in=GONE))
 
 
 @shared_task
@@ -127,7 +127,7 @@ def _hand_over_waiting_work() -> None:
     for workspace_id in queued.values_list("workspace_id", flat=True).distinct():
         start_queued.apply_async((str(workspace_id),), expires=settings.SWEEP_SECONDS)
 
-    cloning = Sandbox.objects.filter(needs_clone=True, state=State.RUNNING)
+    cloning = Sandbox.objects.filter(checkout__needs_clone=True, state=State.RUNNING)
     for sandbox_id in cloning.values_list("id", flat=True):
         finish_clone.apply_async((str(sandbox_id),), expires=settings.SWEEP_SECONDS)
 
@@ -160,9 +160,9 @@ def undo_abandoned_requests() -> None:
 
 
 def advance_waiting() -> list[UUID]:
-    waiting = Sandbox.objects.filter(waiting_since__isnull=False).order_by("waiting_since", "id")
+    waiting = DriveWait.objects.order_by("since", "pk")
     begun = []
-    for sandbox_id in waiting.values_list("id", flat=True):
+    for sandbox_id in waiting.values_list("pk", flat=True):
         with logging_failure(f"sandbox {sandbox_id}"):
             if start_if_drives_free(sandbox_id):
                 begun.append(sandbox_id)
@@ -174,5 +174,5 @@ def claim_stalled_sandboxes() -> list[UUID]:
     now = timezone.now()
     stalled = Sandbox.objects.filter(retry_at__lte=now)
     # Those of a host that does not answer would only keep workers waiting.
-    ids = stalled.filter(Q(host__trouble="") | Q(host__address="")).values_list("id", flat=True)
+    ids = stalled.filter(Q(disk__host__trouble="") | Q(disk__host__address="")).values_list("id", flat=True)
     return [pk for pk in ids if stalled.filter(id=pk).update(retry_at=now + TAKEOVER_AFTER)]

@@ -21,7 +21,7 @@ from billing.models import Hold
 from billing.prices.lists import current_prices
 from sandboxes import sweeps
 from sandboxes.hosts.placement import claim_host, open_capacities
-from sandboxes.models import Host, Run, Sandbox, Size, State
+from sandboxes.models import Disk, Host, Run, Sandbox, Sharing, Size, State
 from workspaces.accounts.workspaces import create_workspace
 from workspaces.auth.actors import Operator
 from workspaces.models import User, Workspace
@@ -81,8 +81,6 @@ def _add_runs(host: Host, workspaces: list[Workspace], seconds: int) -> list[Run
             name=f"box-{run_id.hex[:12]}",
             creator_email="owner@localhost",
             size=size,
-            disk_gib=20,
-            host=host,
             isolation="microvm",
             wanted=State.RUNNING,
             state=State.RUNNING,
@@ -102,6 +100,8 @@ def _add_runs(host: Host, workspaces: list[Workspace], seconds: int) -> list[Run
         runs.append(Run(id=run_id, sandbox=sandbox, host=host, hold=hold, started_at=started_at, **shape))
 
     Sandbox.objects.bulk_create(run.sandbox for run in runs)
+    Disk.objects.bulk_create(Disk(sandbox=run.sandbox, host=host, size_gib=20) for run in runs)
+    Sharing.objects.bulk_create(Sharing(sandbox=run.sandbox) for run in runs)
     Hold.objects.bulk_create(run.hold for run in runs)
     Run.objects.bulk_create(runs)
     for reached in sorted({0, seconds}):

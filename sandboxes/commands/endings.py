@@ -43,7 +43,7 @@ def claim_commands_to_end() -> list[UUID]:
 
     now = timezone.now()
     due = Command.objects.filter(state__in=UNFINISHED, end_at__lte=now)
-    ids = due.filter(sandbox__host__trouble="").values_list("id", flat=True)
+    ids = due.filter(sandbox__disk__host__trouble="").values_list("id", flat=True)
     return [pk for pk in ids if due.filter(id=pk).update(end_at=now + RETRY_AFTER)]
 
 
@@ -56,7 +56,7 @@ def end_now(command_id: UUID) -> None:
 def end_if_due(command_id: UUID) -> None:
     """A terminal or a connection is hung up on, and any other command is killed."""
     still_due = Command.objects.filter(id=command_id, state__in=UNFINISHED, end_at__isnull=False)
-    if not (command := still_due.select_related("sandbox__host").first()):
+    if not (command := still_due.select_related("sandbox__disk__host").first()):
         return
 
     number = signal.SIGKILL if command.kind == Command.Kind.COMMAND else signal.SIGHUP

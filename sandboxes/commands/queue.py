@@ -50,7 +50,9 @@ def advance_queue(workspace_id: UUID) -> None:
 
     # This also finds any that a crash left between here and its host.
     for command in (
-        waiting.filter(state=Command.State.RUNNING).select_related("sandbox__host").order_by("created_at")
+        waiting.filter(state=Command.State.RUNNING)
+        .select_related("sandbox__disk__host")
+        .order_by("created_at")
     ):
         try:
             with call_host(command.sandbox.host) as host:

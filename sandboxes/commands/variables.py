@@ -23,8 +23,8 @@ _DOTENV_NAME = re.compile(r"[A-Za-z_]\w*")
 def variables_for(sandbox: Sandbox, own: Mapping[str, str]) -> dict[str, str]:
     standing = decrypt(sandbox.encrypted_env) if sandbox.encrypted_env else {}
     git = (
-        {"SANDGLASS_REPO_URL": sandbox.repo_url, "SANDGLASS_BRANCH": sandbox.branch}
-        if sandbox.repo_url
+        {"SANDGLASS_REPO_URL": sandbox.checkout.repo_url, "SANDGLASS_BRANCH": sandbox.checkout.branch}
+        if sandbox.has_checkout
         else {}
     )
     return {**standing, **own, **git, "SANDGLASS_SANDBOX_ID": str(sandbox.id)}

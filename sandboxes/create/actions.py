@@ -32,7 +32,16 @@ from sandboxes.lifecycle.convergence import converge, converge_if_possible
 from sandboxes.lifecycle.lifetimes import parse_ttl
 from sandboxes.lifecycle.transitions import begin_run
 from sandboxes.locks import locked
-from sandboxes.models import DEFAULT_DISK_GIB, GONE_OR_GOING, MAX_DISK_GIB, MIN_DISK_GIB, Sandbox, State
+from sandboxes.models import (
+    DEFAULT_DISK_GIB,
+    GONE_OR_GOING,
+    MAX_DISK_GIB,
+    MIN_DISK_GIB,
+    Disk,
+    Sandbox,
+    Sharing,
+    State,
+)
 from sandboxes.network.policies import check_permitted, parse_policy
 from sandboxes.sharing.actions import members_named
 from sandboxes.snapshots.access import lock_snapshot
@@ -40,6 +49,7 @@ from sandboxes.storage.quotas import check_quota
 from workspaces.audit.log import audit
 from workspaces.auth.actors import Actor
 from workspaces.auth.roles import Ability
+from workspaces.models import User
 
 MAX_IDLE_SECONDS = 30 * 86400
 # A clone that takes longer goes on after the answer.
@@ -86,8 +96,8 @@ def create_sandbox(*, actor: Actor, options: CreateRequest, idempotency_key: str
         if not (earlier.is_withdrawn and earlier.wanted == State.DELETED):
             return _resume(earlier)
         _clear_away(earlier)
-    if sandbox.repo_url:
-        resolve_base_branch(sandbox)
+    if sandbox.has_checkout:
+        resolve_base_branch(sandbox.checkout)
 
     try:
         insert_sandbox(actor, sandbox, options, is_awaited=True)
@@ -114,7 +124,6 @@ def build_sandbox(actor: Actor, options: CreateRequest, idempotency_key: str = "
 
     sandbox = Sandbox(
         is_persistent=options.persistent,
-        start_on_connect=options.start_on_connect,
         labels=clean_labels(options.labels),
         network=policy and policy.model_dump(),
         encrypted_env=encrypt(options.env) if options.env else "",
@@ -125,7 +134,6 @@ def build_sandbox(actor: Actor, options: CreateRequest, idempotency_key: str = "
         token=actor.token,
         idempotency_digest=key_digest(actor, idempotency_key),
         request_digest=request_digest_of(astuple(options)),
-        disk_gib=parse_gib(disk, least=MIN_DISK_GIB, most=MAX_DISK_GIB),
         ttl_seconds=lifetime.seconds,
         # Unless it is fixed, the first start moves this. It stands for a sandbox that never gets that far.
         expires_at=lifetime.ends_at,
@@ -133,6 +141,8 @@ def build_sandbox(actor: Actor, options: CreateRequest, idempotency_key: str = "
         wanted=State.RUNNING,
         state=State.STARTING,
     )
+    sandbox.disk = Disk(size_gib=parse_gib(disk, least=MIN_DISK_GIB, most=MAX_DISK_GIB))
+    sandbox.sharing = Sharing(start_on_connect=options.start_on_connect)
     plan_clone(sandbox, repo=options.repo, branch=options.branch, push=options.push)
     return sandbox
 
@@ -156,9 +166,7 @@ def insert_sandbox(
     is_free = attachments.blocking_reason(sandbox, mounts) is None
     availability = _place(sandbox, options, mounts, now=is_free)
 
-    sandbox.is_limited |= bool(members)
-    sandbox.save(force_insert=True)
-    sandbox.only.add(*members)
+    _save_with_parts(sandbox, members)
     for mount in mounts:
         mount.sandbox = sandbox
         mount.save()
@@ -175,6 +183,15 @@ def insert_sandbox(
     _audit(actor, sandbox, mounts)
 
 
+def _save_with_parts(sandbox: Sandbox, members: list[User]) -> None:
+    sandbox.sharing.is_restricted |= bool(members)
+    for row in (sandbox, sandbox.disk, sandbox.sharing):
+        row.save(force_insert=True)
+    sandbox.sharing.members.add(*members)
+    if sandbox.has_checkout:
+        sandbox.checkout.save(force_insert=True)
+
+
 def _parse_idle_stop(text: str | float | None) -> int | None:
     if not text or is_never(text):
         return None
@@ -183,24 +200,26 @@ def _parse_idle_stop(text: str | float | None) -> int | None:
 
 def _base_on_snapshot(actor: Actor, sandbox: Sandbox, options: CreateRequest) -> None:
     snapshot = lock_snapshot(actor, options.snapshot or "")
-    if options.disk_gib is not None and sandbox.disk_gib != snapshot.disk_gib:
+    if options.disk_gib is not None and sandbox.disk.size_gib != snapshot.disk_gib:
         message = f"The snapshot {snapshot} has a disk of {snapshot.disk_gib} GiB, which cannot be changed."
         raise ApiError("invalid", message, field="disk")
-    sandbox.snapshot, sandbox.disk_gib = snapshot, snapshot.disk_gib
+    sandbox.disk.snapshot, sandbox.disk.size_gib = snapshot, snapshot.disk_gib
 
 
 def _place(sandbox: Sandbox, options: CreateRequest, mounts: list[Mount], *, now: bool) -> SizeAvailability:
     """One that has to wait for a drive claims its room when its turn comes."""
-    region, host = required_location(mounts, sandbox.snapshot, (options.region or "").strip().lower() or None)
+    region, host = required_location(
+        mounts, sandbox.disk.snapshot, (options.region or "").strip().lower() or None
+    )
     region, isolation = region and find_region(region), find_isolation(options.isolation)
     capacities = open_capacities(only=host, region=region, isolation=isolation)
     choices = size_availability(capacities)
-    inherited = sandbox.snapshot.size if sandbox.snapshot else None
+    inherited = sandbox.disk.snapshot.size if sandbox.disk.snapshot else None
     size = options.size or next((each.size.name for each in choices if each.size == inherited), None)
     availability = find_size(size, choices)
 
     sandbox.size = availability.size
-    sandbox.host = (
+    sandbox.disk.host = (
         host
         if host and not now
         else claim_host(availability.size, capacities, only=host, region=region, isolation=isolation)
@@ -212,13 +231,13 @@ def _place(sandbox: Sandbox, options: CreateRequest, mounts: list[Mount], *, now
 def _audit(actor: Actor, sandbox: Sandbox, mounts: list[Mount]) -> None:
     extras = {
         "mounts": list(map(str, mounts)),
-        "snapshot": sandbox.snapshot and sandbox.snapshot.name,
+        "snapshot": sandbox.disk.snapshot and sandbox.disk.snapshot.name,
         "persistent": sandbox.is_persistent,
-        "repo": sandbox.repo_url,
-        "branch": sandbox.branch,
+        "repo": sandbox.has_checkout and sandbox.checkout.repo_url,
+        "branch": sandbox.has_checkout and sandbox.checkout.branch,
     }
     given = {name: value for name, value in extras.items() if value}
-    audit(actor, "sandbox.create", sandbox, size=sandbox.size.name, disk_gib=sandbox.disk_gib, **given)
+    audit(actor, "sandbox.create", sandbox, size=sandbox.size.name, disk_gib=sandbox.disk.size_gib, **given)
 
 
 def _earlier_attempt(actor: Actor, draft: Sandbox) -> Sandbox | None:

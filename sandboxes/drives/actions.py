@@ -66,7 +66,7 @@ def delete_drive(*, actor: Actor, drive: Drive) -> Drive:
         drive = Drive.objects.select_for_update(no_key=True).get(id=drive.id)
         users = [
             *(attachment.run.sandbox for attachment in attachments.users_of(drive)),
-            *Sandbox.objects.filter(waiting_since__isnull=False, mounts__drive=drive).distinct(),
+            *Sandbox.objects.filter(drive_wait__isnull=False, mounts__drive=drive).distinct(),
         ]
         if users:
             names = ", ".join(sandbox.name for sandbox in users[:5])

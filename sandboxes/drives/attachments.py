@@ -37,10 +37,8 @@ def users_of(drive: Drive) -> QuerySet[Attachment]:
 
 
 def queue_of(drive: Drive) -> QuerySet[Sandbox]:
-    waiting = Sandbox.objects.filter(
-        waiting_since__isnull=False, mounts__drive=drive, mounts__read_only=False
-    )
-    return waiting.order_by("waiting_since", "id")
+    waiting = Sandbox.objects.filter(drive_wait__isnull=False, mounts__drive=drive, mounts__read_only=False)
+    return waiting.order_by("drive_wait__since", "id")
 
 
 def blocking_reason(sandbox: Sandbox, mounts: Sequence[Mount]) -> str | None:

@@ -39,8 +39,10 @@ def overview_of(drives: Sequence[Drive]) -> list[Overview]:
         else:
             found[attachment.drive_id].holder = attachment.run.sandbox
 
-    wanted = Mount.objects.filter(drive__in=drives, read_only=False, sandbox__waiting_since__isnull=False)
-    for mount in wanted.select_related("sandbox").order_by("sandbox__waiting_since", "sandbox_id"):
+    wanted = Mount.objects.filter(drive__in=drives, read_only=False, sandbox__drive_wait__isnull=False)
+    for mount in wanted.select_related("sandbox__drive_wait").order_by(
+        "sandbox__drive_wait__since", "sandbox_id"
+    ):
         found[mount.drive_id].waiting.append(mount.sandbox)
 
     mounts = Mount.objects.filter(drive__in=drives).exclude(sandbox__state__in=GONE)

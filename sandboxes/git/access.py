@@ -56,9 +56,10 @@ def remote_of(repository: Repository) -> Remote:
 
 def repository_access(sandbox: Sandbox) -> RepositoryAccess:
     """Worked out for each request, so that a change of the registration holds at once."""
-    if not (url := sandbox.repo_url):
+    if not sandbox.has_checkout:
         raise ApiError("forbidden", "This sandbox has no repository. Create one with `--repo URL`.")
 
+    url = sandbox.checkout.repo_url
     repository = Repository.objects.filter(workspace=sandbox.workspace_id, url__iexact=url).first()
     if repository is None:
         _check_network(url, policy_of(sandbox))
@@ -68,7 +69,7 @@ def repository_access(sandbox: Sandbox) -> RepositoryAccess:
             remote_of(repository), f"{url} is registered as read-only. An admin can change that."
         )
     return RepositoryAccess(
-        remote_of(repository), None if sandbox.may_push else "This sandbox was created without push."
+        remote_of(repository), None if sandbox.checkout.may_push else "This sandbox was created without push."
     )
 
 

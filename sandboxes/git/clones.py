@@ -18,7 +18,7 @@ from sandboxes.git.remote import Branches
 from sandboxes.lifecycle.convergence import converge
 from sandboxes.lifecycle.transitions import request_end
 from sandboxes.locks import locked
-from sandboxes.models import Sandbox, State
+from sandboxes.models import Checkout, Sandbox, State
 from workspaces.audit.log import audit
 
 TIMEOUT_SECONDS = 1800
@@ -26,39 +26,50 @@ TIMEOUT_SECONDS = 1800
 _SCRIPT = Path(__file__).with_name("clone.sh").read_text()
 
 
-def plan_clone(draft: Sandbox, *, repo: str | None, branch: str | None, push: bool) -> None:
+def plan_clone(sandbox: Sandbox, *, repo: str | None, branch: str | None, push: bool) -> None:
     """Without a branch it gets one of its own, so that nothing is pushed to the default one by accident."""
     if not repo:
         if branch:
             raise ApiError("invalid", "A branch needs a repository. Give its address too.", field="repo")
         return
 
-    draft.repo_url, draft.may_push, draft.needs_clone = clean_repository(repo), push, True
-    draft.branch = clean_branch(branch) if branch else f"sandglass/{draft.name}"
+    sandbox.checkout = Checkout(
+        repo_url=clean_repository(repo),
+        branch=clean_branch(branch) if branch else f"sandglass/{sandbox.name}",
+        may_push=push,
+    )
 
 
-def resolve_base_branch(draft: Sandbox) -> Branches:
+def resolve_base_branch(checkout: Checkout) -> Branches:
     """Asks the host first, so that a wrong address is refused before anything is paid for."""
-    branches = async_to_sync(repository_access(draft).remote.branches)()
+    branches = async_to_sync(repository_access(checkout.sandbox).remote.branches)()
     if branches.default in branches.names:
-        draft.base_branch = (branches.default or "")[:200]
+        checkout.base_branch = (branches.default or "")[:200]
     return branches
 
 
 def proxy_url(sandbox: Sandbox) -> str:
     """The address at which its guest reaches its repository."""
-    return f"http://127.0.0.1:{GIT_PORT}{httpx.URL(sandbox.repo_url).raw_path.decode()}.git"
+    return f"http://127.0.0.1:{GIT_PORT}{httpx.URL(sandbox.checkout.repo_url).raw_path.decode()}.git"
 
 
 def advance_clone(sandbox: Sandbox, *, wait_seconds: float) -> Sandbox:
     """Returns it cloned, still cloning, or stopped with the reason."""
-    if not sandbox.needs_clone or sandbox.state != State.RUNNING:
+    if not sandbox.is_cloning or sandbox.state != State.RUNNING:
         return sandbox
 
     invocation = Invocation(
-        ["bash", "-c", _SCRIPT, "clone", proxy_url(sandbox), sandbox.base_branch, sandbox.creator_email],
+        [
+            "bash",
+            "-c",
+            _SCRIPT,
+            "clone",
+            proxy_url(sandbox),
+            sandbox.checkout.base_branch,
+            sandbox.creator_email,
+        ],
         timeout=TIMEOUT_SECONDS,
-        shown_as=f"git clone {sandbox.repo_url}",
+        shown_as=f"git clone {sandbox.checkout.repo_url}",
     )
     command = refresh_command(run_own_command(sandbox, "clone", invocation), wait_seconds=wait_seconds)
     if not command.is_finished or command.state == Command.State.INTERRUPTED:
@@ -67,8 +78,8 @@ def advance_clone(sandbox: Sandbox, *, wait_seconds: float) -> Sandbox:
     why = "" if command.exit_code == 0 else failure_message(command)
     with locked(sandbox.id) as sandbox:
         if command.exit_code == 0:
-            sandbox.needs_clone = False
-            sandbox.save(update_fields=["needs_clone"])
+            sandbox.checkout.needs_clone = False
+            sandbox.checkout.save(update_fields=["needs_clone"])
             notify_pages(sandbox.workspace_id)
         elif sandbox.state == State.RUNNING and sandbox.run_id == command.run_id:
             sandbox.error_code = "git_error"

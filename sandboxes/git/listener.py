@@ -76,8 +76,8 @@ async def _answer(address: str, knock: Knock) -> None:
 def _take_up(address: str, knock: Knock) -> Command | None:
     """A host is believed only about its own runs. The command is nobody's, so it is not stored."""
     limit_rate(f"git:{knock.sandbox_id}", "connections", most=MAX_IN_TEN_SECONDS, seconds=10)
-    own = Sandbox.objects.filter(id=knock.sandbox_id, run=knock.run_id, host__address=address)
-    if not (sandbox := own.select_related("host").first()):
+    own = Sandbox.objects.filter(id=knock.sandbox_id, run=knock.run_id, disk__host__address=address)
+    if not (sandbox := own.select_related("disk__host").first()):
         return None
 
     spec = CommandSpec(

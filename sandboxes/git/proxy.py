@@ -53,14 +53,15 @@ class Conversation:
     async def _answer(self, request: h11.Request) -> None:
         sandbox, grant = await in_thread(self._look_up)
         route = _ROUTE.fullmatch(f"{request.method.decode()} {request.target.decode(errors='replace')}")
-        if not route or (route[1] or route[3]) != httpx.URL(sandbox.repo_url).raw_path.decode():
+        if not route or (route[1] or route[3]) != httpx.URL(sandbox.checkout.repo_url).raw_path.decode():
             raise ApiError(
-                "forbidden", f"This sandbox's git proxy serves only git, and only {sandbox.repo_url}."
+                "forbidden",
+                f"This sandbox's git proxy serves only git, and only {sandbox.checkout.repo_url}.",
             )
 
         service = route[2] or route[4]
         if service == PUSH and grant.blocking_reason:
-            raise ApiError("forbidden", f"This sandbox cannot push. {grant.obstacle}")
+            raise ApiError("forbidden", f"This sandbox cannot push. {grant.blocking_reason}")
 
         headers = {
             name.decode(): value.decode()
@@ -91,7 +92,7 @@ class Conversation:
 
     async def _push(self, sandbox: Sandbox, grant: RepositoryAccess, packets: Packets) -> None:
         push = await read_push(packets)
-        objection = push.objection(sandbox.branch)
+        objection = push.objection(sandbox.checkout.branch)
         if push.updates:
             ref, commit = (part.decode(errors="replace")[:200] for part in push.updates[0])
             action = "repository.push_refused" if objection else "repository.push"
@@ -142,7 +143,7 @@ class Conversation:
 
     def _look_up(self) -> tuple[Sandbox, RepositoryAccess]:
         running = Sandbox.objects.filter(run=self._run_id, state=State.RUNNING)
-        if not (sandbox := running.select_related("workspace__policy").first()):
+        if not (sandbox := running.select_related("workspace__policy", "checkout").first()):
             raise ApiError("not_running", "The git proxy serves a sandbox only while it is running.")
         return sandbox, repository_access(sandbox)
 

@@ -18,7 +18,7 @@ from workspaces.auth.roles import Ability
 def start_sandbox(
     *, actor: Actor, sandbox: Sandbox, wait: bool = True, wait_for_drives: str | float | None = None
 ) -> Sandbox:
-    actor.require(Ability.USE_SANDBOXES if sandbox.start_on_connect else Ability.MANAGE_SANDBOXES)
+    actor.require(Ability.USE_SANDBOXES if sandbox.sharing.start_on_connect else Ability.MANAGE_SANDBOXES)
     if sandbox.state == State.STOPPING:
         converge(sandbox)
 
@@ -40,9 +40,9 @@ def ready_for_use(actor: Actor, sandbox: Sandbox) -> Sandbox:
     if sandbox.state == State.RUNNING:
         return sandbox
     if (
-        sandbox.start_on_connect
+        sandbox.sharing.start_on_connect
         and sandbox.wanted in (State.RUNNING, State.STOPPED)
-        and not sandbox.waiting_since
+        and not sandbox.is_waiting
     ):
         sandbox = start_sandbox(actor=actor, sandbox=sandbox)
         if sandbox.state == State.RUNNING:

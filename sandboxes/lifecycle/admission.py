@@ -75,18 +75,18 @@ def locked_mounts(sandbox: Sandbox) -> list[Mount]:
 def start_if_drives_free(sandbox_id: UUID) -> bool:
     """For one that waits. True if it has begun its run."""
     with locked(sandbox_id) as sandbox:
-        if not sandbox.waiting_until or sandbox.state != State.STARTING:
+        if not sandbox.is_waiting:
             return False
 
         mounts = locked_mounts(sandbox)
         if blocking_reason := attachments.blocking_reason(sandbox, mounts):
-            if sandbox.waiting_until <= timezone.now():
+            if sandbox.drive_wait.until <= timezone.now():
                 end_wait(sandbox, ApiError("drive_in_use", f"It gave up waiting. {blocking_reason}"))
             return False
 
         try:
             with transaction.atomic():
-                admit(sandbox, mounts, "Its turn came.", token_id=sandbox.waiting_token_id)
+                admit(sandbox, mounts, "Its turn came.", token_id=sandbox.drive_wait.token_id)
         except ApiError as error:
             end_wait(Sandbox.objects.get(id=sandbox_id), error)
             return False

@@ -54,7 +54,7 @@ def list_sandboxes(
     elif not all:
         sandboxes = sandboxes.exclude(state__in=GONE)
 
-    page = page_of(sandboxes.prefetch_related("mounts__drive", "only"), cursor, limit)
+    page = page_of(sandboxes.prefetch_related("mounts__drive", "sharing__members"), cursor, limit)
     return SandboxList(
         sandboxes=[SandboxSchema.of(sandbox, actor) for sandbox in page.rows],
         sizes=[SizeSchema.of(availability, actor) for availability in size_availability()],

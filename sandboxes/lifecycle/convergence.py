@@ -19,7 +19,7 @@ from sandboxes.hosts.client import call_host
 from sandboxes.lifecycle.heartbeats import heartbeat
 from sandboxes.lifecycle.transitions import TAKEOVER_AFTER, lease_seconds, record_deletion, record_report
 from sandboxes.lifecycle.withdrawal import withdraw_start
-from sandboxes.models import IN_TRANSITION, Host, Run, Sandbox, State, WorkspacePolicy
+from sandboxes.models import IN_TRANSITION, Disk, Host, Run, Sandbox, State, WorkspacePolicy
 from sandboxes.network_policy import policy_of
 
 # Whoever left a start to the workers no longer expects it after this long, so it is undone.
@@ -35,7 +35,7 @@ def await_start(sandbox: Sandbox) -> Sandbox:
         except ApiError as error:
             if error.code == "host_unreachable":
                 # Until its next report, placement prefers any other host.
-                Host.objects.filter(id=sandbox.host_id).update(trouble=error.message)
+                Host.objects.filter(id=sandbox.disk.host_id).update(trouble=error.message)
             return withdraw_start(sandbox.id, run.id, error)
         # The sweep withdraws a start whose caller has left, unless a retry takes it over first.
         require_caller()
@@ -69,7 +69,7 @@ def converge(sandbox: Sandbox) -> Sandbox:
     if sandbox.state == State.DELETING:
         if sandbox.host.is_revoked:
             # It cannot be told, and may never return. If it does, the disk is erased then.
-            Sandbox.objects.filter(id=sandbox.id).update(erase_at=timezone.now())
+            Disk.objects.filter(pk=sandbox.id).update(erase_at=timezone.now())
         else:
             with call_host(sandbox.host) as host:
                 host.delete_sandbox(sandbox.id)
@@ -80,7 +80,7 @@ def converge(sandbox: Sandbox) -> Sandbox:
 def _record(before: Sandbox, report: RunReport, *, by_its_request: bool = False) -> Sandbox:
     sandbox = record_report(before.id, report, by_its_request=by_its_request)
     # These never change, and the caller is spared reading them again.
-    sandbox.workspace, sandbox.host, sandbox.size = before.workspace, before.host, before.size
+    sandbox.workspace, sandbox.size = before.workspace, before.size
     return sandbox
 
 
@@ -91,11 +91,11 @@ def _start(sandbox: Sandbox, run: Run) -> RunReport:
         host_name=sandbox.name,
         vcpus=run.vcpus,
         memory_mib=run.memory_mib,
-        disk_gib=sandbox.disk_gib,
+        disk_gib=sandbox.disk.size_gib,
         may_create_disk=sandbox.first_started_at is None,
         lease_seconds=lease_seconds(sandbox, run),
         network=policy_of(sandbox, WorkspacePolicy.objects.get(pk=sandbox.workspace_id)),
-        snapshot_id=sandbox.snapshot_id,
+        snapshot_id=sandbox.disk.snapshot_id,
         mounts=attachments.specs_of(run),
     )
     with call_host(sandbox.host) as host:

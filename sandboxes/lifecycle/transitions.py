@@ -23,7 +23,7 @@ from sandboxes.drives import attachments
 from sandboxes.drives.models import Mount
 from sandboxes.lifecycle.heartbeats import next_deadline
 from sandboxes.locks import locked
-from sandboxes.models import GONE, IN_TRANSITION, Run, Sandbox, Snapshot, State
+from sandboxes.models import GONE, IN_TRANSITION, DriveWait, Run, Sandbox, Snapshot, State
 from workspaces.audit.log import audit
 from workspaces.webhooks.events import emit
 
@@ -76,13 +76,13 @@ def begin_run(
     )
     attachments.attach(sandbox.run, mounts)
     sandbox.wanted, sandbox.error_code = State.RUNNING, ""
-    sandbox.waiting_since = sandbox.waiting_until = None
+    _leave_queue(sandbox)
     _enter(sandbox, State.STARTING, reason)
 
 
 def begin_wait(sandbox: Sandbox, blocking_reason: str, *, until: datetime, token_id: UUID | None) -> None:
     sandbox.wanted, sandbox.error_code = State.RUNNING, ""
-    sandbox.waiting_since, sandbox.waiting_until, sandbox.waiting_token_id = timezone.now(), until, token_id
+    DriveWait.objects.create(sandbox=sandbox, until=until, token_id=token_id)
     _enter(sandbox, State.STARTING, f"It is waiting its turn. {blocking_reason}")
 
 
@@ -101,9 +101,9 @@ def meter_disk(sandbox: Sandbox) -> None:
         return
     if sandbox.wanted in GONE or ((run := sandbox.live_run) and run.started_at):
         meters.stop_metering(sandbox.workspace_id, sandbox.id)
-    elif sandbox.used_bytes:
+    elif sandbox.disk.used_bytes:
         meters.record_size(
-            sandbox.workspace_id, sandbox.subject, sandbox.used_bytes, token_id=sandbox.token_id
+            sandbox.workspace_id, sandbox.subject, sandbox.disk.used_bytes, token_id=sandbox.token_id
         )
 
 
@@ -113,7 +113,8 @@ def request_end(sandbox: Sandbox, wanted: State, reason: str) -> None:
         run.stop_requested_at = timezone.now()
         run.save(update_fields=["stop_requested_at"])
 
-    sandbox.wanted, sandbox.waiting_since, sandbox.waiting_until = wanted, None, None
+    sandbox.wanted = wanted
+    _leave_queue(sandbox)
     if wanted == State.STOPPED:
         _enter(sandbox, State.STOPPING if run else State.STOPPED, reason)
     else:
@@ -179,6 +180,13 @@ def leave_to_the_sweep(sandbox: Sandbox) -> None:
     sandbox.save(update_fields=["retry_at"])
 
 
+def _leave_queue(sandbox: Sandbox) -> None:
+    if sandbox.is_waiting:
+        DriveWait.objects.filter(pk=sandbox.id).delete()
+        # This makes Django forget the row that it has cached.
+        sandbox.drive_wait = None
+
+
 def _check_running_limit(sandbox: Sandbox) -> None:
     """The hold has locked the wallet, so starts in one workspace count one after another."""
     limit = sandbox.workspace.policy.running_limit
@@ -204,7 +212,9 @@ def _lifetime_seconds(sandbox: Sandbox, run: Run) -> float:
 def _record_start(sandbox: Sandbox, run: Run) -> None:
     assert run.started_at
     run.save(update_fields=["started_at"])
-    sandbox.start_asked_by = ""
+    if sandbox.sharing.start_asked_by:
+        sandbox.sharing.start_asked_by = ""
+        sandbox.sharing.save(update_fields=["start_asked_by"])
     # A run that was told to stop while it booted never became the user's, and is free.
     if not run.stop_requested_at or run.stop_requested_at > run.started_at:
         holds.start_clock(run.hold, run.started_at)
@@ -225,7 +235,7 @@ def _record_start(sandbox: Sandbox, run: Run) -> None:
 
 def _note_start_from_snapshot(sandbox: Sandbox, run: Run) -> None:
     """After the commit: a snapshot's row is locked before a wallet, and many may start from it at once."""
-    if (snapshot_id := sandbox.snapshot_id) and run.started_at:
+    if (snapshot_id := sandbox.disk.snapshot_id) and run.started_at:
         figures = {
             "start_seconds": (run.started_at - run.created_at).total_seconds(),
             "last_used_at": run.started_at,
@@ -240,7 +250,9 @@ def _record_end(sandbox: Sandbox, run: Run, report: RunReport) -> None:
     run.save(update_fields=["ended_at"])
     sandbox.ended_seconds += run.hold.billed_seconds
     sandbox.ended_cost += run.hold.charged
-    sandbox.used_bytes = report.disk_bytes or sandbox.used_bytes
+    if report.disk_bytes:
+        sandbox.disk.used_bytes = report.disk_bytes
+        sandbox.disk.save(update_fields=["used_bytes"])
     meter_disk(sandbox)
 
     if sandbox.state == State.DELETING:

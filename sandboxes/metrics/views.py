@@ -41,6 +41,6 @@ def _charts(sandbox: Sandbox, samples: list[dict[str, Any]], seconds: int) -> di
     return {
         "cpu": chart("cores", sandbox.size.vcpus, Used="cpu_cores"),
         "memory": chart("B", sandbox.size.memory_mib * 2**20, Used="memory_bytes"),
-        "disk": chart("B", sandbox.disk_gib * 2**30, Used="disk_bytes"),
+        "disk": chart("B", sandbox.disk.size_gib * 2**30, Used="disk_bytes"),
         "network": chart("B/s", None, In="received_bytes_per_second", Out="sent_bytes_per_second"),
     }

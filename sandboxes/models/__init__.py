@@ -1,13 +1,19 @@
 """The tables that many subjects share. A subject's own tables are in its `models.py`."""
 
 from sandboxes.models.hosts import DEFAULT_REGION, LOCAL_HOST, SILENT_AFTER, Host, Isolation, JoinToken, Size
-from sandboxes.models.sandboxes import (
+from sandboxes.models.parts import (
     DEFAULT_DISK_GIB,
+    MAX_DISK_GIB,
+    MIN_DISK_GIB,
+    Checkout,
+    Disk,
+    DriveWait,
+    Sharing,
+)
+from sandboxes.models.sandboxes import (
     GONE,
     GONE_OR_GOING,
     IN_TRANSITION,
-    MAX_DISK_GIB,
-    MIN_DISK_GIB,
     Run,
     Sandbox,
     State,
@@ -25,11 +31,15 @@ __all__ = [
     "MAX_DISK_GIB",
     "MIN_DISK_GIB",
     "SILENT_AFTER",
+    "Checkout",
+    "Disk",
+    "DriveWait",
     "Host",
     "Isolation",
     "JoinToken",
     "Run",
     "Sandbox",
+    "Sharing",
     "Size",
     "Snapshot",
     "State",

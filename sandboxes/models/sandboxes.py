@@ -12,9 +12,7 @@ from django.utils import timezone
 from billing.models import Hold
 from billing.subjects import Subject
 from sandboxes.models.hosts import Host, Isolation, Size
-from workspaces.models import ApiToken, User, Workspace
-
-MIN_DISK_GIB, DEFAULT_DISK_GIB, MAX_DISK_GIB = 5, 20, 64
+from workspaces.models import ApiToken, Workspace
 
 
 def open_network() -> dict[str, object]:
@@ -61,7 +59,10 @@ GONE_OR_GOING = (State.DELETING, *GONE)
 
 
 class Sandbox(models.Model):
-    """Every change to a sandbox or its run is made under a lock on this row."""
+    """Every change to a sandbox or its run is made under a lock on this row.
+
+    The same lock covers its parts: `disk` and `sharing`, which it always has, and `checkout` and `drive_wait`.
+    """
 
     id = models.UUIDField(primary_key=True, default=uuid.uuid4)
     workspace = models.ForeignKey(Workspace, models.PROTECT, related_name="sandboxes")
@@ -75,21 +76,11 @@ class Sandbox(models.Model):
     request_digest = models.CharField(max_length=64, blank=True)
 
     size = models.ForeignKey(Size, models.PROTECT, related_name="+")
-    disk_gib = models.PositiveIntegerField()
-    host = models.ForeignKey(Host, models.PROTECT, related_name="+")
     isolation = models.CharField(max_length=32, choices=Isolation)
 
-    snapshot = models.ForeignKey("Snapshot", models.PROTECT, null=True, related_name="sandboxes")
     is_persistent = models.BooleanField(default=False)
-    # What its disk took when it last stopped.
-    used_bytes = models.PositiveBigIntegerField(default=0)
 
     labels = models.JSONField(default=dict)
-    # When limited, only these members can use it, besides owners and admins.
-    is_limited = models.BooleanField(default=False)
-    only = models.ManyToManyField(User, related_name="+")
-    start_on_connect = models.BooleanField(default=False)
-    start_asked_by = models.CharField(max_length=254, blank=True)
     # Null follows the workspace's default.
     network = models.JSONField(null=True)
     encrypted_env = models.TextField(blank=True, db_column="sealed_env")
@@ -97,23 +88,12 @@ class Sandbox(models.Model):
     # How long it may run in all, for a task's.
     run_limit_seconds = models.PositiveIntegerField(null=True)
 
-    repo_url = models.CharField(max_length=500, blank=True)
-    # The only one that it may push to, and the one that this starts from if it is new.
-    branch = models.CharField(max_length=200, blank=True)
-    base_branch = models.CharField(max_length=200, blank=True)
-    may_push = models.BooleanField(default=False)
-    needs_clone = models.BooleanField(default=False)
-
     # Running, stopped, deleted or expired: where `state` is headed.
     wanted = models.CharField(max_length=16, choices=State)
     state = models.CharField(max_length=16, choices=State)
     reason = models.CharField(max_length=1000)
     # While in transition, when the sweep may take over from the request that began it.
     retry_at = models.DateTimeField(null=True)
-    # While it is `starting` and queues for a drive. It has no run yet, and holds no credit or room.
-    waiting_since = models.DateTimeField(null=True)
-    waiting_until = models.DateTimeField(null=True)
-    waiting_token_id = models.UUIDField(null=True)
     # The code of the refusal that ended its last start, wait or clone, if one did.
     error_code = models.CharField(max_length=32, blank=True)
 
@@ -122,8 +102,6 @@ class Sandbox(models.Model):
     expires_at = models.DateTimeField()
     # It was given as a time, so a late first start does not move it.
     has_fixed_expiry = models.BooleanField(db_default=False, default=False)
-    # Once it is gone, when to try again to erase a disk that its host could not be told about.
-    erase_at = models.DateTimeField(null=True)
 
     # The latest run, and the totals of those that have ended.
     run = models.OneToOneField("Run", models.PROTECT, null=True, related_name="+")
@@ -145,11 +123,6 @@ class Sandbox(models.Model):
         ]
         indexes = [
             models.Index(fields=["workspace", "-created_at"], name="sandboxes_by_time"),
-            models.Index(
-                fields=["waiting_since"], condition=Q(waiting_since__isnull=False), name="waiting_sandboxes"
-            ),
-            models.Index(fields=["state"], condition=Q(needs_clone=True), name="sandboxes_to_clone"),
-            models.Index(fields=["erase_at"], condition=Q(erase_at__isnull=False), name="sandboxes_to_erase"),
             models.Index(fields=["expires_at"], condition=~Q(state__in=GONE), name="sandboxes_to_expire"),
             models.Index(
                 fields=["retry_at"], condition=Q(retry_at__isnull=False), name="sandboxes_in_transition"
@@ -158,6 +131,24 @@ class Sandbox(models.Model):
 
     def __str__(self) -> str:
         return self.name
+
+    @property
+    def host(self) -> Host:
+        """A sandbox runs where its disk is."""
+        return self.disk.host
+
+    @property
+    def has_checkout(self) -> bool:
+        return hasattr(self, "checkout")
+
+    @property
+    def is_cloning(self) -> bool:
+        return self.has_checkout and self.checkout.needs_clone
+
+    @property
+    def is_waiting(self) -> bool:
+        """Whether it is in the queue for a drive."""
+        return self.state == State.STARTING and hasattr(self, "drive_wait")
 
     @property
     def live_run(self) -> "Run | None":

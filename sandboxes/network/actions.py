@@ -58,17 +58,17 @@ def set_default_network(*, actor: Actor, policy: NetworkPolicy, enforced: bool) 
 
     silent: set[int] = set()
     running = Sandbox.objects.filter(workspace=actor.workspace, state__in=_WITH_MACHINE)
-    for sandbox in running.select_related("host", "workspace__policy"):
+    for sandbox in running.select_related("disk__host", "workspace__policy"):
         try:
-            if sandbox.host_id not in silent:
+            if sandbox.disk.host_id not in silent:
                 _apply(sandbox)
         except ApiError:
-            silent.add(sandbox.host_id)
+            silent.add(sandbox.disk.host_id)
     return not silent
 
 
 def _apply(sandbox: Sandbox) -> None:
-    if sandbox.state not in _WITH_MACHINE or sandbox.waiting_since or not sandbox.run_id:
+    if sandbox.state not in _WITH_MACHINE or sandbox.is_waiting or not sandbox.run_id:
         return
 
     policy = policy_of(sandbox)

@@ -28,15 +28,16 @@ def set_access(
 
     users = [] if only is None or only == "everyone" else members_named(actor, only)
     with locked(sandbox.id) as sandbox:
+        sharing = sandbox.sharing
         changes: dict[str, object] = {}
         if only is not None:
-            sandbox.is_limited = only != "everyone"
-            sandbox.only.set(users)
-            changes["only"] = [user.email for user in users] if sandbox.is_limited else only
+            sharing.is_restricted = only != "everyone"
+            sharing.members.set(users)
+            changes["only"] = [user.email for user in users] if sharing.is_restricted else only
         if start_on_connect is not None:
-            changes["start_on_connect"] = sandbox.start_on_connect = start_on_connect
+            changes["start_on_connect"] = sharing.start_on_connect = start_on_connect
 
-        sandbox.save(update_fields=["is_limited", "start_on_connect"])
+        sharing.save(update_fields=["is_restricted", "start_on_connect"])
         announce_revocation()
         audit(actor, "sandbox.access", sandbox, **changes)
         notify_pages(sandbox.workspace_id)
@@ -49,8 +50,8 @@ def ask_to_start(*, actor: Actor, sandbox: Sandbox) -> Sandbox:
     with locked(sandbox.id) as sandbox:
         if sandbox.state not in (State.STOPPED, State.FAILED):
             raise ApiError("conflict", f"The sandbox {sandbox} is {sandbox.state}, and not stopped.")
-        sandbox.start_asked_by = actor.user.email
-        sandbox.save(update_fields=["start_asked_by"])
+        sandbox.sharing.start_asked_by = actor.user.email
+        sandbox.sharing.save(update_fields=["start_asked_by"])
         audit(actor, "sandbox.ask_to_start", sandbox)
         notify_pages(sandbox.workspace_id)
     return sandbox

@@ -33,7 +33,7 @@ def show(request: PageRequest, sandbox: str) -> HttpResponse:
         "sandbox": found,
         "tab": "access",
         "members": members,
-        "only": list(found.only.all()),
+        "only": list(found.sharing.members.all()),
         "ssh": f"ssh -p {settings.SSH_PORT} {found}.{actor.workspace}@{urlsplit(settings.PUBLIC_URL).hostname}",
     }
     return render_page(request, "sandboxes/sharing/access.html", context)

@@ -58,7 +58,9 @@ def delete_snapshot(*, actor: Actor, snapshot: Snapshot) -> Snapshot:
     require_change(actor, snapshot)
     with transaction.atomic():
         snapshot = Snapshot.objects.select_for_update(no_key=True).get(id=snapshot.id)
-        unstarted = snapshot.sandboxes.filter(first_started_at=None).exclude(state__in=GONE_OR_GOING)
+        unstarted = Sandbox.objects.filter(disk__snapshot=snapshot, first_started_at=None).exclude(
+            state__in=GONE_OR_GOING
+        )
         if copy := unstarted.first():
             message = (
                 f"The sandbox {copy} has not started yet, and needs {snapshot} for that. "
@@ -90,7 +92,8 @@ def _insert(actor: Actor, sandbox: Sandbox, name: str, digest: str) -> Snapshot:
         raise ApiError("conflict", f"The sandbox {sandbox} is {sandbox.state}, and has no disk to save.")
     check_limits_for(actor, "snapshot", visible_snapshots(actor).count())
     details = {
-        **{field: getattr(sandbox, field) for field in ("host", "size", "disk_gib", "labels")},
+        **{field: getattr(sandbox, field) for field in ("host", "size", "labels")},
+        "disk_gib": sandbox.disk.size_gib,
         "source": sandbox,
         "creator_email": actor.user.email,
         "token": actor.token,
@@ -139,7 +142,7 @@ def _setup_seconds(sandbox: Sandbox) -> float:
     )
     by_hand = activity_of(sandbox).filter(action="terminal.open").exists()
     own = ran if by_hand else min(commands or timedelta(), ran)
-    return own.total_seconds() + (sandbox.snapshot.setup_seconds if sandbox.snapshot else 0)
+    return own.total_seconds() + (sandbox.disk.snapshot.setup_seconds if sandbox.disk.snapshot else 0)
 
 
 def abandon_lapsed_snapshots() -> None:

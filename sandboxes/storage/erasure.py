@@ -11,7 +11,7 @@ from billing.metering import meters
 from common.errors import ApiError
 from common.notifications import notify_pages
 from sandboxes.hosts.client import call_host
-from sandboxes.models import Sandbox, Stored
+from sandboxes.models import Disk, Stored
 
 logger = logging.getLogger(__name__)
 
@@ -27,17 +27,21 @@ def mark_deleted(stored: Stored) -> None:
     notify_pages(stored.workspace_id)
 
 
-def erase(stored: Stored | Sandbox) -> None:
+def erase(stored: Stored | Disk) -> None:
     if stored.host is None:
         return
     try:
         with call_host(stored.host) as host:
-            erasers = {"drive": host.delete_drive, "snapshot": host.delete_snapshot}
-            erasers.get(getattr(stored, "kind", ""), host.delete_sandbox)(stored.id)
+            erasers = {
+                "drive": host.delete_drive,
+                "snapshot": host.delete_snapshot,
+                "disk": host.delete_sandbox,
+            }
+            erasers[stored.kind](stored.pk)
     except ApiError as error:
-        logger.warning("%s is erased later: %s", stored.id, error.message)
+        logger.warning("%s is erased later: %s", stored.pk, error.message)
     else:
-        type(stored)._default_manager.filter(id=stored.id).update(erase_at=None)
+        type(stored)._default_manager.filter(pk=stored.pk).update(erase_at=None)
 
 
 def erase_due(deleted: QuerySet[Any]) -> None:

@@ -13,7 +13,7 @@ def visible_tasks(actor: Actor) -> QuerySet[Task]:
     tasks = Task.objects.filter(sandbox__workspace=actor.workspace)
     if actor.agent_token:
         tasks = tasks.filter(sandbox__token=actor.agent_token)
-    return tasks.select_related("sandbox__run__hold", "sandbox__size")
+    return tasks.select_related("sandbox__run__hold", "sandbox__size", "sandbox__checkout")
 
 
 def find_task(actor: Actor, reference: str) -> Task:

@@ -63,7 +63,7 @@ def create_task(*, actor: Actor, options: TaskRequest) -> Task:
         **{name: getattr(options, name) for name in shared},
     )
     sandbox = actions.build_sandbox(actor, wanted)
-    sandbox.is_limited = True
+    sandbox.sharing.is_restricted = True
     _check_branches(sandbox, options)
 
     with transaction.atomic():
@@ -71,7 +71,14 @@ def create_task(*, actor: Actor, options: TaskRequest) -> Task:
         _limit_run(sandbox, task)
         task.sandbox = sandbox
         task.save(force_insert=True)
-        audit(actor, "task.create", task, repo=sandbox.repo_url, branch=sandbox.branch, line=task.line[:500])
+        audit(
+            actor,
+            "task.create",
+            task,
+            repo=sandbox.checkout.repo_url,
+            branch=sandbox.checkout.branch,
+            line=task.line[:500],
+        )
     advance_task_soon(task.id)
     return task
 
@@ -124,21 +131,20 @@ def _check_branches(sandbox: Sandbox, options: TaskRequest) -> None:
     base = options.base and clean_branch(options.base, field="base")
     if blocking_reason := repository_access(sandbox).blocking_reason:
         raise ApiError("invalid", f"A task has to push its branch, and {blocking_reason}", field="repo")
-    if options.pull_request and is_azure_devops(sandbox.repo_url):
+    if options.pull_request and is_azure_devops(sandbox.checkout.repo_url):
         message = (
             "Sandglass opens no pull requests at Azure DevOps. Without one, the task still pushes its branch."
         )
         raise ApiError("invalid", message, field="pull_request")
 
-    branches = resolve_base_branch(sandbox)
-    sandbox.base_branch = base or sandbox.base_branch
-    if sandbox.base_branch not in branches.names:
+    branches = resolve_base_branch(sandbox.checkout)
+    sandbox.checkout.base_branch = base or sandbox.checkout.base_branch
+    if sandbox.checkout.base_branch not in branches.names:
         missing = f"no branch {base}" if base else "no default branch"
-        raise ApiError("invalid", f"{sandbox.repo_url} has {missing} to start from.", field="base")
-    if sandbox.branch in branches.names:
-        message = (
-            f"{sandbox.branch} exists, and a task pushes to a new branch. To start from it, make it the base."
-        )
+        raise ApiError("invalid", f"{sandbox.checkout.repo_url} has {missing} to start from.", field="base")
+    branch = sandbox.checkout.branch
+    if branch in branches.names:
+        message = f"{branch} exists, and a task pushes to a new branch. To start from it, make it the base."
         raise ApiError("conflict", message, field="branch")
 
 

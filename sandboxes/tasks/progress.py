@@ -60,7 +60,12 @@ def end(task: Task, state: Task.State, news: str, *, keep_sandbox: bool) -> None
         facts = {"state": state, "reason": reason, "pull_request_url": task.pull_request_url or None}
         audit(sandbox.workspace, "task.end", task, state=state)
         emit(
-            sandbox.workspace_id, "task.ended", id=task.id, name=sandbox.name, branch=sandbox.branch, **facts
+            sandbox.workspace_id,
+            "task.ended",
+            id=task.id,
+            name=sandbox.name,
+            branch=sandbox.checkout.branch,
+            **facts,
         )
     _converge(sandbox)
 

@@ -17,7 +17,7 @@ FIRST_PAUSE_SECONDS = 5
 
 
 def finish(task: Task) -> None:
-    news = f"Its changes are on {task.sandbox.branch}."
+    news = f"Its changes are on {task.sandbox.checkout.branch}."
     if not task.wants_pull_request or task.reason or task.pull_request_url:
         conclude(task, news)
     elif task.cancelled_by:
@@ -31,8 +31,8 @@ def _attempt(task: Task, news: str) -> None:
     try:
         url = async_to_sync(open_pull_request)(
             repository_access(sandbox).remote,
-            head=sandbox.branch,
-            base=sandbox.base_branch,
+            head=sandbox.checkout.branch,
+            base=sandbox.checkout.base_branch,
             title=task.title,
             body=f"Made by the Sandglass task `{task}`, which {sandbox.creator_email} started.",
         )

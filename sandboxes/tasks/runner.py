@@ -47,7 +47,7 @@ def advance_task(task_id: UUID) -> None:
     ours = unfinished.filter(busy_until=until)
     try:
         with contextlib.suppress(Overtaken):
-            while (task := ours.select_related("sandbox__host").first()) and _step(task):
+            while (task := ours.select_related("sandbox__disk__host").first()) and _step(task):
                 pass
     finally:
         ours.update(busy_until=timezone.now())
@@ -65,7 +65,7 @@ def _step(task: Task) -> bool:
         end(task, Task.State.CANCELLED, f"Cancelled by {task.cancelled_by}.", keep_sandbox=False)
     elif task.sandbox.state != State.RUNNING:
         _end_without_sandbox(task)
-    elif not task.sandbox.needs_clone:
+    elif not task.sandbox.is_cloning:
         try:
             return _save(task) if task.state == Task.State.SAVING else _run(task)
         except ApiError as error:

@@ -61,7 +61,7 @@ def show(request: PageRequest, task: str) -> HttpResponse:
     context: dict[str, Any] = {"task": found, "sandbox": found.sandbox}
     if found.patch:
         with contextlib.suppress(FileNotFoundError), found.patch.open("rb") as file:
-            context["changes"] = read_changes(found.sandbox.branch, file.read(SHOWN_BYTES))
+            context["changes"] = read_changes(found.sandbox.checkout.branch, file.read(SHOWN_BYTES))
     return render_page(request, "sandboxes/tasks/task.html", context)
 
 

@@ -4,9 +4,9 @@ import shlex
 from importlib import import_module
 
 import pytest
-from django.apps import apps
 
 from sandboxes.commands.models import Command
+from tests.support.migrations import migrated_back
 from tests.support.sandboxes import create
 from tests.support.team import Api, browser_of
 from workspaces.models import AuditEvent
@@ -61,6 +61,7 @@ def test_the_migration_masks_commands_that_were_stored_whole(team):
     Api(team.member).call("POST", f"/sandboxes/{sandbox}/commands", {"command": "true"})
     Command.objects.update(line=shlex.join(["login", STANDING, TOKEN]))
 
-    import_module("sandboxes.migrations.0005_mask_stored_commands").mask_commands(apps, None)
+    with migrated_back("sandboxes", "0006_fixed_expiry") as apps:
+        import_module("sandboxes.migrations.0005_mask_stored_commands").mask_commands(apps, None)
 
     assert Command.objects.get().line == "login '$STANDING' sgl_…"

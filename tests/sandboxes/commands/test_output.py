@@ -11,7 +11,7 @@ from common.errors import ApiError
 from hypervisor.protocol.messages import STREAM_HEADER
 from sandboxes.commands.models import Command
 from sandboxes.commands.output import beginning_of
-from sandboxes.models import Host, Sandbox
+from sandboxes.models import Disk, Host, Sandbox
 
 
 def output_from_a_host_that_says(tmp_path, *notices):
@@ -23,7 +23,9 @@ def output_from_a_host_that_says(tmp_path, *notices):
 
     with unix_serve(answer, address := str(tmp_path / "host")) as server:
         threading.Thread(target=server.serve_forever).start()
-        return beginning_of(Command(sandbox=Sandbox(id=uuid.uuid4(), host=Host(address=address))), 100)
+        return beginning_of(
+            Command(sandbox=Sandbox(id=uuid.uuid4(), disk=Disk(host=Host(address=address)))), 100
+        )
 
 
 def test_a_stream_that_ends_is_whole(tmp_path):

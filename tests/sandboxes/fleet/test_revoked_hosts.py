@@ -35,4 +35,4 @@ def test_a_disk_that_is_deleted_meanwhile_is_erased_when_it_returns(team, fake_h
     Host.objects.update(address="fake")
     sweeps.erase_storage()
 
-    assert (fake_host.disks, fresh(stranded).erase_at) == (set(), None)
+    assert (fake_host.disks, fresh(stranded).disk.erase_at) == (set(), None)

@@ -253,7 +253,7 @@ def test_a_create_whose_host_goes_away_during_the_clone_has_succeeded(team, fake
 
     sandbox = create(team.admin, repo=repository)
 
-    assert (sandbox.state, sandbox.needs_clone) == ("running", True)
+    assert (sandbox.state, sandbox.is_cloning) == ("running", True)
 
 
 def test_of_two_with_one_name_one_is_refused(team):

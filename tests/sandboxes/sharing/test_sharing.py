@@ -31,7 +31,7 @@ def test_a_member_asks_and_admins_see_it_until_the_start(team):
 
     assert "Start requested" in browser_of(team.admin).get("/w/acme/sandboxes/").text
     Api(team.admin).call("POST", "/sandboxes/box/start")
-    assert fresh(sandbox).start_asked_by == ""
+    assert fresh(sandbox).sharing.start_asked_by == ""
 
 
 def test_a_members_command_starts_a_sandbox_that_starts_on_connect(team):
@@ -48,7 +48,7 @@ def test_one_setting_changes_without_opening_a_limited_sandbox(team):
     admin.call("PUT", "/sandboxes/box/access", {"start_on_connect": True})
     browser_of(team.admin).post("/w/acme/sandboxes/box/access/", {"who": "only", "start_on_connect": "on"})
 
-    assert (fresh(sandbox).is_limited, fresh(sandbox).start_on_connect) == (True, True)
+    assert (fresh(sandbox).sharing.is_restricted, fresh(sandbox).sharing.start_on_connect) == (True, True)
     assert admin.call("PUT", "/sandboxes/box/access", {"only": "everyone"}).json()["only"] is None
 
 

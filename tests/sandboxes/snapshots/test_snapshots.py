@@ -31,7 +31,7 @@ def test_a_snapshot_records_its_set_up_and_passes_on_its_shape(clock, team, fake
     snapshot = save_snapshot(actor=team.admin, sandbox=fresh(source), name="ready")
     copy = create(team.admin, snapshot="ready")
 
-    assert (snapshot.setup_seconds, copy.size.name, copy.disk_gib) == (90, "1vcpu-2gb", 7)
+    assert (snapshot.setup_seconds, copy.size.name, copy.disk.size_gib) == (90, "1vcpu-2gb", 7)
     assert fake_host.runs[copy.run_id].spec.snapshot_id == snapshot.id
     with pytest.raises(ApiError, match="already a snapshot"):
         save_snapshot(actor=team.admin, sandbox=copy, name="ready")

@@ -13,10 +13,11 @@ from sandboxes.git.models import Repository
 from sandboxes.git.remote import Credential
 from sandboxes.lifecycle.actions import stop_sandbox
 from sandboxes.lifecycle.convergence import converge
-from sandboxes.models import Sandbox
+from sandboxes.models import Checkout, Sandbox
 from sandboxes.tasks import actions, files, runner, saving
 from sandboxes.tasks.models import Task
 from tests.support.github import APP_ID, GitHub
+from tests.support.migrations import migrated_back
 from tests.support.sandboxes import fresh
 from workspaces.models import AuditEvent
 
@@ -43,7 +44,7 @@ def cloned(clock, team, fake_host, github, monkeypatch):
     options = actions.TaskRequest(github.url, LINE, prompt=PROMPT, env={"KEY": SECRET}, pull_request=True)
     task = actions.create_task(actor=team.admin, options=options)
     converge(task.sandbox)
-    Sandbox.objects.update(needs_clone=False)
+    Checkout.objects.update(needs_clone=False)
     return task
 
 
@@ -174,7 +175,8 @@ def test_the_wait_for_a_pull_request_can_be_cancelled(team, github, pushed):
 def test_secrets_in_a_task_are_masked_and_yet_reach_its_command(team, fake_host, task, stored):
     if stored == "in the clear":
         Task.objects.update(line=LINE, prompt=PROMPT, encrypted_invocation="")
-        MIGRATION.mask_tasks(apps, None)
+        with migrated_back("sandboxes", "0006_fixed_expiry") as old_apps:
+            MIGRATION.mask_tasks(old_apps, None)
 
     running = advance(task)
     stop_sandbox(actor=team.admin, sandbox=task.sandbox)
@@ -189,7 +191,8 @@ def test_variables_under_another_secret_key_do_not_stop_the_migration(task):
     Sandbox.objects.update(encrypted_env=encrypt_with({"KEY": SECRET}, "another key"))
     Task.objects.update(prompt=PROMPT)
 
-    MIGRATION.mask_tasks(apps, None)
+    with migrated_back("sandboxes", "0006_fixed_expiry") as old_apps:
+        MIGRATION.mask_tasks(old_apps, None)
 
     assert Task.objects.get().prompt == "Use sgl_…"
 

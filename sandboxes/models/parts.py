@@ -1,0 +1,94 @@
+"""The parts of a sandbox that have tables of their own. Each has the sandbox's id as its key."""
+
+from django.db import models
+from django.db.models import Q
+from django.utils import timezone
+
+from sandboxes.models.hosts import Host
+from sandboxes.models.sandboxes import Sandbox
+from sandboxes.models.storage import Snapshot
+from workspaces.models import User
+
+MIN_DISK_GIB, DEFAULT_DISK_GIB, MAX_DISK_GIB = 5, 20, 64
+
+
+class _WithHost(models.Manager["Disk"]):
+    def get_queryset(self) -> models.QuerySet["Disk"]:
+        return super().get_queryset().select_related("host")
+
+
+class Disk(models.Model):
+    """A sandbox's file system, which is a file on one host."""
+
+    sandbox = models.OneToOneField(Sandbox, models.CASCADE, primary_key=True, related_name="disk")
+    host = models.ForeignKey(Host, models.PROTECT, related_name="+")
+    size_gib = models.PositiveIntegerField()
+    # The snapshot that the disk began as a copy of.
+    snapshot = models.ForeignKey(Snapshot, models.PROTECT, null=True, related_name="disks")
+    # The space that the disk took when the sandbox last stopped.
+    used_bytes = models.PositiveBigIntegerField(default=0)
+    # Set if the sandbox was deleted while its host could not be told: when to try erasing the disk again.
+    erase_at = models.DateTimeField(null=True)
+
+    objects = _WithHost()
+
+    class Meta:
+        # So that `sandbox.host` takes one query.
+        base_manager_name = "objects"
+        indexes = [
+            models.Index(fields=["erase_at"], condition=Q(erase_at__isnull=False), name="disks_to_erase")
+        ]
+
+    def __str__(self) -> str:
+        return f"Disk of {self.sandbox}"
+
+    @property
+    def kind(self) -> str:
+        return "disk"
+
+
+class Sharing(models.Model):
+    """Who may use a sandbox, and how it gets started for them."""
+
+    sandbox = models.OneToOneField(Sandbox, models.CASCADE, primary_key=True, related_name="sharing")
+    # A restricted sandbox is open only to owners, admins and these members.
+    is_restricted = models.BooleanField(default=False)
+    members = models.ManyToManyField(User, related_name="+")
+    start_on_connect = models.BooleanField(default=False)
+    # The address of the member who has asked for a start.
+    start_asked_by = models.CharField(max_length=254, blank=True)
+
+    def __str__(self) -> str:
+        return f"Sharing of {self.sandbox}"
+
+
+class Checkout(models.Model):
+    """The git repository in a sandbox's /workspace. Only a sandbox created with a repository has this row."""
+
+    sandbox = models.OneToOneField(Sandbox, models.CASCADE, primary_key=True, related_name="checkout")
+    repo_url = models.CharField(max_length=500)
+    # The only branch that the sandbox can push to.
+    branch = models.CharField(max_length=200)
+    # Where `branch` starts, if it is new.
+    base_branch = models.CharField(max_length=200, blank=True)
+    may_push = models.BooleanField()
+    needs_clone = models.BooleanField(default=True)
+
+    class Meta:
+        indexes = [models.Index(fields=["sandbox"], condition=Q(needs_clone=True), name="checkouts_to_clone")]
+
+    def __str__(self) -> str:
+        return f"{self.repo_url} at {self.branch}"
+
+
+class DriveWait(models.Model):
+    """A sandbox's place in the queue for its drives. Meanwhile it is `starting`, and has no run, credit or capacity."""
+
+    sandbox = models.OneToOneField(Sandbox, models.CASCADE, primary_key=True, related_name="drive_wait")
+    since = models.DateTimeField(default=timezone.now)
+    until = models.DateTimeField()
+    # The token that asked for the start, whose spend cap the run will count against.
+    token_id = models.UUIDField(null=True)
+
+    def __str__(self) -> str:
+        return f"Wait of {self.sandbox}"
