@@ -63,7 +63,9 @@ def empty_database():
     with transaction.atomic(), connection.cursor() as cursor:
         cursor.execute("SET LOCAL session_replication_role = replica")
         models = [
-            model for model in apps.get_models() if model._meta.app_label not in ("auth", "contenttypes")
+            model
+            for model in apps.get_models(include_auto_created=True)
+            if model._meta.app_label not in ("auth", "contenttypes")
         ]
         cursor.execute(";".join(f"DELETE FROM {model._meta.db_table}" for model in models))
     # This brings back the sizes and prices.

@@ -140,14 +140,14 @@ def test_a_scheduled_list_is_shown_whole_edited_and_cancelled(clock, operator):
 
 
 @pytest.mark.parametrize("order", [1, -1])
-def test_changes_can_be_scheduled_in_any_order(clock, database, options):
+def test_changes_can_be_scheduled_in_any_order(clock, database, order):
     changes = [
         ["--storage=0.08"],
         ["--from=2027-04-01", "--rate=0.001"],
         ["--from=2027-05-01", "--rate=0.0036"],
     ]
 
-    for arguments in changes[::options]:
+    for arguments in changes[::order]:
         call_command("set_prices", *arguments)
 
     assert (terms_on(4, 1), terms_on(5, 1)) == (("0.001", "0.08"), ("0.0036", "0.08"))

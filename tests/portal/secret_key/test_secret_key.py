@@ -281,7 +281,7 @@ def server_modules():
 
 def unrotated_uses(tree):
     """The lines on which the result of `encrypt` is not given the name of a column that a rotation covers."""
-    columns = {field.name for field in encrypted_fields()}
+    columns = {name for field in encrypted_fields() for name in (field.name, field.column)}
     named = []
     for node in ast.walk(tree):
         if isinstance(node, ast.keyword):
@@ -299,7 +299,7 @@ def unrotated_uses(tree):
     return [
         call.lineno
         for call in calls
-        if ast.unparse(call.func).split(".")[-1] == "encrypt" and call not in covered
+        if ast.unparse(call.func) in ("encrypt", "encryption.encrypt") and call not in covered
     ]
 
 
