@@ -180,7 +180,7 @@ def test_the_migration_keeps_what_each_scheduled_list_changed(clock, database):
 def test_a_workspaces_form_saves_whole_or_not_at_all(team, operator, edits):
     path = "/operations/workspaces/acme/"
     stored = Wallet.objects.filter(pk=team.workspace.id).values_list(
-        "allowance_minutes", "workspace__rules__max_running"
+        "allowance_minutes", "workspace__policy__max_running"
     )
 
     assert operator.post(path, edits).status_code == 400
