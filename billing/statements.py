@@ -32,7 +32,7 @@ class Line:
 
 
 @dataclass(frozen=True)
-class Sheet:
+class MonthlyStatement:
     month: date
     closed_at: datetime | None
     opening: int
@@ -64,7 +64,7 @@ def closes_at(month: date) -> datetime:
 
 def close_month(wallet: Wallet) -> None:
     """Closes the oldest open month. The caller holds the lock, and saves the wallet."""
-    sheet = sheet_of(wallet, wallet.open_month)
+    sheet = statement_for(wallet, wallet.open_month)
     document = {"format": FORMAT, "lines": [asdict(line) for line in sheet.lines]}
     Statement.objects.create(
         wallet=wallet, month=sheet.month, opening=sheet.opening, closing=sheet.closing, document=document
@@ -72,21 +72,21 @@ def close_month(wallet: Wallet) -> None:
     wallet.open_month = next_month(wallet.open_month)
 
 
-def sheet_of(wallet: Wallet, month: date) -> Sheet:
+def statement_for(wallet: Wallet, month: date) -> MonthlyStatement:
     last = wallet.statements.filter(month__lte=month).order_by("-month").first()
     if last and last.month == month:
-        return stored_sheet(last)
+        return load_statement(last)
 
     opening, earlier = (last.closing, next_month(last.month)) if last else (0, wallet.open_month)
     while earlier < month:
         opening += sum(line.nanos for line in _lines(wallet, earlier))
         earlier = next_month(earlier)
-    return Sheet(month, None, opening, _lines(wallet, month))
+    return MonthlyStatement(month, None, opening, _lines(wallet, month))
 
 
-def stored_sheet(statement: Statement) -> Sheet:
+def load_statement(statement: Statement) -> MonthlyStatement:
     lines = [Line(**line) for line in statement.document["lines"]]
-    return Sheet(statement.month, statement.created_at, statement.opening, lines)
+    return MonthlyStatement(statement.month, statement.created_at, statement.opening, lines)
 
 
 def _lines(wallet: Wallet, month: date) -> list[Line]:

@@ -13,7 +13,7 @@ from django.db.models import Sum
 from billing import clock
 from billing.alerts import raise_alerts
 from billing.ledger import postings
-from billing.ledger.grants import paying, unheld_credit
+from billing.ledger.grants import payment_moves, unheld_credit
 from billing.models import Account, Meter, Posting, Storage, Tally, Usage, Wallet
 from billing.months import day_of, month_of, next_month, start_of_day
 from billing.prices.lists import price_list_at
@@ -101,7 +101,7 @@ def _book(
     posting = postings.post(
         wallet,
         Posting.Kind.CHARGE,
-        paying(wallet, amount, sources=unheld_credit(wallet), target=Account.Kind.SPENT),
+        payment_moves(wallet, amount, sources=unheld_credit(wallet), target=Account.Kind.SPENT),
         key=f"charge:{tally.id}:{tally.quantity}",
         description=f"{tally.subject_name}: {units:,.6f} {meter.unit} of {meter.label.lower()}",
         happened_at=since,

@@ -12,7 +12,7 @@ Application = Callable[[Any, Any, Any], Awaitable[None]]
 _HUNG_UP: ContextVar[threading.Event | None] = ContextVar("hung_up", default=None)
 
 
-def noticing_hang_ups(application: Application) -> Application:
+def detect_disconnects(application: Application) -> Application:
     """Only for the API. A person who leaves a page has been told of no failure, and expects the change."""
 
     async def serve(scope: Any, receive: Any, send: Any) -> None:

@@ -72,7 +72,7 @@ def encrypt_with(value: Any, key: str, also_under: str = "") -> str:
     return _VALUE + _cipher(key, also_under).encrypt(json.dumps(value).encode()).decode()
 
 
-def opens_with(encrypted: str, key: str) -> bool:
+def can_decrypt(encrypted: str, key: str) -> bool:
     """Whether the key opens the outermost layer."""
     try:
         _cipher(key).decrypt(encrypted[len(_VALUE) :])
@@ -83,7 +83,7 @@ def opens_with(encrypted: str, key: str) -> bool:
 
 def reencrypt(encrypted: str, old_key: str, new_key: str) -> str:
     """A value that the old key does not open by itself, as with `also_under`, is wrapped as it is."""
-    if not opens_with(encrypted, old_key):
+    if not can_decrypt(encrypted, old_key):
         return _wrap(encrypted, new_key)
     if encrypted.startswith(_WRAPPED):
         return _wrap(_unwrap(encrypted, old_key), new_key)

@@ -44,6 +44,6 @@ def printable(text: str, instead: str = " ") -> str:
     return "".join(character if character.isprintable() else instead for character in text)
 
 
-def not_among(owner: object, kind: str, reference: str, *, plural: str = "") -> ApiError:
+def not_found_error(owner: object, kind: str, reference: str, *, plural: str = "") -> ApiError:
     advice = f"`sandglass {plural or f'{kind}s'} list` shows those it has."
     return ApiError("not_found", f"{owner} has no {kind} {quoted(reference)}. {advice}")

@@ -22,7 +22,7 @@ _ALSO_INTERNAL = [ip_network(text) for text in ("168.63.129.16/32", "192.0.0.0/2
 
 
 @dataclass(frozen=True)
-class Reach:
+class AddressPolicy:
     """Public addresses, and the internal ones that the operator lists in a setting."""
 
     setting: str
@@ -79,14 +79,14 @@ class Reach:
         raise ApiError("invalid", message, field="url")
 
 
-WEBHOOKS = Reach("WEBHOOKS_INTERNAL", "https://example.com/hook")
-GIT = Reach("GIT_INTERNAL", "https://github.com/owner/name")
+WEBHOOKS = AddressPolicy("WEBHOOKS_INTERNAL", "https://example.com/hook")
+GIT = AddressPolicy("GIT_INTERNAL", "https://github.com/owner/name")
 
 
 class _Pinning(httpx.AsyncHTTPTransport):
     """Connects to an address that it has judged, and not to the name, which could resolve differently again."""
 
-    def __init__(self, reach: Reach) -> None:
+    def __init__(self, reach: AddressPolicy) -> None:
         super().__init__(verify=_authorities())
         self._reach = reach
 

@@ -13,7 +13,7 @@ async def _serve(ssh_listener: socket.socket) -> None:
     from sandboxes.ssh import gateway
 
     async with asyncio.TaskGroup() as group:
-        proxy = group.create_task(listener.answer_all())
+        proxy = group.create_task(listener.serve_git_connections())
         await gateway.serve(ssh_listener)
         proxy.cancel()
 

@@ -4,12 +4,12 @@ from django.db.models import Q, QuerySet
 from django.http import StreamingHttpResponse
 
 from common.errors import ApiError
-from common.names import as_id, is_name, not_among
+from common.names import as_id, is_name, not_found_error
 from sandboxes.models import GONE_OR_GOING, Sandbox, Sharing, State, WorkspacePolicy
 from workspaces.auth.actors import Actor
 from workspaces.auth.roles import ROLES_WITH, Ability
 from workspaces.models import AuditEvent
-from workspaces.web.downloads import requiring
+from workspaces.web.downloads import with_access_check
 
 
 def workspace_policy_of(actor: Actor) -> WorkspacePolicy:
@@ -54,7 +54,7 @@ def find_sandbox(actor: Actor, reference: str) -> Sandbox:
         sandbox = _find_named(sandboxes.filter(name=name)) if is_name(name) else None
 
     if sandbox is None:
-        raise not_among(actor.workspace, "sandbox", reference, plural="sandboxes")
+        raise not_found_error(actor.workspace, "sandbox", reference, plural="sandboxes")
     return sandbox
 
 
@@ -75,4 +75,4 @@ def activity_of(sandbox: Sandbox) -> QuerySet[AuditEvent]:
 
 
 def ending_with_access(download: StreamingHttpResponse, sandbox: Sandbox) -> StreamingHttpResponse:
-    return requiring(download, lambda actor: find_sandbox(actor, str(sandbox.id)))
+    return with_access_check(download, lambda actor: find_sandbox(actor, str(sandbox.id)))

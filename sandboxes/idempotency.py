@@ -12,10 +12,10 @@ def key_digest(actor: Actor, key: str) -> str:
     if len(key) > MAX_KEY_CHARACTERS:
         raise ApiError("invalid", f"An Idempotency-Key has at most {MAX_KEY_CHARACTERS} characters.")
     asker = actor.agent_token.id if actor.agent_token else actor.user.pk
-    return request_digest_of((asker, key)) if key else ""
+    return digest_request((asker, key)) if key else ""
 
 
-def request_digest_of(value: object) -> str:
+def digest_request(value: object) -> str:
     """Keyed, since an order holds secret values that a plain hash would let one guess."""
     return keyed_digest("sandglass.orders", value)
 

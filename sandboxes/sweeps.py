@@ -23,7 +23,7 @@ from sandboxes.lifecycle.transitions import TAKEOVER_AFTER, expire_if_due
 from sandboxes.lifecycle.withdrawal import withdraw_if_abandoned
 from sandboxes.locks import locked
 from sandboxes.models import GONE, GONE_OR_GOING, Disk, DriveWait, Host, Run, Sandbox, Snapshot, State
-from sandboxes.snapshots.actions import abandon_lapsed_snapshots
+from sandboxes.snapshots.actions import abandon_expired_snapshots
 from sandboxes.storage.erasure import erase_due
 from sandboxes.tasks.files import forget_old_files
 from sandboxes.tasks.models import Task
@@ -153,7 +153,7 @@ def undo_abandoned_requests() -> None:
         with logging_failure(f"sandbox {sandbox_id}"):
             withdraw_if_abandoned(sandbox_id)
 
-    abandon_lapsed_snapshots()
+    abandon_expired_snapshots()
     half_made = Snapshot.objects.filter(is_ready=False, erase_at__lte=timezone.now(), host__trouble="")
     if half_made.exclude(host__address="").exists():
         erase_storage.apply_async(expires=settings.SWEEP_SECONDS)

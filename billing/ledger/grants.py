@@ -107,14 +107,16 @@ def take_back(
         return
 
     prepaid = unheld_credit(wallet).filter(grant__kind=Grant.Kind.PREPAID).order_by("-grant_id")
-    moves = paying(wallet, amount, sources=prepaid, target=Account.Kind.RETURNED)
+    moves = payment_moves(wallet, amount, sources=prepaid, target=Account.Kind.RETURNED)
     postings.post(wallet, kind, moves, key=key, description=description, author=author)
     emit(wallet.pk, "credit.removed", kind=kind, amount=to_text(amount), description=description)
     repay_arrears(wallet, occasion=key)
     notify_pages(wallet.pk)
 
 
-def paying(wallet: Wallet, amount: int, *, sources: QuerySet[Account], target: str) -> list[postings.Move]:
+def payment_moves(
+    wallet: Wallet, amount: int, *, sources: QuerySet[Account], target: str
+) -> list[postings.Move]:
     """What the sources lack becomes arrears."""
     shares = postings.draw(list(sources), amount)
     if owed := amount - sum(share for _, share in shares):

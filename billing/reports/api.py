@@ -12,7 +12,7 @@ from billing.access import find_month, visible_wallet
 from billing.money import NANOS_PER_CENT, to_cents, to_text
 from billing.reports.exports import Format, export_for
 from billing.reports.usage import BREAKDOWNS, Month
-from billing.statements import Sheet, sheet_of, stored_sheet
+from billing.statements import MonthlyStatement, load_statement, statement_for
 from common.paging import DEFAULT_LIMIT
 from workspaces.web.api import ApiRequest, Limit
 
@@ -115,20 +115,20 @@ def export(
 @router.get("/billing/statements", response=StatementList, summary="List the closed statements, newest first")
 def list_statements(request: ApiRequest) -> Any:
     closed = visible_wallet(request.auth).statements.order_by("-month")
-    return {"statements": [_statement(stored_sheet(statement)) for statement in closed]}
+    return {"statements": [_statement(load_statement(statement)) for statement in closed]}
 
 
 @router.get("/billing/statements/{month}", response=StatementSchema, summary="Show a month's statement")
 def show_statement(request: ApiRequest, month: str) -> Any:
     wallet = visible_wallet(request.auth)
-    return _statement(sheet_of(wallet, find_month(wallet, month)))
+    return _statement(statement_for(wallet, find_month(wallet, month)))
 
 
 def _cents(cents: int) -> str:
     return to_text(cents * NANOS_PER_CENT)
 
 
-def _statement(sheet: Sheet) -> dict[str, Any]:
+def _statement(sheet: MonthlyStatement) -> dict[str, Any]:
     return {
         "month": f"{sheet.month:%Y-%m}",
         "currency": settings.CURRENCY,

@@ -11,7 +11,7 @@ from billing.access import find_month, month_context, visible_wallet
 from billing.months import month_of, next_month
 from billing.reports.exports import Format, export_for
 from billing.reports.usage import BREAKDOWNS, Month, Selection, usage_behind
-from billing.statements import closes_at, sheet_of, stored_sheet
+from billing.statements import closes_at, load_statement, statement_for
 from common.errors import refuse_unknown
 from common.paging import page_of
 from workspaces.web.pages import PageRequest, query_choice, render_page, workspace_page
@@ -70,8 +70,8 @@ def statements(request: PageRequest) -> HttpResponse:
     wallet = visible_wallet(request.actor)
     open_months = sorted({wallet.open_month, month_of(clock.now())}, reverse=True)
     sheets = [
-        *(sheet_of(wallet, month) for month in open_months),
-        *map(stored_sheet, wallet.statements.order_by("-month")),
+        *(statement_for(wallet, month) for month in open_months),
+        *map(load_statement, wallet.statements.order_by("-month")),
     ]
     return render_page(request, "billing/reports/statements.html", {"tab": "statements", "sheets": sheets})
 
@@ -79,7 +79,7 @@ def statements(request: PageRequest) -> HttpResponse:
 @workspace_page
 def statement(request: PageRequest, month: str) -> HttpResponse:
     wallet = visible_wallet(request.actor)
-    sheet = sheet_of(wallet, find_month(wallet, month))
+    sheet = statement_for(wallet, find_month(wallet, month))
     return render_page(
         request,
         "billing/reports/statement.html",

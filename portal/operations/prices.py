@@ -22,7 +22,7 @@ from common.forms import EditForm
 from common.quantities import parse_day
 from portal.operations.access import OperatorRequest, operator_page, whole_number
 from sandboxes.hosts import sizes
-from sandboxes.hosts.placement import size_availability
+from sandboxes.hosts.placement import list_size_availability
 from sandboxes.models import Size
 from workspaces.web.pages import go_to, render_page
 
@@ -46,7 +46,7 @@ def show(request: OperatorRequest) -> HttpResponse:
     shown = _shown_list(request)
     form, prices = _form(None, shown), prices_in(shown)
     blocking_reasons = {
-        availability.size: availability.blocking_reason for availability in size_availability()
+        availability.size: availability.blocking_reason for availability in list_size_availability()
     }
     context = {
         "tab": "prices",

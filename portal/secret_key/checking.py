@@ -8,7 +8,7 @@ from django.contrib.sessions.models import Session
 from django.db import connection
 from django.utils import timezone
 
-from common.encryption import LastingKeys, encrypt_with, opens_with
+from common.encryption import LastingKeys, can_decrypt, encrypt_with
 from common.models import KeyRecord
 from portal import environment
 from portal.installation import Problem
@@ -26,7 +26,7 @@ def key_matches_database(key: str) -> bool:
 
     columns = _existing_columns()
     if (KeyRecord._meta.db_table, "sealed_keys") in columns and (record := KeyRecord.objects.first()):
-        return opens_with(record.encrypted_keys, key)
+        return can_decrypt(record.encrypted_keys, key)
 
     has_failed = False
     for opens in _try_on_stored_values(key, columns):
@@ -88,11 +88,11 @@ def _try_on_stored_values(key: str, columns: set[tuple[str, str]]) -> Iterator[b
         # The stored response of an idempotent request cannot be decrypted with the secret key alone.
         if field.model is not IdempotentRequest and (field.model._meta.db_table, field.column) in columns:
             for encrypted in filled_rows(field).values_list(field.name, flat=True):
-                yield opens_with(encrypted, key)
+                yield can_decrypt(encrypted, key)
 
     if (Authenticator._meta.db_table, "data") in columns:
         for data in Authenticator.objects.values_list("data", flat=True):
-            yield from (opens_with(data[name], key) for name in SECOND_FACTOR_KEYS if name in data)
+            yield from (can_decrypt(data[name], key) for name in SECOND_FACTOR_KEYS if name in data)
 
     if (Session._meta.db_table, "session_data") in columns:
         for signed in Session.objects.values_list("session_data", flat=True):

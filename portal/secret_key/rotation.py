@@ -12,7 +12,7 @@ from django.contrib.sessions.models import Session
 from django.db import connection, transaction
 from django.db.models import QuerySet
 
-from common.encryption import encrypt_with, opens_with, read_lasting_keys, reencrypt
+from common.encryption import can_decrypt, encrypt_with, read_lasting_keys, reencrypt
 from common.models import KeyRecord
 from portal.celery import SWEEPS
 from portal.installation import Problem
@@ -47,7 +47,7 @@ def rotate_key(*, operator: Operator, old_key: str, new_key: str, leaked: bool =
     """With `leaked`, the SSH host key and the sessions are replaced too, because the old key exposes them."""
     _wait_for_writers()
     record = record_key(old_key)
-    if not opens_with(record.encrypted_keys, old_key):
+    if not can_decrypt(record.encrypted_keys, old_key):
         raise Problem("The secret key has been replaced meanwhile. Nothing was changed.")
     if leaked:
         keys = read_lasting_keys(record.encrypted_keys, old_key)._replace(ssh=secrets.token_urlsafe(48))

@@ -5,7 +5,7 @@ import os
 import django
 from channels.routing import ProtocolTypeRouter, URLRouter
 
-from common.callers import noticing_hang_ups
+from common.callers import detect_disconnects
 from portal.server.handler import Handler
 from portal.server.proxies import behind_proxies
 
@@ -15,5 +15,5 @@ django.setup(set_prefix=False)
 from portal.urls import socket_patterns  # noqa: E402 (Django must be set up first)
 
 application = behind_proxies(
-    ProtocolTypeRouter({"http": noticing_hang_ups(Handler()), "websocket": URLRouter(socket_patterns)})
+    ProtocolTypeRouter({"http": detect_disconnects(Handler()), "websocket": URLRouter(socket_patterns)})
 )

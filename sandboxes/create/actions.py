@@ -21,10 +21,10 @@ from sandboxes.hosts.placement import (
     find_isolation,
     find_region,
     find_size,
+    list_size_availability,
     open_capacities,
-    size_availability,
 )
-from sandboxes.idempotency import key_digest, key_was_used, request_digest_of
+from sandboxes.idempotency import digest_request, key_digest, key_was_used
 from sandboxes.labels import clean_labels
 from sandboxes.lifecycle.actions import finish_start
 from sandboxes.lifecycle.admission import admit, parse_wait
@@ -133,7 +133,7 @@ def build_sandbox(actor: Actor, options: CreateRequest, idempotency_key: str = "
         creator_email=actor.user.email,
         token=actor.token,
         idempotency_digest=key_digest(actor, idempotency_key),
-        request_digest=request_digest_of(astuple(options)),
+        request_digest=digest_request(astuple(options)),
         ttl_seconds=lifetime.seconds,
         # Unless it is fixed, the first start moves this. It stands for a sandbox that never gets that far.
         expires_at=lifetime.ends_at,
@@ -213,7 +213,7 @@ def _place(sandbox: Sandbox, options: CreateRequest, mounts: list[Mount], *, now
     )
     region, isolation = region and find_region(region), find_isolation(options.isolation)
     capacities = open_capacities(only=host, region=region, isolation=isolation)
-    choices = size_availability(capacities)
+    choices = list_size_availability(capacities)
     inherited = sandbox.disk.snapshot.size if sandbox.disk.snapshot else None
     size = options.size or next((each.size.name for each in choices if each.size == inherited), None)
     availability = find_size(size, choices)

@@ -16,7 +16,7 @@ from sandboxes.access import workspace_policy_of
 from sandboxes.create import actions
 from sandboxes.drives.access import visible_drives
 from sandboxes.git.access import visible_repositories
-from sandboxes.hosts.placement import default_size, regions, size_availability
+from sandboxes.hosts.placement import default_size, list_size_availability, regions
 from sandboxes.models import DEFAULT_DISK_GIB, MAX_DISK_GIB, MIN_DISK_GIB
 from sandboxes.network.policies import describe
 from sandboxes.snapshots.access import visible_snapshots
@@ -102,7 +102,7 @@ def _refuse_repeated_paths(form: QueryDict) -> None:
 
 
 def _choices(actor: Actor, form: QueryDict) -> dict[str, Any]:
-    choices = size_availability()
+    choices = list_size_availability()
     availability = next(
         (availability for availability in choices if availability.size.name == form.get("size")),
         default_size(choices),

@@ -12,7 +12,7 @@ from sandboxes.background import logging_failure
 from sandboxes.commands.models import UNFINISHED, Command
 from sandboxes.commands.outcomes import refresh_command
 from sandboxes.drives import attachments
-from sandboxes.fleet.warm_pools import stock_for
+from sandboxes.fleet.warm_pools import warm_pool_targets
 from sandboxes.hosts.client import call_host
 from sandboxes.hosts.placement import HostCapacity
 from sandboxes.lifecycle.transitions import lease_seconds, record_report, stop_if_idle
@@ -59,7 +59,7 @@ def reconcile_host(host: Host) -> None:
     capacity = HostCapacity(
         host, len(runs), sum(run.vcpus for run in runs), sum(run.memory_mib for run in runs)
     )
-    if (stock := stock_for(capacity)) != report.stock_wanted:
+    if (stock := warm_pool_targets(capacity)) != report.stock_wanted:
         with call_host(host) as client:
             client.keep_stock(stock)
 

@@ -10,14 +10,14 @@ from sandboxes.models import DEFAULT_DISK_GIB, Size
 PARTS = 4
 
 
-def stock_for(capacity: HostCapacity) -> Stock:
+def warm_pool_targets(capacity: HostCapacity) -> Stock:
     """Of each size no more than could still be started there, so the pools shrink as the host fills."""
     if capacity.host.is_draining or not capacity.host.accepting:
         return Stock()
 
     wanted = settings.WARM_SANDBOXES
     counts = {
-        size: min(wanted.get(size.name, wanted[""]), capacity.places_for(size))
+        size: min(wanted.get(size.name, wanted[""]), capacity.slots_for(size))
         for size in Size.objects.filter(is_offered=True).order_by("-is_default", "vcpus", "memory_mib")
     }
     machines = [(size.vcpus, size.memory_mib, count) for size, count in counts.items() if count]

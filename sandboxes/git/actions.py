@@ -18,7 +18,7 @@ from common.rate_limits import limit_rate
 from sandboxes.git import forge as forges
 from sandboxes.git.access import find_repository, remote_of, visible_repositories
 from sandboxes.git.models import Comment, Repository
-from sandboxes.git.names import clean_repository, is_github_cloud, refuse_if_in_the_clear
+from sandboxes.git.names import clean_repository, is_github_cloud, require_encrypted_transport
 from sandboxes.git.remote import PUSH, Credential, Remote
 from sandboxes.models import WorkspacePolicy
 from workspaces.audit.log import audit
@@ -53,7 +53,7 @@ def register_repository(
         raise ApiError("invalid", message, field="workflows")
 
     limit_rate(f"repositories:{actor.workspace.id}", "registrations", most=300, seconds=60)
-    refuse_if_in_the_clear(url)
+    require_encrypted_transport(url)
     remote = Remote(url, credential, is_github=forge == "github", may_change_workflows=workflows)
     async_to_sync(remote.branches)()
     if writable:

@@ -13,7 +13,7 @@ from hypervisor.client.host import HostError
 from hypervisor.protocol.messages import CommandSpec, Knock
 from sandboxes.commands.models import Command
 from sandboxes.commands.streams import CommandStream
-from sandboxes.git.proxy import Conversation
+from sandboxes.git.proxy import GitConnection
 from sandboxes.hosts.client import call_host, client_for
 from sandboxes.models import Host, Sandbox
 
@@ -28,7 +28,7 @@ _open: Counter[uuid.UUID] = Counter()
 _conversations: set[asyncio.Task[None]] = set()
 
 
-async def answer_all() -> None:
+async def serve_git_connections() -> None:
     # By address and secret, which change when a host joins again.
     listening: dict[tuple[str, str], asyncio.Task[None]] = {}
     while True:
@@ -59,7 +59,7 @@ async def _answer(address: str, knock: Knock) -> None:
         if command := await in_thread(_take_up, address, knock):
             stream = await CommandStream.open(command)
             try:
-                await Conversation(stream, command.run_id).serve()
+                await GitConnection(stream, command.run_id).serve()
             finally:
                 await stream.close()
     except ApiError:

@@ -88,7 +88,7 @@ def clean_branch(text: str, *, field: str = "branch") -> str:
     return name
 
 
-def refuse_if_in_the_clear(url: str) -> None:
+def require_encrypted_transport(url: str) -> None:
     address = httpx.URL(url)
     if address.scheme == "http" and any(ip_address(each).is_global for each in GIT.addresses_of(address)):
         message = "Over http, the credential would cross the internet unencrypted. Use an https address."

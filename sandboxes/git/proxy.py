@@ -29,7 +29,7 @@ _ROUTE = re.compile(rf"GET (.+)\.git/info/refs\?service=({FETCH}|{PUSH})|POST (.
 _PASSED_ON = {b"git-protocol": rb"version=[012]", b"content-encoding": rb"gzip"}
 
 
-class Conversation:
+class GitConnection:
     """One connection."""
 
     def __init__(self, stream: CommandStream, run_id: UUID) -> None:

@@ -44,13 +44,13 @@ class HostCapacity:
         """If nothing else ran there."""
         return size.vcpus <= min(self.host.cores, self.vcpus) and size.memory_mib <= self.memory_gb * 1024
 
-    def places_for(self, size: Size) -> int:
+    def slots_for(self, size: Size) -> int:
         if size.vcpus > self.host.cores or self.host.disk_is_low:
             return 0
         return max(int(min(self.free_vcpus / size.vcpus, self.free_memory_mib / size.memory_mib)), 0)
 
     def fits(self, size: Size) -> bool:
-        return self.places_for(size) > 0
+        return self.slots_for(size) > 0
 
 
 @dataclass(frozen=True)
@@ -79,7 +79,7 @@ def find_region(name: str | None) -> str:
     return wanted
 
 
-def size_availability(capacities: list[HostCapacity] | None = None) -> list[SizeAvailability]:
+def list_size_availability(capacities: list[HostCapacity] | None = None) -> list[SizeAvailability]:
     prices, capacities = current_prices(), open_capacities() if capacities is None else capacities
     return [
         SizeAvailability(size, prices[size.name], _blocking_reason(size, capacities))

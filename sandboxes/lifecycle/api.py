@@ -7,7 +7,7 @@ from pydantic import BaseModel, Field, StrictFloat
 
 from common.paging import DEFAULT_LIMIT, page_of
 from sandboxes.access import find_sandbox, listed_sandboxes
-from sandboxes.hosts.placement import size_availability
+from sandboxes.hosts.placement import list_size_availability
 from sandboxes.labels import having_labels
 from sandboxes.lifecycle import actions
 from sandboxes.models import GONE, IN_TRANSITION, Sandbox, State
@@ -57,7 +57,7 @@ def list_sandboxes(
     page = page_of(sandboxes.prefetch_related("mounts__drive", "sharing__members"), cursor, limit)
     return SandboxList(
         sandboxes=[SandboxSchema.of(sandbox, actor) for sandbox in page.rows],
-        sizes=[SizeSchema.of(availability, actor) for availability in size_availability()],
+        sizes=[SizeSchema.of(availability, actor) for availability in list_size_availability()],
         next_cursor=page.next_cursor,
     )
 

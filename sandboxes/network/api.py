@@ -9,7 +9,7 @@ from pydantic import BaseModel, Field
 from hypervisor.protocol.messages import NetworkPolicy
 from sandboxes.access import find_sandbox, workspace_policy_of
 from sandboxes.network.actions import set_default_network, set_network
-from sandboxes.network.blocked import refused_destinations
+from sandboxes.network.blocked import blocked_connections_of
 from sandboxes.network.policies import parse_policy
 from sandboxes.schemas import SandboxSchema
 from workspaces.web.api import ApiRequest, Body
@@ -60,7 +60,7 @@ def change_network(request: ApiRequest, sandbox: str, payload: NewNetwork) -> Sa
     summary="List the destinations it was refused",
 )
 def list_blocked_connections(request: ApiRequest, sandbox: str) -> Any:
-    return {"refusals": refused_destinations(find_sandbox(request.auth, sandbox))}
+    return {"refusals": blocked_connections_of(find_sandbox(request.auth, sandbox))}
 
 
 @router.get(

@@ -7,6 +7,6 @@ from sandboxes.hosts.readings import with_time
 from sandboxes.models import Sandbox
 
 
-def refused_destinations(sandbox: Sandbox) -> list[dict[str, Any]]:
+def blocked_connections_of(sandbox: Sandbox) -> list[dict[str, Any]]:
     with call_host(sandbox.host) as host:
         return [with_time(entry) for entry in host.refused_destinations(sandbox.id)]

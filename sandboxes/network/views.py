@@ -10,7 +10,7 @@ from common.errors import ApiError
 from hypervisor.protocol.messages import NetworkPolicy
 from sandboxes.access import find_sandbox, workspace_policy_of
 from sandboxes.network.actions import set_default_network, set_network
-from sandboxes.network.blocked import refused_destinations
+from sandboxes.network.blocked import blocked_connections_of
 from sandboxes.network.policies import describe, parse_policy
 from sandboxes.network_policy import policy_of
 from workspaces.auth.roles import Ability
@@ -29,7 +29,7 @@ def show(request: PageRequest, sandbox: str) -> HttpResponse:
         "default": describe(NetworkPolicy.model_validate(workspace_policy.network)),
     }
     try:
-        context["refused"] = refused_destinations(found)
+        context["refused"] = blocked_connections_of(found)
     except ApiError as error:
         context["refusal"] = error
     return render_page(request, "sandboxes/network/network.html", context)

@@ -145,7 +145,7 @@ def _setup_seconds(sandbox: Sandbox) -> float:
     return own.total_seconds() + (sandbox.disk.snapshot.setup_seconds if sandbox.disk.snapshot else 0)
 
 
-def abandon_lapsed_snapshots() -> None:
+def abandon_expired_snapshots() -> None:
     """Gives up those whose requests have died, which frees their names."""
     now = timezone.now()
     lapsed = Snapshot.objects.filter(is_ready=False, deleted_at=None, erase_at__lte=now)

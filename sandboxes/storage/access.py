@@ -5,7 +5,7 @@ from typing import TypeVar
 from django.db.models import Q, QuerySet
 
 from common.errors import ApiError
-from common.names import as_id, is_name, not_among
+from common.names import as_id, is_name, not_found_error
 from sandboxes.models import Stored
 from workspaces.auth.actors import Actor
 from workspaces.auth.roles import Ability
@@ -33,4 +33,4 @@ def find_stored(candidates: QuerySet[T], history: QuerySet[T], actor: Actor, ref
             raise ApiError(
                 "not_found", f"The {kind} {gone} was deleted at {gone.deleted_at:%Y-%m-%d %H:%M} UTC."
             )
-    raise not_among(actor.workspace, kind, reference)
+    raise not_found_error(actor.workspace, kind, reference)

@@ -2,7 +2,7 @@
 
 from django.db.models import QuerySet
 
-from common.names import as_id, is_name, not_among
+from common.names import as_id, is_name, not_found_error
 from sandboxes.tasks.models import Task
 from workspaces.auth.actors import Actor
 from workspaces.auth.roles import Ability
@@ -25,5 +25,5 @@ def find_task(actor: Actor, reference: str) -> Task:
         task = tasks.filter(sandbox__name=name).first() if is_name(name) else None
 
     if task is None:
-        raise not_among(actor.workspace, "task", reference)
+        raise not_found_error(actor.workspace, "task", reference)
     return task

@@ -1,7 +1,7 @@
 """Records a task's progress and its end.
 
 A worker that is slower than its turn overlaps with the next. Each write therefore holds only if the task is
-still as that worker read it, and otherwise raises `Overtaken`.
+still as that worker read it, and otherwise raises `TaskChanged`.
 """
 
 import contextlib
@@ -19,14 +19,14 @@ from workspaces.audit.log import audit
 from workspaces.webhooks.events import emit
 
 
-class Overtaken(Exception):
+class TaskChanged(Exception):
     """Another worker has taken the task further."""
 
 
 def update(task: Task, **changes: object) -> None:
     as_read = {name: getattr(task, name) for name in ("state", "is_pushed", "pull_request_attempts")}
     if not Task.objects.filter(id=task.id, ended_at=None, **as_read).update(**changes):
-        raise Overtaken
+        raise TaskChanged
     for name, value in changes.items():
         setattr(task, name, value)
     notify_pages(task.sandbox.workspace_id)

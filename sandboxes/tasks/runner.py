@@ -25,7 +25,7 @@ from sandboxes.lifecycle.convergence import converge
 from sandboxes.models import State
 from sandboxes.tasks import files, pull_requests, saving
 from sandboxes.tasks.models import Task
-from sandboxes.tasks.progress import Overtaken, conclude, end, record_push, update
+from sandboxes.tasks.progress import TaskChanged, conclude, end, record_push, update
 
 OVERHEAD_SECONDS = CLONE_SECONDS + 2 * saving.STEP_SECONDS
 # How much of what a spend limit pays for is set aside for saving: this, or else half.
@@ -46,7 +46,7 @@ def advance_task(task_id: UUID) -> None:
 
     ours = unfinished.filter(busy_until=until)
     try:
-        with contextlib.suppress(Overtaken):
+        with contextlib.suppress(TaskChanged):
             while (task := ours.select_related("sandbox__disk__host").first()) and _step(task):
                 pass
     finally:

@@ -10,7 +10,7 @@ from common.paging import page_of
 from sandboxes.changes.diffs import SHOWN_BYTES, read_changes
 from sandboxes.commands.variables import parse_variables
 from sandboxes.git.access import visible_repositories
-from sandboxes.hosts.placement import default_size, size_availability
+from sandboxes.hosts.placement import default_size, list_size_availability
 from sandboxes.snapshots.access import visible_snapshots
 from sandboxes.tasks.access import find_task, visible_tasks
 from sandboxes.tasks.actions import TaskRequest, cancel_task, create_task
@@ -43,7 +43,7 @@ def new(request: PageRequest) -> HttpResponse:
             context["refusal"] = error
 
     context |= {
-        "offers": (choices := size_availability()),
+        "offers": (choices := list_size_availability()),
         "size": form.get("size") or default_size(choices).size.name,
         "repositories": visible_repositories(actor).filter(is_writable=True).order_by("url"),
         "snapshots": visible_snapshots(actor).order_by("name"),

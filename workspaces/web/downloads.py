@@ -30,7 +30,9 @@ class EndsWithAccess:
         return response
 
 
-def requiring(download: StreamingHttpResponse, check: Callable[[Actor], object]) -> StreamingHttpResponse:
+def with_access_check(
+    download: StreamingHttpResponse, check: Callable[[Actor], object]
+) -> StreamingHttpResponse:
     """For a download that needs more than the reader's role. `check` refuses a reader who has lost that."""
     download.check_access = check  # type: ignore[attr-defined]
     return download

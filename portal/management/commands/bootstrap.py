@@ -13,7 +13,7 @@ from portal.database.migrating import migrate, migration_lock
 from portal.secret_key.checking import note_key_in_use, record_key, refuse_wrong_key
 from sandboxes.fleet.reconcile import reconcile_host
 from sandboxes.hosts.client import call_host
-from sandboxes.hosts.placement import default_size, size_availability
+from sandboxes.hosts.placement import default_size, list_size_availability
 from sandboxes.models import LOCAL_HOST, Host
 from workspaces.accounts.actions import ensure_user
 from workspaces.accounts.workspaces import create_workspace
@@ -69,7 +69,7 @@ class Command(BaseCommand):
         Host.objects.filter(id=host.id).update(address=address)
         host.refresh_from_db()
 
-        availability = default_size(size_availability())
+        availability = default_size(list_size_availability())
         if availability.blocking_reason:
             return
         if is_new:

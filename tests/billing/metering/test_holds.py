@@ -12,7 +12,7 @@ from billing.metering import holds
 from billing.models import Hold, Posting, Statement, Usage, Wallet
 from billing.money import to_nanos
 from billing.prices.schedule import change_prices
-from billing.statements import sheet_of
+from billing.statements import statement_for
 from billing.wallets import balance_of, current_wallet
 from common.errors import ApiError
 from sandboxes.lifecycle.actions import delete_sandbox
@@ -72,7 +72,7 @@ def test_a_run_across_the_months_end_is_split_and_the_month_closes_once(clock, t
     at_once(sweeps.sweep, sweeps.sweep, lambda: balance_of(team.workspace))
 
     wallet = current_wallet(team.workspace.id)
-    assert [sheet_of(wallet, month).charged for month in (MARCH, APRIL)] == [100 * SECOND, 150 * SECOND]
+    assert [statement_for(wallet, month).charged for month in (MARCH, APRIL)] == [100 * SECOND, 150 * SECOND]
     assert Statement.objects.filter(wallet=wallet).count() == 1
     assert balance_of(team.workspace).allowance == to_nanos("7.20")
 
@@ -81,13 +81,13 @@ def test_a_late_settlement_is_an_adjustment_on_the_next_statement(clock, team):
     clock.move_to(2027, 3, 31, 20)
     hold = begin(team.workspace)
     clock.move_to(2027, 4, 2)
-    march = sheet_of(current_wallet(team.workspace.id), MARCH)
+    march = statement_for(current_wallet(team.workspace.id), MARCH)
 
     holds.close_hold(hold, 500)
 
     wallet = current_wallet(team.workspace.id)
-    assert sheet_of(wallet, MARCH) == march
-    assert [(line.section, line.nanos) for line in sheet_of(wallet, APRIL).lines if line.seconds] == [
+    assert statement_for(wallet, MARCH) == march
+    assert [(line.section, line.nanos) for line in statement_for(wallet, APRIL).lines if line.seconds] == [
         ("adjustment", -500 * SECOND)
     ]
     with pytest.raises(IntegrityError, match="is closed"):

@@ -14,7 +14,7 @@ from django.core.management import call_command
 from django.db import connection, transaction
 from django.utils import timezone
 
-from common.encryption import decrypt, encrypt, opens_with
+from common.encryption import can_decrypt, decrypt, encrypt
 from common.errors import ApiError
 from common.models import KeyRecord
 from portal.installation import Installation, Problem
@@ -91,7 +91,7 @@ def test_all_that_depends_on_the_key_survives_two_rotations(team, fake_host, rot
     stored = [
         value for field in encrypted_fields() for (value,) in filled_rows(field).values_list(field.name)
     ]
-    assert {(opens_with(value, NEWER), opens_with(value, OLD)) for value in stored} == {(True, False)}
+    assert {(can_decrypt(value, NEWER), can_decrypt(value, OLD)) for value in stored} == {(True, False)}
 
 
 def test_a_session_that_a_new_password_ended_stays_ended(team, rotate):

@@ -7,7 +7,7 @@ from billing.wallets import balance_of
 from common.errors import ApiError
 from hypervisor.protocol.messages import Stock
 from sandboxes import sweeps
-from sandboxes.hosts.placement import claim_host, open_capacities, size_availability
+from sandboxes.hosts.placement import claim_host, list_size_availability, open_capacities
 from sandboxes.lifecycle.actions import start_sandbox, stop_sandbox
 from sandboxes.models import Host, Size
 from tests.support.sandboxes import create, fresh
@@ -22,7 +22,7 @@ def resize(fake_host, cores, memory_gb):
 def test_each_size_that_is_not_offered_says_why(fake_host):
     resize(fake_host, cores=4, memory_gb=12)
 
-    assert [offer.blocking_reason for offer in size_availability()] == [
+    assert [offer.blocking_reason for offer in list_size_availability()] == [
         None,
         None,
         "No host has 16 GB of memory",
@@ -52,7 +52,7 @@ def test_overcommit_is_the_operators_to_set(team, fake_host, settings):
     for _ in range(4):
         create(team.admin)
 
-    assert size_availability()[0].blocking_reason == "No host has 1 vCPU free"
+    assert list_size_availability()[0].blocking_reason == "No host has 1 vCPU free"
 
 
 def test_a_stopped_sandbox_takes_no_room_and_may_find_none(team, fake_host):
@@ -131,7 +131,7 @@ def test_a_silent_host_offers_nothing(clock, fake_host, client):
 
     clock.advance(31)
 
-    assert {offer.blocking_reason for offer in size_availability()} == {"No host takes sandboxes now"}
+    assert {offer.blocking_reason for offer in list_size_availability()} == {"No host takes sandboxes now"}
     assert client.get("/healthz").status_code == 503
 
 
