@@ -8,7 +8,7 @@ import httpx
 import pytest
 
 from common.errors import ApiError
-from common.outbound import Reach
+from common.outbound import AddressPolicy
 from sandboxes.git.access import remote_of
 from sandboxes.git.actions import comment_on_pull_request, register_repository
 from sandboxes.git.forge import open_pull_request
@@ -115,7 +115,7 @@ def test_githubs_own_sites_are_recognised_and_have_their_api_on_another_host(tea
         return httpx.Response(201, json={"id": 1, "html_url": f"https://{site}/acme/app/pull/1"})
 
     monkeypatch.setattr(
-        Reach, "client", lambda *_, **__: httpx.AsyncClient(transport=httpx.MockTransport(answer))
+        AddressPolicy, "client", lambda *_, **__: httpx.AsyncClient(transport=httpx.MockTransport(answer))
     )
     repository = register_repository(
         actor=team.admin, url=f"https://{site}/acme/app/tree/main", credential=Credential(token="t")
