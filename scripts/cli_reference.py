@@ -22,7 +22,7 @@ from unittest import mock
 import typer
 from django.core.management import BaseCommand, get_commands
 
-from sandglass.cli.app import app
+from sandglass.cli.app import build_app
 
 ROOT = Path(__file__).parents[1]
 PAGE = ROOT / "docs/cli.md"
@@ -74,7 +74,7 @@ def main() -> None:
     # The help of `up` depends on this variable, and must not depend on who runs the script.
     os.environ["SANDGLASS_DATA"] = "/var/lib/sandglass/data"
 
-    client = typer.main.get_command(app)
+    client = typer.main.get_command(build_app())
     client_options = _parameter_table([_typer_parameter(each) for each in client.params])
     sections = [
         _INTRODUCTION,

@@ -13,7 +13,7 @@ import typer
 import sandglass
 from common.errors import STATUS_OF_CODE
 from sandglass import errors
-from sandglass.cli.app import app
+from sandglass.cli.app import build_app
 from sandglass.transport.connection import Connection
 from tests.support.routes import ROUTES
 
@@ -132,4 +132,12 @@ def parts_without_help(command, path):
 
 
 def test_each_subcommand_argument_and_option_has_help():
-    assert not list(parts_without_help(typer.main.get_command(app), "sandglass"))
+    assert not list(parts_without_help(typer.main.get_command(build_app()), "sandglass"))
+
+
+@pytest.mark.parametrize("word", typer.main.get_command(build_app()).commands)
+def test_each_subcommand_runs_without_building_the_others(word, run_cli, capsys):
+    assert run_cli(f"{word} --help") == 0
+
+    assert capsys.readouterr().out.startswith(f"Usage: sandglass {word} ")
+    assert len(build_app(word).registered_groups) == 1

@@ -51,7 +51,9 @@ def _run(arguments: list[str]) -> int:
 def _parse_and_run(arguments: list[str]) -> int:
     import typer
 
-    from sandglass.cli.app import app
+    from sandglass.cli.app import build_app
+
+    app = build_app(arguments[0] if arguments else "")
 
     # Typer does not export the class, and has moved it between versions.
     usage_error: type[Exception] = typer.BadParameter.__mro__[1]

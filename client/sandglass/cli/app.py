@@ -22,30 +22,44 @@ from sandglass.cli.subcommands import (
 from sandglass.cli.subcommands.sandboxes import access, commands, files, forward, lifecycle, snapshot, ssh
 from sandglass.version import __version__
 
-sandboxes = typer.Typer(help="Create and use sandboxes.", no_args_is_help=True)
+sandboxes = typer.Typer(name="sandboxes", help="Create and use sandboxes.", no_args_is_help=True)
 for subject in (lifecycle, access, commands, ssh, files, forward, snapshot):
     sandboxes.add_typer(subject.app)
 
-app = typer.Typer(
-    no_args_is_help=True,
-    pretty_exceptions_enable=False,
-    rich_markup_mode=None,
-    context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 120},
-)
-app.add_typer(login.app)
-app.add_typer(sandboxes, name="sandboxes")
-app.add_typer(drives.app, name="drives")
-app.add_typer(snapshots.app, name="snapshots")
-app.add_typer(repos.app, name="repos")
-app.add_typer(tasks.app, name="tasks")
-app.add_typer(check.app)
-app.add_typer(mcp.app)
-app.add_typer(billing.app, name="billing")
-app.add_typer(workspaces.app, name="workspaces")
-app.add_typer(members.app, name="members")
-app.add_typer(audit.app)
-app.add_typer(tokens.app, name="tokens")
-app.add_typer(ssh_keys.app, name="ssh-keys")
+# Each word that can follow `sandglass`, in the order that --help lists them.
+_SUBCOMMANDS = {
+    "login": login.app,
+    "logout": login.app,
+    "whoami": login.app,
+    "sandboxes": sandboxes,
+    "drives": drives.app,
+    "snapshots": snapshots.app,
+    "repos": repos.app,
+    "tasks": tasks.app,
+    "check": check.app,
+    "mcp": mcp.app,
+    "billing": billing.app,
+    "workspaces": workspaces.app,
+    "members": members.app,
+    "audit": audit.app,
+    "tokens": tokens.app,
+    "ssh-keys": ssh_keys.app,
+}
+
+
+def build_app(first_word: str = "") -> typer.Typer:
+    """If `first_word` names a subcommand, the others are left out, since Typer is slow to build their parsers."""
+    app = typer.Typer(
+        callback=_options,
+        no_args_is_help=True,
+        pretty_exceptions_enable=False,
+        rich_markup_mode=None,
+        context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 120},
+    )
+    needed = [_SUBCOMMANDS[first_word]] if first_word in _SUBCOMMANDS else _SUBCOMMANDS.values()
+    for subcommand in dict.fromkeys(needed):
+        app.add_typer(subcommand)
+    return app
 
 
 def _print_version(wanted: bool) -> None:
@@ -54,7 +68,6 @@ def _print_version(wanted: bool) -> None:
         raise typer.Exit
 
 
-@app.callback()
 def _options(
     version: Annotated[
         bool, typer.Option("--version", callback=_print_version, help="Show the client's version.")

@@ -10,7 +10,9 @@ from sandglass.cli.display import print_json, print_notice, print_table
 from sandglass.cli.files import save
 from sandglass.cli.options import Cursor, Json, OutputFile
 
-app = typer.Typer(help="See credit, usage and statements, and set a budget.", no_args_is_help=True)
+app = typer.Typer(
+    name="billing", help="See credit, usage and statements, and set a budget.", no_args_is_help=True
+)
 
 _LISTED_TOTALS = 100
 

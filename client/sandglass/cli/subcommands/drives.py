@@ -17,7 +17,9 @@ from sandglass.cli.display import (
 )
 from sandglass.cli.options import Json, Yes
 
-app = typer.Typer(help="Manage drives, which are disks that outlive sandboxes.", no_args_is_help=True)
+app = typer.Typer(
+    name="drives", help="Manage drives, which are disks that outlive sandboxes.", no_args_is_help=True
+)
 
 DriveName = Annotated[str, typer.Argument(help="The drive's name or id.")]
 

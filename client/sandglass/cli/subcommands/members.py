@@ -10,7 +10,9 @@ from sandglass.cli.display import confirm, from_now, print_json, print_notice, p
 from sandglass.cli.files import read_text
 from sandglass.cli.options import Json, Yes
 
-app = typer.Typer(help="Manage the workspace's members and invitations.", no_args_is_help=True)
+app = typer.Typer(
+    name="members", help="Manage the workspace's members and invitations.", no_args_is_help=True
+)
 
 _ROLES = "owner|admin|member|finance"
 

@@ -11,7 +11,9 @@ from sandglass.cli.files import read_text
 from sandglass.cli.options import Json, Yes
 from sandglass.schemas import Repository
 
-app = typer.Typer(help="Register private git repositories for sandboxes to use.", no_args_is_help=True)
+app = typer.Typer(
+    name="repos", help="Register private git repositories for sandboxes to use.", no_args_is_help=True
+)
 
 Url = Annotated[str, typer.Argument(help="The git repository's URL.")]
 

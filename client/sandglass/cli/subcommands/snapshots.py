@@ -16,7 +16,9 @@ from sandglass.cli.display import (
 )
 from sandglass.cli.options import Json, Yes
 
-app = typer.Typer(help="Manage snapshots, from which new sandboxes can start.", no_args_is_help=True)
+app = typer.Typer(
+    name="snapshots", help="Manage snapshots, from which new sandboxes can start.", no_args_is_help=True
+)
 
 
 @app.command("list")

@@ -10,7 +10,7 @@ from sandglass.cli.files import read_text
 from sandglass.cli.options import Json
 from sandglass.errors import Invalid
 
-app = typer.Typer(help="Manage your public keys for SSH.", no_args_is_help=True)
+app = typer.Typer(name="ssh-keys", help="Manage your public keys for SSH.", no_args_is_help=True)
 
 
 @app.command()

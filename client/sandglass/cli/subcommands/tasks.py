@@ -33,7 +33,9 @@ from sandglass.cli.options import (
 )
 from sandglass.errors import Invalid
 
-app = typer.Typer(help="Run a command on a repository, and push its changes.", no_args_is_help=True)
+app = typer.Typer(
+    name="tasks", help="Run a command on a repository, and push its changes.", no_args_is_help=True
+)
 
 TaskId = Annotated[str, typer.Argument(metavar="ID", help="The task's id or name.")]
 

@@ -9,7 +9,7 @@ from sandglass.cli.dependents import confirm_dependents, dependents_of
 from sandglass.cli.display import from_now, print_json, print_notice, print_result, print_table
 from sandglass.cli.options import Json, Yes, duration_option
 
-app = typer.Typer(help="Manage API tokens for scripts and agents.", no_args_is_help=True)
+app = typer.Typer(name="tokens", help="Manage API tokens for scripts and agents.", no_args_is_help=True)
 
 
 @app.command()

@@ -11,7 +11,7 @@ from sandglass.cli.options import Json, Yes
 from sandglass.errors import Invalid, NotFound
 from sandglass.login import find_login, save_login, saved_login
 
-app = typer.Typer(help="List, choose, create and leave workspaces.", no_args_is_help=True)
+app = typer.Typer(name="workspaces", help="List, choose, create and leave workspaces.", no_args_is_help=True)
 
 Name = Annotated[str, typer.Argument(help="The workspace's name.")]
 
