@@ -1,11 +1,16 @@
-"""Reads an amount of money as people type it."""
+"""Reads an amount of money as people type it, and gives the API's type for one."""
 
 import re
 from decimal import Decimal
+from typing import Annotated
 
 from django.conf import settings
+from pydantic import WithJsonSchema
 
 from common.errors import ApiError, quoted
+
+# An exact number in a response. It is text, so that no reader takes it for a float. The SDK makes it a `Decimal`.
+DecimalText = Annotated[str, WithJsonSchema({"type": "string", "format": "decimal"})]
 
 MAX_AMOUNT = Decimal(10_000_000)
 MAX_CHARACTERS = 60

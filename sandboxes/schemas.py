@@ -6,6 +6,7 @@ from uuid import UUID
 from pydantic import BaseModel, Field
 
 from billing.money import to_text
+from common.amounts import DecimalText
 from hypervisor.protocol.messages import NetworkPolicy
 from sandboxes.hosts.placement import SizeAvailability
 from sandboxes.models import Isolation, Sandbox, State
@@ -29,7 +30,7 @@ class SandboxSchema(BaseModel):
     size: str
     vcpus: int
     memory_mib: int
-    multiplier: str | None
+    multiplier: DecimalText | None
     isolation: Isolation
     disk_gib: int
     region: str
@@ -54,7 +55,7 @@ class SandboxSchema(BaseModel):
     created_at: datetime
     expires_at: datetime
     billed_seconds: int
-    cost: str | None
+    cost: DecimalText | None
 
     @classmethod
     def of(cls, sandbox: Sandbox, actor: Actor) -> "SandboxSchema":
@@ -102,8 +103,8 @@ class SizeSchema(BaseModel):
     name: str
     vcpus: int
     memory_mib: int
-    multiplier: str
-    price_per_hour: str | None
+    multiplier: DecimalText
+    price_per_hour: DecimalText | None
     available: bool
     reason: str | None
 

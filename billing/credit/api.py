@@ -12,6 +12,7 @@ from billing.alerts import standing_alerts
 from billing.ledger.grants import current_balance
 from billing.money import to_text
 from billing.prices.lists import minutes_of
+from common.amounts import DecimalText
 from common.paging import DEFAULT_LIMIT, page_of
 from workspaces.auth.roles import Ability
 from workspaces.web.api import ApiRequest, Limit
@@ -21,13 +22,13 @@ router = Router(tags=["Billing"])
 
 class BalanceSchema(Schema):
     currency: str
-    allowance: str
-    prepaid: str
-    reserved: str
-    available: str
-    arrears: str
+    allowance: DecimalText
+    prepaid: DecimalText
+    reserved: DecimalText
+    available: DecimalText
+    arrears: DecimalText
     allowance_minutes: int
-    monthly_budget: str | None
+    monthly_budget: DecimalText | None
     alerts: list[str]
 
 
@@ -38,8 +39,10 @@ class PostingSchema(Schema):
     kind: str
     description: str
     author: str
-    amount: str = Field(description="How much it moves. It is never negative.")
-    change: str = Field(description="What it adds to the workspace's credit, or takes from it if negative.")
+    amount: DecimalText = Field(description="How much it moves. It is never negative.")
+    change: DecimalText = Field(
+        description="What it adds to the workspace's credit, or takes from it if negative."
+    )
     entries: list[dict[str, str]]
 
 

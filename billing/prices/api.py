@@ -8,6 +8,7 @@ from pydantic import Field
 from billing import clock
 from billing.money import to_text
 from billing.prices.lists import current_prices, price_list_at
+from common.amounts import DecimalText
 from workspaces.auth.roles import Ability
 from workspaces.web.api import ApiRequest
 
@@ -16,8 +17,8 @@ router = Router(tags=["Billing"])
 
 class PriceSchema(Schema):
     size: str
-    multiplier: str
-    price_per_hour: str
+    multiplier: DecimalText
+    price_per_hour: DecimalText
     minimum_seconds: int
     increment_seconds: int
     persistent_increment_seconds: int
@@ -26,7 +27,7 @@ class PriceSchema(Schema):
 class RateSchema(Schema):
     meter: str
     unit: str
-    price: str
+    price: DecimalText
     included: int = Field(description="Units that are free each month.")
 
 

@@ -13,6 +13,7 @@ from billing.money import NANOS_PER_CENT, to_cents, to_text
 from billing.reports.exports import Format, export_for
 from billing.reports.usage import BREAKDOWNS, Month
 from billing.statements import MonthlyStatement, load_statement, statement_for
+from common.amounts import DecimalText
 from common.paging import DEFAULT_LIMIT
 from workspaces.web.api import ApiRequest, Limit
 
@@ -23,19 +24,19 @@ class TotalSchema(Schema):
     key: str
     name: str
     seconds: int
-    amount: str
+    amount: DecimalText
 
 
 class MeterTotalSchema(TotalSchema):
-    quantity: str = Field(description="GB-months of storage, or GB of reads or writes.")
+    quantity: DecimalText = Field(description="GB-months of storage, or GB of reads or writes.")
 
 
 class UsageSchema(Schema):
     month: str
     currency: str
-    total: str
+    total: DecimalText
     seconds: int
-    forecast: str | None
+    forecast: DecimalText | None
     by_day: dict[str, str]
     by_meter: list[MeterTotalSchema]
     by_sandbox: list[TotalSchema]
@@ -48,8 +49,8 @@ class LineSchema(Schema):
     section: Literal["credit", "usage", "adjustment", "expiry"]
     description: str
     seconds: int | None
-    amount: str
-    exact: str
+    amount: DecimalText
+    exact: DecimalText
 
 
 class StatementSchema(Schema):
@@ -58,11 +59,11 @@ class StatementSchema(Schema):
     month: str
     currency: str
     closed_at: datetime | None
-    opening: str
+    opening: DecimalText
     lines: list[LineSchema]
-    rounding: str
-    closing: str
-    charged: str
+    rounding: DecimalText
+    closing: DecimalText
+    charged: DecimalText
 
 
 class StatementList(Schema):

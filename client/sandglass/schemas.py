@@ -1,37 +1,10 @@
-"""The API's answers, as objects with typed attributes. Each keeps the answer itself in `raw`."""
+"""The objects that the API returns. `scripts/client_schemas.py` generates this file, so do not edit it."""
 
 from datetime import datetime
 from decimal import Decimal
-from typing import TYPE_CHECKING, Any, get_args, get_origin
+from typing import Any
 
-
-class Schema:
-    def __init__(self, raw: dict[str, Any]) -> None:
-        self.raw = raw
-
-    if not TYPE_CHECKING:
-
-        def __getattr__(self, name: str) -> Any:
-            if name not in self.__dict__.get("raw", ()):
-                raise AttributeError(f"{type(self).__name__} has no attribute {name!r}")
-
-            declared = (getattr(base, "__annotations__", {}).get(name) for base in type(self).__mro__)
-            return _convert(self.raw[name], next(filter(None, declared), None))
-
-    def __repr__(self) -> str:
-        shown = {name: self.raw[name] for name in ("id", "name", "state") if name in self.raw} or self.raw
-        return f"{type(self).__name__}({', '.join(f'{name}={value!r}' for name, value in shown.items())})"
-
-
-def _convert(value: Any, annotation: Any) -> Any:
-    kinds = (annotation, *get_args(annotation))
-    if value is not None and datetime in kinds:
-        return datetime.fromisoformat(value)
-    if value is not None and Decimal in kinds:
-        return Decimal(value)
-    if get_origin(annotation) is list and isinstance(kinds[1], type) and issubclass(kinds[1], Schema):
-        return [kinds[1](raw) for raw in value]
-    return value
+from sandglass.base_schema import Schema
 
 
 class Identity(Schema):
@@ -81,9 +54,16 @@ class Token(Schema):
     created_at: datetime
     expires_at: datetime | None
     last_used_at: datetime | None
-    token: str
     is_login: bool
     dependents: dict[str, Any]
+    token: str
+
+
+class SshKey(Schema):
+    id: str
+    name: str
+    fingerprint: str
+    expires_at: datetime | None
 
 
 class AuditEvent(Schema):
@@ -130,16 +110,6 @@ class DeliveryPage(Schema):
     next_cursor: str | None
 
 
-class Size(Schema):
-    name: str
-    vcpus: int
-    memory_mib: int
-    multiplier: Decimal
-    price_per_hour: Decimal | None
-    available: bool
-    reason: str | None
-
-
 class Balance(Schema):
     currency: str
     allowance: Decimal
@@ -182,16 +152,6 @@ class LedgerPage(Schema):
     next_cursor: str | None
 
 
-class FileInfo(Schema):
-    path: str
-    kind: str
-    size: int
-    mode: int
-    entries: list[dict[str, Any]]
-    has_more: bool
-    modified: int
-
-
 class Price(Schema):
     size: str
     multiplier: Decimal
@@ -213,7 +173,17 @@ class Prices(Schema):
     meters: list[Rate]
 
 
-class Rules(Schema):
+class Size(Schema):
+    name: str
+    vcpus: int
+    memory_mib: int
+    multiplier: Decimal
+    price_per_hour: Decimal | None
+    available: bool
+    reason: str | None
+
+
+class WorkspacePolicy(Schema):
     network: dict[str, Any]
     network_enforced: bool
     max_running_sandboxes: int
@@ -231,39 +201,6 @@ class Repository(Schema):
     created_at: datetime
 
 
-class TaskFields(Schema):
-    id: str
-    name: str
-    title: str
-    state: str
-    reason: str
-    repo: str
-    base: str
-    branch: str
-    command: str
-    sandbox_id: str
-    command_id: str | None
-    exit_code: int | None
-    commit: str | None
-    pushed: bool
-    has_patch: bool
-    pull_request_url: str | None
-    time_limit_seconds: int
-    spend_limit: Decimal | None
-    billed_seconds: int
-    cost: Decimal
-    creator: str
-    created_at: datetime
-    ended_at: datetime | None
-
-
-class SshKey(Schema):
-    id: str
-    name: str
-    fingerprint: str
-    expires_at: datetime | None
-
-
 class SshGateway(Schema):
     host: str
     port: int
@@ -271,7 +208,20 @@ class SshGateway(Schema):
     workspace: str
 
 
-class RefusedDestination(Schema):
+class FileInfo(Schema):
+    name: str
+    kind: str
+    size: int
+    mode: int
+    modified: int
+    target: str | None
+    path: str
+    entries: list[dict[str, Any]]
+    count: int
+    has_more: bool
+
+
+class BlockedConnection(Schema):
     destination: str
     reason: str
     count: int
@@ -285,38 +235,6 @@ class Sample(Schema):
     disk_bytes: float
     received_bytes_per_second: float
     sent_bytes_per_second: float
-
-
-class StoredFields(Schema):
-    id: str
-    name: str
-    region: str
-    used_bytes: int
-    creator: str
-    created_at: datetime
-    last_used_at: datetime | None
-    cost: Decimal
-
-
-class DriveFields(StoredFields):
-    size_gib: int
-    initialized: bool
-    holder: str | None
-    waiting: list[str]
-    readers: list[str]
-    mounted_by: list[str]
-
-    def snapshot(self) -> str:
-        """For `mounts`: a read-only view, frozen at the moment of mounting."""
-        return f"{self.id}:snapshot"
-
-
-class SnapshotFields(StoredFields):
-    source: str
-    size: str
-    disk_gib: int
-    setup_seconds: float
-    start_seconds: float | None
 
 
 class Mount(Schema):
@@ -334,7 +252,7 @@ class SandboxFields(Schema):
     size: str
     vcpus: int
     memory_mib: int
-    multiplier: Decimal
+    multiplier: Decimal | None
     isolation: str
     disk_gib: int
     region: str
@@ -369,3 +287,62 @@ class CommandFields(Schema):
     created_at: datetime
     ended_at: datetime | None
     output_bytes: int | None
+
+
+class DriveFields(Schema):
+    id: str
+    name: str
+    region: str
+    used_bytes: int
+    creator: str
+    created_at: datetime
+    last_used_at: datetime | None
+    cost: Decimal
+    size_gib: int
+    initialized: bool
+    holder: str | None
+    waiting: list[str]
+    readers: list[str]
+    mounted_by: list[str]
+
+
+class SnapshotFields(Schema):
+    id: str
+    name: str
+    region: str
+    used_bytes: int
+    creator: str
+    created_at: datetime
+    last_used_at: datetime | None
+    cost: Decimal
+    source: str
+    size: str
+    disk_gib: int
+    setup_seconds: float
+    start_seconds: float | None
+
+
+class TaskFields(Schema):
+    id: str
+    name: str
+    title: str
+    state: str
+    reason: str
+    repo: str
+    base: str
+    branch: str
+    command: str
+    sandbox_id: str
+    command_id: str | None
+    exit_code: int | None
+    commit: str | None
+    pushed: bool
+    has_patch: bool
+    pull_request_url: str | None
+    time_limit_seconds: int
+    spend_limit: Decimal | None
+    billed_seconds: int
+    cost: Decimal
+    creator: str
+    created_at: datetime
+    ended_at: datetime | None

@@ -7,6 +7,7 @@ from uuid import UUID
 from pydantic import BaseModel, Field
 
 from billing.money import to_text
+from common.amounts import DecimalText
 from sandboxes.models import Stored
 
 
@@ -18,7 +19,7 @@ class StoredSchema(BaseModel):
     creator: str
     created_at: datetime
     last_used_at: datetime | None
-    cost: str = Field(description="All that it has been charged. Storage is charged each hour.")
+    cost: DecimalText = Field(description="All that it has been charged. Storage is charged each hour.")
 
 
 def stored_fields(stored: Stored, cost: int) -> dict[str, Any]:

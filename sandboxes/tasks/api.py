@@ -10,6 +10,7 @@ from ninja import Router
 from pydantic import BaseModel, Field, StrictFloat
 
 from billing.money import to_text
+from common.amounts import DecimalText
 from common.paging import DEFAULT_LIMIT, page_of
 from sandboxes.tasks.access import find_task, visible_tasks
 from sandboxes.tasks.actions import TaskRequest, cancel_task, create_task
@@ -58,9 +59,9 @@ class TaskSchema(BaseModel):
     has_patch: bool
     pull_request_url: str | None
     time_limit_seconds: int
-    spend_limit: str | None
+    spend_limit: DecimalText | None
     billed_seconds: int
-    cost: str
+    cost: DecimalText
     creator: str
     created_at: datetime
     ended_at: datetime | None

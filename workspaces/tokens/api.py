@@ -7,7 +7,7 @@ from django.db import transaction
 from ninja import Router
 from pydantic import BaseModel, Field, StrictFloat
 
-from common.amounts import parse_amount
+from common.amounts import DecimalText, parse_amount
 from common.paging import DEFAULT_LIMIT, page_of
 from workspaces.auth.dependents import Dependents, dependents_by_token
 from workspaces.models import ApiToken, Scope
@@ -40,7 +40,7 @@ class TokenSchema(BaseModel):
     hint: str
     scope: Scope
     workspace: str | None = Field(description="The only one that it reaches. Null for a full token.")
-    spend_cap: str | None
+    spend_cap: DecimalText | None
     created_at: datetime
     expires_at: datetime | None
     last_used_at: datetime | None

@@ -10,11 +10,11 @@ from sandglass.schemas import (
     LedgerPage,
     Prices,
     Repository,
-    Rules,
     Size,
     SshGateway,
     Statement,
     Usage,
+    WorkspacePolicy,
 )
 from sandglass.transport.connection import path_segment
 
@@ -29,18 +29,18 @@ class AsyncClient(WorkspaceCalls):
     async def ssh_gateway(self) -> SshGateway:
         return SshGateway(await self._call("GET", "/ssh"))
 
-    async def rules(self) -> Rules:
-        return Rules(await self._call("GET", "/workspace/rules"))
+    async def rules(self) -> WorkspacePolicy:
+        return WorkspacePolicy(await self._call("GET", "/workspace/rules"))
 
     async def set_default_network(
         self, mode: str | None = None, *, allow: Sequence[str] = (), enforced: bool = False
-    ) -> Rules:
+    ) -> WorkspacePolicy:
         body = {
             "mode": mode,
             "allow": [allow] if isinstance(allow, str) else list(allow),
             "enforced": enforced,
         }
-        return Rules(await self._call("PUT", "/workspace/network", body))
+        return WorkspacePolicy(await self._call("PUT", "/workspace/network", body))
 
     async def repositories(self) -> list[Repository]:
         return [Repository(raw) for raw in await self._all("repositories")]

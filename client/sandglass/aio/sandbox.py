@@ -11,9 +11,9 @@ from sandglass.aio.storage import AsyncSnapshot
 from sandglass.errors import Invalid, RateLimited, SandglassError, Unavailable, error_from
 from sandglass.schemas import (
     AuditPage,
+    BlockedConnection,
     DriveFields,
     FileInfo,
-    RefusedDestination,
     Sample,
     SandboxFields,
     SnapshotFields,
@@ -200,10 +200,10 @@ class AsyncSandbox(SandboxFields):
     def download_chunks(self, path: PathName, *, user: str | None = None) -> AsyncGenerator[bytes, None]:
         return self._connection.download(f"{self._path}/download", path=path, user=user)
 
-    async def refusals(self) -> Sequence[RefusedDestination]:
+    async def refusals(self) -> Sequence[BlockedConnection]:
         """Lists the connections that the network policy has blocked."""
         response = await self._connection.call("GET", f"{self._path}/refusals")
-        return [RefusedDestination(raw) for raw in response["refusals"]]
+        return [BlockedConnection(raw) for raw in response["refusals"]]
 
     async def activity(self, *, cursor: str | None = None, limit: int = 100) -> AuditPage:
         return AuditPage(

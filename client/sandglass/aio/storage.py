@@ -4,11 +4,21 @@ from collections.abc import Sequence
 from typing import Any, ClassVar, Self
 
 from sandglass.aio.client import AsyncClient
-from sandglass.schemas import DriveFields, SnapshotFields, StoredFields
+from sandglass.base_schema import Schema
+from sandglass.schemas import DriveFields, SnapshotFields
 from sandglass.transport.connection import Connection, path_segment
 
 
-class AsyncStored(StoredFields):
+class MountableDrive(DriveFields):
+    def snapshot(self) -> str:
+        """Returns a value for `mounts` that gives a read-only view, frozen at the moment of mounting."""
+        return f"{self.id}:snapshot"
+
+
+class AsyncStored(Schema):
+    """What drives and snapshots have in common."""
+
+    id: str
     _collection: ClassVar[str]
 
     def __init__(self, connection: Connection, raw: dict[str, Any]) -> None:
@@ -37,7 +47,7 @@ class AsyncStored(StoredFields):
         self.raw.update(await self._connection.call("DELETE", f"/{self._collection}/{self.id}"))
 
 
-class AsyncDrive(AsyncStored, DriveFields):
+class AsyncDrive(AsyncStored, MountableDrive):
     _collection = "drives"
 
     @classmethod

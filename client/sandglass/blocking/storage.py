@@ -3,13 +3,16 @@
 from collections.abc import Sequence
 from typing import ClassVar, Self
 
-from sandglass.aio.storage import AsyncDrive, AsyncSnapshot, AsyncStored
+from sandglass.aio.storage import AsyncDrive, AsyncSnapshot, AsyncStored, MountableDrive
+from sandglass.base_schema import Schema
 from sandglass.blocking.bridge import blocking, run
 from sandglass.blocking.client import Client, async_client_of
-from sandglass.schemas import DriveFields, SnapshotFields, StoredFields
+from sandglass.schemas import SnapshotFields
 
 
-class Stored(StoredFields):
+class Stored(Schema):
+    """What drives and snapshots have in common."""
+
     _async_class: ClassVar[type[AsyncStored]]
 
     def __init__(self, inner: AsyncStored) -> None:
@@ -29,7 +32,7 @@ class Stored(StoredFields):
     delete = blocking(AsyncStored.delete)
 
 
-class Drive(Stored, DriveFields):
+class Drive(Stored, MountableDrive):
     _async_class = AsyncDrive
 
     @classmethod

@@ -9,8 +9,8 @@ from datetime import UTC, datetime
 from decimal import Decimal
 from typing import Any
 
+from sandglass.base_schema import Schema
 from sandglass.errors import Invalid
-from sandglass.schemas import Schema
 
 _STATE_STYLES = {
     "running": "green",
