@@ -187,7 +187,7 @@ def show(id: SandboxId, json: Json = False) -> None:
             "Id": sandbox.id,
             "State": _state(sandbox),
             "Reason": sandbox.reason,
-            "Size": f"{sandbox.size} ({sandbox.multiplier}×)",
+            "Size": sandbox.size if sandbox.multiplier is None else f"{sandbox.size} ({sandbox.multiplier}×)",
             "Disk": f"{sandbox.disk_gib} GiB",
             "From": sandbox.snapshot,
             "Drives": ", ".join(

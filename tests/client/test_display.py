@@ -1,0 +1,27 @@
+"""What the CLI prints for people."""
+
+from sandglass.transport.connection import Connection
+
+
+def test_a_sandbox_that_has_never_run_is_shown_without_a_multiplier(sent, run_cli, monkeypatch, capsys):
+    sandbox = {
+        **dict.fromkeys(("id", "name", "reason", "isolation", "region", "creator"), "x"),
+        **dict.fromkeys(("multiplier", "snapshot", "repo", "cost")),
+        "state": "deleted",
+        "size": "1vcpu-2gb",
+        "unreachable": False,
+        "persistent": False,
+        "disk_gib": 20,
+        "billed_seconds": 0,
+        "mounts": [],
+        "labels": {},
+        "network": {"mode": "open", "allow": []},
+    }
+
+    async def call(*_):
+        return sandbox
+
+    monkeypatch.setattr(Connection, "call", call)
+
+    assert run_cli("sandboxes show box") == 0
+    assert ["Size", "1vcpu-2gb"] in [line.split() for line in capsys.readouterr().out.splitlines()]
