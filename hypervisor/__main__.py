@@ -10,13 +10,13 @@ from pathlib import Path
 
 from hypervisor import doctor
 from hypervisor.backends.choice import NAMES, choose_backend
-from hypervisor.daemon.restarts import keep_running
-from hypervisor.directory import HostDirectory
-from hypervisor.logs import JsonFormatter
-from hypervisor.network.hub import Hub
+from hypervisor.daemon.supervisor import keep_running
 from hypervisor.network.other_firewalls import advice_on_firewalls
+from hypervisor.network.router import Hub
 from hypervisor.protocol.errors import HostError
+from hypervisor.protocol.logs import JsonFormatter
 from hypervisor.settings import Options
+from hypervisor.storage.directory import HostDirectory
 
 
 def prepare(directory: HostDirectory, options: argparse.Namespace) -> None:
@@ -57,13 +57,13 @@ def join(directory: HostDirectory, options: argparse.Namespace) -> None:
 
 
 def save(directory: HostDirectory, options: argparse.Namespace) -> None:
-    from hypervisor import backups
+    from hypervisor.storage import backups
 
     backups.save(directory, options.folder, with_images=not options.no_images)
 
 
 def restore(directory: HostDirectory, options: argparse.Namespace) -> None:
-    from hypervisor import backups
+    from hypervisor.storage import backups
 
     backups.restore(directory, options.folder, options.identity)
 

@@ -9,12 +9,12 @@ from hypervisor.backends.choice import load_backend
 from hypervisor.backends.gvisor.backend import GvisorBackend
 from hypervisor.backends.qemu.kvm import why_kvm_fails
 from hypervisor.backends.trial import trial_boot
-from hypervisor.directory import HostDirectory
 from hypervisor.machines.cgroups import why_disk_limits_are_partial
-from hypervisor.network.hub import Hub
 from hypervisor.network.other_firewalls import advice_on_firewalls
-from hypervisor.programs import run_program
+from hypervisor.network.router import Hub
 from hypervisor.protocol.errors import HostError
+from hypervisor.storage.directory import HostDirectory
+from hypervisor.system.programs import run_program
 
 TRIAL_SECONDS = 60
 

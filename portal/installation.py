@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from urllib.parse import quote
 
-from hypervisor.directory import HostDirectory
+from hypervisor.storage.directory import HostDirectory
 
 FORMAT = 1
 DATABASE_NAME = "sandglass"

@@ -121,7 +121,7 @@ STORAGES = {
 LOGGING = {
     "version": 1,
     "disable_existing_loggers": False,
-    "formatters": {"json": {"()": "hypervisor.logs.JsonFormatter"}},
+    "formatters": {"json": {"()": "hypervisor.protocol.logs.JsonFormatter"}},
     "handlers": {"stderr": {"class": "logging.StreamHandler", "formatter": "json"}},
     "root": {"handlers": ["stderr"], "level": "WARNING"},
     "loggers": {"django.request": {"level": "ERROR"}, "portal.middleware.request_log": {"level": "INFO"}},

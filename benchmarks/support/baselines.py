@@ -16,8 +16,8 @@ from pathlib import Path
 
 from benchmarks.support.installation import RunningInstallation
 from benchmarks.support.processes import descendants_of, megabytes_of
+from hypervisor.backends.base import Machine, Shape
 from hypervisor.backends.choice import load_backend
-from hypervisor.backends.protocol import Machine, Shape
 from hypervisor.machines.watchdog import Watchdog
 from hypervisor.storage.disks import create_disk
 

@@ -17,7 +17,7 @@ from pathlib import Path
 import httpx
 
 from benchmarks.support.processes import command_line, descendants_of
-from hypervisor.backends.protocol import Shape
+from hypervisor.backends.base import Shape
 from hypervisor.client.host import HostClient
 from portal.installation import Installation
 from sandglass import Client

@@ -14,7 +14,7 @@ import sys
 from collections.abc import Awaitable, Callable, Coroutine
 from typing import Any
 
-from . import drafts, drives, files, syscalls, uploads
+from . import drives, files, syscalls, temporary_files, uploads
 from .command import Command
 from .downloads import Downloads
 from .errors import Refused
@@ -152,7 +152,7 @@ class Agent:
     async def _wake(self, request: dict[str, Any]) -> dict[str, Any]:
         await self._machine.wake(request)
         drives.show_drives([drive["path"] for drive in request["drives"]])
-        drafts.remove_leftovers()
+        temporary_files.remove_leftovers()
         if request["identity"]:
             assume_identity(**request["identity"])
         write_settings(request["files"])

@@ -9,9 +9,9 @@ import tarfile
 from collections.abc import Generator, Iterator
 from typing import IO
 
-from .drafts import Draft, write_at
 from .errors import Refused
 from .paths import Account, Location, error_for, locate, open_entry, refusing_for
+from .temporary_files import Draft, write_at
 from .writing import PIECE_BYTES, install, make_folder, owner_in, with_parents
 
 # It yields after each bit of work, so that no one request takes long: the draft that it has open, if any.

@@ -7,9 +7,9 @@ import time
 from collections.abc import Iterator
 from typing import Any
 
-from .drafts import Draft
 from .errors import Refused
 from .paths import Account, Location, find_account, locate
+from .temporary_files import Draft
 from .unpacking import Unpacking, unpack
 from .writing import install, with_parents
 

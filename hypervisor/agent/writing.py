@@ -10,8 +10,8 @@ import os
 import stat
 from collections.abc import Iterator
 
-from .drafts import Draft
 from .paths import Account, Location, error_for, locate, open_entry
+from .temporary_files import Draft
 
 PIECE_BYTES = 1024 * 1024
 

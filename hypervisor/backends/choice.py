@@ -1,13 +1,13 @@
 """Chooses a host's backend, and says why. An installation keeps its first choice, since disks belong to one."""
 
+from hypervisor.backends.base import Backend
 from hypervisor.backends.gvisor.backend import GvisorBackend
-from hypervisor.backends.protocol import Backend
 from hypervisor.backends.qemu.backend import QemuBackend
 from hypervisor.backends.qemu.kvm import has_hardware_virtualisation, why_kvm_fails
 from hypervisor.backends.trial import trial_boot
-from hypervisor.directory import HostDirectory
 from hypervisor.protocol.errors import HostError
 from hypervisor.settings import Options
+from hypervisor.storage.directory import HostDirectory
 
 NAMES = ("auto", "qemu", "gvisor", "emulated")
 TRIAL_SECONDS = 60

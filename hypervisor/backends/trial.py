@@ -6,8 +6,8 @@ import tempfile
 import time
 from pathlib import Path
 
-from hypervisor.backends.protocol import Backend, Machine, Shape
-from hypervisor.image.store import Image
+from hypervisor.backends.base import Backend, Machine, Shape
+from hypervisor.images.store import Image
 from hypervisor.machines.watchdog import Watchdog
 from hypervisor.protocol.errors import HostError
 from hypervisor.storage.disks import create_disk

@@ -12,8 +12,8 @@ from websockets.asyncio.client import ClientConnection, connect, unix_connect
 from websockets.exceptions import ConnectionClosed, WebSocketException
 
 from hypervisor.client import transport
-from hypervisor.logs import REQUEST_ID
 from hypervisor.protocol.errors import HostError
+from hypervisor.protocol.logs import REQUEST_ID
 from hypervisor.protocol.messages import (
     STREAM_HEADER,
     VERSION,

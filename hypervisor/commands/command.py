@@ -24,7 +24,7 @@ from hypervisor.agent.frames import (
 from hypervisor.commands.log import OutputLog
 from hypervisor.machines.link import Link, parse_document
 from hypervisor.protocol.messages import CommandReport, CommandSpec, CommandState
-from hypervisor.records import read_record, write_record
+from hypervisor.system.records import read_record, write_record
 
 logger = logging.getLogger(__name__)
 

@@ -8,23 +8,23 @@ from pathlib import Path
 from typing import Any
 from uuid import UUID, uuid4
 
-from hypervisor.backends.protocol import Backend, Shape
+from hypervisor.backends.base import Backend, Shape
 from hypervisor.commands.command import Command
 from hypervisor.commands.history import CommandHistory, forget_private_output
-from hypervisor.directory import HostDirectory
-from hypervisor.image.store import ImageStore
+from hypervisor.images.store import ImageStore
 from hypervisor.machines.watchdog import Watchdog
+from hypervisor.network.blocked_connections import Refusals
 from hypervisor.network.host_network import HostNetwork
-from hypervisor.network.refusals import Refusals
 from hypervisor.protocol.errors import HostError
 from hypervisor.protocol.messages import EndCause, HostReport, RunReport, RunSpec
+from hypervisor.runs.git_requests import Knocks
 from hypervisor.runs.guest import Guest
-from hypervisor.runs.knocks import Knocks
 from hypervisor.runs.record import Record
 from hypervisor.runs.run import Run, Surroundings
 from hypervisor.runs.warm_pool import WarmPool
 from hypervisor.settings import Options
 from hypervisor.storage.copies import copy_file
+from hypervisor.storage.directory import HostDirectory
 from hypervisor.storage.disks import DISK_NAME, images_under
 from hypervisor.storage.store import Store
 

@@ -20,7 +20,7 @@ from cryptography.hazmat.primitives.asymmetric import ec
 from hypervisor.protocol.errors import HostError
 from hypervisor.protocol.joining import Application, Signed, Welcome
 from hypervisor.protocol.messages import VERSION
-from hypervisor.records import read_record, replace_file, write_record
+from hypervisor.system.records import read_record, replace_file, write_record
 
 FORMAT = 1
 

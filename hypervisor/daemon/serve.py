@@ -14,12 +14,12 @@ from hypervisor.backends.choice import load_backend
 from hypervisor.daemon.host import Host
 from hypervisor.daemon.membership import Membership
 from hypervisor.daemon.monitor import Monitor
-from hypervisor.daemon.server import make_application
-from hypervisor.directory import HostDirectory
-from hypervisor.machines.unix_sockets import listen_at
+from hypervisor.daemon.routes import make_application
 from hypervisor.protocol.errors import HostError
 from hypervisor.protocol.messages import KEEP_ALIVE
 from hypervisor.settings import Options
+from hypervisor.storage.directory import HostDirectory
+from hypervisor.system.unix_sockets import listen_at
 
 logger = logging.getLogger(__name__)
 

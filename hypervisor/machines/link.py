@@ -19,8 +19,8 @@ from hypervisor.agent.frames import (
     Kind,
     ProtocolError,
 )
-from hypervisor.machines.unix_sockets import short_address
 from hypervisor.protocol.errors import HostError
+from hypervisor.system.unix_sockets import short_address
 
 CALL_SECONDS = 60
 

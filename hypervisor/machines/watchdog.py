@@ -17,7 +17,7 @@ from pathlib import Path
 from hypervisor.machines.cgroups import ORDINARY_WEIGHT, Cgroup, Limits
 from hypervisor.protocol.errors import HostError
 from hypervisor.protocol.messages import EndCause
-from hypervisor.records import read_record, write_record
+from hypervisor.system.records import read_record, write_record
 
 HALT_SECONDS = 30
 

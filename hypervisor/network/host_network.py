@@ -4,16 +4,16 @@ import itertools
 import re
 import secrets
 
-from hypervisor.directory import HostDirectory
 from hypervisor.network import rules
 from hypervisor.network.addresses import RESOLVER, SLOTS, slot_of
-from hypervisor.network.hub import Hub
+from hypervisor.network.interface import Interface, Port
 from hypervisor.network.mirrors import Mirrors
-from hypervisor.network.port import Interface, Port
 from hypervisor.network.resolver import Resolver
+from hypervisor.network.router import Hub
 from hypervisor.protocol.errors import HostError
 from hypervisor.protocol.messages import NetworkPolicy
 from hypervisor.settings import Options
+from hypervisor.storage.directory import HostDirectory
 
 
 class HostNetwork:

@@ -13,9 +13,9 @@ from urllib.parse import urlsplit
 
 from pydantic import BaseModel
 
-from hypervisor.image.apt_sources import apt_options, source_lines, without_credentials
+from hypervisor.images.apt_sources import apt_options, source_lines, without_credentials
 from hypervisor.network.addresses import Opening, is_internal
-from hypervisor.programs import output_of
+from hypervisor.system.programs import output_of
 
 _WEB_PORTS = (80, 443)
 _URL = re.compile(r"https?://[^\s\"';)]+")

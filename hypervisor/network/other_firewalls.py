@@ -6,8 +6,8 @@ import re
 import shutil
 from typing import Any
 
-from hypervisor.programs import run_program
 from hypervisor.protocol.errors import HostError
+from hypervisor.system.programs import run_program
 
 
 async def advice_on_firewalls(uplink: str) -> list[str]:

@@ -17,9 +17,9 @@ import dns.rrset
 from dns.rdatatype import RdataType
 
 from hypervisor.network.addresses import RESOLVER
-from hypervisor.network.hub import Hub
+from hypervisor.network.interface import Port
 from hypervisor.network.namespaces import inside
-from hypervisor.network.port import Port
+from hypervisor.network.router import Hub
 from hypervisor.protocol.errors import HostError
 
 MAX_QUERIES_AT_ONCE = 64

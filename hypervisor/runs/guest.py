@@ -11,13 +11,13 @@ from pathlib import Path
 from uuid import uuid4
 
 from hypervisor.agent.frames import Frame, Kind
-from hypervisor.backends.protocol import Backend, Machine
+from hypervisor.backends.base import Backend, Machine
 from hypervisor.machines.cgroups import ORDINARY_WEIGHT
 from hypervisor.machines.link import Link
 from hypervisor.machines.watchdog import Watchdog
 from hypervisor.network.host_network import HostNetwork
 from hypervisor.protocol.messages import GIT_PORT, CommandSpec, EndCause, NetworkPolicy, RunSpec
-from hypervisor.runs.attachment import Attachment
+from hypervisor.runs.network_attachment import Attachment
 
 # A boot that is stuck, or is building a template, keeps the next one waiting for no longer than this.
 TURN_SECONDS = 2

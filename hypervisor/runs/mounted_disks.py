@@ -7,7 +7,7 @@ from collections.abc import Callable
 from pathlib import Path
 
 from hypervisor.agent.drives import trim
-from hypervisor.backends.protocol import Backend
+from hypervisor.backends.base import Backend
 from hypervisor.machines.link import Link
 from hypervisor.machines.watchdog import Watchdog
 from hypervisor.protocol.errors import HostError

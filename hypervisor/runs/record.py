@@ -5,7 +5,7 @@ from pathlib import Path
 from pydantic import BaseModel
 
 from hypervisor.protocol.messages import EndCause, RunSpec
-from hypervisor.records import read_record, write_record
+from hypervisor.system.records import read_record, write_record
 
 FORMAT = 1
 

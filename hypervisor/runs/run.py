@@ -10,23 +10,23 @@ from pathlib import Path
 from typing import Any
 
 from hypervisor.agent.frames import GIT_CHANNEL
-from hypervisor.backends.protocol import Backend, Machine, Shape
+from hypervisor.backends.base import Backend, Machine, Shape
 from hypervisor.commands.command import Command
 from hypervisor.commands.history import CommandHistory
-from hypervisor.image.store import ImageStore
+from hypervisor.images.store import ImageStore
 from hypervisor.machines.link import Link, printable
 from hypervisor.machines.watchdog import End
 from hypervisor.machines.watchdog_process import traffic_of
 from hypervisor.protocol.errors import HostError
 from hypervisor.protocol.messages import CommandSpec, EndCause, Knock, NetworkPolicy, RunReport, RunState
-from hypervisor.records import flush
+from hypervisor.runs.git_requests import Knocks
 from hypervisor.runs.guest import Guest
-from hypervisor.runs.knocks import Knocks
 from hypervisor.runs.metrics import Reading
 from hypervisor.runs.mounted_disks import Disks
 from hypervisor.runs.record import Record
 from hypervisor.storage.disks import used_bytes
 from hypervisor.storage.store import Store
+from hypervisor.system.records import flush
 
 logger = logging.getLogger(__name__)
 

@@ -17,12 +17,12 @@ from pathlib import Path
 from typing import Any
 from uuid import uuid4
 
-from hypervisor.backends.protocol import Backend, Machine, Shape
-from hypervisor.directory import HostDirectory
+from hypervisor.backends.base import Backend, Machine, Shape
 from hypervisor.network.host_network import HostNetwork
 from hypervisor.protocol.errors import HostError
 from hypervisor.protocol.messages import NetworkPolicy, RunSpec, Stock
 from hypervisor.runs.guest import Guest
+from hypervisor.storage.directory import HostDirectory
 from hypervisor.storage.disks import Disk, create_disk
 from hypervisor.storage.store import Store
 

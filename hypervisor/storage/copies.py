@@ -3,8 +3,8 @@
 import fcntl
 from pathlib import Path
 
-from hypervisor.programs import run_blocking
 from hypervisor.storage.pool import FICLONE
+from hypervisor.system.programs import run_blocking
 
 _WHILE_FROZEN = """
 fsfreeze --freeze "$3"

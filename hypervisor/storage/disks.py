@@ -10,9 +10,9 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import IO
 
-from hypervisor.programs import run_blocking
 from hypervisor.protocol.errors import HostError
-from hypervisor.records import flush, read_record, write_record
+from hypervisor.system.programs import run_blocking
+from hypervisor.system.records import flush, read_record, write_record
 
 FORMAT = 1
 DISK_NAME = "disk.ext4"

@@ -10,8 +10,8 @@ import subprocess
 import tempfile
 from pathlib import Path
 
-from hypervisor.programs import run_blocking
-from hypervisor.records import flush
+from hypervisor.system.programs import run_blocking
+from hypervisor.system.records import flush
 
 FICLONE = 0x40049409
 

@@ -11,11 +11,11 @@ from typing import Any, TypeVar
 from uuid import UUID, uuid4
 
 from hypervisor.commands.history import PRIVATE, RUNNING
-from hypervisor.directory import HostDirectory
 from hypervisor.protocol.errors import HostError
 from hypervisor.protocol.messages import MountSpec, RunSpec
 from hypervisor.storage import loops
 from hypervisor.storage.copies import copy_file
+from hypervisor.storage.directory import HostDirectory
 from hypervisor.storage.disks import DISK_NAME, Disk, Drive, commit_disk, create_disk, open_disk, used_bytes
 
 T = TypeVar("T")

@@ -11,9 +11,9 @@ from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any
 
-from hypervisor.backups import RECIPIENTS
 from hypervisor.client.host import HostClient, HostError
-from hypervisor.records import read_record, replace_file, write_record
+from hypervisor.storage.backups import RECIPIENTS
+from hypervisor.system.records import read_record, replace_file, write_record
 from portal.backups.encryption import PROBE, check_identity, read_recipients, reading, writing
 from portal.database.clients import PostgresClients
 from portal.installation import STANDBY_NOTICE, Installation, Problem

@@ -7,8 +7,8 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import IO
 
-from hypervisor.backups import RECIPIENTS
-from hypervisor.records import flush
+from hypervisor.storage.backups import RECIPIENTS
+from hypervisor.system.records import flush
 from portal.installation import Problem
 
 # A small encrypted file, used to test the private key before anything is unpacked.

@@ -9,7 +9,7 @@ from collections.abc import Callable
 from django.http import HttpRequest, HttpResponse
 from prometheus_client import Histogram
 
-from hypervisor.logs import REQUEST_ID
+from hypervisor.protocol.logs import REQUEST_ID
 
 logger = logging.getLogger(__name__)
 

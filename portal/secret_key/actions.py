@@ -6,7 +6,7 @@ import os
 import secrets
 from datetime import UTC, datetime
 
-from hypervisor.records import flush, replace_file
+from hypervisor.system.records import flush, replace_file
 from portal import environment
 from portal.installation import Installation, Problem
 from portal.services.stores import start_stores

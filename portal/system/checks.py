@@ -7,7 +7,7 @@ import sys
 from collections.abc import Callable
 from functools import partial
 
-from hypervisor.records import read_record
+from hypervisor.system.records import read_record
 from portal.installation import FORMAT, Installation, Problem
 from portal.system.programs import missing_packages
 

@@ -7,7 +7,7 @@ import secrets
 import stat
 from typing import TextIO
 
-from hypervisor.records import replace_file, write_record
+from hypervisor.system.records import replace_file, write_record
 from portal.installation import FORMAT, Installation, Problem
 
 

@@ -11,9 +11,9 @@ import subprocess
 import tempfile
 from pathlib import Path
 
-from hypervisor.image.build import ensure_image
-from hypervisor.image.recipe import Recipe
-from hypervisor.image.store import ImageStore
+from hypervisor.images.build import ensure_image
+from hypervisor.images.recipe import Recipe
+from hypervisor.images.store import ImageStore
 from tests.docs.manual import ROOT
 from tests.docs.reader import Reader, keeps_running
 from tests.settings import PLAIN_ENVIRONMENT

@@ -13,10 +13,10 @@ from websockets.sync.client import unix_connect
 
 from benchmarks.support.processes import command_line
 from hypervisor.client.host import HostClient
-from hypervisor.directory import HostDirectory
 from hypervisor.machines.cgroups import Cgroup
 from hypervisor.protocol.messages import VERSION, VERSION_HEADER, CommandSpec, RunSpec
-from hypervisor.records import read_record
+from hypervisor.storage.directory import HostDirectory
+from hypervisor.system.records import read_record
 from portal.services.stores import is_listening
 from tests.settings import PLAIN_ENVIRONMENT
 from tests.support.processes import processes_using

@@ -7,9 +7,9 @@ import subprocess
 import sys
 from pathlib import Path
 
-from hypervisor.image.build import ensure_image
-from hypervisor.image.recipe import Recipe
-from hypervisor.image.store import ImageStore
+from hypervisor.images.build import ensure_image
+from hypervisor.images.recipe import Recipe
+from hypervisor.images.store import ImageStore
 
 HOST_PUBLIC, HOST_PRIVATE, HOST_V6 = "11.0.0.2", "10.9.0.2", "fd00:9::2"
 PUBLIC, OTHER_PUBLIC, NAME_SERVER, PUBLIC_V6 = "11.0.0.1", "12.0.0.1", "11.0.0.53", "fd00:9::1"

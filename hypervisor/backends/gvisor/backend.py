@@ -13,15 +13,15 @@ from pathlib import Path
 
 from hypervisor.agent.frames import MAX_PAYLOAD
 from hypervisor.backends import agent_code
+from hypervisor.backends.base import Booted, Machine, Shape
 from hypervisor.backends.gvisor import bundle
-from hypervisor.backends.protocol import Booted, Machine, Shape
-from hypervisor.image.store import Image
+from hypervisor.images.store import Image
 from hypervisor.machines.cgroups import DiskShare, Limits
 from hypervisor.machines.link import Link
 from hypervisor.machines.watchdog import Watchdog
-from hypervisor.network.port import Interface
-from hypervisor.programs import CONTAINED, run_blocking
+from hypervisor.network.interface import Interface
 from hypervisor.protocol.messages import Isolation
+from hypervisor.system.programs import CONTAINED, run_blocking
 
 # For gVisor's own kernel, on top of the guest's memory.
 OVERHEAD_MIB = 256

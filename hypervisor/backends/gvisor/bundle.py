@@ -4,7 +4,7 @@ from pathlib import Path
 from typing import Any
 
 from hypervisor.agent import drives
-from hypervisor.backends.protocol import Machine
+from hypervisor.backends.base import Machine
 
 # Each slot has a range of user ids, far above any account's and below QEMU's.
 FIRST_UID = 0x4000_0000

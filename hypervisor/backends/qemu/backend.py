@@ -6,14 +6,14 @@ import time
 from collections.abc import Callable
 from pathlib import Path
 
-from hypervisor.backends.protocol import Booted, Machine, Shape
+from hypervisor.backends.base import Booted, Machine, Shape
+from hypervisor.backends.qemu.boot_snapshots import Template
 from hypervisor.backends.qemu.command_line import Accelerator
 from hypervisor.backends.qemu.process import AGENT_SOCKET, Emulator, control_of
-from hypervisor.backends.qemu.templates import Template
-from hypervisor.image.store import Image
+from hypervisor.images.store import Image
 from hypervisor.machines.link import Link
 from hypervisor.machines.watchdog import Watchdog
-from hypervisor.network.port import Interface
+from hypervisor.network.interface import Interface
 from hypervisor.protocol.errors import HostError
 from hypervisor.protocol.messages import Isolation
 

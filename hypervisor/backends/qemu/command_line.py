@@ -2,7 +2,7 @@
 
 from typing import Literal
 
-from hypervisor.backends.protocol import Shape
+from hypervisor.backends.base import Shape
 from hypervisor.backends.qemu.processor import processor_facts
 from hypervisor.machines.cgroups import DiskShare
 from hypervisor.protocol.messages import MAX_MOUNTS

@@ -7,8 +7,8 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from hypervisor.backends import agent_code
-from hypervisor.image.store import Image
-from hypervisor.records import replace_file
+from hypervisor.images.store import Image
+from hypervisor.system.records import replace_file
 
 _INIT = b"""#!/busybox sh
 set -e

@@ -9,7 +9,7 @@ import sys
 from dataclasses import dataclass
 from pathlib import Path
 
-from hypervisor.programs import CONTAINED
+from hypervisor.system.programs import CONTAINED
 
 # Far above any account, and below the ids that some programs treat as negative.
 _FIRST_UID = 0x7000_0000

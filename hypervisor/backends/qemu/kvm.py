@@ -5,7 +5,7 @@ import os
 from hypervisor.backends.qemu.backend import QemuBackend
 from hypervisor.backends.qemu.processor import processor_facts
 from hypervisor.backends.trial import trial_boot
-from hypervisor.image.store import Image
+from hypervisor.images.store import Image
 
 # A busy host can miss one, so each further trial is given longer.
 TRIAL_SECONDS = (20, 30, 40)

@@ -10,7 +10,7 @@ from typing import Any
 
 from qemu.qmp import EventListener, QMPClient, QMPError
 
-from hypervisor.backends.protocol import Machine
+from hypervisor.backends.base import Machine
 from hypervisor.backends.qemu.command_line import (
     Accelerator,
     Mode,
@@ -22,9 +22,9 @@ from hypervisor.backends.qemu.initramfs import ensure_initramfs
 from hypervisor.backends.qemu.jail import Jail, new_uid
 from hypervisor.machines.cgroups import DiskShare, Limits
 from hypervisor.machines.link import Link
-from hypervisor.machines.unix_sockets import listen_at, short_address
 from hypervisor.machines.watchdog import Watchdog
 from hypervisor.protocol.errors import HostError
+from hypervisor.system.unix_sockets import listen_at, short_address
 
 # QEMU's own needs, on top of the guest's.
 OVERHEAD_MIB = 512

@@ -8,13 +8,13 @@ import tarfile
 
 import pytest
 
-from hypervisor.agent import downloads, drafts, files, paths, uploads
+from hypervisor.agent import downloads, files, paths, temporary_files, uploads
 from hypervisor.agent.errors import Refused
 
 
 @pytest.fixture(autouse=True)
 def journal(tmp_path_factory, monkeypatch):
-    monkeypatch.setattr(drafts, "JOURNAL", str(tmp_path_factory.mktemp("journal")))
+    monkeypatch.setattr(temporary_files, "JOURNAL", str(tmp_path_factory.mktemp("journal")))
 
 
 def send(path, content):
@@ -53,7 +53,7 @@ def test_an_upload_is_finished_once_and_its_id_can_be_used_again(tmp_path):
 
         assert files.perform(finish) == files.perform(finish) == {}
         assert path.read_bytes() == content
-    assert not os.listdir(drafts.JOURNAL)
+    assert not os.listdir(temporary_files.JOURNAL)
 
 
 def test_a_long_upload_that_stalled_arrives_whole_and_an_abandoned_one_is_forgotten(tmp_path):

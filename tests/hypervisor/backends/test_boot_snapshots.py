@@ -6,14 +6,14 @@ from types import SimpleNamespace
 
 import pytest
 
-from hypervisor.backends.protocol import Shape
+from hypervisor.backends.base import Shape
 from hypervisor.backends.qemu import processor
+from hypervisor.backends.qemu.boot_snapshots import Template
 from hypervisor.backends.qemu.command_line import machine_options
 from hypervisor.backends.qemu.process import Emulator
-from hypervisor.backends.qemu.templates import Template
-from hypervisor.image.build import ensure_image
-from hypervisor.image.recipe import Recipe
-from hypervisor.image.store import ImageStore
+from hypervisor.images.build import ensure_image
+from hypervisor.images.recipe import Recipe
+from hypervisor.images.store import ImageStore
 
 
 @pytest.fixture

@@ -7,8 +7,8 @@ import pytest
 
 from hypervisor.backends import choice
 from hypervisor.backends.qemu import kvm
-from hypervisor.directory import HostDirectory
 from hypervisor.protocol.errors import HostError
+from hypervisor.storage.directory import HostDirectory
 
 
 @pytest.fixture

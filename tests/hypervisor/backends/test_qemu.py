@@ -5,9 +5,9 @@ from pathlib import Path
 import pytest
 
 from benchmarks.support.processes import command_line
-from hypervisor.backends.protocol import Shape
+from hypervisor.backends.base import Shape
+from hypervisor.backends.qemu.boot_snapshots import Template
 from hypervisor.backends.qemu.process import Emulator
-from hypervisor.backends.qemu.templates import Template
 from tests.support.host_daemon import confirmed_cgroup, kernel_of, report_of, wait_for_end
 from tests.support.processes import status
 

@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 
 from hypervisor.machines.cgroups import Cgroup
-from hypervisor.records import read_record
+from hypervisor.system.records import read_record
 from tests.support.host_daemon import confirmed_cgroup, report_of, wait_for_end
 from tests.support.waiting import eventually
 

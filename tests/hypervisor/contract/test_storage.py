@@ -9,7 +9,7 @@ import pytest
 
 from hypervisor.client.host import HostError
 from hypervisor.protocol.messages import MountSpec
-from hypervisor.records import read_record
+from hypervisor.system.records import read_record
 from tests.support.host_daemon import report_of, run_spec, wait_for_end
 from tests.support.waiting import eventually
 

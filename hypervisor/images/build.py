@@ -9,12 +9,19 @@ from contextlib import contextmanager
 from datetime import UTC, datetime
 from pathlib import Path
 
-from hypervisor.image import apt_sources
-from hypervisor.image.recipe import OVERLAY, RUNTIME_PACKAGES, SUITE, Recipe, host_certificates, overlay_files
-from hypervisor.image.steps import Steps
-from hypervisor.image.store import FORMAT, Image, ImageStore
+from hypervisor.images import apt_sources
+from hypervisor.images.recipe import (
+    OVERLAY,
+    RUNTIME_PACKAGES,
+    SUITE,
+    Recipe,
+    host_certificates,
+    overlay_files,
+)
+from hypervisor.images.steps import Steps
+from hypervisor.images.store import FORMAT, Image, ImageStore
 from hypervisor.protocol.errors import HostError
-from hypervisor.records import write_record
+from hypervisor.system.records import write_record
 
 NEEDED_GIB = 5
 BOOT_MODULES = ["virtio_mmio", "virtio_blk", "virtio_console", "virtio_net", "ext4", "overlay"]
@@ -85,7 +92,7 @@ def _fill(image: Image, recipe: Recipe, steps: Steps) -> None:
 
     with steps.step("Installing Node.js"):
         cache = image.directory / "downloads"
-        steps.run(sys.executable, "-m", "hypervisor.image.node", image.tree, cache)
+        steps.run(sys.executable, "-m", "hypervisor.images.node", image.tree, cache)
         shutil.rmtree(cache)
 
     with steps.step("Configuring the guest"):

@@ -5,10 +5,10 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Protocol
 
-from hypervisor.image.store import Image
+from hypervisor.images.store import Image
 from hypervisor.machines.link import Link
 from hypervisor.machines.watchdog import Watchdog
-from hypervisor.network.port import Interface, Port, Unplugged
+from hypervisor.network.interface import Interface, Port, Unplugged
 from hypervisor.protocol.messages import Isolation
 from hypervisor.storage.disks import Drive
 

@@ -10,16 +10,16 @@ from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 from pathlib import Path
 
-from hypervisor.backends.protocol import Machine, Shape
+from hypervisor.backends.base import Machine, Shape
 from hypervisor.backends.qemu import initramfs
 from hypervisor.backends.qemu.command_line import machine_options, ram_mib
 from hypervisor.backends.qemu.process import Emulator, control_of
 from hypervisor.backends.qemu.processor import processor_identity
-from hypervisor.image.store import Image
+from hypervisor.images.store import Image
 from hypervisor.machines.link import LinkClosed
 from hypervisor.machines.watchdog import Watchdog
 from hypervisor.protocol.errors import HostError
-from hypervisor.records import flush
+from hypervisor.system.records import flush
 
 KEPT_UNUSED_SECONDS = 7 * 86400
 

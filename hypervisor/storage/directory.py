@@ -7,11 +7,11 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from hypervisor.image.build import ensure_image
-from hypervisor.image.recipe import Recipe
-from hypervisor.image.store import Image, ImageStore
-from hypervisor.records import read_record, write_record
+from hypervisor.images.build import ensure_image
+from hypervisor.images.recipe import Recipe
+from hypervisor.images.store import Image, ImageStore
 from hypervisor.storage.pool import Pool
+from hypervisor.system.records import read_record, write_record
 
 FORMAT = 1
 

@@ -5,10 +5,10 @@ from types import SimpleNamespace
 
 import pytest
 
-from hypervisor.image.apt_sources import without_credentials
-from hypervisor.image.build import ensure_image
-from hypervisor.image.recipe import Recipe
-from hypervisor.image.store import ImageStore
+from hypervisor.images.apt_sources import without_credentials
+from hypervisor.images.build import ensure_image
+from hypervisor.images.recipe import Recipe
+from hypervisor.images.store import ImageStore
 from hypervisor.protocol.errors import HostError
 
 

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 
-from hypervisor.directory import HostDirectory
+from hypervisor.storage.directory import HostDirectory
 
 
 @pytest.mark.parametrize("has_machine", [False, True])

@@ -6,8 +6,8 @@ from collections.abc import Awaitable, Callable
 from aiohttp import web
 
 from hypervisor.daemon.membership import Membership
-from hypervisor.logs import REQUEST_ID
 from hypervisor.protocol.errors import HostError
+from hypervisor.protocol.logs import REQUEST_ID
 from hypervisor.protocol.messages import VERSION, VERSION_HEADER
 
 logger = logging.getLogger(__name__)

@@ -4,8 +4,8 @@ import os
 import re
 from urllib.parse import urlsplit
 
-from hypervisor.image.recipe import SUITE
-from hypervisor.programs import output_of
+from hypervisor.images.recipe import SUITE
+from hypervisor.system.programs import output_of
 
 _INHERITED_OPTION = re.compile(r"Acquire::(https?::Proxy\S*|Check-Valid-Until|Check-Date) .*", re.IGNORECASE)
 

@@ -2,7 +2,7 @@
 
 import os
 
-from hypervisor.image.store import ImageStore
+from hypervisor.images.store import ImageStore
 
 
 def test_only_an_image_that_nobody_has_needed_for_a_week_is_removed(tmp_path):

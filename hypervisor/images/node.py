@@ -1,6 +1,6 @@
 """Installs Node.js into a guest tree from conda-forge, since Debian 13's is too old.
 
-Run as `python -m hypervisor.image.node TREE CACHE`.
+Run as `python -m hypervisor.images.node TREE CACHE`.
 """
 
 import asyncio
@@ -9,7 +9,7 @@ from pathlib import Path
 
 import rattler
 
-from hypervisor.image.recipe import NODE_SPEC
+from hypervisor.images.recipe import NODE_SPEC
 
 PREFIX = "/opt/node"
 

@@ -9,11 +9,11 @@ from typing import Any, Literal
 
 from hypervisor.network import rules
 from hypervisor.network.addresses import PREFIX_LENGTH, gateway_of, guest_of
-from hypervisor.network.hub import Hub
+from hypervisor.network.blocked_connections import Refusals
 from hypervisor.network.namespaces import inside, new_namespace, open_tap
-from hypervisor.network.refusals import Refusals
-from hypervisor.programs import run_program
+from hypervisor.network.router import Hub
 from hypervisor.protocol.messages import NetworkPolicy
+from hypervisor.system.programs import run_program
 
 # A tap device, or a network namespace whose one interface leads to the hub.
 Interface = Literal["tap", "namespace"]

@@ -12,9 +12,9 @@ from rich.console import Console
 from rich.progress import Progress, SpinnerColumn, TextColumn, TimeElapsedColumn
 from rich.table import Column
 
-from hypervisor.image.apt_sources import without_credentials
-from hypervisor.programs import CONTAINED
+from hypervisor.images.apt_sources import without_credentials
 from hypervisor.protocol.errors import HostError
+from hypervisor.system.programs import CONTAINED
 
 _ADVICE = {
     r"No space left on device": (

@@ -7,11 +7,11 @@ import shutil
 from pathlib import Path
 
 from hypervisor.client.host import HostClient
-from hypervisor.directory import HostDirectory
-from hypervisor.image.store import ImageStore
-from hypervisor.programs import run_blocking
-from hypervisor.records import flush, read_record
+from hypervisor.images.store import ImageStore
+from hypervisor.storage.directory import HostDirectory
 from hypervisor.storage.disks import images_under
+from hypervisor.system.programs import run_blocking
+from hypervisor.system.records import flush, read_record
 
 _RECORDS = ("host.json", "membership.json", "tls.pem")
 # The public keys that a backup is encrypted to. A backup without this file is not encrypted.

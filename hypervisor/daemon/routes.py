@@ -9,11 +9,11 @@ from uuid import UUID
 from aiohttp import web
 from pydantic import BaseModel
 
-from hypervisor.backends.protocol import Shape
+from hypervisor.backends.base import Shape
 from hypervisor.commands.command import Command
-from hypervisor.daemon.gate import MEMBERSHIP, gate
 from hypervisor.daemon.host import Host
 from hypervisor.daemon.membership import Membership
+from hypervisor.daemon.middleware import MEMBERSHIP, gate
 from hypervisor.daemon.stream import Stream
 from hypervisor.protocol.errors import HostError
 from hypervisor.protocol.messages import CommandSpec, NetworkPolicy, RunSpec, Stock

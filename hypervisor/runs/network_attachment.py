@@ -5,12 +5,12 @@ import logging
 from pathlib import Path
 from typing import Any
 
+from hypervisor.network.blocked_connections import Refusals
 from hypervisor.network.host_network import HostNetwork
-from hypervisor.network.port import Port
-from hypervisor.network.refusals import Refusals
+from hypervisor.network.interface import Port
 from hypervisor.protocol.errors import HostError
 from hypervisor.protocol.messages import NetworkPolicy
-from hypervisor.records import read_record, write_record
+from hypervisor.system.records import read_record, write_record
 
 logger = logging.getLogger(__name__)
 

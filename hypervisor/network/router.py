@@ -14,8 +14,8 @@ from hypervisor.agent.syscalls import MS_BIND, mount, unmount
 from hypervisor.network import rules
 from hypervisor.network.addresses import PREFIX_LENGTH, RESOLVER, UPLINKS, Opening, is_internal
 from hypervisor.network.namespaces import disable_ipv6, inside
-from hypervisor.programs import run_program
 from hypervisor.protocol.errors import HostError
+from hypervisor.system.programs import run_program
 
 _FORWARDING = Path("/proc/sys/net/ipv4/ip_forward")
 

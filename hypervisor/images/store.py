@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from hypervisor.protocol.errors import HostError
-from hypervisor.records import read_record, write_record
+from hypervisor.system.records import read_record, write_record
 
 FORMAT = 1
 DEFAULT_DIRECTORY = "/var/lib/sandglass/images"

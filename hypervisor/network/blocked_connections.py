@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
-from hypervisor.records import read_record, write_record
+from hypervisor.system.records import read_record, write_record
 
 FORMAT = 1
 KEPT = 100

@@ -1,0 +1,1 @@
+"""Thin wrappers around the operating system: programs, atomic files and Unix sockets."""
