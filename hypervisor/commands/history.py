@@ -10,18 +10,15 @@ from hypervisor.commands.budget import RECENT_SECONDS, OutputBudget
 from hypervisor.commands.command import Command
 from hypervisor.protocol.errors import HostError
 from hypervisor.protocol.messages import CommandSpec
+from hypervisor.storage.pool import PRIVATE_COMMANDS, RUNNING_COMMANDS
 
 MAX_RUNNING = 2048
-# The folder of terminals, transfers and connections, whose output is neither kept nor backed up.
-PRIVATE = "private"
-# The folder with a mark for each running command, so that a new daemon need not read them all.
-RUNNING = "running"
 
 
 def forget_private_output(directory: Path) -> None:
     """Of the commands that ended just before the last daemon did, once their readers have had their time."""
-    for folder in directory.glob(f"{PRIVATE}/*"):
-        if not (directory / RUNNING / folder.name).exists():
+    for folder in directory.glob(f"{PRIVATE_COMMANDS}/*"):
+        if not (directory / RUNNING_COMMANDS / folder.name).exists():
             seconds = folder.stat().st_mtime + RECENT_SECONDS - time.time()
             asyncio.get_running_loop().call_later(seconds, shutil.rmtree, folder, True)
 
@@ -29,7 +26,7 @@ def forget_private_output(directory: Path) -> None:
 class CommandHistory:
     def __init__(self, directory: Path) -> None:
         self._directory = directory
-        self._marks = directory / RUNNING
+        self._marks = directory / RUNNING_COMMANDS
         self._budget = OutputBudget(directory)
         self._active_at = time.monotonic()
         self.running: dict[UUID, Command] = {}
@@ -69,7 +66,7 @@ class CommandHistory:
 
         self._marks.mkdir(parents=True, exist_ok=True)
         (self._marks / str(spec.id)).touch()
-        parent = self._directory / PRIVATE if spec.private else self._directory
+        parent = self._directory / PRIVATE_COMMANDS if spec.private else self._directory
         return self._track(Command.create(parent / str(spec.id), spec))
 
     def discard(self, command: Command) -> None:
@@ -82,7 +79,7 @@ class CommandHistory:
             command.finish("interrupted")
 
     def _folder_of(self, command_id: UUID | str) -> Path:
-        private = self._directory / PRIVATE / str(command_id)
+        private = self._directory / PRIVATE_COMMANDS / str(command_id)
         return private if private.exists() else self._directory / str(command_id)
 
     def _track(self, command: Command) -> Command:

@@ -15,6 +15,7 @@ from hypervisor.images.store import ImageStore
 from hypervisor.machines.watchdog import Watchdog
 from hypervisor.network.blocked_connections import Refusals
 from hypervisor.network.host_network import HostNetwork
+from hypervisor.network.mirrors import Mirrors
 from hypervisor.protocol.errors import HostError
 from hypervisor.protocol.messages import EndCause, HostReport, RunReport, RunSpec
 from hypervisor.runs.git_requests import Knocks
@@ -47,7 +48,13 @@ _VISIT: dict[str, Any] = {
 
 class Host:
     def __init__(self, directory: HostDirectory, backend: Backend, options: Options) -> None:
-        self.network = HostNetwork(directory, options)
+        self.network = HostNetwork(
+            directory.path,
+            mirrors=Mirrors.model_validate(directory.choices().get("mirrors", {})),
+            openings=options.openings,
+            name_servers=options.name_servers,
+            bandwidth_mbit=options.bandwidth_mbit,
+        )
         self.store = Store(
             directory, backend=backend.name, reserve_gib=options.disk_reserve_gib, copy=self._copy
         )

@@ -3,29 +3,35 @@
 import itertools
 import re
 import secrets
+from pathlib import Path
 
 from hypervisor.network import rules
-from hypervisor.network.addresses import RESOLVER, SLOTS, slot_of
+from hypervisor.network.addresses import RESOLVER, SLOTS, Opening, slot_of
 from hypervisor.network.interface import Interface, Port
 from hypervisor.network.mirrors import Mirrors
 from hypervisor.network.resolver import Resolver
 from hypervisor.network.router import Hub
 from hypervisor.protocol.errors import HostError
 from hypervisor.protocol.messages import NetworkPolicy
-from hypervisor.settings import Options
-from hypervisor.storage.directory import HostDirectory
 
 
 class HostNetwork:
-    def __init__(self, directory: HostDirectory, options: Options) -> None:
-        mirrors = Mirrors.model_validate(directory.choices().get("mirrors", {}))
-        self.hub = Hub(directory.path, [*options.openings, *mirrors.openings()])
+    def __init__(
+        self,
+        host_directory: Path,
+        *,
+        mirrors: Mirrors,
+        openings: list[Opening],
+        name_servers: list[str],
+        bandwidth_mbit: float,
+    ) -> None:
+        self.hub = Hub(host_directory, [*openings, *mirrors.openings()])
         self.guest_files = {"/etc/resolv.conf": f"nameserver {RESOLVER}\n", **mirrors.guest_files()}
         self.spare_ports: list[Port] = []
-        self._bandwidth_mbit = options.bandwidth_mbit
+        self._bandwidth_mbit = bandwidth_mbit
         self._ports: dict[int, Port] = {}
         self._resolver = Resolver(
-            self.hub, lambda guest: self._ports.get(slot_of(guest)), options.name_servers, mirrors.addresses
+            self.hub, lambda guest: self._ports.get(slot_of(guest)), name_servers, mirrors.addresses
         )
         # Slots are taken in turn, so that one's connections are long forgotten before it is used again.
         self._turns = itertools.count(secrets.randbelow(SLOTS))

@@ -10,13 +10,13 @@ from pathlib import Path
 from typing import Any, TypeVar
 from uuid import UUID, uuid4
 
-from hypervisor.commands.history import PRIVATE, RUNNING
 from hypervisor.protocol.errors import HostError
 from hypervisor.protocol.messages import MountSpec, RunSpec
 from hypervisor.storage import loops
 from hypervisor.storage.copies import copy_file
 from hypervisor.storage.directory import HostDirectory
 from hypervisor.storage.disks import DISK_NAME, Disk, Drive, commit_disk, create_disk, open_disk, used_bytes
+from hypervisor.storage.pool import PRIVATE_COMMANDS, RUNNING_COMMANDS
 
 T = TypeVar("T")
 
@@ -122,7 +122,7 @@ class Store:
         await self._copy(directory / DISK_NAME, target / DISK_NAME)
         # Output is kept too, though a log may roll over meanwhile. No command is running in the copy.
         with contextlib.suppress(shutil.Error):
-            others = shutil.ignore_patterns(DISK_NAME, RUNNING, PRIVATE, "disk.json")
+            others = shutil.ignore_patterns(DISK_NAME, RUNNING_COMMANDS, PRIVATE_COMMANDS, "disk.json")
             await asyncio.to_thread(shutil.copytree, directory, target, ignore=others, dirs_exist_ok=True)
         shutil.copy(directory / "disk.json", target)
 
