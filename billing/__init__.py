@@ -1,1 +1,1 @@
-"""Prices, credit and usage, on a double-entry ledger. It knows meters, and nothing of VMs."""
+"""Prices, credit and usage, on a double-entry ledger. This package knows about meters, but not about VMs."""

@@ -1,4 +1,4 @@
-"""The only way to a workspace's money."""
+"""Access checks for billing. Pages and the API reach a workspace's wallet only through these functions."""
 
 from datetime import date
 from typing import Any
@@ -14,7 +14,7 @@ from workspaces.auth.roles import Ability
 
 
 def visible_wallet(actor: Actor, ability: Ability = Ability.SEE_USAGE) -> Wallet:
-    """For its balance alone, `SEE_MONEY` is enough."""
+    """Returns the actor's wallet. A caller that shows only the balance passes `SEE_MONEY`."""
     actor.require(ability)
     wallet = current_wallet(actor.workspace.id)
     wallet.workspace = actor.workspace
@@ -26,7 +26,7 @@ def visible_balance(actor: Actor) -> Balance:
 
 
 def find_month(wallet: Wallet, text: str | None) -> date:
-    """This month if none is named."""
+    """Returns the month that `text` names, or the current month if `text` is empty."""
     first, last = month_of(wallet.workspace.created_at), month_of(clock.now())
     month = parse_month(text) if text else last
     if not first <= month <= last:

@@ -1,4 +1,4 @@
-"""Warnings about credit and the budget. Each has a key that makes it happen once, until its cause changes."""
+"""Alerts about credit and the budget. Each alert has a key, so it is raised only once until its cause changes."""
 
 import logging
 from collections.abc import Collection
@@ -27,16 +27,16 @@ logger = logging.getLogger(__name__)
 BUDGET_PERCENTAGES = (80, 50)
 LOW_CREDIT_SHARE = 10
 
-# After this, an alert that could not be emailed is old news.
+# An alert that could not be emailed within this time is out of date, and is never sent.
 SEND_WITHIN = timedelta(days=1)
 
 
-# Billing knows sizes only by name. The package that keeps them answers with the default's.
+# Billing knows sizes only by name. The `sandboxes` package answers this signal with the default size's name.
 default_size_asked = Signal()
 
 
-class Starts(NamedTuple):
-    """What a start reserves, at the least and at the default size."""
+class StartCosts(NamedTuple):
+    """The credit that starting a sandbox reserves, at the cheapest size and at the default size."""
 
     cheapest: int
     default: int
@@ -44,7 +44,7 @@ class Starts(NamedTuple):
 
 
 class Notice(NamedTuple):
-    """`key` is what makes it happen once."""
+    """An alert that applies to a wallet. `key` keeps the same alert from being raised twice."""
 
     key: str
     event: str
@@ -52,12 +52,15 @@ class Notice(NamedTuple):
 
 
 def raise_alerts(wallets: Collection[Wallet], shortages: Collection[tuple[UUID, str]] = ()) -> None:
-    """Called under the wallets' locks, after spending. A shortage is a wallet's id and what it ran short of."""
+    """Raises the alerts that are new after some spending. The caller holds the wallets' locks.
+
+    Each shortage is a wallet's id and the `Shortage` that limited one of its holds.
+    """
     balances, spending = current_balances(wallets), spending_in(wallets, month_of(clock.now()))
-    starts = _starts()
+    start_costs = _start_costs()
     for wallet in wallets:
         balance = balances[wallet.pk]
-        notices = _notices(wallet, balance, spending[wallet.pk], starts, shortages)
+        notices = _notices(wallet, balance, spending[wallet.pk], start_costs, shortages)
         if any(notices):
             for scope, notice in zip(_scopes(wallet), notices, strict=True):
                 if notice:
@@ -65,9 +68,9 @@ def raise_alerts(wallets: Collection[Wallet], shortages: Collection[tuple[UUID, 
 
 
 def standing_alerts(wallet: Wallet, balance: Balance) -> list[str]:
-    """What holds at this moment, whether or not it has been emailed."""
+    """Returns the messages of the alerts that apply now, whether or not they have been emailed."""
     notices = _notices(
-        wallet, balance, spent_in(wallet, month_of(clock.now())), _starts(), shortages_of(wallet)
+        wallet, balance, spent_in(wallet, month_of(clock.now())), _start_costs(), shortages_of(wallet)
     )
     return [notice.message for notice in notices if notice]
 
@@ -77,7 +80,7 @@ def shortages_of(wallet: Wallet) -> set[tuple[UUID, str]]:
 
 
 def send_alerts() -> None:
-    """Claimed before it is sent, so that two workers do not both send one."""
+    """Emails the unsent alerts. Each alert is claimed first, so that two workers cannot both send it."""
     unsent = Alert.objects.filter(emailed_at=None, created_at__gt=clock.now() - SEND_WITHIN)
     for alert in unsent.select_related("wallet__workspace").order_by("pk"):
         if not unsent.filter(pk=alert.pk).update(emailed_at=clock.now()):
@@ -87,7 +90,7 @@ def send_alerts() -> None:
         except OSError as error:
             logger.error("An alert will be sent later: %s", error)
             Alert.objects.filter(pk=alert.pk).update(emailed_at=None)
-            # Any other failure is the server's, and the rest would only wait for it in turn.
+            # Any other error is a failure of the mail server, and each remaining alert would wait for it too.
             if not isinstance(error, SMTPRecipientsRefused | SMTPDataError):
                 return
 
@@ -104,16 +107,22 @@ def _raise(wallet: Wallet, scope: str, notice: Notice, *, available: int) -> Non
 
 
 def _notices(
-    wallet: Wallet, balance: Balance, spent: int, starts: Starts, shortages: Collection[tuple[UUID, str]]
+    wallet: Wallet,
+    balance: Balance,
+    spent: int,
+    start_costs: StartCosts,
+    shortages: Collection[tuple[UUID, str]],
 ) -> tuple[Notice | None, Notice | None]:
     budget = wallet.monthly_budget
     return (
-        _about_credit(balance, spent, starts, is_short=(wallet.pk, Shortage.CREDIT) in shortages),
-        _about_budget(budget, balance, spent, starts, is_short=(wallet.pk, Shortage.BUDGET) in shortages),
+        _credit_notice(balance, spent, start_costs, is_short=(wallet.pk, Shortage.CREDIT) in shortages),
+        _budget_notice(
+            budget, balance, spent, start_costs, is_short=(wallet.pk, Shortage.BUDGET) in shortages
+        ),
     )
 
 
-def _about_credit(balance: Balance, spent: int, starts: Starts, *, is_short: bool) -> Notice | None:
+def _credit_notice(balance: Balance, spent: int, start_costs: StartCosts, *, is_short: bool) -> Notice | None:
     owed = (
         f"{display(balance.arrears)} is owed, for storage or for a refund of credit that was spent. "
         "Nothing new starts until the next credit pays it, and data is kept."
@@ -123,23 +132,23 @@ def _about_credit(balance: Balance, spent: int, starts: Starts, *, is_short: boo
         return Notice("reserved", "credit.exhausted", f"{message} {owed}" if balance.arrears else message)
     if balance.arrears:
         return Notice("owing", "credit.exhausted", f"Credit has run out. {owed}")
-    if balance.total < starts.cheapest:
-        news = "Credit has run out." if spent else "There is too little credit for any sandbox."
+    if balance.total < start_costs.cheapest:
+        headline = "Credit has run out." if spent else "There is too little credit for any sandbox."
         return Notice(
-            "out", "credit.exhausted", f"{news} Nothing starts until there is more, and data is kept."
+            "out", "credit.exhausted", f"{headline} Nothing starts until there is more, and data is kept."
         )
 
-    # A tenth of what there has been to spend this month.
+    # Credit is low below a tenth of what the workspace has had to spend this month.
     if balance.total * LOW_CREDIT_SHARE < balance.total + spent:
         return Notice("low", "credit.low", f"Credit is low: it has fallen to {display(balance.total)}.")
-    if balance.available < starts.default:
-        message = f"Credit is low. {_no_start(f'{display(balance.available)} is available', starts)}"
+    if balance.available < start_costs.default:
+        message = f"Credit is low. {_cannot_start_message(f'{display(balance.available)} is available', start_costs)}"
         return Notice("low", "credit.low", message)
     return None
 
 
-def _about_budget(
-    budget: int | None, balance: Balance, spent: int, starts: Starts, *, is_short: bool
+def _budget_notice(
+    budget: int | None, balance: Balance, spent: int, start_costs: StartCosts, *, is_short: bool
 ) -> Notice | None:
     if budget is None:
         return None
@@ -150,26 +159,26 @@ def _about_budget(
             f"The rest of the {name} is reserved. Sandboxes stop when it is used up, and keep their files."
         )
         return Notice("reserved", "budget.reached", message)
-    # Whole seconds seldom add up to the budget itself.
-    if spent * 2 >= budget and budget - spent < max(starts.cheapest, 1):
+    # Charges are for whole seconds, so they seldom add up to exactly the budget.
+    if spent * 2 >= budget and budget - spent < max(start_costs.cheapest, 1):
         return Notice("100", "budget.reached", f"The {name} is reached. Nothing starts until it is raised.")
-    if (left := max(budget - spent - balance.reserved, 0)) < starts.default:
-        cause = _no_start(f"{display(left)} of it is neither spent nor reserved", starts)
+    if (left := max(budget - spent - balance.reserved, 0)) < start_costs.default:
+        cause = _cannot_start_message(f"{display(left)} of it is neither spent nor reserved", start_costs)
         return Notice("start", "budget.reached", f"Too little is left of the {name}. {cause}")
 
     passed = next((share for share in BUDGET_PERCENTAGES if spent * 100 >= budget * share), None)
     return Notice(str(passed), "budget.warning", f"{passed}% of the {name} is spent.") if passed else None
 
 
-def _no_start(left: str, starts: Starts) -> str:
-    return f"{left}, and starting a {starts.default_size} sandbox needs {display(starts.default)}."
+def _cannot_start_message(left: str, start_costs: StartCosts) -> str:
+    return f"{left}, and starting a {start_costs.default_size} sandbox needs {display(start_costs.default)}."
 
 
-def _starts() -> Starts:
+def _start_costs() -> StartCosts:
     costs = {size: price.tariff.opening_cost for size, price in current_prices().items()}
     cheapest = min(costs, key=costs.__getitem__)
     default = next((size for _, size in default_size_asked.send(None) if size in costs), cheapest)
-    return Starts(costs[cheapest], costs[default], default)
+    return StartCosts(costs[cheapest], costs[default], default)
 
 
 def _email(alert: Alert) -> None:

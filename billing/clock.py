@@ -1,4 +1,4 @@
-"""The time, as billing sees it. The demo writes its past through the real ledger by setting it."""
+"""The current time for billing. The demo overrides it to write past usage through the real ledger."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -7,17 +7,17 @@ from datetime import datetime
 
 from django.utils import timezone
 
-_pretended: ContextVar[datetime | None] = ContextVar("pretended", default=None)
+_override: ContextVar[datetime | None] = ContextVar("override", default=None)
 
 
 def now() -> datetime:
-    return _pretended.get() or timezone.now()
+    return _override.get() or timezone.now()
 
 
 @contextmanager
 def at(moment: datetime) -> Iterator[None]:
-    token = _pretended.set(moment)
+    token = _override.set(moment)
     try:
         yield
     finally:
-        _pretended.reset(token)
+        _override.reset(token)

@@ -20,14 +20,14 @@ def to_cents(nanos: int) -> int:
 
 
 def to_text(nanos: int) -> str:
-    """The exact amount, with at least two decimals: "1.00", "0.00042"."""
+    """Returns the exact amount, with at least two decimals: "1.00", "0.00042"."""
     whole, fraction = divmod(abs(nanos), NANOS_PER_UNIT)
     decimals = f"{fraction:09}".rstrip("0").ljust(2, "0")
     return f"{'-' if nanos < 0 else ''}{whole}.{decimals}"
 
 
 def display(nanos: int, places: int | None = None) -> str:
-    """For people. Unless told how many places, amounts below one unit get up to four."""
+    """Formats an amount for people. Without `places`, an amount below one unit gets up to four decimals."""
     amount = Decimal(abs(nanos)) / NANOS_PER_UNIT
     shown = places if places is not None else (4 if amount < 1 else 2)
     digits = f"{amount.quantize(Decimal(10) ** -shown, ROUND_HALF_UP):,f}"

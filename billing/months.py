@@ -1,4 +1,4 @@
-"""Billing's calendar, which is UTC. A month is the date of its first day."""
+"""Billing's calendar, which is in UTC. A month is represented by the date of its first day."""
 
 import re
 from datetime import UTC, date, datetime, timedelta

@@ -1,4 +1,4 @@
-"""The monthly budget of a workspace and the spend cap of a token. Both count what is held as spent."""
+"""Enforces a workspace's monthly budget and a token's spend cap. Both count held credit as spent."""
 
 from collections import Counter
 from collections.abc import Collection
@@ -38,7 +38,7 @@ def spent_by(token_id: UUID) -> int:
 
 
 class Caps:
-    """What is left of the budgets of these wallets, which the caller has locked, and of the caps of these tokens."""
+    """The unspent part of some wallets' budgets and some tokens' spend caps. The caller holds the wallets' locks."""
 
     def __init__(self, wallets: Collection[Wallet], token_ids: Collection[UUID | None]) -> None:
         self._left: dict[UUID | None, int] = {}
@@ -46,15 +46,15 @@ class Caps:
             committed = spending_in(budgeted, month_of(clock.now())) + _held("wallet", budgeted)
             self._left |= {each.pk: (each.monthly_budget or 0) - committed[each.pk] for each in budgeted}
 
-        # Locked too, since a token may be spending in another workspace at this moment.
+        # The tokens are locked too, since a token may be spending in another workspace at this moment.
         tokens = ApiToken.objects.filter(id__in=set(token_ids) - {None}, spend_cap__isnull=False)
         caps = dict(tokens.order_by("id").select_for_update(no_key=True).values_list("id", "spend_cap"))
-        # In this order, a charge between the two reads is counted twice, and never missed.
+        # Held credit is read before spent credit, so a charge between the reads is counted twice and never missed.
         held = _held("hold__token_id", caps) if caps else Counter()
         self._left |= {pk: to_nanos(cap or "0") - held[pk] - spent_by(pk) for pk, cap in caps.items()}
 
     def headroom(self, wallet_id: UUID, token_id: UUID | None, *, credit: int) -> Headroom:
-        """How much more may be held."""
+        """Returns how much more credit may be reserved, and which limit decides that."""
         limits = [Headroom(credit, Shortage.CREDIT)]
         for key, shortage in ((wallet_id, Shortage.BUDGET), (token_id, Shortage.TOKEN)):
             if key in self._left:
@@ -62,7 +62,7 @@ class Caps:
         return min(limits, key=lambda limit: limit.nanos)
 
     def excess(self, wallet_or_token_id: UUID | None) -> int:
-        """By how much what is spent and held passes that budget or cap."""
+        """Returns the amount by which spent and held credit exceeds the wallet's budget or the token's cap."""
         return max(-self._left.get(wallet_or_token_id, 0), 0)
 
     def commit(self, wallet_id: UUID, token_id: UUID | None, nanos: int) -> None:
@@ -79,14 +79,14 @@ def refuse_if_owing(wallet: Wallet, owed: int) -> None:
         raise ApiError("insufficient_credit", message)
 
 
-def shortfall(need: str, workspace: Workspace, room: Headroom, *, advice: str = "") -> ApiError:
-    left = display(room.nanos)
-    if room.limited_by == Shortage.BUDGET:
+def shortfall(need: str, workspace: Workspace, headroom: Headroom, *, advice: str = "") -> ApiError:
+    left = display(headroom.nanos)
+    if headroom.limited_by == Shortage.BUDGET:
         return ApiError(
             "spend_cap_reached",
             f"{need}, and {left} of this month's budget is left. An owner or finance can raise it.",
         )
-    if room.limited_by == Shortage.TOKEN:
+    if headroom.limited_by == Shortage.TOKEN:
         return ApiError(
             "spend_cap_reached",
             f"{need}, and {left} of this token's spend cap is left. Stop a sandbox, or use another token.",

@@ -1,4 +1,4 @@
-"""Monthly statements. A closed one is stored and never changes; an open month's is worked out when asked for."""
+"""Monthly statements. A closed statement is stored and never changes. An open month's is computed on request."""
 
 from dataclasses import asdict, dataclass
 from datetime import date, datetime, timedelta
@@ -11,7 +11,7 @@ from billing.money import NANOS_PER_CENT, to_cents
 from billing.months import next_month, start_of_day
 
 FORMAT = 1
-# Long enough for the runs that cross midnight to be settled.
+# This delay lets the runs that cross midnight be charged before their month closes.
 CLOSES_AFTER = timedelta(hours=1)
 
 _SECTION_OF = {"grant": "credit", "expiry": "expiry", "refund": "adjustment", "adjustment": "adjustment"}
@@ -19,14 +19,14 @@ _SECTION_OF = {"grant": "credit", "expiry": "expiry", "refund": "adjustment", "a
 
 @dataclass
 class Line:
-    """`nanos` is exact, and negative where credit went out. `cents` is what is shown."""
+    """A line of a statement. `nanos` is exact, and negative if credit went out. `cents` is the amount shown."""
 
     section: str
     description: str
     nanos: int
     cents: int = 0
     seconds: int | None = None
-    # What leads to its rows: the `line` of usage, or else the kind of posting.
+    # How to find the rows behind this line: by the key of its usage total, or else by the kind of posting.
     usage_line: str = ""
     posting_kind: str = ""
 
@@ -44,17 +44,17 @@ class MonthlyStatement:
 
     @property
     def charged(self) -> int:
-        """All usage on it, late usage too."""
+        """The total of all usage on the statement, including late usage."""
         return -sum(line.nanos for line in self.lines if line.usage_line)
 
     @property
     def credited(self) -> int:
-        """Less what expired or was taken back."""
+        """The credit that was added, minus the credit that expired or was taken back."""
         return sum(line.nanos for line in self.lines if not line.usage_line)
 
     @property
     def rounding_cents(self) -> int:
-        """What makes the cents add up, when each figure is the nearest cent to its exact amount."""
+        """The correction that makes the cents add up after each figure has been rounded separately."""
         return to_cents(self.closing) - to_cents(self.opening) - sum(line.cents for line in self.lines)
 
 
@@ -63,11 +63,15 @@ def closes_at(month: date) -> datetime:
 
 
 def close_month(wallet: Wallet) -> None:
-    """Closes the oldest open month. The caller holds the lock, and saves the wallet."""
-    sheet = statement_for(wallet, wallet.open_month)
-    document = {"format": FORMAT, "lines": [asdict(line) for line in sheet.lines]}
+    """Closes the oldest open month. The caller holds the wallet's lock, and saves the wallet."""
+    statement = statement_for(wallet, wallet.open_month)
+    document = {"format": FORMAT, "lines": [asdict(line) for line in statement.lines]}
     Statement.objects.create(
-        wallet=wallet, month=sheet.month, opening=sheet.opening, closing=sheet.closing, document=document
+        wallet=wallet,
+        month=statement.month,
+        opening=statement.opening,
+        closing=statement.closing,
+        document=document,
     )
     wallet.open_month = next_month(wallet.open_month)
 
@@ -122,7 +126,7 @@ def _usage_line(total: Total) -> Line:
 
 
 def _apportion(lines: list[Line]) -> None:
-    """Rounds each line to one of its two nearest cents, so that together they make the rounded total."""
+    """Rounds each line up or down to a cent, so that the lines add up to the rounded total."""
     for line in lines:
         line.cents = -(-line.nanos // NANOS_PER_CENT)
     missing = to_cents(-sum(line.nanos for line in lines)) + sum(line.cents for line in lines)

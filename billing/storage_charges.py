@@ -1,6 +1,6 @@
-"""Charges storage and drive traffic after the fact. The caller holds the wallet's lock.
+"""Charges for storage and drive traffic after they are used. The caller holds the wallet's lock.
 
-Nothing is held for these beforehand, so what credit does not cover becomes arrears.
+No credit is reserved for them in advance, so whatever credit does not cover becomes arrears.
 """
 
 import uuid
@@ -33,12 +33,12 @@ def charge(
     until: datetime,
     token_id: UUID | None,
 ) -> None:
-    """`quantity` is bytes, or byte-seconds for storage. It is priced and booked at `since`."""
+    """Charges `quantity` bytes, or byte-seconds for storage. The price and the booking day are those of `since`."""
     if not quantity:
         return
 
     month, rate = month_of(since), price_list_at(since).rate(meter)
-    # A GB-month is a calendar month's, so a month costs the same whatever its length.
+    # A GB-month depends on the calendar month, so that every month costs the same whatever its length.
     unit = BYTES_PER_GB * ((next_month(month) - month).days * 86400 if meter == Meter.STORAGE else 1)
     terms = {
         "month": month,
@@ -61,7 +61,7 @@ def charge(
 
 
 def count_storage(wallet: Wallet, storage: Storage) -> None:
-    """Up to now, at its present size. Each midnight on the way is charged, so that no row spans two days."""
+    """Counts byte-seconds up to now at the current size. Charges at each midnight, so no usage row spans two days."""
     now = clock.now().replace(microsecond=0)
     while storage.counted_until < now:
         midnight = start_of_day(day_of(storage.counted_until) + timedelta(days=1))
@@ -108,9 +108,9 @@ def _book(
     )
 
     day, seconds = postings.booking_day(wallet, since), max(int((until - since).total_seconds()), 0)
-    stretch = {"started_at": since, "day": day, "late": day != day_of(since), "seconds": seconds}
+    period = {"started_at": since, "day": day, "late": day != day_of(since), "seconds": seconds}
     Usage.objects.create(
-        wallet=wallet, tally=tally, posting=posting, amount=amount, quantity=round(units, 12), **stretch
+        wallet=wallet, tally=tally, posting=posting, amount=amount, quantity=round(units, 12), **period
     )
     if amount:
         raise_alerts([wallet])

@@ -1,4 +1,4 @@
-"""What a cost is for, as usage will show it."""
+"""The sandbox, drive or snapshot that a cost belongs to, as usage reports show it."""
 
 from typing import Any, NamedTuple
 from uuid import UUID

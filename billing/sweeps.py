@@ -1,4 +1,7 @@
-"""Billing's sweep. Whoever locks a wallet brings it up to date, so this only does it for idle ones."""
+"""Billing's periodic tasks.
+
+Locking a wallet brings it up to date, so the wallet sweep matters only for idle wallets.
+"""
 
 import logging
 

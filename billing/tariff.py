@@ -15,29 +15,29 @@ class Tariff:
 
     @property
     def opening_cost(self) -> int:
-        """What a start reserves."""
+        """The credit that starting a sandbox reserves."""
         return self.bill(settings.HOLD_SECONDS)
 
     def cost(self, seconds: int) -> int:
         return self.nanos_per_hour * seconds // SECONDS_PER_HOUR
 
     def billable(self, seconds: int) -> int:
-        """What a run of this length is billed as, once it has ended."""
-        # A step longer than a second has begun as soon as the run has.
+        """Returns the seconds that a finished run of this length is billed for."""
+        # An increment longer than a second counts from the moment that the run starts.
         increments = max(-(-seconds // self.increment_seconds), self.increment_seconds > 1)
         return max(increments * self.increment_seconds, self.minimum_seconds)
 
     def bill(self, seconds: int) -> int:
-        """What a run of this length costs, once it has ended."""
+        """Returns the cost of a finished run of this length."""
         return self.cost(self.billable(seconds))
 
     def paid_seconds(self, seconds: int) -> int:
-        """How long a run of this length can go on in all before its bill grows."""
+        """Returns the total length that a run of this length can reach before its bill grows."""
         billable = self.billable(seconds)
         return billable - billable % self.increment_seconds
 
     def seconds_for(self, nanos: int, *, at_most: int) -> int:
-        """The longest run, up to `at_most`, whose final bill `nanos` would pay."""
+        """Returns the length of the longest run, up to `at_most`, whose final bill `nanos` would pay."""
         if self.bill(at_most) <= nanos:
             return at_most
 

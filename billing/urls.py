@@ -1,4 +1,4 @@
-"""The routes of the pages about money, below a workspace's."""
+"""The routes of the billing pages, below a workspace's URL."""
 
 from django.urls import path
 

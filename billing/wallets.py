@@ -1,4 +1,4 @@
-"""Opens and locks wallets. Locking one brings it up to date, so nothing depends on when a sweep last ran."""
+"""Opens and locks wallets. Locking a wallet brings it up to date, so nothing depends on when a sweep last ran."""
 
 from collections.abc import Collection
 from datetime import datetime
@@ -46,7 +46,7 @@ def lock_wallets(workspace_ids: Collection[UUID]) -> dict[UUID, Wallet]:
 
 
 def current_wallet(workspace_id: UUID) -> Wallet:
-    """For reading. It takes the lock only if something is due."""
+    """Returns an up-to-date wallet for reading. Takes the lock only if an update is due."""
     wallet = Wallet.objects.get(pk=workspace_id)
     if wallet.due_at > clock.now():
         return wallet
@@ -59,7 +59,7 @@ def balance_of(workspace: Workspace) -> Balance:
 
 
 def grant_allowance(wallet: Wallet, *, priced_at: datetime) -> bool:
-    """This month's. False if it has been granted already, or is zero."""
+    """Grants this month's allowance. Returns False if it has been granted already, or is zero."""
     month, rate = month_of(clock.now()), price_list_at(priced_at).nanos_per_minute
     return add_grant(
         wallet,
@@ -74,12 +74,12 @@ def grant_allowance(wallet: Wallet, *, priced_at: datetime) -> bool:
 def _catch_up(wallet: Wallet) -> None:
     now = clock.now()
     month_end = start_of_day(next_month(month_of(now)))
-    # First, so that a month's storage is paid from that month's allowance, and is on its statement.
+    # Storage is charged first, so that it is paid from its own month's allowance and is on that month's statement.
     for storage in wallet.storage.all():
         settle_storage(wallet, storage)
     expire_credit(wallet, occasion="due")
 
-    # However late this runs, the allowance was due when the month or the workspace began.
+    # However late this runs, the allowance is priced at the start of the month or at the workspace's creation.
     grant_allowance(wallet, priced_at=min(max(start_of_day(month_of(now)), wallet.workspace.created_at), now))
     while statements.closes_at(wallet.open_month) <= now:
         statements.close_month(wallet)

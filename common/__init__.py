@@ -1,1 +1,1 @@
-"""What every server package uses, and that knows nothing of any of them."""
+"""Code that every server package uses. It imports none of those packages."""

@@ -38,7 +38,7 @@ _AMOUNT = re.compile(
 
 
 def parse_amount(text: str, *, field: str = "amount", signed: bool = False) -> Decimal:
-    """A comma only ever separates thousands, so "1,50" is refused and never taken for 150."""
+    """A comma only ever separates thousands, so "1,50" is an error and is never read as 150."""
     typed = " ".join(text.split()).upper().replace("−", "-").replace("–", "-")
     match = _AMOUNT.fullmatch(typed) if len(typed) <= MAX_CHARACTERS else None
     if not match or (match["sign"] and match["inner_sign"]):

@@ -1,4 +1,4 @@
-"""The base of the Django apps whose folders are subjects."""
+"""The base class of the Django apps that have a folder for each subject."""
 
 from importlib import import_module
 from pathlib import Path
@@ -7,7 +7,7 @@ from django.apps import AppConfig
 
 
 class SubjectsConfig(AppConfig):
-    """Django loads only the app's own `models`. This also loads the `models.py` of each subject."""
+    """Django loads only the app's own `models`. This class also loads the `models.py` of each subject's folder."""
 
     default = False
 

@@ -1,4 +1,4 @@
-"""Reads JSON from a caller, after checking that it cannot take much memory."""
+"""Parses a caller's JSON, after checking that parsing it cannot take much memory."""
 
 import itertools
 import json
@@ -9,14 +9,14 @@ from common.errors import ApiError
 
 MAX_VALUES = 50_000
 MAX_DEPTH = 32
-# A command's 512 KiB fit. Some texts are split into words, each of which takes memory as a value does.
+# Enough for a command's 512 KiB. Some texts are split into words, and each word takes as much memory as a value.
 MAX_CHARACTERS = 750_000
 
 _TOKEN = re.compile(r'"[^"]*"?|[\[\]{},]')
 
 
 def parse_json(text: str) -> Any:
-    """Like `json.loads`, it raises ValueError for what is not JSON."""
+    """Raises ValueError for invalid JSON, as `json.loads` does."""
     _check_shape(text)
     return json.loads(text)
 
@@ -27,10 +27,11 @@ def limit_characters(count: int) -> None:
 
 
 def _check_shape(text: str) -> None:
-    """Three characters can be a value, which takes thirty times that as a Python object."""
+    """Limits the number and depth of values. Three characters of JSON can take thirty times that as a Python object."""
     plain = text.replace("\\\\", "_").replace('\\"', "_")
     values = depth = characters = 0
-    # A value has at most four tokens. Where there are more, `json.loads` fails before it gets past these.
+    # A value has at most four tokens. If the text has more tokens than are checked here, `json.loads` fails before it
+    # reaches the unchecked ones.
     for token in itertools.islice(_TOKEN.finditer(plain), 5 * MAX_VALUES):
         start, end = token.span()
         if (first := plain[start]) == '"':

@@ -1,4 +1,4 @@
-"""Whether the program that made the current request is still waiting for the answer."""
+"""Detects whether the program that made the current request is still waiting for the response."""
 
 import threading
 from collections.abc import Awaitable, Callable
@@ -9,20 +9,20 @@ from common.errors import ApiError
 
 Application = Callable[[Any, Any, Any], Awaitable[None]]
 
-_HUNG_UP: ContextVar[threading.Event | None] = ContextVar("hung_up", default=None)
+_DISCONNECTED: ContextVar[threading.Event | None] = ContextVar("disconnected", default=None)
 
 
 def detect_disconnects(application: Application) -> Application:
-    """Only for the API. A person who leaves a page has been told of no failure, and expects the change."""
+    """Watches API requests only. A person who leaves a page has seen no failure, and expects the change to happen."""
 
     async def serve(scope: Any, receive: Any, send: Any) -> None:
-        hung_up = threading.Event()
-        _HUNG_UP.set(hung_up if scope["path"].startswith("/api/") else None)
+        disconnected = threading.Event()
+        _DISCONNECTED.set(disconnected if scope["path"].startswith("/api/") else None)
 
         async def watch() -> Any:
             message = await receive()
             if message["type"] == "http.disconnect":
-                hung_up.set()
+                disconnected.set()
             return message
 
         await application(scope, watch, send)
@@ -31,6 +31,9 @@ def detect_disconnects(application: Application) -> Application:
 
 
 def require_caller() -> None:
-    """A program that timed out or was interrupted takes its request to have failed, so the request has to fail."""
-    if (hung_up := _HUNG_UP.get()) and hung_up.is_set():
+    """Fails the request if its caller has disconnected.
+
+    A program that timed out or was interrupted assumes a failure.
+    """
+    if (disconnected := _DISCONNECTED.get()) and disconnected.is_set():
         raise ApiError("unavailable", "The connection closed before the answer. Repeat the request.")

@@ -1,7 +1,7 @@
-"""Encrypts what must be stored and read back but never shown, and makes all else that comes from the secret key.
+"""Encrypts stored secrets, and computes the digests that depend on the secret key.
 
-A field that holds such a value has a name that begins with `encrypted`, by which a rotation of the key finds it.
-The older of these fields keep their first column names, since the key is checked before a database is migrated.
+The name of a field that holds an encrypted value begins with `encrypted`, which is how key rotation finds the field.
+The older of these fields keep their original column names, since the key is checked before the database is migrated.
 """
 
 import base64
@@ -15,22 +15,25 @@ from django.utils.crypto import salted_hmac
 from common.errors import ApiError
 from common.models import KeyRecord
 
-# After this prefix comes encrypted JSON.
+# The prefix of encrypted JSON.
 _VALUE = "1:"
-# After this one comes an encrypted value, encrypted again. A rotation replaces the outer layer alone.
+# The prefix of a value that is encrypted twice. Key rotation replaces only the outer layer.
 _WRAPPED = "2:"
 
 
 class LastingKeys(NamedTuple):
-    """Keys for what cannot be encrypted anew. Each begins as the first secret key, and outlasts rotations."""
+    """Keys for data that cannot be re-encrypted. Each starts as the first secret key, and survives key rotations."""
 
     digests: str
     ssh: str
 
 
 def encrypt(value: Any, *, also_under: str = "") -> str:
-    """With `also_under`, reading it back takes that text as well as the secret key. It queries the database."""
-    # This also refuses a process whose key has been replaced, since nobody could read what it stored.
+    """Encrypts a value.
+
+    With `also_under`, decrypting needs that text as well as the secret key. Queries the database.
+    """
+    # This also fails in a process whose key has been replaced, since nobody could decrypt what that process stored.
     lasting = lasting_keys()
     if also_under:
         return _wrap(encrypt_with(value, lasting.digests, also_under), settings.SECRET_KEY)
@@ -38,7 +41,7 @@ def encrypt(value: Any, *, also_under: str = "") -> str:
 
 
 def decrypt(encrypted: str, *, also_under: str = "") -> Any:
-    """It queries the database only with `also_under`."""
+    """Decrypts a value. Queries the database only if `also_under` is given."""
     inner_key = lasting_keys().digests if also_under else settings.SECRET_KEY
     try:
         return _decrypt(_unwrap(encrypted, settings.SECRET_KEY), inner_key, also_under)
@@ -48,12 +51,12 @@ def decrypt(encrypted: str, *, also_under: str = "") -> Any:
 
 
 def keyed_digest(purpose: str, value: object) -> str:
-    """A digest to store, from which nobody without the secret key can guess the value. It queries the database."""
+    """Returns a digest from which nobody can guess the value without the secret key. Queries the database."""
     return salted_hmac(purpose, ascii(value), lasting_keys().digests, algorithm="sha256").hexdigest()
 
 
 def lasting_keys() -> LastingKeys:
-    """Refuses if this process has another secret key than the database."""
+    """Raises an error if this process's secret key is not the key that the database was encrypted with."""
     encrypted = KeyRecord.objects.values_list("encrypted_keys", flat=True).first()
     if encrypted is None:
         return LastingKeys(settings.SECRET_KEY, settings.SECRET_KEY)
@@ -73,7 +76,7 @@ def encrypt_with(value: Any, key: str, also_under: str = "") -> str:
 
 
 def can_decrypt(encrypted: str, key: str) -> bool:
-    """Whether the key opens the outermost layer."""
+    """Returns whether the key decrypts the outermost layer."""
     try:
         _cipher(key).decrypt(encrypted[len(_VALUE) :])
     except InvalidToken:
@@ -82,7 +85,10 @@ def can_decrypt(encrypted: str, key: str) -> bool:
 
 
 def reencrypt(encrypted: str, old_key: str, new_key: str) -> str:
-    """A value that the old key does not open by itself, as with `also_under`, is wrapped as it is."""
+    """Moves a value to a new key.
+
+    A value that the old key alone cannot decrypt, as with `also_under`, is wrapped whole.
+    """
     if not can_decrypt(encrypted, old_key):
         return _wrap(encrypted, new_key)
     if encrypted.startswith(_WRAPPED):

@@ -1,4 +1,4 @@
-"""Emails, which all have one shape: a few sentences, and one link to follow."""
+"""Builds emails. Every email has a few sentences and one link to follow."""
 
 from collections.abc import Sequence
 

@@ -5,10 +5,10 @@ from django.utils import timezone
 
 
 class KeyRecord(models.Model):
-    """There is one. It is encrypted with the secret key, so only the right key opens it."""
+    """A single row that is encrypted with the secret key, so that a process can check that it has the right key."""
 
     id = models.SmallIntegerField(primary_key=True, default=1)
-    # What `common.encryption.LastingKeys` holds.
+    # The keys of `common.encryption.LastingKeys`.
     encrypted_keys = models.TextField(db_column="sealed_keys")
     # When a running portal last confirmed that it has the key.
     used_at = models.DateTimeField(default=timezone.now)

@@ -1,4 +1,4 @@
-"""The rule for names that appear in URLs, on command lines and as host names."""
+"""Validates names, which appear in URLs, on command lines and as host names."""
 
 import re
 from uuid import UUID
@@ -33,7 +33,7 @@ def clean_name(text: str) -> str:
 
 
 def clean_title(text: str) -> str:
-    """A name that is only ever read, such as a token's."""
+    """Validates a display name, such as a token's, which never appears in a URL or a command."""
     title = text.strip()
     if not 0 < len(title) <= 100 or not title.isprintable():
         raise ApiError("invalid", "A name is one line of 1 to 100 characters.", field="name")

@@ -26,7 +26,7 @@ def notify_pages(workspace_id: UUID) -> None:
 
 
 class _Sender:
-    """A thread of its own, so that no request waits for Redis and a burst becomes one notification."""
+    """Sends notifications from its own thread, so no request waits for Redis and a burst becomes one notification."""
 
     def __init__(self) -> None:
         self._due: set[UUID] = set()
@@ -46,7 +46,7 @@ class _Sender:
             while True:
                 with self._changed:
                     self._changed.wait_for(lambda: self._due)
-                # Whoever caused it is answered first.
+                # The pause lets the request that caused the change get its response first.
                 time.sleep(_PAUSE_SECONDS)
                 with self._changed:
                     due, self._due = self._due, set()

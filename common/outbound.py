@@ -1,4 +1,4 @@
-"""Requests to addresses that users name. They leave from inside the operator's network, and must not stay in it."""
+"""Makes requests to URLs that users give, and keeps those requests from reaching the operator's internal network."""
 
 import asyncio
 import contextlib
@@ -17,19 +17,19 @@ MAX_URL_CHARACTERS = 2000
 CONNECT_SECONDS = 4
 
 _GLOBAL_UNICAST = ip_network("2000::/3")
-# Python may take these for public: a host agent at Azure, protocol assignments, and IPv4 wrapped in IPv6.
+# Python may treat these as public: Azure's host agent, protocol assignments, and IPv4 wrapped in IPv6.
 _ALSO_INTERNAL = [ip_network(text) for text in ("168.63.129.16/32", "192.0.0.0/24", "2001::/23", "2002::/16")]
 
 
 @dataclass(frozen=True)
 class AddressPolicy:
-    """Public addresses, and the internal ones that the operator lists in a setting."""
+    """Allows public addresses, and the internal addresses that the operator lists in a setting."""
 
     setting: str
     example: str
 
     def clean_url(self, text: str) -> str:
-        """Refuses what is plainly internal. A name is judged at each request, since its address can change."""
+        """Rejects an obviously internal URL. A host name is checked at each request, since its address can change."""
         url = self._parse(text.strip())
         host = url.raw_host.decode().removesuffix(".")
         # The resolver reads 2130706433 and 0x7f.1 as addresses too.
@@ -39,10 +39,13 @@ class AddressPolicy:
         return str(url)
 
     def client(self, *, timeout_seconds: float) -> httpx.AsyncClient:
-        """It follows no redirect, and uses no proxy."""
+        """Returns an HTTP client that follows no redirects and uses no proxy."""
         timeout = httpx.Timeout(timeout_seconds, connect=CONNECT_SECONDS)
         return httpx.AsyncClient(
-            transport=_Pinning(self), trust_env=False, timeout=timeout, headers={"User-Agent": "Sandglass"}
+            transport=_PinnedTransport(self),
+            trust_env=False,
+            timeout=timeout,
+            headers={"User-Agent": "Sandglass"},
         )
 
     def addresses_of(self, url: httpx.URL) -> list[str]:
@@ -83,16 +86,16 @@ WEBHOOKS = AddressPolicy("WEBHOOKS_INTERNAL", "https://example.com/hook")
 GIT = AddressPolicy("GIT_INTERNAL", "https://github.com/owner/name")
 
 
-class _Pinning(httpx.AsyncHTTPTransport):
-    """Connects to an address that it has judged, and not to the name, which could resolve differently again."""
+class _PinnedTransport(httpx.AsyncHTTPTransport):
+    """Connects to the address that passed the check. Connecting by name could resolve to a different address."""
 
-    def __init__(self, reach: AddressPolicy) -> None:
-        super().__init__(verify=_authorities())
-        self._reach = reach
+    def __init__(self, policy: AddressPolicy) -> None:
+        super().__init__(verify=_tls_context())
+        self._policy = policy
 
     async def handle_async_request(self, request: httpx.Request) -> httpx.Response:
         url = request.url
-        *others, last = await asyncio.to_thread(self._reach.addresses_of, url)
+        *others, last = await asyncio.to_thread(self._policy.addresses_of, url)
         request.extensions["sni_hostname"] = url.raw_host.decode()
         for address in others:
             with contextlib.suppress(httpx.ConnectError, httpx.ConnectTimeout):
@@ -111,5 +114,5 @@ class _Pinning(httpx.AsyncHTTPTransport):
 
 
 @functools.cache
-def _authorities() -> ssl.SSLContext:
+def _tls_context() -> ssl.SSLContext:
     return ssl.create_default_context()

@@ -1,4 +1,4 @@
-"""Pages through a list, newest first, by a cursor that new rows do not disturb."""
+"""Pages through a list, newest first, with a cursor that stays valid when rows are added."""
 
 import base64
 from dataclasses import dataclass
@@ -23,7 +23,7 @@ class Page(Generic[Row]):
 
 
 def page_of(rows: QuerySet[Row], cursor: str | None, limit: int = DEFAULT_LIMIT) -> Page[Row]:
-    """The model needs a `created_at`."""
+    """The rows' model needs a `created_at` field."""
     if cursor:
         rows = _after(rows, cursor)
 

@@ -24,7 +24,7 @@ _DISK = re.compile(r"([0-9]{1,9})(?:\.0+)? ?(?:g|gb|gi|gib|(t|tb|ti|tib))?")
 
 
 def parse_seconds(value: str | float, *, field: str, least: float, most: float) -> float:
-    """A number is seconds. Where a person types one, the CLI asks for its unit first."""
+    """Parses a duration. A bare number means seconds, though the CLI asks a person who types one for its unit."""
     seconds = _read_duration(value.strip(), field) if isinstance(value, str) else value
     if seconds is None or (isinstance(seconds, float) and not math.isfinite(seconds)):
         message = f"{quoted(value)} is not a duration. Write the {field} like 90s, 30m, 1h30m or 2d."
@@ -35,7 +35,7 @@ def parse_seconds(value: str | float, *, field: str, least: float, most: float) 
 
 
 def parse_lifetime(value: str | float, *, field: str, most: float, since: datetime) -> float:
-    """The seconds from `since`. It takes a duration, a time at which to end, or the last day."""
+    """Returns the seconds from `since` to the end. `value` is a duration, an end time or the last day."""
     if is_time(value):
         seconds = (parse_time(str(value), field=field, end_of_day=True) - since).total_seconds()
         if not 1 <= seconds <= most:
@@ -77,7 +77,10 @@ def parse_day(text: str) -> date:
 
 
 def parse_time(text: str, *, field: str, end_of_day: bool = False) -> datetime:
-    """An ISO time with its zone. A day alone stands for its start in UTC, or for the midnight that ends it."""
+    """Parses an ISO time with its zone.
+
+    A date alone means the start of that day in UTC, or its end with `end_of_day`.
+    """
     if day := _read_day(text.strip()):
         return datetime.combine(day + timedelta(days=end_of_day), time.min, UTC)
 
@@ -95,7 +98,7 @@ def parse_time(text: str, *, field: str, end_of_day: bool = False) -> datetime:
 
 
 def format_seconds(seconds: float) -> str:
-    """In the form that `parse_seconds` reads: 5400 is "1h30m"."""
+    """Formats a duration in the form that `parse_seconds` reads: 5400 is "1h30m"."""
     if seconds < 60:
         return f"{seconds:g}s"
 
@@ -118,7 +121,7 @@ def _read_duration(text: str, field: str) -> float | None:
     if not text or len(text) > 100 or _PART.sub("", text.lower()):
         return None
 
-    # After hours, as in 1H30M, it can only be minutes.
+    # A capital M could mean months or minutes. After hours, as in 1H30M, it can only mean minutes.
     if (unclear := re.search(rf"({_NUMBER}) ?M(?![A-Za-z])", text)) and "h" not in text.lower():
         count = unclear[1]
         message = f"{quoted(text)} is ambiguous. Write {count}m for minutes, or {count}mo for months."

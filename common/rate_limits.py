@@ -1,4 +1,4 @@
-"""Rate limits, counted in Redis so that all portals share them. While it is down, each process counts alone."""
+"""Rate limits, counted in Redis so that all portals share them. While Redis is down, each process counts alone."""
 
 import logging
 import math
@@ -12,23 +12,23 @@ from common.shared_redis import shared_redis
 
 logger = logging.getLogger(__name__)
 
-# Past this many, the counts that were used longest ago are dropped.
-_own_counts = LocMemCache("rates", {"OPTIONS": {"MAX_ENTRIES": 20_000}})
+# Beyond this many entries, the least recently used counts are dropped.
+_local_counts = LocMemCache("rates", {"OPTIONS": {"MAX_ENTRIES": 20_000}})
 
 
 def limit_rate(key: str, what: str, *, most: int, seconds: int, count: int = 1) -> None:
-    """`what` is the plural of what is counted."""
+    """Raises an error above `most` in each window of `seconds`. `what` is the plural noun for the things counted."""
     window, elapsed = divmod(time.time(), seconds)
     name = f"sandglass:rate:{key}:{window:.0f}"
     try:
-        with shared_redis().pipeline() as both:
-            both.incrby(name, count)
-            both.expire(name, seconds)
-            total = both.execute()[0]
+        with shared_redis().pipeline() as pipeline:
+            pipeline.incrby(name, count)
+            pipeline.expire(name, seconds)
+            total = pipeline.execute()[0]
     except redis.RedisError as error:
         logger.warning("A rate was counted in this process only: %s", error)
-        _own_counts.add(name, 0, timeout=2 * seconds)
-        total = _own_counts.incr(name, count)
+        _local_counts.add(name, 0, timeout=2 * seconds)
+        total = _local_counts.incr(name, count)
 
     if total > most:
         wait = math.ceil(seconds - elapsed)

@@ -1,4 +1,4 @@
-"""Reads the Retry-After header of another server's answer."""
+"""Reads the Retry-After header of another server's response."""
 
 import math
 import time
@@ -7,7 +7,7 @@ from django.utils.http import parse_http_date_safe
 
 
 def seconds_to_wait(header: str | None, *, most: int) -> int | None:
-    """The header is a number of seconds or a date. None if it is neither."""
+    """The header is a number of seconds or a date. Returns None if it is neither."""
     text = (header or "").strip()
     if text.isdecimal():
         seconds = float(text)

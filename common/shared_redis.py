@@ -1,4 +1,4 @@
-"""The one connection pool to Redis of this process."""
+"""The Redis connection pool that the whole process shares."""
 
 import functools
 
@@ -10,7 +10,7 @@ from redis.retry import Retry
 
 @functools.cache
 def shared_redis() -> redis.Redis:
-    """Under ASGI, Django's cache would open a connection for each request."""
+    """Used in place of Django's cache, which under ASGI would open a connection for each request."""
     return redis.Redis.from_url(
         settings.REDIS_URL, socket_timeout=1, socket_connect_timeout=1, retry=Retry(NoBackoff(), 1)
     )

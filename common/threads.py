@@ -1,4 +1,4 @@
-"""A way from asynchronous code to the database that blocks no one."""
+"""Lets asynchronous code use the database without blocking other sockets."""
 
 import logging
 from collections.abc import Callable
@@ -15,12 +15,12 @@ logger = logging.getLogger(__name__)
 P = ParamSpec("P")
 T = TypeVar("T")
 
-# Channels would run all of this on one shared thread, where one slow host would hold up every socket.
+# Channels would run all these calls on one shared thread, where one slow host would hold up every socket.
 _threads = ThreadPoolExecutor(max_workers=64, thread_name_prefix="socket")
 
 
 async def in_thread(function: Callable[P, T], *args: P.args, **kwargs: P.kwargs) -> T:
-    """Gives the database connection back to the pool afterwards, so an open socket holds none."""
+    """Runs `function` in a thread, then returns the database connection to the pool so an open socket holds none."""
 
     def call() -> T:
         try:

@@ -1,4 +1,4 @@
-"""The Celery application, and the sweeps that beat sends."""
+"""The Celery application, and the schedule of periodic sweeps."""
 
 import os
 import sys
@@ -12,7 +12,7 @@ os.environ.setdefault("DJANGO_SETTINGS_MODULE", "portal.settings")
 # `up` has run Django's checks once for all of its processes.
 os.environ.setdefault("CELERY_SKIP_CHECKS", "1")
 
-# The seconds between two of each.
+# The interval of each sweep, in seconds.
 SWEEPS = {
     "sandboxes.sweeps.sweep": 2,
     "sandboxes.sweeps.erase_storage": 30,
@@ -24,7 +24,7 @@ SWEEPS = {
     "billing.sweeps.email_alerts": 30,
     "portal.sweeps.confirm_key": 5,
 }
-# These tell the outside world. A restored copy leaves that to its original, until it takes over.
+# These tasks contact the outside world. A restored standby leaves that to the original until it takes over.
 _NOT_ON_STANDBY = {
     "workspaces.sweeps.sweep_webhooks",
     "workspaces.sweeps.deliver",
@@ -39,17 +39,17 @@ class StandbyAwareTask(Task):
         return super().__call__(*args, **kwargs)
 
 
-# Celery puts the working directory first on the import path, where root's commands would run what lies in it.
+# Celery puts the working directory first on the import path, so a command run by root could import code from there.
 _import_path = sys.path.copy()
 app = Celery("sandglass", task_cls=StandbyAwareTask)
 sys.path[:] = _import_path
 
 app.config_from_object("django.conf:settings", namespace="CELERY")
-# "Task" is a word of the product's, so the modules of Celery's tasks go by another.
+# A task is a feature of the product, so Celery's tasks live in modules named `sweeps` and not `tasks`.
 app.autodiscover_tasks(related_name="sweeps")
 app.set_default()
 
-# A sweep that waited out its turn is dropped, so none pile up while the workers are down.
+# A sweep that is still queued when the next is due is dropped, so none pile up while the workers are down.
 app.conf.beat_schedule = {
     task: {"task": task, "schedule": seconds, "options": {"expires": seconds}}
     for task, seconds in SWEEPS.items()

@@ -1,4 +1,4 @@
-"""Serves the client's source as a package, so that whoever can reach the portal can install its own CLI."""
+"""Serves the client's source as a package, so that anyone who can reach the portal can install the matching CLI."""
 
 import functools
 import importlib.util
@@ -18,7 +18,7 @@ def download(request: HttpRequest) -> FileResponse:
 
 @functools.cache
 def _archive() -> bytes:
-    # Found and not imported, since the server uses nothing of the client.
+    # The package is located without importing it, since the server uses none of the client's code.
     spec = importlib.util.find_spec("sandglass")
     assert spec
     assert spec.origin

@@ -1,4 +1,4 @@
-"""What monitors ask: whether this portal is ready, whether a sandbox can be created, and Prometheus's metrics."""
+"""Endpoints for monitoring: whether this portal is ready, whether a sandbox can be created, and Prometheus metrics."""
 
 import hmac
 from collections.abc import Iterator
@@ -25,15 +25,13 @@ from sandboxes.tasks.models import Task
 @never_cache
 def healthz(request: HttpRequest) -> JsonResponse:
     if not open_hosts().exists():
-        raise ApiError(
-            "unavailable", "No host is online, or the worker that hears from hosts is not running."
-        )
+        raise ApiError("unavailable", "No host is online, or the worker that polls hosts is not running.")
     return JsonResponse({"status": "ok"})
 
 
 @never_cache
 def readyz(request: HttpRequest) -> JsonResponse:
-    # This needs the database, and refuses on a portal whose secret key has been replaced.
+    # This call needs the database, and fails on a portal whose secret key has been replaced.
     lasting_keys()
     try:
         shared_redis().ping()
@@ -53,40 +51,61 @@ def metrics(request: HttpRequest) -> HttpResponse:
 
 
 class _Installation(Collector):
-    """From the database, so every portal gives the same."""
+    """Metrics of the whole installation. They come from the database, so every portal reports the same values."""
 
     def collect(self) -> Iterator[GaugeMetricFamily]:
         counts = dict(Sandbox.objects.exclude(state__in=GONE).values_list("state").annotate(Count("pk")))
         yield _gauge(
-            "sandboxes", "By state.", "state", {s: counts.get(s, 0) for s in State.values if s not in GONE}
+            "sandboxes",
+            "Sandboxes, by state.",
+            "state",
+            {s: counts.get(s, 0) for s in State.values if s not in GONE},
         )
         counts = dict(Command.objects.filter(state__in=UNFINISHED).values_list("state").annotate(Count("pk")))
-        yield _gauge("commands", "By state.", "state", {state: counts.get(state, 0) for state in UNFINISHED})
+        yield _gauge(
+            "commands",
+            "Unfinished commands, by state.",
+            "state",
+            {state: counts.get(state, 0) for state in UNFINISHED},
+        )
         yield GaugeMetricFamily(
-            "sandglass_tasks", "That have not ended.", Task.objects.filter(ended_at=None).count()
+            "sandglass_tasks", "Tasks that have not ended.", Task.objects.filter(ended_at=None).count()
         )
 
         capacities = {
             capacity.host.name: capacity for capacity in capacities_of(list(Host.objects.exclude(address="")))
         }
         ages = {
-            n: (timezone.now() - r.host.seen_at).total_seconds()
-            for n, r in capacities.items()
-            if r.host.seen_at
+            name: (timezone.now() - capacity.host.seen_at).total_seconds()
+            for name, capacity in capacities.items()
+            if capacity.host.seen_at
         }
-        yield _gauge("host_report_age_seconds", "Grows if a host or the sweeps are down.", "host", ages)
+        yield _gauge(
+            "host_report_age_seconds",
+            "Age of the host's last report. Grows if the host or the sweeps are down.",
+            "host",
+            ages,
+        )
         yield _gauge(
             "host_disk_low",
-            "1 below its reserve.",
+            "1 if the host's free disk space is below its reserve.",
             "host",
-            {n: r.host.disk_is_low for n, r in capacities.items()},
+            {name: capacity.host.disk_is_low for name, capacity in capacities.items()},
         )
-        yield _gauge("host_runs", "Running sandboxes.", "host", {n: r.runs for n, r in capacities.items()})
         yield _gauge(
-            "host_free_vcpus", "After overcommit.", "host", {n: r.free_vcpus for n, r in capacities.items()}
+            "host_runs",
+            "Running sandboxes.",
+            "host",
+            {name: capacity.runs for name, capacity in capacities.items()},
+        )
+        yield _gauge(
+            "host_free_vcpus",
+            "Free vCPUs, after overcommit.",
+            "host",
+            {name: capacity.free_vcpus for name, capacity in capacities.items()},
         )
         free = {name: capacity.free_memory_mib * 2**20 for name, capacity in capacities.items()}
-        yield _gauge("host_free_memory_bytes", "After overcommit.", "host", free)
+        yield _gauge("host_free_memory_bytes", "Free memory, after overcommit.", "host", free)
 
 
 def _gauge(name: str, meaning: str, label: str, values: dict[str, float]) -> GaugeMetricFamily:

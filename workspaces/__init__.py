@@ -1,1 +1,1 @@
-"""People and what they may do: users, workspaces, roles, tokens and the audit log."""
+"""People and their permissions: users, workspaces, roles, tokens and the audit log."""

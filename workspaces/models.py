@@ -25,14 +25,14 @@ class Scope(models.TextChoices):
 
 class User(AbstractBaseUser):
     email = models.EmailField(unique=True)
-    # Staff are the installation's operators. That gives them no role in any workspace.
+    # Staff are the installation's operators. Being staff gives no role in any workspace.
     is_staff = models.BooleanField(default=False)
     is_active = models.BooleanField(default=True)
-    # False for someone who came by a copied link, until an email or single sign-on shows the address to be theirs.
+    # False for a user who joined by a copied link, until an email or single sign-on verifies their address.
     is_proven = models.BooleanField(default=True)
-    # Someone who signed up gets the allowance and the welcome credit for one workspace.
+    # A user who signed up gets the allowance and the welcome credit for one workspace.
     is_owed_free_credit = models.BooleanField(default=False)
-    # When it was last recovered, or its password reset. Whatever someone opened before then is ended.
+    # When the account was last recovered or its password reset. Anything that was opened before then is closed.
     reclaimed_at = models.DateTimeField(null=True)
     time_zone = models.CharField(max_length=64, default="UTC")
     created_at = models.DateTimeField(default=timezone.now)
@@ -46,7 +46,7 @@ class User(AbstractBaseUser):
 class Workspace(models.Model):
     id = models.UUIDField(primary_key=True, default=uuid.uuid4)
     name = models.SlugField(max_length=63, unique=True)
-    # Null where the operator created it.
+    # Null if the operator created the workspace.
     founder = models.ForeignKey(User, models.SET_NULL, null=True, related_name="+")
     is_demo = models.BooleanField(default=False)
     created_at = models.DateTimeField(default=timezone.now)
@@ -69,14 +69,14 @@ class Membership(models.Model):
 
 
 class Invitation(models.Model):
-    """Without a workspace, it is someone's own wish to sign up."""
+    """An invitation to a workspace or, without a workspace, a person's own request to sign up."""
 
     id = models.UUIDField(primary_key=True, default=uuid.uuid4)
     workspace = models.ForeignKey(Workspace, models.CASCADE, null=True, related_name="invitations")
     email = models.EmailField()
     role = models.CharField(max_length=16, choices=Role, blank=True)
     sender = models.ForeignKey(User, models.CASCADE, null=True, related_name="+")
-    # The sender's token that made it, and with which it is withdrawn.
+    # The token that created this invitation. Revoking the token withdraws the invitation.
     token = models.ForeignKey("ApiToken", models.CASCADE, null=True, related_name="+")
     digest = models.CharField(max_length=64, unique=True)
     is_emailed = models.BooleanField(default=False)
@@ -99,18 +99,18 @@ class Invitation(models.Model):
 class ApiToken(models.Model):
     id = models.UUIDField(primary_key=True, default=uuid.uuid4)
     user = models.ForeignKey(User, models.CASCADE, related_name="tokens")
-    # Where it was made.
+    # The workspace in which the token was created.
     workspace = models.ForeignKey(Workspace, models.CASCADE, related_name="+")
-    # The token that made it, and with which it is revoked.
+    # The token that created this token. Revoking the parent revokes this token too.
     parent = models.ForeignKey("self", models.CASCADE, null=True, related_name="+")
     name = models.CharField(max_length=100)
     digest = models.CharField(max_length=64, unique=True)
-    # Enough of the secret to recognise it by.
+    # The start of the secret, which is enough for its owner to recognise it.
     hint = models.CharField(max_length=16)
     scope = models.CharField(max_length=16, choices=Scope)
     # Made by `sandglass login`, and so revoked by `sandglass logout`.
     is_login = models.BooleanField(default=False)
-    # The most that the runs which it starts may ever cost, in all workspaces together.
+    # The most that the runs started with this token may ever cost, in all workspaces together.
     spend_cap = models.DecimalField(max_digits=18, decimal_places=9, null=True)
     created_at = models.DateTimeField(default=timezone.now)
     last_used_at = models.DateTimeField(null=True)
@@ -122,7 +122,10 @@ class ApiToken(models.Model):
 
     @property
     def is_confined(self) -> bool:
-        """To the workspace where it was made. A full token could make itself one for any other."""
+        """Whether the token works only in its own workspace.
+
+        A full token is not confined, since it could create a token for any other workspace anyway.
+        """
         return self.scope != Scope.FULL
 
     @property
@@ -136,7 +139,7 @@ class SshKey(models.Model):
     name = models.CharField(max_length=100)
     fingerprint = models.CharField(max_length=64, unique=True)
     public_key = models.TextField()
-    # The token that added it, and with which it is removed.
+    # The token that added this key. Revoking the token removes the key.
     token = models.ForeignKey(ApiToken, models.CASCADE, null=True, related_name="+")
     created_at = models.DateTimeField(default=timezone.now)
     expires_at = models.DateTimeField(null=True)
@@ -159,7 +162,7 @@ class SignInLink(models.Model):
 
 
 class DeviceLogin(models.Model):
-    """A CLI that waits for its code to be approved. It has a user once someone has answered."""
+    """A CLI login that is waiting for approval of its code. `user` is set once someone approves or denies it."""
 
     code = models.CharField(max_length=8, unique=True)
     digest = models.CharField(max_length=64, unique=True)
@@ -175,7 +178,7 @@ class DeviceLogin(models.Model):
 
 
 class IdempotentRequest(models.Model):
-    """The answer to a request that came with an Idempotency-Key. It is empty while that is under way."""
+    """The response to a request with an Idempotency-Key. The response is empty while the request is in progress."""
 
     key_digest = models.CharField(max_length=64, primary_key=True)
     request_digest = models.CharField(max_length=64)
@@ -187,9 +190,12 @@ class IdempotentRequest(models.Model):
 
 
 class AuditEvent(models.Model):
-    """Append-only. It copies names instead of pointing at rows, so that it outlives them."""
+    """An append-only record of an action.
 
-    # Null for what concerns the whole installation.
+    It holds names and not foreign keys, so it outlives the rows that it names.
+    """
+
+    # Null for an event that concerns the whole installation.
     workspace = models.ForeignKey(Workspace, models.PROTECT, null=True, related_name="+", db_index=False)
     created_at = models.DateTimeField(default=timezone.now)
     # Empty when Sandglass itself acted, as on expiry.

@@ -1,4 +1,4 @@
-"""The sweeps that deliver webhooks, and that forget what has expired."""
+"""The sweeps that deliver webhooks and delete expired records."""
 
 from datetime import timedelta
 from uuid import UUID

@@ -1,4 +1,4 @@
-"""The routes of the pages about people."""
+"""The routes of the account and workspace pages."""
 
 import allauth.account.urls
 from allauth.mfa.base import views as second_factor
@@ -17,7 +17,7 @@ from workspaces.ssh_keys import views as ssh_keys
 from workspaces.tokens import views as tokens
 from workspaces.webhooks import views as webhooks
 
-# An address identifies a person to a workspace, so allauth's pages that change it are left out.
+# A workspace identifies a person by email address, so allauth's pages that change the address are left out.
 _FROM_ALLAUTH = {
     "account_change_password",
     "account_inactive",

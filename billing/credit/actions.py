@@ -1,4 +1,4 @@
-"""What the operator does to a workspace's credit: its allowance, grants and corrections."""
+"""The operator's actions on a workspace's credit: the allowance, grants and corrections."""
 
 import unicodedata
 from datetime import datetime
@@ -22,7 +22,10 @@ MAX_ALLOWANCE_MINUTES = 100_000_000
 
 @transaction.atomic
 def set_allowance(*, operator: Operator, workspace: Workspace, minutes: int) -> bool:
-    """True if it is granted at once, since this month has had none. Otherwise it holds from the next."""
+    """Sets the monthly allowance, and returns whether it was granted at once.
+
+    That happens if the workspace has had no allowance this month. Otherwise the change applies from next month.
+    """
     if not 0 <= minutes <= MAX_ALLOWANCE_MINUTES:
         raise ApiError("invalid", f"An allowance is from 0 to {MAX_ALLOWANCE_MINUTES:,} minutes.")
 
@@ -44,9 +47,10 @@ def change_credit(
     reason: str,
     expires_at: datetime | None = None,
 ) -> bool:
-    """A grant adds prepaid credit, a refund takes it out, and an adjustment does either, by its sign.
+    """Posts a grant, a refund or an adjustment.
 
-    False if this reference has been posted before, which changes nothing.
+    A grant adds prepaid credit, a refund removes it, and an adjustment does either, depending on its sign. Returns
+    False, and changes nothing, if this reference has been posted before.
     """
     nanos = to_nanos(amount) * (-1 if kind == Posting.Kind.REFUND else 1)
     _check(kind, amount, nanos, reference, reason, expires_at)
@@ -88,7 +92,7 @@ def parse_expiry(last_day: str | None) -> datetime | None:
 
 
 def _posted_before(wallet: Wallet, key: str) -> list[int]:
-    """The amounts of the postings whose reference differs from this one at most in case, width and spacing."""
+    """Returns the amounts already posted under this reference, ignoring case, character width and spaces."""
 
     def plain(text: str) -> str:
         return "".join(unicodedata.normalize("NFKC", text).casefold().split())

@@ -39,9 +39,9 @@ class PostingSchema(Schema):
     kind: str
     description: str
     author: str
-    amount: DecimalText = Field(description="How much it moves. It is never negative.")
+    amount: DecimalText = Field(description="The amount that the posting moves. It is never negative.")
     change: DecimalText = Field(
-        description="What it adds to the workspace's credit, or takes from it if negative."
+        description="The change in the workspace's credit. Negative if credit was removed."
     )
     entries: list[dict[str, str]]
 

@@ -19,9 +19,9 @@ WARN_BELOW_SECONDS = 3600
 class CreditForecast:
     balance: Balance
     nanos_per_hour: int
-    # All credit, held or not, less what running sandboxes would still be charged if they stopped now.
+    # All credit, held or not, minus what running sandboxes would still be charged if they stopped now.
     left: int
-    # None while nothing runs that costs anything.
+    # None while no running sandbox costs anything.
     lasts_seconds: int | None
     alerts: list[str]
 
@@ -33,8 +33,8 @@ class CreditForecast:
 def credit_forecast(actor: Actor) -> CreditForecast:
     wallet = visible_wallet(actor)
     balance, now = current_balance(wallet), clock.now()
-    runs, means, owed, rate = [], balance.total, 0, 0
-    # The Sandboxes page shows this, and making a model of each of a thousand holds would slow it.
+    runs, funds, owed, rate = [], balance.total, 0, 0
+    # The Sandboxes page shows the forecast, and building a model instance for a thousand holds would slow it down.
     holds = wallet.holds.filter(closed_at=None).values_list(
         *("started_at", "billed_seconds", "covered_seconds", "charged"),
         *("nanos_per_hour", "minimum_seconds", "increment_seconds"),
@@ -43,25 +43,28 @@ def credit_forecast(actor: Actor) -> CreditForecast:
     for started_at, billed, covered, charged, *price in holds:
         tariff, seconds = tariff_of(*price), elapsed_seconds(now, started_at, billed, covered)
         runs.append((tariff, seconds))
-        means += charged
+        funds += charged
         owed += tariff.bill(seconds) if started_at else 0
         rate += tariff.nanos_per_hour
     return CreditForecast(
         balance,
         rate,
-        left=max(means - owed, 0),
-        lasts_seconds=_lasts_seconds(runs, means, rate) if rate else None,
+        left=max(funds - owed, 0),
+        lasts_seconds=_lasts_seconds(runs, funds, rate) if rate else None,
         alerts=standing_alerts(wallet, balance),
     )
 
 
-def _lasts_seconds(runs: list[tuple[Tariff, int]], means: int, rate: int) -> int:
-    """The longest that all can go on, with their whole bills paid. Each run comes with its seconds so far."""
-    evenly = (means - sum(tariff.cost(seconds) for tariff, seconds in runs)) * SECONDS_PER_HOUR // rate
-    # An increment or a minimum brings the end forward, by its own length at most.
+def _lasts_seconds(runs: list[tuple[Tariff, int]], funds: int, rate: int) -> int:
+    """Returns how long all runs can continue with their final bills still covered by `funds`.
+
+    Each item of `runs` is a run's tariff and the seconds that the run has lasted so far.
+    """
+    evenly = (funds - sum(tariff.cost(seconds) for tariff, seconds in runs)) * SECONDS_PER_HOUR // rate
+    # A billing increment or minimum makes the credit run out earlier, but by no more than its own length.
     step = max(max(tariff.increment_seconds, tariff.minimum_seconds) for tariff, _ in runs)
     candidates = range(max(evenly - step, 0), max(evenly, 0) + 1)
     paid = bisect_right(
-        candidates, means, key=lambda more: sum(tariff.bill(ran + more) for tariff, ran in runs)
+        candidates, funds, key=lambda more: sum(tariff.bill(ran + more) for tariff, ran in runs)
     )
     return candidates[max(paid - 1, 0)]

@@ -1,4 +1,4 @@
-"""Keeps the installation to the one currency that its ledger is in, since amounts are never converted."""
+"""Keeps the installation in the ledger's currency, since amounts are never converted."""
 
 from django.conf import settings
 
@@ -7,23 +7,24 @@ from common.errors import ApiError
 
 
 def require_ledger_currency() -> None:
-    """For start-up, after the migrations. The first start records the currency, and no later one may differ."""
+    """Runs at start-up, after the migrations. The first start records the currency, and later starts must match it."""
     recorded, _ = LedgerCurrency.objects.get_or_create(pk=1, defaults={"code": settings.CURRENCY})
-    _refuse_other_than(recorded.code)
+    _require_currency(recorded.code)
 
 
 def follow_ledger_currency(*, is_set: bool) -> None:
-    """For a command, whose shell may lack the portal's settings. It never records a currency.
+    """Sets the currency for a management command, whose shell may lack the portal's settings.
 
-    Without `SANDGLASS_CURRENCY` the command takes the ledger's currency, and with another it is refused.
+    Without `SANDGLASS_CURRENCY` the command uses the ledger's currency. With a different currency the command fails.
+    This function never records a currency.
     """
     if recorded := LedgerCurrency.objects.first():
         if not is_set:
             settings.CURRENCY = recorded.code
-        _refuse_other_than(recorded.code)
+        _require_currency(recorded.code)
 
 
-def _refuse_other_than(code: str) -> None:
+def _require_currency(code: str) -> None:
     if code != settings.CURRENCY:
         raise ApiError(
             "conflict",

@@ -1,4 +1,4 @@
-"""A wallet's credit: grants, their expiry, taking credit back, and the balance. The caller holds the lock."""
+"""Adds, expires and takes back a wallet's credit, and computes its balance. The caller holds the wallet's lock."""
 
 from collections import Counter
 from collections.abc import Collection
@@ -21,13 +21,13 @@ SPENDING_ORDER = ("grant__kind", F("grant__expires_at").asc(nulls_last=True), "g
 
 @dataclass(frozen=True)
 class Balance:
-    """What is reserved is still part of the allowance and the prepaid credit."""
+    """A wallet's credit. Reserved credit is still counted in `allowance` and `prepaid`."""
 
     allowance: int
     prepaid: int
     reserved: int
-    # Storage and traffic that there was no credit for, or credit refunded after it was spent.
-    # While there is any, none is available.
+    # What the workspace owes: storage and traffic that no credit covered, or credit refunded after it was spent.
+    # While there are arrears, no credit is available.
     arrears: int
 
     @property
@@ -44,8 +44,8 @@ def current_balance(wallet: Wallet) -> Balance:
 
 
 def current_balances(wallets: Collection[Wallet]) -> dict[UUID, Balance]:
-    in_funds = Q(kind__in=[Account.Kind.CREDIT, Account.Kind.HELD], balance__gt=0)
-    accounts = Account.objects.filter(in_funds | Q(kind=Account.Kind.ARREARS), wallet__in=wallets)
+    has_funds = Q(kind__in=[Account.Kind.CREDIT, Account.Kind.HELD], balance__gt=0)
+    accounts = Account.objects.filter(has_funds | Q(kind=Account.Kind.ARREARS), wallet__in=wallets)
     sums: dict[UUID, Counter[str]] = {wallet.pk: Counter() for wallet in wallets}
     for pk, kind, origin, nanos in accounts.values_list("wallet", "kind", "grant__kind").annotate(
         Sum("balance")
@@ -54,18 +54,18 @@ def current_balances(wallets: Collection[Wallet]) -> dict[UUID, Balance]:
 
     return {
         pk: Balance(
-            allowance=of[Grant.Kind.ALLOWANCE],
-            prepaid=of[Grant.Kind.PREPAID],
-            reserved=of[Account.Kind.HELD],
-            arrears=max(-of[Account.Kind.ARREARS], 0),
+            allowance=totals[Grant.Kind.ALLOWANCE],
+            prepaid=totals[Grant.Kind.PREPAID],
+            reserved=totals[Account.Kind.HELD],
+            arrears=max(-totals[Account.Kind.ARREARS], 0),
         )
-        for pk, of in sums.items()
+        for pk, totals in sums.items()
     }
 
 
 def unheld_credit(wallet: Wallet) -> QuerySet[Account]:
-    in_funds = Account.objects.filter(wallet=wallet, kind=Account.Kind.CREDIT, balance__gt=0)
-    return in_funds.select_related("grant").order_by(*SPENDING_ORDER)
+    has_funds = Account.objects.filter(wallet=wallet, kind=Account.Kind.CREDIT, balance__gt=0)
+    return has_funds.select_related("grant").order_by(*SPENDING_ORDER)
 
 
 def add_grant(
@@ -79,7 +79,7 @@ def add_grant(
     expires_at: datetime | None = None,
     posted_as: str = Posting.Kind.GRANT,
 ) -> bool:
-    """False, having done nothing, if the key has been used or the amount is zero."""
+    """Adds credit. Returns False, and does nothing, if the key has been used or the amount is zero."""
     if not amount or postings.is_posted(wallet, key):
         return False
 
@@ -102,7 +102,10 @@ def add_grant(
 def take_back(
     wallet: Wallet, kind: str, amount: int, *, key: str, description: str, author: str = ""
 ) -> None:
-    """From the newest prepaid credit. What is not there is owed. Does nothing if the key has been used."""
+    """Removes credit, newest prepaid grant first.
+
+    Any shortfall becomes arrears. Does nothing if the key has been used.
+    """
     if postings.is_posted(wallet, key):
         return
 
@@ -117,7 +120,7 @@ def take_back(
 def payment_moves(
     wallet: Wallet, amount: int, *, sources: QuerySet[Account], target: str
 ) -> list[postings.Move]:
-    """What the sources lack becomes arrears."""
+    """Returns the moves that pay `amount` from `sources` to `target`. Any shortfall becomes arrears."""
     shares = postings.draw(list(sources), amount)
     if owed := amount - sum(share for _, share in shares):
         shares.append((postings.account(wallet, Account.Kind.ARREARS), owed))
@@ -135,7 +138,7 @@ def repay_arrears(wallet: Wallet, *, occasion: str) -> None:
 
 
 def expire_credit(wallet: Wallet, *, occasion: str) -> None:
-    """Only unheld credit expires. What a hold gives back to an expired grant goes on that occasion."""
+    """Expires the unheld credit of expired grants. Held credit expires later, when its hold releases it."""
     for account in unheld_credit(wallet).filter(grant__expires_at__lte=clock.now()):
         grant = account.grant
         assert grant
@@ -146,7 +149,7 @@ def expire_credit(wallet: Wallet, *, occasion: str) -> None:
             [postings.Move(account, postings.account(wallet, Account.Kind.EXPIRED), account.balance)],
             key=f"expiry:{grant.pk}:{occasion}",
             description="Unused allowance" if grant.kind == Grant.Kind.ALLOWANCE else "Expired credit",
-            # What lasts until the end of a month expires in that month.
+            # Credit that lasts until the end of a month is booked as expired in that month, not the next.
             happened_at=grant.expires_at - timedelta(microseconds=1),
         )
 

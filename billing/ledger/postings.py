@@ -28,13 +28,13 @@ def is_posted(wallet: Wallet, key: str) -> bool:
 
 
 def booking_day(wallet: Wallet, happened_at: datetime) -> date:
-    """Its own day, or today if its month has closed."""
+    """Returns the day on which to book an event: the day it happened, or today if that month is closed."""
     day = day_of(happened_at)
     return day if day >= wallet.open_month else max(day_of(clock.now()), wallet.open_month)
 
 
 class Journal:
-    """Gathers postings, to write them together. The accounts in memory follow each at once."""
+    """Collects postings and writes them together. The accounts' balances in memory are updated immediately."""
 
     def __init__(self) -> None:
         self._postings: list[Posting] = []
@@ -51,7 +51,7 @@ class Journal:
         author: str = "",
         happened_at: datetime | None = None,
     ) -> Posting | None:
-        """None if there is nothing to move."""
+        """Adds a posting to the journal. Returns None if the moves are all zero."""
         moves = [move for move in moves if move.amount]
         if not moves:
             return None
@@ -78,14 +78,14 @@ class Journal:
         return posting
 
     def write(self) -> None:
-        """The database refuses a key that has been used."""
+        """Saves the collected postings. The database rejects a posting whose key has been used."""
         Posting.objects.bulk_create(self._postings)
         Entry.objects.bulk_create(self._entries)
         self._postings, self._entries = [], []
 
 
 def post(wallet: Wallet, kind: str, moves: Sequence[Move], **details: Any) -> Posting | None:
-    """A journal of one posting."""
+    """Writes a single posting."""
     journal = Journal()
     posting = journal.post(wallet, kind, moves, **details)
     journal.write()
@@ -93,7 +93,7 @@ def post(wallet: Wallet, kind: str, moves: Sequence[Move], **details: Any) -> Po
 
 
 def draw(sources: Sequence[Account], amount: int) -> list[tuple[Account, int]]:
-    """Shares `amount` out over accounts in their order, as far as they reach."""
+    """Splits `amount` over the accounts in order, up to each balance. The shares may add up to less than `amount`."""
     shares = []
     for source in sources:
         if share := min(source.balance, amount):

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from django.db import connection
 
-# Each query returns one id for each fault. Being one statement, each sees one moment.
+# Each query returns one id for each fault. A query is one SQL statement, so it sees a consistent snapshot.
 _CHECKS = {
     "Account {} has a balance that is not the sum of its entries": """
         SELECT account.id FROM billing_account account

@@ -1,4 +1,4 @@
-"""What the commands that read or print amounts have in common."""
+"""The base class of the management commands that read or print amounts of money."""
 
 import os
 from typing import Any

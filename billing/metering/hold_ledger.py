@@ -1,4 +1,4 @@
-"""Moves the credit of runs between accounts: it reads them once, and writes all changes together.
+"""Moves credit between the accounts of runs. It reads the accounts once and writes all changes together.
 
 The caller holds the wallets' locks.
 """
@@ -29,7 +29,7 @@ class HoldLedger:
         self.wallets = wallets
         self._journal = postings.Journal()
         self._usage: list[Usage] = []
-        # By the id of a hold or a wallet, and a kind. Each list is in the order of spending.
+        # Keyed by the id of a hold or a wallet, and the kind of account. Each list is in spending order.
         self._accounts: dict[tuple[UUID, str], list[Account]] = defaultdict(list)
 
         of_wallets = Q(wallet__in=list(wallets), kind__in=[CREDIT, SPENT, ARREARS])
@@ -37,7 +37,7 @@ class HoldLedger:
             self._accounts[account.hold_id or account.wallet_id, account.kind].append(account)
 
     def credit(self, wallet_id: UUID) -> int:
-        """What is not held."""
+        """Returns the wallet's credit that no hold has reserved."""
         return self._sum(wallet_id, CREDIT)
 
     def arrears(self, wallet_id: UUID) -> int:
@@ -47,7 +47,7 @@ class HoldLedger:
         return hold.charged + self._sum(hold.id, HELD)
 
     def reserve(self, hold: Hold, amount: int) -> None:
-        """An account for each grant pins the hold to the grants that fund it."""
+        """Moves credit into the hold. A hold has an account for each grant, which records the grants that fund it."""
         moves = [
             postings.Move(source, self._account(hold, HELD, source.grant_id), share)
             for source, share in postings.draw(self._accounts[hold.wallet_id, CREDIT], amount)
@@ -68,13 +68,13 @@ class HoldLedger:
         self._give_back(hold, amount, key=f"release:{hold.id}:{hold.shrinks}")
 
     def charge(self, hold: Hold, seconds: int, *, billed_as: int | None = None) -> None:
-        """Charges up to `seconds`. What a minimum or an increment adds falls on the run's last day."""
+        """Charges the run up to `seconds`. Time added by a minimum or an increment is booked on the run's last day."""
         assert hold.started_at
         for end in _ends_of_days(hold.started_at, hold.billed_seconds, seconds):
-            self._charge_stretch(hold, end, first_second=hold.billed_seconds)
+            self._charge_period(hold, end, first_second=hold.billed_seconds)
 
         if billed_as and billed_as > hold.billed_seconds:
-            self._charge_stretch(hold, billed_as, first_second=max(seconds - 1, 0))
+            self._charge_period(hold, billed_as, first_second=max(seconds - 1, 0))
 
     def write(self) -> None:
         self._journal.write()
@@ -82,7 +82,7 @@ class HoldLedger:
         self._usage = []
 
     def _give_back(self, hold: Hold, amount: int, *, key: str) -> None:
-        """The credit that would have been spent last goes back first."""
+        """Returns held credit to its grants, starting with the credit that would have been spent last."""
         moves = [
             postings.Move(held, self._account(hold, CREDIT, held.grant_id), share)
             for held, share in postings.draw(self._accounts[hold.id, HELD][::-1], amount)
@@ -95,7 +95,7 @@ class HoldLedger:
             description=f"Released from {hold.subject_name}",
         )
 
-    def _charge_stretch(self, hold: Hold, end: int, *, first_second: int) -> None:
+    def _charge_period(self, hold: Hold, end: int, *, first_second: int) -> None:
         assert hold.started_at
         seconds, amount = end - hold.billed_seconds, hold.tariff.cost(end) - hold.charged
         wallet, spent = self.wallets[hold.wallet_id], self._account(hold, SPENT)
@@ -114,13 +114,13 @@ class HoldLedger:
         )
 
         day = postings.booking_day(wallet, started_at)
-        stretch = {
+        period = {
             "started_at": started_at,
             "day": day,
             "late": day != day_of(started_at),
             "seconds": seconds,
         }
-        self._usage.append(Usage(wallet=wallet, hold=hold, posting=posting, amount=amount, **stretch))
+        self._usage.append(Usage(wallet=wallet, hold=hold, posting=posting, amount=amount, **period))
         hold.billed_seconds = end
         hold.charged += amount
 
@@ -139,7 +139,7 @@ class HoldLedger:
 
 
 def _ends_of_days(started_at: datetime, first: int, last: int) -> Iterator[int]:
-    """Cuts a run's seconds at each UTC midnight. A second belongs to the day in which it begins."""
+    """Splits a run's seconds at each UTC midnight. A second belongs to the day in which it begins."""
     while first < last:
         day = day_of(started_at + timedelta(seconds=first))
         until_midnight = start_of_day(day + timedelta(days=1)) - started_at

@@ -1,6 +1,6 @@
-"""Meters a run: holds credit ahead of it, charges the seconds that pass, and gives back the rest.
+"""Meters a run: reserves credit in advance, charges the seconds that pass, and releases the rest.
 
-Each function can be repeated with the same or an older figure, and then changes nothing.
+Calling a function again with the same or an older number of seconds changes nothing.
 """
 
 from collections.abc import Collection, Mapping
@@ -38,9 +38,9 @@ def open_hold(
     ledger = HoldLedger({wallet.pk: wallet})
     refuse_if_owing(wallet, ledger.arrears(wallet.pk))
     needed = price.tariff.opening_cost
-    room = Caps([wallet], [token_id]).headroom(wallet.pk, token_id, credit=ledger.credit(wallet.pk))
-    if room.nanos < needed:
-        raise shortfall(f"Starting a {price.size} sandbox reserves {display(needed)}", workspace, room)
+    headroom = Caps([wallet], [token_id]).headroom(wallet.pk, token_id, credit=ledger.credit(wallet.pk))
+    if headroom.nanos < needed:
+        raise shortfall(f"Starting a {price.size} sandbox reserves {display(needed)}", workspace, headroom)
 
     hold = Hold.objects.create(
         id=hold_id,
@@ -65,7 +65,7 @@ def start_clock(hold: Hold, started_at: datetime) -> None:
 
 
 def is_renewal_due(hold: Hold, seconds: int) -> bool:
-    """A third of the way through a hold, which leaves two thirds as the margin for an outage."""
+    """A hold is renewed when a third of it is used, which leaves two thirds as a margin for an outage."""
     return (
         _is_settlement_due(hold, seconds) or hold.covered_seconds - seconds <= settings.HOLD_SECONDS * 2 / 3
     )
@@ -73,9 +73,9 @@ def is_renewal_due(hold: Hold, seconds: int) -> bool:
 
 @transaction.atomic(savepoint=False)
 def renew_holds(seconds_of: Mapping[Hold, int]) -> None:
-    """Each run is known to have lasted that long. Short of credit, the last of it is held.
+    """Charges and extends holds, given the seconds that each run is known to have lasted.
 
-    Many take about as many queries as one.
+    If credit is short, whatever remains is reserved. Renewing many holds takes about as many queries as renewing one.
     """
     ledger = _lock(seconds_of)
     holds = [hold for hold in seconds_of if not hold.closed_at]
@@ -95,9 +95,10 @@ def renew_holds(seconds_of: Mapping[Hold, int]) -> None:
 
 @transaction.atomic(savepoint=False)
 def fit_holds_to_caps(workspace_id: UUID, token_id: UUID | None = None) -> None:
-    """After a budget has fallen, or something besides running time has been charged to it or to a token.
+    """Shrinks holds that no longer fit a budget or a token's spend cap.
 
-    A token's runs may be in other workspaces, so with a token the caller holds no wallet's lock.
+    Call this after lowering a budget, or after charging storage or traffic to a budget or a token. A token's runs may
+    be in other workspaces, so a caller that passes a token must not hold any wallet's lock.
     """
     of_token = Q(token_id=token_id) if token_id else Q()
     is_budgeted = Q(wallet=workspace_id, wallet__monthly_budget__isnull=False)
@@ -115,7 +116,7 @@ def fit_holds_to_caps(workspace_id: UUID, token_id: UUID | None = None) -> None:
 
 @transaction.atomic(savepoint=False)
 def close_hold(hold: Hold, seconds: int) -> None:
-    """A run whose clock never started is free, whatever the minimum."""
+    """Makes the final charge and releases the rest. A run whose clock never started is free, even with a minimum."""
     ledger = _lock([hold])
     if hold.closed_at:
         return
@@ -138,14 +139,17 @@ def close_hold(hold: Hold, seconds: int) -> None:
 
 @transaction.atomic(savepoint=False)
 def change_increment(hold: Hold, increment_seconds: int) -> None:
-    """Bills the whole run in longer steps, if the step that it is in can be held. Otherwise it stays as it is."""
+    """Bills the whole run in a longer increment.
+
+    Does nothing if credit cannot be reserved for the current increment.
+    """
     ledger = _lock([hold])
     tariff = replace(hold.tariff, increment_seconds=increment_seconds)
     covered = tariff.paid_seconds(hold.covered_seconds)
     needed = tariff.bill(covered) - ledger.funded(hold)
-    room = _headroom(ledger, Caps(ledger.wallets.values(), [hold.token_id]), hold)
+    headroom = _headroom(ledger, Caps(ledger.wallets.values(), [hold.token_id]), hold)
 
-    if not hold.closed_at and needed <= room.nanos:
+    if not hold.closed_at and needed <= headroom.nanos:
         hold.increment_seconds, hold.covered_seconds = increment_seconds, covered
         hold.save()
         ledger.reserve(hold, needed)
@@ -153,7 +157,7 @@ def change_increment(hold: Hold, increment_seconds: int) -> None:
 
 
 def _lock(holds: Collection[Hold]) -> HoldLedger:
-    """Locks their wallets, and reads the holds again."""
+    """Locks the holds' wallets, and reloads the holds."""
     wallets = lock_wallets({hold.wallet_id for hold in holds})
     stored = Hold.objects.filter(id__in=[hold.id for hold in holds]).values("id", *_CHANGEABLE)
     rows = {row["id"]: row for row in stored}
@@ -188,10 +192,10 @@ def _headroom(ledger: HoldLedger, caps: Caps, hold: Hold) -> Headroom:
 
 
 def _extend(ledger: HoldLedger, caps: Caps, hold: Hold, wanted_seconds: int) -> None:
-    funded, room = ledger.funded(hold), _headroom(ledger, caps, hold)
-    affordable = hold.tariff.seconds_for(funded + room.nanos, at_most=wanted_seconds)
+    funded, headroom = ledger.funded(hold), _headroom(ledger, caps, hold)
+    affordable = hold.tariff.seconds_for(funded + headroom.nanos, at_most=wanted_seconds)
 
-    hold.short = room.limited_by if affordable < wanted_seconds else ""
+    hold.short = headroom.limited_by if affordable < wanted_seconds else ""
     if affordable > hold.covered_seconds:
         hold.covered_seconds = affordable
         amount = hold.tariff.bill(affordable) - funded

@@ -1,4 +1,4 @@
-"""How the rest of Sandglass reports what it stores, and what its drives read and write."""
+"""The functions by which other packages report stored bytes and drive traffic to billing."""
 
 from collections.abc import Iterable
 from datetime import datetime
@@ -21,7 +21,7 @@ from workspaces.models import Workspace
 
 @transaction.atomic(savepoint=False)
 def record_size(workspace_id: UUID, subject: Subject, size_bytes: int, *, token_id: UUID | None) -> None:
-    """From now on it takes this much space."""
+    """Records that the subject takes `size_bytes` of storage from now on."""
     wallet, now = lock_wallet(workspace_id), clock.now().replace(microsecond=0)
     details = {"subject_kind": subject.kind, "token_id": token_id, "charged_until": now, "counted_until": now}
     storage, _ = Storage.objects.get_or_create(
@@ -50,7 +50,7 @@ def charge_traffic(
     since: datetime,
     token_id: UUID | None,
 ) -> None:
-    """The caller notes in the same transaction that these bytes are charged."""
+    """Charges drive traffic. In the same transaction, the caller records that these bytes have been charged."""
     wallet = lock_wallet(workspace_id)
     for meter, count in ((Meter.READS, read_bytes), (Meter.WRITES, written_bytes)):
         charge(wallet, subject, meter, count, since=since, until=clock.now(), token_id=token_id)
@@ -58,17 +58,17 @@ def charge_traffic(
 
 
 def require_credit(workspace: Workspace, token_id: UUID | None) -> None:
-    """Before something new is stored."""
+    """Raises an error if the workspace or the token cannot pay for new storage."""
     wallet = lock_wallet(workspace.id)
     balance = current_balance(wallet)
     refuse_if_owing(wallet, balance.arrears)
-    room = Caps([wallet], [token_id]).headroom(wallet.pk, token_id, credit=balance.total)
-    if not room.nanos and monthly_cost(BYTES_PER_GB):
-        raise shortfall("Storage costs money", workspace, room, advice=ADD_CREDIT)
+    headroom = Caps([wallet], [token_id]).headroom(wallet.pk, token_id, credit=balance.total)
+    if not headroom.nanos and monthly_cost(BYTES_PER_GB):
+        raise shortfall("Storage costs money", workspace, headroom, advice=ADD_CREDIT)
 
 
 def storage_due() -> list[UUID]:
-    """It is charged each hour."""
+    """Returns the ids of the stored items whose hourly charge is due."""
     hour = clock.now().replace(minute=0, second=0, microsecond=0)
     return list(Storage.objects.filter(charged_until__lt=hour).values_list("id", flat=True))
 
@@ -90,7 +90,7 @@ def monthly_cost(size_bytes: int) -> int:
 
 
 def charged_for(subject_ids: Iterable[UUID]) -> dict[UUID, dict[str, int]]:
-    """All that each has been charged so far, by meter."""
+    """Returns the total charged so far for each subject, by meter."""
     charged = {subject_id: dict.fromkeys(Meter.values, 0) for subject_id in subject_ids}
     rows = (
         Tally.objects.filter(subject_id__in=charged)
@@ -108,5 +108,5 @@ def _settle(wallet: Wallet, storage: Storage) -> None:
 
 
 def _fit_holds_after_commit(workspace_id: UUID, token_id: UUID | None) -> None:
-    """By then the wallet's lock is free. If this fails, each hold's next renewal does the same."""
+    """Waits for the commit, which frees the wallet's lock. If this fails, each hold's next renewal shrinks it."""
     transaction.on_commit(lambda: fit_holds_to_caps(workspace_id, token_id), robust=True)

@@ -1,4 +1,4 @@
-"""Gives back what runs have reserved beyond a budget or a spend cap. The caller holds the wallets' locks."""
+"""Releases credit that runs have reserved beyond a budget or a spend cap. The caller holds the wallets' locks."""
 
 from bisect import bisect_left
 from collections import defaultdict
@@ -12,9 +12,9 @@ from billing.spending import Caps
 
 
 def shrink_to_caps(ledger: HoldLedger, caps: Caps, seconds_of: Mapping[Hold, int]) -> None:
-    """Each run keeps what pays for the seconds that it has lasted. The caller saves the holds."""
+    """Each run keeps enough credit to pay for the seconds that it has already lasted. The caller saves the holds."""
     shrunk: list[Hold] = []
-    # A token's runs give way first, since what they give back may be enough for the budget too.
+    # A token's runs shrink first, since the credit that they release may be enough for the budget too.
     for shortage, column in ((Shortage.TOKEN, "token_id"), (Shortage.BUDGET, "wallet_id")):
         groups: dict[UUID, dict[Hold, int]] = defaultdict(dict)
         for hold, seconds in seconds_of.items():
@@ -24,7 +24,7 @@ def shrink_to_caps(ledger: HoldLedger, caps: Caps, seconds_of: Mapping[Hold, int
                 shrunk += _shrink(ledger, caps, group, excess, shortage)
 
     ledger.write()
-    # As when a hold closes, what comes back may have expired, or be owed.
+    # As when a hold closes, the released credit may have expired, or may be needed to repay arrears.
     for wallet_id, hold in {hold.wallet_id: hold for hold in shrunk}.items():
         expire_credit(ledger.wallets[wallet_id], occasion=f"{hold.id}:{hold.shrinks}")
         repay_arrears(ledger.wallets[wallet_id], occasion=f"{hold.id}:{hold.shrinks}")
@@ -33,7 +33,7 @@ def shrink_to_caps(ledger: HoldLedger, caps: Caps, seconds_of: Mapping[Hold, int
 def _shrink(
     ledger: HoldLedger, caps: Caps, seconds_of: Mapping[Hold, int], excess: int, shortage: Shortage
 ) -> list[Hold]:
-    """Finds the longest time for which all the runs can go on, so that they stop together."""
+    """Shrinks the holds to the longest time for which all the runs can continue, so that they stop together."""
 
     def spare(hold: Hold, more_seconds: int) -> int:
         bill = hold.tariff.bill(seconds_of[hold] + more_seconds)

@@ -24,13 +24,13 @@ class LedgerCurrency(models.Model):
 
 
 class Wallet(models.Model):
-    """A workspace's money. Every change to it is made under a lock on this row."""
+    """A workspace's money. Every change to that money is made under a lock on this row."""
 
     workspace = models.OneToOneField(Workspace, models.PROTECT, primary_key=True)
     allowance_minutes = models.PositiveIntegerField()
-    # When the next allowance is granted or the next grant expires or month closes.
+    # The next time at which an allowance is granted, a grant expires or a month closes.
     due_at = models.DateTimeField(db_index=True)
-    # The oldest month whose statement is not closed. Nothing is booked before it.
+    # The oldest month whose statement is not closed. Nothing is booked in an earlier month.
     open_month = models.DateField()
     monthly_budget = models.PositiveBigIntegerField(null=True)
 
@@ -61,7 +61,7 @@ class Shortage(models.TextChoices):
 
 
 class Metered(models.Model):
-    """Whose cost something is. It is copied, so that history stays whole when the thing or the person is gone."""
+    """Says what and whom a cost belongs to. The values are copies, so history outlives the subject and its creator."""
 
     subject_id = models.UUIDField(db_index=True)
     subject_name = models.CharField(max_length=63)
@@ -74,12 +74,12 @@ class Metered(models.Model):
 
 
 def elapsed_seconds(now: datetime, started_at: datetime | None, billed: int, covered: int) -> int:
-    """Of a hold's run. It is by the portal's clock, so it may be more than the host will report."""
+    """Estimates how long a hold's run has lasted. It uses the portal's clock, so the host may report less."""
     return min(max(int((now - (started_at or now)).total_seconds()), billed), covered)
 
 
 class Hold(Metered):
-    """Credit set aside for one run, with the price that the run keeps and what it has used so far."""
+    """Credit reserved for one run, with the run's fixed price and its usage so far."""
 
     id = models.UUIDField(primary_key=True)
     wallet = models.ForeignKey(Wallet, models.PROTECT, related_name="holds")
@@ -92,11 +92,11 @@ class Hold(Metered):
     increment_seconds = models.PositiveIntegerField()
 
     started_at = models.DateTimeField(null=True)
-    # How long the run may last in all, on what has been charged and is held.
+    # The total length of run that the charged and the held credit pay for.
     covered_seconds = models.PositiveIntegerField(default=0)
-    # What kept the last renewal from holding all that it wanted, if anything did.
+    # The limit that kept the last renewal from reserving the full amount. Empty if there was none.
     short = models.CharField(max_length=16, choices=Shortage, blank=True)
-    # How often a budget or a spend cap has taken back part of it. That keeps the keys of its postings apart.
+    # How many times a budget or a spend cap has shrunk this hold. The count keeps its postings' keys unique.
     shrinks = models.PositiveIntegerField(default=0, db_default=0)
     billed_seconds = models.PositiveIntegerField(default=0)
     charged = models.PositiveBigIntegerField(default=0)
@@ -158,14 +158,15 @@ class Account(models.Model):
         return f"{self.kind} account {self.pk}"
 
 
-# The accounts that together are a workspace's balance.
+# The kinds of account that add up to a workspace's balance.
 OWNED = (Account.Kind.CREDIT, Account.Kind.HELD, Account.Kind.ARREARS)
-# The kinds that have lines of their own. Charges are summed as usage, and the rest change no balance.
+# The kinds of posting that get their own lines on a statement. Charges are summed as usage, and the remaining kinds
+# do not change the balance.
 ON_STATEMENTS = ("grant", "expiry", "refund", "adjustment")
 
 
 class Posting(models.Model):
-    """One transaction of the ledger. Its key makes it happen once, however often it is tried."""
+    """One transaction in the ledger. Its unique key keeps a retry from posting it twice."""
 
     class Kind(models.TextChoices):
         GRANT = "grant"
@@ -203,7 +204,7 @@ class Posting(models.Model):
 
     @property
     def change(self) -> int:
-        """What it added to the workspace's credit, or took from it."""
+        """The amount that this posting added to the workspace's credit. Negative if it removed credit."""
         return sum(entry.amount for entry in self.entries.all() if entry.account.kind in OWNED)
 
 

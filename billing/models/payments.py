@@ -11,12 +11,12 @@ from billing.models.ledger import (
 
 
 class Payment(models.Model):
-    """A visit to Stripe Checkout. It has an intent once it is paid and credited."""
+    """One Stripe Checkout session. `intent_id` is set once the payment is made and credited."""
 
     id = models.UUIDField(primary_key=True, default=uuid.uuid4)
     wallet = models.ForeignKey(Wallet, models.PROTECT, related_name="payments")
     amount = models.PositiveBigIntegerField()
-    # What the customer paid, tax included, in Stripe's units. Null until Stripe has told it.
+    # What the customer paid, tax included, in Stripe's units. Null until Stripe reports the total.
     total_units = models.PositiveBigIntegerField(null=True)
     author = models.CharField(max_length=254)
     created_at = models.DateTimeField(default=clock.now)

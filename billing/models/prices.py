@@ -7,7 +7,7 @@ from django.db.models import Q
 
 
 class Meter(models.TextChoices):
-    """What is metered besides running time. Storage is in GB-months, and the others in GB of 10⁹ bytes."""
+    """The usage that is metered besides running time. Storage is in GB-months, and traffic in GB of 10⁹ bytes."""
 
     STORAGE = "storage"
     READS = "reads", "Drive reads"
@@ -25,7 +25,7 @@ class Rate(NamedTuple):
 
 
 class PriceList(models.Model):
-    """In force from `starts_at` until the next one."""
+    """The prices that apply from `starts_at` until the next list starts."""
 
     starts_at = models.DateTimeField(unique=True)
     nanos_per_minute = models.PositiveBigIntegerField(help_text="The base rate, at 1×.")
@@ -40,7 +40,7 @@ class PriceList(models.Model):
     storage_included = models.PositiveIntegerField(default=0)
     reads_included = models.PositiveIntegerField(default=0)
     writes_included = models.PositiveIntegerField(default=0)
-    # The names of the values that were set for this list. The others follow the list before it.
+    # The names of the values that the operator set for this list. Other values are copied from the previous list.
     changed = models.JSONField(default=list)
 
     class Meta:

@@ -1,4 +1,4 @@
-"""What has been used, and what is derived from that."""
+"""Usage records, and the totals that are derived from them."""
 
 from django.db import models
 from django.db.models import Q
@@ -14,7 +14,7 @@ from billing.models.prices import Meter
 
 
 class Storage(Metered):
-    """Something that takes up space now, and what it has taken since it was last charged."""
+    """An item that takes up storage now, with the byte-seconds that it has used since its last charge."""
 
     id = models.UUIDField(primary_key=True)
     wallet = models.ForeignKey(Wallet, models.PROTECT, related_name="storage")
@@ -29,9 +29,10 @@ class Storage(Metered):
 
 
 class Tally(Metered):
-    """A month of one meter for one subject at one price. Its cost comes from its total, so rounding never adds up.
+    """The running total of one meter for one subject, month and price.
 
-    Its quantities are bytes, or byte-seconds for storage.
+    The cost is computed from the total, so rounding errors never accumulate. Quantities are bytes, or byte-seconds
+    for storage.
     """
 
     id = models.UUIDField(primary_key=True)
@@ -40,7 +41,7 @@ class Tally(Metered):
     month = models.DateField()
     meter = models.CharField(max_length=16, choices=Meter)
     nanos_per_unit = models.PositiveBigIntegerField()
-    # How much of its quantity makes one unit.
+    # How many bytes or byte-seconds make one priced unit.
     unit = models.PositiveBigIntegerField()
     quantity = models.DecimalField(max_digits=30, decimal_places=0, default=0)
     included = models.DecimalField(max_digits=30, decimal_places=0, default=0)
@@ -54,20 +55,20 @@ class Tally(Metered):
 
 
 class Usage(models.Model):
-    """A stretch of one run, or of one tally, within one UTC day."""
+    """A period of usage within one UTC day. It belongs either to a run's hold or to a `Tally`."""
 
     wallet = models.ForeignKey(Wallet, models.PROTECT, related_name="usage", db_index=False)
     hold = models.ForeignKey(Hold, models.PROTECT, null=True, related_name="usage")
     tally = models.ForeignKey(Tally, models.PROTECT, null=True, related_name="usage")
-    # None where the stretch cost nothing.
+    # None if the period cost nothing.
     posting = models.OneToOneField(Posting, models.PROTECT, null=True)
     created_at = models.DateTimeField(default=clock.now)
     started_at = models.DateTimeField()
-    # The day it is booked on: its own, or the day of settlement if that came after its month had closed.
+    # The day on which the usage is booked: the day it happened, or the day it was charged if its month had closed.
     day = models.DateField()
     late = models.BooleanField(default=False)
     seconds = models.PositiveIntegerField()
-    # In the unit of the tally's meter.
+    # In GB-months or GB, depending on the meter. None for running time.
     quantity = models.DecimalField(max_digits=24, decimal_places=12, null=True)
     amount = models.PositiveBigIntegerField()
 
@@ -89,7 +90,7 @@ class Usage(models.Model):
 
 
 class Total(models.Model):
-    """A month's usage by one sandbox, person or the like. A trigger keeps it, so that no page sums rows."""
+    """A month's usage by one sandbox, person or other dimension. A trigger updates it, so pages need not sum rows."""
 
     class Dimension(models.TextChoices):
         DAY = "day"
@@ -106,7 +107,8 @@ class Total(models.Model):
     dimension = models.CharField(max_length=16, choices=Dimension)
     key = models.CharField(max_length=254)
     name = models.CharField(max_length=254)
-    # Of running time, and of the other meters. A quantity means something only where there is one meter.
+    # `seconds` is running time, and `quantity` is for the other meters. A quantity is meaningful only in a total that
+    # covers a single meter.
     seconds = models.PositiveBigIntegerField()
     quantity = models.DecimalField(max_digits=24, decimal_places=12)
     amount = models.PositiveBigIntegerField()

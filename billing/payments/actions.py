@@ -1,4 +1,4 @@
-"""Top-ups through Stripe Checkout. Only a signed webhook moves money, and any of them may come twice or late."""
+"""Top-ups through Stripe Checkout. Only a signed Stripe event moves money, and any event may arrive twice or late."""
 
 import json
 import logging
@@ -31,7 +31,7 @@ _PAID = ("checkout.session.completed", "checkout.session.async_payment_succeeded
 _REFUNDED = ("refund.created", "refund.updated", "refund.failed")
 _DISPUTED, _DISPUTE_WON = "charge.dispute.funds_withdrawn", "charge.dispute.funds_reinstated"
 
-# Stripe's limits are in the currency that the account settles in, so it can refuse what ours allow.
+# Stripe's limits are in the account's settlement currency, so Stripe can reject an amount that our limits allow.
 _AMOUNT_ERRORS = {
     "amount_too_small": "Stripe takes no payment as small as that. Choose a larger amount.",
     "amount_too_large": "Stripe takes no payment as large as that. Choose a smaller amount.",
@@ -43,7 +43,7 @@ def takes_payments() -> bool:
 
 
 def why_no_top_up(workspace: Workspace) -> str:
-    """Empty if the workspace can pay by card."""
+    """Returns the reason why the workspace cannot pay by card, or an empty string if it can."""
     if not takes_payments():
         return "This installation takes no card payments. Ask its operator for credit."
     if workspace.is_demo:
@@ -66,7 +66,7 @@ def begin_top_up(*, actor: Actor, amount: Decimal) -> str:
     price: Any = {
         "currency": settings.CURRENCY.lower(),
         "unit_amount": units,
-        # Where the account collects tax, that comes on top, so the credit is the price.
+        # If the Stripe account collects tax, the tax is added on top, so the credit equals the price.
         "tax_behavior": "exclusive",
         "product_data": {"name": f"Sandglass credit for {workspace}"},
     }
@@ -74,7 +74,7 @@ def begin_top_up(*, actor: Actor, amount: Decimal) -> str:
         session = _client().v1.checkout.sessions.create(
             {
                 "mode": "payment",
-                # Some accounts have it on by default, and it refuses a product without a tax code.
+                # Some Stripe accounts enable managed payments by default, which reject a product without a tax code.
                 "managed_payments": {"enabled": False},
                 "client_reference_id": str(payment.id),
                 "line_items": [{"price_data": price, "quantity": 1}],
@@ -118,7 +118,7 @@ def receive_event(body: bytes, signature: str) -> None:
 
 @transaction.atomic
 def _credit(session: dict[str, Any]) -> None:
-    """The Stripe account may sell other things too, whose events are passed over."""
+    """Credits a paid session. Ignores sessions that are not ours, since the Stripe account may sell other things."""
     payment_id = as_id(session.get("client_reference_id") or "") or uuid.uuid4()
     payment = Payment.objects.filter(id=payment_id, session_id=session["id"]).first()
     if payment is None or session["payment_status"] != "paid":
@@ -146,12 +146,12 @@ def _credit(session: dict[str, Any]) -> None:
 
 
 def _take_back(subject: dict[str, Any], name: str, *, is_undone: bool) -> None:
-    """`subject` is a refund or a dispute, and `name` says which."""
+    """Removes the credit that a refund or a dispute took back. `subject` is Stripe's object, and `name` its kind."""
     if not (intent := subject.get("payment_intent")):
         return
     paid = Payment.objects.filter(intent_id=intent, total_units__isnull=False)
     if not paid.exists():
-        # The event may have overtaken its payment, or the payment's total may not be recorded.
+        # This event may have arrived before the payment's own event, or the payment's total may not be recorded.
         for session in _client().v1.checkout.sessions.list({"payment_intent": intent}).data:
             _credit(session.to_dict())
 
@@ -161,13 +161,16 @@ def _take_back(subject: dict[str, Any], name: str, *, is_undone: bool) -> None:
 
 @transaction.atomic
 def _post_return(payment: Payment, subject: dict[str, Any], name: str, *, is_undone: bool) -> None:
-    """One that is undone is posted and reversed, so an older event about it changes nothing when it comes."""
+    """Posts a refund or a dispute.
+
+    If it was undone, it is both posted and reversed, so that an older event about it changes nothing on arrival.
+    """
     assert payment.total_units
     wallet, key = lock_wallet(payment.wallet_id), f"stripe:{subject['id']}"
     if earlier := wallet.postings.filter(key=key).first():
         amount = earlier.amount
     else:
-        # Tax bought no credit. Rounding down keeps the parts from adding up to arrears.
+        # Tax bought no credit. Rounding down keeps several partial refunds from adding up to arrears.
         amount = payment.amount * min(subject["amount"], payment.total_units) // payment.total_units
 
     if is_undone:

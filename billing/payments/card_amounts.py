@@ -1,4 +1,4 @@
-"""The amounts that Stripe can charge in the installation's currency, and the units that it counts them in."""
+"""The amounts that Stripe can charge in the installation's currency, and Stripe's units for them."""
 
 from decimal import Decimal
 
@@ -6,10 +6,10 @@ from django.conf import settings
 
 from common.errors import ApiError
 
-MOST = 100_000
+MAX_TOP_UP = 100_000
 
-# Stripe's least charges, rounded up, where they are above 1.
-_LEAST = {
+# Stripe's minimum charges, rounded up, for the currencies in which the minimum is above 1.
+_MINIMUMS = {
     2: "AED MYR PLN RON",
     3: "DKK NOK SEK",
     4: "HKD",
@@ -18,25 +18,30 @@ _LEAST = {
     50: "JPY KRW",
     175: "HUF",
 }
-# Stripe counts all others in hundredths.
+# Stripe counts all other currencies in hundredths.
 _UNITS_PER_ONE = {
     1: "BIF CLP DJF GNF JPY KMF KRW MGA PYG RWF VND VUV XAF XOF XPF",
     1000: "BHD JOD KWD OMR TND",
 }
-# These have no fractions, though it counts them in hundredths.
+# These currencies have no fractions, though Stripe counts them in hundredths.
 _ALWAYS_WHOLE = ("ISK", "UGX")
 
 
 def least_top_up() -> int:
-    return _look_up(_LEAST, default=1)
+    return _look_up(_MINIMUMS, default=1)
 
 
 def card_units(amount: Decimal) -> int:
-    """Refuses an amount that cannot be charged. The last digit of a count of thousandths has to be 0."""
+    """Converts an amount to Stripe's units, or raises an error if Stripe cannot charge it.
+
+    In a currency that is counted in thousandths, the last digit has to be 0.
+    """
     per_one = _look_up(_UNITS_PER_ONE, default=100)
     step = Decimal(1 if per_one == 1 or settings.CURRENCY in _ALWAYS_WHOLE else "0.01")
-    if amount % step or not least_top_up() <= amount <= MOST:
-        message = f"A top-up is from {least_top_up()} to {MOST:,} {settings.CURRENCY}, in steps of {step}."
+    if amount % step or not least_top_up() <= amount <= MAX_TOP_UP:
+        message = (
+            f"A top-up is from {least_top_up()} to {MAX_TOP_UP:,} {settings.CURRENCY}, in steps of {step}."
+        )
         raise ApiError("invalid", message, field="amount")
     return int(amount * per_one)
 

@@ -1,4 +1,4 @@
-"""Price lists. Each has a start, so a change never rewrites the past."""
+"""Reads price lists. Each list has a start time, so a price change never alters past charges."""
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
@@ -53,7 +53,7 @@ def price_list_at(moment: datetime) -> PriceList:
 
 
 def lists_from_now() -> QuerySet[PriceList]:
-    """The one in force, and those to come."""
+    """Returns the current price list and the scheduled lists."""
     return PriceList.objects.filter(starts_at__gte=price_list_at(clock.now()).starts_at).order_by("starts_at")
 
 
@@ -62,12 +62,12 @@ def current_prices() -> dict[str, Price]:
 
 
 def prices_in(price_list: PriceList) -> dict[str, Price]:
-    """By size, cheapest first."""
+    """Returns the prices by size, cheapest first."""
     return {row.size: _price(price_list, row) for row in price_list.sizes.order_by("multiplier", "size")}
 
 
 def minutes_of(allowance: int) -> int:
-    """What it buys now, at 1×."""
+    """Returns how many minutes at 1× the allowance buys at the current price."""
     rate = price_list_at(clock.now()).nanos_per_minute
     return allowance // rate if rate else 0
 

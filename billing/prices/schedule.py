@@ -1,7 +1,7 @@
 """Changes prices, now or from a later day.
 
-A list remembers which of its values were set for it. It takes all the others from the list before it, so
-changes can be scheduled, edited and cancelled in any order.
+A price list records which values were set for it, and copies all other values from the previous list. Changes can
+therefore be scheduled, edited and cancelled in any order.
 """
 
 from collections.abc import Mapping
@@ -20,12 +20,12 @@ from common.errors import ApiError, quoted
 from workspaces.audit.log import audit_operator
 from workspaces.auth.actors import Operator
 
-# Among the names of a list's values, this begins that of a size's multiplier.
+# The prefix that marks a value's name as the multiplier of a size.
 SIZE = "size:"
 
 
 def lock_prices() -> None:
-    """The first list is never deleted, so its row stands for them all."""
+    """Locks all price lists by locking the row of the first list, which is never deleted."""
     PriceList.objects.select_for_update(no_key=True).earliest("starts_at")
 
 
@@ -58,24 +58,24 @@ def change_prices(
     multipliers: Mapping[str, Decimal] | None = None,
     **terms: int | None,
 ) -> PriceList:
-    """Sets some multipliers and `TERMS` from that time, until a later list sets them itself."""
+    """Sets some multipliers and `TERMS` from `starts_at`, until a later list sets its own values for them."""
     lock_prices()
     if starts_at and starts_at < clock.now():
         raise ApiError("invalid", "Prices cannot change in the past. Name a later day, or none for now.")
 
     starts_at = starts_at or clock.now()
     before = values_of(price_list_at(starts_at))
-    asked: dict[str, Any] = {name: value for name, value in terms.items() if value is not None}
-    asked |= {SIZE + size: value for size, value in (multipliers or {}).items()}
-    _check(asked, before)
+    requested: dict[str, Any] = {name: value for name, value in terms.items() if value is not None}
+    requested |= {SIZE + size: value for size, value in (multipliers or {}).items()}
+    _check(requested, before)
 
     price_list = PriceList.objects.filter(starts_at=starts_at).first() or PriceList(starts_at=starts_at)
-    price_list.changed = sorted({*price_list.changed, *asked})
-    _save(price_list, before | asked)
+    price_list.changed = sorted({*price_list.changed, *requested})
+    _save(price_list, before | requested)
     _carry_forward()
 
-    news = {name: value for name, value in asked.items() if value != before[name]}
-    audit_operator(operator, None, "prices.change", price_list, **_audit_detail(news))
+    changes = {name: value for name, value in requested.items() if value != before[name]}
+    audit_operator(operator, None, "prices.change", price_list, **_audit_detail(changes))
     return price_list
 
 
@@ -89,7 +89,7 @@ def cancel_prices(*, operator: Operator, day: date) -> None:
 
 
 def price_new_size(size: str, multiplier: Decimal) -> None:
-    """In the list in force and in those to come. It has had no price, so no past is rewritten."""
+    """Adds a size to the current and the scheduled lists. The size had no price, so no past charge changes."""
     _check_multiplier(multiplier)
     lock_prices()
     for price_list in lists_from_now():
@@ -116,19 +116,23 @@ def _save(price_list: PriceList, values: Mapping[str, Any]) -> None:
     )
 
 
-def _audit_detail(news: Mapping[str, Any]) -> dict[str, object]:
+def _audit_detail(changes: Mapping[str, Any]) -> dict[str, object]:
     detail: dict[str, object] = {
-        term.title.replace(" ", "_"): term.show(news[name]) for name, term in TERMS.items() if name in news
+        term.title.replace(" ", "_"): term.show(changes[name])
+        for name, term in TERMS.items()
+        if name in changes
     }
-    if sizes := [f"{name.removeprefix(SIZE)}={value}" for name, value in news.items() if name not in TERMS]:
+    if sizes := [
+        f"{name.removeprefix(SIZE)}={value}" for name, value in changes.items() if name not in TERMS
+    ]:
         detail["multipliers"] = sizes
     return detail
 
 
-def _check(asked: Mapping[str, Any], known: Mapping[str, Any]) -> None:
-    if not asked:
+def _check(requested: Mapping[str, Any], known: Mapping[str, Any]) -> None:
+    if not requested:
         raise ApiError("invalid", "No price was changed, so nothing is saved.")
-    for name, value in asked.items():
+    for name, value in requested.items():
         if name in TERMS:
             title, least, most, show = TERMS[name]
             if not least <= value <= most:

@@ -54,7 +54,7 @@ class LineSchema(Schema):
 
 
 class StatementSchema(Schema):
-    """Amounts are in cents, and add up. `exact` and `charged` are not rounded."""
+    """Amounts are rounded to cents, and add up. `exact` and `charged` are not rounded."""
 
     month: str
     currency: str
@@ -76,7 +76,7 @@ def show_usage(
     month: str | None = None,
     limit: Limit = DEFAULT_LIMIT,
 ) -> Any:
-    """Each breakdown has its `limit` dearest entries. The export has everything."""
+    """Each breakdown lists its `limit` most expensive entries. The export has every entry."""
     wallet = visible_wallet(request.auth)
     report = Month.of(wallet, find_month(wallet, month))
     return {
@@ -106,9 +106,9 @@ def export(
     by: str = "",
     key: str = "",
 ) -> StreamingHttpResponse:
-    """`from` and `to` are days, both included. Whichever is left out is that of `month`, or of this month.
+    """`from` and `to` are days, both included. They default to the first and last day of `month`, or of this month.
 
-    `by` and `key` keep only the rows behind one total, such as `by=label&key=team=web`.
+    `by` and `key` select the rows that make up one total, such as `by=label&key=team=web`.
     """
     return export_for(request.auth, format, month, first, last, by=by, key=key)
 
@@ -129,16 +129,17 @@ def _cents(cents: int) -> str:
     return to_text(cents * NANOS_PER_CENT)
 
 
-def _statement(sheet: MonthlyStatement) -> dict[str, Any]:
+def _statement(statement: MonthlyStatement) -> dict[str, Any]:
     return {
-        "month": f"{sheet.month:%Y-%m}",
+        "month": f"{statement.month:%Y-%m}",
         "currency": settings.CURRENCY,
-        "closed_at": sheet.closed_at,
-        "opening": _cents(to_cents(sheet.opening)),
+        "closed_at": statement.closed_at,
+        "opening": _cents(to_cents(statement.opening)),
         "lines": [
-            {**vars(line), "amount": _cents(line.cents), "exact": to_text(line.nanos)} for line in sheet.lines
+            {**vars(line), "amount": _cents(line.cents), "exact": to_text(line.nanos)}
+            for line in statement.lines
         ],
-        "rounding": _cents(sheet.rounding_cents),
-        "closing": _cents(to_cents(sheet.closing)),
-        "charged": to_text(sheet.charged),
+        "rounding": _cents(statement.rounding_cents),
+        "closing": _cents(to_cents(statement.closing)),
+        "charged": to_text(statement.charged),
     }

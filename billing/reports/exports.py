@@ -48,7 +48,7 @@ def export_for(
 
 @dataclass(frozen=True)
 class Export:
-    """From `first` to `last`, both included, by the day on which each row is booked."""
+    """An export of the usage that was booked from day `first` to day `last`, both included."""
 
     wallet: Wallet
     first: date
@@ -67,7 +67,7 @@ class Export:
         return f"{self.wallet.workspace}-usage{part}-{self.first}-{self.last}{ending}"
 
     def chunks(self) -> Iterator[bytes]:
-        """Each step makes its own query, so no connection is held while the reader is slow."""
+        """Each chunk makes its own query, so a slow reader holds no database connection."""
         writers = {"csv": self._csv, "json": self._json, "focus": self._focus}
         return (chunk.encode() for chunk in writers[self.format]())
 
@@ -75,7 +75,7 @@ class Export:
         newest = Usage.objects.aggregate(newest=Max("id", default=0))["newest"]
         rows = flat_rows(self.wallet.usage.filter(self.only.condition, id__lte=newest).order_by("day", "id"))
         day, after = self.first, 0
-        # The rest of one day and then the next days, as two queries, since each is then one stretch of the index.
+        # One query reads the rest of a day and another the following days, so that each scans one range of the index.
         while batch := list(rows.filter(day=day, id__gt=after)[:BATCH_ROWS]) or list(
             rows.filter(day__gt=day, day__lte=self.last)[:BATCH_ROWS]
         ):
@@ -98,7 +98,7 @@ class Export:
             )
 
     def _focus(self) -> Iterator[str]:
-        """Purchases belong to no sandbox, person or label, so a selection has none."""
+        """A filtered export leaves out purchases, since they belong to no sandbox, person or label."""
         rows = FocusRows(self.wallet)
         yield csv_lines([FOCUS_COLUMNS])
         yield from (csv_lines(rows.of_usage(batch)) for batch in self._batches())
@@ -122,7 +122,7 @@ class Export:
 
 
 def _record(row: Any) -> dict[str, Any]:
-    """For a drive or a snapshot, `sandbox` and `sandbox_id` are its name and id, and `kind` says so."""
+    """For a drive or a snapshot, `sandbox` and `sandbox_id` hold that item's name and id, and `kind` names it."""
     is_run = row.hold_id is not None
     return {
         "date": row.day.isoformat(),

@@ -1,8 +1,8 @@
 """Usage and credit as rows of FinOps FOCUS.
 
-Bought credit is billed on a Purchase row, and its use is only an effective cost. Usage that free credit pays for is
-billed, and a Credit row takes the same amount off again. Arrears count as bought credit that is used ahead.
-So, over all time, the billed cost less the effective cost is the bought credit that is left.
+Bought credit is billed on a Purchase row, and using it is only an effective cost. Usage that free credit pays for is
+billed, and a Credit row then subtracts the same amount. Arrears count as bought credit that is used in advance. So,
+over all time, the billed cost minus the effective cost is the bought credit that is left.
 """
 
 import json
@@ -58,7 +58,7 @@ class FocusRows:
                 yield self._cells(facts | _credit(-given, "Paid from free credit", "Usage-Based"))
 
     def of_credit(self, first: date, last: date) -> Iterator[list[list[Any]]]:
-        """The purchases, refunds and expiries of those days, in batches."""
+        """Yields the purchases, refunds and expiries from day `first` to day `last`, in batches."""
         postings = self._wallet.postings.filter(
             month__range=(first.replace(day=1), last), kind__in=[*ON_STATEMENTS, Posting.Kind.REPAYMENT]
         ).prefetch_related("entries__account")
@@ -78,7 +78,7 @@ class FocusRows:
             yield facts | _expiry(-bought, posting.description)
         elif bought:
             yield facts | _purchase(bought, posting.description)
-        # Free credit that is paid out, or that pays arrears, has become worth money.
+        # Free credit gains a cash value when it is refunded or when it repays arrears.
         if free and posting.kind in (Posting.Kind.REFUND, Posting.Kind.REPAYMENT):
             yield facts | _credit(free, f"{posting.description}, from free credit", "One-Time")
 
@@ -93,7 +93,7 @@ class FocusRows:
 
 
 def _free_grants(wallet: Wallet) -> set[int | None]:
-    """The allowances, the welcome credit, and what an operator gave as an adjustment."""
+    """Returns the ids of free grants: allowances, the welcome credit, and the operator's adjustments."""
     gifts = wallet.postings.filter(Q(key="welcome") | Q(key__startswith="operator:adjustment:"))
     entries = Entry.objects.filter(posting__in=gifts, account__kind=Account.Kind.CREDIT, amount__gt=0)
     allowances = wallet.grants.filter(kind=Grant.Kind.ALLOWANCE)
@@ -101,7 +101,7 @@ def _free_grants(wallet: Wallet) -> set[int | None]:
 
 
 def _moment_of(posting: Posting) -> datetime:
-    """Credit that lasted until a month's end is posted after it, and belongs to that month."""
+    """Keeps a posting's time within its month. Credit that expires at a month's end is posted after that end."""
     return min(posting.created_at, start_of_day(next_month(posting.month)) - timedelta(seconds=1))
 
 
@@ -192,5 +192,5 @@ def _expiry(nanos: int, description: str) -> Record:
 
 
 def _figure(nanos: int) -> Decimal:
-    """As text, a negative one would be taken for a formula."""
+    """Returns a number, since the CSV writer would escape negative text as a formula."""
     return Decimal(to_text(nanos))

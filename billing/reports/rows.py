@@ -1,4 +1,4 @@
-"""Usage as flat rows, which every format of export starts from."""
+"""Usage as flat rows, from which every export format is built."""
 
 from datetime import datetime
 from decimal import Decimal
@@ -11,8 +11,8 @@ from billing.models import Usage
 from billing.tariff import SECONDS_PER_HOUR
 
 _FIELDS = ("id", "day", "started_at", "seconds", "quantity", "amount", "late", "hold_id", "posting_id")
-# What a row takes from its hold or from its tally, whichever it has.
-_OF_SOURCE = {
+# The columns that come from a usage row's `Hold` or `Tally`, whichever the row has.
+_SOURCE_COLUMNS = {
     **{
         name: Coalesce(f"hold__{name}", f"tally__{name}")
         for name in ("subject_id", "subject_name", "creator_email", "labels")
@@ -26,11 +26,11 @@ _OF_SOURCE = {
 
 
 def flat_rows(usage: QuerySet[Usage]) -> Any:
-    return usage.annotate(**_OF_SOURCE).values_list(*_FIELDS, *_OF_SOURCE, named=True)
+    return usage.annotate(**_SOURCE_COLUMNS).values_list(*_FIELDS, *_SOURCE_COLUMNS, named=True)
 
 
 def quantity_text(row: Any) -> str:
-    """In hours, or in the unit of its meter."""
+    """Formats the row's quantity: hours for running time, and otherwise the meter's unit."""
     return f"{row.quantity if row.meter else Decimal(row.seconds) / SECONDS_PER_HOUR:.12f}"
 
 

@@ -1,4 +1,4 @@
-"""A month's usage in totals, and the rows behind each total."""
+"""A month's usage totals, and the rows that make up each total."""
 
 from dataclasses import dataclass
 from datetime import date, timedelta
@@ -39,7 +39,7 @@ class Month:
 
     @property
     def forecast(self) -> int | None:
-        """At the average rate so far, counting at least a day. None for any month but this one."""
+        """Projects the month's total from the average rate so far, taken over at least a day. None for other months."""
         now = clock.now()
         if self.month != month_of(now):
             return None
@@ -52,7 +52,7 @@ class Month:
         return self.spent + self.spent * (remaining // second) // (elapsed // second)
 
     def totals(self, dimension: str) -> QuerySet[Total]:
-        """The dearest first."""
+        """Returns the totals of one dimension, most expensive first."""
         return Total.objects.filter(wallet=self.wallet, month=self.month, dimension=dimension).order_by(
             "-amount", "key"
         )
@@ -65,14 +65,14 @@ def usage_behind(wallet: Wallet, month: date, only: "Selection") -> QuerySet[Usa
 
 @dataclass(frozen=True)
 class Selection:
-    """The rows behind one total, or all rows if it has no dimension."""
+    """A filter for the usage rows that make up one total. Without a dimension, it selects all rows."""
 
     dimension: str = ""
     key: str = ""
 
     @classmethod
     def find(cls, wallet: Wallet, dimension: str, key: str) -> "Selection":
-        """A key that no usage of any month has is taken for a slip, and refused."""
+        """Builds the filter. A key that has no usage in any month is probably a typo, so it raises an error."""
         dimension, key = dimension.strip().lower(), key.strip()
         if not dimension and not key:
             return cls()
@@ -95,14 +95,14 @@ class Selection:
             case "day":
                 return Q(day=key)
             case "sandbox":
-                return _of_either(subject_id=key)
+                return _on_hold_or_tally(subject_id=key)
             case "size":
                 return Q(hold__size=key)
             case "person":
-                return _of_either(creator_email=key)
+                return _on_hold_or_tally(creator_email=key)
             case "label":
                 labels = dict([key.partition("=")[::2]])
-                return _of_either(labels__contains=labels) if key else _of_either(labels={})
+                return _on_hold_or_tally(labels__contains=labels) if key else _on_hold_or_tally(labels={})
             case "meter":
                 return Q(tally=None) if key == "compute" else Q(tally__meter=key)
             case "line":
@@ -116,7 +116,7 @@ class Selection:
 
 
 def _known_key(wallet: Wallet, dimension: str, key: str) -> str:
-    """It may be typed in another case, and a sandbox may be given by name."""
+    """Returns the stored form of a key, which the user may have typed in another case, or as a sandbox's name."""
     totals = Total.objects.filter(wallet=wallet, dimension=dimension).values_list("key", flat=True).distinct()
     if key.isprintable() and totals.filter(key=key).exists():
         return key
@@ -129,7 +129,7 @@ def _known_key(wallet: Wallet, dimension: str, key: str) -> str:
     return str(alike[0])
 
 
-def _of_either(**conditions: object) -> Q:
+def _on_hold_or_tally(**conditions: object) -> Q:
     return Q(**{f"hold__{name}": value for name, value in conditions.items()}) | Q(
         **{f"tally__{name}": value for name, value in conditions.items()}
     )

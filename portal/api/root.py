@@ -1,4 +1,4 @@
-"""The root of the API, and its description."""
+"""The root of the API, and its OpenAPI description."""
 
 import re
 from typing import Any, NoReturn
@@ -35,23 +35,23 @@ _ERROR = {
 _WORKSPACE = {
     "in": "header",
     "name": "Sandglass-Workspace",
-    "description": "The default is the one that the token was made in.",
+    "description": "The workspace to act in. The default is the workspace in which the token was made.",
     "schema": {"type": "string"},
 }
 
 
 class Api(NinjaAPI):
     def get_openapi_operation_id(self, operation: Any) -> str:
-        """From the method and the path, so that a generated client does not change when code moves."""
+        """Builds the id from the method and the path, so that a generated client does not change when code moves."""
         return "_".join([operation.methods[0].lower(), *re.findall(r"(\w+)(?![\w:])", operation.path)])
 
     def get_openapi_schema(self, **options: Any) -> Any:
-        """Adds what all routes share."""
+        """Adds the error response and the workspace header, which the routes share."""
         schema = super().get_openapi_schema(**options)
         schema["components"]["schemas"]["Error"] = _ERROR
         error = {"application/json": {"schema": {"$ref": "#/components/schemas/Error"}}}
         for operation in (each for path in schema["paths"].values() for each in path.values()):
-            operation["responses"]["default"] = {"description": "A refusal", "content": error}
+            operation["responses"]["default"] = {"description": "An error", "content": error}
             if {TokenAuth.__name__: []} in operation.get("security", ()):
                 operation["parameters"] = [*operation["parameters"], _WORKSPACE]
         return schema
@@ -69,7 +69,7 @@ api = Api(
 for _module in _ROUTERS:
     _router = import_string(f"{_module}.router")
     for _operation in (each for path in _router.path_operations.values() for each in path.operations):
-        # What Stripe sends is not ours to describe, or to check.
+        # Stripe defines its own events, so the route that receives them is neither described nor checked.
         if _operation.include_in_schema:
             _operation.view_func = strict_view(_operation)
     api.add_router("", _router)
@@ -97,5 +97,5 @@ def _on_unreadable(request: HttpRequest, error: Any) -> NoReturn:
 
 @api.exception_handler(Exception)
 def _on_anything_else(request: HttpRequest, error: Any) -> NoReturn:
-    """Leaves it to `ErrorPages`, which pages share."""
+    """Leaves the error to the `ErrorPages` middleware, which handles the pages' errors too."""
     raise error

@@ -1,4 +1,4 @@
-"""Makes each route of the API refuse what it does not know, so that a misspelt filter never widens an answer."""
+"""Makes each API route reject unknown parameters and fields, so that a misspelt filter never returns too much."""
 
 import functools
 from collections.abc import Callable
@@ -15,11 +15,14 @@ from portal.middleware.bodies import carries_a_file
 
 class BoundedParser(Parser):
     def parse_body(self, request: HttpRequest) -> Any:
-        return _document_of(request)
+        return _parse_body(request)
 
 
 def strict_view(operation: Operation) -> Callable[..., Any]:
-    """Its view, behind the checks that Django Ninja lacks. `Body` checks the fields of a route that has some."""
+    """Wraps the operation's view in the checks that Django Ninja lacks.
+
+    `Body` checks the fields of a route with a body.
+    """
     view = operation.view_func
     models: dict[Any, Any] = {model.__ninja_param_source__: model for model in operation.models}
     parameters = list(models["query"].__ninja_flatten_map__) if "query" in models else []
@@ -33,16 +36,16 @@ def strict_view(operation: Operation) -> Callable[..., Any]:
                 raise ApiError("invalid", f"The parameter {name!r} is given twice. Give it one value.")
 
         if request.body and "body" not in models and not carries_a_file(request):
-            document = _document_of(request)
-            if not isinstance(document, dict | None):
+            body = _parse_body(request)
+            if not isinstance(body, dict | None):
                 raise ApiError("invalid", "This route takes no body.")
-            refuse_unknown(document or (), (), "field")
+            refuse_unknown(body or (), (), "field")
         return view(request, **arguments)
 
     return checked
 
 
-def _document_of(request: HttpRequest) -> Any:
+def _parse_body(request: HttpRequest) -> Any:
     try:
         return parse_json(request.body.decode("utf-8-sig"))
     except ValueError as error:

@@ -1,4 +1,4 @@
-"""Keeps what a request's body can cost in proportion, before a view or the CSRF check parses it."""
+"""Limits the size of a request's body, before a view or the CSRF check parses it."""
 
 from collections.abc import Callable
 from typing import Any
@@ -10,9 +10,9 @@ from common.bounded_json import limit_characters
 from common.errors import ApiError
 from portal.middleware.errors import answer
 
-# A command's 512 KiB of arguments and variables fit, when escaping triples them.
+# Enough for a command's 512 KiB of arguments and variables, even if escaping triples them.
 MAX_JSON_BYTES = 2 * 2**20
-# So does the editor's 1 MiB of text.
+# Enough for the editor's 1 MiB of text, also when escaped.
 MAX_FORM_BYTES = 4 * 2**20
 
 _FILE_ROUTES = {("PUT", "write_piece"), ("POST", "upload_file")}
@@ -31,28 +31,28 @@ class BodyLimits:
     def process_view(self, request: HttpRequest, *_: Any) -> HttpResponse | None:
         try:
             if request.body:
-                _admit(request)
+                _check_body(request)
         except ApiError as error:
             return answer(request, error)
         return None
 
 
 def carries_a_file(request: HttpRequest) -> bool:
-    """Its body is then passed on unread, and only the web server limits it."""
+    """Returns whether the body is a file's content, which is passed on unparsed and limited only by the web server."""
     return (request.method, request.resolver_match and request.resolver_match.url_name) in _FILE_ROUTES
 
 
-def _admit(request: HttpRequest) -> None:
+def _check_body(request: HttpRequest) -> None:
     if request.resolver_match and request.resolver_match.namespace == "api":
         if not carries_a_file(request):
             _limit_size(request, "JSON body", MAX_JSON_BYTES)
     elif request.content_type in (_URL_ENCODED, _MULTIPART):
-        _admit_form(request)
+        _check_form(request)
     elif not carries_a_file(request):
         raise ApiError("invalid", "A page takes only a form. The API is described at /api/v1/docs.")
 
 
-def _admit_form(request: HttpRequest) -> None:
+def _check_form(request: HttpRequest) -> None:
     _limit_size(request, "form", MAX_FORM_BYTES)
     boundary = (request.content_params or {}).get("boundary", "")
     separator = b"&" if request.content_type == _URL_ENCODED else f"--{boundary}".encode()
@@ -77,7 +77,7 @@ def _limit_size(request: HttpRequest, what: str, most: int) -> None:
 
 
 def _unescape(text: bytes) -> str:
-    """As Python's own escapes, since `urllib` takes about a hundred bytes of memory for each percent sign."""
+    """Decodes percent escapes as Python escapes, since `urllib` takes about a hundred bytes of memory for each one."""
     escaped = text.replace(b"+", b" ").replace(b"\\", b"\\\\").replace(b"%", b"\\x")
     try:
         return escaped.decode("unicode_escape").encode("latin-1").decode(errors="replace")

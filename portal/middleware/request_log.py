@@ -1,4 +1,4 @@
-"""Gives each request an id, a line in the log, and a place in the metrics."""
+"""Gives each request an id, logs it, and records its duration in the metrics."""
 
 import logging
 import re
@@ -20,7 +20,7 @@ _UNLOGGED = ("healthz", "readyz", "metrics")
 
 
 class RequestLog:
-    """It logs a route's pattern, and never the path, which can hold the secret of a link."""
+    """Logs the route's pattern and never the path, since a path can hold a link's secret."""
 
     def __init__(self, get_response: Callable[[HttpRequest], HttpResponse]) -> None:
         self._get_response = get_response

@@ -9,7 +9,7 @@ from whitenoise.middleware import WhiteNoiseMiddleware
 class StaticFiles(WhiteNoiseMiddleware):
     @staticmethod
     def serve(static_file: Any, request: HttpRequest) -> HttpResponse:
-        """Reads the file here. Under ASGI, Django would read it whole anyway, and warn about it."""
+        """Returns the whole file. Under ASGI, Django would read a streamed file whole anyway, and warn about it."""
         answer = static_file.get_response(request.method, request.META)
         content = b""
         if answer.file:

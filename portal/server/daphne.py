@@ -1,4 +1,4 @@
-"""Daphne, with the limits that it lacks: on a request's body, and on what may wait in either direction.
+"""Daphne, with the limits that it lacks: on the size of a request's body, and on buffering in either direction.
 
 Run as `python -m portal.server.daphne DESCRIPTOR`, with a listening socket inherited.
 """
@@ -26,14 +26,17 @@ from portal.server.asgi import application
 
 MAX_WAITING_MESSAGES = 16
 LARGE_BODY_BYTES = 256 * 1024
-# A refused sender gets this long to read the answer before its connection is cut.
+# A client whose body is too large gets this long to read the response before its connection is closed.
 LINGER_SECONDS = 2
 # From glibc's malloc.h.
 M_ARENA_MAX = -8
 
 
 class Channel(http.HTTPChannel):
-    """One connection. It stays its transport's producer after an upgrade, so it paces WebSockets too."""
+    """One connection.
+
+    It remains its transport's producer after an upgrade, so its flow control covers WebSockets too.
+    """
 
     transport: Any
 
@@ -129,7 +132,7 @@ class PacedServer(Server):
             server_name="sandglass",
         )
         self.endpoints: list[str] = []
-        # A full collection takes ten times as long, and is seldom needed.
+        # A full garbage collection takes ten times as long, and is seldom needed.
         self._generations = itertools.cycle([1, 1, 1, 1, 1, 1, 1, 2])
 
     def create_application(self, protocol: Any, scope: dict[str, Any]) -> asyncio.Queue[dict[str, Any]]:
@@ -150,7 +153,7 @@ class PacedServer(Server):
                     channel.transport.abortConnection()
                 if not isinstance(error, ApiError):
                     raise
-            # A request's body hangs in reference cycles, and Python counts objects, not bytes, to time a collection.
+            # Reference cycles keep a request's body alive, and Python schedules collections by objects, not bytes.
             if not is_socket and protocol.body_bytes > LARGE_BODY_BYTES:
                 gc.collect(next(self._generations))
 
@@ -171,13 +174,13 @@ class PacedServer(Server):
 
 
 if __name__ == "__main__":
-    # Each request has a thread, and with an arena for each, one could not reuse the memory that another has freed.
+    # Each request has a thread. With a malloc arena for each, a thread could not reuse memory that another has freed.
     ctypes.CDLL(None).mallopt(M_ARENA_MAX, 1)
-    # What is loaded by now stays, and collections need not walk it.
+    # The objects loaded so far are never freed, so the garbage collector can skip them.
     gc.freeze()
     gc.set_threshold(10_000)
-    # A thread that builds queries must not keep the loop from a keystroke for the default 5 ms.
+    # A thread that builds queries must not delay a keystroke in the event loop for the default 5 ms.
     sys.setswitchinterval(0.001)
     PacedServer(socket.socket(fileno=int(sys.argv[1]))).run()
-    # Python would wait for the threads of unfinished requests, which wait for the loop that has just ended.
+    # A normal exit would wait for the threads of unfinished requests, which wait for the loop that has just ended.
     os._exit(0)

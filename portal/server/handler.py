@@ -1,4 +1,4 @@
-"""Django's ASGI handler, with one visit to a thread for each request."""
+"""Django's ASGI handler, changed to switch to a thread only once for each request."""
 
 from asgiref.sync import sync_to_async
 from django.core.handlers.asgi import ASGIHandler
@@ -6,7 +6,7 @@ from django.http import HttpRequest, HttpResponseBase
 
 
 class Handler(ASGIHandler):
-    """All views and middleware are synchronous. Django would go back to the event loop between the two."""
+    """All views and middleware are synchronous, but Django would return to the event loop between the two."""
 
     chunk_size = 1024 * 1024
 

@@ -20,7 +20,7 @@ def behind_proxies(application: Application) -> Application:
 
 
 def caller_of(peer: str, forwarded_for: str) -> str:
-    """The nearest hop that is not one of our proxies. Whatever lies beyond it, the caller could have made up."""
+    """Returns the nearest hop that is not a trusted proxy. The caller could have forged any hop beyond that one."""
     caller = ip_address(peer)
     for hop in reversed(forwarded_for.split(",")):
         if not any(caller in network for network in settings.TRUSTED_PROXIES):

@@ -37,7 +37,7 @@ class Identity(BaseModel):
     role: Role
     operator: bool
     scope: Scope
-    abilities: list[str] = Field(description="What both the role and the token allow.")
+    abilities: list[str] = Field(description="The abilities that both the role and the token allow.")
 
 
 @router.get("/me", response=Identity, summary="Show who the token belongs to")
@@ -71,7 +71,7 @@ def list_workspaces(request: AccountRequest) -> Any:
 @transaction.atomic
 @creates
 def create_workspace(request: ApiRequest, payload: NewWorkspace, key: IdempotencyKey = "") -> WorkspaceSchema:
-    """It starts without credit."""
+    """A new workspace starts without credit."""
     actor = request.auth
     actor.require(Ability.MANAGE_ACCOUNT)
     workspace = create_own_workspace(name=payload.name, founder=actor.user, address=actor.address)

@@ -11,12 +11,12 @@ from workspaces.models import Membership, Role, User, Workspace
 
 MAX_FOUNDED = 20
 
-# Sent inside the transaction, with `workspace` and `free_credit`.
+# Sent inside the transaction that creates a workspace, with `workspace` and `free_credit`.
 workspace_created = Signal()
 
 
 def workspace_named(name: str) -> Workspace:
-    """For the operator, who needs no role."""
+    """Finds a workspace for the operator, who needs no role in it."""
     if workspace := Workspace.objects.filter(name=clean_name(name)).first():
         return workspace
     raise ApiError("not_found", f"There is no workspace named {quoted(name)}.")
@@ -24,7 +24,7 @@ def workspace_named(name: str) -> Workspace:
 
 @transaction.atomic
 def create_workspace(*, name: str, owner: User, operator: Operator) -> Workspace:
-    """It gets the installation's allowance and welcome credit."""
+    """Creates a workspace for the operator. The workspace gets the installation's allowance and welcome credit."""
     workspace = _insert(name, owner, free_credit=True)
     audit_operator(operator, workspace, "workspace.create", workspace, owner=owner.email)
     return workspace
@@ -32,7 +32,7 @@ def create_workspace(*, name: str, owner: User, operator: Operator) -> Workspace
 
 @transaction.atomic
 def create_own_workspace(*, name: str, founder: User, address: str | None) -> Workspace:
-    """It starts without credit, unless it is the first of someone who signed up."""
+    """Creates a user's own workspace. It has no credit, unless it is the first workspace of someone who signed up."""
     founder = User.objects.select_for_update(no_key=True).get(pk=founder.pk)
     if Workspace.objects.filter(founder=founder).count() >= MAX_FOUNDED:
         raise ApiError(

@@ -1,4 +1,4 @@
-"""Who is acting, in which workspace. Every action and access function takes an `Actor`."""
+"""Who is acting, and in which workspace. Every action and access function takes an `Actor`."""
 
 import math
 from collections.abc import Sequence
@@ -12,7 +12,7 @@ from common.rate_limits import limit_rate
 from workspaces.auth.roles import DENIED_WITH_A_CAP, ROLES_WITH, SCOPES_WITH, Ability
 from workspaces.models import ApiToken, Membership, Scope, User, Workspace
 
-# Short, so that a client that has to wait does not wait long.
+# The window is short, so that a rate-limited client does not wait long.
 RATE_WINDOW_SECONDS = 10
 
 
@@ -26,7 +26,7 @@ class Actor:
 
     @property
     def agent_token(self) -> ApiToken | None:
-        """Its holder reaches only what it created."""
+        """The actor's token, if it has the agent scope. Such a token can access only what it created."""
         return self.token if self.token and self.token.scope == Scope.AGENT else None
 
     def can(self, ability: Ability) -> bool:
@@ -47,7 +47,7 @@ class Actor:
 
 @dataclass(frozen=True)
 class AccountActor:
-    """Someone who acts on their own account, for which they need no workspace and no role."""
+    """A user who acts on their own account, which needs no workspace and no role."""
 
     user: User
     token: ApiToken | None = None
@@ -62,7 +62,7 @@ AnyActor = Actor | AccountActor
 
 
 class Operator(NamedTuple):
-    """Someone who runs the installation, on the Operations pages or at its command line."""
+    """A person who runs the installation, through the Operations pages or the server's command line."""
 
     name: str
     address: str | None = None
@@ -76,9 +76,11 @@ def find_actor(
     address: str | None = None,
     anywhere: bool = False,
 ) -> Actor:
-    """Without a name, the workspace is the one that the token was made in, or with no token the first one joined.
+    """Returns the user as an actor in one of their workspaces.
 
-    Only with `anywhere` does another stand in for the token's, since a script must never stray into one.
+    Without a name, this is the workspace in which the token was made or, with no token, the first that the user
+    joined. If the user has left the token's workspace, another is used only with `anywhere`, since a script must
+    never act in the wrong workspace by accident.
     """
     memberships = memberships_of(user, token)
     if workspace_name:
@@ -108,7 +110,7 @@ def memberships_of(user: User, token: ApiToken | None = None) -> list[Membership
 
 
 def limit_requests(actor: AnyActor) -> None:
-    """Each token has its own count, so a runaway script does not shut its owner out."""
+    """Applies the request rate limit. Each token has its own count, so a runaway script does not lock out its owner."""
     key = f"token:{actor.token.id}" if actor.token else f"user:{actor.user.pk}"
     most = math.ceil(settings.REQUESTS_PER_MINUTE * RATE_WINDOW_SECONDS / 60)
     limit_rate(key, "requests", most=most, seconds=RATE_WINDOW_SECONDS)
@@ -121,7 +123,7 @@ def _token_blocking_reason(token: ApiToken | None, ability: Ability) -> str | No
             f"That needs the {_either(SCOPES_WITH[ability])} scope."
         )
     if token and token.spend_cap is not None and ability in DENIED_WITH_A_CAP:
-        return f"With a token that has a spend cap you may not {ability.value}. Use one without."
+        return f"With a token that has a spend cap you may not {ability.value}. Use a token without a cap."
     return None
 
 

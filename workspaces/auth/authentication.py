@@ -19,7 +19,7 @@ _LAST_USE_PRECISION = timedelta(minutes=1)
 def authenticate(
     authorization: str, workspace_name: str | None, address: str | None, *, anywhere: bool = False
 ) -> Actor:
-    """Takes the value of an Authorization header."""
+    """`authorization` is the value of an Authorization header."""
     account = authenticate_account(authorization, address)
     return find_actor(account.user, workspace_name, token=account.token, address=address, anywhere=anywhere)
 
@@ -28,7 +28,7 @@ def authenticate_account(authorization: str, address: str | None) -> AccountActo
     try:
         token = _token_in(authorization)
     except ApiError:
-        # Only failures are held up, so a good token behind the same address goes on working.
+        # Only failures are rate-limited, so a valid token from the same address keeps working.
         limit_rate(
             f"refused:{address}", "requests without a valid token", most=MAX_FAILURES_A_MINUTE, seconds=60
         )
@@ -41,7 +41,7 @@ def authenticate_account(authorization: str, address: str | None) -> AccountActo
 
 
 def reload_actor(actor: Actor) -> Actor:
-    """As things stand now. It refuses if the token, the account or the membership has gone."""
+    """Reads the actor again. Raises an error if the token, the account or the membership is no longer valid."""
     token = actor.token and _usable(Q(id=actor.token.id))
     if not User.objects.filter(pk=actor.user.pk, is_active=True).exists():
         raise ApiError("unauthorized", "This account is closed.")

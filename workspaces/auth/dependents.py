@@ -1,4 +1,4 @@
-"""The tokens, SSH keys and invitations that a token has made, none of which outlasts it."""
+"""The tokens, SSH keys and invitations that a token has created. They expire and are revoked with that token."""
 
 from collections import defaultdict
 from dataclasses import dataclass, field
@@ -18,7 +18,7 @@ class Dependents:
     invitations: list[Invitation] = field(default_factory=list)
 
     def __str__(self) -> str:
-        """Like "the token ci and 2 open invitations". It is empty when there are none."""
+        """Returns text like "the token ci and 2 open invitations", or an empty string if there are no dependents."""
         parts = [
             f"the {kind}{'s' * (len(rows) > 1)} {_listed([row.name for row in rows])}"
             for kind, rows in (("token", self.tokens), ("SSH key", self.ssh_keys))
@@ -30,36 +30,42 @@ class Dependents:
 
 
 def dependents_by_token(user: User) -> defaultdict[UUID, Dependents]:
-    """What goes with each of a person's tokens: all that it made, and all that those tokens made in turn."""
+    """Returns the dependents of each of a user's tokens: what the token created, directly or through other tokens."""
     parents = dict(user.tokens.exclude(parent=None).values_list("id", "parent"))
     found = defaultdict[UUID, Dependents](Dependents)
 
-    def makers(token_id: UUID | None) -> list[Dependents]:
-        line = []
+    def creators(token_id: UUID | None) -> list[Dependents]:
+        chain = []
         while token_id:
-            line.append(found[token_id])
+            chain.append(found[token_id])
             token_id = parents.get(token_id)
-        return line
+        return chain
 
     for token in user.tokens.filter(revoked_at=None).exclude(parent=None).order_by("created_at"):
-        for maker in makers(token.parent_id):
-            maker.tokens.append(token)
+        for creator in creators(token.parent_id):
+            creator.tokens.append(token)
     for key in user.ssh_keys.order_by("created_at"):
-        for maker in makers(key.token_id):
-            maker.ssh_keys.append(key)
+        for creator in creators(key.token_id):
+            creator.ssh_keys.append(key)
     for invitation in Invitation.objects.filter(token__user=user).select_related("workspace"):
-        for maker in makers(invitation.token_id):
-            maker.invitations.append(invitation)
+        for creator in creators(invitation.token_id):
+            creator.invitations.append(invitation)
     return found
 
 
 def lock_credentials(user: User) -> None:
-    """Making and revoking take turns, so that a revocation misses nothing. A workspace's lock comes first."""
+    """Serializes creating and revoking a user's credentials, so that a revocation misses nothing.
+
+    A caller that also needs a workspace's lock takes that lock first.
+    """
     User.objects.select_for_update(no_key=True).get(pk=user.pk)
 
 
 def lock_maker(actor: AnyActor) -> None:
-    """Call it inside the transaction that makes a token, a key or an invitation."""
+    """Checks under the lock that the actor's token is not revoked.
+
+    Call this inside the transaction that creates a token, an SSH key or an invitation.
+    """
     lock_credentials(actor.user)
     if actor.token and not ApiToken.objects.filter(id=actor.token.id, revoked_at=None).exists():
         raise ApiError("unauthorized", "That token has just been revoked.")
@@ -70,7 +76,7 @@ def expiry_under(token: ApiToken | None, wanted: datetime) -> datetime: ...
 @overload
 def expiry_under(token: ApiToken | None, wanted: None) -> datetime | None: ...
 def expiry_under(token: ApiToken | None, wanted: datetime | None) -> datetime | None:
-    """None stands for never."""
+    """Returns the earlier of `wanted` and the token's expiry. None means never."""
     return min(filter(None, (wanted, token.expires_at if token else None)), default=None)
 
 

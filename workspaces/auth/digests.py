@@ -1,4 +1,4 @@
-"""Secrets that identify someone are stored only as hashes."""
+"""Hashes the secrets that identify people, which are never stored as they are."""
 
 import hashlib
 

@@ -1,8 +1,8 @@
-"""Ends what is open, such as a terminal or a download, soon after its holder loses access.
+"""Closes an open connection, such as a terminal or a download, soon after its user loses access.
 
-Whatever takes access away changes a mark in Redis. Each process reads that mark every second, and looks at its
-connections again when it has changed. It also does so on a slow timer, for a lost mark or a key that expires.
-A sweep does the same for terminals that nobody is attached to.
+Every action that removes access changes the revocation version in Redis. Each process reads the version every second,
+and checks its connections again when the version has changed. A process also checks on a slow timer, in case a change
+was lost or a key has expired. A sweep does the same for detached terminals.
 """
 
 import asyncio
@@ -38,7 +38,10 @@ def announce_revocation() -> None:
 
 
 def claim_review() -> bool:
-    """For a sweep that looks at what no process holds open. True once for each mark, and on the slow timer."""
+    """Returns whether a sweep should check access to what no process holds open, such as detached terminals.
+
+    The result is True once for each revocation version, and then once every `REVIEW_SECONDS`.
+    """
     try:
         return bool(
             shared_redis().set(f"{_VERSION_KEY}:reviewed:{_read_version()}", 1, nx=True, ex=REVIEW_SECONDS)
@@ -48,13 +51,17 @@ def claim_review() -> bool:
 
 
 class Guard:
-    """`find` looks the actor up afresh, or refuses. `on_loss` is called at most once, and not after `release`."""
+    """Watches the access of one open connection.
+
+    `find` looks the actor up again, and raises an error if access is gone. `on_loss` is called at most once, and
+    never after `release`.
+    """
 
     def __init__(
         self, actor: Actor, find: Callable[[], Actor], on_loss: Callable[[ApiError], object]
     ) -> None:
         self._role, self._token, self._find, self._on_loss = actor.role, actor.token, find, on_loss
-        # Access may have gone between the caller's look and now, so the first mark always counts as new.
+        # Access may have been revoked since the caller checked it, so the first version always counts as new.
         self.version: object = object()
         self.reviewed_at = time.monotonic()
         _AccessMonitor.of_this_loop().add(self)
@@ -70,7 +77,7 @@ class Guard:
         try:
             await in_thread(self._check)
         except ApiError as error:
-            # An outage takes nobody's access away. The next round looks again.
+            # An outage revokes nobody's access. The next poll checks again.
             if error.code == "unavailable":
                 self.version = object()
             elif self in _AccessMonitor.of_this_loop().guards:
@@ -98,9 +105,9 @@ class _AccessMonitor:
     def add(self, guard: Guard) -> None:
         self.guards.add(guard)
         if self._task is None or self._task.done():
-            self._task = asyncio.create_task(self._walk())
+            self._task = asyncio.create_task(self._poll())
 
-    async def _walk(self) -> None:
+    async def _poll(self) -> None:
         while self.guards:
             await asyncio.sleep(POLL_SECONDS)
             version, now = await in_thread(_read_version), time.monotonic()
@@ -114,7 +121,7 @@ class _AccessMonitor:
 
 
 def _read_version() -> object:
-    """Without Redis, every round is a review."""
+    """While Redis is down, every call returns a new version, so every poll checks all connections."""
     try:
         return shared_redis().get(_VERSION_KEY)
     except redis.RedisError:

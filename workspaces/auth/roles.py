@@ -1,4 +1,4 @@
-"""What each role, and each scope of a token, may do."""
+"""The abilities of each role and each token scope."""
 
 import enum
 
@@ -50,7 +50,7 @@ SCOPES_WITH: dict[Ability, tuple[Scope, ...]] = dict.fromkeys(Ability, (Scope.FU
     Ability.SEE_USAGE: (Scope.READ_ONLY, Scope.FULL),
 }
 
-# With these, a token could get round its spend cap: by making another token, or by inviting an accomplice.
+# With these abilities a token could get around its spend cap, by creating another token or inviting an accomplice.
 DENIED_WITH_A_CAP = (
     Ability.MANAGE_ACCOUNT,
     Ability.MANAGE_MONEY,

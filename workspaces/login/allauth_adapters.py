@@ -1,4 +1,4 @@
-"""Fits django-allauth to Sandglass: passwords, the second factor and single sign-on."""
+"""Adapts django-allauth to Sandglass: passwords, the second factor and single sign-on."""
 
 import logging
 import time
@@ -34,10 +34,10 @@ logger = logging.getLogger(__name__)
 LOCKOUT_SECONDS = 300
 FRESH_SECONDS = 300
 
-# The page that follows already shows these.
+# The next page already shows that the user has signed in or out.
 _NEEDLESS_MESSAGES = ("account/messages/logged_in.txt", "account/messages/logged_out.txt")
 
-# Entra ID sends only the second, which says that the owner of the address's domain is verified.
+# Entra ID sends only the second claim, which says that the owner of the address's domain is verified.
 _VERIFYING_CLAIMS = ("email_verified", "xms_edov")
 
 _AUDITED = {
@@ -61,14 +61,14 @@ class AccountAdapter(DefaultAccountAdapter):
         return reverse("account")
 
     def is_reauthentication_required(self, **details: Any) -> bool:
-        """Not right after signing in, and not of someone who has nothing to be asked for."""
+        """Skips reauthentication just after sign-in, and for a user who has no password or second factor to give."""
         records = get_authentication_records(self.request, self.request.user)
         is_fresh = any(time.time() - record["at"] < FRESH_SECONDS for record in records)
         can_be_asked = bool(self.get_reauthentication_methods(self.request.user))
         return can_be_asked and not is_fresh and super().is_reauthentication_required(**details)
 
     def validation_error(self, code: str, *args: Any) -> Any:
-        """allauth would answer 200, with no word of when to come back."""
+        """Turns a lockout into a rate limit error. allauth would respond with 200, and not say when to try again."""
         if code == "too_many_login_attempts":
             message = f"Too many attempts have failed. Try again in {LOCKOUT_SECONDS // 60} minutes."
             raise ApiError("rate_limited", message, retry_after=LOCKOUT_SECONDS)
@@ -102,7 +102,10 @@ class SecondFactorAdapter(DefaultMFAAdapter):
 
 class SingleSignOnAdapter(DefaultSocialAccountAdapter):
     def new_user(self, request: HttpRequest, sociallogin: Any) -> Any:
-        """allauth calls this before it looks for a link. A subject's id is unique only within its issuer."""
+        """Adds the issuer to the account's id, since a subject's id is unique only within its issuer.
+
+        allauth calls this before it looks for a linked account.
+        """
         account = sociallogin.account
         id_token = account.extra_data.get("id_token", {})
         if str(id_token.get("sub", account.uid)) != account.uid:
@@ -114,13 +117,16 @@ class SingleSignOnAdapter(DefaultSocialAccountAdapter):
 
     @transaction.atomic
     def pre_social_login(self, request: HttpRequest, sociallogin: Any) -> None:
-        """The first time, the provider's address finds the account. From then on, its id for the person does."""
+        """The first sign-in finds the account by email address.
+
+        Later ones find it by the provider's id for the user.
+        """
         if sociallogin.state.get("process", "login") != "login":
             raise ApiError("forbidden", "Single sign-on is only for signing in.")
         if sociallogin.is_existing:
             return
 
-        user = _user_for(_vouched_address(sociallogin))
+        user = _user_for(_verified_email(sociallogin))
         if not user.is_proven:
             user.set_unusable_password()
             user.save(update_fields=["password"])
@@ -134,10 +140,10 @@ class SingleSignOnAdapter(DefaultSocialAccountAdapter):
         raise ApiError("forbidden", message)
 
 
-def _vouched_address(sociallogin: Any) -> str:
-    """Providers differ in which of their two answers says that it is verified."""
-    for answer in ("userinfo", "id_token"):
-        claims = sociallogin.account.extra_data.get(answer, {})
+def _verified_email(sociallogin: Any) -> str:
+    """Returns the verified email address. Some providers mark it verified in the user info, others in the ID token."""
+    for source in ("userinfo", "id_token"):
+        claims = sociallogin.account.extra_data.get(source, {})
         is_verified = any(claims.get(name) in (True, "true", "1") for name in _VERIFYING_CLAIMS)
         if claims.get("email") and (is_verified or settings.OIDC_TRUST_EMAIL):
             return clean_email(claims["email"])
@@ -165,7 +171,7 @@ def _on_change(signal: Any, request: HttpRequest, user: User, **details: Any) ->
         prove_email(user)
         reclaim(user)
     if signal is mfa_signals.authenticator_added:
-        # They have just given a code, and the page with their recovery codes comes next.
+        # The user has just entered a code, so the next page, with their recovery codes, need not ask for another.
         record_authentication(request, user, "mfa")
     if "authenticator" not in details or details["authenticator"].type == "totp":
         audit_account(user, _AUDITED[signal], user, address=request.META.get("REMOTE_ADDR"))

@@ -19,7 +19,7 @@ router = Router(tags=["Tokens"])
 
 
 class NewLogin(Body):
-    machine: str = Field(description="Shown to whoever is asked to approve it.")
+    machine: str = Field(description="The machine's name, shown to the person who approves the login.")
 
 
 class LoginSchema(BaseModel):
@@ -52,15 +52,15 @@ def begin_login(request: HttpRequest, payload: NewLogin) -> LoginSchema:
 
 @router.post("/logins/token", response=LoginState, auth=None, summary="Collect a login's token")
 def collect_token(request: HttpRequest, payload: LoginSecret) -> Any:
-    """Ask every second or two. The token is given once."""
+    """Poll every second or two. The token is returned only once."""
     token = cli_logins.collect_token(payload.secret, address=request.META.get("REMOTE_ADDR"))
     return {"state": "approved" if token else "pending", "token": token}
 
 
 @router.post("/logout", response=Logout, auth=ACCOUNT, summary="Revoke this token, if a login made it")
 def log_out(request: AccountRequest) -> Logout:
-    """What the token made goes with it, and `dependents` names that."""
+    """Everything that the token created is revoked with it, and is listed in `dependents`."""
     token = request.auth.token
     assert token
-    gone = actions.revoke_token(actor=request.auth, token=token) if token.is_login else Dependents()
-    return Logout(revoked=token.is_login, dependents=DependentsSchema.of(gone))
+    revoked = actions.revoke_token(actor=request.auth, token=token) if token.is_login else Dependents()
+    return Logout(revoked=token.is_login, dependents=DependentsSchema.of(revoked))

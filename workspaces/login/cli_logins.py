@@ -18,7 +18,7 @@ from workspaces.tokens.actions import issue_token
 CODE_LIFETIME = timedelta(minutes=10)
 TOKEN_LIFETIME = "365d"
 
-# No vowels, so no words, and nothing that looks like a digit.
+# There are no vowels, so a code spells no word, and no letters that look like digits.
 _LETTERS = "BCDFGHJKLMNPQRSTVWXZ"
 
 
@@ -54,7 +54,7 @@ def answer_login(*, actor: Actor, login: DeviceLogin, approved: bool) -> None:
 
 @transaction.atomic
 def collect_token(secret: str, *, address: str | None) -> str | None:
-    """None while nobody has answered. The token is made only now, so it is never stored."""
+    """Returns the token, or None while the login is unanswered. The token is created here, so it is never stored."""
     limit_rate(f"polls:{address}", "polls", most=600, seconds=60)
     logins = DeviceLogin.objects.select_for_update().filter(digest=digest_of(secret))
     login = logins.filter(expires_at__gt=timezone.now()).first()

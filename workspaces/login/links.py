@@ -1,4 +1,4 @@
-"""One-time sign-in links, which the operator makes."""
+"""One-time sign-in links, which the operator creates."""
 
 import secrets
 from datetime import timedelta
@@ -17,7 +17,7 @@ LINK_LIFETIME = timedelta(hours=24)
 
 
 def issue_sign_in_link(user: User, *, operator: Operator | None) -> str:
-    """Without an operator, the caller's own audit row covers it."""
+    """Returns a new sign-in link. Without an operator, the caller must write its own audit event."""
     if operator:
         audit_operator(operator, None, "account.sign_in_link", user)
     secret = secrets.token_urlsafe(32)
@@ -33,7 +33,7 @@ def find_sign_in_link(secret: str) -> SignInLink:
 
 
 def redeem_sign_in_link(link: SignInLink) -> User:
-    # Of two requests at once, only one deletes the row.
+    # If two requests use the link at once, only one of them deletes the row.
     if not SignInLink.objects.filter(pk=link.pk).delete()[0]:
         raise _gone()
     return link.user

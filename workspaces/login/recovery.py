@@ -1,4 +1,4 @@
-"""Hands an account to its rightful holder, and shuts out whoever else had it."""
+"""Returns an account to its rightful owner, and locks out anyone else who had access."""
 
 from allauth.mfa.models import Authenticator
 from allauth.socialaccount.models import SocialAccount
@@ -31,7 +31,7 @@ def recover_account(*, operator: Operator, user: User, revoke: bool) -> str:
 
 
 def reclaim(user: User) -> None:
-    """Records that someone else may have had the account until now."""
+    """Records that someone else may have controlled the account until now, which ends their open connections."""
     user.reclaimed_at = timezone.now()
     user.save(update_fields=["reclaimed_at"])
     announce_revocation()
@@ -39,10 +39,12 @@ def reclaim(user: User) -> None:
 
 @transaction.atomic
 def prove_email(user: User) -> None:
-    """Whoever can copy an invitation's link can make an account for any address, and wait for its holder.
+    """Marks the user's email address as verified.
 
-    So when an address is first proven, the ways in that were set up until then stop working. A second factor
-    stays, or reading someone's mail would get round it. One that is a stranger's takes `recover_account`.
+    Anyone who can copy an invitation's link can create an account for any address, and wait for the address's owner
+    to use it. So when an address is first verified, all credentials created until then stop working. A second factor
+    stays, since otherwise reading someone's mail would bypass it. Removing a stranger's second factor needs
+    `recover_account`.
     """
     if User.objects.filter(pk=user.pk, is_proven=False).update(is_proven=True):
         user.is_proven = True

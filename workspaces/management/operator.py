@@ -1,4 +1,4 @@
-"""Who is at the command line, for the audit log and the ledger."""
+"""Identifies the operator at the command line, for the audit log and the ledger."""
 
 import getpass
 import os

@@ -1,4 +1,4 @@
-"""Gives, changes and takes away the roles in a workspace."""
+"""Gives, changes and removes the roles in a workspace."""
 
 from dataclasses import replace
 
@@ -16,7 +16,7 @@ from workspaces.auth.roles import ROLES_WITH, Ability
 from workspaces.members.emails import clean_email
 from workspaces.models import Membership, Role, Scope, User, Workspace
 
-# Sent inside the transaction, with `workspace` and `user`.
+# Sent inside the transaction that removes a member, with `workspace` and `user`.
 member_removed = Signal()
 
 
@@ -42,7 +42,7 @@ def give_role(*, operator: Operator, workspace: Workspace, user: User, role: str
 @transaction.atomic
 def change_role(*, actor: Actor, email: str, role: str) -> Membership:
     actor = locked_actor(actor)
-    membership, new = _subordinate(actor, email), parse_role(role)
+    membership, new = _manageable_member(actor, email), parse_role(role)
     require_authority_over(actor, new)
     if membership.role != new:
         audit(actor, "member.role", membership.user, role=new, was=membership.role)
@@ -51,23 +51,23 @@ def change_role(*, actor: Actor, email: str, role: str) -> Membership:
 
 @transaction.atomic
 def transfer_ownership(*, actor: Actor, email: str) -> Membership:
-    """They become an owner, and the actor an admin."""
+    """Makes the named member an owner, and the actor an admin."""
     actor = locked_actor(actor)
     actor.require(Ability.MANAGE_OWNERS)
-    heir = _subordinate(actor, email).user
-    if heir == actor.user:
+    new_owner = _manageable_member(actor, email).user
+    if new_owner == actor.user:
         raise ApiError("invalid", "You are an owner already. Name another member.")
 
-    membership = _set_role(actor.workspace, heir, Role.OWNER)
+    membership = _set_role(actor.workspace, new_owner, Role.OWNER)
     _set_role(actor.workspace, actor.user, Role.ADMIN)
-    audit(actor, "member.transfer_ownership", heir)
+    audit(actor, "member.transfer_ownership", new_owner)
     return membership
 
 
 @transaction.atomic
 def remove_member(*, actor: Actor, email: str) -> Membership:
     actor = locked_actor(actor)
-    return _remove(actor, _subordinate(actor, email), "member.remove")
+    return _remove(actor, _manageable_member(actor, email), "member.remove")
 
 
 @transaction.atomic
@@ -84,7 +84,7 @@ def require_authority_over(actor: Actor, role: str) -> None:
 
 
 def locked_actor(actor: Actor) -> Actor:
-    """Roles change one at a time, each by someone whose own role is read after the wait."""
+    """Locks the workspace, so that roles change one at a time, and then reads the actor's role again."""
     _lock(actor.workspace)
     return replace(actor, role=find_actor(actor.user, actor.workspace.name).role)
 
@@ -93,7 +93,7 @@ def _lock(workspace: Workspace) -> None:
     Workspace.objects.select_for_update(no_key=True).get(id=workspace.id)
 
 
-def _subordinate(actor: Actor, email: str) -> Membership:
+def _manageable_member(actor: Actor, email: str) -> Membership:
     actor.require(Ability.MANAGE_WORKSPACE)
     membership = visible_members(actor).filter(user__email=clean_email(email)).first()
     if membership is None:
@@ -128,7 +128,7 @@ def _after_role_change(workspace: Workspace, user: User, role: str | None) -> No
             "conflict", f"{user} is the last owner of {workspace}. Make someone else an owner first."
         )
 
-    # An invitation that its sender could no longer make would be their way back in.
+    # Delete the invitations that the user could no longer send, since the user could accept one to regain access.
     sent = workspace.invitations.filter(sender=user)
     if role not in ROLES_WITH[Ability.MANAGE_WORKSPACE]:
         sent.delete()

@@ -45,7 +45,7 @@ class InvitationSchema(BaseModel):
     sender: str
     emailed: bool
     expires_at: datetime
-    link: str | None = Field(description="Given once, when it is made, unless it was emailed.")
+    link: str | None = Field(description="Returned only when the invitation is created, and not if emailed.")
 
     @classmethod
     def of(cls, invitation: Invitation, link: str | None = None) -> "InvitationSchema":
@@ -74,7 +74,7 @@ class NewInvitations(Body):
 class InvitationsMade(BaseModel):
     invitations: list[InvitationSchema]
     already_members: list[str]
-    passed_over: list[str] = Field(description="What was in the list and is no address.")
+    passed_over: list[str] = Field(description="The parts of the list that are not email addresses.")
 
 
 @router.get("/members", response=MemberList, summary="List the members, newest first")

@@ -1,4 +1,4 @@
-"""Reads email addresses as people have them: from a mail header, a spreadsheet or a chat."""
+"""Reads email addresses as people paste them: from a mail header, a spreadsheet or a chat."""
 
 import re
 import unicodedata
@@ -13,12 +13,12 @@ MAX_CHARACTERS = 100_000
 
 _QUOTED_NAME = re.compile(r'"[^"\n]{0,200}"[ \t]{0,9}(?=<)')
 _SEPARATORS = re.compile(r"[\s,;:|<>()\[\]\"“”、，；]+")
-_MISSING_ITS_SIGN = re.compile(r"[\w.+-]{1,254}\.[a-z]{2,24}")
+_ADDRESS_WITHOUT_AT = re.compile(r"[\w.+-]{1,254}\.[a-z]{2,24}")
 
 
 class Addresses(NamedTuple):
     found: list[str]
-    # Lines without an address, such as a heading, and words that look like one without its @.
+    # Lines without an address, such as a heading, and words that look like an address without its @.
     passed_over: list[str]
 
 
@@ -34,7 +34,7 @@ def clean_email(text: str) -> str:
 
 
 def parse_addresses(text: str) -> Addresses:
-    """One that is misspelt refuses the whole list, so that nobody is left out unnoticed."""
+    """One invalid address fails the whole list, so that nobody is left out unnoticed."""
     if len(text) > MAX_CHARACTERS:
         raise ApiError("too_large", f"A list has at most {MAX_CHARACTERS:,} characters.", field="email")
 
@@ -47,5 +47,5 @@ def parse_addresses(text: str) -> Addresses:
         if "@" not in line:
             passed_over.append(line.strip())
         elif "<" not in line:
-            passed_over += [word for word in words if _MISSING_ITS_SIGN.fullmatch(word)]
+            passed_over += [word for word in words if _ADDRESS_WITHOUT_AT.fullmatch(word)]
     return Addresses(list(dict.fromkeys(found)), [text[:100] for text in passed_over[:20]])

@@ -1,4 +1,4 @@
-"""Invitations, by email or by a link to copy. Signing up is an invitation to no workspace."""
+"""Invitations, sent by email or copied as a link. A sign-up is an invitation without a workspace."""
 
 import logging
 import secrets
@@ -37,7 +37,7 @@ MAX_A_DAY = 2000
 @dataclass
 class Invited:
     invitation: Invitation
-    # None once it has been emailed: only its addressee knows it then, which proves the address.
+    # None once the link has been emailed. Only the recipient knows the link then, so using it verifies the address.
     link: str | None
 
 
@@ -54,7 +54,7 @@ def visible_invitations(actor: Actor) -> QuerySet[Invitation]:
 
 
 def invite(*, actor: Actor, addresses: str, role: str, by_email: bool = True) -> Outcome:
-    """Inviting someone again replaces their link. What is not emailed comes back as a link to copy."""
+    """Inviting someone again replaces their link. An invitation that is not emailed is returned with a link to copy."""
     actor.require(Ability.MANAGE_WORKSPACE)
     found, passed_over = parse_addresses(addresses)
     if not 0 < len(found) <= MAX_AT_ONCE:
@@ -81,7 +81,7 @@ def withdraw_invitation(*, actor: Actor, invitation_id: UUID) -> Invitation:
 
 
 def sign_up(*, email: str, address: str | None) -> None:
-    """The answer is the same whether or not the address has an account."""
+    """Emails a sign-up link. The result is the same whether or not the address has an account."""
     email = clean_email(email)
     limit_rate(f"sign-ups:{address}", "sign-ups", most=20, seconds=3600)
     limit_rate(f"sign-ups:{digest_of(email)}", "sign-ups with this address", most=3, seconds=3600)
@@ -119,7 +119,7 @@ def accept_invitation(invitation: Invitation, *, user: User, address: str | None
         raise ApiError("forbidden", f"This invitation is for {invitation.email}, and you are {user}.")
     if workspace := invitation.workspace:
         Workspace.objects.select_for_update(no_key=True).get(id=workspace.id)
-    # Of two requests at once, only one deletes the row.
+    # If two requests accept the invitation at once, only one of them deletes the row.
     if not Invitation.objects.filter(id=invitation.id).delete()[0]:
         raise _link_gone()
 
@@ -166,7 +166,7 @@ def _issue(email: str, token: ApiToken | None = None, **terms: object) -> Invite
 
 
 def _send(batch: list[Invited]) -> None:
-    """It stops at the first failure, and the rest keep their links."""
+    """Emails the invitations. Stops at the first failure, and the unsent invitations keep their links."""
     try:
         with get_connection() as connection:
             for invited in batch:

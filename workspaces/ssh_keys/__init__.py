@@ -1,1 +1,1 @@
-"""SSH keys."""
+"""Users' SSH keys."""

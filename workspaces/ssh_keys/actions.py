@@ -49,7 +49,7 @@ def add_key(*, actor: AnyActor, text: str) -> SshKey:
     if actor.user.ssh_keys.count() > MAX_KEYS:
         raise ApiError("conflict", f"You have {MAX_KEYS} keys, the most there can be. Remove one first.")
 
-    if is_new or _would_lengthen(key, actor.token):
+    if is_new or _should_renew(key, actor.token):
         key.token, key.expires_at = actor.token, expiry_under(actor.token, None)
         key.save(update_fields=["token", "expires_at"])
         _audit(actor, "ssh_key.add", key)
@@ -77,15 +77,18 @@ def _audit(actor: AnyActor, action: str, key: SshKey) -> None:
     audit_credential(actor, action, key, fingerprint=key.fingerprint)
 
 
-def _would_lengthen(key: SshKey, token: ApiToken | None) -> bool:
-    """Adding a key again renews it. One that was added on the Account page never comes to depend on a token."""
+def _should_renew(key: SshKey, token: ApiToken | None) -> bool:
+    """Returns whether adding an existing key again should renew it.
+
+    A key that was added on the Account page never becomes dependent on a token.
+    """
     if token is None:
         return key.token_id is not None
     return key.expires_at is not None and (token.expires_at is None or token.expires_at > key.expires_at)
 
 
 def _parse(text: str) -> tuple[str, bytes, str]:
-    """Mail and chat break the long line anywhere, so words are joined until they make a whole key."""
+    """Mail and chat can break the long line anywhere, so words are joined until they form a whole key."""
     if "PRIVATE KEY" in text or "PuTTY-User-Key" in text:
         raise ApiError(
             "invalid", "That is a private key, and it was not stored. Give the file that ends in .pub."

@@ -17,7 +17,7 @@ class KeySchema(Schema):
     id: UUID
     name: str
     fingerprint: str
-    expires_at: datetime | None = Field(description="That of the token which added it.")
+    expires_at: datetime | None = Field(description="The expiry of the token that added the key.")
 
 
 class KeyList(Schema):
@@ -35,7 +35,7 @@ def list_keys(request: AccountRequest) -> Any:
 
 @router.post("/ssh-keys", response=KeySchema, auth=ACCOUNT, summary="Add a public key")
 def create_key(request: AccountRequest, payload: NewKey) -> Any:
-    """It expires with the token that adds it, and is removed when that is revoked."""
+    """The key expires with the token that adds it, and is removed when that token is revoked."""
     return add_key(actor=request.auth, text=payload.public_key)
 
 

@@ -1,4 +1,4 @@
-"""API tokens."""
+"""Creates, lists and revokes API tokens."""
 
 import secrets
 from datetime import datetime, timedelta
@@ -43,7 +43,7 @@ def issue_token(
     spend_cap: Decimal | None = None,
     is_login: bool = False,
 ) -> tuple[ApiToken, str]:
-    """Returns the token and its secret, which cannot be had again."""
+    """Returns the token and its secret. The secret cannot be retrieved later."""
     actor.require(Ability.MANAGE_ACCOUNT)
     lock_maker(actor)
     if usable_tokens(actor.user).count() >= MAX_TOKENS:
@@ -67,7 +67,7 @@ def issue_token(
 
 
 def visible_tokens(actor: AnyActor) -> QuerySet[ApiToken]:
-    """Expired ones too, until they are revoked, so that their holder sees why something stopped."""
+    """Includes expired tokens until they are revoked, so that their owner can see why a script stopped working."""
     actor.require(Ability.MANAGE_ACCOUNT)
     return actor.user.tokens.filter(revoked_at=None).select_related("workspace")
 
@@ -76,7 +76,9 @@ def find_token(actor: AnyActor, reference: str) -> ApiToken:
     tokens = visible_tokens(actor)
     named = Q(id=as_id(reference)) if as_id(reference) else Q(name=clean_title(reference))
     if len(found := list(tokens.filter(named))) > 1:
-        raise ApiError("conflict", f"You have {len(found)} tokens named {quoted(reference)}. Give one's id.")
+        raise ApiError(
+            "conflict", f"You have {len(found)} tokens named {quoted(reference)}. Give the token's id."
+        )
     if not found:
         raise ApiError("not_found", "You have no such token. It may be revoked already.")
     return found[0]
@@ -84,14 +86,14 @@ def find_token(actor: AnyActor, reference: str) -> ApiToken:
 
 @transaction.atomic
 def revoke_token(*, actor: AnyActor, token: ApiToken) -> Dependents:
-    """Returns what went with it. Any token may revoke itself."""
+    """Revokes a token, and returns the dependents that were revoked with it. Any token may revoke itself."""
     if token != actor.token:
         actor.require(Ability.MANAGE_ACCOUNT)
 
     lock_credentials(token.user)
     dependents = dependents_by_token(token.user)[token.id]
     tokens = ApiToken.objects.filter(id__in=[each.id for each in (token, *dependents.tokens)])
-    # In the order in which metering locks the tokens that have a spend cap.
+    # Lock in id order, as metering does with the tokens that have a spend cap.
     unrevoked = list(tokens.filter(revoked_at=None).order_by("id").select_for_update(no_key=True))
     token.revoked_at = timezone.now()
     tokens.filter(revoked_at=None).update(revoked_at=token.revoked_at)

@@ -1,4 +1,4 @@
-"""The routes that make and revoke tokens."""
+"""The routes that create, list and revoke tokens."""
 
 from datetime import datetime
 from uuid import UUID
@@ -19,11 +19,11 @@ router = Router(tags=["Tokens"])
 
 
 class DependentsSchema(BaseModel):
-    """What a token has made, directly or through other tokens. It is all revoked with the token."""
+    """What a token has created, directly or through other tokens. All of it is revoked with the token."""
 
-    tokens: list[str] = Field([], description="Their names.")
-    ssh_keys: list[str] = Field([], description="Their names.")
-    invitations: int = Field(0, description="How many are open.")
+    tokens: list[str] = Field([], description="The tokens' names.")
+    ssh_keys: list[str] = Field([], description="The keys' names.")
+    invitations: int = Field(0, description="The number of open invitations.")
 
     @classmethod
     def of(cls, dependents: Dependents) -> "DependentsSchema":
@@ -39,7 +39,9 @@ class TokenSchema(BaseModel):
     name: str
     hint: str
     scope: Scope
-    workspace: str | None = Field(description="The only one that it reaches. Null for a full token.")
+    workspace: str | None = Field(
+        description="The only workspace in which the token works. Null for a full token."
+    )
     spend_cap: DecimalText | None
     created_at: datetime
     expires_at: datetime | None
@@ -91,7 +93,7 @@ def list_tokens(
 @transaction.atomic
 @creates
 def create_token(request: ApiRequest, payload: NewToken, key: IdempotencyKey = "") -> IssuedToken:
-    """It expires no later than the token that makes it, and is revoked with that one."""
+    """The new token expires no later than the calling token, and is revoked with the calling token."""
     cap = None if payload.spend_cap is None else parse_amount(payload.spend_cap)
     token, secret = actions.issue_token(
         actor=request.auth,
@@ -105,6 +107,6 @@ def create_token(request: ApiRequest, payload: NewToken, key: IdempotencyKey = "
 
 @router.delete("/tokens/{token}", response=TokenSchema, auth=ACCOUNT, summary="Revoke a token, by id or name")
 def revoke_token(request: AccountRequest, token: str) -> TokenSchema:
-    """The tokens, SSH keys and open invitations that it made go with it, and `dependents` names them."""
+    """The tokens, SSH keys and open invitations that the token created are revoked too. `dependents` lists them."""
     found = actions.find_token(request.auth, token)
     return TokenSchema.of(found, actions.revoke_token(actor=request.auth, token=found))

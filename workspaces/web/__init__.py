@@ -1,1 +1,1 @@
-"""The base of every page, API route, WebSocket and download."""
+"""The code that all pages, API routes, WebSockets and downloads share."""

@@ -1,4 +1,4 @@
-"""What every route has in common: who is calling, and how a body and a page are given."""
+"""What all API routes share: authentication, request bodies and common parameters."""
 
 from typing import Annotated, Any
 from urllib.parse import parse_qs
@@ -49,9 +49,9 @@ class AccountAuth(HttpBearer):
         return actor
 
 
-# For a route that any of the caller's workspaces will do for.
+# For routes that work in any of the caller's workspaces.
 ANYWHERE = TokenAuth(anywhere=True)
-# For routes about the caller's own account, which work in no workspace too.
+# For routes about the caller's own account, which work even if the caller is in no workspace.
 ACCOUNT = AccountAuth()
 
 
@@ -65,9 +65,9 @@ def _stop_at_first_error(schema: Any) -> None:
 
 
 class Body(BaseModel):
-    """A misspelt field is refused, and never silently ignored.
+    """A request body. A misspelt field is an error, and is never silently ignored.
 
-    Pydantic would build an error for every unknown field and every wrong item, so these stop at the first.
+    Validation stops at the first error, since Pydantic would otherwise build one for every unknown field and item.
     """
 
     model_config = ConfigDict(extra="forbid")
@@ -86,5 +86,5 @@ class Body(BaseModel):
 
 
 def raw_query_value(request: HttpRequest, name: str, default: str = "") -> str:
-    """Django would replace the bytes that are not UTF-8."""
+    """Returns a query parameter with any bytes that are not UTF-8 intact. Django would replace those bytes."""
     return parse_qs(request.META.get("QUERY_STRING", ""), errors="surrogateescape").get(name, [default])[0]

@@ -1,4 +1,4 @@
-"""Sends something long as an attachment, a piece at a time, at the reader's pace."""
+"""Streams a large attachment in chunks, no faster than the client reads it."""
 
 import itertools
 from collections.abc import AsyncIterator, Callable, Iterator
@@ -16,7 +16,7 @@ from workspaces.auth.revocation import Guard
 
 
 class EndsWithAccess:
-    """Middleware that breaks a download off once its reader has lost access."""
+    """Middleware that aborts a download once its user has lost access."""
 
     def __init__(self, get_response: Callable[[HttpRequest], Any]) -> None:
         self._get_response = get_response
@@ -33,7 +33,7 @@ class EndsWithAccess:
 def with_access_check(
     download: StreamingHttpResponse, check: Callable[[Actor], object]
 ) -> StreamingHttpResponse:
-    """For a download that needs more than the reader's role. `check` refuses a reader who has lost that."""
+    """Adds a check for a download that needs more than a role. `check` raises an error if the user has lost access."""
     download.check_access = check  # type: ignore[attr-defined]
     return download
 
@@ -41,7 +41,7 @@ def with_access_check(
 def attachment(
     chunks: Iterator[bytes], *, name: str, content_type: str = "application/octet-stream"
 ) -> StreamingHttpResponse:
-    """The first piece is taken now, while a refusal can still be the answer."""
+    """Reads the first chunk immediately, while an error can still be sent as the response."""
     shown = printable(name, "_")
     headers = {"Content-Disposition": content_disposition_header(as_attachment=True, filename=shown)}
     chunks = itertools.chain([next(chunks, b"")], chunks)
@@ -49,7 +49,7 @@ def attachment(
 
 
 async def _from_threads(chunks: Iterator[bytes]) -> AsyncIterator[bytes]:
-    """Under ASGI, Django would read a synchronous iterator whole."""
+    """Reads each chunk in a thread. Under ASGI, Django would read a synchronous iterator whole."""
     while (chunk := await in_thread(lambda: next(chunks, None))) is not None:
         yield chunk
 

@@ -1,6 +1,6 @@
-"""Makes a route that creates something safe to repeat.
+"""Makes a route that creates something safe to retry.
 
-Sandboxes, snapshots and commands remember their keys themselves.
+Sandboxes, snapshots and commands do not use this module, since they store their own idempotency keys.
 """
 
 import functools
@@ -17,48 +17,49 @@ from common.errors import ApiError
 from workspaces.models import IdempotentRequest
 from workspaces.web.api import ApiRequest
 
-# By then a request that has left no answer has died, and its key is free again.
+# A request that has stored no response after this long has died, and its key can be used again.
 ABANDONED_AFTER = timedelta(minutes=5)
 
 
 def creates(view: Callable[..., BaseModel]) -> Callable[..., Status[Any]]:
-    """The view takes `key: IdempotencyKey`, and its document is the answer, with status 201.
+    """Makes a view idempotent. The view takes `key: IdempotencyKey`, and its result is sent with status 201.
 
-    An answer may hold a secret, so it is encrypted under the key too, which is not stored.
-    Put `transaction.atomic` around this unless the view sends something out. What it creates then exists only
-    together with its answer, whatever fails.
+    A response may hold a secret, so it is also encrypted with the idempotency key, which is not stored.
+
+    Put `transaction.atomic` around this decorator, unless the view contacts another system. The created object and
+    the stored response are then committed together or not at all.
     """
 
     @functools.wraps(view)
-    def once(request: ApiRequest, **arguments: Any) -> Status[Any]:
+    def idempotent_view(request: ApiRequest, **arguments: Any) -> Status[Any]:
         if not (key := arguments["key"]):
             return Status(201, view(request, **arguments))
 
         actor = request.auth
-        asked = _digest((actor.workspace.id, request.path, request.body))
+        request_digest = _digest((actor.workspace.id, request.path, request.body))
         digest = _digest((actor.token and actor.token.id, key))
         unanswered = IdempotentRequest.objects.filter(key_digest=digest, encrypted_answer="")
         unanswered.filter(created_at__lt=timezone.now() - ABANDONED_AFTER).delete()
         record, is_new = IdempotentRequest.objects.get_or_create(
-            key_digest=digest, defaults={"request_digest": asked}
+            key_digest=digest, defaults={"request_digest": request_digest}
         )
         if not is_new:
-            return Status(201, _earlier_answer(record, asked, key))
+            return Status(201, _stored_response(record, request_digest, key))
 
         try:
-            document = view(request, **arguments)
+            result = view(request, **arguments)
         except ApiError:
             record.delete()
             raise
-        record.encrypted_answer = encrypt(document.model_dump(mode="json"), also_under=key)
+        record.encrypted_answer = encrypt(result.model_dump(mode="json"), also_under=key)
         record.save()
-        return Status(201, document)
+        return Status(201, result)
 
-    return once
+    return idempotent_view
 
 
-def _earlier_answer(record: IdempotentRequest, asked: str, key: str) -> Any:
-    if record.request_digest != asked:
+def _stored_response(record: IdempotentRequest, request_digest: str, key: str) -> Any:
+    if record.request_digest != request_digest:
         raise ApiError("conflict", "That Idempotency-Key was used for a different request. Use a new key.")
     if not record.encrypted_answer:
         message = (

@@ -1,4 +1,4 @@
-"""What every WebSocket has in common: who is calling, and its end once they lose access."""
+"""What all WebSockets share: authentication, and closing when the caller loses access."""
 
 import asyncio
 import contextlib
@@ -33,12 +33,12 @@ REJOIN_SECONDS = 300
 
 def parse_message(text: str) -> dict[str, Any]:
     try:
-        document = parse_json(text)
+        payload = parse_json(text)
     except ValueError:
-        document = None
-    if not isinstance(document, dict):
+        payload = None
+    if not isinstance(payload, dict):
         raise ApiError("invalid", "A text message must be a JSON object with a `type`.")
-    return document
+    return payload
 
 
 class WorkspaceSocket(AsyncWebsocketConsumer):
@@ -50,8 +50,8 @@ class WorkspaceSocket(AsyncWebsocketConsumer):
         return bool(self._header("cookie")) and not self._header("authorization")
 
     async def dispatch(self, message: dict[str, Any]) -> None:
-        # The base class visits the shared thread before every message, to tidy connections that we never
-        # leave.
+        # The base class switches to the shared thread before every message, to close old database connections. Our
+        # sockets never leave a connection open.
         await getattr(self, message["type"].replace(".", "_"))(message)
 
     async def connect(self) -> None:
@@ -74,13 +74,13 @@ class WorkspaceSocket(AsyncWebsocketConsumer):
         await self.closed()
 
     async def opened(self, actor: Actor) -> None:
-        """Called once the caller is known."""
+        """Called once the caller is authenticated."""
 
     async def received(self, message: str | bytes) -> None:
-        """A refusal raised here goes to the client, and the socket stays open."""
+        """Handles a message. An `ApiError` raised here is sent to the client, and the socket stays open."""
 
     async def closed(self) -> None:
-        """Lets go of whatever the socket holds."""
+        """Releases whatever the socket holds."""
 
     async def revoked(self, error: ApiError) -> None:
         await self.closed()
@@ -88,7 +88,7 @@ class WorkspaceSocket(AsyncWebsocketConsumer):
         await self.close(REFUSED)
 
     def guard(self, actor: Actor, find: Callable[[], Actor]) -> None:
-        """Until it is released, `revoked` is called if `find` refuses or the role is lowered."""
+        """Until `release_guard`, calls `revoked` if `find` raises an error or the actor's role loses an ability."""
 
         def on_loss(error: ApiError) -> None:
             self._ending = self.in_background(self.revoked(error))
@@ -101,7 +101,7 @@ class WorkspaceSocket(AsyncWebsocketConsumer):
             self._guard.release()
 
     def admit(self) -> Actor:
-        """For each thing that the client asks for, which counts as a request."""
+        """Authenticates the caller and counts one request against the rate limit. Call it for each client request."""
         limit_requests(actor := self.find_actor())
         return actor
 
@@ -109,7 +109,7 @@ class WorkspaceSocket(AsyncWebsocketConsumer):
         return asyncio.create_task(self._reporting(work))
 
     def find_actor(self) -> Actor:
-        """Looks afresh each time, since a socket can outlive a token, a session or a role."""
+        """Looks the actor up on every call, since a socket can outlive a token, a session or a role."""
         query = parse_qs(self.scope["query_string"].decode())
         workspace = self._header("sandglass-workspace") or query.get("workspace", [""])[0]
         address = self.scope["client"][0] if self.scope.get("client") else None
@@ -120,13 +120,13 @@ class WorkspaceSocket(AsyncWebsocketConsumer):
             return find_actor(user, workspace, address=address)
         raise ApiError("unauthorized", "You are signed out. Reload the page, and sign in again.")
 
-    async def send_json(self, document: dict[str, Any]) -> None:
-        await self.send(text_data=json.dumps(document))
+    async def send_json(self, payload: dict[str, Any]) -> None:
+        await self.send(text_data=json.dumps(payload))
 
     async def send(
         self, text_data: str | None = None, bytes_data: bytes | None = None, close: bool = False
     ) -> None:
-        # Daphne raises if the client has begun to close. The consumer hears of that next.
+        # Daphne raises if the client has begun to close. The consumer gets the disconnect message next.
         with contextlib.suppress(Disconnected):
             await super().send(text_data, bytes_data, close)
 
@@ -144,7 +144,7 @@ class WorkspaceSocket(AsyncWebsocketConsumer):
             await self.send_error(ApiError("internal", "Sandglass failed, and its log says why."))
 
     def _is_from_another_site(self) -> bool:
-        """A browser sends our cookies from any site, but only a token's holder can send the token."""
+        """Only cookie logins need this check: a browser sends cookies from any site, but never adds a token."""
         if not self.is_from_a_browser:
             return False
         origin = self._header("origin")
@@ -177,7 +177,7 @@ class ChangeSocket(WorkspaceSocket):
 
     async def _join(self) -> None:
         await self.channel_layer.group_add(self.groups[0], self.channel_name)
-        # Whatever changed while the page was not listening.
+        # The page may have missed changes while it was not in the group.
         await self.changed({})
 
     async def _keep_joining(self) -> None:

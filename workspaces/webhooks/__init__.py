@@ -1,1 +1,1 @@
-"""Tells other systems what happened in a workspace."""
+"""Webhooks, which tell other systems what happened in a workspace."""

@@ -1,4 +1,4 @@
-"""What admins do with webhooks."""
+"""Adds, deletes, enables and tests webhooks."""
 
 import base64
 import secrets
@@ -37,7 +37,10 @@ def find_webhook(actor: Actor, webhook_id: UUID) -> Webhook:
 
 @transaction.atomic
 def add_webhook(*, actor: Actor, url: str, events: Sequence[str]) -> tuple[Webhook, str]:
-    """Without events it gets all, later ones too. Returns it and its secret, which is not shown again."""
+    """Returns the new webhook and its secret, which is not shown again.
+
+    With no `events`, the webhook gets every event, including kinds that later releases add.
+    """
     actor.require(Ability.MANAGE_WORKSPACE)
     if unknown := set(events) - set(EVENTS):
         message = f"There is no event {quoted(min(unknown))}. The events are {', '.join(EVENTS)}."
@@ -68,7 +71,7 @@ def delete_webhook(*, actor: Actor, webhook: Webhook) -> None:
 
 @transaction.atomic
 def enable_webhook(*, actor: Actor, webhook: Webhook) -> Webhook:
-    """The events that have waited are sent at once."""
+    """Enables a webhook. The events that were queued while it was disabled are sent immediately."""
     actor.require(Ability.MANAGE_WORKSPACE)
     now, disabled = timezone.now(), Webhook.objects.filter(id=webhook.id).exclude(disabled_at=None)
     if disabled.update(disabled_at=None, disabled_reason="", is_email_due=False, paused_until=now):
@@ -79,19 +82,19 @@ def enable_webhook(*, actor: Actor, webhook: Webhook) -> Webhook:
 
 
 def send_test(*, actor: Actor, webhook: Webhook) -> Delivery:
-    _allow_by_hand(actor, webhook)
+    _allow_manual_delivery(actor, webhook)
     return queue_deliveries([webhook], "test", {})[0]
 
 
 def redeliver(*, actor: Actor, webhook: Webhook, delivery_id: UUID) -> Delivery:
-    _allow_by_hand(actor, webhook)
+    _allow_manual_delivery(actor, webhook)
     if not webhook.deliveries.filter(id=delivery_id).update(due_at=timezone.now(), delivered_at=None):
         raise ApiError("not_found", "That webhook has no such delivery.")
     return webhook.deliveries.get(id=delivery_id)
 
 
-def _allow_by_hand(actor: Actor, webhook: Webhook) -> None:
-    """Whoever sends by hand is watching, so a pause ends."""
+def _allow_manual_delivery(actor: Actor, webhook: Webhook) -> None:
+    """Checks that a manual delivery is allowed. Also ends any pause, since the sender is waiting for the result."""
     actor.require(Ability.MANAGE_WORKSPACE)
     if webhook.disabled_at:
         raise ApiError("conflict", f"That webhook is disabled. {webhook.disabled_reason} Enable it first.")

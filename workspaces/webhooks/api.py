@@ -20,9 +20,9 @@ router = Router(tags=["Webhooks"])
 class WebhookSchema(Schema):
     id: UUID
     origin: str = Field(description="The rest of the URL is kept secret.")
-    events: list[str] = Field(description="Empty for all of them.")
+    events: list[str] = Field(description="Empty means all events.")
     created_at: datetime
-    disabled_at: datetime | None = Field(description="While it is disabled, its events wait.")
+    disabled_at: datetime | None = Field(description="While the webhook is disabled, its events stay queued.")
     disabled_reason: str
 
 
@@ -37,7 +37,7 @@ class WebhookList(Schema):
 
 class NewWebhook(Body):
     url: str
-    events: list[str] = Field([], description=f"All, or some of {', '.join(EVENTS)}.")
+    events: list[str] = Field([], description=f"Empty for all events, or some of {', '.join(EVENTS)}.")
 
 
 class Attempt(Schema):
@@ -83,13 +83,15 @@ def delete_webhook(request: ApiRequest, webhook: UUID) -> Any:
 
 
 @router.post(
-    "/webhooks/{webhook}/enable", response=WebhookSchema, summary="Enable it, and send what has waited"
+    "/webhooks/{webhook}/enable",
+    response=WebhookSchema,
+    summary="Enable a webhook, and send its queued events",
 )
 def enable_webhook(request: ApiRequest, webhook: UUID) -> Any:
     return actions.enable_webhook(actor=request.auth, webhook=actions.find_webhook(request.auth, webhook))
 
 
-@router.post("/webhooks/{webhook}/test", response=DeliverySchema, summary="Send it a `test` event")
+@router.post("/webhooks/{webhook}/test", response=DeliverySchema, summary="Send a `test` event to a webhook")
 def send_test(request: ApiRequest, webhook: UUID) -> Any:
     return actions.send_test(actor=request.auth, webhook=actions.find_webhook(request.auth, webhook))
 
@@ -103,7 +105,9 @@ def list_deliveries(
 
 
 @router.post(
-    "/webhooks/{webhook}/deliveries/{delivery}/resend", response=DeliverySchema, summary="Send it again"
+    "/webhooks/{webhook}/deliveries/{delivery}/resend",
+    response=DeliverySchema,
+    summary="Send a delivery again",
 )
 def redeliver(request: ApiRequest, webhook: UUID, delivery: UUID) -> Any:
     found = actions.find_webhook(request.auth, webhook)

@@ -1,4 +1,4 @@
-"""Sends what is due, signed as the Standard Webhooks specification has it, and notes what came of it."""
+"""Sends due deliveries, signed according to the Standard Webhooks specification, and records the results."""
 
 import asyncio
 import random
@@ -22,34 +22,34 @@ from workspaces.webhooks.disabling import disable, email_if_due
 from workspaces.webhooks.models import Delivery, Webhook
 
 TIMEOUT_SECONDS = 15
-# The pauses after each failure, in seconds. Each is made up to a fifth longer, at random.
+# The delay after each failure, in seconds. Each delay is lengthened at random by up to a fifth.
 PAUSES = [5, 60, 600, *(hours * 3600 for hours in (1, 4, 8, 12, 24, 24))]
 RETRY_FOR = timedelta(days=3)
-# A receiver that answers with one of these gets nothing for a minute, unless it names a time itself.
+# After one of these statuses a receiver gets nothing for a minute, unless its Retry-After header gives a time.
 BUSY_STATUSES = (429, 502, 504)
 BUSY_SECONDS, MAX_BUSY_SECONDS = 60, 86400
 KEPT_ATTEMPTS = 20
-# However many receivers hang, they take up no more of the worker's threads than this.
+# However many receivers hang, they occupy no more than this number of the worker's threads.
 MAX_AT_ONCE = 6
 TURN = timedelta(seconds=60)
 
 
 def claim_webhooks() -> list[UUID]:
-    """Each goes to one worker at a time."""
+    """Claims webhooks that have work due, so that only one worker at a time serves each."""
     now = timezone.now()
     free = Webhook.objects.exclude(busy_until__gt=now)
     has_due = Exists(Delivery.objects.filter(webhook=OuterRef("id"), due_at__lte=now))
     due = free.filter(Q(has_due, disabled_at=None) | Q(is_email_due=True), paused_until__lte=now)
-    # Those served longest ago go first, so a long queue does not keep the others waiting.
+    # The webhooks served longest ago go first, so one long queue does not keep the others waiting.
     if not (ids := list(due.order_by("busy_until").values_list("id", flat=True)[:MAX_AT_ONCE])):
         return []
 
-    room = max(MAX_AT_ONCE - Webhook.objects.filter(busy_until__gt=now).count(), 0)
-    return [pk for pk in ids[:room] if free.filter(id=pk).update(busy_until=now + TURN)]
+    free_slots = max(MAX_AT_ONCE - Webhook.objects.filter(busy_until__gt=now).count(), 0)
+    return [pk for pk in ids[:free_slots] if free.filter(id=pk).update(busy_until=now + TURN)]
 
 
 def deliver_due(webhook_id: UUID) -> None:
-    """A failure ends the turn."""
+    """Sends a webhook's due deliveries until one fails or the time is up."""
     deadline = time.monotonic() + TURN.total_seconds() / 3
     try:
         while time.monotonic() < deadline and (delivery := _next_delivery(webhook_id)):
@@ -61,7 +61,7 @@ def deliver_due(webhook_id: UUID) -> None:
 
 
 def _next_delivery(webhook_id: UUID) -> Delivery | None:
-    """An event that is due does not overtake an earlier one about its subject: that one is tried at once."""
+    """A due event never overtakes an earlier event about the same subject. The earlier event is tried immediately."""
     pending = Delivery.objects.filter(webhook_id=webhook_id, webhook__disabled_at=None, due_at__isnull=False)
     due = pending.filter(due_at__lte=timezone.now()).order_by("due_at", "created_at").first()
     if due and due.subject:
@@ -88,28 +88,28 @@ def _attempt(delivery: Delivery) -> bool:
         due_at=due_at,
     )
     if delivery.subject:
-        behind = delivery.webhook.deliveries.filter(subject=delivery.subject, due_at__isnull=False)
-        # After a failure they wait with it, and otherwise they wait no longer.
-        (behind if due_at else behind.filter(due_at__gt=now)).update(due_at=due_at or now)
+        queued = delivery.webhook.deliveries.filter(subject=delivery.subject, due_at__isnull=False)
+        # Later deliveries about the subject wait for this one's retry. If there is no retry, they are due now.
+        (queued if due_at else queued.filter(due_at__gt=now)).update(due_at=due_at or now)
     notify_pages(delivery.webhook.workspace_id)
     return not error
 
 
 def _after_failure(delivery: Delivery, status: int | None, retry_after: str | None) -> datetime | None:
-    """Pauses or disables the webhook if that is called for. Returns when to try again, or None to give up."""
+    """Pauses or disables the webhook if necessary. Returns when to try again, or None to give up."""
     webhook, now, count = delivery.webhook, timezone.now(), len(delivery.attempts)
     if status == 410:
         disable(webhook, "Its receiver answered 410, which means that it is gone.")
         return now
 
-    rest = seconds_to_wait(retry_after, most=MAX_BUSY_SECONDS) or (
+    requested_pause = seconds_to_wait(retry_after, most=MAX_BUSY_SECONDS) or (
         BUSY_SECONDS if status in BUSY_STATUSES else 0
     )
-    if rest:
-        Webhook.objects.filter(id=webhook.id).update(paused_until=now + timedelta(seconds=rest))
+    if requested_pause:
+        Webhook.objects.filter(id=webhook.id).update(paused_until=now + timedelta(seconds=requested_pause))
     if count < len(PAUSES) or now - delivery.created_at < RETRY_FOR:
         pause = PAUSES[min(count, len(PAUSES) - 1)] * random.uniform(1, 1.2)
-        return now + timedelta(seconds=max(pause, rest))
+        return now + timedelta(seconds=max(pause, requested_pause))
 
     if webhook.deliveries.filter(delivered_at__gt=now - RETRY_FOR).exists():
         return None
@@ -137,7 +137,7 @@ def _post(delivery: Delivery, *, url: str, secret: str) -> httpx.Response:
 
 
 async def _request(url: httpx.URL, **request: Any) -> httpx.Response:
-    """The answer's body is not read."""
+    """Sends the request, without reading the response's body."""
     async with (
         asyncio.timeout(TIMEOUT_SECONDS),
         WEBHOOKS.client(timeout_seconds=TIMEOUT_SECONDS) as client,

@@ -27,16 +27,16 @@ def disable(webhook: Webhook, reason: str) -> None:
 
 
 def email_if_due(webhook_id: UUID) -> None:
-    untold = Webhook.objects.filter(id=webhook_id, is_email_due=True)
-    if not (webhook := untold.select_related("workspace").first()):
+    email_due = Webhook.objects.filter(id=webhook_id, is_email_due=True)
+    if not (webhook := email_due.select_related("workspace").first()):
         return
     try:
         _email(webhook)
     except OSError as error:
         logger.error("The email about a disabled webhook will be sent later: %s", error)
-        untold.update(paused_until=timezone.now() + EMAIL_PAUSE)
+        email_due.update(paused_until=timezone.now() + EMAIL_PAUSE)
     else:
-        untold.update(is_email_due=False)
+        email_due.update(is_email_due=False)
 
 
 def _email(webhook: Webhook) -> None:

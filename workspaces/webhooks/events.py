@@ -1,4 +1,4 @@
-"""Queues an event for each webhook that wants it. Call it inside the transaction that makes the change."""
+"""Queues an event for each webhook that subscribes to it. Call `emit` inside the transaction that makes the change."""
 
 import json
 from collections.abc import Iterable
@@ -25,7 +25,7 @@ def emit(workspace_id: UUID, event: str, **data: Any) -> None:
 
 def queue_deliveries(webhooks: Iterable[Webhook], event: str, data: dict[str, Any]) -> list[Delivery]:
     now = timezone.now()
-    # A sandbox's or a task's id, or else "credit" or "budget". A test waits for nothing.
+    # The subject is a sandbox's or a task's id, or else "credit" or "budget". A test has none, so it never waits.
     subject = "" if event == "test" else str(data.get("id") or event.partition(".")[0])
 
     def delivery(webhook: Webhook) -> Delivery:

@@ -12,19 +12,19 @@ from workspaces.models import Workspace
 class Webhook(models.Model):
     id = models.UUIDField(primary_key=True, default=uuid.uuid4)
     workspace = models.ForeignKey(Workspace, models.CASCADE, related_name="webhooks")
-    # Only this much is shown. The rest of a URL is often a secret, so it is encrypted with the signing key.
+    # Only the origin is shown. The rest of a URL is often a secret, so `encrypted` holds it and the signing key.
     origin = models.CharField(max_length=254)
     encrypted = models.TextField(db_column="sealed")
-    # Empty for all of them.
+    # Empty means all events.
     events = models.JSONField(default=list)
     created_at = models.DateTimeField(default=timezone.now)
     busy_until = models.DateTimeField(default=timezone.now)
-    # Its receiver has asked for a rest, or the email below has to be tried again later.
+    # Set when the receiver has asked for a pause, or when the email about disabling has to be retried later.
     paused_until = models.DateTimeField(default=timezone.now)
-    # While it is disabled, its events wait in the log.
+    # While the webhook is disabled, its events stay queued.
     disabled_at = models.DateTimeField(null=True)
     disabled_reason = models.CharField(max_length=200, blank=True, default="")
-    # The admins have yet to be told that it is disabled.
+    # True until the admins have been emailed that the webhook is disabled.
     is_email_due = models.BooleanField(default=False)
 
     def __str__(self) -> str:
@@ -40,7 +40,7 @@ class Delivery(models.Model):
     body = models.TextField()
     created_at = models.DateTimeField(default=timezone.now)
     attempts = models.JSONField(default=list)
-    # Null once it is delivered or given up.
+    # Null once the delivery has succeeded or been given up.
     due_at = models.DateTimeField(null=True)
     delivered_at = models.DateTimeField(null=True)
 

@@ -16,17 +16,19 @@ _KINDS = {"grant": "grant", "refund": "refund", "adjust": "adjustment"}
 
 
 class Command(MoneyCommand):
-    help = "Grant prepaid credit, take it out when it is paid back, or correct it either way."
+    help = "Grant prepaid credit, remove credit that was refunded, or adjust credit up or down."
 
     def add_arguments(self, parser: CommandParser) -> None:
         parser.add_argument("action", choices=list(_KINDS))
         parser.add_argument("workspace")
         parser.add_argument("amount", help="negative only for an adjustment")
         parser.add_argument(
-            "--reference", required=True, help="such as an invoice's number; it is posted once"
+            "--reference", required=True, help="such as an invoice number; each reference is posted only once"
         )
         parser.add_argument("--reason", default="", help="shown on the statement")
-        parser.add_argument("--expires", metavar="DAY", help="the last day, in UTC, on which it can be used")
+        parser.add_argument(
+            "--expires", metavar="DAY", help="the last day, in UTC, on which the credit can be used"
+        )
 
     def handle(
         self, *, action: str, amount: str, reference: str, reason: str, expires: str | None, **options: Any

@@ -15,7 +15,7 @@ class Command(MoneyCommand):
 
     def add_arguments(self, parser: CommandParser) -> None:
         parser.add_argument("workspace")
-        parser.add_argument("minutes", type=int, help="at 1×")
+        parser.add_argument("minutes", type=int, help="minutes of running time each month, at 1×")
 
     def handle(self, *, workspace: str, minutes: int, **_: Any) -> None:
         at_once = set_allowance(

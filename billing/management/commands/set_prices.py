@@ -18,22 +18,34 @@ from workspaces.management.operator import current_operator
 
 class Command(MoneyCommand):
     help = (
-        "Change prices, and print the list in force and those to come. "
-        "What is not named stays as it is, and running sandboxes keep their price."
+        "Change prices, and print the current and the scheduled price lists. "
+        "Prices that you do not name stay the same, and running sandboxes keep their price."
     )
 
     def add_arguments(self, parser: CommandParser) -> None:
-        parser.add_argument("--from", dest="first_day", metavar="DAY", help="in UTC (default: now)")
-        parser.add_argument("--cancel", metavar="DAY", help="drop the change that is scheduled for this day")
-        parser.add_argument("--rate", help="for a minute at 1×")
-        parser.add_argument("--multiplier", action="append", default=[], metavar="SIZE=N")
-        parser.add_argument("--minimum", type=int, metavar="SECONDS", help="that a run is charged")
-        parser.add_argument("--increment", type=int, metavar="SECONDS", help="that a run is rounded up to")
         parser.add_argument(
-            "--persistent-increment", type=int, metavar="SECONDS", help="for persistent sandboxes"
+            "--from", dest="first_day", metavar="DAY", help="the first day, in UTC (default: now)"
+        )
+        parser.add_argument("--cancel", metavar="DAY", help="drop the change that is scheduled for this day")
+        parser.add_argument("--rate", help="the price of a minute at 1×")
+        parser.add_argument("--multiplier", action="append", default=[], metavar="SIZE=N")
+        parser.add_argument(
+            "--minimum", type=int, metavar="SECONDS", help="the shortest time that a run is charged for"
+        )
+        parser.add_argument(
+            "--increment",
+            type=int,
+            metavar="SECONDS",
+            help="a run's time is rounded up to a multiple of this",
+        )
+        parser.add_argument(
+            "--persistent-increment",
+            type=int,
+            metavar="SECONDS",
+            help="the increment for persistent sandboxes",
         )
         for meter in Meter:
-            parser.add_argument(f"--{meter.value}", metavar="PRICE", help=f"for a {meter.unit}")
+            parser.add_argument(f"--{meter.value}", metavar="PRICE", help=f"the price of a {meter.unit}")
             parser.add_argument(
                 f"--{meter.value}-included", type=int, metavar="N", help=f"{meter.unit} free each month"
             )

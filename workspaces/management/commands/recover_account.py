@@ -15,7 +15,7 @@ class Command(BaseCommand):
     def add_arguments(self, parser: CommandParser) -> None:
         parser.add_argument("email")
         parser.add_argument(
-            "--revoke", action="store_true", help="their tokens, SSH keys and single sign-on too"
+            "--revoke", action="store_true", help="also revoke their tokens, SSH keys and single sign-on"
         )
 
     def handle(self, *, email: str, revoke: bool, **_: Any) -> None:

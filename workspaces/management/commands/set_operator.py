@@ -9,7 +9,7 @@ from workspaces.management.operator import current_operator
 
 
 class Command(BaseCommand):
-    help = "Give someone the Operations pages, or take them away."
+    help = "Give someone access to the Operations pages, or remove that access."
 
     def add_arguments(self, parser: CommandParser) -> None:
         parser.add_argument("email")
