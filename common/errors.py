@@ -29,14 +29,27 @@ STATUS_OF_CODE = {
 
 
 class ApiError(Exception):
-    """`message` says what to do next. `field` names the input at fault, for forms."""
+    """`cause` says what is wrong and, if that is the same for everyone, what to do next.
+
+    Advice that names a CLI command, a flag or a header goes in `api_advice`, and advice that names a control of a
+    page goes in `page_advice`. `field` names the input at fault.
+    """
 
     def __init__(
-        self, code: str, message: str, *, field: str | None = None, retry_after: int | None = None
+        self,
+        code: str,
+        cause: str,
+        *,
+        api_advice: str = "",
+        page_advice: str = "",
+        field: str | None = None,
+        retry_after: int | None = None,
     ) -> None:
-        super().__init__(message)
         self.code = code
-        self.message = message
+        self.cause = cause
+        self.message = f"{cause} {api_advice}".strip()
+        self.page_message = f"{cause} {page_advice}".strip()
+        super().__init__(self.message)
         self.field = field
         self.status = STATUS_OF_CODE[code]
         self.retry_after = retry_after

@@ -59,6 +59,7 @@ INSTALLED_APPS = [
     "django.contrib.messages",
     "django.contrib.sessions",
     "django.contrib.staticfiles",
+    "django.forms",
     "template_partials",
 ]
 
@@ -92,6 +93,7 @@ TEMPLATES = [
         "APP_DIRS": True,
         "OPTIONS": {
             "builtins": [
+                "common.forms.tags",
                 "django.contrib.humanize.templatetags.humanize",
                 "django.templatetags.static",
                 "django.templatetags.tz",
@@ -107,6 +109,8 @@ TEMPLATES = [
         },
     }
 ]
+
+FORM_RENDERER = "common.forms.base.Renderer"
 
 STATIC_URL = "/static/"
 STATIC_ROOT = INSTALLATION.portal / "static"

@@ -39,7 +39,10 @@ def icon(name: str) -> SafeString:
 @register.filter
 def prose(message: object) -> SafeString:
     """A message, with what it has in backticks set as code."""
-    parts = enumerate(str(message).split("`"))
+    # django-allauth's hints are HTML already.
+    if isinstance(text := str(message), SafeString):
+        return text
+    parts = enumerate(text.split("`"))
     return format_html_join(
         "", "{}", ((format_html("<code>{}</code>", p) if n % 2 else p,) for n, p in parts)
     )

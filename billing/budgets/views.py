@@ -4,16 +4,15 @@ from decimal import Decimal
 
 from django.contrib import messages
 from django.db import transaction
-from django.http import HttpResponse, QueryDict
+from django.http import HttpResponse
 from django.views.decorators.http import require_POST
 
 from billing.budgets.actions import set_budget
-from billing.fields import AmountField
-from billing.models import Wallet
+from billing.budgets.forms import BudgetForm
 from billing.money import display, to_text
 from billing.wallets import lock_wallet
-from common.forms import EditForm
 from workspaces.auth.roles import Ability
+from workspaces.web.forms import submitted
 from workspaces.web.pages import PageRequest, go_to, workspace_page
 
 
@@ -27,7 +26,7 @@ def change_budget(request: PageRequest) -> HttpResponse:
         if "remove" in request.POST:
             edits = {"amount": None} if wallet.monthly_budget is not None else {}
         else:
-            edits = budget_form(request.POST, wallet).edits()
+            edits = submitted(request, BudgetForm, initial={"amount": wallet.monthly_budget}).edits()
         for nanos in edits.values():
             set_budget(actor=actor, amount=None if nanos is None else Decimal(to_text(nanos)))
 
@@ -36,9 +35,3 @@ def change_budget(request: PageRequest) -> HttpResponse:
         request, "There is no budget." if budget is None else f"The budget is {display(budget)}."
     )
     return go_to(request, "billing", actor.workspace.name)
-
-
-def budget_form(data: QueryDict | None, wallet: Wallet) -> EditForm:
-    field = AmountField(label="Monthly budget", error_messages={"required": "Give an amount."})
-    field.widget.attrs |= {"class": "grow", "aria-label": field.label, "placeholder": "Amount"}
-    return EditForm(data, {"amount": field}, {"amount": wallet.monthly_budget})

@@ -5,7 +5,7 @@ from django.http import HttpResponse
 
 from billing import clock
 from billing.access import find_month, month_context, visible_wallet
-from billing.budgets.views import budget_form
+from billing.budgets.forms import BudgetForm
 from billing.credit.forecast import credit_forecast
 from billing.models import Total
 from billing.months import month_of, previous_month
@@ -32,7 +32,7 @@ def show(request: PageRequest) -> HttpResponse:
         **month_context(wallet, report.month),
         "tab": "overview",
         "wallet": wallet,
-        "budget_form": budget_form(None, wallet),
+        "budget_form": BudgetForm(initial={"amount": wallet.monthly_budget}),
         "forecast": forecast,
         "minutes": minutes_of(forecast.balance.allowance),
         "report": report,

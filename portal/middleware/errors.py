@@ -3,13 +3,13 @@
 import logging
 from collections.abc import Callable
 
-from django.contrib import messages
 from django.core.exceptions import DisallowedHost, RequestDataTooBig
 from django.db import OperationalError
 from django.http import HttpRequest, HttpResponse, JsonResponse
 from django.template.loader import render_to_string
 
 from common.errors import ApiError, database_is_down
+from workspaces.web.forms import error_response
 
 logger = logging.getLogger(__name__)
 
@@ -48,9 +48,11 @@ def answer(request: HttpRequest, error: ApiError) -> HttpResponse:
     if _wants_json(request):
         return _answer_plainly(request, error)
 
+    if response := error_response(request, error):
+        return response
+
     if request.headers.get("HX-Request") and request.method == "POST":
-        messages.error(request, error.message)
-        page = render_to_string("parts/toasts.html", {"out_of_band": True}, request)
+        page = render_to_string("forms/errors.html", {"errors": [("", "", [error.page_message])]})
     else:
         page = render_to_string("error.html", _context(error), request)
     return HttpResponse(page, status=error.status, headers=error.headers)
@@ -109,4 +111,4 @@ def _wants_json(request: HttpRequest) -> bool:
 
 
 def _context(error: ApiError) -> dict[str, object]:
-    return {"refusal": error, "title": _TITLES.get(error.status, "That did not work")}
+    return {"error": error, "title": _TITLES.get(error.status, "That did not work")}

@@ -34,7 +34,7 @@ def show(request: OperatorRequest) -> HttpResponse:
         try:
             context["command"] = invite_host(operator=request.operator, name=request.POST.get("name", ""))
         except ApiError as error:
-            context["refusal"] = error
+            context["error"] = error
 
     capacities = capacities_of(list(Host.objects.order_by("name")))
     totals = {

@@ -6,7 +6,7 @@ from typing import Any
 from django import forms
 from django.contrib import messages
 from django.db import transaction
-from django.http import HttpResponse, QueryDict
+from django.http import HttpResponse
 from django.views.decorators.http import require_POST
 
 from billing import clock
@@ -18,12 +18,13 @@ from billing.prices.lists import lists_from_now, price_list_at, prices_in
 from billing.prices.schedule import SIZE
 from common.amounts import parse_multiplier
 from common.errors import ApiError
-from common.forms import EditForm
+from common.forms.base import EditForm
 from common.quantities import parse_day
 from portal.operations.access import OperatorRequest, operator_page, whole_number
 from sandboxes.hosts import sizes
 from sandboxes.hosts.placement import list_size_availability
 from sandboxes.models import Size
+from workspaces.web.forms import submitted
 from workspaces.web.pages import go_to, render_page
 
 # The names that a price list has for the form's fields, where they differ.
@@ -44,7 +45,7 @@ def show(request: OperatorRequest) -> HttpResponse:
         return _change_prices(request)
 
     shown = _shown_list(request)
-    form, prices = _form(None, shown), prices_in(shown)
+    form, prices = PricesForm(**_form_options(shown)), prices_in(shown)
     blocking_reasons = {
         availability.size: availability.blocking_reason for availability in list_size_availability()
     }
@@ -87,7 +88,16 @@ def _shown_list(request: OperatorRequest) -> PriceList:
     return schedule.scheduled_list(parse_day(day)) if day else price_list_at(clock.now())
 
 
-def _form(data: QueryDict | None, price_list: PriceList) -> EditForm:
+class PricesForm(EditForm):
+    def __init__(self, data: Any = None, *, fields: dict[str, forms.Field], initial: dict[str, Any]) -> None:
+        self._dynamic = fields
+        super().__init__(data, initial=initial)
+
+    def dynamic_fields(self) -> dict[str, forms.Field]:
+        return self._dynamic
+
+
+def _form_options(price_list: PriceList) -> dict[str, Any]:
     values = schedule.values_of(price_list)
     fields: dict[str, forms.Field] = {
         "rate": AmountField(label="A minute at 1×"),
@@ -103,7 +113,7 @@ def _form(data: QueryDict | None, price_list: PriceList) -> EditForm:
     for name in values:
         if name.startswith(SIZE):
             fields[name] = MultiplierField(label=f"Multiplier of {name.removeprefix(SIZE)}")
-    return EditForm(data, fields, {name: values[_TERM_OF.get(name, name)] for name in fields})
+    return {"fields": fields, "initial": {name: values[_TERM_OF.get(name, name)] for name in fields}}
 
 
 @transaction.atomic
@@ -111,7 +121,10 @@ def _change_prices(request: OperatorRequest) -> HttpResponse:
     schedule.lock_prices()
     shown, day = _shown_list(request), request.POST.get("from")
     starts_at = start_of_day(parse_day(day)) if day else None
-    edits = {_TERM_OF.get(name, name): value for name, value in _form(request.POST, shown).edits().items()}
+    edits = {
+        _TERM_OF.get(name, name): value
+        for name, value in submitted(request, PricesForm, **_form_options(shown)).edits().items()
+    }
     if starts_at and starts_at != shown.starts_at:
         _refuse_overwriting_unseen(starts_at, edits)
 

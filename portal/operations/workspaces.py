@@ -1,10 +1,12 @@
 """The Workspaces and Credit tabs."""
 
+from typing import Any
+
 from django import forms
 from django.contrib import messages
 from django.db import transaction
 from django.db.models import Count
-from django.http import HttpResponse, QueryDict
+from django.http import HttpResponse
 
 from billing import clock
 from billing.credit.actions import change_credit, parse_expiry, set_allowance
@@ -14,13 +16,14 @@ from billing.months import month_of
 from billing.spending import spent_in
 from billing.wallets import current_wallet, lock_wallet
 from common.amounts import parse_amount
-from common.forms import EditForm
+from common.forms.base import EditForm
 from common.paging import page_of
 from portal.operations.access import OperatorRequest, operator_page
 from sandboxes.limits import MAX_LIMIT, set_limits
 from sandboxes.models import Run, WorkspacePolicy
 from workspaces.accounts.workspaces import workspace_named
 from workspaces.models import Role, Workspace
+from workspaces.web.forms import submitted
 from workspaces.web.pages import go_to, render_page
 
 PAGE_ROWS = 25
@@ -51,7 +54,7 @@ def show(request: OperatorRequest, name: str) -> HttpResponse:
     context = {
         "tab": "workspaces",
         "owners": found.memberships.filter(role=Role.OWNER).values_list("user__email", flat=True),
-        "form": _form(None, found.wallet, found.policy),
+        "form": LimitsForm(**_form_options(found.wallet, found.policy)),
         **_figures(found),
     }
     return render_page(request, "operations/workspace.html", context)
@@ -84,7 +87,16 @@ def credit(request: OperatorRequest) -> HttpResponse:
     return render_page(request, "operations/credit.html", context)
 
 
-def _form(data: QueryDict | None, wallet: Wallet, workspace_policy: WorkspacePolicy) -> EditForm:
+class LimitsForm(EditForm):
+    def __init__(self, data: Any = None, *, fields: dict[str, forms.Field], initial: dict[str, Any]) -> None:
+        self._dynamic = fields
+        super().__init__(data, initial=initial)
+
+    def dynamic_fields(self) -> dict[str, forms.Field]:
+        return self._dynamic
+
+
+def _form_options(wallet: Wallet, workspace_policy: WorkspacePolicy) -> dict[str, Any]:
     def limit(label: str, when_empty: str) -> forms.Field:
         widget = forms.NumberInput({"placeholder": when_empty})
         return forms.IntegerField(
@@ -103,13 +115,15 @@ def _form(data: QueryDict | None, wallet: Wallet, workspace_policy: WorkspacePol
         workspace_policy.max_commands,
         workspace_policy.storage_quota_gib,
     )
-    return EditForm(data, fields, dict(zip(fields, stored, strict=True)))
+    return {"fields": fields, "initial": dict(zip(fields, stored, strict=True))}
 
 
 @transaction.atomic
 def _save(request: OperatorRequest, workspace: Workspace) -> None:
     workspace_policy = WorkspacePolicy.objects.select_for_update(no_key=True).get(pk=workspace.id)
-    edits = _form(request.POST, lock_wallet(workspace.id), workspace_policy).edits()
+    edits = submitted(
+        request, LimitsForm, **_form_options(lock_wallet(workspace.id), workspace_policy)
+    ).edits()
     if "allowance" in edits:
         set_allowance(operator=request.operator, workspace=workspace, minutes=edits.pop("allowance"))
     set_limits(operator=request.operator, workspace=workspace, **edits)

@@ -24,7 +24,7 @@ def show(request: PageRequest, sandbox: str) -> HttpResponse:
                 context["repository"] = chosen = asked if asked in known else known[0]
                 context["changes"] = reading.changes_in(request.actor, found, chosen)
         except ApiError as error:
-            context["refusal"] = error
+            context["error"] = error
     return render_page(request, "sandboxes/changes/changes.html", context)
 
 

@@ -50,7 +50,7 @@ def show(request: PageRequest) -> HttpResponse:
     context = {
         **_choices(actor, form),
         "balance": visible_balance(actor),
-        "refusal": failure,
+        "error": failure,
         "key": uuid.uuid4(),
     }
     context["default"] = describe(NetworkPolicy.model_validate(workspace_policy_of(actor).network))

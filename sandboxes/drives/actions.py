@@ -22,6 +22,10 @@ from workspaces.auth.roles import Ability
 DEFAULT_GIB = 20
 
 
+def parse_size(size_gib: str | int) -> int:
+    return parse_gib(size_gib, least=1, most=settings.MAX_DRIVE_GIB, field="size")
+
+
 @transaction.atomic
 def get_or_create_drive(
     *, actor: Actor, name: str, size_gib: str | int | None = None, region: str | None = None
@@ -29,9 +33,7 @@ def get_or_create_drive(
     """Also says whether it is new. A size or a region that is left out matches any."""
     actor.require(Ability.MANAGE_SANDBOXES)
     name, region = clean_name(name), (region or "").strip().lower() or None
-    size = (
-        None if size_gib is None else parse_gib(size_gib, least=1, most=settings.MAX_DRIVE_GIB, field="size")
-    )
+    size = None if size_gib is None else parse_size(size_gib)
 
     drive, is_new = visible_drives(actor).filter(name=name).first(), False
     if drive is None:

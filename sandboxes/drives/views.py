@@ -9,8 +9,11 @@ from billing.prices.lists import price_list_at
 from common.paging import page_of
 from sandboxes.drives.access import find_drive, visible_drives
 from sandboxes.drives.actions import delete_drive, get_or_create_drive
+from sandboxes.drives.forms import NewDriveForm
 from sandboxes.drives.overview import overview_of
 from sandboxes.hosts.placement import regions
+from workspaces.auth.roles import Ability
+from workspaces.web.forms import submitted
 from workspaces.web.pages import PageRequest, go_to, render_page, workspace_page
 
 PAGE_ROWS = 50
@@ -18,14 +21,10 @@ PAGE_ROWS = 50
 
 @workspace_page
 def show_all(request: PageRequest) -> HttpResponse:
-    actor, form = request.actor, request.POST
+    actor = request.actor
     if request.method == "POST":
-        drive, is_new = get_or_create_drive(
-            actor=actor,
-            name=form.get("name", ""),
-            size_gib=form.get("size") or None,
-            region=form.get("region"),
-        )
+        actor.require(Ability.MANAGE_SANDBOXES)
+        drive, is_new = get_or_create_drive(actor=actor, **submitted(request, NewDriveForm).cleaned_data)
         messages.success(
             request, f"The drive {drive} is created." if is_new else f"The drive {drive} exists already."
         )
@@ -33,6 +32,7 @@ def show_all(request: PageRequest) -> HttpResponse:
 
     page = page_of(visible_drives(actor), request.GET.get("cursor"), PAGE_ROWS)
     context = {
+        "form": NewDriveForm(),
         "page": page,
         "rows": overview_of(page.rows),
         "regions": regions(),

@@ -38,7 +38,7 @@ def show(request: PageRequest, sandbox: str) -> HttpResponse:
         try:
             context |= _contents(request, subject)
         except ApiError as error:
-            context["refusal"] = error
+            context["error"] = error
     return render_page(request, "sandboxes/files/files.html", context)
 
 

@@ -42,5 +42,5 @@ def show(request: PageRequest) -> HttpResponse:
             messages.success(request, f"{repository} is registered. Its git server accepted the credential.")
             return go_to(request, "repositories", actor.workspace.name)
         except ApiError as error:
-            context["refusal"] = error
+            context["error"] = error
     return render_page(request, "sandboxes/git/repositories.html", context, partials=("new-repository",))

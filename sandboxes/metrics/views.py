@@ -24,7 +24,7 @@ def show(request: PageRequest, sandbox: str) -> HttpResponse:
         if samples := metrics_of(found, _SPANS[span]):
             context |= {"latest": samples[-1], "charts": _charts(found, samples, _SPANS[span])}
     except ApiError as error:
-        context["refusal"] = error
+        context["error"] = error
     return render_page(request, "sandboxes/metrics/metrics.html", context)
 
 

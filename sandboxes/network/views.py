@@ -31,7 +31,7 @@ def show(request: PageRequest, sandbox: str) -> HttpResponse:
     try:
         context["refused"] = blocked_connections_of(found)
     except ApiError as error:
-        context["refusal"] = error
+        context["error"] = error
     return render_page(request, "sandboxes/network/network.html", context)
 
 

@@ -8,8 +8,11 @@ from django.http import HttpResponse
 from django.views.decorators.http import require_POST
 
 from sandboxes.access import find_sandbox
+from sandboxes.locks import locked
 from sandboxes.sharing.actions import ask_to_start, set_access
-from workspaces.models import Role
+from sandboxes.sharing.forms import SharingForm
+from workspaces.auth.roles import Ability
+from workspaces.web.forms import submitted
 from workspaces.web.pages import PageRequest, render_page, stay, workspace_page
 
 
@@ -17,22 +20,17 @@ from workspaces.web.pages import PageRequest, render_page, stay, workspace_page
 def show(request: PageRequest, sandbox: str) -> HttpResponse:
     actor, found = request.actor, find_sandbox(request.actor, sandbox)
     if request.method == "POST":
-        set_access(
-            actor=actor,
-            sandbox=found,
-            only=request.POST.getlist("only") if request.POST.get("who") != "everyone" else "everyone",
-            start_on_connect="start_on_connect" in request.POST,
-        )
+        actor.require(Ability.MANAGE_SANDBOXES)
+        with locked(found.id) as sandbox_now:
+            if changes := submitted(request, SharingForm, sandbox=sandbox_now).changes():
+                set_access(actor=actor, sandbox=sandbox_now, **changes)
         messages.success(request, "Saved.")
         return stay(request, "access", actor.workspace.name, found.id)
 
-    members = (
-        actor.workspace.memberships.filter(role=Role.MEMBER).select_related("user").order_by("user__email")
-    )
     context = {
         "sandbox": found,
         "tab": "access",
-        "members": members,
+        "form": SharingForm(sandbox=found),
         "only": list(found.sharing.members.all()),
         "ssh": f"ssh -p {settings.SSH_PORT} {found}.{actor.workspace}@{urlsplit(settings.PUBLIC_URL).hostname}",
     }

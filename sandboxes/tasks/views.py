@@ -40,7 +40,7 @@ def new(request: PageRequest) -> HttpResponse:
                 request, "task", actor.workspace.name, create_task(actor=actor, options=_order(form)).id
             )
         except ApiError as error:
-            context["refusal"] = error
+            context["error"] = error
 
     context |= {
         "offers": (choices := list_size_availability()),

@@ -11,14 +11,22 @@ function retryDelay(failures) {
   return Math.min(250 * 2 ** failures, 5000);
 }
 
+function isInUse(form) {
+  const hasOpenMenu = document.activeElement.matches("select") && form.contains(document.activeElement);
+  return isEdited(form) || underWay.has(form) || hasOpenMenu || form.querySelector("[data-errors]:not(:empty)");
+}
+
 // A refresh leaves alone what the person has typed, ticked or opened, and whatever a script has drawn.
 Idiomorph.defaults.callbacks.beforeNodeMorphed = (node, fresh) => {
+  // That includes the values that the form first showed, by which the server notices a conflict.
+  if (node instanceof HTMLFormElement && isInUse(node)) return false;
   if (!node.hasAttribute?.("data-keep")) return true;
   Object.assign(node.dataset, fresh.dataset);
   return false;
 };
 Idiomorph.defaults.callbacks.beforeAttributeUpdated = (name, node) =>
-  !(["value", "checked", "open"].includes(name) && node.hasAttribute("data-own")) &&
+  !(["value", "checked"].includes(name) && node.hasAttribute("data-own")) &&
+  !(name === "open" && node.matches("details")) &&
   !(name === "class" && node.matches(".htmx-request, .copied"));
 
 if (document.getElementById("live")) {
@@ -56,7 +64,14 @@ if (document.getElementById("live")) {
   document.addEventListener("htmx:afterRequest", ({ target, detail: { xhr } }) => {
     if (target.id !== "live") return;
     offline.hidden = xhr.status > 0 && xhr.status < 500;
-    if (xhr.status === 403 || xhr.status === 404) location.reload();
+    // A reload explains why the page has gone, but would lose what has been typed.
+    const hasGone = [401, 403, 404].includes(xhr.status);
+    document.getElementById("signed-out").hidden = !(hasGone && hasEditedForm());
+    if (hasGone && !hasEditedForm()) location.reload();
+  });
+
+  document.addEventListener("htmx:beforeSwap", ({ detail }) => {
+    if (detail.target.id === "live" && document.querySelector("dialog[open]")) detail.shouldSwap = false;
   });
 
   const filter = (form, event) => {

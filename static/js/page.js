@@ -1,4 +1,4 @@
-// What htmx leaves to the page: confirming, copying, selecting rows, and showing failures.
+// What htmx leaves to the page: confirming, copying, selecting rows, and toasts.
 "use strict";
 
 function on(type, selector, handle) {
@@ -8,35 +8,48 @@ function on(type, selector, handle) {
   });
 }
 
+// `message` is text or a node. It stays until it is dismissed.
 function showFailure(message) {
-  const toast = Object.assign(document.createElement("div"), { className: "toast error", textContent: message });
+  const toast = document.getElementById("failure").content.firstElementChild.cloneNode(true);
+  toast.querySelector("span").append(message);
   document.getElementById("toasts").append(toast);
-  setTimeout(() => toast.remove(), 8000);
+}
+
+// Signing in again in another tab changes the token, so it is read each time.
+function csrfToken() {
+  const prefix = `${document.body.dataset.csrfCookie}=`;
+  const cookie = document.cookie.split("; ").find((each) => each.startsWith(prefix));
+  return cookie?.slice(prefix.length) ?? document.body.dataset.csrfToken;
 }
 
 function csrfHeaders() {
-  return JSON.parse(document.body.getAttribute("hx-headers"));
+  return { "X-CSRFToken": csrfToken() };
 }
 
 function selectedRows(element) {
   return [...(element.closest("[data-selection]")?.querySelectorAll("tbody :checked") ?? [])];
 }
 
-on("htmx:confirm", "[hx-confirm]", (element, event) => {
+// The page does not refresh while the dialog is open, so what was asked about is what the answer applies to.
+function askToConfirm(question, consequence, verb) {
+  const dialog = document.getElementById("confirm");
+  dialog.querySelector("h2").textContent = question;
+  dialog.querySelector("p").textContent = consequence;
+  dialog.querySelector(".danger").textContent = verb;
+  dialog.returnValue = "";
+  dialog.showModal();
+  return new Promise((resolve) => (dialog.onclose = () => resolve(Boolean(dialog.returnValue))));
+}
+
+on("htmx:confirm", "[hx-confirm]", async (element, event) => {
   event.preventDefault();
   const names = selectedRows(element).map((box) => box.dataset.name);
   const shown = names.length > 5 ? [...names.slice(0, 4), `${names.length - 4} more`] : names;
+  const question = event.detail.question.replace("{selected}", () => new Intl.ListFormat("en-GB").format(shown));
 
-  const dialog = document.getElementById("confirm");
-  dialog.querySelector("h2").textContent = event.detail.question.replace(
-    "{selected}",
-    () => new Intl.ListFormat("en-GB").format(shown),
-  );
-  dialog.querySelector("p").textContent = element.dataset.consequence;
-  dialog.querySelector(".danger").textContent = element.dataset.verb;
-  dialog.returnValue = "";
-  dialog.onclose = () => dialog.returnValue && event.detail.issueRequest(true);
-  dialog.showModal();
+  const { consequence, verb } = element.dataset;
+  if (await askToConfirm(question, consequence, verb)) event.detail.issueRequest(true);
+  else htmx.trigger(document.body, "changed");
 });
 
 on("click", "[data-copy]", async (button) => {
@@ -63,31 +76,20 @@ on("change", "[data-select-all]", (all) => {
   for (const box of all.closest("table").querySelectorAll("tbody [type=checkbox]")) box.checked = all.checked;
 });
 
+// "Select all" shows whether all rows are selected, also after rows have come or gone.
+function showSelection() {
+  for (const all of document.querySelectorAll("[data-select-all]")) {
+    const [ticked, boxes] = [selectedRows(all).length, all.closest("table").querySelectorAll("tbody [type=checkbox]").length];
+    all.checked = ticked > 0 && ticked === boxes;
+    all.indeterminate = ticked > 0 && ticked < boxes;
+  }
+}
+
+document.addEventListener("change", showSelection);
+document.addEventListener("htmx:afterSettle", showSelection);
+
 on("htmx:afterRequest", ".when-selected", (bar) => {
   for (const box of bar.closest("[data-selection]").querySelectorAll(":checked")) box.checked = false;
-});
-
-on("htmx:afterRequest", "form[data-reset]", (form, event) => {
-  if (event.detail.xhr.status === 200) form.reset();
-});
-
-// A control that acts on a change must go back to the truth if that was refused.
-on("htmx:afterRequest", "form[data-refresh]", (form, event) => {
-  if (event.detail.xhr.status !== 200) form.reset();
-});
-
-// A refused action answers with a toast, which htmx would drop for its status.
-document.addEventListener("htmx:beforeSwap", ({ detail }) => {
-  if (detail.xhr.status < 400 || detail.requestConfig.verb === "get") return;
-  if (detail.serverResponse.includes("hx-swap-oob")) {
-    Object.assign(detail, { shouldSwap: true, isError: false, swapOverride: "none" });
-  } else {
-    showFailure(`That did not work: Sandglass answered with status ${detail.xhr.status}.`);
-  }
-});
-
-document.addEventListener("htmx:sendError", ({ detail }) => {
-  if (detail.requestConfig.verb !== "get") showFailure("Sandglass did not answer. Check your connection and try again.");
 });
 
 // Errors and warnings stay until they are dismissed.

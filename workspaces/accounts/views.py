@@ -41,7 +41,7 @@ def new_workspace(request: PageRequest) -> HttpResponse:
             workspace = create_own_workspace(name=context["name"], founder=request.user, address=address)
             return go_to(request, "workspace_home", workspace.name)
         except ApiError as error:
-            context["refusal"] = error
+            context["error"] = error
     return render_page(request, "workspaces/accounts/new_workspace.html", context)
 
 

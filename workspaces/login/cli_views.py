@@ -26,6 +26,6 @@ def approve_login(request: PageRequest) -> HttpResponse:
                 context["answer"] = answer
         except ApiError as error:
             return render_page(
-                request, "workspaces/login/approve_login.html", {"refusal": error, "code": context["code"]}
+                request, "workspaces/login/approve_login.html", {"error": error, "code": context["code"]}
             )
     return render_page(request, "workspaces/login/approve_login.html", context)

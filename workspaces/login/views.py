@@ -78,7 +78,7 @@ def sign_up(request: PageRequest) -> HttpResponse:
         except ApiError as error:
             if error.code != "invalid":
                 raise
-            context["refusal"] = error
+            context["error"] = error
     return render(request, "workspaces/login/sign_up.html", context)
 
 
@@ -94,7 +94,7 @@ def invitation(request: PageRequest, secret: str) -> HttpResponse:
         try:
             return _accept(request, found)
         except ValidationError as error:
-            context["refusal"] = ApiError("invalid", " ".join(error.messages))
+            context["error"] = ApiError("invalid", " ".join(error.messages))
     return render(request, "workspaces/login/invitation.html", context)
 
 

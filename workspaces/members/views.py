@@ -32,7 +32,7 @@ def show(request: PageRequest) -> HttpResponse:
                 by_email="links" not in form,
             )
         except ApiError as error:
-            context |= {"refusal": error, "form": form}
+            context |= {"error": error, "form": form}
 
     if search := request.GET.get("q", "").replace("\0", "").strip():
         found = found.filter(user__email__icontains=search)

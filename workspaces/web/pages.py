@@ -10,15 +10,20 @@ from django.http import HttpRequest, HttpResponse, HttpResponseBase
 from django.shortcuts import redirect, render
 from django.utils import timezone
 from django.utils.cache import add_never_cache_headers
-from django_htmx.http import HttpResponseClientRedirect, HttpResponseClientRefresh
+from django_htmx.http import HttpResponseClientRedirect
 from django_htmx.middleware import HtmxDetails
 
 from common.errors import ApiError, quoted
 from workspaces.auth.actors import AccountActor, Actor, find_actor
 from workspaces.auth.roles import Ability
 from workspaces.models import User
+from workspaces.web.submissions import respond_once
 
 View = Callable[..., HttpResponseBase]
+
+_SIGNED_OUT = (
+    "You are signed out. To keep what you have typed, sign in again in another tab, and then retry here."
+)
 
 
 class PageRequest(HttpRequest):
@@ -31,10 +36,12 @@ def signed_in(view: View) -> View:
     @functools.wraps(view)
     def guarded(request: Any, **arguments: Any) -> HttpResponseBase:
         if not request.user.is_authenticated:
-            return HttpResponseClientRefresh() if request.htmx else redirect_to_login(request.get_full_path())
+            if request.htmx:
+                raise ApiError("unauthorized", _SIGNED_OUT)
+            return redirect_to_login(request.get_full_path())
 
         with timezone.override(request.user.time_zone):
-            response = view(request, **arguments)
+            response = respond_once(request, lambda: view(request, **arguments))
         add_never_cache_headers(response)
         return response
 
@@ -52,8 +59,7 @@ def workspace_page(view: View) -> View:
 
 
 def enter_workspace(request: PageRequest, name: str | None = None) -> None:
-    """Sets `request.actor`, in the workspace that the URL or the form names, or else the one visited last."""
-    name = name or request.POST.get("in_workspace")
+    """Sets `request.actor`, in the workspace of that name, or else in the one visited last."""
     request.actor = _actor_in(request, name) if name else last_actor(request)
     if not request.htmx and request.session.get("workspace") != request.actor.workspace.name:
         request.session["workspace"] = request.actor.workspace.name
@@ -106,6 +112,7 @@ def navigation(request: Any) -> dict[str, Any]:
         except ApiError:
             actor = None
     installation = {
+        "csrf_cookie": settings.CSRF_COOKIE_NAME,
         "public_url": settings.PUBLIC_URL,
         "sends_email": settings.SENDS_EMAIL,
         "open_sign_up": settings.OPEN_SIGN_UP and settings.SENDS_EMAIL,

@@ -27,7 +27,7 @@ def show_all(request: PageRequest) -> HttpResponse:
                 actor=actor, url=form.get("url", ""), events=form.getlist("events")
             )
         except ApiError as error:
-            context |= {"refusal": error, "url": form.get("url", ""), "chosen": form.getlist("events")}
+            context |= {"error": error, "url": form.get("url", ""), "chosen": form.getlist("events")}
 
     context["webhooks"] = [
         (webhook, webhook.deliveries.order_by("-created_at").first()) for webhook in webhooks

@@ -15,7 +15,7 @@ from billing.wallets import balance_of
 from common.errors import ApiError
 from sandboxes.lifecycle.actions import start_sandbox, stop_sandbox
 from sandboxes.models import WorkspacePolicy
-from tests.support.forms import form_on
+from tests.support.forms import form_on, submit
 from tests.support.sandboxes import create
 from tests.support.team import Api, browser_of
 from workspaces.models import AuditEvent, User
@@ -28,7 +28,12 @@ def operator(team):
 
 
 def test_a_new_size_is_priced_in_lists_to_come_too(clock, team, fake_host, operator):
-    operator.post("/operations/prices/", {"rate": "0.01", "from": "2027-03-12", "size:1vcpu-2gb": "0.4×"})
+    submit(
+        operator,
+        "/operations/prices/",
+        "prices",
+        **{"rate": "0.01", "from": "2027-03-12", "size:1vcpu-2gb": "0.4×"},
+    )
     operator.post("/operations/sizes", {"vcpus": "1", "memory_gb": "1", "multiplier": "0.25"})
 
     def prices():
@@ -71,14 +76,19 @@ def test_a_grant_is_posted_once_and_is_in_both_logs(team, operator):
 
 def test_an_emptied_limit_goes_back_to_the_default(team, operator):
     for quota in ("5", ""):
-        operator.post("/operations/workspaces/acme/", {"storage_gib": quota})
+        submit(operator, "/operations/workspaces/acme/", "limits", storage_gib=quota)
         assert WorkspacePolicy.objects.get(workspace=team.workspace).storage_quota_gib == (
             5 if quota else None
         )
 
 
 def test_the_log_says_which_prices_changed(operator):
-    operator.post("/operations/prices/", {"rate": "0.0036", "storage": "0.08", "size:1vcpu-2gb": "0.4"})
+    submit(
+        operator,
+        "/operations/prices/",
+        "prices",
+        **{"rate": "0.0036", "storage": "0.08", "size:1vcpu-2gb": "0.4"},
+    )
 
     detail = AuditEvent.objects.get(action="prices.change").detail
     assert detail == {"price_of_storage": "0.08", "multipliers": ["1vcpu-2gb=0.4"]}

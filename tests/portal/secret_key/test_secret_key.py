@@ -127,7 +127,7 @@ def test_a_rotation_that_is_interrupted_before_its_commit_changes_nothing(portal
         patch.setattr(rotation, "audit_operator", interrupt)
         rotate(NEW)
 
-    assert (portal.secret_key, key_matches_database(OLD), decrypt(JoinToken.objects.get().sealed)) == (
+    assert (portal.secret_key, key_matches_database(OLD), decrypt(JoinToken.objects.get().encrypted)) == (
         OLD,
         True,
         token,

@@ -3,6 +3,7 @@
 import pytest
 
 from sandboxes.lifecycle.actions import stop_sandbox
+from tests.support.forms import submit
 from tests.support.sandboxes import create, fresh
 from tests.support.team import Api, browser_of
 
@@ -46,7 +47,7 @@ def test_one_setting_changes_without_opening_a_limited_sandbox(team):
     sandbox, admin = create(team.admin, name="box", only=["owner@example.com"]), Api(team.admin)
 
     admin.call("PUT", "/sandboxes/box/access", {"start_on_connect": True})
-    browser_of(team.admin).post("/w/acme/sandboxes/box/access/", {"who": "only", "start_on_connect": "on"})
+    submit(browser_of(team.admin), "/w/acme/sandboxes/box/access/", "sharing", only=[])
 
     assert (fresh(sandbox).sharing.is_restricted, fresh(sandbox).sharing.start_on_connect) == (True, True)
     assert admin.call("PUT", "/sandboxes/box/access", {"only": "everyone"}).json()["only"] is None

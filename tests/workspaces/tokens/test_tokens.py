@@ -5,6 +5,7 @@ from decimal import Decimal
 import pytest
 from django.test import Client
 
+from tests.support.forms import form_on
 from tests.support.team import OPERATOR, Api, browser_of
 from workspaces.auth.actors import find_actor
 from workspaces.members.actions import change_role, give_role, remove_member
@@ -149,9 +150,9 @@ def test_a_token_never_strays_into_another_workspace(team):
 def test_a_token_is_made_in_the_workspace_that_its_form_showed(team):
     give_role(operator=OPERATOR, workspace=team.outsider.workspace, user=team.admin.user, role="admin")
     browser = browser_of(team.admin)
-    assert 'name="in_workspace" value="acme"' in browser.get("/account/tokens/").text
+    form = form_on(browser, "/account/tokens/", "new-token")
 
     browser.get("/w/rival/sandboxes/")
-    browser.post("/account/tokens/", {"name": "ci", "scope": "exec", "in_workspace": "acme"})
+    browser.post("/account/tokens/", form | {"name": "ci", "scope": "exec"})
 
     assert team.admin.user.tokens.get().workspace == team.workspace

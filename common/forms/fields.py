@@ -1,0 +1,46 @@
+"""Fields that validate with the same functions as the API."""
+
+from collections.abc import Callable
+from typing import Any
+
+from django import forms
+
+from common.errors import ApiError
+from common.forms.widgets import TextInput
+
+
+class TextField(forms.CharField):
+    """Text as it was typed, with plain line ends. `check` is a function that raises `ApiError` for a wrong value."""
+
+    widget: Any = TextInput
+    default_error_messages = {"required": "Fill this in."}
+
+    def __init__(self, *, check: Callable[[str], object] | None = None, **options: Any) -> None:
+        super().__init__(**options)
+        if check:
+            self.validators.append(lambda text: _reporting(check, text))
+
+    def to_python(self, value: Any) -> Any:
+        return super().to_python(value if value is None else str(value).replace("\r\n", "\n"))
+
+
+class ParsedField(forms.Field):
+    """Its value is what `parse` makes of the text, or None if it is empty. `parse` raises `ApiError` if it cannot."""
+
+    widget: Any = TextInput
+    default_error_messages = {"required": "Fill this in."}
+
+    def __init__(self, parse: Callable[[str], Any], **options: Any) -> None:
+        super().__init__(**options)
+        self._parse = parse
+
+    def to_python(self, value: Any) -> Any:
+        text = "" if value is None else str(value).replace("\r\n", "\n")
+        return _reporting(self._parse, text) if text.strip() else None
+
+
+def _reporting(function: Callable[[str], Any], text: str) -> Any:
+    try:
+        return function(text)
+    except ApiError as error:
+        raise forms.ValidationError(error.page_message) from None

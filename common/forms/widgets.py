@@ -1,0 +1,50 @@
+"""The portal's controls. Their templates are in templates/forms."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from django import forms
+
+
+class TextInput(forms.TextInput):
+    """Most of what is typed here is a name or a command, which a browser should not correct."""
+
+    def __init__(self, placeholder: str = "", *, mono: bool = False, **attributes: Any) -> None:
+        super().__init__(_attributes(placeholder, mono) | attributes)
+
+
+class Textarea(forms.Textarea):
+    def __init__(self, placeholder: str = "", *, rows: int = 3, mono: bool = True, **attributes: Any) -> None:
+        super().__init__(_attributes(placeholder, mono) | {"rows": rows} | attributes)
+
+
+class Segments(forms.RadioSelect):
+    """A few short choices in a row."""
+
+    template_name = "forms/segments.html"
+
+
+class Cards(forms.RadioSelect):
+    """Choices that each need a line of explanation, which `hints` has by value."""
+
+    template_name = "forms/cards.html"
+
+    def __init__(self, hints: Mapping[Any, str]) -> None:
+        super().__init__()
+        self.hints = hints
+
+    def create_option(self, name: str, value: Any, *arguments: Any, **options: Any) -> dict[str, Any]:
+        return super().create_option(name, value, *arguments, **options) | {"hint": self.hints.get(value, "")}
+
+
+class Checkboxes(forms.CheckboxSelectMultiple):
+    template_name = "forms/checkboxes.html"
+
+
+def _attributes(placeholder: str, mono: bool) -> dict[str, Any]:
+    return {
+        "autocapitalize": "off",
+        "spellcheck": "false",
+        **({"placeholder": placeholder} if placeholder else {}),
+        **({"class": "mono"} if mono else {}),
+    }

@@ -1,0 +1,3 @@
+"""The forms of Billing and Operations."""
+
+RECIPES = []

@@ -1,0 +1,91 @@
+"""In every form, an error keeps what was typed, and sending it twice has the effect of sending it once."""
+
+import inspect
+import re
+
+import pytest
+from playwright.sync_api import expect
+
+from tests.browser.forms import money, sandboxes, workspaces
+from tests.support.waiting import eventually
+
+RECIPES = [*sandboxes.RECIPES, *workspaces.RECIPES, *money.RECIPES]
+
+VALUES = """form => [...new FormData(form)].filter(
+    ([name]) => !form.querySelector(`[name="${name}"][type=hidden]`)
+)"""
+
+
+def fill(form, values, blanks):
+    for label, value in values.items():
+        control = form.get_by_label(re.compile(rf"^\s*{re.escape(label)}", re.IGNORECASE)).first
+        control.evaluate("control => control.closest('details')?.setAttribute('open', '')")
+        if isinstance(value, bool):
+            control.set_checked(value)
+        elif control.evaluate("control => control.tagName") == "SELECT":
+            control.select_option(value.format(**blanks))
+        else:
+            control.fill(value.format(**blanks))
+
+
+def send(page, form, recipe):
+    """With a double click, and then the confirmation if one is asked for."""
+    named = form.get_by_role("button", name=recipe.button) if recipe.button else None
+    with page.expect_response(lambda response: response.request.method == "POST") as answer:
+        (named or form.locator("button:not([type=button])").last).dblclick()
+        if form.evaluate_all("forms => forms.some(form => form.hasAttribute('hx-confirm'))"):
+            page.locator("#confirm .danger").dblclick()
+    return answer.value
+
+
+def with_a_wrong_csrf_token(route):
+    body = re.sub(
+        r"csrfmiddlewaretoken=\w+", "csrfmiddlewaretoken=" + "x" * 32, route.request.post_data or ""
+    )
+    route.continue_(post_data=body or None)
+
+
+def sent_twice(route):
+    """As when the first answer is lost, and a proxy or the person sends the request again."""
+    if route.request.method == "POST":
+        route.fetch(max_redirects=0)
+    route.continue_()
+
+
+@pytest.mark.parametrize("recipe", RECIPES, ids=lambda recipe: recipe.form)
+def test_an_error_keeps_what_was_typed_and_a_double_submit_does_no_harm(request, live, open_page, recipe):
+    fixtures = [request.getfixturevalue(name) for name in inspect.signature(recipe.prepare).parameters]
+    blanks = recipe.prepare(*fixtures) or {}
+    if "{sandbox}" in recipe.path and "sandbox" not in blanks:
+        blanks["sandbox"] = live.create().id
+    person = recipe.person and recipe.person.format(**blanks)
+    page = request.getfixturevalue("page") if person is None else open_page(person)
+    page.goto(recipe.path.format(**blanks))
+    form = page.locator(f"form#{recipe.form}")
+
+    def effects():
+        return live.query(recipe.effects.format(**blanks))[0][0]
+
+    before = effects()
+    fill(form, recipe.good | recipe.bad, blanks)
+    typed = form.evaluate(VALUES)
+    if not recipe.bad:
+        page.route("**", with_a_wrong_csrf_token)
+    send(page, form, recipe)
+    expect(page.locator("[data-errors]:not(:empty), .toast.error").first).to_be_visible()
+    page.unroute_all()
+    page.evaluate("htmx.trigger(document.body, 'changed')")
+    page.wait_for_function("() => !document.querySelector('.htmx-request')")
+    passwords = form.locator("[type=password]").evaluate_all("boxes => boxes.map(box => box.name)")
+    assert [pair for pair in form.evaluate(VALUES) if pair[0] not in passwords] == [
+        pair for pair in typed if pair[0] not in passwords
+    ]
+    assert effects() == before
+
+    fill(form, recipe.good, blanks)
+    page.route("**", sent_twice)
+    assert send(page, form, recipe).status < 400
+    page.unroute_all(behavior="ignoreErrors")
+    eventually(lambda: effects() > before)
+    expect(page.locator("[data-errors]:not(:empty), .toast.error")).to_have_count(0)
+    assert effects() == before + 1

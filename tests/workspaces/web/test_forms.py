@@ -1,0 +1,103 @@
+"""What every form gets from the shared code: one effect for a repeated request, errors in place, no lost update."""
+
+import re
+
+import pytest
+
+from sandboxes.sharing.actions import set_access
+from tests.support.forms import form_on, submit
+from tests.support.races import at_once
+from tests.support.sandboxes import create, fresh
+from tests.support.team import browser_of
+from workspaces.models import ApiToken, IdempotentRequest
+
+TOKENS = "/account/tokens/"
+ACCESS = "/w/acme/sandboxes/box/access/"
+
+
+def secret_in(response):
+    return re.search(r"sgl_\w{48}", response.text)[0]
+
+
+def test_a_form_that_is_sent_several_times_at_once_has_one_effect_and_one_answer(team):
+    browsers = [browser_of(team.admin) for _ in range(4)]
+    form = form_on(browsers[0], TOKENS, "new-token") | {"name": "ci"}
+
+    answers = at_once(*(lambda browser=browser: browser.post(TOKENS, form) for browser in browsers))
+
+    assert ApiToken.objects.count() == 1
+    assert len({secret_in(answer) for answer in answers}) == 1
+
+
+def test_the_same_key_with_other_content_or_from_another_person_is_a_new_request(team):
+    admin, owner = browser_of(team.admin), browser_of(team.owner)
+    form = form_on(admin, TOKENS, "new-token") | {"name": "ci"}
+
+    answers = [admin.post(TOKENS, form), admin.post(TOKENS, form | {"name": "cd"}), owner.post(TOKENS, form)]
+
+    assert len({secret_in(answer) for answer in answers}) == 3
+
+
+def test_a_failure_is_not_remembered(team):
+    answer = submit(browser_of(team.admin), TOKENS, "new-token", name="ci", spend_cap="lots")
+
+    assert answer.status_code == 400
+    assert not IdempotentRequest.objects.exists()
+
+
+def test_without_htmx_the_form_comes_back_with_every_error_and_what_was_typed(team):
+    answer = submit(browser_of(team.admin), TOKENS, "new-token", name="", spend_cap='<b>"lots"')
+
+    assert "Fill this in." in answer.text
+    assert "is not an amount" in answer.text
+    assert 'value="&lt;b&gt;&quot;lots&quot;"' in answer.text
+    assert "<b>" not in answer.text
+
+
+def test_an_actions_error_goes_to_the_field_that_it_names(team, fake_host):
+    browser = browser_of(team.admin)
+    submit(browser, "/w/acme/drives/", "new-drive", name="cache", size_gib="5")
+
+    answer = submit(browser, "/w/acme/drives/", "new-drive", name="cache", size_gib="6", htmx=True)
+
+    assert answer.status_code == 409
+    assert re.search('data-field="name"[^>]*>The drive cache exists', answer.text)
+
+
+@pytest.fixture
+def old_tab(team, fake_host):
+    """The Access form as it was before an owner restricted the sandbox."""
+    sandbox, browser = create(team.admin, name="box"), browser_of(team.admin)
+    form = form_on(browser, ACCESS, "sharing")
+    set_access(actor=team.owner, sandbox=sandbox, only=[])
+    return sandbox, lambda **edits: browser.post(ACCESS, form | edits)
+
+
+def test_an_old_tab_saves_only_what_was_edited_in_it(old_tab):
+    sandbox, save = old_tab
+
+    assert save(start_on_connect="on").status_code == 302
+    assert (fresh(sandbox).sharing.is_restricted, fresh(sandbox).sharing.start_on_connect) == (True, True)
+
+
+def test_an_old_tab_saves_nothing_if_an_edit_conflicts(old_tab):
+    sandbox, save = old_tab
+
+    answer = save(who="only", only="member@example.com", start_on_connect="on")
+
+    assert answer.status_code == 409
+    assert (fresh(sandbox).sharing.members.count(), fresh(sandbox).sharing.start_on_connect) == (0, False)
+
+
+def test_a_field_that_does_not_apply_is_not_validated(old_tab):
+    _, save = old_tab
+
+    assert save(who="everyone", only="nobody@example.com").status_code == 302
+
+
+@pytest.mark.parametrize("shown", ["", "[]", "{", '{"who": {"a": 1}, "only": 5, "start_on_connect": []}'])
+def test_damaged_first_values_change_nothing(old_tab, shown):
+    sandbox, save = old_tab
+
+    assert save(shown=shown).status_code in (400, 409)
+    assert fresh(sandbox).sharing.is_restricted
