@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from uuid import uuid4
 
 from benchmarks.support.comparison import Comparison, timed
-from benchmarks.support.installation import SHAPE, RunningInstallation, running
+from benchmarks.support.installation import MACHINE_SIZE, RunningInstallation, running
 from hypervisor.protocol.messages import CommandSpec, RunSpec
 from sandglass import Sandbox
 
@@ -42,7 +42,7 @@ def _directly_on_the_host(live: RunningInstallation) -> tuple[float, float]:
         id=uuid4(),
         sandbox_id=uuid4(),
         host_name="direct",
-        **vars(SHAPE),
+        **vars(MACHINE_SIZE),
         disk_gib=20,
         may_create_disk=True,
         lease_seconds=60,

@@ -7,7 +7,7 @@ from contextlib import ExitStack
 
 from benchmarks.support.baselines import bare_runsc, cold_boot
 from benchmarks.support.comparison import Comparison
-from benchmarks.support.installation import OVERCOMMITTED, SHAPE, SIZE, RunningInstallation, running
+from benchmarks.support.installation import MACHINE_SIZE, OVERCOMMITTED, SIZE, RunningInstallation, running
 from benchmarks.support.processes import descendants_of, megabytes_of, parent_of
 from sandglass import Sandbox
 
@@ -20,7 +20,7 @@ def idle() -> Iterator[Comparison]:
     with running("qemu", SANDGLASS_WARM_SANDBOXES="0", **OVERCOMMITTED) as live:
         ours, cold = (
             _sandboxes(live),
-            [cold_boot(live, SHAPE, rest_seconds=REST_SECONDS)[1] for _ in range(2)],
+            [cold_boot(live, MACHINE_SIZE, rest_seconds=REST_SECONDS)[1] for _ in range(2)],
         )
     yield Comparison("Memory of an idle microVM", "A cold-booted microVM", 0.4, ours, cold, "MB")
 

@@ -8,7 +8,7 @@ from contextlib import ExitStack
 
 from benchmarks.support.baselines import bare_runsc, cold_boot
 from benchmarks.support.comparison import Comparison, interleave, timed
-from benchmarks.support.installation import OVERCOMMITTED, SHAPE, SIZE, RunningInstallation, running
+from benchmarks.support.installation import MACHINE_SIZE, OVERCOMMITTED, SIZE, RunningInstallation, running
 from sandglass import Sandbox
 
 AT_ONCE = 20
@@ -57,7 +57,7 @@ def _compare_with_cold_boot(
 ) -> tuple[list[float], list[float]]:
     def boot() -> float:
         live.wait_until_quiet()
-        return cold_boot(live, SHAPE)[0]
+        return cold_boot(live, MACHINE_SIZE)[0]
 
     return interleave(lambda: _create(live, from_warm_pool=from_warm_pool), boot, rounds=7)
 

@@ -75,7 +75,7 @@ def _mount_frozen(live: RunningInstallation, drive: Drive) -> float:
 
 def _copy(live: RunningInstallation, drive: Drive) -> float:
     pool = live.installation.host.pool
-    target = pool.drafts / "benchmark"
+    target = pool.temporary / "benchmark"
 
     def copy() -> None:
         copy_file(pool.drives / drive.id / DISK_NAME, target)

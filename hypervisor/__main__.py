@@ -12,7 +12,7 @@ from hypervisor import doctor
 from hypervisor.backends.choice import NAMES, choose_backend
 from hypervisor.daemon.supervisor import keep_running
 from hypervisor.network.other_firewalls import advice_on_firewalls
-from hypervisor.network.router import Hub
+from hypervisor.network.router import RouterNamespace
 from hypervisor.protocol.errors import HostError
 from hypervisor.protocol.logs import JsonFormatter
 from hypervisor.settings import Options
@@ -26,7 +26,7 @@ def prepare(directory: HostDirectory, options: argparse.Namespace) -> None:
     directory.ensure_image(add=[], remove=[], rebuild=False)
     with directory.opened_pool():
         print(f"Isolation: {asyncio.run(choose_backend(directory, options.backend))}.")
-    for advice in asyncio.run(advice_on_firewalls(Hub(directory.path, []).uplink)):
+    for advice in asyncio.run(advice_on_firewalls(RouterNamespace(directory.path, []).uplink)):
         print(advice)
 
 
@@ -36,24 +36,26 @@ def build_image(directory: HostDirectory, options: argparse.Namespace) -> None:
     print(f"New sandboxes use the image {image.id}. Existing ones keep theirs.")
 
 
-def examine(directory: HostDirectory, options: argparse.Namespace) -> None:
-    async def is_sound() -> bool:
+def run_doctor(directory: HostDirectory, options: argparse.Namespace) -> None:
+    async def is_healthy() -> bool:
         verdicts = set()
         async for verdict, text in doctor.examine(directory):
             print(f"{verdict:8} {text}", flush=True)
             verdicts.add(verdict)
         return "PROBLEM" not in verdicts
 
-    sys.exit(0 if asyncio.run(is_sound()) else 1)
+    sys.exit(0 if asyncio.run(is_healthy()) else 1)
 
 
 def join(directory: HostDirectory, options: argparse.Namespace) -> None:
     from hypervisor.daemon.membership import Membership
 
-    welcome = Membership(directory.path).join(
+    join_response = Membership(directory.path).join(
         options.url, options.token, address=options.address, port=options.port
     )
-    print(f"Joined as {welcome.name}. The portal will call {welcome.address}. From now on, leave --join out.")
+    print(
+        f"Joined as {join_response.name}. The portal will call {join_response.address}. From now on, leave --join out."
+    )
 
 
 def save(directory: HostDirectory, options: argparse.Namespace) -> None:
@@ -78,7 +80,7 @@ def serve(directory: HostDirectory, options: argparse.Namespace) -> None:
     asyncio.run(serve.serve(directory, portal_uid=options.portal_uid))
 
 
-def keep(directory: HostDirectory, options: argparse.Namespace) -> None:
+def supervise(directory: HostDirectory, options: argparse.Namespace) -> None:
     arguments = [str(directory.path), "serve", f"--portal-uid={options.portal_uid}"]
     keep_running([sys.executable, "-P", "-m", "hypervisor", *arguments])
 
@@ -105,7 +107,10 @@ def make_parser() -> argparse.ArgumentParser:
     command.add_argument("--port", type=int, required=True)
     command.set_defaults(run=join)
 
-    for run, summary in ((save, "write the host's part of a backup"), (restore, "unpack it")):
+    for run, summary in (
+        (save, "write the host's part of a backup"),
+        (restore, "restore the host's part of a backup"),
+    ):
         command = commands.add_parser(run.__name__, help=summary)
         command.add_argument("folder", type=Path)
         command.set_defaults(run=run)
@@ -114,9 +119,12 @@ def make_parser() -> argparse.ArgumentParser:
         else:
             command.add_argument("--identity", type=Path)
 
-    commands.add_parser("examine", help="boot a guest, and report").set_defaults(run=examine)
+    commands.add_parser("doctor", help="boot a guest, and report").set_defaults(run=run_doctor)
 
-    for run, summary in ((serve, "run the daemon"), (keep, "keep the daemon running until stdin closes")):
+    for run, summary in (
+        (serve, "run the daemon"),
+        (supervise, "keep the daemon running until stdin closes"),
+    ):
         command = commands.add_parser(run.__name__, help=summary)
         command.add_argument("--portal-uid", type=int, default=0, help="who may use the API's socket")
         command.set_defaults(run=run)

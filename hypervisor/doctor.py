@@ -11,7 +11,7 @@ from hypervisor.backends.qemu.kvm import why_kvm_fails
 from hypervisor.backends.trial import trial_boot
 from hypervisor.machines.cgroups import why_disk_limits_are_partial
 from hypervisor.network.other_firewalls import advice_on_firewalls
-from hypervisor.network.router import Hub
+from hypervisor.network.router import RouterNamespace
 from hypervisor.protocol.errors import HostError
 from hypervisor.storage.directory import HostDirectory
 from hypervisor.system.programs import run_program
@@ -55,7 +55,7 @@ async def examine(directory: HostDirectory) -> AsyncIterator[Finding]:
         yield _age_of(await run_program(str(backend.runsc), "--version"))
         if gap := why_disk_limits_are_partial():
             yield Finding("note", gap)
-    for advice in await advice_on_firewalls(Hub(directory.path, []).uplink):
+    for advice in await advice_on_firewalls(RouterNamespace(directory.path, []).uplink):
         yield Finding("PROBLEM", advice)
 
 

@@ -25,7 +25,7 @@ def main(options: argparse.Namespace) -> None:
 
     if not all_passed:
         sys.exit(1)
-    run_hypervisor(installation, "examine")
+    run_hypervisor(installation, "doctor")
 
 
 def check_database(installation: Installation) -> str:

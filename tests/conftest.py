@@ -167,7 +167,7 @@ def daemons():
         if backend not in started:
             started[backend] = daemon = HostDaemon(backend)
             daemon.start()
-            daemon.client.prepare_template(**SMALL)
+            daemon.client.prepare_boot(**SMALL)
         return started[backend]
 
     yield daemon_of

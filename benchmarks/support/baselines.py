@@ -16,7 +16,7 @@ from pathlib import Path
 
 from benchmarks.support.installation import RunningInstallation
 from benchmarks.support.processes import descendants_of, megabytes_of
-from hypervisor.backends.base import Machine, Shape
+from hypervisor.backends.base import Machine, MachineSize
 from hypervisor.backends.choice import load_backend
 from hypervisor.machines.watchdog import Watchdog
 from hypervisor.storage.disks import create_disk
@@ -66,20 +66,24 @@ def bare_runsc(live: RunningInstallation, *argv: str) -> Iterator[list[str]]:
         yield [str(image.runtime / "usr/bin/runsc"), *options, "run", f"--bundle={name}", uuid.uuid4().hex]
 
 
-def cold_boot(live: RunningInstallation, shape: Shape, *, rest_seconds: float = 0) -> tuple[float, float]:
+def cold_boot(
+    live: RunningInstallation, machine_size: MachineSize, *, rest_seconds: float = 0
+) -> tuple[float, float]:
     """Boots a bare microVM. Returns the seconds until its agent answers, and its megabytes after `rest_seconds`."""
 
     async def boot(folder: Path) -> tuple[float, float]:
         backend, image = load_backend(live.installation.host), live.installation.host.current_image()
         disk = create_disk(folder, size_gib=20, backend=backend.name, image_id=image.id)
         watchdog, began = Watchdog(folder), time.perf_counter()
-        link = await backend.boot_cold(Machine(image, shape, disk.path), watchdog, time.monotonic() + 120)
+        link = await backend.boot_cold(
+            Machine(image, machine_size, disk.path), watchdog, time.monotonic() + 120
+        )
         seconds = time.perf_counter() - began
 
         await asyncio.sleep(rest_seconds)
         megabytes = megabytes_of([watchdog.machine_pid(), *descendants_of(watchdog.machine_pid())])
         link.close()
-        await watchdog.dismiss("stopped")
+        await watchdog.destroy("stopped")
         return seconds, megabytes
 
     with tempfile.TemporaryDirectory() as name:

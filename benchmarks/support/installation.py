@@ -17,12 +17,12 @@ from pathlib import Path
 import httpx
 
 from benchmarks.support.processes import command_line, descendants_of
-from hypervisor.backends.base import Shape
+from hypervisor.backends.base import MachineSize
 from hypervisor.client.host import HostClient
 from portal.installation import Installation
 from sandglass import Client
 
-SIZE, SHAPE = "2vcpu-8gb", Shape(vcpus=2, memory_mib=8192)
+SIZE, MACHINE_SIZE = "2vcpu-8gb", MachineSize(vcpus=2, memory_mib=8192)
 OVERCOMMITTED = {"SANDGLASS_CPU_OVERCOMMIT": "50", "SANDGLASS_MEMORY_OVERCOMMIT": "20"}
 
 
@@ -45,7 +45,7 @@ class RunningInstallation:
         deadline = time.monotonic() + 900
         while time.monotonic() < deadline:
             report = self.host.report()
-            if report.stock_ready == report.stock_wanted and all(
+            if report.warm_pool_ready == report.warm_pool_target and all(
                 run.state == "running" for run in report.runs
             ):
                 return

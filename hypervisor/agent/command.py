@@ -9,7 +9,7 @@ import os
 import signal
 from typing import Any
 
-from .errors import Refused
+from .errors import RequestError
 from .frames import MAX_CHUNK, Kind
 from .masks import secrets_in
 from .pipes import Input, Output, Send
@@ -19,7 +19,7 @@ from .spawn import environment_of, find_directory, find_user, spawn
 
 _EXHAUSTED = (errno.EAGAIN, errno.ENOMEM, errno.EMFILE, errno.ENFILE)
 _HARMLESS_SIGNALS = (signal.SIGCHLD, signal.SIGCONT, signal.SIGURG, signal.SIGWINCH)
-_PATIENCE_FOR_KILLED_SECONDS = 5
+_KILL_TIMEOUT_SECONDS = 5
 OUT_OF_MEMORY = (
     b"sandglass: The sandbox ran out of memory, so a process of this command was killed. "
     b"A larger size has more."
@@ -41,7 +41,7 @@ class Command:
         self._timer: asyncio.TimerHandle | None = None
         # Until the profile has been read there is no process, and a signal calls the command off.
         self._profile: ProfileReader | None = None
-        self._called_off_by = 0
+        self._cancelled_by = 0
 
         self._streams = self._connect(channel, request, send, self._user.pw_uid)
         try:
@@ -50,8 +50,8 @@ class Command:
             if error.errno in _EXHAUSTED:
                 self._close_streams()
                 self.input.close()
-                self._cgroup.dissolve()
-                raise Refused(f"The sandbox cannot start a process: {error.strerror}.") from error
+                self._cgroup.remove_when_empty()
+                raise RequestError(f"The sandbox cannot start a process: {error.strerror}.") from error
             self._fail_as_a_shell_would(error)
 
         if request["timeout_seconds"] is not None:
@@ -72,13 +72,13 @@ class Command:
 
     def _on_profile(self, exported: dict[str, str]) -> None:
         assert self._profile
-        self._cgroup.on_dissolved = self._profile.close
+        self._cgroup.on_removed = self._profile.close
         if self._profile.has_timed_out:
             self.output.add_notice(Kind.STDERR, TOO_SLOW)
         self._profile = None
-        if self._called_off_by:
+        if self._cancelled_by:
             self._close_streams()
-            self._on_exit(128 + self._called_off_by)
+            self._on_exit(128 + self._cancelled_by)
             return
 
         try:
@@ -109,7 +109,7 @@ class Command:
             channel,
             send,
             {from_stdout: Kind.STDOUT, from_stderr: Kind.STDERR},
-            gathers=True,
+            batches=True,
             secrets=secrets_in(request["env"]) if request["masks_output"] else None,
         )
         return stdin, stdout, stderr
@@ -119,7 +119,7 @@ class Command:
         if number == signal.SIGKILL:
             self._kill("killed")
         elif self._profile and number not in _HARMLESS_SIGNALS:
-            self._call_off(number)
+            self._cancel_start(number)
         elif self._pid is not None:
             with contextlib.suppress(ProcessLookupError):
                 os.killpg(self._pid, number)
@@ -132,17 +132,17 @@ class Command:
     def interrupt(self) -> None:
         """Notes that the machine is halting, so the signal that follows is not taken for the outcome."""
         self._ended_by = self._ended_by or "interrupted"
-        self._call_off(signal.SIGTERM)
+        self._cancel_start(signal.SIGTERM)
 
-    def _call_off(self, number: int) -> None:
+    def _cancel_start(self, number: int) -> None:
         if self._profile:
-            self._called_off_by = number
-            self._profile.give_up()
+            self._cancelled_by = number
+            self._profile.abort()
 
     def _kill(self, cause: str) -> None:
         if self._profile:
             self._ended_by = cause
-            self._call_off(signal.SIGKILL)
+            self._cancel_start(signal.SIGKILL)
         elif self._pid is not None:
             self._ended_by = cause
             self._cgroup.kill()
@@ -165,7 +165,7 @@ class Command:
         self.input.close()
         if self._timer:
             self._timer.cancel()
-        self._finish(exit_code, self._loop.time() + _PATIENCE_FOR_KILLED_SECONDS)
+        self._finish(exit_code, self._loop.time() + _KILL_TIMEOUT_SECONDS)
 
     def _finish(self, exit_code: int, deadline: float, pause: float = 0.005) -> None:
         # Whoever hears that a command was killed must find none of it left.
@@ -180,7 +180,7 @@ class Command:
         seconds = self._loop.time() - self._began
         outcome = {"state": self._ended_by or "exited", "exit_code": exit_code, "seconds": seconds}
         self.output.finish(json.dumps(outcome).encode())
-        self._cgroup.dissolve()
+        self._cgroup.remove_when_empty()
 
 
 def _pipe(owner: int) -> tuple[int, int]:

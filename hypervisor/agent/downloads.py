@@ -10,11 +10,11 @@ import time
 from collections.abc import Iterator
 from typing import Any, BinaryIO
 
-from .errors import Refused
-from .paths import KernelFileError, Location, absolute, locate, refusing_for
+from .errors import RequestError
+from .paths import KernelFileError, Location, absolute, errors_naming, locate
 
 # A reply holds up to two of these.
-PIECE_BYTES = 500 * 1024
+CHUNK_BYTES = 500 * 1024
 MAX_OPEN = 32
 MAX_DEPTH = 250
 ABANDONED_AFTER_SECONDS = 600
@@ -27,39 +27,39 @@ class Downloads:
         self._open: dict[str, tuple[Iterator[bytes], float]] = {}
 
     async def begin(self, request: dict[str, Any]) -> dict[str, Any]:
-        pieces, is_folder = await asyncio.to_thread(_begin, request["path"], request.get("user", ""))
-        self._make_room()
-        self._open[request["download"]] = (pieces, time.monotonic())
+        chunks, is_folder = await asyncio.to_thread(_begin, request["path"], request.get("user", ""))
+        self._evict_idle()
+        self._open[request["download"]] = (chunks, time.monotonic())
         return {"is_folder": is_folder}
 
     async def read(self, request: dict[str, Any]) -> bytes:
         """Nothing means the end."""
         key = request["download"]
         if key not in self._open:
-            raise Refused("The download was interrupted. Begin it again.")
+            raise RequestError("The download was interrupted. Begin it again.")
 
         # Taken out meanwhile, so that one which fails can never seem to have ended.
-        pieces, _ = self._open.pop(key)
-        if data := await asyncio.to_thread(_gather, pieces):
-            self._open[key] = (pieces, time.monotonic())
+        chunks, _ = self._open.pop(key)
+        if data := await asyncio.to_thread(_gather, chunks):
+            self._open[key] = (chunks, time.monotonic())
         return data
 
-    def _make_room(self) -> None:
+    def _evict_idle(self) -> None:
         """The one that has waited longest for its reader goes first."""
         for key, (_, read_at) in list(self._open.items()):
             if len(self._open) >= MAX_OPEN or time.monotonic() - read_at > ABANDONED_AFTER_SECONDS:
                 del self._open[key]
 
 
-def _gather(pieces: Iterator[bytes]) -> bytes:
+def _gather(chunks: Iterator[bytes]) -> bytes:
     data = bytearray()
-    while len(data) < PIECE_BYTES and (piece := next(pieces, None)) is not None:
-        data += piece
+    while len(data) < CHUNK_BYTES and (chunk := next(chunks, None)) is not None:
+        data += chunk
     return bytes(data)
 
 
 def _begin(wanted: str, user: str) -> tuple[Iterator[bytes], bool]:
-    with refusing_for(path := absolute(wanted, user)), locate(path) as found:
+    with errors_naming(path := absolute(wanted, user)), locate(path) as found:
         if not stat.S_ISDIR(found.existing().st_mode):
             return _content(found.open()), False
         with found.entered():
@@ -68,11 +68,11 @@ def _begin(wanted: str, user: str) -> tuple[Iterator[bytes], bool]:
 
 def _content(file: BinaryIO) -> Iterator[bytes]:
     with file:
-        yield from iter(lambda: file.read(PIECE_BYTES), b"")
+        yield from iter(lambda: file.read(CHUNK_BYTES), b"")
 
 
 def _archive(root: str) -> Iterator[bytes]:
-    with refusing_for(root), locate(root) as found:
+    with errors_naming(root), locate(root) as found:
         yield from _pack(found, os.path.basename(root) or ".")
     yield bytes(2 * tarfile.BLOCKSIZE)
 
@@ -94,12 +94,12 @@ def _pack(found: Location, name: str) -> Iterator[bytes]:
 
 def _pack_children(folder: int, path: str, children: list[str], name: str) -> Iterator[bytes]:
     if children and name.count("/") >= MAX_DEPTH:
-        raise Refused(f"A folder that is more than {MAX_DEPTH} levels deep cannot be downloaded.")
+        raise RequestError(f"A folder that is more than {MAX_DEPTH} levels deep cannot be downloaded.")
     for child in children:
         if (child_path := os.path.join(path, child)) in _NOT_FILES:
             continue
         # A child may have been deleted since its folder was listed.
-        with refusing_for(child_path), contextlib.suppress(FileNotFoundError, KernelFileError):
+        with errors_naming(child_path), contextlib.suppress(FileNotFoundError, KernelFileError):
             status = os.stat(child, dir_fd=folder, follow_symlinks=False)
             yield from _pack(Location(folder, path, child, status), f"{name}/{child}")
 
@@ -107,14 +107,14 @@ def _pack_children(folder: int, path: str, children: list[str], name: str) -> It
 def _pack_file(file: BinaryIO, name: str) -> Iterator[bytes]:
     """The header promises a size. A small file is read first, so that it may change meanwhile."""
     status = os.fstat(file.fileno())
-    if (size := status.st_size) <= PIECE_BYTES:
+    if (size := status.st_size) <= CHUNK_BYTES:
         size, file = len(data := file.read(size)), io.BytesIO(data)
 
     yield _header(name, status, tarfile.REGTYPE, size=size)
     rest = size
     while rest:
-        if not (data := file.read(min(rest, PIECE_BYTES))):
-            raise Refused(f"{name!r} shrank while it was read. Begin the download again.", "conflict")
+        if not (data := file.read(min(rest, CHUNK_BYTES))):
+            raise RequestError(f"{name!r} shrank while it was read. Begin the download again.", "conflict")
         rest -= len(data)
         yield data
     yield bytes(-size % tarfile.BLOCKSIZE)

@@ -8,7 +8,7 @@ import struct
 import threading
 import time
 
-from .errors import Refused
+from .errors import RequestError
 from .syscalls import MS_BIND, mount, sync_file_system
 
 FOLDER = "/run/sandglass/drives"
@@ -20,13 +20,13 @@ _FIFREEZE, _FITHAW, _FITRIM = 0xC0045877, 0xC0045878, 0xC0185879
 _TRIMMED_AT_ONCE = 32 * 2**30
 
 
-def show_drives(paths: list[str]) -> None:
+def bind_drives(paths: list[str]) -> None:
     for slot, path in enumerate(paths):
         try:
             os.makedirs(path, exist_ok=True)
             mount(f"{FOLDER}/{slot}/data", path, flags=MS_BIND)
         except OSError as error:
-            raise Refused(f"A drive cannot be mounted at {path}: {error.strerror}.") from None
+            raise RequestError(f"A drive cannot be mounted at {path}: {error.strerror}.") from None
 
 
 def trim(file_system: int) -> None:

@@ -1,7 +1,7 @@
 """How the agent turns a request down."""
 
 
-class Refused(Exception):
+class RequestError(Exception):
     """The request is at fault. The message goes to the user."""
 
     def __init__(self, message: str, code: str = "invalid") -> None:

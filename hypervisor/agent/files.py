@@ -11,9 +11,9 @@ from collections import OrderedDict
 from collections.abc import Iterator
 from typing import Any
 
-from .errors import Refused
-from .paths import absolute, error_for, locate, refusing_for
-from .uploads import Request, finish_upload, unpack_upload, write_piece
+from .errors import RequestError
+from .paths import absolute, error_for, errors_naming, locate
+from .uploads import Request, finish_upload, unpack_upload, write_chunk
 
 REMEMBERED_CHANGES = 1000
 
@@ -22,20 +22,20 @@ _NEW_FILE = os.O_WRONLY | os.O_CREAT | os.O_EXCL
 # The keys of the latest changes, so that one whose answer was lost can be asked for again.
 # An upload's key is kept under the upload's id, and any other under itself.
 _done: OrderedDict[str, str] = OrderedDict()
-_under_way: set[str] = set()
-_turn = threading.Condition()
+_in_progress: set[str] = set()
+_attempts_changed = threading.Condition()
 
 
 def perform(request: Request) -> dict[str, Any]:
     key: str = request.get("key", "")
     change = request.get("upload") or key
-    with _alone(change):
+    with _one_attempt_at_a_time(change):
         if key and _done.get(change) == key:
             return {}
         # An upload's id may be used again once it has ended.
         _done.pop(change, None)
 
-        with refusing_for(path := absolute(request["path"], request.get("user", ""))):
+        with errors_naming(path := absolute(request["path"], request.get("user", ""))):
             answer = OPERATIONS[request["operation"]](request | {"path": path})
         if key and not answer.get("has_more"):
             _done[change] = key
@@ -65,9 +65,9 @@ def move(request: Request) -> dict[str, Any]:
     ):
         old.existing()
         if new.status:
-            raise Refused(f"{new.path!r} exists already.", code="conflict")
+            raise RequestError(f"{new.path!r} exists already.", code="conflict")
         if new.missing:
-            raise Refused(f"There is no folder {os.path.dirname(new.path)!r}.", code="not_found")
+            raise RequestError(f"There is no folder {os.path.dirname(new.path)!r}.", code="not_found")
         try:
             os.rename(old.name, new.name, src_dir_fd=old.folder, dst_dir_fd=new.folder)
         except OSError as error:
@@ -80,23 +80,23 @@ def move(request: Request) -> dict[str, Any]:
 def remove(request: Request) -> dict[str, Any]:
     with locate(request["path"], follow=False) as found:
         if found.path in ("/", "/workspace"):
-            raise Refused(f"{found.path!r} itself cannot be deleted.")
+            raise RequestError(f"{found.path!r} itself cannot be deleted.")
         _delete(found.path)
     return {}
 
 
 @contextlib.contextmanager
-def _alone(change: str) -> Iterator[None]:
+def _one_attempt_at_a_time(change: str) -> Iterator[None]:
     """A repeat may arrive while the first attempt is still at work, and must wait for its outcome."""
-    with _turn:
-        _turn.wait_for(lambda: not change or change not in _under_way)
-        _under_way.add(change)
+    with _attempts_changed:
+        _attempts_changed.wait_for(lambda: not change or change not in _in_progress)
+        _in_progress.add(change)
     try:
         yield
     finally:
-        with _turn:
-            _under_way.discard(change)
-            _turn.notify_all()
+        with _attempts_changed:
+            _in_progress.discard(change)
+            _attempts_changed.notify_all()
 
 
 def _listing(folder: int, request: Request) -> dict[str, Any]:
@@ -160,6 +160,12 @@ def _delete(path: str) -> None:
     (shutil.rmtree if stat.S_ISDIR(os.lstat(path).st_mode) else os.unlink)(path)
 
 
+# The keys are the operations' names in the protocol between the daemon and the agent.
 OPERATIONS = {
-    work.__name__: work for work in (describe, write_piece, finish_upload, unpack_upload, move, remove)
+    "describe": describe,
+    "write_piece": write_chunk,
+    "finish_upload": finish_upload,
+    "unpack_upload": unpack_upload,
+    "move": move,
+    "remove": remove,
 }

@@ -42,7 +42,7 @@ class Kind(enum.IntEnum):
     STDIN_ACK = 10
     RELEASE = 11  # To the agent: the outcome is recorded, so forget the command.
     RESEND = 12  # To the agent: the log ends at `offset`, so send again what follows.
-    KNOCK = 13  # To the daemon, on the channel of zeros: a connection waits for the git proxy.
+    GIT_REQUEST = 13  # To the daemon, on the channel of zeros: a connection waits for the git proxy.
 
 
 class Frame(NamedTuple):

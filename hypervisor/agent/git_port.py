@@ -8,12 +8,12 @@ import contextlib
 import socket
 from collections import deque
 
-from .errors import Refused
+from .errors import RequestError
 from .frames import GIT_CHANNEL, Frame, Kind
 from .pipes import Send
 
-KNOCK_SECONDS = 1
-PATIENCE_SECONDS = 60
+REQUEST_INTERVAL_SECONDS = 1
+TIMEOUT_SECONDS = 60
 MAX_WAITING = 64
 
 _NO_ANSWER = (
@@ -34,34 +34,34 @@ class GitPort:
         listener.bind(("127.0.0.1", port))
         listener.listen(MAX_WAITING)
         listener.setblocking(False)
-        self._loop.add_reader(listener, self._on_caller, listener)
+        self._loop.add_reader(listener, self._on_connection, listener)
 
-    def next_caller(self) -> socket.socket:
+    def next_connection(self) -> socket.socket:
         if not self._waiting:
-            raise Refused("Nobody is waiting for the git proxy.")
+            raise RequestError("Nobody is waiting for the git proxy.")
         connection = self._waiting.popleft()[1]
-        self._knock()
+        self._request_proxy()
         return connection
 
-    def _on_caller(self, listener: socket.socket) -> None:
+    def _on_connection(self, listener: socket.socket) -> None:
         with contextlib.suppress(OSError):
-            self._waiting.append((self._loop.time() + PATIENCE_SECONDS, listener.accept()[0]))
-            self._knock()
+            self._waiting.append((self._loop.time() + TIMEOUT_SECONDS, listener.accept()[0]))
+            self._request_proxy()
 
-    def _knock(self) -> None:
+    def _request_proxy(self) -> None:
         """It is repeated, since the daemon or the portal may be restarting."""
         waiting = self._waiting
         while waiting and (len(waiting) > MAX_WAITING or waiting[0][0] < self._loop.time()):
-            _turn_away(waiting.popleft()[1])
+            _reject(waiting.popleft()[1])
 
         if self._timer:
             self._timer.cancel()
         if waiting:
-            self._send(Frame(Kind.KNOCK, GIT_CHANNEL))
-            self._timer = self._loop.call_later(KNOCK_SECONDS, self._knock)
+            self._send(Frame(Kind.GIT_REQUEST, GIT_CHANNEL))
+            self._timer = self._loop.call_later(REQUEST_INTERVAL_SECONDS, self._request_proxy)
 
 
-def _turn_away(connection: socket.socket) -> None:
+def _reject(connection: socket.socket) -> None:
     with connection, contextlib.suppress(OSError):
         connection.send(_NO_ANSWER, socket.MSG_DONTWAIT)
         # Closing with the request unread would reset the connection, and lose the answer.

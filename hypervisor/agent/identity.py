@@ -14,14 +14,14 @@ _RECORD = "/var/lib/sandglass/written.json"
 _MACHINE_ID = "/etc/machine-id"
 
 # How a host's own text looks, for a disk that has no record of it.
-_HOSTS_OWN = {
+_HOST_WRITTEN_PATTERNS = {
     "pip.conf": r"\[global\]\nindex-url = \S+\n(extra-index-url = .+\n)?(trusted-host = .+\n)?",
     "npmrc": r"(registry=\S+\n)+",
     "90sandglass": r"(Acquire::.+\n)+",
 }
 
 
-def assume_identity(host_name: str, machine_id: str) -> None:
+def set_identity(host_name: str, machine_id: str) -> None:
     """The files are written once for each sandbox: on a new disk, or on a copy of another sandbox's."""
     socket.sethostname(host_name)
 
@@ -64,7 +64,9 @@ def _update(path: str, content: str, last_written: str | None) -> bool:
         return False
 
     if found != (last_written or ""):
-        if last_written is not None or not re.fullmatch(_HOSTS_OWN.get(os.path.basename(path), ""), found):
+        if last_written is not None or not re.fullmatch(
+            _HOST_WRITTEN_PATTERNS.get(os.path.basename(path), ""), found
+        ):
             return False
         # It only looks like the host's, so it is kept.
         _write(f"{path}.bak", found)

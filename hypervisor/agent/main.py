@@ -17,11 +17,11 @@ from typing import Any
 from . import drives, files, syscalls, temporary_files, uploads
 from .command import Command
 from .downloads import Downloads
-from .errors import Refused
+from .errors import RequestError
 from .frames import RAW, VERSION, Frame, Kind
 from .git_port import GitPort
 from .gvisor import Gvisor
-from .identity import assume_identity, write_settings
+from .identity import set_identity, write_settings
 from .link import Link
 from .memory import OutOfMemoryKiller
 from .microvm import MicroVM
@@ -29,7 +29,7 @@ from .processes import CommandCgroup, Reaper
 from .terminal import Terminal
 from .tunnel import Tunnel, connect
 
-PATIENCE_AT_HALT_SECONDS = 3
+HALT_GRACE_SECONDS = 3
 OPEN_FILES = 65536
 
 
@@ -45,7 +45,7 @@ class Agent:
         self._calls: set[asyncio.Task[None]] = set()
         self._halting = asyncio.Event()
         self._paused: drives.Pause | None = None
-        self._tidying: asyncio.Task[None] | None = None
+        self._upload_cleanup: asyncio.Task[None] | None = None
         downloads = Downloads()
         self._operations: dict[str, Callable[[dict[str, Any]], Awaitable[dict[str, Any] | bytes]]] = {
             "ping": self._ping,
@@ -70,13 +70,13 @@ class Agent:
 
         for command in self._commands.values():
             command.interrupt()
-        await self._reaper.end_all(PATIENCE_AT_HALT_SECONDS)
+        await self._reaper.end_all(HALT_GRACE_SECONDS)
 
         # The daemon releases a command once it has the last of its output.
         deadline = self._loop.time() + 1
         while self._commands and self._loop.time() < deadline:
             await asyncio.sleep(0.01)
-        uploads.tidy(0, 0)
+        uploads.clean_up_idle(0, 0)
         self._machine.halt()
 
     def _on_console(self) -> None:
@@ -140,8 +140,8 @@ class Agent:
                 self._link.send(Frame(Kind.REPLY, call.channel, RAW, result))
                 return
             reply = {"result": result}
-        except Refused as refusal:
-            reply = {"error": {"code": refusal.code, "message": str(refusal)}}
+        except RequestError as error:
+            reply = {"error": {"code": error.code, "message": str(error)}}
         except Exception as error:
             reply = {"error": {"code": "guest_error", "message": f"The sandbox's agent failed: {error}"}}
         self._link.send(Frame(Kind.REPLY, call.channel, 0, json.dumps(reply).encode()))
@@ -151,10 +151,10 @@ class Agent:
 
     async def _wake(self, request: dict[str, Any]) -> dict[str, Any]:
         await self._machine.wake(request)
-        drives.show_drives([drive["path"] for drive in request["drives"]])
+        drives.bind_drives([drive["path"] for drive in request["drives"]])
         temporary_files.remove_leftovers()
         if request["identity"]:
-            assume_identity(**request["identity"])
+            set_identity(**request["identity"])
         write_settings(request["files"])
         CommandCgroup.set_up(self._machine.cgroups, request["processes"])
         self._git_port.open(request["git_port"])
@@ -164,12 +164,12 @@ class Agent:
         """It has waited in a warm pool since it woke."""
         self._machine.set_clock(request["time"])
         # After the answer, while the portal records the start, and before any later request.
-        self._loop.call_soon(lambda: assume_identity(**request["identity"]))
+        self._loop.call_soon(lambda: set_identity(**request["identity"]))
         return {}
 
     async def _pause(self, request: dict[str, Any]) -> dict[str, Any]:
         # The copy must not have half an upload in it.
-        await asyncio.to_thread(uploads.tidy, 0)
+        await asyncio.to_thread(uploads.clean_up_idle, 0)
         self._paused = await asyncio.to_thread(self._machine.pause, request["slot"])
         return {}
 
@@ -180,13 +180,14 @@ class Agent:
 
     async def _exec(self, request: dict[str, Any]) -> dict[str, Any]:
         if self._halting.is_set():
-            raise Refused("The sandbox is stopping.")
+            raise RequestError("The sandbox is stopping.")
 
         channel = bytes.fromhex(request["command"])
         if channel in self._commands:
             return {}
+        # This key is the wire name of `CommandSpec.accepts_git_connection`.
         if request["answers_knock"]:
-            self._commands[channel] = Tunnel(channel, self._git_port.next_caller(), self._link.send)
+            self._commands[channel] = Tunnel(channel, self._git_port.next_connection(), self._link.send)
         elif request["connect"]:
             self._commands[channel] = Tunnel(channel, await connect(*request["connect"]), self._link.send)
         else:
@@ -203,14 +204,14 @@ class Agent:
         try:
             return await asyncio.to_thread(files.perform, request)
         finally:
-            if uploads.are_under_way() and (self._tidying is None or self._tidying.done()):
-                self._tidying = self._loop.create_task(self._tidy_uploads())
+            if uploads.any_in_progress() and (self._upload_cleanup is None or self._upload_cleanup.done()):
+                self._upload_cleanup = self._loop.create_task(self._clean_up_uploads())
 
-    async def _tidy_uploads(self) -> None:
+    async def _clean_up_uploads(self) -> None:
         """On the agent's own timer, since the daemon may be what has gone."""
-        while uploads.are_under_way():
+        while uploads.any_in_progress():
             await asyncio.sleep(1)
-            await asyncio.to_thread(uploads.tidy)
+            await asyncio.to_thread(uploads.clean_up_idle)
 
     async def _hang_up(self, request: dict[str, Any]) -> dict[str, Any]:
         if command := self._commands.get(bytes.fromhex(request["command"])):

@@ -9,8 +9,8 @@ from .processes import CommandCgroup
 
 # gVisor's own memory grows with the number of processes, and is not counted in here. So for as long as the host
 # lacks its memory, the share of their size that processes may keep falls at this rate.
-SQUEEZE_PER_SECOND = 0.01
-LEAST_SHARE = 0.5
+SHARE_DECLINE_PER_SECOND = 0.01
+MIN_SHARE = 0.5
 
 _PAGE_KIB = 4
 
@@ -29,7 +29,7 @@ class OutOfMemoryKiller:
         if is_first:
             self._kill_largest(0)
         elif b"check-memory" in lines:
-            share = max(1 - SQUEEZE_PER_SECOND * (time.monotonic() - self._began), LEAST_SHARE)
+            share = max(1 - SHARE_DECLINE_PER_SECOND * (time.monotonic() - self._began), MIN_SHARE)
             if (excess_kib := _kib_over(share)) > 0:
                 self._kill_largest(excess_kib)
 
@@ -39,7 +39,7 @@ class OutOfMemoryKiller:
         largest_first = sorted(((_resident_pages(pid), pid) for pid in pids), reverse=True)
         self._victims = []
         # Asking for its size can take until the hog has finished by itself.
-        if _kib_over(LEAST_SHARE) <= 0:
+        if _kib_over(MIN_SHARE) <= 0:
             return
         for pages, pid in largest_first:
             self._victims.append(pid)

@@ -11,7 +11,7 @@ import stat
 from collections.abc import Iterator
 from typing import BinaryIO, NamedTuple
 
-from .errors import Refused
+from .errors import RequestError
 
 MAX_LINKS = 40
 MAX_PASSWD_BYTES = 4 * 2**20
@@ -83,7 +83,7 @@ def find_account(user: str) -> Account:
     for account in _accounts():
         if user in (account.name, str(account.uid)):
             return account
-    raise Refused(f"The sandbox has no user {user!r}. Its image has 'root' and 'sandbox'.")
+    raise RequestError(f"The sandbox has no user {user!r}. Its image has 'root' and 'sandbox'.")
 
 
 @contextlib.contextmanager
@@ -137,13 +137,13 @@ def error_for(number: int) -> OSError:
 
 
 @contextlib.contextmanager
-def refusing_for(path: str) -> Iterator[None]:
+def errors_naming(path: str) -> Iterator[None]:
     """Turns what the system says into a refusal that names the path."""
     try:
         yield
     except OSError as error:
         code = "not_found" if isinstance(error, FileNotFoundError) else "invalid"
-        raise Refused(f"{path!r}: {error.strerror or error}.", code) from None
+        raise RequestError(f"{path!r}: {error.strerror or error}.", code) from None
 
 
 def _names_in(path: str) -> list[str]:

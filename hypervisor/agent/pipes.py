@@ -14,7 +14,7 @@ from .masks import Mask
 
 # After a command ends, how long its children may still add to its output, as `> >(tee log)` does.
 LINGER_SECONDS = 0.2
-GATHER_SECONDS = 0.002
+BATCH_SECONDS = 0.002
 # A few bytes of input are acknowledged late, so that the echo of a key does not queue behind that.
 ACKNOWLEDGE_SECONDS = 0.25
 
@@ -32,14 +32,14 @@ class Output:
         *,
         window: int = OUTPUT_WINDOW,
         on_drained: Callable[[], None] | None = None,
-        gathers: bool = False,
+        batches: bool = False,
         secrets: Mapping[bytes, bytes] | None = None,
     ) -> None:
         """With `gathers`, a steady trickle is sent in fewer and larger frames. With `secrets`, it is masked."""
         self._masks = {} if secrets is None else {kind: Mask(secrets) for kind in pipes.values()}
         self._read_bytes = 0
-        self._gathers = gathers
-        self._is_resting = False
+        self._batches = batches
+        self._is_waiting_for_batch = False
         self._read_at = 0.0
         self._window = window
         self._on_drained = on_drained
@@ -53,7 +53,7 @@ class Output:
         self._acknowledged = 0
         self._reading = False
         self._outcome: bytes | None = None
-        self._sealed = False
+        self._has_ended = False
         self.muted = False
 
         for pipe in pipes:
@@ -62,7 +62,7 @@ class Output:
 
     def acknowledge(self, offset: int) -> None:
         self._acknowledged = max(self._acknowledged, offset)
-        while self._unacknowledged and self._is_safe(self._unacknowledged[0]):
+        while self._unacknowledged and self._is_acknowledged(self._unacknowledged[0]):
             self._unacknowledged.popleft()
         self._pump()
 
@@ -87,16 +87,16 @@ class Output:
                 pass
 
         if self._pipes:
-            self._loop.call_later(LINGER_SECONDS, self._seal)
+            self._loop.call_later(LINGER_SECONDS, self._end_output)
             self._pump()
         else:
-            self._seal()
+            self._end_output()
 
     def add_notice(self, kind: Kind, text: bytes) -> None:
         """A line of the agent's own, after what the command has written so far."""
         for pipe in list(self._pipes):
             self._take(pipe)
-        if not self._sealed:
+        if not self._has_ended:
             self._add(kind, text)
             self._pump()
 
@@ -105,28 +105,28 @@ class Output:
         for pipe in list(self._pipes):
             self._close(pipe)
 
-    def _is_safe(self, frame: Frame) -> bool:
+    def _is_acknowledged(self, frame: Frame) -> bool:
         return frame.kind != Kind.EXIT and frame.offset + len(frame.payload) <= self._acknowledged
 
     def _on_readable(self, pipe: int) -> None:
         before, now = self._end, self._loop.time()
         self._take(pipe)
-        if self._gathers and self._end - before < MAX_CHUNK // 2 and now - self._read_at < 2 * GATHER_SECONDS:
+        if self._batches and self._end - before < MAX_CHUNK // 2 and now - self._read_at < 2 * BATCH_SECONDS:
             # Or the stream that is always first to be ready would starve the other.
             for other in self._pipes.keys() - {pipe}:
                 self._take(other)
-            self._is_resting = True
-            self._loop.call_later(GATHER_SECONDS, self._end_rest)
+            self._is_waiting_for_batch = True
+            self._loop.call_later(BATCH_SECONDS, self._end_batch_wait)
         self._read_at = now
 
         if not self._pipes and self._outcome is not None:
-            self._seal()
+            self._end_output()
         elif not self._pipes and self._on_drained:
             self._on_drained()
         self._pump()
 
-    def _end_rest(self) -> None:
-        self._is_resting = False
+    def _end_batch_wait(self) -> None:
+        self._is_waiting_for_batch = False
         self._pump()
 
     def _take(self, pipe: int) -> bool:
@@ -141,7 +141,7 @@ class Output:
 
         if not data:
             self._close(pipe)
-        elif not self._sealed:
+        elif not self._has_ended:
             kind = self._pipes[pipe]
             self._read_bytes += len(data)
             self._add(kind, self._masks[kind].feed(data) if self._masks else data)
@@ -159,9 +159,9 @@ class Output:
             )
             self._end += len(frame.payload)
 
-    def _seal(self) -> None:
-        if not self._sealed and self._outcome is not None:
-            self._sealed = True
+    def _end_output(self) -> None:
+        if not self._has_ended and self._outcome is not None:
+            self._has_ended = True
             for kind, mask in self._masks.items():
                 self._add(kind, mask.finish())
             self._unsent.append(Frame(Kind.EXIT, self._channel, self._end, self._outcome))
@@ -175,7 +175,7 @@ class Output:
             self._send(frame)
 
         # Once sealed, the pipes are read and thrown away, so that a background child meets no SIGPIPE.
-        self._set_reading(not self._is_resting and (self._sealed or self._end <= limit))
+        self._set_reading(not self._is_waiting_for_batch and (self._has_ended or self._end <= limit))
 
     def _set_reading(self, reading: bool) -> None:
         if reading == self._reading:

@@ -34,14 +34,14 @@ class Reaper:
                 code = os.waitstatus_to_exitcode(status)
                 on_exit(code if code >= 0 else 128 - code)
 
-    async def end_all(self, patience_seconds: float) -> None:
+    async def end_all(self, grace_seconds: float) -> None:
         """Asks every process to end, then makes it."""
         loop = asyncio.get_running_loop()
         for number in (signal.SIGTERM, signal.SIGKILL):
             with contextlib.suppress(ProcessLookupError):
                 os.kill(-1, number)
 
-            deadline = loop.time() + patience_seconds
+            deadline = loop.time() + grace_seconds
             while self.reap() and loop.time() < deadline:
                 await asyncio.sleep(0.01)
 
@@ -51,19 +51,19 @@ class CommandCgroup:
 
     _numbers = itertools.count()
     _root = CGROUPS
-    _most = 0
+    _max_processes = 0
     _all: "set[CommandCgroup]" = set()
 
     @classmethod
-    def set_up(cls, root: str, most: int) -> None:
+    def set_up(cls, root: str, max_processes: int) -> None:
         """One command's fork bomb leaves room for another command, which can end it."""
-        cls._root, cls._most = root, most
+        cls._root, cls._max_processes = root, max_processes
         os.mkdir(f"{root}/commands")
         if os.path.exists(f"{root}/cgroup.subtree_control"):
             _write(f"{root}/cgroup.subtree_control", "+pids +memory")
             _write(f"{root}/commands/cgroup.subtree_control", "+pids +memory")
             cls._watch_kills(os.open(f"{root}/commands/memory.events", os.O_RDONLY))
-        _write(f"{root}/commands/pids.max", most * 2)
+        _write(f"{root}/commands/pids.max", max_processes * 2)
 
     @classmethod
     def _watch_kills(cls, events: int) -> None:
@@ -92,9 +92,9 @@ class CommandCgroup:
         # Called when one of its processes is killed for lack of memory.
         self.on_out_of_memory: Callable[[], None] = lambda: None
         # Called once the command and all that it left in the background have ended.
-        self.on_dissolved: Callable[[], None] = lambda: None
+        self.on_removed: Callable[[], None] = lambda: None
         os.mkdir(self._path)
-        _write(f"{self._path}/pids.max", self._most)
+        _write(f"{self._path}/pids.max", self._max_processes)
         self._all.add(self)
 
     def report_kernel_kills(self) -> None:
@@ -136,15 +136,15 @@ class CommandCgroup:
         except OSError:
             return True
 
-    def dissolve(self) -> None:
+    def remove_when_empty(self) -> None:
         """Waits for children that the command left in the background."""
         self._all.discard(self)
         if self.is_empty():
             with contextlib.suppress(OSError):
                 os.rmdir(self._path)
-            self.on_dissolved()
+            self.on_removed()
         else:
-            asyncio.get_running_loop().call_later(60, self.dissolve)
+            asyncio.get_running_loop().call_later(60, self.remove_when_empty)
 
 
 def _write(path: str, value: object) -> None:

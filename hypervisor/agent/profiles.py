@@ -14,10 +14,10 @@ from collections.abc import Callable
 from .processes import CommandCgroup, Reaper
 from .spawn import spawn
 
-PATIENCE_SECONDS = 10
+TIMEOUT_SECONDS = 10
 TOO_SLOW = (
     b"sandglass: The shell profile took over %d seconds, so this command runs without its variables.\n"
-    % PATIENCE_SECONDS
+    % TIMEOUT_SECONDS
 )
 
 _FOLDER = "/etc/profile.d"
@@ -28,7 +28,7 @@ _HOOK_TEXT = """\
 """
 # Debian's own .profile and .bashrc look for the last two.
 _IN_HOME = (".bash_profile", ".bash_login", ".profile", ".bashrc", ".bash_aliases", "bin")
-_OF_THAT_SHELL = ("_", "OLDPWD", "PWD", "SANDGLASS_PATH", "SHLVL")
+_SHELL_OWN_VARIABLES = ("_", "OLDPWD", "PWD", "SANDGLASS_PATH", "SHLVL")
 _MAX_BYTES = 1024 * 1024
 
 
@@ -82,7 +82,7 @@ class ProfileReader:
         self._on_read, self._cgroup = on_read, CommandCgroup()
         self.has_timed_out = False
         with contextlib.ExitStack() as undo, self._cgroup.entered(), open(os.devnull, "r+b") as nothing:
-            undo.callback(self._cgroup.dissolve)
+            undo.callback(self._cgroup.remove_when_empty)
             self._result = os.memfd_create("variables")
             undo.callback(os.close, self._result)
             # Installers append to ~/.bashrc, whose first lines turn away a shell that is not interactive.
@@ -97,19 +97,19 @@ class ProfileReader:
             undo.pop_all()
 
         reaper.watch(self._pid, self._on_exit)
-        self._timer = asyncio.get_running_loop().call_later(PATIENCE_SECONDS, self._time_out)
+        self._timer = asyncio.get_running_loop().call_later(TIMEOUT_SECONDS, self._time_out)
 
-    def give_up(self) -> None:
+    def abort(self) -> None:
         with contextlib.suppress(ProcessLookupError):
             os.killpg(self._pid, signal.SIGKILL)
 
     def close(self) -> None:
         self._cgroup.kill()
-        self._cgroup.dissolve()
+        self._cgroup.remove_when_empty()
 
     def _time_out(self) -> None:
         self.has_timed_out = True
-        self.give_up()
+        self.abort()
 
     def _on_exit(self, exit_code: int) -> None:
         self._timer.cancel()
@@ -117,4 +117,6 @@ class ProfileReader:
         os.close(self._result)
 
         entries = (entry.partition("=") for entry in listing.split("\0")[:-1])
-        self._on_read({name: value for name, _, value in entries if name and name not in _OF_THAT_SHELL})
+        self._on_read(
+            {name: value for name, _, value in entries if name and name not in _SHELL_OWN_VARIABLES}
+        )

@@ -9,7 +9,7 @@ import subprocess
 import termios
 from typing import Any
 
-from .errors import Refused
+from .errors import RequestError
 from .paths import absolute
 
 _CERTIFICATES = "/etc/ssl/certs/ca-certificates.crt"
@@ -31,13 +31,13 @@ def find_user(name: str) -> pwd.struct_passwd:
     except (KeyError, OverflowError):
         if name == "root":
             return pwd.struct_passwd(("root", "x", 0, 0, "root", "/root", "/bin/bash"))
-        raise Refused(f"The sandbox has no user {name!r}. Its image has 'root' and 'sandbox'.") from None
+        raise RequestError(f"The sandbox has no user {name!r}. Its image has 'root' and 'sandbox'.") from None
 
 
 def find_directory(path: str, user: pwd.struct_passwd) -> str:
     directory = absolute(path, user.pw_name)
     if not os.path.isdir(directory):
-        raise Refused(f"The sandbox has no folder {directory!r} to run the command in.")
+        raise RequestError(f"The sandbox has no folder {directory!r} to run the command in.")
     return directory
 
 

@@ -11,7 +11,7 @@ PREFIX = ".sandglass-upload-"
 JOURNAL = "/var/lib/sandglass/uploads"
 
 
-class Draft:
+class TemporaryFile:
     """It lies in the location's folder, so that one rename completes it."""
 
     def __init__(self, beside: Location) -> None:

@@ -12,7 +12,7 @@ from .command import OUT_OF_MEMORY, Command
 from .frames import TERMINAL_WINDOW, Kind
 from .pipes import Input, Output, Send
 
-_PATIENCE_AFTER_HANG_UP_SECONDS = 1
+_HANG_UP_GRACE_SECONDS = 1
 _IUTF8 = 0o40000
 
 
@@ -48,9 +48,9 @@ class Terminal(Command):
 
     def hang_up(self) -> None:
         """What has left the session or ignores SIGHUP, as tmux and nohup do, lives on."""
-        self._call_off(signal.SIGHUP)
+        self._cancel_start(signal.SIGHUP)
         self._signal_session(signal.SIGHUP, signal.SIGCONT)
-        self._loop.call_later(_PATIENCE_AFTER_HANG_UP_SECONDS, self._kill_shell)
+        self._loop.call_later(_HANG_UP_GRACE_SECONDS, self._kill_shell)
 
     def _kill_shell(self) -> None:
         if self._pid is not None:

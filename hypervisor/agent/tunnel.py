@@ -6,7 +6,7 @@ import json
 import os
 import socket
 
-from .errors import Refused
+from .errors import RequestError
 from .frames import Kind
 from .pipes import Input, Output, Send
 
@@ -47,6 +47,6 @@ async def connect(host: str, port: int) -> socket.socket:
         # As bytes, the name needs no codec, which could not be imported any more.
         return await asyncio.to_thread(socket.create_connection, (host.encode(), port), CONNECT_SECONDS)  # type: ignore[arg-type]
     except OSError as error:
-        raise Refused(
+        raise RequestError(
             f"Nothing answers at {host}:{port} in the sandbox: {error.strerror or error}."
         ) from None

@@ -9,35 +9,35 @@ import tarfile
 from collections.abc import Generator, Iterator
 from typing import IO
 
-from .errors import Refused
-from .paths import Account, Location, error_for, locate, open_entry, refusing_for
-from .temporary_files import Draft, write_at
-from .writing import PIECE_BYTES, install, make_folder, owner_in, with_parents
+from .errors import RequestError
+from .paths import Account, Location, error_for, errors_naming, locate, open_entry
+from .temporary_files import TemporaryFile, write_at
+from .writing import CHUNK_BYTES, install, make_folder, owner_in, with_parents
 
 # It yields after each bit of work, so that no one request takes long: the draft that it has open, if any.
-Unpacking = Generator[Draft | None, None, None]
+Unpacking = Generator[TemporaryFile | None, None, None]
 
 
 def unpack(packed: int, root: str, user: Account | None) -> Unpacking:
     try:
         with (
-            open(packed, "rb", PIECE_BYTES, closefd=False) as file,
+            open(packed, "rb", CHUNK_BYTES, closefd=False) as file,
             tarfile.open(fileobj=file, mode="r:") as archive,
         ):
             members = _members(archive, root)
             for parent, siblings in itertools.groupby(members, lambda pair: os.path.dirname(pair[0])):
-                with refusing_for(parent), _folder_at(parent, user) as folder:
+                with errors_naming(parent), _folder_at(parent, user) as folder:
                     for path, member in siblings:
                         follow = not member.issym()
                         name = os.path.basename(path)
-                        with refusing_for(path), locate(name, follow=follow, start=folder) as target:
+                        with errors_naming(path), locate(name, follow=follow, start=folder) as target:
                             yield from _unpack_member(archive, member, root, target, user)
                         yield None
             # tarfile takes a damaged header, or none, for the end.
             if os.pread(packed, tarfile.BLOCKSIZE, archive.offset) != bytes(tarfile.BLOCKSIZE):
                 raise tarfile.ReadError("its end is missing")
     except tarfile.TarError as error:
-        raise Refused(f"The upload is not a whole, uncompressed tar archive: {error}.") from None
+        raise RequestError(f"The upload is not a whole, uncompressed tar archive: {error}.") from None
 
 
 def _members(archive: tarfile.TarFile, root: str) -> Iterator[tuple[str, tarfile.TarInfo]]:
@@ -49,7 +49,7 @@ def _members(archive: tarfile.TarFile, root: str) -> Iterator[tuple[str, tarfile
 
 def _below(root: str, name: str) -> str:
     if name.startswith("/") or ".." in name.split("/"):
-        raise Refused(f"The archive has {name!r}, which is outside its folder.")
+        raise RequestError(f"The archive has {name!r}, which is outside its folder.")
     return os.path.normpath(os.path.join(root, name))
 
 
@@ -121,16 +121,16 @@ def _write_file(
     content: IO[bytes], member: tarfile.TarInfo, target: Location, user: Account | None
 ) -> Unpacking:
     mode, times = member.mode & 0o777, (member.mtime, member.mtime)
-    data = content.read(PIECE_BYTES)
-    if len(data) < PIECE_BYTES and _write_directly(data, target, user, mode, times):
+    data = content.read(CHUNK_BYTES)
+    if len(data) < CHUNK_BYTES and _write_directly(data, target, user, mode, times):
         return
 
-    with contextlib.closing(Draft(target)) as draft:
+    with contextlib.closing(TemporaryFile(target)) as temporary:
         while data:
-            draft.write(data, draft.size)
-            yield draft
-            data = content.read(PIECE_BYTES)
-        install(draft, target, user, mode=0, default_mode=mode)
+            temporary.write(data, temporary.size)
+            yield temporary
+            data = content.read(CHUNK_BYTES)
+        install(temporary, target, user, mode=0, default_mode=mode)
     os.utime(target.name, times, dir_fd=target.folder, follow_symlinks=False)
 
 

@@ -7,9 +7,9 @@ import time
 from collections.abc import Iterator
 from typing import Any
 
-from .errors import Refused
+from .errors import RequestError
 from .paths import Account, Location, find_account, locate
-from .temporary_files import Draft
+from .temporary_files import TemporaryFile
 from .unpacking import Unpacking, unpack
 from .writing import install, with_parents
 
@@ -23,45 +23,47 @@ Request = dict[str, Any]
 
 
 class _Upload:
-    def __init__(self, draft: Draft) -> None:
-        self.draft = draft
+    def __init__(self, temporary: TemporaryFile) -> None:
+        self.temporary = temporary
         self.lock = threading.Lock()
         self.used_at = time.monotonic()
         self.unpacking: Unpacking | None = None
         # The draft that has a name in the user's folders.
-        self.visible: Draft | None = draft
+        self.visible: TemporaryFile | None = temporary
 
 
 _uploads: dict[str, _Upload] = {}
 _beginning = threading.Lock()
 
 
-def write_piece(request: Request) -> dict[str, Any]:
+def write_chunk(request: Request) -> dict[str, Any]:
     with _beginning:
         if request["upload"] not in _uploads and not request["offset"]:
             if len(_uploads) >= MAX_UPLOADS:
-                raise Refused(f"{MAX_UPLOADS} uploads are under way already. Try again when some have ended.")
+                raise RequestError(
+                    f"{MAX_UPLOADS} uploads are under way already. Try again when some have ended."
+                )
             with locate(request["path"]) as target:
-                _uploads[request["upload"]] = _Upload(Draft(target))
+                _uploads[request["upload"]] = _Upload(TemporaryFile(target))
 
     with _using(request) as upload:
-        if request["offset"] > upload.draft.size:
-            raise Refused("A piece of the upload is missing. Begin it again.")
-        upload.draft.write(request["data"], request["offset"])
+        if request["offset"] > upload.temporary.size:
+            raise RequestError("A chunk of the upload is missing. Begin it again.")
+        upload.temporary.write(request["data"], request["offset"])
     return {}
 
 
 def finish_upload(request: Request) -> dict[str, Any]:
     """With `replaces`, only if the file still has that SHA-256."""
     with _using(request) as upload, locate(request["path"]) as found:
-        _check_whole(upload, request)
+        _check_complete(upload, request)
         if request["replaces"] and _digest(found) != request["replaces"]:
             message = f"{found.path!r} has changed since it was read, so it was not overwritten."
-            raise Refused(message, code="conflict")
+            raise RequestError(message, code="conflict")
 
         user, default_mode = _user_of(request), request.get("default_mode", 0o644)
         with with_parents(found, user) as target:
-            install(upload.draft, target, user, mode=request["mode"], default_mode=default_mode)
+            install(upload.temporary, target, user, mode=request["mode"], default_mode=default_mode)
         _discard(request["upload"])
     return {}
 
@@ -71,22 +73,22 @@ def unpack_upload(request: Request) -> dict[str, Any]:
     deadline = time.monotonic() + UNPACKING_SECONDS
     with _using(request) as upload:
         if upload.unpacking is None:
-            _check_whole(upload, request)
-            upload.draft.unlink()
-            upload.unpacking = unpack(upload.draft.descriptor, request["path"], _user_of(request))
-        for draft in upload.unpacking:
+            _check_complete(upload, request)
+            upload.temporary.unlink()
+            upload.unpacking = unpack(upload.temporary.descriptor, request["path"], _user_of(request))
+        for temporary in upload.unpacking:
             if time.monotonic() > deadline:
-                upload.visible = draft
+                upload.visible = temporary
                 return {"has_more": True}
         _discard(request["upload"])
     return {}
 
 
-def are_under_way() -> bool:
+def any_in_progress() -> bool:
     return bool(_uploads)
 
 
-def tidy(
+def clean_up_idle(
     stalled_seconds: float = STALLED_AFTER_SECONDS, abandoned_seconds: float = ABANDONED_AFTER_SECONDS
 ) -> None:
     for key, upload in list(_uploads.items()):
@@ -107,7 +109,7 @@ def _using(request: Request) -> Iterator[_Upload]:
     upload = _uploads.get(key := request["upload"])
     with upload.lock if upload else contextlib.nullcontext():
         if upload is None or _uploads.get(key) is not upload:
-            raise Refused("The upload was interrupted. Begin it again.")
+            raise RequestError("The upload was interrupted. Begin it again.")
         try:
             yield upload
         except BaseException:
@@ -118,14 +120,14 @@ def _using(request: Request) -> Iterator[_Upload]:
 
 def _discard(key: str) -> None:
     if upload := _uploads.pop(key, None):
-        with contextlib.closing(upload.draft), contextlib.suppress(OSError, Refused):
+        with contextlib.closing(upload.temporary), contextlib.suppress(OSError, RequestError):
             if upload.unpacking:
                 upload.unpacking.close()
 
 
-def _check_whole(upload: _Upload, request: Request) -> None:
-    if upload.draft.size != request["size"]:
-        raise Refused("The upload is not whole. Begin it again.")
+def _check_complete(upload: _Upload, request: Request) -> None:
+    if upload.temporary.size != request["size"]:
+        raise RequestError("The upload is not whole. Begin it again.")
 
 
 def _user_of(request: Request) -> Account | None:

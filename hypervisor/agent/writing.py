@@ -11,9 +11,9 @@ import stat
 from collections.abc import Iterator
 
 from .paths import Account, Location, error_for, locate, open_entry
-from .temporary_files import Draft
+from .temporary_files import TemporaryFile
 
-PIECE_BYTES = 1024 * 1024
+CHUNK_BYTES = 1024 * 1024
 
 
 def owner_in(folder: int, user: Account | None) -> tuple[int, int]:
@@ -51,7 +51,9 @@ def with_parents(target: Location, user: Account | None) -> Iterator[Location]:
         yield made
 
 
-def install(draft: Draft, target: Location, user: Account | None, *, mode: int, default_mode: int) -> None:
+def install(
+    temporary: TemporaryFile, target: Location, user: Account | None, *, mode: int, default_mode: int
+) -> None:
     """Uses the draft up. `mode`, unless it is 0, overrules that of an existing file."""
     if old := target.status:
         if stat.S_ISDIR(old.st_mode):
@@ -59,43 +61,43 @@ def install(draft: Draft, target: Location, user: Account | None, *, mode: int, 
         # This refuses a device, a pipe and a kernel file.
         target.open().close()
         if old.st_nlink > 1:
-            _overwrite(draft, target, mode)
+            _overwrite(temporary, target, mode)
             return
 
     owner = (old.st_uid, old.st_gid) if old else owner_in(target.folder, user)
     mode = mode or (stat.S_IMODE(old.st_mode) if old else default_mode)
-    if _rename(draft, target, owner, mode):
+    if _rename(temporary, target, owner, mode):
         return
 
-    with contextlib.closing(Draft(target)) as second:
-        _drain(draft, second)
+    with contextlib.closing(TemporaryFile(target)) as second:
+        _drain(temporary, second)
         # A file that is a mount point cannot be replaced.
         if not _rename(second, target, owner, mode):
             _overwrite(second, target, mode)
 
 
-def _rename(draft: Draft, target: Location, owner: tuple[int, int], mode: int) -> bool:
-    os.fchown(draft.descriptor, *owner)
-    os.fchmod(draft.descriptor, mode)
-    os.fsync(draft.descriptor)
-    return draft.rename(target)
+def _rename(temporary: TemporaryFile, target: Location, owner: tuple[int, int], mode: int) -> bool:
+    os.fchown(temporary.descriptor, *owner)
+    os.fchmod(temporary.descriptor, mode)
+    os.fsync(temporary.descriptor)
+    return temporary.rename(target)
 
 
-def _drain(draft: Draft, into: Draft) -> None:
+def _drain(temporary: TemporaryFile, into: TemporaryFile) -> None:
     """From the end, so that the two never take more space than one."""
-    for offset in reversed(range(0, draft.size, PIECE_BYTES)):
-        into.write(os.pread(draft.descriptor, PIECE_BYTES, offset), offset)
-        os.ftruncate(draft.descriptor, offset)
+    for offset in reversed(range(0, temporary.size, CHUNK_BYTES)):
+        into.write(os.pread(temporary.descriptor, CHUNK_BYTES, offset), offset)
+        os.ftruncate(temporary.descriptor, offset)
 
 
-def _overwrite(draft: Draft, target: Location, mode: int) -> None:
+def _overwrite(temporary: TemporaryFile, target: Location, mode: int) -> None:
     """In place, so that each of the file's names gets the new content."""
     with target.open(os.O_WRONLY) as file:
         # A full disk must show before the old content is touched.
-        if draft.size:
-            os.posix_fallocate(file.fileno(), 0, draft.size)
-        for offset in range(0, draft.size, PIECE_BYTES):
-            file.write(os.pread(draft.descriptor, PIECE_BYTES, offset))
+        if temporary.size:
+            os.posix_fallocate(file.fileno(), 0, temporary.size)
+        for offset in range(0, temporary.size, CHUNK_BYTES):
+            file.write(os.pread(temporary.descriptor, CHUNK_BYTES, offset))
         file.truncate()
         if mode:
             os.fchmod(file.fileno(), mode)

@@ -8,13 +8,13 @@ from typing import Protocol
 from hypervisor.images.store import Image
 from hypervisor.machines.link import Link
 from hypervisor.machines.watchdog import Watchdog
-from hypervisor.network.interface import Interface, Port, Unplugged
+from hypervisor.network.interface import DisconnectedInterface, InterfaceKind, NetworkInterface
 from hypervisor.protocol.messages import Isolation
 from hypervisor.storage.disks import Drive
 
 
 @dataclass(frozen=True)
-class Shape:
+class MachineSize:
     vcpus: int
     memory_mib: int
 
@@ -27,11 +27,11 @@ class Shape:
 @dataclass(frozen=True)
 class Machine:
     image: Image
-    shape: Shape
+    size: MachineSize
     disk: Path
-    port: Port | Unplugged = field(default_factory=Unplugged)
+    interface: NetworkInterface | DisconnectedInterface = field(default_factory=DisconnectedInterface)
     # Nothing of the user's may run in it.
-    visit: bool = False
+    for_file_access: bool = False
     drives: Sequence[Drive] = ()
     # Nobody is waiting for it, so it gets only the processor time that is left over.
     in_background: bool = False
@@ -40,7 +40,7 @@ class Machine:
 @dataclass(frozen=True)
 class Booted:
     link: Link
-    from_template: bool
+    from_boot_snapshot: bool
 
 
 class Backend(Protocol):
@@ -51,13 +51,13 @@ class Backend(Protocol):
     def isolation(self) -> Isolation: ...
 
     @property
-    def interface(self) -> Interface: ...
+    def interface_kind(self) -> InterfaceKind: ...
 
     @property
     def engine(self) -> bytes:
         """How the command line begins of the one process that runs a machine."""
 
-    async def prepare_template(self, image: Image, shape: Shape) -> None:
+    async def prepare_boot(self, image: Image, size: MachineSize) -> None:
         """Does ahead of time whatever would make the first boot of this shape slow."""
 
     async def boot(self, machine: Machine, watchdog: Watchdog, deadline: float) -> Booted:

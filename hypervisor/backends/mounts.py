@@ -5,7 +5,7 @@ import os
 import struct
 
 MS_READ_ONLY, MS_NOSUID, MS_NODEV, MS_REMOUNT, MS_NOATIME, MS_BIND = 1, 2, 4, 32, 1024, 4096
-HARMLESS = MS_NOSUID | MS_NODEV
+NOSUID_NODEV = MS_NOSUID | MS_NODEV
 
 _PIVOT_ROOT, _OPEN_TREE, _MOVE_MOUNT, _MOUNT_SETATTR = 155, 428, 429, 442
 _AT_FDCWD, _AT_EMPTY_PATH, _OPEN_TREE_CLONE, _MOVE_FROM_DESCRIPTOR = -100, 0x1000, 1, 4
@@ -33,7 +33,7 @@ def mount(source: str, target: str, kind: str = "", flags: int = 0, options: str
 def detached_copy(path: str, *, read_only: bool, is_device: bool = False) -> int:
     """A mount of that file or folder, which is nowhere until `attach`."""
     tree = _syscall(path, _OPEN_TREE, _AT_FDCWD, os.fsencode(path), _OPEN_TREE_CLONE | os.O_CLOEXEC)
-    attributes = (MS_NOSUID if is_device else HARMLESS) | (_ATTRIBUTE_READ_ONLY if read_only else 0)
+    attributes = (MS_NOSUID if is_device else NOSUID_NODEV) | (_ATTRIBUTE_READ_ONLY if read_only else 0)
     _set_attributes(path, tree, attributes)
     return tree
 

@@ -6,7 +6,7 @@ import tempfile
 import time
 from pathlib import Path
 
-from hypervisor.backends.base import Backend, Machine, Shape
+from hypervisor.backends.base import Backend, Machine, MachineSize
 from hypervisor.images.store import Image
 from hypervisor.machines.watchdog import Watchdog
 from hypervisor.protocol.errors import HostError
@@ -20,7 +20,7 @@ async def trial_boot(backend: Backend, image: Image, seconds: float) -> str | No
         watchdog = Watchdog(Path(name))
         try:
             async with asyncio.timeout(seconds):
-                machine = Machine(image, Shape(vcpus=1, memory_mib=512), disk.path)
+                machine = Machine(image, MachineSize(vcpus=1, memory_mib=512), disk.path)
                 (await backend.boot_cold(machine, watchdog, time.monotonic() + seconds)).close()
         except TimeoutError:
             return f"It did not answer within {seconds:.0f} seconds."
@@ -30,5 +30,5 @@ async def trial_boot(backend: Backend, image: Image, seconds: float) -> str | No
                 await asyncio.wait_for(watchdog.wait(), 5)
             return watchdog.console_tail() or str(error)
         finally:
-            await watchdog.dismiss("stopped")
+            await watchdog.destroy("stopped")
     return None

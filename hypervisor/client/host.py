@@ -18,16 +18,16 @@ from hypervisor.protocol.messages import (
     STREAM_HEADER,
     VERSION,
     VERSION_HEADER,
+    BlockedConnection,
     CommandReport,
     CommandSpec,
+    GitConnectionRequest,
     HostReport,
-    Knock,
     NetworkPolicy,
-    RefusedDestination,
     RunReport,
     RunSpec,
     Sample,
-    Stock,
+    WarmPoolCounts,
 )
 
 __all__ = ["HostClient", "HostError", "HostSocket", "HostUnreachable"]
@@ -70,7 +70,7 @@ class HostClient:
 
     def __init__(self, address: str, *, certificate: str = "", secret: str = "") -> None:
         """`address` is the path of a Unix socket, or else an https one, with the host's certificate and secret."""
-        self._address, self._tls = address, transport.trusting(certificate) if certificate else None
+        self._address, self._tls = address, transport.pinned_tls_context(certificate) if certificate else None
         self._headers = {VERSION_HEADER: str(VERSION)} | (
             {"Authorization": f"Bearer {secret}"} if secret else {}
         )
@@ -85,7 +85,7 @@ class HostClient:
         """The host forgets the secret."""
         self._call("DELETE", "/membership", seconds=QUICK_SECONDS)
 
-    def set_aside(self, *, afresh: bool) -> None:
+    def stage_backup(self, *, afresh: bool) -> None:
         """Copies every disk within the pool, for a backup. Unless `afresh`, only those that it has not yet."""
         self._call("POST", "/backup", {"afresh": afresh}, seconds=3600)
 
@@ -93,13 +93,13 @@ class HostClient:
         """Stops every run cleanly, and accepts no more."""
         return HostReport.model_validate(self._call("POST", "/shutdown"))
 
-    def prepare_template(self, *, vcpus: int, memory_mib: int) -> None:
+    def prepare_boot(self, *, vcpus: int, memory_mib: int) -> None:
         """Makes the first start of this size as quick as the later ones."""
         self._call("POST", "/templates", {"vcpus": vcpus, "memory_mib": memory_mib})
 
-    def keep_stock(self, stock: Stock) -> None:
+    def set_warm_pool_target(self, warm_pool_target: WarmPoolCounts) -> None:
         """Returns at once. The host makes it in the background, and replaces what is used."""
-        self._call("PUT", "/stock", stock.model_dump(), seconds=QUICK_SECONDS)
+        self._call("PUT", "/stock", warm_pool_target.model_dump(), seconds=QUICK_SECONDS)
 
     def start_run(self, spec: RunSpec) -> RunReport:
         return RunReport.model_validate(self._call("POST", "/runs", spec.model_dump()))
@@ -118,15 +118,15 @@ class HostClient:
     def set_network(self, run_id: UUID, policy: NetworkPolicy) -> None:
         self._call("PUT", f"/runs/{run_id}/network", policy.model_dump())
 
-    def refused_destinations(self, sandbox_id: UUID) -> list[RefusedDestination]:
-        documents = self._call("GET", f"/sandboxes/{sandbox_id}/refusals", seconds=QUICK_SECONDS)
-        return [RefusedDestination.model_validate(document) for document in documents]
+    def blocked_connections(self, sandbox_id: UUID) -> list[BlockedConnection]:
+        entries = self._call("GET", f"/sandboxes/{sandbox_id}/refusals", seconds=QUICK_SECONDS)
+        return [BlockedConnection.model_validate(entry) for entry in entries]
 
     def metrics(self, sandbox_id: UUID, *, seconds: float) -> list[Sample]:
-        documents = self._call(
+        entries = self._call(
             "GET", f"/sandboxes/{sandbox_id}/metrics?seconds={seconds}", seconds=QUICK_SECONDS
         )
-        return [Sample.model_validate(document) for document in documents]
+        return [Sample.model_validate(entry) for entry in entries]
 
     def begin_download(self, sandbox_id: UUID, path: str, user: str = "") -> tuple[UUID, bool]:
         """Returns its id, and whether it is a folder's archive."""
@@ -143,7 +143,7 @@ class HostClient:
         """The answer is the guest's, and unchecked."""
         return self._call("POST", f"/sandboxes/{sandbox_id}/files/{operation}", arguments)
 
-    def write_piece(
+    def write_chunk(
         self, sandbox_id: UUID, upload_id: UUID, *, path: str, offset: int, data: bytes, user: str = ""
     ) -> None:
         body = json.dumps({"path": path, "offset": offset, "user": user}).encode() + b"\n" + data
@@ -182,11 +182,11 @@ class HostClient:
         query = f"offset={offset}&foreground={foreground:d}&follow={follow:d}"
         return await self._open(f"/sandboxes/{sandbox_id}/commands/{command_id}/stream?{query}")
 
-    async def knocks(self) -> AsyncIterator[Knock]:
+    async def git_connection_requests(self) -> AsyncIterator[GitConnectionRequest]:
         """Until the host goes away."""
         async with await self._open("/knocks") as opened:
             async for message in opened.until_closed():
-                yield Knock.model_validate_json(message)
+                yield GitConnectionRequest.model_validate_json(message)
 
     async def _open(self, path: str) -> HostSocket:
         options: dict[str, Any] = {
@@ -200,7 +200,7 @@ class HostClient:
             if self._tls:
                 url = f"wss{self._address.removeprefix('https')}{path}"
                 opened = await connect(url, ssl=self._tls, proxy=None, open_timeout=QUICK_SECONDS, **options)
-                for option in transport.NOTICE_SILENCE:
+                for option in transport.DEAD_PEER_OPTIONS:
                     opened.transport.get_extra_info("socket").setsockopt(*option)
             else:
                 opened = await unix_connect(self._address, f"ws://host{path}", **options)

@@ -14,7 +14,7 @@ from urllib3.util import parse_url
 
 from hypervisor.protocol.messages import KEEP_ALIVE
 
-NOTICE_SILENCE = [*KEEP_ALIVE, (socket.IPPROTO_TCP, socket.TCP_USER_TIMEOUT, 10_000)]
+DEAD_PEER_OPTIONS = [*KEEP_ALIVE, (socket.IPPROTO_TCP, socket.TCP_USER_TIMEOUT, 10_000)]
 
 CONNECT_SECONDS = 2
 
@@ -24,7 +24,7 @@ _KEPT_CONNECTIONS = 32
 logging.getLogger("urllib3.connectionpool").setLevel(logging.ERROR)
 
 
-def trusting(certificate: str) -> ssl.SSLContext:
+def pinned_tls_context(certificate: str) -> ssl.SSLContext:
     """That one certificate and no authority, so its name does not matter."""
     context = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
     context.check_hostname = False
@@ -50,7 +50,7 @@ def over_tls(address: str, context: ssl.SSLContext) -> HTTPConnectionPool:
         retries=_attempts(3),
         ssl_context=context,
         assert_hostname=False,
-        socket_options=[(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1), *NOTICE_SILENCE],
+        socket_options=[(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1), *DEAD_PEER_OPTIONS],
     )
     pool.ConnectionCls = Connection
     return pool

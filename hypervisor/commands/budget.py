@@ -88,7 +88,7 @@ class OutputBudget:
 
     def _shorten_largest(self) -> bool:
         largest_first = sorted(self.recent.values(), key=lambda command: -command.log.size_bytes)
-        return any(command.log.drop_oldest(before=command.owed_from) for command in largest_first)
+        return any(command.log.drop_oldest(before=command.unacknowledged_from) for command in largest_first)
 
     def _remove_oldest(self) -> None:
         folder = next(iter(self._old))

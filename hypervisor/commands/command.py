@@ -22,7 +22,7 @@ from hypervisor.agent.frames import (
     ProtocolError,
 )
 from hypervisor.commands.log import OutputLog
-from hypervisor.machines.link import Link, parse_document
+from hypervisor.machines.link import Link, parse_json_object
 from hypervisor.protocol.messages import CommandReport, CommandSpec, CommandState
 from hypervisor.system.records import read_record, write_record
 
@@ -96,7 +96,7 @@ class Command:
         return bool(self._watchers)
 
     @property
-    def owed_from(self) -> int:
+    def unacknowledged_from(self) -> int:
         """Its foreground client has yet to acknowledge the output from this offset on."""
         # What runs in a terminal goes on while nobody is looking.
         is_held = self._clients if self.is_terminal and self._is_resumable else self._record["foreground"]
@@ -168,7 +168,7 @@ class Command:
         self.turn += 1
         self._wake_watchers()
         self._cancel_grace()
-        self.client_has(offset)
+        self.acknowledge_from_client(offset)
         try:
             yield
         finally:
@@ -179,7 +179,7 @@ class Command:
             else:
                 self._detach()
 
-    def client_has(self, offset: int) -> None:
+    def acknowledge_from_client(self, offset: int) -> None:
         self._client_offset = max(self._client_offset, offset)
         self._acknowledge()
 
@@ -251,7 +251,7 @@ class Command:
         self._acknowledge()
 
     def _on_exit(self, frame: Frame) -> None:
-        outcome = parse_document(frame.payload)
+        outcome = parse_json_object(frame.payload)
         seconds = told if isinstance(told := outcome.get("seconds"), float) and told >= 0 else math.inf
         match outcome:
             case {"state": "interrupted"}:
@@ -265,7 +265,7 @@ class Command:
 
     def _acknowledge(self) -> None:
         """The log holds many windows, so holding the agent back to the client's pace loses the client nothing."""
-        safe = self.owed_from
+        safe = self.unacknowledged_from
         if safe - self._acknowledged >= (TERMINAL_WINDOW if self.is_terminal else OUTPUT_WINDOW) // 4:
             self._acknowledged = safe
             self._send(Kind.OUTPUT_ACK, safe)
@@ -274,7 +274,9 @@ class Command:
 
     def _drop_delivered(self) -> None:
         """While the client is there, the last segment stays, or each key would cost a new file."""
-        before = min(self.owed_from, self.log.end - 1) if self._clients else self.owed_from
+        before = (
+            min(self.unacknowledged_from, self.log.end - 1) if self._clients else self.unacknowledged_from
+        )
         with contextlib.suppress(OSError):
             while self.log.drop_oldest(before=before):
                 pass

@@ -26,17 +26,17 @@ def forget_private_output(directory: Path) -> None:
 class CommandHistory:
     def __init__(self, directory: Path) -> None:
         self._directory = directory
-        self._marks = directory / RUNNING_COMMANDS
+        self._markers = directory / RUNNING_COMMANDS
         self._budget = OutputBudget(directory)
         self._active_at = time.monotonic()
         self.running: dict[UUID, Command] = {}
 
-        for mark in self._marks.glob("*"):
-            command = Command.load(self._folder_of(mark.name))
+        for marker in self._markers.glob("*"):
+            command = Command.load(self._folder_of(marker.name))
             if command and command.running:
                 self._track(command)
             else:
-                mark.unlink()
+                marker.unlink()
 
     @property
     def idle_seconds(self) -> float:
@@ -64,8 +64,8 @@ class CommandHistory:
             message = f"A sandbox runs at most {MAX_RUNNING} commands at once. Wait for one, or kill one."
             raise HostError(message, code="rate_limited")
 
-        self._marks.mkdir(parents=True, exist_ok=True)
-        (self._marks / str(spec.id)).touch()
+        self._markers.mkdir(parents=True, exist_ok=True)
+        (self._markers / str(spec.id)).touch()
         parent = self._directory / PRIVATE_COMMANDS if spec.private else self._directory
         return self._track(Command.create(parent / str(spec.id), spec))
 
@@ -91,5 +91,5 @@ class CommandHistory:
     def _on_finish(self, command: Command) -> None:
         del self.running[command.id]
         self.note_activity()
-        (self._marks / str(command.id)).unlink(missing_ok=True)
+        (self._markers / str(command.id)).unlink(missing_ok=True)
         self._budget.retire_later(command)

@@ -13,12 +13,12 @@ from typing import NamedTuple
 
 SEGMENT_BYTES = 1024 * 1024
 KEPT_SEGMENTS = 64
-PIECE_BYTES = 256 * 1024
+CHUNK_BYTES = 256 * 1024
 
 _RECORD = struct.Struct(">BI")
 
 
-class Piece(NamedTuple):
+class Chunk(NamedTuple):
     stream: int
     offset: int
     data: bytes
@@ -109,7 +109,7 @@ class Cursor:
         # The last record boundary that this reader passed: segment, place in the file, offset.
         self._segment, self._position, self._boundary = -1, 0, 0
 
-    def read(self) -> Piece | None:
+    def read(self) -> Chunk | None:
         """The next run of bytes from one stream. Its offset is past the cursor's if output has gone."""
         self.offset = max(self.offset, self._log.first_offset)
         if self.offset >= self._log.end:
@@ -124,7 +124,7 @@ class Cursor:
             file.seek(self._position)
             while self.offset < self._log.end and (header := file.read(_RECORD.size)):
                 number, length = _RECORD.unpack(header)
-                if parts and (number != stream or self.offset - start + length > PIECE_BYTES):
+                if parts and (number != stream or self.offset - start + length > CHUNK_BYTES):
                     break
 
                 data = file.read(length)
@@ -135,7 +135,7 @@ class Cursor:
                 self._position += _RECORD.size + length
                 self._boundary += length
 
-        return Piece(stream, start, b"".join(parts))
+        return Chunk(stream, start, b"".join(parts))
 
 
 def _records(content: bytes) -> Iterator[tuple[int, bytes]]:

@@ -8,20 +8,20 @@ from pathlib import Path
 from typing import Any
 from uuid import UUID, uuid4
 
-from hypervisor.backends.base import Backend, Shape
+from hypervisor.backends.base import Backend, MachineSize
 from hypervisor.commands.command import Command
 from hypervisor.commands.history import CommandHistory, forget_private_output
 from hypervisor.images.store import ImageStore
 from hypervisor.machines.watchdog import Watchdog
-from hypervisor.network.blocked_connections import Refusals
+from hypervisor.network.blocked_connections import BlockedConnections
 from hypervisor.network.host_network import HostNetwork
 from hypervisor.network.mirrors import Mirrors
 from hypervisor.protocol.errors import HostError
 from hypervisor.protocol.messages import EndCause, HostReport, RunReport, RunSpec
-from hypervisor.runs.git_requests import Knocks
+from hypervisor.runs.git_requests import GitRequestQueue
 from hypervisor.runs.guest import Guest
 from hypervisor.runs.record import Record
-from hypervisor.runs.run import Run, Surroundings
+from hypervisor.runs.run import Run, RunContext
 from hypervisor.runs.warm_pool import WarmPool
 from hypervisor.settings import Options
 from hypervisor.storage.copies import copy_file
@@ -32,10 +32,10 @@ from hypervisor.storage.store import Store
 # A start that was delayed on its way here is refused for this long after its run's end.
 TOMBSTONE_SECONDS = 3600
 
-MAX_VISITS = 8
-VISIT_IDLE_SECONDS = 60
-_VISIT: dict[str, Any] = {
-    "visit": True,
+MAX_FILE_ACCESS_BOOTS = 8
+FILE_ACCESS_IDLE_SECONDS = 60
+_FILE_ACCESS_SPEC: dict[str, Any] = {
+    "for_file_access": True,
     "host_name": "visit",
     "vcpus": 1,
     "memory_mib": 2048,
@@ -59,7 +59,7 @@ class Host:
             directory, backend=backend.name, reserve_gib=options.disk_reserve_gib, copy=self._copy
         )
         self.warm_pool = WarmPool(directory, backend, self.network, self.store)
-        self.knocks = Knocks()
+        self.git_requests = GitRequestQueue()
         self._directory = directory
         self._identity = directory.identity()
         self._backend = backend
@@ -95,9 +95,9 @@ class Host:
             memory_mib=os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE") // 2**20,
             accepting=self.accepting,
             disk_is_low=self.store.is_low(),
-            runs=[run.report() for run in self._runs.values() if not run.spec.visit],
-            stock_wanted=self.warm_pool.wanted,
-            stock_ready=self.warm_pool.count(),
+            runs=[run.report() for run in self._runs.values() if not run.spec.for_file_access],
+            warm_pool_target=self.warm_pool.wanted,
+            warm_pool_ready=self.warm_pool.count(),
         )
 
     @property
@@ -107,14 +107,14 @@ class Host:
     def running(self) -> list[Run]:
         return [run for run in self._runs.values() if run.is_running]
 
-    async def refusals(self, sandbox_id: UUID) -> Refusals:
-        refusals = Refusals.load(self.sandbox_directory(sandbox_id))
+    async def blocked_connections(self, sandbox_id: UUID) -> BlockedConnections:
+        blocked = BlockedConnections.load(self.sandbox_directory(sandbox_id))
         for run in self._live_runs(sandbox_id):
-            refusals.extend((await run.network.refusals()).entries())
-        return refusals
+            blocked.extend((await run.network.blocked_connections()).entries())
+        return blocked
 
-    async def prepare_template(self, shape: Shape) -> None:
-        await self._backend.prepare_template(self._directory.current_image(), shape)
+    async def prepare_boot(self, size: MachineSize) -> None:
+        await self._backend.prepare_boot(self._directory.current_image(), size)
 
     async def start_run(self, spec: RunSpec) -> RunReport:
         """Returns once the run is running, or has failed."""
@@ -124,11 +124,11 @@ class Host:
         if spec.id not in self._runs:
             record = Record(spec=spec, lease_seconds=spec.lease_seconds)
             is_first = self.accepting and not self._live_runs(spec.sandbox_id)
-            warm = self.warm_pool.supply(spec, self.sandbox_directory(spec.sandbox_id)) if is_first else None
-            self._add_run(record, warm).start(lambda: self._make_way(spec), self._options.boot_seconds)
+            warm = self.warm_pool.claim(spec, self.sandbox_directory(spec.sandbox_id)) if is_first else None
+            self._add_run(record, warm).start(lambda: self._prepare_start(spec), self._options.boot_seconds)
 
         run = self._runs[spec.id]
-        with self.warm_pool.giving_way():
+        with self.warm_pool.refill_paused():
             await run.wait_started()
         return run.report()
 
@@ -161,7 +161,7 @@ class Host:
     async def delete_sandbox(self, sandbox_id: UUID) -> None:
         for run in self._live_runs(sandbox_id):
             await run.stop("stopped", keep_files=False)
-        self.end_idle_visits()
+        self.end_idle_file_access_boots()
 
         self._histories.pop(sandbox_id, None)
         await self.store.delete(self.sandbox_directory(sandbox_id))
@@ -177,28 +177,31 @@ class Host:
             raise HostError("The sandbox stopped during the transfer. Begin it again.", code="not_running")
         if not (self.sandbox_directory(sandbox_id) / DISK_NAME).exists():
             raise HostError("The sandbox has never started, so it has no files.", code="not_found")
-        if sum(run.spec.visit and not run.ended for run in self._runs.values()) >= MAX_VISITS:
+        if (
+            sum(run.spec.for_file_access and not run.ended for run in self._runs.values())
+            >= MAX_FILE_ACCESS_BOOTS
+        ):
             raise HostError(
                 "Its host is reading several stopped sandboxes already. Try again in a minute.",
                 code="rate_limited",
             )
 
-        spec = RunSpec(id=uuid4(), sandbox_id=sandbox_id, **_VISIT)
+        spec = RunSpec(id=uuid4(), sandbox_id=sandbox_id, **_FILE_ACCESS_SPEC)
         await self.start_run(spec)
         return self._runs[spec.id]
 
-    async def let_old_images_go(self) -> None:
+    async def prune_images(self) -> None:
         def prune() -> None:
             self._directory.hold_images(images_under(self.store.pool.path), only=True)
             ImageStore().prune()
 
         await asyncio.to_thread(prune)
 
-    def end_idle_visits(self) -> None:
-        for run in [run for run in self._runs.values() if run.spec.visit]:
+    def end_idle_file_access_boots(self) -> None:
+        for run in [run for run in self._runs.values() if run.spec.for_file_access]:
             if run.ended:
                 self.forget_run(run.spec.id)
-            elif run.report().idle_seconds > VISIT_IDLE_SECONDS:
+            elif run.report().idle_seconds > FILE_ACCESS_IDLE_SECONDS:
                 run.request_stop("stopped")
 
     def run(self, run_id: UUID) -> Run:
@@ -212,11 +215,11 @@ class Host:
             raise HostError("The host has no record of that command.", code="not_found")
         return command
 
-    async def _make_way(self, spec: RunSpec) -> None:
+    async def _prepare_start(self, spec: RunSpec) -> None:
         if not self.accepting:
             raise HostError("The host is shutting down.")
         for run in self._live_runs(spec.sandbox_id):
-            if run.spec.visit and not spec.visit:
+            if run.spec.for_file_access and not spec.for_file_access:
                 await run.stop("stopped")
         if any(run.spec.id != spec.id for run in self._live_runs(spec.sandbox_id)):
             raise HostError("An earlier run of this sandbox has not ended yet. Start it again in a moment.")
@@ -229,17 +232,17 @@ class Host:
 
     def _add_run(self, record: Record, warm: Guest | None = None) -> Run:
         run_id, sandbox_id = record.spec.id, record.spec.sandbox_id
-        surroundings = Surroundings(
+        context = RunContext(
             self._backend,
             self.store,
             self.sandbox_directory(sandbox_id),
             self._history(sandbox_id),
-            self.knocks,
+            self.git_requests,
         )
         directory = self._directory.runs / str(run_id)
         if warm:
             warm.move_to(directory)
-        self._runs[run_id] = Run(warm or Guest(directory, self._backend, self.network), record, surroundings)
+        self._runs[run_id] = Run(warm or Guest(directory, self._backend, self.network), record, context)
         return self._runs[run_id]
 
     def _live_runs(self, sandbox_id: UUID) -> list[Run]:
@@ -265,5 +268,5 @@ class Host:
 async def _remove_orphan(directory: Path) -> None:
     watchdog = Watchdog(directory)
     watchdog.find()
-    await watchdog.dismiss("failed")
+    await watchdog.destroy("failed")
     shutil.rmtree(directory)

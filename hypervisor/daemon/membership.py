@@ -18,7 +18,7 @@ from cryptography.hazmat.primitives import hashes, serialization
 from cryptography.hazmat.primitives.asymmetric import ec
 
 from hypervisor.protocol.errors import HostError
-from hypervisor.protocol.joining import Application, Signed, Welcome
+from hypervisor.protocol.joining import JoinRequest, JoinResponse, Signed
 from hypervisor.protocol.messages import VERSION
 from hypervisor.system.records import read_record, replace_file, write_record
 
@@ -37,11 +37,11 @@ class Membership:
     def key_path(self) -> Path:
         return self.directory / "tls.pem"
 
-    def join(self, url: str, token: str, *, address: str | None, port: int) -> Welcome:
+    def join(self, url: str, token: str, *, address: str | None, port: int) -> JoinResponse:
         key, certificate = _new_identity()
         try:
             portal = httpx.URL(url.strip().rstrip("/"))
-            application = Application(
+            join_request = JoinRequest(
                 version=VERSION,
                 address=address or _address_toward(portal),
                 port=port,
@@ -49,20 +49,20 @@ class Membership:
             )
             response = httpx.post(
                 f"{portal}/api/v1/hosts/join",
-                json=Signed.of(application, token).model_dump(),
+                json=Signed.of(join_request, token).model_dump(),
                 verify=ssl.create_default_context(),
                 timeout=30,
             )
             answer = response.json()
             if response.is_error:
                 raise HostError(f"The portal refused this host. {answer['message']}")
-            welcome = Welcome.model_validate_json(Signed(**answer).open(token))
+            join_response = JoinResponse.model_validate_json(Signed(**answer).open(token))
         except (httpx.HTTPError, httpx.InvalidURL, OSError, ValueError, LookupError, TypeError) as error:
             raise HostError(f"This host could not join {url}: {error}. Check both addresses.") from None
 
         replace_file(self.key_path, key + certificate.encode())
-        write_record(self.record_path, {"format": FORMAT, "port": port, **welcome.model_dump()})
-        return welcome
+        write_record(self.record_path, {"format": FORMAT, "port": port, **join_response.model_dump()})
+        return join_response
 
     def record(self) -> dict[str, object] | None:
         return read_record(self.record_path, newest_format=FORMAT)

@@ -16,7 +16,7 @@ MEMBERSHIP = web.AppKey("membership", Membership)
 
 
 @web.middleware
-async def gate(
+async def check_request(
     request: web.Request, handler: Callable[[web.Request], Awaitable[web.StreamResponse]]
 ) -> web.StreamResponse:
     REQUEST_ID.set(request.headers.get("X-Request-ID", "")[:64])

@@ -24,18 +24,18 @@ class Monitor:
         for second in itertools.count():
             try:
                 self._guard_disk()
-                self._host.end_idle_visits()
+                self._host.end_idle_file_access_boots()
                 if second % 3600 == 3599:
-                    await self._host.let_old_images_go()
+                    await self._host.prune_images()
                 if second % metrics.SAMPLE_SECONDS == 0 and self._host.running():
                     self._sample()
-                    await self._host.network.hub.mend()
+                    await self._host.network.router.restore_host_rules()
             except Exception:
                 logger.exception("A round of the monitor failed")
             await asyncio.sleep(1)
 
     def _sample(self) -> None:
-        traffic, before = self._host.network.hub.traffic(), self._readings
+        traffic, before = self._host.network.router.traffic(), self._readings
         self._readings = {
             run.spec.id: reading for run in self._host.running() if (reading := run.measure(traffic))
         }

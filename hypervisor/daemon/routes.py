@@ -9,25 +9,25 @@ from uuid import UUID
 from aiohttp import web
 from pydantic import BaseModel
 
-from hypervisor.backends.base import Shape
+from hypervisor.backends.base import MachineSize
 from hypervisor.commands.command import Command
 from hypervisor.daemon.host import Host
 from hypervisor.daemon.membership import Membership
-from hypervisor.daemon.middleware import MEMBERSHIP, gate
+from hypervisor.daemon.middleware import MEMBERSHIP, check_request
 from hypervisor.daemon.stream import Stream
 from hypervisor.protocol.errors import HostError
-from hypervisor.protocol.messages import CommandSpec, NetworkPolicy, RunSpec, Stock
+from hypervisor.protocol.messages import CommandSpec, NetworkPolicy, RunSpec, WarmPoolCounts
 from hypervisor.runs import metrics
 
 HOST = web.AppKey("host", Host)
 MAX_MESSAGE_BYTES = 9 * 1024 * 1024
-PIECE_BYTES = 896 * 1024
+CHUNK_BYTES = 896 * 1024
 
 routes = web.RouteTableDef()
 
 
 def make_application(host: Host, membership: Membership) -> web.Application:
-    application = web.Application(middlewares=[gate], client_max_size=MAX_MESSAGE_BYTES)
+    application = web.Application(middlewares=[check_request], client_max_size=MAX_MESSAGE_BYTES)
     application[HOST], application[MEMBERSHIP] = host, membership
     application.add_routes(routes)
     return application
@@ -51,39 +51,39 @@ async def leave(request: web.Request) -> web.Response:
 
 
 @routes.post("/backup")
-async def set_aside(request: web.Request) -> web.Response:
-    await request.app[HOST].store.set_aside(afresh=(await request.json())["afresh"])
+async def stage_backup(request: web.Request) -> web.Response:
+    await request.app[HOST].store.stage_backup(afresh=(await request.json())["afresh"])
     return web.Response(status=204)
 
 
 @routes.post("/templates")
-async def prepare_template(request: web.Request) -> web.Response:
-    await request.app[HOST].prepare_template(Shape(**await request.json()))
+async def prepare_boot(request: web.Request) -> web.Response:
+    await request.app[HOST].prepare_boot(MachineSize(**await request.json()))
     return web.Response(status=204)
 
 
 @routes.put("/stock")
-async def keep_stock(request: web.Request) -> web.Response:
+async def set_warm_pool_target(request: web.Request) -> web.Response:
     if request.app[HOST].accepting:
-        request.app[HOST].warm_pool.want(Stock.model_validate_json(await request.read()))
+        request.app[HOST].warm_pool.set_target(WarmPoolCounts.model_validate_json(await request.read()))
     return web.Response(status=204)
 
 
 @routes.get("/knocks")
-async def stream_knocks(request: web.Request) -> web.WebSocketResponse:
+async def stream_git_requests(request: web.Request) -> web.WebSocketResponse:
     socket = web.WebSocketResponse(compress=False)
     await socket.prepare(request)
 
-    async def tell() -> None:
+    async def send_requests() -> None:
         with contextlib.suppress(ConnectionError):
             while True:
-                await socket.send_str((await request.app[HOST].knocks.take()).model_dump_json())
+                await socket.send_str((await request.app[HOST].git_requests.take()).model_dump_json())
 
-    telling = asyncio.create_task(tell())
+    sending = asyncio.create_task(send_requests())
     try:
         await socket.receive()
     finally:
-        telling.cancel()
+        sending.cancel()
     return socket
 
 
@@ -163,10 +163,10 @@ async def begin_download(request: web.Request) -> web.Response:
 @routes.post("/sandboxes/{sandbox}/downloads/{download}")
 async def read_download(request: web.Request) -> web.Response:
     run = await request.app[HOST].run_with_files(_id(request, "sandbox"), may_boot=False)
-    piece = (await run.ask("read_download", download=_id(request, "download").hex)).get("bytes")
-    if not isinstance(piece, bytes):
+    chunk = (await run.ask("read_download", download=_id(request, "download").hex)).get("bytes")
+    if not isinstance(chunk, bytes):
         raise HostError("The sandbox gave an answer that makes no sense.", code="guest_error")
-    return web.Response(body=piece)
+    return web.Response(body=chunk)
 
 
 @routes.post("/sandboxes/{sandbox}/files/{operation:describe|finish_upload|unpack_upload|move|remove}")
@@ -178,24 +178,24 @@ async def ask_about_files(request: web.Request) -> web.Response:
 
 
 @routes.put("/sandboxes/{sandbox}/uploads/{upload}")
-async def write_piece(request: web.Request) -> web.Response:
+async def write_chunk(request: web.Request) -> web.Response:
     run = await request.app[HOST].run_with_files(_id(request, "sandbox"), may_boot=False)
     line, _, data = (await request.read()).partition(b"\n")
     place = json.loads(line) | {"upload": _id(request, "upload").hex}
-    for start in range(0, len(data) or 1, PIECE_BYTES):
+    for start in range(0, len(data) or 1, CHUNK_BYTES):
         await run.ask(
             "write_piece",
-            data=data[start : start + PIECE_BYTES],
+            data=data[start : start + CHUNK_BYTES],
             **place | {"offset": place["offset"] + start},
         )
     return web.Response(status=204)
 
 
 @routes.get("/sandboxes/{sandbox}/refusals")
-async def list_refusals(request: web.Request) -> web.Response:
-    refusals = await request.app[HOST].refusals(_id(request, "sandbox"))
+async def list_blocked_connections(request: web.Request) -> web.Response:
+    blocked = await request.app[HOST].blocked_connections(_id(request, "sandbox"))
     return web.json_response(
-        [entry | {"seconds_ago": time.time() - entry["at"]} for entry in refusals.entries()]
+        [entry | {"seconds_ago": time.time() - entry["at"]} for entry in blocked.entries()]
     )
 
 

@@ -90,13 +90,13 @@ class Stream:
 
     async def _send_next(self) -> None:
         wanted = self._cursor.offset
-        piece = self._cursor.read()
-        resumed = piece.offset if piece else self._cursor.offset
+        chunk = self._cursor.read()
+        resumed = chunk.offset if chunk else self._cursor.offset
         if resumed > wanted:
             self._acknowledged += resumed - wanted
             await self._socket.send_json({"type": "gap", "from": wanted, "to": resumed})
-        if piece:
-            await self._socket.send_bytes(STREAM_HEADER.pack(piece.stream, piece.offset) + piece.data)
+        if chunk:
+            await self._socket.send_bytes(STREAM_HEADER.pack(chunk.stream, chunk.offset) + chunk.data)
 
     async def _receive_all(self, changed: asyncio.Event) -> None:
         async for message in self._socket:
@@ -122,9 +122,9 @@ class Stream:
         self._input.put_nowait((offset, data[STREAM_HEADER.size :]))
 
     async def _pass_input_on(self) -> None:
-        while piece := await self._input.get():
-            await self._command.send_input(*piece)
-            self._input_bytes -= STREAM_HEADER.size + len(piece[1]) + _OVERHEAD_BYTES
+        while chunk := await self._input.get():
+            await self._command.send_input(*chunk)
+            self._input_bytes -= STREAM_HEADER.size + len(chunk[1]) + _OVERHEAD_BYTES
             self._input_taken.set()
         await self._command.end_input()
         await asyncio.Future()
@@ -140,7 +140,7 @@ class Stream:
                 offset = min(offset, self._cursor.offset)
                 self._acknowledged = max(self._acknowledged, offset)
                 if self._foreground:
-                    self._command.client_has(offset)
+                    self._command.acknowledge_from_client(offset)
             case {"type": "stdin_end"} if self._foreground:
                 if not self._input_ended:
                     self._input_ended = True

@@ -54,23 +54,23 @@ def _build_lock(store: ImageStore) -> Iterator[None]:
 
 
 def _build(store: ImageStore, recipe: Recipe) -> Image:
-    draft = Image(store.directory / "draft")
-    if draft.directory.exists():
+    temporary = Image(store.directory / "draft")
+    if temporary.directory.exists():
         print("The last image build was interrupted. Starting it again.", file=sys.stderr)
-        shutil.rmtree(draft.directory)
+        shutil.rmtree(temporary.directory)
 
     _require_space(store.directory)
     print("Building the guest image. This takes a few minutes, once.", file=sys.stderr)
     # The tree holds setuid programs, which no user of the host may reach.
-    draft.directory.mkdir(mode=0o700)
+    temporary.directory.mkdir(mode=0o700)
     previous_umask = os.umask(0o022)
     try:
-        _fill(draft, recipe, Steps(total=5, log=store.directory / "build.log"))
+        _fill(temporary, recipe, Steps(total=5, log=store.directory / "build.log"))
         built = store.directory / f"{datetime.now(UTC):%Y%m%d-%H%M%S}-{recipe.digest()}"
-        return Image(draft.directory.rename(built))
+        return Image(temporary.directory.rename(built))
     finally:
         os.umask(previous_umask)
-        shutil.rmtree(draft.directory, ignore_errors=True)
+        shutil.rmtree(temporary.directory, ignore_errors=True)
 
 
 def _require_space(directory: Path) -> None:
@@ -97,7 +97,7 @@ def _fill(image: Image, recipe: Recipe, steps: Steps) -> None:
 
     with steps.step("Configuring the guest"):
         _configure(steps, image.tree)
-        _forget_host(image.tree)
+        _remove_host_traces(image.tree)
 
     with steps.step("Packing the image"):
         _pack(steps, image)
@@ -157,7 +157,7 @@ def _configure(steps: Steps, tree: Path) -> None:
     steps.run("chroot", tree, "sh", "-ec", Path(__file__).with_name("configure.sh").read_text())
 
 
-def _forget_host(tree: Path) -> None:
+def _remove_host_traces(tree: Path) -> None:
     """Removes what the build copied from this machine or needed only for itself."""
     for name in ("etc/hostname", "etc/resolv.conf", "etc/machine-id"):
         (tree / name).unlink(missing_ok=True)

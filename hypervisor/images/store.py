@@ -49,7 +49,7 @@ class Image:
         return self.directory / "runtime"
 
     @property
-    def templates(self) -> Path:
+    def boot_snapshots(self) -> Path:
         return self.directory / "templates"
 
 

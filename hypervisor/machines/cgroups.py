@@ -70,7 +70,7 @@ class Cgroup:
         return len(set(self.folders.values())) == 1
 
     @property
-    def entrances(self) -> list[str]:
+    def join_files(self) -> list[str]:
         """A single-threaded process joins by writing 0 to each of these."""
         return [
             f"{folder}/{'cgroup.procs' if self.is_v2 else 'tasks'}" for folder in set(self.folders.values())

@@ -168,7 +168,7 @@ class Link:
             listener(frame)
 
 
-def parse_document(payload: bytes) -> dict[str, Any]:
+def parse_json_object(payload: bytes) -> dict[str, Any]:
     try:
         document = json.loads(payload)
     except (ValueError, RecursionError):
@@ -188,7 +188,7 @@ def _result_of(reply: Frame) -> dict[str, Any]:
         return {"bytes": reply.payload}
 
     try:
-        document = parse_document(reply.payload)
+        document = parse_json_object(reply.payload)
     except ProtocolError as error:
         raise HostError(f"The sandbox answered with {error}.", code="guest_error") from None
 

@@ -26,7 +26,7 @@ class MemoryLoan:
         self._limit_bytes = limit_bytes
         self._is_v2 = os.path.exists(f"{cgroup}/memory.max")
         self._began: float | None = None
-        self.seconds_to_next_look = 0.0
+        self.seconds_to_next_check = 0.0
         # Readable once the machine is held. Version 2 only slows it, so looking now and then is enough.
         self.events: list[int] = []
 
@@ -74,7 +74,7 @@ class MemoryLoan:
 
     def _is_at_limit(self) -> bool:
         free_bytes = self._limit_bytes - self._unreclaimable_bytes()
-        self.seconds_to_next_look = (free_bytes + HEADROOM_BYTES) / FASTEST_BYTES_PER_SECOND
+        self.seconds_to_next_check = (free_bytes + HEADROOM_BYTES) / FASTEST_BYTES_PER_SECOND
         # The event also tells of a parent cgroup that is full, which is no reason to kill anything here.
         is_held = self._drain_events() and self._used_bytes() > self._limit_bytes
         return is_held or free_bytes < MARGIN_BYTES // 2

@@ -34,7 +34,7 @@ class End:
 class Watchdog:
     def __init__(self, directory: Path) -> None:
         self.directory = directory
-        self._orders: int | None = None
+        self._control: int | None = None
         self._process: subprocess.Popen[bytes] | None = None
         self._gone = asyncio.Event()
         self._gone.set()
@@ -80,8 +80,8 @@ class Watchdog:
             "deadline": deadline,
             "halt_seconds": HALT_SECONDS,
             "disks": [str(disk) for disk in disks],
-            "orders": reader,
-            "cgroup_entrances": self.cgroup.entrances,
+            "control": reader,
+            "cgroup_join_files": self.cgroup.join_files,
             "cgroup_processes": self.cgroup.process_list,
             "inherited": inherited,
             "drives": drives,
@@ -104,31 +104,31 @@ class Watchdog:
     def find(self) -> bool:
         """Connects to the directory's watchdog if it is alive."""
         try:
-            self._orders = os.open(self._fifo, os.O_WRONLY | os.O_NONBLOCK)
+            self._control = os.open(self._fifo, os.O_WRONLY | os.O_NONBLOCK)
         except OSError:
             return False
 
         self._gone.clear()
         # A writing end only ever wakes a reader with an error, which means the other end has closed.
-        asyncio.get_running_loop().add_reader(self._orders, self._on_gone)
+        asyncio.get_running_loop().add_reader(self._control, self._on_gone)
         return True
 
     def extend(self, deadline: float) -> None:
-        self._order(f"lease {deadline}")
+        self._send(f"lease {deadline}")
 
     def extend_at_least(self, deadline: float) -> None:
-        self._order(f"lease-at-least {deadline}")
+        self._send(f"lease-at-least {deadline}")
 
     def halt(self, cause: EndCause) -> None:
-        self._order(f"halt {cause}")
+        self._send(f"halt {cause}")
 
     def kill(self, cause: EndCause) -> None:
-        self._order(f"kill {cause}")
+        self._send(f"kill {cause}")
 
     async def wait(self) -> None:
         await self._gone.wait()
 
-    async def dismiss(self, cause: EndCause) -> None:
+    async def destroy(self, cause: EndCause) -> None:
         """Ends the machine if it still runs, and returns once nothing of it is left."""
         self.kill(cause)
         # Even dying takes the processor, which one in the background may not get.
@@ -192,16 +192,16 @@ class Watchdog:
             return ""
         return "\n".join(text.strip().splitlines()[-5:])
 
-    def _order(self, line: str) -> None:
-        if self._orders is not None:
+    def _send(self, line: str) -> None:
+        if self._control is not None:
             with contextlib.suppress(BrokenPipeError, BlockingIOError):
-                os.write(self._orders, f"{line}\n".encode())
+                os.write(self._control, f"{line}\n".encode())
 
     def _on_gone(self) -> None:
-        assert self._orders is not None
-        asyncio.get_running_loop().remove_reader(self._orders)
-        os.close(self._orders)
-        self._orders = None
+        assert self._control is not None
+        asyncio.get_running_loop().remove_reader(self._control)
+        os.close(self._control)
+        self._control = None
 
         if self._process:
             # It has closed its files, so it is a moment from exiting.

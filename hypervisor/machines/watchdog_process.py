@@ -24,8 +24,8 @@ CONSOLE_READS_PER_SECOND = 20
 
 
 class Watchdog:
-    def __init__(self, orders: int, deadline: float, halt_seconds: float, drives: list[int]) -> None:
-        self.orders = orders
+    def __init__(self, control: int, deadline: float, halt_seconds: float, drives: list[int]) -> None:
+        self.control = control
         self.drives = drives
         self.deadline = deadline
         self.halt_seconds = halt_seconds
@@ -34,15 +34,15 @@ class Watchdog:
         self.console = b""
         self.console_rests_until = 0.0
 
-    def spawn(self, argv: list[str], inherited: list[int], cgroup_entrances: list[str]) -> None:
+    def spawn(self, argv: list[str], inherited: list[int], cgroup_join_files: list[str]) -> None:
         stdin, self.to_guest = os.pipe()
         self.from_guest, stdout = os.pipe()
-        for descriptor in (self.orders, *self.drives):
+        for descriptor in (self.control, *self.drives):
             os.set_inheritable(descriptor, descriptor in inherited)
 
         self.pid = os.fork()
         if self.pid == 0:
-            become_machine(argv, {0: stdin, 1: stdout, 2: stdout}, cgroup_entrances)
+            become_machine(argv, {0: stdin, 1: stdout, 2: stdout}, cgroup_join_files)
         self.process = os.pidfd_open(self.pid)
         for descriptor in {stdin, stdout, *inherited} - set(self.drives):
             os.close(descriptor)
@@ -53,7 +53,7 @@ class Watchdog:
     def watch(self, cgroup_processes: str) -> None:
         while True:
             now = time.monotonic()
-            watched = [self.process, self.orders, *(self.loan.events if self.loan else [])]
+            watched = [self.process, self.control, *(self.loan.events if self.loan else [])]
             pause = min(self.deadline - now, HEARTBEAT_SECONDS, self.seconds_to_watch_memory())
             if now >= self.console_rests_until:
                 watched.append(self.from_guest)
@@ -65,8 +65,8 @@ class Watchdog:
                 break
             if self.from_guest in ready:
                 self.read_console()
-            if self.orders in ready:
-                self.read_orders()
+            if self.control in ready:
+                self.read_control()
             self.watch_memory()
             self.keep_time()
 
@@ -86,7 +86,7 @@ class Watchdog:
     def seconds_to_watch_memory(self) -> float:
         if not self.loan:
             return HEARTBEAT_SECONDS
-        return LOAN_CHECK_SECONDS if self.loan.is_open else self.loan.seconds_to_next_look
+        return LOAN_CHECK_SECONDS if self.loan.is_open else self.loan.seconds_to_next_check
 
     def watch_memory(self) -> None:
         if not self.loan:
@@ -121,20 +121,20 @@ class Watchdog:
             self.record_end("lease_ended", self.deadline)
             self.halt()
 
-    def read_orders(self) -> None:
-        for line in os.read(self.orders, 65536).decode().splitlines():
-            order, argument = line.split()
-            if order == "kill":
+    def read_control(self) -> None:
+        for line in os.read(self.control, 65536).decode().splitlines():
+            verb, argument = line.split()
+            if verb == "kill":
                 self.record_end(argument, min(time.monotonic(), self.deadline))
                 self.kill()
             elif self.ending:
                 continue
-            elif order == "halt":
+            elif verb == "halt":
                 self.record_end(argument, min(time.monotonic(), self.deadline))
                 self.halt()
-            elif order == "lease":
+            elif verb == "lease":
                 self.deadline = float(argument)
-            elif order == "lease-at-least":
+            elif verb == "lease-at-least":
                 self.deadline = max(self.deadline, float(argument))
 
     def read_console(self) -> bool:
@@ -169,14 +169,14 @@ class Watchdog:
         os.kill(self.pid, 9)
 
 
-def become_machine(argv: list[str], streams: dict[int, int], cgroup_entrances: list[str]) -> None:
+def become_machine(argv: list[str], streams: dict[int, int], cgroup_join_files: list[str]) -> None:
     """The watchdog stays outside the cgroup, where the machine's limits cannot starve it."""
     try:
         for target, source in streams.items():
             os.dup2(source, target)
-        for path in cgroup_entrances:
-            with open(path, "w") as entrance:
-                entrance.write("0")
+        for path in cgroup_join_files:
+            with open(path, "w") as join_file:
+                join_file.write("0")
         os.execvp(argv[0], argv)
     except OSError as error:
         os.write(2, f"Could not launch the machine: {error}".encode())
@@ -226,10 +226,10 @@ def main() -> None:
     plan = json.loads(sys.argv[1])
     # Opened now, since the pool is unmounted while no daemon runs.
     disks = [os.open(path, os.O_RDONLY) for path in plan["disks"]]
-    watchdog = Watchdog(plan["orders"], plan["deadline"], plan["halt_seconds"], plan["drives"])
+    watchdog = Watchdog(plan["control"], plan["deadline"], plan["halt_seconds"], plan["drives"])
     if plan["memory_loan"]:
         watchdog.loan = MemoryLoan(*plan["memory_loan"])
-    watchdog.spawn(plan["argv"], plan["inherited"], plan["cgroup_entrances"])
+    watchdog.spawn(plan["argv"], plan["inherited"], plan["cgroup_join_files"])
     watchdog.watch(plan["cgroup_processes"])
 
     for file in (*disks, *watchdog.drives):

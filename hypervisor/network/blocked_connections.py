@@ -11,13 +11,13 @@ FORMAT = 1
 KEPT = 100
 
 
-class Refusals:
+class BlockedConnections:
     def __init__(self, entries: Iterable[dict[str, Any]] = ()) -> None:
         self._entries: dict[str, dict[str, Any]] = {}
         self.extend(entries)
 
     @classmethod
-    def load(cls, sandbox_directory: Path) -> "Refusals":
+    def load(cls, sandbox_directory: Path) -> "BlockedConnections":
         record = read_record(sandbox_directory / "refusals.json", newest_format=FORMAT)
         return cls(record["entries"] if record else [])
 

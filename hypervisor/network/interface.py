@@ -9,42 +9,44 @@ from typing import Any, Literal
 
 from hypervisor.network import rules
 from hypervisor.network.addresses import PREFIX_LENGTH, gateway_of, guest_of
-from hypervisor.network.blocked_connections import Refusals
+from hypervisor.network.blocked_connections import BlockedConnections
 from hypervisor.network.namespaces import inside, new_namespace, open_tap
-from hypervisor.network.router import Hub
+from hypervisor.network.router import RouterNamespace
 from hypervisor.protocol.messages import NetworkPolicy
 from hypervisor.system.programs import run_program
 
 # A tap device, or a network namespace whose one interface leads to the hub.
-Interface = Literal["tap", "namespace"]
+InterfaceKind = Literal["tap", "namespace"]
 
 
-class Unplugged:
+class DisconnectedInterface:
     """For a machine that is booted only to be frozen or tried: an interface that leads nowhere."""
 
     slot = 0
 
-    async def open(self, interface: Interface) -> int:
-        return inside(None, lambda: open_tap("unplugged")) if interface == "tap" else new_namespace()
+    async def open(self, kind: InterfaceKind) -> int:
+        return inside(None, lambda: open_tap("unplugged")) if kind == "tap" else new_namespace()
 
 
-class Port:
-    def __init__(self, hub: Hub, slot: int, policy: NetworkPolicy, bandwidth_mbit: float) -> None:
+class NetworkInterface:
+    def __init__(
+        self, router: RouterNamespace, slot: int, policy: NetworkPolicy, bandwidth_mbit: float
+    ) -> None:
         self.slot = slot
         self.name = f"box{slot}"
         self.policy = policy
-        self.refused_names = Refusals()
+        self.blocked_names = BlockedConnections()
         self.queries = 0
-        self._hub = hub
+        self._router = router
         self._bandwidth_mbit = bandwidth_mbit
         self._names_of: dict[IPv4Address, set[str]] = {}
         self._lock = asyncio.Lock()
         self._is_removed = False
-        self._laid: int | None = None
+        self._prepared: int | None = None
 
     @property
-    def is_laid(self) -> bool:
-        return self._laid is not None
+    def is_prepared(self) -> bool:
+        return self._prepared is not None
 
     @property
     def guest_settings(self) -> dict[str, Any]:
@@ -64,7 +66,7 @@ class Port:
                 address: names for address, names in self._names_of.items() if any(map(policy.allows, names))
             }
             ranges = [IPv4Network(entry) for entry in policy.ranges] if policy.mode != "open" else None
-            await self._hub.apply(rules.slot_rules(self.slot, ranges, kept, self._bandwidth_mbit))
+            await self._router.apply(rules.slot_rules(self.slot, ranges, kept, self._bandwidth_mbit))
             self.policy, self._names_of = policy, kept
 
     async def admit(self, name: str, addresses: list[IPv4Address]) -> bool:
@@ -77,7 +79,7 @@ class Port:
             if len(self._names_of) + len(new) > rules.MAX_NAMED:
                 return self.policy.mode == "open"
             if new and self.policy.mode != "open":
-                await self._hub.apply(rules.add_named(self.slot, new))
+                await self._router.apply(rules.add_named(self.slot, new))
 
             # Remembered under `open` too, so that a change to a list keeps the connections which it allows.
             for address in addresses:
@@ -85,20 +87,20 @@ class Port:
                     names.add(name)
             return True
 
-    async def lay(self, interface: Interface) -> None:
+    async def prepare(self, kind: InterfaceKind) -> None:
         """Does ahead of time all that a machine needs of it."""
         await self.enforce(self.policy)
-        self._laid = await self.open(interface)
+        self._prepared = await self.open(kind)
 
-    async def open(self, interface: Interface) -> int:
+    async def open(self, kind: InterfaceKind) -> int:
         """The interface lasts as long as the descriptor, which is the caller's."""
-        laid, self._laid = self._laid, None
-        return laid or await (self._open_tap() if interface == "tap" else self._open_namespace())
+        prepared, self._prepared = self._prepared, None
+        return prepared or await (self._open_tap() if kind == "tap" else self._open_namespace())
 
     async def _open_tap(self) -> int:
-        tap = inside(self._hub.namespace, lambda: open_tap(self.name))
+        tap = inside(self._router.namespace, lambda: open_tap(self.name))
         try:
-            await self._hub.run("ip", "-batch", "-", script=self._hub_side())
+            await self._router.run("ip", "-batch", "-", script=self._router_side())
         except BaseException:
             os.close(tap)
             raise
@@ -115,22 +117,22 @@ class Port:
         ]
         try:
             pair = f"link add {self.name} type veth peer eth0 netns {path}\n"
-            await self._hub.run("ip", "-batch", "-", script=pair + self._hub_side())
+            await self._router.run("ip", "-batch", "-", script=pair + self._router_side())
             await run_program("nsenter", f"--net={path}", "ip", "-batch", "-", script="\n".join(guest_side))
         except BaseException:
             os.close(namespace)
             raise
         return namespace
 
-    async def refusals(self) -> Refusals:
-        found = Refusals(self.refused_names.entries())
+    async def blocked_connections(self) -> BlockedConnections:
+        found = BlockedConnections(self.blocked_names.entries())
         listing = json.loads(
-            await self._hub.run("nft", "-j", f"list set {rules.HUB_TABLE} refused_{self.slot}")
+            await self._router.run("nft", "-j", f"list set {rules.ROUTER_TABLE} refused_{self.slot}")
         )
         for element in (each["elem"] for each in listing["nftables"][-1]["set"].get("elem", [])):
             address, port = element["val"]["concat"]
-            reason = "internal" if self._hub.is_internal(IPv4Address(address)) else "policy"
-            at = time.time() - rules.REFUSED_SECONDS + element["expires"]
+            reason = "internal" if self._router.is_internal(IPv4Address(address)) else "policy"
+            at = time.time() - rules.BLOCKED_KEPT_SECONDS + element["expires"]
             found.add(f"{address}:{port}", reason, count=element["counter"]["packets"], at=at)
         return found
 
@@ -138,12 +140,12 @@ class Port:
         """The interface goes by itself, with the machine."""
         async with self._lock:
             self._is_removed = True
-            if self._laid is not None:
-                os.close(self._laid)
-                self._laid = None
-            await self._hub.apply(rules.remove_slot(self.slot))
+            if self._prepared is not None:
+                os.close(self._prepared)
+                self._prepared = None
+            await self._router.apply(rules.remove_slot(self.slot))
 
-    def _hub_side(self) -> str:
+    def _router_side(self) -> str:
         return (
             f"address add {gateway_of(self.slot)}/{PREFIX_LENGTH} dev {self.name}\nlink set {self.name} up\n"
         )

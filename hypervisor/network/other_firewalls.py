@@ -33,7 +33,7 @@ def _remedies(ruleset: list[dict[str, dict[str, Any]]], legacy: str, uplink: str
         if chain.get("hook") != "forward" or chain["family"] == "ip6":
             continue
         rules = [item["rule"] for item in ruleset if item.get("rule", {}).get("table") == chain["table"]]
-        if uplink in json.dumps(rules) or not _refuses_by_default(chain, rules):
+        if uplink in json.dumps(rules) or not _drops_by_default(chain, rules):
             continue
 
         if chain["table"] == "firewalld":
@@ -50,7 +50,7 @@ def _remedies(ruleset: list[dict[str, dict[str, Any]]], legacy: str, uplink: str
     return remedies
 
 
-def _refuses_by_default(chain: dict[str, Any], rules: list[dict[str, Any]]) -> bool:
+def _drops_by_default(chain: dict[str, Any], rules: list[dict[str, Any]]) -> bool:
     """By its policy, or by a rule without a condition."""
     own = [rule for rule in rules if (rule["family"], rule["chain"]) == (chain["family"], chain["name"])]
     for rule in own:

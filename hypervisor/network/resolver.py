@@ -17,9 +17,9 @@ import dns.rrset
 from dns.rdatatype import RdataType
 
 from hypervisor.network.addresses import RESOLVER
-from hypervisor.network.interface import Port
+from hypervisor.network.interface import NetworkInterface
 from hypervisor.network.namespaces import inside
-from hypervisor.network.router import Hub
+from hypervisor.network.router import RouterNamespace
 from hypervisor.protocol.errors import HostError
 
 MAX_QUERIES_AT_ONCE = 64
@@ -33,20 +33,20 @@ _PASSED_ON = {RdataType[name] for name in ("A", "CAA", "CNAME", "MX", "NS", "SOA
 class Resolver(asyncio.DatagramProtocol):
     def __init__(
         self,
-        hub: Hub,
-        port_at: Callable[[str], Port | None],
+        router: RouterNamespace,
+        interface_at: Callable[[str], NetworkInterface | None],
         name_servers: list[str],
         pinned: dict[str, list[str]],
     ) -> None:
         """`pinned` are the mirrors, as the host resolves them, which may be through its /etc/hosts."""
-        self._hub = hub
-        self._port_at = port_at
+        self._router = router
+        self._interface_at = interface_at
         self._name_servers = name_servers
         self._pinned = pinned
         self._tasks: set[asyncio.Task[None]] = set()
 
     async def listen(self) -> None:
-        udp, tcp = inside(self._hub.namespace, _bind)
+        udp, tcp = inside(self._router.namespace, _bind)
         self._udp, _ = await asyncio.get_running_loop().create_datagram_endpoint(lambda: self, sock=udp)
         self._tcp = await asyncio.start_server(self._serve_tcp, sock=tcp)
 
@@ -55,42 +55,42 @@ class Resolver(asyncio.DatagramProtocol):
         self._tcp.close()
 
     def datagram_received(self, data: bytes, address: tuple[Any, ...]) -> None:
-        async def serve(port: Port) -> None:
-            if reply := await self._reply(port, data, over_udp=True):
+        async def serve(interface: NetworkInterface) -> None:
+            if reply := await self._reply(interface, data, over_udp=True):
                 self._udp.sendto(reply, address)
 
-        if port := self._claim(address[0]):
-            self._tasks.add(task := asyncio.create_task(serve(port)))
+        if interface := self._claim(address[0]):
+            self._tasks.add(task := asyncio.create_task(serve(interface)))
             task.add_done_callback(self._tasks.discard)
-            task.add_done_callback(lambda _: _release(port))
+            task.add_done_callback(lambda _: _release(interface))
 
     async def _serve_tcp(self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
-        port = self._claim((writer.get_extra_info("peername") or ["0.0.0.0"])[0])
+        interface = self._claim((writer.get_extra_info("peername") or ["0.0.0.0"])[0])
         with (
             contextlib.closing(writer),
             contextlib.ExitStack() as stack,
             contextlib.suppress(OSError, EOFError),
         ):
-            if port is None:
+            if interface is None:
                 return
 
-            stack.callback(_release, port)
+            stack.callback(_release, interface)
             async with asyncio.timeout(TCP_SECONDS):
                 while True:
                     query = await reader.readexactly(int.from_bytes(await reader.readexactly(2)))
-                    if not (reply := await self._reply(port, query, over_udp=False)):
+                    if not (reply := await self._reply(interface, query, over_udp=False)):
                         return
                     writer.write(len(reply).to_bytes(2) + reply)
                     await writer.drain()
 
-    def _claim(self, address: str) -> Port | None:
-        port = self._port_at(address)
-        if port is None or port.queries >= MAX_QUERIES_AT_ONCE:
+    def _claim(self, address: str) -> NetworkInterface | None:
+        interface = self._interface_at(address)
+        if interface is None or interface.queries >= MAX_QUERIES_AT_ONCE:
             return None
-        port.queries += 1
-        return port
+        interface.queries += 1
+        return interface
 
-    async def _reply(self, port: Port, data: bytes, *, over_udp: bool) -> bytes | None:
+    async def _reply(self, interface: NetworkInterface, data: bytes, *, over_udp: bool) -> bytes | None:
         try:
             query = dns.message.from_wire(data[:1232], ignore_trailing=True)
             (question,) = query.question
@@ -99,7 +99,7 @@ class Resolver(asyncio.DatagramProtocol):
             return None
 
         try:
-            reply.set_rcode(await self._answer(port, question, reply))
+            reply.set_rcode(await self._answer(interface, question, reply))
         except dns.resolver.NXDOMAIN:
             reply.set_rcode(dns.rcode.NXDOMAIN)
         except (dns.exception.DNSException, OSError, HostError):
@@ -107,13 +107,13 @@ class Resolver(asyncio.DatagramProtocol):
         return reply.to_wire(max_size=max(query.payload, 512) if over_udp else 65535, prefer_truncation=True)
 
     async def _answer(
-        self, port: Port, question: dns.rrset.RRset, reply: dns.message.Message
+        self, interface: NetworkInterface, question: dns.rrset.RRset, reply: dns.message.Message
     ) -> dns.rcode.Rcode:
         """Only the name and the type are passed on, so nothing else in a query can carry data out."""
         name, kind = question.name.to_text(omit_final_dot=True).lower(), question.rdtype
-        if not port.policy.allows(name):
+        if not interface.policy.allows(name):
             if kind not in (RdataType.AAAA, RdataType.HTTPS):
-                port.refused_names.add(name, "policy")
+                interface.blocked_names.add(name, "policy")
             return dns.rcode.NXDOMAIN
         if kind not in _PASSED_ON:
             return dns.rcode.NOERROR
@@ -121,10 +121,12 @@ class Resolver(asyncio.DatagramProtocol):
         records = self._pinned.get(name) if kind == RdataType.A else None
         records = records or await self._ask(name, kind)
         if kind == RdataType.A and records:
-            addresses = [address for address in map(IPv4Address, records) if self._hub.is_reachable(address)]
+            addresses = [
+                address for address in map(IPv4Address, records) if self._router.is_reachable(address)
+            ]
             if not addresses:
-                port.refused_names.add(name, "internal")
-            if not addresses or not await port.admit(name, addresses):
+                interface.blocked_names.add(name, "internal")
+            if not addresses or not await interface.admit(name, addresses):
                 return dns.rcode.NXDOMAIN
             records = list(map(str, addresses))
 
@@ -142,8 +144,8 @@ class Resolver(asyncio.DatagramProtocol):
         ]
 
 
-def _release(port: Port) -> None:
-    port.queries -= 1
+def _release(interface: NetworkInterface) -> None:
+    interface.queries -= 1
 
 
 def _bind() -> tuple[socket.socket, socket.socket]:

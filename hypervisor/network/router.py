@@ -20,7 +20,7 @@ from hypervisor.system.programs import run_program
 _FORWARDING = Path("/proc/sys/net/ipv4/ip_forward")
 
 
-class Hub:
+class RouterNamespace:
     def __init__(self, host_directory: Path, openings: list[Opening]) -> None:
         self.namespace = host_directory / "network"
         self.openings = openings
@@ -32,7 +32,7 @@ class Hub:
     async def open(self) -> None:
         if not self._exists():
             self.namespace.touch(0o600)
-            inside(None, self._become_hub)
+            inside(None, self._become_router)
 
         addresses = await _addresses_by_interface()
         self.host_addresses = [address for group in addresses.values() for address in group]
@@ -41,7 +41,7 @@ class Hub:
         # The rules come before the link, so there is no moment without them.
         self._host_rules = rules.host_rules(self._table, self.uplink, gateway + 1, self.openings)
         await run_program("nft", "-f", "-", script=self._host_rules)
-        await self.apply(rules.hub_rules(self.host_addresses, self.openings))
+        await self.apply(rules.router_rules(self.host_addresses, self.openings))
         if not addresses.get(self.uplink) or "uplink" not in await self.run("ip", "route", "show", "default"):
             await self._link_to_host(gateway)
         if _FORWARDING.read_text().strip() != "1":
@@ -55,7 +55,7 @@ class Hub:
             unmount(str(self.namespace))
         self.namespace.unlink(missing_ok=True)
 
-    async def mend(self) -> None:
+    async def restore_host_rules(self) -> None:
         """Reloading the host's firewall often flushes every table. The hub's own is out of its reach."""
         try:
             await run_program("nft", f"list chain {self._table} refuse")
@@ -83,7 +83,7 @@ class Hub:
     def _exists(self) -> bool:
         return self.namespace.exists() and self.namespace.stat().st_dev != self.namespace.parent.stat().st_dev
 
-    def _become_hub(self) -> None:
+    def _become_router(self) -> None:
         disable_ipv6()
         _FORWARDING.write_text("1")
         mount("/proc/thread-self/ns/net", str(self.namespace), flags=MS_BIND)
@@ -102,7 +102,7 @@ class Hub:
         disable_ipv6(self.uplink)
 
         on_host = [f"address add {gateway}/{PREFIX_LENGTH} dev {self.uplink}", f"link set {self.uplink} up"]
-        in_hub = [
+        in_router = [
             "link set lo up",
             f"address replace {RESOLVER}/32 dev lo",
             f"address add {gateway + 1}/{PREFIX_LENGTH} dev uplink",
@@ -110,7 +110,7 @@ class Hub:
             f"route add default via {gateway}",
         ]
         await run_program("ip", "-batch", "-", script="\n".join(on_host))
-        await self.run("ip", "-batch", "-", script="\n".join(in_hub))
+        await self.run("ip", "-batch", "-", script="\n".join(in_router))
 
 
 async def _addresses_by_interface() -> dict[str, list[IPv4Address]]:

@@ -8,18 +8,18 @@ from ipaddress import IPv4Address, IPv4Network, collapse_addresses
 
 from hypervisor.network.addresses import INTERNAL, RESOLVER, Opening
 
-HUB_TABLE = "inet sandglass"
-MAX_REFUSED = 256
+ROUTER_TABLE = "inet sandglass"
+MAX_BLOCKED = 256
 MAX_NAMED = 16384
-REFUSED_SECONDS = 86400
+BLOCKED_KEPT_SECONDS = 86400
 NEW_CONNECTIONS_PER_SECOND = 500
 
 _REJECT = ["meta l4proto tcp reject with tcp reset", "reject with icmpx admin-prohibited"]
 
 
-def host_rules(table: str, uplink: str, hub: IPv4Address, openings: list[Opening]) -> str:
+def host_rules(table: str, uplink: str, router_address: IPv4Address, openings: list[Opening]) -> str:
     """The second line of defence, which also sees where the host's own NAT has sent a packet."""
-    from_hub = f'iifname "{uplink}"'
+    from_router = f'iifname "{uplink}"'
     # Opening a whole range must not open the host that happens to be in it.
     single = [opening for opening in openings if opening.network.num_addresses == 1]
     return f"add table {table}\ndelete table {table}\nadd table {table}\n" + "".join(
@@ -28,7 +28,7 @@ def host_rules(table: str, uplink: str, hub: IPv4Address, openings: list[Opening
             _chain(
                 table,
                 "input",
-                [*(f"{from_hub} {rule}" for rule in _opened(single)), f"{from_hub} goto refuse"],
+                [*(f"{from_router} {rule}" for rule in _opened(single)), f"{from_router} goto refuse"],
                 hook="filter hook input priority -10",
             ),
             _chain(
@@ -44,15 +44,18 @@ def host_rules(table: str, uplink: str, hub: IPv4Address, openings: list[Opening
                 hook="filter hook forward priority -10",
             ),
             _chain(
-                table, "leave", [f"ip saddr {hub} masquerade"], hook="nat hook postrouting priority srcnat"
+                table,
+                "leave",
+                [f"ip saddr {router_address} masquerade"],
+                hook="nat hook postrouting priority srcnat",
             ),
         ]
     )
 
 
-def hub_rules(host_addresses: Iterable[IPv4Address], openings: list[Opening]) -> str:
+def router_rules(host_addresses: Iterable[IPv4Address], openings: list[Opening]) -> str:
     """Leaves the chains of running sandboxes as they are."""
-    table = HUB_TABLE
+    table = ROUTER_TABLE
     internal = [*INTERNAL, *map(IPv4Network, host_addresses)]
     return "".join(
         [
@@ -98,31 +101,36 @@ def slot_rules(
     slot: int, allowed: list[IPv4Network] | None, named: Iterable[IPv4Address], bandwidth_mbit: float
 ) -> str:
     """`allowed` is None where the whole internet is. `named` are the addresses of allowed names."""
-    table, refuse = HUB_TABLE, f"goto refuse_{slot}"
+    table, refuse = ROUTER_TABLE, f"goto refuse_{slot}"
     rate = int(bandwidth_mbit * 125_000)
-    pace = [f"limit rate over {rate} bytes/second burst {max(rate // 4, 131072)} bytes drop"] if rate else []
+    rate_limit = (
+        [f"limit rate over {rate} bytes/second burst {max(rate // 4, 131072)} bytes drop"] if rate else []
+    )
     outbound = [
         f"ct state new limit rate over {NEW_CONNECTIONS_PER_SECOND}/second burst 5000 packets drop",
         f'oifname != "uplink" {refuse}',
         *([] if allowed is None else [f"ip daddr != @allowed_{slot} ip daddr != @named_{slot} {refuse}"]),
         # What conntrack does not know would leave without being translated.
         "ct state invalid drop",
-        *pace,
+        *rate_limit,
         "jump opened",
         f"ip daddr @internal {refuse}",
         "accept",
     ]
-    note = f"meta l4proto {{ tcp, udp }} update @refused_{slot} {{ ip daddr . th dport counter }}"
-    refused = f"type ipv4_addr . inet_service; flags dynamic, timeout; timeout {REFUSED_SECONDS}s; size {MAX_REFUSED}"
+    log_blocked = f"meta l4proto {{ tcp, udp }} update @refused_{slot} {{ ip daddr . th dport counter }}"
+    blocked_set = (
+        "type ipv4_addr . inet_service; flags dynamic, timeout; "
+        f"timeout {BLOCKED_KEPT_SECONDS}s; size {MAX_BLOCKED}"
+    )
     return "".join(
         [
             _ranges(f"allowed_{slot}", allowed or []),
             f"add set {table} named_{slot} {{ type ipv4_addr; }}\nflush set {table} named_{slot}\n",
             add_named(slot, named),
-            f"add set {table} refused_{slot} {{ {refused}; }}\n",
-            _chain(table, f"refuse_{slot}", [note, "goto refuse"]),
+            f"add set {table} refused_{slot} {{ {blocked_set}; }}\n",
+            _chain(table, f"refuse_{slot}", [log_blocked, "goto refuse"]),
             _chain(table, f"out_{slot}", outbound),
-            _chain(table, f"in_{slot}", [*pace, "accept"]),
+            _chain(table, f"in_{slot}", [*rate_limit, "accept"]),
             f'add element {table} outbound {{ "box{slot}" : goto out_{slot} }}\n',
             f'add element {table} inbound {{ "box{slot}" : goto in_{slot} }}\n',
         ]
@@ -131,15 +139,15 @@ def slot_rules(
 
 def add_named(slot: int, addresses: Iterable[IPv4Address]) -> str:
     addresses = list(addresses)
-    return f"add element {HUB_TABLE} named_{slot} {_elements(addresses)}\n" if addresses else ""
+    return f"add element {ROUTER_TABLE} named_{slot} {_elements(addresses)}\n" if addresses else ""
 
 
 def remove_slot(slot: int) -> str:
     """It adds the slot first, since deleting what is not there is an error."""
-    lines = [f'delete element {HUB_TABLE} {name} {{ "box{slot}" }}' for name in ("outbound", "inbound")]
-    chains = [f"{HUB_TABLE} {name}_{slot}" for name in ("out", "in", "refuse")]
+    lines = [f'delete element {ROUTER_TABLE} {name} {{ "box{slot}" }}' for name in ("outbound", "inbound")]
+    chains = [f"{ROUTER_TABLE} {name}_{slot}" for name in ("out", "in", "refuse")]
     lines += [f"{verb} chain {chain}" for verb in ("flush", "delete") for chain in chains]
-    lines += [f"delete set {HUB_TABLE} {name}_{slot}" for name in ("allowed", "named", "refused")]
+    lines += [f"delete set {ROUTER_TABLE} {name}_{slot}" for name in ("allowed", "named", "refused")]
     return slot_rules(slot, [], [], 0) + "\n".join(lines) + "\n"
 
 
@@ -152,11 +160,9 @@ def _chain(table: str, name: str, rules: list[str], *, hook: str = "") -> str:
 
 
 def _ranges(name: str, networks: list[IPv4Network]) -> str:
-    script = (
-        f"add set {HUB_TABLE} {name} {{ type ipv4_addr; flags interval; }}\nflush set {HUB_TABLE} {name}\n"
-    )
+    script = f"add set {ROUTER_TABLE} {name} {{ type ipv4_addr; flags interval; }}\nflush set {ROUTER_TABLE} {name}\n"
     merged = list(collapse_addresses(networks))
-    return script + (f"add element {HUB_TABLE} {name} {_elements(merged)}\n" if merged else "")
+    return script + (f"add element {ROUTER_TABLE} {name} {_elements(merged)}\n" if merged else "")
 
 
 def _opened(openings: list[Opening]) -> list[str]:

@@ -7,7 +7,7 @@ from typing import Self
 from pydantic import BaseModel, Field
 
 
-class Application(BaseModel):
+class JoinRequest(BaseModel):
     """A machine asks to be a host."""
 
     version: int
@@ -16,7 +16,7 @@ class Application(BaseModel):
     certificate: str = Field(max_length=8000)
 
 
-class Welcome(BaseModel):
+class JoinResponse(BaseModel):
     name: str
     address: str
     secret_digest: str

@@ -10,7 +10,7 @@ import struct
 from typing import Any, Literal
 from uuid import UUID
 
-from pydantic import BaseModel, Field
+from pydantic import BaseModel, ConfigDict, Field
 
 VERSION = 2
 VERSION_HEADER = "Sandglass-Host-API"
@@ -45,7 +45,13 @@ EndCause = Literal[
 CommandState = Literal["queued", "running", "exited", "timed_out", "killed", "interrupted"]
 
 
-class NetworkPolicy(BaseModel):
+class Message(BaseModel):
+    """A field with an alias has that name in JSON, which hosts and agents of earlier releases rely on."""
+
+    model_config = ConfigDict(validate_by_name=True, serialize_by_alias=True)
+
+
+class NetworkPolicy(Message):
     """`allow` has IPv4 ranges in CIDR form, and lower-case host names that may begin with `*.`."""
 
     mode: Literal["open", "none", "allow"] = "open"
@@ -67,7 +73,7 @@ class NetworkPolicy(BaseModel):
         )
 
 
-class MountSpec(BaseModel):
+class MountSpec(Message):
     drive_id: UUID
     path: str
     size_gib: int = Field(ge=1)
@@ -77,7 +83,7 @@ class MountSpec(BaseModel):
     may_create: bool = False
 
 
-class MountReport(BaseModel):
+class MountReport(Message):
     """Traffic is counted from the moment that the run is `running`."""
 
     read_bytes: int = 0
@@ -86,7 +92,7 @@ class MountReport(BaseModel):
     used_bytes: int | None = None
 
 
-class RunSpec(BaseModel):
+class RunSpec(Message):
     id: UUID
     sandbox_id: UUID
     host_name: str = Field(pattern=r"^[a-z0-9][a-z0-9-]{0,62}$")
@@ -102,10 +108,10 @@ class RunSpec(BaseModel):
     lease_seconds: float = Field(ge=0)
     network: NetworkPolicy = NetworkPolicy()
     # The host's own boot of a stopped sandbox, to read its files. It is not reported, and so is free.
-    visit: bool = False
+    for_file_access: bool = Field(default=False, validation_alias="visit", serialization_alias="visit")
 
 
-class RunReport(BaseModel):
+class RunReport(Message):
     id: UUID
     state: RunState
     # How long it has been `running`, or was. None if it never got there.
@@ -113,7 +119,9 @@ class RunReport(BaseModel):
     lease_seconds: float = 0
     cause: EndCause | None = None
     detail: str = ""
-    from_template: bool = False
+    from_boot_snapshot: bool = Field(
+        default=False, validation_alias="from_template", serialization_alias="from_template"
+    )
     from_warm_pool: bool = False
     # Queued ones too.
     running_commands: list[UUID] = []
@@ -125,17 +133,17 @@ class RunReport(BaseModel):
     mounts: list[MountReport] = []
 
 
-class Stock(BaseModel):
+class WarmPoolCounts(Message):
     """What is made ahead of time. All of its disks are of one size."""
 
     disk_gib: int = 0
     # How many blank disks, and as many network ports.
-    parts: int = 0
+    blank_disks: int = Field(default=0, validation_alias="parts", serialization_alias="parts")
     # The warm pools: vCPUs, MiB of memory, and how many.
     machines: list[tuple[int, int, int]] = []
 
 
-class HostReport(BaseModel):
+class HostReport(Message):
     # Made up once, so that two machines are never taken for one.
     identity: str = ""
     isolation: Isolation
@@ -145,11 +153,15 @@ class HostReport(BaseModel):
     accepting: bool
     disk_is_low: bool = False
     runs: list[RunReport]
-    stock_wanted: Stock = Stock()
-    stock_ready: Stock = Stock()
+    warm_pool_target: WarmPoolCounts = Field(
+        default=WarmPoolCounts(), validation_alias="stock_wanted", serialization_alias="stock_wanted"
+    )
+    warm_pool_ready: WarmPoolCounts = Field(
+        default=WarmPoolCounts(), validation_alias="stock_ready", serialization_alias="stock_ready"
+    )
 
 
-class CommandSpec(BaseModel):
+class CommandSpec(Message):
     id: UUID
     argv: list[str] = Field(min_length=1)
     cwd: str = "/workspace"
@@ -166,7 +178,9 @@ class CommandSpec(BaseModel):
     # A host and a port to connect to, in place of running anything.
     connect: tuple[str, int] | None = None
     # It is the connection that has waited longest for the git proxy.
-    answers_knock: bool = False
+    accepts_git_connection: bool = Field(
+        default=False, validation_alias="answers_knock", serialization_alias="answers_knock"
+    )
     # Its output is not kept, and it is hung up on if its client does not return.
     private: bool = False
     # If not, its client never returns: output goes once it is acknowledged, and leaving hangs up at once.
@@ -181,14 +195,14 @@ class CommandSpec(BaseModel):
         return {"command": self.id.hex, **self.model_dump(exclude=for_the_host)}
 
 
-class Knock(BaseModel, frozen=True):
+class GitConnectionRequest(Message, frozen=True):
     """In this run, a connection waits for the git proxy."""
 
     sandbox_id: UUID
     run_id: UUID
 
 
-class CommandReport(BaseModel):
+class CommandReport(Message):
     id: UUID
     state: CommandState
     exit_code: int | None = None
@@ -198,7 +212,7 @@ class CommandReport(BaseModel):
     first_offset: int
 
 
-class Sample(BaseModel):
+class Sample(Message):
     seconds_ago: float
     cpu_cores: float
     memory_bytes: float
@@ -207,7 +221,7 @@ class Sample(BaseModel):
     sent_bytes_per_second: float
 
 
-class RefusedDestination(BaseModel):
+class BlockedConnection(Message):
     destination: str
     reason: Literal["policy", "internal"]
     count: int

@@ -2,20 +2,20 @@
 
 import asyncio
 
-from hypervisor.protocol.messages import Knock
+from hypervisor.protocol.messages import GitConnectionRequest
 
 
-class Knocks:
+class GitRequestQueue:
     def __init__(self) -> None:
-        self._waiting: dict[Knock, None] = {}
+        self._waiting: dict[GitConnectionRequest, None] = {}
         self._any = asyncio.Event()
 
-    def add(self, knock: Knock) -> None:
+    def add(self, request: GitConnectionRequest) -> None:
         """A run counts once, however often it knocks."""
-        self._waiting[knock] = None
+        self._waiting[request] = None
         self._any.set()
 
-    async def take(self) -> Knock:
+    async def take(self) -> GitConnectionRequest:
         while not self._waiting:
             self._any.clear()
             await self._any.wait()

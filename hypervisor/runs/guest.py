@@ -17,20 +17,20 @@ from hypervisor.machines.link import Link
 from hypervisor.machines.watchdog import Watchdog
 from hypervisor.network.host_network import HostNetwork
 from hypervisor.protocol.messages import GIT_PORT, CommandSpec, EndCause, NetworkPolicy, RunSpec
-from hypervisor.runs.network_attachment import Attachment
+from hypervisor.runs.network_attachment import NetworkAttachment
 
 # A boot that is stuck, or is building a template, keeps the next one waiting for no longer than this.
-TURN_SECONDS = 2
+BOOT_SLOT_SECONDS = 2
 
-_turns = asyncio.Semaphore(len(os.sched_getaffinity(0)))
+_boot_slots = asyncio.Semaphore(len(os.sched_getaffinity(0)))
 
 
 class Guest:
     def __init__(self, directory: Path, backend: Backend, host_network: HostNetwork) -> None:
         self.watchdog = Watchdog(directory)
-        self.network = Attachment(directory, host_network)
+        self.network = NetworkAttachment(directory, host_network)
         self.link: Link | None = None
-        self.from_template = False
+        self.from_boot_snapshot = False
         self._backend = backend
 
     @property
@@ -46,10 +46,10 @@ class Guest:
         self, machine: Machine, policy: NetworkPolicy, deadline: float, spec: RunSpec | None
     ) -> None:
         """Without a spec it is nobody's, until `assign`."""
-        machine = replace(machine, port=await self.network.attach(policy))
-        async with contextlib.nullcontext() if machine.in_background else _turn_to_boot():
+        machine = replace(machine, interface=await self.network.attach(policy))
+        async with contextlib.nullcontext() if machine.in_background else _boot_slot():
             booted = await self._backend.boot(machine, self.watchdog, deadline)
-        self.link, self.from_template = booted.link, booted.from_template
+        self.link, self.from_boot_snapshot = booted.link, booted.from_boot_snapshot
 
         # A clone has the template's clock, random state and names until this replaces them.
         await self.link.call(
@@ -61,13 +61,13 @@ class Guest:
             drives=[
                 {"path": d.path, "size_bytes": d.size_bytes, "read_only": d.read_only} for d in machine.drives
             ],
-            vcpus=machine.shape.vcpus,
+            vcpus=machine.size.vcpus,
             git_port=GIT_PORT,
-            processes=machine.shape.processes,
+            processes=machine.size.processes,
             **self.network.guest_settings(),
         )
 
-    async def rehearse(self, argv: Sequence[str]) -> None:
+    async def warm_up(self, argv: Sequence[str]) -> None:
         """Runs a command and forgets it. Whatever the first one has to load or translate is then at hand."""
         link = self.link
         assert link
@@ -90,27 +90,27 @@ class Guest:
         if cgroup := self.watchdog.cgroup:
             cgroup.set_weight(ORDINARY_WEIGHT)
             cgroup.send_signal(signal.SIGCONT, named=self._backend.engine)
-        if not self.network.port or self.network.port.policy != spec.network:
+        if not self.network.interface or self.network.interface.policy != spec.network:
             await self.network.enforce(spec.network)
         await self.link.call("assign", time=time.time(), identity=_identity(spec))
 
     async def reconnect(self) -> None:
         self.link = await self._backend.reconnect(self.directory)
 
-    async def dismiss(self, cause: EndCause) -> None:
+    async def destroy(self, cause: EndCause) -> None:
         """Ends the machine. Its port stays, for whoever wants to know what it refused."""
-        await self.watchdog.dismiss(cause)
+        await self.watchdog.destroy(cause)
         if self.link:
             await self.link.finish()
             self.link = None
 
 
 @contextlib.asynccontextmanager
-async def _turn_to_boot() -> AsyncIterator[None]:
+async def _boot_slot() -> AsyncIterator[None]:
     """One for each core. With more at once, all of them finish later."""
-    await _turns.acquire()
-    overdue = asyncio.create_task(asyncio.sleep(TURN_SECONDS))
-    overdue.add_done_callback(lambda _: _turns.release())
+    await _boot_slots.acquire()
+    overdue = asyncio.create_task(asyncio.sleep(BOOT_SLOT_SECONDS))
+    overdue.add_done_callback(lambda _: _boot_slots.release())
     try:
         yield
     finally:

@@ -5,9 +5,9 @@ import logging
 from pathlib import Path
 from typing import Any
 
-from hypervisor.network.blocked_connections import Refusals
+from hypervisor.network.blocked_connections import BlockedConnections
 from hypervisor.network.host_network import HostNetwork
-from hypervisor.network.interface import Port
+from hypervisor.network.interface import NetworkInterface
 from hypervisor.protocol.errors import HostError
 from hypervisor.protocol.messages import NetworkPolicy
 from hypervisor.system.records import read_record, write_record
@@ -15,63 +15,65 @@ from hypervisor.system.records import read_record, write_record
 logger = logging.getLogger(__name__)
 
 
-class Attachment:
+class NetworkAttachment:
     def __init__(self, directory: Path, host_network: HostNetwork) -> None:
         self.directory = directory
-        self.port: Port | None = None
+        self.interface: NetworkInterface | None = None
         self._host_network = host_network
 
     @property
     def _path(self) -> Path:
         return self.directory / "port.json"
 
-    async def attach(self, policy: NetworkPolicy) -> Port:
-        spare = self._host_network.spare_ports
-        self.port = port = spare.pop() if spare else self._host_network.claim(policy)
-        self._save(port)
-        if not port.is_laid or port.policy != policy:
+    async def attach(self, policy: NetworkPolicy) -> NetworkInterface:
+        spare = self._host_network.spare_interfaces
+        self.interface = interface = spare.pop() if spare else self._host_network.claim(policy)
+        self._save(interface)
+        if not interface.is_prepared or interface.policy != policy:
             await self.enforce(policy)
-        return port
+        return interface
 
     def resume(self) -> bool:
         if record := read_record(self._path):
-            self.port = self._host_network.claim(
+            self.interface = self._host_network.claim(
                 NetworkPolicy.model_validate(record["policy"]), record["slot"]
             )
         return record is not None
 
     async def enforce(self, policy: NetworkPolicy) -> None:
-        if port := self.port:
-            await port.enforce(policy)
-            if self.port:
-                self._save(port)
+        if interface := self.interface:
+            await interface.enforce(policy)
+            if self.interface:
+                self._save(interface)
 
     def guest_settings(self) -> dict[str, Any]:
-        assert self.port
-        return {"interface": self.port.guest_settings, "files": self._host_network.guest_files}
+        assert self.interface
+        return {"interface": self.interface.guest_settings, "files": self._host_network.guest_files}
 
-    async def refusals(self) -> Refusals:
+    async def blocked_connections(self) -> BlockedConnections:
         # Its rules may not be there yet, or any more.
         with contextlib.suppress(HostError):
-            return await self.port.refusals() if self.port else Refusals()
-        return Refusals()
+            return await self.interface.blocked_connections() if self.interface else BlockedConnections()
+        return BlockedConnections()
 
     async def detach(self, sandbox_directory: Path | None = None) -> None:
         """What the port refused is kept in the sandbox's directory."""
-        recent = (await self.refusals()).entries() if sandbox_directory else []
-        port, self.port = self.port, None
-        if port is None:
+        recent = (await self.blocked_connections()).entries() if sandbox_directory else []
+        interface, self.interface = self.interface, None
+        if interface is None:
             return
 
         try:
-            await self._host_network.release(port)
+            await self._host_network.release(interface)
             self._path.unlink(missing_ok=True)
             if sandbox_directory and recent:
-                kept = Refusals.load(sandbox_directory)
+                kept = BlockedConnections.load(sandbox_directory)
                 kept.extend(recent)
                 kept.save(sandbox_directory)
         except (HostError, OSError) as error:
-            logger.error("Could not clear away %s: %s", port.name, error)
+            logger.error("Could not clear away %s: %s", interface.name, error)
 
-    def _save(self, port: Port) -> None:
-        write_record(self._path, {"slot": port.slot, "policy": port.policy.model_dump()}, durable=False)
+    def _save(self, interface: NetworkInterface) -> None:
+        write_record(
+            self._path, {"slot": interface.slot, "policy": interface.policy.model_dump()}, durable=False
+        )

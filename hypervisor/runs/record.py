@@ -2,22 +2,24 @@
 
 from pathlib import Path
 
-from pydantic import BaseModel
+from pydantic import Field
 
-from hypervisor.protocol.messages import EndCause, RunSpec
+from hypervisor.protocol.messages import EndCause, Message, RunSpec
 from hypervisor.system.records import read_record, write_record
 
 FORMAT = 1
 
 
-class Record(BaseModel):
+class Record(Message):
     """Times are on the monotonic clock, and only their differences outlive a reboot."""
 
     format: int = FORMAT
     spec: RunSpec
     ready_at: float | None = None
     lease_seconds: float
-    from_template: bool = False
+    from_boot_snapshot: bool = Field(
+        default=False, validation_alias="from_template", serialization_alias="from_template"
+    )
     from_warm_pool: bool = False
     detail: str = ""
     # If the machine crashed, the limit that it had met.

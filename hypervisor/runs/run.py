@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from hypervisor.agent.frames import GIT_CHANNEL
-from hypervisor.backends.base import Backend, Machine, Shape
+from hypervisor.backends.base import Backend, Machine, MachineSize
 from hypervisor.commands.command import Command
 from hypervisor.commands.history import CommandHistory
 from hypervisor.images.store import ImageStore
@@ -18,8 +18,15 @@ from hypervisor.machines.link import Link, printable
 from hypervisor.machines.watchdog import End
 from hypervisor.machines.watchdog_process import traffic_of
 from hypervisor.protocol.errors import HostError
-from hypervisor.protocol.messages import CommandSpec, EndCause, Knock, NetworkPolicy, RunReport, RunState
-from hypervisor.runs.git_requests import Knocks
+from hypervisor.protocol.messages import (
+    CommandSpec,
+    EndCause,
+    GitConnectionRequest,
+    NetworkPolicy,
+    RunReport,
+    RunState,
+)
+from hypervisor.runs.git_requests import GitRequestQueue
 from hypervisor.runs.guest import Guest
 from hypervisor.runs.metrics import Reading
 from hypervisor.runs.mounted_disks import Disks
@@ -39,38 +46,38 @@ Prepare = Callable[[], Awaitable[None]]
 
 
 @dataclass(frozen=True)
-class Surroundings:
+class RunContext:
     """What a run needs of its host and its sandbox."""
 
     backend: Backend
     store: Store
     sandbox_directory: Path
     history: CommandHistory
-    knocks: Knocks
+    git_requests: GitRequestQueue
 
 
 class Run:
-    def __init__(self, guest: Guest, record: Record, surroundings: Surroundings) -> None:
+    def __init__(self, guest: Guest, record: Record, context: RunContext) -> None:
         self.directory = guest.directory
         self.spec = record.spec
-        self.sandbox_directory = surroundings.sandbox_directory
+        self.sandbox_directory = context.sandbox_directory
         self.network = guest.network
         self._record = record
-        self._store = surroundings.store
+        self._store = context.store
         self._guest = guest
-        self._history = surroundings.history
-        self._knocks = surroundings.knocks
+        self._history = context.history
+        self._git_requests = context.git_requests
         self._watchdog = guest.watchdog
-        self._disks = Disks(self.spec, self._store.pool, surroundings.backend, self._watchdog)
+        self._disks = Disks(self.spec, self._store.pool, context.backend, self._watchdog)
         self._stop_cause: EndCause | None = None
         self._booting: asyncio.Timeout | None = None
-        self._life: asyncio.Task[None] | None = None
+        self._task: asyncio.Task[None] | None = None
         # Set once the agent is linked, or never will be.
         self._settled = asyncio.Event()
 
     @property
     def ended(self) -> bool:
-        return self._life is None or self._life.done()
+        return self._task is None or self._task.done()
 
     @property
     def _link(self) -> Link | None:
@@ -81,15 +88,15 @@ class Run:
         return self._link is not None and self._record.ready_at is not None and self._watchdog.alive
 
     def start(self, prepare: Prepare, boot_seconds: float) -> None:
-        self._life = asyncio.create_task(self._live(self._boot(prepare, boot_seconds)))
+        self._task = asyncio.create_task(self._run_to_end(self._boot(prepare, boot_seconds)))
 
     def adopt(self) -> None:
         """A run that ended while no daemon was there still has to be cleaned up after."""
         is_attached = self.network.resume()
         if self._watchdog.find():
-            self._life = asyncio.create_task(self._live(self._reconnect()))
+            self._task = asyncio.create_task(self._run_to_end(self._reconnect()))
         elif is_attached:
-            self._life = asyncio.create_task(self._clean_up())
+            self._task = asyncio.create_task(self._clean_up())
 
     async def wait_started(self) -> None:
         if self._record.ready_at is None and not self.ended:
@@ -99,8 +106,8 @@ class Run:
         if self.spec.mounts and self.report().state == "running":
             await asyncio.to_thread(self._disks.trim_drives)
         self.request_stop(cause, keep_files=keep_files)
-        if self._life:
-            await asyncio.wait([self._life])
+        if self._task:
+            await asyncio.wait([self._task])
 
     def request_stop(self, cause: EndCause, *, keep_files: bool = True) -> None:
         self._stop_cause = self._stop_cause or cause
@@ -171,8 +178,8 @@ class Run:
         """Copies one of its disks while its writers wait. False if it is not writing to that disk."""
         if self.ended or not self._disks.writes_to(source):
             return False
-        if self._life and self.report().state == "stopping":
-            await asyncio.wait([self._life])
+        if self._task and self.report().state == "stopping":
+            await asyncio.wait([self._task])
         if not (self.is_running and (link := self._link)):
             return False
 
@@ -188,10 +195,10 @@ class Run:
         return self.disk_bytes() + drives + self._history.kept_bytes
 
     def measure(self, traffic: dict[str, tuple[int, int]]) -> Reading | None:
-        cgroup, port = self._watchdog.cgroup, self.network.port
-        if not cgroup or not port or port.name not in traffic:
+        cgroup, interface = self._watchdog.cgroup, self.network.interface
+        if not cgroup or not interface or interface.name not in traffic:
             return None
-        sent, received = traffic[port.name]
+        sent, received = traffic[interface.name]
         return Reading(
             time.monotonic(), cgroup.cpu_seconds(), cgroup.memory_bytes(), self.disk_bytes(), received, sent
         )
@@ -211,10 +218,10 @@ class Run:
             lease_seconds=record.lease_seconds,
             cause=end and (record.crash_cause if end.cause == "crashed" else end.cause),
             detail=record.detail,
-            from_template=record.from_template,
+            from_boot_snapshot=record.from_boot_snapshot,
             from_warm_pool=record.from_warm_pool,
             running_commands=[] if self.ended else list(self._history.running),
-            network_digest=self.network.port.policy.digest if self.network.port else "",
+            network_digest=self.network.interface.policy.digest if self.network.interface else "",
             idle_seconds=min(self._history.idle_seconds, seconds or 0),
             disk_bytes=used_bytes(self.sandbox_directory),
             mounts=self._disks.reports(self._record.traffic_before),
@@ -235,7 +242,7 @@ class Run:
         # The watchdog was killed or the machine lost power. Doubt goes in the user's favour.
         return None if self._watchdog.alive else End("crashed", self._watchdog.last_heartbeat())
 
-    async def _live(self, beginning: Coroutine[Any, Any, None]) -> None:
+    async def _run_to_end(self, beginning: Coroutine[Any, Any, None]) -> None:
         try:
             await beginning
             self._settled.set()
@@ -256,7 +263,7 @@ class Run:
         if limit := self._watchdog.limit_met():
             self._record.crash_cause = limit
             self._note(self._record.detail)
-        await self._guest.dismiss(self._stop_cause or "failed")
+        await self._guest.destroy(self._stop_cause or "failed")
         self._history.interrupt_all()
         await self.network.detach(self.sandbox_directory)
         self._settled.set()
@@ -290,14 +297,14 @@ class Run:
         # A disk from the warm pool has only been renamed, and that must be on record before it is written to.
         flushed = asyncio.ensure_future(asyncio.to_thread(flush, self.sandbox_directory.parent))
         try:
-            self._record.from_warm_pool = await self._take_over(deadline)
+            self._record.from_warm_pool = await self._use_warm_machine(deadline)
             if not self._record.from_warm_pool:
-                await self._boot_afresh(deadline)
+                await self._boot_new_machine(deadline)
         finally:
             await flushed
-        self._record.from_template = self._guest.from_template
+        self._record.from_boot_snapshot = self._guest.from_boot_snapshot
 
-    async def _take_over(self, deadline: float) -> bool:
+    async def _use_warm_machine(self, deadline: float) -> bool:
         """A warm machine that turns out to be dead is replaced, on the same disk."""
         if self._link:
             try:
@@ -306,11 +313,11 @@ class Run:
                 return True
             except (HostError, OSError) as error:
                 logger.warning("Run %s could not use its warm machine: %r", self.spec.id, error)
-            await self._guest.dismiss("failed")
+            await self._guest.destroy("failed")
             await self.network.detach()
         return False
 
-    async def _boot_afresh(self, deadline: float) -> None:
+    async def _boot_new_machine(self, deadline: float) -> None:
         spec, disk = self.spec, await self._store.disk_for(self.spec)
         with contextlib.ExitStack() as devices:
             drives = []
@@ -318,8 +325,8 @@ class Run:
                 drives.append(drive := await self._store.attach_drive(mount))
                 devices.enter_context(drive.device)
 
-            image, shape = ImageStore().get(disk.image_id), Shape(spec.vcpus, spec.memory_mib)
-            machine = Machine(image, shape, disk.path, visit=spec.visit, drives=drives)
+            image, size = ImageStore().get(disk.image_id), MachineSize(spec.vcpus, spec.memory_mib)
+            machine = Machine(image, size, disk.path, for_file_access=spec.for_file_access, drives=drives)
             await self._guest.boot(machine, spec.network, deadline, spec)
             self._record.traffic_before = [traffic_of(drive.device.fileno()) for drive in drives]
 
@@ -345,8 +352,8 @@ class Run:
     async def _watch_agent(self) -> None:
         """Returns once the agent is lost, having asked for a halt."""
         if self._link:
-            knock = Knock(sandbox_id=self.spec.sandbox_id, run_id=self.spec.id)
-            self._link.listeners[GIT_CHANNEL] = lambda _: self._knocks.add(knock)
+            request = GitConnectionRequest(sandbox_id=self.spec.sandbox_id, run_id=self.spec.id)
+            self._link.listeners[GIT_CHANNEL] = lambda _: self._git_requests.add(request)
 
         missed = 0
         while self._link and missed < MISSED_PINGS and not await self._link.closes_within(PING_SECONDS):

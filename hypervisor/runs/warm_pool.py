@@ -17,10 +17,10 @@ from pathlib import Path
 from typing import Any
 from uuid import uuid4
 
-from hypervisor.backends.base import Backend, Machine, Shape
+from hypervisor.backends.base import Backend, Machine, MachineSize
 from hypervisor.network.host_network import HostNetwork
 from hypervisor.protocol.errors import HostError
-from hypervisor.protocol.messages import NetworkPolicy, RunSpec, Stock
+from hypervisor.protocol.messages import NetworkPolicy, RunSpec, WarmPoolCounts
 from hypervisor.runs.guest import Guest
 from hypervisor.storage.directory import HostDirectory
 from hypervisor.storage.disks import Disk, create_disk
@@ -30,14 +30,14 @@ logger = logging.getLogger(__name__)
 
 ROUND_SECONDS = 2
 # Refilling waits until no sandbox has been starting for this long, but for no more than a round.
-LULL_SECONDS = 0.3
+QUIET_SECONDS = 0.3
 REST_AFTER_FAILURE_SECONDS = 30
 BOOT_SECONDS = 300
 # If the daemon dies and no other comes, this is when the watchdogs end its warm machines.
 LEASE_SECONDS = 900
 MIN_FREE_MEMORY_MIB = 1024
 
-_REHEARSAL = ["/bin/bash", "-c", "/bin/echo"]
+_WARM_UP_COMMAND = ["/bin/bash", "-c", "/bin/echo"]
 
 
 @dataclass
@@ -46,7 +46,7 @@ class Spare:
 
     disk: Disk
     disk_gib: int
-    shape: Shape | None
+    size: MachineSize | None
     guest: Guest | None = None
 
 
@@ -54,52 +54,54 @@ class WarmPool:
     def __init__(
         self, directory: HostDirectory, backend: Backend, host_network: HostNetwork, store: Store
     ) -> None:
-        self.wanted = Stock()
+        self.wanted = WarmPoolCounts()
         self._directory = directory
         self._backend = backend
         self._host_network = host_network
         self._store = store
-        self._items: list[Spare] = []
-        self._booting: dict[asyncio.Timeout, Shape] = {}
+        self._spares: list[Spare] = []
+        self._booting: dict[asyncio.Timeout, MachineSize] = {}
         self._starts = 0
         self._started_at = 0.0
         self._changed = asyncio.Event()
         self._work: asyncio.Task[None] | None = None
 
-    def want(self, stock: Stock) -> None:
-        self.wanted = stock
-        self._work = self._work or asyncio.create_task(self._keep_stocked())
+    def set_target(self, target: WarmPoolCounts) -> None:
+        self.wanted = target
+        self._work = self._work or asyncio.create_task(self._keep_filled())
         self._changed.set()
-        for boot, shape in self._booting.items():
-            if shape not in self._wanted_shapes() and not boot.expired():
+        for boot, size in self._booting.items():
+            if size not in self._wanted_sizes() and not boot.expired():
                 boot.reschedule(0)
 
-    def count(self) -> Stock:
-        shapes = Counter(item.shape for item in self._items)
-        return Stock(
+    def count(self) -> WarmPoolCounts:
+        sizes = Counter(spare.size for spare in self._spares)
+        return WarmPoolCounts(
             disk_gib=self.wanted.disk_gib,
-            parts=min(shapes[None], len(self._host_network.spare_ports)),
-            machines=[(shape.vcpus, shape.memory_mib, shapes[shape]) for shape in self._wanted_shapes()],
+            blank_disks=min(sizes[None], len(self._host_network.spare_interfaces)),
+            machines=[(size.vcpus, size.memory_mib, sizes[size]) for size in self._wanted_sizes()],
         )
 
-    def supply(self, spec: RunSpec, sandbox_directory: Path) -> Guest | None:
+    def claim(self, spec: RunSpec, sandbox_directory: Path) -> Guest | None:
         """Gives a new sandbox a disk if there is one, and returns the machine that runs on it if there is one."""
         if not spec.may_create_disk or spec.snapshot_id or sandbox_directory.exists() or self._store.is_low():
             return None
 
-        shapes = [None] if spec.mounts else [Shape(spec.vcpus, spec.memory_mib), None]
-        fitting = (item for shape in shapes for item in self._items if item.shape == shape)
+        sizes = [None] if spec.mounts else [MachineSize(spec.vcpus, spec.memory_mib), None]
+        fitting = (spare for size in sizes for spare in self._spares if spare.size == size)
         if not (
-            item := next((i for i in fitting if i.disk_gib == spec.disk_gib and self._is_sound(i)), None)
+            spare := next(
+                (each for each in fitting if each.disk_gib == spec.disk_gib and self._is_usable(each)), None
+            )
         ):
             return None
 
-        item.disk.path.parent.rename(sandbox_directory)
-        self._items.remove(item)
-        return item.guest
+        spare.disk.path.parent.rename(sandbox_directory)
+        self._spares.remove(spare)
+        return spare.guest
 
     @contextlib.contextmanager
-    def giving_way(self) -> Iterator[None]:
+    def refill_paused(self) -> Iterator[None]:
         """Spans a real start."""
         self._starts += 1
         try:
@@ -110,19 +112,19 @@ class WarmPool:
             self._changed.set()
 
     async def close(self) -> None:
-        self.wanted = Stock()
+        self.wanted = WarmPoolCounts()
         if work := self._work:
             self._work = None
             work.cancel()
             await asyncio.wait([work])
         await self._trim(Counter())
-        await self._host_network.keep_spare_ports(0, self._backend.interface)
+        await self._host_network.keep_spare_interfaces(0, self._backend.interface_kind)
 
-    async def _keep_stocked(self) -> None:
+    async def _keep_filled(self) -> None:
         while True:
             self._changed.clear()
             try:
-                if await self._restock():
+                if await self._refill():
                     continue
             except (HostError, OSError) as error:
                 logger.warning("Could not refill the warm pool: %r", error)
@@ -134,52 +136,52 @@ class WarmPool:
                 async with asyncio.timeout(ROUND_SECONDS):
                     await self._changed.wait()
 
-    async def _restock(self) -> bool:
+    async def _refill(self) -> bool:
         """One step. True if more may be missing."""
-        await self._wait_for_lull()
-        wanted = Counter[Shape | None]()
+        await self._wait_for_quiet()
+        wanted = Counter[MachineSize | None]()
         if self._has_room():
-            wanted.update([*self._wanted_shapes().elements(), *[None] * self.wanted.parts])
+            wanted.update([*self._wanted_sizes().elements(), *[None] * self.wanted.blank_disks])
         await self._trim(wanted)
         # Or what it makes would itself use the room up, and be discarded, over and over.
         if not self._has_room(margin=2):
             wanted.clear()
 
-        held = Counter(item.shape for item in self._items)
+        held = Counter(spare.size for spare in self._spares)
         # The kind of which there are fewest is made first.
         missing = sorted((wanted - held).elements(), key=held.__getitem__)
         at_once = max(len(os.sched_getaffinity(0)) // 4, 1)
-        await _all_to_their_end([self._make(shape) for shape in missing[:at_once]])
-        await self._host_network.keep_spare_ports(self.wanted.parts, self._backend.interface)
+        await _finish_all([self._make(size) for size in missing[:at_once]])
+        await self._host_network.keep_spare_interfaces(self.wanted.blank_disks, self._backend.interface_kind)
         return bool(missing)
 
-    async def _wait_for_lull(self) -> None:
+    async def _wait_for_quiet(self) -> None:
         deadline = time.monotonic() + ROUND_SECONDS
         while (now := time.monotonic()) < deadline and (
-            self._starts or now < self._started_at + LULL_SECONDS
+            self._starts or now < self._started_at + QUIET_SECONDS
         ):
-            await asyncio.sleep(LULL_SECONDS / 3)
+            await asyncio.sleep(QUIET_SECONDS / 3)
 
-    async def _trim(self, wanted: Counter[Shape | None]) -> None:
-        kept = Counter[Shape | None]()
-        for item in list(self._items):
-            if item not in self._items:
+    async def _trim(self, wanted: Counter[MachineSize | None]) -> None:
+        kept = Counter[MachineSize | None]()
+        for spare in list(self._spares):
+            if spare not in self._spares:
                 continue
             if (
-                kept[item.shape] < wanted[item.shape]
-                and item.disk_gib == self.wanted.disk_gib
-                and self._is_sound(item)
+                kept[spare.size] < wanted[spare.size]
+                and spare.disk_gib == self.wanted.disk_gib
+                and self._is_usable(spare)
             ):
-                kept[item.shape] += 1
-                if item.guest:
-                    item.guest.watchdog.extend(time.monotonic() + LEASE_SECONDS)
+                kept[spare.size] += 1
+                if spare.guest:
+                    spare.guest.watchdog.extend(time.monotonic() + LEASE_SECONDS)
             else:
-                self._items.remove(item)
-                await _all_to_their_end([_discard(item)], shielded=True)
+                self._spares.remove(spare)
+                await _finish_all([_discard(spare)], shielded=True)
 
-    async def _make(self, shape: Shape | None) -> None:
+    async def _make(self, size: MachineSize | None) -> None:
         name, image, disk_gib = uuid4().hex, self._directory.current_image(), self.wanted.disk_gib
-        folder = self._store.pool.stock / name
+        folder = self._store.pool.blank_disks / name
         try:
             disk = await asyncio.to_thread(
                 create_disk, folder, size_gib=disk_gib, backend=self._backend.name, image_id=image.id
@@ -188,25 +190,25 @@ class WarmPool:
             shutil.rmtree(folder, ignore_errors=True)
             raise
 
-        item = Spare(disk, disk_gib, shape)
+        spare = Spare(disk, disk_gib, size)
         try:
-            if shape:
+            if size:
                 (self._directory.warm / name).mkdir()
-                item.guest = Guest(self._directory.warm / name, self._backend, self._host_network)
-                await self._boot(item.guest, Machine(image, shape, disk.path, in_background=True))
+                spare.guest = Guest(self._directory.warm / name, self._backend, self._host_network)
+                await self._boot(spare.guest, Machine(image, size, disk.path, in_background=True))
         except BaseException as error:
-            await _discard(item)
-            if isinstance(error, TimeoutError) and shape not in self._wanted_shapes():
+            await _discard(spare)
+            if isinstance(error, TimeoutError) and size not in self._wanted_sizes():
                 return
             raise
-        self._items.append(item)
+        self._spares.append(spare)
 
     async def _boot(self, guest: Guest, machine: Machine) -> None:
         async with asyncio.timeout(BOOT_SECONDS) as boot:
-            self._booting[boot] = machine.shape
+            self._booting[boot] = machine.size
             try:
                 await guest.boot(machine, NetworkPolicy(), time.monotonic() + LEASE_SECONDS, None)
-                await guest.rehearse(_REHEARSAL)
+                await guest.warm_up(_WARM_UP_COMMAND)
             finally:
                 del self._booting[boot]
         guest.suspend()
@@ -214,23 +216,23 @@ class WarmPool:
     def _has_room(self, margin: float = 1) -> bool:
         return not self._store.is_low(margin) and _free_memory_mib() > MIN_FREE_MEMORY_MIB * margin
 
-    def _wanted_shapes(self) -> Counter[Shape]:
-        return Counter({Shape(vcpus, mib): count for vcpus, mib, count in self.wanted.machines})
+    def _wanted_sizes(self) -> Counter[MachineSize]:
+        return Counter({MachineSize(vcpus, mib): count for vcpus, mib, count in self.wanted.machines})
 
-    def _is_sound(self, item: Spare) -> bool:
-        is_current = item.disk.image_id == self._directory.choices()["image"]
-        return is_current and (item.guest is None or item.guest.watchdog.alive)
+    def _is_usable(self, spare: Spare) -> bool:
+        is_current = spare.disk.image_id == self._directory.choices()["image"]
+        return is_current and (spare.guest is None or spare.guest.watchdog.alive)
 
 
-async def _discard(item: Spare) -> None:
-    if guest := item.guest:
-        await guest.dismiss("stopped")
+async def _discard(spare: Spare) -> None:
+    if guest := spare.guest:
+        await guest.destroy("stopped")
         await guest.network.detach()
         shutil.rmtree(guest.directory)
-    await asyncio.to_thread(shutil.rmtree, item.disk.path.parent)
+    await asyncio.to_thread(shutil.rmtree, spare.disk.path.parent)
 
 
-async def _all_to_their_end(steps: list[Coroutine[Any, Any, None]], *, shielded: bool = False) -> None:
+async def _finish_all(steps: list[Coroutine[Any, Any, None]], *, shielded: bool = False) -> None:
     """Whether one fails or the caller is cancelled, none is left half way."""
     work = asyncio.gather(*steps, return_exceptions=True)
     try:

@@ -22,8 +22,8 @@ _TAR = ["tar", "--sparse", "--numeric-owner", "--xattrs", "--xattrs-include=*"]
 def save(directory: HostDirectory, target: Path, *, with_images: bool) -> None:
     """Packs what the daemon has set aside, together with whatever has been made since it did."""
     os.umask(0o077)
-    HostClient(str(directory.socket)).set_aside(afresh=False)
-    staged = directory.pool.set_aside
+    HostClient(str(directory.socket)).stage_backup(afresh=False)
+    staged = directory.pool.backup_staging
     try:
         for name in _RECORDS:
             with contextlib.suppress(FileNotFoundError):
@@ -50,9 +50,9 @@ def restore(directory: HostDirectory, source: Path, identity: Path | None = None
     for archive in source.glob("image-*.tar"):
         image = images / archive.stem.removeprefix("image-")
         if not image.exists():
-            shutil.rmtree(draft := image.with_name(f".restoring-{image.name}"), ignore_errors=True)
-            _unpack(archive, draft)
-            draft.rename(image)
+            shutil.rmtree(temporary := image.with_name(f".restoring-{image.name}"), ignore_errors=True)
+            _unpack(archive, temporary)
+            temporary.rename(image)
 
     directory.create()
     with directory.opened_pool():

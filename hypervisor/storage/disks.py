@@ -19,8 +19,8 @@ DISK_NAME = "disk.ext4"
 ORDINARY_USER = 1000
 
 # Each folder that a new disk has, and its owner.
-_OF_SANDBOX = {"upper": 0, "work": 0, "workspace": ORDINARY_USER}
-_OF_DRIVE = {"data": ORDINARY_USER}
+_SANDBOX_FOLDERS = {"upper": 0, "work": 0, "workspace": ORDINARY_USER}
+_DRIVE_FOLDERS = {"data": ORDINARY_USER}
 
 
 @dataclass(frozen=True)
@@ -58,7 +58,7 @@ def create_disk(directory: Path, *, size_gib: int, backend: str, image_id: str =
         os.fchmod(file.fileno(), 0o600)
         file.truncate(size_gib * 2**30)
 
-    _format(path, _OF_SANDBOX if image_id else _OF_DRIVE)
+    _format(path, _SANDBOX_FOLDERS if image_id else _DRIVE_FOLDERS)
     return commit_disk(directory, backend=backend, image_id=image_id)
 
 

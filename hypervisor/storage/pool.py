@@ -30,15 +30,15 @@ class Pool:
         self.path = path
         self.sandboxes, self.drives, self.snapshots = path / "sandboxes", path / "drives", path / "snapshots"
         # What is being made, and so is rubbish after a crash.
-        self.drafts = path / "drafts"
+        self.temporary = path / "drafts"
         # Blank disks that no sandbox has yet, which go with the daemon that made them.
-        self.stock = path / "stock"
+        self.blank_disks = path / "stock"
         self.file = path.with_suffix(".xfs")
 
     @property
-    def set_aside(self) -> Path:
+    def backup_staging(self) -> Path:
         """Copies that a backup is packing."""
-        return self.drafts / "backup"
+        return self.temporary / "backup"
 
     def open(self) -> None:
         self.path.mkdir(mode=0o700, exist_ok=True)
@@ -48,9 +48,9 @@ class Pool:
             self._mount()
 
         self.path.chmod(0o700)
-        for folder in (self.drafts, self.stock):
+        for folder in (self.temporary, self.blank_disks):
             shutil.rmtree(folder, ignore_errors=True)
-        for folder in (self.sandboxes, self.drives, self.snapshots, self.drafts, self.stock):
+        for folder in (self.sandboxes, self.drives, self.snapshots, self.temporary, self.blank_disks):
             folder.mkdir(mode=0o700, exist_ok=True)
 
     def close(self, *, is_unused: bool = False) -> None:
@@ -72,13 +72,13 @@ class Pool:
         return max(min(shutil.disk_usage(self.path.parent).total, _MAX_BYTES), _MIN_BYTES) // 2**20 * 2**20
 
     def _format(self) -> None:
-        draft = self.file.with_suffix(".draft")
-        with draft.open("wb") as file:
+        temporary = self.file.with_suffix(".draft")
+        with temporary.open("wb") as file:
             os.fchmod(file.fileno(), 0o600)
             file.truncate(self._wanted_bytes())
-        _run("mkfs.xfs", "-q", "-K", "-m", "reflink=1", "-s", "size=4096", "-l", "size=64m", draft)
-        flush(draft)
-        draft.rename(self.file)
+        _run("mkfs.xfs", "-q", "-K", "-m", "reflink=1", "-s", "size=4096", "-l", "size=64m", temporary)
+        flush(temporary)
+        temporary.rename(self.file)
         flush(self.file.parent)
 
     def _mount(self) -> None:

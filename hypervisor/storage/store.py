@@ -59,7 +59,7 @@ class Store:
             copy_file(snapshot.path, directory / DISK_NAME)
             return commit_disk(directory, backend=self._backend, image_id=snapshot.image_id)
 
-        return await self._alone(directory, asyncio.to_thread(find_or_create))
+        return await self._with_lock(directory, asyncio.to_thread(find_or_create))
 
     async def attach_drive(self, mount: MountSpec) -> Drive:
         """A reader gets a copy that has no name, and so goes with its machine."""
@@ -74,14 +74,14 @@ class Store:
             if not mount.read_only:
                 return await asyncio.to_thread(_as_drive, mount, path)
 
-            view = self.pool.drafts / uuid4().hex
+            view = self.pool.temporary / uuid4().hex
             try:
                 await self._copy(path, view)
                 return await asyncio.to_thread(_as_drive, mount, view)
             finally:
                 view.unlink(missing_ok=True)
 
-        return await self._alone(directory, attach())
+        return await self._with_lock(directory, attach())
 
     async def save_snapshot(self, snapshot_id: UUID, sandbox_id: UUID) -> int:
         """Returns the space that it takes."""
@@ -98,23 +98,23 @@ class Store:
             await self._copy(disk.path, directory / DISK_NAME)
             await asyncio.to_thread(commit_disk, directory, backend=self._backend, image_id=disk.image_id)
 
-        await self._alone(directory, save())
+        await self._with_lock(directory, save())
         return used_bytes(directory) or 0
 
-    async def set_aside(self, *, afresh: bool) -> None:
+    async def stage_backup(self, *, afresh: bool) -> None:
         """Each copy is whole as of one moment, and shares its blocks, so sandboxes run on."""
         if afresh:
-            await self.delete(self.pool.set_aside)
-            self.pool.set_aside.mkdir()
-        elif not self.pool.set_aside.exists():
+            await self.delete(self.pool.backup_staging)
+            self.pool.backup_staging.mkdir()
+        elif not self.pool.backup_staging.exists():
             raise HostError("The host daemon restarted during the backup. Begin it again.")
 
         for kind in (self.pool.sandboxes, self.pool.drives, self.pool.snapshots):
             for directory in list(kind.iterdir()):
-                await self._alone(directory, self._set_one_aside(directory))
+                await self._with_lock(directory, self._stage_one(directory))
 
-    async def _set_one_aside(self, directory: Path) -> None:
-        target = self.pool.set_aside / directory.relative_to(self.pool.path)
+    async def _stage_one(self, directory: Path) -> None:
+        target = self.pool.backup_staging / directory.relative_to(self.pool.path)
         if target.exists() or not (directory / "disk.json").exists():
             return
 
@@ -138,7 +138,7 @@ class Store:
                 shutil.rmtree(directory)
 
         self._lately_deleted.append(directory)
-        await self._alone(directory, asyncio.to_thread(remove))
+        await self._with_lock(directory, asyncio.to_thread(remove))
 
     def _existing(self, directory: Path, what: str, *, may_create: bool) -> Disk | None:
         """None if it is to be made now."""
@@ -150,15 +150,15 @@ class Store:
             raise HostError("Its host is short of disk space.", code="no_capacity")
         return None
 
-    async def _alone(self, directory: Path, work: Coroutine[Any, Any, T]) -> T:
+    async def _with_lock(self, directory: Path, work: Coroutine[Any, Any, T]) -> T:
         """A thread cannot be cancelled, so the lock has to outlast a caller that is."""
         lock = self._locks.setdefault(directory, asyncio.Lock())
 
-        async def in_turn() -> T:
+        async def locked() -> T:
             async with lock:
                 return await work
 
-        return await asyncio.shield(in_turn())
+        return await asyncio.shield(locked())
 
 
 def _as_drive(mount: MountSpec, path: Path) -> Drive:

@@ -10,15 +10,15 @@ from hypervisor.protocol.errors import HostError
 
 def replace_file(path: Path, content: bytes, *, durable: bool = True, mode: int = 0o600) -> None:
     """Without `durable`, the content survives the death of a process but not of the machine."""
-    draft = path.with_name(f".{path.name}.{os.getpid()}")
-    with draft.open("wb") as file:
+    temporary = path.with_name(f".{path.name}.{os.getpid()}")
+    with temporary.open("wb") as file:
         os.fchmod(file.fileno(), mode)
         file.write(content)
         if durable:
             file.flush()
             os.fsync(file.fileno())
 
-    draft.replace(path)
+    temporary.replace(path)
     if durable:
         flush(path.parent)
 

@@ -100,7 +100,7 @@ def restore(options: argparse.Namespace) -> None:
 
 def _set_aside(installation: Installation) -> None:
     try:
-        HostClient(str(installation.host.socket)).set_aside(afresh=True)
+        HostClient(str(installation.host.socket)).stage_backup(afresh=True)
     except HostError as error:
         raise Problem(f"{error.message} A backup is taken while Sandglass runs.") from None
 

@@ -24,5 +24,5 @@ def prepare(installation: Installation, options: argparse.Namespace) -> None:
 
 def service(installation: Installation, *, portal_uid: int) -> Service:
     return Service(
-        "host", hypervisor_command(installation, "keep", f"--portal-uid={portal_uid}"), privileged=True
+        "host", hypervisor_command(installation, "supervise", f"--portal-uid={portal_uid}"), privileged=True
     )

@@ -88,7 +88,7 @@ def write_piece(
     _check(actor, sandbox, path, user)
     sandbox = ready_for_use(actor, sandbox)
     with call_host(sandbox.host) as host:
-        host.write_piece(sandbox.id, upload, path=path, offset=offset, data=data, user=user)
+        host.write_chunk(sandbox.id, upload, path=path, offset=offset, data=data, user=user)
 
 
 def finish_upload(

@@ -15,7 +15,7 @@ from pydantic import ValidationError
 from common.encryption import decrypt, encrypt
 from common.errors import ApiError, quoted
 from common.names import clean_name, is_name
-from hypervisor.protocol.joining import Application, Signed, Welcome
+from hypervisor.protocol.joining import JoinRequest, JoinResponse, Signed
 from hypervisor.protocol.messages import VERSION, RunReport
 from sandboxes.commands.models import UNFINISHED, Command
 from sandboxes.commands.outcomes import refresh_command
@@ -69,11 +69,11 @@ def join_host(*, signed: Signed, address: str | None) -> Signed:
         )
         raise ApiError("unauthorized", message) from None
 
-    application, secret = _read(document), secrets.token_urlsafe(32)
-    name = f"[{application.address}]" if ":" in application.address else application.address
+    join_request, secret = _read(document), secrets.token_urlsafe(32)
+    name = f"[{join_request.address}]" if ":" in join_request.address else join_request.address
     link = {
-        "address": f"https://{name}:{application.port}",
-        "encrypted_credentials": encrypt({"certificate": application.certificate, "secret": secret}),
+        "address": f"https://{name}:{join_request.port}",
+        "encrypted_credentials": encrypt({"certificate": join_request.certificate, "secret": secret}),
     }
     if other := Host.objects.filter(address=link["address"]).exclude(name=invitation.name).first():
         raise ApiError(
@@ -83,10 +83,10 @@ def join_host(*, signed: Signed, address: str | None) -> Signed:
     host, _ = Host.objects.update_or_create(name=invitation.name, defaults=link | {"identity": ""})
     invitation.delete()
     audit_operator(Operator(host.name, address), None, "host.join", host, address=host.address)
-    welcome = Welcome(
+    join_response = JoinResponse(
         name=host.name, address=host.address, secret_digest=hashlib.sha256(secret.encode()).hexdigest()
     )
-    return Signed.of(welcome, token)
+    return Signed.of(join_response, token)
 
 
 def drain_host(*, operator: Operator, host: Host, draining: bool = True, stop: bool = False) -> None:
@@ -137,13 +137,13 @@ def _end_runs(host: Host) -> None:
         refresh_command(command)
 
 
-def _read(document: str) -> Application:
+def _read(document: str) -> JoinRequest:
     try:
-        application = Application.model_validate_json(document)
-        ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT).load_verify_locations(cadata=application.certificate)
+        join_request = JoinRequest.model_validate_json(document)
+        ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT).load_verify_locations(cadata=join_request.certificate)
     except (ValidationError, ssl.SSLError, ValueError, TypeError):
         raise ApiError("invalid", "The host's address, port or certificate is not valid.") from None
-    if application.version != VERSION:
-        message = f"It speaks version {application.version} of the host API, and the portal {VERSION}."
+    if join_request.version != VERSION:
+        message = f"It speaks version {join_request.version} of the host API, and the portal {VERSION}."
         raise ApiError("conflict", f"{message} Upgrade the older one.")
-    return application
+    return join_request

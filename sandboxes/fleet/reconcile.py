@@ -59,9 +59,9 @@ def reconcile_host(host: Host) -> None:
     capacity = HostCapacity(
         host, len(runs), sum(run.vcpus for run in runs), sum(run.memory_mib for run in runs)
     )
-    if (stock := warm_pool_targets(capacity)) != report.stock_wanted:
+    if (target := warm_pool_targets(capacity)) != report.warm_pool_target:
         with call_host(host) as client:
-            client.keep_stock(stock)
+            client.set_warm_pool_target(target)
 
 
 def record_capacity(host: Host, report: HostReport) -> None:

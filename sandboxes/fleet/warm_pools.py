@@ -2,18 +2,18 @@
 
 from django.conf import settings
 
-from hypervisor.protocol.messages import Stock
+from hypervisor.protocol.messages import WarmPoolCounts
 from sandboxes.hosts.placement import HostCapacity
 from sandboxes.models import DEFAULT_DISK_GIB, Size
 
 # Blank disks and network ports, for the starts that find no warm machine.
-PARTS = 4
+BLANK_DISKS = 4
 
 
-def warm_pool_targets(capacity: HostCapacity) -> Stock:
+def warm_pool_targets(capacity: HostCapacity) -> WarmPoolCounts:
     """Of each size no more than could still be started there, so the pools shrink as the host fills."""
     if capacity.host.is_draining or not capacity.host.accepting:
-        return Stock()
+        return WarmPoolCounts()
 
     wanted = settings.WARM_SANDBOXES
     counts = {
@@ -21,4 +21,4 @@ def warm_pool_targets(capacity: HostCapacity) -> Stock:
         for size in Size.objects.filter(is_offered=True).order_by("-is_default", "vcpus", "memory_mib")
     }
     machines = [(size.vcpus, size.memory_mib, count) for size, count in counts.items() if count]
-    return Stock(disk_gib=DEFAULT_DISK_GIB, parts=PARTS, machines=machines)
+    return WarmPoolCounts(disk_gib=DEFAULT_DISK_GIB, blank_disks=BLANK_DISKS, machines=machines)

@@ -10,7 +10,7 @@ from common.errors import ApiError
 from common.rate_limits import limit_rate
 from common.threads import in_thread
 from hypervisor.client.host import HostError
-from hypervisor.protocol.messages import CommandSpec, Knock
+from hypervisor.protocol.messages import CommandSpec, GitConnectionRequest
 from sandboxes.commands.models import Command
 from sandboxes.commands.streams import CommandStream
 from sandboxes.git.proxy import GitConnection
@@ -46,43 +46,48 @@ async def serve_git_connections() -> None:
 async def _listen(host: Host) -> None:
     while True:
         with contextlib.suppress(HostError):
-            async for knock in client_for(host).knocks():
-                if _open[knock.sandbox_id] < MAX_AT_ONCE:
-                    _open[knock.sandbox_id] += 1
-                    _conversations.add(task := asyncio.create_task(_answer(host.address, knock)))
+            async for request in client_for(host).git_connection_requests():
+                if _open[request.sandbox_id] < MAX_AT_ONCE:
+                    _open[request.sandbox_id] += 1
+                    _conversations.add(task := asyncio.create_task(_answer(host.address, request)))
                     task.add_done_callback(_conversations.discard)
         await asyncio.sleep(1)
 
 
-async def _answer(address: str, knock: Knock) -> None:
+async def _answer(address: str, request: GitConnectionRequest) -> None:
     try:
-        if command := await in_thread(_take_up, address, knock):
+        if command := await in_thread(_take_up, address, request):
             stream = await CommandStream.open(command)
             try:
                 await GitConnection(stream, command.run_id).serve()
             finally:
                 await stream.close()
     except ApiError:
-        # Another portal was quicker, or the sandbox has stopped. A caller who still waits knocks again.
+        # Another portal was quicker, or the sandbox has stopped. The agent repeats a request that still waits.
         await asyncio.sleep(0.2)
     except Exception:
-        logger.exception("The git proxy failed for sandbox %s", knock.sandbox_id)
+        logger.exception("The git proxy failed for sandbox %s", request.sandbox_id)
     finally:
-        _open[knock.sandbox_id] -= 1
-        if not _open[knock.sandbox_id]:
-            del _open[knock.sandbox_id]
+        _open[request.sandbox_id] -= 1
+        if not _open[request.sandbox_id]:
+            del _open[request.sandbox_id]
 
 
-def _take_up(address: str, knock: Knock) -> Command | None:
+def _take_up(address: str, request: GitConnectionRequest) -> Command | None:
     """A host is believed only about its own runs. The command is nobody's, so it is not stored."""
-    limit_rate(f"git:{knock.sandbox_id}", "connections", most=MAX_IN_TEN_SECONDS, seconds=10)
-    own = Sandbox.objects.filter(id=knock.sandbox_id, run=knock.run_id, disk__host__address=address)
+    limit_rate(f"git:{request.sandbox_id}", "connections", most=MAX_IN_TEN_SECONDS, seconds=10)
+    own = Sandbox.objects.filter(id=request.sandbox_id, run=request.run_id, disk__host__address=address)
     if not (sandbox := own.select_related("disk__host").first()):
         return None
 
     spec = CommandSpec(
-        id=uuid.uuid4(), argv=["git"], answers_knock=True, foreground=True, private=True, resumable=False
+        id=uuid.uuid4(),
+        argv=["git"],
+        accepts_git_connection=True,
+        foreground=True,
+        private=True,
+        resumable=False,
     )
     with call_host(sandbox.host) as host:
-        host.start_command(knock.run_id, spec)
-    return Command(id=spec.id, sandbox=sandbox, run_id=knock.run_id, kind=Command.Kind.PRIVATE)
+        host.start_command(request.run_id, spec)
+    return Command(id=spec.id, sandbox=sandbox, run_id=request.run_id, kind=Command.Kind.PRIVATE)

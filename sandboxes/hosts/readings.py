@@ -5,8 +5,8 @@ from typing import Any
 
 from django.utils import timezone
 
-from hypervisor.protocol.messages import RefusedDestination, Sample
+from hypervisor.protocol.messages import BlockedConnection, Sample
 
 
-def with_time(reading: RefusedDestination | Sample) -> dict[str, Any]:
+def with_time(reading: BlockedConnection | Sample) -> dict[str, Any]:
     return {**reading.model_dump(), "at": timezone.now() - timedelta(seconds=reading.seconds_ago)}

@@ -9,4 +9,4 @@ from sandboxes.models import Sandbox
 
 def blocked_connections_of(sandbox: Sandbox) -> list[dict[str, Any]]:
     with call_host(sandbox.host) as host:
-        return [with_time(entry) for entry in host.refused_destinations(sandbox.id)]
+        return [with_time(entry) for entry in host.blocked_connections(sandbox.id)]

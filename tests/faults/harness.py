@@ -129,10 +129,10 @@ def _check_nothing_leaks(live, hosts):
 
 def _leftovers(directory):
     """What is made ahead of time is none, as far as it adds up: a disk and a port for each machine, and the spares."""
-    folders = {directory.runs, *directory.pool.path.iterdir()} - {directory.pool.stock}
+    folders = {directory.runs, *directory.pool.path.iterdir()} - {directory.pool.blank_disks}
     rules = subprocess.check_output(["nsenter", f"--net={directory.path}/network", "nft", "list", "ruleset"])
-    counts = [len(list(directory.pool.stock.iterdir())), len(set(re.findall(rb"box\d+", rules)))]
-    spares = HostClient(str(directory.socket)).report().stock_wanted.parts
+    counts = [len(list(directory.pool.blank_disks.iterdir())), len(set(re.findall(rb"box\d+", rules)))]
+    spares = HostClient(str(directory.socket)).report().warm_pool_target.blank_disks
     surplus = max(counts) - len(list(directory.warm.iterdir())) - spares
     return [path for folder in folders for path in folder.iterdir()] or surplus > 0
 

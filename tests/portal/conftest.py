@@ -68,7 +68,7 @@ def values(clock, team, fake_host, monkeypatch):
         raise HostError("Not in this test.")
 
     objects = objects_of(team.owner)
-    fake_host.begin_download = fake_host.ask_about_files = fake_host.write_piece = fake_host.command = decline
+    fake_host.begin_download = fake_host.ask_about_files = fake_host.write_chunk = fake_host.command = decline
     monkeypatch.setattr(sockets, "client_for", decline)
     return {
         **objects,

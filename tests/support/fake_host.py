@@ -5,7 +5,14 @@ import time
 from dataclasses import dataclass, field
 
 from hypervisor.client.host import HostError, HostUnreachable
-from hypervisor.protocol.messages import CommandReport, HostReport, MountReport, RunReport, RunSpec, Stock
+from hypervisor.protocol.messages import (
+    CommandReport,
+    HostReport,
+    MountReport,
+    RunReport,
+    RunSpec,
+    WarmPoolCounts,
+)
 
 
 @dataclass
@@ -33,13 +40,13 @@ class FakeHost:
         self.region = "local"
         self.commands = {}
         self.specs = {}
-        self.stock = Stock()
+        self.warm_pool_target = WarmPoolCounts()
         self.disk_is_low = False
         # The calls that take effect, and whose answers never arrive.
         self.loses_answers_to = set()
         # What happens elsewhere while the next machine is `starting`, or the next snapshot is being copied.
         self.meanwhile = []
-        self._buried = set()
+        self._tombstones = set()
         self._lock = threading.RLock()
 
     def __getattribute__(self, name):
@@ -72,15 +79,15 @@ class FakeHost:
             region=self.region,
             accepting=True,
             runs=runs,
-            stock_wanted=self.stock,
+            warm_pool_target=self.warm_pool_target,
             **capacity,
         )
 
-    def keep_stock(self, stock):
-        self.stock = stock
+    def set_warm_pool_target(self, warm_pool_target):
+        self.warm_pool_target = warm_pool_target
 
     def start_run(self, spec):
-        if spec.id in self._buried:
+        if spec.id in self._tombstones:
             return RunReport(id=spec.id, state="ended", cause="stopped")
 
         run = self.runs.setdefault(spec.id, FakeRun(spec, None, spec.lease_seconds))
@@ -119,7 +126,7 @@ class FakeHost:
 
     def stop_run(self, run_id, *, keep_files=True):
         if run_id not in self.runs:
-            self._buried.add(run_id)
+            self._tombstones.add(run_id)
             return RunReport(id=run_id, state="ended", cause="stopped")
         self.end(run_id, "stopped")
         return self._report(self.runs[run_id])
@@ -127,7 +134,7 @@ class FakeHost:
     def set_network(self, run_id, policy):
         self._run(run_id).spec.network = policy
 
-    def refused_destinations(self, sandbox_id):
+    def blocked_connections(self, sandbox_id):
         return []
 
     def metrics(self, sandbox_id, *, seconds):
@@ -136,7 +143,7 @@ class FakeHost:
     def forget_run(self, run_id):
         if run_id in self.runs and self._report(self.runs[run_id]).state == "ended":
             del self.runs[run_id]
-            self._buried.add(run_id)
+            self._tombstones.add(run_id)
 
     def delete_sandbox(self, sandbox_id):
         for run in self._live_runs(sandbox_id):

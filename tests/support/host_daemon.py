@@ -165,11 +165,11 @@ class HostDaemon:
             and str(self.directory.path) in backing
         ]
         ports = re.findall(
-            r"box\d+", self.in_hub("nft", "list", "ruleset") + self.in_hub("ip", "-brief", "link")
+            r"box\d+", self.in_router("nft", "list", "ruleset") + self.in_router("ip", "-brief", "link")
         )
         return processes + files + loops + ports + [path for path in self._cgroups if path.exists()]
 
-    def in_hub(self, *argv):
+    def in_router(self, *argv):
         return subprocess.check_output(["nsenter", f"--net={self.directory.path}/network", *argv], text=True)
 
 

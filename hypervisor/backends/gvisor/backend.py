@@ -13,13 +13,13 @@ from pathlib import Path
 
 from hypervisor.agent.frames import MAX_PAYLOAD
 from hypervisor.backends import agent_code
-from hypervisor.backends.base import Booted, Machine, Shape
+from hypervisor.backends.base import Booted, Machine, MachineSize
 from hypervisor.backends.gvisor import bundle
 from hypervisor.images.store import Image
 from hypervisor.machines.cgroups import DiskShare, Limits
 from hypervisor.machines.link import Link
 from hypervisor.machines.watchdog import Watchdog
-from hypervisor.network.interface import Interface
+from hypervisor.network.interface import InterfaceKind
 from hypervisor.protocol.messages import Isolation
 from hypervisor.system.programs import CONTAINED, run_blocking
 
@@ -33,7 +33,7 @@ _FIFOS = ("to-agent", "from-agent")
 class GvisorBackend:
     name = "gvisor"
     isolation: Isolation = "gvisor"
-    interface: Interface = "namespace"
+    interface_kind: InterfaceKind = "namespace"
     engine = b"runsc-sandbox"
 
     def __init__(
@@ -47,18 +47,18 @@ class GvisorBackend:
     def runsc(self) -> Path:
         return self._runsc or self._current_image().runtime / "usr/bin/runsc"
 
-    async def prepare_template(self, image: Image, shape: Shape) -> None:
+    async def prepare_boot(self, image: Image, size: MachineSize) -> None:
         await asyncio.to_thread(_ensure_agent, image)
 
     async def boot(self, machine: Machine, watchdog: Watchdog, deadline: float) -> Booted:
-        return Booted(await self.boot_cold(machine, watchdog, deadline), from_template=False)
+        return Booted(await self.boot_cold(machine, watchdog, deadline), from_boot_snapshot=False)
 
     async def boot_cold(self, machine: Machine, watchdog: Watchdog, deadline: float) -> Link:
-        await self.prepare_template(machine.image, machine.shape)
+        await self.prepare_boot(machine.image, machine.size)
         with contextlib.ExitStack() as stack:
             descriptors = [_make_fifo(watchdog.directory / name) for name in _FIFOS]
             stack.callback(lambda: list(map(os.close, descriptors)))
-            descriptors.append(await machine.port.open(self.interface))
+            descriptors.append(await machine.interface.open(self.interface_kind))
 
             argv = [
                 *CONTAINED,
@@ -97,12 +97,12 @@ class GvisorBackend:
 
     def _limit_disks(self, machine: Machine, watchdog: Watchdog) -> None:
         """The launcher chooses the disk's loop device, and nothing of the user's has run yet."""
-        if watchdog.cgroup and (share := DiskShare.of(machine.shape.vcpus, self._disk_mib_per_vcpu)):
+        if watchdog.cgroup and (share := DiskShare.of(machine.size.vcpus, self._disk_mib_per_vcpu)):
             for slot in (None, *range(len(machine.drives))):
                 watchdog.cgroup.limit_device(self.mount_on_host(watchdog, slot).stat().st_dev, share)
 
     def _plan(self, machine: Machine, to_agent: int, from_agent: int, network: int) -> str:
-        slot, cores = machine.port.slot, sorted(os.sched_getaffinity(0))
+        slot, cores = machine.interface.slot, sorted(os.sched_getaffinity(0))
         first_uid = bundle.FIRST_UID + slot * bundle.UID_COUNT
         plan = {
             "runsc": self.runsc,
@@ -117,20 +117,20 @@ class GvisorBackend:
             "network": network,
             "first_uid": first_uid,
             "uid_count": bundle.UID_COUNT,
-            "memory_mib": machine.shape.memory_mib,
+            "memory_mib": machine.size.memory_mib,
             # runsc gives the guest as many processors as it starts on, and is slow on fewer than two.
-            "cores": [cores[(slot + step) % len(cores)] for step in range(max(machine.shape.vcpus, 2))],
+            "cores": [cores[(slot + step) % len(cores)] for step in range(max(machine.size.vcpus, 2))],
         }
         return json.dumps(plan, default=str)
 
 
 def _limits(machine: Machine) -> Limits:
-    shape = machine.shape
+    size = machine.size
     # Each of the guest's processes takes a process and a few threads of the host's. This is the only firm
     # cap, and a fork bomb that meets it ends the machine. gVisor charges a fork to one of its seven cgroup
     # hierarchies at random, so the guest's `pids.max` refuses only some, and RLIMIT_NPROC spares its root.
     return Limits(
-        shape.vcpus, shape.memory_mib + OVERHEAD_MIB, shape.processes * 4 + 1024, machine.in_background
+        size.vcpus, size.memory_mib + OVERHEAD_MIB, size.processes * 4 + 1024, machine.in_background
     )
 
 
@@ -161,25 +161,25 @@ def _ensure_agent(image: Image) -> None:
     if _agent_directory(image).exists():
         return
 
-    draft = Path(tempfile.mkdtemp(dir=image.boot))
-    (draft / "agent").mkdir()
+    temporary = Path(tempfile.mkdtemp(dir=image.boot))
+    (temporary / "agent").mkdir()
     for name, source in agent_code.sources().items():
-        (draft / "agent" / name).write_bytes(source)
+        (temporary / "agent" / name).write_bytes(source)
 
     python = [*bundle.image_python(image.tree), "-B"]
-    environment = {"PYTHONHOME": str(image.tree / "usr"), "PYTHONPATH": str(draft)}
+    environment = {"PYTHONHOME": str(image.tree / "usr"), "PYTHONPATH": str(temporary)}
     pack = "import sys; from agent.preload import pack; pack(*sys.argv[1:])"
     for arguments in (
-        ["-m", "compileall", "-q", "--invalidation-mode=unchecked-hash", str(draft)],
-        ["-c", pack, str(draft / "bundle"), str(image.tree), bundle.IMAGE],
+        ["-m", "compileall", "-q", "--invalidation-mode=unchecked-hash", str(temporary)],
+        ["-c", pack, str(temporary / "bundle"), str(image.tree), bundle.IMAGE],
     ):
         run_blocking(*python, *arguments, env=environment, failure="The agent could not be compiled")
-    for path in (draft, *draft.rglob("*")):
+    for path in (temporary, *temporary.rglob("*")):
         path.chmod(0o755 if path.is_dir() else 0o644)
     os.sync()
 
     try:
-        draft.rename(_agent_directory(image))
+        temporary.rename(_agent_directory(image))
     except OSError:
         # Another start made it first.
-        shutil.rmtree(draft)
+        shutil.rmtree(temporary)

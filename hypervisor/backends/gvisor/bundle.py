@@ -61,8 +61,8 @@ def configuration(machine: Machine, first_uid: int) -> dict[str, Any]:
         "mounts": [
             {"destination": "/proc", "type": "proc", "source": "proc"},
             # Killing a process frees none of these files, so together they cannot fill the memory.
-            _tmpfs("/run", mode="755", size_mib=machine.shape.memory_mib // 4),
-            _tmpfs("/dev/shm", mode="1777", size_mib=machine.shape.memory_mib // 2),
+            _tmpfs("/run", mode="755", size_mib=machine.size.memory_mib // 4),
+            _tmpfs("/dev/shm", mode="1777", size_mib=machine.size.memory_mib // 2),
             _bind("/run/image", IMAGE, "ro"),
             _bind("/run/agent", _AGENT, "ro"),
             _bind("/run/disk/workspace", "/workspace", "rw"),
@@ -77,7 +77,7 @@ def configuration(machine: Machine, first_uid: int) -> dict[str, Any]:
                 for slot, drive in enumerate(machine.drives)
             ),
             # The loader would run the user's libraries inside the agent.
-            *([_bind("/run/empty", "/etc/ld.so.preload", "ro")] if machine.visit else []),
+            *([_bind("/run/empty", "/etc/ld.so.preload", "ro")] if machine.for_file_access else []),
         ],
         "process": {
             "args": [*image_python(IMAGE), "-c", _START, "gvisor"],

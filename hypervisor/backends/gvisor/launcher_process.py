@@ -14,10 +14,10 @@ if __name__ == "__main__":
     sys.path.append(__file__.rsplit("/", 4)[0])
 
 from hypervisor.backends.mounts import (
-    HARMLESS,
     MS_BIND,
     MS_NOATIME,
     MS_READ_ONLY,
+    NOSUID_NODEV,
     attach,
     check,
     detached_copy,
@@ -101,13 +101,13 @@ def lay_out(plan: dict) -> None:
     device = loop_device(os.open(plan["disk"], os.O_RDWR))
 
     # The sandbox's user may not pass through the data directory, so everything is moved here.
-    mount("tmpfs", "/run", "tmpfs", HARMLESS, "mode=755,size=4m")
+    mount("tmpfs", "/run", "tmpfs", NOSUID_NODEV, "mode=755,size=4m")
     write("/run/empty", "")
     attach(image, "/run/image")
     attach(agent, "/run/agent")
     for target, tree in programs.items():
         attach(tree, target)
-    mount(device, "/run/disk", "ext4", HARMLESS | MS_NOATIME, "discard")
+    mount(device, "/run/disk", "ext4", NOSUID_NODEV | MS_NOATIME, "discard")
     if not os.path.exists("/run/disk/tmp"):
         os.mkdir("/run/disk/tmp")
     os.chmod("/run/disk/tmp", 0o1777)
@@ -115,7 +115,7 @@ def lay_out(plan: dict) -> None:
     mount_root(plan["first_uid"])
 
     for slot, (device, read_only) in enumerate(plan["drives"]):
-        target, flags = f"/run/drive{slot}", HARMLESS | MS_NOATIME | (MS_READ_ONLY if read_only else 0)
+        target, flags = f"/run/drive{slot}", NOSUID_NODEV | MS_NOATIME | (MS_READ_ONLY if read_only else 0)
         mount(device, target, "ext4", flags, "discard,no_prefetch_block_bitmaps")
         attach(mapped_copy(target, read_only=read_only, owners=owners), target)
 
@@ -126,19 +126,19 @@ def mount_root(owner: int) -> None:
     libc.prctl(_PR_SET_SECUREBITS, _NO_SETUID_FIXUP, 0, 0, 0)
     libc.setfsuid(owner), libc.setfsgid(owner)
     layers = "lowerdir=/run/image,upperdir=/run/disk/upper,workdir=/run/disk/work,index=off,metacopy=off"
-    mount("overlay", "/run/root", "overlay", HARMLESS | MS_NOATIME, f"{layers},redirect_dir=on")
+    mount("overlay", "/run/root", "overlay", NOSUID_NODEV | MS_NOATIME, f"{layers},redirect_dir=on")
     libc.setfsuid(0), libc.setfsgid(0)
     libc.prctl(_PR_SET_SECUREBITS, 0, 0, 0, 0)
 
 
-def mislead_runsc(memory_mib: int) -> None:
+def mask_proc_for_runsc(memory_mib: int) -> None:
     # The kernel lets a user namespace mount /proc only where one mount of it is wholly uncovered.
     mount("proc", "/run/proc", "proc")
     # It gives the guest as much memory as it believes the host to have.
     write("/run/meminfo", f"MemTotal: {memory_mib * 1024} kB\n")
     mount("/run/meminfo", "/proc/meminfo", flags=MS_BIND)
     # It takes a namespace that has these files for the host's own, which newer kernels make wrong.
-    mount("tmpfs", "/proc/sys/net/core", "tmpfs", HARMLESS, "size=4k")
+    mount("tmpfs", "/proc/sys/net/core", "tmpfs", NOSUID_NODEV, "size=4k")
 
 
 def main() -> None:
@@ -149,7 +149,7 @@ def main() -> None:
     os.sched_setaffinity(0, plan["cores"])
 
     lay_out(plan)
-    mislead_runsc(plan["memory_mib"])
+    mask_proc_for_runsc(plan["memory_mib"])
     os.mkdir("/run/bundle")
     write("/run/bundle/config.json", json.dumps(plan["config"]))
     os.chdir("/run/bundle")

@@ -6,14 +6,14 @@ import time
 from collections.abc import Callable
 from pathlib import Path
 
-from hypervisor.backends.base import Booted, Machine, Shape
-from hypervisor.backends.qemu.boot_snapshots import Template
+from hypervisor.backends.base import Booted, Machine, MachineSize
+from hypervisor.backends.qemu.boot_snapshots import BootSnapshot
 from hypervisor.backends.qemu.command_line import Accelerator
 from hypervisor.backends.qemu.process import AGENT_SOCKET, Emulator, control_of
 from hypervisor.images.store import Image
 from hypervisor.machines.link import Link
 from hypervisor.machines.watchdog import Watchdog
-from hypervisor.network.interface import Interface
+from hypervisor.network.interface import InterfaceKind
 from hypervisor.protocol.errors import HostError
 from hypervisor.protocol.messages import Isolation
 
@@ -24,7 +24,7 @@ WARM_UP_SECONDS = 120
 
 class QemuBackend:
     name = "qemu"
-    interface: Interface = "tap"
+    interface_kind: InterfaceKind = "tap"
     engine = b"/usr/bin/qemu"
 
     def __init__(
@@ -43,28 +43,30 @@ class QemuBackend:
         # The newest QEMU runs the sandboxes of older images too, so that they get its fixes.
         return Emulator(self._current_image().runtime, self._accelerator, self._disk_mib_per_vcpu)
 
-    async def prepare_template(self, image: Image, shape: Shape) -> None:
+    async def prepare_boot(self, image: Image, size: MachineSize) -> None:
         async with asyncio.timeout(WARM_UP_SECONDS):
-            await Template(self._emulator, image, shape).ensure(time.monotonic() + WARM_UP_SECONDS)
+            await BootSnapshot(self._emulator, image, size).ensure(time.monotonic() + WARM_UP_SECONDS)
 
     async def boot(self, machine: Machine, watchdog: Watchdog, deadline: float) -> Booted:
-        template = Template(self._emulator, machine.image, machine.shape)
+        boot_snapshot = BootSnapshot(self._emulator, machine.image, machine.size)
         try:
             # Half of the time is kept for the fallback.
             async with asyncio.timeout((deadline - time.monotonic()) / 2):
-                await template.ensure(deadline)
-                return Booted(await self._restore(template, machine, watchdog, deadline), from_template=True)
+                await boot_snapshot.ensure(deadline)
+                return Booted(
+                    await self._restore(boot_snapshot, machine, watchdog, deadline), from_boot_snapshot=True
+                )
         except (HostError, OSError) as error:
             # One that yields the processor to everything else proves nothing by being slow.
             if machine.in_background:
                 raise
-            logger.warning("Cold boot, as %s did not restore: %r", template.directory, error)
+            logger.warning("Cold boot, as %s did not restore: %r", boot_snapshot.directory, error)
 
-        await watchdog.dismiss("failed")
+        await watchdog.destroy("failed")
         link = await self.boot_cold(machine, watchdog, deadline)
         # The machine is sound, so the template was not. The next start makes a new one.
-        template.discard()
-        return Booted(link, from_template=False)
+        boot_snapshot.discard()
+        return Booted(link, from_boot_snapshot=False)
 
     async def boot_cold(self, machine: Machine, watchdog: Watchdog, deadline: float) -> Link:
         link = await self._emulator.launch("cold", machine, watchdog, deadline)
@@ -82,9 +84,9 @@ class QemuBackend:
         return link
 
     async def _restore(
-        self, template: Template, machine: Machine, watchdog: Watchdog, deadline: float
+        self, boot_snapshot: BootSnapshot, machine: Machine, watchdog: Watchdog, deadline: float
     ) -> Link:
-        link = await self._emulator.launch("clone", machine, watchdog, deadline, template.directory)
+        link = await self._emulator.launch("clone", machine, watchdog, deadline, boot_snapshot.directory)
         with link.closed_on_failure():
             async with watchdog.abandoned_if_gone(), control_of(watchdog) as control:
                 await control.transfer_state("migrate-incoming")

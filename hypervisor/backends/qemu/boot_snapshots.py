@@ -10,7 +10,7 @@ from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 from pathlib import Path
 
-from hypervisor.backends.base import Machine, Shape
+from hypervisor.backends.base import Machine, MachineSize
 from hypervisor.backends.qemu import initramfs
 from hypervisor.backends.qemu.command_line import machine_options, ram_mib
 from hypervisor.backends.qemu.process import Emulator, control_of
@@ -26,23 +26,23 @@ KEPT_UNUSED_SECONDS = 7 * 86400
 _PLACEHOLDER_BYTES = 1024 * 1024
 
 
-class Template:
-    def __init__(self, emulator: Emulator, image: Image, shape: Shape) -> None:
+class BootSnapshot:
+    def __init__(self, emulator: Emulator, image: Image, size: MachineSize) -> None:
         self._emulator = emulator
         self._image = image
-        self._shape = shape
+        self._size = size
 
-        ingredients = (
+        inputs = (
             str(emulator.runtime),
             initramfs.digest(),
             # A frozen guest goes on using what it found in the processor, which the host's kernel filters.
             processor_identity(),
             os.uname().release,
             os.uname().version,
-            machine_options(emulator.accelerator, shape),
+            machine_options(emulator.accelerator, size),
         )
-        digest = hashlib.sha256(repr(ingredients).encode()).hexdigest()[:12]
-        self.directory = image.templates / f"{shape.vcpus}x{shape.memory_mib}-{digest}"
+        digest = hashlib.sha256(repr(inputs).encode()).hexdigest()[:12]
+        self.directory = image.boot_snapshots / f"{size.vcpus}x{size.memory_mib}-{digest}"
 
     async def ensure(self, deadline: float) -> None:
         if not self.directory.exists():
@@ -59,7 +59,7 @@ class Template:
     @asynccontextmanager
     async def _lock(self) -> AsyncIterator[None]:
         """Installations share templates, so this is a lock between processes."""
-        self._image.templates.mkdir(exist_ok=True)
+        self._image.boot_snapshots.mkdir(exist_ok=True)
         with self.directory.with_suffix(".lock").open("w") as lock:
             while True:
                 try:
@@ -70,26 +70,26 @@ class Template:
             yield
 
     async def _build(self, deadline: float) -> None:
-        draft = self.directory.with_suffix(".draft")
-        watchdog = Watchdog(draft / "run")
+        temporary = self.directory.with_suffix(".draft")
+        watchdog = Watchdog(temporary / "run")
         # A daemon that died here may have left its machine running.
         watchdog.find()
-        await _remove_draft(draft, watchdog)
+        await _remove_temporary(temporary, watchdog)
 
         try:
-            _lay_out(draft, self._shape)
-            await self._boot_and_freeze(draft, watchdog, deadline)
-            await asyncio.to_thread(_seal, draft)
-            draft.rename(self.directory)
+            _lay_out(temporary, self._size)
+            await self._boot_and_freeze(temporary, watchdog, deadline)
+            await asyncio.to_thread(_make_read_only, temporary)
+            temporary.rename(self.directory)
         except LinkClosed:
             await watchdog.wait()
             raise HostError(f"The machine exited while booting. {watchdog.console_tail()}") from None
         finally:
-            await _remove_draft(draft, watchdog)
+            await _remove_temporary(temporary, watchdog)
 
-    async def _boot_and_freeze(self, draft: Path, watchdog: Watchdog, deadline: float) -> None:
-        machine = Machine(self._image, self._shape, draft / "run/placeholder")
-        link = await self._emulator.launch("template", machine, watchdog, deadline, draft)
+    async def _boot_and_freeze(self, temporary: Path, watchdog: Watchdog, deadline: float) -> None:
+        machine = Machine(self._image, self._size, temporary / "run/placeholder")
+        link = await self._emulator.launch("snapshot", machine, watchdog, deadline, temporary)
         try:
             await link.greet()
             await link.call("ping")
@@ -99,31 +99,31 @@ class Template:
         finally:
             link.close()
 
-        await watchdog.dismiss("stopped")
+        await watchdog.destroy("stopped")
 
     def _remove_unused(self) -> None:
-        for template in self._image.templates.glob("*/"):
-            if time.time() - template.stat().st_mtime > KEPT_UNUSED_SECONDS:
-                shutil.rmtree(template, ignore_errors=True)
+        for boot_snapshot in self._image.boot_snapshots.glob("*/"):
+            if time.time() - boot_snapshot.stat().st_mtime > KEPT_UNUSED_SECONDS:
+                shutil.rmtree(boot_snapshot, ignore_errors=True)
 
 
-def _lay_out(draft: Path, shape: Shape) -> None:
-    (draft / "run").mkdir(parents=True)
-    sizes = {"memory": ram_mib(shape) * 2**20, "state": 0, "run/placeholder": _PLACEHOLDER_BYTES}
-    for name, size in sizes.items():
-        with (draft / name).open("wb") as file:
-            file.truncate(size)
+def _lay_out(temporary: Path, size: MachineSize) -> None:
+    (temporary / "run").mkdir(parents=True)
+    sizes = {"memory": ram_mib(size) * 2**20, "state": 0, "run/placeholder": _PLACEHOLDER_BYTES}
+    for name, size_bytes in sizes.items():
+        with (temporary / name).open("wb") as file:
+            file.truncate(size_bytes)
 
 
-def _seal(draft: Path) -> None:
-    shutil.rmtree(draft / "run")
-    for path in (draft / "memory", draft / "state"):
+def _make_read_only(temporary: Path) -> None:
+    shutil.rmtree(temporary / "run")
+    for path in (temporary / "memory", temporary / "state"):
         os.chown(path, 0, 0)
         path.chmod(0o444)
         flush(path)
-    flush(draft)
+    flush(temporary)
 
 
-async def _remove_draft(draft: Path, watchdog: Watchdog) -> None:
-    await watchdog.dismiss("stopped")
-    shutil.rmtree(draft, ignore_errors=True)
+async def _remove_temporary(temporary: Path, watchdog: Watchdog) -> None:
+    await watchdog.destroy("stopped")
+    shutil.rmtree(temporary, ignore_errors=True)

@@ -2,13 +2,13 @@
 
 from typing import Literal
 
-from hypervisor.backends.base import Shape
+from hypervisor.backends.base import MachineSize
 from hypervisor.backends.qemu.processor import processor_facts
 from hypervisor.machines.cgroups import DiskShare
 from hypervisor.protocol.messages import MAX_MOUNTS
 
 Accelerator = Literal["kvm", "tcg"]
-Mode = Literal["cold", "template", "clone"]
+Mode = Literal["cold", "snapshot", "clone"]
 
 _ACCELERATION = {
     # Nested virtualisation and performance counters would open more of the host's kernel to the guest.
@@ -19,15 +19,15 @@ _ACCELERATION = {
 _KERNEL_OPTIONS = "console=ttyS0 quiet loglevel=1 panic=-1 reboot=t no_timer_check tsc=reliable"
 _MEMORY_OPTIONS = {
     "cold": "memory-backend-ram",
-    "template": "memory-backend-file,mem-path=/vm/memory,share=on",
+    "snapshot": "memory-backend-file,mem-path=/vm/memory,share=on",
     # Opened read-only and mapped privately: clones share its pages, and none can change them.
     "clone": "memory-backend-file,mem-path=/vm/memory,share=off,readonly=on,rom=off",
 }
 
 
-def ram_mib(shape: Shape) -> int:
+def ram_mib(size: MachineSize) -> int:
     # With exactly 2 GiB, a microVM is given corrupt ACPI tables and hangs.
-    return 2050 if shape.memory_mib == 2048 else shape.memory_mib
+    return 2050 if size.memory_mib == 2048 else size.memory_mib
 
 
 def _emulation_options() -> str:
@@ -39,12 +39,12 @@ def _emulation_options() -> str:
     return " mitigations=off" + (f" tsc_early_khz={round(float(bogomips) * 500)}" if bogomips else "")
 
 
-def machine_options(accelerator: Accelerator, shape: Shape) -> list[str]:
+def machine_options(accelerator: Accelerator, size: MachineSize) -> list[str]:
     """All that a template and its clones must have in common."""
     kernel_options = _KERNEL_OPTIONS + (_emulation_options() if accelerator == "tcg" else "")
     return [
         *("-machine", "microvm,memory-backend=ram,rtc=on", *_ACCELERATION[accelerator]),
-        *("-smp", str(shape.vcpus), "-m", f"{ram_mib(shape)}M"),
+        *("-smp", str(size.vcpus), "-m", f"{ram_mib(size)}M"),
         *("-nodefaults", "-no-user-config", "-no-reboot", "-display", "none"),
         *("-sandbox", "on,obsolete=deny,elevateprivileges=deny,spawn=deny,resourcecontrol=deny"),
         *("-kernel", "/vm/kernel", "-initrd", "/vm/initramfs", "-append", kernel_options),
@@ -65,10 +65,10 @@ def machine_options(accelerator: Accelerator, shape: Shape) -> list[str]:
 
 
 def process_options(
-    mode: Mode, shape: Shape, *, agent_socket: int, control_socket: int, tap: int
+    mode: Mode, size: MachineSize, *, agent_socket: int, control_socket: int, tap: int
 ) -> list[str]:
     return [
-        *("-object", f"{_MEMORY_OPTIONS[mode]},id=ram,size={ram_mib(shape)}M"),
+        *("-object", f"{_MEMORY_OPTIONS[mode]},id=ram,size={ram_mib(size)}M"),
         *("-chardev", f"socket,id=agent,fd={agent_socket},server=on,wait=off"),
         *("-chardev", f"socket,id=control,fd={control_socket},server=on,wait=off"),
         *("-netdev", f"tap,id=net,fd={tap}"),

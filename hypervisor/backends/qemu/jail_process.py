@@ -23,12 +23,14 @@ def lay_out(plan: dict[str, dict[str, str]]) -> None:
         for target, source in paths.items()
     }
 
-    mounts.mount("tmpfs", _ROOT, "tmpfs", mounts.HARMLESS, "mode=755,size=1m")
+    mounts.mount("tmpfs", _ROOT, "tmpfs", mounts.NOSUID_NODEV, "mode=755,size=1m")
     for target, tree in trees.items():
         mounts.attach(tree, _ROOT + target)
     for name in ("lib", "lib64"):
         os.symlink(f"usr/{name}", f"{_ROOT}/{name}")
-    mounts.mount("", _ROOT, flags=mounts.MS_REMOUNT | mounts.MS_BIND | mounts.MS_READ_ONLY | mounts.HARMLESS)
+    mounts.mount(
+        "", _ROOT, flags=mounts.MS_REMOUNT | mounts.MS_BIND | mounts.MS_READ_ONLY | mounts.NOSUID_NODEV
+    )
     mounts.enter_root(_ROOT)
 
 

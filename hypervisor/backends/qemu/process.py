@@ -41,16 +41,21 @@ class Emulator:
     disk_mib_per_vcpu: float = 0
 
     async def launch(
-        self, mode: Mode, machine: Machine, watchdog: Watchdog, deadline: float, template: Path | None = None
+        self,
+        mode: Mode,
+        machine: Machine,
+        watchdog: Watchdog,
+        deadline: float,
+        boot_snapshot: Path | None = None,
     ) -> Link:
         """Returns a link whose agent has not been greeted yet."""
-        jail = self._jail(mode, machine, template)
+        jail = self._jail(mode, machine, boot_snapshot)
         for path in jail.writable.values():
             os.chown(path, jail.uid, jail.uid)
 
         # The daemon listens on QEMU's behalf, so it need not wait for the sockets to appear.
         with (
-            open(await machine.port.open("tap"), "rb", buffering=0) as tap,
+            open(await machine.interface.open("tap"), "rb", buffering=0) as tap,
             listen_at(watchdog.directory / AGENT_SOCKET) as agent,
             listen_at(watchdog.directory / _CONTROL_SOCKET) as control,
         ):
@@ -59,19 +64,19 @@ class Emulator:
                 "control_socket": control.fileno(),
                 "tap": tap.fileno(),
             }
-            shape, drives = machine.shape, [drive.device.fileno() for drive in machine.drives]
+            size, drives = machine.size, [drive.device.fileno() for drive in machine.drives]
             for device in drives:
                 # Each of the guest's reads then reaches the device's counters. QEMU insists that the flags match.
                 fcntl.fcntl(device, fcntl.F_SETFL, os.O_DIRECT)
             argv = jail.wrap(
-                machine_options(self.accelerator, shape)
-                + process_options(mode, shape, **inherited)
-                + drive_options(drives, DiskShare.of(shape.vcpus, self.disk_mib_per_vcpu))
+                machine_options(self.accelerator, size)
+                + process_options(mode, size, **inherited)
+                + drive_options(drives, DiskShare.of(size.vcpus, self.disk_mib_per_vcpu))
             )
             limits = Limits(
-                shape.vcpus,
-                shape.memory_mib + OVERHEAD_MIB,
-                shape.vcpus + OTHER_THREADS,
+                size.vcpus,
+                size.memory_mib + OVERHEAD_MIB,
+                size.vcpus + OTHER_THREADS,
                 machine.in_background,
             )
             watchdog.launch(
@@ -85,7 +90,7 @@ class Emulator:
 
         return await Link.connect(watchdog.directory / AGENT_SOCKET)
 
-    def _jail(self, mode: Mode, machine: Machine, template: Path | None) -> Jail:
+    def _jail(self, mode: Mode, machine: Machine, boot_snapshot: Path | None) -> Jail:
         image = machine.image
         readable = {
             "kernel": image.boot / "vmlinuz",
@@ -93,9 +98,9 @@ class Emulator:
             "image": image.block_file,
         }
         writable = {"disk": machine.disk}
-        if template:
-            files = writable if mode == "template" else readable
-            files |= {"memory": template / "memory", "state": template / "state"}
+        if boot_snapshot:
+            files = writable if mode == "snapshot" else readable
+            files |= {"memory": boot_snapshot / "memory", "state": boot_snapshot / "state"}
         return Jail(self.runtime, new_uid(), readable, writable, kvm=self.accelerator == "kvm")
 
 
@@ -119,7 +124,7 @@ class Control:
                     case {"status": "completed"}:
                         return
                     case {"status": "failed"}:
-                        raise HostError("QEMU could not transfer the template's state.")
+                        raise HostError("QEMU could not transfer the boot snapshot's state.")
 
 
 @asynccontextmanager

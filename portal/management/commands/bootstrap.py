@@ -78,9 +78,7 @@ class Command(BaseCommand):
             )
         try:
             with call_host(host) as client:
-                client.prepare_template(
-                    vcpus=availability.size.vcpus, memory_mib=availability.size.memory_mib
-                )
+                client.prepare_boot(vcpus=availability.size.vcpus, memory_mib=availability.size.memory_mib)
         except ApiError as error:
             self.stderr.write(f"A guest did not boot. {error.message} `sandglass-server doctor` may say why.")
         reconcile_host(host)

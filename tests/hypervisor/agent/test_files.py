@@ -9,7 +9,7 @@ import tarfile
 import pytest
 
 from hypervisor.agent import downloads, files, paths, temporary_files, uploads
-from hypervisor.agent.errors import Refused
+from hypervisor.agent.errors import RequestError
 
 
 @pytest.fixture(autouse=True)
@@ -43,7 +43,7 @@ def test_a_change_whose_answer_was_lost_can_be_asked_for_again(tmp_path):
     request = {"operation": "remove", "path": str(path), "key": str(tmp_path)}
 
     assert files.perform(request) == files.perform(request) == {}
-    with pytest.raises(Refused, match="No such file"):
+    with pytest.raises(RequestError, match="No such file"):
         files.perform(request | {"key": ""})
 
 
@@ -61,12 +61,12 @@ def test_a_long_upload_that_stalled_arrives_whole_and_an_abandoned_one_is_forgot
     finish = send(tmp_path / "long", content)
     abandoned = send(tmp_path / "new/abandoned", b"half")
 
-    uploads.tidy(0)
+    uploads.clean_up_idle(0)
     assert not list(tmp_path.iterdir())
     files.perform(finish)
-    uploads.tidy(0, 0)
+    uploads.clean_up_idle(0, 0)
 
-    with pytest.raises(Refused, match="interrupted"):
+    with pytest.raises(RequestError, match="interrupted"):
         files.perform(abandoned)
     assert [path.read_bytes() for path in tmp_path.iterdir()] == [content]
 
@@ -74,7 +74,7 @@ def test_a_long_upload_that_stalled_arrives_whole_and_an_abandoned_one_is_forgot
 def test_an_upload_never_replaces_what_is_not_an_ordinary_file(tmp_path):
     os.mkfifo(pipe := tmp_path / "pipe")
 
-    with pytest.raises(Refused, match="not an ordinary file"):
+    with pytest.raises(RequestError, match="not an ordinary file"):
         files.perform(send(pipe, b"content"))
 
     assert [path.is_fifo() for path in tmp_path.iterdir()] == [True]
@@ -97,7 +97,7 @@ def test_an_archive_that_stalls_in_a_file_shows_no_part_of_it_and_can_go_on(tmp_
     request = send(tmp_path, archive_of({"big": b"b" * 3_000_000})) | {"operation": "unpack_upload"}
     assert files.perform(request) == {"has_more": True}
 
-    uploads.tidy(0)
+    uploads.clean_up_idle(0)
 
     assert not list(tmp_path.iterdir())
     while files.perform(request):
@@ -123,7 +123,7 @@ def test_an_archive_keeps_its_hard_links_and_can_be_sent_again(tmp_path):
 def test_an_archive_that_is_cut_between_its_files_is_refused(tmp_path, length):
     packed = archive_of({"a": b"a", "b": b"b"})[:length]
 
-    with pytest.raises(Refused, match="not a whole"):
+    with pytest.raises(RequestError, match="not a whole"):
         files.perform(send(tmp_path, packed) | {"operation": "unpack_upload"})
 
 
@@ -153,7 +153,7 @@ def test_an_archive_replaces_longer_and_shorter_files_and_a_running_program(tmp_
 def test_a_bad_archive_is_refused_and_leaves_no_part_of_a_file(tmp_path, packed, cause):
     (folder := tmp_path / "folder").mkdir()
 
-    with pytest.raises(Refused, match=cause):
+    with pytest.raises(RequestError, match=cause):
         files.perform(send(folder, packed) | {"operation": "unpack_upload"})
 
     assert list(tmp_path.rglob("*")) == [folder]
@@ -162,37 +162,37 @@ def test_a_bad_archive_is_refused_and_leaves_no_part_of_a_file(tmp_path, packed,
 def test_a_file_that_vanishes_during_a_download_does_not_end_it(tmp_path):
     for name in "abc":
         (tmp_path / name).write_text(name)
-    pieces = downloads._archive(str(tmp_path))
-    headers = next(pieces) + next(pieces)
+    chunks = downloads._archive(str(tmp_path))
+    headers = next(chunks) + next(chunks)
 
     (tmp_path / "a").unlink()
     (tmp_path / "b").unlink()
 
-    assert contents_of(headers + b"".join(pieces)) == [b"a", b"c"]
+    assert contents_of(headers + b"".join(chunks)) == [b"a", b"c"]
 
 
 def test_a_file_that_shrinks_during_a_download_is_not_padded_with_zeros(tmp_path):
-    (log := tmp_path / "log").write_bytes(b"x" * 2 * downloads.PIECE_BYTES)
-    pieces = downloads._archive(str(tmp_path))
-    next(pieces), next(pieces)
+    (log := tmp_path / "log").write_bytes(b"x" * 2 * downloads.CHUNK_BYTES)
+    chunks = downloads._archive(str(tmp_path))
+    next(chunks), next(chunks)
 
     log.write_bytes(b"")
 
-    with pytest.raises(Refused, match="shrank"):
-        list(pieces)
+    with pytest.raises(RequestError, match="shrank"):
+        list(chunks)
 
 
 def test_a_folder_that_becomes_a_link_during_a_download_is_not_followed(tmp_path):
     (folder := tmp_path / "folder").mkdir()
     (folder / "environ").write_text("harmless")
-    pieces = downloads._archive(str(tmp_path))
-    headers = next(pieces) + next(pieces)
+    chunks = downloads._archive(str(tmp_path))
+    headers = next(chunks) + next(chunks)
 
     folder.rename(tmp_path / "aside")
     folder.symlink_to("/proc/self")
     (tmp_path / "aside/environ").write_text("still harmless")
 
-    assert contents_of(headers + b"".join(pieces)) == [b"still harmless"]
+    assert contents_of(headers + b"".join(chunks)) == [b"still harmless"]
 
 
 def test_a_file_that_becomes_a_link_once_it_has_been_found_is_not_opened(tmp_path):

@@ -6,9 +6,9 @@ from types import SimpleNamespace
 
 import pytest
 
-from hypervisor.backends.base import Shape
+from hypervisor.backends.base import MachineSize
 from hypervisor.backends.qemu import processor
-from hypervisor.backends.qemu.boot_snapshots import Template
+from hypervisor.backends.qemu.boot_snapshots import BootSnapshot
 from hypervisor.backends.qemu.command_line import machine_options
 from hypervisor.backends.qemu.process import Emulator
 from hypervisor.images.build import ensure_image
@@ -22,7 +22,7 @@ def image():
 
 
 def test_a_guest_gets_no_nested_virtualisation_and_no_performance_counters(image):
-    options = machine_options("kvm", Shape(1, 512))
+    options = machine_options("kvm", MachineSize(1, 512))
     model, *features = options[options.index("-cpu") + 1].split(",")
     assert (model, set(features)) == ("host", {"vmx=off", "svm=off", "pmu=off"})
 
@@ -34,7 +34,7 @@ def test_a_guest_gets_no_nested_virtualisation_and_no_performance_counters(image
 
 def test_a_boot_snapshot_is_not_used_after_a_change_of_processor_or_kernel(image, monkeypatch):
     def snapshot():
-        return Template(Emulator(image.runtime, "kvm"), image, Shape(1, 512)).directory
+        return BootSnapshot(Emulator(image.runtime, "kvm"), image, MachineSize(1, 512)).directory
 
     first, facts = snapshot(), processor.processor_facts()
     monkeypatch.setattr(processor, "processor_facts", lambda: facts | {"cpu MHz": "1"})

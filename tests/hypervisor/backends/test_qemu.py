@@ -5,8 +5,8 @@ from pathlib import Path
 import pytest
 
 from benchmarks.support.processes import command_line
-from hypervisor.backends.base import Shape
-from hypervisor.backends.qemu.boot_snapshots import Template
+from hypervisor.backends.base import MachineSize
+from hypervisor.backends.qemu.boot_snapshots import BootSnapshot
 from hypervisor.backends.qemu.process import Emulator
 from tests.support.host_daemon import confirmed_cgroup, kernel_of, report_of, wait_for_end
 from tests.support.processes import status
@@ -14,24 +14,24 @@ from tests.support.processes import status
 pytestmark = pytest.mark.parametrize("host", ["qemu"], indirect=True)
 
 
-def test_a_start_restores_a_template(host):
-    assert report_of(host.client, host.boot()).from_template
+def test_a_start_restores_a_boot_snapshot(host):
+    assert report_of(host.client, host.boot()).from_boot_snapshot
 
 
 @pytest.mark.thorough
-def test_a_damaged_template_gives_way_to_a_cold_boot(host):
-    host.client.prepare_template(vcpus=1, memory_mib=640)
+def test_a_damaged_boot_snapshot_falls_back_to_a_cold_boot(host):
+    host.client.prepare_boot(vcpus=1, memory_mib=640)
     image = host.directory.current_image()
-    template = Template(
-        Emulator(image.runtime, host.directory.choices()["accelerator"]), image, Shape(1, 640)
+    boot_snapshot = BootSnapshot(
+        Emulator(image.runtime, host.directory.choices()["accelerator"]), image, MachineSize(1, 640)
     )
-    (template.directory / "state").write_bytes(b"damaged")
+    (boot_snapshot.directory / "state").write_bytes(b"damaged")
 
     spec = host.boot(memory_mib=640)
 
-    assert not report_of(host.client, spec).from_template
+    assert not report_of(host.client, spec).from_boot_snapshot
     assert host.shell(spec, "echo booted") == "booted"
-    assert not template.directory.exists()
+    assert not boot_snapshot.directory.exists()
 
 
 def test_qemu_is_jailed_without_bubblewrap_and_has_no_capability(host):

@@ -80,7 +80,7 @@ def test_when_all_of_it_is_owed_output_waits_for_the_reader(tmp_path):
         waiting_at = command.log.end
         assert (command.log.first_offset, waiting_at < BUDGET) == (0, True)
 
-        command.client_has(waiting_at)
+        command.acknowledge_from_client(waiting_at)
         agent.print(command, 1000)
         assert command.log.end == waiting_at + 1000
 
@@ -121,7 +121,7 @@ def test_a_stream_that_cannot_be_resumed_keeps_nothing_that_has_passed(tmp_path)
         command = agent.begin(foreground=True, private=True, resumable=False)
         with command.in_foreground(0):
             agent.print(command, 5000)
-            command.client_has(4200)
+            command.acknowledge_from_client(4200)
             assert command.log.first_offset == 4000
 
         await until(lambda: agent.calls == ["hang_up"])

@@ -12,7 +12,7 @@ from hypervisor.commands.log import Cursor, OutputLog
 
 def read_all(output, offset):
     cursor = Cursor(output, offset)
-    return [(piece.stream, byte) for piece in iter(cursor.read, None) for byte in piece.data]
+    return [(chunk.stream, byte) for chunk in iter(cursor.read, None) for byte in chunk.data]
 
 
 @given(st.lists(st.tuples(st.sampled_from([1, 2]), st.binary(min_size=1, max_size=40))), st.integers(0, 400))

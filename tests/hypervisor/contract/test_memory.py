@@ -27,7 +27,7 @@ pytestmark = pytest.mark.thorough_on_qemu
 @pytest.fixture
 def small(host):
     memory_mib = 256 if host.backend == "gvisor" else 512
-    host.client.prepare_template(vcpus=1, memory_mib=memory_mib)
+    host.client.prepare_boot(vcpus=1, memory_mib=memory_mib)
     spec = host.boot(memory_mib=memory_mib)
     confirmed_cgroup(host, spec)
     return spec

@@ -47,8 +47,8 @@ def reached(host, spec, *targets):
     return set(host.shell(spec, probe(*targets)).splitlines())
 
 
-def refused(host, spec):
-    return {entry.destination: entry.reason for entry in host.client.refused_destinations(spec.sandbox_id)}
+def blocked(host, spec):
+    return {entry.destination: entry.reason for entry in host.client.blocked_connections(spec.sandbox_id)}
 
 
 def address_of(host, spec):
@@ -73,19 +73,19 @@ def test_the_internet_is_open_by_default_and_closed_under_none(host):
 
     assert reached(host, spec, *targets, "never-asked.test") == set()
     assert "never-asked.test" not in host.world.names_asked()
-    assert refused(host, spec).items() >= {"site.test": "policy", f"{OTHER_PUBLIC}:80": "policy"}.items()
+    assert blocked(host, spec).items() >= {"site.test": "policy", f"{OTHER_PUBLIC}:80": "policy"}.items()
 
 
-def test_private_ranges_are_refused_until_the_operator_opens_them(host):
+def test_private_ranges_are_blocked_until_the_operator_opens_them(host):
     spec = host.boot()
 
     assert reached(host, spec, *PRIVATE, PUBLIC) == {PUBLIC}
-    assert refused(host, spec) == {f"{address}:80": "internal" for address in PRIVATE}
+    assert blocked(host, spec) == {f"{address}:80": "internal" for address in PRIVATE}
     with opened(host, f"{PRIVATE[0]}:80, 172.16.0.0/12 {PRIVATE[2]} {PRIVATE[3]}"):
         assert reached(host, spec, *PRIVATE, f"{PRIVATE[0]} 81") == set(PRIVATE)
 
 
-def test_the_host_is_refused_at_each_of_its_addresses(host):
+def test_the_host_is_blocked_at_each_of_its_addresses(host):
     spec = host.boot()
     own = [
         each["local"]
@@ -108,8 +108,8 @@ def test_nothing_comes_in_from_a_sandbox_the_host_or_outside(host):
     with opened(host, "0.0.0.0/0"):
         assert reached(host, neighbour, address, PRIVATE[0]) == {PRIVATE[0]}
 
-    hub = host.in_hub("ip", "-brief", "address", "show", "uplink").split()[2].partition("/")[0]
-    host.world.host.run("ip", "route", "add", address, "via", hub)
+    router = host.in_router("ip", "-brief", "address", "show", "uplink").split()[2].partition("/")[0]
+    host.world.host.run("ip", "route", "add", address, "via", router)
     for namespace in (host.world.host, host.world.outside):
         result = subprocess.run([*namespace.enter, "nc", "-z", "-w1", address, "80"], check=False)
         assert result.returncode == 1
@@ -118,7 +118,7 @@ def test_nothing_comes_in_from_a_sandbox_the_host_or_outside(host):
 
 def test_link_local_and_metadata_addresses_are_in_the_rules(host):
     """These are only ever read, and never sent to."""
-    elements = json.loads(host.in_hub("nft", "-j", "list set inet sandglass internal"))["nftables"][-1][
+    elements = json.loads(host.in_router("nft", "-j", "list set inet sandglass internal"))["nftables"][-1][
         "set"
     ]["elem"]
     ranges = [
@@ -127,13 +127,13 @@ def test_link_local_and_metadata_addresses_are_in_the_rules(host):
         if isinstance(e, dict) and "prefix" in e
     ]
     slot = host.boot() and next(
-        word for word in host.in_hub("nft", "list chains").split() if word.startswith("out_")
+        word for word in host.in_router("nft", "list chains").split() if word.startswith("out_")
     )
 
     for address in ("169.254.169.254", "169.254.0.1", "100.100.100.200", "192.0.0.192"):
         assert any(IPv4Address(address) in network for network in ranges)
     assert "168.63.129.16" in elements
-    assert "ip daddr @internal goto refuse" in host.in_hub("nft", f"list chain inet sandglass {slot}")
+    assert "ip daddr @internal goto refuse" in host.in_router("nft", f"list chain inet sandglass {slot}")
     assert "169.254.0.0/16" in host.world.host.run("nft", "list", "ruleset")
 
 
@@ -145,7 +145,7 @@ def test_ipv6_leads_nowhere(host):
 
     assert reached(host, spec, PUBLIC_V6, HOST_V6, PUBLIC) == {PUBLIC}
     assert host.world.host.run("bash", "-c", probe(PUBLIC_V6)) == PUBLIC_V6
-    assert "meta nfproto ipv6 drop" in host.in_hub("nft", "list chain inet sandglass arrive")
+    assert "meta nfproto ipv6 drop" in host.in_router("nft", "list chain inet sandglass arrive")
 
 
 def test_root_gains_nothing_by_taking_a_neighbours_address(host):
@@ -183,12 +183,12 @@ def test_an_allow_list_of_ranges_opens_no_name_and_nothing_internal(host):
     assert reached(host, spec, OTHER_PUBLIC, PUBLIC, "other.test", PRIVATE[0]) == {OTHER_PUBLIC}
 
 
-def test_an_allowed_name_that_resolves_to_a_private_address_stays_refused(host):
+def test_an_allowed_name_that_resolves_to_a_private_address_stays_blocked(host):
     spec = host.boot(network=only("inside.site.test"))
 
     assert reached(host, spec, "inside.site.test", PRIVATE[0]) == set()
     host.client.stop_run(spec.id)
-    assert refused(host, spec)["inside.site.test"] == "internal"
+    assert blocked(host, spec)["inside.site.test"] == "internal"
     with opened(host, PRIVATE[0]):
         assert reached(host, host.boot(spec.sandbox_id, network=spec.network), "inside.site.test") == {
             "inside.site.test"

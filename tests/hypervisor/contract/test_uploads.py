@@ -10,7 +10,7 @@ from tests.support.waiting import eventually
 
 
 def begin_upload(host, spec):
-    host.client.write_piece(spec.sandbox_id, uuid.uuid4(), path="file", offset=0, data=b"half")
+    host.client.write_chunk(spec.sandbox_id, uuid.uuid4(), path="file", offset=0, data=b"half")
 
 
 def test_when_the_daemon_is_killed(host):
@@ -25,12 +25,12 @@ def test_when_the_daemon_is_killed(host):
 def test_when_the_machine_crashes(host):
     spec = host.boot()
 
-    def leave_a_draft_on_the_disk():
+    def leave_a_temporary_file_on_the_disk():
         # On a slow machine, one may go out of view before it is seen.
         begin_upload(host, spec)
         return "upload" in host.shell(spec, "sync; ls -A")
 
-    eventually(leave_a_draft_on_the_disk)
+    eventually(leave_a_temporary_file_on_the_disk)
     os.kill(descendants_of(host.watchdog_of(spec))[0], signal.SIGKILL)
     wait_for_end(host.client, spec)
 

@@ -14,7 +14,7 @@ group = Cgroup.plan("trial")
 group.create(Limits(cores=1, memory_mib=64, processes=8))
 
 def inside(line):
-    join = lambda: Path(group.entrances[0]).write_text("0")
+    join = lambda: Path(group.join_files[0]).write_text("0")
     return subprocess.run(["sh", "-c", line], preexec_fn=join, stderr=subprocess.DEVNULL).returncode
 
 print(group.is_v2, group.ran_out_of_memory(), inside("exec tail /dev/zero"), group.ran_out_of_memory())
@@ -50,7 +50,7 @@ def until(condition):
 group = Cgroup.plan("trial")
 group.create(Limits(cores=1, memory_mib=128, processes=8))
 loan = MemoryLoan(group.folders["memory"], 128 * 2**20)
-join = lambda: Path(group.entrances[0]).write_text("0")
+join = lambda: Path(group.join_files[0]).write_text("0")
 hog = subprocess.Popen(["python3", "-c", "kept = b'x' * 200 * 2**20; print(flush=True); input()"],
     preexec_fn=join, stdin=subprocess.PIPE, stdout=subprocess.PIPE)
 

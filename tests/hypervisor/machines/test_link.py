@@ -68,7 +68,7 @@ async def converse(folder, noise):
 
 @settings(max_examples=400)
 @given(st.lists(frames.map(Frame.encode) | st.binary(max_size=40), max_size=6).map(b"".join))
-def test_noise_ends_in_an_answer_or_a_refusal_and_never_a_crash(noise):
+def test_noise_ends_in_an_answer_or_an_error_and_never_a_crash(noise):
     with tempfile.TemporaryDirectory() as folder:
         answer, report = asyncio.run(asyncio.wait_for(converse(Path(folder), noise), 10))
 

@@ -5,7 +5,7 @@ from django.db import transaction
 
 from billing.wallets import balance_of
 from common.errors import ApiError
-from hypervisor.protocol.messages import Stock
+from hypervisor.protocol.messages import WarmPoolCounts
 from sandboxes import sweeps
 from sandboxes.hosts.placement import claim_host, list_size_availability, open_capacities
 from sandboxes.lifecycle.actions import start_sandbox, stop_sandbox
@@ -138,14 +138,14 @@ def test_a_silent_host_offers_nothing(clock, fake_host, client):
 def test_warm_pools_give_way_as_a_host_fills_and_cost_nothing(team, fake_host, settings):
     settings.WARM_SANDBOXES = {"": 2, "1vcpu-2gb": 3}
     resize(fake_host, cores=2, memory_gb=20)
-    assert fake_host.stock.machines == [(2, 8192, 2), (1, 2048, 3)]
+    assert fake_host.warm_pool_target.machines == [(2, 8192, 2), (1, 2048, 3)]
     assert balance_of(team.workspace).reserved == 0
 
     for _ in range(2):
         create(team.admin, size="2vcpu-8gb")
     sweeps.sweep()
-    assert fake_host.stock.machines == [(1, 2048, 2)]
+    assert fake_host.warm_pool_target.machines == [(1, 2048, 2)]
 
     Host.objects.update(is_draining=True)
     sweeps.sweep()
-    assert fake_host.stock == Stock()
+    assert fake_host.warm_pool_target == WarmPoolCounts()
