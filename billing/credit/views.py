@@ -6,10 +6,7 @@ from django.http import HttpResponse
 from billing.access import find_month, month_context, visible_wallet
 from billing.models import Account, Posting
 from common.errors import refuse_unknown
-from common.paging import page_of
-from workspaces.web.pages import PageRequest, query_choice, render_page, workspace_page
-
-PAGE_ROWS = 50
+from workspaces.web.pages import PageRequest, paged, query_choice, render_page, workspace_page
 
 
 @workspace_page
@@ -38,7 +35,7 @@ def ledger(request: PageRequest) -> HttpResponse:
     if kind := query_choice(request, "kind", Posting.Kind.values):
         postings = postings.filter(kind=kind)
 
-    page = page_of(postings, request.GET.get("cursor"), PAGE_ROWS)
+    page = paged(request, postings)
     context = {
         **month_context(wallet, month),
         "tab": "ledger",

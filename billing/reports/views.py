@@ -13,8 +13,7 @@ from billing.reports.exports import Format, export_for
 from billing.reports.usage import BREAKDOWNS, Month, Selection, usage_behind
 from billing.statements import closes_at, load_statement, statement_for
 from common.errors import refuse_unknown
-from common.paging import page_of
-from workspaces.web.pages import PageRequest, query_choice, render_page, workspace_page
+from workspaces.web.pages import PageRequest, paged, query_choice, render_page, workspace_page
 
 PAGE_ROWS = 50
 
@@ -28,7 +27,7 @@ def usage(request: PageRequest) -> HttpResponse:
     context = {
         **month_context(wallet, report.month),
         "tab": "usage",
-        "page": page_of(usage_behind(wallet, report.month, only), request.GET.get("cursor"), PAGE_ROWS),
+        "page": paged(request, usage_behind(wallet, report.month, only)),
         "report": report,
         "only": only,
         "total": report.totals(only.dimension).filter(key=only.key).first() if only.dimension else None,

@@ -6,13 +6,12 @@ from django.contrib import messages
 from django.http import HttpResponse
 
 from common.errors import ApiError
-from common.paging import page_of
 from portal.operations.access import OperatorRequest, operator_page
 from sandboxes.fleet.actions import drain_host, find_host, invite_host, revoke_host
 from sandboxes.hosts.placement import capacities_of
 from sandboxes.models import Host
 from workspaces.models import AuditEvent
-from workspaces.web.pages import render_page, stay
+from workspaces.web.pages import paged, render_page, stay
 
 
 @operator_page
@@ -51,6 +50,4 @@ def show(request: OperatorRequest) -> HttpResponse:
 @operator_page
 def log(request: OperatorRequest) -> HttpResponse:
     events = AuditEvent.objects.filter(by_operator=True).select_related("workspace")
-    return render_page(
-        request, "operations/log.html", {"tab": "log", "page": page_of(events, request.GET.get("cursor"))}
-    )
+    return render_page(request, "operations/log.html", {"tab": "log", "page": paged(request, events, 100)})

@@ -17,14 +17,13 @@ from billing.spending import spent_in
 from billing.wallets import current_wallet, lock_wallet
 from common.amounts import parse_amount
 from common.forms.base import EditForm
-from common.paging import page_of
 from portal.operations.access import OperatorRequest, operator_page
 from sandboxes.limits import MAX_LIMIT, set_limits
 from sandboxes.models import Run, WorkspacePolicy
 from workspaces.accounts.workspaces import workspace_named
 from workspaces.models import Role, Workspace
 from workspaces.web.forms import submitted
-from workspaces.web.pages import go_to, render_page
+from workspaces.web.pages import go_to, paged, render_page
 
 PAGE_ROWS = 25
 
@@ -33,7 +32,7 @@ PAGE_ROWS = 25
 def show_all(request: OperatorRequest) -> HttpResponse:
     search = request.GET.get("q", "").replace("\0", "").strip()
     found = Workspace.objects.filter(name__icontains=search).annotate(members=Count("memberships"))
-    page = page_of(found, request.GET.get("cursor"), PAGE_ROWS)
+    page = paged(request, found, PAGE_ROWS)
     context = {
         "tab": "workspaces",
         "page": page,
@@ -81,7 +80,7 @@ def credit(request: OperatorRequest) -> HttpResponse:
     postings = Posting.objects.filter(key__startswith="operator:").select_related("wallet__workspace")
     context = {
         "tab": "credit",
-        "page": page_of(postings.prefetch_related("entries__account"), request.GET.get("cursor"), PAGE_ROWS),
+        "page": paged(request, postings.prefetch_related("entries__account"), PAGE_ROWS),
         "names": Workspace.objects.order_by("name").values_list("name", flat=True)[:1000],
     }
     return render_page(request, "operations/credit.html", context)

@@ -3,12 +3,11 @@
 from django.http import HttpResponse, StreamingHttpResponse
 from django.views.decorators.http import require_POST
 
-from common.paging import page_of
 from sandboxes.access import find_sandbox
 from sandboxes.commands.access import find_command, listed_commands
 from sandboxes.commands.actions import Invocation, run_command, signal_command
 from sandboxes.commands.output import download_output
-from workspaces.web.pages import PageRequest, go_to, render_page, stay, workspace_page
+from workspaces.web.pages import PageRequest, go_to, paged, render_page, stay, workspace_page
 
 PAGE_ROWS = 30
 
@@ -17,7 +16,7 @@ PAGE_ROWS = 30
 def show(request: PageRequest, sandbox: str, command: str | None = None) -> HttpResponse:
     """With no command chosen, the page follows the newest, wherever it was started."""
     found = find_sandbox(request.actor, sandbox)
-    page = page_of(listed_commands(found), request.GET.get("cursor"), PAGE_ROWS)
+    page = paged(request, listed_commands(found), PAGE_ROWS)
     chosen = find_command(found, command) if command and not found.is_gone else next(iter(page.rows), None)
 
     context = {

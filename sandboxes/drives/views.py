@@ -6,7 +6,6 @@ from django.http import HttpResponse
 from billing import clock
 from billing.metering import meters
 from billing.prices.lists import price_list_at
-from common.paging import page_of
 from sandboxes.drives.access import find_drive, visible_drives
 from sandboxes.drives.actions import delete_drive, get_or_create_drive
 from sandboxes.drives.forms import NewDriveForm
@@ -14,9 +13,7 @@ from sandboxes.drives.overview import overview_of
 from sandboxes.hosts.placement import regions
 from workspaces.auth.roles import Ability
 from workspaces.web.forms import submitted
-from workspaces.web.pages import PageRequest, go_to, render_page, workspace_page
-
-PAGE_ROWS = 50
+from workspaces.web.pages import PageRequest, go_to, paged, render_page, workspace_page
 
 
 @workspace_page
@@ -30,7 +27,7 @@ def show_all(request: PageRequest) -> HttpResponse:
         )
         return go_to(request, "drive", actor.workspace.name, drive.id)
 
-    page = page_of(visible_drives(actor), request.GET.get("cursor"), PAGE_ROWS)
+    page = paged(request, visible_drives(actor))
     context = {
         "form": NewDriveForm(),
         "page": page,
@@ -53,8 +50,6 @@ def show(request: PageRequest, drive: str) -> HttpResponse:
         "drive": found,
         "overview": overview_of([found])[0],
         "monthly": meters.monthly_cost(found.used_bytes),
-        "page": page_of(
-            found.attachments.select_related("run__sandbox"), request.GET.get("cursor"), PAGE_ROWS
-        ),
+        "page": paged(request, found.attachments.select_related("run__sandbox")),
     }
     return render_page(request, "sandboxes/drives/drive.html", context)

@@ -6,19 +6,16 @@ from django.contrib import messages
 from django.http import HttpResponse
 
 from common.errors import ApiError
-from common.paging import page_of
 from sandboxes.git.access import find_repository, visible_repositories
 from sandboxes.git.actions import register_repository, remove_repository
 from sandboxes.git.remote import Credential
-from workspaces.web.pages import PageRequest, go_to, render_page, stay, workspace_page
-
-PAGE_ROWS = 50
+from workspaces.web.pages import PageRequest, go_to, paged, render_page, stay, workspace_page
 
 
 @workspace_page
 def show(request: PageRequest) -> HttpResponse:
     actor, form = request.actor, request.POST
-    page = page_of(visible_repositories(actor), request.GET.get("cursor"), PAGE_ROWS)
+    page = paged(request, visible_repositories(actor))
     context: dict[str, Any] = {"tab": "repositories", "page": page, "form": form}
 
     if "remove" in form:

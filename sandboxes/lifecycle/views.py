@@ -7,12 +7,11 @@ from django.views.decorators.http import require_POST
 
 from billing.credit.forecast import credit_forecast
 from common.errors import ApiError, quoted, refuse_unknown
-from common.paging import page_of
 from sandboxes.access import find_sandbox, listed_sandboxes
 from sandboxes.lifecycle.actions import delete_sandbox, start_sandbox, stop_sandbox
 from sandboxes.models import GONE, State
 from workspaces.auth.roles import Ability
-from workspaces.web.pages import PageRequest, render_page, stay, workspace_page
+from workspaces.web.pages import PageRequest, paged, render_page, stay, workspace_page
 
 PAGE_ROWS = 50
 
@@ -42,7 +41,7 @@ def show(request: PageRequest) -> HttpResponse:
         sandboxes = sandboxes.filter(named)
 
     context = {
-        "page": page_of(sandboxes.filter(_FILTERS[chosen]), request.GET.get("cursor"), PAGE_ROWS),
+        "page": paged(request, sandboxes.filter(_FILTERS[chosen])),
         "filters": [(name, counts.get(name)) for name in _FILTERS],
         "counts": counts,
         "chosen": chosen,

@@ -5,12 +5,9 @@ from django.http import HttpResponse
 from billing import clock
 from billing.metering import meters
 from billing.prices.lists import price_list_at
-from common.paging import page_of
 from sandboxes.snapshots.access import find_snapshot, visible_snapshots
 from sandboxes.snapshots.actions import delete_snapshot
-from workspaces.web.pages import PageRequest, render_page, stay, workspace_page
-
-PAGE_ROWS = 50
+from workspaces.web.pages import PageRequest, paged, render_page, stay, workspace_page
 
 
 @workspace_page
@@ -20,7 +17,7 @@ def show_all(request: PageRequest) -> HttpResponse:
         delete_snapshot(actor=actor, snapshot=find_snapshot(actor, request.POST.get("delete", "")))
         return stay(request, "snapshots", actor.workspace.name)
 
-    page = page_of(visible_snapshots(actor), request.GET.get("cursor"), PAGE_ROWS)
+    page = paged(request, visible_snapshots(actor))
     charged = meters.charged_for(snapshot.id for snapshot in page.rows)
     rows = [(snapshot, charged[snapshot.id]["storage"]) for snapshot in page.rows]
     return render_page(

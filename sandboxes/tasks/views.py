@@ -6,7 +6,6 @@ from typing import Any
 from django.http import HttpResponse, QueryDict, StreamingHttpResponse
 
 from common.errors import ApiError
-from common.paging import page_of
 from sandboxes.changes.diffs import SHOWN_BYTES, read_changes
 from sandboxes.commands.variables import parse_variables
 from sandboxes.git.access import visible_repositories
@@ -16,16 +15,14 @@ from sandboxes.tasks.access import find_task, visible_tasks
 from sandboxes.tasks.actions import TaskRequest, cancel_task, create_task
 from sandboxes.tasks.downloads import download_log, download_patch
 from workspaces.auth.roles import Ability
-from workspaces.web.pages import PageRequest, go_to, render_page, stay, workspace_page
-
-PAGE_ROWS = 50
+from workspaces.web.pages import PageRequest, go_to, paged, render_page, stay, workspace_page
 
 _TIME_LIMITS = ["15m", "1h", "3h", "7h"]
 
 
 @workspace_page
 def show_all(request: PageRequest) -> HttpResponse:
-    page = page_of(visible_tasks(request.actor), request.GET.get("cursor"), PAGE_ROWS)
+    page = paged(request, visible_tasks(request.actor))
     return render_page(request, "sandboxes/tasks/tasks.html", {"page": page})
 
 

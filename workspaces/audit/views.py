@@ -2,18 +2,15 @@
 
 from django.http import HttpResponse, StreamingHttpResponse
 
-from common.paging import page_of
 from workspaces.audit.event_types import TOPICS
 from workspaces.audit.reading import Filters, export_events, visible_events
-from workspaces.web.pages import PageRequest, render_page, workspace_page
-
-PAGE_ROWS = 50
+from workspaces.web.pages import PageRequest, paged, render_page, workspace_page
 
 
 @workspace_page
 def show(request: PageRequest) -> HttpResponse:
     filters = Filters.model_validate(request.GET.dict())
-    page = page_of(visible_events(request.actor, filters), request.GET.get("cursor"), PAGE_ROWS)
+    page = paged(request, visible_events(request.actor, filters))
     context = {"tab": "audit", "page": page, "filters": filters, "topics": TOPICS}
     return render_page(request, "workspaces/audit/audit.html", context)
 

@@ -8,11 +8,11 @@ from django.http import HttpResponse
 from django.views.decorators.http import require_POST
 
 from common.errors import ApiError
-from common.paging import MAX_LIMIT, page_of
+from common.paging import MAX_LIMIT
 from workspaces.auth.roles import Ability
 from workspaces.members import actions, invitations
 from workspaces.models import Role
-from workspaces.web.pages import PageRequest, go_to, render_page, stay, workspace_page
+from workspaces.web.pages import PageRequest, go_to, paged, render_page, stay, workspace_page
 
 
 @workspace_page
@@ -38,7 +38,7 @@ def show(request: PageRequest) -> HttpResponse:
         found = found.filter(user__email__icontains=search)
     context |= {
         "search": search,
-        "page": page_of(found, request.GET.get("cursor")),
+        "page": paged(request, found, 100),
         "invitations": invitations.visible_invitations(actor)
         .filter(email__icontains=search)
         .order_by("-created_at")[:MAX_LIMIT],

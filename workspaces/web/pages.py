@@ -6,6 +6,7 @@ from typing import Any
 
 from django.conf import settings
 from django.contrib.auth.views import redirect_to_login
+from django.db.models import QuerySet
 from django.http import HttpRequest, HttpResponse, HttpResponseBase
 from django.shortcuts import redirect, render
 from django.utils import timezone
@@ -14,12 +15,15 @@ from django_htmx.http import HttpResponseClientRedirect
 from django_htmx.middleware import HtmxDetails
 
 from common.errors import ApiError, quoted
+from common.paging import Page, Row, page_of
 from workspaces.auth.actors import AccountActor, Actor, find_actor
 from workspaces.auth.roles import Ability
 from workspaces.models import User
 from workspaces.web.submissions import respond_once
 
 View = Callable[..., HttpResponseBase]
+
+PAGE_ROWS = 50
 
 _SIGNED_OUT = (
     "You are signed out. To keep what you have typed, sign in again in another tab, and then retry here."
@@ -79,6 +83,11 @@ def render_page(
     if request.htmx and request.htmx.target in partials:
         template = f"{template}#{request.htmx.target}"
     return render(request, template, context)
+
+
+def paged(request: HttpRequest, rows: QuerySet[Row], limit: int = PAGE_ROWS) -> Page[Row]:
+    """The page of these rows that the address asks for. templates/parts/pager.html links to the others."""
+    return page_of(rows, request.GET.get("cursor"), limit)
 
 
 def is_refresh(request: PageRequest) -> bool:

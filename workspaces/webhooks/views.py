@@ -8,8 +8,7 @@ from django.http import HttpResponse
 
 from common.errors import ApiError
 from common.names import as_id
-from common.paging import page_of
-from workspaces.web.pages import PageRequest, go_to, render_page, stay, workspace_page
+from workspaces.web.pages import PageRequest, go_to, paged, render_page, stay, workspace_page
 from workspaces.webhooks import actions
 from workspaces.webhooks.events import EVENTS
 
@@ -42,7 +41,7 @@ def show_all(request: PageRequest) -> HttpResponse:
 def show(request: PageRequest, webhook: UUID) -> HttpResponse:
     actor, found = request.actor, actions.find_webhook(request.actor, webhook)
     if request.method != "POST":
-        page = page_of(found.deliveries.all(), request.GET.get("cursor"), PAGE_ROWS)
+        page = paged(request, found.deliveries.all(), PAGE_ROWS)
         return render_page(
             request, "workspaces/webhooks/webhook.html", {"tab": "webhooks", "webhook": found, "page": page}
         )
