@@ -45,5 +45,8 @@ def printable(text: str, instead: str = " ") -> str:
 
 
 def not_found_error(owner: object, kind: str, reference: str, *, plural: str = "") -> ApiError:
-    advice = f"`sandglass {plural or f'{kind}s'} list` shows those it has."
-    return ApiError("not_found", f"{owner} has no {kind} {quoted(reference)}. {advice}")
+    return ApiError(
+        "not_found",
+        f"{owner} has no {kind} {quoted(reference)}.",
+        api_advice=f"`sandglass {plural or f'{kind}s'} list` shows those it has.",
+    )

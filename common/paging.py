@@ -42,5 +42,8 @@ def _after(rows: QuerySet[Row], cursor: str) -> QuerySet[Row]:
         return rows.filter(created_at__lte=created_at).filter(Q(created_at__lt=created_at) | Q(pk__lt=key))
     except (ValueError, ValidationError):
         raise ApiError(
-            "invalid", "That cursor is not one of ours. Pass `next_cursor` as you got it."
+            "invalid",
+            "That cursor is not one of ours.",
+            api_advice="Pass `next_cursor` as you got it.",
+            page_advice="Open the list again from its first page.",
         ) from None

@@ -10,7 +10,11 @@ MAX_KEY_CHARACTERS = 255
 def key_digest(actor: Actor, key: str) -> str:
     """Empty for no key. Two people, or two agents, may use the same key."""
     if len(key) > MAX_KEY_CHARACTERS:
-        raise ApiError("invalid", f"An Idempotency-Key has at most {MAX_KEY_CHARACTERS} characters.")
+        raise ApiError(
+            "invalid",
+            "The key is too long.",
+            api_advice=f"An Idempotency-Key has at most {MAX_KEY_CHARACTERS} characters.",
+        )
     asker = actor.agent_token.id if actor.agent_token else actor.user.pk
     return digest_request((asker, key)) if key else ""
 
@@ -21,4 +25,9 @@ def digest_request(value: object) -> str:
 
 
 def key_was_used() -> ApiError:
-    return ApiError("conflict", "That Idempotency-Key was used for a different request. Use a new key.")
+    return ApiError(
+        "conflict",
+        "That key was used for a different request.",
+        api_advice="Use a new Idempotency-Key.",
+        page_advice="Reload the page, and try again.",
+    )

@@ -90,7 +90,9 @@ def run_command(
     digest = invocation.digest(key) if idempotency_key else ""
     command = earlier or _insert(actor, ready_for_use(actor, sandbox), spec, invocation, digest)
     if command.request_digest not in ("", digest):
-        raise ApiError("conflict", "That Idempotency-Key was used for a different command. Use a new key.")
+        raise ApiError(
+            "conflict", "That key was used for a different command.", api_advice="Use a new Idempotency-Key."
+        )
     # The caller's sandbox has its host loaded, which a socket's event loop could not do later.
     command.sandbox = sandbox
     return _send(sandbox, command, spec, is_new=earlier is None)

@@ -86,7 +86,12 @@ def _clean_path(text: str) -> PurePosixPath:
 def _mount(actor: Actor, path: str, text: str) -> Mount:
     name, _, mode = text.strip().lower().partition(":")
     if mode not in ("", "snapshot"):
-        raise ApiError("invalid", f"{quoted(text)} is neither DRIVE nor DRIVE:snapshot.", field="mounts")
+        raise ApiError(
+            "invalid",
+            f"{quoted(text)} does not name a drive.",
+            api_advice="Write DRIVE or DRIVE:snapshot.",
+            field="mounts",
+        )
 
     drive = find_drive(actor, name)
     if not mode:

@@ -41,10 +41,12 @@ def find_repository(actor: Actor, reference: str) -> Repository:
         repository = repositories.filter(url__iexact=clean_repository(reference)).first()
 
     if repository is None:
-        message = (
-            f"{actor.workspace} has not registered that repository. An admin can, with `sandglass repos add`."
+        raise ApiError(
+            "not_found",
+            f"{actor.workspace} has not registered that repository.",
+            api_advice="An admin can, with `sandglass repos add`.",
+            page_advice="An admin can, under Workspace, Repositories.",
         )
-        raise ApiError("not_found", message)
     return repository
 
 
@@ -57,7 +59,12 @@ def remote_of(repository: Repository) -> Remote:
 def repository_access(sandbox: Sandbox) -> RepositoryAccess:
     """Worked out for each request, so that a change of the registration holds at once."""
     if not sandbox.has_checkout:
-        raise ApiError("forbidden", "This sandbox has no repository. Create one with `--repo URL`.")
+        raise ApiError(
+            "forbidden",
+            "This sandbox has no repository.",
+            api_advice="Create one with `--repo URL`.",
+            page_advice="Give one under Repository when you create a sandbox.",
+        )
 
     url = sandbox.checkout.repo_url
     repository = Repository.objects.filter(workspace=sandbox.workspace_id, url__iexact=url).first()

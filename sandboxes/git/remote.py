@@ -211,6 +211,7 @@ class Remote:
             raise ApiError("git_error", message, field="repo", retry_after=RETRY_SECONDS)
 
     def _error_for(self, status: int, what: str) -> ApiError:
+        cause = f"{self.url} answered {status} to {what}."
         if 300 <= status < 400:
             advice = "It may have moved. Use its present address."
         # Azure DevOps answers 203, with its sign-in page.
@@ -219,7 +220,10 @@ class Remote:
         elif self.credential:
             advice = "Check the address, and that the credential is still valid and allows this."
         else:
-            advice = (
-                "If it is private, an admin can register it under Workspace, or with `sandglass repos add`."
+            return ApiError(
+                "git_error",
+                f"{cause} If it is private, an admin can register it under Workspace.",
+                api_advice="`sandglass repos add` does that too.",
+                field="repo",
             )
-        return ApiError("git_error", f"{self.url} answered {status} to {what}. {advice}", field="repo")
+        return ApiError("git_error", f"{cause} {advice}", field="repo")

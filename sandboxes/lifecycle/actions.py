@@ -48,14 +48,7 @@ def ready_for_use(actor: Actor, sandbox: Sandbox) -> Sandbox:
         if sandbox.state == State.RUNNING:
             return sandbox
 
-    if sandbox.wanted in GONE:
-        advice = "Create a new one."
-    elif sandbox.state == State.STARTING:
-        advice = "Try again once it runs."
-    else:
-        verb = "start" if actor.can(Ability.MANAGE_SANDBOXES) else "ask-to-start"
-        advice = f"Use `sandglass sandboxes {verb} {sandbox}`."
-    raise ApiError("not_running", f"The sandbox {sandbox} is {sandbox.state}. {sandbox.reason} {advice}")
+    raise _not_running(actor, sandbox)
 
 
 def finish_start(sandbox: Sandbox) -> Sandbox:
@@ -95,6 +88,22 @@ def delete_sandbox(*, actor: Actor, sandbox: Sandbox, wait: bool = True) -> Sand
             audit(actor, "sandbox.delete", sandbox)
 
     return _finish_or_hand_over(sandbox, wait=wait)
+
+
+def _not_running(actor: Actor, sandbox: Sandbox) -> ApiError:
+    cause = f"The sandbox {sandbox} is {sandbox.state}. {sandbox.reason}"
+    if sandbox.wanted in GONE:
+        return ApiError("not_running", f"{cause} Create a new one.")
+    if sandbox.state == State.STARTING:
+        return ApiError("not_running", f"{cause} Try again once it runs.")
+
+    may_start = actor.can(Ability.MANAGE_SANDBOXES)
+    return ApiError(
+        "not_running",
+        cause,
+        api_advice=f"Use `sandglass sandboxes {'start' if may_start else 'ask-to-start'} {sandbox}`.",
+        page_advice="Press Start first." if may_start else "Ask the admins to start it.",
+    )
 
 
 def _begin_again(actor: Actor, sandbox: Sandbox, wait_seconds: float, *, is_awaited: bool) -> None:

@@ -37,8 +37,13 @@ def admit(
     """The caller has locked the sandbox and the drives."""
     if blocking_reason := attachments.blocking_reason(sandbox, mounts):
         if not wait_seconds:
-            advice = "Stop that, queue for the drive (`--wait 10m`), or mount it frozen (`DRIVE:snapshot`)."
-            raise ApiError("drive_in_use", f"{blocking_reason} {advice}", field="mounts")
+            raise ApiError(
+                "drive_in_use",
+                blocking_reason,
+                api_advice="Stop that, queue for the drive (`--wait 10m`), or mount it frozen (`DRIVE:snapshot`).",
+                page_advice="Stop that sandbox first. A new sandbox can also wait for the drive, or mount it frozen.",
+                field="mounts",
+            )
         if any(
             attachments.queue_of(mount.drive).count() >= MAX_WAITING
             for mount in mounts

@@ -89,8 +89,8 @@ def begin_wait(sandbox: Sandbox, blocking_reason: str, *, until: datetime, token
 def end_wait(sandbox: Sandbox, error: ApiError) -> None:
     """One that has never started has nothing to keep, and gives its name back."""
     sandbox.error_code = error.code
-    request_end(sandbox, State.STOPPED if sandbox.first_started_at else State.DELETED, error.message)
-    audit(sandbox.workspace, "sandbox.give_up", sandbox, reason=error.message)
+    request_end(sandbox, State.STOPPED if sandbox.first_started_at else State.DELETED, error.cause)
+    audit(sandbox.workspace, "sandbox.give_up", sandbox, reason=error.cause)
     if sandbox.state == State.DELETING:
         leave_to_the_sweep(sandbox)
 

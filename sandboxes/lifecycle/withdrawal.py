@@ -12,11 +12,11 @@ from sandboxes.models import Sandbox, State
 from workspaces.audit.log import audit
 
 
-def withdraw_start(sandbox_id: UUID, run_id: UUID, cause: ApiError) -> Sandbox:
+def withdraw_start(sandbox_id: UUID, run_id: UUID, error: ApiError) -> Sandbox:
     """It changes nothing if another request has meanwhile seen that run start."""
     with locked(sandbox_id) as sandbox:
         if sandbox.awaited_run and sandbox.run_id == run_id:
-            _withdraw(sandbox, cause)
+            _withdraw(sandbox, error)
         return sandbox
 
 
@@ -26,13 +26,13 @@ def withdraw_if_abandoned(sandbox_id: UUID) -> None:
             _withdraw(sandbox, ApiError("unavailable", "Its request was cut short. Try again."))
 
 
-def _withdraw(sandbox: Sandbox, cause: ApiError) -> None:
+def _withdraw(sandbox: Sandbox, error: ApiError) -> None:
     """The credit comes back now. The room and the drives do once the host confirms that no machine has them."""
     assert sandbox.run
     outcome = "created" if sandbox.run.undo_to == State.DELETED else "started"
-    reason = f"It was not {outcome}, and nothing was charged. {cause.message}"
+    reason = f"It was not {outcome}, and nothing was charged. {error.cause}"
 
-    sandbox.error_code = cause.code
+    sandbox.error_code = error.code
     request_end(sandbox, State(sandbox.run.undo_to), reason)
     holds.close_hold(sandbox.run.hold, 0)
     audit(sandbox.workspace, "sandbox.give_up", sandbox, reason=reason)

@@ -17,9 +17,10 @@ def require_change(actor: Actor, stored: Stored) -> None:
     """An agent may start from the team's snapshots and read its drives, but changes only its own."""
     actor.require(Ability.MANAGE_SANDBOXES)
     if actor.agent_token and stored.token_id != actor.agent_token.id:
-        advice = f" It can mount {stored}:snapshot, to read it." if stored.kind == "drive" else ""
         raise ApiError(
-            "forbidden", f"An agent's token cannot change a {stored.kind} that it did not create.{advice}"
+            "forbidden",
+            f"An agent's token cannot change a {stored.kind} that it did not create.",
+            api_advice=f"It can mount {stored}:snapshot, to read it." if stored.kind == "drive" else "",
         )
 
 

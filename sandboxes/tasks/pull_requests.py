@@ -42,7 +42,7 @@ def _attempt(task: Task, news: str) -> None:
             pause = max(error.retry_after or 0, FIRST_PAUSE_SECONDS * 2 ** (attempts - 1))
             update(task, pull_request_attempts=attempts, retry_at=timezone.now() + timedelta(seconds=pause))
         else:
-            news = f"{news} The pull request could not be opened. {error.message}"
+            news = f"{news} The pull request could not be opened. {error.cause}"
             end(task, Task.State.FAILED, news, keep_sandbox=True)
     else:
         update(task, pull_request_attempts=attempts, pull_request_url=url)

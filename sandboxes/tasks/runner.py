@@ -71,7 +71,7 @@ def _step(task: Task) -> bool:
         except ApiError as error:
             if error.code not in _LASTING:
                 raise
-            end(task, Task.State.FAILED, error.message, keep_sandbox=task.state != Task.State.STARTING)
+            end(task, Task.State.FAILED, error.cause, keep_sandbox=task.state != Task.State.STARTING)
     return False
 
 

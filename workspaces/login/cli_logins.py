@@ -59,7 +59,9 @@ def collect_token(secret: str, *, address: str | None) -> str | None:
     logins = DeviceLogin.objects.select_for_update().filter(digest=digest_of(secret))
     login = logins.filter(expires_at__gt=timezone.now()).first()
     if login is None:
-        raise ApiError("not_found", "The code has expired or has been used. Run `sandglass login` again.")
+        raise ApiError(
+            "not_found", "The code has expired or has been used.", api_advice="Run `sandglass login` again."
+        )
     if login.user is None or login.workspace is None:
         return None
     if not login.is_approved:

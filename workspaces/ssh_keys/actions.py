@@ -59,7 +59,9 @@ def add_key(*, actor: AnyActor, text: str) -> SshKey:
 @transaction.atomic
 def remove_key(*, actor: AnyActor, key_id: UUID) -> SshKey:
     if (key := visible_keys(actor).filter(id=key_id).first()) is None:
-        raise ApiError("not_found", "You have no such key. `sandglass ssh-keys list` shows yours.")
+        raise ApiError(
+            "not_found", "You have no such key.", api_advice="`sandglass ssh-keys list` shows yours."
+        )
     _audit(actor, "ssh_key.remove", key)
     announce_revocation()
     SshKey.objects.filter(id=key.id).delete()
