@@ -1,1 +1,1 @@
-"""Sandboxes and what happens in them, between the people who ask and the hosts that run them."""
+"""Sandboxes and everything that happens in them. This package turns users' requests into calls to hosts."""

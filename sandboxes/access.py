@@ -1,4 +1,4 @@
-"""The only way to a workspace's sandboxes."""
+"""Access checks for sandboxes. Pages, the API and sockets find a sandbox only through these functions."""
 
 from django.db.models import Q, QuerySet
 from django.http import StreamingHttpResponse
@@ -14,7 +14,7 @@ from workspaces.web.downloads import with_access_check
 
 def workspace_policy_of(actor: Actor) -> WorkspacePolicy:
     actor.require(Ability.SEE_SANDBOXES)
-    # Read afresh, and left where the rest of the request finds them.
+    # Reload the policy, and cache it on the workspace for the rest of the request.
     actor.workspace.policy = workspace_policy = WorkspacePolicy.objects.get(pk=actor.workspace.id)
     return workspace_policy
 
@@ -31,7 +31,7 @@ def visible_sandboxes(actor: Actor) -> QuerySet[Sandbox]:
 
 
 def listed_sandboxes(actor: Actor) -> QuerySet[Sandbox]:
-    """With all that a list shows of each. For a single sandbox, planning these joins costs more than they save."""
+    """Joins everything that a list shows of each sandbox. For a single sandbox, the joins cost more than they save."""
     return visible_sandboxes(actor).select_related(
         "size",
         "disk__host",
@@ -45,7 +45,7 @@ def listed_sandboxes(actor: Actor) -> QuerySet[Sandbox]:
 
 
 def find_sandbox(actor: Actor, reference: str) -> Sandbox:
-    """By id, or by name while it exists."""
+    """Finds a sandbox by id or by name. A deleted or expired sandbox can be found only by id."""
     sandboxes = visible_sandboxes(actor).select_related("disk__host")
     name = reference.strip().lower()
     if sandbox_id := as_id(reference):
@@ -58,9 +58,9 @@ def find_sandbox(actor: Actor, reference: str) -> Sandbox:
     return sandbox
 
 
-def _find_named(namesakes: QuerySet[Sandbox]) -> Sandbox | None:
-    """If the last one of that name is gone, the refusal says what became of it."""
-    sandbox = namesakes.exclude(state__in=GONE_OR_GOING).first() or namesakes.order_by("created_at").last()
+def _find_named(candidates: QuerySet[Sandbox]) -> Sandbox | None:
+    """If the latest sandbox with this name is gone, the error says whether it expired or was deleted."""
+    sandbox = candidates.exclude(state__in=GONE_OR_GOING).first() or candidates.order_by("created_at").last()
     if sandbox and sandbox.state == State.EXPIRED:
         fate = f"expired at {sandbox.expires_at:%Y-%m-%d %H:%M} UTC, and was deleted with its files."
     elif sandbox and sandbox.state == State.DELETED:

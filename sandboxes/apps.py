@@ -1,4 +1,4 @@
-"""Gives a new installation its sizes and their prices, and each workspace its rules."""
+"""Gives a new installation its sizes and their prices, and each new workspace its policy."""
 
 from decimal import Decimal
 from typing import Any
@@ -8,7 +8,7 @@ from django.db.models.signals import post_migrate
 from common.apps import SubjectsConfig
 
 DEFAULT_SIZE = "2vcpu-8gb"
-# vCPUs, GB of memory and the multiplier.
+# Each item is the vCPUs, the GB of memory and the price multiplier.
 FIRST_SIZES = [(1, 2, "0.5"), (2, 8, "1"), (4, 16, "2"), (8, 32, "4"), (16, 64, "8")]
 
 

@@ -1,4 +1,4 @@
-"""Work that goes on outside a request. What cannot be handed to a worker now, the sweep finds a moment later."""
+"""Queues work for the workers. If the queue is down, the sweep finds the work a moment later."""
 
 import logging
 from collections.abc import Iterator
@@ -19,7 +19,7 @@ def queue_for_worker(name: str, subject_id: UUID, seconds: int) -> None:
 
 
 def _send(name: str, subject_id: UUID, seconds: int) -> None:
-    """By name, since the sweeps import the actions that call this."""
+    """Refers to the Celery task by name, since `sweeps` imports the actions that call this."""
     try:
         current_app.signature(f"sandboxes.sweeps.{name}", (str(subject_id),)).apply_async(
             expires=seconds, retry=False
@@ -30,7 +30,7 @@ def _send(name: str, subject_id: UUID, seconds: int) -> None:
 
 @contextmanager
 def logging_failure(subject: str) -> Iterator[None]:
-    """One row that fails must not hold up the rest, but a host that has gone ends the round."""
+    """Logs an error so that one failing row does not stop a sweep. An unreachable host does stop the sweep."""
     try:
         yield
     except Exception as error:

@@ -1,4 +1,4 @@
-"""The Idempotency-Keys of sandboxes and snapshots, which keep theirs so that a retry can finish the work."""
+"""Idempotency keys for sandboxes and snapshots. Each stores its own key, so that a retry can finish the work."""
 
 from common.encryption import keyed_digest
 from common.errors import ApiError
@@ -8,7 +8,7 @@ MAX_KEY_CHARACTERS = 255
 
 
 def key_digest(actor: Actor, key: str) -> str:
-    """Empty for no key. Two people, or two agents, may use the same key."""
+    """Returns an empty string if there is no key. Two users, or two agents, can use the same key without a clash."""
     if len(key) > MAX_KEY_CHARACTERS:
         raise ApiError(
             "invalid",
@@ -20,7 +20,7 @@ def key_digest(actor: Actor, key: str) -> str:
 
 
 def digest_request(value: object) -> str:
-    """Keyed, since an order holds secret values that a plain hash would let one guess."""
+    """The digest is keyed, since a request holds secret values that could be guessed from a plain hash."""
     return keyed_digest("sandglass.orders", value)
 
 

@@ -1,4 +1,4 @@
-"""Labels, by which finance tells whose cost a sandbox is."""
+"""Labels, which finance uses to allocate the cost of sandboxes."""
 
 import re
 import unicodedata
@@ -15,7 +15,7 @@ _NAME = re.compile(r"[^\W\d][\w.-]{0,62}")
 
 
 def clean_labels(labels: Mapping[str, str]) -> dict[str, str]:
-    """Spellings that look the same are made the same, so that their costs add up in one place."""
+    """Normalizes spellings that look the same, so that their costs add up under one label."""
     if len(labels) > MAX_LABELS:
         raise ApiError("invalid", f"A sandbox has at most {MAX_LABELS} labels.", field="labels")
 
@@ -35,7 +35,7 @@ def clean_labels(labels: Mapping[str, str]) -> dict[str, str]:
 
 
 def having_labels(pairs: Sequence[str]) -> Q:
-    """Matches the sandboxes that have every one of these, each written like team=web."""
+    """Matches the sandboxes that have every one of these labels, each written like team=web."""
     if len(pairs) > MAX_LABELS:
         raise ApiError("invalid", f"A sandbox has at most {MAX_LABELS} labels.", field="label")
     return Q(*(Q(labels__contains=clean_labels(dict([pair.partition("=")[::2]]))) for pair in pairs))

@@ -16,7 +16,7 @@ _COLUMNS = {"sandboxes": "max_running", "commands": "max_commands", "storage_gib
 
 
 class Limits(TypedDict, total=False):
-    """None goes back to the installation's limit, which for storage is none."""
+    """None restores the installation's default limit. Storage has no default limit."""
 
     sandboxes: int | None
     commands: int | None
@@ -25,7 +25,7 @@ class Limits(TypedDict, total=False):
 
 @transaction.atomic
 def set_limits(*, operator: Operator, workspace: Workspace, **limits: Unpack[Limits]) -> WorkspacePolicy:
-    """Only those given change. What is running already goes on."""
+    """Changes only the limits that are given. Sandboxes and commands that are already running continue."""
     changes = {_COLUMNS[name]: value for name, value in limits.items()}
     if any(isinstance(value, int) and not 0 <= value <= MAX_LIMIT for value in changes.values()):
         raise ApiError("invalid", f"A limit is from 0 to {MAX_LIMIT:,}.")

@@ -12,5 +12,5 @@ from sandboxes.models import Sandbox
 @contextmanager
 def locked(sandbox_id: UUID) -> Iterator[Sandbox]:
     with transaction.atomic():
-        # A join here would be read from before the wait for the lock, so the run is fetched afterwards.
+        # A join here would return rows from before the wait for the lock, so the run is fetched afterwards.
         yield Sandbox.objects.select_for_update(no_key=True).get(id=sandbox_id)

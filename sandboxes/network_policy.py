@@ -1,4 +1,4 @@
-"""Decides which network policy holds for a sandbox."""
+"""Decides which network policy applies to a sandbox."""
 
 from ipaddress import IPv4Network
 

@@ -1,4 +1,4 @@
-"""Sandboxes and sizes as the API shows them. Money is null for those who may not see it."""
+"""Sandboxes and sizes as the API shows them. Amounts of money are null for a caller who may not see them."""
 
 from datetime import datetime
 from uuid import UUID
@@ -26,7 +26,7 @@ class SandboxSchema(BaseModel):
     name: str
     state: State
     reason: str
-    unreachable: bool = Field(description="Its host is silent, so `state` is the last that is known.")
+    unreachable: bool = Field(description="True if the host is not reporting, so `state` may be out of date.")
     size: str
     vcpus: int
     memory_mib: int
@@ -35,17 +35,19 @@ class SandboxSchema(BaseModel):
     disk_gib: int
     region: str
     persistent: bool
-    snapshot: str | None = Field(description="What it was created from.")
+    snapshot: str | None = Field(description="The snapshot that the sandbox was created from.")
     mounts: list[MountSchema]
     repo: str | None
     branch: str | None
-    cloning: bool = Field(description="True until its repository is in `/workspace`.")
-    waiting_until: datetime | None = Field(description="Set while it is `starting` and queues for a drive.")
+    cloning: bool = Field(description="True until the repository is in `/workspace`.")
+    waiting_until: datetime | None = Field(
+        description="Set while the sandbox is `starting` and queued for a drive."
+    )
     refusal: str | None = Field(
-        description="The error code that ended its last start, wait or clone. `reason` is the message."
+        description="The error code that ended the last start, wait or clone. `reason` is the message."
     )
     labels: dict[str, str]
-    # Null when it is open to all members.
+    # Null if the sandbox is open to all members.
     only: list[str] | None
     start_on_connect: bool
     start_asked_by: str | None

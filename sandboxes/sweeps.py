@@ -1,4 +1,7 @@
-"""The sweeps. Deadlines are columns, so a lost or repeated task does no harm."""
+"""The periodic sweeps and other Celery tasks.
+
+Deadlines are in the database, so a lost or repeated task does no harm.
+"""
 
 import logging
 from datetime import timedelta
@@ -37,7 +40,7 @@ FORGET_AFTER = timedelta(minutes=10)
 
 @shared_task
 def sweep() -> None:
-    _hear_hosts()
+    _poll_hosts()
     expire_sandboxes()
     undo_abandoned_requests()
     for sandbox_id in [*advance_waiting(), *claim_stalled_sandboxes()]:
@@ -52,7 +55,7 @@ def sweep() -> None:
 
 @shared_task
 def reconcile(host_id: int) -> None:
-    """The conditional update gives a host to one worker at a time, however many beats there are."""
+    """A conditional update gives a host to one worker at a time, however many beat processes are running."""
     if not _unclaimed_hosts().filter(id=host_id).update(busy_until=timezone.now() + HOST_TURN):
         return
 
@@ -114,10 +117,10 @@ def forget_task_files() -> None:
     forget_old_files()
 
 
-def _hear_hosts() -> None:
-    # If the workers fall behind, those that this round misses come first in the next.
+def _poll_hosts() -> None:
+    # If the workers fall behind, the hosts that this round misses come first in the next.
     for host in _unclaimed_hosts().order_by(F("seen_at").asc(nulls_first=True)):
-        # However many hosts are silent, waiting for them delays no renewal.
+        # Unresponsive hosts use the slow queue, so waiting for them delays no renewal.
         queue = settings.SLOW_QUEUE if host.trouble else "celery"
         reconcile.apply_async((host.id,), queue=queue, expires=settings.SWEEP_SECONDS)
 
@@ -170,9 +173,9 @@ def advance_waiting() -> list[UUID]:
 
 
 def claim_stalled_sandboxes() -> list[UUID]:
-    """The conditional update gives each to one sweep, and postpones one that keeps failing."""
+    """Claims stalled sandboxes, so that only one sweep gets each. The claim also postpones the next attempt."""
     now = timezone.now()
     stalled = Sandbox.objects.filter(retry_at__lte=now)
-    # Those of a host that does not answer would only keep workers waiting.
+    # Sandboxes on an unresponsive host are skipped, since they would only keep workers waiting.
     ids = stalled.filter(Q(disk__host__trouble="") | Q(disk__host__address="")).values_list("id", flat=True)
     return [pk for pk in ids if stalled.filter(id=pk).update(retry_at=now + TAKEOVER_AFTER)]

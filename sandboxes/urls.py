@@ -1,4 +1,4 @@
-"""The routes of the pages about sandboxes, below a workspace's."""
+"""The routes of the sandbox pages, below a workspace's URL."""
 
 from django.urls import path
 

@@ -10,7 +10,7 @@ from workspaces.web.api import ApiRequest, Limit
 router = Router(tags=["Sandboxes"])
 
 
-@router.get("/sandboxes/{sandbox}/activity", response=EventList, summary="List what was done to it")
+@router.get("/sandboxes/{sandbox}/activity", response=EventList, summary="List what was done to a sandbox")
 def list_activity(
     request: ApiRequest, sandbox: str, cursor: str | None = None, limit: Limit = DEFAULT_LIMIT
 ) -> EventList:

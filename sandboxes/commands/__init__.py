@@ -1,1 +1,1 @@
-"""What becomes of a command once it is asked for: its queue, variables, output and outcome."""
+"""Commands in a sandbox: running them, their queue, variables, output and outcome."""

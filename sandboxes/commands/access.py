@@ -15,7 +15,7 @@ def listed_commands(sandbox: Sandbox) -> QuerySet[Command]:
 
 
 def find_command(sandbox: Sandbox, reference: str, actor: Actor | None = None) -> Command:
-    """By id, or "last" for the newest. With an actor, their own terminals and connections are found too."""
+    """Finds a command by id, or the newest by "last". With an actor, also finds their terminals and connections."""
     commands = (
         listed_commands(sandbox) | sandbox.commands.filter(creator=actor.user)
         if actor and actor.can(Ability.USE_SANDBOXES)

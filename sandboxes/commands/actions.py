@@ -36,7 +36,7 @@ _TERMINAL_VARIABLES = {"TERM": "xterm-256color", "COLORTERM": "truecolor"}
 
 @dataclass(frozen=True)
 class Invocation:
-    """`command` is a shell line or an exact argv."""
+    """What to run, and how. `command` is a shell line or an exact argv."""
 
     command: str | list[str]
     cwd: str = "/workspace"
@@ -48,12 +48,12 @@ class Invocation:
     terminal: tuple[int, int] | None = None
     connect: tuple[str, int] | None = None
     private: bool = False
-    # A terminal that a page can find again after a reload.
+    # True for a terminal that a page can find again after a reload.
     in_browser: bool = False
-    # What to list in place of a script of Sandglass's own.
+    # The text to list in place of one of Sandglass's own scripts.
     shown_as: str = ""
     masks_output: bool = False
-    # Its output goes to the SSH client alone, and is not kept.
+    # If True, the output goes only to the SSH client, and is not kept.
     over_ssh: bool = False
 
     @property
@@ -81,10 +81,10 @@ class Invocation:
 def run_command(
     *, actor: Actor, sandbox: Sandbox, invocation: Invocation, idempotency_key: str = ""
 ) -> Command:
-    """Returns once the command has begun or is queued. The same key again returns the same command."""
+    """Returns once the command has started or is queued. Repeating an idempotency key returns the same command."""
     actor.require(Ability.USE_SANDBOXES)
     key = ascii((actor.user.pk, idempotency_key))
-    spec = _specify(sandbox, uuid.uuid5(sandbox.id, key) if idempotency_key else uuid.uuid4(), invocation)
+    spec = _build_spec(sandbox, uuid.uuid5(sandbox.id, key) if idempotency_key else uuid.uuid4(), invocation)
 
     earlier = sandbox.commands.filter(id=spec.id).first() if idempotency_key else None
     digest = invocation.digest(key) if idempotency_key else ""
@@ -93,15 +93,18 @@ def run_command(
         raise ApiError(
             "conflict", "That key was used for a different command.", api_advice="Use a new Idempotency-Key."
         )
-    # The caller's sandbox has its host loaded, which a socket's event loop could not do later.
+    # The caller's sandbox already has its host loaded. A socket's event loop could not load the host later.
     command.sandbox = sandbox
     return _send(sandbox, command, spec, is_new=earlier is None)
 
 
 def run_own_command(sandbox: Sandbox, purpose: str, invocation: Invocation) -> Command:
-    """One that Sandglass runs for the sandbox's creator, without queueing, and once in a run for each purpose."""
+    """Runs one of Sandglass's own commands for the sandbox's creator.
+
+    The command skips the queue. For each `purpose`, it is started only once in a run.
+    """
     assert sandbox.run_id
-    spec = _specify(sandbox, uuid.uuid5(sandbox.run_id, purpose), invocation)
+    spec = _build_spec(sandbox, uuid.uuid5(sandbox.run_id, purpose), invocation)
     if command := sandbox.commands.filter(id=spec.id).first():
         return _send(sandbox, command, spec, is_new=False)
     return _send(sandbox, _add(sandbox, spec, invocation, creator_email=sandbox.creator_email), spec)
@@ -118,7 +121,7 @@ def _send(sandbox: Sandbox, command: Command, spec: CommandSpec, *, is_new: bool
         if command.creator_id:
             require_caller()
     except ApiError as error:
-        # In these cases it may have reached the guest after all.
+        # After one of these errors, the command may have reached the guest after all.
         if is_new and error.code not in ("host_unreachable", "guest_error", "unavailable"):
             command.delete()
         elif command.creator_id:
@@ -133,7 +136,7 @@ def _send(sandbox: Sandbox, command: Command, spec: CommandSpec, *, is_new: bool
 
 
 def signal_command(*, actor: Actor, command: Command, name: str | int = "KILL") -> Command:
-    """SIGKILL ends all of the command's descendants, and this returns once they are gone."""
+    """Sends a signal. SIGKILL also ends all of the command's descendants, and the call waits until they are gone."""
     actor.require(Ability.USE_SANDBOXES)
     number = _signal_number(name)
     if command.is_finished:
@@ -184,12 +187,12 @@ def _add(
         started_at=None if queued else timezone.now(),
         **origin,
     )
-    # A twin of this request may be here too. The host starts the command once for both.
+    # A duplicate of this request may be inserting the same row. The host starts the command once for both.
     Command.objects.bulk_create([command], ignore_conflicts=True)
     return command
 
 
-def _specify(sandbox: Sandbox, command_id: uuid.UUID, invocation: Invocation) -> CommandSpec:
+def _build_spec(sandbox: Sandbox, command_id: uuid.UUID, invocation: Invocation) -> CommandSpec:
     line = ["connect"] if invocation.connect else invocation.command
     if not (line.strip() if isinstance(line, str) else line and line[0]):
         raise ApiError(
@@ -219,7 +222,7 @@ def _specify(sandbox: Sandbox, command_id: uuid.UUID, invocation: Invocation) ->
         connect=invocation.connect,
         private=invocation.kind != Command.Kind.COMMAND or invocation.over_ssh,
         resumable=not invocation.over_ssh,
-        # Sandglass's own scripts rely on the image's programs.
+        # Sandglass's own scripts skip the user's profile, since they rely on the image's programs.
         uses_profile=not (invocation.private or invocation.shown_as),
         masks_output=invocation.masks_output,
     )

@@ -1,4 +1,4 @@
-"""The routes for commands. Live output and input go over the WebSocket in `stream`."""
+"""The routes for commands. Live output and input go over the WebSocket in `sockets`."""
 
 from typing import Annotated
 
@@ -67,7 +67,7 @@ def show_command(
     command: str,
     wait: Annotated[float, Query(ge=0, le=MAX_WAIT_SECONDS)] = 0,
 ) -> CommandSchema:
-    """`command` is an id, or `last`. With `wait`, the answer waits up to that many seconds for it to end."""
+    """`command` is an id, or `last`. With `wait`, the response waits up to that many seconds for the command to end."""
     found = find_command(find_sandbox(request.auth, sandbox), command)
     return CommandSchema.of(refresh_command(found, wait_seconds=wait))
 
@@ -76,7 +76,7 @@ def show_command(
     "/sandboxes/{sandbox}/commands/{command}/kill", response=CommandSchema, summary="Signal a command"
 )
 def kill(request: ApiRequest, sandbox: str, command: str, payload: Signal | None = None) -> CommandSchema:
-    """`KILL`, the default, ends all of its descendants too."""
+    """`KILL`, the default, also ends all of the command's descendants."""
     found = find_command(find_sandbox(request.auth, sandbox), command, request.auth)
     return CommandSchema.of(
         signal_command(actor=request.auth, command=found, name=(payload or Signal()).signal)

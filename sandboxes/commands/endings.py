@@ -1,7 +1,7 @@
-"""Ends the commands that should not go on, whether or not a client is attached to them.
+"""Ends the commands that must not continue, whether or not a client is attached to them.
 
-Those are the terminals, connections and queued commands of someone who has lost access, and any command whose
-request reported a failure. Each gets an `end_at`, and the sweep tries until its host has answered.
+These are the terminals, connections and queued commands of a user who has lost access, and any command whose request
+reported a failure. Each gets an `end_at`, and the sweep retries until the command's host answers.
 """
 
 import signal
@@ -27,19 +27,19 @@ RETRY_AFTER = timedelta(seconds=10)
 
 
 def withdraw(command: Command) -> None:
-    """Its request has failed. The client has a moment to send the request again, which keeps the command."""
+    """Schedules the end of a command whose request failed. If the client retries in time, the command is kept."""
     Command.objects.filter(id=command.id, is_confirmed=False).update(end_at=timezone.now() + RETRY_AFTER)
 
 
 def confirm(command: Command) -> None:
-    """A request with its key has succeeded. That holds whether an earlier one has failed or is about to."""
+    """Keeps a command because a request with its idempotency key succeeded, even if another such request fails."""
     Command.objects.filter(id=command.id, is_confirmed=False).update(is_confirmed=True, end_at=None)
 
 
 def claim_commands_to_end() -> list[UUID]:
-    """The conditional update gives each to one sweep, and postpones one whose host does not answer."""
+    """Claims the commands that are due to end, so that only one sweep gets each. The claim also schedules a retry."""
     if claim_review():
-        _mark_those_without_access()
+        _schedule_revoked_commands()
 
     now = timezone.now()
     due = Command.objects.filter(state__in=UNFINISHED, end_at__lte=now)
@@ -48,13 +48,13 @@ def claim_commands_to_end() -> list[UUID]:
 
 
 def end_now(command_id: UUID) -> None:
-    """If its host does not answer, the sweep tries again."""
+    """Ends a command. If its host does not answer, the sweep tries again."""
     Command.objects.filter(id=command_id).update(end_at=timezone.now() + RETRY_AFTER)
     end_if_due(command_id)
 
 
 def end_if_due(command_id: UUID) -> None:
-    """A terminal or a connection is hung up on, and any other command is killed."""
+    """Sends SIGHUP to a terminal or a connection, and SIGKILL to any other command."""
     still_due = Command.objects.filter(id=command_id, state__in=UNFINISHED, end_at__isnull=False)
     if not (command := still_due.select_related("sandbox__disk__host").first()):
         return
@@ -65,14 +65,14 @@ def end_if_due(command_id: UUID) -> None:
             report = host.signal_command(command.sandbox_id, command.id, number)
     except ApiError as error:
         if error.code == "not_found":
-            # It never reached its host, so its key may begin it afresh.
+            # The command never reached its host. Deleting the row lets its idempotency key start it again.
             still_due.delete()
     else:
         record_outcome(command, report)
 
 
-def _mark_those_without_access() -> None:
-    """A listed command that has begun is the sandbox's, and goes on whatever becomes of its creator."""
+def _schedule_revoked_commands() -> None:
+    """A listed command that has started belongs to the sandbox, and continues even if its creator loses access."""
     personal = Command.objects.filter(state__in=UNFINISHED, creator__isnull=False, end_at=None).filter(
         ~Q(kind=Command.Kind.COMMAND) | Q(state=Command.State.QUEUED)
     )
@@ -80,17 +80,17 @@ def _mark_those_without_access() -> None:
     from_browsers = personal.filter(token_id=None, is_over_ssh=False)
     from_browsers.filter(created_at__lt=F("creator__reclaimed_at")).update(end_at=now)
 
-    by_holder: dict[tuple[User, Workspace, UUID | None], list[Command]] = defaultdict(list)
+    by_creator: dict[tuple[User, Workspace, UUID | None], list[Command]] = defaultdict(list)
     for command in personal.select_related("creator", "workspace").defer("line", "encrypted_spec"):
         assert command.creator
-        by_holder[command.creator, command.workspace, command.token_id].append(command)
+        by_creator[command.creator, command.workspace, command.token_id].append(command)
 
-    for holder, commands in by_holder.items():
+    for creator, commands in by_creator.items():
         theirs = personal.filter(id__in=[command.id for command in commands])
-        _beyond_reach(theirs, *holder).update(end_at=now)
+        _no_longer_permitted(theirs, *creator).update(end_at=now)
 
 
-def _beyond_reach(
+def _no_longer_permitted(
     commands: QuerySet[Command], user: User, workspace: Workspace, token_id: UUID | None
 ) -> QuerySet[Command]:
     try:

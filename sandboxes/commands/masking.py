@@ -1,4 +1,4 @@
-"""The one place where a command's text is masked, before it is quoted, cut, stored or shown."""
+"""Masks the secrets in a command's text, before the text is quoted, truncated, stored or shown."""
 
 import os
 import shlex
@@ -10,19 +10,19 @@ SHOWN_CHARACTERS = 4000
 
 
 def masked(text: str, variables: Mapping[str, str]) -> str:
-    """A variable's value becomes its name, and a token its prefix. Bytes that are not UTF-8 become U+FFFD."""
+    """Replaces a variable's value with its name, and a token with its prefix. Invalid UTF-8 becomes U+FFFD."""
     data = os.fsencode(text)
     return _mask_for(data, variables, len(data)).finish(data).decode(errors="replace")
 
 
 def shown_line(command: str | list[str], variables: Mapping[str, str]) -> str:
-    """A shell line or an argv, as one would type it."""
-    # No argument has a NUL, so one pass masks them all.
+    """Formats a shell line or an argv as a person would type it, with its secrets masked."""
+    # No argument contains a NUL, so joining them with NULs lets one pass mask them all.
     text = command if isinstance(command, str) else "\0".join(command)
     data, beginning = os.fsencode(text), os.fsencode(text[:SHOWN_CHARACTERS])
     mask = _mask_for(data, variables, len(beginning))
 
-    # Where the line is cut in the middle of a secret, the mask holds that part back.
+    # If the line is truncated in the middle of a secret, the mask drops that part of the secret.
     is_cut = len(beginning) < len(data)
     line = (mask.feed(beginning) if is_cut else mask.finish(data)).decode(errors="replace")
     line = line if isinstance(command, str) else shlex.join(line.split("\0"))
@@ -30,6 +30,6 @@ def shown_line(command: str | list[str], variables: Mapping[str, str]) -> str:
 
 
 def _mask_for(data: bytes, variables: Mapping[str, str], most_bytes: int) -> Mask:
-    """Has only the secrets that begin within so many bytes, since most commands contain none."""
+    """Builds a mask of only the secrets that begin within `most_bytes`, since most commands contain none."""
     secrets = secrets_in(variables).items()
     return Mask({s: shown for s, shown in secrets if data.find(s, 0, most_bytes + len(s)) >= 0})

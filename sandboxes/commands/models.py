@@ -1,4 +1,4 @@
-"""Commands."""
+"""The table of commands."""
 
 import uuid
 
@@ -13,10 +13,10 @@ UNFINISHED = ("queued", "running")
 
 
 class Command(models.Model):
-    """Its output stays on the host. Its environment is kept, encrypted, only while it is queued."""
+    """A command's output stays on the host. Its environment is stored, encrypted, only while it is queued."""
 
     class Kind(models.TextChoices):
-        """Only plain commands are listed, queued and kept. The others are their creator's alone."""
+        """Only plain commands are listed, queued and kept. The other kinds are visible only to their creator."""
 
         COMMAND = "command"
         TERMINAL = "terminal"
@@ -37,9 +37,10 @@ class Command(models.Model):
     creator = models.ForeignKey(User, models.SET_NULL, null=True, related_name="+")
     creator_email = models.CharField(max_length=254)
     created_at = models.DateTimeField(default=timezone.now)
-    # The token that it was started with, if any.
+    # The token that started the command, if any.
     token_id = models.UUIDField(null=True)
-    # Tells a repeated request from another with the same idempotency key. That key is needed to test a guess.
+    # Tells a retry from a different request with the same idempotency key. The digest is keyed with the idempotency
+    # key, so nobody without that key can test a guess at the request.
     request_digest = models.CharField(max_length=64, blank=True)
 
     line = models.TextField(help_text="The command as one would type it, with its secrets masked.")
@@ -50,9 +51,9 @@ class Command(models.Model):
     state = models.CharField(max_length=16, choices=State, default=State.RUNNING)
     exit_code = models.SmallIntegerField(null=True)
     ended_at = models.DateTimeField(null=True)
-    # When the sweep is to end it, or to try that again.
+    # When the sweep should end the command, or retry ending it.
     end_at = models.DateTimeField(null=True)
-    # One request with its idempotency key has succeeded, so the failure of another does not end it.
+    # A request with the command's idempotency key has succeeded, so another request's failure does not end it.
     is_confirmed = models.BooleanField(default=False)
     output_bytes = models.PositiveBigIntegerField(null=True)
 

@@ -11,12 +11,12 @@ from sandboxes.commands.models import UNFINISHED, Command
 from sandboxes.commands.queue import advance_queue
 from sandboxes.hosts.client import call_host
 
-# By this age, a command that its host has not heard of is not still on its way there.
+# If a host does not know a command of this age, the command is lost, and not merely on its way.
 LOST_AFTER = timedelta(minutes=2)
 
 
 def refresh_command(command: Command, *, wait_seconds: float = 0) -> Command:
-    """Asks the host, waiting up to that long for the command to end."""
+    """Asks the host for the command's state, waiting up to `wait_seconds` for the command to end."""
     if command.is_finished:
         return command
     if command.sandbox.host.is_revoked:

@@ -1,4 +1,4 @@
-"""A command's output as a download, read from its host no faster than the reader takes it."""
+"""A command's output as a download, read from its host no faster than the client reads it."""
 
 import contextlib
 import json
@@ -31,7 +31,7 @@ def require_output(command: Command) -> None:
 
 
 def download_output(command: Command, streams: Streams = "both", *, name: str = "") -> StreamingHttpResponse:
-    # Asked first, since a refusal cannot be sent once the body has begun.
+    # Check first, since an error cannot be sent once the body has begun.
     require_output(command)
     with call_host(command.sandbox.host) as host:
         report = host.command(command.sandbox_id, command.id)
@@ -47,13 +47,13 @@ def download_output(command: Command, streams: Streams = "both", *, name: str = 
 
 
 def failure_message(command: Command) -> str:
-    """Why one of Sandglass's own commands failed, fit for a message."""
+    """Returns the reason why one of Sandglass's own commands failed, in a form that suits an error message."""
     if command.state == Command.State.TIMED_OUT:
         return "It took too long."
     errors = beginning_of(command, 2**20, "stderr").decode(errors="replace")
     lines = masked(errors, variables_for(command.sandbox, {})).splitlines()
-    said = [line.strip() for line in lines if line.strip() and not re.search(r"\d% \(\d", line)]
-    text = " ".join(list(dict.fromkeys(said))[-4:])[-600:]
+    messages = [line.strip() for line in lines if line.strip() and not re.search(r"\d% \(\d", line)]
+    text = " ".join(list(dict.fromkeys(messages))[-4:])[-600:]
     return printable(text) or f"It ended with status {command.exit_code}."
 
 
@@ -73,7 +73,7 @@ def beginning_of(command: Command, most_bytes: int, streams: Streams = "stdout")
 
 
 async def _read(source: Host, command: Command, numbers: tuple[int, ...]) -> AsyncGenerator[bytes, None]:
-    """Refuses if the stream breaks before its end, so that nobody takes a part for the whole."""
+    """Raises an error if the stream breaks early, so that nobody mistakes partial output for all of it."""
     with as_api_error():
         client = client_for(source)
         host = await client.stream(command.sandbox_id, command.id, offset=0, foreground=False, follow=False)

@@ -1,7 +1,7 @@
-"""Past a workspace's limit of concurrent commands, they wait in order of arrival.
+"""Queues commands in order of arrival once a workspace reaches its limit of concurrent commands.
 
-A queued command already has its place on its host, where clients attach to it as to any other.
-What it is to run stays here, encrypted, until the host has begun it.
+A queued command is already registered on its host, so clients attach to it as to any other command. Its arguments and
+environment stay in the database, encrypted, until the host has started it.
 """
 
 import logging
@@ -24,7 +24,7 @@ MAX_QUEUED = 1000
 
 
 def must_wait(workspace_id: UUID) -> bool:
-    """Locks the queue until the transaction ends, by when the caller has added its command."""
+    """Returns whether a new command must queue. The queue stays locked until the caller has added it and committed."""
     free, queued = _lock_and_count(workspace_id)
     if queued >= MAX_QUEUED:
         raise ApiError(
@@ -48,7 +48,7 @@ def advance_queue(workspace_id: UUID) -> None:
         ):
             notify_pages(workspace_id)
 
-    # This also finds any that a crash left between here and its host.
+    # This also finds commands that were marked as running, but that a crash kept from reaching their host.
     for command in (
         waiting.filter(state=Command.State.RUNNING)
         .select_related("sandbox__disk__host")

@@ -1,7 +1,7 @@
-"""The WebSocket that starts commands and carries their input and output. docs/api.md describes it.
+"""The WebSocket that starts commands and carries their input and output. docs/api.md describes the protocol.
 
-It serves one command at a time, and any number in turn. Once a command is attached, messages pass
-between the client and the host unchanged, so the window reaches from one to the other.
+A socket serves one command at a time, and any number in turn. Once a command is attached, messages pass between the
+client and the host unchanged, so flow control works from end to end.
 """
 
 import asyncio
@@ -32,7 +32,7 @@ from workspaces.web.sockets import WorkspaceSocket, in_thread, parse_message
 
 
 class Opening(Body):
-    """Sent again with the same key, it returns to what it began."""
+    """A message that starts something. Sending it again with the same key reattaches to what it started."""
 
     sandbox: str
     idempotency_key: str = Field("", max_length=255)
@@ -75,14 +75,14 @@ class CommandSocket(WorkspaceSocket):
     _relay: asyncio.Task[None] | None = None
 
     async def received(self, message: str | bytes) -> None:
-        if isinstance(message, bytes) or (document := parse_message(message)).get("type") in _RELAYED:
-            # What was on its way when the command ended is dropped.
+        if isinstance(message, bytes) or (payload := parse_message(message)).get("type") in _RELAYED:
+            # Messages that arrive after the command has ended are dropped.
             if self._host:
                 await self._host.send_if_open(message)
             return
 
         try:
-            opening = _OPENING.validate_python(document)
+            opening = _OPENING.validate_python(payload)
         except ValidationError as error:
             raise ApiError(
                 "invalid", describe_errors({**e, "loc": e["loc"][1:]} for e in error.errors())
@@ -94,7 +94,7 @@ class CommandSocket(WorkspaceSocket):
         self.guard(actor, partial(self._actor_in, self._command.sandbox))
 
     async def revoked(self, error: ApiError) -> None:
-        """A terminal or a connection is hung up, unless its holder has only signed out. A command goes on."""
+        """Ends a terminal or a connection, unless its user has only signed out. A plain command keeps running."""
         has_signed_out = error.code == "unauthorized" and self.is_from_a_browser
         command = self._command
         await super().revoked(error)
@@ -129,7 +129,7 @@ class CommandSocket(WorkspaceSocket):
             self._host = await client_for(command.sandbox.host).stream(
                 command.sandbox_id, command.id, offset=opening.offset, foreground=foreground, follow=follow
             )
-        await self.send_json({"type": "attached", "command": _document(command)})
+        await self.send_json({"type": "attached", "command": _command_json(command)})
         self._relay = self.in_background(self._relay_from(self._host, command, opening.offset))
 
     async def _relay_from(self, host: HostSocket, command: Command, offset: int) -> None:
@@ -144,11 +144,11 @@ class CommandSocket(WorkspaceSocket):
                     await self._end_without_output(command, offset)
                     return
                 if notice["type"] == "end":
-                    # Whoever hears of the end must find it in the API too.
+                    # Record the end first, so that a client that is told of it also finds it in the API.
                     await in_thread(
                         self._record_end, command, CommandReport.model_validate(notice["command"])
                     )
-                    notice["command"] = _document(command)
+                    notice["command"] = _command_json(command)
                 await self.send_json(notice)
                 if notice["type"] in ("end", "error"):
                     return
@@ -159,7 +159,7 @@ class CommandSocket(WorkspaceSocket):
             host.transport.abort()
 
     def _record_end(self, command: Command, report: CommandReport) -> None:
-        """The sweep may hang up for a loss of access before the guard notices. Its holder still hears why."""
+        """Records the outcome. If the sweep ended a terminal for lost access before the guard did, this reports why."""
         record_outcome(command, report)
         if command.kind != Command.Kind.COMMAND:
             command.refresh_from_db(fields=["end_at"])
@@ -167,11 +167,11 @@ class CommandSocket(WorkspaceSocket):
                 self._actor_in(command.sandbox).require(Ability.USE_SANDBOXES)
 
     async def _end_without_output(self, command: Command, offset: int) -> None:
-        """For a command so old that its host has let it go."""
+        """Reports the end of a command so old that its host has deleted the output."""
         end = command.output_bytes or 0
         if (start := offset if offset >= 0 else max(end + offset, 0)) < end:
             await self.send_json({"type": "gap", "from": start, "to": end})
-        await self.send_json({"type": "end", "command": _document(command)})
+        await self.send_json({"type": "end", "command": _command_json(command)})
 
 
 def _invocation(opening: Start | OpenTerminal | Connect, *, in_browser: bool) -> Invocation:
@@ -189,5 +189,5 @@ def _invocation(opening: Start | OpenTerminal | Connect, *, in_browser: bool) ->
     )
 
 
-def _document(command: Command) -> dict[str, Any]:
+def _command_json(command: Command) -> dict[str, Any]:
     return CommandSchema.of(command).model_dump(mode="json")

@@ -22,9 +22,10 @@ class CommandStream:
         self.command = command
         self._host = host
         self._sent = self._confirmed = 0
-        self._has_room = asyncio.Event()
+        self._window_open = asyncio.Event()
         self.is_over = False
-        # The window bounds it. Reading ahead keeps the input's confirmations from waiting behind output.
+        # The flow control window bounds this queue. Reading ahead keeps stdin acknowledgements from waiting behind
+        # output.
         self._messages: asyncio.Queue[bytes | dict[str, Any]] = asyncio.Queue()
         self._reader = asyncio.create_task(self._read())
 
@@ -38,7 +39,7 @@ class CommandStream:
             )
 
     async def output(self) -> AsyncIterator[tuple[int, bytes]]:
-        """Each stream's number and bytes. At its end, `command` has the outcome."""
+        """Yields the stream number and the bytes of each chunk. Afterwards, `command` holds the outcome."""
         while isinstance(message := await self._messages.get(), bytes):
             yield message[0], message[STREAM_HEADER.size :]
             await self._host.acknowledge(message)
@@ -55,16 +56,16 @@ class CommandStream:
             self._sent += len(chunk)
 
     async def drain(self, all_but_bytes: int = 0) -> None:
-        """Waits until the command has its input."""
+        """Waits until the command has received its input, apart from at most `all_but_bytes`."""
         while self._sent - self._confirmed > all_but_bytes and not self.is_over:
-            self._has_room.clear()
-            await self._has_room.wait()
+            self._window_open.clear()
+            await self._window_open.wait()
 
     async def tell(self, kind: str, **fields: object) -> None:
         await self._host.send_if_open(json.dumps({"type": kind, **fields}))
 
     async def close(self) -> None:
-        """The command is not resumable, so its host then hangs up on it."""
+        """Closes the stream. The command is not resumable, so its host then hangs up on it."""
         await self._host.close()
         await self._reader
 
@@ -74,12 +75,12 @@ class CommandStream:
                 self._messages.put_nowait(message)
             elif (notice := json.loads(message))["type"] == "stdin_ack":
                 self._confirmed = notice["offset"]
-                self._has_room.set()
+                self._window_open.set()
             elif notice["type"] in ("end", "error"):
                 self._messages.put_nowait(notice)
 
         self.is_over = True
-        self._has_room.set()
+        self._window_open.set()
         self._messages.put_nowait(
             {"type": "error", "code": "host_unreachable", "message": "The sandbox's host went away."}
         )

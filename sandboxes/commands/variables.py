@@ -1,4 +1,4 @@
-"""Checks the strings that go to a command, and puts its variables together."""
+"""Validates a command's arguments and variables, and builds its environment."""
 
 import io
 import re
@@ -10,7 +10,7 @@ from common.encryption import decrypt
 from common.errors import ApiError, quoted
 from sandboxes.models import Sandbox
 
-# Linux takes no single argument or variable of 128 KiB.
+# Linux rejects a single argument or variable of 128 KiB or more.
 MAX_STRING_BYTES = 128 * 1024 - 1
 MAX_TOTAL_BYTES = 512 * 1024
 # python-dotenv needs about 170 bytes of memory for each character of a quoted value.
@@ -21,13 +21,13 @@ _DOTENV_NAME = re.compile(r"[A-Za-z_]\w*")
 
 
 def variables_for(sandbox: Sandbox, own: Mapping[str, str]) -> dict[str, str]:
-    standing = decrypt(sandbox.encrypted_env) if sandbox.encrypted_env else {}
+    stored = decrypt(sandbox.encrypted_env) if sandbox.encrypted_env else {}
     git = (
         {"SANDGLASS_REPO_URL": sandbox.checkout.repo_url, "SANDGLASS_BRANCH": sandbox.checkout.branch}
         if sandbox.has_checkout
         else {}
     )
-    return {**standing, **own, **git, "SANDGLASS_SANDBOX_ID": str(sandbox.id)}
+    return {**stored, **own, **git, "SANDGLASS_SANDBOX_ID": str(sandbox.id)}
 
 
 def check_strings(strings: list[str], variables: Mapping[str, str]) -> None:
@@ -60,7 +60,7 @@ def check_strings(strings: list[str], variables: Mapping[str, str]) -> None:
 
 
 def parse_variables(text: str) -> dict[str, str]:
-    """Reads the text of a `.env` file, without expanding `$NAME`. An error names the line, and never repeats it."""
+    """Reads the text of a `.env` file, without expanding `$NAME`. An error gives the line's number, never its text."""
     if len(text) > MAX_DOTENV_CHARACTERS:
         message = (
             f"The variables can have at most {MAX_DOTENV_CHARACTERS:,} characters here. Use the CLI for more."

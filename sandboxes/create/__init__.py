@@ -1,1 +1,1 @@
-"""Creates sandboxes, which draws on most of the other subjects."""
+"""Creates sandboxes. Creation uses most of the other subjects."""

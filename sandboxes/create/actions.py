@@ -52,16 +52,16 @@ from workspaces.auth.roles import Ability
 from workspaces.models import User
 
 MAX_IDLE_SECONDS = 30 * 86400
-# A clone that takes longer goes on after the answer.
+# A clone that takes longer than this continues after the response.
 CLONE_WAIT_SECONDS = 5
 
-_QUALITIES = "amber brisk calm deep fine golden mild quiet silver swift warm wide"
+_ADJECTIVES = "amber brisk calm deep fine golden mild quiet silver swift warm wide"
 _PLACES = "atoll bay cove delta dune inlet lagoon mesa oasis reef shoal shore"
 
 
 @dataclass(frozen=True)
 class CreateRequest:
-    """What someone asked for, as they typed it. None picks the default."""
+    """The options for a new sandbox, as the user typed them. None selects the default."""
 
     name: str | None = None
     size: str | None = None
@@ -86,23 +86,24 @@ class CreateRequest:
 
 
 def create_sandbox(*, actor: Actor, options: CreateRequest, idempotency_key: str = "") -> Sandbox:
-    """Returns once it runs, or has joined a drive's queue. The same key again returns the same sandbox.
+    """Returns once the sandbox is running, or has joined a drive's queue.
 
-    If the host fails the request, the sandbox is withdrawn, and the same key then tries afresh.
+    Repeating an idempotency key returns the same sandbox. If the host fails the request, the sandbox is withdrawn,
+    and the same key then makes a new attempt.
     """
     actor.require(Ability.MANAGE_SANDBOXES)
     sandbox = build_sandbox(actor, options, idempotency_key)
     if earlier := _earlier_attempt(actor, sandbox):
         if not (earlier.is_withdrawn and earlier.wanted == State.DELETED):
             return _resume(earlier)
-        _clear_away(earlier)
+        _free_idempotency_key(earlier)
     if sandbox.has_checkout:
         resolve_base_branch(sandbox.checkout)
 
     try:
         insert_sandbox(actor, sandbox, options, is_awaited=True)
     except (IntegrityError, ApiError) as error:
-        # An attempt at the same moment may have taken the key, the name, the room or the credit.
+        # A concurrent attempt may have taken the key, the name, the host's capacity or the credit.
         if earlier := _earlier_attempt(actor, sandbox):
             return _resume(earlier)
         if "one_sandbox_per_name" in str(error):
@@ -112,7 +113,7 @@ def create_sandbox(*, actor: Actor, options: CreateRequest, idempotency_key: str
 
 
 def suggest_name() -> str:
-    return f"{secrets.choice(_QUALITIES.split())}-{secrets.choice(_PLACES.split())}-{secrets.token_hex(3)}"
+    return f"{secrets.choice(_ADJECTIVES.split())}-{secrets.choice(_PLACES.split())}-{secrets.token_hex(3)}"
 
 
 def build_sandbox(actor: Actor, options: CreateRequest, idempotency_key: str = "") -> Sandbox:
@@ -135,7 +136,7 @@ def build_sandbox(actor: Actor, options: CreateRequest, idempotency_key: str = "
         idempotency_digest=key_digest(actor, idempotency_key),
         request_digest=digest_request(astuple(options)),
         ttl_seconds=lifetime.seconds,
-        # Unless it is fixed, the first start moves this. It stands for a sandbox that never gets that far.
+        # Unless the expiry is fixed, the first start moves it. This value applies to a sandbox that never starts.
         expires_at=lifetime.ends_at,
         has_fixed_expiry=lifetime.is_fixed,
         wanted=State.RUNNING,
@@ -151,7 +152,7 @@ def build_sandbox(actor: Actor, options: CreateRequest, idempotency_key: str = "
 def insert_sandbox(
     actor: Actor, sandbox: Sandbox, options: CreateRequest, *, is_awaited: bool = False
 ) -> None:
-    """Unless the caller is going to wait for the start, the workers see it through."""
+    """Saves the sandbox and begins its start. Unless the caller will wait for the start, the workers complete it."""
     if (
         options.name
         and visible_sandboxes(actor).filter(name=sandbox.name).exclude(state__in=GONE_OR_GOING).exists()
@@ -178,7 +179,7 @@ def insert_sandbox(
         begin_run(sandbox, availability.price, reason, mounts=mounts, token_id=token_id, undo_to=undo_to)
     else:
         admit(sandbox, mounts, reason, token_id=token_id, wait_seconds=wait_seconds)
-        # It is bound to that host now, and so are those of its drives that had none.
+        # The sandbox is now tied to its host, so drives that had no host are tied to the same one.
         Drive.objects.filter(mounts__sandbox=sandbox, host=None).update(host=sandbox.host)
     _audit(actor, sandbox, mounts)
 
@@ -207,7 +208,7 @@ def _base_on_snapshot(actor: Actor, sandbox: Sandbox, options: CreateRequest) ->
 
 
 def _place(sandbox: Sandbox, options: CreateRequest, mounts: list[Mount], *, now: bool) -> SizeAvailability:
-    """One that has to wait for a drive claims its room when its turn comes."""
+    """Chooses the size and the host. A sandbox that must wait for a drive claims capacity when its turn comes."""
     region, host = required_location(
         mounts, sandbox.disk.snapshot, (options.region or "").strip().lower() or None
     )
@@ -240,18 +241,18 @@ def _audit(actor: Actor, sandbox: Sandbox, mounts: list[Mount]) -> None:
     audit(actor, "sandbox.create", sandbox, size=sandbox.size.name, disk_gib=sandbox.disk.size_gib, **given)
 
 
-def _earlier_attempt(actor: Actor, draft: Sandbox) -> Sandbox | None:
-    if not draft.idempotency_digest:
+def _earlier_attempt(actor: Actor, sandbox: Sandbox) -> Sandbox | None:
+    if not sandbox.idempotency_digest:
         return None
 
-    earlier = visible_sandboxes(actor).filter(idempotency_digest=draft.idempotency_digest).first()
-    if earlier and earlier.request_digest != draft.request_digest:
+    earlier = visible_sandboxes(actor).filter(idempotency_digest=sandbox.idempotency_digest).first()
+    if earlier and earlier.request_digest != sandbox.request_digest:
         raise key_was_used()
     return earlier
 
 
-def _clear_away(withdrawn: Sandbox) -> None:
-    """Frees its key, and first whatever room and drives it has on a host that may answer by now."""
+def _free_idempotency_key(withdrawn: Sandbox) -> None:
+    """Frees a withdrawn sandbox's idempotency key. If its host is answering, first frees its capacity and drives."""
     if not withdrawn.host.is_silent:
         converge(withdrawn)
     with locked(withdrawn.id) as withdrawn:
@@ -264,10 +265,10 @@ def _resume(sandbox: Sandbox) -> Sandbox:
     try:
         sandbox = advance_clone(sandbox, wait_seconds=CLONE_WAIT_SECONDS)
     except ApiError:
-        # The sandbox has started, so the create has succeeded. The sweep goes on with the clone.
+        # The sandbox has started, so the create has succeeded. The sweep continues the clone.
         sandbox = Sandbox.objects.get(id=sandbox.id)
     if sandbox.error_code == "git_error":
-        # The sweep may have seen the failure first, and not have stopped it yet.
+        # The sweep may have seen the failure first, and not yet stopped the sandbox.
         converge_if_possible(sandbox)
         raise ApiError("git_error", f"The sandbox {sandbox} has no clone. {sandbox.reason}", field="repo")
     return sandbox

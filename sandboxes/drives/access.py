@@ -1,4 +1,4 @@
-"""The only way to a workspace's drives."""
+"""Access checks for drives. Pages and the API find a drive only through these functions."""
 
 from django.db.models import QuerySet
 

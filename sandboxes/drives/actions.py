@@ -30,7 +30,7 @@ def parse_size(size_gib: str | int) -> int:
 def get_or_create_drive(
     *, actor: Actor, name: str, size_gib: str | int | None = None, region: str | None = None
 ) -> tuple[Drive, bool]:
-    """Also says whether it is new. A size or a region that is left out matches any."""
+    """Returns the drive, and whether it is new. An omitted size or region matches any existing drive."""
     actor.require(Ability.MANAGE_SANDBOXES)
     name, region = clean_name(name), (region or "").strip().lower() or None
     size = None if size_gib is None else parse_size(size_gib)
@@ -62,7 +62,7 @@ def get_or_create_drive(
 
 
 def delete_drive(*, actor: Actor, drive: Drive) -> Drive:
-    """Stopped sandboxes that mount it start without it from now on."""
+    """Deletes a drive. Stopped sandboxes that mount the drive will start without it."""
     require_change(actor, drive)
     with transaction.atomic():
         drive = Drive.objects.select_for_update(no_key=True).get(id=drive.id)

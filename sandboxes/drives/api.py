@@ -19,10 +19,10 @@ router = Router(tags=["Drives"])
 class DriveSchema(StoredSchema):
     size_gib: int
     initialized: bool
-    holder: str | None = Field(description="The sandbox that is writing to it.")
-    waiting: list[str] = Field(description="The sandboxes in its queue, the next one first.")
+    holder: str | None = Field(description="The sandbox that is writing to the drive.")
+    waiting: list[str] = Field(description="The sandboxes that are queued for the drive, next in line first.")
     readers: list[str]
-    mounted_by: list[str] = Field(description="The sandboxes that mount it, running or not.")
+    mounted_by: list[str] = Field(description="The sandboxes that mount the drive, running or not.")
 
     @classmethod
     def of(cls, drives: Sequence[Drive]) -> list["DriveSchema"]:
@@ -48,9 +48,7 @@ class DriveList(BaseModel):
 
 class NewDrive(Body):
     name: str
-    size_gib: StrictInt | str | None = Field(
-        None, description="The most that it can hold. The default is 20."
-    )
+    size_gib: StrictInt | str | None = Field(None, description="The drive's capacity. The default is 20.")
     region: str | None = None
 
 
@@ -62,7 +60,7 @@ def list_drives(request: ApiRequest, cursor: str | None = None, limit: Limit = D
 
 @router.post("/drives", response={200: DriveSchema, 201: DriveSchema}, summary="Get or create a drive")
 def create_drive(request: ApiRequest, payload: NewDrive) -> Status[DriveSchema]:
-    """It is a `conflict` if the drive exists with another size or region than you name."""
+    """The error is `conflict` if the drive exists with a different size or region than you give."""
     drive, is_new = get_or_create_drive(actor=request.auth, **dict(payload))
     return Status(201 if is_new else 200, DriveSchema.of([drive])[0])
 
@@ -72,6 +70,6 @@ def show_drive(request: ApiRequest, drive: str) -> DriveSchema:
     return DriveSchema.of([find_drive(request.auth, drive)])[0]
 
 
-@router.delete("/drives/{drive}", response=DriveSchema, summary="Delete a drive and its files, for good")
+@router.delete("/drives/{drive}", response=DriveSchema, summary="Permanently delete a drive and its files")
 def remove_drive(request: ApiRequest, drive: str) -> DriveSchema:
     return DriveSchema.of([delete_drive(actor=request.auth, drive=find_drive(request.auth, drive))])[0]

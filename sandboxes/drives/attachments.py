@@ -1,4 +1,4 @@
-"""Who writes to a drive, who is next, and what a run has done to its drives. The caller has locked the sandbox."""
+"""Tracks each drive's writer and queue, and records a run's drive usage. The caller has locked the sandbox."""
 
 from collections.abc import Sequence
 from datetime import timedelta
@@ -12,15 +12,15 @@ from hypervisor.protocol.messages import MountReport, MountSpec, RunReport
 from sandboxes.drives.models import Attachment, Drive, Mount
 from sandboxes.models import Run, Sandbox
 
-# Traffic is charged this often, or as soon as there is this much of it.
+# Traffic is charged at this interval, or as soon as it reaches this many bytes.
 CHARGE_EVERY = timedelta(minutes=5)
 CHARGE_BYTES = 10**9
-# A drive's size is noted when it has changed by this much, and when its writer ends.
-NOTED_BYTES = 2**20
+# A drive's size is recorded when it has changed by this much, and when its writer's run ends.
+RESIZE_THRESHOLD_BYTES = 2**20
 
 
 def lock_drives(mounts: Sequence[Mount]) -> None:
-    """Each mount gets its drive as it is after the wait."""
+    """Locks the mounts' drives, and gives each mount its drive as read under the lock."""
     if not mounts:
         return
 
@@ -42,7 +42,10 @@ def queue_of(drive: Drive) -> QuerySet[Sandbox]:
 
 
 def blocking_reason(sandbox: Sandbox, mounts: Sequence[Mount]) -> str | None:
-    """Why it cannot have its drives yet. All queues go by one order of arrival, so no two wait for each other."""
+    """Returns why the sandbox cannot have its drives yet, or None if it can.
+
+    All queues use the same order of arrival, so two sandboxes never wait for each other.
+    """
     for drive in (mount.drive for mount in mounts if not mount.read_only):
         if holder := users_of(drive).filter(read_only=False).first():
             return f"The drive {drive} is held by the sandbox {holder.run.sandbox}."
@@ -76,7 +79,7 @@ def is_worth_recording(run: Run, report: RunReport) -> bool:
 
 
 def record_use(sandbox: Sandbox, run: Run, report: RunReport) -> None:
-    """Counters only grow, so an old or repeated report charges nothing."""
+    """Records drive sizes and charges traffic. Counters only grow, so an old or repeated report charges nothing."""
     attachments = list(run.attachments.all())
     if not attachments:
         return
@@ -114,16 +117,19 @@ def _is_charge_due(attachment: Attachment, use: MountReport) -> bool:
 
 
 def _has_resized(attachment: Attachment, use: MountReport) -> bool:
-    return use.used_bytes is not None and abs(use.used_bytes - attachment.drive.used_bytes) >= NOTED_BYTES
+    return (
+        use.used_bytes is not None
+        and abs(use.used_bytes - attachment.drive.used_bytes) >= RESIZE_THRESHOLD_BYTES
+    )
 
 
 def _charge(sandbox: Sandbox, attachment: Attachment, use: MountReport) -> None:
-    """It counts as the drive's, and for the person, the labels and the token of the sandbox that caused it."""
+    """Charges traffic to the drive, under the creator, the labels and the token of the sandbox that caused it."""
     now, uncharged = timezone.now(), _uncharged(attachment, use)
     meters.charge_traffic(
         sandbox.workspace_id,
         attachment.drive.subject._replace(creator_email=sandbox.creator_email, labels=sandbox.labels),
-        # Any older, and it would have been charged by now.
+        # Older traffic would have been charged by now.
         since=max(attachment.charged_until, now - CHARGE_EVERY),
         token_id=attachment.run.hold.token_id,
         **uncharged,

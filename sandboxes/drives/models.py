@@ -1,4 +1,4 @@
-"""Drives, and which sandbox and run has which drive."""
+"""The tables of drives, of the sandboxes that mount them, and of the runs that use them."""
 
 from django.db import models
 from django.db.models import Q
@@ -10,7 +10,7 @@ from sandboxes.models import Run, Sandbox, Stored
 class Drive(Stored):
     region = models.CharField(max_length=63)
     size_gib = models.PositiveIntegerField()
-    # Once a sandbox has run with it as its writer.
+    # True once a sandbox has run with this drive mounted for writing.
     is_initialized = models.BooleanField(default=False)
 
 
@@ -30,7 +30,7 @@ class Mount(models.Model):
 
 
 class Attachment(models.Model):
-    """One run's use of a drive. A writer's is the drive's lease, which ends only when its host says the run has."""
+    """One run's use of a drive. A writer's attachment locks the drive until the host reports the run's end."""
 
     run = models.ForeignKey(Run, models.PROTECT, related_name="attachments")
     drive = models.ForeignKey(Drive, models.PROTECT, related_name="attachments")
@@ -39,13 +39,13 @@ class Attachment(models.Model):
     created_at = models.DateTimeField(default=timezone.now)
     ended_at = models.DateTimeField(null=True)
 
-    # What has been charged, and until when.
+    # The traffic that has been charged so far, and up to what time.
     read_bytes = models.PositiveBigIntegerField(default=0)
     written_bytes = models.PositiveBigIntegerField(default=0)
     charged_until = models.DateTimeField(default=timezone.now)
 
     class Meta:
-        # The order in which the host is told of them, and reports on them.
+        # The host receives a run's attachments in this order, and reports on them in the same order.
         ordering = ["pk"]
         constraints = [
             models.UniqueConstraint(

@@ -1,4 +1,4 @@
-"""Reads the mounts that someone asks for, and works out where they put the sandbox."""
+"""Parses the mounts that a user asks for, and finds the region and host that they require."""
 
 import itertools
 from collections.abc import Mapping, Sequence
@@ -15,21 +15,21 @@ from workspaces.auth.actors import Actor
 MAX_PATH_BYTES = 255
 
 _SYSTEM = "bin boot dev etc lib lib32 lib64 libx32 opt/node proc run sbin sys usr var"
-# A drive may go below these, and may not hide them.
-_PLACES = ["/home/sandbox", "/root", "/tmp", "/workspace"]
+# A drive may be mounted below these folders, but may not hide them.
+_USER_FOLDERS = ["/home/sandbox", "/root", "/tmp", "/workspace"]
 
 
-def parse_mounts(actor: Actor, asked: Mapping[str, str]) -> list[Mount]:
-    """Each value is a drive, with `:snapshot` after it for a frozen view."""
-    if len(asked) > MAX_MOUNTS:
+def parse_mounts(actor: Actor, requested: Mapping[str, str]) -> list[Mount]:
+    """`requested` maps each path to a drive's name, followed by `:snapshot` for a frozen, read-only view."""
+    if len(requested) > MAX_MOUNTS:
         raise ApiError("invalid", f"A sandbox mounts at most {MAX_MOUNTS} drives.", field="mounts")
 
-    paths = [_clean_path(text) for text in asked]
+    paths = [_clean_path(text) for text in requested]
     for one, other in itertools.permutations(paths, 2):
         if one.is_relative_to(other):
             raise ApiError("invalid", f"The mounts at {one} and {other} overlap.", field="mounts")
 
-    mounts = [_mount(actor, str(path), text) for path, text in zip(paths, asked.values(), strict=True)]
+    mounts = [_mount(actor, str(path), text) for path, text in zip(paths, requested.values(), strict=True)]
     written = [mount.drive for mount in mounts if not mount.read_only]
     if len(set(written)) < len(written):
         raise ApiError("invalid", "A drive can be mounted for writing only once.", field="mounts")
@@ -39,27 +39,25 @@ def parse_mounts(actor: Actor, asked: Mapping[str, str]) -> list[Mount]:
 def required_location(
     mounts: Sequence[Mount], snapshot: Snapshot | None, region: str | None
 ) -> tuple[str | None, Host | None]:
-    """The region and the host that the sandbox is bound to, if it is."""
-    things = [(f"the drive {mount.drive}", mount.drive.region, mount.drive.host) for mount in mounts]
+    """Returns the region and the host that the sandbox must use. Each is None if any will do."""
+    constraints = [(f"the drive {mount.drive}", mount.drive.region, mount.drive.host) for mount in mounts]
     if snapshot and snapshot.host:
-        things.append((f"the snapshot {snapshot}", snapshot.host.region, snapshot.host))
+        constraints.append((f"the snapshot {snapshot}", snapshot.host.region, snapshot.host))
 
-    host, because = None, "the sandbox"
-    for name, its_region, its_host in things:
-        if region and its_region != region:
+    host, source = None, "the sandbox"
+    for name, required_region, required_host in constraints:
+        if region and required_region != region:
             message = (
-                f"{name.capitalize()} is in the region {its_region}, and {because} in {region}. "
-                "They must be in one."
+                f"{name.capitalize()} is in the region {required_region}, and {source} in {region}. "
+                "They must be in the same region."
             )
             raise ApiError("drive_region_mismatch", message, field="mounts")
-        if host and its_host and its_host != host:
-            message = (
-                f"{name.capitalize()} and {because} are on different hosts, so no sandbox can have both."
-            )
+        if host and required_host and required_host != host:
+            message = f"{name.capitalize()} and {source} are on different hosts, so no sandbox can have both."
             raise ApiError("conflict", message, field="mounts")
-        if its_host or not region:
-            because = name
-        region, host = its_region, host or its_host
+        if required_host or not region:
+            source = name
+        region, host = required_region, host or required_host
     return region, host
 
 
@@ -74,7 +72,7 @@ def _clean_path(text: str) -> PurePosixPath:
         raise ApiError("invalid", message, field="mounts")
 
     system = [PurePosixPath("/", name) for name in _SYSTEM.split()]
-    hides = any(folder.is_relative_to(path) for folder in [*system, *map(PurePosixPath, _PLACES)])
+    hides = any(folder.is_relative_to(path) for folder in [*system, *map(PurePosixPath, _USER_FOLDERS)])
     if hides or any(path.is_relative_to(folder) for folder in system):
         message = (
             f"{path} overlaps a system folder. Choose a path like /data, /workspace/cache or /root/.cache."

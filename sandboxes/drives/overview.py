@@ -1,4 +1,4 @@
-"""Who has each of a list of drives, and what each has cost, in a few queries for all of them."""
+"""Finds the users and the cost of every drive in a list, in a few queries."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
@@ -15,7 +15,7 @@ class Overview:
     holder: Sandbox | None = None
     waiting: list[Sandbox] = field(default_factory=list)
     readers: list[Sandbox] = field(default_factory=list)
-    # The names of all that mount it, running or not.
+    # The names of all sandboxes that mount the drive, running or not.
     mounted_by: list[str] = field(default_factory=list)
 
     @property

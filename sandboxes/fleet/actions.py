@@ -1,4 +1,4 @@
-"""What the operator does with hosts: adds, drains and revokes them."""
+"""The operator's actions on hosts: adding, draining and revoking them."""
 
 import contextlib
 import hashlib
@@ -40,7 +40,7 @@ def find_host(name: str) -> Host:
 
 @transaction.atomic
 def invite_host(*, operator: Operator, name: str) -> str:
-    """Returns the command to run on the machine. For a host that exists, joining again replaces its secret."""
+    """Returns the command to run on the new machine. If the host exists, joining again replaces its secret."""
     if (name := clean_name(name)) == LOCAL_HOST:
         raise ApiError(
             "invalid", f"{LOCAL_HOST} is the name of the host that `up` runs. Choose another.", field="name"
@@ -62,14 +62,14 @@ def join_host(*, signed: Signed, address: str | None) -> Signed:
     usable = JoinToken.objects.select_for_update().filter(expires_at__gt=timezone.now())
     try:
         invitation = usable.get(digest=signed.token_digest)
-        document = signed.open(token := decrypt(invitation.encrypted))
+        text = signed.open(token := decrypt(invitation.encrypted))
     except (JoinToken.DoesNotExist, ValueError):
         message = (
             "The token is wrong, used or over a day old. `sandglass-server add-host NAME` makes a new one."
         )
         raise ApiError("unauthorized", message) from None
 
-    join_request, secret = _read(document), secrets.token_urlsafe(32)
+    join_request, secret = _parse_application(text), secrets.token_urlsafe(32)
     name = f"[{join_request.address}]" if ":" in join_request.address else join_request.address
     link = {
         "address": f"https://{name}:{join_request.port}",
@@ -90,7 +90,7 @@ def join_host(*, signed: Signed, address: str | None) -> Signed:
 
 
 def drain_host(*, operator: Operator, host: Host, draining: bool = True, stop: bool = False) -> None:
-    """Nothing starts on a host that is draining. What runs there goes on, unless `stop`."""
+    """Nothing starts on a host that is draining. Sandboxes that are running there continue, unless `stop` is set."""
     with transaction.atomic():
         Host.objects.filter(id=host.id).update(is_draining=draining)
         audit_operator(operator, None, "host.drain" if draining else "host.resume", host, stop=stop)
@@ -105,25 +105,28 @@ def drain_host(*, operator: Operator, host: Host, draining: bool = True, stop: b
 
 
 def revoke_host(*, operator: Operator, host: Host) -> bool:
-    """Says whether the host heard. If not, its runs are charged up to its last report, and end with their leases."""
+    """Revokes a host, and returns whether the host answered.
+
+    If it did not, its runs are charged up to its last report, and stop when their leases end.
+    """
     if host.name == LOCAL_HOST:
         raise ApiError("invalid", "The local host has no secret. Drain it, and run `up` with --no-host.")
 
-    has_heard = False
+    has_answered = False
     with contextlib.suppress(ApiError):
         with call_host(host) as client:
             client.shut_down()
         reconcile_host(host)
         with call_host(host) as client:
             client.leave()
-        has_heard = True
+        has_answered = True
 
     with transaction.atomic():
         Host.objects.filter(id=host.id).update(address="", encrypted_credentials="", accepting=False)
         audit_operator(operator, None, "host.revoke", host)
 
     _end_runs(host)
-    return has_heard
+    return has_answered
 
 
 def _end_runs(host: Host) -> None:
@@ -137,13 +140,13 @@ def _end_runs(host: Host) -> None:
         refresh_command(command)
 
 
-def _read(document: str) -> JoinRequest:
+def _parse_application(text: str) -> JoinRequest:
     try:
-        join_request = JoinRequest.model_validate_json(document)
+        join_request = JoinRequest.model_validate_json(text)
         ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT).load_verify_locations(cadata=join_request.certificate)
     except (ValidationError, ssl.SSLError, ValueError, TypeError):
         raise ApiError("invalid", "The host's address, port or certificate is not valid.") from None
     if join_request.version != VERSION:
-        message = f"It speaks version {join_request.version} of the host API, and the portal {VERSION}."
+        message = f"The host speaks version {join_request.version} of the host API, and the portal {VERSION}."
         raise ApiError("conflict", f"{message} Upgrade the older one.")
     return join_request

@@ -12,7 +12,7 @@ router = Router(tags=["Hosts"])
 
 
 class JoinRequest(Body, Signed):
-    """Signed with the join token."""
+    """A request to join, signed with the join token."""
 
 
 @router.post("/hosts/join", response=Signed, auth=None, summary="Called by `sandglass-server host --join`")

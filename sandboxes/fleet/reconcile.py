@@ -1,4 +1,4 @@
-"""Hears one host's report, and brings the database and the host into line with each other."""
+"""Fetches one host's report, and makes the database and the host agree."""
 
 import logging
 
@@ -25,7 +25,7 @@ _UNKNOWN_RUN = "It has no record of the run, as after a restore. Start the sandb
 
 
 def reconcile_host(host: Host) -> None:
-    # Read before the report: a run that had started by then and is not in the report is truly lost.
+    # Read this before the report. A run that had started by then and is missing from the report is really lost.
     known_before = set(host.runs.filter(ended_at=None, started_at__isnull=False).values_list("id", flat=True))
     with call_host(host) as client:
         report = client.report()
@@ -44,15 +44,15 @@ def reconcile_host(host: Host) -> None:
             detail=_UNKNOWN_RUN,
         )
 
-    going_on = {}
+    continuing = {}
     for run_report in reports.values():
         with logging_failure(f"run {run_report.id}"):
             if not (run := live.get(run_report.id)):
-                _clear_away(host, run_report)
+                _remove_stale_run(host, run_report)
             elif _reconcile_run(host, run, run_report):
-                going_on[run] = run_report
+                continuing[run] = run_report
 
-    _renew(host, going_on)
+    _renew(host, continuing)
     _reconcile_commands(host, report)
 
     runs = live.values()
@@ -76,7 +76,7 @@ def record_capacity(host: Host, report: HostReport) -> None:
 
 
 def _reconcile_run(host: Host, run: Run, report: RunReport) -> bool:
-    """True if it goes on running."""
+    """Returns True if the run continues."""
     sandbox = run.sandbox
     if report.state == "ended" or (report.seconds is not None and not run.started_at):
         record_report(sandbox.id, report)
@@ -95,16 +95,16 @@ def _reconcile_run(host: Host, run: Run, report: RunReport) -> bool:
 
 
 def _restore_network(host: Host, run: Run) -> None:
-    # Read again, since a change made during this round must not be undone.
+    # Read the sandbox again, so that a policy change made during this round is not undone.
     policy = policy_of(Sandbox.objects.get(id=run.sandbox_id))
     with call_host(host) as client:
         client.set_network(run.id, policy)
 
 
 def _renew(host: Host, reports: dict[Run, RunReport]) -> None:
-    """Credit is held first and the lease follows, so a crash between the two costs nobody anything.
+    """Renews holds, and then sets each lease to match its hold, also when the hold has shrunk.
 
-    A lease follows a hold that has shrunk, too.
+    Credit is held before the lease is extended, so a crash between the two steps costs nobody anything.
     """
     seconds_of = {run: report.seconds or 0 for run, report in reports.items()}
     due = {
@@ -120,10 +120,10 @@ def _renew(host: Host, reports: dict[Run, RunReport]) -> None:
 
 
 def _renew_holds(due: dict[Run, float]) -> None:
-    """All in one transaction, or one by one if that fails."""
+    """Renews all holds in one transaction, or one by one if that fails."""
     with logging_failure(f"the holds of {len(due)} runs"):
         with transaction.atomic():
-            # One that is being changed waits for the next round.
+            # A sandbox that another transaction has locked is skipped until the next round.
             sandboxes = Sandbox.objects.select_for_update(no_key=True, skip_locked=True)
             expiries = dict(
                 sandboxes.filter(run__in=due, state=State.RUNNING).values_list("run", "expires_at")
@@ -138,14 +138,14 @@ def _renew_holds(due: dict[Run, float]) -> None:
         return
 
     for run, seconds in due.items():
-        # No lease may rest on what was rolled back.
+        # A lease must not be based on a renewal that was rolled back.
         run.hold.refresh_from_db()
         if len(due) > 1:
             _renew_holds({run: seconds})
 
 
-def _clear_away(host: Host, report: RunReport) -> None:
-    """The database has this run as ended, or has never heard of it."""
+def _remove_stale_run(host: Host, report: RunReport) -> None:
+    """Stops and removes a run that the database has as ended, or does not know."""
     with call_host(host) as client:
         if report.state != "ended":
             client.stop_run(report.id)

@@ -1,4 +1,4 @@
-"""Decides what a host should have ready. None of it counts against the host's capacity, or is billed."""
+"""Decides the size of a host's warm pool. The pool is not billed, and does not count against host capacity."""
 
 from django.conf import settings
 
@@ -6,12 +6,12 @@ from hypervisor.protocol.messages import WarmPoolCounts
 from sandboxes.hosts.placement import HostCapacity
 from sandboxes.models import DEFAULT_DISK_GIB, Size
 
-# Blank disks and network ports, for the starts that find no warm machine.
+# How many blank disks and network interfaces to keep ready, for starts that find no pre-booted machine.
 BLANK_DISKS = 4
 
 
 def warm_pool_targets(capacity: HostCapacity) -> WarmPoolCounts:
-    """Of each size no more than could still be started there, so the pools shrink as the host fills."""
+    """Keeps no more machines of a size than could still start on the host, so the pool shrinks as the host fills."""
     if capacity.host.is_draining or not capacity.host.accepting:
         return WarmPoolCounts()
 

@@ -1,4 +1,4 @@
-"""The only way to a workspace's repositories, and what a sandbox may do with its own."""
+"""Access checks for a workspace's repositories, and what a sandbox may do with its own repository."""
 
 from dataclasses import dataclass
 from ipaddress import ip_address, ip_network
@@ -23,7 +23,7 @@ from workspaces.auth.roles import Ability
 @dataclass(frozen=True)
 class RepositoryAccess:
     remote: Remote
-    # Why it cannot push, if it cannot.
+    # Why the sandbox cannot push, or None if it can.
     blocking_reason: str | None
 
 
@@ -33,7 +33,7 @@ def visible_repositories(actor: Actor) -> QuerySet[Repository]:
 
 
 def find_repository(actor: Actor, reference: str) -> Repository:
-    """By id or by address."""
+    """Finds a repository by id or by URL."""
     repositories = visible_repositories(actor)
     if repository_id := as_id(reference):
         repository = repositories.filter(id=repository_id).first()
@@ -57,7 +57,7 @@ def remote_of(repository: Repository) -> Remote:
 
 
 def repository_access(sandbox: Sandbox) -> RepositoryAccess:
-    """Worked out for each request, so that a change of the registration holds at once."""
+    """Computed for each request, so that a change to the registration takes effect immediately."""
     if not sandbox.has_checkout:
         raise ApiError(
             "forbidden",
@@ -81,7 +81,7 @@ def repository_access(sandbox: Sandbox) -> RepositoryAccess:
 
 
 def _check_network(url: str, policy: NetworkPolicy) -> None:
-    """Or else any address, named as a repository, would be a way round the policy."""
+    """Applies the network policy to an unregistered repository. Otherwise any URL could bypass the policy."""
     address = httpx.URL(url)
     if policy.allows(address.host):
         return

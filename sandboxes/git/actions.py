@@ -26,7 +26,7 @@ from workspaces.auth.actors import Actor
 from workspaces.auth.roles import Ability
 
 MAX_REPOSITORIES = 2000
-# GitHub takes no more.
+# GitHub's limit.
 MAX_COMMENT_CHARACTERS = 65536
 
 _PEM = re.compile(r"(-----BEGIN [A-Z ]+-----)(.{1,16000})(-----END [A-Z ]+-----)", re.DOTALL)
@@ -41,7 +41,7 @@ def register_repository(
     workflows: bool = False,
     forge: str | None = None,
 ) -> Repository:
-    """The credential is tried first. Registering an address again replaces what it had."""
+    """Tests the credential, and then stores it. Registering a URL again replaces its credential and settings."""
     actor.require(Ability.MANAGE_WORKSPACE)
     url, credential = clean_repository(url, field="url"), _clean_credential(credential)
     forge = forge or ("github" if credential.app_id or is_github_cloud(url) else "gitea")
@@ -63,7 +63,7 @@ def register_repository(
 
 @transaction.atomic
 def remove_repository(*, actor: Actor, repository: Repository) -> None:
-    """Sandboxes keep their clones, and lose the credential at once."""
+    """Removes a registration. Sandboxes keep their clones, but lose the use of the credential immediately."""
     actor.require(Ability.MANAGE_WORKSPACE)
     audit(actor, "repository.remove", repository)
     Repository.objects.filter(id=repository.id).delete()
@@ -71,7 +71,7 @@ def remove_repository(*, actor: Actor, repository: Repository) -> None:
 
 
 def comment_on_pull_request(*, actor: Actor, repo: str, pull_request: int, body: str) -> str:
-    """Sandglass has one comment on each, which this replaces. Returns its address."""
+    """Writes or replaces Sandglass's single comment on a pull request. Returns the comment's URL."""
     actor.require(Ability.MANAGE_SANDBOXES)
     repository = find_repository(actor, repo)
     if not body.strip() or len(body) > MAX_COMMENT_CHARACTERS:
@@ -79,7 +79,7 @@ def comment_on_pull_request(*, actor: Actor, repo: str, pull_request: int, body:
     limit_rate(f"comments:{actor.workspace.id}", "comments", most=60, seconds=60)
 
     comment, _ = Comment.objects.get_or_create(repository=repository, pull_request=pull_request)
-    # The lock spans the call, so that two checks that end together leave one comment.
+    # The lock is held during the call, so that two checks that finish together leave one comment.
     with transaction.atomic():
         comment = Comment.objects.select_for_update().get(id=comment.id)
         comment.remote_id, link = async_to_sync(forges.write_comment)(
@@ -136,7 +136,7 @@ def _clean_credential(given: Credential) -> Credential:
 
 
 def _clean_key(text: str) -> str:
-    """A key that has been through a variable or a form may have spaces or a written `\\n` for its line ends."""
+    """A key that has passed through a variable or a form may have spaces or a literal `\\n` in place of line ends."""
     if pem := _PEM.search(text[:20000].replace("\\n", "\n")):
         key = "\n".join([pem[1], *pem[2].split(), pem[3], ""])
         with contextlib.suppress(ValueError, TypeError, UnsupportedAlgorithm):

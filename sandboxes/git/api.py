@@ -54,9 +54,9 @@ class NewRepository(Body):
         None, description="`github` or `gitea`. The default is `gitea`, except at GitHub."
     )
     token: str = Field("", description="Stored encrypted, and never shown.")
-    username: str = Field("", description="For a host that wants one with the token.")
-    app_id: str = Field("", description="A GitHub App's, in place of a token.")
-    private_key: str = Field("", description="The App's, in PEM form.")
+    username: str = Field("", description="For a git host that needs a user name with the token.")
+    app_id: str = Field("", description="A GitHub App's id, in place of a token.")
+    private_key: str = Field("", description="The App's private key, in PEM form.")
 
 
 class NewComment(Body):
@@ -79,7 +79,9 @@ def list_repositories(
     )
 
 
-@router.post("/repositories", response=RepositorySchema, summary="Register one, or replace its credential")
+@router.post(
+    "/repositories", response=RepositorySchema, summary="Register a repository, or replace its credential"
+)
 def register(request: ApiRequest, payload: NewRepository) -> RepositorySchema:
     credential = Credential(payload.token, payload.username, payload.app_id, payload.private_key)
     return RepositorySchema.of(
@@ -94,13 +96,13 @@ def register(request: ApiRequest, payload: NewRepository) -> RepositorySchema:
     )
 
 
-@router.get("/repository", response=RepositorySchema, summary="Find one by any form of its address")
+@router.get("/repository", response=RepositorySchema, summary="Find a repository by any form of its address")
 def find(request: ApiRequest, url: str = "") -> RepositorySchema:
     return RepositorySchema.of(find_repository(request.auth, url))
 
 
 @router.delete(
-    "/repositories/{repository}", response=RepositorySchema, summary="Forget it and its credential"
+    "/repositories/{repository}", response=RepositorySchema, summary="Remove a repository and its credential"
 )
 def remove(request: ApiRequest, repository: UUID) -> RepositorySchema:
     found = find_repository(request.auth, str(repository))

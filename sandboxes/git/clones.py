@@ -1,4 +1,4 @@
-"""Clones a sandbox's repository into /workspace, at its first start or at the first that gets that far."""
+"""Clones a sandbox's repository into /workspace. Each start tries until a clone has succeeded."""
 
 from pathlib import Path
 
@@ -27,7 +27,7 @@ _SCRIPT = Path(__file__).with_name("clone.sh").read_text()
 
 
 def plan_clone(sandbox: Sandbox, *, repo: str | None, branch: str | None, push: bool) -> None:
-    """Without a branch it gets one of its own, so that nothing is pushed to the default one by accident."""
+    """Without `branch`, the sandbox gets its own branch, so nothing is pushed to the default branch by accident."""
     if not repo:
         if branch:
             raise ApiError("invalid", "A branch needs a repository. Give its address too.", field="repo")
@@ -41,7 +41,7 @@ def plan_clone(sandbox: Sandbox, *, repo: str | None, branch: str | None, push: 
 
 
 def resolve_base_branch(checkout: Checkout) -> Branches:
-    """Asks the host first, so that a wrong address is refused before anything is paid for."""
+    """Asks the git host for its branches, so that a wrong URL fails before anything is charged."""
     branches = async_to_sync(repository_access(checkout.sandbox).remote.branches)()
     if branches.default in branches.names:
         checkout.base_branch = (branches.default or "")[:200]
@@ -49,12 +49,12 @@ def resolve_base_branch(checkout: Checkout) -> Branches:
 
 
 def proxy_url(sandbox: Sandbox) -> str:
-    """The address at which its guest reaches its repository."""
+    """Returns the URL at which the sandbox's guest reaches its repository."""
     return f"http://127.0.0.1:{GIT_PORT}{httpx.URL(sandbox.checkout.repo_url).raw_path.decode()}.git"
 
 
 def advance_clone(sandbox: Sandbox, *, wait_seconds: float) -> Sandbox:
-    """Returns it cloned, still cloning, or stopped with the reason."""
+    """Starts or checks the clone. Returns the sandbox: cloned, still cloning, or stopped with the reason."""
     if not sandbox.is_cloning or sandbox.state != State.RUNNING:
         return sandbox
 

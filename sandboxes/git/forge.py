@@ -6,12 +6,12 @@ from urllib.parse import quote
 from common.errors import ApiError
 from sandboxes.git.remote import Remote
 
-# What each answers when such a pull request is open already.
+# The statuses with which Gitea and GitHub say that the pull request is already open.
 _EXISTS = (409, 422)
 
 
 async def open_pull_request(remote: Remote, *, head: str, base: str, title: str, body: str) -> str:
-    """Returns its address. Repeating it finds the one that is open."""
+    """Returns the pull request's URL. A repeated call finds the pull request that is already open."""
     wanted = {"head": head, "base": base, "title": title, "body": body}
     answer = await remote.api("POST", "/pulls", wanted, tolerating=_EXISTS)
     if answer is None and remote.is_github:
@@ -26,7 +26,7 @@ async def open_pull_request(remote: Remote, *, head: str, base: str, title: str,
 
 
 async def write_comment(remote: Remote, number: int, body: str, *, replacing: int | None) -> tuple[int, str]:
-    """Returns its id and address. If the one to replace has been deleted, a new one is written."""
+    """Returns the comment's id and URL. If the comment to replace has been deleted, writes a new one."""
     answer = None
     if replacing:
         answer = await remote.api("PATCH", f"/issues/comments/{replacing}", {"body": body}, tolerating=(404,))

@@ -1,4 +1,4 @@
-"""Listens to every host for guests whose git wants the proxy, and takes their connections up."""
+"""Listens to every host for guests' git connection requests, and hands the connections to the proxy."""
 
 import asyncio
 import contextlib
@@ -20,16 +20,16 @@ from sandboxes.models import Host, Sandbox
 logger = logging.getLogger(__name__)
 
 HOSTS_SECONDS = 5
-# For one sandbox. A connection past either limit waits in the guest.
+# Both limits are for one sandbox. A connection beyond either limit waits in the guest.
 MAX_AT_ONCE = 8
 MAX_IN_TEN_SECONDS = 100
 
 _open: Counter[uuid.UUID] = Counter()
-_conversations: set[asyncio.Task[None]] = set()
+_connections: set[asyncio.Task[None]] = set()
 
 
 async def serve_git_connections() -> None:
-    # By address and secret, which change when a host joins again.
+    # Keyed by address and credentials, which change when a host joins again.
     listening: dict[tuple[str, str], asyncio.Task[None]] = {}
     while True:
         with contextlib.suppress(ApiError):
@@ -49,14 +49,14 @@ async def _listen(host: Host) -> None:
             async for request in client_for(host).git_connection_requests():
                 if _open[request.sandbox_id] < MAX_AT_ONCE:
                     _open[request.sandbox_id] += 1
-                    _conversations.add(task := asyncio.create_task(_answer(host.address, request)))
-                    task.add_done_callback(_conversations.discard)
+                    _connections.add(task := asyncio.create_task(_serve_connection(host.address, request)))
+                    task.add_done_callback(_connections.discard)
         await asyncio.sleep(1)
 
 
-async def _answer(address: str, request: GitConnectionRequest) -> None:
+async def _serve_connection(address: str, request: GitConnectionRequest) -> None:
     try:
-        if command := await in_thread(_take_up, address, request):
+        if command := await in_thread(_accept, address, request):
             stream = await CommandStream.open(command)
             try:
                 await GitConnection(stream, command.run_id).serve()
@@ -73,8 +73,11 @@ async def _answer(address: str, request: GitConnectionRequest) -> None:
             del _open[request.sandbox_id]
 
 
-def _take_up(address: str, request: GitConnectionRequest) -> Command | None:
-    """A host is believed only about its own runs. The command is nobody's, so it is not stored."""
+def _accept(address: str, request: GitConnectionRequest) -> Command | None:
+    """Accepts a git connection, as a command that is not stored because it belongs to no user.
+
+    A host is trusted only about its own runs.
+    """
     limit_rate(f"git:{request.sandbox_id}", "connections", most=MAX_IN_TEN_SECONDS, seconds=10)
     own = Sandbox.objects.filter(id=request.sandbox_id, run=request.run_id, disk__host__address=address)
     if not (sandbox := own.select_related("disk__host").first()):

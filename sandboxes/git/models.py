@@ -33,7 +33,7 @@ class Repository(models.Model):
 
 
 class Comment(models.Model):
-    """Sandglass's own comment on a pull request. A mark in the text would not do, since anyone can copy it."""
+    """Sandglass's own comment on a pull request. A marker in the text would not work, since anyone can copy it."""
 
     repository = models.ForeignKey(Repository, models.CASCADE, related_name="comments", db_index=False)
     pull_request = models.PositiveIntegerField()

@@ -1,4 +1,4 @@
-"""Reads a repository's address and a branch's name as people paste them."""
+"""Reads a repository's URL and a branch's name as people paste them."""
 
 import re
 from ipaddress import ip_address
@@ -15,7 +15,7 @@ _SSH = re.compile(r"ssh://(?:[\w.-]+@)?([\w.-]+)(?::\d+)?/(.+)|[\w.-]+@([\w.-]+)
 _BARE = re.compile(r"[\w-]+(\.[\w-]+)+(:\d+)?/[^@]+")
 _PATH = re.compile(r"(/(?!\.\.?(/|$))([A-Za-z0-9._~+-]|%20|%[89A-F][0-9A-F])+)+")
 _GITHUB_CLOUD = re.compile(r"github\.com|[a-z0-9-]+\.ghe\.com")
-# The forms of a host and path at Azure DevOps. A project that is left out has its repository's name.
+# The forms of an Azure DevOps host and path. If the project is omitted, it has the repository's name.
 _AZURE = [
     re.compile(form)
     for form in (
@@ -24,14 +24,14 @@ _AZURE = [
         r"(?P<org>[^./]+)\.visualstudio\.com/(DefaultCollection/)?((?P<project>[^/]+)/)?_git/(?P<name>[^/]+)",
     )
 ]
-# Where the address of a page about a repository goes on, past the repository's own.
+# Matches the URL of a page within a repository, and captures the repository's own path.
 _PAGE = re.compile(r"(/[^/]+/[^/]+?)/(-/.*|src/(branch|commit|tag)/.*|pulls/\d+.*)|(/.+)/-/.*")
 # The rules of `git check-ref-format --branch`.
 _BAD_BRANCH = re.compile(r"[ ~^:?*\[\\]|\.\.|@\{|//|^[-/]|[/.]$|(^|/)\.|\.lock(/|$)|^(@|HEAD)$|^refs/")
 
 
 def clean_repository(text: str, *, field: str = "repo") -> str:
-    """The address for HTTP, without `.git`. An SSH address stands for the same repository over HTTPS."""
+    """Returns the repository's HTTP URL, without `.git`. An SSH address becomes the same repository's HTTPS URL."""
     text = text.strip()
     if ssh := _SSH.fullmatch(text):
         text = f"https://{ssh[1] or ssh[3]}/{ssh[2] or ssh[4]}"
@@ -64,12 +64,12 @@ def clean_repository(text: str, *, field: str = "repo") -> str:
 
 
 def is_github_cloud(url: str) -> bool:
-    """Whether GitHub itself hosts it, at github.com or at an enterprise's own name under ghe.com."""
+    """Whether GitHub itself hosts the repository, at github.com or at an enterprise's name under ghe.com."""
     return bool(_GITHUB_CLOUD.fullmatch(httpx.URL(url).netloc.decode()))
 
 
 def is_azure_devops(url: str) -> bool:
-    """By its path, since an Azure DevOps Server can have any name."""
+    """Decides by the URL's path, since an Azure DevOps Server can have any host name."""
     return "/_git/" in url
 
 

@@ -1,4 +1,4 @@
-"""The little of git's wire format that the proxy has to understand. See gitprotocol-pack(5)."""
+"""The small part of git's wire format that the proxy has to understand. See gitprotocol-pack(5)."""
 
 import re
 from collections.abc import AsyncIterator
@@ -15,14 +15,14 @@ _SHALLOW = re.compile(rb"shallow %b\n?" % _ID)
 
 
 class Packets:
-    """Reads packets from the start of a stream, and can then hand on the rest."""
+    """Reads packets from the start of a stream, and can then pass on the rest of the stream unparsed."""
 
     def __init__(self, chunks: AsyncIterator[bytes]) -> None:
         self._chunks = chunks
         self._buffer = bytearray()
 
     async def read(self) -> bytes | None:
-        """None for a flush."""
+        """Returns the next packet's data, or None for a flush packet."""
         digits = await self._take(4)
         if digits == FLUSH:
             return None
@@ -48,15 +48,15 @@ class Packets:
 
 @dataclass
 class Push:
-    """What precedes the objects in a push."""
+    """The part of a push that comes before the objects."""
 
     head: bytearray = field(default_factory=bytearray)
-    # Each is a ref and the commit that it is to have.
+    # Each item is a ref and its new commit.
     updates: list[tuple[bytes, bytes]] = field(default_factory=list)
     capabilities: set[bytes] = field(default_factory=set)
 
-    def objection(self, branch: str) -> str | None:
-        # At some hosts an option changes the repository's settings, or merges.
+    def blocking_reason(self, branch: str) -> str | None:
+        # At some git hosts, a push option can change the repository's settings or merge a branch.
         if b"push-options" in self.capabilities:
             return "a sandbox cannot send push options"
         if any(ref != f"refs/heads/{branch}".encode() for ref, _ in self.updates):
@@ -66,7 +66,7 @@ class Push:
         return None
 
     def rejection(self, why: str) -> bytes:
-        """The answer that has git print `why` beside each ref."""
+        """Builds the response that makes git print `why` beside each ref."""
         lines = [b"unpack ok\n", *(b"ng %b %b\n" % (ref[:1000], why.encode()) for ref, _ in self.updates)]
         report = [*map(packet, lines), FLUSH]
         if b"side-band-64k" in self.capabilities:
@@ -75,7 +75,7 @@ class Push:
 
 
 async def read_push(packets: Packets) -> Push:
-    """It refuses any line that it does not know, so the host cannot read a ref where this saw none."""
+    """Rejects any unknown line, so that the git host cannot find a ref update that this parser missed."""
     push = Push()
     while (line := await packets.read()) is not None:
         push.head += packet(line)

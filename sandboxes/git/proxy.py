@@ -1,6 +1,7 @@
-"""The git proxy: HTTP from a guest's git, checked and passed on to that sandbox's one repository.
+"""The git proxy. It checks HTTP requests from a guest's git, and forwards them to that sandbox's repository.
 
-The request to the host is built anew. Nothing of the guest's goes into its address, and only two headers.
+The request to the git host is built from scratch. Its URL contains nothing from the guest, and only two of the
+guest's headers are copied.
 """
 
 import asyncio
@@ -22,15 +23,15 @@ from sandboxes.models import Sandbox, State
 from workspaces.audit.log import audit
 
 MAX_BODY_BYTES = {FETCH: 64 * 2**20, PUSH: 4 * 2**30}
-# git gives up at a rate limit, so the proxy waits out one that is no longer than this.
+# git gives up when it is rate-limited, so the proxy waits out a rate limit of up to this length.
 MAX_WAIT_SECONDS = 120
 
 _ROUTE = re.compile(rf"GET (.+)\.git/info/refs\?service=({FETCH}|{PUSH})|POST (.+)\.git/({FETCH}|{PUSH})")
-_PASSED_ON = {b"git-protocol": rb"version=[012]", b"content-encoding": rb"gzip"}
+_FORWARDED_HEADERS = {b"git-protocol": rb"version=[012]", b"content-encoding": rb"gzip"}
 
 
 class GitConnection:
-    """One connection."""
+    """Serves the HTTP requests on one connection from a guest's git."""
 
     def __init__(self, stream: CommandStream, run_id: UUID) -> None:
         self._stream = stream
@@ -42,16 +43,16 @@ class GitConnection:
         with contextlib.suppress(h11.ProtocolError, TimeoutError, ApiError):
             while isinstance(request := await self._next(), h11.Request):
                 try:
-                    await self._answer(request)
+                    await self._handle(request)
                 except ApiError as error:
-                    await self._refuse(error)
+                    await self._send_error(error)
                 if self._http.states != {h11.CLIENT: h11.DONE, h11.SERVER: h11.DONE}:
                     break
                 self._http.start_next_cycle()
             await self._stream.drain()
 
-    async def _answer(self, request: h11.Request) -> None:
-        sandbox, grant = await in_thread(self._look_up)
+    async def _handle(self, request: h11.Request) -> None:
+        sandbox, access = await in_thread(self._look_up)
         route = _ROUTE.fullmatch(f"{request.method.decode()} {request.target.decode(errors='replace')}")
         if not route or (route[1] or route[3]) != httpx.URL(sandbox.checkout.repo_url).raw_path.decode():
             raise ApiError(
@@ -60,49 +61,54 @@ class GitConnection:
             )
 
         service = route[2] or route[4]
-        if service == PUSH and grant.blocking_reason:
-            raise ApiError("forbidden", f"This sandbox cannot push. {grant.blocking_reason}")
+        if service == PUSH and access.blocking_reason:
+            raise ApiError("forbidden", f"This sandbox cannot push. {access.blocking_reason}")
 
         headers = {
             name.decode(): value.decode()
             for name, value in request.headers
-            if name in _PASSED_ON and re.fullmatch(_PASSED_ON[name], value)
+            if name in _FORWARDED_HEADERS and re.fullmatch(_FORWARDED_HEADERS[name], value)
         }
         body = self._body(MAX_BODY_BYTES[service])
         if request.method == b"GET":
             await _discard(body)
-            await self._advertise(grant, service, headers)
+            await self._advertise(access, service, headers)
         elif service == FETCH:
-            await self._pass_on(grant, service, body, headers)
+            await self._forward(access, service, body, headers)
         else:
-            await self._push(sandbox, grant, Packets(body))
+            await self._push(sandbox, access, Packets(body))
 
-    async def _advertise(self, grant: RepositoryAccess, service: str, headers: dict[str, str]) -> None:
-        """Each fetch and push begins with this request, which has no body and so can be repeated."""
+    async def _advertise(self, access: RepositoryAccess, service: str, headers: dict[str, str]) -> None:
+        """Forwards the request that begins each fetch and push.
+
+        It has no body, so it can be retried after a rate limit.
+        """
         try:
-            await self._pass_on(grant, service, None, headers)
+            await self._forward(access, service, None, headers)
         except ApiError as error:
             seconds = error.retry_after if error.code == "rate_limited" else None
             if not seconds or seconds > MAX_WAIT_SECONDS:
                 raise
             await asyncio.sleep(seconds)
-            # The registration may have changed meanwhile.
-            _, grant = await in_thread(self._look_up)
-            await self._pass_on(grant, service, None, headers)
+            # The registration may have changed during the wait.
+            _, access = await in_thread(self._look_up)
+            await self._forward(access, service, None, headers)
 
-    async def _push(self, sandbox: Sandbox, grant: RepositoryAccess, packets: Packets) -> None:
+    async def _push(self, sandbox: Sandbox, access: RepositoryAccess, packets: Packets) -> None:
         push = await read_push(packets)
-        objection = push.objection(sandbox.checkout.branch)
+        blocking_reason = push.blocking_reason(sandbox.checkout.branch)
         if push.updates:
             ref, commit = (part.decode(errors="replace")[:200] for part in push.updates[0])
-            action = "repository.push_refused" if objection else "repository.push"
+            action = "repository.push_refused" if blocking_reason else "repository.push"
             await in_thread(audit, sandbox.workspace, action, sandbox, ref=ref, commit=commit)
 
-        # Before a large push, git sends an empty one to see whether it would be let in.
-        if objection or not push.updates:
+        # Before a large push, git sends an empty push to check that it is authorised.
+        if blocking_reason or not push.updates:
             await _discard(packets.rest())
             await self._reply(
-                200, f"application/x-{PUSH}-result", push.rejection(objection) if objection else b""
+                200,
+                f"application/x-{PUSH}-result",
+                push.rejection(blocking_reason) if blocking_reason else b"",
             )
             return
 
@@ -111,24 +117,24 @@ class GitConnection:
             async for chunk in packets.rest():
                 yield chunk
 
-        await self._pass_on(grant, PUSH, whole(), {})
+        await self._forward(access, PUSH, whole(), {})
 
-    async def _pass_on(
+    async def _forward(
         self,
-        grant: RepositoryAccess,
+        access: RepositoryAccess,
         service: str,
         body: AsyncIterator[bytes] | None,
         headers: dict[str, str],
     ) -> None:
-        async with grant.remote.git(service, body=body, headers=headers) as response:
+        async with access.remote.git(service, body=body, headers=headers) as response:
             kind = f"application/x-{service}-{'advertisement' if body is None else 'result'}"
             await self._send(h11.Response(status_code=200, headers=[("Content-Type", kind)]))
             async for chunk in response.aiter_bytes():
                 await self._send(h11.Data(chunk))
         await self._send(h11.EndOfMessage())
 
-    async def _refuse(self, error: ApiError) -> None:
-        """git prints the text. An answer that has begun can only be broken off."""
+    async def _send_error(self, error: ApiError) -> None:
+        """Sends an error, whose text git prints. If the response has already begun, it can only be aborted."""
         if self._http.our_state is h11.SEND_RESPONSE:
             await self._reply(error.status, "text/plain; charset=utf-8", f"{error.message}\n".encode())
 

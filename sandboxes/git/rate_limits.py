@@ -1,4 +1,4 @@
-"""Tells a git host's rate limit from its other refusals. GitHub answers 403 for both."""
+"""Tells a git host's rate limit from its other errors. GitHub responds with 403 for both."""
 
 import time
 
@@ -10,7 +10,7 @@ DEFAULT_SECONDS, MAX_SECONDS = 60, 3600
 
 
 async def rate_limit_seconds(response: httpx.Response) -> int | None:
-    """How long to wait, if this answer is a rate limit. It may read the start of a 403's body."""
+    """Returns how long to wait, or None if the response is not a rate limit. May read the start of a 403's body."""
     if response.status_code not in (403, 429):
         return None
 

@@ -1,6 +1,6 @@
-"""One repository at its host: git's requests and the API's, with the credential added.
+"""Makes git and API requests to one repository's git host, with the credential added.
 
-No answer that is an error is passed on as it came, since it could repeat the credential. A refusal
+An error response is never passed on unchanged, since it could contain the credential. The `ApiError` that replaces it
 has `retry_after` if trying again can help.
 """
 
@@ -73,7 +73,7 @@ class Remote:
         headers: Mapping[str, str] | None = None,
         silence_seconds: float = SILENCE_SECONDS,
     ) -> AsyncIterator[httpx.Response]:
-        """Without a body, it asks what the service has."""
+        """Makes a request to a git service. Without a body, it asks for the service's refs and capabilities."""
         headers = {**(headers or {}), "User-Agent": "git/2 (Sandglass)"}
         if self.credential:
             workflows = {"workflows": "write"} if self.may_change_workflows else {}
@@ -89,7 +89,7 @@ class Remote:
             headers["Content-Type"] = f"application/x-{service}-request"
             headers["Accept"] = f"application/x-{service}-result"
 
-        # Azure DevOps would take ".git" for a part of the name.
+        # Azure DevOps would treat ".git" as part of the name.
         address = f"{self.url}{'' if is_azure_devops(self.url) else '.git'}/{path}"
         async with self._stream(method, address, silence_seconds, headers=headers, content=body) as response:
             if response.status_code != 200:
@@ -109,7 +109,8 @@ class Remote:
                 ref = line.strip().partition(" ")[2]
                 if head := re.search(r"symref=HEAD:refs/heads/(\S+)", capabilities):
                     default = head[1]
-                # Refs come sorted, and the many of pull requests and tags come after the branches.
+                # Refs arrive sorted, so the many refs of pull requests and tags come after the branches and can be
+                # skipped.
                 if not line or ref > "refs/heads0":
                     return Branches(default, names)
                 if ref.startswith("refs/heads/"):
@@ -119,7 +120,7 @@ class Remote:
     async def api(
         self, method: str, path: str, body: Any = None, *, tolerating: tuple[int, ...] = (), **query: Any
     ) -> Any:
-        """A call about the repository's pull requests. None for a status that is tolerated."""
+        """Calls the repository's pull request API. Returns None for a status in `tolerating`."""
         token = await self._token({"contents": "read", "pull_requests": "write"})
         status, answer = await self._call(method, self._api_path(path), token, json=body, params=query)
         if status in tolerating:
@@ -141,8 +142,8 @@ class Remote:
         return minted[1]
 
     async def _mint(self, app: Credential, permissions: dict[str, str]) -> str:
-        """A token for this repository alone, with no more rights than the request needs."""
-        # GitHub allows ten minutes, and advises a minute's allowance for clocks that differ.
+        """Creates a GitHub App token for this repository only, with no more permissions than the request needs."""
+        # GitHub allows ten minutes, and advises backdating by a minute in case the clocks differ.
         claims = {"iss": app.app_id, "iat": int(time.time()) - 60, "exp": int(time.time()) + 480}
         proof = jwt.encode(claims, app.private_key, algorithm="RS256")
         status, answer = await self._call("GET", self._api_path("/installation"), proof)
@@ -195,14 +196,14 @@ class Remote:
                 GIT.client(timeout_seconds=seconds) as client,
                 client.stream(method, address, **request) as response,
             ):
-                await self._refuse_if_busy(response)
+                await self._raise_if_busy(response)
                 yield response
         except (httpx.HTTPError, httpx.InvalidURL) as error:
             cause = str(error)[:200] if isinstance(error, httpx.ConnectError) else type(error).__name__
             message = f"The connection to {self.url} failed ({cause})."
             raise ApiError("git_error", message, retry_after=RETRY_SECONDS) from None
 
-    async def _refuse_if_busy(self, response: httpx.Response) -> None:
+    async def _raise_if_busy(self, response: httpx.Response) -> None:
         if seconds := await rate_limit_seconds(response):
             message = f"The host of {self.url} is limiting requests. Try again in {format_seconds(seconds)}."
             raise ApiError("rate_limited", message, retry_after=seconds)

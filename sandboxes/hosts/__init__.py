@@ -1,1 +1,1 @@
-"""What every subject needs of hosts: the client that calls them, placement, and sizes."""
+"""The host code that every subject needs: the client that calls hosts, placement, and sizes."""

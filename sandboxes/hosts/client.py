@@ -1,4 +1,4 @@
-"""Calls a host."""
+"""Creates the client for a host, and turns a host's errors into API errors."""
 
 import functools
 from collections.abc import Iterator
@@ -35,7 +35,7 @@ def _client_at(address: str, encrypted_credentials: str) -> HostClient:
 
 @contextmanager
 def call_host(host: Host) -> Iterator[HostClient]:
-    """A host can take seconds, so no lock may be held and the database connection goes back to the pool."""
+    """A host can take seconds to answer, so the caller must hold no lock, and the database connection is released."""
     if connection.in_atomic_block:
         raise RuntimeError("A host was called inside a transaction.")
     connection.close()

@@ -1,4 +1,4 @@
-"""Which sizes are on offer, and the claim of a host's capacity for a run."""
+"""Finds which sizes are available, and claims a host's capacity for a run."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -41,7 +41,7 @@ class HostCapacity:
         return self.memory_gb * 1024 - self.used_memory_mib
 
     def is_large_enough_for(self, size: Size) -> bool:
-        """If nothing else ran there."""
+        """Whether the size would fit if nothing else ran on the host."""
         return size.vcpus <= min(self.host.cores, self.vcpus) and size.memory_mib <= self.memory_gb * 1024
 
     def slots_for(self, size: Size) -> int:
@@ -57,7 +57,7 @@ class HostCapacity:
 class SizeAvailability:
     size: Size
     price: Price
-    # Why it cannot be had now, if it cannot.
+    # Why the size cannot be started now, or None if it can.
     blocking_reason: str | None
 
 
@@ -70,7 +70,7 @@ def regions() -> list[str]:
 
 
 def find_region(name: str | None) -> str:
-    """Without a name it is `local`, or else the only one."""
+    """Without a name, returns the only region if there is just one, and otherwise `local`."""
     known = regions()
     wanted = name or (known[0] if len(known) == 1 else DEFAULT_REGION)
     if wanted not in known:
@@ -88,7 +88,7 @@ def list_size_availability(capacities: list[HostCapacity] | None = None) -> list
 
 
 def default_size(choices: Sequence[SizeAvailability]) -> SizeAvailability:
-    """The default size, or the largest smaller one that fits."""
+    """Returns the default size or, if that does not fit, the largest smaller size that does."""
     default = next((availability for availability in choices if availability.size.is_default), choices[0])
     up_to_default = choices[: choices.index(default) + 1]
     return next(
@@ -116,15 +116,15 @@ def claim_host(
     region: str | None = None,
     isolation: str | None = None,
 ) -> Host:
-    """Locks the host until the transaction ends, by when the caller has added its run.
+    """Picks a host, and locks it until the caller has added its run and committed.
 
-    The rooms may be out of date. The other arguments are what they were limited to, if they were.
+    `capacities` may be out of date. The keyword arguments are the filters, if any, that `capacities` was read with.
     """
     fitting = [capacity for capacity in capacities if capacity.fits(size)]
     for candidate in sorted(
         fitting, key=lambda capacity: (bool(capacity.host.trouble), -capacity.free_memory_mib)
     ):
-        # Creates try hosts in different orders, so none may keep one host's lock while it waits for another's.
+        # Requests try hosts in different orders, so none may hold one host's lock while waiting for another's.
         with transaction.atomic():
             host = Host.objects.select_for_update(no_key=True).get(id=candidate.host.id)
             (capacity,) = capacities_of([host])
@@ -136,22 +136,22 @@ def claim_host(
         cause = f"Its files are on the host {host}, which is {host.health.lower()}."
         raise ApiError("no_capacity", f"{cause} Try again later, or ask the operator.")
 
-    known = _limited(Host.objects.exclude(address="").exclude(seen_at=None), only=only, region=region)
-    if not (hosts := list(_limited(known, isolation=isolation))):
+    known = _filter_hosts(Host.objects.exclude(address="").exclude(seen_at=None), only=only, region=region)
+    if not (hosts := list(_filter_hosts(known, isolation=isolation))):
         raise _no_such_host(known, isolation)
     raise _no_capacity(size, hosts, {capacity.host.id for capacity in capacities}, is_bound=only is not None)
 
 
 def _no_such_host(known: QuerySet[Host], isolation: str | None) -> ApiError:
     if others := ", ".join(sorted({host.isolation for host in known})):
-        message = f"No host has the isolation {isolation}. The hosts that could take it have {others}."
+        message = f"No host has the isolation {isolation}. The suitable hosts have {others}."
     else:
-        message = "No host is there to take it. Ask the operator to add one."
+        message = "There is no host for this sandbox. Ask the operator to add one."
     return ApiError("no_capacity", message)
 
 
 def _no_capacity(size: Size, hosts: list[Host], tried: set[int], *, is_bound: bool) -> ApiError:
-    """Why none of the hosts that suit it took it, from the most lasting cause to the most passing."""
+    """Explains why no suitable host took the sandbox. The most permanent causes are checked first."""
     large = [host for host in hosts if HostCapacity(host).is_large_enough_for(size)]
     usable = [host for host in large if host.is_open and host.id in tried]
     closed = [host for host in large if not host.is_open]
@@ -165,19 +165,20 @@ def _no_capacity(size: Size, hosts: list[Host], tried: set[int], *, is_bound: bo
         return ApiError("no_capacity", f"{causes} Try again later, or ask the operator.")
     if not usable and all(host.isolation == Isolation.EMULATED_MICROVM for host in large):
         message = (
-            f"Only a host with the isolation {large[0].isolation} could take {size}. Ask for that by name."
+            f"Only a host with the isolation {large[0].isolation} could take {size}. "
+            "Ask for that isolation by name."
         )
         return ApiError("no_capacity", message, field="size")
-    # With none usable, one has come back since the rooms were read.
+    # If no host is usable here, a host has come back online since the capacities were read.
     if all(host.trouble for host in usable):
         late = (usable or large)[0]
         return ApiError("host_unreachable", f"The host {late} did not answer. Try again in a moment.")
 
     if all(host.disk_is_low for host in usable):
-        advice = "Ask the operator to make room."
+        advice = "Ask the operator to free some disk space."
     else:
         advice = "Stop another sandbox." if is_bound else "Stop another sandbox, or choose a smaller size."
-    cause = _blocking_reason(size, capacities_of(usable)) or "The last room was just taken"
+    cause = _blocking_reason(size, capacities_of(usable)) or "The last free capacity was just taken"
     return ApiError("no_capacity", f"{size} cannot be started now. {cause}. {advice}", field="size")
 
 
@@ -192,8 +193,11 @@ def find_isolation(name: str | None) -> str | None:
 def open_capacities(
     *, only: Host | None = None, region: str | None = None, isolation: str | None = None
 ) -> list[HostCapacity]:
-    """An emulated microVM is no security boundary. Nothing falls back to one, in an installation that has better."""
-    hosts = list(_limited(open_hosts(), only=only, region=region, isolation=isolation))
+    """Returns the capacities of the hosts that accept sandboxes and match the filters.
+
+    An emulated microVM is not a security boundary, so an installation with a secure host never falls back to one.
+    """
+    hosts = list(_filter_hosts(open_hosts(), only=only, region=region, isolation=isolation))
 
     secure = [host for host in hosts if host.isolation != Isolation.EMULATED_MICROVM]
     if secure != hosts and not (only or isolation):
@@ -208,7 +212,7 @@ def capacities_of(hosts: list[Host]) -> list[HostCapacity]:
     return [HostCapacity(host, *used.get(host.id, ())) for host in hosts]
 
 
-def _limited(
+def _filter_hosts(
     hosts: QuerySet[Host],
     *,
     only: Host | None = None,

@@ -1,4 +1,4 @@
-"""What a host has seen of a sandbox from outside. Hosts tell how long ago, and this gives each reading its time."""
+"""Adds times to a host's metrics and blocked connections. A host reports only how long ago each happened."""
 
 from datetime import timedelta
 from typing import Any

@@ -1,4 +1,4 @@
-"""The operator's list of sizes. One is retired and never deleted, since sandboxes and usage name it."""
+"""The operator's list of sizes. A size is retired and never deleted, since sandboxes and usage refer to it."""
 
 from decimal import Decimal
 
@@ -34,7 +34,7 @@ def add_size(*, operator: Operator, vcpus: int, memory_gb: int, multiplier: Deci
 
 @transaction.atomic
 def set_offered(*, operator: Operator, name: str, offered: bool) -> None:
-    """Sandboxes of a retired size can still be started."""
+    """Offers or retires a size. Existing sandboxes of a retired size can still be started."""
     size = _lock(name)
     if size.is_default and not offered:
         raise ApiError("conflict", f"{size} is the default size. Make another the default first.")

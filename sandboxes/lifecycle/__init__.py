@@ -1,1 +1,1 @@
-"""A sandbox's states: whether it may start, each change in the database, and bringing its host into line."""
+"""A sandbox's states: whether it may start, each change in the database, and making its host match."""

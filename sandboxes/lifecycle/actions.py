@@ -1,6 +1,6 @@
-"""Starts, stops and deletes a sandbox. Asking for the state that it is already in is no error.
+"""Starts, stops and deletes a sandbox. Asking for the state that the sandbox is already in is not an error.
 
-A stop or a delete holds once it is on record. If the host cannot be told, the sandbox comes back as `stopping`
+A stop or a delete takes effect once it is saved. If the host cannot be reached, the sandbox is returned as `stopping`
 or `deleting`, and the sweep finishes the change.
 """
 
@@ -25,17 +25,17 @@ def start_sandbox(
     with locked(sandbox.id) as sandbox:
         expire_if_due(sandbox)
         if sandbox.state in (State.STOPPED, State.FAILED):
-            _begin_again(actor, sandbox, parse_wait(wait_for_drives), is_awaited=wait)
+            _restart(actor, sandbox, parse_wait(wait_for_drives), is_awaited=wait)
 
     if sandbox.wanted in GONE:
-        raise _overtaken(converge_if_possible(sandbox))
+        raise _state_conflict(converge_if_possible(sandbox))
     if sandbox.state == State.STARTING and not wait:
         return _finish_or_hand_over(sandbox, wait=False)
     return finish_start(sandbox)
 
 
 def ready_for_use(actor: Actor, sandbox: Sandbox) -> Sandbox:
-    """Returns it running, having started it if it starts on connect."""
+    """Returns the running sandbox, after starting it if it is set to start on connect. Otherwise raises an error."""
     actor.require(Ability.USE_SANDBOXES)
     if sandbox.state == State.RUNNING:
         return sandbox
@@ -52,9 +52,10 @@ def ready_for_use(actor: Actor, sandbox: Sandbox) -> Sandbox:
 
 
 def finish_start(sandbox: Sandbox) -> Sandbox:
-    """Returns the sandbox running, or starting if it is in a drive's queue or an earlier start was accepted.
+    """Waits for a start. If this raises an error, the sandbox does not start later.
 
-    After a refusal, it does not start.
+    The returned sandbox is running. It is still starting only if it is in a drive's queue, or if an earlier request
+    already handed the start to the workers.
     """
     sandbox = await_start(sandbox)
     if sandbox.state in (State.RUNNING, State.STARTING):
@@ -65,7 +66,7 @@ def finish_start(sandbox: Sandbox) -> Sandbox:
         raise ApiError(
             "start_failed", f"The sandbox {sandbox} failed. {sandbox.reason} Start it again, or delete it."
         )
-    raise _overtaken(sandbox)
+    raise _state_conflict(sandbox)
 
 
 def stop_sandbox(*, actor: Actor, sandbox: Sandbox, wait: bool = True) -> Sandbox:
@@ -76,7 +77,7 @@ def stop_sandbox(*, actor: Actor, sandbox: Sandbox, wait: bool = True) -> Sandbo
             audit(actor, "sandbox.stop", sandbox)
 
     if sandbox.wanted != State.STOPPED:
-        raise _overtaken(sandbox)
+        raise _state_conflict(sandbox)
     return _finish_or_hand_over(sandbox, wait=wait)
 
 
@@ -106,7 +107,7 @@ def _not_running(actor: Actor, sandbox: Sandbox) -> ApiError:
     )
 
 
-def _begin_again(actor: Actor, sandbox: Sandbox, wait_seconds: float, *, is_awaited: bool) -> None:
+def _restart(actor: Actor, sandbox: Sandbox, wait_seconds: float, *, is_awaited: bool) -> None:
     token_id = actor.token.id if actor.token else None
     admit(
         sandbox,
@@ -126,7 +127,7 @@ def _finish_or_hand_over(sandbox: Sandbox, *, wait: bool) -> Sandbox:
     return sandbox
 
 
-def _overtaken(sandbox: Sandbox) -> ApiError:
+def _state_conflict(sandbox: Sandbox) -> ApiError:
     advice = (
         "Start it again if you need it."
         if sandbox.wanted in (State.STOPPED, State.RUNNING)

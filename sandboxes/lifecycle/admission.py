@@ -1,4 +1,4 @@
-"""Lets a sandbox begin a run: with its drives, room on a host and credit. Or it waits for its drives, in turn."""
+"""Begins a sandbox's run once it has its drives, host capacity and credit, or queues the sandbox for its drives."""
 
 from collections.abc import Sequence
 from datetime import timedelta
@@ -66,7 +66,7 @@ def admit(
         raise ApiError(
             "conflict", f"The size {sandbox.size} has no price any more. Ask the operator to give it one."
         )
-    # The disk is on that host, so no other will do.
+    # The disk is on this host, so the sandbox cannot run on another.
     claim_host(sandbox.size, open_capacities(only=sandbox.host), only=sandbox.host)
     begin_run(sandbox, price, reason, mounts=mounts, token_id=token_id, undo_to=undo_to)
 
@@ -78,7 +78,7 @@ def locked_mounts(sandbox: Sandbox) -> list[Mount]:
 
 
 def start_if_drives_free(sandbox_id: UUID) -> bool:
-    """For one that waits. True if it has begun its run."""
+    """Starts a queued sandbox if its drives are free. Returns True if its run has begun."""
     with locked(sandbox_id) as sandbox:
         if not sandbox.is_waiting:
             return False

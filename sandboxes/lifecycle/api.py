@@ -23,7 +23,7 @@ _DONE_OR_ACCEPTED = {200: SandboxSchema, 202: SandboxSchema}
 class Start(Body):
     wait_for_drives: StrictFloat | str | None = Field(
         None,
-        description="How long to queue for a drive that is held. The answer then comes at once, as `starting`.",
+        description="How long to queue for a drive in use. A queued sandbox is returned at once, as `starting`.",
     )
 
 
@@ -34,7 +34,7 @@ class SandboxList(BaseModel):
 
 
 @router.get(
-    "/sandboxes", response=SandboxList, summary="List sandboxes, newest first, and the sizes on offer"
+    "/sandboxes", response=SandboxList, summary="List sandboxes, newest first, and the available sizes"
 )
 def list_sandboxes(
     request: ApiRequest,
@@ -67,7 +67,9 @@ def show(request: ApiRequest, sandbox: str) -> SandboxSchema:
     return SandboxSchema.of(find_sandbox(request.auth, sandbox), request.auth)
 
 
-@router.post("/sandboxes/{sandbox}/start", response=SandboxSchema, summary="Start it, and wait until it runs")
+@router.post(
+    "/sandboxes/{sandbox}/start", response=SandboxSchema, summary="Start a sandbox, and wait until it runs"
+)
 def start(request: ApiRequest, sandbox: str, payload: Start | None = None) -> SandboxSchema:
     actor = request.auth
     return SandboxSchema.of(
@@ -76,16 +78,18 @@ def start(request: ApiRequest, sandbox: str, payload: Start | None = None) -> Sa
     )
 
 
-@router.post("/sandboxes/{sandbox}/stop", response=_DONE_OR_ACCEPTED, summary="Stop it, keeping its files")
+@router.post(
+    "/sandboxes/{sandbox}/stop", response=_DONE_OR_ACCEPTED, summary="Stop a sandbox, keeping its files"
+)
 def stop(request: ApiRequest, sandbox: str) -> Status[SandboxSchema]:
-    """If its host cannot be told yet, the answer is 202 and `stopping`. The charge has ended either way."""
+    """If the host cannot be reached yet, the response is 202 and `stopping`. Charging has ended either way."""
     actor = request.auth
     return _done_or_accepted(actions.stop_sandbox(actor=actor, sandbox=find_sandbox(actor, sandbox)), actor)
 
 
-@router.delete("/sandboxes/{sandbox}", response=_DONE_OR_ACCEPTED, summary="Delete it and its files")
+@router.delete("/sandboxes/{sandbox}", response=_DONE_OR_ACCEPTED, summary="Delete a sandbox and its files")
 def delete(request: ApiRequest, sandbox: str) -> Status[SandboxSchema]:
-    """If its host cannot be told yet, the answer is 202 and `deleting`. The charge has ended either way."""
+    """If the host cannot be reached yet, the response is 202 and `deleting`. Charging has ended either way."""
     actor = request.auth
     return _done_or_accepted(actions.delete_sandbox(actor=actor, sandbox=find_sandbox(actor, sandbox)), actor)
 

@@ -1,8 +1,8 @@
-"""Takes a sandbox from the state it is in to the one that is wanted.
+"""Moves a sandbox from its current state to its wanted state, by calling its host.
 
-The request that made the wish calls this at once. The sweep calls it for whatever a crash left half
-done. Both at the same time is harmless, since every step can be repeated. A start that a request waits for
-is the exception: the sweep never finishes one, since that request may have reported failure.
+The request that set the wanted state calls this immediately. The sweep calls it for whatever a crash left half done.
+Both may run at the same time, since every step can be repeated. The exception is a start that a request waits for:
+the sweep never finishes such a start, since the request may already have reported failure.
 """
 
 from datetime import timedelta
@@ -22,29 +22,29 @@ from sandboxes.lifecycle.withdrawal import withdraw_start
 from sandboxes.models import IN_TRANSITION, Disk, Host, Run, Sandbox, State, WorkspacePolicy
 from sandboxes.network_policy import policy_of
 
-# Whoever left a start to the workers no longer expects it after this long, so it is undone.
+# A start that was handed to the workers is undone after this long, since its user no longer expects it.
 ABANDON_START_AFTER = timedelta(minutes=5)
 
 
 def await_start(sandbox: Sandbox) -> Sandbox:
-    """For a request that waits for a start. If the host fails it, the start is withdrawn before this returns."""
+    """Starts the run for a request that waits for it. If the host fails, the start is withdrawn before this returns."""
     if run := sandbox.awaited_run:
         try:
             with heartbeat(Run.objects.filter(id=run.id), "abandon_at", due=run.abandon_at):
                 report = _start(sandbox, run)
         except ApiError as error:
             if error.code == "host_unreachable":
-                # Until its next report, placement prefers any other host.
+                # Until this host's next report, placement prefers any other host.
                 Host.objects.filter(id=sandbox.disk.host_id).update(trouble=error.message)
             return withdraw_start(sandbox.id, run.id, error)
-        # The sweep withdraws a start whose caller has left, unless a retry takes it over first.
+        # If the caller has disconnected, the sweep withdraws the start, unless a retry takes it over first.
         require_caller()
         sandbox = _record(sandbox, report, by_its_request=True)
     return converge_if_possible(sandbox)
 
 
 def converge_if_possible(sandbox: Sandbox) -> Sandbox:
-    """The wish is on record, so a host that fails only delays it. The returned `reason` then says so."""
+    """The wanted state is saved, so a host's failure only delays the change. The returned `reason` then says so."""
     try:
         return converge(sandbox)
     except ApiError as error:
@@ -57,7 +57,7 @@ def converge_if_possible(sandbox: Sandbox) -> Sandbox:
 
 
 def converge(sandbox: Sandbox) -> Sandbox:
-    """Raises a refusal if the host is unreachable, and the sweep then goes on trying."""
+    """Raises an `ApiError` if the host is unreachable. The sweep then keeps trying."""
     if sandbox.state == State.STARTING and sandbox.live_run and not sandbox.awaited_run:
         sandbox = _record(sandbox, _start(sandbox, sandbox.live_run))
 
@@ -68,7 +68,7 @@ def converge(sandbox: Sandbox) -> Sandbox:
 
     if sandbox.state == State.DELETING:
         if sandbox.host.is_revoked:
-            # It cannot be told, and may never return. If it does, the disk is erased then.
+            # A revoked host cannot be called, and may never return. If it does return, the disk is erased then.
             Disk.objects.filter(pk=sandbox.id).update(erase_at=timezone.now())
         else:
             with call_host(sandbox.host) as host:
@@ -79,7 +79,7 @@ def converge(sandbox: Sandbox) -> Sandbox:
 
 def _record(before: Sandbox, report: RunReport, *, by_its_request: bool = False) -> Sandbox:
     sandbox = record_report(before.id, report, by_its_request=by_its_request)
-    # These never change, and the caller is spared reading them again.
+    # The workspace and the size never change, so reusing them saves the caller two queries.
     sandbox.workspace, sandbox.size = before.workspace, before.size
     return sandbox
 

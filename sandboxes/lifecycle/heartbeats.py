@@ -1,7 +1,7 @@
-"""Lets the sweep tell a request that still waits for its host from one that has died.
+"""Lets the sweep tell a request that is still waiting for its host from a request that has died.
 
-A request stores a deadline with its unfinished change, and keeps moving it. Once a deadline has passed, the
-sweep undoes the change.
+A request stores a deadline with its unfinished change, and keeps extending the deadline. Once a deadline has passed,
+the sweep undoes the change.
 """
 
 import contextlib
@@ -15,24 +15,24 @@ from django.db.models import QuerySet
 from django.utils import timezone
 
 BEAT_SECONDS = 3.0
-LAPSE = timedelta(seconds=15)
+TIMEOUT = timedelta(seconds=15)
 
 
 def next_deadline() -> datetime:
-    return timezone.now() + LAPSE
+    return timezone.now() + TIMEOUT
 
 
 @contextlib.contextmanager
 def heartbeat(rows: QuerySet[Any], column: str, *, due: datetime | None) -> Iterator[None]:
-    """Moves the deadline in that column of those rows until the block ends. `due` is where it stands now."""
-    # A request that takes over from one that died may have little time left.
-    if due and due < timezone.now() + LAPSE / 2:
+    """Keeps extending the deadline in `column` of `rows` until the block ends. `due` is the current deadline."""
+    # A request that takes over from a dead request may have little time left.
+    if due and due < timezone.now() + TIMEOUT / 2:
         rows.update(**{column: next_deadline()})
     ended = threading.Event()
 
     def beat() -> None:
         while not ended.wait(BEAT_SECONDS):
-            # If the database stays away, the change is undone and the request is told so.
+            # If the database stays down, the change is undone and the request gets an error.
             with contextlib.suppress(DatabaseError), contextlib.closing(connection):
                 rows.update(**{column: next_deadline()})
 

@@ -1,4 +1,4 @@
-"""Reads the lifetime that someone asks for."""
+"""Parses the lifetime that a user asks for."""
 
 from datetime import datetime, timedelta
 from typing import NamedTuple

@@ -1,4 +1,4 @@
-"""Changes of a sandbox's state in the database: the wishes that people make, and what hosts report.
+"""Changes a sandbox's state in the database, following users' requests and hosts' reports.
 
 Nothing here calls a host. Locks are taken in one order: sandbox, snapshot, drives, host, wallet.
 """
@@ -27,7 +27,7 @@ from sandboxes.models import GONE, IN_TRANSITION, DriveWait, Run, Sandbox, Snaps
 from workspaces.audit.log import audit
 from workspaces.webhooks.events import emit
 
-# How long the request that began a transition has it to itself.
+# How long the sweep leaves a transition to the request that began it.
 TAKEOVER_AFTER = timedelta(seconds=10)
 
 EXPIRY_REASON = "It reached the end of its lifetime."
@@ -56,9 +56,9 @@ def begin_run(
     token_id: UUID | None,
     undo_to: State | None,
 ) -> None:
-    """The caller has claimed the room on the sandbox's host, and found the drives free.
+    """Creates a run. The caller has claimed capacity on the sandbox's host, and found the drives free.
 
-    `undo_to` is for a request that will wait for the start. Without it, the workers see the start through.
+    A request that will wait for the start passes `undo_to`. Without it, the workers complete the start.
     """
     run_id, price = uuid.uuid4(), price.persistent if sandbox.is_persistent else price
     hold = holds.open_hold(sandbox.workspace, price, sandbox.subject, hold_id=run_id, token_id=token_id)
@@ -87,7 +87,7 @@ def begin_wait(sandbox: Sandbox, blocking_reason: str, *, until: datetime, token
 
 
 def end_wait(sandbox: Sandbox, error: ApiError) -> None:
-    """One that has never started has nothing to keep, and gives its name back."""
+    """Gives up waiting for drives. A sandbox that has never started has no files, so it is deleted to free its name."""
     sandbox.error_code = error.code
     request_end(sandbox, State.STOPPED if sandbox.first_started_at else State.DELETED, error.cause)
     audit(sandbox.workspace, "sandbox.give_up", sandbox, reason=error.cause)
@@ -96,7 +96,7 @@ def end_wait(sandbox: Sandbox, error: ApiError) -> None:
 
 
 def meter_disk(sandbox: Sandbox) -> None:
-    """A persistent sandbox's disk is paid for while it has no run."""
+    """A persistent sandbox's disk is charged as storage while the sandbox is not running."""
     if not sandbox.is_persistent:
         return
     if sandbox.wanted in GONE or ((run := sandbox.live_run) and run.started_at):
@@ -108,7 +108,7 @@ def meter_disk(sandbox: Sandbox) -> None:
 
 
 def request_end(sandbox: Sandbox, wanted: State, reason: str) -> None:
-    """`wanted` is stopped, deleted or expired. The run's clock stops now, however long the halt takes."""
+    """`wanted` is stopped, deleted or expired. Billing stops now, however long the machine takes to halt."""
     if (run := sandbox.live_run) and not run.stop_requested_at:
         run.stop_requested_at = timezone.now()
         run.save(update_fields=["stop_requested_at"])
@@ -129,11 +129,11 @@ def expire_if_due(sandbox: Sandbox) -> None:
 
 
 def record_report(sandbox_id: UUID, report: RunReport, *, by_its_request: bool = False) -> Sandbox:
-    """A report about any run but the live one is old news, and changes nothing.
+    """Applies a host's report. A report about any run but the live run is stale, and changes nothing.
 
-    A start that a request waits for counts only when that request reports it, as its caller is then told.
+    A start that a request waits for counts only when that request reports it, since its caller is then told.
     """
-    heard_at = timezone.now()
+    received_at = timezone.now()
     with locked(sandbox_id) as sandbox:
         run = sandbox.live_run
         if run is None or run.id != report.id:
@@ -144,7 +144,7 @@ def record_report(sandbox_id: UUID, report: RunReport, *, by_its_request: bool =
         if report.mounts or report.state == "ended":
             attachments.record_use(sandbox, run, report)
         if report.seconds is not None and run.started_at is None:
-            run.started_at = max(heard_at - timedelta(seconds=report.seconds), run.created_at)
+            run.started_at = max(received_at - timedelta(seconds=report.seconds), run.created_at)
             _record_start(sandbox, run)
         if report.state == "ended":
             _record_end(sandbox, run, report)
@@ -162,7 +162,7 @@ def record_deletion(sandbox_id: UUID) -> Sandbox:
 
 
 def lease_seconds(sandbox: Sandbox, run: Run) -> float:
-    """How long the run may last in all: while it is paid for, and not past expiry or its own limit."""
+    """Returns the run's allowed total length: what is paid for, but not past expiry or the sandbox's run limit."""
     return min(run.hold.covered_seconds, _lifetime_seconds(sandbox, run), _seconds_left(sandbox))
 
 
@@ -188,7 +188,7 @@ def _leave_queue(sandbox: Sandbox) -> None:
 
 
 def _check_running_limit(sandbox: Sandbox) -> None:
-    """The hold has locked the wallet, so starts in one workspace count one after another."""
+    """Opening the hold has locked the wallet, so concurrent starts in a workspace are counted one at a time."""
     limit = sandbox.workspace.policy.running_limit
     live = Run.objects.filter(sandbox__workspace_id=sandbox.workspace_id, ended_at=None)
     if live.exclude(started_at=None, stop_requested_at__isnull=False).count() >= limit:
@@ -215,14 +215,14 @@ def _record_start(sandbox: Sandbox, run: Run) -> None:
     if sandbox.sharing.start_asked_by:
         sandbox.sharing.start_asked_by = ""
         sandbox.sharing.save(update_fields=["start_asked_by"])
-    # A run that was told to stop while it booted never became the user's, and is free.
+    # A run that was told to stop while booting was never usable, so it is free.
     if not run.stop_requested_at or run.stop_requested_at > run.started_at:
         holds.start_clock(run.hold, run.started_at)
 
     if sandbox.first_started_at:
         meter_disk(sandbox)
     else:
-        _note_start_from_snapshot(sandbox, run)
+        _record_start_from_snapshot(sandbox, run)
         sandbox.first_started_at = run.started_at
         if sandbox.has_fixed_expiry:
             sandbox.ttl_seconds = max(round((sandbox.expires_at - run.started_at).total_seconds()), 1)
@@ -233,8 +233,8 @@ def _record_start(sandbox: Sandbox, run: Run) -> None:
     )
 
 
-def _note_start_from_snapshot(sandbox: Sandbox, run: Run) -> None:
-    """After the commit: a snapshot's row is locked before a wallet, and many may start from it at once."""
+def _record_start_from_snapshot(sandbox: Sandbox, run: Run) -> None:
+    """Updates the snapshot after the commit: its row is locked before a wallet, and many starts may share it."""
     if (snapshot_id := sandbox.disk.snapshot_id) and run.started_at:
         figures = {
             "start_seconds": (run.started_at - run.created_at).total_seconds(),
@@ -262,10 +262,10 @@ def _record_end(sandbox: Sandbox, run: Run, report: RunReport) -> None:
     elif report.cause == "lease_ended" and report.lease_seconds >= _lifetime_seconds(sandbox, run) - 1e-3:
         _expire(sandbox)
     else:
-        _record_unasked_end(sandbox, run, report)
+        _record_unexpected_end(sandbox, run, report)
 
 
-def _record_unasked_end(sandbox: Sandbox, run: Run, report: RunReport) -> None:
+def _record_unexpected_end(sandbox: Sandbox, run: Run, report: RunReport) -> None:
     if run.started_at is None:
         reason = (
             f"It could not start. {report.detail or _END_REASONS[report.cause or 'failed']} Nothing was "
@@ -292,14 +292,14 @@ def _expire(sandbox: Sandbox) -> None:
 
 
 def _enter(sandbox: Sandbox, state: State, reason: str) -> None:
-    # News in the middle of a transition must not put off the sweep that is about to finish it.
+    # An update in the middle of a transition must not postpone the sweep that is about to finish the transition.
     if state != sandbox.state or not sandbox.retry_at:
         sandbox.retry_at = timezone.now() + TAKEOVER_AFTER if state in IN_TRANSITION else None
-    is_news = state != sandbox.state and state not in IN_TRANSITION
+    has_settled = state != sandbox.state and state not in IN_TRANSITION
     sandbox.state = state
     sandbox.reason = reason
     sandbox.save()
-    if is_news:
+    if has_settled:
         _announce(sandbox)
     notify_pages(sandbox.workspace_id)
 

@@ -1,4 +1,4 @@
-"""Undoes a create or a start whose request failed or died, so that it never runs and is never charged."""
+"""Undoes a create or a start whose request failed or died, so that the sandbox does not run and is not charged."""
 
 from uuid import UUID
 
@@ -13,7 +13,7 @@ from workspaces.audit.log import audit
 
 
 def withdraw_start(sandbox_id: UUID, run_id: UUID, error: ApiError) -> Sandbox:
-    """It changes nothing if another request has meanwhile seen that run start."""
+    """Changes nothing if another request has meanwhile seen the run start."""
     with locked(sandbox_id) as sandbox:
         if sandbox.awaited_run and sandbox.run_id == run_id:
             _withdraw(sandbox, error)
@@ -27,7 +27,7 @@ def withdraw_if_abandoned(sandbox_id: UUID) -> None:
 
 
 def _withdraw(sandbox: Sandbox, error: ApiError) -> None:
-    """The credit comes back now. The room and the drives do once the host confirms that no machine has them."""
+    """Releases the credit now. Capacity and drives are released once the host confirms that no machine uses them."""
     assert sandbox.run
     outcome = "created" if sandbox.run.undo_to == State.DELETED else "started"
     reason = f"It was not {outcome}, and nothing was charged. {error.cause}"

@@ -1,4 +1,4 @@
-"""The route for a sandbox's use of its host."""
+"""The route for a sandbox's metrics."""
 
 from datetime import datetime
 from typing import Annotated, Any
@@ -26,7 +26,7 @@ class SampleList(BaseModel):
     samples: list[SampleSchema]
 
 
-@router.get("/sandboxes/{sandbox}/metrics", response=SampleList, summary="Show its use of its host")
+@router.get("/sandboxes/{sandbox}/metrics", response=SampleList, summary="Show a sandbox's resource use")
 def list_metrics(
     request: ApiRequest, sandbox: str, seconds: Annotated[int, Query(ge=1, le=86400)] = 900
 ) -> Any:

@@ -19,15 +19,15 @@ class Isolation(models.TextChoices):
 
 class Host(models.Model):
     name = models.CharField(max_length=63, unique=True)
-    # The path of a Unix socket, or an https address. Empty once it is revoked.
+    # The path of a Unix socket, or an https address. Empty once the host is revoked.
     address = models.CharField(max_length=255, blank=True)
-    # Its certificate, and the secret that it accepts.
+    # The host's certificate, and the secret that the host accepts.
     encrypted_credentials = models.TextField(blank=True, db_column="sealed_credentials")
     is_draining = models.BooleanField(default=False)
-    # While a worker is hearing its report, and why the last attempt failed, if it did.
+    # `busy_until` is set while a worker fetches the host's report. `trouble` is the last attempt's error, if any.
     busy_until = models.DateTimeField(null=True)
     trouble = models.CharField(max_length=500, blank=True)
-    # The rest is as the host last reported it.
+    # The remaining fields come from the host's last report.
     identity = models.CharField(max_length=64, blank=True)
     isolation = models.CharField(max_length=32, choices=Isolation, blank=True)
     region = models.CharField(max_length=63, default=DEFAULT_REGION)
@@ -65,7 +65,7 @@ class Host(models.Model):
 
 
 class JoinToken(models.Model):
-    """It is deleted when it is used."""
+    """A one-time token with which a machine joins as a host. It is deleted when it is used."""
 
     name = models.CharField(max_length=63, unique=True)
     digest = models.CharField(max_length=64, unique=True)
@@ -77,7 +77,7 @@ class JoinToken(models.Model):
 
 
 class Size(models.Model):
-    """Its multiplier is in the price list, under its name."""
+    """A machine size. Its price multiplier is in the price list, under the size's name."""
 
     name = models.CharField(max_length=63, unique=True)
     vcpus = models.PositiveIntegerField()

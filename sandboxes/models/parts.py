@@ -23,17 +23,17 @@ class Disk(models.Model):
     sandbox = models.OneToOneField(Sandbox, models.CASCADE, primary_key=True, related_name="disk")
     host = models.ForeignKey(Host, models.PROTECT, related_name="+")
     size_gib = models.PositiveIntegerField()
-    # The snapshot that the disk began as a copy of.
+    # The snapshot that the disk was copied from.
     snapshot = models.ForeignKey(Snapshot, models.PROTECT, null=True, related_name="disks")
     # The space that the disk took when the sandbox last stopped.
     used_bytes = models.PositiveBigIntegerField(default=0)
-    # Set if the sandbox was deleted while its host could not be told: when to try erasing the disk again.
+    # When to retry erasing the disk. Set if the sandbox was deleted while its host could not be called.
     erase_at = models.DateTimeField(null=True)
 
     objects = _WithHost()
 
     class Meta:
-        # So that `sandbox.host` takes one query.
+        # This lets `sandbox.host` take one query.
         base_manager_name = "objects"
         indexes = [
             models.Index(fields=["erase_at"], condition=Q(erase_at__isnull=False), name="disks_to_erase")
@@ -82,7 +82,10 @@ class Checkout(models.Model):
 
 
 class DriveWait(models.Model):
-    """A sandbox's place in the queue for its drives. Meanwhile it is `starting`, and has no run, credit or capacity."""
+    """A sandbox's place in the queue for its drives.
+
+    A queued sandbox is `starting`, with no run, credit or capacity.
+    """
 
     sandbox = models.OneToOneField(Sandbox, models.CASCADE, primary_key=True, related_name="drive_wait")
     since = models.DateTimeField(default=timezone.now)

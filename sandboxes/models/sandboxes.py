@@ -1,4 +1,4 @@
-"""Sandboxes, their runs, and the rules that they are under."""
+"""Sandboxes, their runs, and the workspace policy that applies to them."""
 
 import math
 import uuid
@@ -20,7 +20,10 @@ def open_network() -> dict[str, object]:
 
 
 class WorkspacePolicy(models.Model):
-    """What holds for all of a workspace's sandboxes. A limit that is null is the installation's."""
+    """The limits and network policy for all of a workspace's sandboxes.
+
+    A null limit means the installation's default.
+    """
 
     workspace = models.OneToOneField(Workspace, models.CASCADE, primary_key=True, related_name="policy")
     max_running = models.PositiveIntegerField(null=True)
@@ -68,10 +71,10 @@ class Sandbox(models.Model):
     workspace = models.ForeignKey(Workspace, models.PROTECT, related_name="sandboxes")
     name = models.CharField(max_length=63)
     creator_email = models.CharField(max_length=254)
-    # The one that created it, if any did.
+    # The token that created the sandbox, if any.
     token = models.ForeignKey(ApiToken, models.SET_NULL, null=True, related_name="+")
     created_at = models.DateTimeField(default=timezone.now)
-    # A hash of the creator and their Idempotency-Key, and one of the request that came with it.
+    # A hash of the creator and their Idempotency-Key, and a hash of the request that came with the key.
     idempotency_digest = models.CharField(max_length=64, blank=True)
     request_digest = models.CharField(max_length=64, blank=True)
 
@@ -81,29 +84,29 @@ class Sandbox(models.Model):
     is_persistent = models.BooleanField(default=False)
 
     labels = models.JSONField(default=dict)
-    # Null follows the workspace's default.
+    # Null means the workspace's default policy.
     network = models.JSONField(null=True)
     encrypted_env = models.TextField(blank=True, db_column="sealed_env")
     idle_stop_seconds = models.PositiveIntegerField(null=True)
-    # How long it may run in all, for a task's.
+    # The total time for which a task's sandbox may run. Null for other sandboxes.
     run_limit_seconds = models.PositiveIntegerField(null=True)
 
-    # Running, stopped, deleted or expired: where `state` is headed.
+    # The state that the sandbox should reach: running, stopped, deleted or expired.
     wanted = models.CharField(max_length=16, choices=State)
     state = models.CharField(max_length=16, choices=State)
     reason = models.CharField(max_length=1000)
-    # While in transition, when the sweep may take over from the request that began it.
+    # During a transition, the time at which the sweep may take over from the request that began it.
     retry_at = models.DateTimeField(null=True)
-    # The code of the refusal that ended its last start, wait or clone, if one did.
+    # The code of the error that ended the last start, wait or clone, if there was one.
     error_code = models.CharField(max_length=32, blank=True)
 
     ttl_seconds = models.PositiveIntegerField()
     first_started_at = models.DateTimeField(null=True)
     expires_at = models.DateTimeField()
-    # It was given as a time, so a late first start does not move it.
+    # True if the expiry was given as a time, in which case a late first start does not move it.
     has_fixed_expiry = models.BooleanField(db_default=False, default=False)
 
-    # The latest run, and the totals of those that have ended.
+    # The latest run, and the totals of the runs that have ended.
     run = models.OneToOneField("Run", models.PROTECT, null=True, related_name="+")
     ended_seconds = models.PositiveBigIntegerField(default=0)
     ended_cost = models.PositiveBigIntegerField(default=0)
@@ -147,7 +150,7 @@ class Sandbox(models.Model):
 
     @property
     def is_waiting(self) -> bool:
-        """Whether it is in the queue for a drive."""
+        """Whether the sandbox is in the queue for a drive."""
         return self.state == State.STARTING and hasattr(self, "drive_wait")
 
     @property
@@ -156,13 +159,13 @@ class Sandbox(models.Model):
 
     @property
     def awaited_run(self) -> "Run | None":
-        """The run that is starting, if only the request that waits for it may put it to use."""
+        """The run that is starting, if a request is waiting for it. Only that request may complete the start."""
         run = self.live_run
         return run if run and run.undo_to and self.state == State.STARTING else None
 
     @property
     def is_withdrawn(self) -> bool:
-        """Its latest start was undone, because the request for it failed."""
+        """Whether the latest start was undone because its request failed."""
         run = self.run
         return bool(self.error_code and run and not run.started_at and run.undo_to == self.wanted)
 
@@ -176,7 +179,7 @@ class Sandbox(models.Model):
 
     @property
     def is_unreachable(self) -> bool:
-        """Its state is then the last that is known."""
+        """Whether the host has stopped reporting, in which case `state` is only the last known state."""
         return not self.is_gone and self.host.is_silent
 
     @property
@@ -185,7 +188,7 @@ class Sandbox(models.Model):
 
     @property
     def expires_soon(self) -> bool:
-        """In the last quarter of its lifetime, and the last half hour, or the last two days if it is persistent."""
+        """Whether less than a quarter of the lifetime is left, and less than half an hour (two days if persistent)."""
         left = (self.expires_at - timezone.now()).total_seconds()
         return not self.is_gone and left < min(
             self.ttl_seconds / 4, 2 * 86400 if self.is_persistent else 1800
@@ -224,8 +227,8 @@ class Run(models.Model):
     stop_requested_at = models.DateTimeField(null=True)
     ended_at = models.DateTimeField(null=True)
 
-    # Set if a request waits for this start: what the sandbox becomes if that request fails, and by when the
-    # request has to show that it is still there.
+    # Set if a request waits for this start. `undo_to` is the sandbox's state if the request fails, and `abandon_at`
+    # is the deadline that the request keeps extending while it is alive.
     undo_to = models.CharField(max_length=16, choices=State, blank=True, db_default="")
     abandon_at = models.DateTimeField(null=True)
 
@@ -249,5 +252,5 @@ class Run(models.Model):
             self.hold.covered_seconds,
             *((deadline - self.started_at).total_seconds() for deadline in deadlines),
         )
-        # A host's figure is a difference of floats, which can fall a hair short of a whole lease.
+        # A host's figure is a difference of floats, which can fall just short of a whole lease.
         return max(math.floor(seconds + 1e-6), 0)

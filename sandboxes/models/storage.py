@@ -13,7 +13,7 @@ from workspaces.models import ApiToken, Workspace
 
 
 class Stored(models.Model):
-    """A row outlives what it stands for, since history points at it."""
+    """A drive or a snapshot. The row stays after deletion, since history refers to it."""
 
     id = models.UUIDField(primary_key=True, default=uuid.uuid4)
     workspace = models.ForeignKey(Workspace, models.PROTECT, related_name="%(class)ss")
@@ -22,12 +22,12 @@ class Stored(models.Model):
     token = models.ForeignKey(ApiToken, models.SET_NULL, null=True, related_name="+")
     labels = models.JSONField(default=dict)
     created_at = models.DateTimeField(default=timezone.now)
-    # A drive has none until its first sandbox is placed.
+    # A drive has no host until its first sandbox is placed.
     host = models.ForeignKey(Host, models.PROTECT, null=True, related_name="%(class)ss")
     used_bytes = models.PositiveBigIntegerField(default=0)
     last_used_at = models.DateTimeField(null=True)
     deleted_at = models.DateTimeField(null=True)
-    # When the sweep is to remove it from its host, unless a request has seen to that first.
+    # When the sweep should erase the data from the host, unless a request has done so first.
     erase_at = models.DateTimeField(null=True, db_index=True)
 
     class Meta:
@@ -51,13 +51,13 @@ class Stored(models.Model):
 
 
 class Snapshot(Stored):
-    # False while its host is making it.
+    # False while the host is still saving the snapshot.
     is_ready = models.BooleanField(default=False)
     # A hash of the creator and their Idempotency-Key.
     idempotency_digest = models.CharField(max_length=64, blank=True, db_default="")
     source = models.ForeignKey(Sandbox, models.PROTECT, related_name="+")
     size = models.ForeignKey(Size, models.PROTECT, related_name="+")
     disk_gib = models.PositiveIntegerField()
-    # What it took to get the sandbox that far, and what the latest start from here took.
+    # How long the source sandbox took to set up, and how long the latest start from this snapshot took.
     setup_seconds = models.FloatField()
     start_seconds = models.FloatField(null=True)

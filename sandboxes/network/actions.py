@@ -1,4 +1,4 @@
-"""Changes the network policy of a sandbox or a workspace, at once for whatever is running."""
+"""Changes the network policy of a sandbox or a workspace. Running sandboxes get the change immediately."""
 
 import contextlib
 
@@ -20,11 +20,12 @@ _WITH_MACHINE = (State.STARTING, State.RUNNING)
 
 
 def set_network(*, actor: Actor, sandbox: Sandbox, policy: NetworkPolicy | None) -> Sandbox:
-    """None goes back to the workspace's default. If its host cannot be told, it keeps the policy that it had."""
+    """None restores the workspace's default. If the host cannot be reached, the sandbox keeps its old policy."""
     actor.require(Ability.MANAGE_SANDBOXES)
     check_permitted(policy, WorkspacePolicy.objects.get(pk=actor.workspace.id))
 
-    # The host hears first, so a failure leaves no record. The sweep takes back what it has without one.
+    # The host is told first, so a failure saves nothing. The sweep reverts a policy that a host has and the database
+    # lacks.
     proposed = Sandbox.objects.get(id=sandbox.id)
     proposed.network = policy and policy.model_dump()
     try:
@@ -40,14 +41,14 @@ def set_network(*, actor: Actor, sandbox: Sandbox, policy: NetworkPolicy | None)
         audit(actor, "sandbox.network", sandbox, network=describe(policy) if policy else "default")
         notify_pages(sandbox.workspace_id)
 
-    # The sweep may have taken it back in that moment, or another run may have begun.
+    # Apply it again: the sweep may have reverted the policy before it was saved, or another run may have begun.
     with contextlib.suppress(ApiError):
         _apply(sandbox)
     return sandbox
 
 
 def set_default_network(*, actor: Actor, policy: NetworkPolicy, enforced: bool) -> bool:
-    """Says whether every host heard. The sweep brings the others into line once they answer."""
+    """Returns whether every host got the change. The sweep updates the other hosts once they answer."""
     actor.require(Ability.MANAGE_WORKSPACE)
     with transaction.atomic():
         WorkspacePolicy.objects.filter(pk=actor.workspace.id).update(

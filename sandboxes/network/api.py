@@ -1,4 +1,4 @@
-"""The routes for network policies: a sandbox's own, what that has refused, and the workspace's rules."""
+"""The routes for a sandbox's network policy, its blocked connections, and the workspace policy."""
 
 from datetime import datetime
 from typing import Any, Literal
@@ -46,7 +46,9 @@ class BlockedConnectionList(BaseModel):
     refusals: list[BlockedConnectionSchema]
 
 
-@router.put("/sandboxes/{sandbox}/network", response=SandboxSchema, summary="Change its network policy")
+@router.put(
+    "/sandboxes/{sandbox}/network", response=SandboxSchema, summary="Change a sandbox's network policy"
+)
 def change_network(request: ApiRequest, sandbox: str, payload: NewNetwork) -> SandboxSchema:
     actor, found = request.auth, find_sandbox(request.auth, sandbox)
     return SandboxSchema.of(
@@ -57,7 +59,7 @@ def change_network(request: ApiRequest, sandbox: str, payload: NewNetwork) -> Sa
 @router.get(
     "/sandboxes/{sandbox}/refusals",
     response=BlockedConnectionList,
-    summary="List the destinations it was refused",
+    summary="List a sandbox's blocked connections",
 )
 def list_blocked_connections(request: ApiRequest, sandbox: str) -> Any:
     return {"refusals": blocked_connections_of(find_sandbox(request.auth, sandbox))}
@@ -84,7 +86,7 @@ def show_workspace_policy(request: ApiRequest) -> WorkspacePolicySchema:
     summary="Change the workspace's network default",
 )
 def change_default_network(request: ApiRequest, payload: NewDefaultNetwork) -> Status[WorkspacePolicySchema]:
-    """The answer is 202 if a host did not answer. Its sandboxes follow the default once it does."""
+    """The response is 202 if a host did not answer. That host's sandboxes get the new default once it answers."""
     policy = parse_policy(payload.mode, payload.allow) or NetworkPolicy()
     has_reached_all = set_default_network(actor=request.auth, policy=policy, enforced=payload.enforced)
     return Status(200 if has_reached_all else 202, show_workspace_policy(request))

@@ -17,7 +17,7 @@ _HOST_NAME = re.compile(r"(\*\.)?([a-z0-9_]([a-z0-9_-]{0,62})\.)*[a-z][a-z0-9-]{
 
 
 def parse_policy(mode: str | None, allow: Sequence[str] = ()) -> NetworkPolicy | None:
-    """None follows the workspace's default. A list without a mode is an allow-list."""
+    """Returns None for the workspace's default. A list without a mode is an allow-list."""
     words = [word for entry in allow for word in re.split(r"[\s,;]+", trim_pasted(entry)) if word]
     mode = (mode or "").strip().lower() or ("allow" if words else "default")
     if mode not in ("open", "none", "allow", "default"):
@@ -64,7 +64,7 @@ def describe(policy: NetworkPolicy) -> str:
 
 
 def _entry(word: str) -> str:
-    """A pasted URL stands for its host."""
+    """Normalizes one entry of an allow-list. A pasted URL becomes its host."""
     try:
         text = urlsplit(word).hostname or "" if "://" in word else word
         if re.fullmatch(r"[0-9./]+", text):

@@ -18,7 +18,7 @@ from workspaces.auth.roles import Ability
 
 
 def bill_once_persistent(sandbox: Sandbox) -> int | None:
-    """What the run that is under way would cost so far, at its own price. None if there is no such run."""
+    """Returns what the current run would cost so far if the sandbox were persistent, or None if it is not running."""
     if not (run := sandbox.live_run) or run.stop_requested_at:
         return None
     step = price_list_at(clock.now()).persistent_increment_seconds
@@ -26,7 +26,7 @@ def bill_once_persistent(sandbox: Sandbox) -> int | None:
 
 
 def make_persistent(*, actor: Actor, sandbox: Sandbox, ttl: str | float | None = None) -> Sandbox:
-    """It needs no credit. `ttl` counts from the first start, as it did before."""
+    """Makes a sandbox persistent, which needs no credit. `ttl` still counts from the first start."""
     actor.require(Ability.MANAGE_SANDBOXES)
     with locked(sandbox.id) as sandbox:
         lifetime = parse_ttl(ttl, persistent=True, since=sandbox.first_started_at)

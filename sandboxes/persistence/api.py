@@ -12,10 +12,12 @@ router = Router(tags=["Sandboxes"])
 
 
 class Lifetime(Body):
-    ttl: StrictFloat | str | None = Field(None, description="From the first start. The default is `30d`.")
+    ttl: StrictFloat | str | None = Field(
+        None, description="Counted from the first start. The default is `30d`."
+    )
 
 
-@router.post("/sandboxes/{sandbox}/persist", response=SandboxSchema, summary="Make it persistent")
+@router.post("/sandboxes/{sandbox}/persist", response=SandboxSchema, summary="Make a sandbox persistent")
 def persist(request: ApiRequest, sandbox: str, payload: Lifetime | None = None) -> SandboxSchema:
     actor, ttl = request.auth, payload.ttl if payload else None
     return SandboxSchema.of(

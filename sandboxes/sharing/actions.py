@@ -1,4 +1,4 @@
-"""Who may use a sandbox, and how a member gets a stopped one started."""
+"""Sets who may use a sandbox, and lets a member ask for a stopped sandbox to be started."""
 
 from collections.abc import Sequence
 from typing import Literal
@@ -21,7 +21,7 @@ def set_access(
     only: Sequence[str] | Literal["everyone"] | None = None,
     start_on_connect: bool | None = None,
 ) -> Sandbox:
-    """None leaves a setting as it is. Owners and admins can always use it, so no names means them alone."""
+    """None leaves a setting unchanged. Owners and admins always have access, so an empty `only` allows just them."""
     actor.require(Ability.MANAGE_SANDBOXES)
     if hasattr(sandbox, "task"):
         raise ApiError("conflict", "A task's sandbox holds its secrets, and stays closed to members.")
@@ -45,7 +45,7 @@ def set_access(
 
 
 def ask_to_start(*, actor: Actor, sandbox: Sandbox) -> Sandbox:
-    """Admins see it on their pages until the sandbox has started."""
+    """Records a request to start. Admins see the request on their pages until the sandbox has started."""
     actor.require(Ability.USE_SANDBOXES)
     with locked(sandbox.id) as sandbox:
         if sandbox.state not in (State.STOPPED, State.FAILED):

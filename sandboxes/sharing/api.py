@@ -14,23 +14,23 @@ router = Router(tags=["Access"])
 
 
 class Access(Body):
-    """What is left out stays as it is."""
+    """An omitted field stays unchanged."""
 
     only: list[str] | Literal["everyone"] | None = Field(
         None,
-        description="`everyone`, or the members who may use it. An empty list leaves only owners and admins.",
+        description="`everyone`, or the members who may use the sandbox. An empty list leaves only owners and admins.",
     )
     start_on_connect: bool | None = None
 
 
-@router.put("/sandboxes/{sandbox}/access", response=SandboxSchema, summary="Choose who may use it")
+@router.put("/sandboxes/{sandbox}/access", response=SandboxSchema, summary="Choose who may use a sandbox")
 def change_access(request: ApiRequest, sandbox: str, payload: Access) -> SandboxSchema:
     changed = set_access(actor=request.auth, sandbox=find_sandbox(request.auth, sandbox), **dict(payload))
     return SandboxSchema.of(changed, request.auth)
 
 
 @router.post(
-    "/sandboxes/{sandbox}/ask-to-start", response=SandboxSchema, summary="Ask the admins to start it"
+    "/sandboxes/{sandbox}/ask-to-start", response=SandboxSchema, summary="Ask the admins to start a sandbox"
 )
 def ask(request: ApiRequest, sandbox: str) -> SandboxSchema:
     return SandboxSchema.of(

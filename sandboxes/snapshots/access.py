@@ -1,4 +1,4 @@
-"""The only way to a workspace's snapshots."""
+"""Access checks for snapshots. Pages and the API find a snapshot only through these functions."""
 
 from django.db.models import QuerySet
 
@@ -22,6 +22,6 @@ def find_snapshot(actor: Actor, reference: str) -> Snapshot:
 
 
 def lock_snapshot(actor: Actor, reference: str) -> Snapshot:
-    """Nobody can delete it until the transaction ends."""
+    """Finds a snapshot, and keeps it from being deleted until the transaction ends."""
     locking = visible_snapshots(actor).select_for_update(no_key=True, of=["self"])
     return find_stored(locking, actor.workspace.snapshots.filter(is_ready=True), actor, reference)

@@ -28,9 +28,9 @@ from workspaces.auth.roles import Ability
 
 
 def save_snapshot(*, actor: Actor, sandbox: Sandbox, name: str, idempotency_key: str = "") -> Snapshot:
-    """A running sandbox goes on. Its drives and variables are no part of it.
+    """Saves a snapshot. A running sandbox keeps running, and its drives and variables are not included.
 
-    The same key again returns the same snapshot, and finishes one whose request was cut short.
+    Repeating an idempotency key returns the same snapshot, and finishes it if its request was interrupted.
     """
     actor.require(Ability.MANAGE_SANDBOXES)
     name, digest = clean_name(name), key_digest(actor, idempotency_key)
@@ -45,7 +45,7 @@ def save_snapshot(*, actor: Actor, sandbox: Sandbox, name: str, idempotency_key:
     except ApiError:
         unfinished.update(deleted_at=timezone.now(), erase_at=timezone.now())
         snapshot.refresh_from_db()
-        # Another request with the same key may have finished it.
+        # Another request with the same key may have finished the snapshot.
         if not snapshot.is_ready:
             raise
         return snapshot
@@ -54,7 +54,7 @@ def save_snapshot(*, actor: Actor, sandbox: Sandbox, name: str, idempotency_key:
 
 
 def delete_snapshot(*, actor: Actor, snapshot: Snapshot) -> Snapshot:
-    """Sandboxes that were made from it have their own disks, and are not affected."""
+    """Deletes a snapshot. Sandboxes that were created from it have their own disks, and are not affected."""
     require_change(actor, snapshot)
     with transaction.atomic():
         snapshot = Snapshot.objects.select_for_update(no_key=True).get(id=snapshot.id)
@@ -75,7 +75,7 @@ def delete_snapshot(*, actor: Actor, snapshot: Snapshot) -> Snapshot:
 
 
 def _earlier_attempt(sandbox: Sandbox, name: str, digest: str) -> Snapshot | None:
-    """One that was given up does not count."""
+    """Returns the snapshot that has this idempotency key, ignoring abandoned attempts."""
     if not digest:
         return None
 
@@ -134,7 +134,7 @@ def _finish(actor: Actor, snapshot_id: UUID, used_bytes: int) -> Snapshot:
 
 
 def _setup_seconds(sandbox: Sandbox) -> float:
-    """The time that its commands took. If someone worked in a terminal, all the time that it has run."""
+    """Estimates setup time: the time that commands took or, if a terminal was opened, the whole running time."""
     commands = listed_commands(sandbox).aggregate(total=Sum(F("ended_at") - F("started_at")))["total"]
     ran = sum(
         ((run.ended_at or timezone.now()) - run.started_at for run in sandbox.runs.all() if run.started_at),
@@ -146,7 +146,7 @@ def _setup_seconds(sandbox: Sandbox) -> float:
 
 
 def abandon_expired_snapshots() -> None:
-    """Gives up those whose requests have died, which frees their names."""
+    """Abandons the unfinished snapshots whose requests have died, which frees their names."""
     now = timezone.now()
-    lapsed = Snapshot.objects.filter(is_ready=False, deleted_at=None, erase_at__lte=now)
-    lapsed.update(deleted_at=now)
+    expired = Snapshot.objects.filter(is_ready=False, deleted_at=None, erase_at__lte=now)
+    expired.update(deleted_at=now)

@@ -21,8 +21,8 @@ class SnapshotSchema(StoredSchema):
     source: str
     size: str
     disk_gib: int
-    setup_seconds: float = Field(description="What it took to get the source that far.")
-    start_seconds: float | None = Field(description="What the latest start from it took.")
+    setup_seconds: float = Field(description="How long the source sandbox took to set up.")
+    start_seconds: float | None = Field(description="How long the latest start from this snapshot took.")
 
     @classmethod
     def of(cls, snapshots: Sequence[Snapshot]) -> list["SnapshotSchema"]:

@@ -1,1 +1,1 @@
-"""The SSH gateway. It ends the connection itself, so no guest runs an sshd or has a port."""
+"""The SSH gateway. SSH connections terminate here, so no guest runs an sshd or exposes a port."""

@@ -1,8 +1,8 @@
 """Accepts SSH connections, and turns each channel into a command through the same actions as the API.
 
-The SSH user name is the target, as `[USER@]NAME[.WORKSPACE]`. One block of `ssh_config` cannot put a host's name
-there, so a client may instead send the line `SANDGLASS TARGET` before anything else. With `:~` after the target,
-SFTP starts in the user's home folder.
+The SSH user name is the target, written as `[USER@]NAME[.WORKSPACE]`. A single `ssh_config` block cannot put the host
+name into the user name, so a client may instead send the line `SANDGLASS TARGET` before anything else. With `:~`
+after the target, SFTP starts in the user's home folder.
 """
 
 import asyncio
@@ -29,8 +29,8 @@ from workspaces.ssh_keys.actions import user_with_key
 
 MAX_CONNECTIONS = 1000
 LOGIN_SECONDS = 30
-# Some clients say nothing until the server has.
-FIRST_WORD_SECONDS = 1
+# Some clients send nothing until the server has spoken, so the wait for a preamble is limited.
+PREAMBLE_SECONDS = 1
 
 _PREAMBLE = b"SANDGLASS "
 
@@ -67,7 +67,7 @@ class Caller(asyncssh.SSHServer):
         return True
 
     async def validate_public_key(self, username: str, key: asyncssh.SSHKey) -> bool:
-        """A client may ask about keys that it does not hold, so all that one connection offers must be one user's."""
+        """A client may ask about keys that it does not hold, so a connection accepts the keys of only one user."""
         try:
             user = await in_thread(user_with_key, key.get_fingerprint())
         except ApiError:
@@ -82,7 +82,10 @@ class Caller(asyncssh.SSHServer):
         return True
 
     def get_kbdint_challenge(self, username: str, lang: str, submethods: str) -> bool:
-        """It lets nobody in. A client tries it once its keys are refused, which is the moment to say why."""
+        """Never authenticates anyone.
+
+        A client tries this method after its keys fail, so this is when to explain why.
+        """
         if not self._has_advised:
             page = settings.PUBLIC_URL + reverse("ssh_keys")
             self._connection.send_auth_banner(f"Sandglass knows none of your keys. Add one at {page}\n")
@@ -111,7 +114,7 @@ class Caller(asyncssh.SSHServer):
         return await CommandStream.open(command)
 
     async def _watch(self) -> None:
-        """Someone who has no access to begin with hears why from their first session."""
+        """Starts watching for lost access. A user who has no access at all gets the error from their first session."""
         with contextlib.suppress(ApiError):
             if self._guard is None:
                 actor = await in_thread(self._permitted_actor)
@@ -130,7 +133,7 @@ class Caller(asyncssh.SSHServer):
         return actor
 
     def _find_actor(self) -> Actor:
-        """The key and the role are looked at afresh each time."""
+        """Checks the key and the role again on every call."""
         return find_actor(user_with_key(self._signed_with), self._target.workspace, address=self._address)
 
     def _end(self, error: ApiError) -> None:
@@ -173,7 +176,7 @@ async def _read_preamble(connection: socket.socket) -> str:
     loop, readable = asyncio.get_running_loop(), asyncio.Event()
     loop.add_reader(connection, readable.set)
     try:
-        await asyncio.wait_for(readable.wait(), FIRST_WORD_SECONDS)
+        await asyncio.wait_for(readable.wait(), PREAMBLE_SECONDS)
     except TimeoutError:
         return ""
     finally:

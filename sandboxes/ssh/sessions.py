@@ -1,4 +1,4 @@
-"""Carries one SSH channel to a command and back, each side at the other's pace."""
+"""Connects one SSH channel to a command, with flow control in both directions."""
 
 import asyncio
 import contextlib

@@ -14,7 +14,7 @@ T = TypeVar("T", bound=Stored)
 
 
 def require_change(actor: Actor, stored: Stored) -> None:
-    """An agent may start from the team's snapshots and read its drives, but changes only its own."""
+    """An agent may start from the workspace's snapshots and read its drives, but may change only those it created."""
     actor.require(Ability.MANAGE_SANDBOXES)
     if actor.agent_token and stored.token_id != actor.agent_token.id:
         raise ApiError(

@@ -1,4 +1,4 @@
-"""Deletes what is stored: in the database at once, and on its host as soon as that answers."""
+"""Deletes stored data: immediately in the database, and on the host as soon as the host answers."""
 
 import logging
 from datetime import timedelta
@@ -19,7 +19,7 @@ RETRY_AFTER = timedelta(minutes=1)
 
 
 def mark_deleted(stored: Stored) -> None:
-    """The caller has locked it. Its cost ends now."""
+    """Marks a drive or a snapshot as deleted, and stops charging for it. The caller has locked the row."""
     stored.deleted_at = timezone.now()
     stored.erase_at = stored.deleted_at + RETRY_AFTER if stored.host_id else None
     stored.save(update_fields=["deleted_at", "erase_at"])
@@ -45,7 +45,7 @@ def erase(stored: Stored | Disk) -> None:
 
 
 def erase_due(deleted: QuerySet[Any]) -> None:
-    """Erases those of these rows whose time has come. The conditional update gives each to one worker."""
+    """Erases the rows of `deleted` that are due. A conditional update makes sure that only one worker gets each."""
     now = timezone.now()
     due = deleted.filter(erase_at__lte=now)
     for stored in due.exclude(host__address="").select_related("host"):

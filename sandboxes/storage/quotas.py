@@ -9,7 +9,7 @@ MAX_OF_A_KIND = 1000
 
 
 def check_limits_for(actor: Actor, kind: str, count: int) -> None:
-    """Before another drive or snapshot, of which there are `count`."""
+    """Checks that another drive or snapshot may be created. `count` is how many of that kind exist."""
     if count >= MAX_OF_A_KIND:
         raise ApiError("no_capacity", f"A workspace has at most {MAX_OF_A_KIND:,} {kind}s. Delete one first.")
     check_quota(WorkspacePolicy.objects.get(pk=actor.workspace.id))
@@ -17,7 +17,7 @@ def check_limits_for(actor: Actor, kind: str, count: int) -> None:
 
 
 def check_quota(workspace_policy: WorkspacePolicy) -> None:
-    """What is stored already stays, and existing sandboxes still start, so that they can make room."""
+    """Blocks only new storage. Existing data stays and existing sandboxes still start, so users can free space."""
     quota = workspace_policy.storage_quota_gib
     if quota is not None and meters.stored_bytes(workspace_policy.pk) > quota * 2**30:
         message = (

@@ -19,7 +19,7 @@ class StoredSchema(BaseModel):
     creator: str
     created_at: datetime
     last_used_at: datetime | None
-    cost: DecimalText = Field(description="All that it has been charged. Storage is charged each hour.")
+    cost: DecimalText = Field(description="The total charged so far. Storage is charged each hour.")
 
 
 def stored_fields(stored: Stored, cost: int) -> dict[str, Any]:

@@ -1,4 +1,4 @@
-"""The only way to a workspace's tasks."""
+"""Access checks for tasks. Pages and the API find a task only through these functions."""
 
 from django.db.models import QuerySet
 
@@ -17,7 +17,7 @@ def visible_tasks(actor: Actor) -> QuerySet[Task]:
 
 
 def find_task(actor: Actor, reference: str) -> Task:
-    """By id, or the newest of that name."""
+    """Finds a task by id, or the newest task with that name."""
     tasks, name = visible_tasks(actor).order_by("-created_at"), reference.strip().lower()
     if task_id := as_id(reference):
         task = tasks.filter(id=task_id).first()

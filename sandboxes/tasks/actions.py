@@ -33,7 +33,7 @@ MAX_TITLE_CHARACTERS = 200
 
 @dataclass(frozen=True)
 class TaskRequest:
-    """What someone asked for, as they typed it. None picks the default."""
+    """The options for a new task, as the user typed them. None selects the default."""
 
     repo: str
     command: str
@@ -54,9 +54,9 @@ class TaskRequest:
 
 
 def create_task(*, actor: Actor, options: TaskRequest) -> Task:
-    """Returns once its sandbox is paid for. The workers do the rest."""
+    """Returns once credit is reserved for the task's sandbox. The workers do the rest."""
     actor.require(Ability.MANAGE_SANDBOXES)
-    task = _draft(options)
+    task = _build_task(options)
     shared = ("repo", "branch", "env", "labels", "size", "snapshot", "network", "allow")
     wanted = actions.CreateRequest(
         name=options.name or f"task-{secrets.token_hex(3)}",
@@ -85,9 +85,9 @@ def create_task(*, actor: Actor, options: TaskRequest) -> Task:
 
 @transaction.atomic
 def cancel_task(*, actor: Actor, task: Task) -> Task:
-    """What it has changed so far is still saved."""
+    """Cancels a task. The changes that it has made so far are still saved."""
     actor.require(Ability.MANAGE_SANDBOXES)
-    # Saving is not interrupted, but the wait for a pull request after it is.
+    # Cancelling does not interrupt saving, but does end the wait for a pull request afterwards.
     cancellable = Task.objects.filter(
         ~Q(state=Task.State.SAVING) | Q(is_pushed=True), ended_at=None, cancelled_by=""
     )
@@ -98,12 +98,12 @@ def cancel_task(*, actor: Actor, task: Task) -> Task:
     return task
 
 
-def _draft(options: TaskRequest) -> Task:
+def _build_task(options: TaskRequest) -> Task:
     if not options.repo.strip():
         raise ApiError("invalid", "A task needs a repository. Give its address.", field="repo")
     if not options.command.strip():
         raise ApiError("invalid", "The command is empty. Give a shell line.", field="command")
-    # They are stored as text, which has no room for bytes that are not UTF-8.
+    # These values are stored as text, which cannot hold bytes that are not UTF-8.
     texts = (options.command, options.prompt, options.title or "")
     line, prompt, title = (text.encode(errors="replace").decode() for text in texts)
     check_strings([line], {**options.env, "SANDGLASS_PROMPT": prompt})
@@ -149,7 +149,7 @@ def _check_branches(sandbox: Sandbox, options: TaskRequest) -> None:
 
 
 def _limit_run(sandbox: Sandbox, task: Task) -> None:
-    """The host enforces this, so both limits hold while the workers are down."""
+    """Limits the run's length. The host enforces it, so the time and spend limits apply while the workers are down."""
     assert sandbox.run
     tariff, seconds = sandbox.run.hold.tariff, task.time_limit_seconds + OVERHEAD_SECONDS
     if task.spend_limit is not None:

@@ -28,10 +28,12 @@ class NewTask(Body):
     base: str | None = Field(None, description="The branch to start from. The default is the repository's.")
     branch: str | None = Field(None, description="The new branch. The default is `sandglass/NAME`.")
     name: str | None = None
-    title: str | None = Field(None, description="Of the commit and the pull request.")
-    prompt: str = Field("", description="The command finds it in `SANDGLASS_PROMPT`.")
+    title: str | None = Field(None, description="The title of the commit and the pull request.")
+    prompt: str = Field("", description="Passed to the command in `SANDGLASS_PROMPT`.")
     pull_request: bool = False
-    time_limit: StrictFloat | str | None = Field(None, description="The default is `1h`, and the most `7h`.")
+    time_limit: StrictFloat | str | None = Field(
+        None, description="The default is `1h`, and the maximum is `7h`."
+    )
     spend_limit: str | None = None
     env: dict[str, str] = Field({}, description="Stored encrypted until the task ends, and never shown.")
     labels: dict[str, str] = {}
@@ -52,7 +54,7 @@ class TaskSchema(BaseModel):
     branch: str
     command: str
     sandbox_id: UUID
-    command_id: UUID | None = Field(description="While the task runs, its output can be followed by this.")
+    command_id: UUID | None = Field(description="The command to attach to for the running task's output.")
     exit_code: int | None
     commit: str | None
     pushed: bool
@@ -112,16 +114,16 @@ def show(request: ApiRequest, task: str) -> TaskSchema:
     return TaskSchema.of(find_task(request.auth, task))
 
 
-@router.post("/tasks/{task}/cancel", response=TaskSchema, summary="End its command, and save what it changed")
+@router.post("/tasks/{task}/cancel", response=TaskSchema, summary="Cancel a task, and save its changes")
 def cancel(request: ApiRequest, task: str) -> TaskSchema:
     return TaskSchema.of(cancel_task(actor=request.auth, task=find_task(request.auth, task)))
 
 
-@router.get("/tasks/{task}/log", summary="Download its output so far")
+@router.get("/tasks/{task}/log", summary="Download a task's output so far")
 def log(request: ApiRequest, task: str) -> StreamingHttpResponse:
     return download_log(find_task(request.auth, task))
 
 
-@router.get("/tasks/{task}/patch", summary="Download its changes, for `git apply`")
+@router.get("/tasks/{task}/patch", summary="Download a task's changes, for `git apply`")
 def patch(request: ApiRequest, task: str) -> StreamingHttpResponse:
     return download_patch(find_task(request.auth, task))

@@ -15,7 +15,7 @@ _CHUNK_BYTES = 256 * 1024
 
 
 def download_log(task: Task) -> StreamingHttpResponse:
-    """As far as it has got."""
+    """Downloads the task's output so far."""
     if not task.log and (command := Command.objects.filter(id=task.command_id or task.id).first()):
         return download_output(command, name=f"{task}.log")
     if not task.log and task.command_id:

@@ -35,7 +35,7 @@ def keep_patch(task: Task) -> None:
 
 
 def forget_old_files() -> None:
-    """A patch that was never pushed is the only copy of the work, and stays."""
+    """Deletes old logs and patches. A patch that was never pushed is the only copy of the work, so it is kept."""
     old = Task.objects.filter(ended_at__lt=timezone.now() - timedelta(days=settings.TASK_FILES_DAYS))
     for task in old.exclude(log=""):
         task.log.delete()
@@ -44,17 +44,17 @@ def forget_old_files() -> None:
 
 
 def _store(task: Task, stored: FieldFile, kind: str, chunks: Iterable[bytes]) -> None:
-    """What is over the limit is not kept at all, since part of a patch is of no use."""
-    with tempfile.TemporaryFile() as draft:
+    """A file over the limit is not kept at all, since part of a patch is useless."""
+    with tempfile.TemporaryFile() as temporary:
         for chunk in chunks:
-            draft.write(chunk)
-            if draft.tell() > MAX_BYTES:
+            temporary.write(chunk)
+            if temporary.tell() > MAX_BYTES:
                 return
-        # Two workers may have copied it, and the lock lets the first keep its file.
+        # Two workers may both have copied the file. Under the lock, only the first stores its copy.
         with transaction.atomic():
             name = getattr(Task.objects.select_for_update(no_key=True).get(id=task.id), kind).name
             if not name:
                 stored.storage.delete(name := f"tasks/{task.id}.{kind}")
-                name = stored.storage.save(name, File(draft))
+                name = stored.storage.save(name, File(temporary))
                 Task.objects.filter(id=task.id).update(**{kind: name})
     setattr(task, kind, name)

@@ -1,9 +1,10 @@
-"""Commits a task's changes, and finds the work that its branch cannot carry.
+"""Commits a task's changes, and finds the work that pushing its branch would not save.
 
-The guest's Python runs this text in /workspace, so it imports only the standard library.
+The guest's Python runs this text in /workspace, so it imports only the standard library. It has two commands.
 
-    survey                           notes what is there before the command runs
-    save PATCH_FILE REMOTE TITLE     commits, writes the patch, and prints a JSON report
+`survey` records what exists before the task's command runs.
+
+`save PATCH_FILE REMOTE TITLE` commits, writes the patch, and prints a JSON report.
 """
 
 import hashlib
@@ -18,13 +19,13 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 START = "refs/sandglass/start"
-NAMED_AT_MOST = 8
-# The git proxy may wait for two minutes at a rate limit.
+MAX_NAMED = 8
+# The git proxy may wait for up to two minutes when it is rate-limited.
 REMOTE_SECONDS = 150
-# However many remotes are silent, the step has to end with its report.
+# However many remotes fail to answer, the step has to finish in time to print its report.
 ALL_REMOTES_SECONDS = 360
 
-# It is kept in .git, since the command may well empty /tmp.
+# The survey's file is kept in .git, since the task's command may empty /tmp.
 _SURVEY = "sandglass-survey"
 _KINDS_OF_REF = {"heads": "the branch", "tags": "the tag", "notes": "the notes"}
 _SETTINGS = (
@@ -41,7 +42,7 @@ class Repository:
         self.folder, self._index = folder, index
 
     def git(self, *arguments: str, stdin: str = "", check: bool = True, seconds: int | None = None) -> str:
-        # Without the ceiling, git would take a folder whose .git is broken for a part of the one above.
+        # Without the ceiling, git would treat a folder with a broken .git as part of the repository above it.
         variables = {"GIT_CEILING_DIRECTORIES": str(self.folder.parent), "GIT_TERMINAL_PROMPT": "0"}
         variables |= {"GIT_INDEX_FILE": self._index} if self._index else {}
         argv = ["git", *(part for setting in _SETTINGS for part in ("-c", setting)), *arguments]
@@ -62,7 +63,7 @@ class Repository:
         return self.folder / self.git("rev-parse", "--git-path", name)
 
     def resolve(self, name: str) -> str:
-        """Empty if there is no such object."""
+        """Returns the object's id, or an empty string if there is no such object."""
         return self.git("rev-parse", "--quiet", "--verify", name, check=False)
 
     def refs(self, *prefixes: str) -> dict[str, str]:
@@ -70,17 +71,21 @@ class Repository:
         return dict(line.split(" ") for line in lines if line)
 
     def pushed(self, refs: str) -> list[str]:
-        """The commits that were pushed from here to those remote branches, the latest first."""
+        """Returns the commits that this repository pushed to the remote branches in `refs`, newest first."""
         return self.git("log", "-g", "--format=%H", "--grep-reflog=update by push", refs, check=False).split()
 
     def fetched(self) -> set[str]:
-        """The tips that came from a remote. A push is no proof, since it may have gone to a local folder."""
+        """Returns the tips that were fetched from a remote.
+
+        Pushed tips do not count: the target may be a local folder.
+        """
         return set(self.refs("refs/remotes").values()) - set(self.pushed("--remotes"))
 
     def cloned_refs(self) -> dict[str, str]:
-        """What `git clone` brought, or nothing if that can no longer be told.
+        """Returns the refs that `git clone` fetched, or nothing if they can no longer be identified.
 
-        It packs the refs, and only then makes a branch and writes its settings. A later packing shows in either.
+        A clone packs its refs before it creates a branch and writes its config. So the refs have been packed again if
+        the file holds a branch or is newer than the config.
         """
         packed = self.own_file("packed-refs")
         if not packed.exists() or packed.stat().st_mtime_ns > self.own_file("config").stat().st_mtime_ns:
@@ -90,7 +95,7 @@ class Repository:
         return {} if any(ref.startswith("refs/heads/") for ref in refs) else refs
 
     def not_within(self, tips: Iterable[str], others: Iterable[str]) -> set[str]:
-        """The commits that `tips` lead to and `others` do not."""
+        """Returns the commits that are reachable from `tips` and not from `others`."""
         names = [*tips, *(f"^{other}" for other in others if other)]
         return set(self.git("rev-list", "--ignore-missing", "--stdin", stdin="\n".join([*names, ""])).split())
 
@@ -102,7 +107,7 @@ class Repository:
         return merged == self.resolve(f"{commit}^{{tree}}")
 
     def worktrees(self) -> list["Repository"]:
-        """The linked ones whose folder still exists."""
+        """Returns the linked worktrees whose folders still exist."""
         lines = self.records("worktree", "list", "--porcelain")
         folders = [Path(line.removeprefix("worktree ")) for line in lines if line.startswith("worktree ")]
         return [Repository(folder) for folder in folders[1:] if folder.exists()]
@@ -112,11 +117,11 @@ class Repository:
         return [entry.partition("\t")[2] for entry in entries if entry.startswith("160000 ")]
 
     def untracked(self) -> list[str]:
-        """A repository among them ends with a slash."""
+        """Returns the untracked paths. The path of a nested repository ends with a slash."""
         return self.records("ls-files", "--others", "--exclude-standard")
 
     def nested(self) -> list[str]:
-        """The repositories in its folder that it neither tracks nor ignores."""
+        """Returns the repositories inside this one that it neither tracks nor ignores."""
         return [path.removesuffix("/") for path in self.untracked() if path.endswith("/")]
 
     def uncommitted(self) -> list[Path]:
@@ -125,25 +130,25 @@ class Repository:
         return [self.folder / path for path in [*shown, *self.hidden_edits()]]
 
     def hidden_edits(self) -> dict[str, str]:
-        """The changed files that git was told to overlook, each with its mark."""
-        marks, entries = {}, []
+        """Returns the changed files that git was told to overlook, each with its index flag."""
+        flags, entries = {}, []
         for record in self.records("ls-files", "--stage", "-v"):
             letter, entry, path = record[0], record[2:], record.partition("\t")[2]
-            # What a sparse checkout leaves out is not deleted.
+            # A file that a sparse checkout leaves out does not count as deleted.
             if letter == "h" or (letter in "Ss" and os.path.lexists(self.folder / path)):
-                marks[path] = "assume-unchanged" if letter == "h" else "skip-worktree"
+                flags[path] = "assume-unchanged" if letter == "h" else "skip-worktree"
                 entries.append(f"{entry}\0")
-        if not marks:
+        if not flags:
             return {}
         with tempfile.TemporaryDirectory(dir=self.own_file("index").parent) as scratch:
-            unmarked = Repository(self.folder, index=f"{scratch}/index")
-            unmarked.git("update-index", "-z", "--index-info", stdin="".join(entries))
-            unmarked.git("update-index", "-q", "--refresh")
-            changed = unmarked.records("diff-files", "--name-only", "--ignore-submodules=dirty")
-        return {path: marks[path] for path in changed}
+            unflagged = Repository(self.folder, index=f"{scratch}/index")
+            unflagged.git("update-index", "-z", "--index-info", stdin="".join(entries))
+            unflagged.git("update-index", "-q", "--refresh")
+            changed = unflagged.records("diff-files", "--name-only", "--ignore-submodules=dirty")
+        return {path: flags[path] for path in changed}
 
     def loose_tips(self) -> Iterator[tuple[str, str]]:
-        """Commits that no branch needs to lead to, each after the words for it."""
+        """Yields a description and an id for each stash and detached commit, which may be on no branch."""
         for stash in self.git("stash", "list", "--format=%H %P").splitlines():
             commit, _, _, *untracked = stash.split()
             yield from (("a stash", each) for each in (commit, *untracked))
@@ -159,7 +164,7 @@ class Repository:
 
 
 class Search:
-    """Looks for work that is only in this sandbox. `known` is what an earlier search found, and is passed over."""
+    """Finds work that exists only in this sandbox. `known` is what an earlier search found, which is ignored."""
 
     def __init__(self, known: Iterable[str] = (), *, asks_remotes: bool = True) -> None:
         self.found: set[str] = set()
@@ -168,7 +173,7 @@ class Search:
         self._deadline = time.monotonic() + ALL_REMOTES_SECONDS
 
     def inside(self, repository: Repository, recorded_in: str) -> dict[str, str]:
-        """For each submodule or nested repository with such work, its path and the words for it."""
+        """Returns the path and a description of each submodule or nested repository that holds unsaved work."""
         declared = repository.git("config", "-f", ".gitmodules", "--get-regexp", r"\.path$", check=False)
         worktrees = {each.folder for each in repository.worktrees()}
         places = {}
@@ -181,18 +186,23 @@ class Search:
                 head = Repository(folder).resolve("HEAD")
                 if self._is_new(folder, "HEAD", head) | self._has_work(folder, head):
                     places[path] = f"the nested repository {path}"
-        return {path: words + self._doubt(repository.folder / path) for path, words in places.items()}
+        return {
+            path: description + self._caveat(repository.folder / path) for path, description in places.items()
+        }
 
     def hidden(self, top: Repository) -> list[str]:
-        """The words for its hidden edits. They are not committed, since such a mark often guards a secret."""
+        """Describes the edits that an index flag hides.
+
+        They are not committed, since such a flag often guards a secret.
+        """
         return [
-            f"the {mark} file {path}"
-            for path, mark in top.hidden_edits().items()
+            f"the {flag} file {path}"
+            for path, flag in top.hidden_edits().items()
             if self._has_new_files(top.folder, [top.folder / path])
         ]
 
     def aside(self, repository: Repository, saved: str, remote: str, own_ref: str = "") -> list[str]:
-        """The words for its refs, stashes and worktrees that neither the commit `saved` nor a remote holds."""
+        """Describes the refs, stashes and worktrees whose work is neither in the commit `saved` nor on a remote."""
         places, tips, tags = [], [*repository.loose_tips()], {}
         cloned, fetched = repository.cloned_refs(), repository.fetched()
         for ref, target in repository.refs(*(f"refs/{kind}" for kind in _KINDS_OF_REF)).items():
@@ -206,26 +216,28 @@ class Search:
             if self._has_new_files(worktree.folder, worktree.uncommitted()):
                 places.append(f"the worktree {worktree.folder}")
 
-        tips = [(words, tip) for words, tip in tips if self._is_new(repository.folder, "commit", tip)]
-        # A later fetch may prune these, and leave a local branch as the only way to one.
+        tips = [
+            (description, tip) for description, tip in tips if self._is_new(repository.folder, "commit", tip)
+        ]
+        # Remember the fetched tips. A later fetch may prune one, and leave it reachable only from a local branch.
         self.found.update(_digest(repository.folder, "commit", tip) for tip in fetched)
         elsewhere = {saved, repository.resolve(START), *fetched, *cloned.values()}
         only_here = repository.not_within((tip for _, tip in tips), elsewhere)
         if self._asks_remotes and (only_here or tags):
-            theirs = self._ask(repository, remote)
+            theirs = self._remote_refs(repository, remote)
             # The push is about to replace what the task's own branch holds.
             theirs.pop(own_ref, None)
             only_here = repository.not_within(only_here, {*elsewhere, *theirs.values()})
             tags = {ref: target for ref, target in tags.items() if theirs.get(ref) != target}
 
-        doubt = self._doubt(repository.folder)
-        for words, tip in tips:
+        caveat = self._caveat(repository.folder)
+        for description, tip in tips:
             if tip in only_here and not (saved and repository.has_changes_of(saved, tip)):
-                places.append(words + doubt)
-        return places + [f"the tag {ref.removeprefix('refs/tags/')}{doubt}" for ref in tags]
+                places.append(description + caveat)
+        return places + [f"the tag {ref.removeprefix('refs/tags/')}{caveat}" for ref in tags]
 
-    def _ask(self, repository: Repository, remote: str) -> dict[str, str]:
-        """The remote's refs. One that does not answer is taken to have none, so that nothing is lost."""
+    def _remote_refs(self, repository: Repository, remote: str) -> dict[str, str]:
+        """Returns the remote's refs. A remote that does not answer is assumed to have none, so that no work is lost."""
         seconds = max(min(REMOTE_SECONDS, int(self._deadline - time.monotonic())), 1)
         try:
             listing = repository.git("ls-remote", remote, seconds=seconds)
@@ -235,11 +247,11 @@ class Search:
             return {}
         return {line.partition("\t")[2]: line.partition("\t")[0] for line in listing.split("\n")}
 
-    def _doubt(self, folder: Path) -> str:
+    def _caveat(self, folder: Path) -> str:
         return " (its remote did not answer)" if folder in self._unanswered else ""
 
     def _has_work(self, folder: Path, recorded: str) -> bool:
-        """`recorded` is the commit that the repository above expects there."""
+        """`recorded` is the commit that the enclosing repository has recorded for this folder."""
         if (folder / ".git").exists():
             try:
                 inner = Repository(folder)
@@ -247,7 +259,7 @@ class Search:
                 return any([edited, self.aside(inner, recorded, "origin"), self.inside(inner, "HEAD")])
             except subprocess.CalledProcessError:
                 pass
-        # git sees nothing of the files in a submodule that is broken or was never checked out.
+        # git cannot see the files in a submodule that is broken or was never checked out.
         return self._has_new_files(folder, list(folder.rglob("*")))
 
     def _has_new_files(self, folder: Path, paths: list[Path]) -> bool:
@@ -292,17 +304,17 @@ def save(top: Repository, patch_file: str, remote: str, title: str) -> None:
         "commit": "" if commit == start else commit,
         "last_pushed": last_pushed,
         "patch_bytes": Path(patch_file).stat().st_size,
-        "unsaved": [os.fsencode(place).decode(errors="replace")[:100] for place in places[:NAMED_AT_MOST]],
-        "more_unsaved": len(places[NAMED_AT_MOST:]),
+        "unsaved": [os.fsencode(place).decode(errors="replace")[:100] for place in places[:MAX_NAMED]],
+        "more_unsaved": len(places[MAX_NAMED:]),
     }
     print(json.dumps(report))
 
 
 def _commit_all(top: Repository, title: str, *, leaving_out: set[str]) -> None:
-    """Of a repository inside, git would commit only the id of a commit that nobody else has."""
-    # The command may have been killed in the middle of git.
+    """Leaves out the inner repositories in `leaving_out`. git would record only a commit id that nobody else has."""
+    # The task's command may have been killed while git held this lock.
     top.own_file("index.lock").unlink(missing_ok=True)
-    # `add --all` refuses a path in an ignored folder, even one that it is told to leave out.
+    # `add --all` rejects a path in an ignored folder, even a path that it is told to exclude.
     paths = "\0".join(f":(exclude,literal){path}" for path in top.submodules() if path in leaving_out)
     top.git("add", "--update", "--sparse", "--pathspec-from-file=-", "--pathspec-file-nul", stdin=paths)
     files = "".join(f"{path}\0" for path in top.untracked() if not path.endswith("/"))
@@ -312,13 +324,13 @@ def _commit_all(top: Repository, title: str, *, leaving_out: set[str]) -> None:
 
 
 def _result(top: Repository, branch: str, start: str) -> str:
-    """HEAD, unless the command only went to look at another commit and left its own branch behind."""
+    """Returns the commit to push: HEAD, unless the command only checked out another commit and left its own branch."""
     head, own = top.git("rev-parse", "--verify", "HEAD"), top.resolve(f"refs/heads/{branch}")
     return own if own and not top.not_within([head], [own, start, *top.fetched()]) else head
 
 
 def _in_lfs(top: Repository, patch_file: str) -> list[str]:
-    """A push takes only the pointers along."""
+    """Reports new Git LFS files, since the push carries only their pointers."""
     store = top.own_file("lfs/objects")
     if not store.exists():
         return []

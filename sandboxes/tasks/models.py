@@ -1,4 +1,4 @@
-"""A command that runs on a repository unattended, and leaves a branch."""
+"""The table of tasks. A task is a command that runs unattended on a repository, and pushes a branch."""
 
 import uuid
 
@@ -10,7 +10,7 @@ from sandboxes.models import Sandbox
 
 
 class Task(models.Model):
-    """Its name, repository, branch, creator and cost are those of its sandbox."""
+    """A task's name, repository, branch, creator and cost are those of its sandbox."""
 
     class State(models.TextChoices):
         STARTING = "starting"
@@ -24,7 +24,7 @@ class Task(models.Model):
     sandbox = models.OneToOneField(Sandbox, models.PROTECT, related_name="task")
     created_at = models.DateTimeField(default=timezone.now)
     title = models.CharField(max_length=200)
-    # The title, line and prompt are masked. What is to run is encrypted, and is erased when the task ends.
+    # The title, line and prompt are masked. The unmasked command is encrypted, and is erased when the task ends.
     line = models.TextField()
     prompt = models.TextField(blank=True)
     encrypted_invocation = models.TextField(blank=True, default="", db_column="sealed_invocation")
@@ -34,7 +34,7 @@ class Task(models.Model):
 
     state = models.CharField(max_length=16, choices=State, default=State.STARTING)
     reason = models.CharField(max_length=2000, blank=True)
-    # While a worker has it.
+    # In the future while a worker has claimed the task.
     busy_until = models.DateTimeField(default=timezone.now)
     cancelled_by = models.CharField(max_length=254, blank=True)
     command_id = models.UUIDField(null=True)
@@ -43,7 +43,7 @@ class Task(models.Model):
 
     commit = models.CharField(max_length=64, blank=True)
     is_pushed = models.BooleanField(default=False)
-    # Where its sandbox has work that the commit lacks, in words.
+    # A description of the work in the sandbox that the commit lacks.
     unsaved_work = models.TextField(blank=True, default="")
     pull_request_attempts = models.PositiveSmallIntegerField(default=0)
     retry_at = models.DateTimeField(null=True)
@@ -59,7 +59,7 @@ class Task(models.Model):
 
     @property
     def explanation(self) -> str:
-        """Its reason, or what it is waiting for."""
+        """The task's reason, or what the task is waiting for."""
         if self.retry_at and not self.ended_at:
             return "Its changes are pushed. The git host could not open the pull request, which will be tried again."
         return self.reason

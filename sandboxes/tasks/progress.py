@@ -1,7 +1,7 @@
 """Records a task's progress and its end.
 
-A worker that is slower than its turn overlaps with the next. Each write therefore holds only if the task is
-still as that worker read it, and otherwise raises `TaskChanged`.
+A worker that outlasts its claim overlaps with the next worker. Each write therefore succeeds only if the task is
+unchanged since that worker read it, and otherwise raises `TaskChanged`.
 """
 
 import contextlib
@@ -20,7 +20,7 @@ from workspaces.webhooks.events import emit
 
 
 class TaskChanged(Exception):
-    """Another worker has taken the task further."""
+    """Another worker has advanced the task."""
 
 
 def update(task: Task, **changes: object) -> None:
@@ -33,28 +33,28 @@ def update(task: Task, **changes: object) -> None:
 
 
 def record_push(task: Task) -> None:
-    """The sandbox is given up now, so that the wait for a pull request costs nothing."""
+    """Records the push and releases the sandbox, so that waiting for a pull request costs nothing."""
     with locked(task.sandbox_id) as sandbox:
         update(task, is_pushed=True)
         _release(sandbox, keep=bool(task.unsaved_work))
     _converge(sandbox)
 
 
-def conclude(task: Task, news: str) -> None:
+def conclude(task: Task, message: str) -> None:
     """Ends a task whose changes, if it made any, are pushed."""
     state = Task.State.FAILED if task.reason or task.unsaved_work else Task.State.SUCCEEDED
     is_cancelled = task.cancelled_by and task.reason
-    end(task, Task.State.CANCELLED if is_cancelled else state, news, keep_sandbox=bool(task.unsaved_work))
+    end(task, Task.State.CANCELLED if is_cancelled else state, message, keep_sandbox=bool(task.unsaved_work))
 
 
-def end(task: Task, state: Task.State, news: str, *, keep_sandbox: bool) -> None:
-    """`keep_sandbox` is for one that may hold work which is nowhere else."""
+def end(task: Task, state: Task.State, message: str, *, keep_sandbox: bool) -> None:
+    """Ends a task. Pass `keep_sandbox` if the sandbox may hold work that exists nowhere else."""
     with locked(task.sandbox_id) as sandbox:
         if not task.is_pushed:
             _release(sandbox, keep=keep_sandbox)
         unsaved = task.unsaved_work and f"This work could not be pushed: {task.unsaved_work}."
         kept = "" if sandbox.wanted in GONE else f"The sandbox {task} is kept, stopped, until it expires."
-        reason = " ".join(filter(None, (task.reason, news[:800], unsaved, kept)))[:2000]
+        reason = " ".join(filter(None, (task.reason, message[:800], unsaved, kept)))[:2000]
         update(task, state=state, reason=reason, ended_at=timezone.now(), encrypted_invocation="")
 
         facts = {"state": state, "reason": reason, "pull_request_url": task.pull_request_url or None}
@@ -74,12 +74,12 @@ def _release(sandbox: Sandbox, *, keep: bool) -> None:
     keep |= sandbox.is_persistent
     if sandbox.wanted == State.RUNNING or (sandbox.wanted == State.STOPPED and not keep):
         request_end(sandbox, State.STOPPED if keep else State.DELETED, "Its task has ended.")
-    # The limits were the task's. Whoever starts it again to rescue the work is not held to them.
+    # The limits belonged to the task. They do not apply to someone who starts the sandbox to rescue the work.
     sandbox.run_limit_seconds = None
     sandbox.save(update_fields=["run_limit_seconds"])
 
 
 def _converge(sandbox: Sandbox) -> None:
-    """If its host does not answer, the sweep goes on trying."""
+    """If the sandbox's host does not answer, the sweep keeps trying."""
     with contextlib.suppress(ApiError):
         converge(sandbox)

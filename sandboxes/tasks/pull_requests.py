@@ -1,4 +1,4 @@
-"""The last step of a task whose changes are pushed: its pull request, tried again while the git host is in trouble."""
+"""Opens a task's pull request after its changes are pushed, and retries while the git host is failing."""
 
 from datetime import timedelta
 
@@ -12,21 +12,21 @@ from sandboxes.tasks.models import Task
 from sandboxes.tasks.progress import conclude, end, update
 
 ATTEMPTS = 10
-# It doubles after each failure, which comes to about 40 minutes.
+# The pause doubles after each failure, so all attempts together take about 40 minutes.
 FIRST_PAUSE_SECONDS = 5
 
 
 def finish(task: Task) -> None:
-    news = f"Its changes are on {task.sandbox.checkout.branch}."
+    message = f"Its changes are on {task.sandbox.checkout.branch}."
     if not task.wants_pull_request or task.reason or task.pull_request_url:
-        conclude(task, news)
+        conclude(task, message)
     elif task.cancelled_by:
-        end(task, Task.State.CANCELLED, f"Cancelled by {task.cancelled_by}. {news}", keep_sandbox=True)
+        end(task, Task.State.CANCELLED, f"Cancelled by {task.cancelled_by}. {message}", keep_sandbox=True)
     elif not task.retry_at or task.retry_at <= timezone.now():
-        _attempt(task, news)
+        _attempt(task, message)
 
 
-def _attempt(task: Task, news: str) -> None:
+def _attempt(task: Task, message: str) -> None:
     sandbox, attempts = task.sandbox, task.pull_request_attempts + 1
     try:
         url = async_to_sync(open_pull_request)(
@@ -37,13 +37,13 @@ def _attempt(task: Task, news: str) -> None:
             body=f"Made by the Sandglass task `{task}`, which {sandbox.creator_email} started.",
         )
     except ApiError as error:
-        # The host's name resolved for the push, so "invalid" now is most likely a fault of DNS.
+        # The git host's name resolved for the push, so "invalid" now most likely means a DNS fault.
         if (error.retry_after or error.code == "invalid") and attempts < ATTEMPTS:
             pause = max(error.retry_after or 0, FIRST_PAUSE_SECONDS * 2 ** (attempts - 1))
             update(task, pull_request_attempts=attempts, retry_at=timezone.now() + timedelta(seconds=pause))
         else:
-            news = f"{news} The pull request could not be opened. {error.cause}"
-            end(task, Task.State.FAILED, news, keep_sandbox=True)
+            message = f"{message} The pull request could not be opened. {error.cause}"
+            end(task, Task.State.FAILED, message, keep_sandbox=True)
     else:
         update(task, pull_request_attempts=attempts, pull_request_url=url)
-        conclude(task, news)
+        conclude(task, message)

@@ -1,6 +1,6 @@
-"""Takes a task one step at a time from its start to its end.
+"""Advances a task one step at a time, from its start to its end.
 
-No step waits for long, and each can be repeated, so any worker can go on where another died.
+No step waits for long, and each can be repeated, so any worker can continue where another died.
 """
 
 import contextlib
@@ -28,18 +28,18 @@ from sandboxes.tasks.models import Task
 from sandboxes.tasks.progress import TaskChanged, conclude, end, record_push, update
 
 OVERHEAD_SECONDS = CLONE_SECONDS + 2 * saving.STEP_SECONDS
-# How much of what a spend limit pays for is set aside for saving: this, or else half.
+# How much of the time that a spend limit pays for is reserved for saving. At most half of the time is reserved.
 RESERVED_SECONDS = 60
 TURN = timedelta(seconds=60)
 
 _WAIT_SECONDS = 1
 _PURPOSE = "task"
-# Any other refusal clears by itself, or ends the sandbox and with that the task.
-_LASTING = ("invalid", "not_found", "too_large")
+# Any other error either clears by itself, or ends the sandbox and so the task.
+_PERMANENT_ERRORS = ("invalid", "not_found", "too_large")
 
 
 def advance_task(task_id: UUID) -> None:
-    """The conditional update gives it to one worker, for one turn."""
+    """Claims the task with a conditional update, so that one worker has it for up to `TURN`, and runs its steps."""
     unfinished, until = Task.objects.filter(id=task_id, ended_at=None), timezone.now() + TURN
     if not unfinished.filter(busy_until__lte=timezone.now()).update(busy_until=until):
         return
@@ -54,7 +54,7 @@ def advance_task(task_id: UUID) -> None:
 
 
 def _step(task: Task) -> bool:
-    """Says whether the next step can follow at once."""
+    """Runs one step. Returns whether the next step can follow immediately."""
     if task.is_pushed:
         pull_requests.finish(task)
         return False
@@ -69,21 +69,21 @@ def _step(task: Task) -> bool:
         try:
             return _save(task) if task.state == Task.State.SAVING else _run(task)
         except ApiError as error:
-            if error.code not in _LASTING:
+            if error.code not in _PERMANENT_ERRORS:
                 raise
             end(task, Task.State.FAILED, error.cause, keep_sandbox=task.state != Task.State.STARTING)
     return False
 
 
 def _adopt_command(task: Task) -> None:
-    """A worker may have started the command, and died before it noted that."""
+    """Finds a command that a worker started, if the worker died before recording it on the task."""
     if task.command_id:
         return
     sandbox = task.sandbox
     ids = [uuid5(run_id, _PURPOSE) for run_id in sandbox.runs.values_list("id", flat=True)]
     if not (command := sandbox.commands.filter(id__in=ids).first()):
         return
-    # While the run that it was meant for goes on, `_run` makes sure that the host has it.
+    # While the command's run is still live, `_run` makes sure that the host has the command.
     if task.cancelled_by or sandbox.state != State.RUNNING or command.run_id != sandbox.run_id:
         update(task, state=Task.State.RUNNING, command_id=command.id)
 
@@ -119,7 +119,7 @@ def _seconds_allowed(task: Task) -> float:
 
 
 def _outcome(task: Task, command: Command) -> str:
-    """Empty if the command succeeded."""
+    """Returns the reason why the command failed, or an empty string if it succeeded."""
     if task.cancelled_by:
         return f"Cancelled by {task.cancelled_by}."
     if command.state == Command.State.INTERRUPTED:
@@ -146,7 +146,7 @@ def _save(task: Task) -> bool:
     failure = saving.push(task, saved)
     if failure:
         kept = "so its patch is kept" if task.patch else "and its patch is too large to keep"
-        # The sandbox has what a patch lacks: the commits and their messages.
+        # Keep the sandbox, since it has what a patch lacks: the commits and their messages.
         end(task, Task.State.FAILED, f"The push failed, {kept}. {failure}", keep_sandbox=True)
     elif failure is not None:
         record_push(task)
@@ -154,11 +154,11 @@ def _save(task: Task) -> bool:
 
 
 def _keep_log(task: Task) -> None:
-    """Output that its host no longer has is no reason to leave the work unsaved."""
+    """Stores the log. If the host no longer has the output, the task's work is still saved."""
     try:
         files.keep_log(task)
     except ApiError as error:
-        if error.code not in _LASTING:
+        if error.code not in _PERMANENT_ERRORS:
             raise
 
 

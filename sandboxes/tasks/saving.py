@@ -1,4 +1,4 @@
-"""The commands with which Sandglass commits and pushes a task's work. Each gives None until it has ended."""
+"""The commands that commit and push a task's work. Each function returns None until its command has ended."""
 
 from pathlib import Path
 
@@ -18,7 +18,7 @@ STEP_SECONDS = 600
 
 _WAIT_SECONDS = 2
 _IN_GUEST = ["/usr/bin/python3", "-I", "-c", Path(__file__).with_name("in_guest.py").read_text()]
-# The command may have pushed a commit and then amended it. Only that commit may be overwritten.
+# The task's command may have pushed a commit and then amended it. Only that commit may be overwritten.
 _PUSH = """
 remote=$1 commit=$2 last_pushed=$3 ref=refs/heads/$SANDGLASS_BRANCH
 push() { git push --no-verify --no-follow-tags --no-signed --no-recurse-submodules "$@" "$remote" "$commit:$ref"; }
@@ -46,7 +46,7 @@ class Saved(BaseModel):
 
 
 def survey(task: Task) -> Command | None:
-    """Notes what the clone, a snapshot or a drive brought, which is not the task's work."""
+    """Records what came from the clone, a snapshot or a drive, so that it is not mistaken for the task's work."""
     return _run(task, "survey", [*_IN_GUEST, "survey"], "git status")
 
 
@@ -63,7 +63,7 @@ def commit(task: Task) -> Saved | None:
 
 
 def push(task: Task, saved: Saved) -> str | None:
-    """Why it failed, or an empty string. It goes to the proxy, whatever the command has made of `origin`."""
+    """Returns why the push failed, or an empty string. Pushes to the proxy, even if the command changed `origin`."""
     line = ["bash", "-c", _PUSH, "push", proxy_url(task.sandbox), saved.commit, saved.last_pushed]
     if not (command := _run(task, "push", line, "git push")):
         return None

@@ -8,7 +8,7 @@ from workspaces.auth.actors import Actor
 
 
 def own_terminals(actor: Actor, sandbox: Sandbox) -> QuerySet[Command]:
-    """Those opened in the browser. The others are tied to their clients."""
+    """Returns the terminals opened in the browser. Other terminals are tied to their clients."""
     terminals = sandbox.commands.filter(
         kind=Command.Kind.TERMINAL, creator=actor.user, state=Command.State.RUNNING
     )

@@ -9,15 +9,15 @@ from workspaces.management.operator import current_operator
 
 
 class Command(BaseCommand):
-    help = "Start nothing more on a host."
+    help = "Stop starting sandboxes on a host."
 
     def add_arguments(self, parser: CommandParser) -> None:
         parser.add_argument("name")
         either = parser.add_mutually_exclusive_group()
         either.add_argument(
-            "--stop", action="store_true", help="also stop what runs there, keeping its files"
+            "--stop", action="store_true", help="also stop the host's running sandboxes, keeping their files"
         )
-        either.add_argument("--undo", action="store_true", help="put it back in use")
+        either.add_argument("--undo", action="store_true", help="put the host back in use")
 
     def handle(self, *, name: str, stop: bool, undo: bool, **_: Any) -> None:
         drain_host(operator=current_operator(), host=(host := find_host(name)), draining=not undo, stop=stop)

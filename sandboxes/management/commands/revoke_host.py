@@ -9,7 +9,9 @@ from workspaces.management.operator import current_operator
 
 
 class Command(BaseCommand):
-    help = "Stop a host's sandboxes, and end its secret. Its disks stay on it, and it can join again."
+    help = (
+        "Stop a host's sandboxes, and revoke its secret. The disks stay on the host, and it can join again."
+    )
 
     def add_arguments(self, parser: CommandParser) -> None:
         parser.add_argument("name")

@@ -16,13 +16,15 @@ class Command(BaseCommand):
     def add_arguments(self, parser: CommandParser) -> None:
         parser.add_argument("workspace")
         options: dict[str, Any] = {"type": limit, "default": SUPPRESS}
-        parser.add_argument("--sandboxes", help="how many may run at once", **options)
-        parser.add_argument("--commands", help="how many may run at once, before more are queued", **options)
+        parser.add_argument("--sandboxes", help="how many sandboxes may run at once", **options)
+        parser.add_argument(
+            "--commands", help="how many commands may run at once, before more are queued", **options
+        )
         parser.add_argument(
             "--storage",
             dest="storage_gib",
             metavar="GIB",
-            help="past which nothing new is created",
+            help="the storage quota, above which nothing new is created",
             **options,
         )
 

@@ -94,7 +94,7 @@ def objection_to(data):
             yield data[start : start + 7]
 
     try:
-        return asyncio.run(read_push(Packets(chunks()))).objection("mine")
+        return asyncio.run(read_push(Packets(chunks()))).blocking_reason("mine")
     except ApiError as refusal:
         return refusal.message
 

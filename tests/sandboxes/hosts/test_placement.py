@@ -76,7 +76,7 @@ def test_a_stopped_sandbox_takes_no_room_and_may_find_none(team, fake_host):
         (
             {},
             {"isolation": "gvisor"},
-            "No host has the isolation gvisor. The hosts that could take it have microvm",
+            "No host has the isolation gvisor. The suitable hosts have microvm",
         ),
     ],
 )

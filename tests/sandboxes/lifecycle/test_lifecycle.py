@@ -161,7 +161,7 @@ def test_a_slow_boot_outlasts_the_sweep_and_is_not_charged(team, clock, fake_hos
     def boot_for_a_minute():
         for _ in range(6):
             clock.advance(10)
-            eventually(lambda: Run.objects.get().abandon_at == timezone.now() + heartbeats.LAPSE)
+            eventually(lambda: Run.objects.get().abandon_at == timezone.now() + heartbeats.TIMEOUT)
             sweeps.sweep()
             assert [Sandbox.objects.get().state, fake_host.report().runs[0].state] == ["starting"] * 2
 
