@@ -142,7 +142,8 @@ def signal_command(*, actor: Actor, command: Command, name: str | int = "KILL") 
     if command.is_finished:
         return command
 
-    audit(actor, "command.signal", command.sandbox, command=str(command.id), signal=number)
+    line = command.line[:500]
+    audit(actor, "command.signal", command.sandbox, command=str(command.id), signal=number, line=line)
     with call_host(command.sandbox.host) as host:
         host.signal_command(command.sandbox_id, command.id, number)
         report = host.command(

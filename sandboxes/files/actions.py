@@ -74,11 +74,13 @@ def download(*, actor: Actor, sandbox: Sandbox, path: str, user: str = "") -> St
     )
 
 
-def read(*, actor: Actor, sandbox: Sandbox, path: str, user: str = "") -> tuple[Iterator[bytes], bool]:
+def read(
+    *, actor: Actor, sandbox: Sandbox, path: str, user: str = "", is_viewing: bool = False
+) -> tuple[Iterator[bytes], bool]:
     _check(actor, sandbox, path, user)
     with call_host(sandbox.host) as host:
         download_id, is_folder = host.begin_download(sandbox.id, path, user)
-    audit(actor, "file.download", sandbox, **_details(path, user))
+    audit(actor, "file.view" if is_viewing else "file.download", sandbox, **_details(path, user))
     return chunks_of(sandbox, download_id), is_folder
 
 

@@ -134,7 +134,7 @@ def _contents(request: PageRequest, subject: dict[str, Any]) -> dict[str, Any]:
 def _preview(subject: dict[str, Any], found: actions.Description) -> dict[str, Any]:
     image = _IMAGES.get(posixpath.splitext(subject["path"])[1].lower())
     most, data = MAX_IMAGE_BYTES if image else MAX_TEXT_BYTES, b""
-    for chunk in actions.read(**subject)[0] if found.size <= most else ():
+    for chunk in actions.read(**subject, is_viewing=True)[0] if found.size <= most else ():
         if len(data := data + chunk) > most:
             break
     if max(found.size, len(data)) > most:
