@@ -69,8 +69,8 @@ class RunningInstallation:
         """An HTTP client that is signed in as the owner."""
         with httpx.Client(base_url=self.environment["SANDGLASS_URL"], timeout=600, trust_env=False) as http:
             link = self.manage("sign-in-link", "owner@localhost").strip()
-            token = re.findall(r'"X-CSRFToken": "(\w+)"', http.get(link).text)[0]
-            http.post(link, headers={"X-CSRFToken": token})
+            token = re.findall(r'name="csrfmiddlewaretoken" value="(\w+)"', http.get(link).text)[0]
+            http.post(link, data={"csrfmiddlewaretoken": token})
             yield http
 
     def process_with(self, words: str) -> int:

@@ -29,8 +29,11 @@ class Browser(httpx.Client):
         super().__init__(base_url=url, follow_redirects=True, timeout=60, trust_env=False)
 
     def submit(self, path, **form):
-        token = re.search(r'"X-CSRFToken": "(\w+)"', self.get(path).text)[1]
-        return self.post(path, data=form, headers={"X-CSRFToken": token}).raise_for_status()
+        self.get(path)
+        return self.post(path, data=form, headers=self.csrf_headers()).raise_for_status()
+
+    def csrf_headers(self):
+        return {"X-CSRFToken": next(value for name, value in self.cookies.items() if "csrf" in name)}
 
 
 class Live:

@@ -102,9 +102,8 @@ class History:
         shown = self.browser.get(page).text
         secret = re.sub("<[^>]*>", "", re.search("<code>(.*?)</code>", shown)[1])
         self._authenticator = TOTP(base64.b32decode(secret), 6, SHA1(), 30)
-        token = re.search(r'"X-CSRFToken": "(\w+)"', shown)[1]
         # Fetching the page again would replace the secret.
-        self.browser.post(page, data={"code": self.second_factor_code()}, headers={"X-CSRFToken": token})
+        self.browser.post(page, data={"code": self.second_factor_code()}, headers=self.browser.csrf_headers())
 
         with self.live.spawn("login", self.live.url, env=self._environment) as login:
             url, code = re.search(r"(http\S+).* ([A-Z-]{9})", login.stderr.readline().decode()).groups()

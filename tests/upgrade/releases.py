@@ -1,4 +1,4 @@
-"""The earlier releases, installed from this repository's history. Run as a module, it installs them all."""
+"""The earlier releases, installed from this repository's history. Run this module to install them."""
 
 import fcntl
 import shutil
@@ -9,7 +9,10 @@ from pathlib import Path
 # Each version, and its commit. The upgrade test runs for every one.
 RELEASES = {
     "1.0.0": "018654fe646d2f1bcf46dab3eecfbe11e3b3e4b8",
+    "1.1.0": "f9d57136d8dff3c586b1e8e526c4991077164ad1",
 }
+# An upgrade from this one passes through every migration, so it alone is tested without `--all`.
+OLDEST = next(iter(RELEASES))
 
 _REPOSITORY = Path(__file__).parents[2]
 _INSTALLATIONS = Path(sys.prefix) / "releases"
@@ -44,5 +47,5 @@ def _unpack(version, checkout):
 
 
 if __name__ == "__main__":
-    for each in RELEASES:
+    for each in RELEASES if "--all" in sys.argv else [OLDEST]:
         install(each)

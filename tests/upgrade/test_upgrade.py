@@ -14,14 +14,23 @@ from tests.support.live import PROGRAMS, Browser, Live
 from tests.support.receiver import Receiver
 from tests.support.waiting import eventually
 from tests.upgrade.history import FILE, FILE_DIGEST, SETTINGS, VARIABLE, History
-from tests.upgrade.releases import RELEASES, install
+from tests.upgrade.releases import OLDEST, RELEASES, install
 
 pytestmark = [pytest.mark.thorough_on_qemu, pytest.mark.timeout(1500)]
 
 
-@pytest.fixture(
-    scope="module", params=[(version, backend) for version in RELEASES for backend in BACKENDS], ids="-".join
-)
+CASES = [
+    pytest.param(
+        (version, backend),
+        marks=[] if version == OLDEST else [pytest.mark.thorough],
+        id=f"{version}-{backend}",
+    )
+    for version in RELEASES
+    for backend in BACKENDS
+]
+
+
+@pytest.fixture(scope="module", params=CASES)
 def history(request, gitea, tmp_path_factory):
     """The release has been filled and stopped."""
     version, backend = request.param
