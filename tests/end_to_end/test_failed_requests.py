@@ -11,7 +11,7 @@ from benchmarks.support.processes import parent_of
 from portal.installation import Installation
 from tests.support.waiting import eventually
 
-ORDER = {"name": "box", "size": "1vcpu-2gb"}
+OPTIONS = {"name": "box", "size": "1vcpu-2gb"}
 
 
 @pytest.fixture
@@ -44,10 +44,10 @@ def check_that_it_never_ran(live, attempt):
 
 
 def test_a_create_while_the_daemon_is_down_never_runs_and_its_key_creates_it_later(live):
-    order = ORDER | {"labels": {"attempt": "daemon-down"}}
+    options = OPTIONS | {"labels": {"attempt": "daemon-down"}}
 
     def create():
-        return live.api.post("/sandboxes", json=order, headers={"Idempotency-Key": "daemon-down"}).json()
+        return live.api.post("/sandboxes", json=options, headers={"Idempotency-Key": "daemon-down"}).json()
 
     daemon = live.service(" serve ")
     # Paused, so that it does not bring the daemon back.
@@ -61,11 +61,11 @@ def test_a_create_while_the_daemon_is_down_never_runs_and_its_key_creates_it_lat
 
 
 def test_a_create_whose_caller_gave_up_never_runs(live):
-    order = ORDER | {"labels": {"attempt": "gave-up"}}
+    options = OPTIONS | {"labels": {"attempt": "gave-up"}}
 
     with paused(live.service(" serve ")):
         with pytest.raises(httpx.ReadTimeout):
-            live.api.post("/sandboxes", json=order, timeout=2)
+            live.api.post("/sandboxes", json=options, timeout=2)
         eventually(lambda: live.api.get("/sandboxes/box").is_success)
 
     check_that_it_never_ran(live, "gave-up")

@@ -98,9 +98,9 @@ def test_a_read_only_token_is_offered_only_what_reads(live):
 
 def test_a_spend_cap_holds(live):
     async def spend(model):
-        refusal = await model.use("create_sandbox", failing=True)
-        assert "spend_cap_reached" in refusal
-        assert "tell the user" in refusal
+        error = await model.use("create_sandbox", failing=True)
+        assert "spend_cap_reached" in error
+        assert "tell the user" in error
 
     converse(live, spend, scope="agent", spend_cap="0.00001")
     assert not Sandbox.list(client=live.client)

@@ -79,14 +79,14 @@ def test_root_finds_the_credential_nowhere(live, project):
     pair = base64.b64encode(f"x-access-token:{project.token}".encode())
     talk = f"{COMMIT}; git fetch; git push; git push origin HEAD:main; curl -si {PROXY}/; git config -l; env"
 
-    heard = box.exec(talk, env={"GIT_TRACE_CURL": "1", "GIT_TRACE_REDACT": "0"})
+    traced = box.exec(talk, env={"GIT_TRACE_CURL": "1", "GIT_TRACE_REDACT": "0"})
     box.upload("/dev/shm/wanted", b"%b\n%b\n" % (project.token.encode(), pair))
     files = "find / -xdev -type f -newer /usr/bin/git -not -path '/usr/*' -print0; printf '%s\\0' /proc/[0-9]*/environ"
     found = box.exec(f"({files}; printf /dev/shm/wanted) | xargs -0 grep -lsFf /dev/shm/wanted")
 
-    assert "Recv header" in heard.stderr
+    assert "Recv header" in traced.stderr
     assert not any(
-        secret in heard.stdout_bytes + heard.stderr_bytes for secret in (project.token.encode(), pair)
+        secret in traced.stdout_bytes + traced.stderr_bytes for secret in (project.token.encode(), pair)
     )
     assert found.stdout == "/dev/shm/wanted\n"
     assert project.token not in "".join(path.read_text() for path in live.data.glob("logs/*"))

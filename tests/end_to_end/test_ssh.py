@@ -1,4 +1,4 @@
-"""Stock OpenSSH and rsync through the gateway, and ports without it."""
+"""Unmodified OpenSSH and rsync through the gateway, and port forwarding without the gateway."""
 
 import random
 import re

@@ -21,11 +21,11 @@ def test_a_drive_from_its_creation_to_its_deletion(each_live):
         == live.json("drives", "create", "cache")["id"]
     )
 
-    def refusal(*options):
+    def error_code(*options):
         return json.loads(live.cli("sandboxes", "create", "--json", *options).stdout)["code"]
 
-    assert refusal("--mount=/data=cache:snapshot") == "drive_not_initialized"
-    assert refusal("--mount=/data=cache", "--region=eu") == "drive_region_mismatch"
+    assert error_code("--mount=/data=cache:snapshot") == "drive_not_initialized"
+    assert error_code("--mount=/data=cache", "--region=eu") == "drive_region_mismatch"
 
     writer = create(live, "--mount=/data=cache")
     live.exec(writer, "echo first > /data/note; head -c 50MB /dev/zero > /data/big")

@@ -24,10 +24,10 @@ from tests.support.fleet import fleet
 from tests.support.host_daemon import BACKENDS
 from tests.support.waiting import eventually
 
-# Holds are short, so that they are renewed and settled many times, and long enough to outlast any fault.
+# Holds are short enough to be renewed and settled many times, but long enough to outlast any fault.
 SETTINGS = {"SANDGLASS_HOLD_SECONDS": "180", "SANDGLASS_MEMORY_OVERCOMMIT": "4", "expects_errors": True}
 COUNTING = "n=0; while sleep 1; do echo $((n += 1)); done"
-# These are over so soon that a fault would seldom meet one by chance.
+# These steps end so quickly that a fault would seldom hit one by chance.
 INTERRUPTED_STEPS = ["create_another", "snapshot", "upload"]
 
 
@@ -54,7 +54,7 @@ def withstand(live, hosts, *, faults, seed, say=lambda text: None):
                     injected[kind] += 1
                     interrupted.update([step] if step else [])
                     say(f"{injected.total():4} {kind}{f', during {step}' if step else ''}")
-                    # Some faults come on top of the last one, and the others leave the users time to work.
+                    # Some faults follow the previous fault immediately, and the others leave the users time to work.
                     if chance.random() < 0.7:
                         eventually(lambda: _answers(live), seconds=120)
                         time.sleep(chance.uniform(0.5, 2))
@@ -76,7 +76,7 @@ def withstand(live, hosts, *, faults, seed, say=lambda text: None):
 
 
 def _catch_in(user, step):
-    """Returns the step once the user is in the middle of it, or None if an earlier fault keeps them from it."""
+    """Returns the step once the user is in the middle of it, or None if an earlier fault keeps the user from it."""
     user.wanted_step, deadline = step, time.monotonic() + 10
     while step and user.step != step and time.monotonic() < deadline:
         time.sleep(0.002)
@@ -128,7 +128,7 @@ def _check_nothing_leaks(live, hosts):
 
 
 def _leftovers(directory):
-    """What is made ahead of time is none, as far as it adds up: a disk and a port for each machine, and the spares."""
+    """Finds leaked resources. The warm pool may keep a disk and an interface for each machine, plus its spares."""
     folders = {directory.runs, *directory.pool.path.iterdir()} - {directory.pool.blank_disks}
     rules = subprocess.check_output(["nsenter", f"--net={directory.path}/network", "nft", "list", "ruleset"])
     counts = [len(list(directory.pool.blank_disks.iterdir())), len(set(re.findall(rb"box\d+", rules)))]

@@ -1,4 +1,4 @@
-"""The faults. Each finds its victim among this installation's own processes, and says whether there was one."""
+"""The faults. Each picks its victim among this installation's own processes, and returns whether it found one."""
 
 import contextlib
 import os
@@ -60,7 +60,7 @@ def _kill(pid, number):
 
 
 def _fill(pool, seconds):
-    """Only a pool that is a file system of its own. Space is claimed and not written, so the real disk loses none."""
+    """Fills a pool that is its own file system. Space is allocated but not written, so the real disk loses none."""
     try:
         folder = os.open(pool.path, os.O_RDONLY)
     except FileNotFoundError:

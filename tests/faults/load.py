@@ -38,14 +38,14 @@ class User(threading.Thread):
         super().__init__(name=name, daemon=True)
         self.machine, self.chance, self.ending = machine, random.Random(seed), threading.Event()
         self.box, self.broken_promises, self.outcomes = None, [], Counter()
-        # What `sync` has returned for, in the present sandbox.
+        # The writes in the current sandbox for which `sync` has returned.
         self.files = {}
-        # The latest snapshot that was saved, and the files that it has to have.
+        # The latest saved snapshot, and the files that it must contain.
         self.snapshot = None
-        # The labels of the creates, and the names of the snapshots, that had not happened when they failed.
+        # The labels of failed creates and the names of failed snapshots, which had not taken effect when they failed.
         self.refused_creates, self.refused_snapshots = [], []
         self.may_have_part_of_an_upload = False
-        # The step that is under way, and one that the harness wants next.
+        # The step in progress, and the step that the harness wants next.
         self.step = self.wanted_step = None
 
     def run(self):
@@ -82,7 +82,7 @@ class User(threading.Thread):
                 assert self._check(copy, files)
 
     def _catch_up(self):
-        """A request that got no answer may have taken effect, and a machine may have been killed."""
+        """Rereads the state: a request without a response may have taken effect, and a machine may have been killed."""
         try:
             self.box = Sandbox.get(self.name, client=self.machine.live.client)
         except errors.NotFound:
@@ -101,8 +101,11 @@ class User(threading.Thread):
             self.step = None
 
     @contextlib.contextmanager
-    def _noting_refusal(self, refused, name, has_happened):
-        """Without an answer, or without the database, it may have happened already. It must not happen later."""
+    def _recording_failure(self, refused, name, has_happened):
+        """Records a failed request, which must never take effect later.
+
+        A request that got no response, or lost the database, may have taken effect already, and is then not recorded.
+        """
         try:
             yield
         except SandglassError as error:
@@ -119,7 +122,7 @@ class User(threading.Thread):
     def _create(self, **options):
         attempt = self._new_name()
         with (
-            self._noting_refusal(self.refused_creates, attempt, HAS_RUN),
+            self._recording_failure(self.refused_creates, attempt, HAS_RUN),
             self._open_to_faults("create_another"),
         ):
             return create_on(self.machine, labels={"attempt": attempt}, **options)
@@ -135,13 +138,16 @@ class User(threading.Thread):
 
     def do_snapshot(self):
         name, earlier = self._new_name(), self.snapshot
-        with self._noting_refusal(self.refused_snapshots, name, IS_SAVED), self._open_to_faults("snapshot"):
+        with (
+            self._recording_failure(self.refused_snapshots, name, IS_SAVED),
+            self._open_to_faults("snapshot"),
+        ):
             self.snapshot = self.box.save_snapshot(name), dict(self.files)
         if earlier:
             earlier[0].delete()
 
     def do_upload(self):
-        """A file is named for its hash, so that one which is not whole shows."""
+        """A file is named after its hash, so that an incomplete file can be detected."""
         data = self.chance.randbytes(16) * (UPLOAD_CHUNK_BYTES // 16 + 2)
 
         def slowly():

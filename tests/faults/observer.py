@@ -23,7 +23,7 @@ class Observer(threading.Thread):
     def __init__(self, hosts):
         super().__init__(daemon=True)
         self.ending, self._hosts = threading.Event(), hosts
-        # From the last look before a machine was seen, to the first after it had gone.
+        # From the last check before a machine appeared to the first check after it had gone.
         self._spans = {}
 
     def most_seconds(self, run_id):

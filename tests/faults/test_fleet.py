@@ -96,7 +96,7 @@ def test_one_fault_of_each_kind_breaks_no_promise(two):
     injected, interrupted, steps, _ = withstand(*two, faults=len(KINDS), seed=1)
 
     assert len(injected) >= len(KINDS) - 2
-    # A fault is passed over while its service is down, which must not hide one that is never found.
+    # A fault is skipped while its service is down. That must not hide a fault whose victim is never found.
     assert all(two[0].service(words) for words in SERVICES.values())
     assert steps["write"]
     assert interrupted

@@ -1,4 +1,4 @@
-"""The API's shapes, refusals and paging."""
+"""The API's schemas, errors and paging."""
 
 import pytest
 from django.db import connection

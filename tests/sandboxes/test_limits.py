@@ -85,7 +85,7 @@ def test_a_sandboxs_variables_reach_each_command_and_are_stored_encrypted(team, 
     assert "swordfish" not in str([*Sandbox.objects.values(), *AuditEvent.objects.values()])
 
 
-def test_a_host_that_is_low_on_disk_offers_nothing(team, fake_host):
+def test_no_size_is_available_on_a_host_that_is_low_on_disk(team, fake_host):
     fake_host.disk_is_low = True
     sweeps.sweep()
 

@@ -1,1 +1,1 @@
-"""What the tests are built from."""
+"""Fixtures, fakes and servers that the tests share."""

@@ -17,7 +17,7 @@ def assert_accessible(page):
     for scheme, width in (("dark", 390), ("light", 1280)):
         page.emulate_media(color_scheme=scheme)
         page.set_viewport_size({"width": width, "height": 800})
-        # A page hears of both at its next frame.
+        # A page applies the theme and the width at its next frame.
         page.evaluate("new Promise(requestAnimationFrame)")
         findings = page.evaluate(_SERIOUS)
         assert not findings, (page.url, scheme, findings)
@@ -25,7 +25,7 @@ def assert_accessible(page):
 
 
 def keep_screenshots(page, name):
-    """For a person to look through, if SCREENSHOTS names a folder."""
+    """Saves screenshots for a person to review, if SCREENSHOTS names a folder."""
     for scheme in ("dark", "light") if (folder := os.environ.get("SCREENSHOTS")) else ():
         for width in (390, 1280):
             page.emulate_media(color_scheme=scheme)

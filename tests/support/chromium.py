@@ -14,7 +14,7 @@ def sign_in(page, link):
 
 
 def turn_on_two_factor(page):
-    """On the page that shows the secret."""
+    """Call this on the page that shows the secret."""
     secret = base64.b32decode(page.locator(".copy code").inner_text())
     page.get_by_label("Authenticator code").fill(TOTP(secret, 6, SHA1(), 30).generate(time.time()).decode())
     with page.expect_navigation():

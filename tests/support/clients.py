@@ -1,4 +1,4 @@
-"""Stock OpenSSH with a key of its own, and someone at a terminal."""
+"""An unmodified OpenSSH client with its own key, and a user at a terminal."""
 
 import queue
 import subprocess

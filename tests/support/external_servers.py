@@ -16,7 +16,7 @@ REDIS_PASSWORD = "p@ss/w#rd?;+"
 
 @contextlib.contextmanager
 def redis_server(folder):
-    """Its certificate is signed by itself, and is for `localhost` alone."""
+    """The server's certificate is self-signed, and valid only for `localhost`."""
     certificate, key, path = folder / "redis.crt", folder / "redis.key", folder / "redis.sock"
     request = ["openssl", "req", "-x509", "-newkey=ed25519", "-nodes", "-subj=/CN=localhost"]
     names = ["-addext", "subjectAltName=DNS:localhost"]
@@ -41,7 +41,7 @@ def redis_server(folder):
 
 @contextlib.contextmanager
 def pgbouncer(sockets):
-    """Pools by transaction, before the PostgreSQL whose socket is in that folder. Yields its port."""
+    """Runs PgBouncer in transaction mode, in front of the PostgreSQL whose socket is in `sockets`. Yields its port."""
     (port,), user = _free_ports(1), service_user()
     with tempfile.TemporaryDirectory() as folder:
         Path(folder).chmod(0o755)

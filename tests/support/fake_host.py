@@ -27,7 +27,7 @@ class FakeRun:
 
 
 class FakeHost:
-    """It reads the time of day, so that a test can move its clock together with Django's."""
+    """Uses the time of day, so that a test can move the host's clock together with Django's."""
 
     def __init__(self, cores=8, memory_mib=64 * 1024):
         self.cores, self.memory_mib = cores, memory_mib
@@ -42,7 +42,7 @@ class FakeHost:
         self.specs = {}
         self.warm_pool_target = WarmPoolCounts()
         self.disk_is_low = False
-        # The calls that take effect, and whose answers never arrive.
+        # The calls that take effect, but whose responses never arrive.
         self.loses_answers_to = set()
         # What happens elsewhere while the next machine is `starting`, or the next snapshot is being copied.
         self.meanwhile = []
@@ -50,7 +50,7 @@ class FakeHost:
         self._lock = threading.RLock()
 
     def __getattribute__(self, name):
-        """Each call of the client's is atomic, and fails while the host is unreachable."""
+        """Each client call is atomic, and fails while the host is unreachable."""
         value = object.__getattribute__(self, name)
         if name.startswith("_") or not callable(value) or name == "end":
             return value
@@ -121,7 +121,7 @@ class FakeHost:
     def renew_leases(self, seconds_of_run):
         for run in self.runs.values():
             if run.spec.id in seconds_of_run and self._report(run).state == "running":
-                # A lease that is cut to less than has been used ends the run now, and not in the past.
+                # A lease that is shortened below the time already used ends the run now, not in the past.
                 run.lease_seconds = max(seconds_of_run[run.spec.id], time.time() - run.began)
 
     def stop_run(self, run_id, *, keep_files=True):

@@ -27,7 +27,7 @@ class Machine:
         self.name, self.backend, self.settings = f"host-{number}", backend, settings
         self.namespace, self.process = Namespace(), None
         near, self.address = (f"{NETWORK}.{4 * number + end}" for end in (1, 2))
-        # The link goes when the namespace does.
+        # The link is removed with the namespace.
         link = f"sgt{os.getpid()}n{number}"
         lines = [f"link add {link} type veth peer eth0 netns {self.namespace.process.pid}"]
         lines += [f"address add {near}/30 dev {link}", f"link set {link} up"]
@@ -37,7 +37,7 @@ class Machine:
         )
 
     def join(self, live):
-        """With the command that the operator is given."""
+        """Joins with the command that the operator is given."""
         self.live, self.installation = live, Installation(live.folder / self.name)
         _, *self.invitation = shlex.split(live.manage("add-host", self.name).splitlines()[-1])
         self.log = live.folder / f"{self.name}.log"
@@ -52,7 +52,7 @@ class Machine:
         return [*self.namespace.enter, *self._server(), "host", *own, *options]
 
     def _server(self):
-        """A wrong clock comes with a Python environment of its own, since the daemon inherits no variables."""
+        """A host with a wrong clock needs its own Python environment, since the daemon inherits no variables."""
         if not self.days_ahead:
             return [self.live.programs / "sandglass-server"]
 
@@ -73,7 +73,7 @@ class Machine:
 
     @contextlib.contextmanager
     def cut_off(self):
-        """Packets vanish, and nobody is told."""
+        """Drops the host's packets silently."""
         rules = "type filter hook {} priority -300; {} eth0 drop;"
         chains = f"chain a {{ {rules.format('input', 'iifname')} }}; chain b {{ {rules.format('output', 'oifname')} }};"
         self.namespace.run("nft", "-f", "-", script=f"table inet partition {{ {chains} }}")
@@ -94,7 +94,7 @@ class Machine:
 
 @contextlib.contextmanager
 def fleet(*hosts, **options):
-    """Each host is a backend and its settings."""
+    """Each item of `hosts` is a backend and its settings."""
     with contextlib.ExitStack() as stack:
         live = Live(None, options=["--no-host", f"--bind={PORTAL}"], SANDGLASS_CPU_OVERCOMMIT="16", **options)
         machines = [Machine(number, backend, **settings) for number, (backend, settings) in enumerate(hosts)]

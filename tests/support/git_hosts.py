@@ -50,12 +50,12 @@ class PlainGit(_Server):
 
 
 class GitFront(_Server):
-    """It stands in front of Gitea, fails when told to, and also takes addresses as Azure DevOps does."""
+    """A proxy in front of Gitea that fails on request, and also accepts Azure DevOps's form of URL."""
 
     def __init__(self, gitea):
         super().__init__()
         self._behind = gitea.url
-        # For the end of a path, the statuses and headers that its next requests get.
+        # Maps the end of a path to the statuses and headers that its next requests get.
         self.failures = {}
 
     def azure_url(self, project):

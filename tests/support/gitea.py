@@ -118,7 +118,7 @@ class Project:
         self.commit("main", {"calc.py": self.BUGGY, ".gitignore": "__pycache__\n"})
 
     def commit(self, branch, files):
-        """To `main`, or to a new branch from it."""
+        """Commits files to `main`, or to a new branch from `main`."""
         changes = [
             {"operation": "upload", "path": path, "content": base64.b64encode(text.encode()).decode()}
             for path, text in files.items()
@@ -144,7 +144,7 @@ async def install():
         records = await rattler.solve(
             ["conda-forge"], [SPEC], gateway=gateway, virtual_packages=rattler.VirtualPackage.detect()
         )
-        # It needs only the machine's C library and git.
+        # Gitea needs only the machine's C library and git.
         wanted = [record for record in records if record.name.normalized == "gitea"]
         await rattler.install(wanted, PREFIX, cache_dir=Path(cache, "packages"), show_progress=False)
 

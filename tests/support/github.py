@@ -30,7 +30,7 @@ class GitHub(ThreadingHTTPServer):
         ).decode()
         self.url = f"http://127.0.0.1:{self.server_port}/acme/app"
         self.tokens, self.pulls, self.comments = {}, [], {}
-        # The next requests get these in place of their answers: a status, headers and a body.
+        # The next requests get these responses in place of the usual ones. Each is a status, headers and a body.
         self.failures = []
 
     def __enter__(self):

@@ -28,7 +28,7 @@ SMALL = {"vcpus": 1, "memory_mib": 2048}
 
 
 def run_spec(sandbox_id=None, **changes):
-    """With a sandbox's id, it is a later start of that sandbox."""
+    """With a sandbox's id, the spec is for a later start of that sandbox."""
     spec = {
         "host_name": "box",
         "disk_gib": 5,
@@ -48,7 +48,7 @@ def wait_for_end(client, spec):
 
 
 def confirmed_cgroup(host, spec):
-    """Nothing is exhausted until the kernel shows its limits to be in force."""
+    """A test must not exhaust a resource until the kernel shows that the cgroup's limits are in force."""
     cgroup = Cgroup(read_record(host.directory.runs / str(spec.id) / "cgroup.json"))
     memory = Path(cgroup.folders["memory"], "memory.max" if cgroup.is_v2 else "memory.limit_in_bytes")
     quota = Path(cgroup.folders["cpu"], "cpu.max" if cgroup.is_v2 else "cpu.cfs_quota_us")

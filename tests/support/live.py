@@ -130,7 +130,7 @@ class Live:
             return cursor.fetchall() if cursor.description else None
 
     def create(self, name=None, **options):
-        """A small sandbox."""
+        """Creates a small sandbox."""
         return Sandbox.create(client=self.client, name=name, **{"size": "1vcpu-2gb"} | options)
 
     def ensure_demo(self):
@@ -153,7 +153,7 @@ class Live:
         return browser, self.api.post("/logins/token", json={"secret": login["secret"]}).json()["token"]
 
     def new_workspace(self, name):
-        """With the first owner's token in it."""
+        """Creates a workspace, and returns a client for it that uses the first owner's token."""
         self.manage("add-member", "owner@localhost", "--role=owner", f"--workspace={name}")
         self._others.append(client := Client(self.url, self.token, name))
         return client
@@ -163,14 +163,14 @@ class Live:
         return connect(f"ws{self.url[4:]}/api/v1/{path}", **options)
 
     def service(self, words):
-        """The id of the one of `up`'s own processes that has these words in its command line."""
+        """Returns the id of the process of `up` that has these words in its command line."""
         family = descendants_of if "serve" in words.split() else children_of
         return eventually(
             lambda: next((pid for pid in family(self.process.pid) if words in command_line(pid)), None)
         )
 
     def reset(self):
-        """Deletes what a test has made, whether or not it got to its end."""
+        """Deletes what a test has created, whether or not the test finished."""
         while self._others:
             _empty(self._others.pop())
         _empty(self.client)

@@ -29,7 +29,7 @@ def begin(
 
 
 def spend(clock, workspace, seconds, *arguments, **options):
-    """A whole run, renewed in good time."""
+    """Simulates a whole run, with its hold renewed on time."""
     hold = begin(workspace, *arguments, **options)
     for elapsed in range(0, seconds, 600):
         clock.advance(min(600, seconds - elapsed))
@@ -57,6 +57,6 @@ async def body_of(response):
 
 
 def rows_of(api, query):
-    """Of a CSV or FOCUS export."""
+    """Returns the rows of a CSV or FOCUS export."""
     text = body_of(api.call("GET", f"/billing/export?{query}")).decode("utf-8-sig")
     return list(csv.DictReader(io.StringIO(text)))

@@ -25,7 +25,7 @@ def forget_peak(pid):
 
 
 def processes_using(directory):
-    """Those that name it, work in it, or have something of it mounted."""
+    """Returns the processes that name the directory, work in it, or have a part of it mounted."""
     found = []
     for pid in (int(path.name) for path in Path("/proc").iterdir() if path.name.isdecimal()):
         with contextlib.suppress(OSError):

@@ -1,4 +1,4 @@
-"""Makes two actions overlap in one chosen way, which chance would seldom bring about."""
+"""Makes two actions overlap in a chosen way, which would seldom happen by chance."""
 
 import threading
 
@@ -8,7 +8,10 @@ from tests.support.waiting import at_once, eventually
 
 
 def overlapping(first, second, *, first_pauses_at):
-    """The first stops before a function, until the second has ended or waits for a lock. Returns both results."""
+    """The first action pauses before a function until the second has ended or waits for a lock.
+
+    Returns both results.
+    """
     monkeypatch, module, name = first_pauses_at
     function, paused, ended = getattr(module, name), threading.Event(), threading.Event()
 

@@ -31,7 +31,7 @@ class Receiver(ThreadingHTTPServer):
 class _Handler(BaseHTTPRequestHandler):
     def do_POST(self):
         body = self.rfile.read(int(self.headers["Content-Length"]))
-        # Read first, since a test may change it as soon as it sees the request.
+        # Read the response first, since a test may change it as soon as it sees the request.
         status, headers = self.server.status, self.server.headers
         self.server.requests.append(Received(self.path, dict(self.headers), body))
         self.send_response(status)

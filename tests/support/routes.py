@@ -75,7 +75,7 @@ def path_of(rule, values, **query):
 
 
 def page_patterns(resolver=None, prefix=""):
-    """Each page's name and its blanks. A pattern without a name is reported as None."""
+    """Each page's name and its URL parameters. A pattern without a name is reported as None."""
     found = {}
     for entry in (resolver or get_resolver()).url_patterns:
         pattern = prefix + entry.pattern.regex.pattern

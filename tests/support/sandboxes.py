@@ -15,7 +15,7 @@ def fresh(sandbox):
 
 
 def pass_time(clock, seconds, step=60):
-    """With the sweep running, as it does while the worker is up."""
+    """Advances the clock with the sweep running, as it does while the worker is up."""
     while seconds > 0:
         clock.advance(min(step, seconds))
         sweeps.sweep()
@@ -27,7 +27,7 @@ def credit_of(actor):
 
 
 class Crash(BaseException):
-    """The portal's process ends here: no handler of the product's catches this."""
+    """Simulates the end of the portal's process. No handler in the product catches this."""
 
 
 def crash(*_, **__):

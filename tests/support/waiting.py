@@ -19,15 +19,15 @@ def eventually(condition, seconds=30):
 
 
 def at_once(*actions):
-    """Each has a thread and a database connection of its own. Returns their results, or their refusals."""
+    """Runs each action with its own thread and database connection. Returns their results, or their `ApiError`s."""
     barrier = threading.Barrier(len(actions))
 
     def run(action):
         try:
             barrier.wait()
             return action()
-        except ApiError as refusal:
-            return refusal
+        except ApiError as error:
+            return error
         finally:
             connection.close()
 

@@ -27,10 +27,10 @@ _SERVERS = str(Path(__file__).with_name("world_servers.py"))
 
 
 class Namespace:
-    """It lasts as long as its servers, which answer on TCP ports 80 and 81 and UDP port 80."""
+    """A namespace lasts as long as its servers, which answer on TCP ports 80 and 81 and UDP port 80."""
 
     def __init__(self):
-        # A host in here could not build it.
+        # A host inside the namespace could not build the image.
         ensure_image(ImageStore(), Recipe())
         argv = [
             "unshare",

@@ -63,9 +63,9 @@ def test_page_statement_exports_and_ledger_give_one_total(team, march):
 
 
 def test_statements_add_up_in_cents_and_follow_on(march):
-    closed, draft = (march.call("GET", f"/billing/statements/2027-0{month}").json() for month in (3, 4))
+    closed, still_open = (march.call("GET", f"/billing/statements/2027-0{month}").json() for month in (3, 4))
 
-    for statement in (closed, draft):
+    for statement in (closed, still_open):
         shown = [
             statement["opening"],
             statement["rounding"],
@@ -77,7 +77,7 @@ def test_statements_add_up_in_cents_and_follow_on(march):
         "-0.44"
     )
     assert {line["section"] for line in closed["lines"]} == {"credit", "usage", "adjustment", "expiry"}
-    assert (closed["closing"], draft["opening"], draft["closed_at"]) == ("10.67", "10.67", None)
+    assert (closed["closing"], still_open["opening"], still_open["closed_at"]) == ("10.67", "10.67", None)
 
 
 def test_the_csv_keeps_accents_and_has_no_live_formula(march):

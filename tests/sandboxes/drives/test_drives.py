@@ -25,12 +25,12 @@ def writer(team, name=None, **options):
 
 
 def code_of(action):
-    with pytest.raises(ApiError) as refusal:
+    with pytest.raises(ApiError) as raised:
         action()
-    return refusal.value.code
+    return raised.value.code
 
 
-def test_get_or_create_is_idempotent_and_refuses_another_shape(team, fake_host):
+def test_get_or_create_is_idempotent_and_refuses_another_size_or_region(team, fake_host):
     def ask(**options):
         return get_or_create_drive(actor=team.admin, name="Cache", **options)
 

@@ -1,4 +1,4 @@
-"""What becomes of the work on a host that is revoked without hearing of it."""
+"""What happens to the work on a host that is revoked while it is unreachable."""
 
 import pytest
 

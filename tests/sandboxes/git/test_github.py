@@ -56,10 +56,10 @@ def test_a_wrong_credential_is_refused_and_not_repeated(team, github):
         register(team, github, app_id="1")
     with pytest.raises(ApiError, match="not a GitHub App's private key"):
         register(team, github, key=github.pem[:200] + github.pem[-40:])
-    with pytest.raises(ApiError, match="answered 403") as refusal:
+    with pytest.raises(ApiError, match="answered 403") as raised:
         register_repository(actor=team.admin, url=github.url, credential=Credential(token="echoed"))
 
-    assert "echoed" not in refusal.value.message
+    assert "echoed" not in raised.value.message
     assert not team.admin.workspace.repositories.exists()
 
 
@@ -140,6 +140,6 @@ def test_a_rate_limit_is_not_taken_for_a_bad_credential(clock, team, github, cal
         ((403, used_up | {"X-RateLimit-Remaining": "12"}, {"message": "No."}), ("git_error", None)),
     ]:
         github.failures = [failure]
-        with pytest.raises(ApiError) as refusal:
+        with pytest.raises(ApiError) as raised:
             asyncio.run(remote.branches() if call == "git" else remote.api("GET", "/pulls/1"))
-        assert (refusal.value.code, refusal.value.retry_after) == expected
+        assert (raised.value.code, raised.value.retry_after) == expected

@@ -71,9 +71,9 @@ def test_groups_and_ports_are_kept_and_pages_are_not():
     ],
 )
 def test_what_is_no_public_address_is_refused_without_repeating_a_password(text):
-    with pytest.raises(ApiError) as refusal:
+    with pytest.raises(ApiError) as raised:
         clean_repository(text)
-    assert "hunter2" not in refusal.value.message
+    assert "hunter2" not in raised.value.message
 
 
 @given(st.lists(st.sampled_from([*"a/.-@{~*\\é ", ".lock", "HEAD"]), min_size=1, max_size=5).map("".join))
@@ -95,8 +95,8 @@ def objection_to(data):
 
     try:
         return asyncio.run(read_push(Packets(chunks()))).blocking_reason("mine")
-    except ApiError as refusal:
-        return refusal.message
+    except ApiError as error:
+        return error.message
 
 
 @pytest.mark.parametrize(

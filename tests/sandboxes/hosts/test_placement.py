@@ -22,7 +22,7 @@ def resize(fake_host, cores, memory_gb):
 def test_each_size_that_is_not_offered_says_why(fake_host):
     resize(fake_host, cores=4, memory_gb=12)
 
-    assert [offer.blocking_reason for offer in list_size_availability()] == [
+    assert [size.blocking_reason for size in list_size_availability()] == [
         None,
         None,
         "No host has 16 GB of memory",
@@ -37,7 +37,7 @@ def test_the_default_gives_way_to_the_largest_size_that_fits(team, fake_host):
     assert [create(team.admin).size.name for _ in range(2)] == ["2vcpu-8gb", "1vcpu-2gb"]
 
 
-def test_of_six_creates_with_room_for_two_two_succeed(team, fake_host):
+def test_two_of_six_creates_succeed_with_capacity_for_two(team, fake_host):
     resize(fake_host, cores=2, memory_gb=16)
 
     results = at_once(*[lambda: create(team.admin, size="2vcpu-8gb")] * 6)
@@ -55,7 +55,7 @@ def test_overcommit_is_the_operators_to_set(team, fake_host, settings):
     assert list_size_availability()[0].blocking_reason == "No host has 1 vCPU free"
 
 
-def test_a_stopped_sandbox_takes_no_room_and_may_find_none(team, fake_host):
+def test_a_stopped_sandbox_uses_no_capacity_and_may_find_none_free(team, fake_host):
     resize(fake_host, cores=1, memory_gb=2)
     first = stop_sandbox(actor=team.admin, sandbox=create(team.admin))
     create(team.admin)
@@ -114,7 +114,7 @@ def test_a_host_that_has_missed_a_report_is_the_last_choice(team, fake_host):
 def test_placement_keeps_no_lock_on_a_host_that_it_passed_over(fake_host):
     """Two creates that kept such locks, and tried the hosts in different orders, would wait for each other."""
     add_host("large", memory_mib=2**20)
-    rooms = open_capacities()
+    capacities = open_capacities()
     Host.objects.filter(name="large").update(is_draining=True)
 
     @transaction.atomic
@@ -122,16 +122,16 @@ def test_placement_keeps_no_lock_on_a_host_that_it_passed_over(fake_host):
         return [host.name for host in Host.objects.select_for_update(skip_locked=True)]
 
     with transaction.atomic():
-        assert claim_host(Size.objects.first(), rooms).name == "fake"
+        assert claim_host(Size.objects.first(), capacities).name == "fake"
         assert at_once(unlocked_hosts) == [["large"]]
 
 
-def test_a_silent_host_offers_nothing(clock, fake_host, client):
+def test_no_size_is_available_on_a_silent_host(clock, fake_host, client):
     assert client.get("/healthz").status_code == 200
 
     clock.advance(31)
 
-    assert {offer.blocking_reason for offer in list_size_availability()} == {"No host takes sandboxes now"}
+    assert {size.blocking_reason for size in list_size_availability()} == {"No host takes sandboxes now"}
     assert client.get("/healthz").status_code == 503
 
 

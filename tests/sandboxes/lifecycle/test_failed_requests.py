@@ -138,7 +138,7 @@ def test_a_start_that_joins_an_accepted_one_does_not_report_failure(team, clock,
     ("method", "path", "states"),
     [("POST", "/stop", ["stopping", "stopped"]), ("DELETE", "", ["deleting", "deleted"])],
 )
-def test_a_stop_or_delete_that_its_host_has_not_heard_is_accepted_and_ends_the_charge(
+def test_a_stop_or_delete_that_has_not_reached_the_host_is_accepted_and_ends_the_charge(
     team, clock, fake_host, method, path, states
 ):
     sandbox = create(team.admin)
@@ -188,7 +188,7 @@ def test_a_network_change_during_a_boot_holds_from_the_start(team, fake_host):
     assert fake_host.runs[create(team.admin).run_id].spec.network == closed
 
 
-def test_a_default_network_that_a_host_has_not_heard_is_only_accepted(team, fake_host):
+def test_a_default_network_that_has_not_reached_a_host_is_only_accepted(team, fake_host):
     api, _ = Api(team.admin), create(team.admin)
     assert api.call("PUT", "/workspace/network", {"mode": "none"}).status_code == 200
     fake_host.reachable = False

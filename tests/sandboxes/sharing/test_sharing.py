@@ -10,7 +10,7 @@ from tests.support.team import Api, browser_of
 pytestmark = pytest.mark.usefixtures("fake_host")
 
 
-def test_a_limited_sandbox_is_hidden_from_other_members(team):
+def test_a_restricted_sandbox_is_hidden_from_other_members(team):
     create(team.admin, name="theirs", only=["owner@example.com"])
     create(team.admin, name="mine", only=["Member@example.com, owner@example.com"])
     member = Api(team.member)
@@ -43,7 +43,7 @@ def test_a_members_command_starts_a_sandbox_that_starts_on_connect(team):
     assert (fresh(sandbox).state, fresh(sandbox).reason) == ("running", "Started by member@example.com.")
 
 
-def test_one_setting_changes_without_opening_a_limited_sandbox(team):
+def test_one_setting_changes_without_opening_a_restricted_sandbox(team):
     sandbox, admin = create(team.admin, name="box", only=["owner@example.com"]), Api(team.admin)
 
     admin.call("PUT", "/sandboxes/box/access", {"start_on_connect": True})

@@ -21,7 +21,7 @@ from tests.support.team import OPERATOR, Api
 HOUR = to_nanos("0.216")
 
 
-def test_a_snapshot_records_its_set_up_and_passes_on_its_shape(clock, team, fake_host):
+def test_a_snapshot_records_its_set_up_and_passes_on_its_size(clock, team, fake_host):
     source = create(team.admin, size="1vcpu-2gb", disk_gib=7)
     command = run_command(actor=team.admin, sandbox=source, invocation=Invocation("install"))
     clock.advance(300)

@@ -1,4 +1,4 @@
-"""An open page goes on hearing of changes."""
+"""An open page keeps receiving change notifications."""
 
 import asyncio
 
