@@ -16,8 +16,11 @@ logger = logging.getLogger(__name__)
 _local_counts = LocMemCache("rates", {"OPTIONS": {"MAX_ENTRIES": 20_000}})
 
 
-def limit_rate(key: str, what: str, *, most: int, seconds: int, count: int = 1) -> None:
-    """Raises an error above `most` in each window of `seconds`. `what` is the plural noun for the things counted."""
+def limit_rate(key: str, what: str, *, most: int, seconds: int, count: int = 1) -> int:
+    """Returns the count so far, and raises an error above `most` in each window of `seconds`.
+
+    `what` is the plural noun for the things counted.
+    """
     window, elapsed = divmod(time.time(), seconds)
     name = f"sandglass:rate:{key}:{window:.0f}"
     try:
@@ -34,3 +37,4 @@ def limit_rate(key: str, what: str, *, most: int, seconds: int, count: int = 1) 
         wait = math.ceil(seconds - elapsed)
         message = f"That is more than {most:,} {what} in {seconds:,} seconds. Try again in {wait:,} seconds."
         raise ApiError("rate_limited", message, retry_after=wait)
+    return int(total)

@@ -99,6 +99,7 @@ TEMPLATES = [
                 "django.templatetags.tz",
                 "portal.template_tags",
                 "template_partials.templatetags.partials",
+                "workspaces.audit.tags",
             ],
             "context_processors": [
                 "django.template.context_processors.request",

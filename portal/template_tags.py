@@ -85,9 +85,9 @@ def plain(nanos: int) -> str:
 
 
 @register.filter
-def shown(value: object) -> str:
-    """Any value of a JSON document."""
-    return ", ".join(map(str, value)) if isinstance(value, list) else str(value)
+def currency(amount: str) -> str:
+    """An amount that is stored as text, such as "5.00"."""
+    return exact(amounts.to_nanos(amount))
 
 
 @register.simple_tag

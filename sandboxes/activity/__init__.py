@@ -1,1 +1,1 @@
-"""A sandbox's own part of the audit log."""
+"""The events of the audit log that are about one sandbox."""

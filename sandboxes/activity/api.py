@@ -1,4 +1,4 @@
-"""The route that lists what was done to a sandbox."""
+"""The route that lists a sandbox's audit events."""
 
 from ninja import Router
 

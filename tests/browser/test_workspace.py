@@ -39,7 +39,13 @@ def test_invite_change_a_role_and_remove(open_page, page):
     page.get_by_role("link", name="Audit log").click()
     page.get_by_label("Subject").fill("new@")
     page.get_by_label("Topic").select_option("member")
-    expect(page.locator("tbody .what .tag")).to_have_text(["member.remove", "member.role", "member.join"])
+    expect(page.locator("tbody .sentence")).to_have_text(
+        [
+            "Removed new@example.com, who had the admin role.",
+            "Changed the role of new@example.com from member to admin.",
+            "Joined the workspace with the member role, invited by owner@localhost.",
+        ]
+    )
 
 
 def test_add_a_webhook_and_see_a_test_delivered(page, receiver):

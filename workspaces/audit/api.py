@@ -26,7 +26,7 @@ class EventList(BaseModel):
         return cls(events=[EventSchema.of(event, actor) for event in page.rows], next_cursor=page.next_cursor)
 
 
-@router.get("/audit", response=EventList, summary="List what was done, newest first")
+@router.get("/audit", response=EventList, summary="List the audit log's events, newest first")
 def list_events(
     request: ApiRequest,
     filters: Annotated[Filters, Query()],

@@ -1,15 +1,16 @@
-"""Writes the audit log. Call it inside the transaction that makes the change."""
+"""Writes the audit log. Call these functions inside the transaction that makes the change."""
 
 from typing import Any
 
+from workspaces.audit.sentences import SENTENCES
 from workspaces.auth.actors import Actor, AnyActor, Operator, memberships_of
 from workspaces.models import ApiToken, AuditEvent, Invitation, SshKey, User, Workspace
 
 
 def audit(by: Actor | Workspace, action: str, subject: Any, **detail: Any) -> None:
-    """`by` is a bare workspace when Sandglass itself acted."""
+    """Records an event in one workspace. Pass the workspace as `by` when Sandglass itself acted."""
     if isinstance(by, Actor):
-        who = _person(by.user, by.token, by.address)
+        who = _actor_columns(by.user, by.token, by.address)
         _write(action, subject, detail, workspace=by.workspace, **who)
     else:
         _write(action, subject, detail, workspace=by)
@@ -24,18 +25,24 @@ def audit_account(
     address: str | None,
     **detail: Any,
 ) -> None:
-    """Whatever opens an account opens each of its workspaces, so it is written to all of their logs."""
+    """Records an event in each of the user's workspaces, since access to an account gives access to them all."""
     workspaces: list[Workspace | None] = [membership.workspace for membership in memberships_of(user)]
     for workspace in workspaces or [None]:
-        _write(action, subject, detail, workspace=workspace, **_person(user, token, address))
+        _write(action, subject, detail, workspace=workspace, **_actor_columns(user, token, address))
 
 
 def audit_credential(
     by: AnyActor, action: str, subject: ApiToken | SshKey | Invitation, **detail: Any
 ) -> None:
-    """It is written to the log of each workspace that the token, key or invitation opens."""
+    """Records an event in each workspace to which the token, key or invitation gives access."""
     if isinstance(subject, Invitation) or (isinstance(subject, ApiToken) and subject.is_confined):
-        _write(action, subject, detail, workspace=subject.workspace, **_person(by.user, by.token, by.address))
+        _write(
+            action,
+            subject,
+            detail,
+            workspace=subject.workspace,
+            **_actor_columns(by.user, by.token, by.address),
+        )
     else:
         audit_account(by.user, action, subject, token=by.token, address=by.address, **detail)
 
@@ -43,16 +50,24 @@ def audit_credential(
 def audit_operator(
     by: Operator, workspace: Workspace | None, action: str, subject: Any, **detail: Any
 ) -> None:
-    """Without a workspace, it concerns the whole installation."""
+    """Records what an operator did. An event without a workspace concerns the whole installation."""
     _write(action, subject, detail, workspace=workspace, actor=by.name, address=by.address, by_operator=True)
 
 
-def _person(user: User, token: ApiToken | None, address: str | None) -> dict[str, Any]:
-    through = {"token_id": token.id, "token_name": token.name} if token else {}
-    return {"actor": user.email, "address": address, **through}
+def audit_stranger(
+    workspace: Workspace, action: str, subject: Any, address: str | None, **detail: Any
+) -> None:
+    """Records a request from someone who is not signed in, and so is known only by an IP address."""
+    _write(action, subject, detail, workspace=workspace, address=address)
+
+
+def _actor_columns(user: User, token: ApiToken | None, address: str | None) -> dict[str, Any]:
+    token_columns = {"token_id": token.id, "token_name": token.name} if token else {}
+    return {"actor": user.email, "address": address, **token_columns}
 
 
 def _write(action: str, subject: Any, detail: dict[str, Any], **fields: Any) -> None:
+    assert action in SENTENCES
     AuditEvent.objects.create(
         action=action, subject_id=str(subject.pk), subject_name=str(subject), detail=detail, **fields
     )

@@ -16,7 +16,7 @@ from common.exports import BYTE_ORDER_MARK, content_type_of, csv_lines, json_chu
 from common.names import as_id
 from common.paging import MAX_LIMIT, page_of
 from common.quantities import parse_time
-from workspaces.audit.event_types import ACTIONS, TOPICS
+from workspaces.audit.sentences import IN_A_WORKSPACE, TOPICS
 from workspaces.auth.actors import Actor
 from workspaces.auth.roles import Ability
 from workspaces.models import AuditEvent
@@ -24,11 +24,15 @@ from workspaces.web.downloads import attachment
 
 Format = Literal["csv", "json"]
 
+_ACTIONS_AND_TOPICS = [*TOPICS, *IN_A_WORKSPACE]
+
 
 class Filters(BaseModel):
     action: str = Field("", description="An action like `sandbox.create`, or a topic like `sandbox`.")
-    actor: str = Field("", description="Part of an address or of a token's name, or a token's id.")
-    subject: str = Field("", description="Part of the name of what was acted on, or its id.")
+    actor: str = Field("", description="Part of an email address or of a token's name, or a token's id.")
+    subject: str = Field(
+        "", description="Part of the name of the object that was acted on, or the object's id."
+    )
     first: str = Field("", alias="from", description="The first day, in UTC, or an ISO time.")
     last: str = Field("", alias="to", description="The last day, which is included, or an ISO time.")
 
@@ -55,25 +59,38 @@ class EventSchema(BaseModel):
         return cls(**fields)
 
 
-def visible_events(actor: Actor, filters: Filters) -> QuerySet[AuditEvent]:
-    actor.require(Ability.SEE_WORKSPACE)
+def check_filters(filters: Filters) -> None:
     if not all(text.isprintable() and len(text) <= 254 for text in dict(filters).values()):
         raise ApiError("invalid", "A filter is one line of up to 254 characters.")
+
+    action = filters.action.strip().lower()
+    if action and action not in _ACTIONS_AND_TOPICS:
+        raise _unknown_action_error(action)
+
+    since, until = _time_range(filters)
+    if since and until and since >= until:
+        raise ApiError(
+            "invalid",
+            "The first day or time is after the last.",
+            api_advice="Swap `from` and `to`.",
+            page_advice="Swap the two dates.",
+        )
+
+
+def visible_events(actor: Actor, filters: Filters) -> QuerySet[AuditEvent]:
+    actor.require(Ability.SEE_WORKSPACE)
+    check_filters(filters)
 
     events = AuditEvent.objects.filter(workspace=actor.workspace)
     if action := filters.action.strip().lower():
         events = events.filter(Q(action=action) | Q(action__startswith=f"{action}."))
-        if action not in (*TOPICS, *ACTIONS) and not events.exists():
-            raise _no_such_action(action)
     if who := filters.actor.strip():
         named = Q(actor__icontains=who) | Q(token_name__icontains=who)
         events = events.filter(Q(token_id=as_id(who)) if as_id(who) else named)
     if what := filters.subject.strip():
         events = events.filter(Q(subject_id=what.lower()) | Q(subject_name__icontains=what))
-    since = parse_time(filters.first, field="from") if filters.first else None
-    until = parse_time(filters.last, field="to", end_of_day=True) if filters.last else None
-    if since and until and since >= until:
-        raise ApiError("invalid", "The first day or time is after the last. Swap `from` and `to`.")
+
+    since, until = _time_range(filters)
     if since:
         events = events.filter(created_at__gte=since)
     if until:
@@ -88,9 +105,15 @@ def export_events(actor: Actor, filters: Filters, format: Format) -> StreamingHt
     return attachment((chunk.encode() for chunk in chunks), name=name, content_type=content_type_of(format))
 
 
-def _no_such_action(action: str) -> ApiError:
-    alike = difflib.get_close_matches(action, [*TOPICS, *ACTIONS], n=1)
-    advice = f"Did you mean {alike[0]}?" if alike else f"The topics are {', '.join(TOPICS)}."
+def _time_range(filters: Filters) -> tuple[datetime | None, datetime | None]:
+    since = parse_time(filters.first, field="from") if filters.first else None
+    until = parse_time(filters.last, field="to", end_of_day=True) if filters.last else None
+    return since, until
+
+
+def _unknown_action_error(action: str) -> ApiError:
+    similar = difflib.get_close_matches(action, _ACTIONS_AND_TOPICS, n=1)
+    advice = f"Did you mean {similar[0]}?" if similar else f"The topics are {', '.join(TOPICS)}."
     return ApiError("invalid", f"There is no action or topic {quoted(action)}. {advice}", field="action")
 
 

@@ -25,6 +25,7 @@ from workspaces.accounts.actions import ensure_user
 from workspaces.audit.log import audit_account
 from workspaces.auth.digests import digest_of
 from workspaces.auth.revocation import announce_revocation
+from workspaces.login.failures import record_failed_sign_in
 from workspaces.login.recovery import prove_email, reclaim
 from workspaces.members.emails import clean_email
 from workspaces.models import Invitation, User
@@ -73,6 +74,10 @@ class AccountAdapter(DefaultAccountAdapter):
             message = f"Too many attempts have failed. Try again in {LOCKOUT_SECONDS // 60} minutes."
             raise ApiError("rate_limited", message, retry_after=LOCKOUT_SECONDS)
         return super().validation_error(code, *args)
+
+    def authentication_failed(self, request: HttpRequest, **credentials: Any) -> None:
+        address = request.META.get("REMOTE_ADDR")
+        record_failed_sign_in(credentials.get("email", ""), factor="password", address=address)
 
     def send_password_reset_mail(self, user: User, email: str, context: dict[str, Any]) -> None:
         message = compose(
@@ -175,6 +180,11 @@ def _on_change(signal: Any, request: HttpRequest, user: User, **details: Any) ->
         record_authentication(request, user, "mfa")
     if "authenticator" not in details or details["authenticator"].type == "totp":
         audit_account(user, _AUDITED[signal], user, address=request.META.get("REMOTE_ADDR"))
+
+
+@receiver(mfa_signals.authentication_failed)
+def _on_wrong_code(request: HttpRequest, user: User, **_: Any) -> None:
+    record_failed_sign_in(user.email, factor="code", address=request.META.get("REMOTE_ADDR"))
 
 
 @receiver([account_signals.user_logged_out, account_signals.password_changed])

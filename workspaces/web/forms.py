@@ -37,12 +37,16 @@ def queried(request: HttpRequest, kind: type[F], **options: Any) -> F:
     return form
 
 
-def query_values(request: HttpRequest, kind: type[Form], **options: Any) -> dict[str, Any]:
+def valid_query(request: HttpRequest, kind: type[F], **options: Any) -> F:
     """For parameters that only links set, so that a wrong one has no field to be shown at."""
     form = queried(request, kind, **options)
     for name, label, messages in _errors_of(form):
         raise ApiError("invalid", f"`{name}`: {messages[0]}" if label else messages[0])
-    return form.cleaned_data
+    return form
+
+
+def query_values(request: HttpRequest, kind: type[Form], **options: Any) -> dict[str, Any]:
+    return valid_query(request, kind, **options).cleaned_data
 
 
 def error_response(request: HttpRequest, error: ApiError) -> HttpResponse | None:

@@ -3,16 +3,18 @@
 import csv
 import io
 import json
-import re
-from pathlib import Path
 
 import pytest
 from django.db import IntegrityError
 
+from sandboxes.commands.actions import Invocation, run_command, signal_command
+from sandboxes.commands.models import Command
+from sandboxes.commands.outcomes import refresh_command
 from tests.support.money import body_of, post
-from tests.support.team import Api
+from tests.support.sandboxes import create
+from tests.support.team import Api, browser_of
+from workspaces.accounts.actions import set_time_zone
 from workspaces.audit import reading
-from workspaces.audit.event_types import ACTIONS
 from workspaces.audit.log import audit
 from workspaces.models import AuditEvent
 
@@ -60,18 +62,49 @@ def test_filters(clock, team):
     assert actions(Api(team.outsider), "action=credit") == []
 
 
-def test_each_action_that_is_written_can_be_asked_for_before_it_has_happened():
-    root = Path(__file__).parents[3]
-    source = "".join(
-        path.read_text()
-        for app in ("billing", "sandboxes", "workspaces")
-        for path in (root / app).rglob("*.py")
-    )
+def test_the_page_and_its_export_filter_by_the_days_that_the_page_shows(clock, team):
+    set_time_zone(user=team.owner.user, zone="Pacific/Auckland")
+    clock.move_to(2027, 3, 12)
+    clock.advance(12 * 3600)
+    post(team.workspace, "grant", "5")
+    browser = browser_of(team.owner)
 
-    written = set(re.findall(r'audit(?:_\w+)?\(\s*(?!operator,\s*None)[\w., ]+,\s*"(\w+\.\w+)"', source))
+    def found(path, day):
+        answer = browser.get(f"/w/acme/workspace/audit/{path}?from={day}&to={day}")
+        return b"credit.grant" in (body_of(answer) if path else answer.content)
 
-    assert "sandbox.create" in written
-    assert written - set(ACTIONS) == set()
+    assert "13 Mar, 01:00:00" in browser.get("/w/acme/workspace/audit/").text
+    for path in ("", "export"):
+        assert [found(path, "2027-03-12"), found(path, "2027-03-13")] == [False, True]
+    assert "credit.grant" in actions(Api(team.owner), "from=2027-03-12&to=2027-03-12")
+
+
+def test_a_wrong_filter_is_explained_below_the_filters(team):
+    page = browser_of(team.owner).get("/w/acme/workspace/audit/?from=2027-03-02&to=2027-03-01")
+
+    assert page.status_code == 200
+    assert "Swap the two dates." in page.text
+    assert 'value="2027-03-02"' in page.text
+
+
+def test_a_kill_names_its_command_and_a_terminal_ends_once(team, fake_host):
+    sandbox = create(team.admin)
+    invocations = [
+        Invocation("sleep 100"),
+        Invocation("top", terminal=(24, 80), foreground=True),
+        Invocation("", connect=("localhost", 80), foreground=True),
+    ]
+    for invocation in invocations:
+        command = run_command(actor=team.member, sandbox=sandbox, invocation=invocation)
+        stale = Command.objects.get(id=command.id)
+        signal_command(actor=team.admin, command=command)
+        refresh_command(stale)
+
+    (ended,) = AuditEvent.objects.filter(action="terminal.end")
+    assert ended.detail["opened_by"] == "member@example.com"
+    activity = browser_of(team.member).get(f"/w/acme/sandboxes/{sandbox.id}/activity/").text
+    assert "Killed <code>sleep 100</code>" in activity
+    assert "The terminal that member@example.com opened" in activity
 
 
 def test_an_export_has_every_row_and_no_formula(team, monkeypatch):

@@ -1,0 +1,153 @@
+"""Every action that the audit log can hold, and the sentence with which pages show it.
+
+An action is a topic, a dot and a verb. Its sentence is a Django template, which gets the event's `subject` and each of
+its details by name. Events are never rewritten, so a detail that an earlier release did not record needs an `if`.
+"""
+
+_REASON = " {{ reason }}"
+_WITH_TOKEN = "{% if with_token %}, because the token that created it was revoked{% endif %}."
+_AS_USER = "{% if user %}, as the user {{ user }}{% endif %}."
+_NETWORK_ACCESS = (
+    "{% if network == 'default' %}the workspace's default{% elif network == 'none' %}no access"
+    "{% elif network == 'open' %}the whole internet{% else %}{{ network }}{% endif %}"
+)
+_AND_STOPPED = "{% if stop %}, and stopped its sandboxes{% endif %}."
+
+IN_A_WORKSPACE = {
+    "account.add_second_factor": "Turned on two-factor sign-in.",
+    "account.change_password": "Changed their password.",
+    "account.recover": (
+        "Recovered the account {{ subject }}, which removed its password and second factor."
+        "{% if revoked %} The account's tokens, SSH keys and invitations were revoked too.{% endif %}"
+    ),
+    "account.remove_second_factor": "Turned off two-factor sign-in.",
+    "account.reset_password": "Reset their password with an emailed link.",
+    "account.set_password": "Set a password.",
+    "account.sign_in": "Signed in.",
+    "account.sign_in_failed": (
+        "Refused a sign-in as {{ subject }}, because the "
+        "{% if factor == 'code' %}two-factor code{% else %}password{% endif %} was wrong."
+        "{% if is_last %} Further failures like this one are not recorded for up to a day.{% endif %}"
+    ),
+    "allowance.set": "Set the monthly allowance to {{ minutes|intcomma }} minute{{ minutes|pluralize }}.",
+    "budget.set": (
+        "{% if amount %}Set the monthly budget to {{ amount|currency }}.{% else %}Removed the budget.{% endif %}"
+    ),
+    "command.run": "Ran {{ line }} in {{ subject }}.",
+    "command.signal": (
+        "{% if signal == 9 %}Killed{% else %}Sent {{ signal|signal_name }} to{% endif %}"
+        " {{ line|default:'a command' }} in {{ subject }}."
+    ),
+    "credit.adjustment": "Adjusted the credit by {{ amount|currency }}, with the reference {{ reference }}.",
+    "credit.grant": "Granted {{ amount|currency }} of credit, with the reference {{ reference }}.",
+    "credit.purchase": "Added {{ amount|currency }} of credit, which {{ paid_by }} bought.",
+    "credit.refund": "Refunded {{ amount|cut:'-'|currency }} of credit, with the reference {{ reference }}.",
+    "drive.create": "Created the drive {{ subject }} in the region {{ region }}, for up to {{ size_gib }} GiB.",
+    "drive.delete": "Deleted the drive {{ subject }}.",
+    "file.delete": "Deleted {{ path }} in {{ subject }}.",
+    "file.download": "Downloaded {{ path }} from {{ subject }}" + _AS_USER,
+    "file.move": "Moved {{ path }} to {{ target }} in {{ subject }}.",
+    "file.upload": "Uploaded {{ size|bytes }} to {{ path }} in {{ subject }}" + _AS_USER,
+    "file.view": "Viewed {{ path }} in {{ subject }}.",
+    "invitation.create": "Invited {{ subject }}, with the {{ role }} role.",
+    "invitation.withdraw": "Withdrew the invitation for {{ subject }}" + _WITH_TOKEN,
+    "member.join": "Joined the workspace with the {{ role }} role, invited by {{ invited_by }}.",
+    "member.leave": "Left the workspace, and gave up the {{ was }} role.",
+    "member.remove": "Removed {{ subject }}, who had the {{ was }} role.",
+    "member.role": (
+        "{% if was %}Changed the role of {{ subject }} from {{ was }} to {{ role }}."
+        "{% else %}Gave {{ subject }} the {{ role }} role.{% endif %}"
+    ),
+    "member.transfer_ownership": "Transferred ownership to {{ subject }}, and became an admin.",
+    "port.connect": "Connected to <code>{{ detail.line|cut:'connect to ' }}</code> from inside {{ subject }}.",
+    "repository.comment": "Commented on pull request #{{ pull_request }} of {{ subject }}.",
+    "repository.push": "Forwarded a push of commit {{ commit }} from {{ subject }} to {{ ref }}.",
+    "repository.push_refused": "Refused a push of commit {{ commit }} from {{ subject }} to {{ ref }}.",
+    "repository.register": (
+        "Registered the repository {{ subject }}, for {{ writable|yesno:'cloning and pushing,cloning only' }}."
+        "{% if workflows %} Pushes may change its workflows.{% endif %}"
+    ),
+    "repository.remove": "Removed the repository {{ subject }}.",
+    "sandbox.access": (
+        "Saved the access settings of {{ subject }}."
+        "{% if only == 'everyone' %} All members may use the sandbox."
+        "{% elif only %} Only owners, admins and {{ only }} may use the sandbox."
+        "{% elif only is not None %} Only owners and admins may use the sandbox.{% endif %}"
+        "{% if start_on_connect is not None %} The sandbox {{ start_on_connect|yesno:'starts,does not start' }}"
+        " when someone connects.{% endif %}"
+    ),
+    "sandbox.ask_to_start": "Asked an admin to start {{ subject }}.",
+    "sandbox.create": (
+        "Created the {% if persistent %}persistent {% endif %}sandbox {{ subject }}"
+        "{% if snapshot %} from the snapshot {{ snapshot }}{% endif %},"
+        " with the size {{ size }} and {{ disk_gib|intcomma }} GiB of disk."
+        "{% if repo %} The sandbox clones {{ repo }}{% if branch %} and works on {{ branch }}{% endif %}.{% endif %}"
+        "{% if mounts %} The sandbox mounts {{ mounts }}.{% endif %}"
+    ),
+    "sandbox.delete": "Deleted the sandbox {{ subject }}.",
+    "sandbox.expire": "Deleted the sandbox {{ subject }}, because its lifetime ended.",
+    "sandbox.fail": "Marked the sandbox {{ subject }} as failed." + _REASON,
+    "sandbox.give_up": "Gave up starting the sandbox {{ subject }}." + _REASON,
+    "sandbox.lose_drive": "Deleted the drive {{ drive }}, which {{ subject }} had mounted at {{ path }}.",
+    "sandbox.network": "Set the network access of {{ subject }} to " + _NETWORK_ACCESS + ".",
+    "sandbox.persist": "Made {{ subject }} persistent, with a lifetime of {{ ttl }}.",
+    "sandbox.snapshot": "Saved {{ subject }} as the snapshot {{ snapshot }}.",
+    "sandbox.start": "Started the sandbox {{ subject }}.",
+    "sandbox.stop": "Stopped the sandbox {{ subject }}." + _REASON,
+    "snapshot.create": "Created the snapshot {{ subject }} from the sandbox {{ sandbox }}.",
+    "snapshot.delete": "Deleted the snapshot {{ subject }}.",
+    "ssh_key.add": "Added the SSH key {{ subject }} ({{ fingerprint }}).",
+    "ssh_key.remove": "Removed the SSH key {{ subject }} ({{ fingerprint }})" + _WITH_TOKEN,
+    "task.cancel": "Cancelled the task {{ subject }}.",
+    "task.create": "Created the task {{ subject }}, which runs {{ line }} on the branch {{ branch }} of {{ repo }}.",
+    "task.end": "The task {{ subject }} {% if state == 'cancelled' %}was {% endif %}{{ state }}.",
+    "terminal.end": (
+        "The terminal that {{ opened_by }} opened in {{ subject }} ended after {{ seconds|duration }}."
+        "{% if state == 'interrupted' %} The sandbox had stopped, or could not be reached.{% endif %}"
+    ),
+    "terminal.open": "Opened a terminal in {{ subject }}, running {{ line }}.",
+    "token.create": "Created the token {{ subject }}, with the {{ scope }} scope.",
+    "token.revoke": "Revoked the token {{ subject }}" + _WITH_TOKEN,
+    "webhook.create": "Added a webhook that sends to {{ subject }}.",
+    "webhook.delete": "Deleted the webhook that sent to {{ subject }}.",
+    "webhook.disable": "Disabled the webhook that sends to {{ subject }}." + _REASON,
+    "webhook.enable": "Enabled the webhook that sends to {{ subject }}.",
+    "workspace.create": "Created the workspace {{ subject }}{% if owner %}, owned by {{ owner }}{% endif %}.",
+    "workspace.limits": (
+        "Changed the limits of {{ subject }}."
+        "{% if 'max_running' in detail %} Running sandboxes:"
+        " {{ max_running|default_if_none:'the default'|intcomma }}.{% endif %}"
+        "{% if 'max_commands' in detail %} Running commands:"
+        " {{ max_commands|default_if_none:'the default'|intcomma }}.{% endif %}"
+        "{% if 'storage_quota_gib' in detail %} Storage: {% if storage_quota_gib is None %}no limit"
+        "{% else %}{{ storage_quota_gib|intcomma }} GiB{% endif %}.{% endif %}"
+    ),
+    "workspace.network": (
+        "Set the workspace's network access to " + _NETWORK_ACCESS + ","
+        " as {{ enforced|yesno:'a limit on every sandbox,the default for sandboxes' }}."
+    ),
+}
+
+# Only operators do these, and they belong to no workspace's log.
+IN_THE_INSTALLATION = {
+    "account.sign_in_link": "Created a sign-in link for {{ subject }}.",
+    "host.drain": "Began to drain the host {{ subject }}" + _AND_STOPPED,
+    "host.invite": "Created a token with which the host {{ subject }} can join.",
+    "host.join": "Joined as the host {{ subject }}, at {{ address }}.",
+    "host.resume": "Let sandboxes start on the host {{ subject }} again" + _AND_STOPPED,
+    "host.revoke": "Revoked the host {{ subject }}.",
+    "installation.take_over": "Let this restored copy take over as {{ subject }}.",
+    "operator.add": "Made {{ subject }} an operator.",
+    "operator.remove": "Removed {{ subject }} from the operators.",
+    "prices.cancel": "Cancelled the price list {{ subject }}{% if changes %}, which set {{ changes }}{% endif %}.",
+    "prices.change": "Saved the price list {{ subject }}.",
+    "secret_key.replace_lost": "Replaced the secret key, which was lost.",
+    "secret_key.rotate": "Replaced the {% if leaked %}leaked {% endif %}secret key.",
+    "size.add": "Added the size {{ subject }}, with the multiplier {{ multiplier }}×.",
+    "size.make_default": "Made {{ subject }} the default size.",
+    "size.offer": "Offered the size {{ subject }}.",
+    "size.retire": "Retired the size {{ subject }}.",
+}
+
+SENTENCES = IN_A_WORKSPACE | IN_THE_INSTALLATION
+TOPICS = sorted({action.partition(".")[0] for action in IN_A_WORKSPACE})
