@@ -49,12 +49,12 @@ def download_output(command: Command, streams: Streams = "both", *, name: str = 
 def failure_message(command: Command) -> str:
     """Returns the reason why one of Sandglass's own commands failed, in a form that suits an error message."""
     if command.state == Command.State.TIMED_OUT:
-        return "It took too long."
+        return "The command took too long."
     errors = beginning_of(command, 2**20, "stderr").decode(errors="replace")
     lines = masked(errors, variables_for(command.sandbox, {})).splitlines()
     messages = [line.strip() for line in lines if line.strip() and not re.search(r"\d% \(\d", line)]
     text = " ".join(list(dict.fromkeys(messages))[-4:])[-600:]
-    return printable(text) or f"It ended with status {command.exit_code}."
+    return printable(text) or f"The command ended with status {command.exit_code}."
 
 
 def beginning_of(command: Command, most_bytes: int, streams: Streams = "stdout") -> bytes:

@@ -131,7 +131,7 @@ def revoke_host(*, operator: Operator, host: Host) -> bool:
 
 def _end_runs(host: Host) -> None:
     for run in host.runs.filter(ended_at=None):
-        report = RunReport(id=run.id, state="ended", cause="failed", detail="It was revoked.")
+        report = RunReport(id=run.id, state="ended", cause="failed", detail="The host was revoked.")
         if host.seen_at and run.started_at:
             report.seconds = max((host.seen_at - run.started_at).total_seconds(), 0)
         record_report(run.sandbox_id, report)

@@ -21,7 +21,7 @@ from sandboxes.network_policy import policy_of
 
 logger = logging.getLogger(__name__)
 
-_UNKNOWN_RUN = "It has no record of the run, as after a restore. Start the sandbox again."
+_UNKNOWN_RUN = "The host has no record of the run, as after a restore. Start the sandbox again."
 
 
 def reconcile_host(host: Host) -> None:

@@ -214,7 +214,7 @@ class Remote:
     def _error_for(self, status: int, what: str) -> ApiError:
         cause = f"{self.url} answered {status} to {what}."
         if 300 <= status < 400:
-            advice = "It may have moved. Use its present address."
+            advice = "The repository may have moved. Use its current address."
         # Azure DevOps answers 203, with its sign-in page.
         elif status not in (203, 401, 403, 404):
             advice = "Try again later."

@@ -38,9 +38,9 @@ _END_REASONS = {
     "crashed": "The guest crashed.",
     "unresponsive": "The guest stopped answering.",
     "host_shutdown": "Sandglass was shut down.",
-    "out_of_memory": "It ran out of memory. Its files are kept. A larger size has more.",
+    "out_of_memory": "It ran out of memory. Its files are kept. A larger size has more memory.",
     "out_of_processes": "It tried to start too many processes. Its files are kept.",
-    "host_disk_full": "Its host's disk is nearly full, and it was still filling it. Its files are kept.",
+    "host_disk_full": "Its host's disk is nearly full, and the sandbox was still filling it. Its files are kept.",
     "failed": "Its host failed.",
     "lease_ended": "Its lease could not be renewed in time, so its host stopped it. Its files are kept.",
 }

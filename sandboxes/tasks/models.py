@@ -34,7 +34,7 @@ class Task(models.Model):
 
     state = models.CharField(max_length=16, choices=State, default=State.STARTING)
     reason = models.CharField(max_length=2000, blank=True)
-    # In the future while a worker has claimed the task.
+    # A worker has claimed the task until this time.
     busy_until = models.DateTimeField(default=timezone.now)
     cancelled_by = models.CharField(max_length=254, blank=True)
     command_id = models.UUIDField(null=True)

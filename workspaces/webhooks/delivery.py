@@ -75,7 +75,7 @@ def _attempt(delivery: Delivery) -> bool:
     try:
         response = _post(delivery, **decrypt(encrypted))
         status, retry_after = response.status_code, response.headers.get("Retry-After")
-        error = None if response.is_success else f"It answered {status}."
+        error = None if response.is_success else f"The receiver answered {status}."
     except ApiError as failure:
         status, retry_after, error = None, None, failure.message
 
@@ -129,7 +129,9 @@ def _post(delivery: Delivery, *, url: str, secret: str) -> httpx.Response:
     try:
         return asyncio.run(_request(target, content=delivery.body, headers=headers))
     except (TimeoutError, httpx.TimeoutException):
-        raise ApiError("unavailable", f"It did not answer within {TIMEOUT_SECONDS} seconds.") from None
+        raise ApiError(
+            "unavailable", f"The receiver did not answer within {TIMEOUT_SECONDS} seconds."
+        ) from None
     except (httpx.HTTPError, OSError) as error:
         raise ApiError(
             "unavailable", f"The connection failed: {str(error)[:200] or type(error).__name__}"
