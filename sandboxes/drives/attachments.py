@@ -17,6 +17,8 @@ CHARGE_EVERY = timedelta(minutes=5)
 CHARGE_BYTES = 10**9
 # A drive's size is recorded when it has changed by this much, and when its writer's run ends.
 RESIZE_THRESHOLD_BYTES = 2**20
+# Between charges, traffic is recorded for the drive's page when it has grown by this factor.
+TRAFFIC_GROWTH_FACTOR = 1.01
 
 
 def lock_drives(mounts: Sequence[Mount]) -> None:
@@ -75,7 +77,7 @@ def specs_of(run: Run) -> list[MountSpec]:
 
 def is_worth_recording(run: Run, report: RunReport) -> bool:
     pairs = zip(run.attachments.select_related("drive"), report.mounts, strict=False)
-    return any(_is_charge_due(*pair) or _has_resized(*pair) for pair in pairs)
+    return any(_is_charge_due(*pair) or _has_resized(*pair) or _has_more_traffic(*pair) for pair in pairs)
 
 
 def record_use(sandbox: Sandbox, run: Run, report: RunReport) -> None:
@@ -98,6 +100,8 @@ def record_use(sandbox: Sandbox, run: Run, report: RunReport) -> None:
             meters.record_size(drive.workspace_id, drive.subject, use.used_bytes, token_id=drive.token_id)
         if has_ended or _is_charge_due(attachment, use):
             _charge(sandbox, attachment, use)
+        elif _has_more_traffic(attachment, use):
+            _record_traffic(attachment, use)
 
     if has_ended:
         run.attachments.update(ended_at=timezone.now())
@@ -121,6 +125,19 @@ def _has_resized(attachment: Attachment, use: MountReport) -> bool:
         use.used_bytes is not None
         and abs(use.used_bytes - attachment.drive.used_bytes) >= RESIZE_THRESHOLD_BYTES
     )
+
+
+def _has_more_traffic(attachment: Attachment, use: MountReport) -> bool:
+    return (
+        use.read_bytes > attachment.total_read_bytes * TRAFFIC_GROWTH_FACTOR
+        or use.written_bytes > attachment.total_written_bytes * TRAFFIC_GROWTH_FACTOR
+    )
+
+
+def _record_traffic(attachment: Attachment, use: MountReport) -> None:
+    attachment.reported_read_bytes = max(attachment.reported_read_bytes, use.read_bytes)
+    attachment.reported_written_bytes = max(attachment.reported_written_bytes, use.written_bytes)
+    attachment.save(update_fields=["reported_read_bytes", "reported_written_bytes"])
 
 
 def _charge(sandbox: Sandbox, attachment: Attachment, use: MountReport) -> None:

@@ -43,6 +43,9 @@ class Attachment(models.Model):
     read_bytes = models.PositiveBigIntegerField(default=0)
     written_bytes = models.PositiveBigIntegerField(default=0)
     charged_until = models.DateTimeField(default=timezone.now)
+    # What the host last reported, which is ahead of the charges while the run lasts.
+    reported_read_bytes = models.PositiveBigIntegerField(default=0, db_default=0)
+    reported_written_bytes = models.PositiveBigIntegerField(default=0, db_default=0)
 
     class Meta:
         # The host receives a run's attachments in this order, and reports on them in the same order.
@@ -55,3 +58,11 @@ class Attachment(models.Model):
 
     def __str__(self) -> str:
         return f"{self.drive} in run {self.run_id}"
+
+    @property
+    def total_read_bytes(self) -> int:
+        return max(self.read_bytes, self.reported_read_bytes)
+
+    @property
+    def total_written_bytes(self) -> int:
+        return max(self.written_bytes, self.reported_written_bytes)

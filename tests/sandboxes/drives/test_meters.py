@@ -132,3 +132,17 @@ def test_what_cannot_be_paid_is_owed_blocks_starts_and_is_paid_first(clock, team
     assert (balance_of(team.workspace).arrears, balance_of(team.workspace).available) == (0, 3 * 10**9)
     assert create(team.admin).state == "running"
     assert not Usage.objects.filter(late=True).exists()
+
+
+def test_the_drives_page_shows_traffic_before_it_is_charged(team, fake_host, use):
+    sandbox = create(team.admin, mounts={"/data": "cache"})
+    counters = fake_host.runs[sandbox.run_id].mounts[0]
+
+    for written, shown in ((4000, "4\xa0kB"), (300 * 10**6, "300\xa0MB")):
+        counters.written_bytes = written
+        sweeps.sweep()
+        assert shown in browser_of(team.admin).get("/w/acme/drives/cache/").text
+    assert "writes" not in by_meter(team, "2027-03")
+
+    stop_sandbox(actor=team.admin, sandbox=sandbox)
+    assert by_meter(team, "2027-03")["writes"][0] == Decimal("0.3")
