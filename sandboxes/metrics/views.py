@@ -8,24 +8,33 @@ from django.http import HttpResponse
 
 from common.errors import ApiError
 from sandboxes.access import find_sandbox
+from sandboxes.metrics.forms import SPAN_SECONDS, SpanForm
 from sandboxes.metrics.samples import metrics_of
-from sandboxes.models import Sandbox
+from sandboxes.models import Sandbox, State
+from workspaces.web.forms import query_values
 from workspaces.web.pages import PageRequest, render_page, workspace_page
-
-_SPANS = {"15m": 900, "1h": 3600, "8h": 8 * 3600, "24h": 86400}
 
 
 @workspace_page
 def show(request: PageRequest, sandbox: str) -> HttpResponse:
     found = find_sandbox(request.actor, sandbox)
-    span = asked if (asked := request.GET.get("span", "")) in _SPANS else "15m"
-    context: dict[str, Any] = {"sandbox": found, "tab": "metrics", "spans": list(_SPANS), "span": span}
+    span = query_values(request, SpanForm)["span"] or "15m"
+    context: dict[str, Any] = {"sandbox": found, "tab": "metrics", "spans": list(SPAN_SECONDS), "span": span}
     try:
-        if samples := metrics_of(found, _SPANS[span]):
-            context |= {"latest": samples[-1], "charts": _charts(found, samples, _SPANS[span])}
+        if samples := metrics_of(found, SPAN_SECONDS[span]):
+            context["current"] = _current_sample(found, samples)
+            context["charts"] = _charts(found, samples, SPAN_SECONDS[span])
     except ApiError as error:
         context["error"] = error
     return render_page(request, "sandboxes/metrics/metrics.html", context)
+
+
+def _current_sample(sandbox: Sandbox, samples: list[dict[str, Any]]) -> dict[str, Any] | None:
+    """None if the last sample is from a run that has ended."""
+    run = sandbox.live_run
+    if sandbox.state == State.RUNNING and run and samples[-1]["at"] >= run.created_at:
+        return samples[-1]
+    return None
 
 
 def _charts(sandbox: Sandbox, samples: list[dict[str, Any]], seconds: int) -> dict[str, str]:
