@@ -12,6 +12,8 @@ MAX_LABELS = 20
 MAX_VALUE_CHARACTERS = 100
 
 _NAME = re.compile(r"[^\W\d][\w.-]{0,62}")
+# A value may have spaces, so a space or a semicolon ends a label only if another `name=` follows.
+_SEPARATOR = re.compile(rf",|(?:; ?| )(?={_NAME.pattern} ?=)")
 
 
 def clean_labels(labels: Mapping[str, str]) -> dict[str, str]:
@@ -21,8 +23,7 @@ def clean_labels(labels: Mapping[str, str]) -> dict[str, str]:
 
     cleaned = {_tidy(name).lower(): _tidy(value) for name, value in labels.items()}
     if len(cleaned) < len(labels):
-        message = "A label's name is given twice. Capitals and spaces do not tell names apart."
-        raise ApiError("invalid", message, field="labels")
+        raise _repeated_name()
 
     for name, value in cleaned.items():
         if not _NAME.fullmatch(name) or not 0 < len(value) <= MAX_VALUE_CHARACTERS or not value.isprintable():
@@ -34,11 +35,32 @@ def clean_labels(labels: Mapping[str, str]) -> dict[str, str]:
     return cleaned
 
 
+def parse_labels(text: str) -> dict[str, str]:
+    """Reads labels that were typed on one line, like `team=web, project=checkout`."""
+    pairs = [pair.strip().partition("=") for pair in _SEPARATOR.split(_tidy(text)) if pair.strip()]
+    for name, equals, _ in pairs:
+        if not equals:
+            message = (
+                f"{quoted(name)} has no value. Write each label like team=web, with commas between labels."
+            )
+            raise ApiError("invalid", message, field="labels")
+
+    labels = {name: value for name, _, value in pairs}
+    if len(labels) < len(pairs):
+        raise _repeated_name()
+    return clean_labels(labels)
+
+
 def having_labels(pairs: Sequence[str]) -> Q:
     """Matches the sandboxes that have every one of these labels, each written like team=web."""
     if len(pairs) > MAX_LABELS:
         raise ApiError("invalid", f"A sandbox has at most {MAX_LABELS} labels.", field="label")
     return Q(*(Q(labels__contains=clean_labels(dict([pair.partition("=")[::2]]))) for pair in pairs))
+
+
+def _repeated_name() -> ApiError:
+    message = "A label's name is given twice. Capitals and spaces do not tell names apart."
+    return ApiError("invalid", message, field="labels")
 
 
 def _tidy(text: str) -> str:

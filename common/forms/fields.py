@@ -1,12 +1,12 @@
 """Fields that validate with the same functions as the API."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from typing import Any
 
 from django import forms
 
 from common.errors import ApiError
-from common.forms.widgets import TextInput
+from common.forms.widgets import Presets, TextInput
 
 
 class TextField(forms.CharField):
@@ -22,6 +22,17 @@ class TextField(forms.CharField):
 
     def to_python(self, value: Any) -> Any:
         return super().to_python(value if value is None else str(value).replace("\r\n", "\n"))
+
+
+class PresetField(TextField):
+    """`presets` has labels by value. The preset whose value is empty stands for the default."""
+
+    def __init__(self, presets: Mapping[str, str], *, example: str, **options: Any) -> None:
+        super().__init__(required=False, widget=Presets(presets, example=example), **options)
+
+    def validate(self, value: str) -> None:
+        if value == Presets.OTHER:
+            raise forms.ValidationError(f"Enter a value, like {self.widget.example}.")
 
 
 class ParsedField(forms.Field):

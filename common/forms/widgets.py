@@ -24,6 +24,28 @@ class Segments(forms.RadioSelect):
     template_name = "forms/segments.html"
 
 
+class Presets(Segments):
+    """A few usual values, and "Other" with a box for any value. The choices and the box share the field's name."""
+
+    template_name = "forms/presets.html"
+    OTHER = "other"
+
+    def __init__(self, presets: Mapping[str, str], *, example: str) -> None:
+        super().__init__(choices=[*presets.items(), (self.OTHER, "Other")])
+        self.presets, self.example = presets, example
+
+    def value_from_datadict(self, data: Any, files: Any, name: str) -> str:
+        chosen, typed, *_ = *data.getlist(name), "", ""
+        # An empty box must not pass for the default, so the field gets a value to refuse.
+        return str(typed.strip() or self.OTHER if chosen == self.OTHER else chosen)
+
+    def get_context(self, name: str, value: Any, attrs: Any) -> dict[str, Any]:
+        is_other = (value or "") not in self.presets
+        context = super().get_context(name, self.OTHER if is_other else value, attrs)
+        typed = value if is_other and value != self.OTHER else ""
+        return context | {"is_other": is_other, "typed": typed, "example": self.example}
+
+
 class Cards(forms.RadioSelect):
     """Choices that each need a line of explanation, which `hints` has by value."""
 

@@ -112,6 +112,14 @@ def create_sandbox(*, actor: Actor, options: CreateRequest, idempotency_key: str
     return _resume(sandbox)
 
 
+def sandbox_created_with(actor: Actor, idempotency_key: str) -> Sandbox | None:
+    """The sandbox that a request with this key left behind, unless it is being deleted."""
+    if not idempotency_key:
+        return None
+    kept = visible_sandboxes(actor).filter(wanted__in=(State.RUNNING, State.STOPPED))
+    return kept.filter(idempotency_digest=key_digest(actor, idempotency_key)).first()
+
+
 def suggest_name() -> str:
     return f"{secrets.choice(_ADJECTIVES.split())}-{secrets.choice(_PLACES.split())}-{secrets.token_hex(3)}"
 
@@ -128,7 +136,7 @@ def build_sandbox(actor: Actor, options: CreateRequest, idempotency_key: str = "
         labels=clean_labels(options.labels),
         network=policy and policy.model_dump(),
         encrypted_env=encrypt(options.env) if options.env else "",
-        idle_stop_seconds=_parse_idle_stop(options.idle_stop),
+        idle_stop_seconds=parse_idle_stop(options.idle_stop),
         workspace=actor.workspace,
         name=clean_name(options.name) if options.name else suggest_name(),
         creator_email=actor.user.email,
@@ -142,7 +150,7 @@ def build_sandbox(actor: Actor, options: CreateRequest, idempotency_key: str = "
         wanted=State.RUNNING,
         state=State.STARTING,
     )
-    sandbox.disk = Disk(size_gib=parse_gib(disk, least=MIN_DISK_GIB, most=MAX_DISK_GIB))
+    sandbox.disk = Disk(size_gib=parse_disk(disk))
     sandbox.sharing = Sharing(start_on_connect=options.start_on_connect)
     plan_clone(sandbox, repo=options.repo, branch=options.branch, push=options.push)
     return sandbox
@@ -193,7 +201,11 @@ def _save_with_parts(sandbox: Sandbox, members: list[User]) -> None:
         sandbox.checkout.save(force_insert=True)
 
 
-def _parse_idle_stop(text: str | float | None) -> int | None:
+def parse_disk(size_gib: str | int) -> int:
+    return parse_gib(size_gib, least=MIN_DISK_GIB, most=MAX_DISK_GIB)
+
+
+def parse_idle_stop(text: str | float | None) -> int | None:
     if not text or is_never(text):
         return None
     return round(parse_seconds(text, field="idle stop", least=1, most=MAX_IDLE_SECONDS))

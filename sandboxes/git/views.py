@@ -1,43 +1,35 @@
 """The Workspace page's Repositories tab."""
 
-from typing import Any
-
 from django.contrib import messages
 from django.http import HttpResponse
+from django.views.decorators.http import require_POST
 
-from common.errors import ApiError
 from sandboxes.git.access import find_repository, visible_repositories
 from sandboxes.git.actions import register_repository, remove_repository
-from sandboxes.git.remote import Credential
-from workspaces.web.pages import PageRequest, go_to, paged, render_page, stay, workspace_page
+from sandboxes.git.forms import NewRepositoryForm
+from workspaces.auth.roles import Ability
+from workspaces.web.forms import submitted
+from workspaces.web.pages import PageRequest, paged, render_page, stay, workspace_page
 
 
 @workspace_page
 def show(request: PageRequest) -> HttpResponse:
-    actor, form = request.actor, request.POST
-    page = paged(request, visible_repositories(actor))
-    context: dict[str, Any] = {"tab": "repositories", "page": page, "form": form}
-
-    if "remove" in form:
-        remove_repository(
-            actor=actor, repository=(repository := find_repository(actor, form.get("remove", "")))
-        )
-        messages.success(request, f"{repository} is removed, and its credential forgotten.")
+    actor = request.actor
+    if request.method == "POST":
+        actor.require(Ability.MANAGE_WORKSPACE)
+        repository = register_repository(actor=actor, **submitted(request, NewRepositoryForm).arguments())
+        messages.success(request, f"{repository} is registered. Its git server accepted the credential.")
         return stay(request, "repositories", actor.workspace.name)
 
-    if request.method == "POST":
-        credential = Credential(**{name: form.get(name, "") for name in ("token", "app_id", "private_key")})
-        try:
-            repository = register_repository(
-                actor=actor,
-                url=form.get("url", ""),
-                credential=credential,
-                writable="writable" in form,
-                workflows="workflows" in form,
-                forge="github" if "enterprise" in form else None,
-            )
-            messages.success(request, f"{repository} is registered. Its git server accepted the credential.")
-            return go_to(request, "repositories", actor.workspace.name)
-        except ApiError as error:
-            context["error"] = error
-    return render_page(request, "sandboxes/git/repositories.html", context, partials=("new-repository",))
+    page = paged(request, visible_repositories(actor))
+    context = {"tab": "repositories", "page": page, "form": NewRepositoryForm()}
+    return render_page(request, "sandboxes/git/repositories.html", context)
+
+
+@require_POST
+@workspace_page
+def remove(request: PageRequest, repository: str) -> HttpResponse:
+    found = find_repository(request.actor, repository)
+    remove_repository(actor=request.actor, repository=found)
+    messages.success(request, f"{found} is removed, and its credential is deleted.")
+    return stay(request, "repositories", request.actor.workspace.name)

@@ -1,50 +1,42 @@
-"""The Sandboxes page, and the buttons that every page has for a sandbox."""
+"""The Sandboxes page, and the Start, Stop and Delete buttons."""
 
 from django.contrib import messages
-from django.db.models import Count, Q
+from django.db.models import Count, Q, QuerySet
 from django.http import HttpResponse
 from django.views.decorators.http import require_POST
 
 from billing.credit.forecast import credit_forecast
-from common.errors import ApiError, quoted, refuse_unknown
+from common.errors import ApiError
 from sandboxes.access import find_sandbox, listed_sandboxes
-from sandboxes.lifecycle.actions import delete_sandbox, start_sandbox, stop_sandbox
-from sandboxes.models import GONE, State
+from sandboxes.lifecycle.forms import ACTIONS, STATE_FILTERS, SandboxActionForm, SandboxFilterForm
+from sandboxes.models import Sandbox
 from workspaces.auth.roles import Ability
+from workspaces.web.forms import query_values, submitted
 from workspaces.web.pages import PageRequest, paged, render_page, stay, workspace_page
-
-PAGE_ROWS = 50
-
-_FILTERS = {
-    "all": ~Q(state__in=GONE),
-    "running": Q(state__in=[State.STARTING, State.RUNNING, State.STOPPING]),
-    "stopped": Q(state__in=[State.STOPPED, State.FAILED]),
-    "deleted": Q(state__in=GONE),
-}
-_ACTIONS = {"start": start_sandbox, "stop": stop_sandbox, "delete": delete_sandbox}
 
 
 @workspace_page
 def show(request: PageRequest) -> HttpResponse:
     actor = request.actor
-    sandboxes = listed_sandboxes(actor)
-    refuse_unknown(request.GET, ("state", "q", "cursor"), "parameter")
-    counted = {name: Count("pk", filter=_FILTERS[name]) for name in ("all", "running", "stopped")}
-    counts = sandboxes.exclude(state__in=GONE).aggregate(**counted)
+    matching = listed_sandboxes(actor)
+    filters = query_values(request, SandboxFilterForm)
+    state, search = filters["state"] or "all", filters["q"]
 
-    if (chosen := request.GET.get("state") or "all") not in _FILTERS:
-        raise ApiError("invalid", f"`state` is one of {', '.join(_FILTERS)}, and not {quoted(chosen)}.")
-    if search := request.GET.get("q", "").replace("\0", "").strip():
-        named = (
+    counts = totals = _count_by_state(matching)
+    if search:
+        matching = matching.filter(
             Q(name__icontains=search) | Q(creator_email__icontains=search) | Q(size__name__icontains=search)
         )
-        sandboxes = sandboxes.filter(named)
+        counts = _count_by_state(matching)
 
+    # Few workspaces ever have a sandbox that waits for a drive.
+    tabs = [name for name in STATE_FILTERS if name != "waiting" or totals[name] or name == state]
     context = {
-        "page": paged(request, sandboxes.filter(_FILTERS[chosen])),
-        "filters": [(name, counts.get(name)) for name in _FILTERS],
-        "counts": counts,
-        "chosen": chosen,
+        "form": SandboxFilterForm(initial=filters),
+        "page": paged(request, matching.filter(STATE_FILTERS[state])),
+        "tabs": [(name, counts.get(name)) for name in tabs],
+        "totals": totals,
+        "state": state,
         "search": search,
         "forecast": credit_forecast(actor) if actor.can(Ability.SEE_MONEY) else None,
     }
@@ -56,20 +48,24 @@ def show(request: PageRequest) -> HttpResponse:
 def act(request: PageRequest) -> HttpResponse:
     actor = request.actor
     actor.require(Ability.MANAGE_SANDBOXES)
-    action, references = _ACTIONS.get(request.POST.get("action", "")), request.POST.getlist("sandbox")
-    if action is None or not 0 < len(references) <= PAGE_ROWS:
-        raise ApiError(
-            "invalid", f"Choose 1 to {PAGE_ROWS} sandboxes, and whether to start, stop or delete them."
-        )
+    values = submitted(request, SandboxActionForm).cleaned_data
+    action, references = ACTIONS[values["action"]], values["sandbox"]
 
+    # One sandbox's error does not hold up the others.
     errors: dict[str, None] = {}
     for reference in references:
         try:
-            # Several go on side by side in the worker, and the page shows each as it gets there.
+            # The workers handle several sandboxes in parallel, and the page shows the progress of each.
             action(actor=actor, sandbox=find_sandbox(actor, reference), wait=len(references) == 1)
         except ApiError as error:
-            errors[error.message] = None
+            errors[error.page_message] = None
 
     for message in errors:
         messages.error(request, message)
     return stay(request, "sandboxes", actor.workspace.name)
+
+
+def _count_by_state(sandboxes: QuerySet[Sandbox]) -> dict[str, int]:
+    """Deleted sandboxes are not counted, since their number only grows."""
+    counts = {name: Count("pk", filter=match) for name, match in STATE_FILTERS.items() if name != "deleted"}
+    return sandboxes.filter(STATE_FILTERS["all"]).aggregate(**counts)

@@ -19,8 +19,13 @@ from workspaces.auth.roles import Ability
 _WITH_MACHINE = (State.STARTING, State.RUNNING)
 
 
-def set_network(*, actor: Actor, sandbox: Sandbox, policy: NetworkPolicy | None) -> Sandbox:
-    """None restores the workspace's default. If the host cannot be reached, the sandbox keeps its old policy."""
+def set_network(
+    *, actor: Actor, sandbox: Sandbox, policy: NetworkPolicy | None, only_if_unchanged: bool = False
+) -> Sandbox:
+    """None restores the workspace's default. If the host cannot be reached, the sandbox keeps its old policy.
+
+    With `only_if_unchanged`, the change is refused if the stored policy is no longer the one that `sandbox` has.
+    """
     actor.require(Ability.MANAGE_SANDBOXES)
     check_permitted(policy, WorkspacePolicy.objects.get(pk=actor.workspace.id))
 
@@ -33,27 +38,39 @@ def set_network(*, actor: Actor, sandbox: Sandbox, policy: NetworkPolicy | None)
     except ApiError as error:
         raise ApiError(error.code, f"The network of {sandbox} was not changed. {error.message}") from None
 
-    with locked(sandbox.id) as sandbox:
-        if sandbox.is_gone:
-            raise ApiError("conflict", f"The sandbox {sandbox} is {sandbox.state}.")
-        sandbox.network = proposed.network
-        sandbox.save(update_fields=["network"])
-        audit(actor, "sandbox.network", sandbox, network=describe(policy) if policy else "default")
-        notify_pages(sandbox.workspace_id)
+    with locked(sandbox.id) as current:
+        if current.is_gone:
+            raise ApiError("conflict", f"The sandbox {current} is {current.state}.")
+        is_outdated = only_if_unchanged and current.network != sandbox.network
+        if not is_outdated:
+            current.network = proposed.network
+            current.save(update_fields=["network"])
+            audit(actor, "sandbox.network", current, network=describe(policy) if policy else "default")
+            notify_pages(current.workspace_id)
 
-    # Apply it again: the sweep may have reverted the policy before it was saved, or another run may have begun.
+    # Apply what is stored: the change may be refused, the sweep may have reverted it, or another run may have begun.
     with contextlib.suppress(ApiError):
-        _apply(sandbox)
-    return sandbox
+        _apply(current)
+    if is_outdated:
+        raise _changed_meanwhile()
+    return current
 
 
-def set_default_network(*, actor: Actor, policy: NetworkPolicy, enforced: bool) -> bool:
-    """Returns whether every host got the change. The sweep updates the other hosts once they answer."""
+def set_default_network(
+    *, actor: Actor, policy: NetworkPolicy, enforced: bool, replacing: WorkspacePolicy | None = None
+) -> bool:
+    """Returns whether every host got the change. The sweep updates the other hosts once they answer.
+
+    With `replacing`, the change is refused if the stored default is no longer that one.
+    """
     actor.require(Ability.MANAGE_WORKSPACE)
+    stored = WorkspacePolicy.objects.filter(pk=actor.workspace.id)
+    if replacing:
+        stored = stored.filter(network=replacing.network, network_enforced=replacing.network_enforced)
+
     with transaction.atomic():
-        WorkspacePolicy.objects.filter(pk=actor.workspace.id).update(
-            network=policy.model_dump(), network_enforced=enforced
-        )
+        if not stored.update(network=policy.model_dump(), network_enforced=enforced):
+            raise _changed_meanwhile()
         audit(actor, "workspace.network", actor.workspace, network=describe(policy), enforced=enforced)
         notify_pages(actor.workspace.id)
 
@@ -66,6 +83,11 @@ def set_default_network(*, actor: Actor, policy: NetworkPolicy, enforced: bool) 
         except ApiError:
             silent.add(sandbox.disk.host_id)
     return not silent
+
+
+def _changed_meanwhile() -> ApiError:
+    cause = "Someone else has just changed the network policy, so nothing was saved."
+    return ApiError("conflict", cause, page_advice="Reload the page to see the new policy.", field="network")
 
 
 def _apply(sandbox: Sandbox) -> None:

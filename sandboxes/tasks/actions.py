@@ -1,7 +1,7 @@
 """Creates and cancels tasks."""
 
 import secrets
-from dataclasses import dataclass, field
+from dataclasses import asdict, dataclass, field, fields
 
 from django.db import transaction
 from django.db.models import Q
@@ -57,11 +57,7 @@ def create_task(*, actor: Actor, options: TaskRequest) -> Task:
     """Returns once credit is reserved for the task's sandbox. The workers do the rest."""
     actor.require(Ability.MANAGE_SANDBOXES)
     task = _build_task(options)
-    shared = ("repo", "branch", "env", "labels", "size", "snapshot", "network", "allow")
-    wanted = actions.CreateRequest(
-        name=options.name or f"task-{secrets.token_hex(3)}",
-        **{name: getattr(options, name) for name in shared},
-    )
+    wanted = _sandbox_options(options)
     sandbox = actions.build_sandbox(actor, wanted)
     sandbox.sharing.is_restricted = True
     _check_branches(sandbox, options)
@@ -98,6 +94,21 @@ def cancel_task(*, actor: Actor, task: Task) -> Task:
     return task
 
 
+def parse_time_limit(limit: str | float) -> int:
+    return round(parse_seconds(limit, field="time limit", least=1, most=MAX_SECONDS))
+
+
+def parse_spend_limit(amount: str) -> int:
+    return to_nanos(parse_amount(amount, field="spend_limit"))
+
+
+def _sandbox_options(options: TaskRequest) -> actions.CreateRequest:
+    """The task's sandbox gets each option that a sandbox has under the same name."""
+    names = {option.name for option in fields(actions.CreateRequest)}
+    shared = {name: value for name, value in asdict(options).items() if name in names}
+    return actions.CreateRequest(**shared | {"name": options.name or f"task-{secrets.token_hex(3)}"})
+
+
 def _build_task(options: TaskRequest) -> Task:
     if not options.repo.strip():
         raise ApiError("invalid", "A task needs a repository. Give its address.", field="repo")
@@ -120,10 +131,8 @@ def _build_task(options: TaskRequest) -> Task:
         prompt=masked(prompt, options.env),
         encrypted_invocation=encrypt([line, prompt]),
         wants_pull_request=options.pull_request,
-        time_limit_seconds=round(parse_seconds(limit, field="time limit", least=1, most=MAX_SECONDS)),
-        spend_limit=to_nanos(parse_amount(options.spend_limit, field="spend_limit"))
-        if options.spend_limit
-        else None,
+        time_limit_seconds=parse_time_limit(limit),
+        spend_limit=parse_spend_limit(options.spend_limit) if options.spend_limit else None,
     )
 
 

@@ -3,21 +3,16 @@
 import contextlib
 from typing import Any
 
-from django.http import HttpResponse, QueryDict, StreamingHttpResponse
+from django.http import HttpResponse, StreamingHttpResponse
 
-from common.errors import ApiError
 from sandboxes.changes.diffs import SHOWN_BYTES, read_changes
-from sandboxes.commands.variables import parse_variables
-from sandboxes.git.access import visible_repositories
-from sandboxes.hosts.placement import default_size, list_size_availability
-from sandboxes.snapshots.access import visible_snapshots
 from sandboxes.tasks.access import find_task, visible_tasks
 from sandboxes.tasks.actions import TaskRequest, cancel_task, create_task
 from sandboxes.tasks.downloads import download_log, download_patch
+from sandboxes.tasks.forms import NewTaskForm
 from workspaces.auth.roles import Ability
+from workspaces.web.forms import submitted
 from workspaces.web.pages import PageRequest, go_to, paged, render_page, stay, workspace_page
-
-_TIME_LIMITS = ["15m", "1h", "3h", "7h"]
 
 
 @workspace_page
@@ -28,24 +23,13 @@ def show_all(request: PageRequest) -> HttpResponse:
 
 @workspace_page
 def new(request: PageRequest) -> HttpResponse:
-    actor, form = request.actor, request.POST
+    actor = request.actor
     actor.require(Ability.MANAGE_SANDBOXES)
-    context: dict[str, Any] = {"form": form, "order": {"repo": form.get("repo")}, "time_limits": _TIME_LIMITS}
     if request.method == "POST":
-        try:
-            return go_to(
-                request, "task", actor.workspace.name, create_task(actor=actor, options=_order(form)).id
-            )
-        except ApiError as error:
-            context["error"] = error
+        options = TaskRequest(**submitted(request, NewTaskForm, actor=actor).options())
+        return go_to(request, "task", actor.workspace.name, create_task(actor=actor, options=options).id)
 
-    context |= {
-        "offers": (choices := list_size_availability()),
-        "size": form.get("size") or default_size(choices).size.name,
-        "repositories": visible_repositories(actor).filter(is_writable=True).order_by("url"),
-        "snapshots": visible_snapshots(actor).order_by("name"),
-    }
-    return render_page(request, "sandboxes/tasks/new.html", context, partials=("order",))
+    return render_page(request, "sandboxes/tasks/new.html", {"form": NewTaskForm(actor=actor)})
 
 
 @workspace_page
@@ -70,11 +54,3 @@ def log(request: PageRequest, task: str) -> StreamingHttpResponse:
 @workspace_page
 def patch(request: PageRequest, task: str) -> StreamingHttpResponse:
     return download_patch(find_task(request.actor, task))
-
-
-def _order(form: QueryDict) -> TaskRequest:
-    texts = {name: form.get(name, "").replace("\r\n", "\n") for name in ("repo", "command", "prompt", "env")}
-    optional = ("base", "branch", "title", "time_limit", "spend_limit", "size", "snapshot")
-    given: dict[str, Any] = {name: form.get(name, "").strip() or None for name in optional}
-    given |= texts | {"env": parse_variables(texts["env"]), "pull_request": "pull_request" in form}
-    return TaskRequest(**given)

@@ -1,6 +1,7 @@
 // Sends each form and button once, shows errors in place, and keeps what was typed. A form may have:
 //   data-reset    to be emptied after a success;
 //   data-unsaved  to have the browser ask before leaving the page with edits in it.
+// An element with data-preview posts its form only to show a preview, so it may do that at any time.
 "use strict";
 
 const editedForms = new WeakSet();
@@ -85,7 +86,7 @@ document.addEventListener("htmx:configRequest", ({ target, detail }) => {
 });
 
 document.addEventListener("htmx:beforeSend", ({ target, detail }) => {
-  if (detail.requestConfig.verb !== "post") return;
+  if (detail.requestConfig.verb !== "post" || target.matches("[data-preview]")) return;
   underWay.add(target);
   // A successful answer may replace the element or leave the page, so this listens to the request itself.
   const { xhr } = detail;
@@ -134,7 +135,8 @@ function showErrors(form, xhr) {
     if (label) error.prepend(`${label}: `);
     showError(form, error);
   }
-  form.querySelector("[aria-invalid]")?.focus();
+  form.querySelector("[aria-invalid]:enabled:not([type=radio]:not(:checked))")?.focus();
+  form.querySelector("[data-errors]:not(:empty)")?.scrollIntoView({ block: "nearest" });
 }
 
 function showAtField(form, name, error) {

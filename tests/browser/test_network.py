@@ -14,7 +14,7 @@ def test_a_refused_name_shows_and_the_policy_changes_while_it_runs(page, live):
     page.get_by_role("radio", name="Allow-list").check()
     page.get_by_label("Allowed hosts").fill("a b:c")
     page.get_by_role("button", name="Apply now").click()
-    expect(page.get_by_role("status")).to_contain_text("'b:c' cannot be allowed")
+    expect(page.get_by_role("alert")).to_contain_text("'b:c' cannot be allowed")
     page.get_by_label("Allowed hosts").fill("*.example.test")
     page.get_by_role("button", name="Apply now").click()
 

@@ -5,10 +5,10 @@ import subprocess
 
 from playwright.sync_api import expect
 
-from tests.support.accessibility import assert_accessible
+from tests.support.accessibility import assert_accessible, keep_screenshots
 from tests.support.waiting import eventually
 
-SUMMARY = re.compile(r"/new-sandbox/\?")
+SUMMARY = re.compile(r"/new-sandbox/summary")
 
 
 def test_create_watch_stop_and_delete(page, live):
@@ -63,6 +63,26 @@ def test_the_list_follows_the_cli_and_keeps_what_was_typed_and_ticked(page, live
     page.reload()
     expect(page.get_by_label("Search")).to_have_value("alpha")
     assert [sandbox["name"] for sandbox in live.json("sandboxes", "list")["sandboxes"]] == ["beta"]
+
+
+def test_ticking_a_box_moves_no_row_and_select_all_follows_the_rows(page, live):
+    live.create("first")
+    page.set_viewport_size({"width": 390, "height": 800})
+    row, select_all = page.get_by_role("row", name="first"), page.get_by_label("Select all")
+    before = row.bounding_box()
+
+    page.get_by_label("Select first").check()
+    assert row.bounding_box() == before
+    expect(select_all).to_be_checked()
+    assert_accessible(page)
+    keep_screenshots(page, "selection")
+
+    live.create("second")
+    expect(select_all).not_to_be_checked()
+    select_all.check()
+    page.get_by_role("button", name="Stop selected").click()
+    expect(row).to_contain_text("Stopped")
+    expect(page.locator("table :checked")).to_have_count(0)
 
 
 def hold_next(page, pattern):

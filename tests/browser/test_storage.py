@@ -15,13 +15,13 @@ def test_a_drive_a_persistent_sandbox_and_a_snapshot(page, live):
     page.get_by_label("Path of drive 1").fill("/data")
     page.get_by_label("Persistent, for up to").check()
     expect(page.locator("#summary")).to_contain_text("by the started hour")
-    expect(page.locator("#summary code")).to_contain_text("--mount /data=cache --persistent")
+    expect(page.locator("#summary code")).to_contain_text("--persistent --mount /data=cache")
     assert_accessible(page)
     page.get_by_role("button", name="Create sandbox").click()
 
     page.get_by_role("link", name="Storage").click()
-    expect(page.get_by_text("It is persistent")).to_be_visible()
-    page.get_by_label("The snapshot's name").fill("ready")
+    expect(page.get_by_text("This sandbox is persistent")).to_be_visible()
+    page.get_by_label("Snapshot name").fill("ready")
     page.keyboard.press("Enter")
     expect(page.locator("#toasts")).to_contain_text("Saved as ready")
 

@@ -34,8 +34,6 @@ IN_BODIES = [
 IN_FORMS = [
     ("act_on_sandboxes", "sandbox", lambda id: {"action": "stop", "sandbox": id}),
     ("close_terminal", "command", lambda id: {"id": id}),
-    ("snapshots", "snapshot", lambda id: {"delete": id}),
-    ("repositories", "repository", lambda id: {"remove": id}),
     ("webhook", "delivery", lambda id: {"resend": id}),
     ("change_member", "email", lambda email: {"action": "remove", "email": email}),
     ("ssh_keys", "key", lambda id: {"remove": id}),

@@ -29,6 +29,13 @@ def submitted(request: HttpRequest, kind: type[F], **options: Any) -> F:
     return form
 
 
+def drafted(request: HttpRequest, kind: type[F], **options: Any) -> F:
+    """A form that is still being filled in, sent for a preview. Its `cleaned_data` has the fields that are valid."""
+    form = kind(request.POST, **options)
+    form.is_valid()
+    return form
+
+
 def queried(request: HttpRequest, kind: type[F], **options: Any) -> F:
     """The form of a page's filters, filled from its address. The view shows its errors, if it has any."""
     form = kind(request.GET, **options)

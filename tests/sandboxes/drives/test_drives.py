@@ -212,7 +212,7 @@ def test_an_agent_reads_the_teams_drive_and_cannot_write_to_it(team, cache):
 
 
 def test_the_form_refuses_two_drives_at_one_path(team, fake_host):
-    form = {"drive0": "first", "path0": "/data", "drive1": "second", "path1": "/data"}
+    form = {"size": "1vcpu-2gb", "mounts": ["first", "/data", "", "second", "/data", ""]}
 
     assert "Two drives are at" in browser_of(team.admin).post("/w/acme/new-sandbox/", form).text
     assert not fake_host.runs

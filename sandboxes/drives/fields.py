@@ -1,0 +1,46 @@
+"""The field in which someone chooses the drives of a new sandbox."""
+
+from typing import Any, NamedTuple
+
+from django import forms
+
+from common.errors import quoted
+from hypervisor.protocol.messages import MAX_MOUNTS
+
+
+class MountRow(NamedTuple):
+    drive: str = ""
+    path: str = ""
+    mode: str = ""
+
+
+class MountRows(forms.Widget):
+    """Every control has the field's name, so the values arrive in threes. A link may give only a drive."""
+
+    template_name = "sandboxes/drives/mount_rows.html"
+    use_fieldset = True
+    drives: list[str]
+
+    def value_from_datadict(self, data: Any, files: Any, name: str) -> list[MountRow]:
+        values, width = [value.strip() for value in data.getlist(name)], len(MountRow._fields)
+        rows = (MountRow(*values[start : start + width]) for start in range(0, len(values), width))
+        return [row for row in rows if row.drive]
+
+    def get_context(self, name: str, value: Any, attrs: Any) -> dict[str, Any]:
+        rows = [*(value or []), *[MountRow()] * MAX_MOUNTS][:MAX_MOUNTS]
+        return {"name": name, "rows": rows, "drives": self.drives}
+
+
+class MountsField(forms.Field):
+    """Its value is what `parse_mounts` reads."""
+
+    widget = MountRows
+
+    def to_python(self, value: Any) -> dict[str, str]:
+        mounts = {}
+        for row in value:
+            path = row.path or f"/mnt/{row.drive}"
+            if path in mounts:
+                raise forms.ValidationError(f"Two drives are at {quoted(path)}. Give each its own path.")
+            mounts[path] = f"{row.drive}:{row.mode}" if row.mode else row.drive
+        return mounts
