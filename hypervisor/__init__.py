@@ -1,1 +1,1 @@
-"""The host daemon and all that it runs. It has no Django and no database."""
+"""The host daemon and everything that it runs. This package uses neither Django nor a database."""

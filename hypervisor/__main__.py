@@ -1,4 +1,4 @@
-"""The commands that run as root. `sandglass-server` calls them, through sudo where it must."""
+"""The host's command line, which runs as root. `sandglass-server` calls it, through sudo when necessary."""
 
 import argparse
 import asyncio
@@ -71,7 +71,7 @@ def restore(directory: HostDirectory, options: argparse.Namespace) -> None:
 
 
 def serve(directory: HostDirectory, options: argparse.Namespace) -> None:
-    # The process that restarts the daemon has no use for a web server in its memory.
+    # Imported here so that the supervisor process, which only restarts the daemon, never loads a web server.
     from hypervisor.daemon import serve
 
     (handler := logging.StreamHandler()).setFormatter(JsonFormatter())

@@ -1,4 +1,4 @@
-"""The part of `doctor` that needs root: it proves what it can by really booting a guest."""
+"""The checks of `doctor` that need root. Where possible they boot a real guest."""
 
 import re
 from collections.abc import AsyncIterator

@@ -1,4 +1,4 @@
-"""What the operator sets for a host, through the environment. docs/settings.md describes each."""
+"""A host's settings, which the operator gives as environment variables. docs/settings.md describes each one."""
 
 import os
 import re
@@ -21,16 +21,16 @@ VARIABLES = (
     "SANDGLASS_REGION",
     "SANDGLASS_RUNSC",
 )
-# Any slower, and a microVM that is stopping might not write out its cache in time.
+# At a lower rate, a microVM that is stopping might not flush its cache in time.
 LEAST_DISK_MIB = 40
 
 
 @dataclass(frozen=True)
 class Options:
     boot_seconds: float
-    # Each way, for each sandbox. Zero is no limit.
+    # The limit per sandbox, in each direction. Zero means no limit.
     bandwidth_mbit: float
-    # A second, each way, for each disk and drive. Zero is no limit.
+    # MiB per second for each disk and drive, for reads and writes separately. Zero means no limit.
     disk_mib_per_vcpu: float
     disk_reserve_gib: float
     name_servers: list[str]

@@ -1,1 +1,5 @@
-"""The program that is init inside every sandbox. It uses the standard library and relative imports only."""
+"""The agent, which runs as init inside every sandbox.
+
+Each guest is given a copy of this folder's `.py` files. So the agent has no subpackages, and imports only the
+standard library and, by relative imports, its own modules.
+"""

@@ -1,4 +1,4 @@
-"""One command, from its start to its outcome."""
+"""Runs one command in the guest, and reports its output and outcome."""
 
 import asyncio
 import contextlib
@@ -39,7 +39,7 @@ class Command:
         self._pid: int | None = None
         self._ended_by: str | None = None
         self._timer: asyncio.TimerHandle | None = None
-        # Until the profile has been read there is no process, and a signal calls the command off.
+        # No process exists until the shell profile has been read. A signal before then cancels the start.
         self._profile: ProfileReader | None = None
         self._cancelled_by = 0
 
@@ -62,7 +62,7 @@ class Command:
         if uses_profile and self._argv[1:] == ["--login"]:
             environment = for_login_shell(environment)
         elif uses_profile and has_own_profile(self._user):
-            # Without a shell there is no profile to read, and the command may need none.
+            # A sandbox without a shell has no profile to read, but may still be able to run the command.
             with contextlib.suppress(OSError):
                 self._profile = ProfileReader(
                     self._user, self._cwd, environment, self._reaper, self._on_profile
@@ -101,7 +101,7 @@ class Command:
     def _connect(
         self, channel: bytes, request: dict[str, Any], send: Send, owner: int
     ) -> tuple[int, int, int]:
-        """Sets `input` and `output`, and returns the process's ends of them."""
+        """Sets `input` and `output`, and returns the process's stdin, stdout and stderr descriptors."""
         stdin, feed = _pipe(owner) if request["stdin"] else (os.open(os.devnull, os.O_RDONLY), None)
         (from_stdout, stdout), (from_stderr, stderr) = _pipe(owner), _pipe(owner)
         self.input = Input(channel, send, feed)
@@ -115,7 +115,7 @@ class Command:
         return stdin, stdout, stderr
 
     def send_signal(self, number: int) -> None:
-        """SIGKILL ends every descendant. Other signals go to the process group, as a terminal's do."""
+        """SIGKILL kills every descendant. Other signals go to the process group, as they do from a terminal."""
         if number == signal.SIGKILL:
             self._kill("killed")
         elif self._profile and number not in _HARMLESS_SIGNALS:
@@ -125,12 +125,12 @@ class Command:
                 os.killpg(self._pid, number)
 
     def hang_up(self) -> None:
-        """Its client has gone for good. As under OpenSSH, it runs on unless it needs its pipes."""
+        """Closes the pipes once the client has left. As under OpenSSH, the command runs on unless it uses them."""
         self.input.close()
         self.output.close()
 
     def interrupt(self) -> None:
-        """Notes that the machine is halting, so the signal that follows is not taken for the outcome."""
+        """Records that the machine is halting, so the coming signal is not reported as the command's outcome."""
         self._ended_by = self._ended_by or "interrupted"
         self._cancel_start(signal.SIGTERM)
 
@@ -168,14 +168,14 @@ class Command:
         self._finish(exit_code, self._loop.time() + _KILL_TIMEOUT_SECONDS)
 
     def _finish(self, exit_code: int, deadline: float, pause: float = 0.005) -> None:
-        # Whoever hears that a command was killed must find none of it left.
+        # Report a killed command only once none of its processes is left.
         if self._ended_by in ("timed_out", "killed") and not self._cgroup.is_empty():
             self._cgroup.kill()
             if self._loop.time() < deadline:
                 self._loop.call_later(pause, self._finish, exit_code, deadline, min(pause * 2, 1))
                 return
 
-        # The kernel's notice of a kill can come after the exit.
+        # The kernel may report an out-of-memory kill after the process has exited.
         self._cgroup.report_kernel_kills()
         seconds = self._loop.time() - self._began
         outcome = {"state": self._ended_by or "exited", "exit_code": exit_code, "seconds": seconds}
@@ -188,6 +188,6 @@ def _pipe(owner: int) -> tuple[int, int]:
     with contextlib.suppress(OSError):
         fcntl.fcntl(reader, fcntl.F_SETPIPE_SZ, MAX_CHUNK)
     if owner:
-        # Opening /dev/stdout is checked against the pipe's owner.
+        # A program that opens /dev/stdout needs permission on the pipe, so the pipe must belong to its user.
         os.fchown(reader, owner, -1)
     return reader, writer

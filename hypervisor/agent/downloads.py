@@ -1,4 +1,4 @@
-"""Reads a file, or a folder as a tar archive, one piece for each request. It runs none of the user's programs."""
+"""Reads a file, or a folder as a tar archive, one chunk per request, without running any of the user's programs."""
 
 import asyncio
 import contextlib
@@ -13,7 +13,7 @@ from typing import Any, BinaryIO
 from .errors import RequestError
 from .paths import KernelFileError, Location, absolute, errors_naming, locate
 
-# A reply holds up to two of these.
+# A reply holds up to two chunks of this size.
 CHUNK_BYTES = 500 * 1024
 MAX_OPEN = 32
 MAX_DEPTH = 250
@@ -33,19 +33,19 @@ class Downloads:
         return {"is_folder": is_folder}
 
     async def read(self, request: dict[str, Any]) -> bytes:
-        """Nothing means the end."""
+        """Returns the next chunk, or empty bytes at the end of the download."""
         key = request["download"]
         if key not in self._open:
             raise RequestError("The download was interrupted. Begin it again.")
 
-        # Taken out meanwhile, so that one which fails can never seem to have ended.
+        # The download is unregistered during the read, so a retry after a failure gets an error, not a false end.
         chunks, _ = self._open.pop(key)
         if data := await asyncio.to_thread(_gather, chunks):
             self._open[key] = (chunks, time.monotonic())
         return data
 
     def _evict_idle(self) -> None:
-        """The one that has waited longest for its reader goes first."""
+        """Closes abandoned downloads and, at the limit, those that have been idle longest."""
         for key, (_, read_at) in list(self._open.items()):
             if len(self._open) >= MAX_OPEN or time.monotonic() - read_at > ABANDONED_AFTER_SECONDS:
                 del self._open[key]
@@ -78,7 +78,7 @@ def _archive(root: str) -> Iterator[bytes]:
 
 
 def _pack(found: Location, name: str) -> Iterator[bytes]:
-    """Devices, pipes and sockets are left out."""
+    """Yields the archive's bytes for one entry and its children. Devices, pipes and sockets are left out."""
     status = found.existing()
     if stat.S_ISREG(status.st_mode):
         with found.open() as file:
@@ -105,7 +105,11 @@ def _pack_children(folder: int, path: str, children: list[str], name: str) -> It
 
 
 def _pack_file(file: BinaryIO, name: str) -> Iterator[bytes]:
-    """The header promises a size. A small file is read first, so that it may change meanwhile."""
+    """Yields one file's header and content.
+
+    The header states the size in advance. A small file is read before its header is written, so a change to
+    the file during the download does no harm.
+    """
     status = os.fstat(file.fileno())
     if (size := status.st_size) <= CHUNK_BYTES:
         size, file = len(data := file.read(size)), io.BytesIO(data)

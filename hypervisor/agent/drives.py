@@ -1,4 +1,4 @@
-"""Shows drives where the user wants them, and holds a disk still while the host copies it."""
+"""Mounts drives at the paths that the user chose, and freezes a file system while the host copies it."""
 
 import contextlib
 import fcntl
@@ -12,7 +12,7 @@ from .errors import RequestError
 from .syscalls import MS_BIND, mount, sync_file_system
 
 FOLDER = "/run/sandglass/drives"
-# If the host does not say that it is done, the guest goes on after this long.
+# If the host never asks the guest to resume, the guest thaws the file system after this long.
 FROZEN_SECONDS = 20
 TRIM_SECONDS = 1
 
@@ -30,9 +30,12 @@ def bind_drives(paths: list[str]) -> None:
 
 
 def trim(file_system: int) -> None:
-    """Gives back the space of deleted files, which is paid for. ext4 forgets the latest when it is unmounted."""
+    """Releases the space of deleted files, which would otherwise be charged for.
+
+    ext4 does not discard the most recently freed blocks when it is unmounted.
+    """
     deadline = time.monotonic() + TRIM_SECONDS
-    # It ends with an error at the end of the file system.
+    # The loop ends with an error once it passes the end of the file system.
     with contextlib.suppress(OSError):
         sync_file_system(file_system)
         for start in itertools.count(0, _TRIMMED_AT_ONCE):
@@ -42,7 +45,7 @@ def trim(file_system: int) -> None:
 
 
 def freeze(file_system: int) -> None:
-    """Writers wait, and all that they have written is on the device, with an empty journal."""
+    """Blocks writers, and flushes everything that they have written to the device, leaving an empty journal."""
     with contextlib.suppress(OSError):
         fcntl.ioctl(file_system, _FIFREEZE, 0)
 
@@ -51,7 +54,7 @@ class Pause:
     def __init__(self, file_system: int) -> None:
         self._file_system = file_system
         freeze(file_system)
-        # A thread, since the main loop may itself be waiting on the frozen disk.
+        # The timer is a thread, because the event loop may itself be blocked on the frozen disk.
         self._timer = threading.Timer(FROZEN_SECONDS, self.end)
         self._timer.start()
 

@@ -1,8 +1,8 @@
-"""How the agent turns a request down."""
+"""The error with which the agent rejects a request."""
 
 
 class RequestError(Exception):
-    """The request is at fault. The message goes to the user."""
+    """The request cannot be carried out. The message is shown to the user."""
 
     def __init__(self, message: str, code: str = "invalid") -> None:
         super().__init__(message)

@@ -1,4 +1,4 @@
-"""Lists and changes files. Each function answers one request, on a thread."""
+"""Lists and changes files. Each operation answers one request, and runs on a worker thread."""
 
 import contextlib
 import errno
@@ -19,8 +19,8 @@ REMEMBERED_CHANGES = 1000
 
 _NEW_FILE = os.O_WRONLY | os.O_CREAT | os.O_EXCL
 
-# The keys of the latest changes, so that one whose answer was lost can be asked for again.
-# An upload's key is kept under the upload's id, and any other under itself.
+# The idempotency keys of recent changes, so that a request whose answer was lost can be repeated safely. An
+# upload's key is stored under the upload's id. Any other key is stored under itself.
 _done: OrderedDict[str, str] = OrderedDict()
 _in_progress: set[str] = set()
 _attempts_changed = threading.Condition()
@@ -32,7 +32,7 @@ def perform(request: Request) -> dict[str, Any]:
     with _one_attempt_at_a_time(change):
         if key and _done.get(change) == key:
             return {}
-        # An upload's id may be used again once it has ended.
+        # An upload's id may be reused once that upload has ended.
         _done.pop(change, None)
 
         with errors_naming(path := absolute(request["path"], request.get("user", ""))):
@@ -45,12 +45,12 @@ def perform(request: Request) -> dict[str, Any]:
 
 
 def describe(request: Request) -> dict[str, Any]:
-    """A folder comes with up to `limit` entries whose names sort after `after` and contain `search`."""
+    """Describes a path. For a folder, adds up to `limit` entries that sort after `after` and contain `search`."""
     path = request["path"]
     with locate(path) as found:
         answer = _entry(os.path.basename(path), found.existing()) | {"path": path}
         if answer["kind"] == "file":
-            # Opening it is what refuses a kernel file that is mounted here.
+            # Opening the file rejects a kernel file that has been bind-mounted at this path.
             found.open().close()
         elif answer["kind"] == "folder":
             with found.entered() as folder:
@@ -87,7 +87,7 @@ def remove(request: Request) -> dict[str, Any]:
 
 @contextlib.contextmanager
 def _one_attempt_at_a_time(change: str) -> Iterator[None]:
-    """A repeat may arrive while the first attempt is still at work, and must wait for its outcome."""
+    """Makes a repeated request wait for the outcome of the first attempt, which may still be running."""
     with _attempts_changed:
         _attempts_changed.wait_for(lambda: not change or change not in _in_progress)
         _in_progress.add(change)
@@ -124,13 +124,13 @@ def _entry(name: str, status: os.stat_result, target: str | None = None) -> dict
 
 
 def _move_across(old: str, new: str) -> None:
-    """To another file system. The original goes only once all of it has been copied."""
+    """Moves a path to another file system. The original is deleted only after the whole copy has succeeded."""
     if (new + "/").startswith(old.rstrip("/") + "/"):
         raise error_for(errno.EINVAL)
     try:
         _copy(old, new)
     except FileExistsError:
-        # Someone else has made it meanwhile, and it is theirs.
+        # Another process created the target in the meantime, so it must not be deleted.
         raise
     except BaseException:
         with contextlib.suppress(OSError):

@@ -1,8 +1,8 @@
 """The frames that the host daemon and the agent exchange. Both sides use this module.
 
-A frame is a header, a payload and one closing byte. A serial line keeps half-sent frames when the
-daemon dies, so the next daemon opens with `FILLER_LENGTH` zeros. They complete any half frame, which is dropped
-for lack of its closing byte, and zeros between frames are skipped.
+A frame is a header, a payload and one closing byte. A serial line keeps a half-sent frame when the daemon
+dies, so the next daemon first sends `FILLER_LENGTH` zeros. The zeros complete the half frame, which the
+decoder drops because it has no closing byte. The decoder skips zeros between frames.
 """
 
 import enum
@@ -15,13 +15,13 @@ VERSION = 2
 MAX_PAYLOAD = 1024 * 1024
 MAX_CHUNK = 256 * 1024
 OUTPUT_WINDOW = 2 * 1024 * 1024
-# Small, so that Ctrl-C shows its effect soon after a flood.
+# This window is small so that Ctrl-C takes visible effect soon after a flood of output.
 TERMINAL_WINDOW = 128 * 1024
 INPUT_WINDOW = 1024 * 1024
 
-# The offset of a reply that is bytes, and not JSON.
+# A REPLY frame with this offset carries raw bytes instead of JSON.
 RAW = 1
-# On which the agent says that git is waiting for a connection.
+# The channel on which the agent sends git connection requests.
 GIT_CHANNEL = bytes(16)
 
 _HEADER = struct.Struct(">B16sQI")
@@ -30,19 +30,19 @@ FILLER_LENGTH = _HEADER.size + MAX_PAYLOAD + 1
 
 
 class Kind(enum.IntEnum):
-    HELLO = 1  # Both ways. The agent echoes the channel, which marks where fresh frames begin.
-    CALL = 2  # To the agent: a line of JSON with an operation and its arguments, and then any data.
+    HELLO = 1  # Both ways. The agent echoes the channel, which marks where new frames begin.
+    CALL = 2  # To the agent: a line of JSON with an operation and its arguments, followed by any data.
     REPLY = 3  # JSON with a result or an error.
-    STDOUT = 4  # Output at `offset`. Both streams count in one offset.
+    STDOUT = 4  # Output at `offset`. Stdout and stderr share one offset counter.
     STDERR = 5
     EXIT = 6  # JSON with the command's outcome, after its last byte.
-    OUTPUT_ACK = 7  # To the agent: output before `offset` is safe.
+    OUTPUT_ACK = 7  # To the agent: output before `offset` is stored, and need not be kept.
     STDIN = 8  # To the agent: input at `offset`.
     STDIN_END = 9
     STDIN_ACK = 10
     RELEASE = 11  # To the agent: the outcome is recorded, so forget the command.
-    RESEND = 12  # To the agent: the log ends at `offset`, so send again what follows.
-    GIT_REQUEST = 13  # To the daemon, on the channel of zeros: a connection waits for the git proxy.
+    RESEND = 12  # To the agent: the log ends at `offset`, so resend what follows.
+    GIT_REQUEST = 13  # To the daemon, on GIT_CHANNEL: a connection is waiting for the git proxy.
 
 
 class Frame(NamedTuple):
@@ -61,7 +61,7 @@ class ProtocolError(Exception):
 
 
 class Decoder:
-    """Holds at most one unfinished frame."""
+    """Splits a byte stream into frames. The decoder buffers at most one unfinished frame."""
 
     def __init__(self) -> None:
         self._buffer = bytearray()

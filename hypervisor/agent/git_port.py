@@ -1,6 +1,7 @@
-"""The port at which git in the guest reaches the git proxy.
+"""The loopback port through which git in the guest reaches the git proxy.
 
-The agent only holds a connection and knocks. The portal then takes it up as it would any tunnel.
+The agent accepts each connection and sends a git connection request to the host. The portal then attaches to
+the connection as it does to any tunnel.
 """
 
 import asyncio
@@ -49,7 +50,7 @@ class GitPort:
             self._request_proxy()
 
     def _request_proxy(self) -> None:
-        """It is repeated, since the daemon or the portal may be restarting."""
+        """Asks for the git proxy while any connection waits. It repeats, as the daemon or portal may be restarting."""
         waiting = self._waiting
         while waiting and (len(waiting) > MAX_WAITING or waiting[0][0] < self._loop.time()):
             _reject(waiting.popleft()[1])
@@ -64,5 +65,5 @@ class GitPort:
 def _reject(connection: socket.socket) -> None:
     with connection, contextlib.suppress(OSError):
         connection.send(_NO_ANSWER, socket.MSG_DONTWAIT)
-        # Closing with the request unread would reset the connection, and lose the answer.
+        # Closing with the request unread would reset the connection, and git would lose the answer.
         connection.recv(65536, socket.MSG_DONTWAIT)

@@ -16,7 +16,7 @@ class Gvisor:
     cgroups = f"{CGROUPS}/pids"
 
     def boot(self, link: Link) -> None:
-        # This kernel does not shield init from signals.
+        # Unlike Linux, gVisor does not protect init from signals.
         for number in (signal.SIGHUP, signal.SIGINT, signal.SIGQUIT, signal.SIGTERM, signal.SIGUSR1):
             signal.signal(number, lambda *_: None)
 
@@ -30,15 +30,15 @@ class Gvisor:
         link.open_pipes(_FROM_HOST, _TO_HOST)
 
     async def wake(self, request: dict[str, Any]) -> None:
-        """It was started afresh, so its clock and random state are its own already."""
-        # Programs size their thread pools by this, and the kernel may have been given a spare processor.
+        """Needs no new clock or random state, because a gVisor sandbox is never cloned."""
+        # Programs size their thread pools by the affinity mask, and gVisor may have been given an extra processor.
         os.sched_setaffinity(0, range(request["vcpus"]))
 
     def set_clock(self, seconds: float) -> None:
-        """It reads the host's."""
+        """Does nothing, because gVisor reads the host's clock."""
 
     def pause(self, slot: int | None) -> Pause | None:
-        """The host has the file system, and freezes it. It only needs what this kernel has cached."""
+        """Only flushes gVisor's cache. The host has the file system mounted, and freezes it from outside."""
         os.sync()
         return None
 

@@ -1,7 +1,7 @@
-"""Gives a guest the names that tell it from every other, and its host's settings.
+"""Writes a guest's host name, its machine id, and the settings that come from its host.
 
-These files are the user's to change or break, and the disk may be full. Neither stops a start. A record on the
-disk says what the agent wrote, so that it can tell its own text from the user's.
+The user may change or break these files, and the disk may be full. Neither prevents a start. A record on the
+disk lists what the agent wrote, so that the agent can tell its own text from the user's.
 """
 
 import contextlib
@@ -13,7 +13,7 @@ import socket
 _RECORD = "/var/lib/sandglass/written.json"
 _MACHINE_ID = "/etc/machine-id"
 
-# How a host's own text looks, for a disk that has no record of it.
+# Patterns that recognise a file written by a host, on a disk that has no record of the file.
 _HOST_WRITTEN_PATTERNS = {
     "pip.conf": r"\[global\]\nindex-url = \S+\n(extra-index-url = .+\n)?(trusted-host = .+\n)?",
     "npmrc": r"(registry=\S+\n)+",
@@ -22,7 +22,7 @@ _HOST_WRITTEN_PATTERNS = {
 
 
 def set_identity(host_name: str, machine_id: str) -> None:
-    """The files are written once for each sandbox: on a new disk, or on a copy of another sandbox's."""
+    """Sets the host name. The files are written once per sandbox: on a new disk, or on a copy of another's disk."""
     socket.sethostname(host_name)
 
     written, line = _read_record(), f"{machine_id}\n"
@@ -40,7 +40,10 @@ def set_identity(host_name: str, machine_id: str) -> None:
 
 
 def write_settings(files: dict[str, str]) -> None:
-    """The host's name server and mirrors. An empty one is removed. A file that the user has changed is left alone."""
+    """Writes the host's name server and mirror settings.
+
+    Empty content removes the file. A file that the user has changed is left alone.
+    """
     written = _read_record()
     now = dict(written)
     for path, content in files.items():
@@ -56,7 +59,7 @@ def write_settings(files: dict[str, str]) -> None:
 
 
 def _update(path: str, content: str, last_written: str | None) -> bool:
-    """False if the file is the user's."""
+    """Brings one file up to date. Returns False, and changes nothing, if the user has changed the file."""
     found = _read(path)
     if found == content:
         return True
@@ -68,7 +71,7 @@ def _update(path: str, content: str, last_written: str | None) -> bool:
             _HOST_WRITTEN_PATTERNS.get(os.path.basename(path), ""), found
         ):
             return False
-        # It only looks like the host's, so it is kept.
+        # The file only matches the host's pattern and could be the user's, so keep a backup.
         _write(f"{path}.bak", found)
 
     if content:
@@ -86,7 +89,7 @@ def _read_record() -> dict[str, str]:
 
 
 def _read(path: str) -> str | None:
-    """Empty if the file is missing, and None if it is no ordinary file."""
+    """Returns the file's text, an empty string if the file is missing, or None if it is not a regular file."""
     if not os.path.isfile(path):
         return None if os.path.lexists(path) else ""
     with open(path, errors="surrogateescape", newline="") as file:
@@ -94,7 +97,7 @@ def _read(path: str) -> str | None:
 
 
 def _write(path: str, text: str) -> None:
-    """Whole or not at all, since half a file would be taken for the user's."""
+    """Replaces the file atomically, because a half-written file would later be mistaken for the user's."""
     os.makedirs(os.path.dirname(path), exist_ok=True)
     temporary = f"{os.path.realpath(path)}.sandglass~"
     with open(temporary, "w", errors="surrogateescape") as file:

@@ -1,4 +1,4 @@
-"""The agent's end of the connection to the host daemon, which may come and go."""
+"""The agent's end of the connection to the host daemon, which may disconnect and reconnect."""
 
 import asyncio
 import os
@@ -11,7 +11,7 @@ _SERIAL_RETRY_SECONDS = 0.05
 
 
 class Link:
-    """Sends never block: windows bound what can be waiting."""
+    """Sends and receives frames. Sending never blocks, because flow-control windows bound the queue."""
 
     def __init__(self, on_frame: Callable[[Frame], None]) -> None:
         self._on_frame = on_frame
@@ -84,5 +84,6 @@ class Link:
         self._descriptor = None
         self._loop.remove_reader(descriptor)
         self._loop.remove_writer(descriptor)
-        # A serial port reports a hang-up without pause until the host is back, so it is polled.
+        # A serial port reports a hang-up continuously until the host reconnects, so poll it instead of
+        # waiting on it.
         self._loop.call_later(_SERIAL_RETRY_SECONDS, self._attach, descriptor)

@@ -1,7 +1,7 @@
-"""The agent's main loop: it answers the daemon, and halts when the watchdog says so.
+"""The agent's main loop, which answers the daemon and halts when the watchdog says so.
 
-Every module is imported before the sandbox's own files come into view, so nothing that a user
-installs, upgrades or deletes can break the agent.
+Every module is imported before the sandbox's own files are mounted, so nothing that a user installs, upgrades
+or deletes can break the agent.
 """
 
 import asyncio
@@ -72,7 +72,7 @@ class Agent:
             command.interrupt()
         await self._reaper.end_all(HALT_GRACE_SECONDS)
 
-        # The daemon releases a command once it has the last of its output.
+        # Give the daemon a moment to collect the remaining output. It releases each command when it has all of it.
         deadline = self._loop.time() + 1
         while self._commands and self._loop.time() < deadline:
             await asyncio.sleep(0.01)
@@ -80,7 +80,7 @@ class Agent:
         self._machine.halt()
 
     def _on_console(self) -> None:
-        """Standard input comes from the watchdog, and so works while the daemon is down."""
+        """Reads a message from the watchdog. These arrive on standard input, so they work while the daemon is down."""
         line = os.read(sys.stdin.fileno(), 4096)
         if not line or b"halt" in line:
             self._loop.remove_reader(sys.stdin.fileno())
@@ -103,7 +103,11 @@ class Agent:
         call.add_done_callback(self._calls.discard)
 
     async def _resend_after(self, calls: set[asyncio.Task[None]], frame: Frame) -> None:
-        """One of the calls may be about to start this command. If none does, it never got here."""
+        """Answers a RESEND for an unknown command, once the calls in progress have finished.
+
+        One of those calls may be about to start the command. If none does, the command never reached the
+        agent.
+        """
         await asyncio.gather(*calls, return_exceptions=True)
         if command := self._commands.get(frame.channel):
             self._on_command_frame(command, frame)
@@ -125,7 +129,7 @@ class Agent:
                 del self._commands[frame.channel]
 
     def _greet(self, hello: Frame) -> None:
-        """A new daemon has connected. It will ask for each command's output from where its log ends."""
+        """Answers a new daemon. Output is muted until that daemon asks for each command's, from the end of its log."""
         for command in self._commands.values():
             command.output.muted = True
         self._link.drop_unsent()
@@ -161,14 +165,15 @@ class Agent:
         return {}
 
     async def _assign(self, request: dict[str, Any]) -> dict[str, Any]:
-        """It has waited in a warm pool since it woke."""
+        """Gives a sandbox's identity and the current time to a machine that has been waiting in the warm pool."""
         self._machine.set_clock(request["time"])
-        # After the answer, while the portal records the start, and before any later request.
+        # This runs after the reply and before any later request, so it overlaps with the portal recording the
+        # start.
         self._loop.call_soon(lambda: set_identity(**request["identity"]))
         return {}
 
     async def _pause(self, request: dict[str, Any]) -> dict[str, Any]:
-        # The copy must not have half an upload in it.
+        # The host's copy of the disk must not contain a partial upload.
         await asyncio.to_thread(uploads.clean_up_idle, 0)
         self._paused = await asyncio.to_thread(self._machine.pause, request["slot"])
         return {}
@@ -208,7 +213,7 @@ class Agent:
                 self._upload_cleanup = self._loop.create_task(self._clean_up_uploads())
 
     async def _clean_up_uploads(self) -> None:
-        """On the agent's own timer, since the daemon may be what has gone."""
+        """Cleans up idle uploads on the agent's own timer, because an upload may have stalled when the daemon died."""
         while uploads.any_in_progress():
             await asyncio.sleep(1)
             await asyncio.to_thread(uploads.clean_up_idle)
@@ -229,7 +234,8 @@ async def _serve() -> None:
 
 
 def main() -> None:
-    # `pkill python` must miss the agent, and the kernel shields init from signals without a handler.
+    # Rename the process so that `pkill python` misses it. Remove Python's SIGINT handler, because the kernel
+    # protects init only from signals that have no handler.
     syscalls.set_process_name("sandglass-agent")
     signal.signal(signal.SIGINT, signal.SIG_DFL)
     resource.setrlimit(resource.RLIMIT_NOFILE, (OPEN_FILES, OPEN_FILES))

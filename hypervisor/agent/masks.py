@@ -1,6 +1,7 @@
-"""Replaces the values of variables with their names, and tokens with their prefix.
+"""Masks secrets: a variable's value is replaced with its name, and a token with its prefix.
 
-The agent masks a task's output with this, and the portal a command's text, so both hide the same things.
+The agent masks a task's output with this module and the portal masks a command's text, so both hide the same
+things.
 """
 
 import binascii
@@ -9,10 +10,10 @@ import os
 import re
 from collections.abc import Mapping
 
-# Shorter values, such as `1` or `true`, would hide ordinary text.
+# Masking shorter values, such as `1` or `true`, would hide ordinary text.
 SHORTEST_SECRET = 8
 
-# Sandglass sets these itself, and shows their values anyway.
+# Sandglass sets these variables itself, and their values are not secret.
 _PUBLIC = {"COLORTERM", "TERM", *(f"SANDGLASS_{n}" for n in ("BRANCH", "PROMPT", "REPO_URL", "SANDBOX_ID"))}
 _TOKEN = rb"sgl_[0-9a-f]{48}"
 _TOKEN_SHOWN = "sgl_…".encode()
@@ -20,7 +21,7 @@ _TOKEN_BEGINNING = re.compile(rb"s(?:g(?:l(?:_[0-9a-f]{0,47})?)?)?\Z")
 
 
 def secrets_in(variables: Mapping[str, str]) -> dict[bytes, bytes]:
-    """Each way in which a value is commonly written, and what to show in its place."""
+    """Maps each common encoding of each secret value to the text that replaces it."""
     return {
         spelling: os.fsencode(f"${name}")
         for name, value in variables.items()
@@ -33,12 +34,12 @@ def secrets_in(variables: Mapping[str, str]) -> dict[bytes, bytes]:
 def _spellings(value: str) -> list[bytes]:
     texts = [
         value,
-        # A shell that splits a value, or a log that prefixes its lines, leaves each line whole.
+        # Each line is masked separately, because a shell may split the value or a log may prefix its lines.
         *(line.strip() for line in value.splitlines()),
         value.replace("'", "'\\''"),
         value.replace("'", "'\"'\"'"),
         re.sub(r'["$\\`]', r"\\\g<0>", value),
-        # As `printf %q` writes it.
+        # The escaping that `printf %q` uses.
         re.sub(r"[] !\"$&'()*,;<>?[\\^`{|}]", r"\\\g<0>", value),
         in_json := json.dumps(value)[1:-1],
         in_json.replace("/", "\\/"),
@@ -49,7 +50,7 @@ def _spellings(value: str) -> list[bytes]:
 
 
 def _in_urls(data: bytes) -> list[bytes]:
-    """Libraries differ in the punctuation that they leave alone, and in whether a space is a plus."""
+    """Returns the URL encodings of a value. Libraries differ in which punctuation they escape, and in `+` for space."""
     quoted = [
         re.sub(rb"[^\w.~%s-]" % plain, lambda match: b"%%%02X" % match[0][0], data)
         for plain in (b"", b"/", b"!'()*")
@@ -58,7 +59,10 @@ def _in_urls(data: bytes) -> list[bytes]:
 
 
 def _in_base64(data: bytes) -> list[bytes]:
-    """After other text, as in Basic authentication, it has one of three forms, whose edges depend on that text."""
+    """Returns the three forms that a value can take inside longer base64 text, such as Basic authentication.
+
+    The characters at each edge depend on the neighbouring text, so they are left out.
+    """
     return [
         binascii.b2a_base64(bytes(before) + data)[(0, 2, 3)[before] : (before + len(data)) * 4 // 3]
         for before in range(3)
@@ -66,7 +70,7 @@ def _in_base64(data: bytes) -> list[bytes]:
 
 
 class Mask:
-    """Masks one stream. The result is the same wherever the stream is cut into chunks."""
+    """Masks one stream. The result does not depend on where the stream is split into chunks."""
 
     def __init__(self, secrets: Mapping[bytes, bytes]) -> None:
         self._secrets = secrets
@@ -75,7 +79,7 @@ class Mask:
         self._held = b""
 
     def feed(self, chunk: bytes) -> bytes:
-        """Holds back an end that the next chunk could turn into a secret."""
+        """Returns masked data, holding back any suffix that the next chunk could complete into a secret."""
         data, parts, position = self._held + chunk, [], 0
         undecided = self._undecided_from(data, 0)
         while (match := self._pattern.search(data, position)) and match.start() < undecided:
@@ -95,7 +99,7 @@ class Mask:
         return self._secrets.get(match[0], _TOKEN_SHOWN)
 
     def _undecided_from(self, data: bytes, start: int) -> int:
-        """Where the longest end of the data begins that is also the beginning of a secret."""
+        """Returns the index of the longest suffix of `data` that is also a prefix of a secret."""
         token = _TOKEN_BEGINNING.search(data, max(start, len(data) - 64))
         earliest, view = token.start() if token else len(data), memoryview(data)
         for secret in self._secrets:

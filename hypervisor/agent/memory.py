@@ -1,4 +1,4 @@
-"""Kills a process when the sandbox is out of memory. gVisor's kernel does not, so the watchdog asks the agent to."""
+"""Kills processes when the sandbox is out of memory. gVisor has no OOM killer, so the watchdog asks the agent."""
 
 import contextlib
 import os
@@ -7,8 +7,8 @@ import time
 
 from .processes import CommandCgroup
 
-# gVisor's own memory grows with the number of processes, and is not counted in here. So for as long as the host
-# lacks its memory, the share of their size that processes may keep falls at this rate.
+# gVisor's own memory grows with the number of processes, and the guest's figures leave it out. So while the
+# machine stays over its limit on the host, the share of memory that processes may keep falls at this rate.
 SHARE_DECLINE_PER_SECOND = 0.01
 MIN_SHARE = 0.5
 
@@ -21,7 +21,7 @@ class OutOfMemoryKiller:
         self._began = 0.0
 
     def on_console(self, lines: bytes) -> None:
-        """The watchdog says `out-of-memory` once, and then `check-memory` until the host has the memory back."""
+        """The watchdog sends `out-of-memory` once, and then `check-memory` until the machine is within its limit."""
         if is_first := b"out-of-memory" in lines:
             self._began = time.monotonic()
         if not all(map(_has_exited, self._victims)):
@@ -34,11 +34,11 @@ class OutOfMemoryKiller:
                 self._kill_largest(excess_kib)
 
     def _kill_largest(self, wanted_kib: float) -> None:
-        """At least one, and as many as it takes to free that much."""
+        """Kills the largest process, and then as many more as it takes to free `wanted_kib`."""
         pids = {int(name) for name in os.listdir("/proc") if name.isdecimal()} - {os.getpid()}
         largest_first = sorted(((_resident_pages(pid), pid) for pid in pids), reverse=True)
         self._victims = []
-        # Asking for its size can take until the hog has finished by itself.
+        # Reading a process's size can block until that process has exited by itself, so check the shortage again.
         if _kib_over(MIN_SHARE) <= 0:
             return
         for pages, pid in largest_first:
@@ -51,13 +51,16 @@ class OutOfMemoryKiller:
 
 
 def _kib_over(share: float) -> float:
-    """This count falls as soon as a process has exited, and the host's only later. It includes tmpfs files."""
+    """Returns how far memory use, including tmpfs files, exceeds this share of the total.
+
+    The guest's count falls as soon as a process exits. The host's count falls only later.
+    """
     fields = _fields("/proc/meminfo")
     return int(fields[b"AnonPages"]) - share * int(fields[b"MemTotal"])
 
 
 def _has_exited(pid: int) -> bool:
-    """Until then its memory still counts, which must not cost another process its life."""
+    """A killed process's memory counts until it has fully exited, and must not get another process killed."""
     fields = _fields(f"/proc/{pid}/status")
     return not fields or (fields[b"State"] == b"Z" and int(fields[b"Threads"]) <= 1)
 

@@ -1,6 +1,7 @@
-"""What the agent does when it has a kernel of its own.
+"""What the agent does in a microVM, where the guest has its own kernel.
 
-`boot` runs once and is frozen into the template. `wake` runs in every clone, before any user code.
+`boot` runs once, and its result is saved in the boot snapshot. `wake` runs in every clone, before any user
+code.
 """
 
 import asyncio
@@ -33,7 +34,7 @@ _DISK = "/run/disk"
 _ROOT = "/run/root"
 
 _SYSCTLS = {
-    # Little unwritten data keeps the flush at a stop short.
+    # Limiting dirty pages keeps the flush at a stop short.
     "vm/dirty_bytes": str(256 * 2**20),
     "vm/dirty_background_bytes": str(64 * 2**20),
     "net/ipv6/conf/eth0/disable_ipv6": "1",
@@ -45,7 +46,7 @@ _DEVICE_LINKS = {
     "stdout": "/proc/self/fd/1",
     "stderr": "/proc/self/fd/2",
 }
-# What these read is in the template's page cache, and so in memory that all clones share.
+# The files that these commands read end up in the boot snapshot's page cache, which all clones share.
 _WARM_UP = "ls /; cat /etc/passwd; git --version; python3 -c 'import json, subprocess'"
 
 
@@ -54,7 +55,7 @@ class MicroVM:
 
     def __init__(self) -> None:
         self._devices: dict[str, str] = {}
-        # An open folder of each writable file system, by its slot. The disk has none.
+        # A descriptor on each writable file system, by drive slot. The key of the sandbox's own disk is None.
         self._file_systems: dict[int | None, int] = {}
 
     def boot(self, link: Link) -> None:
@@ -73,7 +74,7 @@ class MicroVM:
         port = "/dev/" + _find_device("/sys/class/virtio-ports/*/name", "agent")
         link.open_serial(port)
 
-        # A program that read these by mistake would swallow the host's messages.
+        # A program that read these devices by mistake would swallow the host's messages.
         for device in (port, "/dev/console", "/dev/ttyS0"):
             os.unlink(device)
 
@@ -121,14 +122,15 @@ class MicroVM:
         flags = MS_NOATIME | (MS_RDONLY if read_only else 0)
         mount(device, target, "ext4", flags, "discard,no_prefetch_block_bitmaps")
         if read_only:
-            # Only now, since the journal may have needed replaying. The copy is this machine's own either way.
+            # Set the device read-only after mounting, because the journal may need replaying. The device is
+            # this machine's private copy, so the replay changes nothing for others.
             with open(device, "rb", buffering=0) as file:
                 fcntl.ioctl(file, _BLKROSET, struct.pack("i", 1))
         else:
             self._file_systems[slot] = os.open(target, os.O_RDONLY)
 
     async def _device(self, label: str, size_bytes: int) -> str:
-        # A clone learns that a disk is not the template's placeholder by an interrupt.
+        # A clone first sees the size of the boot snapshot's placeholder. An interrupt tells it the real size.
         while int(_read(f"/sys/block/{self._devices[label]}/size")) * 512 != size_bytes:
             await asyncio.sleep(0.002)
         return f"/dev/{self._devices[label]}"
@@ -154,7 +156,7 @@ def _mount_kernel_files() -> None:
 
 
 def _find_device(pattern: str, label: str) -> str:
-    """Devices appear in no fixed order, and a port gets its name a moment after it appears."""
+    """Waits for the device with this label. Devices appear in any order, and a serial port is named a moment later."""
     while True:
         for path in glob.glob(pattern):
             if _read(path) == label:

@@ -1,7 +1,8 @@
-"""What a path means to every file operation, and the one way in which they reach a file.
+"""Resolves paths. Every file operation reaches its files through this module.
 
-The agent is root, and acts for people who may not run commands. So it follows each name and link itself,
-through open folders, and never enters a kernel file system, where `/proc` would show commands' variables.
+The agent is root, and acts for people who may not be allowed to run commands. So it follows each name and
+symlink itself, through open folders. It never enters a kernel file system, because `/proc` would reveal the
+environment variables of commands.
 """
 
 import contextlib
@@ -32,12 +33,12 @@ class Account(NamedTuple):
 
 
 class Location(NamedTuple):
-    """A name in an open folder. `missing` has the folders that would have to be made between the two."""
+    """A name below an open folder. `missing` lists the folders between the two that do not exist yet."""
 
     folder: int
     folder_path: str
     name: str
-    # None if nothing has that name.
+    # None if the path does not exist.
     status: os.stat_result | None
     missing: tuple[str, ...] = ()
 
@@ -51,7 +52,7 @@ class Location(NamedTuple):
         return self.status
 
     def open(self, flags: int = os.O_RDONLY) -> BinaryIO:
-        """Only an ordinary file, since opening a device can have effects."""
+        """Opens a regular file and rejects anything else, because opening a device can have side effects."""
         if stat.S_ISREG(self.existing().st_mode):
             descriptor = open_entry(self.folder, self.name, flags)
             if stat.S_ISREG(os.fstat(descriptor).st_mode):
@@ -70,7 +71,10 @@ class Location(NamedTuple):
 
 
 def absolute(path: str, user: str = "root") -> str:
-    """A relative path starts at /workspace. As in a shell, `~name` is an ordinary name if there is no such user."""
+    """Expands `~`, and resolves a relative path from /workspace.
+
+    As in a shell, `~name` is an ordinary file name if there is no such user.
+    """
     first, _, rest = path.partition("/")
     if first == "~":
         path = f"{find_account(user or 'root').home}/{rest}"
@@ -88,7 +92,11 @@ def find_account(user: str) -> Account:
 
 @contextlib.contextmanager
 def locate(path: str, *, follow: bool = True, start: tuple[int, str] | None = None) -> Iterator[Location]:
-    """`follow` is about a link at the path's end. A relative path needs `start`: an open folder and its path."""
+    """Resolves a path to a location.
+
+    `follow` says whether to follow a symlink in the last component. A relative path needs `start`, which is
+    an open folder and that folder's path.
+    """
     folder, reached = (os.dup(start[0]), start[1]) if start else (os.open("/", os.O_DIRECTORY), "/")
     names, links = _names_in(path), 0
     try:
@@ -120,10 +128,10 @@ def locate(path: str, *, follow: bool = True, start: tuple[int, str] | None = No
 
 
 def open_entry(folder: int, name: str, flags: int) -> int:
-    """It follows no link, and checks what it has opened, so a swap or a mount at any moment cannot mislead it."""
+    """Opens a name without following symlinks, and then checks the descriptor, so no swap or mount can race it."""
     descriptor = os.open(name, flags | os.O_NOFOLLOW | os.O_NONBLOCK | os.O_NOCTTY, 0o600, dir_fd=folder)
     try:
-        # proc, sysfs, cgroups and their like store nothing, and so have no blocks.
+        # proc, sysfs, cgroups and other kernel file systems store nothing, so they report no blocks.
         if not os.fstatvfs(descriptor).f_blocks:
             raise KernelFileError
     except OSError:
@@ -138,7 +146,7 @@ def error_for(number: int) -> OSError:
 
 @contextlib.contextmanager
 def errors_naming(path: str) -> Iterator[None]:
-    """Turns what the system says into a refusal that names the path."""
+    """Turns an OSError into a RequestError that names the path."""
     try:
         yield
     except OSError as error:
@@ -152,7 +160,7 @@ def _names_in(path: str) -> list[str]:
 
 
 def _accounts() -> Iterator[Account]:
-    """`pwd` would load the user's libraries, even while a stopped sandbox is only being read."""
+    """Parses /etc/passwd. The `pwd` module would load the user's libraries, even during a file-access boot."""
     with contextlib.suppress(OSError), locate("/etc/passwd") as found, found.open() as file:
         for line in os.fsdecode(file.read(MAX_PASSWD_BYTES)).splitlines():
             with contextlib.suppress(ValueError):

@@ -1,4 +1,4 @@
-"""A command's input and output, each moved under a window and resumable by offset."""
+"""A command's input and output. Each is flow-controlled by a window, and can resume from an offset."""
 
 import asyncio
 import contextlib
@@ -12,17 +12,17 @@ from collections.abc import Callable, Mapping
 from .frames import MAX_CHUNK, OUTPUT_WINDOW, Frame, Kind
 from .masks import Mask
 
-# After a command ends, how long its children may still add to its output, as `> >(tee log)` does.
+# How long a command's children may still add to its output after it ends, as `> >(tee log)` does.
 LINGER_SECONDS = 0.2
 BATCH_SECONDS = 0.002
-# A few bytes of input are acknowledged late, so that the echo of a key does not queue behind that.
+# Small amounts of input are acknowledged late, so that a key's echo does not queue behind the acknowledgement.
 ACKNOWLEDGE_SECONDS = 0.25
 
 Send = Callable[[Frame], None]
 
 
 class Output:
-    """Keeps each frame until the daemon acknowledges it, since a new daemon may ask for it again."""
+    """Sends a command's output. Each frame is kept until it is acknowledged, as a new daemon may ask for it again."""
 
     def __init__(
         self,
@@ -35,7 +35,7 @@ class Output:
         batches: bool = False,
         secrets: Mapping[bytes, bytes] | None = None,
     ) -> None:
-        """With `gathers`, a steady trickle is sent in fewer and larger frames. With `secrets`, it is masked."""
+        """`batches` merges a steady trickle of output into fewer, larger frames. `secrets` turns masking on."""
         self._masks = {} if secrets is None else {kind: Mask(secrets) for kind in pipes.values()}
         self._read_bytes = 0
         self._batches = batches
@@ -67,7 +67,7 @@ class Output:
         self._pump()
 
     def resume(self, offset: int) -> None:
-        """The daemon stores frames whole, so `offset` falls between two of them."""
+        """Resends from `offset`. The daemon stores whole frames, so the offset is always at a frame boundary."""
         waiting = [*self._unacknowledged, *self._unsent]
         self._unacknowledged.clear()
         self._unsent = deque(frame for frame in waiting if frame.offset >= offset)
@@ -75,13 +75,13 @@ class Output:
         self.acknowledge(offset)
 
     def finish(self, outcome: bytes) -> None:
-        """Sends `outcome` after all that the command wrote, without waiting for its background children."""
+        """Sends `outcome` after everything that the command wrote, without waiting for its background children."""
         self._outcome = outcome
         for pipe in list(self._pipes):
             waiting = 0
             with contextlib.suppress(OSError):
                 (waiting,) = struct.unpack("i", fcntl.ioctl(pipe, termios.FIONREAD, b"\0\0\0\0"))
-            # A terminal holds more than it admits to. The limit is for a child that goes on writing.
+            # A terminal buffers more than FIONREAD reports. The limit stops the loop if a child keeps writing.
             limit = self._read_bytes + waiting + MAX_CHUNK
             while self._read_bytes < limit and self._take(pipe):
                 pass
@@ -93,7 +93,7 @@ class Output:
             self._end_output()
 
     def add_notice(self, kind: Kind, text: bytes) -> None:
-        """A line of the agent's own, after what the command has written so far."""
+        """Adds a message from the agent, after what the command has written so far."""
         for pipe in list(self._pipes):
             self._take(pipe)
         if not self._has_ended:
@@ -101,7 +101,7 @@ class Output:
             self._pump()
 
     def close(self) -> None:
-        """The command's next write fails."""
+        """Closes the pipes, so that the command's next write fails."""
         for pipe in list(self._pipes):
             self._close(pipe)
 
@@ -112,7 +112,7 @@ class Output:
         before, now = self._end, self._loop.time()
         self._take(pipe)
         if self._batches and self._end - before < MAX_CHUNK // 2 and now - self._read_at < 2 * BATCH_SECONDS:
-            # Or the stream that is always first to be ready would starve the other.
+            # Read the other pipe too. Otherwise the stream that is always ready first would starve it.
             for other in self._pipes.keys() - {pipe}:
                 self._take(other)
             self._is_waiting_for_batch = True
@@ -130,13 +130,13 @@ class Output:
         self._pump()
 
     def _take(self, pipe: int) -> bool:
-        """Says whether there was anything."""
+        """Reads once from the pipe, and returns whether it had any data."""
         try:
             data = os.read(pipe, MAX_CHUNK)
         except BlockingIOError:
             return False
         except OSError:
-            # That is how a terminal or a connection ends.
+            # A terminal or a socket can signal its end with an error.
             data = b""
 
         if not data:
@@ -174,7 +174,7 @@ class Output:
             self._unacknowledged.append(frame)
             self._send(frame)
 
-        # Once sealed, the pipes are read and thrown away, so that a background child meets no SIGPIPE.
+        # After the output has ended, the pipes are still read and discarded, so a background child gets no SIGPIPE.
         self._set_reading(not self._is_waiting_for_batch and (self._has_ended or self._end <= limit))
 
     def _set_reading(self, reading: bool) -> None:
@@ -190,7 +190,7 @@ class Output:
 
 
 class Input:
-    """Acknowledges bytes once the command has them, or has closed its end."""
+    """Writes a command's input. Bytes are acknowledged once they are in the pipe, or the command has closed it."""
 
     def __init__(
         self, channel: bytes, send: Send, pipe: int | None, *, on_close: Callable[[], None] | None = None
@@ -209,7 +209,7 @@ class Input:
             os.set_blocking(pipe, False)
 
     def receive(self, offset: int, data: bytes) -> None:
-        # A client that reconnects repeats whatever it had no acknowledgement for.
+        # A client that reconnects resends all unacknowledged input, so skip the bytes that arrived before.
         repeated = self.delivered + len(self._waiting) - offset
         if repeated >= 0:
             self._waiting += data[repeated:]

@@ -1,11 +1,11 @@
-"""Starts the agent from one file that holds all of its modules. Under gVisor, finding each is what takes long."""
+"""Starts the agent from a single bundle of all its modules, because looking up each module is slow under gVisor."""
 
 import gc
 import marshal
 import sys
 from _frozen_importlib import ModuleSpec
 
-# The standard library tries these, and does without them.
+# The standard library imports these modules if it can, and works without them.
 _UNUSED = ("ssl", "bz2", "lzma", "_hashlib")
 
 
@@ -22,7 +22,7 @@ class Bundle:
         return spec
 
     def create_module(self, spec: ModuleSpec) -> None:
-        """An ordinary one will do."""
+        """Returns None, which makes Python create a default module."""
 
     def exec_module(self, module: object) -> None:
         exec(marshal.loads(self._modules.pop(vars(module)["__name__"])[1]), vars(module))
@@ -41,7 +41,7 @@ def start(path: str) -> None:
 
 
 def pack(path: str, tree: str, tree_in_guest: str) -> None:
-    """Run by the image's own Python, on the host, where the image is at `tree`."""
+    """Writes the bundle. The image's own Python runs this on the host, where the image's files are at `tree`."""
     sys.modules.update(dict.fromkeys(_UNUSED))  # type: ignore[arg-type]
     from . import main  # noqa: F401
 

@@ -1,4 +1,4 @@
-"""Init's duties: reaping every child, and ending whole families of processes."""
+"""The duties of init: reaping every child, and killing a process together with its descendants."""
 
 import asyncio
 import contextlib
@@ -17,11 +17,11 @@ class Reaper:
         asyncio.get_running_loop().add_signal_handler(signal.SIGCHLD, self.reap)
 
     def watch(self, pid: int, on_exit: Callable[[int], None]) -> None:
-        """`on_exit` gets the status as a shell reports it."""
+        """Calls `on_exit` when the process ends, with the exit status that a shell would report."""
         self._callbacks[pid] = on_exit
 
     def reap(self) -> bool:
-        """Returns whether any child is left."""
+        """Reaps the children that have exited, and returns whether any child is left."""
         while True:
             try:
                 pid, status = os.waitpid(-1, os.WNOHANG)
@@ -35,7 +35,7 @@ class Reaper:
                 on_exit(code if code >= 0 else 128 - code)
 
     async def end_all(self, grace_seconds: float) -> None:
-        """Asks every process to end, then makes it."""
+        """Sends SIGTERM to every process, and SIGKILL to those that are left after the grace period."""
         loop = asyncio.get_running_loop()
         for number in (signal.SIGTERM, signal.SIGKILL):
             with contextlib.suppress(ProcessLookupError):
@@ -47,7 +47,7 @@ class Reaper:
 
 
 class CommandCgroup:
-    """A command's process and all of its descendants, held in a cgroup so that `setsid` hides none."""
+    """The cgroup that holds a command's process and all its descendants, including those that call `setsid`."""
 
     _numbers = itertools.count()
     _root = CGROUPS
@@ -56,7 +56,7 @@ class CommandCgroup:
 
     @classmethod
     def set_up(cls, root: str, max_processes: int) -> None:
-        """One command's fork bomb leaves room for another command, which can end it."""
+        """Creates the parent cgroup with twice one command's process limit, so another command can end a fork bomb."""
         cls._root, cls._max_processes = root, max_processes
         os.mkdir(f"{root}/commands")
         if os.path.exists(f"{root}/cgroup.subtree_control"):
@@ -67,7 +67,7 @@ class CommandCgroup:
 
     @classmethod
     def _watch_kills(cls, events: int) -> None:
-        """The file signals a change as urgent data, which the event loop cannot wait for by itself."""
+        """Watches for out-of-memory kills. The file signals a change with EPOLLPRI, which asyncio cannot wait for."""
         changes = select.epoll()
         changes.register(events, select.EPOLLPRI)
 
@@ -81,7 +81,7 @@ class CommandCgroup:
 
     @classmethod
     def report_kill_of(cls, pid: int) -> None:
-        """For a process that the agent is about to kill for lack of memory."""
+        """Notifies the command that owns `pid`, which the agent is about to kill for lack of memory."""
         for cgroup in cls._all:
             if pid in cgroup.members():
                 cgroup.on_out_of_memory()
@@ -89,16 +89,16 @@ class CommandCgroup:
     def __init__(self) -> None:
         self._path = f"{self._root}/commands/{next(self._numbers)}"
         self._kills = 0
-        # Called when one of its processes is killed for lack of memory.
+        # Called when one of the command's processes is killed for lack of memory.
         self.on_out_of_memory: Callable[[], None] = lambda: None
-        # Called once the command and all that it left in the background have ended.
+        # Called once the command and all its background processes have ended.
         self.on_removed: Callable[[], None] = lambda: None
         os.mkdir(self._path)
         _write(f"{self._path}/pids.max", self._max_processes)
         self._all.add(self)
 
     def report_kernel_kills(self) -> None:
-        """Linux counts the processes that it kills for lack of memory. gVisor has no such file."""
+        """Reports new out-of-memory kills, which Linux counts in `memory.events`. gVisor has no such file."""
         with contextlib.suppress(OSError), open(f"{self._path}/memory.events", "rb") as file:
             before, self._kills = self._kills, int(dict(map(bytes.split, file))[b"oom_kill"])
             if self._kills > before:
@@ -106,7 +106,7 @@ class CommandCgroup:
 
     @contextlib.contextmanager
     def entered(self) -> Iterator[None]:
-        """What the agent spawns meanwhile is born inside, which spares a slow fork."""
+        """Moves the agent into the cgroup, so a process spawned in the block starts there without a slow fork."""
         _write(f"{self._path}/cgroup.procs", 1)
         try:
             yield
@@ -137,7 +137,7 @@ class CommandCgroup:
             return True
 
     def remove_when_empty(self) -> None:
-        """Waits for children that the command left in the background."""
+        """Removes the cgroup. While the command's background processes still run, it tries again every minute."""
         self._all.discard(self)
         if self.is_empty():
             with contextlib.suppress(OSError):

@@ -1,6 +1,6 @@
 """Gives a command the variables that the user's shell profile gives a terminal.
 
-The profile runs in a shell of its own, so nothing that it prints, reads or breaks reaches the command.
+The profile runs in a separate shell, so nothing that it prints, reads or breaks affects the command.
 """
 
 import asyncio
@@ -26,14 +26,14 @@ _HOOK_TEXT = """\
 # /etc/profile has just replaced the PATH that Sandglass gives to commands and terminals alike.
 [ -z "${SANDGLASS_PATH-}" ] || PATH=$SANDGLASS_PATH
 """
-# Debian's own .profile and .bashrc look for the last two.
+# Debian's default .profile and .bashrc look for the last two names.
 _IN_HOME = (".bash_profile", ".bash_login", ".profile", ".bashrc", ".bash_aliases", "bin")
 _SHELL_OWN_VARIABLES = ("_", "OLDPWD", "PWD", "SANDGLASS_PATH", "SHLVL")
 _MAX_BYTES = 1024 * 1024
 
 
 def _versions(root: str, home: str) -> dict[str, tuple[int, int]]:
-    """The size and time of each file that a login shell reads."""
+    """Returns the size and modification time of each file that a login shell reads."""
     paths = ["/etc/profile", "/etc/bash.bashrc", *(f"{home}/{name}" for name in _IN_HOME)]
     with contextlib.suppress(OSError):
         paths += [f"{_FOLDER}/{name}" for name in os.listdir(root + _FOLDER) if name != _HOOK]
@@ -46,19 +46,20 @@ def _versions(root: str, home: str) -> dict[str, tuple[int, int]]:
     return versions
 
 
-# The agent runs on the image's Python, and is imported before the sandbox's own files come into view.
+# The profile as the image ships it. The agent runs on the image's Python, and imports this module before the
+# sandbox's own files are mounted.
 _IN_IMAGE = {home: _versions(sys.prefix.removesuffix("/usr"), home) for home in ("/root", "/home/sandbox")}
 
 
 def has_own_profile(user: pwd.struct_passwd) -> bool:
-    """The image's profile adds nothing, so most commands are spared a second shell."""
+    """Whether the profile differs from the image's, which exports nothing new. If not, no second shell is needed."""
     return _versions("", user.pw_dir) != _IN_IMAGE.get(user.pw_dir)
 
 
 def for_login_shell(environment: dict[str, str]) -> dict[str, str]:
     """Makes a login shell begin with the same PATH as any other command."""
     with contextlib.suppress(OSError):
-        # A disk that was full may have left it empty.
+        # A full disk may have left the hook empty.
         if not os.path.exists(hook := f"{_FOLDER}/{_HOOK}") or not os.path.getsize(hook):
             with open(hook, "w") as file:
                 file.write(_HOOK_TEXT)
@@ -66,9 +67,9 @@ def for_login_shell(environment: dict[str, str]) -> dict[str, str]:
 
 
 class ProfileReader:
-    """Calls `on_read` with the exported variables, or with none if the profile fails or takes too long.
+    """Calls `on_read` with the exported variables, or with an empty dict if the profile fails or takes too long.
 
-    What the profile leaves running, such as ssh-agent, lasts until `close`.
+    Processes that the profile starts, such as ssh-agent, keep running until `close`.
     """
 
     def __init__(
@@ -85,7 +86,7 @@ class ProfileReader:
             undo.callback(self._cgroup.remove_when_empty)
             self._result = os.memfd_create("variables")
             undo.callback(os.close, self._result)
-            # Installers append to ~/.bashrc, whose first lines turn away a shell that is not interactive.
+            # The shell is interactive because installers append to ~/.bashrc, which otherwise returns at its top.
             self._pid = spawn(
                 ["/bin/bash", "--login", "-i", "-c", f"exec /usr/bin/env -0 >&{self._result}"],
                 user=user,

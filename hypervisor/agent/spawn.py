@@ -16,7 +16,7 @@ _CERTIFICATES = "/etc/ssl/certs/ca-certificates.crt"
 _ENVIRONMENT = {
     "LANG": "C.UTF-8",
     "DEBIAN_FRONTEND": "noninteractive",
-    # Output is a pipe, where Python would hold back its lines from whoever is watching.
+    # Python buffers its output when writing to a pipe, which would delay lines for whoever is watching.
     "PYTHONUNBUFFERED": "1",
     "NODE_EXTRA_CA_CERTS": _CERTIFICATES,
     "REQUESTS_CA_BUNDLE": _CERTIFICATES,
@@ -62,7 +62,7 @@ def spawn(
     streams: tuple[int, int, int],
     inherited: tuple[int, ...] = (),
 ) -> int:
-    """Returns the process id of a new session's leader. Raises OSError if the program cannot be run."""
+    """Starts the program in a new session, and returns its process id. Raises OSError if it cannot be run."""
     options: dict[str, Any] = dict(zip(("stdin", "stdout", "stderr"), streams, strict=True))
     options |= {"cwd": cwd, "env": environment, "start_new_session": True, "pass_fds": inherited}
     if os.isatty(streams[0]):
@@ -76,10 +76,10 @@ def spawn(
     except OSError as error:
         if error.errno != errno.ENOEXEC:
             raise
-        # A shell takes an executable file without a `#!` line for a script.
+        # Like a shell, treat an executable file without a `#!` line as a shell script.
         script = argv[0] if "/" in argv[0] else shutil.which(argv[0], path=environment["PATH"])
         process = subprocess.Popen(["/bin/bash", script or argv[0], *argv[1:]], **options)
 
-    # The reaper collects the status. This keeps Popen from competing for it.
+    # The reaper collects the exit status. Setting this stops Popen from collecting it first.
     process.returncode = 0
     return process.pid

@@ -35,7 +35,7 @@ def unmount(target: str) -> None:
 
 
 def enter_root(directory: str) -> None:
-    """Makes `directory` the root of the whole machine, and lets go of the old one."""
+    """Makes `directory` the root of the whole machine, and unmounts the old root."""
     os.chdir(directory)
     _check(_libc.pivot_root(b".", b"."), directory)
     unmount(".")

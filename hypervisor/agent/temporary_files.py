@@ -1,4 +1,4 @@
-"""Temporary files for uploads, which neither an interruption nor a crash leaves in the user's folders."""
+"""Temporary files for uploads. Neither an interruption nor a crash leaves one behind in the user's folders."""
 
 import contextlib
 import os
@@ -7,16 +7,16 @@ import stat
 from .paths import Location, locate
 
 PREFIX = ".sandglass-upload-"
-# It has a link to each draft that has a name, so that the next boot can remove it after a crash.
+# This folder has a symlink to each named temporary file, so that the next boot can remove the file after a crash.
 JOURNAL = "/var/lib/sandglass/uploads"
 
 
 class TemporaryFile:
-    """It lies in the location's folder, so that one rename completes it."""
+    """A file that is being written in its target's folder, so that one rename can put it in place."""
 
     def __init__(self, beside: Location) -> None:
         self._name: str | None = PREFIX + os.urandom(16).hex()
-        # The disk may be full or read-only while a drive is not.
+        # The journal is optional: the sandbox's disk may be full or read-only while the target's drive is not.
         with contextlib.suppress(OSError):
             os.makedirs(JOURNAL, exist_ok=True)
             os.symlink(os.path.join(beside.folder_path, self._name), f"{JOURNAL}/{self._name}")
@@ -38,7 +38,7 @@ class TemporaryFile:
         write_at(self.descriptor, data, offset)
 
     def rename(self, target: Location) -> bool:
-        """False if it has lost its name, or cannot be renamed to there. Its content must then be copied."""
+        """Returns False if the file has been unlinked or cannot be renamed. The caller must then copy the content."""
         if self._name is None:
             return False
         try:
@@ -48,7 +48,7 @@ class TemporaryFile:
         return True
 
     def unlink(self) -> None:
-        """Its content stays until it is closed. After a crash, the file system frees that by itself."""
+        """Removes the file's name. The content stays until `close`, and the file system frees it after a crash."""
         if name := self._name:
             self._name = None
             with contextlib.suppress(OSError):
@@ -69,7 +69,7 @@ def write_at(descriptor: int, data: bytes, offset: int) -> None:
 
 
 def remove_leftovers() -> None:
-    """At boot. The disk may have crashed, or be a snapshot's copy, in the middle of an upload."""
+    """Removes temporary files at boot. The disk may have crashed, or been snapshotted, during an upload."""
     with contextlib.suppress(OSError), locate(JOURNAL) as journal, journal.entered() as folder:
         for name in os.listdir(folder):
             with contextlib.suppress(OSError), locate(os.readlink(name, dir_fd=folder), follow=False) as left:

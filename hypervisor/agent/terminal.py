@@ -37,7 +37,8 @@ class Terminal(Command):
     def resize(self, rows: int, columns: int) -> None:
         if self._is_open:
             fcntl.ioctl(self._master, termios.TIOCSWINSZ, struct.pack("4H", rows, columns, 0, 0))
-            # gVisor sends none by itself. It also has a program draw its screen again for a reader that has returned.
+            # gVisor does not send SIGWINCH itself. The signal also makes a program redraw for a client that
+            # reconnects.
             self._signal_session(signal.SIGWINCH)
 
     def send_signal(self, number: int) -> None:
@@ -47,7 +48,7 @@ class Terminal(Command):
             super().send_signal(number)
 
     def hang_up(self) -> None:
-        """What has left the session or ignores SIGHUP, as tmux and nohup do, lives on."""
+        """Ends the session. Processes that left the session or ignore SIGHUP, such as tmux and nohup, keep running."""
         self._cancel_start(signal.SIGHUP)
         self._signal_session(signal.SIGHUP, signal.SIGCONT)
         self._loop.call_later(_HANG_UP_GRACE_SECONDS, self._kill_shell)

@@ -1,4 +1,4 @@
-"""A connection to a port in the guest, carried as a command's input and output are."""
+"""A TCP connection to a port in the guest, carried in the same frames as a command's input and output."""
 
 import asyncio
 import contextlib
@@ -44,7 +44,7 @@ class Tunnel:
 
 async def connect(host: str, port: int) -> socket.socket:
     try:
-        # As bytes, the name needs no codec, which could not be imported any more.
+        # A host name in bytes needs no IDNA codec, which the agent can no longer import at this point.
         return await asyncio.to_thread(socket.create_connection, (host.encode(), port), CONNECT_SECONDS)  # type: ignore[arg-type]
     except OSError as error:
         raise RequestError(

@@ -1,4 +1,4 @@
-"""Unpacks an uploaded tar archive into a folder. It runs none of the user's programs."""
+"""Unpacks an uploaded tar archive into a folder, without running any of the user's programs."""
 
 import contextlib
 import errno
@@ -14,7 +14,8 @@ from .paths import Account, Location, error_for, errors_naming, locate, open_ent
 from .temporary_files import TemporaryFile, write_at
 from .writing import CHUNK_BYTES, install, make_folder, owner_in, with_parents
 
-# It yields after each bit of work, so that no one request takes long: the draft that it has open, if any.
+# The generator yields after each small step, so that no single request takes long. It yields the temporary
+# file that it has open, if any.
 Unpacking = Generator[TemporaryFile | None, None, None]
 
 
@@ -33,7 +34,8 @@ def unpack(packed: int, root: str, user: Account | None) -> Unpacking:
                         with errors_naming(path), locate(name, follow=follow, start=folder) as target:
                             yield from _unpack_member(archive, member, root, target, user)
                         yield None
-            # tarfile takes a damaged header, or none, for the end.
+            # tarfile treats a damaged or missing header as the end of the archive, so check for the real end
+            # marker.
             if os.pread(packed, tarfile.BLOCKSIZE, archive.offset) != bytes(tarfile.BLOCKSIZE):
                 raise tarfile.ReadError("its end is missing")
     except tarfile.TarError as error:
@@ -42,7 +44,7 @@ def unpack(packed: int, root: str, user: Account | None) -> Unpacking:
 
 def _members(archive: tarfile.TarFile, root: str) -> Iterator[tuple[str, tarfile.TarInfo]]:
     while member := archive.next():
-        # It would otherwise remember every one.
+        # tarfile would otherwise keep every member in memory.
         archive.members.clear()  # type: ignore[attr-defined]
         yield _below(root, member.name), member
 
@@ -90,11 +92,11 @@ def _unpack_member(
 
 
 def _link(first: Location, target: Location) -> bool:
-    """False if the target needs a copy instead: it is another file already, or is on another file system."""
+    """Makes a hard link. Returns False if a copy is needed: the target is another file, or on another file system."""
     if target.status:
         if target.path == first.path or not os.path.samestat(first.existing(), target.status):
             return False
-        # gVisor keeps a size for each name, so this one would not show that the first has changed.
+        # gVisor caches a size for each name of a file, so the old link would not show that the file has changed.
         os.unlink(target.name, dir_fd=target.folder)
     try:
         os.link(
@@ -137,9 +139,9 @@ def _write_file(
 def _write_directly(
     data: bytes, target: Location, user: Account | None, mode: int, times: tuple[float, float]
 ) -> bool:
-    """For a small file, since a draft for each would make a large folder many times slower.
+    """Writes a small file in place, because a temporary file for each would make a large folder many times slower.
 
-    False if the file is not an ordinary one, or is a program that is running.
+    Returns False if the target is not a regular file, or is a running program.
     """
     old = target.status
     if old and not stat.S_ISREG(old.st_mode):
@@ -154,7 +156,7 @@ def _write_directly(
         raise
 
     try:
-        # A full disk must show before the old content is touched.
+        # Reserve the space first, so that a full disk fails before the old content is touched.
         if old and len(data) > old.st_size:
             os.posix_fallocate(descriptor, 0, len(data))
         write_at(descriptor, data, 0)

@@ -1,4 +1,4 @@
-"""Receives a file, or a folder's archive, one piece for each request. Each function answers one, on a thread."""
+"""Receives a file, or a folder's archive, one chunk per request. Each request runs on a worker thread."""
 
 import contextlib
 import hashlib
@@ -14,7 +14,8 @@ from .unpacking import Unpacking, unpack
 from .writing import install, with_parents
 
 MAX_UPLOADS = 256
-# A stalled upload goes out of view soon, since its sender may be gone, but it can go on for much longer.
+# A stalled upload's temporary file is soon unlinked, because the sender may be gone. The upload itself can be
+# continued for much longer.
 STALLED_AFTER_SECONDS = 5
 ABANDONED_AFTER_SECONDS = 600
 UNPACKING_SECONDS = 10
@@ -28,7 +29,7 @@ class _Upload:
         self.lock = threading.Lock()
         self.used_at = time.monotonic()
         self.unpacking: Unpacking | None = None
-        # The draft that has a name in the user's folders.
+        # The temporary file that currently has a name in the user's folders.
         self.visible: TemporaryFile | None = temporary
 
 
@@ -54,7 +55,7 @@ def write_chunk(request: Request) -> dict[str, Any]:
 
 
 def finish_upload(request: Request) -> dict[str, Any]:
-    """With `replaces`, only if the file still has that SHA-256."""
+    """Puts the uploaded file in place. With `replaces`, the existing file must still have that SHA-256."""
     with _using(request) as upload, locate(request["path"]) as found:
         _check_complete(upload, request)
         if request["replaces"] and _digest(found) != request["replaces"]:
@@ -69,7 +70,7 @@ def finish_upload(request: Request) -> dict[str, Any]:
 
 
 def unpack_upload(request: Request) -> dict[str, Any]:
-    """While the answer has `has_more`, the same request carries on with it."""
+    """Unpacks the uploaded archive. While the answer has `has_more`, the caller repeats the request to continue."""
     deadline = time.monotonic() + UNPACKING_SECONDS
     with _using(request) as upload:
         if upload.unpacking is None:
@@ -105,7 +106,7 @@ def clean_up_idle(
 
 @contextlib.contextmanager
 def _using(request: Request) -> Iterator[_Upload]:
-    """Any failure ends the upload."""
+    """Locks the request's upload for the block. Any exception in the block discards the upload."""
     upload = _uploads.get(key := request["upload"])
     with upload.lock if upload else contextlib.nullcontext():
         if upload is None or _uploads.get(key) is not upload:

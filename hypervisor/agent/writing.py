@@ -1,7 +1,7 @@
 """Puts files and folders in place, as `cp` would.
 
-What exists keeps its mode, its owner and its links. What is new belongs to the user who was named, or else
-to the owner of the folder that it is in.
+An existing file keeps its mode, its owner and its hard links. A new file belongs to the user named in the
+request, or else to the owner of its folder.
 """
 
 import contextlib
@@ -24,7 +24,7 @@ def owner_in(folder: int, user: Account | None) -> tuple[int, int]:
 
 
 def make_folder(parent: int, name: str, user: Account | None, mode: int = 0o755) -> None:
-    # Another upload may have made it meanwhile.
+    # Another upload may have created the folder in the meantime.
     with contextlib.suppress(FileExistsError):
         os.mkdir(name, 0o700, dir_fd=parent)
         folder = open_entry(parent, name, os.O_DIRECTORY)
@@ -37,7 +37,7 @@ def make_folder(parent: int, name: str, user: Account | None, mode: int = 0o755)
 
 @contextlib.contextmanager
 def with_parents(target: Location, user: Account | None) -> Iterator[Location]:
-    """The same location, once its missing folders have been made."""
+    """Creates the target's missing parent folders, and yields its new location."""
     if not target.missing:
         yield target
         return
@@ -54,11 +54,11 @@ def with_parents(target: Location, user: Account | None) -> Iterator[Location]:
 def install(
     temporary: TemporaryFile, target: Location, user: Account | None, *, mode: int, default_mode: int
 ) -> None:
-    """Uses the draft up. `mode`, unless it is 0, overrules that of an existing file."""
+    """Replaces the target with the temporary file's content. A `mode` other than 0 overrides the target's mode."""
     if old := target.status:
         if stat.S_ISDIR(old.st_mode):
             raise error_for(errno.EISDIR)
-        # This refuses a device, a pipe and a kernel file.
+        # Opening the target rejects a device, a pipe or a kernel file.
         target.open().close()
         if old.st_nlink > 1:
             _overwrite(temporary, target, mode)
@@ -71,7 +71,7 @@ def install(
 
     with contextlib.closing(TemporaryFile(target)) as second:
         _drain(temporary, second)
-        # A file that is a mount point cannot be replaced.
+        # A file that is a mount point cannot be replaced by a rename.
         if not _rename(second, target, owner, mode):
             _overwrite(second, target, mode)
 
@@ -84,16 +84,16 @@ def _rename(temporary: TemporaryFile, target: Location, owner: tuple[int, int], 
 
 
 def _drain(temporary: TemporaryFile, into: TemporaryFile) -> None:
-    """From the end, so that the two never take more space than one."""
+    """Moves the content from the end backwards, truncating as it goes, so that the move needs no extra space."""
     for offset in reversed(range(0, temporary.size, CHUNK_BYTES)):
         into.write(os.pread(temporary.descriptor, CHUNK_BYTES, offset), offset)
         os.ftruncate(temporary.descriptor, offset)
 
 
 def _overwrite(temporary: TemporaryFile, target: Location, mode: int) -> None:
-    """In place, so that each of the file's names gets the new content."""
+    """Overwrites the target in place, so that all its hard links get the new content."""
     with target.open(os.O_WRONLY) as file:
-        # A full disk must show before the old content is touched.
+        # Reserve the space first, so that a full disk fails before the old content is touched.
         if temporary.size:
             os.posix_fallocate(file.fileno(), 0, temporary.size)
         for offset in range(0, temporary.size, CHUNK_BYTES):

@@ -1,1 +1,1 @@
-"""The ways to isolate a sandbox."""
+"""The backends that isolate a sandbox: QEMU microVMs and gVisor."""

@@ -1,4 +1,4 @@
-"""The agent's source, which backends hand to each guest, so that it is always the daemon's own version."""
+"""The agent's source. Backends give it to each guest at boot, so a new guest's agent always matches the daemon."""
 
 import functools
 import hashlib

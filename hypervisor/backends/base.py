@@ -1,4 +1,4 @@
-"""What a backend must do. Commands, terminals and files belong to the agent, and halting to the watchdog."""
+"""The interface of a backend. The agent handles commands, terminals and files, and the watchdog handles halting."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
@@ -20,7 +20,10 @@ class MachineSize:
 
     @property
     def processes(self) -> int:
-        """How many processes and threads one command may have. All of a guest's together may have twice that."""
+        """The limit on one command's processes and threads.
+
+        All of a guest's commands together may have twice as many.
+        """
         return min(self.memory_mib // 4, 2048)
 
 
@@ -30,10 +33,10 @@ class Machine:
     size: MachineSize
     disk: Path
     interface: NetworkInterface | DisconnectedInterface = field(default_factory=DisconnectedInterface)
-    # Nothing of the user's may run in it.
+    # The machine is booted only to read a stopped sandbox's files, so none of the user's code may run in it.
     for_file_access: bool = False
     drives: Sequence[Drive] = ()
-    # Nobody is waiting for it, so it gets only the processor time that is left over.
+    # Nobody is waiting for the machine, so it gets only spare processor time.
     in_background: bool = False
 
 
@@ -55,10 +58,10 @@ class Backend(Protocol):
 
     @property
     def engine(self) -> bytes:
-        """How the command line begins of the one process that runs a machine."""
+        """The start of the command line of the process that executes the guest."""
 
     async def prepare_boot(self, image: Image, size: MachineSize) -> None:
-        """Does ahead of time whatever would make the first boot of this shape slow."""
+        """Does in advance the work that would make the first boot of this size slow."""
 
     async def boot(self, machine: Machine, watchdog: Watchdog, deadline: float) -> Booted:
         """Launches the machine under `watchdog`, and returns once its agent has answered.
@@ -67,10 +70,13 @@ class Backend(Protocol):
         """
 
     async def boot_cold(self, machine: Machine, watchdog: Watchdog, deadline: float) -> Link:
-        """The same, using nothing that was prepared."""
+        """Like `boot`, but without a boot snapshot."""
 
     def mount_on_host(self, watchdog: Watchdog, slot: int | None) -> Path | None:
-        """Where the host has that drive mounted, or without a slot the disk. None if only the guest has."""
+        """Returns where the host has mounted a drive, or the disk if `slot` is None.
+
+        None if only the guest mounts it.
+        """
 
     async def reconnect(self, directory: Path) -> Link:
-        """Reaches the agent of a machine that an earlier daemon booted."""
+        """Connects to the agent of a machine that an earlier daemon booted."""

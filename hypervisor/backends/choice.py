@@ -1,4 +1,4 @@
-"""Chooses a host's backend, and says why. An installation keeps its first choice, since disks belong to one."""
+"""Chooses a host's backend. An installation keeps its first choice, because each disk belongs to one backend."""
 
 from hypervisor.backends.base import Backend
 from hypervisor.backends.gvisor.backend import GvisorBackend
@@ -14,7 +14,7 @@ TRIAL_SECONDS = 60
 
 
 async def choose_backend(directory: HostDirectory, wanted: str) -> str:
-    """Records the choice, and returns it in words."""
+    """Records the choice, and returns a description of it with the reason."""
     choices = directory.choices()
     earlier = choices.get("backend")
     name = {"auto": earlier, "emulated": "qemu"}.get(wanted, wanted)
@@ -49,10 +49,10 @@ def load_backend(directory: HostDirectory) -> Backend:
 
 
 def _choose_microvms(directory: HostDirectory, fault: str | None) -> str:
-    """Asking for microVMs is asking for emulation only on a machine that never could have had KVM."""
+    """Chooses QEMU. It falls back to emulation only on a machine that has never had KVM and cannot have it."""
     if fault and (directory.choices().get("accelerator") == "kvm" or has_hardware_virtualisation()):
         raise HostError(
-            f"KVM is not usable, because {fault}. Mend that and start again. "
+            f"KVM is not usable, because {fault}. Fix that and start again. "
             "`--backend emulated` runs microVMs without it, but is no security boundary."
         )
     directory.choose(backend="qemu", accelerator="tcg" if fault else "kvm", emulation_asked=False)

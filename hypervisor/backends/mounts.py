@@ -1,4 +1,4 @@
-"""The system calls with which a machine's launcher lays out its mounts. Each start imports this, so it is small."""
+"""The system calls with which launcher scripts set up mounts. Every start imports this module, so keep it small."""
 
 import ctypes
 import os
@@ -31,7 +31,7 @@ def mount(source: str, target: str, kind: str = "", flags: int = 0, options: str
 
 
 def detached_copy(path: str, *, read_only: bool, is_device: bool = False) -> int:
-    """A mount of that file or folder, which is nowhere until `attach`."""
+    """Returns a bind mount of the file or folder, which has no mount point until `attach`."""
     tree = _syscall(path, _OPEN_TREE, _AT_FDCWD, os.fsencode(path), _OPEN_TREE_CLONE | os.O_CLOEXEC)
     attributes = (MS_NOSUID if is_device else NOSUID_NODEV) | (_ATTRIBUTE_READ_ONLY if read_only else 0)
     _set_attributes(path, tree, attributes)
@@ -39,7 +39,7 @@ def detached_copy(path: str, *, read_only: bool, is_device: bool = False) -> int
 
 
 def map_owners(tree: int, user_namespace: int) -> None:
-    """Files that are root's on disk then appear as that namespace's root's."""
+    """Maps owners, so that files owned by root on disk appear to be owned by the user namespace's root."""
     _set_attributes("an id-mapped mount", tree, _ATTRIBUTE_IDMAP, user_namespace)
 
 
@@ -53,7 +53,7 @@ def attach(tree: int, target: str) -> None:
 
 
 def enter_root(directory: str) -> None:
-    """Makes `directory` the root of this mount namespace, and lets go of the host's."""
+    """Makes `directory` the root of this mount namespace, and unmounts the host's root."""
     os.chdir(directory)
     _syscall(directory, _PIVOT_ROOT, b".", b".")
     check(libc.umount2(b".", _MNT_DETACH), directory)

@@ -14,7 +14,7 @@ from hypervisor.storage.disks import create_disk
 
 
 async def trial_boot(backend: Backend, image: Image, seconds: float) -> str | None:
-    """None if its agent answered, and otherwise what went wrong."""
+    """Returns None if the guest's agent answered, or else a description of what went wrong."""
     with tempfile.TemporaryDirectory(prefix="sandglass-trial-") as name:
         disk = create_disk(Path(name), size_gib=1, backend=backend.name, image_id=image.id)
         watchdog = Watchdog(Path(name))
@@ -25,7 +25,7 @@ async def trial_boot(backend: Backend, image: Image, seconds: float) -> str | No
         except TimeoutError:
             return f"It did not answer within {seconds:.0f} seconds."
         except (HostError, OSError) as error:
-            # Its link closes a moment before its watchdog has saved its last words.
+            # The link closes a moment before the watchdog has saved the last of the console output.
             with contextlib.suppress(TimeoutError):
                 await asyncio.wait_for(watchdog.wait(), 5)
             return watchdog.console_tail() or str(error)

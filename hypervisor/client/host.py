@@ -1,4 +1,4 @@
-"""The control plane's way to a host daemon."""
+"""The portal's methods for calling the host API."""
 
 import contextlib
 import json
@@ -33,12 +33,12 @@ from hypervisor.protocol.messages import (
 __all__ = ["HostClient", "HostError", "HostSocket", "HostUnreachable"]
 
 QUICK_SECONDS = 5
-# Longer than a host itself waits for a boot, a halt or an answer from a guest.
+# This is longer than a host itself waits for a boot, a halt or an answer from a guest.
 SLOW_SECONDS = 180
 
 
 class HostUnreachable(HostError):
-    """The call may or may not have taken effect."""
+    """The host did not answer, so the call may or may not have taken effect."""
 
     def __init__(self) -> None:
         super().__init__(
@@ -48,12 +48,12 @@ class HostUnreachable(HostError):
 
 class HostSocket(ClientConnection):
     async def send_if_open(self, message: str | bytes) -> None:
-        """A host closes a stream as soon as it has said all. Its reader finds out why."""
+        """Ignores a closed socket. A host closes a stream after its last message, from which the reader learns why."""
         with contextlib.suppress(ConnectionClosed):
             await self.send(message)
 
     async def acknowledge(self, message: bytes) -> None:
-        """Of output, which lets the host send more."""
+        """Acknowledges a message of output, which lets the host send more."""
         _, offset = STREAM_HEADER.unpack_from(message)
         await self.send_if_open(
             json.dumps({"type": "ack", "offset": offset + len(message) - STREAM_HEADER.size})
@@ -66,10 +66,10 @@ class HostSocket(ClientConnection):
 
 
 class HostClient:
-    """Safe to share between threads."""
+    """Calls one host daemon. A client is safe to share between threads."""
 
     def __init__(self, address: str, *, certificate: str = "", secret: str = "") -> None:
-        """`address` is the path of a Unix socket, or else an https one, with the host's certificate and secret."""
+        """`address` is a Unix socket's path or an https URL. A URL also needs the host's certificate and secret."""
         self._address, self._tls = address, transport.pinned_tls_context(certificate) if certificate else None
         self._headers = {VERSION_HEADER: str(VERSION)} | (
             {"Authorization": f"Bearer {secret}"} if secret else {}
@@ -82,15 +82,15 @@ class HostClient:
         return HostReport.model_validate(self._call("GET", "/report", seconds=QUICK_SECONDS))
 
     def leave(self) -> None:
-        """The host forgets the secret."""
+        """Makes the host forget the portal's secret."""
         self._call("DELETE", "/membership", seconds=QUICK_SECONDS)
 
     def stage_backup(self, *, afresh: bool) -> None:
-        """Copies every disk within the pool, for a backup. Unless `afresh`, only those that it has not yet."""
+        """Copies every disk within the pool, for a backup. Without `afresh`, disks that are staged are skipped."""
         self._call("POST", "/backup", {"afresh": afresh}, seconds=3600)
 
     def shut_down(self) -> HostReport:
-        """Stops every run cleanly, and accepts no more."""
+        """Stops every run cleanly. The host then accepts no new runs."""
         return HostReport.model_validate(self._call("POST", "/shutdown"))
 
     def prepare_boot(self, *, vcpus: int, memory_mib: int) -> None:
@@ -98,19 +98,19 @@ class HostClient:
         self._call("POST", "/templates", {"vcpus": vcpus, "memory_mib": memory_mib})
 
     def set_warm_pool_target(self, warm_pool_target: WarmPoolCounts) -> None:
-        """Returns at once. The host makes it in the background, and replaces what is used."""
+        """Returns at once. The host fills the warm pool in the background, and replaces whatever starts use."""
         self._call("PUT", "/stock", warm_pool_target.model_dump(), seconds=QUICK_SECONDS)
 
     def start_run(self, spec: RunSpec) -> RunReport:
         return RunReport.model_validate(self._call("POST", "/runs", spec.model_dump()))
 
     def renew_leases(self, seconds_of_run: dict[UUID, float]) -> None:
-        """A run that has ended, or is unknown, is passed over."""
+        """Sets each run's lease. A run that has ended or is unknown is skipped."""
         leases = {str(run_id): seconds for run_id, seconds in seconds_of_run.items()}
         self._call("PUT", "/leases", leases, seconds=2 * QUICK_SECONDS)
 
     def stop_run(self, run_id: UUID, *, keep_files: bool = True) -> RunReport:
-        """Also bars a start of that run which has not arrived yet."""
+        """Stops a run. If the run's start request has not arrived yet, the host will ignore that request."""
         return RunReport.model_validate(
             self._call("POST", f"/runs/{run_id}/stop", {"keep_files": keep_files})
         )
@@ -129,18 +129,18 @@ class HostClient:
         return [Sample.model_validate(entry) for entry in entries]
 
     def begin_download(self, sandbox_id: UUID, path: str, user: str = "") -> tuple[UUID, bool]:
-        """Returns its id, and whether it is a folder's archive."""
+        """Returns the download's id, and whether the download is a folder's archive."""
         download_id = uuid4()
         return download_id, self._call(
             "PUT", f"/sandboxes/{sandbox_id}/downloads/{download_id}", {"path": path, "user": user}
         )["is_folder"]
 
     def read_download(self, sandbox_id: UUID, download_id: UUID) -> bytes:
-        """The next piece, or nothing at the end."""
+        """Returns the next chunk, or empty bytes at the end."""
         return self._request("POST", f"/sandboxes/{sandbox_id}/downloads/{download_id}", None, SLOW_SECONDS)
 
     def ask_about_files(self, sandbox_id: UUID, operation: str, arguments: dict[str, Any]) -> Any:
-        """The answer is the guest's, and unchecked."""
+        """Runs a file operation. The answer comes from the guest and is not validated."""
         return self._call("POST", f"/sandboxes/{sandbox_id}/files/{operation}", arguments)
 
     def write_chunk(
@@ -156,7 +156,7 @@ class HostClient:
         self._call("DELETE", f"/sandboxes/{sandbox_id}")
 
     def save_snapshot(self, snapshot_id: UUID, sandbox_id: UUID) -> int:
-        """Returns the space that it takes."""
+        """Saves a snapshot of the sandbox's disk, and returns the bytes that the snapshot takes."""
         return int(self._call("PUT", f"/snapshots/{snapshot_id}", {"sandbox_id": sandbox_id})["used_bytes"])
 
     def delete_snapshot(self, snapshot_id: UUID) -> None:
@@ -183,7 +183,7 @@ class HostClient:
         return await self._open(f"/sandboxes/{sandbox_id}/commands/{command_id}/stream?{query}")
 
     async def git_connection_requests(self) -> AsyncIterator[GitConnectionRequest]:
-        """Until the host goes away."""
+        """Yields the host's git connection requests until the host disconnects."""
         async with await self._open("/knocks") as opened:
             async for message in opened.until_closed():
                 yield GitConnectionRequest.model_validate_json(message)

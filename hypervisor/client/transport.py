@@ -1,6 +1,6 @@
-"""Kept-alive HTTP connections to one host: over its Unix socket, or over TLS with its own certificate.
+"""Keep-alive HTTP connections to one host, over its Unix socket or over TLS with a pinned certificate.
 
-They are urllib3's, though it has to be subclassed for both, since a call takes it a quarter of the time of httpx.
+urllib3 has to be subclassed for both, but a call takes a quarter of the time that it takes with httpx.
 """
 
 import logging
@@ -20,12 +20,12 @@ CONNECT_SECONDS = 2
 
 _KEPT_CONNECTIONS = 32
 
-# It would warn of each attempt. The caller reports the outcome.
+# urllib3 would log a warning for each retry. The caller reports the final outcome instead.
 logging.getLogger("urllib3.connectionpool").setLevel(logging.ERROR)
 
 
 def pinned_tls_context(certificate: str) -> ssl.SSLContext:
-    """That one certificate and no authority, so its name does not matter."""
+    """Trusts only this certificate and no authority, so the host name need not be checked."""
     context = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
     context.check_hostname = False
     context.load_verify_locations(cadata=certificate)
@@ -35,7 +35,7 @@ def pinned_tls_context(certificate: str) -> ssl.SSLContext:
 def over_tls(address: str, context: ssl.SSLContext) -> HTTPConnectionPool:
     class Connection(HTTPSConnection):
         def _new_conn(self) -> socket.socket:
-            # urllib3 would send a request under the same short limit.
+            # Shorten the timeout only while connecting. urllib3's connect timeout would also apply to sending.
             allowed, self.timeout = self.timeout, CONNECT_SECONDS
             try:
                 return super()._new_conn()
@@ -57,7 +57,7 @@ def over_tls(address: str, context: ssl.SSLContext) -> HTTPConnectionPool:
 
 
 def over_unix_socket(path: str) -> HTTPConnectionPool:
-    """A refused connection is tried again for about four seconds, which is longer than a daemon takes to restart."""
+    """Retries a refused connection for about four seconds, which is longer than a daemon takes to restart."""
 
     class Connection(HTTPConnection):
         def _new_conn(self) -> socket.socket:
@@ -76,5 +76,5 @@ def over_unix_socket(path: str) -> HTTPConnectionPool:
 
 
 def _attempts(count: int) -> Retry:
-    """Only to connect. A request that may have arrived is its caller's to repeat."""
+    """Retries only the connection. The caller decides whether to repeat a request that may have arrived."""
     return Retry(connect=count - 1, read=0, other=0, backoff_factor=0.25)

@@ -1,4 +1,4 @@
-"""Holds all of one sandbox's command output within a budget, whether its commands run or have ended."""
+"""Keeps the output of all of one sandbox's commands, running or ended, within a disk budget."""
 
 import asyncio
 import contextlib
@@ -10,18 +10,18 @@ from hypervisor.commands.command import RECORD, Command
 
 BUDGET_BYTES = 1024**3
 MAX_OLD_COMMANDS = 10_000
-# How long the readers of a command have to reach its end before its output may go.
+# How long a command's readers have to reach the end of its output before the output may be deleted.
 RECENT_SECONDS = 300
 
 
 class OutputBudget:
-    """A command is recent while it runs and for a while after. It is then old, and only a folder."""
+    """A command is recent while it runs and for a while afterwards. An old command exists only as a folder."""
 
     def __init__(self, directory: Path) -> None:
         self.recent: dict[UUID, Command] = {}
         self._directory = directory
         self._recent_bytes = 0
-        # The oldest comes first.
+        # The size of each old command's folder, oldest first.
         self._old: dict[Path, int] = {}
         self._old_bytes = 0
         self._counting: asyncio.Task[None] | None = None
@@ -47,7 +47,7 @@ class OutputBudget:
         self._recent_bytes += change_bytes
 
     def _release(self, command: Command) -> bool:
-        # One that never began may have been replaced by another with its id.
+        # A command that never began may have been replaced by another with the same id.
         if self.recent.get(command.id) is not command:
             return False
         del self.recent[command.id]
@@ -63,7 +63,7 @@ class OutputBudget:
             self._add_old({command.directory: command.log.size_bytes})
 
     async def _count_earlier(self) -> None:
-        """What an earlier daemon left."""
+        """Adds the output that an earlier daemon left to the budget."""
         found = await asyncio.to_thread(_measure, self._directory)
         known = self._old.keys() | {command.directory for command in self.recent.values()}
         newer, self._old, self._old_bytes = self._old, {}, 0
@@ -76,7 +76,11 @@ class OutputBudget:
             self._remove_oldest()
 
     def _make_room(self, size_bytes: int) -> bool:
-        """Recent commands may take half of the budget from old ones. Past that, the largest log gives way."""
+        """Frees space for new output, and returns whether it could.
+
+        Old commands are deleted until recent ones fill half of the budget. Beyond that, the largest recent
+        log is shortened first.
+        """
         while self.kept_bytes + size_bytes > BUDGET_BYTES:
             if self._recent_bytes > BUDGET_BYTES // 2 and self._shorten_largest():
                 continue
@@ -93,13 +97,13 @@ class OutputBudget:
     def _remove_oldest(self) -> None:
         folder = next(iter(self._old))
         self._old_bytes -= self._old.pop(folder)
-        # Without its record it is gone at once, and no reader takes what is left for the whole.
+        # Deleting the record first hides the command at once, so no reader mistakes partial output for all of it.
         (folder / RECORD).unlink(missing_ok=True)
         asyncio.get_running_loop().run_in_executor(None, shutil.rmtree, folder, True)
 
 
 def _measure(directory: Path) -> dict[Path, int]:
-    """The size of each listed command's output, oldest first."""
+    """Returns the size of each listed command's output, oldest first."""
     found = []
     for folder in directory.glob("*-*"):
         with contextlib.suppress(OSError):

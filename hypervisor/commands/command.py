@@ -1,4 +1,4 @@
-"""One command as the host sees it: its log, its outcome, and the pace that its client sets."""
+"""One command as the host sees it: its log, its outcome, and flow control for its client."""
 
 import asyncio
 import contextlib
@@ -30,7 +30,7 @@ logger = logging.getLogger(__name__)
 
 FORMAT = 1
 RECORD = "command.json"
-# How long a foreground command waits for a client that has vanished before it goes on detached.
+# How long a foreground command waits for a disconnected client before it continues detached.
 GRACE_SECONDS = 60
 TERMINAL_GRACE_SECONDS = 900
 STREAMS = {Kind.STDOUT: 1, Kind.STDERR: 2}
@@ -47,7 +47,7 @@ class Command:
         self.is_terminal: bool = record["terminal"]
         self.is_private: bool = record["private"]
         self._is_resumable: bool = record.get("resumable", True)
-        # Counts a terminal's clients. Each takes it over from the one before.
+        # Counts a terminal's clients. Each new client takes the terminal over from the previous one.
         self.turn = 0
         self.directory = directory
         self._record = record
@@ -88,7 +88,7 @@ class Command:
 
     @property
     def queued(self) -> bool:
-        """A queued command counts as running too, since it has not ended."""
+        """Whether the command is waiting to begin. A queued command also counts as `running`."""
         return self.running and self._record["queued"]
 
     @property
@@ -97,8 +97,8 @@ class Command:
 
     @property
     def unacknowledged_from(self) -> int:
-        """Its foreground client has yet to acknowledge the output from this offset on."""
-        # What runs in a terminal goes on while nobody is looking.
+        """The offset from which output must be kept, because the foreground client has not acknowledged it."""
+        # A terminal's program keeps running while no client is connected.
         is_held = self._clients if self.is_terminal and self._is_resumable else self._record["foreground"]
         return min(self.log.end, self._client_offset) if is_held else self.log.end
 
@@ -119,7 +119,7 @@ class Command:
         self.bind(link)
 
     def fail(self, message: str) -> None:
-        """For a command that cannot begin, when nobody is waiting to be refused."""
+        """Ends a command that cannot begin, and logs the reason as its output, since no caller is waiting."""
         self.log.append(STREAMS[Kind.STDERR], f"sandglass: {message}\n".encode())
         self.finish("exited", 125)
 
@@ -130,7 +130,7 @@ class Command:
         self._wake_watchers()
 
     def request_resend(self) -> None:
-        """Has the agent send again whatever follows the end of the log."""
+        """Asks the agent to resend the output that follows the end of the log."""
         self._acknowledged = self.log.end
         self._send(Kind.RESEND, self.log.end)
 
@@ -153,7 +153,7 @@ class Command:
 
     @contextlib.contextmanager
     def watched(self) -> Iterator[asyncio.Event]:
-        """An event that is set whenever anything about the command changes."""
+        """Yields an event that is set whenever anything about the command changes."""
         changed = asyncio.Event()
         self._watchers.add(changed)
         try:
@@ -163,7 +163,7 @@ class Command:
 
     @contextlib.contextmanager
     def in_foreground(self, offset: int) -> Iterator[None]:
-        """Spans the connection of the client that started the command."""
+        """Wraps the connection of the foreground client, which is the one that started the command."""
         self._clients += 1
         self.turn += 1
         self._wake_watchers()
@@ -187,7 +187,7 @@ class Command:
         await self._until(lambda: False)
 
     def finish(self, state: CommandState, exit_code: int | None = None, seconds: float = math.inf) -> None:
-        """`seconds` is the guest's own measure, which is the shorter if the daemon was away at the end."""
+        """Records the outcome. `seconds` is the guest's measure, which is shorter if the daemon was down at the end."""
         if not self.running:
             return
 
@@ -206,7 +206,7 @@ class Command:
         self._wake_watchers()
 
     async def _signal_agent(self, operation: str, number: int) -> None:
-        """A command that is still queued ends as that signal would end it."""
+        """Has the agent signal the command. A command that is still queued ends as if the signal had killed it."""
         if self.queued:
             self.finish("killed", 128 + number)
         await self._until(lambda: self._link is not None)
@@ -223,7 +223,7 @@ class Command:
         if frame.kind == Kind.STDIN_ACK:
             self.input_delivered = frame.offset
         elif frame.offset != self.log.end:
-            # What was on its way when a resend was asked for arrives twice.
+            # Frames that were in flight when a resend was requested arrive twice.
             if frame.offset > self.log.end and not self._awaiting_resend:
                 raise ProtocolError("output out of order")
         elif frame.kind in STREAMS:
@@ -241,7 +241,7 @@ class Command:
                 raise OSError(errno.EDQUOT, "all that the sandbox may keep is output that readers wait for")
             self.log.append(STREAMS[frame.kind], frame.payload)
         except OSError as error:
-            # The agent keeps what is not acknowledged, so a full disk delays output and loses none.
+            # The agent keeps unacknowledged output, so a full disk delays output but loses none.
             logger.error("Could not log the output of command %s: %s", self.id, error)
             self._awaiting_resend = True
             asyncio.get_running_loop().call_later(_DISK_RETRY_SECONDS, self.request_resend)
@@ -264,7 +264,10 @@ class Command:
                 raise ProtocolError("an outcome that makes no sense")
 
     def _acknowledge(self) -> None:
-        """The log holds many windows, so holding the agent back to the client's pace loses the client nothing."""
+        """Acknowledges output to the agent at the client's pace.
+
+        The log holds many windows, so no unread output is lost.
+        """
         safe = self.unacknowledged_from
         if safe - self._acknowledged >= (TERMINAL_WINDOW if self.is_terminal else OUTPUT_WINDOW) // 4:
             self._acknowledged = safe
@@ -273,7 +276,7 @@ class Command:
             self._drop_delivered()
 
     def _drop_delivered(self) -> None:
-        """While the client is there, the last segment stays, or each key would cost a new file."""
+        """Deletes delivered output. A connected client keeps the last segment, or each key would create a file."""
         before = (
             min(self.unacknowledged_from, self.log.end - 1) if self._clients else self.unacknowledged_from
         )

@@ -1,4 +1,4 @@
-"""Keeps the commands of one sandbox."""
+"""Tracks the commands of one sandbox, both running and ended."""
 
 import asyncio
 import shutil
@@ -16,7 +16,7 @@ MAX_RUNNING = 2048
 
 
 def forget_private_output(directory: Path) -> None:
-    """Of the commands that ended just before the last daemon did, once their readers have had their time."""
+    """Schedules the deletion of private output that an earlier daemon left, once readers have had time to finish."""
     for folder in directory.glob(f"{PRIVATE_COMMANDS}/*"):
         if not (directory / RUNNING_COMMANDS / folder.name).exists():
             seconds = folder.stat().st_mtime + RECENT_SECONDS - time.time()
@@ -55,7 +55,7 @@ class CommandHistory:
 
         command = Command.load(self._folder_of(command_id))
         if command:
-            # Only a power cut leaves a command on record as running but without its mark.
+            # Only a power cut leaves a command recorded as running without its marker file.
             command.finish("interrupted")
         return command
 
@@ -70,7 +70,7 @@ class CommandHistory:
         return self._track(Command.create(parent / str(spec.id), spec))
 
     def discard(self, command: Command) -> None:
-        """For a command that never began."""
+        """Removes a command that never began."""
         command.finish("interrupted")
         self._budget.discard(command)
 

@@ -1,7 +1,7 @@
-"""A command's output on disk, read by offset. Past the cap, the oldest output makes room.
+"""A command's output on disk, read by offset. Beyond the size limit, the oldest output is deleted.
 
-The log is a row of segment files, each named for the offset of its first byte and holding records
-of a stream number, a length and the bytes.
+The log is a series of segment files, each named for the offset of its first byte. A segment holds records
+that consist of a stream number, a length and the bytes.
 """
 
 import os
@@ -31,7 +31,7 @@ class OutputLog:
         self._file: int | None = None
         self._segment_bytes = 0
         self.end = 0
-        # What the segments take on disk, and who is told of each change in that.
+        # The segments' size on disk, and a callback for each change in that size.
         self.size_bytes = sum(self.segment_path(start).stat().st_size for start in self._starts[:-1])
         self.on_resize: Callable[[int], None] = lambda change_bytes: None
 
@@ -62,9 +62,9 @@ class OutputLog:
         self._resize(written)
 
     def drop_oldest(self, *, before: int) -> bool:
-        """Lets the first segment go, if all of it lies before that offset."""
+        """Deletes the first segment if it ends at or before the offset `before`, and returns whether it did."""
         if len(self._starts) == 1 and self._segment_bytes and self.end <= before:
-            # An empty segment remembers how much output there was.
+            # An empty segment's name records how much output there was.
             self._begin_segment()
         if len(self._starts) < 2 or self._starts[1] > before:
             return False
@@ -101,16 +101,16 @@ class OutputLog:
 
 
 class Cursor:
-    """One reader's place in a log. It holds no file open, so a stalled reader costs nothing."""
+    """One reader's position in a log. A cursor keeps no file open, so a stalled reader costs nothing."""
 
     def __init__(self, log: OutputLog, offset: int) -> None:
         self._log = log
         self.offset = offset
-        # The last record boundary that this reader passed: segment, place in the file, offset.
+        # The last record boundary that this reader passed: its segment, file position and output offset.
         self._segment, self._position, self._boundary = -1, 0, 0
 
     def read(self) -> Chunk | None:
-        """The next run of bytes from one stream. Its offset is past the cursor's if output has gone."""
+        """Returns the next bytes of one stream. The chunk starts beyond the cursor if older output was deleted."""
         self.offset = max(self.offset, self._log.first_offset)
         if self.offset >= self._log.end:
             return None

@@ -1,1 +1,1 @@
-"""The host daemon's process: what it holds, what it watches, and how it joins a portal."""
+"""The host daemon: its state, its API, its monitor, and how it joins a portal."""

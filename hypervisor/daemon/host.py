@@ -29,7 +29,7 @@ from hypervisor.storage.directory import HostDirectory
 from hypervisor.storage.disks import DISK_NAME, images_under
 from hypervisor.storage.store import Store
 
-# A start that was delayed on its way here is refused for this long after its run's end.
+# For this long after a run's end, a delayed request to start that run is ignored.
 TOMBSTONE_SECONDS = 3600
 
 MAX_FILE_ACCESS_BOOTS = 8
@@ -70,7 +70,7 @@ class Host:
         self.accepting = True
 
     async def adopt_runs(self) -> None:
-        """Takes over from an earlier daemon. Whatever is in this directory is this host's own."""
+        """Takes over the runs of an earlier daemon, and removes anything else that it left in the host's directory."""
         for directory in self._directory.runs.iterdir():
             if record := Record.load(directory):
                 self._add_run(record).adopt()
@@ -136,7 +136,7 @@ class Host:
         for run_id, seconds in seconds_of_run.items():
             if run := self._runs.get(run_id):
                 run.renew(seconds)
-            # Each waits for the disk, and output must flow meanwhile.
+            # Each renewal blocks on a disk write, so let command output flow in between.
             await asyncio.sleep(0)
 
     async def stop_run(self, run_id: UUID, *, keep_files: bool) -> RunReport:
@@ -152,7 +152,7 @@ class Host:
         await asyncio.gather(self.warm_pool.close(), *(run.stop(cause) for run in self._runs.values()))
 
     def forget_run(self, run_id: UUID) -> None:
-        """The control plane has settled it, so its record may go."""
+        """Deletes an ended run's record, once the portal has settled the run."""
         if (run := self._runs.get(run_id)) and run.ended:
             shutil.rmtree(run.directory, ignore_errors=True)
             del self._runs[run_id]
@@ -167,7 +167,7 @@ class Host:
         await self.store.delete(self.sandbox_directory(sandbox_id))
 
     async def run_with_files(self, sandbox_id: UUID, *, may_boot: bool) -> Run:
-        """The sandbox's own run, or else a visit: a short boot with no network and no commands."""
+        """Returns the sandbox's live run, or else starts a file-access boot, which has no network and no commands."""
         while runs := self._live_runs(sandbox_id):
             if runs[-1].report().state != "stopping":
                 return runs[-1]

@@ -1,7 +1,7 @@
-"""Joins a portal on another machine, and keeps what lets that portal in.
+"""Joins a portal on another machine, and stores the credentials by which the host admits that portal.
 
-The token never travels. Each side proves with it that its message is genuine, and neither message is secret,
-so joining is safe over plain HTTP too.
+The join token is never sent. Each side signs its message with the token, and neither message is secret, so
+joining is safe even over plain HTTP.
 """
 
 import hashlib
@@ -83,7 +83,7 @@ class Membership:
 
 
 def _address_toward(portal: httpx.URL) -> str:
-    """Connecting a datagram socket sends nothing."""
+    """Returns this machine's address on the route to the portal. Connecting a UDP socket sends no packet."""
     family, *_, where = socket.getaddrinfo(portal.host, 443, type=socket.SOCK_DGRAM)[0]
     with socket.socket(family, socket.SOCK_DGRAM) as probe:
         probe.connect(where)
@@ -91,7 +91,7 @@ def _address_toward(portal: httpx.URL) -> str:
 
 
 def _new_identity() -> tuple[bytes, str]:
-    """The portal trusts this one certificate. It has no dates to speak of, since a host's clock may be off."""
+    """Returns a key and the certificate that the portal pins. It is valid at any date, as a host's clock may be off."""
     key = ec.generate_private_key(ec.SECP256R1())
     name = x509.Name([x509.NameAttribute(x509.NameOID.COMMON_NAME, "Sandglass host")])
     certificate = x509.CertificateBuilder(

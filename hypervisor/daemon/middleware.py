@@ -1,4 +1,4 @@
-"""What stands before every route of the host API: the secret, the version, and errors as JSON."""
+"""The middleware of the host API, which checks the secret and the version, and turns errors into JSON."""
 
 import logging
 from collections.abc import Awaitable, Callable
@@ -33,7 +33,7 @@ async def check_request(
 
 
 def _check(request: web.Request) -> None:
-    """The Unix socket is guarded by its owner and mode."""
+    """Checks the request. Only TLS requests need the secret, as the Unix socket's owner and mode protect it."""
     secret = request.headers.get("Authorization", "").removeprefix("Bearer ")
     if request.secure and not request.app[MEMBERSHIP].admits(secret):
         raise HostError("The host does not accept that secret. Join it again with a new token.")

@@ -1,4 +1,4 @@
-"""The daemon's rounds: it samples each run, guards the disk's reserve, keeps its firewall table, and prunes images."""
+"""The daemon's periodic work: sampling runs, guarding the disk reserve, restoring the firewall, pruning images."""
 
 import asyncio
 import itertools
@@ -48,7 +48,7 @@ class Monitor:
                 logger.warning("Could not record the metrics of run %s: %s", run_id, error)
 
     def _guard_disk(self) -> None:
-        """With half of the reserve gone, whoever is filling the disk stops, before a full one hurts everyone."""
+        """Once half of the reserve is used, stops the runs that are filling the disk, before all sandboxes suffer."""
         runs, before = self._host.running(), self._disk_bytes
         if not self._host.store.is_low():
             self._disk_bytes = {}
@@ -59,7 +59,7 @@ class Monitor:
             for run in runs:
                 if self._growth(run, before) >= _GROWING_BYTES:
                     run.request_stop("host_disk_full")
-            # Growth adds up from here, so a slow filler is caught too.
+            # Keep the earlier baseline, so that growth accumulates and a slow writer is caught too.
             self._disk_bytes |= {
                 run_id: used for run_id, used in before.items() if run_id in self._disk_bytes
             }

@@ -1,4 +1,9 @@
-"""The routes of the host API."""
+"""The routes of the host API.
+
+A host and its portal may be upgraded at different times, so a route's path stays the same even where the code
+uses another word: `/templates` prepares boots, `/stock` is the warm pool, `/knocks` streams git connection
+requests, and `/refusals` lists blocked connections.
+"""
 
 import asyncio
 import contextlib
@@ -121,7 +126,7 @@ async def forget_run(request: web.Request) -> web.Response:
 
 @routes.post("/runs/{run}/commands")
 async def start_command(request: web.Request) -> web.Response:
-    # Python's parser, unlike pydantic's, keeps the surrogates that stand for bytes which are not UTF-8.
+    # Python's JSON parser, unlike pydantic's, keeps the surrogates that stand for bytes which are not UTF-8.
     spec = CommandSpec.model_validate(json.loads(await request.read()))
     command = await request.app[HOST].run(_id(request, "run")).start_command(spec)
     return _answer(command.report())

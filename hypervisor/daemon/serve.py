@@ -1,4 +1,4 @@
-"""The host daemon's process. When it ends its sandboxes run on, for the next one to adopt."""
+"""The host daemon's process. When the daemon exits, its sandboxes keep running and the next daemon adopts them."""
 
 import asyncio
 import fcntl

@@ -24,7 +24,7 @@ class Stream:
     def __init__(
         self, socket: web.WebSocketResponse, command: Command, *, offset: int, foreground: bool, follow: bool
     ) -> None:
-        """A negative offset counts back from the end."""
+        """A negative `offset` counts back from the end of the output."""
         self._socket = socket
         self._command = command
         self._foreground = foreground
@@ -33,7 +33,7 @@ class Stream:
         self._cursor = Cursor(command.log, start)
         self._acknowledged = start
         self._input_reported = 0
-        # Input waits here while the command cannot take it, so that signals get past. None is its end.
+        # Input queues here while the command cannot take it, so that signals are not blocked. None marks the end.
         self._input: asyncio.Queue[tuple[int, bytes] | None] = asyncio.Queue()
         self._input_bytes = 0
         self._input_ended = False

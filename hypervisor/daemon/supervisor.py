@@ -1,4 +1,4 @@
-"""Restarts the host daemon on behalf of a supervisor that is not root and so cannot."""
+"""Restarts the host daemon whenever it exits. The portal's supervisor cannot do this, because it is not root."""
 
 import os
 import select
@@ -11,8 +11,8 @@ RESTART_SECONDS = 0.5
 
 
 def keep_running(argv: list[str]) -> None:
-    """Returns when standard input closes, which is the supervisor's way to say stop."""
-    # Ctrl-C is for the supervisor, which stops the sandboxes first.
+    """Runs the daemon until standard input closes, which is how the portal's supervisor says to stop."""
+    # Ctrl-C is handled by the portal's supervisor, which stops the sandboxes first.
     for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
         signal.signal(number, lambda *_: None)
 

@@ -11,7 +11,7 @@ _INHERITED_OPTION = re.compile(r"Acquire::(https?::Proxy\S*|Check-Valid-Until|Ch
 
 
 def source_lines() -> list[str]:
-    """Empty where the machine has no Debian source, which leaves the choice to mmdebstrap."""
+    """Returns apt source lines. If the machine has no Debian source there are none, and mmdebstrap chooses."""
     if mirror := os.environ.get("SANDGLASS_DEBIAN_MIRROR"):
         return [f"deb {mirror} {SUITE} main"]
 

@@ -1,4 +1,4 @@
-"""Builds a guest image. It appears in the store whole or not at all."""
+"""Builds a guest image. An image appears in the store only once it is complete."""
 
 import fcntl
 import os
@@ -35,7 +35,7 @@ def ensure_image(store: ImageStore, recipe: Recipe, *, rebuild: bool = False) ->
         return image
 
     with _build_lock(store):
-        # Another installation may have built it while this one waited.
+        # Another installation may have built the image while this one waited for the lock.
         if not rebuild and (image := store.newest(recipe.digest())):
             return image
         return _build(store, recipe)
@@ -61,7 +61,7 @@ def _build(store: ImageStore, recipe: Recipe) -> Image:
 
     _require_space(store.directory)
     print("Building the guest image. This takes a few minutes, once.", file=sys.stderr)
-    # The tree holds setuid programs, which no user of the host may reach.
+    # The tree holds setuid programs, which must be out of reach of the host's users.
     temporary.directory.mkdir(mode=0o700)
     previous_umask = os.umask(0o022)
     try:
@@ -126,7 +126,7 @@ def _bootstrap(steps: Steps, target: Path, variant: str, packages: list[str]) ->
 
 
 def _take_kernel(steps: Steps, image: Image) -> None:
-    """The modules go into the guest, and those needed to reach it into `boot`, numbered in load order."""
+    """Moves the kernel's modules into the guest, and copies those needed at boot to `boot`, numbered in load order."""
     (kernel,) = image.runtime.glob("boot/vmlinuz-*")
     release = kernel.name.removeprefix("vmlinuz-")
     modules = Path("usr/lib/modules", release)

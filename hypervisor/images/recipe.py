@@ -10,7 +10,7 @@ from hypervisor.protocol.errors import HostError
 SUITE = "trixie"
 NODE_SPEC = "nodejs 22.*"
 
-# Raise this when the build changes in a way that the package lists and overlay do not show.
+# Raise this number when the build changes in a way that the package lists and overlay do not show.
 REVISION = 1
 
 GUEST_PACKAGES = """
@@ -21,7 +21,7 @@ GUEST_PACKAGES = """
     ncurses-term tree unzip vim wget xz-utils zip zstd
 """.split()  # noqa: SIM905
 
-# These run a guest from outside, and are the same on every host whatever its distribution.
+# These packages run a guest from outside. They are the same on every host, whatever its distribution.
 RUNTIME_PACKAGES = [
     "base-files",
     "busybox-static",
@@ -55,7 +55,7 @@ class Recipe:
         return sorted({*GUEST_PACKAGES, *self.extra_packages})
 
     def digest(self) -> str:
-        """The same for any two builds that would differ only in the versions of their packages."""
+        """Identifies the recipe. Two builds have the same digest if they could differ only in package versions."""
         digest = hashlib.sha256(repr((REVISION, SUITE, NODE_SPEC, self.packages, RUNTIME_PACKAGES)).encode())
         for path in overlay_files() + host_certificates():
             digest.update(path.name.encode() + path.read_bytes())
@@ -67,5 +67,5 @@ def overlay_files() -> list[Path]:
 
 
 def host_certificates() -> list[Path]:
-    """The authorities that this machine trusts beyond its distribution's own."""
+    """Returns the CA certificates that this machine trusts in addition to its distribution's."""
     return sorted(path for path in HOST_CERTIFICATES.rglob("*.crt") if path.is_file())

@@ -63,7 +63,7 @@ class Steps:
         self._console.print(f"  {title}: {time.monotonic() - began:.0f} s", markup=False)
 
     def run(self, *argv: str | Path) -> str:
-        """Returns the last lines that the program printed."""
+        """Runs a program, and returns the last lines that it printed."""
         recent: deque[str] = deque(maxlen=40)
         with (
             self._log.open("a") as log,

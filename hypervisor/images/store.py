@@ -12,7 +12,7 @@ from hypervisor.system.records import read_record, write_record
 
 FORMAT = 1
 DEFAULT_DIRECTORY = "/var/lib/sandglass/images"
-# An image stays this long after a host last needed it, or after it was built.
+# An image is kept for this long after a host last needed it, or after it was built.
 KEPT_SECONDS = 7 * 86400
 
 
@@ -50,6 +50,7 @@ class Image:
 
     @property
     def boot_snapshots(self) -> Path:
+        """The folder of microVM boot snapshots. Existing images have this folder name."""
         return self.directory / "templates"
 
 
@@ -71,7 +72,7 @@ class ImageStore:
         return self.get(manifests[-1].parent.name) if manifests else None
 
     def hold(self, host_directory: Path, image_ids: set[str], *, only: bool) -> None:
-        """Each host on this machine lists what it needs, so that one which is stopped loses nothing."""
+        """Records which images a host needs. The list is a file, so the images are kept while the host is stopped."""
         path = self.directory / "holders" / f"{hashlib.sha256(bytes(host_directory)).hexdigest()[:16]}.json"
         path.parent.mkdir(exist_ok=True)
         before = set((read_record(path) or {}).get("images", ()))
@@ -85,7 +86,7 @@ class ImageStore:
         held: set[str] = set()
         for path in self.directory.glob("holders/*.json"):
             holder = read_record(path) or {"host": "/", "images": []}
-            # A folder that is missing for a while may only be on a disk that is not mounted.
+            # A host's folder may be missing only because its disk is not mounted, so wait much longer.
             if os.path.exists(holder["host"]) or time.time() - path.stat().st_mtime < 12 * KEPT_SECONDS:
                 held.update(holder["images"])
             else:

@@ -1,1 +1,1 @@
-"""What holds any machine, whatever its backend: its cgroup, its watchdog and the link to its agent."""
+"""What every machine has, whatever its backend: a cgroup, a watchdog and the link to its agent."""

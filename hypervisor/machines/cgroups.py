@@ -1,6 +1,7 @@
-"""Caps and measures one machine's processes, under either version of cgroups.
+"""Limits and measures one machine's processes, under cgroup v1 or v2.
 
-It imports only the standard library, so that a test can run it on a kernel with the other version.
+This module imports only the standard library, so that a test can run it in a guest whose kernel has the other
+version.
 """
 
 import contextlib
@@ -16,13 +17,13 @@ ORDINARY_WEIGHT, BACKGROUND_WEIGHT = 100, 5
 OPERATIONS_PER_MIB = 100
 
 _V1_CONTROLLERS = ("cpu", "cpuacct", "memory", "pids")
-# Under version 2, all machines are below this one.
+# Under cgroup v2, this cgroup is the parent of every machine's.
 _PARENT = "sandglass"
 
 
 @dataclass(frozen=True)
 class DiskShare:
-    """How fast a machine may read each of its disks and drives, and how fast it may write each."""
+    """The rate limit for each of a machine's disks and drives. It applies to reads and to writes separately."""
 
     bytes_per_second: int
     operations_per_second: int
@@ -43,14 +44,15 @@ class Limits:
 
 @dataclass(frozen=True)
 class Cgroup:
-    """`folders` has one for each controller. Under version 2 they are all the same one."""
+    """One machine's cgroup. `folders` maps each controller to its folder, and under v2 all are the same folder."""
 
     folders: dict[str, str]
 
     @classmethod
     def plan(cls, name: str) -> "Cgroup":
         if _has_version_two():
-            # Not below the daemon's own: systemd cannot restart a unit whose cgroup still has limited children.
+            # This is outside the daemon's cgroup: systemd cannot restart a unit whose cgroup has children
+            # with limits.
             return cls(dict.fromkeys(_V1_CONTROLLERS, str(ROOT / _PARENT / name)))
 
         own: dict[str, str] = {}
@@ -60,7 +62,8 @@ class Cgroup:
 
         folders = {}
         for controller in (*_V1_CONTROLLERS, *(["blkio"] if _can_limit_disks() else [])):
-            # Below the daemon's own, so that a limit on all of Sandglass holds. A container sees that as the root.
+            # Nest below the daemon's cgroup, so that a limit on all of Sandglass applies. In a container, the
+            # daemon's cgroup appears as the root.
             parent = (ROOT / controller).resolve() / own.get(controller, "")
             folders[controller] = str((parent if parent.is_dir() else (ROOT / controller).resolve()) / name)
         return cls(folders)
@@ -71,7 +74,7 @@ class Cgroup:
 
     @property
     def join_files(self) -> list[str]:
-        """A single-threaded process joins by writing 0 to each of these."""
+        """A single-threaded process joins the cgroup by writing 0 to each of these files."""
         return [
             f"{folder}/{'cgroup.procs' if self.is_v2 else 'tasks'}" for folder in set(self.folders.values())
         ]
@@ -93,7 +96,7 @@ class Cgroup:
             self._write("memory.max", memory_bytes)
             self._write("memory.swap.max", 0, unless=(errno.ENOENT,))
         else:
-            # Version 1 refuses a quota above the parent's, which then holds anyway.
+            # Cgroup v1 rejects a quota above the parent's. The parent's lower quota then applies.
             self._write("cpu.cfs_quota_us", quota, unless=(errno.EINVAL,))
             self._write("memory.limit_in_bytes", memory_bytes)
             self._write("memory.swappiness", 0)
@@ -101,7 +104,7 @@ class Cgroup:
             self.set_weight(BACKGROUND_WEIGHT)
 
     def limit_device(self, device: int, share: DiskShare) -> None:
-        """A kernel that cannot is no reason to refuse the start, and `doctor` tells of it."""
+        """Limits the rate of I/O on a device. If the kernel cannot, the start goes ahead and `doctor` reports it."""
         if not _can_limit_disks():
             return
 
@@ -114,7 +117,7 @@ class Cgroup:
                     self._write(f"blkio.throttle.{way}_{unit}_device", f"{number} {rate}")
 
     def set_weight(self, weight: int) -> None:
-        """Its share of a processor that others want too."""
+        """Sets the machine's share of processor time when processors are contended."""
         self._write(
             *(("cpu.weight", weight) if self.is_v2 else ("cpu.shares", weight * 1024 // ORDINARY_WEIGHT))
         )
@@ -125,7 +128,7 @@ class Cgroup:
         return int(self._path("cpuacct.usage").read_text()) / 1e9
 
     def memory_bytes(self) -> int:
-        """Without the page cache, which the kernel takes back as it needs to."""
+        """Returns the memory in use, not counting the page cache, which the kernel reclaims as needed."""
         table = self._table("memory.stat")
         return table["anon" if self.is_v2 else "rss"] + table["shmem"]
 
@@ -144,7 +147,7 @@ class Cgroup:
         return [int(word) for word in Path(self.folders["pids"], name).read_text().split()]
 
     def send_signal(self, number: int, *, named: bytes = b"") -> None:
-        """To each of its processes whose command line begins with `named`."""
+        """Signals each process in the cgroup whose command line begins with `named`."""
         with contextlib.suppress(FileNotFoundError):
             for pid in Path(self.process_list).read_text().split():
                 with contextlib.suppress(ProcessLookupError, FileNotFoundError):
@@ -152,7 +155,7 @@ class Cgroup:
                         os.kill(int(pid), number)
 
     def remove(self) -> bool:
-        """Kills what is left in it. False while any of that is still dying."""
+        """Kills the remaining processes and removes the cgroup. Returns False while any process is still exiting."""
         self.send_signal(signal.SIGKILL)
         for folder in set(self.folders.values()):
             try:
@@ -198,7 +201,11 @@ def _can_limit_disks() -> bool:
 
 
 def _enable_controllers() -> None:
-    """At a reload, systemd turns off those that it has no use for. The kernel refuses while a child hands them on."""
+    """Enables the controllers, both at the root and in the parent cgroup.
+
+    On a reload, systemd disables the controllers that it does not use. The kernel prevents that while a child
+    cgroup has them enabled for its own children.
+    """
     controllers = "+cpu +memory +pids" + (" +io" if _can_limit_disks() else "")
     try:
         (ROOT / _PARENT).mkdir(exist_ok=True)

@@ -1,4 +1,4 @@
-"""The daemon's end of the connection to an agent. Nothing that arrives here is trusted."""
+"""The daemon's end of the connection to an agent. Nothing that arrives from the guest is trusted."""
 
 import asyncio
 import json
@@ -63,7 +63,7 @@ class Link:
         return link
 
     async def greet(self, *, midstream: bool = False) -> None:
-        """Waits for the agent. `midstream` is for a line that an earlier daemon may have left mid-frame."""
+        """Exchanges HELLO frames with the agent. Pass `midstream` if an earlier daemon may have left half a frame."""
         nonce = os.urandom(16)
         if midstream:
             self._writer.write(bytes(FILLER_LENGTH))
@@ -127,7 +127,7 @@ class Link:
         return bool(done)
 
     async def finish(self) -> None:
-        """Reads the last words of a machine that has exited."""
+        """Reads the remaining frames of a machine that has exited, and closes the link."""
         await self.closes_within(1)
         self.close()
 
@@ -148,7 +148,7 @@ class Link:
                     if count % _FRAMES_PER_TURN == 0:
                         await asyncio.sleep(0)
 
-                # A guest that does not read what it provokes is not read either.
+                # Stop reading from a guest that does not read the replies, so that they cannot pile up in memory.
                 await self._writer.drain()
                 if not (data := await self._reader.read(MAX_PAYLOAD)):
                     return
@@ -172,14 +172,14 @@ def parse_json_object(payload: bytes) -> dict[str, Any]:
     try:
         document = json.loads(payload)
     except (ValueError, RecursionError):
-        raise ProtocolError("a document that is not JSON") from None
+        raise ProtocolError("a message that is not JSON") from None
     if not isinstance(document, dict):
-        raise ProtocolError("a document that is not an object")
+        raise ProtocolError("a message that is not an object")
     return document
 
 
 def printable(text: object) -> str:
-    """Words from a guest, made fit to store and show."""
+    """Shortens text from a guest and blanks its control characters, so that it is safe to store and show."""
     return "".join(c if c.isprintable() else " " for c in str(text)[:_GUEST_MESSAGE_CHARACTERS])
 
 

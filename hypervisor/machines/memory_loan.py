@@ -1,7 +1,8 @@
 """Keeps a gVisor machine alive at its memory limit, while its agent kills the process that took the memory.
 
-The host's kernel would kill gVisor itself. So it is told to hold the machine at the limit instead, and the
-watchdog raises the limit until the agent is done. The watchdog imports this, so it imports little.
+The host's kernel would kill gVisor itself. So the kernel is told to stall the machine at the limit instead,
+and the watchdog lends it extra memory until the agent is done. Every watchdog loads this module, so keep its
+imports few.
 """
 
 import os
@@ -10,12 +11,13 @@ import time
 # A killed process first finishes its system call, and one `read` can fill 2 GiB.
 LOAN_BYTES = 2304 * 2**20
 LOAN_SECONDS = 60
-# The host lends only what it can spare.
+# The host lends only what it can spare: with less than this available, the borrowing machine is killed.
 HOST_RESERVE_BYTES = 256 * 2**20
-# A loan ends once the machine is this far below its limit, and begins at half of that.
+# A loan ends once the machine is this far below its limit, and begins when it is within half of this margin.
 MARGIN_BYTES = 64 * 2**20
-# Version 1 cannot hold a system call at the limit. It fails the call, which gVisor does not survive. So its hard
-# limit is this much higher, and the watchdog looks before a machine that grows at the given rate would reach it.
+# Cgroup v1 cannot stall a system call at the limit. It fails the call, which crashes gVisor. So under v1 the
+# hard limit is this much higher, and the watchdog checks again before a machine growing at the rate below
+# could reach it.
 HEADROOM_BYTES = 256 * 2**20
 FASTEST_BYTES_PER_SECOND = 2 * 2**30
 
@@ -27,7 +29,7 @@ class MemoryLoan:
         self._is_v2 = os.path.exists(f"{cgroup}/memory.max")
         self._began: float | None = None
         self.seconds_to_next_check = 0.0
-        # Readable once the machine is held. Version 2 only slows it, so looking now and then is enough.
+        # Descriptors that become readable when v1 stalls the machine. v2 only throttles it, so polling is enough.
         self.events: list[int] = []
 
         if not self._is_v2:
@@ -55,7 +57,7 @@ class MemoryLoan:
         try:
             self._set_limit(self._limit_bytes)
         except OSError:
-            # It has grown again meanwhile.
+            # The machine's memory use has grown again in the meantime.
             return False
         self._began = None
         return True
@@ -66,7 +68,7 @@ class MemoryLoan:
         return is_host_short or time.monotonic() - self._began > LOAN_SECONDS
 
     def _drain_events(self) -> bool:
-        """Says whether the kernel has held the machine since the last call."""
+        """Returns whether the kernel has stalled the machine since the last call."""
         try:
             return any(map(os.eventfd_read, self.events))
         except BlockingIOError:
@@ -75,7 +77,7 @@ class MemoryLoan:
     def _is_at_limit(self) -> bool:
         free_bytes = self._limit_bytes - self._unreclaimable_bytes()
         self.seconds_to_next_check = (free_bytes + HEADROOM_BYTES) / FASTEST_BYTES_PER_SECOND
-        # The event also tells of a parent cgroup that is full, which is no reason to kill anything here.
+        # The event also fires when a parent cgroup is full, which is no reason to kill anything in this machine.
         is_held = self._drain_events() and self._used_bytes() > self._limit_bytes
         return is_held or free_bytes < MARGIN_BYTES // 2
 
@@ -86,7 +88,7 @@ class MemoryLoan:
     def _unreclaimable_bytes(self) -> int:
         table = _table(f"{self._cgroup}/memory.stat")
         if not self._is_v2:
-            # Version 1 does not say how much of the kernel's own memory is a cache.
+            # Cgroup v1 does not report how much kernel memory is reclaimable, so kernel memory is left out.
             return table["rss"] + table["shmem"]
         cached = table["active_file"] + table["inactive_file"] + table.get("slab_reclaimable", 0)
         return self._used_bytes() - cached
@@ -94,7 +96,7 @@ class MemoryLoan:
     def _set_limit(self, limit_bytes: int) -> None:
         if self._is_v2:
             self._write("memory.high", limit_bytes)
-            # A tenth above `memory.high`, the kernel has slowed it to a standstill.
+            # At a tenth above `memory.high`, the kernel has throttled the machine to a standstill.
             self._write("memory.max", limit_bytes + limit_bytes // 10)
         else:
             self._write("memory.limit_in_bytes", limit_bytes + HEADROOM_BYTES)

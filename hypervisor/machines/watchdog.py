@@ -1,7 +1,7 @@
-"""The daemon's handle on a watchdog, whether it launched that watchdog or found it running.
+"""The daemon's handle on a watchdog process, which the daemon either launched or found running.
 
-The watchdog holds the only reading end of a FIFO in the run's directory. That proves whose it is
-and whether it lives, with no process id to go stale.
+The watchdog holds the only reading end of a FIFO in the run's directory. The FIFO shows which run the
+watchdog belongs to and whether it is alive, without a process id that could go stale.
 """
 
 import asyncio
@@ -43,6 +43,7 @@ class Watchdog:
 
     @property
     def _fifo(self) -> Path:
+        """The control FIFO. A new daemon finds running watchdogs by this name."""
         return self.directory / "orders"
 
     @property
@@ -62,14 +63,15 @@ class Watchdog:
     ) -> None:
         """Runs `argv`, which must die with its parent, until `deadline` on the monotonic clock.
 
-        The watchdog keeps `drives`, which are loop devices, open to the end, and records their traffic.
-        With `lends_memory`, a machine at its memory limit is asked to kill a process, and is not killed whole.
+        `drives` are loop devices. The watchdog keeps them open until the end, and records their traffic. With
+        `lends_memory`, a machine at its memory limit is asked to kill a process, instead of being killed
+        itself.
         """
         for leftover in (self._fifo, self.directory / "end.json"):
             leftover.unlink(missing_ok=True)
         os.mkfifo(self._fifo, 0o600)
 
-        # Recorded before it is made, so that no crash leaks it.
+        # The cgroup is recorded before it is created, so that a crash cannot leak it.
         self.cgroup = Cgroup.plan(f"sandglass-{os.urandom(8).hex()}")
         write_record(self.directory / "cgroup.json", self.cgroup.folders, durable=False)
         self.cgroup.create(limits)
@@ -102,14 +104,14 @@ class Watchdog:
             os.close(reader)
 
     def find(self) -> bool:
-        """Connects to the directory's watchdog if it is alive."""
+        """Connects to the directory's watchdog, and returns whether that watchdog is alive."""
         try:
             self._control = os.open(self._fifo, os.O_WRONLY | os.O_NONBLOCK)
         except OSError:
             return False
 
         self._gone.clear()
-        # A writing end only ever wakes a reader with an error, which means the other end has closed.
+        # A FIFO's writing end polls as readable only on an error, which means that the watchdog has closed its end.
         asyncio.get_running_loop().add_reader(self._control, self._on_gone)
         return True
 
@@ -129,9 +131,9 @@ class Watchdog:
         await self._gone.wait()
 
     async def destroy(self, cause: EndCause) -> None:
-        """Ends the machine if it still runs, and returns once nothing of it is left."""
+        """Kills the machine if it is still running, and returns once its processes and cgroup are gone."""
         self.kill(cause)
-        # Even dying takes the processor, which one in the background may not get.
+        # Exiting takes processor time too, which a background machine may not get at its low weight.
         with contextlib.suppress(OSError):
             if self.cgroup:
                 self.cgroup.set_weight(ORDINARY_WEIGHT)
@@ -161,12 +163,12 @@ class Watchdog:
         scope.reschedule(0)
 
     def end(self) -> End | None:
-        """Recorded when the VM begins to stop, which is when its time stops counting."""
+        """Returns why and when the VM began to stop, which is when its time stops counting, or None if it has not."""
         record = read_record(self.directory / "end.json")
         return End(**record) if record else None
 
     def limit_met(self) -> EndCause | None:
-        """Known only until the machine is dismissed."""
+        """Returns the resource limit that the machine hit, if any. This is known only until `destroy`."""
         if self.cgroup and self.cgroup.ran_out_of_memory():
             return "out_of_memory"
         if self.cgroup and self.cgroup.ran_out_of_processes():
@@ -178,7 +180,7 @@ class Watchdog:
         return float(record["at"]) if record else 0
 
     def drive_traffic(self) -> list[tuple[int, int]]:
-        """Bytes read and written, as the devices count them: from whenever they were first used."""
+        """Returns each drive's bytes read and written. A loop device's counters include its earlier users' traffic."""
         record = read_record(self.directory / "traffic.json")
         return record["drives"] if record else []
 
@@ -204,7 +206,7 @@ class Watchdog:
         self._control = None
 
         if self._process:
-            # It has closed its files, so it is a moment from exiting.
+            # The watchdog has closed its files and is about to exit, so this wait is short.
             self._process.wait()
             self._process = None
         self._gone.set()

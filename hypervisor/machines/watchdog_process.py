@@ -1,8 +1,9 @@
-"""The watchdog: the parent of one VM, which stops it when its lease ends whatever else has died.
+"""The watchdog: the parent process of one VM. It stops the VM when the lease ends, even if the daemon has died.
 
-Every way of stopping passes through here. It runs as a script, once per sandbox, and so imports
-little. Its one argument is a JSON plan, and its working directory is the run's. It obeys lines on a
-FIFO: `lease DEADLINE` (on the monotonic clock), `halt CAUSE` and `kill CAUSE`.
+Every way of stopping a VM passes through here. This script is run by path, once per sandbox, so keep its
+imports few. Its only argument is a JSON plan, and its working directory is the run's. It reads these lines
+from a FIFO: `lease DEADLINE` and `lease-at-least DEADLINE` (on the monotonic clock), `halt CAUSE` and `kill
+CAUSE`.
 """
 
 import json
@@ -103,7 +104,7 @@ class Watchdog:
             self.tell_guest(b"check-memory\n")
 
     def tell_guest(self, line: bytes) -> bool:
-        """A guest that does not read must not hold the watchdog up."""
+        """Writes to the guest's console without blocking, so a guest that does not read cannot stall the watchdog."""
         try:
             return bool(os.write(self.to_guest, line))
         except (BrokenPipeError, BlockingIOError):
@@ -113,7 +114,7 @@ class Watchdog:
         self.record_traffic()
         now = time.monotonic()
         if now < self.deadline:
-            # If the machine loses power, the last of these is all that tells how long the run lasted.
+            # If the host loses power, the last heartbeat is the only record of how long the run lasted.
             save("heartbeat.json", json.dumps({"at": now}).encode())
         elif self.ending:
             self.kill()
@@ -159,7 +160,7 @@ class Watchdog:
             save("end.json", json.dumps({"cause": cause, "at": at}).encode())
 
     def halt(self) -> None:
-        """Asks the guest to flush its disk and power off, and gives it a while to."""
+        """Asks the guest to flush its disk and power off, and sets a deadline for that."""
         self.deadline = time.monotonic() + self.halt_seconds
         if not self.tell_guest(b"halt\n"):
             self.kill()
@@ -170,7 +171,7 @@ class Watchdog:
 
 
 def become_machine(argv: list[str], streams: dict[int, int], cgroup_join_files: list[str]) -> None:
-    """The watchdog stays outside the cgroup, where the machine's limits cannot starve it."""
+    """Joins the cgroup and executes the machine. The watchdog stays outside, where the limits cannot starve it."""
     try:
         for target, source in streams.items():
             os.dup2(source, target)
@@ -185,7 +186,7 @@ def become_machine(argv: list[str], streams: dict[int, int], cgroup_join_files: 
 
 
 def empty_cgroup(process_list: str) -> None:
-    """Its disks are unmounted, and can be flushed, only once the last of its processes has gone."""
+    """Kills every process in the cgroup. The disks are unmounted, and can be flushed, only after the last has gone."""
     while True:
         with open(process_list) as file:
             if not (pids := file.read().split()):
@@ -206,7 +207,7 @@ def traffic_of(device: int) -> tuple[int, int]:
 
 
 def save(name: str, content: bytes) -> None:
-    """A full disk must not keep the watchdog from stopping the VM."""
+    """Replaces a file, and ignores errors, because a full disk must not keep the watchdog from stopping the VM."""
     try:
         with open(f".{name}.draft", "wb") as file:
             file.write(content)
@@ -224,7 +225,7 @@ def flush(file: int | str) -> None:
 
 def main() -> None:
     plan = json.loads(sys.argv[1])
-    # Opened now, since the pool is unmounted while no daemon runs.
+    # Open the disks now, because the pool is unmounted while no daemon runs.
     disks = [os.open(path, os.O_RDONLY) for path in plan["disks"]]
     watchdog = Watchdog(plan["control"], plan["deadline"], plan["halt_seconds"], plan["drives"])
     if plan["memory_loan"]:
@@ -237,7 +238,7 @@ def main() -> None:
     watchdog.record_traffic()
     for name in (*(["traffic.json"] if watchdog.drives else []), "end.json", "."):
         flush(name)
-    # Before the FIFO closes, which is how the daemon learns that the drives are free.
+    # Close the drives before the FIFO closes, because the daemon takes that to mean that the drives are free.
     for device in watchdog.drives:
         os.close(device)
 

@@ -1,1 +1,1 @@
-"""The sandboxes' network. All of it is enforced outside the guests; docs/security.md has the picture."""
+"""The sandboxes' network. Every rule is enforced outside the guests. docs/security.md has a diagram."""

@@ -1,4 +1,4 @@
-"""The addresses that sandboxes are given, and those that they are kept from."""
+"""The addresses that sandboxes are given, and the addresses that they may not reach."""
 
 from dataclasses import dataclass
 from ipaddress import IPv4Address, IPv4Network
@@ -13,7 +13,7 @@ RESOLVER = IPv4Address("198.19.255.53")
 PREFIX_LENGTH = 30
 SLOTS = GUESTS.num_addresses // 4
 
-# All that IANA marks as not globally reachable, multicast, and Azure's one public address for its host agent.
+# Every range that IANA marks as not globally reachable, multicast, and the public address of Azure's host agent.
 INTERNAL = [
     IPv4Network(text)
     for text in (

@@ -1,4 +1,4 @@
-"""The latest destinations that a sandbox was refused, so that its user can see why an install failed."""
+"""A sandbox's most recent blocked connections, which show its user why, for example, an install failed."""
 
 import time
 from collections.abc import Iterable
@@ -9,6 +9,8 @@ from hypervisor.system.records import read_record, write_record
 
 FORMAT = 1
 KEPT = 100
+# Existing sandboxes have the record under this name.
+_RECORD = "refusals.json"
 
 
 class BlockedConnections:
@@ -18,12 +20,12 @@ class BlockedConnections:
 
     @classmethod
     def load(cls, sandbox_directory: Path) -> "BlockedConnections":
-        record = read_record(sandbox_directory / "refusals.json", newest_format=FORMAT)
+        record = read_record(sandbox_directory / _RECORD, newest_format=FORMAT)
         return cls(record["entries"] if record else [])
 
     def save(self, sandbox_directory: Path) -> None:
         write_record(
-            sandbox_directory / "refusals.json", {"format": FORMAT, "entries": self.entries()}, durable=False
+            sandbox_directory / _RECORD, {"format": FORMAT, "entries": self.entries()}, durable=False
         )
 
     def add(self, destination: str, reason: str, *, count: int = 1, at: float | None = None) -> None:

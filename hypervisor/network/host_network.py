@@ -1,4 +1,4 @@
-"""A host's network as a whole: the hub, its name server, and the port of each run."""
+"""A host's whole network: the router namespace, the name server, and each run's network interface."""
 
 import itertools
 import re
@@ -33,7 +33,7 @@ class HostNetwork:
         self._resolver = Resolver(
             self.router, lambda guest: self._interfaces.get(slot_of(guest)), name_servers, mirrors.addresses
         )
-        # Slots are taken in turn, so that one's connections are long forgotten before it is used again.
+        # Slots are used in rotation, so that a slot's tracked connections expire long before it is reused.
         self._slot_counter = itertools.count(secrets.randbelow(SLOTS))
 
     async def open(self) -> None:
@@ -41,17 +41,17 @@ class HostNetwork:
         await self._resolver.listen()
 
     async def close(self) -> None:
-        """The hub stays while sandboxes use it, for the next daemon."""
+        """Stops the name server. While sandboxes use the router namespace, it is left for the next daemon."""
         self._resolver.close()
         if not self._interfaces:
             await self.router.close()
 
     def claim(self, policy: NetworkPolicy, slot: int | None = None) -> NetworkInterface:
-        """With a slot, it takes back a port that an earlier daemon made."""
+        """Allocates a network interface. With a `slot`, it adopts the interface that an earlier daemon created."""
         if slot is None:
             if len(self._interfaces) >= SLOTS - 1:
                 raise HostError(f"A host runs at most {SLOTS - 1} sandboxes.", code="no_capacity")
-            # Slot 0 is for machines that are unplugged.
+            # Slot 0 is reserved for `DisconnectedInterface`.
             slot = next(
                 n % SLOTS for n in self._slot_counter if n % SLOTS and n % SLOTS not in self._interfaces
             )
@@ -73,7 +73,7 @@ class HostNetwork:
             self.spare_interfaces.append(interface)
 
     async def clear_unclaimed(self) -> None:
-        """The rules of the spare ports and warm machines of a daemon that was killed."""
+        """Removes the rules that a killed daemon left for its spare interfaces and warm machines."""
         listing = await self.router.run("nft", f"list map {rules.ROUTER_TABLE} outbound")
         if slots := set(map(int, re.findall(r'"box(\d+)"', listing))) - self._interfaces.keys():
             await self.router.apply("".join(map(rules.remove_slot, slots)))

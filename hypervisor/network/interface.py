@@ -1,4 +1,4 @@
-"""One sandbox's place on the hub: its interface, its policy, and what that policy has refused."""
+"""One sandbox's network interface in the router namespace, with its policy and its blocked connections."""
 
 import asyncio
 import json
@@ -15,12 +15,12 @@ from hypervisor.network.router import RouterNamespace
 from hypervisor.protocol.messages import NetworkPolicy
 from hypervisor.system.programs import run_program
 
-# A tap device, or a network namespace whose one interface leads to the hub.
+# A tap device, or a network namespace whose only interface leads to the router.
 InterfaceKind = Literal["tap", "namespace"]
 
 
 class DisconnectedInterface:
-    """For a machine that is booted only to be frozen or tried: an interface that leads nowhere."""
+    """An interface that leads nowhere, for a machine that is booted only for a boot snapshot or a trial."""
 
     slot = 0
 
@@ -57,7 +57,7 @@ class NetworkInterface:
         }
 
     async def enforce(self, policy: NetworkPolicy) -> None:
-        """Until this has been called, the hub drops all that comes from the port."""
+        """Applies the policy. Until the first call, the router drops all traffic from this interface."""
         async with self._lock:
             if self._is_removed:
                 return
@@ -70,7 +70,7 @@ class NetworkInterface:
             self.policy, self._names_of = policy, kept
 
     async def admit(self, name: str, addresses: list[IPv4Address]) -> bool:
-        """Opens the addresses that a name has resolved to, if the policy still allows the name."""
+        """Allows the addresses that a name has resolved to, if the policy still allows the name."""
         async with self._lock:
             if self._is_removed or not self.policy.allows(name):
                 return False
@@ -81,19 +81,20 @@ class NetworkInterface:
             if new and self.policy.mode != "open":
                 await self._router.apply(rules.add_named(self.slot, new))
 
-            # Remembered under `open` too, so that a change to a list keeps the connections which it allows.
+            # Names are also recorded under `open`, so that switching to an allow-list keeps the connections
+            # it allows.
             for address in addresses:
                 if len(names := self._names_of.setdefault(address, set())) < 16:
                     names.add(name)
             return True
 
     async def prepare(self, kind: InterfaceKind) -> None:
-        """Does ahead of time all that a machine needs of it."""
+        """Applies the policy and creates the device in advance, so that a start need not wait for either."""
         await self.enforce(self.policy)
         self._prepared = await self.open(kind)
 
     async def open(self, kind: InterfaceKind) -> int:
-        """The interface lasts as long as the descriptor, which is the caller's."""
+        """Returns a descriptor that the caller owns. The device lasts as long as the descriptor is open."""
         prepared, self._prepared = self._prepared, None
         return prepared or await (self._open_tap() if kind == "tap" else self._open_namespace())
 
@@ -137,7 +138,7 @@ class NetworkInterface:
         return found
 
     async def remove(self) -> None:
-        """The interface goes by itself, with the machine."""
+        """Removes the interface's rules. The device itself disappears with the machine."""
         async with self._lock:
             self._is_removed = True
             if self._prepared is not None:

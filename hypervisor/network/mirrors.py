@@ -1,6 +1,7 @@
-"""Finds package sources of this machine's that are on an internal network, so that sandboxes can use them too.
+"""Finds this machine's package mirrors that are on an internal network, so that sandboxes can use them too.
 
-`up` looks, as the user who ran it and whose configuration it is. The host daemon gets the result.
+`up` does the search, as the user who ran it, because the configuration is that user's. It passes the result
+to the host daemon.
 """
 
 import ast
@@ -38,7 +39,7 @@ class Mirrors(BaseModel):
         return [Opening(IPv4Network(address), port) for address, port in dict.fromkeys(pairs)]
 
     def guest_files(self) -> dict[str, str]:
-        """An empty one is removed."""
+        """Returns the content of each settings file in the guest. The agent removes a file whose content is empty."""
         pip = ""
         if self.pip:
             plain = [urlsplit(url).netloc for url in self.pip if url.startswith("http:")]
@@ -90,14 +91,14 @@ def _internal_addresses(name: str) -> list[str]:
         addresses = [IPv4Address(text) for text in socket.gethostbyname_ex(name)[2]]
     except (OSError, UnicodeError):
         return []
-    # Loopback is a guest's own, and link-local is where metadata services are.
+    # A guest has its own loopback, and link-local addresses are where cloud metadata services listen.
     return sorted(str(a) for a in addresses if is_internal(a) and not (a.is_loopback or a.is_link_local))
 
 
 def _pip_indexes() -> list[str]:
     pip = [sys.executable, "-m", "pip"]
     lines = (line.split("=", 1) for line in output_of(*pip, "config", "list").splitlines() if "=" in line)
-    # Later lines of a kind win, and the environment's win over all.
+    # A later line overrides an earlier one, and the environment overrides every file.
     settings = {
         key.rpartition(".")[2]: ast.literal_eval(value)
         for key, value in sorted(lines, key=lambda line: line[0].startswith(":env:"))

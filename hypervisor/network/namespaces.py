@@ -19,7 +19,10 @@ _libc = ctypes.CDLL(None, use_errno=True)
 
 
 def inside(namespace: Path | None, action: Callable[[], T]) -> T:
-    """Acts in that namespace, or in a new one. A namespace belongs to a thread, so one is made to be thrown away."""
+    """Runs `action` in the namespace, or in a new one if it is None.
+
+    A network namespace is a property of a thread, so the action runs on a throwaway thread.
+    """
 
     def enter_and_act() -> T:
         if namespace is None:
@@ -36,7 +39,7 @@ def inside(namespace: Path | None, action: Callable[[], T]) -> T:
 
 
 def new_namespace() -> int:
-    """It lasts while a descriptor or a process has it, so a crash cannot leak it."""
+    """Returns a new namespace, which lasts only while a descriptor or process holds it, so a crash cannot leak it."""
 
     def make() -> int:
         disable_ipv6()
@@ -51,7 +54,7 @@ def disable_ipv6(interface: str = "default") -> None:
 
 
 def open_tap(name: str) -> int:
-    """The device lasts while the descriptor is open."""
+    """Creates a tap device, which lasts while the returned descriptor is open."""
     tap = os.open("/dev/net/tun", os.O_RDWR)
     try:
         fcntl.ioctl(tap, _TUNSETIFF, struct.pack("16sH22x", name.encode(), _TAP_WITH_OFFLOADS))

@@ -1,4 +1,4 @@
-"""Notices other firewalls that drop forwarded traffic. Sandglass changes none, and offers the rule instead."""
+"""Detects other firewalls that drop forwarded traffic. Sandglass never changes them, but suggests the rule to add."""
 
 import contextlib
 import json
@@ -51,7 +51,7 @@ def _remedies(ruleset: list[dict[str, dict[str, Any]]], legacy: str, uplink: str
 
 
 def _drops_by_default(chain: dict[str, Any], rules: list[dict[str, Any]]) -> bool:
-    """By its policy, or by a rule without a condition."""
+    """Whether the chain drops packets by its policy, or by a rule without a condition."""
     own = [rule for rule in rules if (rule["family"], rule["chain"]) == (chain["family"], chain["name"])]
     for rule in own:
         statements = {_name_of(statement) for statement in rule["expr"]} - {"counter", "log", "comment"}
@@ -61,7 +61,7 @@ def _drops_by_default(chain: dict[str, Any], rules: list[dict[str, Any]]) -> boo
 
 
 def _name_of(statement: dict[str, Any]) -> str:
-    """What iptables has added is of the one kind `xt`, and has its name inside."""
+    """Returns a statement's name. Statements added by iptables all have the kind `xt`, with the name inside."""
     ((kind, details),) = statement.items()
     return details["name"].lower() if kind == "xt" and isinstance(details, dict) else kind
 

@@ -1,4 +1,4 @@
-"""The sandboxes' name server. It asks the host's, and only about names that the asker's policy allows."""
+"""The sandboxes' name server. It forwards to the host's only the names that the sandbox's policy allows."""
 
 import asyncio
 import contextlib
@@ -24,7 +24,7 @@ from hypervisor.protocol.errors import HostError
 
 MAX_QUERIES_AT_ONCE = 64
 TCP_SECONDS = 10
-# Short, so that guests soon ask again after a change of policy.
+# The TTL is short so that guests ask again soon after a change of policy.
 TTL_SECONDS = 30
 
 _PASSED_ON = {RdataType[name] for name in ("A", "CAA", "CNAME", "MX", "NS", "SOA", "SRV", "TXT")}
@@ -38,7 +38,7 @@ class Resolver(asyncio.DatagramProtocol):
         name_servers: list[str],
         pinned: dict[str, list[str]],
     ) -> None:
-        """`pinned` are the mirrors, as the host resolves them, which may be through its /etc/hosts."""
+        """`pinned` has the mirrors' addresses as the host resolves them, which may be through its /etc/hosts."""
         self._router = router
         self._interface_at = interface_at
         self._name_servers = name_servers
@@ -109,7 +109,7 @@ class Resolver(asyncio.DatagramProtocol):
     async def _answer(
         self, interface: NetworkInterface, question: dns.rrset.RRset, reply: dns.message.Message
     ) -> dns.rcode.Rcode:
-        """Only the name and the type are passed on, so nothing else in a query can carry data out."""
+        """Answers one question. Only the name and type are forwarded, so no other part of a query can leak data."""
         name, kind = question.name.to_text(omit_final_dot=True).lower(), question.rdtype
         if not interface.policy.allows(name):
             if kind not in (RdataType.AAAA, RdataType.HTTPS):
@@ -135,7 +135,7 @@ class Resolver(asyncio.DatagramProtocol):
         return dns.rcode.NOERROR
 
     async def _ask(self, name: str, kind: RdataType) -> list[str]:
-        # Made anew each time, since the host's resolv.conf changes with its network.
+        # The resolver is created for each query, because the host's resolv.conf changes with its network.
         upstream = dns.asyncresolver.Resolver(configure=not self._name_servers)
         if self._name_servers:
             upstream.nameservers = self._name_servers

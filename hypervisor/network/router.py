@@ -1,7 +1,7 @@
-"""The hub: an installation's own network namespace, which routes between its sandboxes and the host.
+"""The router namespace: an installation's own network namespace, which routes between its sandboxes and the host.
 
-A mount in the host's directory keeps it alive, so traffic and policy go on while the daemon is down.
-The host sees one interface and one nftables table of it.
+A bind mount in the host's directory keeps the namespace alive, so traffic flows and policy applies while the
+daemon is down. On the host itself it adds only one interface and one nftables table.
 """
 
 import contextlib
@@ -38,7 +38,7 @@ class RouterNamespace:
         self.host_addresses = [address for group in addresses.values() for address in group]
         gateway = next(iter(addresses.get(self.uplink, [])), None) or self._free_uplink_address()
 
-        # The rules come before the link, so there is no moment without them.
+        # The rules are applied before the link is created, so that no traffic passes unfiltered.
         self._host_rules = rules.host_rules(self._table, self.uplink, gateway + 1, self.openings)
         await run_program("nft", "-f", "-", script=self._host_rules)
         await self.apply(rules.router_rules(self.host_addresses, self.openings))
@@ -56,7 +56,10 @@ class RouterNamespace:
         self.namespace.unlink(missing_ok=True)
 
     async def restore_host_rules(self) -> None:
-        """Reloading the host's firewall often flushes every table. The hub's own is out of its reach."""
+        """Restores the host's table, which a firewall reload often flushes.
+
+        A reload cannot reach the router's table.
+        """
         try:
             await run_program("nft", f"list chain {self._table} refuse")
         except HostError:
@@ -75,7 +78,7 @@ class RouterNamespace:
         return not self.is_internal(address) or any(address in opening.network for opening in self.openings)
 
     def traffic(self) -> dict[str, tuple[int, int]]:
-        """The bytes that the hub has received and sent on each interface."""
+        """Returns the bytes that the router has received and sent on each interface."""
         table = inside(self.namespace, Path("/proc/thread-self/net/dev").read_text)
         rows = (line.replace(":", " ").split() for line in table.splitlines()[2:])
         return {row[0]: (int(row[1]), int(row[9])) for row in rows}

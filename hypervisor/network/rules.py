@@ -1,6 +1,7 @@
 """The nftables scripts. Each is applied as one transaction, and applying it again changes nothing.
 
-Only numbers and parsed addresses go into them, never a user's text.
+Only numbers and parsed addresses go into the scripts, never a user's text. The names of tables, chains and
+sets must stay the same, because a new daemon adopts the rules of running sandboxes.
 """
 
 from collections.abc import Iterable
@@ -18,9 +19,9 @@ _REJECT = ["meta l4proto tcp reject with tcp reset", "reject with icmpx admin-pr
 
 
 def host_rules(table: str, uplink: str, router_address: IPv4Address, openings: list[Opening]) -> str:
-    """The second line of defence, which also sees where the host's own NAT has sent a packet."""
+    """The host's table. It is a second line of defence, and also sees where the host's own NAT has sent a packet."""
     from_router = f'iifname "{uplink}"'
-    # Opening a whole range must not open the host that happens to be in it.
+    # Opening a whole range must not expose the host itself, if its address happens to be in that range.
     single = [opening for opening in openings if opening.network.num_addresses == 1]
     return f"add table {table}\ndelete table {table}\nadd table {table}\n" + "".join(
         [
@@ -54,7 +55,7 @@ def host_rules(table: str, uplink: str, router_address: IPv4Address, openings: l
 
 
 def router_rules(host_addresses: Iterable[IPv4Address], openings: list[Opening]) -> str:
-    """Leaves the chains of running sandboxes as they are."""
+    """The router's shared rules. Applying them leaves the chains of running sandboxes unchanged."""
     table = ROUTER_TABLE
     internal = [*INTERNAL, *map(IPv4Network, host_addresses)]
     return "".join(
@@ -80,7 +81,7 @@ def router_rules(host_addresses: Iterable[IPv4Address], openings: list[Opening])
                 ],
                 hook="filter hook input priority 0; policy drop",
             ),
-            # Every outbound packet is judged, so a new policy also ends connections that are open.
+            # Every outbound packet is checked, so a new policy also ends connections that are already open.
             _chain(
                 table,
                 "forward",
@@ -100,7 +101,7 @@ def router_rules(host_addresses: Iterable[IPv4Address], openings: list[Opening])
 def slot_rules(
     slot: int, allowed: list[IPv4Network] | None, named: Iterable[IPv4Address], bandwidth_mbit: float
 ) -> str:
-    """`allowed` is None where the whole internet is. `named` are the addresses of allowed names."""
+    """One sandbox's rules. `allowed` is None if the whole internet is. `named` has the addresses of allowed names."""
     table, refuse = ROUTER_TABLE, f"goto refuse_{slot}"
     rate = int(bandwidth_mbit * 125_000)
     rate_limit = (
@@ -110,7 +111,7 @@ def slot_rules(
         f"ct state new limit rate over {NEW_CONNECTIONS_PER_SECOND}/second burst 5000 packets drop",
         f'oifname != "uplink" {refuse}',
         *([] if allowed is None else [f"ip daddr != @allowed_{slot} ip daddr != @named_{slot} {refuse}"]),
-        # What conntrack does not know would leave without being translated.
+        # A packet that conntrack cannot classify would leave without address translation.
         "ct state invalid drop",
         *rate_limit,
         "jump opened",
@@ -143,7 +144,7 @@ def add_named(slot: int, addresses: Iterable[IPv4Address]) -> str:
 
 
 def remove_slot(slot: int) -> str:
-    """It adds the slot first, since deleting what is not there is an error."""
+    """Deletes a slot's rules. The script adds them first, because deleting a missing object is an error."""
     lines = [f'delete element {ROUTER_TABLE} {name} {{ "box{slot}" }}' for name in ("outbound", "inbound")]
     chains = [f"{ROUTER_TABLE} {name}_{slot}" for name in ("out", "in", "refuse")]
     lines += [f"{verb} chain {chain}" for verb in ("flush", "delete") for chain in chains]

@@ -1,1 +1,1 @@
-"""The messages and errors that the portal and a host exchange."""
+"""What the portal and its hosts share: messages, errors and the log format."""

@@ -1,4 +1,4 @@
-"""The error by which a host declines something, in words fit to show to a person."""
+"""The error that a host raises when it cannot do something. Its message is fit to show to a user."""
 
 
 class HostError(Exception):

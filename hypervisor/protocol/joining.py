@@ -1,4 +1,4 @@
-"""What a machine and the portal say to each other when it joins as a host."""
+"""The messages that a machine and the portal exchange when the machine joins as a host."""
 
 import hashlib
 import hmac
@@ -8,7 +8,7 @@ from pydantic import BaseModel, Field
 
 
 class JoinRequest(BaseModel):
-    """A machine asks to be a host."""
+    """A machine's request to become a host."""
 
     version: int
     address: str = Field(pattern=r"^[A-Za-z0-9.:-]{1,200}$")
@@ -23,7 +23,7 @@ class JoinResponse(BaseModel):
 
 
 class Signed(BaseModel):
-    """A document from someone who has the join token."""
+    """A message that is signed with the join token."""
 
     token_digest: str = Field(pattern=r"^[0-9a-f]{64}$")
     document: str = Field(max_length=16000)

@@ -1,4 +1,4 @@
-"""Log lines as JSON, each with the id of the request that caused it. The portal and its hosts share both."""
+"""Formats log lines as JSON, with the id of the request that caused them. The portal passes that id to its hosts."""
 
 import json
 import logging
@@ -9,7 +9,7 @@ REQUEST_ID: ContextVar[str] = ContextVar("request_id", default="")
 
 
 class JsonFormatter(logging.Formatter):
-    """Further fields are given as `extra={"fields": {...}}`."""
+    """A caller can add fields to a line with `extra={"fields": {...}}`."""
 
     def format(self, record: logging.LogRecord) -> str:
         line = {

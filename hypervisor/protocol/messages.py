@@ -1,7 +1,7 @@
-"""The documents of the host API.
+"""The messages of the host API.
 
-Hosts report durations on their own monotonic clock, never times of day, so a host whose clock is
-off still bills correctly.
+Hosts report durations on their own monotonic clock, never times of day, so a host whose clock is off still
+bills correctly.
 """
 
 import hashlib
@@ -14,13 +14,13 @@ from pydantic import BaseModel, ConfigDict, Field
 
 VERSION = 2
 VERSION_HEADER = "Sandglass-Host-API"
-# Of each binary message on a command's stream: which of its streams, and the offset there.
+# The header of each binary message on a command's socket: the stream number and the offset.
 STREAM_HEADER = struct.Struct(">BQ")
 MAX_MOUNTS = 4
-# On loopback in every guest. It lies above the ports that Linux hands out by itself.
+# The git proxy's port on loopback in every guest. It is above Linux's range of ephemeral ports.
 GIT_PORT = 61418
 
-# A connection to a host that has been cut off ends within about ten seconds, however long the call may take.
+# With these options, a connection to an unreachable host fails in about ten seconds, whatever the call's timeout.
 KEEP_ALIVE = [
     (socket.SOL_SOCKET, socket.SO_KEEPALIVE, 1),
     (socket.IPPROTO_TCP, socket.TCP_KEEPIDLE, 5),
@@ -52,7 +52,7 @@ class Message(BaseModel):
 
 
 class NetworkPolicy(Message):
-    """`allow` has IPv4 ranges in CIDR form, and lower-case host names that may begin with `*.`."""
+    """What a sandbox may reach. `allow` has IPv4 ranges in CIDR form, and lower-case names that may begin with `*.`."""
 
     mode: Literal["open", "none", "allow"] = "open"
     allow: list[str] = []
@@ -77,18 +77,18 @@ class MountSpec(Message):
     drive_id: UUID
     path: str
     size_gib: int = Field(ge=1)
-    # A copy as of this start, in place of the drive itself.
+    # A read-only mount gets a copy of the drive, taken at this start.
     read_only: bool = False
-    # Once a drive has been written to, a missing one is an error and never an empty new one.
+    # False once a drive has been written to, so that a missing drive is an error and not replaced by an empty one.
     may_create: bool = False
 
 
 class MountReport(Message):
-    """Traffic is counted from the moment that the run is `running`."""
+    """One drive's use by a run. Traffic is counted from the moment that the run is `running`."""
 
     read_bytes: int = 0
     written_bytes: int = 0
-    # What the drive takes on its host. Only its writer's run says.
+    # The space that the drive takes on its host. Only the run that writes to the drive reports this.
     used_bytes: int | None = None
 
 
@@ -99,22 +99,23 @@ class RunSpec(Message):
     vcpus: int = Field(ge=1)
     memory_mib: int = Field(ge=256)
     disk_gib: int = Field(ge=1)
-    # Once a sandbox has run, a missing disk is an error and never an empty new one.
+    # False once a sandbox has run, so that a missing disk is an error and not replaced by an empty one.
     may_create_disk: bool
-    # What the disk is copied from, if it has to be created.
+    # The snapshot to copy the disk from, if the disk has to be created.
     snapshot_id: UUID | None = None
     mounts: list[MountSpec] = Field([], max_length=MAX_MOUNTS)
-    # Counted from the moment the run is `running`.
+    # The lease is counted from the moment that the run is `running`.
     lease_seconds: float = Field(ge=0)
     network: NetworkPolicy = NetworkPolicy()
-    # The host's own boot of a stopped sandbox, to read its files. It is not reported, and so is free.
+    # Marks a file-access boot, which the host starts to read a stopped sandbox's files. The host does not
+    # report such a run, so it is free.
     for_file_access: bool = Field(default=False, validation_alias="visit", serialization_alias="visit")
 
 
 class RunReport(Message):
     id: UUID
     state: RunState
-    # How long it has been `running`, or was. None if it never got there.
+    # How long the run has been `running`, or was. None if it never reached that state.
     seconds: float | None = None
     lease_seconds: float = 0
     cause: EndCause | None = None
@@ -123,28 +124,28 @@ class RunReport(Message):
         default=False, validation_alias="from_template", serialization_alias="from_template"
     )
     from_warm_pool: bool = False
-    # Queued ones too.
+    # This includes queued commands.
     running_commands: list[UUID] = []
     network_digest: str = ""
-    # Since the last command, terminal or connection ended. Zero while there is one.
+    # The time since the last command, terminal or connection ended. Zero while any is open.
     idle_seconds: float = 0
     disk_bytes: int | None = None
-    # In the order of the spec's.
+    # These are in the same order as `RunSpec.mounts`.
     mounts: list[MountReport] = []
 
 
 class WarmPoolCounts(Message):
-    """What is made ahead of time. All of its disks are of one size."""
+    """What a host's warm pool holds, or should hold. All of its disks have the same size."""
 
     disk_gib: int = 0
-    # How many blank disks, and as many network ports.
+    # The number of blank disks, which is also the number of spare network interfaces.
     blank_disks: int = Field(default=0, validation_alias="parts", serialization_alias="parts")
-    # The warm pools: vCPUs, MiB of memory, and how many.
+    # For each size of warm machine: its vCPUs, its MiB of memory, and the number of machines.
     machines: list[tuple[int, int, int]] = []
 
 
 class HostReport(Message):
-    # Made up once, so that two machines are never taken for one.
+    # A random id that a host generates once, so that the portal never confuses two machines.
     identity: str = ""
     isolation: Isolation
     region: str = "local"
@@ -169,25 +170,26 @@ class CommandSpec(Message):
     env: dict[str, str] = {}
     timeout_seconds: float | None = None
     stdin: bool = False
-    # A foreground command waits for its client instead of letting old output go.
+    # A foreground command waits for its client to read, instead of dropping old output.
     foreground: bool = False
-    # It only takes its place, where clients can wait for it, until it is sent again without this.
+    # A queued command is only registered, so that clients can wait for it. It begins when the spec is sent
+    # again with `queued` off.
     queued: bool = False
-    # Rows and columns, to run it on a terminal.
+    # The rows and columns of a terminal to run the command on.
     terminal: tuple[int, int] | None = None
-    # A host and a port to connect to, in place of running anything.
+    # A host and port to connect to, instead of running a program.
     connect: tuple[str, int] | None = None
-    # It is the connection that has waited longest for the git proxy.
+    # Instead of running a program, attach to the connection that has waited longest for the git proxy.
     accepts_git_connection: bool = Field(
         default=False, validation_alias="answers_knock", serialization_alias="answers_knock"
     )
-    # Its output is not kept, and it is hung up on if its client does not return.
+    # A private command's output is not kept, and the command is hung up if its client does not reconnect.
     private: bool = False
-    # If not, its client never returns: output goes once it is acknowledged, and leaving hangs up at once.
+    # If false, the client never reconnects: output is deleted once acknowledged, and a disconnect hangs up at once.
     resumable: bool = True
-    # It gets the variables that the user's shell profile exports.
+    # The command gets the variables that the user's shell profile exports.
     uses_profile: bool = False
-    # The values of its variables, and tokens, are masked in its output.
+    # Tokens, and the values of the command's variables, are masked in its output.
     masks_output: bool = False
 
     def for_agent(self) -> dict[str, Any]:
@@ -196,7 +198,7 @@ class CommandSpec(Message):
 
 
 class GitConnectionRequest(Message, frozen=True):
-    """In this run, a connection waits for the git proxy."""
+    """Tells the portal that a connection in this run is waiting for the git proxy."""
 
     sandbox_id: UUID
     run_id: UUID
@@ -208,7 +210,7 @@ class CommandReport(Message):
     exit_code: int | None = None
     seconds: float
     output_bytes: int
-    # Output before this offset has left the log.
+    # Output before this offset has been deleted from the log.
     first_offset: int
 
 

@@ -1,1 +1,1 @@
-"""Runs, which are one start of a sandbox each, and the warm pool that they start from."""
+"""Runs and the warm pool. A run is one start of a sandbox, and lasts until the sandbox stops."""

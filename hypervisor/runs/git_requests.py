@@ -1,4 +1,4 @@
-"""The runs in which git is waiting for the git proxy. Each knock goes to one of the portals that ask."""
+"""The queue of runs in which git is waiting for the git proxy. Each request goes to one listening portal."""
 
 import asyncio
 
@@ -11,7 +11,7 @@ class GitRequestQueue:
         self._any = asyncio.Event()
 
     def add(self, request: GitConnectionRequest) -> None:
-        """A run counts once, however often it knocks."""
+        """Queues a request. A run is queued only once, however often its agent repeats the request."""
         self._waiting[request] = None
         self._any.set()
 

@@ -1,4 +1,4 @@
-"""One machine and all that it has on its host: a folder, a watchdog, a port and the link to its agent."""
+"""One machine and its resources on the host: a folder, a watchdog, a network interface and the link to its agent."""
 
 import asyncio
 import contextlib
@@ -19,7 +19,7 @@ from hypervisor.network.host_network import HostNetwork
 from hypervisor.protocol.messages import GIT_PORT, CommandSpec, EndCause, NetworkPolicy, RunSpec
 from hypervisor.runs.network_attachment import NetworkAttachment
 
-# A boot that is stuck, or is building a template, keeps the next one waiting for no longer than this.
+# A boot that is stuck, or is building a boot snapshot, delays the next boot by no more than this.
 BOOT_SLOT_SECONDS = 2
 
 _boot_slots = asyncio.Semaphore(len(os.sched_getaffinity(0)))
@@ -38,20 +38,20 @@ class Guest:
         return self.watchdog.directory
 
     def move_to(self, directory: Path) -> None:
-        """Its processes know the folder as their working directory, and so follow."""
+        """Renames the machine's folder. Its processes have the folder as their working directory, so they follow."""
         self.directory.rename(directory)
         self.watchdog.directory = self.network.directory = directory
 
     async def boot(
         self, machine: Machine, policy: NetworkPolicy, deadline: float, spec: RunSpec | None
     ) -> None:
-        """Without a spec it is nobody's, until `assign`."""
+        """Boots the machine. With no spec, this boots an unassigned machine for the warm pool."""
         machine = replace(machine, interface=await self.network.attach(policy))
         async with contextlib.nullcontext() if machine.in_background else _boot_slot():
             booted = await self._backend.boot(machine, self.watchdog, deadline)
         self.link, self.from_boot_snapshot = booted.link, booted.from_boot_snapshot
 
-        # A clone has the template's clock, random state and names until this replaces them.
+        # A clone has the boot snapshot's clock, random state and names until this call replaces them.
         await self.link.call(
             "wake",
             time=time.time(),
@@ -68,7 +68,7 @@ class Guest:
         )
 
     async def warm_up(self, argv: Sequence[str]) -> None:
-        """Runs a command and forgets it. Whatever the first one has to load or translate is then at hand."""
+        """Runs a throwaway command, so that the code which a first command needs is already loaded or translated."""
         link = self.link
         assert link
         spec, ended = CommandSpec(id=uuid4(), argv=list(argv)), asyncio.Event()
@@ -79,12 +79,12 @@ class Guest:
         link.send(Frame(Kind.RELEASE, spec.id.bytes))
 
     def suspend(self) -> None:
-        """Until `assign`. Even an idle machine keeps waking its host's processor."""
+        """Stops the machine's process until `assign`, as even an idle machine keeps waking the host's processor."""
         if cgroup := self.watchdog.cgroup:
             cgroup.send_signal(signal.SIGSTOP, named=self._backend.engine)
 
     async def assign(self, spec: RunSpec, deadline: float) -> None:
-        """Makes one that was booted ahead of time this run's."""
+        """Resumes a machine from the warm pool, and gives it this run's lease, network policy and identity."""
         assert self.link
         self.watchdog.extend(deadline)
         if cgroup := self.watchdog.cgroup:
@@ -98,7 +98,7 @@ class Guest:
         self.link = await self._backend.reconnect(self.directory)
 
     async def destroy(self, cause: EndCause) -> None:
-        """Ends the machine. Its port stays, for whoever wants to know what it refused."""
+        """Kills the machine. Its network interface stays, so that its blocked connections can still be read."""
         await self.watchdog.destroy(cause)
         if self.link:
             await self.link.finish()
@@ -107,7 +107,7 @@ class Guest:
 
 @contextlib.asynccontextmanager
 async def _boot_slot() -> AsyncIterator[None]:
-    """One for each core. With more at once, all of them finish later."""
+    """Allows one boot per core at a time. With more at once, every boot finishes later."""
     await _boot_slots.acquire()
     overdue = asyncio.create_task(asyncio.sleep(BOOT_SLOT_SECONDS))
     overdue.add_done_callback(lambda _: _boot_slots.release())

@@ -1,4 +1,4 @@
-"""A sandbox's use of its host over time, measured from outside and kept beside its disk."""
+"""A sandbox's resource use over time, measured from outside the guest and stored beside its disk."""
 
 import statistics
 import struct
@@ -9,7 +9,7 @@ from typing import NamedTuple
 from hypervisor.protocol.messages import Sample
 
 SAMPLE_SECONDS = 5
-# Two files take turns, so between one and two days of running are kept.
+# Two files are rotated, so between one and two days of running time are kept.
 SAMPLES_PER_FILE = 86400 // SAMPLE_SECONDS
 MAX_POINTS = 240
 
@@ -18,7 +18,7 @@ _RECORD = struct.Struct(">6d")
 
 
 class Reading(NamedTuple):
-    """Processor time and traffic are totals since the run began."""
+    """One measurement of a run. Processor time and traffic are totals since the run began."""
 
     monotonic: float
     cpu_seconds: float
@@ -47,7 +47,7 @@ def record(directory: Path, before: Reading, now: Reading) -> None:
 
 
 def read(directory: Path, *, seconds: float) -> list[Sample]:
-    """The last so many seconds, oldest first, averaged down to what a chart can show."""
+    """Returns the samples of the last `seconds`, oldest first, averaged down to what a chart can show."""
     now, step = time.time(), max(seconds / MAX_POINTS, SAMPLE_SECONDS / 2)
     buckets: dict[int, list[tuple[float, ...]]] = {}
     for path in filter(Path.exists, (directory / _OLDER, directory / _NEWER)):

@@ -1,4 +1,4 @@
-"""A run's disk and drives, as its host sees them: what they take, what they have moved, and copies of them."""
+"""A run's disk and drives as the host sees them: their size, their traffic, and copies made while they are in use."""
 
 import asyncio
 import contextlib
@@ -21,7 +21,7 @@ class Disks:
     def __init__(self, spec: RunSpec, pool: Pool, backend: Backend, watchdog: Watchdog) -> None:
         self._spec, self._pool, self._backend, self._watchdog = spec, pool, backend, watchdog
         self._copying = asyncio.Lock()
-        # The folder of each that the run writes to, and its slot. The sandbox's own disk has none.
+        # The drive slot of each folder that the run writes to. The slot of the sandbox's own disk is None.
         self._written: dict[Path, int | None] = {pool.sandboxes / str(spec.sandbox_id): None}
         self._written |= {self._folder_of(m): slot for slot, m in enumerate(spec.mounts) if not m.read_only}
 
@@ -31,7 +31,7 @@ class Disks:
     async def copy(self, source: Path, target: Path, link: Link, is_running: Callable[[], bool]) -> None:
         slot = self._written[source.parent]
         async with self._copying:
-            # A guest that will not pause gets a copy like its disk after a power cut, which ext4 recovers from.
+            # If the guest does not pause, the copy looks like a disk after a power cut, which ext4 recovers from.
             with contextlib.suppress(HostError):
                 await link.call("pause", slot=slot)
             try:
@@ -55,7 +55,7 @@ class Disks:
         ]
 
     def trim_drives(self) -> None:
-        """Those that the host has mounted. A guest with its own kernel does this as it halts."""
+        """Trims the drives that the host has mounted. A microVM trims its own drives as it halts."""
         for slot, mount in enumerate(self._spec.mounts):
             with contextlib.suppress(OSError):
                 if not mount.read_only and (path := self._backend.mount_on_host(self._watchdog, slot)):

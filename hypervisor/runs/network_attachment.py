@@ -1,4 +1,4 @@
-"""A run's port on the hub, recorded so that a later daemon can take it back or clear it away."""
+"""A run's network interface, recorded on disk so that a later daemon can adopt or remove it."""
 
 import contextlib
 import logging
@@ -23,6 +23,7 @@ class NetworkAttachment:
 
     @property
     def _path(self) -> Path:
+        """A new daemon finds the interfaces of running sandboxes by this name."""
         return self.directory / "port.json"
 
     async def attach(self, policy: NetworkPolicy) -> NetworkInterface:
@@ -51,13 +52,13 @@ class NetworkAttachment:
         return {"interface": self.interface.guest_settings, "files": self._host_network.guest_files}
 
     async def blocked_connections(self) -> BlockedConnections:
-        # Its rules may not be there yet, or any more.
+        # The interface's rules may not exist yet, or may have been removed already.
         with contextlib.suppress(HostError):
             return await self.interface.blocked_connections() if self.interface else BlockedConnections()
         return BlockedConnections()
 
     async def detach(self, sandbox_directory: Path | None = None) -> None:
-        """What the port refused is kept in the sandbox's directory."""
+        """Releases the interface, and saves its blocked connections in the sandbox's directory if one is given."""
         recent = (await self.blocked_connections()).entries() if sandbox_directory else []
         interface, self.interface = self.interface, None
         if interface is None:

@@ -1,4 +1,4 @@
-"""What a host keeps of a run on its disk, for a later daemon to adopt it by."""
+"""The record of a run on the host's disk, from which a later daemon adopts the run."""
 
 from pathlib import Path
 
@@ -11,7 +11,7 @@ FORMAT = 1
 
 
 class Record(Message):
-    """Times are on the monotonic clock, and only their differences outlive a reboot."""
+    """Times are on the monotonic clock, so after a reboot only the differences between them are meaningful."""
 
     format: int = FORMAT
     spec: RunSpec
@@ -22,9 +22,9 @@ class Record(Message):
     )
     from_warm_pool: bool = False
     detail: str = ""
-    # If the machine crashed, the limit that it had met.
+    # The cause to report if the machine crashed: the resource limit that it hit, if any.
     crash_cause: EndCause = "crashed"
-    # What each drive's device had counted when the run began.
+    # The counters of each drive's loop device when the run began.
     traffic_before: list[tuple[int, int]] = []
 
     @classmethod

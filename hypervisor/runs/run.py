@@ -38,16 +38,16 @@ from hypervisor.system.records import flush
 logger = logging.getLogger(__name__)
 
 PING_SECONDS = 15
-# A guest under heavy load can be slow, so it is given up only after this many unanswered calls.
+# A guest under heavy load can be slow, so it counts as unresponsive only after this many missed pings.
 MISSED_PINGS = 3
 
-# Returns once nothing stands in the way of the boot.
+# Called before the boot. It returns once the boot may go ahead, or raises HostError.
 Prepare = Callable[[], Awaitable[None]]
 
 
 @dataclass(frozen=True)
 class RunContext:
-    """What a run needs of its host and its sandbox."""
+    """What a run needs from its host and its sandbox."""
 
     backend: Backend
     store: Store
@@ -72,7 +72,7 @@ class Run:
         self._stop_cause: EndCause | None = None
         self._booting: asyncio.Timeout | None = None
         self._task: asyncio.Task[None] | None = None
-        # Set once the agent is linked, or never will be.
+        # Set once the agent is connected, or once it is certain that it never will be.
         self._settled = asyncio.Event()
 
     @property
@@ -91,7 +91,7 @@ class Run:
         self._task = asyncio.create_task(self._run_to_end(self._boot(prepare, boot_seconds)))
 
     def adopt(self) -> None:
-        """A run that ended while no daemon was there still has to be cleaned up after."""
+        """Takes over a run from an earlier daemon, or cleans up after one that ended while no daemon was running."""
         is_attached = self.network.resume()
         if self._watchdog.find():
             self._task = asyncio.create_task(self._run_to_end(self._reconnect()))
@@ -119,16 +119,17 @@ class Run:
             self._watchdog.kill(cause)
 
     def renew(self, lease_seconds: float) -> None:
-        """Sets the lease. One that is already past ends the run now, so the time that it ran still counts."""
+        """Sets the lease. A lease that is already over ends the run now, so that the time it has run still counts."""
         report = self.report()
         if report.state != "running" or lease_seconds == report.lease_seconds:
             return
 
         self._record.lease_seconds = max(lease_seconds, report.seconds or 0)
-        # If this daemon dies halfway, the record has the longer lease, and so the portal sees what to correct.
+        # The order ensures that if the daemon dies halfway, the record has the longer of the two leases. The
+        # portal then sees what it has to correct.
         if lease_seconds < report.lease_seconds:
             self._apply_lease()
-        # A full disk must not end what is paid for. A later daemon would be sent the lease again.
+        # A full disk must not end a run that is paid for. The portal would send a later daemon the lease again.
         self._save_if_possible(durable=True)
         self._apply_lease()
 
@@ -154,7 +155,7 @@ class Run:
         try:
             await self._link.call("exec", **spec.for_agent())
         except HostError as error:
-            # Only a refusal proves that it did not begin. A guest that is merely slow may yet run it.
+            # Only a rejection proves that the command did not begin. A guest that is merely slow may still run it.
             if error.code not in ("invalid", "too_large"):
                 command.request_resend()
             elif was_queued:
@@ -166,7 +167,7 @@ class Run:
         return command
 
     async def ask(self, operation: str, **arguments: Any) -> dict[str, Any]:
-        """Calls the agent on a user's behalf, which counts as use."""
+        """Calls the agent on a user's behalf, which resets the sandbox's idle time."""
         if not self.ended:
             await self._settled.wait()
         if not self._link:
@@ -175,7 +176,7 @@ class Run:
         return await self._link.call(operation, **arguments)
 
     async def copy_if_writing(self, source: Path, target: Path) -> bool:
-        """Copies one of its disks while its writers wait. False if it is not writing to that disk."""
+        """Copies a disk while the run's writes are paused. Returns False if the run is not writing to that disk."""
         if self.ended or not self._disks.writes_to(source):
             return False
         if self._task and self.report().state == "stopping":
@@ -190,7 +191,7 @@ class Run:
         return used_bytes(self.sandbox_directory) or 0
 
     def filled_bytes(self) -> int:
-        """It grows whenever the run takes more of its host's disk."""
+        """Returns a figure that grows whenever the run uses more of its host's disk."""
         drives = sum(mount.written_bytes for mount in self._disks.reports(self._record.traffic_before))
         return self.disk_bytes() + drives + self._history.kept_bytes
 
@@ -239,7 +240,7 @@ class Run:
             return End(self._stop_cause or "failed", 0) if self.ended else None
         if end := self._watchdog.end():
             return end
-        # The watchdog was killed or the machine lost power. Doubt goes in the user's favour.
+        # The watchdog was killed or the host lost power. Using the last heartbeat errs in the user's favour.
         return None if self._watchdog.alive else End("crashed", self._watchdog.last_heartbeat())
 
     async def _run_to_end(self, beginning: Coroutine[Any, Any, None]) -> None:
@@ -256,7 +257,7 @@ class Run:
             logger.exception("Run %s failed", self.spec.id)
             self._note(f"The host failed: {error}")
 
-        # A daemon that is exiting cancels this task, which skips this step and leaves the VM running.
+        # A daemon that is exiting cancels this task, which skips the cleanup and leaves the VM running.
         await self._clean_up()
 
     async def _clean_up(self) -> None:
@@ -275,7 +276,7 @@ class Run:
         try:
             async with asyncio.timeout(0 if self._stop_cause else boot_seconds) as self._booting:
                 await prepare()
-                # The watchdog's deadline is the later one, for when this daemon is not there to keep its own.
+                # The watchdog's deadline is a little later. It matters only if this daemon dies during the boot.
                 await self._launch(deadline + 1)
         except TimeoutError:
             raise HostError(f"The guest did not answer within {boot_seconds:.0f} seconds.") from None
@@ -294,7 +295,7 @@ class Run:
             self._watchdog.halt(self._stop_cause)
 
     async def _launch(self, deadline: float) -> None:
-        # A disk from the warm pool has only been renamed, and that must be on record before it is written to.
+        # A disk from the warm pool was claimed by a rename, which must be durable before the user writes to it.
         flushed = asyncio.ensure_future(asyncio.to_thread(flush, self.sandbox_directory.parent))
         try:
             self._record.from_warm_pool = await self._use_warm_machine(deadline)
@@ -305,7 +306,10 @@ class Run:
         self._record.from_boot_snapshot = self._guest.from_boot_snapshot
 
     async def _use_warm_machine(self, deadline: float) -> bool:
-        """A warm machine that turns out to be dead is replaced, on the same disk."""
+        """Returns whether the run got a working warm machine.
+
+        A dead one is removed, so another can boot on its disk.
+        """
         if self._link:
             try:
                 async with asyncio.timeout(PING_SECONDS):
@@ -334,7 +338,7 @@ class Run:
         if self._record.ready_at is None:
             raise HostError("The host daemon restarted during the boot.")
 
-        # The last daemon may have died after recording a renewal, or failed to record one.
+        # The previous daemon may have died after recording a renewal, or may have failed to record one.
         self._watchdog.extend_at_least(self._record.ready_at + self._record.lease_seconds)
         try:
             async with self._watchdog.abandoned_if_gone(), asyncio.timeout(PING_SECONDS * MISSED_PINGS):
@@ -350,7 +354,7 @@ class Run:
                 command.request_resend()
 
     async def _watch_agent(self) -> None:
-        """Returns once the agent is lost, having asked for a halt."""
+        """Pings the agent. When the agent stops answering, this asks the watchdog to halt the machine and returns."""
         if self._link:
             request = GitConnectionRequest(sandbox_id=self.spec.sandbox_id, run_id=self.spec.id)
             self._link.listeners[GIT_CHANNEL] = lambda _: self._git_requests.add(request)
@@ -366,7 +370,7 @@ class Run:
         if self._link and self._link.violation:
             self._note(f"Its agent sent {self._link.violation}.")
         elif missed < MISSED_PINGS:
-            # A machine that exits closes its link a moment before its watchdog can tell why.
+            # A machine that exits closes its link a moment before its watchdog records the real cause.
             await asyncio.sleep(1)
         self._watchdog.halt("unresponsive")
 

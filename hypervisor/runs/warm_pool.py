@@ -1,6 +1,7 @@
-"""What a host makes ahead of time, so that a start need not wait for it: warm machines, blank disks and ports.
+"""The warm pool: booted machines, blank disks and network interfaces that a host prepares so that starts are quick.
 
-Each is handed out once, and nothing that a sandbox has had ever comes back. None of it outlives the daemon.
+Each item is handed out once, and nothing that a sandbox has used returns to the pool. The pool does not
+outlive the daemon.
 """
 
 import asyncio
@@ -29,11 +30,11 @@ from hypervisor.storage.store import Store
 logger = logging.getLogger(__name__)
 
 ROUND_SECONDS = 2
-# Refilling waits until no sandbox has been starting for this long, but for no more than a round.
+# Refilling waits until no sandbox has been starting for this long, but never longer than ROUND_SECONDS.
 QUIET_SECONDS = 0.3
 REST_AFTER_FAILURE_SECONDS = 30
 BOOT_SECONDS = 300
-# If the daemon dies and no other comes, this is when the watchdogs end its warm machines.
+# If the daemon dies and is not restarted, the watchdogs stop its warm machines after this long.
 LEASE_SECONDS = 900
 MIN_FREE_MEMORY_MIB = 1024
 
@@ -42,7 +43,7 @@ _WARM_UP_COMMAND = ["/bin/bash", "-c", "/bin/echo"]
 
 @dataclass
 class Spare:
-    """A blank disk, and perhaps a machine that has booted on it."""
+    """A blank disk, and the warm machine that has booted on it, if any."""
 
     disk: Disk
     disk_gib: int
@@ -83,7 +84,10 @@ class WarmPool:
         )
 
     def claim(self, spec: RunSpec, sandbox_directory: Path) -> Guest | None:
-        """Gives a new sandbox a disk if there is one, and returns the machine that runs on it if there is one."""
+        """Gives a new sandbox a spare disk if one fits, by renaming its folder.
+
+        Returns the disk's warm machine, if any.
+        """
         if not spec.may_create_disk or spec.snapshot_id or sandbox_directory.exists() or self._store.is_low():
             return None
 
@@ -102,7 +106,7 @@ class WarmPool:
 
     @contextlib.contextmanager
     def refill_paused(self) -> Iterator[None]:
-        """Spans a real start."""
+        """Wraps the start of a sandbox, so that refilling the pool does not compete with it."""
         self._starts += 1
         try:
             yield
@@ -137,18 +141,18 @@ class WarmPool:
                     await self._changed.wait()
 
     async def _refill(self) -> bool:
-        """One step. True if more may be missing."""
+        """Takes one step towards the target, and returns whether more may be missing."""
         await self._wait_for_quiet()
         wanted = Counter[MachineSize | None]()
         if self._has_room():
             wanted.update([*self._wanted_sizes().elements(), *[None] * self.wanted.blank_disks])
         await self._trim(wanted)
-        # Or what it makes would itself use the room up, and be discarded, over and over.
+        # Refilling needs a wider margin. Otherwise new items would use up the room and be discarded, in a loop.
         if not self._has_room(margin=2):
             wanted.clear()
 
         held = Counter(spare.size for spare in self._spares)
-        # The kind of which there are fewest is made first.
+        # The kind of item that the pool has fewest of is made first.
         missing = sorted((wanted - held).elements(), key=held.__getitem__)
         at_once = max(len(os.sched_getaffinity(0)) // 4, 1)
         await _finish_all([self._make(size) for size in missing[:at_once]])
@@ -233,7 +237,7 @@ async def _discard(spare: Spare) -> None:
 
 
 async def _finish_all(steps: list[Coroutine[Any, Any, None]], *, shielded: bool = False) -> None:
-    """Whether one fails or the caller is cancelled, none is left half way."""
+    """Runs the steps, and waits for all of them even if one fails or the caller is cancelled."""
     work = asyncio.gather(*steps, return_exceptions=True)
     try:
         outcomes = await (asyncio.shield(work) if shielded else work)

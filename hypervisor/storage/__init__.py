@@ -1,1 +1,1 @@
-"""Disks, drives and snapshots: sparse files in a pool where copies share their blocks."""
+"""What a host stores: its directory, its backups, and the pool that holds disks, drives and snapshots."""

@@ -1,4 +1,4 @@
-"""A host's part of a backup: its disks, drives and snapshots, and the images that they lie over."""
+"""A host's part of a backup: its disks, drives and snapshots, and the images that they are based on."""
 
 import contextlib
 import os
@@ -20,7 +20,7 @@ _TAR = ["tar", "--sparse", "--numeric-owner", "--xattrs", "--xattrs-include=*"]
 
 
 def save(directory: HostDirectory, target: Path, *, with_images: bool) -> None:
-    """Packs what the daemon has set aside, together with whatever has been made since it did."""
+    """Archives the copies that the daemon has staged, after staging any disk that was created since."""
     os.umask(0o077)
     HostClient(str(directory.socket)).stage_backup(afresh=False)
     staged = directory.pool.backup_staging
@@ -34,17 +34,18 @@ def save(directory: HostDirectory, target: Path, *, with_images: bool) -> None:
             _pack(staged, target / "pool.tar")
         if with_images:
             for image_id in images_under(staged) | {directory.current_image().id}:
+                image = ImageStore().get(image_id)
                 _pack(
-                    ImageStore().get(image_id).directory,
+                    image.directory,
                     target / f"image-{image_id}.tar",
-                    "--exclude=./templates",
+                    f"--exclude=./{image.boot_snapshots.name}",
                 )
     finally:
         shutil.rmtree(staged)
 
 
 def restore(directory: HostDirectory, source: Path, identity: Path | None = None) -> None:
-    """`identity` is the private key that opens an encrypted backup."""
+    """Restores a backup. `identity` is the private key that decrypts an encrypted one."""
     images = ImageStore().directory
     images.mkdir(parents=True, exist_ok=True)
     for archive in source.glob("image-*.tar"):
@@ -81,7 +82,7 @@ def _unpack(archive: Path, folder: Path, *options: str) -> None:
 
 
 def _through_age(option: str) -> str:
-    """tar adds `-d` when it extracts, which is also how age is told to decrypt."""
+    """Returns the tar option that pipes through age. tar adds `-d` when it extracts, which tells age to decrypt."""
     return f"--use-compress-program=age {shlex.quote(option)}"
 
 

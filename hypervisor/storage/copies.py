@@ -1,4 +1,4 @@
-"""Copies a disk as it is at one moment. The copy shares its blocks, so its size hardly matters."""
+"""Copies a disk as it is at one moment. The copy is a reflink, so the disk's size hardly affects the time."""
 
 import fcntl
 from pathlib import Path
@@ -15,12 +15,12 @@ exit $status
 
 
 def copy_file(source: Path, target: Path, *, freezing: Path | None = None) -> None:
-    """`freezing` is where this host has the source mounted."""
+    """If the host has the source mounted, pass the mount point as `freezing`, to freeze it during the copy."""
     if freezing is None:
         with source.open("rb") as original, target.open("wb") as copy:
             fcntl.ioctl(copy, FICLONE, original.fileno())
         return
 
-    # A process of its own, so that a daemon which dies half way leaves nothing frozen.
+    # A separate process does the work, so that a daemon which dies halfway leaves nothing frozen.
     argv: list[str | Path] = ["sh", "-c", _WHILE_FROZEN, "copy", source, target, freezing]
     run_blocking(*argv, failure="The host could not copy the disk", start_new_session=True)

@@ -1,4 +1,4 @@
-"""Where a host keeps things in its directory, and which image it gives to new sandboxes."""
+"""The layout of a host's directory, and the choices stored there, such as the image for new sandboxes."""
 
 import contextlib
 import uuid
@@ -30,7 +30,7 @@ class HostDirectory:
 
     @property
     def warm(self) -> Path:
-        """Like `runs`, for the machines of the warm pools."""
+        """Has a folder for each warm machine, as `runs` has for each run."""
         return self.path / "warm"
 
     @property
@@ -42,7 +42,7 @@ class HostDirectory:
         return self.path / "host.json"
 
     def create(self) -> None:
-        """The portal's user may pass through to the socket, and see nothing else."""
+        """Creates the folders. The portal's user can reach the socket, and can see nothing else."""
         self.path.mkdir(parents=True, exist_ok=True)
         self.path.chmod(0o711)
         for folder in (self.runs, self.warm):
@@ -50,7 +50,7 @@ class HostDirectory:
 
     @contextlib.contextmanager
     def opened_pool(self) -> Iterator[None]:
-        """For work without the daemon, whose machines may have outlived it."""
+        """Mounts the pool for work outside the daemon. Machines of an earlier daemon may still be using it."""
         self.pool.open()
         try:
             yield
@@ -69,7 +69,7 @@ class HostDirectory:
         return str(self.choices()["identity"])
 
     def hold_images(self, image_ids: set[str], *, only: bool = False) -> None:
-        """And the current one. With `only`, it lets go of all others."""
+        """Protects these images and the current one from pruning. With `only`, all other images are released."""
         ImageStore().hold(self.path, image_ids | {str(self.choices()["image"])}, only=only)
 
     def current_image(self) -> Image:

@@ -1,7 +1,7 @@
 """A disk: one sparse ext4 file and its record, in a folder of their own.
 
-A sandbox's disk holds /workspace and the writable layer over the image, a snapshot is a copy of one, and a
-drive holds a single folder.
+A sandbox's disk holds /workspace and the writable layer over the image. A snapshot is a copy of such a disk.
+A drive holds a single folder.
 """
 
 import os
@@ -18,7 +18,7 @@ FORMAT = 1
 DISK_NAME = "disk.ext4"
 ORDINARY_USER = 1000
 
-# Each folder that a new disk has, and its owner.
+# The folders that a new disk has, with their owners.
 _SANDBOX_FOLDERS = {"upper": 0, "work": 0, "workspace": ORDINARY_USER}
 _DRIVE_FOLDERS = {"data": ORDINARY_USER}
 
@@ -26,7 +26,7 @@ _DRIVE_FOLDERS = {"data": ORDINARY_USER}
 @dataclass(frozen=True)
 class Disk:
     path: Path
-    # Empty for a drive.
+    # This is empty for a drive.
     image_id: str
 
 
@@ -44,14 +44,14 @@ def open_disk(directory: Path, *, backend: str) -> Disk | None:
     if record is None:
         return None
 
-    # A guest kernel can craft a file system, so one that had block access is never mounted elsewhere.
+    # A guest kernel can craft a malicious file system, so a disk that a microVM wrote is never mounted by a host.
     if record["backend"] != backend:
         raise HostError(f"The disk belongs to the {record['backend']} backend, and this host runs {backend}.")
     return Disk(directory / DISK_NAME, record["image"])
 
 
 def create_disk(directory: Path, *, size_gib: int, backend: str, image_id: str = "") -> Disk:
-    """Without an image, it is a drive."""
+    """Creates and formats a sandbox's disk, or a drive if there is no `image_id`."""
     directory.mkdir(exist_ok=True)
     path = directory / DISK_NAME
     with path.open("wb") as file:
@@ -63,7 +63,7 @@ def create_disk(directory: Path, *, size_gib: int, backend: str, image_id: str =
 
 
 def commit_disk(directory: Path, *, backend: str, image_id: str) -> Disk:
-    """The record comes last, so a disk that has one is whole."""
+    """Flushes the disk and then writes its record, so that a disk with a record is always complete."""
     flush(directory / DISK_NAME)
     write_record(directory / "disk.json", {"format": FORMAT, "backend": backend, "image": image_id})
     flush(directory.parent)
@@ -84,14 +84,14 @@ def _format(path: Path, folders: dict[str, int]) -> None:
             Path(skeleton, name).chmod(0o755)
             os.chown(Path(skeleton, name), owner, owner)
 
-        # Holes read as zeros, so neither mke2fs nor the guest need write any. Fewer backup superblocks, no room
-        # for resizing and a small journal make for fewer scattered writes, and less space that is paid for.
+        # Holes read as zeros, so neither mke2fs nor the guest needs to write zeros. Fewer backup superblocks,
+        # no room for resizing and a small journal mean fewer scattered writes, and less space to pay for.
         argv = ["mke2fs", "-q", "-t", "ext4", "-b", "4096", "-m", "0", "-O", "sparse_super2,^resize_inode"]
         argv += ["-E", "assume_storage_prezeroed=1,nodiscard,packed_meta_blocks=1", "-J", "size=32"]
         run_blocking(*argv, "-d", skeleton, path, failure="The host could not format the disk")
 
 
 def images_under(pool: Path) -> set[str]:
-    """The ids of those that its disks and snapshots lie over."""
+    """Returns the ids of the images that the pool's disks and snapshots are based on."""
     records = map(read_record, pool.glob("*/*/disk.json"))
     return {record["image"] for record in records if record and record["image"]}

@@ -1,4 +1,4 @@
-"""Loop devices, through which every drive is used: the kernel counts their traffic, outside the guest."""
+"""Loop devices. Every drive is used through one, so that the host's kernel counts its traffic outside the guest."""
 
 import errno
 import fcntl
@@ -9,16 +9,17 @@ from pathlib import Path
 
 from hypervisor.protocol.errors import HostError
 
-# A machine that has just ended lets go within moments.
+# How long to wait for a machine that has just ended to release the drive.
 RELEASE_SECONDS = 5
 
 _GET_FREE, _CONFIGURE, _AUTOCLEAR = 0x4C82, 0x4C0A, 4
 
 
 def attach(path: Path) -> int:
-    """Returns the open device. It locks the file until the last process or mount that has it has gone.
+    """Attaches the file to a loop device, and returns the open device.
 
-    So whatever the control plane believes, a file has one writer.
+    The device locks the file until the last process or mount that uses the device has gone. So a drive has
+    one writer, whatever the portal believes.
     """
     with path.open("r+b") as file, open("/dev/loop-control", "rb") as control:
         _lock(file.fileno())
@@ -29,7 +30,7 @@ def attach(path: Path) -> int:
                 return device
             except OSError as error:
                 os.close(device)
-                # Another start took it first.
+                # Another start took this device first.
                 if error.errno != errno.EBUSY:
                     raise
 

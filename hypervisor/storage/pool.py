@@ -1,6 +1,6 @@
-"""Gives the host a folder in which a file is copied by sharing its blocks.
+"""The storage pool: a folder in which files can be copied as reflinks, which share their blocks.
 
-Where the data directory's own file system cannot do that, the folder is an XFS file system in a sparse file.
+If the data directory's own file system has no reflinks, the pool is an XFS file system in a sparse file.
 """
 
 import fcntl
@@ -20,24 +20,25 @@ FICLONE = 0x40049409
 PRIVATE_COMMANDS = "private"
 RUNNING_COMMANDS = "running"
 
-# Just below the largest file that ext4 holds.
+# This is just below the largest file that ext4 can hold.
 _MAX_BYTES = 15 * 2**40
 _MIN_BYTES = 2**30
 
 
 class Pool:
     def __init__(self, path: Path) -> None:
+        # Existing pools have these folder names, so they must not change.
         self.path = path
         self.sandboxes, self.drives, self.snapshots = path / "sandboxes", path / "drives", path / "snapshots"
-        # What is being made, and so is rubbish after a crash.
+        # Work in progress, which is deleted after a crash.
         self.temporary = path / "drafts"
-        # Blank disks that no sandbox has yet, which go with the daemon that made them.
+        # The warm pool's disks, which no sandbox has yet. The next daemon deletes them.
         self.blank_disks = path / "stock"
         self.file = path.with_suffix(".xfs")
 
     @property
     def backup_staging(self) -> Path:
-        """Copies that a backup is packing."""
+        """The folder of the copies that a backup is archiving."""
         return self.temporary / "backup"
 
     def open(self) -> None:
@@ -54,18 +55,19 @@ class Pool:
             folder.mkdir(mode=0o700, exist_ok=True)
 
     def close(self, *, is_unused: bool = False) -> None:
-        """Machines that run on keep the file system alive, and the next daemon mounts that same one."""
+        """Unmounts the pool. Running machines keep the file system alive, and the next daemon mounts the same one."""
         if self.file.exists() and self.path.is_mount():
             _run("umount", "--lazy", self.path)
             if is_unused:
-                # Any mount namespace made meanwhile has a copy of the mount, which only this takes away.
+                # Mount namespaces created since have copies of the mount. Only removing the mount point drops
+                # those.
                 self.path.rmdir()
 
     def holds_disks(self) -> bool:
         return any(any(folder.iterdir()) for folder in (self.sandboxes, self.drives, self.snapshots))
 
     def free_bytes(self) -> int:
-        """The pool's file is sparse too, so the disk below it may be the first to fill."""
+        """Returns the free space. The pool's file is sparse too, so the underlying disk may fill up first."""
         return min(shutil.disk_usage(path).free for path in (self.path, self.path.parent))
 
     def _wanted_bytes(self) -> int:
@@ -86,17 +88,19 @@ class Pool:
         if has_grown:
             os.truncate(self.file, self._wanted_bytes())
 
-        # With --nooverlap, a device that still has this file is used again, so it is never mounted as two.
+        # --nooverlap reuses a device that still has this file, so that the pool is never mounted through two
+        # devices.
         device = _run("losetup", "--find", "--show", "--nooverlap", "--sector-size=4096", self.file)
         try:
-            # It spares the host a second copy of everything in memory, where the disk below allows it.
+            # Direct I/O avoids caching everything twice. It is optional, since the underlying disk may not
+            # support it.
             subprocess.run(["losetup", "--direct-io=on", device], capture_output=True, check=False)
             _run("mount", "-t", "xfs", "-o", "discard,noatime,nosuid,nodev,noexec", device, self.path)
             if has_grown:
                 _run("losetup", "--set-capacity", device)
                 _run("xfs_growfs", self.path)
         finally:
-            # While it is mounted, this only marks it to go with its last user.
+            # While the device is mounted, this only marks it to be detached when its last user has gone.
             _run("losetup", "--detach", device)
 
 

@@ -1,4 +1,4 @@
-"""Makes, copies and deletes what is in the pool. Every operation can be repeated safely."""
+"""Creates, copies and deletes disks, drives and snapshots in the pool. Every operation can be repeated safely."""
 
 import asyncio
 import contextlib
@@ -20,7 +20,7 @@ from hypervisor.storage.pool import PRIVATE_COMMANDS, RUNNING_COMMANDS
 
 T = TypeVar("T")
 
-# Copies a disk file, at a moment when whichever machine is writing to it has paused.
+# Copies a disk file, pausing the machine that is writing to it, if any.
 Copy = Callable[[Path, Path], Awaitable[None]]
 
 
@@ -32,11 +32,11 @@ class Store:
         self._reserve_bytes = reserve_gib * 2**30
         self._copy = copy
         self._locks: weakref.WeakValueDictionary[Path, asyncio.Lock] = weakref.WeakValueDictionary()
-        # A request to save a snapshot can be delayed until after the one that gives it up.
+        # A delayed request to save a snapshot can arrive after the request that deletes the snapshot.
         self._lately_deleted: deque[Path] = deque(maxlen=10_000)
 
     def is_low(self, share_of_reserve: float = 1) -> bool:
-        """Disks are sparse, so together they may promise more than the host has."""
+        """Whether free space is below this share of the reserve. Disks are sparse, so they can overcommit the host."""
         return self.pool.free_bytes() < self._reserve_bytes * share_of_reserve
 
     async def disk_for(self, spec: RunSpec) -> Disk:
@@ -62,7 +62,7 @@ class Store:
         return await self._with_lock(directory, asyncio.to_thread(find_or_create))
 
     async def attach_drive(self, mount: MountSpec) -> Drive:
-        """A reader gets a copy that has no name, and so goes with its machine."""
+        """Opens a drive for a run. A read-only mount gets an unlinked copy, which disappears with its machine."""
         directory = self.pool.drives / str(mount.drive_id)
 
         def find_or_create() -> Disk:
@@ -84,7 +84,7 @@ class Store:
         return await self._with_lock(directory, attach())
 
     async def save_snapshot(self, snapshot_id: UUID, sandbox_id: UUID) -> int:
-        """Returns the space that it takes."""
+        """Copies the sandbox's disk to a snapshot, and returns the bytes that the snapshot takes."""
         directory = self.pool.snapshots / str(snapshot_id)
 
         async def save() -> None:
@@ -102,7 +102,7 @@ class Store:
         return used_bytes(directory) or 0
 
     async def stage_backup(self, *, afresh: bool) -> None:
-        """Each copy is whole as of one moment, and shares its blocks, so sandboxes run on."""
+        """Copies every disk for a backup. Each copy is a consistent reflink, so sandboxes keep running."""
         if afresh:
             await self.delete(self.pool.backup_staging)
             self.pool.backup_staging.mkdir()
@@ -120,7 +120,8 @@ class Store:
 
         target.mkdir(parents=True)
         await self._copy(directory / DISK_NAME, target / DISK_NAME)
-        # Output is kept too, though a log may roll over meanwhile. No command is running in the copy.
+        # Command output is copied too, and a log segment may vanish meanwhile. The markers of running
+        # commands are left out, because nothing runs in the copy.
         with contextlib.suppress(shutil.Error):
             others = shutil.ignore_patterns(DISK_NAME, RUNNING_COMMANDS, PRIVATE_COMMANDS, "disk.json")
             await asyncio.to_thread(shutil.copytree, directory, target, ignore=others, dirs_exist_ok=True)
@@ -141,7 +142,7 @@ class Store:
         await self._with_lock(directory, asyncio.to_thread(remove))
 
     def _existing(self, directory: Path, what: str, *, may_create: bool) -> Disk | None:
-        """None if it is to be made now."""
+        """Returns the disk, or None if it is missing and may be created now."""
         if disk := open_disk(directory, backend=self._backend):
             return disk
         if not may_create:
@@ -151,7 +152,10 @@ class Store:
         return None
 
     async def _with_lock(self, directory: Path, work: Coroutine[Any, Any, T]) -> T:
-        """A thread cannot be cancelled, so the lock has to outlast a caller that is."""
+        """Runs `work` under the directory's lock.
+
+        A thread cannot be cancelled, so the lock outlasts a cancelled caller.
+        """
         lock = self._locks.setdefault(directory, asyncio.Lock())
 
         async def locked() -> T:
@@ -162,6 +166,6 @@ class Store:
 
 
 def _as_drive(mount: MountSpec, path: Path) -> Drive:
-    # As a file object, it is closed even if the start that wanted it has been given up.
+    # A file object closes the device when it is garbage-collected, even if the start has been cancelled.
     device = open(loops.attach(path), "r+b", buffering=0)  # noqa: SIM115
     return Drive(device, path.stat().st_size, mount.path, mount.read_only)

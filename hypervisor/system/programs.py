@@ -10,15 +10,15 @@ from typing import Any
 
 from hypervisor.protocol.errors import HostError
 
-# What follows it dies with its caller, and takes its mounts and its children along.
+# A program run with this prefix dies with its caller, and its mounts and children go with it.
 CONTAINED = ["setpriv", "--pdeathsig=KILL", "unshare", "--mount", "--pid", "--mount-proc", "--kill-child"]
 
-# Their own threads, so that they never wait behind the deletion of a large disk.
+# Programs have their own threads, so that they never wait behind the deletion of a large disk.
 _threads = ThreadPoolExecutor(max_workers=8, thread_name_prefix="program")
 
 
 def run_blocking(*argv: str | Path, failure: str, **options: Any) -> str:
-    """Returns its output. Its error begins with `failure`, and ends with what the program said."""
+    """Returns the program's output. If the program fails, raises HostError with `failure` and its stderr."""
     result = subprocess.run(argv, capture_output=True, text=True, check=False, **options)
     if result.returncode:
         raise HostError(f"{failure}: {result.stderr.strip()[-1000:]}")
@@ -26,19 +26,19 @@ def run_blocking(*argv: str | Path, failure: str, **options: Any) -> str:
 
 
 def output_of(*argv: str) -> str:
-    """Empty if the machine lacks the program."""
+    """Returns the program's output, or an empty string if the program is not installed."""
     if not shutil.which(argv[0]):
         return ""
     return subprocess.run(argv, capture_output=True, text=True, cwd="/", check=False).stdout
 
 
 async def run_program(*argv: str, script: str = "") -> str:
-    """Without holding up the daemon."""
+    """Runs a program on a thread, so that the daemon's event loop is not blocked."""
     run = partial(run_blocking, *argv, failure=f"`{' '.join(argv)}` failed", input=script, timeout=60)
     work = asyncio.get_running_loop().run_in_executor(_threads, run)
     try:
         return await asyncio.shield(work)
     except asyncio.CancelledError:
-        # Whoever undoes this step must come after it.
+        # Wait for the program, so that the caller's cleanup cannot run before the step that it undoes.
         await asyncio.wait([work])
         raise

@@ -1,4 +1,4 @@
-"""Small files that are replaced whole, so a crash leaves the old one or the new one."""
+"""Small files that are replaced atomically, so that a crash leaves either the old content or the new."""
 
 import json
 import os
@@ -9,7 +9,7 @@ from hypervisor.protocol.errors import HostError
 
 
 def replace_file(path: Path, content: bytes, *, durable: bool = True, mode: int = 0o600) -> None:
-    """Without `durable`, the content survives the death of a process but not of the machine."""
+    """Without `durable`, the new content survives a crash of the process, but perhaps not a power cut."""
     temporary = path.with_name(f".{path.name}.{os.getpid()}")
     with temporary.open("wb") as file:
         os.fchmod(file.fileno(), mode)
@@ -28,7 +28,7 @@ def write_record(path: Path, record: dict[str, Any], *, durable: bool = True) ->
 
 
 def read_record(path: Path, *, newest_format: int | None = None) -> dict[str, Any] | None:
-    """None if the record is missing, or was lost to a power cut before it was flushed."""
+    """Returns None if the record is missing, or was lost to a power cut before it was flushed."""
     try:
         record: dict[str, Any] = json.loads(path.read_bytes())
     except (FileNotFoundError, ValueError):

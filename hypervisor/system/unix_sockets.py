@@ -9,7 +9,7 @@ from pathlib import Path
 
 @contextmanager
 def short_address(path: Path) -> Iterator[str]:
-    """A name for `path` that fits the 108 bytes of a Unix socket's address."""
+    """Yields an alias for `path` that fits the 108 bytes of a Unix socket's address."""
     directory = os.open(path.parent, os.O_PATH)
     try:
         yield f"/proc/self/fd/{directory}/{path.name}"

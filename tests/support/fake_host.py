@@ -1,4 +1,4 @@
-"""A host without machines, for quick tests of the control plane. It passes the lifecycle contract."""
+"""A host without machines, for quick tests of the portal. It passes the lifecycle contract tests."""
 
 import threading
 import time
@@ -27,7 +27,7 @@ class FakeRun:
 
 
 class FakeHost:
-    """Uses the time of day, so that a test can move the host's clock together with Django's."""
+    """The fake reads the time of day, so that a test can move its clock together with Django's."""
 
     def __init__(self, cores=8, memory_mib=64 * 1024):
         self.cores, self.memory_mib = cores, memory_mib
@@ -42,15 +42,15 @@ class FakeHost:
         self.specs = {}
         self.warm_pool_target = WarmPoolCounts()
         self.disk_is_low = False
-        # The calls that take effect, but whose responses never arrive.
+        # The names of methods that take effect, but whose answers never arrive.
         self.loses_answers_to = set()
-        # What happens elsewhere while the next machine is `starting`, or the next snapshot is being copied.
+        # Callbacks that run while the next machine is `starting`, or while the next snapshot is being copied.
         self.meanwhile = []
         self._tombstones = set()
         self._lock = threading.RLock()
 
     def __getattribute__(self, name):
-        """Each client call is atomic, and fails while the host is unreachable."""
+        """Makes each client method atomic, and makes it fail while the host is unreachable."""
         value = object.__getattribute__(self, name)
         if name.startswith("_") or not callable(value) or name == "end":
             return value

@@ -28,7 +28,7 @@ SMALL = {"vcpus": 1, "memory_mib": 2048}
 
 
 def run_spec(sandbox_id=None, **changes):
-    """With a sandbox's id, the spec is for a later start of that sandbox."""
+    """Returns a spec for a new sandbox or, given a sandbox's id, for a later start of that sandbox."""
     spec = {
         "host_name": "box",
         "disk_gib": 5,
@@ -48,7 +48,7 @@ def wait_for_end(client, spec):
 
 
 def confirmed_cgroup(host, spec):
-    """A test must not exhaust a resource until the kernel shows that the cgroup's limits are in force."""
+    """Returns the run's cgroup after checking its limits. A test must call this before it exhausts a resource."""
     cgroup = Cgroup(read_record(host.directory.runs / str(spec.id) / "cgroup.json"))
     memory = Path(cgroup.folders["memory"], "memory.max" if cgroup.is_v2 else "memory.limit_in_bytes")
     quota = Path(cgroup.folders["cpu"], "cpu.max" if cgroup.is_v2 else "cpu.cfs_quota_us")
@@ -61,7 +61,7 @@ def confirmed_cgroup(host, spec):
 
 
 def kernel_of(cgroup):
-    """The process that a guest would have to break into first."""
+    """Returns the id of the process that executes the guest: QEMU, or gVisor's kernel."""
     lines = {int(pid): command_line(pid) for pid in Path(cgroup.process_list).read_text().split()}
     return next(
         pid for pid, line in lines.items() if line.startswith(("/usr/bin/qemu-system", "runsc-sandbox"))
@@ -117,7 +117,7 @@ class HostDaemon:
         return command.id
 
     def shell(self, spec, line, **options):
-        """The output of a command that must succeed."""
+        """Runs a command that must succeed, and returns its output."""
         command_id = self.begin(spec, line, **options)
         report = self.client.command(spec.sandbox_id, command_id, wait_seconds=120)
         output = self.output(spec, command_id)
@@ -136,7 +136,7 @@ class HostDaemon:
         return next(pid for pid in pids if "watchdog_process" in command_line(pid))
 
     def clear(self):
-        """Deletes every sandbox, and checks that nothing of them is left."""
+        """Deletes every sandbox, and checks that nothing is left behind."""
         records = self.directory.runs.glob("*/cgroup.json")
         self._cgroups = [Path(folder) for path in records for folder in (read_record(path) or {}).values()]
         for run in self.client.report().runs:

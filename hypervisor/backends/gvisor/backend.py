@@ -23,7 +23,7 @@ from hypervisor.network.interface import InterfaceKind
 from hypervisor.protocol.messages import Isolation
 from hypervisor.system.programs import CONTAINED, run_blocking
 
-# For gVisor's own kernel, on top of the guest's memory.
+# Memory for gVisor's own kernel, on top of the guest's memory.
 OVERHEAD_MIB = 256
 
 _LAUNCHER = Path(__file__).with_name("launcher_process.py")
@@ -86,7 +86,7 @@ class GvisorBackend:
         return link
 
     def mount_on_host(self, watchdog: Watchdog, slot: int | None) -> Path:
-        """The watchdog's own child is in the launcher's namespace, and is nothing that the guest can touch."""
+        """Goes through the watchdog's child, which is in the launcher's mount namespace and hidden from the guest."""
         return Path(f"/proc/{watchdog.machine_pid()}/root/run", "disk" if slot is None else f"drive{slot}")
 
     async def reconnect(self, directory: Path) -> Link:
@@ -96,7 +96,7 @@ class GvisorBackend:
         return link
 
     def _limit_disks(self, machine: Machine, watchdog: Watchdog) -> None:
-        """The launcher chooses the disk's loop device, and nothing of the user's has run yet."""
+        """Limits disk rates after the boot, as the launcher picks the disk's loop device. No user code has run yet."""
         if watchdog.cgroup and (share := DiskShare.of(machine.size.vcpus, self._disk_mib_per_vcpu)):
             for slot in (None, *range(len(machine.drives))):
                 watchdog.cgroup.limit_device(self.mount_on_host(watchdog, slot).stat().st_dev, share)
@@ -118,7 +118,7 @@ class GvisorBackend:
             "first_uid": first_uid,
             "uid_count": bundle.UID_COUNT,
             "memory_mib": machine.size.memory_mib,
-            # runsc gives the guest as many processors as it starts on, and is slow on fewer than two.
+            # runsc gives the guest as many processors as it is started on, and is slow on fewer than two.
             "cores": [cores[(slot + step) % len(cores)] for step in range(max(machine.size.vcpus, 2))],
         }
         return json.dumps(plan, default=str)
@@ -126,16 +126,17 @@ class GvisorBackend:
 
 def _limits(machine: Machine) -> Limits:
     size = machine.size
-    # Each of the guest's processes takes a process and a few threads of the host's. This is the only firm
-    # cap, and a fork bomb that meets it ends the machine. gVisor charges a fork to one of its seven cgroup
-    # hierarchies at random, so the guest's `pids.max` refuses only some, and RLIMIT_NPROC spares its root.
+    # Each guest process takes one process and a few threads on the host. The host's limit is the only firm
+    # one, and a fork bomb that reaches it ends the machine. Limits inside the guest are not firm: gVisor
+    # charges a fork to one of its seven cgroup hierarchies at random, so `pids.max` stops only some forks,
+    # and RLIMIT_NPROC does not apply to root.
     return Limits(
         size.vcpus, size.memory_mib + OVERHEAD_MIB, size.processes * 4 + 1024, machine.in_background
     )
 
 
 def _unpin(watchdog: Watchdog) -> None:
-    """From here on its quota limits it, and it may run on whichever cores are free."""
+    """Lets the booted machine run on any core. From now on only its CPU quota limits it."""
     cores = os.sched_getaffinity(0)
     for thread in watchdog.cgroup.threads() if watchdog.cgroup else []:
         with contextlib.suppress(OSError):
@@ -143,7 +144,7 @@ def _unpin(watchdog: Watchdog) -> None:
 
 
 def _make_fifo(path: Path) -> int:
-    """Open both ways, so that the agent meets no end of file while the daemon is away."""
+    """Opens the FIFO for reading and writing, so that the agent sees no end of file while the daemon is down."""
     path.unlink(missing_ok=True)
     os.mkfifo(path, 0o600)
     fifo = os.open(path, os.O_RDWR | os.O_NONBLOCK)
@@ -157,7 +158,7 @@ def _agent_directory(image: Image) -> Path:
 
 
 def _ensure_agent(image: Image) -> None:
-    """Compiled ahead by the image's own Python, since guests see it read-only."""
+    """Compiles the agent with the image's own Python. Guests see the agent read-only, so they cannot cache bytecode."""
     if _agent_directory(image).exists():
         return
 
@@ -181,5 +182,5 @@ def _ensure_agent(image: Image) -> None:
     try:
         temporary.rename(_agent_directory(image))
     except OSError:
-        # Another start made it first.
+        # Another start compiled the agent first.
         shutil.rmtree(temporary)

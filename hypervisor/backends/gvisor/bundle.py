@@ -1,4 +1,4 @@
-"""What runsc is told: its flags and the container's configuration. The paths are the launcher's."""
+"""runsc's flags and container configuration. Host paths here are those in the launcher's mount namespace."""
 
 from pathlib import Path
 from typing import Any
@@ -6,17 +6,17 @@ from typing import Any
 from hypervisor.agent import drives
 from hypervisor.backends.base import Machine
 
-# Each slot has a range of user ids, far above any account's and below QEMU's.
+# Each network slot has its own range of user ids, far above any account's and below QEMU's.
 FIRST_UID = 0x4000_0000
 UID_COUNT = 65536
 
 IMAGE = "/run/sandglass/image"
 _AGENT = "/run/sandglass/agent"
-# A page fault is dear here, so the buffers of a transfer are kept for the next piece.
+# Page faults are expensive under gVisor, so malloc keeps a transfer's buffers for the next chunk.
 _ALLOCATOR = f"GLIBC_TUNABLES=glibc.malloc.mmap_threshold={4 * 2**20}:glibc.malloc.trim_threshold={8 * 2**20}"
 _START = f"from agent.preload import start; start({_AGENT!r} + '/bundle')"
 
-# These are rights over gVisor's kernel, and none over the host's.
+# These capabilities apply to gVisor's kernel, and grant nothing on the host.
 _CAPABILITIES = [
     f"CAP_{name}"
     for name in """
@@ -29,7 +29,7 @@ _CAPABILITIES = [
 def runsc_arguments(to_agent: int, from_agent: int) -> list[str]:
     return [
         *("--root=/run/state", "--ignore-cgroups", "--net-raw"),
-        # The default keeps writes in memory and throws them away.
+        # The default overlay keeps writes in memory, and loses them at a stop.
         "--overlay2=none",
         # With "exclusive", Debian's runsc caches a size and mode for each name of a file, so an append
         # through one hard link overwrites what was written through another (gVisor issue 6739).
@@ -39,7 +39,7 @@ def runsc_arguments(to_agent: int, from_agent: int) -> list[str]:
 
 
 def image_python(tree: Path | str) -> list[str]:
-    """Runs the image's Python from wherever the image is, whatever has become of the sandbox's own."""
+    """Returns the command that runs the image's Python from `tree`, whatever has happened to the sandbox's copy."""
     libraries = f"{tree}/usr/lib/x86_64-linux-gnu"
     loader = [f"{libraries}/ld-linux-x86-64.so.2", "--inhibit-cache", "--library-path", libraries]
     return [*loader, f"{tree}/usr/bin/python3", "-S", "-P"]
@@ -60,13 +60,13 @@ def configuration(machine: Machine, first_uid: int) -> dict[str, Any]:
         "linux": linux,
         "mounts": [
             {"destination": "/proc", "type": "proc", "source": "proc"},
-            # Killing a process frees none of these files, so together they cannot fill the memory.
+            # Killing a process does not free tmpfs files, so these two mounts together are smaller than the memory.
             _tmpfs("/run", mode="755", size_mib=machine.size.memory_mib // 4),
             _tmpfs("/dev/shm", mode="1777", size_mib=machine.size.memory_mib // 2),
             _bind("/run/image", IMAGE, "ro"),
             _bind("/run/agent", _AGENT, "ro"),
             _bind("/run/disk/workspace", "/workspace", "rw"),
-            # Without a mount of its own, runsc would put /tmp in memory.
+            # Without a separate mount, runsc would keep /tmp in memory.
             _bind("/run/disk/tmp", "/tmp", "rw"),
             *(
                 _bind(
@@ -76,7 +76,7 @@ def configuration(machine: Machine, first_uid: int) -> dict[str, Any]:
                 )
                 for slot, drive in enumerate(machine.drives)
             ),
-            # The loader would run the user's libraries inside the agent.
+            # In a file-access boot, hide this file, or the loader would run the user's libraries inside the agent.
             *([_bind("/run/empty", "/etc/ld.so.preload", "ro")] if machine.for_file_access else []),
         ],
         "process": {

@@ -1,7 +1,7 @@
-"""Lays out one sandbox's mounts, and then becomes `runsc`.
+"""Sets up one sandbox's mounts, and then executes `runsc`.
 
-It runs as a script, first in new mount and process namespaces, so all that it mounts goes when the
-sandbox does. Its one argument is a JSON plan.
+This script is run by path, as the first process in new mount and PID namespaces, so its mounts disappear with
+the sandbox. Its only argument is a JSON plan.
 """
 
 import fcntl
@@ -38,7 +38,7 @@ def write(path: str, text: str) -> None:
 
 
 def user_namespace(first_uid: int, count: int) -> int:
-    """One in which root is `first_uid`. It only gives mounts their mapping; runsc makes its own like it."""
+    """Returns a user namespace whose root is `first_uid`, for id-mapped mounts. runsc makes its own to match."""
     (ready, tell_ready), (done, tell_done) = os.pipe(), os.pipe()
     if (child := os.fork()) == 0:
         libc.unshare(_CLONE_NEWUSER)
@@ -68,7 +68,7 @@ def mapped_copy(path: str, *, read_only: bool, owners: int) -> int:
 
 
 def runsc_files(runsc: str) -> dict[str, int]:
-    """Newer ones run the programs in the folder beside them, and do so as the sandbox's user."""
+    """Returns mounts of runsc and of its helper folder, whose programs newer versions run as the sandbox's user."""
     runsc = os.path.realpath(runsc)
     trees = {_RUNSC: detached_copy(runsc, read_only=True)}
     if os.path.isdir(sidecars := f"{os.path.dirname(runsc)}/gvisor-bin"):
@@ -77,7 +77,7 @@ def runsc_files(runsc: str) -> dict[str, int]:
 
 
 def loop_device(file: int) -> str:
-    """The device keeps the file's lock until its last mount has gone, so no disk is ever mounted twice."""
+    """Attaches the file to a loop device. The device holds a lock until it is unmounted, to prevent a second mount."""
     fcntl.flock(file, fcntl.LOCK_EX)
     control = os.open("/dev/loop-control", os.O_RDWR)
     while True:
@@ -88,7 +88,7 @@ def loop_device(file: int) -> str:
             )
             return path
         except OSError as error:
-            # Another sandbox took it first.
+            # EBUSY: another sandbox took this device first.
             if error.errno != 16:
                 raise
 
@@ -100,7 +100,7 @@ def lay_out(plan: dict) -> None:
     programs = runsc_files(plan["runsc"])
     device = loop_device(os.open(plan["disk"], os.O_RDWR))
 
-    # The sandbox's user may not pass through the data directory, so everything is moved here.
+    # The sandbox's user has no access to the data directory, so everything that it needs is mounted under /run.
     mount("tmpfs", "/run", "tmpfs", NOSUID_NODEV, "mode=755,size=4m")
     write("/run/empty", "")
     attach(image, "/run/image")
@@ -121,7 +121,10 @@ def lay_out(plan: dict) -> None:
 
 
 def mount_root(owner: int) -> None:
-    """Overlayfs writes as whoever mounted it, who must be someone that the layers' mapping knows."""
+    """Mounts the root file system as `owner`.
+
+    Overlayfs writes as the user who mounted it, who must be in the id map.
+    """
     os.mkdir("/run/root")
     libc.prctl(_PR_SET_SECUREBITS, _NO_SETUID_FIXUP, 0, 0, 0)
     libc.setfsuid(owner), libc.setfsgid(owner)
@@ -132,12 +135,12 @@ def mount_root(owner: int) -> None:
 
 
 def mask_proc_for_runsc(memory_mib: int) -> None:
-    # The kernel lets a user namespace mount /proc only where one mount of it is wholly uncovered.
+    # The kernel lets a user namespace mount /proc only if an existing mount of /proc has nothing mounted over it.
     mount("proc", "/run/proc", "proc")
-    # It gives the guest as much memory as it believes the host to have.
+    # runsc gives the guest as much memory as /proc/meminfo says that the host has.
     write("/run/meminfo", f"MemTotal: {memory_mib * 1024} kB\n")
     mount("/run/meminfo", "/proc/meminfo", flags=MS_BIND)
-    # It takes a namespace that has these files for the host's own, which newer kernels make wrong.
+    # runsc assumes that a network namespace with these files is the host's, which is wrong on newer kernels.
     mount("tmpfs", "/proc/sys/net/core", "tmpfs", NOSUID_NODEV, "size=4k")
 
 

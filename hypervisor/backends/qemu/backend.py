@@ -1,4 +1,4 @@
-"""Starts a microVM by cloning a template, or by a cold boot where that fails."""
+"""Starts a microVM by cloning a boot snapshot, and falls back to a cold boot if that fails."""
 
 import asyncio
 import logging
@@ -40,7 +40,7 @@ class QemuBackend:
 
     @property
     def _emulator(self) -> Emulator:
-        # The newest QEMU runs the sandboxes of older images too, so that they get its fixes.
+        # The current image's QEMU also runs sandboxes of older images, so that they get its fixes.
         return Emulator(self._current_image().runtime, self._accelerator, self._disk_mib_per_vcpu)
 
     async def prepare_boot(self, image: Image, size: MachineSize) -> None:
@@ -50,21 +50,21 @@ class QemuBackend:
     async def boot(self, machine: Machine, watchdog: Watchdog, deadline: float) -> Booted:
         boot_snapshot = BootSnapshot(self._emulator, machine.image, machine.size)
         try:
-            # Half of the time is kept for the fallback.
+            # Half of the time is reserved for the cold boot.
             async with asyncio.timeout((deadline - time.monotonic()) / 2):
                 await boot_snapshot.ensure(deadline)
                 return Booted(
                     await self._restore(boot_snapshot, machine, watchdog, deadline), from_boot_snapshot=True
                 )
         except (HostError, OSError) as error:
-            # One that yields the processor to everything else proves nothing by being slow.
+            # A background boot has the lowest priority, so its slowness does not show that the snapshot is bad.
             if machine.in_background:
                 raise
             logger.warning("Cold boot, as %s did not restore: %r", boot_snapshot.directory, error)
 
         await watchdog.destroy("failed")
         link = await self.boot_cold(machine, watchdog, deadline)
-        # The machine is sound, so the template was not. The next start makes a new one.
+        # The cold boot worked, so the boot snapshot was at fault. The next start builds a new one.
         boot_snapshot.discard()
         return Booted(link, from_boot_snapshot=False)
 
@@ -91,7 +91,7 @@ class QemuBackend:
             async with watchdog.abandoned_if_gone(), control_of(watchdog) as control:
                 await control.transfer_state("migrate-incoming")
                 await control.execute("cont")
-                # The guest still believes in the size of the template's placeholder.
+                # The guest still has the size of the boot snapshot's placeholder disk.
                 await control.execute("block_resize", device="disk", size=machine.disk.stat().st_size)
                 for slot, drive in enumerate(machine.drives):
                     await control.execute("block_resize", device=f"drive{slot}", size=drive.size_bytes)

@@ -1,4 +1,4 @@
-"""Templates: a booted machine of one image and shape, frozen so that starts can clone it."""
+"""Boot snapshots: a booted machine of one image and size, saved to files so that each start can clone it."""
 
 import asyncio
 import fcntl
@@ -35,7 +35,8 @@ class BootSnapshot:
         inputs = (
             str(emulator.runtime),
             initramfs.digest(),
-            # A frozen guest goes on using what it found in the processor, which the host's kernel filters.
+            # A restored guest keeps using the processor features that it found at boot, and the host's kernel
+            # decides which features a guest sees.
             processor_identity(),
             os.uname().release,
             os.uname().version,
@@ -53,12 +54,12 @@ class BootSnapshot:
         os.utime(self.directory)
 
     def discard(self) -> None:
-        """Running clones keep the files that they have open."""
+        """Deletes the boot snapshot. Running clones are unaffected, because they have its files open."""
         shutil.rmtree(self.directory, ignore_errors=True)
 
     @asynccontextmanager
     async def _lock(self) -> AsyncIterator[None]:
-        """Installations share templates, so this is a lock between processes."""
+        """Takes a file lock, because installations on one machine share their boot snapshots."""
         self._image.boot_snapshots.mkdir(exist_ok=True)
         with self.directory.with_suffix(".lock").open("w") as lock:
             while True:
@@ -72,7 +73,7 @@ class BootSnapshot:
     async def _build(self, deadline: float) -> None:
         temporary = self.directory.with_suffix(".draft")
         watchdog = Watchdog(temporary / "run")
-        # A daemon that died here may have left its machine running.
+        # A daemon that died during a build may have left the machine running.
         watchdog.find()
         await _remove_temporary(temporary, watchdog)
 

@@ -11,7 +11,7 @@ Accelerator = Literal["kvm", "tcg"]
 Mode = Literal["cold", "snapshot", "clone"]
 
 _ACCELERATION = {
-    # Nested virtualisation and performance counters would open more of the host's kernel to the guest.
+    # Nested virtualisation and performance counters would expose more of the host's kernel to the guest.
     "kvm": ["-accel", "kvm", "-cpu", "host,vmx=off,svm=off,pmu=off"],
     # x86-64-v2, which current wheels and Node.js expect. Emulating AVX would slow the C library down.
     "tcg": ["-accel", "tcg,thread=multi,tb-size=256", "-cpu", "Westmere,+rdrand"],
@@ -20,7 +20,7 @@ _KERNEL_OPTIONS = "console=ttyS0 quiet loglevel=1 panic=-1 reboot=t no_timer_che
 _MEMORY_OPTIONS = {
     "cold": "memory-backend-ram",
     "snapshot": "memory-backend-file,mem-path=/vm/memory,share=on",
-    # Opened read-only and mapped privately: clones share its pages, and none can change them.
+    # The file is opened read-only and mapped privately, so clones share its pages and cannot change them.
     "clone": "memory-backend-file,mem-path=/vm/memory,share=off,readonly=on,rom=off",
 }
 
@@ -31,16 +31,17 @@ def ram_mib(size: MachineSize) -> int:
 
 
 def _emulation_options() -> str:
-    """An emulated processor does not speculate, and counts time at the host's rate.
+    """Returns the kernel options for an emulated processor, which does not speculate and so needs no mitigations.
 
-    On a busy host the guest fails to measure that rate and hangs, so it is told. BogoMIPS are twice it.
+    The emulated clock runs at the host's rate. On a busy host the guest fails to measure that rate and hangs,
+    so the rate is passed in. It is half of the host's BogoMIPS.
     """
     bogomips = processor_facts().get("bogomips")
     return " mitigations=off" + (f" tsc_early_khz={round(float(bogomips) * 500)}" if bogomips else "")
 
 
 def machine_options(accelerator: Accelerator, size: MachineSize) -> list[str]:
-    """All that a template and its clones must have in common."""
+    """Returns the options that must be identical for a boot snapshot and its clones."""
     kernel_options = _KERNEL_OPTIONS + (_emulation_options() if accelerator == "tcg" else "")
     return [
         *("-machine", "microvm,memory-backend=ram,rtc=on", *_ACCELERATION[accelerator]),
@@ -59,7 +60,7 @@ def machine_options(accelerator: Accelerator, size: MachineSize) -> list[str]:
             for slot in range(MAX_MOUNTS)
             for word in ("-device", f"virtio-blk-device,drive=drive{slot},serial=drive{slot}")
         ),
-        # Each guest has a link of its own, so all can have the same hardware address.
+        # Each guest has its own network link, so all guests can have the same MAC address.
         *("-device", "virtio-net-device,netdev=net,mac=02:00:00:00:00:02"),
     ]
 
@@ -78,7 +79,7 @@ def process_options(
 
 
 def drive_options(devices: list[int], share: DiskShare | None) -> list[str]:
-    """Every machine has all slots, so that one template serves all. A spare one holds nothing."""
+    """Every machine has all drive slots, so that one boot snapshot suits all. An unused slot gets a null device."""
     common = "if=none,discard=unmap,werror=report" + (_throttling(share) if share else "")
     options = ["-drive", f"id=disk,{common},file=/vm/disk,format=raw"]
     for slot in range(MAX_MOUNTS):
@@ -91,7 +92,7 @@ def drive_options(devices: list[int], share: DiskShare | None) -> list[str]:
 
 
 def _throttling(share: DiskShare) -> str:
-    """A cgroup would miss the writes that the host buffers under version 1, and QEMU sees them all."""
+    """QEMU throttles the disks itself, because cgroup v1 would miss the writes that the host buffers."""
     rates = {"bps": share.bytes_per_second, "iops": share.operations_per_second}
     return "".join(
         f",throttling.{unit}-{way}={rate}" for unit, rate in rates.items() for way in ("read", "write")

@@ -56,7 +56,7 @@ def _archive(image: Image) -> Iterator[bytes]:
 
 
 def _entry(name: str, mode: int, content: bytes = b"") -> bytes:
-    """One member in cpio's "newc" format."""
+    """Returns one member in cpio's "newc" format."""
     # Inode, mode, owner, group, links, time, size, four device numbers, name size and checksum.
     fields = (0, mode, 0, 0, 1, 0, len(content), 0, 0, 0, 0, len(name) + 1, 0)
     header = "070701" + "".join(f"{field:08x}" for field in fields) + name + "\0"

@@ -1,6 +1,7 @@
 """The jail that QEMU runs in.
 
-It does without bubblewrap, whose children AppArmor may deny the capabilities that a change of user needs.
+The jail does not use bubblewrap, because AppArmor may deny bubblewrap's children the capabilities that they
+need to change user.
 """
 
 import json
@@ -11,7 +12,7 @@ from pathlib import Path
 
 from hypervisor.system.programs import CONTAINED
 
-# Far above any account, and below the ids that some programs treat as negative.
+# QEMU's user ids are far above any account's, and below the ids that some programs treat as negative.
 _FIRST_UID = 0x7000_0000
 _UID_COUNT = 0x0100_0000
 
@@ -26,7 +27,7 @@ def new_uid() -> int:
 
 @dataclass(frozen=True)
 class Jail:
-    """Namespaces and a user of its own, in which QEMU sees its runtime and these files under /vm."""
+    """Private namespaces and a private user, in which QEMU sees only its runtime and, under /vm, the given files."""
 
     runtime: Path
     uid: int
@@ -45,7 +46,7 @@ class Jail:
             *(*CONTAINED, "--ipc", "--uts", "--net"),
             *(sys.executable, "-I", "-S", str(_SCRIPT), json.dumps(plan, default=str)),
             *("/usr/bin/setpriv", f"--reuid={self.uid}", f"--regid={self.uid}", groups, "--no-new-privs"),
-            # A change of user clears the signal by which it dies with its parent.
+            # Changing user clears the parent-death signal, so it is set again.
             *("--inh-caps=-all", "--bounding-set=-all", "--pdeathsig=KILL"),
             *("/usr/bin/qemu-system-x86_64", *options),
         ]

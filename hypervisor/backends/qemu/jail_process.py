@@ -1,6 +1,7 @@
-"""Gives QEMU a root that has only its runtime and its own files, and then becomes the program that it is given.
+"""Builds a root file system with only QEMU's runtime and files, and then executes the given program in it.
 
-It runs as a script, first in new namespaces. Its arguments are a JSON plan, and that program's command line.
+This script is run by path, as the first process in new namespaces. Its arguments are a JSON plan and the
+program's command line.
 """
 
 import json

@@ -1,4 +1,4 @@
-"""Decides whether KVM really works here. A device that opens proves nothing."""
+"""Checks that KVM works by booting a guest. Being able to open /dev/kvm does not prove that it does."""
 
 import os
 
@@ -7,7 +7,7 @@ from hypervisor.backends.qemu.processor import processor_facts
 from hypervisor.backends.trial import trial_boot
 from hypervisor.images.store import Image
 
-# A busy host can miss one, so each further trial is given longer.
+# A trial can time out on a busy host, so each further trial gets longer.
 TRIAL_SECONDS = (20, 30, 40)
 
 
@@ -16,7 +16,7 @@ def has_hardware_virtualisation() -> bool:
 
 
 async def why_kvm_fails(image: Image) -> str | None:
-    """None once a guest has booted with it."""
+    """Returns the reason why KVM is not usable, or None once a guest has booted with it."""
     if not has_hardware_virtualisation():
         return "the processor offers no hardware virtualisation (no vmx or svm flag)"
     if not os.access("/dev/kvm", os.R_OK | os.W_OK):

@@ -26,7 +26,7 @@ from hypervisor.machines.watchdog import Watchdog
 from hypervisor.protocol.errors import HostError
 from hypervisor.system.unix_sockets import listen_at, short_address
 
-# QEMU's own needs, on top of the guest's.
+# What QEMU itself needs, on top of the guest's memory and threads.
 OVERHEAD_MIB = 512
 OTHER_THREADS = 256
 
@@ -48,12 +48,12 @@ class Emulator:
         deadline: float,
         boot_snapshot: Path | None = None,
     ) -> Link:
-        """Returns a link whose agent has not been greeted yet."""
+        """Starts QEMU, and returns the link to its agent. The caller must still call `greet` on the link."""
         jail = self._jail(mode, machine, boot_snapshot)
         for path in jail.writable.values():
             os.chown(path, jail.uid, jail.uid)
 
-        # The daemon listens on QEMU's behalf, so it need not wait for the sockets to appear.
+        # The daemon creates QEMU's listening sockets, so that it need not wait for QEMU to create them.
         with (
             open(await machine.interface.open("tap"), "rb", buffering=0) as tap,
             listen_at(watchdog.directory / AGENT_SOCKET) as agent,
@@ -66,7 +66,8 @@ class Emulator:
             }
             size, drives = machine.size, [drive.device.fileno() for drive in machine.drives]
             for device in drives:
-                # Each of the guest's reads then reaches the device's counters. QEMU insists that the flags match.
+                # With O_DIRECT every read by the guest reaches the device's counters. QEMU requires this flag
+                # to match its own cache mode.
                 fcntl.fcntl(device, fcntl.F_SETFL, os.O_DIRECT)
             argv = jail.wrap(
                 machine_options(self.accelerator, size)
@@ -112,7 +113,7 @@ class Control:
         await self._client.execute(command, arguments)
 
     async def transfer_state(self, command: str) -> None:
-        """Saves or loads all but the memory, which is in a file of its own."""
+        """Saves or loads the machine's state, except for its memory, which is in a separate file."""
         wanted = [{"capability": name, "state": True} for name in ("x-ignore-shared", "events")]
         await self.execute("migrate-set-capabilities", capabilities=wanted)
 

@@ -3,7 +3,7 @@
 import functools
 from pathlib import Path
 
-# A guest reads these once as it boots, and chooses its instructions and its mitigations by them.
+# A guest reads these fields once at boot, and chooses its instructions and mitigations by them.
 _SEEN_BY_GUESTS = ("vendor_id", "cpu family", "model", "model name", "stepping", "microcode", "flags", "bugs")
 
 

@@ -18,7 +18,7 @@ def journal(tmp_path_factory, monkeypatch):
 
 
 def send(path, content):
-    """Returns the request that would finish it."""
+    """Uploads the content, and returns the request that would finish the upload."""
     upload = {"upload": str(path), "path": str(path)}
     files.perform(upload | {"operation": "write_piece", "offset": 0, "data": content})
     finish = {"operation": "finish_upload", "key": "same", "size": len(content), "mode": 0, "replaces": ""}

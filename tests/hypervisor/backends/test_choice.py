@@ -1,4 +1,4 @@
-"""An installation never loses its security boundary unasked."""
+"""An installation never falls back to emulation unless the operator asks for that."""
 
 import asyncio
 import os

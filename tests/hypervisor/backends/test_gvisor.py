@@ -10,7 +10,7 @@ from tests.settings import PLAIN_ENVIRONMENT
 
 pytestmark = pytest.mark.parametrize("host", ["gvisor"], indirect=True)
 
-# It stands in for a current runsc, which finds its other programs from its own path, and runs them as the
+# A stand-in for a current runsc, which finds its other programs from its own path, and runs them as the
 # sandbox's user.
 RUNSC = """#!/bin/sh
 set -e
@@ -22,7 +22,7 @@ exec "$folder/sidecar" "$@"
 
 def test_a_host_that_cannot_map_owners_refuses_to_start_and_says_why(host, tmp_path):
     tree = host.directory.current_image().tree
-    # It has no id-mapped mounts, and only this one command sees it there.
+    # This file system has no id-mapped mounts. It is mounted only in this command's namespace.
     cover = f'mount -t ramfs none {tree} && exec "$@"'
     prepare = [sys.executable, "-m", "hypervisor", tmp_path / "host", "prepare", "--backend=gvisor"]
 

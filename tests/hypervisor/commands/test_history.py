@@ -1,4 +1,4 @@
-"""A sandbox's output stays within its budget, and what a foreground client is owed is never dropped."""
+"""A sandbox's output stays within its budget, and output that a foreground client has not read is never dropped."""
 
 import asyncio
 import uuid
@@ -15,7 +15,7 @@ BUDGET = 20_000
 
 
 class Agent:
-    """Stands where the link to a guest would."""
+    """A stand-in for the link to a guest."""
 
     def __init__(self, directory):
         self.history, self.listeners, self.calls = CommandHistory(directory), {}, []

@@ -55,7 +55,7 @@ print(threading.active_count())
 
     threads = int(host.shell(spec, f"exec python3 -c {shlex.quote(program)}"))
 
-    # Past the limit, gVisor refuses each one only by chance.
+    # Past the limit, gVisor rejects each new thread only by chance.
     assert 512 <= threads <= (999 if host.backend == "gvisor" else 512)
     assert host.shell(spec, "echo fine") == "fine"
 

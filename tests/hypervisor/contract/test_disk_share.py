@@ -36,6 +36,6 @@ def test_a_writer_is_held_to_its_share(host):
     finally:
         host.restart()
 
-    # A busy machine can only make it longer.
+    # A busy machine can only make the write take longer.
     assert report.exit_code == 0
     assert report.seconds > 3

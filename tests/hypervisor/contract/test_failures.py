@@ -139,7 +139,7 @@ def test_a_new_daemon_forgets_the_output_of_a_terminal_that_ended_long_ago(host)
 @pytest.mark.thorough_on_qemu
 def test_a_lease_is_renewed_even_if_that_cannot_be_recorded(host):
     spec = host.boot(lease_seconds=5)
-    # In the way of the record's draft, as a full disk would be.
+    # Block the record's temporary file, so that saving fails as it would on a full disk.
     (host.directory.runs / str(spec.id) / f".run.json.{host.process.pid}").mkdir()
 
     host.client.renew_leases({spec.id: 600})

@@ -61,7 +61,7 @@ def _power_off(host, spec):
 
 
 def _let_the_lease_end(host, spec):
-    """It has a few seconds left."""
+    """Does nothing, because the run's lease has only a few seconds left."""
 
 
 def _lose_the_daemon_until_the_lease_ends(host, spec):

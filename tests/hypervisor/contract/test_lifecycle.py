@@ -1,4 +1,4 @@
-"""What every host promises the control plane about runs. The fake host is held to it too."""
+"""What every host promises the portal about runs. The fake host must pass these tests too."""
 
 import pytest
 

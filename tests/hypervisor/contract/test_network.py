@@ -34,7 +34,7 @@ def only(*entries):
 
 
 def probe(*targets):
-    """A shell line that prints each target which echoes. One is HOST, or `HOST PORT`, maybe after `-u`."""
+    """A shell line that prints each target which echoes. A target is `[-u] HOST [PORT]`."""
     spaced = [target if " " in target else f"{target} 80" for target in targets]
     tries = [
         f'[ "$(echo ping | nc -W1 -w2 {to} 2>&-)" = ping ] && echo {shlex.quote(name)} &'
@@ -117,7 +117,7 @@ def test_nothing_comes_in_from_a_sandbox_the_host_or_outside(host):
 
 
 def test_link_local_and_metadata_addresses_are_in_the_rules(host):
-    """These are only ever read, and never sent to."""
+    """The test only reads the rules. It never sends a packet to these addresses."""
     elements = json.loads(host.in_router("nft", "-j", "list set inet sandglass internal"))["nftables"][-1][
         "set"
     ]["elem"]

@@ -26,7 +26,7 @@ def test_when_the_machine_crashes(host):
     spec = host.boot()
 
     def leave_a_temporary_file_on_the_disk():
-        # On a slow machine, one may go out of view before it is seen.
+        # On a slow machine, the agent may unlink the temporary file before the test sees it.
         begin_upload(host, spec)
         return "upload" in host.shell(spec, "sync; ls -A")
 

@@ -1,4 +1,4 @@
-"""A warm machine is handed out once, becomes wholly its sandbox's, and leaves nothing behind."""
+"""A warm machine is handed out once, takes its sandbox's identity and policy, and leaves nothing behind."""
 
 import os
 import signal

@@ -1,4 +1,4 @@
-"""An image goes a week after the last host on its machine stops needing it."""
+"""An image is deleted a week after the last host on its machine stops needing it."""
 
 import os
 

@@ -1,4 +1,4 @@
-"""Version 2 of cgroups, on the kernel of a microVM, which has it whatever this machine has."""
+"""Cgroup v2, tested inside a microVM, whose kernel has v2 even if this machine has v1."""
 
 import shlex
 from pathlib import Path
@@ -55,7 +55,7 @@ hog = subprocess.Popen(["python3", "-c", "kept = b'x' * 200 * 2**20; print(flush
     preexec_fn=join, stdin=subprocess.PIPE, stdout=subprocess.PIPE)
 
 until(lambda: group._table("memory.events")["high"])
-# As long as a watchdog may take to look.
+# This is the longest that a watchdog may wait between checks.
 time.sleep(2)
 print(hog.poll(), loan.open_if_needed(), hog.stdout.readline(), loan.close_if_repaid())
 hog.kill()

@@ -12,7 +12,7 @@ from hypervisor.storage.directory import HostDirectory
 def test_only_a_machine_keeps_the_pool_mounted(tmp_path, has_machine):
     directory = HostDirectory(tmp_path)
     directory.create()
-    # A file system of its own, even where the folder could share blocks.
+    # Give the pool its own file system, even where the folder supports reflinks.
     directory.pool._format()
     if has_machine:
         (directory.runs / "outlived").mkdir()
