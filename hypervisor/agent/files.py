@@ -59,21 +59,24 @@ def describe(request: Request) -> dict[str, Any]:
 
 
 def move(request: Request) -> dict[str, Any]:
-    with (
-        locate(request["path"], follow=False) as old,
-        locate(absolute(request["target"]), follow=False) as new,
-    ):
+    source, target = request["path"], absolute(request["target"])
+    with locate(source, follow=False) as old, contextlib.ExitStack() as stack:
         old.existing()
+        with errors_naming(target):
+            new = stack.enter_context(locate(target, follow=False))
         if new.status:
             raise RequestError(f"{new.path!r} exists already.", code="conflict")
         if new.missing:
             raise RequestError(f"There is no folder {os.path.dirname(new.path)!r}.", code="not_found")
-        try:
-            os.rename(old.name, new.name, src_dir_fd=old.folder, dst_dir_fd=new.folder)
-        except OSError as error:
-            if error.errno != errno.EXDEV:
-                raise
-            _move_across(old.path, new.path)
+
+        # The system does not say which of the two paths is at fault.
+        with errors_naming(source, moved_to=target):
+            try:
+                os.rename(old.name, new.name, src_dir_fd=old.folder, dst_dir_fd=new.folder)
+            except OSError as error:
+                if error.errno != errno.EXDEV:
+                    raise
+                _move_across(old.path, new.path)
     return {}
 
 

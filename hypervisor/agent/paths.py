@@ -145,13 +145,14 @@ def error_for(number: int) -> OSError:
 
 
 @contextlib.contextmanager
-def errors_naming(path: str) -> Iterator[None]:
+def errors_naming(path: str, *, moved_to: str = "") -> Iterator[None]:
     """Turns an OSError into a RequestError that names the path."""
     try:
         yield
     except OSError as error:
         code = "not_found" if isinstance(error, FileNotFoundError) else "invalid"
-        raise RequestError(f"{path!r}: {error.strerror or error}.", code) from None
+        subject = f"{path!r} could not be moved to {moved_to!r}" if moved_to else repr(path)
+        raise RequestError(f"{subject}: {error.strerror or error}.", code) from None
 
 
 def _names_in(path: str) -> list[str]:

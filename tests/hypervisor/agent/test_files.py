@@ -204,3 +204,21 @@ def test_a_file_that_becomes_a_link_once_it_has_been_found_is_not_opened(tmp_pat
 
         with pytest.raises(OSError, match="symbolic links"):
             found.open()
+
+
+@pytest.mark.parametrize(
+    ("source", "target", "message"),
+    [
+        ("folder", "file/new", "'{0}/file/new': Not a directory."),
+        ("file/old", "new", "'{0}/file/old': Not a directory."),
+        ("folder", "folder/new", "'{0}/folder' could not be moved to '{0}/folder/new': Invalid argument."),
+    ],
+)
+def test_a_failed_move_names_the_path_at_fault(tmp_path, source, target, message):
+    (tmp_path / "folder").mkdir()
+    (tmp_path / "file").touch()
+
+    with pytest.raises(RequestError) as raised:
+        files.perform({"operation": "move", "path": f"{tmp_path}/{source}", "target": f"{tmp_path}/{target}"})
+
+    assert str(raised.value) == message.format(tmp_path)
