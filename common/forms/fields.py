@@ -50,6 +50,13 @@ class ParsedField(forms.Field):
         return _reporting(self._parse, text) if text.strip() else None
 
 
+class PathParameter(forms.CharField):
+    """A file's path in an address. `queried` keeps its bytes that are not UTF-8, as lone surrogates."""
+
+    def __init__(self) -> None:
+        super().__init__(required=False, strip=False)
+
+
 def _reporting(function: Callable[[str], Any], text: str) -> Any:
     try:
         return function(text)

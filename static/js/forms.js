@@ -4,6 +4,8 @@
 // An element with data-preview posts its form only to show a preview, so it may do that at any time.
 "use strict";
 
+const NO_ANSWER = "Sandglass did not answer. Check your connection and try again.";
+
 const editedForms = new WeakSet();
 const underWay = new WeakSet();
 const submissionKeys = new WeakMap();
@@ -99,7 +101,7 @@ function finish(element, xhr) {
   clearErrors(element);
 
   if (xhr.status === 0) {
-    showError(element, "Sandglass did not answer. Check your connection and try again.");
+    showError(element, NO_ANSWER);
   } else if (xhr.status >= 400) {
     showErrors(element, xhr);
   } else {
@@ -108,6 +110,19 @@ function finish(element, xhr) {
     if (element.matches("form[data-reset]")) element.reset();
     followConditions();
   }
+}
+
+// For a script's own requests. It resolves to the response, or throws an error whose message is fit to show.
+async function post(address, body) {
+  // With this header, a session that has ended is an error, and not a redirect to a sign-in page that loads well.
+  const headers = { ...csrfHeaders(), "HX-Request": "true" };
+  const response = await fetch(address, { method: "POST", headers, body }).catch(() => null);
+  if (!response) throw new Error(NO_ANSWER);
+  if (response.ok) return response;
+
+  const answer = new DOMParser().parseFromString(await response.text(), "text/html");
+  const explanation = answer.querySelector("[data-form-errors], .empty p")?.textContent.trim();
+  throw new Error(explanation ?? `Sandglass answered with status ${response.status}.`);
 }
 
 // Errors

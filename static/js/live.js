@@ -24,6 +24,8 @@ Idiomorph.defaults.callbacks.beforeNodeMorphed = (node, fresh) => {
   Object.assign(node.dataset, fresh.dataset);
   return false;
 };
+// Unsaved edits can still be copied after what they belong to has gone.
+Idiomorph.defaults.callbacks.beforeNodeRemoved = (node) => ![...(node.querySelectorAll?.("form[data-unsaved]") ?? [])].some(isEdited);
 Idiomorph.defaults.callbacks.beforeAttributeUpdated = (name, node) =>
   !(["value", "checked"].includes(name) && node.hasAttribute("data-own")) &&
   !(name === "open" && node.matches("details")) &&

@@ -30,6 +30,11 @@ function selectedRows(element) {
   return [...(element.closest("[data-selection]")?.querySelectorAll("tbody :checked") ?? [])];
 }
 
+function listOfNames(names) {
+  const shown = names.length > 5 ? [...names.slice(0, 4), `${names.length - 4} more`] : names;
+  return new Intl.ListFormat("en-GB").format(shown);
+}
+
 // The page does not refresh while the dialog is open, so what was asked about is what the answer applies to.
 function askToConfirm(question, consequence, verb) {
   const dialog = document.getElementById("confirm");
@@ -44,8 +49,7 @@ function askToConfirm(question, consequence, verb) {
 on("htmx:confirm", "[hx-confirm]", async (element, event) => {
   event.preventDefault();
   const names = selectedRows(element).map((box) => box.dataset.name);
-  const shown = names.length > 5 ? [...names.slice(0, 4), `${names.length - 4} more`] : names;
-  const question = event.detail.question.replace("{selected}", () => new Intl.ListFormat("en-GB").format(shown));
+  const question = event.detail.question.replace("{selected}", () => listOfNames(names));
 
   const { consequence, verb } = element.dataset;
   if (await askToConfirm(question, consequence, verb)) event.detail.issueRequest(true);

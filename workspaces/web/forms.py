@@ -7,6 +7,8 @@ from django.shortcuts import render
 
 from common.errors import ApiError, refuse_unknown
 from common.forms.base import Form
+from common.forms.fields import PathParameter
+from workspaces.web.api import raw_query_value
 
 F = TypeVar("F", bound=Form)
 
@@ -38,7 +40,12 @@ def drafted(request: HttpRequest, kind: type[F], **options: Any) -> F:
 
 def queried(request: HttpRequest, kind: type[F], **options: Any) -> F:
     """The form of a page's filters, filled from its address. The view shows its errors, if it has any."""
-    form = kind(request.GET, **options)
+    query = request.GET.copy()
+    for name, field in kind.base_fields.items():
+        if isinstance(field, PathParameter):
+            query[name] = raw_query_value(request, name)
+
+    form = kind(query, **options)
     refuse_unknown(request.GET, [*form.fields, "cursor"], "parameter")
     form.is_valid()
     return form
