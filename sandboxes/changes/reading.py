@@ -1,7 +1,10 @@
-"""What has changed in the git repositories under /workspace. The user's index and objects are left as they are."""
+"""Asks a sandbox's own git what has changed under /workspace, without altering a repository's index or objects."""
+
+import os
 
 from common.errors import ApiError
-from sandboxes.changes.diffs import SHOWN_BYTES, Changes, read_changes
+from common.names import printable
+from sandboxes.changes.diffs import SHOWN_BYTES, Changes, read_changes, with_counts
 from sandboxes.commands.actions import Invocation, run_command
 from sandboxes.commands.models import Command
 from sandboxes.commands.outcomes import refresh_command
@@ -10,45 +13,76 @@ from sandboxes.models import Sandbox, State
 from workspaces.auth.actors import Actor
 
 TIMEOUT_SECONDS = 45
+MAX_PATCH_MIB = 60
+MAX_NUMSTAT_BYTES = 4 * 2**20
 
 _FIND = "find /workspace -maxdepth 4 -name node_modules -prune -o -name .git -printf '%h\\0' -prune | sort -z"
-_DIFF = """
-set -e
-cd -- "$1"
+
+# Stages every file in a temporary index, so that new files are part of the diff.
+_STAGE = """
+set -e -o pipefail
+printf -v repository %b "$1"
+cd -- "$repository"
+# Otherwise git would take a broken repository for a folder of the repository above it.
+export GIT_CEILING_DIRECTORIES=${PWD%/*}
+objects=$(git rev-parse --path-format=absolute --git-path objects)
 scratch=$(mktemp -d); trap 'rm -rf "$scratch"' EXIT
 cp -p "$(git rev-parse --git-path index)" "$scratch/index" 2> /dev/null || true
-export GIT_ALTERNATE_OBJECT_DIRECTORIES=$(git rev-parse --path-format=absolute --git-path objects)
-export GIT_INDEX_FILE=$scratch/index GIT_OBJECT_DIRECTORY=$scratch
+export GIT_ALTERNATE_OBJECT_DIRECTORIES=$objects GIT_INDEX_FILE=$scratch/index GIT_OBJECT_DIRECTORY=$scratch
 git add --all --ignore-errors 2> /dev/null || true
-[ "$2" = --binary ] || echo "$(git branch --show-current)"
-git -c core.quotePath=false diff --cached -M --no-color --no-ext-diff --no-textconv --src-prefix=a/ --dst-prefix=b/ "$2"
+changes() {
+    git -c core.quotePath=false diff --cached -M --no-color --no-ext-diff --no-textconv --submodule=short \\
+        --src-prefix=a/ --dst-prefix=b/ "$@"
+}
+"""
+_PATCH = f"{_STAGE}changes --binary"
+
+# The branch, the counts and the start of the patch. Neither of the first two can contain the separator.
+_SEPARATOR = b"\0\0\n"
+_OVERVIEW = f"""{_STAGE}
+first() {{ head -c "$1"; cat > /dev/null; }}
+printf '%s\\0\\0\\n' "$(git branch --show-current)"
+changes --numstat -z | first {MAX_NUMSTAT_BYTES}
+printf '\\0\\0\\n'
+changes --patch | first {SHOWN_BYTES}
 """
 
 
 def repositories(actor: Actor, sandbox: Sandbox) -> list[str]:
-    return beginning_of(_run(actor, sandbox, _FIND), 65536).decode(errors="replace").split("\0")[:-1]
+    """Bytes of a path that are not UTF-8 become lone surrogates, as in the Files API."""
+    command = _run(actor, sandbox, _FIND, "The sandbox could not be searched for repositories.")
+    return os.fsdecode(beginning_of(command, 65536)).split("\0")[:-1]
 
 
 def patch_of(actor: Actor, sandbox: Sandbox, repository: str) -> Command:
-    """Its output is the patch, binary files included."""
-    command = _run(actor, sandbox, ["bash", "-c", _DIFF, "diff", repository, "--binary"])
-    if (command.output_bytes or 0) > 60 * 2**20:
+    """Returns a finished command whose output is the whole patch, including binary files."""
+    command = _run_in(actor, sandbox, repository, _PATCH)
+    if (command.output_bytes or 0) > MAX_PATCH_MIB * 2**20:
         raise ApiError(
-            "too_large", "The patch is over 60 MiB. Download the folder, or ignore what is generated."
+            "too_large",
+            f"The patch is over {MAX_PATCH_MIB} MiB. Download the folder, or add generated files to .gitignore.",
         )
     return command
 
 
 def changes_in(actor: Actor, sandbox: Sandbox, repository: str) -> Changes:
-    script = f"set -o pipefail; ({_DIFF}) | {{ head -c {SHOWN_BYTES + 1}; cat > /dev/null; }}"
-    command = _run(actor, sandbox, ["bash", "-c", script, "diff", repository, "--patch"])
-    branch, _, patch = beginning_of(command, SHOWN_BYTES + 1).partition(b"\n")
-    return read_changes(branch.decode(errors="replace"), patch)
+    command = _run_in(actor, sandbox, repository, _OVERVIEW)
+    branch, _, rest = beginning_of(command, MAX_NUMSTAT_BYTES + 2 * SHOWN_BYTES).partition(_SEPARATOR)
+    numstat, _, patch = rest.partition(_SEPARATOR)
+    changes = read_changes(branch.decode(errors="replace"), patch[:SHOWN_BYTES])
+    return with_counts(changes, numstat, is_partial=len(numstat) >= MAX_NUMSTAT_BYTES)
 
 
-def _run(actor: Actor, sandbox: Sandbox, line: str | list[str]) -> Command:
+def _run_in(actor: Actor, sandbox: Sandbox, repository: str, script: str) -> Command:
+    # A command's arguments must be UTF-8, and a path need not be.
+    escaped = "".join(f"\\x{byte:02x}" for byte in os.fsencode(repository))
+    failure = f"git could not read the repository {printable(repository, '?')}."
+    return _run(actor, sandbox, ["bash", "-c", script, "diff", escaped], failure)
+
+
+def _run(actor: Actor, sandbox: Sandbox, line: str | list[str], failure: str) -> Command:
     if sandbox.state != State.RUNNING:
-        # Or following a link would start one that starts on connect, and cost money.
+        # Otherwise following a link would start a sandbox that starts on connect, which costs money.
         raise ApiError(
             "not_running", f"The sandbox {sandbox} is {sandbox.state}. Start it to see its changes."
         )
@@ -58,5 +92,5 @@ def _run(actor: Actor, sandbox: Sandbox, line: str | list[str]) -> Command:
         run_command(actor=actor, sandbox=sandbox, invocation=invocation), wait_seconds=TIMEOUT_SECONDS + 5
     )
     if command.exit_code != 0:
-        raise ApiError("guest_error", f"git could not list the changes. {failure_message(command)}")
+        raise ApiError("guest_error", f"{failure} {failure_message(command)}")
     return command

@@ -1,27 +1,32 @@
 """A sandbox's Changes tab."""
 
+import os
 from typing import Any
+from urllib.parse import quote
 
 from django.http import HttpResponse, StreamingHttpResponse
 
 from common.errors import ApiError
+from common.names import printable
 from sandboxes.access import find_sandbox
 from sandboxes.changes import reading
+from sandboxes.changes.forms import RepositoryForm
 from sandboxes.commands.output import download_output
 from sandboxes.models import State
+from workspaces.web.forms import query_values
 from workspaces.web.pages import PageRequest, is_refresh, render_page, workspace_page
 
 
 @workspace_page
 def show(request: PageRequest, sandbox: str) -> HttpResponse:
     found = find_sandbox(request.actor, sandbox)
+    wanted = query_values(request, RepositoryForm)["repository"]
     context: dict[str, Any] = {"sandbox": found, "tab": "changes"}
     if found.state == State.RUNNING and not is_refresh(request):
         try:
-            context["repositories"] = known = reading.repositories(request.actor, found)
-            if known:
-                asked = request.GET.get("repository", "")
-                context["repository"] = chosen = asked if asked in known else known[0]
+            if paths := reading.repositories(request.actor, found):
+                chosen = wanted if wanted in paths else paths[0]
+                context |= {"repositories": [_link(path) for path in paths], "repository": _link(chosen)}
                 context["changes"] = reading.changes_in(request.actor, found, chosen)
         except ApiError as error:
             context["error"] = error
@@ -31,5 +36,10 @@ def show(request: PageRequest, sandbox: str) -> HttpResponse:
 @workspace_page
 def patch(request: PageRequest, sandbox: str) -> StreamingHttpResponse:
     found = find_sandbox(request.actor, sandbox)
-    command = reading.patch_of(request.actor, found, request.GET.get("repository", "/workspace"))
+    repository = query_values(request, RepositoryForm)["repository"] or "/workspace"
+    command = reading.patch_of(request.actor, found, repository)
     return download_output(command, "stdout", name=f"{found}.patch")
+
+
+def _link(path: str) -> dict[str, str]:
+    return {"label": printable(path, "\ufffd"), "query": f"?repository={quote(os.fsencode(path))}"}
