@@ -68,6 +68,16 @@ class Command(models.Model):
         return self.line[:200]
 
     @property
+    def script_lines(self) -> list[str]:
+        return self.line.strip().split("\n")
+
+    @property
+    def first_line(self) -> str:
+        """Ends with an ellipsis if more lines follow."""
+        first, *rest = self.script_lines
+        return f"{first} …" if rest else first
+
+    @property
     def seconds(self) -> float:
         end = self.ended_at or timezone.now()
         return (end - (self.started_at or end)).total_seconds()

@@ -1,30 +1,45 @@
 """A sandbox's Commands tab."""
 
 from django.http import HttpResponse, StreamingHttpResponse
+from django.urls import reverse
 from django.views.decorators.http import require_POST
 
 from sandboxes.access import find_sandbox
 from sandboxes.commands.access import find_command, listed_commands
 from sandboxes.commands.actions import Invocation, run_command, signal_command
+from sandboxes.commands.forms import RunCommandForm, ViewerForm
+from sandboxes.commands.models import Command
 from sandboxes.commands.output import download_output
-from workspaces.web.pages import PageRequest, go_to, paged, render_page, stay, workspace_page
+from workspaces.auth.roles import Ability
+from workspaces.web.forms import query_values, submitted
+from workspaces.web.pages import PageRequest, paged, render_page, stay, workspace_page
 
 PAGE_ROWS = 30
 
 
 @workspace_page
 def show(request: PageRequest, sandbox: str, command: str | None = None) -> HttpResponse:
-    """With no command chosen, the page follows the newest, wherever it was started."""
+    """With no command chosen, the tab opens on the newest. It moves on to newer ones only with `follow`."""
     found = find_sandbox(request.actor, sandbox)
+    query = query_values(request, ViewerForm)
     page = paged(request, listed_commands(found), PAGE_ROWS)
-    chosen = find_command(found, command) if command and not found.is_gone else next(iter(page.rows), None)
+    is_following = query["follow"] and not command
+
+    chosen: Command | None
+    if command and not found.is_gone:
+        chosen = find_command(found, command)
+    else:
+        shown = None if is_following else listed_commands(found).filter(id=query["shown"]).first()
+        chosen = shown or next(iter(page.rows), None)
 
     context = {
         "sandbox": found,
         "tab": "commands",
+        "form": RunCommandForm(sandbox=found),
         "page": page,
+        "cursor": query["cursor"],
         "chosen": chosen,
-        "is_pinned": bool(command),
+        "is_following": is_following,
     }
     return render_page(request, "sandboxes/commands/commands.html", context)
 
@@ -32,11 +47,19 @@ def show(request: PageRequest, sandbox: str, command: str | None = None) -> Http
 @require_POST
 @workspace_page
 def run(request: PageRequest, sandbox: str) -> HttpResponse:
-    found = find_sandbox(request.actor, sandbox)
-    line = request.POST.get("command", "").replace("\r\n", "\n")
-    run_command(actor=request.actor, sandbox=found, invocation=Invocation(line))
-    finish = go_to if request.POST.get("pinned") else stay
-    return finish(request, "commands", request.actor.workspace.name, found.id)
+    actor, found = request.actor, find_sandbox(request.actor, sandbox)
+    actor.require(Ability.USE_SANDBOXES)
+    line = submitted(request, RunCommandForm, sandbox=found).cleaned_data["command"]
+    command = run_command(actor=actor, sandbox=found, invocation=Invocation(line))
+
+    address = reverse("command", args=[actor.workspace.name, found.id, command.id])
+    response = stay(request, address)
+    if request.htmx:
+        # The page moves to the new command without a reload, so the cursor stays in the form.
+        response["HX-Replace-Url"] = address
+        response["HX-Trigger-After-Settle"] = response["HX-Trigger"]
+        del response["HX-Trigger"]
+    return response
 
 
 @require_POST

@@ -1,18 +1,18 @@
 // <command-output>: one command's output, live. Bytes are acknowledged once they are on the screen.
-// With `src` it shows the end of a stored log instead.
+// With `src`, the element shows the end of a stored log instead.
 "use strict";
 
 class CommandOutput extends HTMLElement {
   static TAIL_BYTES = 4 * 1024 * 1024;
   static HEADER_BYTES = 9;
-  static PASSING_ERRORS = ["host_unreachable", "unavailable"];
+  static TEMPORARY_ERRORS = ["host_unreachable", "unavailable"];
 
-  // Negative until the first bytes arrive: it counts back from the end.
+  // Until the first bytes arrive, the offset is negative and counts back from the end.
   #offset = -CommandOutput.TAIL_BYTES;
   // A character can be split between two messages of one stream, with the other stream in between.
   #decoders = { 1: new TextDecoder(), 2: new TextDecoder() };
   #failures = 0;
-  #earlyTries = 8;
+  #retriesIfNotFound = 8;
   #isOver = false;
   #opening;
   #socket;
@@ -24,7 +24,7 @@ class CommandOutput extends HTMLElement {
 
   async disconnectedCallback() {
     await this.#opening;
-    // A refresh may only have moved it.
+    // A refresh may only have moved the element.
     if (this.isConnected) return;
     this.#isOver = true;
     this.#socket?.close();
@@ -88,9 +88,9 @@ class CommandOutput extends HTMLElement {
       if (this.#offset < 0) writeRemark(this.screen, "No output.");
       this.#finish();
     } else if (notice.type === "error") {
-      // The command's row can appear a moment before its host has heard of it.
-      const isEarly = notice.code === "not_found" && this.#earlyTries-- > 0;
-      if (isEarly || CommandOutput.PASSING_ERRORS.includes(notice.code)) return this.#socket.close();
+      // The command's row can appear a moment before the host knows the command.
+      const isEarly = notice.code === "not_found" && this.#retriesIfNotFound-- > 0;
+      if (isEarly || CommandOutput.TEMPORARY_ERRORS.includes(notice.code)) return this.#socket.close();
       writeRemark(this.screen, notice.message);
       this.#finish();
     }

@@ -1,4 +1,4 @@
-// An xterm.js screen in the portal's type and colours, kept as large as its element.
+// An xterm.js screen in the portal's font and colours, which resizes with its element.
 "use strict";
 
 const SCREEN_COLOURS = {
@@ -12,7 +12,7 @@ const SCREEN_COLOURS = {
 async function openScreen(element, options) {
   const style = getComputedStyle(element);
   const fontFamily = style.getPropertyValue("--mono");
-  // Cells are measured once, so the font has to be there first.
+  // Cells are measured once, so the font has to load first.
   await document.fonts.load(`13px ${fontFamily}`).catch(() => {});
 
   const theme = { ...SCREEN_COLOURS, background: style.backgroundColor, foreground: style.color };
