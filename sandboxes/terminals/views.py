@@ -7,6 +7,9 @@ from sandboxes.access import find_sandbox
 from sandboxes.commands.access import find_command
 from sandboxes.commands.actions import signal_command
 from sandboxes.terminals.access import own_terminals
+from sandboxes.terminals.forms import CloseTerminalForm
+from workspaces.auth.roles import Ability
+from workspaces.web.forms import submitted
 from workspaces.web.pages import PageRequest, render_page, workspace_page
 
 
@@ -23,9 +26,7 @@ def show(request: PageRequest, sandbox: str) -> HttpResponse:
 @workspace_page
 def close(request: PageRequest, sandbox: str) -> HttpResponse:
     found = find_sandbox(request.actor, sandbox)
-    signal_command(
-        actor=request.actor,
-        command=find_command(found, request.POST.get("id", ""), request.actor),
-        name="HUP",
-    )
+    request.actor.require(Ability.USE_SANDBOXES)
+    terminal = find_command(found, submitted(request, CloseTerminalForm).cleaned_data["id"], request.actor)
+    signal_command(actor=request.actor, command=terminal, name="HUP")
     return HttpResponse(status=204)

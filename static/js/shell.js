@@ -5,22 +5,26 @@ class Shell {
   static REPLAY_BYTES = 512 * 1024;
   static CHUNK_BYTES = 64 * 1024;
   static WINDOW_BYTES = 512 * 1024;
+  // The private modes by which a full-screen program, such as vim, enters and leaves the alternate screen.
+  static ALTERNATE_SCREEN_MODES = [47, 1047, 1049];
 
   #offset = 0;
-  // Output before this was answered when it was new, and must not be answered again.
+  // The replay began after the first byte, so it may have begun inside a full-screen program.
+  #mayBeInFullScreen = false;
+  // Output before this offset is a replay. The screen has answered its queries once, and must not answer again.
   #replayUntil = 0;
   #replaying = 0;
-  // Input as [offset, bytes], until it is confirmed. Its offsets are known once the host has said where it is.
+  // Input as [offset, bytes], until the host confirms it. Input gets an offset only once the host is ready.
   #unconfirmed = [];
   #unsent = [];
   #inputEnd = 0;
   #isReady = false;
   #failures = 0;
-  #key = String(Math.random());
+  #idempotencyKey = String(Math.random());
   #socket;
   isOver = false;
 
-  // Without an id, it starts a new shell. `events` has `attached` and `ended`.
+  // Without an id, this starts a new shell. `events` has the callbacks `attached` and `ended`.
   constructor(element, sandbox, id, events) {
     Object.assign(this, { element, sandbox, id, events });
     if (id) this.#offset = -Shell.REPLAY_BYTES;
@@ -38,6 +42,16 @@ class Shell {
     screen.onData((text) => this.#isAnswerToReplay(text) || this.#type(new TextEncoder().encode(text)));
     screen.onBinary((text) => this.#type(Uint8Array.from(text, (character) => character.charCodeAt(0))));
     screen.onResize(() => this.#resize());
+    for (const final of ["h", "l"]) {
+      screen.parser.registerCsiHandler({ prefix: "?", final }, (modes) => this.#onModeChange(modes, final === "h"));
+    }
+    this.#connect();
+  }
+
+  // Takes the shell back from another window, and redraws the screen as a reload does.
+  reconnect() {
+    this.screen.reset();
+    [this.isOver, this.#offset, this.#unconfirmed, this.#unsent] = [false, -Shell.REPLAY_BYTES, [], []];
     this.#connect();
   }
 
@@ -48,7 +62,16 @@ class Shell {
     this.element.remove();
   }
 
-  // Ctrl-C copies while there is a selection, and is the shell's otherwise.
+  // If the replay missed a program's switch to the alternate screen, the program has drawn on the normal screen, and
+  // its text would stay there after it leaves. Returning false lets xterm.js change the mode as usual.
+  #onModeChange(modes, isSet) {
+    if (!modes.some((mode) => Shell.ALTERNATE_SCREEN_MODES.includes(mode))) return false;
+    if (this.#mayBeInFullScreen && !isSet) this.screen.reset();
+    this.#mayBeInFullScreen = false;
+    return false;
+  }
+
+  // Ctrl-C copies while there is a selection, and otherwise goes to the shell.
   #allowKey(event) {
     return !(event.ctrlKey && event.code === "KeyC" && this.screen.hasSelection() && document.execCommand("copy"));
   }
@@ -63,22 +86,23 @@ class Shell {
     const { sandbox, id, screen } = this;
     const opening = id
       ? { type: "attach", command: id }
-      : { type: "terminal", rows: screen.rows, columns: screen.cols, idempotency_key: this.#key };
+      : { type: "terminal", rows: screen.rows, columns: screen.cols, idempotency_key: this.#idempotencyKey };
 
-    socket.onopen = () => this.#tell({ ...opening, sandbox, offset: this.#offset });
+    socket.onopen = () => this.#send({ ...opening, sandbox, offset: this.#offset });
     socket.onmessage = ({ data }) => (typeof data === "string" ? this.#onNotice(JSON.parse(data)) : this.#onBytes(data));
     socket.onclose = () => {
+      if (this.isOver || socket !== this.#socket) return;
       this.#isReady = false;
       setTimeout(() => this.#connect(), retryDelay(this.#failures++));
     };
   }
 
-  #tell(message) {
+  #send(message) {
     if (this.#socket.readyState === WebSocket.OPEN) this.#socket.send(JSON.stringify(message));
   }
 
   #resize() {
-    if (this.#isReady) this.#tell({ type: "resize", rows: this.screen.rows, columns: this.screen.cols });
+    if (this.#isReady) this.#send({ type: "resize", rows: this.screen.rows, columns: this.screen.cols });
   }
 
   #type(bytes) {
@@ -104,13 +128,14 @@ class Shell {
   #onBytes(message) {
     const start = Number(new DataView(message).getBigUint64(1));
     const bytes = new Uint8Array(message, 9);
+    if (this.#offset < 0) this.#mayBeInFullScreen = start > 0;
     const offset = (this.#offset = start + bytes.length);
     const isReplay = start < this.#replayUntil;
 
     this.#replaying += isReplay;
     this.screen.write(bytes, () => {
       this.#replaying -= isReplay;
-      if (offset === this.#offset || offset >> 14 !== start >> 14) this.#tell({ type: "ack", offset });
+      if (offset === this.#offset || offset >> 14 !== start >> 14) this.#send({ type: "ack", offset });
     });
   }
 
@@ -126,7 +151,7 @@ class Shell {
     } else if (["host_unreachable", "unavailable", "rate_limited"].includes(notice.code)) {
       this.#socket.close();
     } else if (notice.type === "end" || notice.type === "error") {
-      this.isOver = true;
+      [this.isOver, this.#isReady] = [true, false];
       this.#socket.close();
       this.events.ended(notice);
     }

@@ -1,15 +1,32 @@
-// The Terminal tab: a row of shells, of which one is in view.
+// The Terminal tab: a row of tabs, one for each shell, and the shell that is in view.
 "use strict";
 
 {
   const panel = document.getElementById("terminals");
   const tabs = panel?.querySelector(".segments");
+  const banner = document.getElementById("terminal-notice");
+  // Each shell's tab button.
   const shells = new Map();
+  // Why a shell has ended. This is shown above the screen, where it cannot overwrite output.
+  const notices = new WeakMap();
   let current = null;
   let opened = 0;
 
+  const showNotice = () => {
+    const notice = notices.get(current);
+    banner.hidden = !notice;
+    banner.querySelector("span").textContent = notice?.text ?? "";
+    banner.querySelector("button").hidden = !notice?.canReconnect;
+  };
+
+  const setNotice = (shell, text, canReconnect = false) => {
+    notices.set(shell, { text, canReconnect });
+    showNotice();
+  };
+
   const show = (shell) => {
     current = shell;
+    showNotice();
     tabs.hidden = !shells.size;
     for (const [each, tab] of shells) {
       each.element.hidden = each !== shell;
@@ -29,14 +46,14 @@
   // The reason arrives with the page's next refresh.
   const explainStop = (shell, tries = 40) => {
     if (panel.dataset.state === "running" && tries) return setTimeout(explainStop, 250, shell, tries - 1);
-    writeRemark(shell.screen, `The sandbox stopped. ${panel.dataset.reason}`);
+    setNotice(shell, `The sandbox stopped. ${panel.dataset.reason}`);
   };
 
   const ended = (shell, notice) => {
     if (notice.command && notice.command.state !== "interrupted") return remove(shell);
-    shell.screen.write("\x1b[?1049l\r\n");
     if (notice.command) explainStop(shell);
-    else writeRemark(shell.screen, notice.message);
+    else if (shell.id && notice.code === "conflict") setNotice(shell, "This terminal was opened somewhere else.", true);
+    else setNotice(shell, notice.message);
   };
 
   const open = async (id) => {
@@ -59,14 +76,23 @@
   const close = async (shell) => {
     if (!shell) return;
     if (!shell.isOver && shell.id) {
-      const request = { method: "POST", headers: csrfHeaders(), body: new URLSearchParams({ id: shell.id }) };
-      const response = await fetch(panel.dataset.close, request).catch(() => null);
-      if (!response?.ok) return showFailure("The terminal could not be closed. Try again.");
+      try {
+        await post(panel.dataset.close, new URLSearchParams({ id: shell.id }));
+      } catch (error) {
+        return showFailure(`The terminal could not be closed. ${error.message}`);
+      }
     }
     remove(shell);
   };
 
+  const reconnect = (shell) => {
+    notices.delete(shell);
+    shell.reconnect();
+    show(shell);
+  };
+
   const actions = {
+    reconnect: () => reconnect(current),
     open: () => open(),
     close: () => close(current),
     fill: () => (document.fullscreenElement ? document.exitFullscreen() : panel.requestFullscreen()),
