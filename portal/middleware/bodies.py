@@ -16,7 +16,7 @@ MAX_JSON_BYTES = 2 * 2**20
 MAX_FORM_BYTES = 4 * 2**20
 
 _FILE_ROUTES = {("PUT", "write_piece"), ("POST", "upload_file")}
-_EDITOR_ROUTE = "change_file"
+_EDITOR_ROUTE = "save_file"
 _URL_ENCODED = "application/x-www-form-urlencoded"
 _MULTIPART = "multipart/form-data"
 

@@ -1,4 +1,4 @@
-"""The routes for files. A path is a query parameter, percent-encoded byte by byte, so that any name can be given."""
+"""The API for files. A path is a query parameter, percent-encoded byte by byte, so that any name can be given."""
 
 from typing import Annotated, Any
 from uuid import UUID
@@ -14,9 +14,7 @@ router = Router(tags=["Files"])
 
 Count = Annotated[int, Query(ge=0, lt=2**53)]
 Mode = Annotated[int, Query(ge=0, le=0o777)]
-User = Annotated[
-    str, Query(description="The user in the sandbox whose home `~` is, and who owns what is new.")
-]
+User = Annotated[str, Query(description="A user in the sandbox. `~` is their home, and they own new files.")]
 
 _BYTES = {
     "requestBody": {
@@ -29,7 +27,7 @@ class Unpacking(Schema):
     has_more: bool
 
 
-def _subject(request: ApiRequest, sandbox: str, default_path: str = "") -> dict[str, Any]:
+def _target(request: ApiRequest, sandbox: str, default_path: str = "") -> dict[str, Any]:
     return {
         "actor": request.auth,
         "sandbox": find_sandbox(request.auth, sandbox),
@@ -49,9 +47,9 @@ def describe(
     limit: Annotated[int, Query(ge=0, le=actions.MAX_ENTRIES)] = actions.MAX_ENTRIES,
     user: User = "",
 ) -> JsonResponse:
-    """While `has_more`, pass the last entry's name as `after`."""
+    """While `has_more` is true, get the next page by passing the last entry's name as `after`."""
     found = actions.describe(
-        **_subject(request, sandbox, path),
+        **_target(request, sandbox, path),
         after=raw_query_value(request, "after"),
         search=search,
         limit=limit,
@@ -64,21 +62,21 @@ def describe(
 def download(
     request: ApiRequest, sandbox: str, path: str = "/workspace", user: User = ""
 ) -> StreamingHttpResponse:
-    return actions.download(**_subject(request, sandbox, path), user=user)
+    return actions.download(**_target(request, sandbox, path), user=user)
 
 
-@router.put("/sandboxes/{sandbox}/uploads/{upload}", summary="Send a piece of a file", openapi_extra=_BYTES)
+@router.put("/sandboxes/{sandbox}/uploads/{upload}", summary="Send a chunk of a file", openapi_extra=_BYTES)
 def write_piece(
     request: ApiRequest, sandbox: str, upload: UUID, path: str, offset: Count = 0, user: User = ""
 ) -> dict[str, Any]:
-    """The body is the bytes, and `upload` is an id that you make up. Send the pieces in order, and at least one."""
-    actions.write_piece(
-        **_subject(request, sandbox), upload=upload, offset=offset, data=request.body, user=user
+    """The body is the chunk's bytes, and `upload` is a UUID that you choose. Send at least one chunk, in order."""
+    actions.write_chunk(
+        **_target(request, sandbox), upload=upload, offset=offset, data=request.body, user=user
     )
     return {}
 
 
-@router.post("/sandboxes/{sandbox}/uploads/{upload}", summary="Put an uploaded file in its place")
+@router.post("/sandboxes/{sandbox}/uploads/{upload}", summary="Finish the upload of a file")
 def finish_upload(
     request: ApiRequest,
     sandbox: str,
@@ -92,10 +90,10 @@ def finish_upload(
 ) -> dict[str, Any]:
     """An existing file keeps its mode and a new one gets `default_mode`, unless `mode` is given.
 
-    With `replaces`, it is a `conflict` unless the file there has that SHA-256.
+    With `replaces`, the request fails with `conflict` unless the existing file has that SHA-256.
     """
     actions.finish_upload(
-        **_subject(request, sandbox),
+        **_target(request, sandbox),
         upload=upload,
         size=size,
         mode=mode,
@@ -114,9 +112,12 @@ def finish_upload(
 def unpack_upload(
     request: ApiRequest, sandbox: str, upload: UUID, path: str, size: Count, user: User = ""
 ) -> Unpacking:
-    """Repeat the request while `has_more`. The archive is not compressed, and waits beside its pieces' `path`."""
+    """Repeat the request while `has_more` is true.
+
+    The archive must not be compressed. Until it is unpacked, it is stored beside the `path` given with its chunks.
+    """
     return Unpacking(
-        has_more=actions.unpack_upload(**_subject(request, sandbox), upload=upload, size=size, user=user)
+        has_more=actions.unpack_upload(**_target(request, sandbox), upload=upload, size=size, user=user)
     )
 
 
@@ -124,11 +125,11 @@ def unpack_upload(
 def move(
     request: ApiRequest, sandbox: str, path: str, target: str, key: IdempotencyKey = ""
 ) -> dict[str, Any]:
-    actions.move(**_subject(request, sandbox), target=raw_query_value(request, "target"), key=key)
+    actions.move(**_target(request, sandbox), target=raw_query_value(request, "target"), key=key)
     return {}
 
 
 @router.delete("/sandboxes/{sandbox}/files", summary="Delete a file or folder")
 def remove(request: ApiRequest, sandbox: str, path: str, key: IdempotencyKey = "") -> dict[str, Any]:
-    actions.remove(**_subject(request, sandbox), key=key)
+    actions.remove(**_target(request, sandbox), key=key)
     return {}

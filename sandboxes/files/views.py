@@ -1,106 +1,162 @@
 """A sandbox's Files tab."""
 
-import base64
-import hashlib
 import posixpath
 import uuid
 from datetime import UTC, datetime
-from typing import Any
+from typing import Any, TypedDict
 from urllib.parse import quote
 
 from django.contrib import messages
-from django.http import HttpResponse, StreamingHttpResponse
+from django.http import HttpResponse, JsonResponse, StreamingHttpResponse
 from django.urls import reverse
 from django.views.decorators.http import require_POST
 
 from common.errors import ApiError
-from common.names import as_id
 from sandboxes.access import find_sandbox
 from sandboxes.files import actions
-from workspaces.web.api import raw_query_value
+from sandboxes.files.forms import (
+    ChunkForm,
+    EditFileForm,
+    FilterFilesForm,
+    PathForm,
+    RenameFileForm,
+    UploadNamesForm,
+)
+from sandboxes.files.previews import preview
+from sandboxes.models import Sandbox
+from workspaces.auth.actors import Actor
+from workspaces.auth.roles import Ability
+from workspaces.web.forms import query_values, submitted
 from workspaces.web.pages import PageRequest, go_to, is_refresh, render_page, workspace_page
 
-MAX_TEXT_BYTES = 1024 * 1024
-MAX_IMAGE_BYTES = 8 * 1024 * 1024
 
-_IMAGES = {".png": "png", ".jpg": "jpeg", ".jpeg": "jpeg", ".gif": "gif", ".webp": "webp", ".svg": "svg+xml"}
+class Target(TypedDict):
+    """The arguments that every file action takes."""
+
+    actor: Actor
+    sandbox: Sandbox
+    path: str
 
 
 @workspace_page
 def show(request: PageRequest, sandbox: str) -> HttpResponse:
-    subject = _subject(request, sandbox)
+    target, query = _read_address(request, sandbox, FilterFilesForm, Ability.SEE_SANDBOXES)
+    path = target["path"]
+    name = actions.printable_path(posixpath.basename(path))
     context: dict[str, Any] = {
-        "sandbox": subject["sandbox"],
+        "sandbox": target["sandbox"],
         "tab": "files",
-        "crumbs": _crumbs(subject["path"]),
+        "breadcrumbs": _breadcrumbs(path),
+        "path": _quoted(path),
+        "name": name,
+        "rename_form": RenameFileForm(initial={"name": name}),
     }
     if not is_refresh(request):
         try:
-            context |= _contents(request, subject)
+            context |= _contents(target, search=query["q"], after=query["after"])
         except ApiError as error:
-            context["error"] = error
+            # A link that leads nowhere cannot be opened, but can still be renamed or deleted.
+            link = actions.find_link(**target) if error.code in ("not_found", "invalid") else None
+            context |= {"error": error, "link_target": link and actions.printable_path(link)}
     return render_page(request, "sandboxes/files/files.html", context)
 
 
 @workspace_page
 def download(request: PageRequest, sandbox: str) -> StreamingHttpResponse:
-    return actions.download(**_subject(request, sandbox))
+    target, _ = _read_address(request, sandbox, PathForm, Ability.SEE_SANDBOXES)
+    return actions.download(**target)
 
 
 @require_POST
 @workspace_page
-def change(request: PageRequest, sandbox: str) -> HttpResponse:
-    subject, form = _subject(request, sandbox), request.POST
-    path, folder = subject["path"], posixpath.dirname(subject["path"])
-    match form.get("action"):
-        case "save":
-            text = form.get("text", "").replace("\r\n", "\n")
-            data, upload = text.replace("\n", "\r\n" if form.get("crlf") else "\n").encode(), uuid.uuid4()
-            actions.write_piece(**subject, upload=upload, offset=0, data=data)
-            actions.finish_upload(
-                **subject, upload=upload, size=len(data), replaces=form.get("digest", "none")
-            )
-            messages.success(request, "Saved.")
-        case "rename":
-            actions.move(**subject, target=(path := _absolute(subject, folder, form.get("name", ""))))
-        case "delete":
-            actions.remove(**subject)
-            path = folder
-        case _:
-            raise ApiError("invalid", "Choose whether to save, rename or delete it.")
-    return go_to(
-        request, f"{reverse('files', args=[request.actor.workspace.name, sandbox])}?path={_quoted(path)}"
-    )
+def save(request: PageRequest, sandbox: str) -> HttpResponse:
+    target, _ = _read_address(request, sandbox)
+    form = submitted(request, EditFileForm)
+    data, upload_id = form.content(), uuid.uuid4()
+    actions.write_chunk(**target, upload=upload_id, offset=0, data=data)
+    actions.finish_upload(**target, upload=upload_id, size=len(data), replaces=form.cleaned_data["digest"])
+    messages.success(request, "Saved.")
+    return _go_to_path(request, sandbox, target["path"])
+
+
+@require_POST
+@workspace_page
+def rename(request: PageRequest, sandbox: str) -> HttpResponse:
+    target, _ = _read_address(request, sandbox)
+    name = submitted(request, RenameFileForm).cleaned_data["name"]
+    folder, old_name = posixpath.split(target["path"])
+    # The form shows a stand-in for each byte that is not UTF-8, which an untouched form must not write back.
+    if name == actions.printable_path(old_name).strip():
+        return _go_to_path(request, sandbox, target["path"])
+
+    new_path = _absolute(request.actor, target["sandbox"], folder, name)
+    actions.move(**target, target=new_path)
+    return _go_to_path(request, sandbox, new_path)
+
+
+@require_POST
+@workspace_page
+def delete(request: PageRequest, sandbox: str) -> HttpResponse:
+    target, _ = _read_address(request, sandbox)
+    actions.remove(**target)
+    return _go_to_path(request, sandbox, posixpath.dirname(target["path"]))
+
+
+@require_POST
+@workspace_page
+def check_upload(request: PageRequest, sandbox: str) -> HttpResponse:
+    """Tells uploads.js which of these names the folder has already, so that it can ask before replacing them."""
+    folder, _ = _read_address(request, sandbox)
+    names = submitted(request, UploadNamesForm).cleaned_data["names"]
+    paths = {name: posixpath.join(folder["path"], name) for name in names}
+    existing = [
+        name
+        for name in paths
+        if actions.exists(actor=request.actor, sandbox=folder["sandbox"], path=paths[name])
+    ]
+    return JsonResponse({"existing": existing})
 
 
 @require_POST
 @workspace_page
 def upload(request: PageRequest, sandbox: str) -> HttpResponse:
-    """The page's script sends each piece in order, and the size with the last."""
-    subject, query = _subject(request, sandbox), request.GET
-    key, offset, size = as_id(query.get("upload", "")), query.get("offset", ""), query.get("size", "")
-    if key is None or not all(text.isdecimal() and len(text) < 16 for text in (offset, size)):
-        raise ApiError("invalid", "A piece needs its upload, its offset and the file's size.")
-
-    actions.write_piece(**subject, upload=key, offset=int(offset), data=request.body)
-    if int(offset) + len(request.body) >= int(size):
-        actions.finish_upload(**subject, upload=key, size=int(size))
+    """uploads.js sends a file's chunks in order. The chunk that reaches the file's size completes the upload."""
+    target, chunk = _read_address(request, sandbox, ChunkForm)
+    actions.write_chunk(**target, upload=chunk["upload"], offset=chunk["offset"], data=request.body)
+    if chunk["offset"] + len(request.body) >= chunk["size"]:
+        actions.finish_upload(**target, upload=chunk["upload"], size=chunk["size"])
     return HttpResponse(status=204)
 
 
-def _subject(request: PageRequest, sandbox: str) -> dict[str, Any]:
-    subject: dict[str, Any] = {"actor": request.actor, "sandbox": find_sandbox(request.actor, sandbox)}
-    return subject | {"path": _absolute(subject, "/workspace", raw_query_value(request, "path"))}
+@require_POST
+@workspace_page
+def make_folder(request: PageRequest, sandbox: str) -> HttpResponse:
+    target, _ = _read_address(request, sandbox)
+    actions.make_folder(**target)
+    return HttpResponse(status=204)
 
 
-def _absolute(subject: dict[str, Any], folder: str, path: str) -> str:
+def _read_address(
+    request: PageRequest,
+    sandbox: str,
+    form: type[PathForm] = PathForm,
+    ability: Ability = Ability.USE_SANDBOXES,
+) -> tuple[Target, dict[str, Any]]:
+    """Checks the role, and returns the file or folder that the address names, with all of its parameters."""
+    actor, found = request.actor, find_sandbox(request.actor, sandbox)
+    actor.require(ability)
+    query = query_values(request, form)
+    return Target(
+        actor=actor, sandbox=found, path=_absolute(actor, found, "/workspace", query["path"])
+    ), query
+
+
+def _absolute(actor: Actor, sandbox: Sandbox, folder: str, path: str) -> str:
     first, _, rest = path.partition("/")
     if first.startswith("~"):
-        # Only the sandbox knows its users' homes. It finds any other such name in /workspace, or nowhere.
+        # Only the sandbox knows its users' homes. It looks for any other name with a tilde in /workspace.
         try:
-            home = actions.describe(
-                actor=subject["actor"], sandbox=subject["sandbox"], path=first, limit=0
-            ).path
+            home = actions.describe(actor=actor, sandbox=sandbox, path=first, limit=0).path
             path = path if home == f"/workspace/{first}" else f"{home}/{rest}"
         except ApiError as error:
             if error.code != "not_found" or first == "~":
@@ -108,61 +164,45 @@ def _absolute(subject: dict[str, Any], folder: str, path: str) -> str:
     return posixpath.normpath(posixpath.join(folder, path))
 
 
-def _contents(request: PageRequest, subject: dict[str, Any]) -> dict[str, Any]:
-    path = subject["path"]
-    found = actions.describe(
-        **subject, after=raw_query_value(request, "after"), search=request.GET.get("q", "")
-    )
-    context = {"found": found, "path": _quoted(path), "name": actions.shown(posixpath.basename(path))}
+def _contents(target: Target, *, search: str, after: str) -> dict[str, Any]:
+    found = actions.describe(**target, after=after, search=search)
     if found.kind == "file":
-        return context | _preview(subject, found)
+        return {"found": found} | preview(**target, size=found.size)
 
-    rows = [
-        {
-            **vars(entry),
-            "name": actions.shown(entry.name),
-            "target": actions.shown(entry.target or ""),
-            "path": _quoted(posixpath.join(path, entry.name)),
-            "modified": datetime.fromtimestamp(entry.modified, UTC),
-        }
-        for entry in found.entries
-    ]
-    last = _quoted(found.entries[-1].name) if found.has_more and rows else ""
-    return context | {"rows": sorted(rows, key=lambda row: row["kind"] != "folder"), "last": last}
-
-
-def _preview(subject: dict[str, Any], found: actions.Description) -> dict[str, Any]:
-    image = _IMAGES.get(posixpath.splitext(subject["path"])[1].lower())
-    most, data = MAX_IMAGE_BYTES if image else MAX_TEXT_BYTES, b""
-    for chunk in actions.read(**subject, is_viewing=True)[0] if found.size <= most else ():
-        if len(data := data + chunk) > most:
-            break
-    if max(found.size, len(data)) > most:
-        return {"why_not": f"It is over {most // 2**20} MiB, so it is not shown here."}
-    if image:
-        return {"image": f"data:image/{image};base64,{base64.b64encode(data).decode()}"}
-
-    text = data.decode(errors="replace")
-    if "\0" in text:
-        return {"why_not": "It is not text."}
-    crlf = "\r\n" in text
-    # A browser would change other encodings and mixed line ends, so those are only shown.
-    survives = text.replace("\r", "").replace("\n", "\r\n" if crlf else "\n").encode() == data
+    form = FilterFilesForm(initial={"q": search})
+    entries = "entry" if found.count == 1 else "entries"
+    form.fields["q"].widget.attrs["placeholder"] = "Filter" if search else f"Filter {found.count:,} {entries}"
+    rows = [_row(target["path"], entry) for entry in found.entries]
     return {
-        "text": text,
-        "is_text": True,
-        "crlf": crlf,
-        "is_editable": survives,
-        "digest": hashlib.sha256(data).hexdigest(),
+        "found": found,
+        "filter_form": form,
+        "search": search,
+        "rows": sorted(rows, key=lambda row: row["kind"] != "folder"),
+        "last": _quoted(found.entries[-1].name) if found.has_more and rows else "",
     }
 
 
-def _crumbs(path: str) -> list[tuple[str, str]]:
-    names = [name for name in path.split("/") if name]
-    return [
-        ("/", "/"),
-        *((actions.shown(name), _quoted("/" + "/".join(names[: n + 1]))) for n, name in enumerate(names)),
-    ]
+def _row(folder: str, entry: actions.Entry) -> dict[str, Any]:
+    return vars(entry) | {
+        "name": actions.printable_path(entry.name),
+        "target": actions.printable_path(entry.target or ""),
+        "path": _quoted(posixpath.join(folder, entry.name)),
+        "modified": datetime.fromtimestamp(entry.modified, UTC),
+    }
+
+
+def _breadcrumbs(path: str) -> list[tuple[str, str]]:
+    """The label and the quoted path of each folder from the root down."""
+    breadcrumbs, reached = [("/", "/")], ""
+    for name in filter(None, path.split("/")):
+        reached += f"/{name}"
+        breadcrumbs.append((actions.printable_path(name), _quoted(reached)))
+    return breadcrumbs
+
+
+def _go_to_path(request: PageRequest, sandbox: str, path: str) -> HttpResponse:
+    tab = reverse("files", args=[request.actor.workspace.name, sandbox])
+    return go_to(request, f"{tab}?path={_quoted(path)}")
 
 
 def _quoted(path: str) -> str:

@@ -74,13 +74,15 @@ def test_a_reload_types_no_stray_answer_and_a_portal_restart_loses_nothing(open_
     expect(screen).to_contain_text("only this")
     eventually(lambda: live.exec("work", "cat typed").stdout == b"only this\n")
     live.json("sandboxes", "stop", "work")
-    expect(screen).to_contain_text("The sandbox stopped. Stopped by owner@localhost.")
+    expect(page.locator("#terminal-notice")).to_contain_text(
+        "The sandbox stopped. Stopped by owner@localhost."
+    )
 
 
 def test_files_are_uploaded_edited_renamed_and_deleted(page, live):
     live.json("sandboxes", "create", "--name=work", "--size=1vcpu-2gb")
     page.goto("/w/main/sandboxes/work/files/")
-    page.locator("[data-upload]").set_input_files(
+    page.get_by_label("Choose files").set_input_files(
         {"name": "<i>a&b.txt", "mimeType": "text/plain", "buffer": b"\r\none\r\n"}
     )
     page.get_by_role("link", name="<i>a&b.txt").click()
@@ -90,7 +92,7 @@ def test_files_are_uploaded_edited_renamed_and_deleted(page, live):
     expect(page.get_by_role("status")).to_contain_text("Saved")
     assert live.exec("work", "cat *.txt; echo theirs > *.txt").stdout == b"\r\ntwo\r\n"
     page.get_by_role("button", name="Save").click()
-    expect(page.get_by_role("status")).to_contain_text("has changed since it was read")
+    expect(page.locator("#edit-file")).to_contain_text("has changed since it was read")
 
     page.get_by_text("Rename").click()
     page.get_by_label("New name").fill("plain.txt")

@@ -6,10 +6,10 @@ import re
 import pytest
 from playwright.sync_api import expect
 
-from tests.browser.forms import money, sandboxes, workspaces
+from tests.browser.forms import money, sandboxes, work, workspaces
 from tests.support.waiting import eventually
 
-RECIPES = [*sandboxes.RECIPES, *workspaces.RECIPES, *money.RECIPES]
+RECIPES = [*work.RECIPES, *sandboxes.RECIPES, *workspaces.RECIPES, *money.RECIPES]
 
 VALUES = """form => [...new FormData(form)].filter(
     ([name]) => !form.querySelector(`[name="${name}"][type=hidden]`)

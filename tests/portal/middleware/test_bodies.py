@@ -22,14 +22,14 @@ def test_a_form_is_read_as_django_reads_it(team, client, form):
 
 
 def test_only_the_editor_takes_a_mebibyte_of_text(team, values):
-    browser, form = browser_of(team.owner), urlencode({"action": "save", "text": "\n" * 2**20})
+    browser, form = browser_of(team.owner), urlencode({"digest": "0" * 64, "text": "\n" * 2**20})
 
     def status(page):
         path = f"/w/acme/sandboxes/{values['sandbox']}/{page}?path=a"
         return browser.post(path, form, "application/x-www-form-urlencoded").status_code
 
     # The first gets as far as the host, which declines.
-    assert (status("files/change"), status("commands/run")) == (502, 413)
+    assert (status("files/save"), status("commands/run")) == (502, 413)
 
 
 def test_a_broken_escape_is_refused(team, client):
