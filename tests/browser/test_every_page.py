@@ -36,6 +36,11 @@ DRAWN_BY_SCRIPT = {
     "api_docs": ".opblock",
 }
 
+# As long as they can be, and with no place to break a line. No page may scroll sideways for them.
+LONG_NAME = "w" * 63
+LONG_LABELS = {"m" * 63: "W" * 100}
+LONG_EMAIL = f"{'m' * 64}@{'w' * 63}.example.com"
+
 BLANKS = page_patterns()
 # A new page falls among these, and so is checked without being listed.
 ORDINARY = [
@@ -63,31 +68,33 @@ def visit(page, name, label="", /, *, status=200, **values):
 @pytest.fixture
 def full(live, project, receiver, tmp_path):
     """What fills the routes' blanks, in a workspace that has some of everything."""
-    client = live.new_workspace("full")
+    client = live.new_workspace(LONG_NAME)
     options = {"client": client, "size": "1vcpu-2gb"}
     client.add_repository(project.url, token=project.token, writable=True)
-    client.invite("invited@example.com")
-    client.create_token("continuous-integration", scope="agent", spend_cap="20")
-    live.manage("add-member", "colleague@example.com", "--workspace=full")
+    client.invite(f"i{LONG_EMAIL[1:]}")
+    client.create_token("W" * 100, scope="agent", spend_cap="20")
+    live.manage("add-member", LONG_EMAIL, f"--workspace={LONG_NAME}")
     subprocess.run(
         ["ssh-keygen", "-qN", "", "-t", "ed25519", "-C", "laptop", "-f", tmp_path / "key"], check=True
     )
     key = client.add_ssh_key((tmp_path / "key.pub").read_text())
-    webhook, drive = client.add_webhook(receiver.url), Drive.get_or_create("pip-cache", client=client)
+    webhook, drive = client.add_webhook(receiver.url), Drive.get_or_create(LONG_NAME, client=client)
 
-    task = Task.create(project.url, "sed -i s/-/+/ calc.py; echo Mended", prompt="Mend add", **options)
-    Sandbox.create(name="nightly-index", persistent=True, **options).stop()
+    task = Task.create(
+        project.url, "sed -i s/-/+/ calc.py; echo Mended", prompt="Mend add", name="m" * 63, **options
+    )
+    Sandbox.create(name="nightly-index", persistent=True, labels=LONG_LABELS, **options).stop()
     box = Sandbox.create(
-        name="code-check",
+        name=LONG_NAME,
         repo=project.url,
-        mounts={"/root/.cache": "pip-cache"},
-        labels={"project": "storefront"},
-        network="none",
+        mounts={"/root/.cache": LONG_NAME},
+        labels={"project": "storefront", **LONG_LABELS},
+        allow=[f"{LONG_NAME}.{LONG_NAME}.test"],
         **options,
     )
     box.exec("sed -i s/-/+/ calc.py; getent hosts example.com")
     command = box.exec("git log --stat; ls -l")
-    box.save_snapshot("ready")
+    box.save_snapshot(LONG_NAME)
     task.wait()
 
     yield {
@@ -105,8 +112,13 @@ def test_with_some_of_everything(page, live, full):
     month = f"{datetime.now(UTC).replace(day=1) - timedelta(days=1):%Y-%m}"
 
     for name in ORDINARY:
-        workspace = "demo" if name in OF_BILLING.split() else "full"
-        visit(page, name, workspace=workspace, name="full", month=month, **full)
+        workspace = "demo" if name in OF_BILLING.split() else LONG_NAME
+        visit(page, name, workspace=workspace, name=LONG_NAME, month=month, **full)
+    for name in ("billing", "usage", "ledger"):
+        visit(page, name, "-long", workspace=LONG_NAME)
+    page.goto(reverse("billing", args=[LONG_NAME]) + "?by=label")
+    expect(page.locator("main")).to_contain_text("W" * 100)
+    check(page, "billing-by-label")
 
 
 @pytest.mark.thorough
