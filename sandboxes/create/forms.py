@@ -213,7 +213,7 @@ class NewSandboxForm(SandboxFields):
         people = actor.workspace.memberships.filter(role__in=ROLES_WITH[Ability.USE_SANDBOXES])
         self.offer("only", {email: email for email in sorted(people.values_list("user__email", flat=True))})
         self.offer("region", {"": "Any", **{name: name for name in regions()}})
-        self.fields["mounts"].widget.drives = sorted(visible_drives(actor).values_list("name", flat=True))
+        self.fields["mounts"].widget.drives = list(visible_drives(actor).values_list("name", flat=True))
         self.fields["name"].widget.attrs["autofocus"] = True
 
     def options(self) -> dict[str, Any]:

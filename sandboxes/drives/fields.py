@@ -28,7 +28,9 @@ class MountRows(forms.Widget):
 
     def get_context(self, name: str, value: Any, attrs: Any) -> dict[str, Any]:
         rows = [*(value or []), *[MountRow()] * MAX_MOUNTS][:MAX_MOUNTS]
-        return {"name": name, "rows": rows, "drives": self.drives}
+        # A drive that has been deleted stays in its row, so that creating the sandbox reports it.
+        drives = sorted({*self.drives, *(row.drive for row in rows if row.drive)})
+        return {"name": name, "rows": rows, "drives": drives}
 
 
 class MountsField(forms.Field):

@@ -27,6 +27,8 @@ def test_a_drive_a_persistent_sandbox_and_a_snapshot(page, live):
 
     page.get_by_role("link", name="cache").click()
     expect(page.get_by_role("button", name="Delete")).to_be_disabled()
+    live.exec("keeper", "head -c 20000000 /dev/urandom > /data/file; sync /data/file")
+    expect(page.get_by_role("row", name="keeper").locator("td").last).to_contain_text("MB")
     live.api.post(
         "/sandboxes", json={"name": "next", "mounts": {"/d": "cache"}, "wait_for_drives": "5m"}
     ).raise_for_status()

@@ -138,6 +138,10 @@ def test_a_link_with_a_snapshot_selects_its_size(team, admin):
     assert form_on(admin, f"{PAGE}?snapshot=ready", "new-sandbox")["size"] == "4vcpu-16gb"
 
 
+def test_a_drive_that_is_gone_is_not_dropped_from_a_reloaded_form(admin):
+    assert "<option selected>gone</option>" in admin.get(f"{PAGE}?mounts=gone").text
+
+
 def test_a_sandbox_that_failed_to_boot_is_shown_and_a_retry_makes_no_other(admin, fake_host):
     fake_host.boot_failure = "The machine crashed."
     form = {"name": "box", "size": "1vcpu-2gb", "submission": "key"}
