@@ -35,7 +35,7 @@ class Presets(Segments):
         self.presets, self.example = presets, example
 
     def value_from_datadict(self, data: Any, files: Any, name: str) -> str:
-        chosen, typed, *_ = *data.getlist(name), "", ""
+        chosen, typed, *_ = [*data.getlist(name), "", ""]
         # An empty box must not pass for the default, so the field gets a value to refuse.
         return str(typed.strip() or self.OTHER if chosen == self.OTHER else chosen)
 

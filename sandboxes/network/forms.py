@@ -1,6 +1,7 @@
 """The fields for a network policy, and the forms that change a sandbox's policy or the workspace's default."""
 
-from typing import Any
+from collections.abc import Mapping
+from typing import Any, ClassVar
 
 from django import forms
 
@@ -25,7 +26,7 @@ class NetworkModes(Segments):
 
 
 class NetworkFields(Form):
-    conditions = {"allow": ("network", "allow")}
+    conditions: ClassVar[Mapping[str, tuple[str, str | bool]]] = {"allow": ("network", "allow")}
 
     network = forms.ChoiceField(
         label="Network policy", choices={"": "Default", **_MODES}, required=False, widget=NetworkModes

@@ -106,7 +106,8 @@ def _sandbox_options(options: TaskRequest) -> actions.CreateRequest:
     """The task's sandbox gets each option that a sandbox has under the same name."""
     names = {option.name for option in fields(actions.CreateRequest)}
     shared = {name: value for name, value in asdict(options).items() if name in names}
-    return actions.CreateRequest(**shared | {"name": options.name or f"task-{secrets.token_hex(3)}"})
+    shared["name"] = options.name or f"task-{secrets.token_hex(3)}"
+    return actions.CreateRequest(**shared)
 
 
 def _build_task(options: TaskRequest) -> Task:
