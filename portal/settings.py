@@ -198,6 +198,11 @@ LOGIN_REDIRECT_URL = "home"
 ACCOUNT_ADAPTER = "workspaces.login.allauth_adapters.AccountAdapter"
 ACCOUNT_EMAIL_UNKNOWN_ACCOUNTS = False
 ACCOUNT_EMAIL_VERIFICATION = "none"
+ACCOUNT_FORMS = {
+    "change_password": "workspaces.login.forms.ChangePasswordForm",
+    "reset_password_from_key": "workspaces.login.forms.ResetPasswordKeyForm",
+    "set_password": "workspaces.login.forms.SetPasswordForm",
+}
 ACCOUNT_LOGIN_METHODS = {"email"}
 ACCOUNT_LOGOUT_REDIRECT_URL = "account_login"
 ACCOUNT_SESSION_REMEMBER = True

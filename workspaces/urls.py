@@ -1,17 +1,20 @@
 """The routes of the account and workspace pages."""
 
+from collections.abc import Iterable
+
 import allauth.account.urls
 from allauth.mfa.base import views as second_factor
 from allauth.mfa.recovery_codes import urls as recovery_codes
 from allauth.mfa.totp import urls as authenticator_app
 from allauth.socialaccount.providers.openid_connect import views as single_sign_on
-from django.urls import include, path
+from django.urls import URLPattern, URLResolver, include, path
 from django.views.generic import RedirectView
 
 from workspaces.accounts import views as accounts
 from workspaces.audit import views as audit
 from workspaces.login import cli_views
 from workspaces.login import views as login
+from workspaces.login.repeats import once_per_browser
 from workspaces.members import views as members
 from workspaces.ssh_keys import views as ssh_keys
 from workspaces.tokens import views as tokens
@@ -31,19 +34,29 @@ _FROM_ALLAUTH = {
     "account_set_password",
 }
 
-_OF_ACCOUNT = [
+
+def _guarded(patterns: Iterable[URLPattern]) -> list[URLPattern]:
+    """allauth's routes, made safe to send twice."""
+    return [
+        URLPattern(url.pattern, once_per_browser(url.callback), url.default_args, url.name)
+        for url in patterns
+    ]
+
+
+_OF_ACCOUNT: list[URLPattern | URLResolver] = [
     path("", accounts.show, name="account"),
     path("tokens/", tokens.show, name="tokens"),
     path("tokens/<str:token>/revoke", tokens.revoke, name="revoke_token"),
     path("ssh-keys/", ssh_keys.show, name="ssh_keys"),
+    path("ssh-keys/<uuid:key>/remove", ssh_keys.remove, name="remove_ssh_key"),
     path("cli/", cli_views.show, name="cli"),
     path("signup/", login.sign_up, name="account_signup"),
-    *(url for url in allauth.account.urls.urlpatterns if url.name in _FROM_ALLAUTH),
+    *_guarded(url for url in allauth.account.urls.urlpatterns if url.name in _FROM_ALLAUTH),
     path("two-factor/", RedirectView.as_view(pattern_name="account"), name="mfa_index"),
-    path("two-factor/code/", second_factor.authenticate, name="mfa_authenticate"),
-    path("two-factor/confirm/", second_factor.reauthenticate, name="mfa_reauthenticate"),
-    path("two-factor/app/", include(authenticator_app)),
-    path("two-factor/recovery-codes/", include(recovery_codes)),
+    path("two-factor/code/", once_per_browser(second_factor.authenticate), name="mfa_authenticate"),
+    path("two-factor/confirm/", once_per_browser(second_factor.reauthenticate), name="mfa_reauthenticate"),
+    path("two-factor/app/", include(_guarded(authenticator_app.urlpatterns))),
+    path("two-factor/recovery-codes/", include(_guarded(recovery_codes.urlpatterns))),
     path(
         "oidc/<slug:provider_id>/login/",
         login.through_provider(single_sign_on.login),
@@ -58,13 +71,20 @@ _OF_ACCOUNT = [
 
 _OF_WORKSPACE = [
     path("", members.show, name="members"),
-    path("members/change", members.change, name="change_member"),
+    path("members/role", members.change_role, name="change_role"),
+    path("members/remove", members.remove, name="remove_member"),
+    path("members/transfer", members.transfer_ownership, name="transfer_ownership"),
+    path("invitations/<uuid:invitation>/again", members.invite_again, name="invite_again"),
     path("invitations/<uuid:invitation>/withdraw", members.withdraw, name="withdraw_invitation"),
     path("leave", accounts.leave, name="leave_workspace"),
     path("audit/", audit.show, name="audit"),
     path("audit/export", audit.export, name="export_audit"),
     path("webhooks/", webhooks.show_all, name="webhooks"),
     path("webhooks/<uuid:webhook>/", webhooks.show, name="webhook"),
+    path("webhooks/<uuid:webhook>/test", webhooks.send_test, name="test_webhook"),
+    path("webhooks/<uuid:webhook>/enable", webhooks.enable, name="enable_webhook"),
+    path("webhooks/<uuid:webhook>/delete", webhooks.delete, name="delete_webhook"),
+    path("webhooks/<uuid:webhook>/deliveries/<uuid:delivery>/again", webhooks.redeliver, name="redeliver"),
 ]
 
 urlpatterns = [

@@ -9,6 +9,8 @@ const NO_ANSWER = "Sandglass did not answer. Check your connection and try again
 const editedForms = new WeakSet();
 const underWay = new WeakSet();
 const submissionKeys = new WeakMap();
+// The errors of each form or button that were shown as toasts. They go when it is sent again.
+const errorToasts = new WeakMap();
 
 function isEdited(form) {
   return editedForms.has(form);
@@ -133,6 +135,8 @@ document.addEventListener("htmx:beforeSwap", ({ detail }) => {
 });
 
 function clearErrors(form) {
+  for (const toast of errorToasts.get(form) ?? []) toast.remove();
+  errorToasts.delete(form);
   for (const place of form.querySelectorAll("[data-errors]")) place.replaceChildren();
   for (const control of form.querySelectorAll("[aria-invalid]")) control.removeAttribute("aria-invalid");
 }
@@ -170,7 +174,10 @@ function showAtField(form, name, error) {
 
 function showError(form, message) {
   const place = form.isConnected && form.querySelector('[data-errors="__all__"]');
-  if (!place) return showFailure(message);
+  if (!place) {
+    errorToasts.set(form, [...(errorToasts.get(form) ?? []), showFailure(message)]);
+    return;
+  }
   place.append(message);
   place.scrollIntoView({ block: "nearest" });
 }

@@ -13,6 +13,7 @@ function showFailure(message) {
   const toast = document.getElementById("failure").content.firstElementChild.cloneNode(true);
   toast.querySelector("span").append(message);
   document.getElementById("toasts").append(toast);
+  return toast;
 }
 
 // Signing in again in another tab changes the token, so it is read each time.

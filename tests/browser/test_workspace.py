@@ -7,10 +7,15 @@ from cryptography.hazmat.primitives.serialization import Encoding, PublicFormat
 from playwright.sync_api import expect
 
 from sandglass import Sandbox
-from tests.support.accessibility import assert_accessible
+from tests.support.accessibility import assert_accessible, keep_screenshots
+from tests.support.chromium import sign_in
 from tests.support.live import PASSWORD
 
 MARKUP = "<img src=x onerror=alert(1)><u id=pwned>\"'"
+
+
+def role_of(page, email):
+    return page.get_by_role("combobox", name=f"Role of {email}")
 
 
 def test_invite_change_a_role_and_remove(open_page, page):
@@ -21,16 +26,28 @@ def test_invite_change_a_role_and_remove(open_page, page):
     assert_accessible(page)
 
     guest = open_page(None, ignoring="Error Code 404")
-    guest.goto(page.locator("#invite .copy code").inner_text())
+    guest.goto(page.locator("#invited .copy code").inner_text())
     guest.get_by_label("Choose a password").fill(PASSWORD)
     guest.keyboard.press("Enter")
     expect(guest.get_by_role("heading", level=1)).to_have_text("Sandboxes")
 
-    page.get_by_label("Role of owner@localhost").select_option("member")
+    role_of(page, "owner@localhost").select_option("member")
+    page.get_by_label("Save the role of owner@localhost").click()
     expect(page.locator("#toasts")).to_contain_text("last owner")
-    expect(page.get_by_label("Role of owner@localhost")).to_have_value("owner")
-    page.get_by_label("Role of new@example.com").select_option("admin")
+    page.reload()
+    expect(role_of(page, "owner@localhost")).to_have_value("owner")
+
+    # The arrow keys pass through Admin and Owner, and save neither. The audit log below shows that.
+    save = page.get_by_label("Save the role of new@example.com")
+    expect(save).to_be_hidden()
+    for key, role in (("ArrowUp", "admin"), ("ArrowUp", "owner"), ("ArrowDown", "admin")):
+        role_of(page, "new@example.com").press(key)
+        expect(role_of(page, "new@example.com")).to_have_value(role)
+    expect(guest.locator("#sidebar summary")).to_contain_text("Member")
+    save.click()
     expect(guest.get_by_role("link", name="New sandbox")).to_be_visible()
+    expect(guest.locator("#sidebar summary")).to_contain_text("Admin")
+    expect(guest.locator("#sidebar").get_by_role("link", name="Drives")).to_be_visible()
 
     page.get_by_label("Remove new@example.com").click()
     page.get_by_role("dialog").get_by_role("button", name="Remove").click()
@@ -96,9 +113,49 @@ def test_markup_is_text_on_every_page(page, live):
             expect(page.locator(".screen" if "commands" in path else "main")).to_contain_text("<u id=pwned>")
             expect(page.locator("#pwned, img[src=x]")).to_have_count(0)
 
+    page.goto("/w/marked/workspace/audit/?action=file")
+    expect(page.locator(".sentence")).to_contain_text([f"Viewed /workspace/{MARKUP} in box.", "Uploaded"])
+
     page.goto("/cli")
     page.get_by_label("The code").fill(login["code"])
     page.keyboard.press("Enter")
     expect(page.get_by_role("main")).to_contain_text(MARKUP)
     assert_accessible(page)
     client.remove_ssh_key(client.ssh_keys()[-1].id)
+
+
+def test_long_names_and_addresses_do_not_widen_a_page(open_page, live):
+    name, email = "w" * 63, f"{'e' * 64}@{'d' * 63}.example.com"
+    link = live.manage("add-member", email, "--role=owner", f"--workspace={name}").split()[-1]
+    page = open_page(None)
+
+    def check(label):
+        assert_accessible(page)
+        keep_screenshots(page, f"long-{label}")
+
+    page.goto(link)
+    check("sign-in-link")
+    sign_in(page, link)
+
+    page.goto(f"/w/{name}/workspace/")
+    page.get_by_label("Invite people").fill(f"{'i' * 64}@{'d' * 63}.example.com {email}\n{'x' * 100}")
+    page.get_by_role("button", name="Make invitation links").click()
+    expect(page.locator("#invitations")).to_be_visible()
+    invitation = page.locator("#invited .copy code").inner_text()
+    role_of(page, email).select_option("admin")
+    check("members")
+
+    page.goto("/account/tokens/")
+    page.get_by_label("Name", exact=True).fill("t" * 100)
+    page.get_by_label("Agent").check()
+    page.get_by_role("button", name="Create token").click()
+    expect(page.locator(".highlighted")).to_be_visible()
+    check("tokens")
+
+    for label, path in {
+        "audit": f"/w/{name}/workspace/audit/",
+        "account": "/account/",
+        "join": invitation,
+    }.items():
+        page.goto(path)
+        check(label)

@@ -34,9 +34,9 @@ IN_BODIES = [
 IN_FORMS = [
     ("act_on_sandboxes", "sandbox", lambda id: {"action": "stop", "sandbox": id}),
     ("close_terminal", "command", lambda id: {"id": id}),
-    ("webhook", "delivery", lambda id: {"resend": id}),
-    ("change_member", "email", lambda email: {"action": "remove", "email": email}),
-    ("ssh_keys", "key", lambda id: {"remove": id}),
+    ("change_role", "email", lambda email: {"email": email}),
+    ("remove_member", "email", lambda email: {"email": email}),
+    ("transfer_ownership", "email", lambda email: {"email": email}),
 ]
 
 
@@ -54,6 +54,7 @@ def check(team, foreign, values):
             for reference in (missing, foreign[kind], values[kind])
         )
         # What the caller did to their own object must not change the next answer.
+        Invitation.objects.all().delete()
         for row in rows:
             row.save()
 

@@ -13,9 +13,14 @@ def sign_in(page, link):
         page.get_by_role("button", name="Continue").click()
 
 
+def authenticator_code(page):
+    """The current code for the secret that the page shows."""
+    secret = base64.b32decode(page.locator(".copy code").inner_text())
+    return TOTP(secret, 6, SHA1(), 30).generate(time.time()).decode()
+
+
 def turn_on_two_factor(page):
     """Call this on the page that shows the secret."""
-    secret = base64.b32decode(page.locator(".copy code").inner_text())
-    page.get_by_label("Authenticator code").fill(TOTP(secret, 6, SHA1(), 30).generate(time.time()).decode())
+    page.get_by_label("Authenticator code").fill(authenticator_code(page))
     with page.expect_navigation():
         page.keyboard.press("Enter")

@@ -1,48 +1,52 @@
-"""The Account page's first tab, and creating and leaving workspaces."""
-
-from typing import Any
+"""The Account page's Profile tab, and the pages that create and leave a workspace."""
 
 from allauth.mfa.utils import is_mfa_enabled
 from django.contrib import messages
+from django.db import transaction
 from django.http import HttpResponse
 from django.views.decorators.http import require_POST
 
-from common.errors import ApiError
-from workspaces.accounts.actions import set_time_zone, time_zones
+from workspaces.accounts.actions import set_time_zone
+from workspaces.accounts.forms import NewWorkspaceForm, TimeZoneForm
 from workspaces.accounts.workspaces import create_own_workspace
 from workspaces.auth.actors import memberships_of
 from workspaces.members.actions import leave_workspace
+from workspaces.models import User
+from workspaces.web.forms import submitted
 from workspaces.web.pages import PageRequest, go_to, render_page, signed_in, workspace_page
 
 
 @signed_in
 def show(request: PageRequest) -> HttpResponse:
     if request.method == "POST":
-        zone = request.POST.get("time_zone", "")
-        set_time_zone(user=request.user, zone=zone)
-        messages.success(request, f"Times are now shown for {zone}.")
-        return go_to(request, "account")
+        return _save_time_zone(request)
 
     context = {
         "tab": "profile",
         "has_second_factor": is_mfa_enabled(request.user),
-        "time_zones": time_zones(),
+        "form": TimeZoneForm(user=request.user),
         "own_memberships": memberships_of(request.user),
     }
     return render_page(request, "workspaces/accounts/profile.html", context)
 
 
+@transaction.atomic
+def _save_time_zone(request: PageRequest) -> HttpResponse:
+    user = User.objects.select_for_update(no_key=True).get(pk=request.user.pk)
+    if zone := submitted(request, TimeZoneForm, user=user).edits().get("time_zone"):
+        set_time_zone(user=user, zone=zone)
+    messages.success(request, f"Times are now shown for {user.time_zone}.")
+    return go_to(request, "account")
+
+
 @signed_in
 def new_workspace(request: PageRequest) -> HttpResponse:
-    context: dict[str, Any] = {"name": request.POST.get("name", "")}
-    if request.method == "POST":
-        try:
-            address = request.META.get("REMOTE_ADDR")
-            workspace = create_own_workspace(name=context["name"], founder=request.user, address=address)
-            return go_to(request, "workspace_home", workspace.name)
-        except ApiError as error:
-            context["error"] = error
-    return render_page(request, "workspaces/accounts/new_workspace.html", context)
+    if request.method != "POST":
+        return render_page(request, "workspaces/accounts/new_workspace.html", {"form": NewWorkspaceForm()})
+
+    name = submitted(request, NewWorkspaceForm).cleaned_data["name"]
+    workspace = create_own_workspace(name=name, founder=request.user, address=request.META.get("REMOTE_ADDR"))
+    return go_to(request, "workspace_home", workspace.name)
 
 
 @require_POST

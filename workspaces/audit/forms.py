@@ -40,9 +40,8 @@ class AuditFilterForm(Form):
         # A link can name a single action, which is then offered beside the topics.
         chosen = self.data.get("action", "")
         choices = {"": "Everything", **_TOPIC_LABELS}
-        self.fields["action"].widget = forms.Select(
-            choices=choices if chosen in choices else choices | {chosen: chosen}
-        )
+        choices.setdefault(chosen, chosen)
+        self.fields["action"].widget = forms.Select(choices=list(choices.items()))
 
     def clean(self) -> None:
         check_filters(self.filters())

@@ -4,8 +4,9 @@ from typing import Any
 
 from django.http import HttpResponse
 
-from common.errors import ApiError
 from workspaces.login import cli_logins
+from workspaces.login.forms import LoginAnswerForm, LoginCodeForm
+from workspaces.web.forms import submitted
 from workspaces.web.pages import PageRequest, render_page, signed_in, workspace_page
 
 
@@ -16,16 +17,20 @@ def show(request: PageRequest) -> HttpResponse:
 
 @workspace_page
 def approve_login(request: PageRequest) -> HttpResponse:
-    """The code is typed and never part of a link, which would make it one click to approve a stranger's."""
-    context: dict[str, Any] = {"code": request.POST.get("code", "")}
-    if request.method == "POST":
-        try:
-            context["login"] = login = cli_logins.find_login(request.actor, context["code"])
-            if answer := request.POST.get("answer"):
-                cli_logins.answer_login(actor=request.actor, login=login, approved=answer == "approve")
-                context["answer"] = answer
-        except ApiError as error:
-            return render_page(
-                request, "workspaces/login/approve_login.html", {"error": error, "code": context["code"]}
-            )
-    return render_page(request, "workspaces/login/approve_login.html", context)
+    """The code must be typed. If a link could carry it, one click could approve a stranger's login."""
+    context = _next_step(request) if request.method == "POST" else {"form": LoginCodeForm()}
+    return render_page(request, "workspaces/login/approve_login.html", context, partials=("step",))
+
+
+def _next_step(request: PageRequest) -> dict[str, Any]:
+    values = submitted(request, LoginCodeForm).cleaned_data
+    login = cli_logins.find_login(request.actor, values["code"])
+    if answer := values["answer"]:
+        cli_logins.answer_login(actor=request.actor, login=login, approved=answer == "approve")
+        return {"answer": answer}
+
+    return {
+        "login": login,
+        "deny": LoginAnswerForm(code=login.code, answer="deny"),
+        "approve": LoginAnswerForm(code=login.code, answer="approve"),
+    }

@@ -1,4 +1,4 @@
-"""The ways in."""
+"""The home page, and the pages for sign-in links, invitations and signing up."""
 
 import functools
 import logging
@@ -8,18 +8,19 @@ from allauth.account.internal.flows.login import record_authentication
 from allauth.account.utils import perform_login
 from django.conf import settings
 from django.contrib import messages
-from django.contrib.auth.password_validation import validate_password
-from django.core.exceptions import ValidationError
 from django.http import HttpResponse
 from django.shortcuts import redirect, render
 from django.views.decorators.cache import never_cache
 
 from common.errors import ApiError
 from workspaces.auth.roles import Ability
+from workspaces.login.forms import NewAccountForm, SignUpForm
 from workspaces.login.links import find_sign_in_link, redeem_sign_in_link
+from workspaces.login.repeats import once_per_browser
 from workspaces.members import invitations
 from workspaces.models import Invitation, User
-from workspaces.web.pages import PageRequest, View, signed_in, workspace_page
+from workspaces.web.forms import submitted
+from workspaces.web.pages import PageRequest, View, go_to, render_page, signed_in, workspace_page
 
 logger = logging.getLogger(__name__)
 
@@ -36,20 +37,21 @@ def workspace_home(request: PageRequest) -> HttpResponse:
 
 
 @never_cache
+@once_per_browser
 def sign_in_by_link(request: PageRequest, secret: str) -> HttpResponse:
-    """Only a form uses it up, since chat programs follow links. The second factor is still asked for."""
+    """Opening the link does not use it up, since chat programs follow links. Only sending the form does."""
     link = find_sign_in_link(secret)
     if request.method != "POST":
         return render(request, "workspaces/login/sign_in_link.html", {"email": link.user.email})
 
     user = redeem_sign_in_link(link)
     if not user.has_usable_password():
-        messages.info(request, "That link worked once. Set a password under Account, to sign in next time.")
+        messages.info(request, "A sign-in link works only once. Set a password under Account for next time.")
     return _sign_in(request, user, "/")
 
 
 def through_provider(view: View) -> View:
-    """allauth lets it pass as a server error when the provider does not answer."""
+    """Explains that the single sign-on provider is not answering, which allauth would treat as a server error."""
 
     @functools.wraps(view)
     def guarded(request: PageRequest, **arguments: Any) -> Any:
@@ -66,35 +68,31 @@ def through_provider(view: View) -> View:
 
 
 @never_cache
+@once_per_browser
 def sign_up(request: PageRequest) -> HttpResponse:
     if not (settings.OPEN_SIGN_UP and settings.SENDS_EMAIL):
         raise ApiError("forbidden", "Signing up is closed. Ask an owner or admin to invite you.")
+    if request.method != "POST":
+        return render(request, "workspaces/login/sign_up.html", {"form": SignUpForm()})
 
-    context: dict[str, Any] = {"email": request.POST.get("email", "")}
-    if request.method == "POST":
-        try:
-            invitations.sign_up(email=context["email"], address=request.META.get("REMOTE_ADDR"))
-            context["is_sent"] = True
-        except ApiError as error:
-            if error.code != "invalid":
-                raise
-            context["error"] = error
-    return render(request, "workspaces/login/sign_up.html", context)
+    email = submitted(request, SignUpForm).cleaned_data["email"]
+    invitations.sign_up(email=email, address=request.META.get("REMOTE_ADDR"))
+    return render_page(request, "workspaces/login/sign_up.html", {"sent_to": email}, partials=("step",))
 
 
 @never_cache
+@once_per_browser
 def invitation(request: PageRequest, secret: str) -> HttpResponse:
-    """Only a form uses it up, since mail scanners follow links."""
+    """Opening the link does not use it up, since mail scanners follow links. Only sending the form does."""
     found = invitations.find_invitation(secret)
-    context: dict[str, Any] = {
+    if request.method == "POST":
+        return _accept(request, found)
+
+    context = {
         "invitation": found,
         "has_account": User.objects.filter(email=found.email).exists(),
+        "form": NewAccountForm(),
     }
-    if request.method == "POST":
-        try:
-            return _accept(request, found)
-        except ValidationError as error:
-            context["error"] = ApiError("invalid", " ".join(error.messages))
     return render(request, "workspaces/login/invitation.html", context)
 
 
@@ -103,15 +101,14 @@ def _accept(request: PageRequest, found: Invitation) -> HttpResponse:
     destination = f"/w/{found.workspace}/" if found.workspace else "/"
     if request.user.is_authenticated:
         invitations.accept_invitation(found, user=request.user, address=address)
-        return redirect(destination)
+        return go_to(request, destination)
 
-    validate_password(password := request.POST.get("password", ""))
-    return _sign_in(
-        request, invitations.accept_as_newcomer(found, password=password, address=address), destination
-    )
+    password = submitted(request, NewAccountForm).cleaned_data["password"]
+    user = invitations.accept_as_newcomer(found, password=password, address=address)
+    return _sign_in(request, user, destination)
 
 
 def _sign_in(request: PageRequest, user: User, destination: str) -> HttpResponse:
+    """Redirects to the destination or, if the user has a second factor, to the page that asks for a code."""
     record_authentication(request, user, "link")
-    response: HttpResponse = perform_login(request, user, redirect_url=destination)
-    return response
+    return go_to(request, perform_login(request, user, redirect_url=destination).url)

@@ -32,6 +32,19 @@ def visible_members(actor: Actor) -> QuerySet[Membership]:
     return actor.workspace.memberships.select_related("user")
 
 
+def manageable_member(actor: Actor, email: str) -> Membership:
+    actor.require(Ability.MANAGE_WORKSPACE)
+    membership = visible_members(actor).filter(user__email=clean_email(email)).first()
+    if membership is None:
+        raise ApiError("not_found", f"{quoted(email)} is not a member of {actor.workspace}.")
+    require_authority_over(actor, membership.role)
+    return membership
+
+
+def assignable_roles(actor: Actor) -> list[Role]:
+    return [role for role in Role if role != Role.OWNER or actor.can(Ability.MANAGE_OWNERS)]
+
+
 @transaction.atomic
 def give_role(*, operator: Operator, workspace: Workspace, user: User, role: str) -> None:
     _lock(workspace)
@@ -42,7 +55,7 @@ def give_role(*, operator: Operator, workspace: Workspace, user: User, role: str
 @transaction.atomic
 def change_role(*, actor: Actor, email: str, role: str) -> Membership:
     actor = locked_actor(actor)
-    membership, new = _manageable_member(actor, email), parse_role(role)
+    membership, new = manageable_member(actor, email), parse_role(role)
     require_authority_over(actor, new)
     if membership.role != new:
         audit(actor, "member.role", membership.user, role=new, was=membership.role)
@@ -54,7 +67,7 @@ def transfer_ownership(*, actor: Actor, email: str) -> Membership:
     """Makes the named member an owner, and the actor an admin."""
     actor = locked_actor(actor)
     actor.require(Ability.MANAGE_OWNERS)
-    new_owner = _manageable_member(actor, email).user
+    new_owner = manageable_member(actor, email).user
     if new_owner == actor.user:
         raise ApiError("invalid", "You are an owner already. Name another member.")
 
@@ -67,7 +80,7 @@ def transfer_ownership(*, actor: Actor, email: str) -> Membership:
 @transaction.atomic
 def remove_member(*, actor: Actor, email: str) -> Membership:
     actor = locked_actor(actor)
-    return _remove(actor, _manageable_member(actor, email), "member.remove")
+    return _remove(actor, manageable_member(actor, email), "member.remove")
 
 
 @transaction.atomic
@@ -91,15 +104,6 @@ def locked_actor(actor: Actor) -> Actor:
 
 def _lock(workspace: Workspace) -> None:
     Workspace.objects.select_for_update(no_key=True).get(id=workspace.id)
-
-
-def _manageable_member(actor: Actor, email: str) -> Membership:
-    actor.require(Ability.MANAGE_WORKSPACE)
-    membership = visible_members(actor).filter(user__email=clean_email(email)).first()
-    if membership is None:
-        raise ApiError("not_found", f"{quoted(email)} is not a member of {actor.workspace}.")
-    require_authority_over(actor, membership.role)
-    return membership
 
 
 def _set_role(workspace: Workspace, user: User, role: str) -> Membership:

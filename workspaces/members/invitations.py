@@ -67,13 +67,17 @@ def invite(*, actor: Actor, addresses: str, role: str, by_email: bool = True) ->
     return outcome
 
 
-@transaction.atomic
-def withdraw_invitation(*, actor: Actor, invitation_id: UUID) -> Invitation:
+def manageable_invitation(actor: Actor, invitation_id: UUID) -> Invitation:
     actor.require(Ability.MANAGE_WORKSPACE)
     if (invitation := visible_invitations(actor).filter(id=invitation_id).first()) is None:
         raise ApiError("not_found", "There is no such invitation. It may have been accepted or withdrawn.")
-
     require_authority_over(actor, invitation.role)
+    return invitation
+
+
+@transaction.atomic
+def withdraw_invitation(*, actor: Actor, invitation_id: UUID) -> Invitation:
+    invitation = manageable_invitation(actor, invitation_id)
     audit(actor, "invitation.withdraw", invitation)
     Invitation.objects.filter(id=invitation.id).delete()
     notify_pages(actor.workspace.id)

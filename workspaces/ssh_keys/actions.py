@@ -34,7 +34,7 @@ def visible_keys(actor: AnyActor) -> QuerySet[SshKey]:
 @transaction.atomic
 def add_key(*, actor: AnyActor, text: str) -> SshKey:
     actor.require(Ability.MANAGE_ACCOUNT)
-    kind, blob, comment = _parse(text)
+    kind, blob, comment = parse_key(text)
     lock_maker(actor)
 
     fingerprint = "SHA256:" + base64.b64encode(hashlib.sha256(blob).digest()).decode().rstrip("=")
@@ -89,7 +89,7 @@ def _should_renew(key: SshKey, token: ApiToken | None) -> bool:
     return key.expires_at is not None and (token.expires_at is None or token.expires_at > key.expires_at)
 
 
-def _parse(text: str) -> tuple[str, bytes, str]:
+def parse_key(text: str) -> tuple[str, bytes, str]:
     """Mail and chat can break the long line anywhere, so words are joined until they form a whole key."""
     if "PRIVATE KEY" in text or "PuTTY-User-Key" in text:
         raise ApiError(

@@ -20,12 +20,18 @@ WAIT_SECONDS = 60
 _POLL_SECONDS = 0.1
 
 
-def submission_key(request: HttpRequest) -> str:
-    """A digest of the person, the key and all that was sent. It is empty if no key was sent."""
-    if not request.POST.get("submission"):
+def submission_secret(request: HttpRequest) -> str:
+    """The random key that the form sent, if any."""
+    return request.POST.get("submission", "")
+
+
+def submission_key(request: HttpRequest, browser: str = "") -> str:
+    """A digest of the person or else their `browser`, the key and all that was sent. Empty if no key was sent."""
+    if not submission_secret(request):
         return ""
     content = [(name, values) for name, values in request.POST.lists() if name != "csrfmiddlewaretoken"]
-    return keyed_digest("sandglass.submissions", (request.user.pk, request.get_full_path(), sorted(content)))
+    sender = browser or request.user.pk
+    return keyed_digest("sandglass.submissions", (sender, request.get_full_path(), sorted(content)))
 
 
 def respond_once(request: HttpRequest, view: Callable[[], HttpResponseBase]) -> HttpResponseBase:
@@ -33,7 +39,7 @@ def respond_once(request: HttpRequest, view: Callable[[], HttpResponseBase]) -> 
         return view()
 
     # A response may hold a secret, so reading it back takes the key, which is not stored.
-    key, record = request.POST["submission"], IdempotentRequest.objects.filter(key_digest=digest)
+    key, record = submission_secret(request), IdempotentRequest.objects.filter(key_digest=digest)
     if earlier := _claim_or_wait(digest):
         return HttpResponse(**decrypt(earlier, also_under=key))
 

@@ -1,60 +1,72 @@
 """The Workspace page's Webhooks tab, and each webhook's delivery log."""
 
-from typing import Any
 from uuid import UUID
 
 from django.contrib import messages
 from django.http import HttpResponse
+from django.views.decorators.http import require_POST
 
-from common.errors import ApiError
-from common.names import as_id
+from workspaces.auth.roles import Ability
+from workspaces.web.forms import submitted
 from workspaces.web.pages import PageRequest, go_to, paged, render_page, stay, workspace_page
 from workspaces.webhooks import actions
-from workspaces.webhooks.events import EVENTS
+from workspaces.webhooks.forms import NewWebhookForm
 
 PAGE_ROWS = 30
 
 
 @workspace_page
 def show_all(request: PageRequest) -> HttpResponse:
-    actor, form = request.actor, request.POST
-    webhooks = actions.visible_webhooks(actor).order_by("created_at")
-    context: dict[str, Any] = {"tab": "webhooks", "events": EVENTS}
+    actor, secret = request.actor, None
     if request.method == "POST":
-        try:
-            _, context["secret"] = actions.add_webhook(
-                actor=actor, url=form.get("url", ""), events=form.getlist("events")
-            )
-        except ApiError as error:
-            context |= {"error": error, "url": form.get("url", ""), "chosen": form.getlist("events")}
+        actor.require(Ability.MANAGE_WORKSPACE)
+        _, secret = actions.add_webhook(actor=actor, **submitted(request, NewWebhookForm).cleaned_data)
 
-    context["webhooks"] = [
-        (webhook, webhook.deliveries.order_by("-created_at").first()) for webhook in webhooks
-    ]
-    response = render_page(request, "workspaces/webhooks/webhooks.html", context, partials=("new-webhook",))
-    if "secret" in context:
+    webhooks = actions.visible_webhooks(actor).order_by("created_at")
+    context = {
+        "tab": "webhooks",
+        "webhooks": [(webhook, webhook.deliveries.order_by("-created_at").first()) for webhook in webhooks],
+        "form": NewWebhookForm(),
+        "secret": secret,
+    }
+    response = render_page(request, "workspaces/webhooks/webhooks.html", context, partials=("signing-key",))
+    if secret:
         response["HX-Trigger-After-Swap"] = "changed"
     return response
 
 
 @workspace_page
 def show(request: PageRequest, webhook: UUID) -> HttpResponse:
-    actor, found = request.actor, actions.find_webhook(request.actor, webhook)
-    if request.method != "POST":
-        page = paged(request, found.deliveries.all(), PAGE_ROWS)
-        return render_page(
-            request, "workspaces/webhooks/webhook.html", {"tab": "webhooks", "webhook": found, "page": page}
-        )
+    found = actions.find_webhook(request.actor, webhook)
+    context = {"tab": "webhooks", "webhook": found, "page": paged(request, found.deliveries.all(), PAGE_ROWS)}
+    return render_page(request, "workspaces/webhooks/webhook.html", context)
 
-    if "delete" in request.POST:
-        actions.delete_webhook(actor=actor, webhook=found)
-        messages.success(request, "The webhook is deleted.")
-        return go_to(request, "webhooks", actor.workspace.name)
 
-    if "enable" in request.POST:
-        actions.enable_webhook(actor=actor, webhook=found)
-    elif delivery_id := as_id(request.POST.get("resend", "")):
-        actions.redeliver(actor=actor, webhook=found, delivery_id=delivery_id)
-    else:
-        actions.send_test(actor=actor, webhook=found)
-    return stay(request, "webhook", actor.workspace.name, found.id)
+@require_POST
+@workspace_page
+def delete(request: PageRequest, webhook: UUID) -> HttpResponse:
+    actions.delete_webhook(actor=request.actor, webhook=actions.find_webhook(request.actor, webhook))
+    messages.success(request, "Deleted the webhook.")
+    return go_to(request, "webhooks", request.actor.workspace.name)
+
+
+@require_POST
+@workspace_page
+def enable(request: PageRequest, webhook: UUID) -> HttpResponse:
+    actions.enable_webhook(actor=request.actor, webhook=actions.find_webhook(request.actor, webhook))
+    return stay(request, "webhook", request.actor.workspace.name, webhook)
+
+
+@require_POST
+@workspace_page
+def send_test(request: PageRequest, webhook: UUID) -> HttpResponse:
+    actions.send_test(actor=request.actor, webhook=actions.find_webhook(request.actor, webhook))
+    return stay(request, "webhook", request.actor.workspace.name, webhook)
+
+
+@require_POST
+@workspace_page
+def redeliver(request: PageRequest, webhook: UUID, delivery: UUID) -> HttpResponse:
+    found = actions.find_webhook(request.actor, webhook)
+    actions.redeliver(actor=request.actor, webhook=found, delivery_id=delivery)
+    return stay(request, "webhook", request.actor.workspace.name, webhook)

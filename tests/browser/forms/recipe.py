@@ -24,6 +24,8 @@ class Recipe:
     person: str | None = None
     # The submit button's name, if it is not the form's last.
     button: str | None = None
+    # The steps from the page at `path` to the form. It takes the page and the blanks, and may return more blanks.
+    reach: Callable = field(default=lambda page, blanks: None)
 
 
 def audited(action):

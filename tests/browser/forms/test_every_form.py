@@ -3,13 +3,21 @@
 import inspect
 import re
 
+import httpx
 import pytest
 from playwright.sync_api import expect
 
-from tests.browser.forms import money, sandboxes, work, workspaces
+from tests.browser.forms import money, people, sandboxes, signing_in, work, workspaces
 from tests.support.waiting import eventually
 
-RECIPES = [*work.RECIPES, *sandboxes.RECIPES, *workspaces.RECIPES, *money.RECIPES]
+RECIPES = [
+    *work.RECIPES,
+    *sandboxes.RECIPES,
+    *workspaces.RECIPES,
+    *people.RECIPES,
+    *signing_in.RECIPES,
+    *money.RECIPES,
+]
 
 VALUES = """form => [...new FormData(form)].filter(
     ([name]) => !form.querySelector(`[name="${name}"][type=hidden]`)
@@ -31,9 +39,10 @@ def fill(form, values, blanks):
 def send(page, form, recipe):
     """With a double click, and then the confirmation if one is asked for."""
     named = form.get_by_role("button", name=recipe.button) if recipe.button else None
+    asks_first = form.get_attribute("hx-confirm")
     with page.expect_response(lambda response: response.request.method == "POST") as answer:
         (named or form.locator("button:not([type=button])").last).dblclick()
-        if form.evaluate_all("forms => forms.some(form => form.hasAttribute('hx-confirm'))"):
+        if asks_first:
             page.locator("#confirm .danger").dblclick()
     return answer.value
 
@@ -48,8 +57,35 @@ def with_a_wrong_csrf_token(route):
 def sent_twice(route):
     """As when the first answer is lost, and a proxy or the person sends the request again."""
     if route.request.method == "POST":
-        route.fetch(max_redirects=0)
-    route.continue_()
+        # The browser must not get the first answer's cookies, as it would from `route.fetch`.
+        request = route.request
+        first = httpx.post(
+            request.url,
+            content=request.post_data_buffer,
+            headers=request.all_headers(),
+            timeout=120,
+            trust_env=False,
+        )
+        if first.is_error:
+            return route.fulfill(status=first.status_code)
+    return route.continue_()
+
+
+def assert_an_error_keeps_what_was_typed(page, form, recipe, blanks):
+    fill(form, recipe.good | recipe.bad, blanks)
+    typed = form.evaluate(VALUES)
+    if not recipe.bad:
+        page.route("**", with_a_wrong_csrf_token)
+    send(page, form, recipe)
+    expect(page.locator("[data-errors]:not(:empty), .toast.error").first).to_be_visible()
+    page.unroute_all()
+    page.wait_for_load_state()
+    page.evaluate("htmx.trigger(document.body, 'changed')")
+    page.wait_for_function("() => !document.querySelector('.htmx-request')")
+    passwords = form.locator("[type=password]").evaluate_all("boxes => boxes.map(box => box.name)")
+    assert [pair for pair in form.evaluate(VALUES) if pair[0] not in passwords] == [
+        pair for pair in typed if pair[0] not in passwords
+    ]
 
 
 @pytest.mark.parametrize("recipe", RECIPES, ids=lambda recipe: recipe.form)
@@ -61,25 +97,16 @@ def test_an_error_keeps_what_was_typed_and_a_double_submit_does_no_harm(request,
     person = recipe.person and recipe.person.format(**blanks)
     page = request.getfixturevalue("page") if person is None else open_page(person)
     page.goto(recipe.path.format(**blanks))
-    form = page.locator(f"form#{recipe.form}")
+    blanks |= recipe.reach(page, blanks) or {}
+    form = page.locator(f"form#{recipe.form.format(**blanks)}")
 
     def effects():
         return live.query(recipe.effects.format(**blanks))[0][0]
 
     before = effects()
-    fill(form, recipe.good | recipe.bad, blanks)
-    typed = form.evaluate(VALUES)
-    if not recipe.bad:
-        page.route("**", with_a_wrong_csrf_token)
-    send(page, form, recipe)
-    expect(page.locator("[data-errors]:not(:empty), .toast.error").first).to_be_visible()
-    page.unroute_all()
-    page.evaluate("htmx.trigger(document.body, 'changed')")
-    page.wait_for_function("() => !document.querySelector('.htmx-request')")
-    passwords = form.locator("[type=password]").evaluate_all("boxes => boxes.map(box => box.name)")
-    assert [pair for pair in form.evaluate(VALUES) if pair[0] not in passwords] == [
-        pair for pair in typed if pair[0] not in passwords
-    ]
+    # A form with no fields, which htmx does not send, has no place for an error and nothing to keep.
+    if recipe.good or form.get_attribute("hx-post"):
+        assert_an_error_keeps_what_was_typed(page, form, recipe, blanks)
     assert effects() == before
 
     fill(form, recipe.good, blanks)

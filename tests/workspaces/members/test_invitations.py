@@ -120,3 +120,12 @@ def test_signing_up_is_closed_unless_the_operator_opens_it(database, outbox, set
     for name in ("first", "second"):
         client.post("/new-workspace/", {"name": name})
     assert [balance_of(each).available > 0 for each in Workspace.objects.order_by("name")] == [True, False]
+
+
+def test_inviting_again_from_the_page_keeps_the_role_and_replaces_the_link(team, outbox):
+    (first,) = invite(actor=team.admin, addresses="new@example.com", role="finance", by_email=False).invited
+
+    page = browser_of(team.admin).post(f"/w/acme/workspace/invitations/{first.invitation.id}/again").text
+
+    assert "with the finance role" in Client().get(re.search(r"/join/[\w-]+", page)[0]).text
+    assert (Client().get(first.link).status_code, outbox) == (404, [])

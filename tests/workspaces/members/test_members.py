@@ -5,8 +5,9 @@ import pytest
 from billing.wallets import balance_of
 from common.errors import ApiError
 from sandboxes.sharing.actions import set_access
+from tests.support.forms import form_on
 from tests.support.sandboxes import create
-from tests.support.team import Api
+from tests.support.team import Api, browser_of
 from tests.support.waiting import at_once
 from workspaces.accounts import workspaces
 from workspaces.auth.actors import find_actor
@@ -83,3 +84,14 @@ def test_more_workspaces_bring_no_more_free_credit(clock, team):
 
     assert [balance_of(workspace).available for workspace in made] == [0, 0]
     assert balance_of(team.workspace).available > 0
+
+
+def test_an_old_page_does_not_overwrite_a_newer_role(team):
+    browser, membership = browser_of(team.owner), team.workspace.memberships.get(user=team.member.user)
+    form = form_on(browser, "/w/acme/workspace/", f"role-{membership.pk}")
+    Api(team.admin).call("PUT", "/members/member@example.com", {"role": "finance"})
+
+    answer = browser.post("/w/acme/workspace/members/role", form | {"role": "admin"})
+
+    membership.refresh_from_db()
+    assert (answer.status_code, membership.role) == (409, "finance")

@@ -176,7 +176,7 @@ def test_someone_in_no_workspace_revokes_tokens_and_keys_on_the_account_page(tea
     assert "laptop" in browser.get("/account/ssh-keys/").text
 
     browser.post(f"/account/tokens/{removed.token.id}/revoke")
-    browser.post("/account/ssh-keys/", {"remove": SshKey.objects.get().id})
+    browser.post(f"/account/ssh-keys/{SshKey.objects.get().id}/remove")
     give_role(operator=OPERATOR, workspace=team.workspace, user=team.member.user, role="member")
 
     assert not works(removed)
