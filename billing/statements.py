@@ -113,16 +113,22 @@ def _lines(wallet: Wallet, month: date) -> list[Line]:
     return sorted([*others, *usage], key=lambda line: order.index(line.section))
 
 
-def _usage_line(total: Total) -> Line:
-    meter, _, size = total.key.partition(":")
-    line = Line(
-        "usage", f"Compute, {size}", -total.amount, seconds=total.seconds or None, usage_line=total.key
-    )
+def line_title(key: str) -> str:
+    """Names the usage with this key, which is "late", a meter, or like "compute:2vcpu-8gb"."""
+    meter, _, size = key.partition(":")
     if meter == "late":
-        line.section, line.description = "adjustment", "Usage of a closed month, settled late"
-    elif meter != "compute":
-        line.description = f"{Meter(meter).label}, {total.quantity:,.3f} {Meter(meter).unit}"
-    return line
+        return "Usage of a closed month, settled late"
+    if meter == "compute":
+        return f"Compute, {size}" if size else "Compute"
+    return Meter(meter).label
+
+
+def _usage_line(total: Total) -> Line:
+    meter, description = total.key.partition(":")[0], line_title(total.key)
+    if meter in Meter.values:
+        description += f", {total.quantity:,.3f} {Meter(meter).unit}"
+    section = "adjustment" if meter == "late" else "usage"
+    return Line(section, description, -total.amount, seconds=total.seconds or None, usage_line=total.key)
 
 
 def _apportion(lines: list[Line]) -> None:

@@ -12,6 +12,7 @@ from billing.reports import views as reports
 urlpatterns = [
     path("billing/", overview.show, name="billing"),
     path("billing/budget", budgets.change_budget, name="change_budget"),
+    path("billing/budget/remove", budgets.remove_budget, name="remove_budget"),
     path("billing/top-up", payments.top_up, name="top_up"),
     path("billing/credit/", credit.show, name="credit"),
     path("billing/export", reports.export, name="export"),

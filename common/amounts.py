@@ -58,6 +58,12 @@ def parse_amount(text: str, *, field: str = "amount", signed: bool = False) -> D
     return amount
 
 
+def parse_whole_number(text: str) -> int:
+    if not re.fullmatch(_WHOLE, number := text.strip()):
+        raise ApiError("invalid", f"{quoted(text)} is not a whole number.")
+    return int(re.sub(r"[^0-9]", "", number))
+
+
 def parse_multiplier(text: str) -> Decimal:
     if not re.fullmatch(r"[0-9]{1,12}(\.[0-9]{0,9})?|\.[0-9]{1,9}", number := text.strip().strip("xX× ")):
         message = f"{quoted(text)} is not a multiplier. Write it like 2 or 0.5."

@@ -22,24 +22,26 @@ class Page(Generic[Row]):
     next_cursor: str | None
 
 
-def page_of(rows: QuerySet[Row], cursor: str | None, limit: int = DEFAULT_LIMIT) -> Page[Row]:
-    """The rows' model needs a `created_at` field."""
+def page_of(
+    rows: QuerySet[Row], cursor: str | None, limit: int = DEFAULT_LIMIT, *, by: str = "created_at"
+) -> Page[Row]:
+    """`by` is the time field that the rows are ordered by."""
     if cursor:
-        rows = _after(rows, cursor)
+        rows = _after(rows, cursor, by)
 
-    found = list(rows.order_by("-created_at", "-pk")[: limit + 1])
-    return Page(found[:limit], _cursor_of(found[limit - 1]) if len(found) > limit else None)
-
-
-def _cursor_of(row: Any) -> str:
-    return base64.urlsafe_b64encode(f"{row.created_at.isoformat()} {row.pk}".encode()).decode()
+    found = list(rows.order_by(f"-{by}", "-pk")[: limit + 1])
+    return Page(found[:limit], _cursor_of(found[limit - 1], by) if len(found) > limit else None)
 
 
-def _after(rows: QuerySet[Row], cursor: str) -> QuerySet[Row]:
+def _cursor_of(row: Any, by: str) -> str:
+    return base64.urlsafe_b64encode(f"{getattr(row, by).isoformat()} {row.pk}".encode()).decode()
+
+
+def _after(rows: QuerySet[Row], cursor: str, by: str) -> QuerySet[Row]:
     try:
         time, key = base64.urlsafe_b64decode(cursor).decode().split(" ")
-        created_at = datetime.fromisoformat(time)
-        return rows.filter(created_at__lte=created_at).filter(Q(created_at__lt=created_at) | Q(pk__lt=key))
+        moment = datetime.fromisoformat(time)
+        return rows.filter(**{f"{by}__lte": moment}).filter(Q(**{f"{by}__lt": moment}) | Q(pk__lt=key))
     except (ValueError, ValidationError):
         raise ApiError(
             "invalid",

@@ -18,12 +18,14 @@ class SandboxesConfig(SubjectsConfig):
 
     def ready(self) -> None:
         from billing.alerts import default_size_asked
+        from billing.prices.lists import retired_sizes_asked
         from workspaces.accounts.workspaces import workspace_created
         from workspaces.members.actions import member_removed
 
         workspace_created.connect(_on_workspace_created)
         member_removed.connect(_on_member_removed)
         default_size_asked.connect(_default_size)
+        retired_sizes_asked.connect(_retired_sizes)
         post_migrate.connect(_ensure_sizes, sender=self)
 
 
@@ -43,6 +45,12 @@ def _default_size(**_: Any) -> str | None:
     from sandboxes.models import Size
 
     return Size.objects.filter(is_default=True).values_list("name", flat=True).first()
+
+
+def _retired_sizes(**_: Any) -> list[str]:
+    from sandboxes.models import Size
+
+    return list(Size.objects.filter(is_offered=False).values_list("name", flat=True))
 
 
 def _ensure_sizes(**_: Any) -> None:

@@ -26,6 +26,7 @@ from tests.support.gitea import Gitea
 from tests.support.host_daemon import BACKENDS, SMALL, HostDaemon
 from tests.support.live import Live
 from tests.support.receiver import Receiver
+from tests.support.stripe import stripe_stand_in
 from tests.support.team import Team
 
 # The long ones begin early, so that no core is idle at the end. Two that need no image run while it is built.
@@ -185,7 +186,17 @@ def host(request, daemons):
 
 
 @pytest.fixture(scope="session")
-def installations():
+def payment_settings():
+    with stripe_stand_in() as server:
+        yield {
+            "STRIPE_API_BASE": server.url,
+            "STRIPE_SECRET_KEY": "a key",
+            "STRIPE_WEBHOOK_SECRET": "a secret",
+        }
+
+
+@pytest.fixture(scope="session")
+def installations(payment_settings):
     started = {}
 
     def installation_of(backend):
@@ -194,6 +205,7 @@ def installations():
                 "SANDGLASS_METRICS_TOKEN": "for-prometheus",
                 "SANDGLASS_MEMORY_OVERCOMMIT": "8",
                 "SANDGLASS_CPU_OVERCOMMIT": "16",
+                **payment_settings,
             }
             started[backend] = Live(
                 backend,

@@ -1,4 +1,4 @@
-"""Saves the budget form of the Billing page."""
+"""Sets and removes the budget from the Billing page."""
 
 from decimal import Decimal
 
@@ -13,7 +13,7 @@ from billing.money import display, to_text
 from billing.wallets import lock_wallet
 from workspaces.auth.roles import Ability
 from workspaces.web.forms import submitted
-from workspaces.web.pages import PageRequest, go_to, workspace_page
+from workspaces.web.pages import PageRequest, stay, workspace_page
 
 
 @require_POST
@@ -22,16 +22,21 @@ def change_budget(request: PageRequest) -> HttpResponse:
     actor = request.actor
     actor.require(Ability.MANAGE_MONEY)
     with transaction.atomic():
-        wallet = lock_wallet(actor.workspace.id)
-        if "remove" in request.POST:
-            edits = {"amount": None} if wallet.monthly_budget is not None else {}
-        else:
-            edits = submitted(request, BudgetForm, initial={"amount": wallet.monthly_budget}).edits()
-        for nanos in edits.values():
-            set_budget(actor=actor, amount=None if nanos is None else Decimal(to_text(nanos)))
+        form = submitted(request, BudgetForm, wallet=(wallet := lock_wallet(actor.workspace.id)))
+        edits = form.edits()
+        if "amount" in edits:
+            set_budget(actor=actor, amount=Decimal(to_text(edits["amount"])))
 
     budget = edits.get("amount", wallet.monthly_budget)
     messages.success(
         request, "There is no budget." if budget is None else f"The budget is {display(budget)}."
     )
-    return go_to(request, "billing", actor.workspace.name)
+    return stay(request, "billing", actor.workspace.name)
+
+
+@require_POST
+@workspace_page
+def remove_budget(request: PageRequest) -> HttpResponse:
+    set_budget(actor=request.actor, amount=None)
+    messages.success(request, "There is no budget.")
+    return stay(request, "billing", request.actor.workspace.name)

@@ -4,9 +4,10 @@ from django.db.models import Q, Sum
 from django.http import HttpResponse
 
 from billing.access import find_month, month_context, visible_wallet
+from billing.credit.forms import LedgerForm
 from billing.models import Account, Posting
-from common.errors import refuse_unknown
-from workspaces.web.pages import PageRequest, paged, query_choice, render_page, workspace_page
+from workspaces.web.forms import query_values
+from workspaces.web.pages import PageRequest, paged, render_page, workspace_page
 
 
 @workspace_page
@@ -28,11 +29,11 @@ def show(request: PageRequest) -> HttpResponse:
 
 @workspace_page
 def ledger(request: PageRequest) -> HttpResponse:
-    refuse_unknown(request.GET, ("month", "kind", "cursor"), "parameter")
     wallet = visible_wallet(request.actor)
-    month = find_month(wallet, request.GET.get("month"))
+    query = query_values(request, LedgerForm)
+    month = find_month(wallet, query["month"])
     postings = wallet.postings.filter(month=month).prefetch_related("entries__account")
-    if kind := query_choice(request, "kind", Posting.Kind.values):
+    if kind := query["kind"]:
         postings = postings.filter(kind=kind)
 
     page = paged(request, postings)

@@ -78,7 +78,7 @@ class Usage(models.Model):
         ]
         indexes = [
             models.Index(fields=["wallet", "day", "id"], name="usage_by_day"),
-            models.Index(fields=["wallet", "-created_at"], name="usage_by_time"),
+            models.Index(fields=["wallet", "-started_at"], name="usage_by_start"),
         ]
 
     def __str__(self) -> str:

@@ -8,11 +8,15 @@ from typing import NamedTuple
 
 from django.db import transaction
 from django.db.models import QuerySet
+from django.dispatch import Signal
 
 from billing import clock
 from billing.models import Meter, PriceList, SizePrice
 from billing.money import to_nanos, to_text
 from billing.tariff import Tariff
+
+# Billing knows sizes only by name. The package that keeps them answers with the names of those that are retired.
+retired_sizes_asked = Signal()
 
 DEFAULT_RATE_PER_MINUTE = "0.0036"
 
@@ -55,6 +59,16 @@ def price_list_at(moment: datetime) -> PriceList:
 def lists_from_now() -> QuerySet[PriceList]:
     """Returns the current price list and the scheduled lists."""
     return PriceList.objects.filter(starts_at__gte=price_list_at(clock.now()).starts_at).order_by("starts_at")
+
+
+def lists_before_now(since: datetime) -> QuerySet[PriceList]:
+    """Returns the lists that have applied at some time since then, and no longer do."""
+    first, current = price_list_at(since), price_list_at(clock.now())
+    return PriceList.objects.filter(starts_at__gte=first.starts_at, starts_at__lt=current.starts_at)
+
+
+def retired_sizes() -> set[str]:
+    return {name for _, names in retired_sizes_asked.send(None) for name in names}
 
 
 def current_prices() -> dict[str, Price]:

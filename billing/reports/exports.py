@@ -46,6 +46,11 @@ def export_for(
     return attachment(wanted.chunks(), name=wanted.file_name, content_type=content_type_of(format))
 
 
+def check_range(first: date, last: date) -> None:
+    if first > last:
+        raise ApiError("invalid", f"The range begins on {first}, after its end on {last}.")
+
+
 @dataclass(frozen=True)
 class Export:
     """An export of the usage that was booked from day `first` to day `last`, both included."""
@@ -57,8 +62,7 @@ class Export:
     only: Selection
 
     def __post_init__(self) -> None:
-        if self.first > self.last:
-            raise ApiError("invalid", f"The range begins on {self.first}, after its end on {self.last}.")
+        check_range(self.first, self.last)
 
     @property
     def file_name(self) -> str:

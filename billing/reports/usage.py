@@ -1,13 +1,15 @@
 """A month's usage totals, and the rows that make up each total."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import date, timedelta
 
-from django.db.models import Q, QuerySet
+from django.db.models import Max, Q, QuerySet
 
 from billing import clock
 from billing.models import Meter, Total, Usage, Wallet
 from billing.months import month_of, next_month, start_of_day
+from billing.statements import line_title
 from common.errors import ApiError, quoted
 from common.quantities import parse_day
 
@@ -63,6 +65,30 @@ def usage_behind(wallet: Wallet, month: date, only: "Selection") -> QuerySet[Usa
     return rows.select_related("hold", "tally")
 
 
+def rounding_rows(rows: Sequence[Usage]) -> set[int]:
+    """Returns the ids of the rows that charge no running time, but round a run up to its minimum or increment."""
+    ended = {row.hold_id for row in rows if row.hold and row.hold.closed_at}
+    last_rows = set(
+        Usage.objects.filter(hold__in=ended)
+        .values("hold")
+        .annotate(last=Max("id"))
+        .values_list("last", flat=True)
+    )
+    return {row.id for row in rows if row.id in last_rows and _is_rounding(row)}
+
+
+def _is_rounding(last_row: Usage) -> bool:
+    """Running time is booked without overlap, and lies in the past. Rounding is booked in the run's last second."""
+    hold = last_row.hold
+    if not (hold and hold.started_at and hold.closed_at):
+        return False
+
+    end = last_row.started_at + timedelta(seconds=last_row.seconds)
+    overlaps = end != hold.started_at + timedelta(seconds=hold.billed_seconds)
+    is_rounded = hold.increment_seconds > 1 or hold.minimum_seconds > 0
+    return is_rounded and (overlaps or (last_row.started_at == hold.started_at and end > hold.closed_at))
+
+
 @dataclass(frozen=True)
 class Selection:
     """A filter for the usage rows that make up one total. Without a dimension, it selects all rows."""
@@ -87,6 +113,15 @@ class Selection:
         if dimension == "meter" and key.lower() in ("compute", *Meter.values):
             return cls(dimension, key.lower())
         return cls(dimension, _known_key(wallet, dimension, key))
+
+    def title(self, wallet: Wallet) -> str:
+        """Names the selection in words, also in a month in which it has no usage."""
+        if self.dimension == "day":
+            return f"{parse_day(self.key):%-d %B %Y}"
+        if self.dimension in ("line", "meter"):
+            return line_title(self.key)
+        names = Total.objects.filter(wallet=wallet, dimension=self.dimension, key=self.key).order_by("-month")
+        return (self.dimension and names.values_list("name", flat=True).first()) or self.key
 
     @property
     def condition(self) -> Q:

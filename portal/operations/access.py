@@ -5,7 +5,7 @@ from typing import Any
 
 from django.http import HttpResponseBase
 
-from common.errors import ApiError, quoted
+from common.errors import ApiError
 from workspaces.auth.actors import Operator
 from workspaces.web.pages import PageRequest, View, signed_in
 
@@ -24,12 +24,3 @@ def operator_page(view: View) -> View:
         return view(request, **arguments)
 
     return guarded
-
-
-def whole_number(request: OperatorRequest, name: str) -> int | None:
-    """None for a field that was left empty."""
-    if not (text := request.POST.get(name, "").strip().replace(",", "")):
-        return None
-    if not (text.isascii() and text.isdecimal() and len(text) < 16):
-        raise ApiError("invalid", f"{quoted(text)} is not a whole number.", field=name)
-    return int(text)

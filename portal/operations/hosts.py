@@ -4,36 +4,24 @@ from typing import Any
 
 from django.contrib import messages
 from django.http import HttpResponse
+from django.views.decorators.http import require_POST
 
-from common.errors import ApiError
 from portal.operations.access import OperatorRequest, operator_page
-from sandboxes.fleet.actions import drain_host, find_host, invite_host, revoke_host
+from portal.operations.forms import HostActionForm, NewHostForm
+from sandboxes.fleet.actions import drain_host, invite_host, revoke_host
 from sandboxes.hosts.placement import capacities_of
 from sandboxes.models import Host
 from workspaces.models import AuditEvent
+from workspaces.web.forms import submitted
 from workspaces.web.pages import paged, render_page, stay
 
 
 @operator_page
 def show(request: OperatorRequest) -> HttpResponse:
-    if (action := request.POST.get("action")) in ("drain", "stop", "resume", "revoke"):
-        host = find_host(request.POST.get("name", ""))
-        if action != "revoke":
-            drain_host(
-                operator=request.operator, host=host, draining=action != "resume", stop=action == "stop"
-            )
-        elif not revoke_host(operator=request.operator, host=host):
-            messages.warning(
-                request, f"{host} did not answer, and accepts its old secret until it joins again."
-            )
-        return stay(request, "operations")
-
-    context: dict[str, Any] = {"tab": "hosts"}
+    context: dict[str, Any] = {"tab": "hosts", "form": NewHostForm()}
     if request.method == "POST":
-        try:
-            context["command"] = invite_host(operator=request.operator, name=request.POST.get("name", ""))
-        except ApiError as error:
-            context["error"] = error
+        name = submitted(request, NewHostForm).cleaned_data["name"]
+        context["command"] = invite_host(operator=request.operator, name=name)
 
     capacities = capacities_of(list(Host.objects.order_by("name")))
     totals = {
@@ -43,8 +31,20 @@ def show(request: OperatorRequest) -> HttpResponse:
             for name in ("runs", "used_vcpus", "used_memory_gb")
         },
     }
-    context |= {"rooms": capacities, "totals": totals}
-    return render_page(request, "operations/hosts.html", context, partials=("new-host",))
+    context |= {"capacities": capacities, "totals": totals}
+    return render_page(request, "operations/hosts.html", context, partials=("join-command",))
+
+
+@require_POST
+@operator_page
+def act(request: OperatorRequest) -> HttpResponse:
+    values = submitted(request, HostActionForm).cleaned_data
+    host, action = values["host"], values["action"]
+    if action != "revoke":
+        drain_host(operator=request.operator, host=host, draining=action != "resume", stop=action == "stop")
+    elif not revoke_host(operator=request.operator, host=host):
+        messages.warning(request, f"{host} did not answer, and accepts its old secret until it joins again.")
+    return stay(request, "operations")
 
 
 @operator_page

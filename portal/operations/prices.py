@@ -1,61 +1,47 @@
 """The Sizes and prices tab."""
 
-from datetime import datetime
+from datetime import date, datetime
 from typing import Any
 
-from django import forms
 from django.contrib import messages
 from django.db import transaction
 from django.http import HttpResponse
 from django.views.decorators.http import require_POST
 
 from billing import clock
-from billing.fields import AmountField, MultiplierField
-from billing.models import Meter, PriceList
+from billing.models import PriceList
 from billing.months import start_of_day
 from billing.prices import schedule
-from billing.prices.lists import lists_from_now, price_list_at, prices_in
+from billing.prices.lists import lists_from_now, price_list_at, prices_in, retired_sizes
 from billing.prices.schedule import SIZE
-from common.amounts import parse_multiplier
 from common.errors import ApiError
-from common.forms.base import EditForm
 from common.quantities import parse_day
-from portal.operations.access import OperatorRequest, operator_page, whole_number
+from portal.operations.access import OperatorRequest, operator_page
+from portal.operations.forms import NewSizeForm, PricesForm, ScheduledDayForm, SizeActionForm
 from sandboxes.hosts import sizes
 from sandboxes.hosts.placement import list_size_availability
 from sandboxes.models import Size
-from workspaces.web.forms import submitted
-from workspaces.web.pages import go_to, render_page
-
-# The names that a price list has for the form's fields, where they differ.
-_TERM_OF = {
-    "rate": "nanos_per_minute",
-    **{name: f"{name}_seconds" for name in ("minimum", "increment", "persistent_increment")},
-    **{meter: f"{meter}_nanos" for meter in Meter.values},
-}
+from workspaces.web.forms import query_values, submitted
+from workspaces.web.pages import go_to, render_page, stay
 
 
 @operator_page
 def show(request: OperatorRequest) -> HttpResponse:
-    if day := request.POST.get("cancel"):
-        schedule.cancel_prices(operator=request.operator, day=parse_day(day))
-        messages.success(request, "That change of prices is cancelled.")
-        return go_to(request, "operations_prices")
+    day = query_values(request, ScheduledDayForm)["day"]
     if request.method == "POST":
-        return _change_prices(request)
+        return _change_prices(request, day)
 
-    shown = _shown_list(request)
-    form, prices = PricesForm(**_form_options(shown)), prices_in(shown)
-    blocking_reasons = {
-        availability.size: availability.blocking_reason for availability in list_size_availability()
-    }
+    shown = _price_list(day)
+    prices = prices_in(shown)
+    blocking_reasons = {each.size: each.blocking_reason for each in list_size_availability()}
     context = {
         "tab": "prices",
-        "form": form,
-        "editing": shown if request.GET.get("from") else None,
-        "meters": [(meter, form[meter.value], form[f"{meter.value}_included"]) for meter in Meter],
+        "form": PricesForm(price_list=shown, is_scheduled=day is not None),
+        "size_form": NewSizeForm(),
+        "editing": shown if day else None,
+        "retired": retired_sizes(),
         "sizes": [
-            (size, prices[size.name], blocking_reasons.get(size), form[SIZE + size.name])
+            (size, prices[size.name], blocking_reasons.get(size))
             for size in Size.objects.filter(name__in=prices)
         ],
         "scheduled": [
@@ -67,64 +53,42 @@ def show(request: OperatorRequest) -> HttpResponse:
 
 @require_POST
 @operator_page
-def change_sizes(request: OperatorRequest) -> HttpResponse:
-    form, operator = request.POST, request.operator
-    if name := form.get("default"):
-        sizes.make_default(operator=operator, name=name)
-    elif name := form.get("retire") or form.get("offer"):
-        sizes.set_offered(operator=operator, name=name, offered="offer" in form)
+def cancel(request: OperatorRequest, day: str) -> HttpResponse:
+    schedule.cancel_prices(operator=request.operator, day=parse_day(day))
+    messages.success(request, "That change of prices is cancelled.")
+    return stay(request, "operations_prices")
+
+
+@require_POST
+@operator_page
+def add_size(request: OperatorRequest) -> HttpResponse:
+    size = sizes.add_size(operator=request.operator, **submitted(request, NewSizeForm).cleaned_data)
+    messages.success(request, f"The size {size} is on offer.")
+    return stay(request, "operations_prices")
+
+
+@require_POST
+@operator_page
+def act_on_size(request: OperatorRequest) -> HttpResponse:
+    values = submitted(request, SizeActionForm).cleaned_data
+    if values["action"] == "make_default":
+        sizes.make_default(operator=request.operator, name=values["size"])
     else:
-        sizes.add_size(
-            operator=operator,
-            vcpus=whole_number(request, "vcpus") or 0,
-            memory_gb=whole_number(request, "memory_gb") or 0,
-            multiplier=parse_multiplier(form.get("multiplier", "")),
-        )
-    return go_to(request, "operations_prices")
+        sizes.set_offered(operator=request.operator, name=values["size"], offered=values["action"] == "offer")
+    return stay(request, "operations_prices")
 
 
-def _shown_list(request: OperatorRequest) -> PriceList:
-    day = request.GET.get("from")
-    return schedule.scheduled_list(parse_day(day)) if day else price_list_at(clock.now())
-
-
-class PricesForm(EditForm):
-    def __init__(self, data: Any = None, *, fields: dict[str, forms.Field], initial: dict[str, Any]) -> None:
-        self._dynamic = fields
-        super().__init__(data, initial=initial)
-
-    def dynamic_fields(self) -> dict[str, forms.Field]:
-        return self._dynamic
-
-
-def _form_options(price_list: PriceList) -> dict[str, Any]:
-    values = schedule.values_of(price_list)
-    fields: dict[str, forms.Field] = {
-        "rate": AmountField(label="A minute at 1×"),
-        "minimum": forms.IntegerField(label="Minimum", min_value=0),
-        "increment": forms.IntegerField(label="Increment", min_value=1),
-        "persistent_increment": forms.IntegerField(label="Increment when persistent", min_value=1),
-    }
-    for meter in Meter:
-        fields[meter.value] = AmountField(label=meter.label)
-        fields[f"{meter.value}_included"] = forms.IntegerField(
-            label=f"{meter.label} free a month", min_value=0
-        )
-    for name in values:
-        if name.startswith(SIZE):
-            fields[name] = MultiplierField(label=f"Multiplier of {name.removeprefix(SIZE)}")
-    return {"fields": fields, "initial": {name: values[_TERM_OF.get(name, name)] for name in fields}}
+def _price_list(day: date | None) -> PriceList:
+    return schedule.scheduled_list(day) if day else price_list_at(clock.now())
 
 
 @transaction.atomic
-def _change_prices(request: OperatorRequest) -> HttpResponse:
+def _change_prices(request: OperatorRequest, day: date | None) -> HttpResponse:
     schedule.lock_prices()
-    shown, day = _shown_list(request), request.POST.get("from")
-    starts_at = start_of_day(parse_day(day)) if day else None
-    edits = {
-        _TERM_OF.get(name, name): value
-        for name, value in submitted(request, PricesForm, **_form_options(shown)).edits().items()
-    }
+    shown = _price_list(day)
+    form = submitted(request, PricesForm, price_list=shown, is_scheduled=day is not None)
+    edits = {name: value for name, value in form.edits().items() if name != "starts_on"}
+    starts_at = start_of_day(starts_on) if (starts_on := form.cleaned_data.get("starts_on")) else None
     if starts_at and starts_at != shown.starts_at:
         _refuse_overwriting_unseen(starts_at, edits)
 

@@ -54,10 +54,27 @@ def test_the_operator_schedules_edits_and_cancels_a_change_of_prices(page):
     scheduled.get_by_role("link", name="Edit").click()
     expect(page.get_by_label("A minute at 1×")).to_have_value("0.01")
     assert_accessible(page)
-    page.get_by_label("Multiplier of 1vcpu-2gb").fill("0.4")
+    page.get_by_label("1vcpu-2gb").fill("0.4")
     save()
     expect(scheduled).to_contain_text("It sets rate 0.01, 1vcpu-2gb 0.4×.")
 
     scheduled.get_by_role("button", name="Cancel").click()
     page.get_by_role("dialog").get_by_role("button", name="Drop it").click()
     expect(scheduled).to_have_count(0)
+
+
+def test_adding_a_size_keeps_edited_multipliers_and_a_phone_has_every_button(page, live, request):
+    request.addfinalizer(lambda: live.forget_size("3vcpu-5gb"))
+    page.set_viewport_size({"width": 390, "height": 800})
+    page.goto("/operations/prices/")
+    page.get_by_label("1vcpu-2gb").fill("0.45")
+
+    for label, value in {"vCPUs": "3", "Memory, in GB": "5", "Its multiplier": "1.5"}.items():
+        page.get_by_label(label).fill(value)
+    page.get_by_role("button", name="Add size").click()
+
+    row = page.get_by_role("row", name="3vcpu-5gb")
+    expect(row.get_by_role("button", name="Make default")).to_be_visible()
+    row.get_by_role("button", name="Retire").click()
+    expect(row).to_contain_text("Retired")
+    expect(page.get_by_label("1vcpu-2gb")).to_have_value("0.45")

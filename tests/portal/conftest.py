@@ -76,6 +76,7 @@ def values(clock, team, fake_host, monkeypatch):
         "workspace": "acme",
         "name": "acme",
         "month": "2027-03",
+        "day": "2027-04-01",
         "provider_id": "sso",
         "uidb36": "1",
     }

@@ -133,6 +133,11 @@ class Live:
         """Creates a small sandbox."""
         return Sandbox.create(client=self.client, name=name, **{"size": "1vcpu-2gb"} | options)
 
+    def forget_size(self, name):
+        """The product only retires a size, but later tests expect the usual list."""
+        self.query("DELETE FROM sandboxes_size WHERE name = %s", name)
+        self.query("DELETE FROM billing_sizeprice WHERE size = %s", name)
+
     def ensure_demo(self):
         if "demo" not in [workspace.name for workspace in self.client.workspaces()]:
             self.manage("demo")

@@ -1,7 +1,7 @@
 """What every page has in common: who is looking, the navigation, and answers that suit htmx."""
 
 import functools
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from typing import Any
 
 from django.conf import settings
@@ -14,7 +14,7 @@ from django.utils.cache import add_never_cache_headers
 from django_htmx.http import HttpResponseClientRedirect
 from django_htmx.middleware import HtmxDetails
 
-from common.errors import ApiError, quoted
+from common.errors import ApiError
 from common.paging import Page, Row, page_of
 from workspaces.auth.actors import AccountActor, Actor, find_actor
 from workspaces.auth.roles import Ability
@@ -85,9 +85,11 @@ def render_page(
     return render(request, template, context)
 
 
-def paged(request: HttpRequest, rows: QuerySet[Row], limit: int = PAGE_ROWS) -> Page[Row]:
+def paged(
+    request: HttpRequest, rows: QuerySet[Row], limit: int = PAGE_ROWS, *, by: str = "created_at"
+) -> Page[Row]:
     """The page of these rows that the address asks for. templates/parts/pager.html links to the others."""
-    return page_of(rows, request.GET.get("cursor"), limit)
+    return page_of(rows, request.GET.get("cursor"), limit, by=by)
 
 
 def is_refresh(request: PageRequest) -> bool:
@@ -145,10 +147,3 @@ def _actor_in(request: PageRequest, workspace: str | None) -> Actor:
 
 def account_actor(request: PageRequest) -> AccountActor:
     return AccountActor(request.user, address=request.META.get("REMOTE_ADDR"))
-
-
-def query_choice(request: PageRequest, name: str, choices: Sequence[str]) -> str:
-    """Empty if the address names none."""
-    if (value := request.GET.get(name, "")) and value not in choices:
-        raise ApiError("invalid", f"`{name}` is one of {', '.join(choices)}, and not {quoted(value)}.")
-    return value

@@ -181,7 +181,7 @@ def test_the_budgets_field_shows_it_and_only_its_own_button_removes_it(team):
 
     assert (budget_of(team), [each.status_code for each in sent]) == (to_nanos("40"), [302, 302, 400])
     assert form_on(browser, "/w/acme/billing/", "budget")["amount"] == "40.00"
-    browser.post("/w/acme/billing/budget", {"remove": "1"})
+    browser.post("/w/acme/billing/budget/remove")
     assert budget_of(team) is None
 
 

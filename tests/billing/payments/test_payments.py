@@ -3,10 +3,7 @@
 import hashlib
 import hmac
 import json
-import threading
 import time
-from http.server import BaseHTTPRequestHandler, HTTPServer
-from urllib.parse import parse_qsl
 
 import pytest
 from django.test import Client
@@ -15,52 +12,22 @@ from billing.models import Payment, Posting
 from billing.money import to_nanos
 from billing.wallets import balance_of
 from tests.support.money import post, spend
+from tests.support.stripe import stripe_stand_in
 from tests.support.team import Api, browser_of
 from tests.support.waiting import at_once
 
 SECRET = "a webhook secret"
 
 
-class StandIn(BaseHTTPRequestHandler):
-    def do_POST(self):
-        self.server.order = dict(parse_qsl(self.rfile.read(int(self.headers["Content-Length"])).decode()))
-        if self.server.error_code:
-            self.answer({"error": {"type": "invalid_request_error", "code": self.server.error_code}}, 400)
-            return
-        self.server.session = {
-            "amount_total": int(self.server.order["line_items[0][price_data][unit_amount]"]),
-            "object": "checkout.session",
-            "id": "cs_1",
-            "url": "https://checkout.test/cs_1",
-            "client_reference_id": self.server.order["client_reference_id"],
-            "payment_intent": "pi_1",
-            "payment_status": "paid",
-        }
-        self.answer(self.server.session)
-
-    def do_GET(self):
-        self.answer({"object": "list", "data": [self.server.session] if "pi_1" in self.path else []})
-
-    def answer(self, document, status=200):
-        self.send_response(status if self.path.startswith("/v1/checkout/sessions") else 404)
-        self.end_headers()
-        self.wfile.write(json.dumps(document).encode())
-
-
 @pytest.fixture
 def stripe(settings, team):
     """Finance has just opened a checkout for 25.50."""
-    with HTTPServer(("127.0.0.1", 0), StandIn) as server:
-        server.error_code = None
-        threading.Thread(target=server.serve_forever, args=[0.01]).start()
+    with stripe_stand_in() as server:
         settings.STRIPE_SECRET_KEY, settings.STRIPE_WEBHOOK_SECRET = "a key", SECRET
-        settings.STRIPE_API_BASE = f"http://127.0.0.1:{server.server_port}"
-        try:
-            response = browser_of(team.finance).post("/w/acme/billing/top-up", {"amount": "25.50"})
-            assert response["Location"] == "https://checkout.test/cs_1"
-            yield server
-        finally:
-            server.shutdown()
+        settings.STRIPE_API_BASE = server.url
+        response = browser_of(team.finance).post("/w/acme/billing/top-up", {"amount": "25.50"})
+        assert response["Location"] == f"{server.url}/checkout"
+        yield server
 
 
 def send(kind, subject, secret=SECRET, age=0):

@@ -32,7 +32,7 @@ def test_a_new_size_is_priced_in_lists_to_come_too(clock, team, fake_host, opera
         operator,
         "/operations/prices/",
         "prices",
-        **{"rate": "0.01", "from": "2027-03-12", "size:1vcpu-2gb": "0.4×"},
+        **{"nanos_per_minute": "0.01", "starts_on": "2027-03-12", "size:1vcpu-2gb": "0.4×"},
     )
     operator.post("/operations/sizes", {"vcpus": "1", "memory_gb": "1", "multiplier": "0.25"})
 
@@ -49,9 +49,11 @@ def test_a_new_size_is_priced_in_lists_to_come_too(clock, team, fake_host, opera
 def test_a_retired_size_is_not_offered_and_its_sandboxes_still_start(team, fake_host, operator):
     stopped = stop_sandbox(actor=team.admin, sandbox=create(team.admin, size="1vcpu-2gb"))
 
-    operator.post("/operations/sizes", {"retire": "1vcpu-2gb"})
+    operator.post("/operations/sizes/act", {"action": "retire", "size": "1vcpu-2gb"})
 
-    assert operator.post("/operations/sizes", {"retire": "2vcpu-8gb"}).status_code == 409
+    assert (
+        operator.post("/operations/sizes/act", {"action": "retire", "size": "2vcpu-8gb"}).status_code == 409
+    )
     assert start_sandbox(actor=team.admin, sandbox=stopped).state == "running"
     with pytest.raises(ApiError, match="no size"):
         create(team.admin, size="1vcpu-2gb")
@@ -87,7 +89,7 @@ def test_the_log_says_which_prices_changed(operator):
         operator,
         "/operations/prices/",
         "prices",
-        **{"rate": "0.0036", "storage": "0.08", "size:1vcpu-2gb": "0.4"},
+        **{"nanos_per_minute": "0.0036", "storage_nanos": "0.08", "size:1vcpu-2gb": "0.4"},
     )
 
     detail = AuditEvent.objects.get(action="prices.change").detail
@@ -106,38 +108,42 @@ def terms_on(month, day):
     return to_text(prices.nanos_per_minute), to_text(prices.storage_nanos)
 
 
-APRIL, MAY = {"from": "2027-04-01"}, {"from": "2027-05-01"}
+APRIL, MAY = {"starts_on": "2027-04-01"}, {"starts_on": "2027-05-01"}
 
 
 def test_two_changes_for_one_day_both_hold(clock, operator):
-    open_prices(operator)(rate="0.01", **APRIL)
-    open_prices(operator)(storage="0.08", **APRIL)
+    open_prices(operator)(nanos_per_minute="0.01", **APRIL)
+    open_prices(operator)(storage_nanos="0.08", **APRIL)
 
     assert (terms_on(3, 31), terms_on(4, 1)) == (("0.0036", "0.05"), ("0.01", "0.08"))
 
 
 def test_an_old_tab_saves_only_its_own_edits_and_overwrites_no_newer_price(clock, operator):
     old_tab = open_prices(operator)
-    open_prices(operator)(rate="0.01")
-    open_prices(operator)(rate="0.03", **APRIL)
+    open_prices(operator)(nanos_per_minute="0.01")
+    open_prices(operator)(nanos_per_minute="0.03", **APRIL)
     clock.advance(60)
 
-    old_tab(storage="0.08")
+    old_tab(storage_nanos="0.08")
 
     assert terms_on(3, 11) == ("0.01", "0.08")
-    assert [old_tab(rate="0.02"), open_prices(operator)(rate="0.02", **APRIL), old_tab()] == [409, 409, 400]
+    assert [
+        old_tab(nanos_per_minute="0.02"),
+        open_prices(operator)(nanos_per_minute="0.02", **APRIL),
+        old_tab(),
+    ] == [409, 409, 400]
     assert (terms_on(3, 11), terms_on(4, 1)) == (("0.01", "0.08"), ("0.03", "0.08"))
 
 
 def test_a_scheduled_list_is_shown_whole_edited_and_cancelled(clock, operator):
-    open_prices(operator)(rate="0.01", reads_included="77", **APRIL)
-    open_prices(operator)(storage="0.08", **MAY)
+    open_prices(operator)(nanos_per_minute="0.01", reads_included="77", **APRIL)
+    open_prices(operator)(storage_nanos="0.08", **MAY)
     assert operator.get("/operations/prices/").text.count("77 free a month") == 2
 
-    open_prices(operator, "?from=2027-04-01")(rate="0.02")
+    open_prices(operator, "?day=2027-04-01")(nanos_per_minute="0.02")
     assert (terms_on(3, 31), terms_on(5, 1)) == (("0.0036", "0.05"), ("0.02", "0.08"))
 
-    operator.post("/operations/prices/", {"cancel": "2027-04-01"})
+    operator.post("/operations/prices/2027-04-01/cancel")
     assert (terms_on(4, 1), terms_on(5, 1)) == (("0.0036", "0.05"), ("0.0036", "0.08"))
     assert AuditEvent.objects.get(action="prices.cancel").detail["changes"] == [
         "rate 0.02",
@@ -146,7 +152,7 @@ def test_a_scheduled_list_is_shown_whole_edited_and_cancelled(clock, operator):
 
     clock.move_to(2027, 5, 1)
     operator.force_login(User.objects.get(is_staff=True))
-    assert operator.post("/operations/prices/", {"cancel": "2027-05-01"}).status_code == 404
+    assert operator.post("/operations/prices/2027-05-01/cancel").status_code == 404
 
 
 @pytest.mark.parametrize("order", [1, -1])
