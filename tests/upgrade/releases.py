@@ -15,7 +15,7 @@ RELEASES = {
 OLDEST = next(iter(RELEASES))
 
 _REPOSITORY = Path(__file__).parents[2]
-_INSTALLATIONS = Path(sys.prefix) / "releases"
+_INSTALLATIONS = Path(sys.prefix, "releases").resolve()
 
 
 def install(version):
