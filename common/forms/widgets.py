@@ -35,9 +35,12 @@ class Presets(Segments):
         self.presets, self.example = presets, example
 
     def value_from_datadict(self, data: Any, files: Any, name: str) -> str:
-        chosen, typed, *_ = [*data.getlist(name), "", ""]
+        values: list[str] = [*data.getlist(name), "", ""]
+        chosen, typed = values[:2]
+        if chosen != self.OTHER:
+            return chosen
         # An empty box must not pass for the default, so the field gets a value to refuse.
-        return str(typed.strip() or self.OTHER if chosen == self.OTHER else chosen)
+        return typed.strip() or self.OTHER
 
     def get_context(self, name: str, value: Any, attrs: Any) -> dict[str, Any]:
         is_other = (value or "") not in self.presets
