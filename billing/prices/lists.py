@@ -68,7 +68,7 @@ def lists_before_now(since: datetime) -> QuerySet[PriceList]:
 
 
 def retired_sizes() -> set[str]:
-    return {name for _, names in retired_sizes_asked.send(None) for name in names}
+    return {name for _, names in retired_sizes_asked.send(None) for name in names or ()}
 
 
 def current_prices() -> dict[str, Price]:

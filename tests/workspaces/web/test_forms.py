@@ -1,6 +1,7 @@
 """What every form gets from the shared code: one effect for a repeated request, errors in place, no lost update."""
 
 import re
+from pathlib import Path
 
 import pytest
 
@@ -101,3 +102,24 @@ def test_damaged_first_values_change_nothing(old_tab, shown):
 
     assert save(shown=shown).status_code in (400, 409)
     assert fresh(sandbox).sharing.is_restricted
+
+
+def test_only_the_shared_code_reads_a_request_by_hand():
+    root = Path(__file__).parents[3]
+    folders = ("billing", "common", "portal", "sandboxes", "templates", "workspaces")
+    sources = [
+        path for folder in folders for path in (root / folder).rglob("*") if path.suffix in (".py", ".html")
+    ]
+
+    readers = {
+        str(path.relative_to(root)) for path in sources if re.search(r"\.(POST|GET)\b", path.read_text())
+    }
+
+    assert readers == {
+        "portal/api/strict_routes.py",
+        "portal/middleware/bodies.py",
+        "templates/parts/pager.html",
+        "workspaces/web/forms.py",
+        "workspaces/web/pages.py",
+        "workspaces/web/submissions.py",
+    }
