@@ -5,6 +5,7 @@ code. Here a repeat is known by its browser's CSRF cookie. It gets a copy of the
 the first request began. Anyone can send these forms, so the copy is kept in Redis, and only for a minute.
 """
 
+import contextlib
 import functools
 import logging
 import time
@@ -71,11 +72,11 @@ def _respond_first(request: HttpRequest, name: str, view: Callable[[], HttpRespo
         if isinstance(response, SimpleTemplateResponse):
             response.render()
     except BaseException:
-        cache.delete(name)
+        _finish(name, None)
         raise
 
     if not isinstance(response, HttpResponse) or response.status_code >= 400:
-        cache.delete(name)
+        _finish(name, None)
         return response
 
     # The session middleware would save the session only after a waiting repeat had read it.
@@ -83,8 +84,17 @@ def _respond_first(request: HttpRequest, name: str, view: Callable[[], HttpRespo
         request.session.save()
     copy = {"content": response.text, "status": response.status_code, "headers": dict(response.headers)}
     stored = {"response": copy, "session": request.session.session_key}
-    cache.set(name, encrypt(stored, also_under=submission_secret(request)), KEEP_SECONDS)
+    _finish(name, encrypt(stored, also_under=submission_secret(request)))
     return response
+
+
+def _finish(name: str, stored: str | None) -> None:
+    """The work is done by now, so a failure of Redis must not replace its response with an error."""
+    with contextlib.suppress(redis.RedisError):
+        if stored:
+            cache.set(name, stored, KEEP_SECONDS)
+        else:
+            cache.delete(name)
 
 
 def _repeat(request: HttpRequest, stored: dict[str, Any]) -> HttpResponse:

@@ -60,6 +60,11 @@ def to_turn_off(page, blanks):
     page.goto("/account/two-factor/app/deactivate/")
 
 
+def to_new_recovery_codes(page, blanks):
+    join_with_two_factor(page)
+    page.goto("/account/two-factor/recovery-codes/generate/")
+
+
 def to_second_factor(page, blanks):
     join_with_two_factor(page)
     code = page.get_by_label("Unused codes").inner_text().split()[0]
@@ -111,6 +116,17 @@ RECIPES = [
         good={"Authenticator code": "{code}"},
         bad={"Authenticator code": "wrong"},
         reach=to_turn_on,
+    ),
+    Recipe(
+        "mfa_generate_recovery_codes",
+        "{link}",
+        good={},
+        bad={},
+        # Each new set of codes is a new row.
+        effects="SELECT max(id) FROM mfa_authenticator",
+        prepare=invited,
+        person="",
+        reach=to_new_recovery_codes,
     ),
     recipe("mfa_deactivate_totp", "account.remove_second_factor", reach=to_turn_off),
     recipe(

@@ -86,7 +86,7 @@ def test_a_sentence_is_whole_and_what_people_typed_stays_text(action):
             {"max_running": 0, "storage_quota_gib": None},
             "Changed the limits of box. Running sandboxes: 0. Storage: no limit.",
         ),
-        ("prices.change", {"price_of_storage": "0.08"}, "Saved the price list box. Price of storage: 0.08."),
+        ("prices.change", {"price_of_storage": "0.08"}, "Saved a price list (box). Price of storage: 0.08."),
         ("command.signal", {"command": "1", "signal": 15, "line": "make"}, "Sent SIGTERM to make in box."),
         # As 1.0.0 wrote them, with fewer details.
         ("command.signal", {"command": "1", "signal": 9}, "Killed a command in box."),

@@ -2,16 +2,19 @@
 
 import copy
 import re
+from types import SimpleNamespace
 
 import pytest
+import redis
 from django.test import Client
 
 from common.shared_redis import shared_redis
-from tests.support.forms import form_on
+from tests.support.forms import form_on, submit
 from tests.support.live import PASSWORD
-from tests.support.team import OPERATOR
+from tests.support.team import OPERATOR, browser_of
+from workspaces.login import repeats
 from workspaces.login.links import issue_sign_in_link
-from workspaces.login.repeats import KEEP_SECONDS
+from workspaces.members.invitations import invite
 from workspaces.models import AuditEvent
 
 
@@ -59,6 +62,24 @@ def test_a_password_is_reset_once(team, outbox):
     assert AuditEvent.objects.filter(action="account.reset_password").count() == 1
 
 
+def test_someone_with_an_account_joins_once(team):
+    link = invite(actor=team.admin, addresses="outsider@example.com", role="member").invited[0].link
+
+    answers = send_twice(browser_of(team.outsider), link, "join")
+
+    assert [answer["Location"] for answer in answers] == ["/w/acme/"] * 2
+
+
+def test_a_sign_in_link_works_while_redis_is_down(team, monkeypatch):
+    def fail(*_):
+        raise redis.ConnectionError
+
+    browser, link = Client(), issue_sign_in_link(team.member.user, operator=OPERATOR)
+    monkeypatch.setattr(repeats, "cache", SimpleNamespace(add=fail))
+
+    assert submit(browser, link, "sign-in-link").url == "/"
+
+
 def test_only_the_same_browser_can_repeat_a_sign_in_and_not_for_long(team):
     browser, other = Client(), Client()
     link = issue_sign_in_link(team.member.user, operator=OPERATOR)
@@ -78,5 +99,5 @@ def test_only_the_same_browser_can_repeat_a_sign_in_and_not_for_long(team):
 
     # Redis expires the copy by its own clock.
     assert [
-        0 < shared_redis().ttl(name) <= KEEP_SECONDS for name in shared_redis().keys("*submission:*")
+        0 < shared_redis().ttl(name) <= repeats.KEEP_SECONDS for name in shared_redis().keys("*submission:*")
     ] == [True]
