@@ -13,16 +13,7 @@ COMMAND = re.compile(
     r"^\s*(\$ |(sandglass|sandglass-server|sudo|curl|ssh|pipx?|git) |scripts/|\.venv/)", re.M
 )
 
-# These pages still have indented examples, or no test. Take a page out when it has neither.
-UNCONVERTED = {
-    "docs/architecture.md",
-    "docs/contributing.md",
-}
-
 every_page = pytest.mark.parametrize("page", all_pages(), ids=str)
-converted_pages = pytest.mark.parametrize(
-    "page", [page for page in all_pages() if page.name not in UNCONVERTED], ids=str
-)
 
 
 def followed_pages():
@@ -31,7 +22,7 @@ def followed_pages():
     return set(re.findall(r'^@follows\("(.+)"\)$', sources, re.MULTILINE))
 
 
-@converted_pages
+@every_page
 def test_each_code_block_is_fenced_with_a_known_language(page):
     for block in page.blocks:
         place = f"{page}:{block.line}"
@@ -42,7 +33,7 @@ def test_each_code_block_is_fenced_with_a_known_language(page):
             assert not COMMAND.search(block.text), f"{place} has a command, so make it `sh` or `console`."
 
 
-@converted_pages
+@every_page
 def test_a_page_with_examples_has_a_test_that_runs_them(page):
     assert not page.examples or page.name in followed_pages(), f'Add a test with @follows("{page}").'
 
