@@ -9,6 +9,7 @@ from sandboxes.commands import sockets
 from sandboxes.commands.actions import Invocation, run_command
 from sandboxes.drives.actions import get_or_create_drive
 from sandboxes.git.models import Repository
+from sandboxes.models import Checkout
 from sandboxes.snapshots.actions import save_snapshot
 from sandboxes.tasks.models import Task
 from tests.support.sandboxes import create
@@ -35,6 +36,10 @@ def objects_of(actor):
         forge="gitea",
         is_writable=True,
         uses_app=False,
+    )
+    # A task's sandbox always has one.
+    Checkout.objects.create(
+        sandbox=sandbox, repo_url=repository.url, branch="main", may_push=False, needs_clone=False
     )
     return {
         "sandbox": sandbox.id,

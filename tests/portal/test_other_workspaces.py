@@ -21,7 +21,7 @@ from workspaces.models import ApiToken, Invitation, Membership, SshKey
 from workspaces.webhooks.models import Delivery, Webhook
 
 # The blanks that name no object of a workspace or an account.
-NO_OBJECT = {"workspace", "name", "month", "upload", "secret", "provider_id", "uidb36"}
+NO_OBJECT = {"workspace", "name", "day", "month", "upload", "secret", "provider_id", "uidb36"}
 
 IN_BODIES = [
     ("POST", "/sandboxes", "snapshot", lambda id: {"snapshot": id}),
