@@ -7,16 +7,23 @@ import httpx
 import pytest
 from playwright.sync_api import expect
 
-from tests.browser.forms import money, people, sandboxes, signing_in, work, workspaces
+from tests.browser.forms import (
+    accounts,
+    billing_and_operations,
+    commands_and_files,
+    sandboxes,
+    signing_in,
+    workspaces,
+)
 from tests.support.waiting import eventually
 
 RECIPES = [
-    *work.RECIPES,
+    *commands_and_files.RECIPES,
     *sandboxes.RECIPES,
     *workspaces.RECIPES,
-    *people.RECIPES,
+    *accounts.RECIPES,
     *signing_in.RECIPES,
-    *money.RECIPES,
+    *billing_and_operations.RECIPES,
 ]
 
 VALUES = """form => [...new FormData(form)].filter(
