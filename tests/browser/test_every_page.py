@@ -1,5 +1,6 @@
 """Every page, empty and full, passes axe in both themes and widths with nothing in its console."""
 
+import re
 import subprocess
 from datetime import UTC, datetime, timedelta
 
@@ -9,6 +10,7 @@ from playwright.sync_api import expect
 
 from common.mail import compose
 from sandglass import Drive, Sandbox, Task
+from tests.browser.forms.recipes import RECIPES
 from tests.support.accessibility import assert_accessible, keep_screenshots
 from tests.support.chromium import turn_on_two_factor
 from tests.support.live import PASSWORD
@@ -42,6 +44,10 @@ LONG_LABELS = {"m" * 63: "W" * 100}
 LONG_EMAIL = f"{'m' * 64}@{'w' * 63}.example.com"
 
 BLANKS = page_patterns()
+FORMS_WITH_FIELDS = """() =>
+    [...document.querySelectorAll("form[method=post]:has(.field)")].map(form => form.getAttribute("id") ?? "")
+"""
+HAS_A_RECIPE = re.compile("|".join(re.sub(r"\{\w+\}", ".+", recipe.form) for recipe in RECIPES))
 # A new page falls among these, and so is checked without being listed.
 ORDINARY = [
     rule.route
@@ -53,6 +59,7 @@ ORDINARY = [
 def check(page, name):
     page.wait_for_load_state()
     assert_accessible(page)
+    assert [form for form in page.evaluate(FORMS_WITH_FIELDS) if not HAS_A_RECIPE.fullmatch(form)] == []
     keep_screenshots(page, name)
 
 

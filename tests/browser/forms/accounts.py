@@ -1,4 +1,4 @@
-"""The forms for members, webhooks, SSH keys and a person's own account."""
+"""The forms for members, webhooks, tokens, SSH keys and a person's own account."""
 
 from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
 from cryptography.hazmat.primitives.serialization import Encoding, PublicFormat
@@ -43,6 +43,30 @@ def as_a_newcomer(path):
 
 
 RECIPES = [
+    Recipe(
+        "new-token",
+        "/account/tokens/",
+        good={"Name": "twice", "Expires after": "7 days", "Spend cap": "5", "Agent": True},
+        bad={"Spend cap": "1,50"},
+        effects=audited("token.create"),
+    ),
+    Recipe(
+        "login-code",
+        "/cli",
+        good={"The code in your terminal": "{code}"},
+        bad={"The code in your terminal": "BBBB-BBBB"},
+        effects=None,
+        prepare=a_waiting_login,
+    ),
+    Recipe(
+        "deny-login",
+        "/cli",
+        good={},
+        bad={},
+        effects="SELECT count(*) FROM workspaces_devicelogin WHERE user_id IS NOT NULL AND NOT is_approved",
+        prepare=a_waiting_login,
+        reach=enter_the_code,
+    ),
     Recipe(
         "invite",
         "/w/main/workspace/",

@@ -16,8 +16,9 @@ class Recipe:
     # Typed over the good values. It is empty for a form in which nothing can be typed wrongly: the test then has the
     # server refuse it for a wrong CSRF token.
     bad: dict
-    # A query that counts the form's effects. One success must raise it by one.
-    effects: str
+    # Counts the form's effects, as a query or as a function of the installation. One success must raise it by one.
+    # It is None for a form that only leads to the next step.
+    effects: str | Callable | None
     # Its parameters are fixtures. It returns values for blanks, which the path and the typed text may have.
     prepare: Callable = field(default=lambda: None)
     # Who is signed in, if not the owner. "" is nobody.

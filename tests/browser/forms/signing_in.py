@@ -75,8 +75,22 @@ def to_second_factor(page, blanks):
     return {"code": code}
 
 
+def to_confirm_by_password(page, blanks):
+    join(page)
+    page.goto("/account/reauthenticate/")
+
+
+def to_confirm_by_code(page, blanks):
+    join_with_two_factor(page)
+    code = page.get_by_label("Unused codes").inner_text().split()[0]
+    page.goto("/account/two-factor/confirm/")
+    return {"code": code}
+
+
 def recipe(form, action, *, good=None, bad=None, prepare=invited, **options):
-    return Recipe(form, "{link}", good or {}, bad or {}, audited(action), prepare, person="", **options)
+    return Recipe(
+        form, "{link}", good or {}, bad or {}, action and audited(action), prepare, person="", **options
+    )
 
 
 RECIPES = [
@@ -127,6 +141,16 @@ RECIPES = [
         prepare=invited,
         person="",
         reach=to_new_recovery_codes,
+    ),
+    recipe(
+        "account_reauthenticate",
+        None,
+        good={"Password": PASSWORD},
+        bad={"Password": "wrong"},
+        reach=to_confirm_by_password,
+    ),
+    recipe(
+        "mfa_reauthenticate", None, good={"Code": "{code}"}, bad={"Code": "wrong"}, reach=to_confirm_by_code
     ),
     recipe("mfa_deactivate_totp", "account.remove_second_factor", reach=to_turn_off),
     recipe(

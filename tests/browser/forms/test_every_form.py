@@ -8,23 +8,12 @@ import pytest
 from playwright.sync_api import expect
 
 from tests.browser.forms import (
-    accounts,
-    billing_and_operations,
-    commands_and_files,
-    sandboxes,
-    signing_in,
-    workspaces,
+    with_email,
 )
+from tests.browser.forms.recipes import RECIPES
+from tests.support.live import Live
+from tests.support.mail_server import mail_server
 from tests.support.waiting import eventually
-
-RECIPES = [
-    *commands_and_files.RECIPES,
-    *sandboxes.RECIPES,
-    *workspaces.RECIPES,
-    *accounts.RECIPES,
-    *signing_in.RECIPES,
-    *billing_and_operations.RECIPES,
-]
 
 VALUES = """form => [...new FormData(form)].filter(
     ([name]) => !form.querySelector(`[name="${name}"][type=hidden]`)
@@ -95,6 +84,23 @@ def assert_an_error_keeps_what_was_typed(page, form, recipe, blanks):
     ]
 
 
+@pytest.fixture(scope="module")
+def with_a_mail_server():
+    with (
+        mail_server() as server,
+        Live(
+            None, options=["--no-host"], SANDGLASS_EMAIL_URL=server.url, SANDGLASS_OPEN_SIGN_UP="1"
+        ) as installation,
+    ):
+        installation.emails = server.messages
+        yield installation
+
+
+@pytest.fixture
+def live(request, live, recipe):
+    return request.getfixturevalue("with_a_mail_server") if recipe in with_email.RECIPES else live
+
+
 @pytest.mark.parametrize("recipe", RECIPES, ids=lambda recipe: recipe.form)
 def test_an_error_keeps_what_was_typed_and_a_double_submit_does_no_harm(request, live, open_page, recipe):
     fixtures = [request.getfixturevalue(name) for name in inspect.signature(recipe.prepare).parameters]
@@ -108,7 +114,9 @@ def test_an_error_keeps_what_was_typed_and_a_double_submit_does_no_harm(request,
     form = page.locator(f"form#{recipe.form.format(**blanks)}")
 
     def effects():
-        return live.query(recipe.effects.format(**blanks))[0][0]
+        if isinstance(recipe.effects, str):
+            return live.query(recipe.effects.format(**blanks))[0][0]
+        return recipe.effects and recipe.effects(live)
 
     before = effects()
     # A form with no fields, which htmx does not send, has no place for an error and nothing to keep.
@@ -120,6 +128,7 @@ def test_an_error_keeps_what_was_typed_and_a_double_submit_does_no_harm(request,
     page.route("**", sent_twice)
     assert send(page, form, recipe).status < 400
     page.unroute_all(behavior="ignoreErrors")
-    eventually(lambda: effects() > before)
+    if recipe.effects:
+        eventually(lambda: effects() > before)
+        assert effects() == before + 1
     expect(page.locator("[data-errors]:not(:empty), .toast.error")).to_have_count(0)
-    assert effects() == before + 1
