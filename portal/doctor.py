@@ -16,7 +16,8 @@ def main(options: argparse.Namespace) -> None:
     installation = Installation.from_environment()
 
     all_passed = True
-    for check in (*checks.BEFORE_UP, check_database, check_redis):
+    is_only_a_host = (installation.host.path / "membership.json").exists()
+    for check in checks.BEFORE_HOST if is_only_a_host else (*checks.BEFORE_UP, check_database, check_redis):
         try:
             print(f"ok       {check(installation)}", flush=True)
         except Problem as problem:

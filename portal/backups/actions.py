@@ -68,14 +68,14 @@ def restore(options: argparse.Namespace) -> None:
     source, installation = options.folder.absolute(), Installation.from_environment()
     manifest = _read_manifest(source)
     os.environ["PATH"] = search_path()
-    for check in checks.BEFORE_UP:
+    parts = {name.removesuffix(".age") for name in manifest["files"]}
+    for check in checks.BEFORE_UP if "database.dump" in parts else checks.BEFORE_HOST:
         check(installation)
     if installation.path.exists() and any(installation.path.iterdir()):
         raise Problem(
             f"{installation.path} is not empty. Restore into a new --data, so that nothing is lost."
         )
     identity = _checked_identity(source, options.identity) if RECIPIENTS in manifest["files"] else None
-    parts = {name.removesuffix(".age") for name in manifest["files"]}
     if "database.dump" in parts and os.environ.get("DATABASE_URL"):
         PostgresClients.find(installation)
 

@@ -10,7 +10,7 @@ from portal.system.sudo import run_hypervisor
 
 def main(options: argparse.Namespace) -> None:
     installation = Installation.from_environment()
-    for check in checks.BEFORE_UP:
+    for check in checks.BEFORE_HOST:
         check(installation)
     data_directory.create_folders(installation, service_user())
 

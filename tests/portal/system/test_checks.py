@@ -5,9 +5,10 @@ from types import SimpleNamespace
 
 import pytest
 
-from portal import environment
+from portal import doctor, environment
 from portal.installation import Installation, Problem
-from portal.system import checks
+from portal.services import build_image
+from portal.system import checks, data_directory
 
 
 def test_a_missing_program_names_its_package(tmp_path, monkeypatch):
@@ -40,3 +41,19 @@ def test_a_setting_that_makes_no_sense_is_named(monkeypatch, value):
 
     with pytest.raises(Problem, match="SANDGLASS_COUNT must be"):
         environment.whole("SANDGLASS_COUNT", 1)
+
+
+@pytest.mark.parametrize("command", [build_image, doctor])
+def test_a_machine_that_is_only_a_host_needs_no_database_server(tmp_path, monkeypatch, command):
+    reached = []
+    (tmp_path / "host").mkdir()
+    (tmp_path / "host/membership.json").touch()
+    (tmp_path / "installation.json").write_text('{"format": 1}')
+    monkeypatch.setenv("SANDGLASS_DATA", str(tmp_path))
+    monkeypatch.setattr(checks, "missing_packages", lambda *, with_stores: ["postgresql"] * with_stores)
+    monkeypatch.setattr(data_directory, "create_folders", lambda *_: None)
+    monkeypatch.setattr(command, "run_hypervisor", lambda _, name: reached.append(name))
+
+    command.main(SimpleNamespace(add=[], remove=[]))
+
+    assert len(reached) == 1
