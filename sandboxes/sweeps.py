@@ -14,7 +14,7 @@ from django.utils import timezone
 
 from common.errors import ApiError
 from sandboxes.background import logging_failure
-from sandboxes.commands.endings import claim_commands_to_end, end_if_due
+from sandboxes.commands.forced_ends import claim_commands_to_end, end_if_due
 from sandboxes.commands.models import UNFINISHED, Command
 from sandboxes.commands.queue import advance_queue
 from sandboxes.drives.models import Drive
@@ -22,8 +22,8 @@ from sandboxes.fleet.reconcile import reconcile_host
 from sandboxes.git.clones import advance_clone
 from sandboxes.lifecycle.admission import start_if_drives_free
 from sandboxes.lifecycle.convergence import converge, converge_soon
+from sandboxes.lifecycle.failed_starts import withdraw_if_abandoned
 from sandboxes.lifecycle.transitions import TAKEOVER_AFTER, expire_if_due
-from sandboxes.lifecycle.withdrawal import withdraw_if_abandoned
 from sandboxes.locks import locked
 from sandboxes.models import GONE, GONE_OR_GOING, Disk, DriveWait, Host, Run, Sandbox, Snapshot, State
 from sandboxes.snapshots.actions import abandon_expired_snapshots

@@ -15,7 +15,7 @@ from common.errors import ApiError, quoted
 from common.notifications import notify_pages
 from common.quantities import is_never, parse_seconds
 from hypervisor.protocol.messages import CommandSpec
-from sandboxes.commands.endings import confirm, withdraw
+from sandboxes.commands.forced_ends import confirm, withdraw
 from sandboxes.commands.masking import shown_line
 from sandboxes.commands.models import Command
 from sandboxes.commands.outcomes import record_outcome

@@ -18,7 +18,7 @@ from sandboxes.access import find_sandbox
 from sandboxes.commands.access import find_command
 from sandboxes.commands.actions import LOGIN_SHELL, Invocation, run_command
 from sandboxes.commands.api import NewCommand
-from sandboxes.commands.endings import end_now
+from sandboxes.commands.forced_ends import end_now
 from sandboxes.commands.models import Command
 from sandboxes.commands.outcomes import record_outcome
 from sandboxes.commands.output import require_output

@@ -16,9 +16,9 @@ from hypervisor.protocol.messages import RunReport, RunSpec
 from sandboxes.background import queue_for_worker
 from sandboxes.drives import attachments
 from sandboxes.hosts.client import call_host
+from sandboxes.lifecycle.failed_starts import withdraw_start
 from sandboxes.lifecycle.heartbeats import heartbeat
 from sandboxes.lifecycle.transitions import TAKEOVER_AFTER, lease_seconds, record_deletion, record_report
-from sandboxes.lifecycle.withdrawal import withdraw_start
 from sandboxes.models import IN_TRANSITION, Disk, Host, Run, Sandbox, State, WorkspacePolicy
 from sandboxes.network_policy import policy_of
 

@@ -8,7 +8,7 @@ from common.errors import ApiError
 from hypervisor.client.host import HostUnreachable
 from sandboxes import sweeps
 from sandboxes.commands.actions import LOGIN_SHELL, Invocation, run_command, signal_command
-from sandboxes.commands.endings import claim_commands_to_end, end_if_due
+from sandboxes.commands.forced_ends import claim_commands_to_end, end_if_due
 from sandboxes.commands.models import Command
 from sandboxes.limits import set_limits
 from sandboxes.sharing.actions import set_access
