@@ -1,19 +1,14 @@
-"""Tokens, their limits, and the CLI's login."""
+"""Tokens and their limits."""
 
 from decimal import Decimal
 
 import pytest
-from django.test import Client
 
 from tests.support.forms import form_on
 from tests.support.team import OPERATOR, Api, browser_of
 from workspaces.auth.actors import find_actor
 from workspaces.members.actions import change_role, give_role, remove_member
 from workspaces.models import ApiToken, IdempotentRequest
-
-
-def post(path, **body):
-    return Client().post(f"/api/v1{path}", body, "application/json")
 
 
 def test_a_token_expires_and_makes_none_that_outlasts_it(clock, team):
@@ -111,29 +106,6 @@ def test_the_key_of_a_request_that_died_is_free_again_after_five_minutes(team, c
     assert "has not finished" in client.call("POST", "/tokens", {"name": "ci"}, **key).json()["message"]
     clock.advance(301)
     assert client.call("POST", "/tokens", {"name": "ci"}, **key).status_code == 201
-
-
-def test_a_login_gives_its_token_once_and_only_when_approved(team):
-    login = post("/logins", machine="laptop").json()
-    assert post("/logins/token", secret=login["secret"]).json() == {"state": "pending", "token": None}
-
-    browser_of(team.member).post(
-        "/cli", {"code": login["code"].lower().replace("-", " "), "answer": "approve"}
-    )
-
-    assert post("/logins/token", secret=login["code"]).status_code == 404
-    assert post("/logins/token", secret=login["secret"]).json()["state"] == "approved"
-    assert post("/logins/token", secret=login["secret"]).status_code == 404
-    assert ApiToken.objects.get().user == team.member.user
-
-
-def test_a_login_can_be_denied_and_expires(clock, team):
-    denied, late = (post("/logins", machine="laptop").json() for _ in range(2))
-    browser_of(team.member).post("/cli", {"code": denied["code"], "answer": "deny"})
-    assert post("/logins/token", secret=denied["secret"]).status_code == 403
-
-    clock.advance(600)
-    assert b"No login is waiting" in browser_of(team.member).post("/cli", {"code": late["code"]}).content
 
 
 def test_a_token_never_strays_into_another_workspace(team):
