@@ -67,7 +67,7 @@ def raise_alerts(wallets: Collection[Wallet], shortages: Collection[tuple[UUID, 
                     _raise(wallet, scope, notice, available=balance.available)
 
 
-def standing_alerts(wallet: Wallet, balance: Balance) -> list[str]:
+def current_alert_messages(wallet: Wallet, balance: Balance) -> list[str]:
     """Returns the messages of the alerts that apply now, whether or not they have been emailed."""
     notices = _notices(
         wallet, balance, spent_in(wallet, month_of(clock.now())), _start_costs(), shortages_of(wallet)

@@ -1,4 +1,4 @@
-"""Billing's periodic tasks.
+"""Billing's periodic jobs: updating wallets, charging for storage and emailing alerts.
 
 Locking a wallet brings it up to date, so the wallet sweep matters only for idle wallets.
 """

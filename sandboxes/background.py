@@ -19,7 +19,7 @@ def queue_for_worker(name: str, subject_id: UUID, seconds: int) -> None:
 
 
 def _send(name: str, subject_id: UUID, seconds: int) -> None:
-    """Refers to the Celery task by name, since `sweeps` imports the actions that call this."""
+    """Refers to the Celery job by name, since `sweeps` imports the actions that call this."""
     try:
         current_app.signature(f"sandboxes.sweeps.{name}", (str(subject_id),)).apply_async(
             expires=seconds, retry=False

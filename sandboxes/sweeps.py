@@ -1,4 +1,4 @@
-"""The periodic sweeps and other Celery tasks.
+"""The periodic sweeps and other Celery jobs.
 
 Deadlines are in the database, so a lost or repeated task does no harm.
 """

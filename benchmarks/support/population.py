@@ -110,7 +110,7 @@ def _add_runs(host: Host, workspaces: list[Workspace], seconds: int) -> list[Run
 
 
 def sweep() -> None:
-    """Runs the sweeps, and every Celery task that they queue, one after another in this process."""
+    """Runs the sweeps, and every Celery job that they queue, one after another in this process."""
     sweeps.sweep.app.conf.update(CELERY_TASK_ALWAYS_EAGER=True, CELERY_TASK_EAGER_PROPAGATES=True)
     sweeps.sweep()
     billing_sweeps.sweep()

@@ -24,16 +24,22 @@ class Fleet:
         self._leases: dict[str, dict[str, float]] = {}
 
     async def add_host(self, path: str, leases: dict[str, float]) -> None:
-        stock: dict[str, object] = {}
+        # "Stock" is the host API's name for the warm pool.
+        warm_pool: dict[str, object] = {}
 
         async def report(request: web.Request) -> web.Response:
             common = {"state": "running", "seconds": self._seconds, "network_digest": NetworkPolicy().digest}
             runs = [{"id": run, "lease_seconds": lease, **common} for run, lease in leases.items()]
-            capacity = {"cores": CORES, "memory_mib": MEMORY_MIB, "accepting": True, "stock_wanted": stock}
+            capacity = {
+                "cores": CORES,
+                "memory_mib": MEMORY_MIB,
+                "accepting": True,
+                "stock_wanted": warm_pool,
+            }
             return web.json_response({"isolation": "microvm", "runs": runs, **capacity})
 
         async def store(request: web.Request) -> web.Response:
-            (stock if request.path == "/stock" else leases).update(json.loads(await request.read()))
+            (warm_pool if request.path == "/stock" else leases).update(json.loads(await request.read()))
             return web.Response(status=204)
 
         application = web.Application()

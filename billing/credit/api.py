@@ -8,7 +8,7 @@ from ninja import Router, Schema
 from pydantic import Field
 
 from billing.access import visible_wallet
-from billing.alerts import standing_alerts
+from billing.alerts import current_alert_messages
 from billing.ledger.grants import current_balance
 from billing.money import to_text
 from billing.prices.lists import minutes_of
@@ -63,7 +63,7 @@ def show_balance(request: ApiRequest) -> Any:
         },
         "allowance_minutes": minutes_of(balance.allowance),
         "monthly_budget": None if wallet.monthly_budget is None else to_text(wallet.monthly_budget),
-        "alerts": standing_alerts(wallet, balance),
+        "alerts": current_alert_messages(wallet, balance),
     }
 
 

@@ -6,7 +6,7 @@ from functools import cache
 
 from billing import clock
 from billing.access import visible_wallet
-from billing.alerts import standing_alerts
+from billing.alerts import current_alert_messages
 from billing.ledger.grants import Balance, current_balance
 from billing.models.ledger import elapsed_seconds
 from billing.tariff import SECONDS_PER_HOUR, Tariff
@@ -51,7 +51,7 @@ def credit_forecast(actor: Actor) -> CreditForecast:
         rate,
         left=max(funds - owed, 0),
         lasts_seconds=_lasts_seconds(runs, funds, rate) if rate else None,
-        alerts=standing_alerts(wallet, balance),
+        alerts=current_alert_messages(wallet, balance),
     )
 
 

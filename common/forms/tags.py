@@ -46,7 +46,7 @@ def form_element(
 
 @register.simple_tag(takes_context=True)
 def form_errors(context: template.Context, form: forms.BaseForm | None = None) -> SafeString:
-    """The place for the errors that belong to no field. Without one, they are shown as a toast."""
+    """Marks where a form shows the errors that belong to no field. A form without this tag shows them as toasts."""
     return render_to_string("forms/general_errors.html", {"form": form or context.get("form")})
 
 

@@ -15,31 +15,33 @@ from .errors import RequestError
 from .paths import absolute, error_for, errors_naming, locate
 from .uploads import Request, finish_upload, unpack_upload, write_chunk
 
-REMEMBERED_CHANGES = 1000
+REMEMBERED_OPERATIONS = 1000
 
 _NEW_FILE = os.O_WRONLY | os.O_CREAT | os.O_EXCL
 
-# The idempotency keys of recent changes, so that a request whose answer was lost can be repeated safely. An
-# upload's key is stored under the upload's id. Any other key is stored under itself.
+# Maps the id of each recently finished operation to the idempotency key of the request that finished it, so that
+# a request whose answer was lost can be repeated safely.
 _done: OrderedDict[str, str] = OrderedDict()
+# The ids of the operations that are running now.
 _in_progress: set[str] = set()
 _attempts_changed = threading.Condition()
 
 
 def perform(request: Request) -> dict[str, Any]:
     key: str = request.get("key", "")
-    change = request.get("upload") or key
-    with _one_attempt_at_a_time(change):
-        if key and _done.get(change) == key:
+    # All requests of one upload share the upload's id. Any other operation is identified by its idempotency key.
+    operation_id = request.get("upload") or key
+    with _one_attempt_at_a_time(operation_id):
+        if key and _done.get(operation_id) == key:
             return {}
         # An upload's id may be reused once that upload has ended.
-        _done.pop(change, None)
+        _done.pop(operation_id, None)
 
         with errors_naming(path := absolute(request["path"], request.get("user", ""))):
             answer = OPERATIONS[request["operation"]](request | {"path": path})
         if key and not answer.get("has_more"):
-            _done[change] = key
-            if len(_done) > REMEMBERED_CHANGES:
+            _done[operation_id] = key
+            if len(_done) > REMEMBERED_OPERATIONS:
                 _done.popitem(last=False)
     return answer
 
@@ -89,16 +91,16 @@ def remove(request: Request) -> dict[str, Any]:
 
 
 @contextlib.contextmanager
-def _one_attempt_at_a_time(change: str) -> Iterator[None]:
+def _one_attempt_at_a_time(operation_id: str) -> Iterator[None]:
     """Makes a repeated request wait for the outcome of the first attempt, which may still be running."""
     with _attempts_changed:
-        _attempts_changed.wait_for(lambda: not change or change not in _in_progress)
-        _in_progress.add(change)
+        _attempts_changed.wait_for(lambda: not operation_id or operation_id not in _in_progress)
+        _in_progress.add(operation_id)
     try:
         yield
     finally:
         with _attempts_changed:
-            _in_progress.discard(change)
+            _in_progress.discard(operation_id)
             _attempts_changed.notify_all()
 
 
@@ -163,7 +165,8 @@ def _delete(path: str) -> None:
     (shutil.rmtree if stat.S_ISDIR(os.lstat(path).st_mode) else os.unlink)(path)
 
 
-# The keys are the operations' names in the protocol between the daemon and the agent.
+# The keys are the operations' names in the protocol between the daemon and the agent. A daemon adopts guests
+# that run an older agent, so a key stays the same even where the code uses another word, as with `write_piece`.
 OPERATIONS = {
     "describe": describe,
     "write_piece": write_chunk,

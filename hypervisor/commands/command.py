@@ -99,8 +99,10 @@ class Command:
     def unacknowledged_from(self) -> int:
         """The offset from which output must be kept, because the foreground client has not acknowledged it."""
         # A terminal's program keeps running while no client is connected.
-        is_held = self._clients if self.is_terminal and self._is_resumable else self._record["foreground"]
-        return min(self.log.end, self._client_offset) if is_held else self.log.end
+        waits_for_client = (
+            self._clients if self.is_terminal and self._is_resumable else self._record["foreground"]
+        )
+        return min(self.log.end, self._client_offset) if waits_for_client else self.log.end
 
     def report(self) -> CommandReport:
         return CommandReport(

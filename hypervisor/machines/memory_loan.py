@@ -1,8 +1,11 @@
 """Keeps a gVisor machine alive at its memory limit, while its agent kills the process that took the memory.
 
-The host's kernel would kill gVisor itself. So the kernel is told to stall the machine at the limit instead,
-and the watchdog lends it extra memory until the agent is done. Every watchdog loads this module, so keep its
-imports few.
+To the host's kernel, a guest's memory belongs to gVisor, so the kernel's out-of-memory killer would end the whole
+machine. The kernel is therefore told to stall the machine at its limit instead. A stalled agent cannot kill anything,
+so the watchdog raises the limit for a short time. That extra memory is the loan. The loan is repaid when the machine
+is back below its usual limit. If that takes too long, or the host runs short of memory, the watchdog kills the machine.
+
+Every watchdog loads this module, so keep its imports few.
 """
 
 import os
@@ -62,7 +65,8 @@ class MemoryLoan:
         self._began = None
         return True
 
-    def is_overdue(self) -> bool:
+    def must_kill_machine(self) -> bool:
+        """Whether the open loan has lasted too long, or the host can no longer spare the memory."""
         assert self._began is not None
         is_host_short = _table("/proc/meminfo")["MemAvailable:"] * 1024 < HOST_RESERVE_BYTES
         return is_host_short or time.monotonic() - self._began > LOAN_SECONDS
@@ -78,8 +82,8 @@ class MemoryLoan:
         free_bytes = self._limit_bytes - self._unreclaimable_bytes()
         self.seconds_to_next_check = (free_bytes + HEADROOM_BYTES) / FASTEST_BYTES_PER_SECOND
         # The event also fires when a parent cgroup is full, which is no reason to kill anything in this machine.
-        is_held = self._drain_events() and self._used_bytes() > self._limit_bytes
-        return is_held or free_bytes < MARGIN_BYTES // 2
+        is_stalled_at_own_limit = self._drain_events() and self._used_bytes() > self._limit_bytes
+        return is_stalled_at_own_limit or free_bytes < MARGIN_BYTES // 2
 
     def _used_bytes(self) -> int:
         with open(f"{self._cgroup}/memory.{'current' if self._is_v2 else 'usage_in_bytes'}") as file:

@@ -97,7 +97,7 @@ class Watchdog:
                 self.tell_guest(b"out-of-memory\n")
         elif self.loan.close_if_repaid():
             return
-        elif self.loan.is_overdue():
+        elif self.loan.must_kill_machine():
             self.record_end("out_of_memory", min(time.monotonic(), self.deadline))
             self.kill()
         else:

@@ -119,7 +119,7 @@ def _start(
 
     web_server = [*_PYTHON, "portal.server.daphne", str(listener.fileno())]
     supervisor.add(Service("portal", web_server, inherited=[listener.fileno()]))
-    # Killing a worker is safe, because the next sweep repeats any task that was interrupted.
+    # Killing a worker is safe, because the next sweep repeats any Celery job that was interrupted.
     supervisor.add(Service("worker", [*_WORKER, "--concurrency=8", "--queues=celery"], signal.SIGKILL))
     supervisor.add(Service("slow-worker", [*_WORKER, "--concurrency=16", "--queues=slow"], signal.SIGKILL))
     supervisor.add(Service("beat", [*_CELERY, "beat", "--scheduler=celery.beat:Scheduler"], signal.SIGKILL))

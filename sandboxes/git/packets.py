@@ -1,4 +1,7 @@
-"""The small part of git's wire format that the proxy has to understand. See gitprotocol-pack(5)."""
+"""Parses git's packets, and holds the rule that a sandbox may push only to its own branch.
+
+The proxy has to understand only a small part of git's wire format. See gitprotocol-pack(5).
+"""
 
 import re
 from collections.abc import AsyncIterator

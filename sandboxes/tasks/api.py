@@ -71,9 +71,16 @@ class TaskSchema(BaseModel):
     @classmethod
     def of(cls, task: Task) -> "TaskSchema":
         sandbox = task.sandbox
-        same = "id title state sandbox_id command_id exit_code time_limit_seconds created_at ended_at"
         return cls(
-            **{name: getattr(task, name) for name in same.split()},
+            id=task.id,
+            title=task.title,
+            state=task.state,
+            sandbox_id=task.sandbox_id,
+            command_id=task.command_id,
+            exit_code=task.exit_code,
+            time_limit_seconds=task.time_limit_seconds,
+            created_at=task.created_at,
+            ended_at=task.ended_at,
             name=sandbox.name,
             reason=task.explanation,
             repo=sandbox.checkout.repo_url,

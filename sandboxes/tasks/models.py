@@ -24,9 +24,10 @@ class Task(models.Model):
     sandbox = models.OneToOneField(Sandbox, models.PROTECT, related_name="task")
     created_at = models.DateTimeField(default=timezone.now)
     title = models.CharField(max_length=200)
-    # The title, line and prompt are masked. The unmasked command is encrypted, and is erased when the task ends.
+    # The command line that the task runs, which the API calls `command`.
     line = models.TextField()
     prompt = models.TextField(blank=True)
+    # Secrets are masked in the title, line and prompt. This holds the unmasked line and prompt until the task ends.
     encrypted_invocation = models.TextField(blank=True, default="", db_column="sealed_invocation")
     wants_pull_request = models.BooleanField()
     time_limit_seconds = models.PositiveIntegerField()

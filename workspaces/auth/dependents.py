@@ -61,8 +61,8 @@ def lock_credentials(user: User) -> None:
     User.objects.select_for_update(no_key=True).get(pk=user.pk)
 
 
-def lock_maker(actor: AnyActor) -> None:
-    """Checks under the lock that the actor's token is not revoked.
+def lock_credentials_and_recheck_token(actor: AnyActor) -> None:
+    """Locks the credentials of the actor's user, and then checks that the actor's token has not been revoked.
 
     Call this inside the transaction that creates a token, an SSH key or an invitation.
     """
@@ -72,10 +72,10 @@ def lock_maker(actor: AnyActor) -> None:
 
 
 @overload
-def expiry_under(token: ApiToken | None, wanted: datetime) -> datetime: ...
+def expiry_capped_by(token: ApiToken | None, wanted: datetime) -> datetime: ...
 @overload
-def expiry_under(token: ApiToken | None, wanted: None) -> datetime | None: ...
-def expiry_under(token: ApiToken | None, wanted: datetime | None) -> datetime | None:
+def expiry_capped_by(token: ApiToken | None, wanted: None) -> datetime | None: ...
+def expiry_capped_by(token: ApiToken | None, wanted: datetime | None) -> datetime | None:
     """Returns the earlier of `wanted` and the token's expiry. None means never."""
     return min(filter(None, (wanted, token.expires_at if token else None)), default=None)
 

@@ -20,7 +20,7 @@ from common.notifications import notify_pages
 from common.rate_limits import limit_rate
 from workspaces.audit.log import audit
 from workspaces.auth.actors import Actor
-from workspaces.auth.dependents import expiry_under, lock_maker
+from workspaces.auth.dependents import expiry_capped_by, lock_credentials_and_recheck_token
 from workspaces.auth.digests import digest_of
 from workspaces.auth.roles import Ability
 from workspaces.members.actions import locked_actor, parse_role, require_authority_over
@@ -137,7 +137,7 @@ def accept_invitation(invitation: Invitation, *, user: User, address: str | None
 @transaction.atomic
 def _insert(actor: Actor, addresses: list[str], role: str) -> Outcome:
     actor = locked_actor(actor)
-    lock_maker(actor)
+    lock_credentials_and_recheck_token(actor)
     earlier = actor.workspace.invitations.filter(email__in=addresses)
     for each in {role, *earlier.values_list("role", flat=True)}:
         require_authority_over(actor, each)
@@ -163,7 +163,7 @@ def _issue(email: str, token: ApiToken | None = None, **terms: object) -> Invite
         email=email,
         token=token,
         digest=digest_of(secret),
-        expires_at=expiry_under(token, timezone.now() + LIFETIME),
+        expires_at=expiry_capped_by(token, timezone.now() + LIFETIME),
         **terms,
     )
     return Invited(invitation, settings.PUBLIC_URL + reverse("invitation", args=[secret]))

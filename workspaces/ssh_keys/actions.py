@@ -15,7 +15,7 @@ from django.utils import timezone
 from common.errors import ApiError
 from workspaces.audit.log import audit_credential
 from workspaces.auth.actors import AnyActor
-from workspaces.auth.dependents import expiry_under, lock_maker
+from workspaces.auth.dependents import expiry_capped_by, lock_credentials_and_recheck_token
 from workspaces.auth.revocation import announce_revocation
 from workspaces.auth.roles import Ability
 from workspaces.models import ApiToken, SshKey, User
@@ -35,7 +35,7 @@ def visible_keys(actor: AnyActor) -> QuerySet[SshKey]:
 def add_key(*, actor: AnyActor, text: str) -> SshKey:
     actor.require(Ability.MANAGE_ACCOUNT)
     kind, blob, comment = parse_key(text)
-    lock_maker(actor)
+    lock_credentials_and_recheck_token(actor)
 
     fingerprint = "SHA256:" + base64.b64encode(hashlib.sha256(blob).digest()).decode().rstrip("=")
     details = {
@@ -50,7 +50,7 @@ def add_key(*, actor: AnyActor, text: str) -> SshKey:
         raise ApiError("conflict", f"You have {MAX_KEYS} keys, the most there can be. Remove one first.")
 
     if is_new or _should_renew(key, actor.token):
-        key.token, key.expires_at = actor.token, expiry_under(actor.token, None)
+        key.token, key.expires_at = actor.token, expiry_capped_by(actor.token, None)
         key.save(update_fields=["token", "expires_at"])
         _audit(actor, "ssh_key.add", key)
     return key

@@ -18,9 +18,9 @@ from workspaces.auth.actors import Actor, AnyActor
 from workspaces.auth.dependents import (
     Dependents,
     dependents_by_token,
-    expiry_under,
+    expiry_capped_by,
     lock_credentials,
-    lock_maker,
+    lock_credentials_and_recheck_token,
 )
 from workspaces.auth.digests import digest_of
 from workspaces.auth.revocation import announce_revocation
@@ -45,7 +45,7 @@ def issue_token(
 ) -> tuple[ApiToken, str]:
     """Returns the token and its secret. The secret cannot be retrieved later."""
     actor.require(Ability.MANAGE_ACCOUNT)
-    lock_maker(actor)
+    lock_credentials_and_recheck_token(actor)
     if usable_tokens(actor.user).count() >= MAX_TOKENS:
         raise ApiError("conflict", f"You have {MAX_TOKENS} tokens, the most there can be. Revoke one first.")
 
@@ -58,7 +58,7 @@ def issue_token(
         digest=digest_of(secret),
         hint=secret[:10],
         scope=_parse_scope(scope),
-        expires_at=expiry_under(actor.token, _expiry(expires_in)),
+        expires_at=expiry_capped_by(actor.token, _expiry(expires_in)),
         spend_cap=spend_cap,
         is_login=is_login,
     )
