@@ -4,6 +4,7 @@ Run it as `.venv/bin/python -m scripts.client_schemas` after changing what the A
 """
 
 import os
+import textwrap
 from pathlib import Path
 from typing import Any
 
@@ -58,6 +59,7 @@ from typing import Any
 
 from sandglass.base_schema import Schema
 '''
+_COMMENT_WIDTH = 120
 _TYPE_OF_FORMAT = {"date-time": "datetime", "decimal": "Decimal"}
 # An enum is a `str` too, so that a newer server can add a value.
 _SIMPLE_TYPES = {"string": "str", "integer": "int", "number": "float", "boolean": "bool", "null": "None"}
@@ -75,8 +77,13 @@ def render(openapi: dict[str, Any]) -> str:
 def _class(name: str, schemas: dict[str, JsonSchema]) -> str:
     lines = [f"class {CLASSES[name]}(Schema):"]
     for field, schema in schemas[name]["properties"].items():
+        lines += _comment(schema.get("description", ""))
         lines.append(f"    {field}: {_annotation(schema, schemas)}")
     return "\n".join(lines) + "\n"
+
+
+def _comment(description: str) -> list[str]:
+    return textwrap.wrap(description, _COMMENT_WIDTH, initial_indent="    # ", subsequent_indent="    # ")
 
 
 def _annotation(schema: JsonSchema, schemas: dict[str, JsonSchema]) -> str:

@@ -13,6 +13,7 @@ class Identity(Schema):
     role: str
     operator: bool
     scope: str
+    # The abilities that both the role and the token allow.
     abilities: list[str]
 
 
@@ -35,12 +36,14 @@ class Invitation(Schema):
     sender: str
     emailed: bool
     expires_at: datetime
+    # Returned only when the invitation is created, and not if emailed.
     link: str | None
 
 
 class InvitationsMade(Schema):
     invitations: list[Invitation]
     already_members: list[str]
+    # The parts of the list that are not email addresses.
     passed_over: list[str]
 
 
@@ -49,13 +52,16 @@ class Token(Schema):
     name: str
     hint: str
     scope: str
+    # The only workspace in which the token works. Null for a full token.
     workspace: str | None
     spend_cap: Decimal | None
     created_at: datetime
     expires_at: datetime | None
     last_used_at: datetime | None
+    # Made by `sandglass login`, and revoked by `sandglass logout`.
     is_login: bool
     dependents: dict[str, Any]
+    # The secret. It is not shown again.
     token: str
 
 
@@ -63,12 +69,14 @@ class SshKey(Schema):
     id: str
     name: str
     fingerprint: str
+    # The expiry of the token that added the key.
     expires_at: datetime | None
 
 
 class AuditEvent(Schema):
     id: int
     created_at: datetime
+    # Null when Sandglass itself acted.
     actor: str | None
     by_operator: bool
     address: str | None
@@ -87,11 +95,15 @@ class AuditPage(Schema):
 
 class Webhook(Schema):
     id: str
+    # The rest of the URL is kept secret.
     origin: str
+    # Empty means all events.
     events: list[str]
     created_at: datetime
+    # While the webhook is disabled, its events stay queued.
     disabled_at: datetime | None
     disabled_reason: str
+    # The signing key. It is not shown again.
     secret: str
 
 
@@ -165,6 +177,7 @@ class Rate(Schema):
     meter: str
     unit: str
     price: Decimal
+    # Units that are free each month.
     included: int
 
 
@@ -248,6 +261,7 @@ class SandboxFields(Schema):
     name: str
     state: str
     reason: str
+    # True if the host is not reporting, so `state` may be out of date.
     unreachable: bool
     size: str
     vcpus: int
@@ -257,12 +271,16 @@ class SandboxFields(Schema):
     disk_gib: int
     region: str
     persistent: bool
+    # The snapshot that the sandbox was created from.
     snapshot: str | None
     mounts: list[Mount]
     repo: str | None
     branch: str | None
+    # True until the repository is in `/workspace`.
     cloning: bool
+    # Set while the sandbox is `starting` and queued for a drive.
     waiting_until: datetime | None
+    # The error code that ended the last start, wait or clone. `reason` is the message.
     refusal: str | None
     labels: dict[str, str]
     only: list[str] | None
@@ -297,12 +315,16 @@ class DriveFields(Schema):
     creator: str
     created_at: datetime
     last_used_at: datetime | None
+    # The total charged so far. Storage is charged each hour.
     cost: Decimal
     size_gib: int
     initialized: bool
+    # The sandbox that is writing to the drive.
     holder: str | None
+    # The sandboxes that are queued for the drive, next in line first.
     waiting: list[str]
     readers: list[str]
+    # The sandboxes that mount the drive, running or not.
     mounted_by: list[str]
 
 
@@ -314,11 +336,14 @@ class SnapshotFields(Schema):
     creator: str
     created_at: datetime
     last_used_at: datetime | None
+    # The total charged so far. Storage is charged each hour.
     cost: Decimal
     source: str
     size: str
     disk_gib: int
+    # How long the source sandbox took to set up.
     setup_seconds: float
+    # How long the latest start from this snapshot took.
     start_seconds: float | None
 
 
@@ -333,6 +358,7 @@ class TaskFields(Schema):
     branch: str
     command: str
     sandbox_id: str
+    # The command to attach to for the running task's output.
     command_id: str | None
     exit_code: int | None
     commit: str | None

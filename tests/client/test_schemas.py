@@ -45,6 +45,14 @@ def test_a_new_field_on_the_server_needs_only_a_regeneration(openapi, schema, se
     assert generated["TaskFields"]({"added": sent}).added == expected
 
 
+def test_a_fields_description_becomes_a_comment_above_it(openapi):
+    changed = copy.deepcopy(dict(openapi))
+    added = {"type": "integer", "description": "In seconds.\nNever negative."}
+    changed["components"]["schemas"]["TaskSchema"]["properties"]["added"] = added
+
+    assert "    # In seconds. Never negative.\n    added: int\n" in client_schemas.render(changed)
+
+
 def test_the_server_may_add_or_lack_a_field_or_a_state():
     sandbox = schemas.SandboxFields({"state": "hibernating", "added": [1], "mounts": [{"path": "/data"}]})
 
