@@ -11,6 +11,7 @@ from playwright.sync_api import expect, sync_playwright
 from tests.docs.manual import follows
 from tests.support.host_daemon import BACKENDS
 from tests.support.live import PASSWORD, Live
+from workspaces.members.forms import InviteForm
 
 expect.set_options(timeout=30_000)
 
@@ -195,6 +196,8 @@ def test_the_tutorial(live, reader, tutorial, open_window):
     admin = open_window(re.search(r"http\S+/sign-in/\S+", live.announcement)[0])
     admin.press("Continue")
     admin.open("Workspace")
+    # This installation sends no email, so its page lacks the box that the tutorial names.
+    tutorial.label(InviteForm.base_fields["links"].label)
     members_link = invite(admin, "developer@example.com", "Member")
     finances_link = invite(admin, "finance@example.com", "Finance")
     admin.open("Workspace")
