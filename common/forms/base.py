@@ -99,6 +99,14 @@ class EditForm(Form):
             edits[name] = value
         return edits
 
+    def was_edited(self, *names: str) -> bool:
+        """Whether the person changed any of these fields from what the page showed."""
+        return any(
+            _comparable(self.cleaned_data[name]) != self._parse(name, self._shown[name])
+            for name in names
+            if name in self._shown and name in self.cleaned_data
+        )
+
     def require_unchanged(self, *names: str) -> None:
         """For fields that mean something only together: refuses if any has changed since the page showed it."""
         for name in (name for name in names if name in self._shown):

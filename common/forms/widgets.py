@@ -18,6 +18,13 @@ class Textarea(forms.Textarea):
         super().__init__(_attributes(placeholder, mono) | {"rows": rows} | attributes)
 
 
+class SecretTextarea(Textarea):
+    """Like a password box, it never comes back filled in."""
+
+    def format_value(self, value: Any) -> None:
+        return None
+
+
 class Segments(forms.RadioSelect):
     """A few short choices in a row."""
 

@@ -11,7 +11,7 @@ from django import forms
 from django.db.models import QuerySet
 
 from common.forms.fields import ParsedField, PresetField, TextField
-from common.forms.widgets import Checkboxes, Segments, Textarea, TextInput
+from common.forms.widgets import Checkboxes, SecretTextarea, Segments, TextInput
 from common.names import clean_name
 from sandboxes.access import workspace_policy_of
 from sandboxes.commands.variables import parse_variables
@@ -63,7 +63,7 @@ class SandboxFields(NetworkFields):
         parse_variables,
         label="Secret variables",
         required=False,
-        widget=Textarea("API_KEY=…", rows=2),
+        widget=SecretTextarea("API_KEY=…", rows=2),
         help_text="Enter one NAME=value on each line. The values are stored encrypted, and are never shown.",
     )
     labels = ParsedField(
@@ -223,7 +223,11 @@ class NewSandboxForm(SandboxFields):
         return options
 
     def query_string(self) -> str:
-        """Fills in the form again after a reload. It leaves out the variables, since addresses are logged."""
-        values = {field.name: field.value() for field in self if field.name != "env"}
+        """Fills in the form again after a reload.
+
+        Addresses are logged, so this leaves out the variables, and a refused repository, which may hold a credential.
+        """
+        left_out = {"env", *({"repo"} & self.errors.keys())}
+        values = {field.name: field.value() for field in self if field.name not in left_out}
         values["mounts"] = [value for row in values["mounts"] for value in row]
         return urlencode({name: value for name, value in values.items() if value}, doseq=True)

@@ -6,7 +6,7 @@ from django import forms
 
 from common.forms.base import Form
 from common.forms.fields import TextField
-from common.forms.widgets import Textarea, TextInput
+from common.forms.widgets import SecretTextarea, TextInput
 from sandboxes.git.names import clean_repository
 from sandboxes.git.remote import Credential
 
@@ -23,7 +23,7 @@ class NewRepositoryForm(Form):
         label="User name", required=False, help_text="Only some git servers need a user name with the token."
     )
     app_id = TextField(label="App id", required=False)
-    private_key = TextField(required=False, widget=Textarea())
+    private_key = TextField(required=False, widget=SecretTextarea())
     workflows = forms.BooleanField(
         label="A push may change workflows",
         required=False,

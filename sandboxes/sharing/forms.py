@@ -41,7 +41,7 @@ class SharingForm(EditForm):
         """The arguments of `set_access`, without those that were not edited."""
         edits = self.edits()
         changes = {name: edits[name] for name in edits.keys() & {"start_on_connect"}}
-        if edits.keys() & {"who", "only"}:
+        if self.was_edited("who", "only"):
             self.require_unchanged("who", "only")
             changes["only"] = self.cleaned_data.get("only", "everyone")
         return changes

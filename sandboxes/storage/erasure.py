@@ -47,7 +47,8 @@ def erase(stored: Stored | Disk) -> None:
 def erase_due(deleted: QuerySet[Any]) -> None:
     """Erases the rows of `deleted` that are due. A conditional update makes sure that only one worker gets each."""
     now = timezone.now()
-    due = deleted.filter(erase_at__lte=now)
-    for stored in due.exclude(host__address="").select_related("host"):
+    # The claim has no join, because PostgreSQL would not check a subquery again after waiting for the row.
+    due = deleted.model._default_manager.filter(erase_at__lte=now)
+    for stored in deleted.filter(erase_at__lte=now).exclude(host__address="").select_related("host"):
         if due.filter(pk=stored.pk).update(erase_at=now + RETRY_AFTER):
             erase(stored)

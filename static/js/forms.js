@@ -89,6 +89,11 @@ document.addEventListener("htmx:configRequest", ({ target, detail }) => {
   detail.parameters.csrfmiddlewaretoken = csrfToken();
 });
 
+// After a refresh the page shows what became of a button's request, so the next press is meant as a new one.
+on("htmx:afterSettle", "#live", (live) => {
+  for (const button of live.querySelectorAll("button[hx-post]")) underWay.has(button) || submissionKeys.delete(button);
+});
+
 document.addEventListener("htmx:beforeSend", ({ target, detail }) => {
   if (detail.requestConfig.verb !== "post" || target.matches("[data-preview]")) return;
   underWay.add(target);

@@ -4,6 +4,7 @@ from typing import Any, TypeVar
 
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import render
+from django.utils.cache import add_never_cache_headers
 
 from common.errors import ApiError, refuse_unknown
 from common.forms.base import Form
@@ -75,6 +76,7 @@ def error_response(request: HttpRequest, error: ApiError) -> HttpResponse | None
     response = render(request, template, {"form": form, "errors": _errors_of(form)}, status=error.status)
     for name, value in error.headers.items():
         response[name] = value
+    add_never_cache_headers(response)
     return response
 
 

@@ -6,6 +6,7 @@ key does the work. A repeat of it, with the same content, waits for the first re
 
 import time
 from collections.abc import Callable
+from datetime import timedelta
 
 from django.db import connection
 from django.http import HttpRequest, HttpResponse, HttpResponseBase
@@ -14,8 +15,9 @@ from django.utils import timezone
 from common.encryption import decrypt, encrypt, keyed_digest
 from common.errors import ApiError
 from workspaces.models import IdempotentRequest
-from workspaces.web.idempotency import ABANDONED_AFTER
 
+# A later request is a new one, for which the person's access is checked again.
+REPEAT_WITHIN = timedelta(minutes=5)
 WAIT_SECONDS = 60
 _POLL_SECONDS = 0.1
 
@@ -62,10 +64,13 @@ def _claim_or_wait(digest: str) -> str | None:
     deadline = time.monotonic() + WAIT_SECONDS
     while time.monotonic() < deadline:
         record, is_new = IdempotentRequest.objects.get_or_create(key_digest=digest)
-        if is_new or record.encrypted_answer:
-            return record.encrypted_answer or None
-        if record.created_at < timezone.now() - ABANDONED_AFTER:
+        if is_new:
+            return None
+        if record.created_at < timezone.now() - REPEAT_WITHIN:
             IdempotentRequest.objects.filter(key_digest=digest, created_at=record.created_at).delete()
+            continue
+        if record.encrypted_answer:
+            return record.encrypted_answer
         connection.close()
         time.sleep(_POLL_SECONDS)
     raise ApiError("conflict", "This was sent already, and Sandglass is still working on it.")

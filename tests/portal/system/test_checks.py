@@ -1,5 +1,7 @@
 """The checks that come before `up`."""
 
+import json
+import os
 import shutil
 from types import SimpleNamespace
 
@@ -48,7 +50,7 @@ def test_a_machine_that_is_only_a_host_needs_no_database_server(tmp_path, monkey
     reached = []
     (tmp_path / "host").mkdir()
     (tmp_path / "host/membership.json").touch()
-    (tmp_path / "installation.json").write_text('{"format": 1}')
+    (tmp_path / "installation.json").write_text(json.dumps({"format": 1, "uid": os.geteuid()}))
     monkeypatch.setenv("SANDGLASS_DATA", str(tmp_path))
     monkeypatch.setattr(checks, "missing_packages", lambda *, with_stores: ["postgresql"] * with_stores)
     monkeypatch.setattr(data_directory, "create_folders", lambda *_: None)

@@ -4,12 +4,15 @@ import re
 from pathlib import Path
 
 import pytest
+from django.http import QueryDict
 
+from sandboxes.create.forms import NewSandboxForm
 from sandboxes.sharing.actions import set_access
 from tests.support.forms import form_on, submit
 from tests.support.races import at_once
 from tests.support.sandboxes import create, fresh
 from tests.support.team import browser_of
+from workspaces.members.actions import remove_member
 from workspaces.models import ApiToken, IdempotentRequest
 
 TOKENS = "/account/tokens/"
@@ -123,3 +126,38 @@ def test_only_the_shared_code_reads_a_request_by_hand():
         "workspaces/web/pages.py",
         "workspaces/web/submissions.py",
     }
+
+
+def test_an_edit_that_happens_to_match_half_of_a_newer_change_is_still_a_conflict(team, fake_host):
+    sandbox, browser = create(team.admin, name="box", only=["member@example.com"]), browser_of(team.admin)
+    form = form_on(browser, ACCESS, "sharing")
+    set_access(actor=team.owner, sandbox=sandbox, only="everyone")
+
+    assert browser.post(ACCESS, form | {"only": []}).status_code == 409
+
+
+def test_an_old_response_is_not_given_to_someone_who_has_lost_access_since(clock, team):
+    browser = browser_of(team.admin)
+    form = form_on(browser, "/w/acme/workspace/", "invite") | {"emails": "new@example.com"}
+    assert browser.post("/w/acme/workspace/", form).status_code < 400
+
+    remove_member(actor=team.owner, email="admin@example.com")
+    clock.advance(301)
+
+    assert browser.post("/w/acme/workspace/", form).status_code == 404
+
+
+def test_a_secret_reaches_neither_an_error_page_nor_an_address(team, fake_host):
+    browser, new = browser_of(team.admin), "/w/acme/new-sandbox/"
+
+    pages = [
+        submit(browser, "/w/acme/workspace/repositories/", "new-repository", private_key="hunter2"),
+        submit(browser, new, "new-sandbox", name="a b", env="KEY=hunter2"),
+    ]
+    form = NewSandboxForm(QueryDict("repo=https://me:hunter2@example.com/a/b&name=box"), actor=team.admin)
+
+    assert [
+        (page.status_code, "hunter2" in page.text, "no-store" in page["Cache-Control"]) for page in pages
+    ] == [(400, False, True)] * 2
+    assert "name=box" in form.query_string()
+    assert "hunter2" not in form.query_string()
