@@ -77,8 +77,10 @@ class PricesForm(EditForm):
     def dynamic_fields(self) -> dict[str, forms.Field]:
         fields: dict[str, forms.Field] = {}
         for meter in Meter:
-            fields[f"{meter.value}_nanos"] = AmountField(label=f"{meter.label}, a {meter.unit}")
-            fields[f"{meter.value}_included"] = WholeNumberField(f"Free {meter.unit} a month")
+            fields[f"{meter.value}_nanos"] = AmountField(label=meter.label, help_text=f"Per {meter.unit}.")
+            fields[f"{meter.value}_included"] = WholeNumberField(
+                f"Free {meter.label.lower()}", help_text="GB a month."
+            )
         for name in self._values:
             if name.startswith(SIZE):
                 fields[name] = MultiplierField(label=name.removeprefix(SIZE))
