@@ -35,7 +35,7 @@ changes() {
         --src-prefix=a/ --dst-prefix=b/ "$@"
 }
 """
-_PATCH = f"{_STAGE}changes --binary"
+_PATCH = f"{_STAGE}changes --binary\n"
 
 # The branch, the counts and the start of the patch. Neither of the first two can contain the separator.
 _SEPARATOR = b"\0\0\n"

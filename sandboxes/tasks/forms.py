@@ -30,7 +30,7 @@ class NewTaskForm(SandboxFields):
         label="Start from branch", check=clean_branch, required=False, widget=TextInput("The default branch")
     )
     command = TextField(
-        widget=Textarea('my-agent --headless "$SANDGLASS_PROMPT"', rows=2),
+        widget=Textarea('my-agent "$SANDGLASS_PROMPT"', rows=2),
         help_text="A shell runs the command in the clone.",
     )
     prompt = TextField(

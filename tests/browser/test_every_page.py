@@ -123,9 +123,9 @@ def test_with_some_of_everything(page, live, full):
         visit(page, name, workspace=workspace, name=LONG_NAME, month=month, **full)
     for name in ("billing", "usage", "ledger"):
         visit(page, name, "-long", workspace=LONG_NAME)
-    page.goto(reverse("billing", args=[LONG_NAME]) + "?by=label")
+    page.goto(reverse("totals", args=[LONG_NAME]) + "?by=label")
     expect(page.locator("main")).to_contain_text("W" * 100)
-    check(page, "billing-by-label")
+    check(page, "totals-by-label")
 
 
 @pytest.mark.thorough

@@ -311,8 +311,12 @@ def test_every_encrypted_value_goes_to_a_column_that_a_rotation_covers():
 
     others = {path: len(lines) for path, tree in server_modules() if (lines := unrotated_uses(tree))}
 
-    # allauth keeps second factors in its own table, which a rotation covers by itself.
-    assert others == {"workspaces/login/allauth_adapters.py": 1}
+    assert others == {
+        # allauth keeps second factors in its own table, which a rotation covers by itself.
+        "workspaces/login/allauth_adapters.py": 1,
+        # A copy of a response is kept for a minute, in Redis.
+        "workspaces/login/repeats.py": 1,
+    }
 
 
 def test_nothing_else_derives_anything_from_the_key():
