@@ -28,7 +28,8 @@ def test_the_operator_drains_a_host_and_gets_the_command_for_another(page, live)
 def test_the_operator_grants_credit_to_a_new_workspace(page):
     page.goto("/new-workspace/")
     page.get_by_label("Name").fill("granted")
-    page.keyboard.press("Enter")
+    with page.expect_navigation():
+        page.keyboard.press("Enter")
     page.get_by_role("link", name="Operations").click()
 
     for link in ("Workspaces", "granted", "Grant credit"):
