@@ -1,12 +1,11 @@
 """Chromium, signed in to a live installation. Any error in a page's console fails the test."""
 
 import re
-import shutil
 
 import pytest
 from playwright.sync_api import expect, sync_playwright
 
-from tests.support.chromium import sign_in
+from tests.support.chromium import launch_chromium, sign_in
 
 expect.set_options(timeout=30_000)
 
@@ -14,7 +13,7 @@ expect.set_options(timeout=30_000)
 @pytest.fixture(scope="module")
 def browser():
     with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=shutil.which("chromium-headless-shell"))
+        yield launch_chromium(playwright)
 
 
 @pytest.fixture

@@ -2,13 +2,13 @@
 
 import os
 import re
-import shutil
 from pathlib import Path
 
 import pytest
 from playwright.sync_api import expect, sync_playwright
 
 from tests.docs.manual import follows
+from tests.support.chromium import launch_chromium
 from tests.support.host_daemon import BACKENDS
 from tests.support.live import PASSWORD, Live
 from workspaces.members.forms import InviteForm
@@ -108,7 +108,7 @@ def open_window(live, tutorial):
         return Window(tab, tutorial)
 
     with sync_playwright() as playwright:
-        chromium = playwright.chromium.launch(executable_path=shutil.which("chromium-headless-shell"))
+        chromium = launch_chromium(playwright)
         yield open_window
     assert not errors
 

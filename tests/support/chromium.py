@@ -1,10 +1,20 @@
 """Steps that several browser tests take."""
 
 import base64
+import os
+import sys
 import time
+from pathlib import Path
 
 from cryptography.hazmat.primitives.hashes import SHA1
 from cryptography.hazmat.primitives.twofactor.totp import TOTP
+
+
+def launch_chromium(playwright):
+    launcher = Path(__file__).with_name("chromium_without_netlink.py")
+    # The launcher needs this environment's Python.
+    path = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
+    return playwright.chromium.launch(executable_path=launcher, env=os.environ | {"PATH": path})
 
 
 def sign_in(page, link):
