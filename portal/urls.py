@@ -7,7 +7,7 @@ from django.urls import include, path, re_path
 from portal import client_package, monitoring
 from portal.api.root import api, browse
 from portal.middleware import errors
-from sandboxes.commands.sockets import CommandSocket
+from sandboxes.streams.sockets import StreamSocket
 from workspaces.web.sockets import ChangeSocket, NoSuchSocket
 
 urlpatterns = [
@@ -24,7 +24,7 @@ urlpatterns = [
 ]
 
 socket_patterns: list[Any] = [
-    path("api/v1/stream", CommandSocket.as_asgi()),
+    path("api/v1/stream", StreamSocket.as_asgi()),
     path("api/v1/changes", ChangeSocket.as_asgi()),
     re_path("", NoSuchSocket.as_asgi()),
 ]

@@ -1,5 +1,7 @@
 """Access checks for sandboxes. Pages, the API and sockets find a sandbox only through these functions."""
 
+from uuid import UUID
+
 from django.db.models import Q, QuerySet
 from django.http import StreamingHttpResponse
 
@@ -7,9 +9,14 @@ from common.errors import ApiError
 from common.names import as_id, is_name, not_found_error
 from sandboxes.models import GONE_OR_GOING, Sandbox, Sharing, State, WorkspacePolicy
 from workspaces.auth.actors import Actor
+from workspaces.auth.authentication import reload_actor
+from workspaces.auth.cache import AccessCache
+from workspaces.auth.revocation import announce_change
 from workspaces.auth.roles import ROLES_WITH, Ability
-from workspaces.models import AuditEvent
+from workspaces.models import ApiToken, AuditEvent, User, Workspace
 from workspaces.web.downloads import with_access_check
+
+_running = AccessCache[Sandbox]()
 
 
 def workspace_policy_of(actor: Actor) -> WorkspacePolicy:
@@ -30,6 +37,16 @@ def visible_sandboxes(actor: Actor) -> QuerySet[Sandbox]:
     return sandboxes
 
 
+def sandboxes_still_usable(user: User, workspace: Workspace, token_id: UUID | None) -> QuerySet[Sandbox]:
+    """Returns what a user may use now, with a token that may have been revoked since they last acted."""
+    try:
+        actor = reload_actor(Actor(user, workspace, "", ApiToken(id=token_id) if token_id else None))
+        actor.require(Ability.USE_SANDBOXES)
+    except ApiError:
+        return Sandbox.objects.none()
+    return visible_sandboxes(actor)
+
+
 def listed_sandboxes(actor: Actor) -> QuerySet[Sandbox]:
     """Joins everything that a list shows of each sandbox. For a single sandbox, the joins cost more than they save."""
     return visible_sandboxes(actor).select_related(
@@ -44,9 +61,9 @@ def listed_sandboxes(actor: Actor) -> QuerySet[Sandbox]:
     )
 
 
-def find_sandbox(actor: Actor, reference: str) -> Sandbox:
+def find_sandbox(actor: Actor, reference: str, *, also: str = "disk") -> Sandbox:
     """Finds a sandbox by id or by name. A deleted or expired sandbox can be found only by id."""
-    sandboxes = visible_sandboxes(actor).select_related("disk__host")
+    sandboxes = visible_sandboxes(actor).select_related("disk__host", also)
     name = reference.strip().lower()
     if sandbox_id := as_id(reference):
         sandbox = sandboxes.filter(id=sandbox_id).first()
@@ -56,6 +73,25 @@ def find_sandbox(actor: Actor, reference: str) -> Sandbox:
     if sandbox is None:
         raise not_found_error(actor.workspace, "sandbox", reference, plural="sandboxes")
     return sandbox
+
+
+def find_sandbox_for_use(actor: Actor, reference: str) -> Sandbox:
+    """Like `find_sandbox`, but needs no query for a running sandbox that the actor used a moment ago.
+
+    Requests share the result, so do not change it. Its state, run, host and variables are current.
+    """
+    name = str(as_id(reference) or reference.strip().lower())[:100]
+    return _running.get(
+        (actor.user.pk, actor.token and actor.token.id, actor.workspace.id, actor.role, name),
+        lambda: find_sandbox(actor, reference, also="checkout"),
+        subject=f"sandbox:{name}",
+        is_usable=lambda sandbox: sandbox.state == State.RUNNING,
+    )
+
+
+def forget_cached(sandbox: Sandbox) -> None:
+    """Call this when a running sandbox changes in a way that `find_sandbox_for_use` must show."""
+    announce_change(f"sandbox:{sandbox.id}", f"sandbox:{sandbox.name}")
 
 
 def _find_named(candidates: QuerySet[Sandbox]) -> Sandbox | None:
@@ -75,4 +111,4 @@ def activity_of(sandbox: Sandbox) -> QuerySet[AuditEvent]:
 
 
 def ending_with_access(download: StreamingHttpResponse, sandbox: Sandbox) -> StreamingHttpResponse:
-    return with_access_check(download, lambda actor: find_sandbox(actor, str(sandbox.id)))
+    return with_access_check(download, lambda actor: find_sandbox_for_use(actor, str(sandbox.id)))

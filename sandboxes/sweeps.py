@@ -35,7 +35,6 @@ from sandboxes.tasks.runner import advance_task, advance_task_soon
 logger = logging.getLogger(__name__)
 
 HOST_TURN = timedelta(seconds=10)
-FORGET_AFTER = timedelta(minutes=10)
 
 
 @shared_task
@@ -48,9 +47,6 @@ def sweep() -> None:
     _hand_over_waiting_work()
     for command_id in claim_commands_to_end():
         end_command.delay(str(command_id))
-
-    unlisted = Command.objects.exclude(kind=Command.Kind.COMMAND)
-    unlisted.filter(ended_at__lt=timezone.now() - FORGET_AFTER).delete()
 
 
 @shared_task

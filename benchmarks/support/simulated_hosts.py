@@ -34,17 +34,17 @@ class Fleet:
                 "cores": CORES,
                 "memory_mib": MEMORY_MIB,
                 "accepting": True,
-                "stock_wanted": warm_pool,
+                "warm_pool_target": warm_pool,
             }
             return web.json_response({"isolation": "microvm", "runs": runs, **capacity})
 
         async def store(request: web.Request) -> web.Response:
-            (warm_pool if request.path == "/stock" else leases).update(json.loads(await request.read()))
+            (warm_pool if request.path == "/warm-pool" else leases).update(json.loads(await request.read()))
             return web.Response(status=204)
 
         application = web.Application()
         application.add_routes(
-            [web.get("/report", report), web.put("/leases", store), web.put("/stock", store)]
+            [web.get("/report", report), web.put("/leases", store), web.put("/warm-pool", store)]
         )
         runner = web.AppRunner(application, access_log=None)
         await runner.setup()

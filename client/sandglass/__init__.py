@@ -12,12 +12,14 @@ from sandglass.aio.command import AsyncCommand
 from sandglass.aio.sandbox import AsyncSandbox
 from sandglass.aio.storage import AsyncDrive, AsyncSnapshot
 from sandglass.aio.task import AsyncTask
+from sandglass.aio.watch import AsyncWatch, Change
 from sandglass.blocking.checks import check
 from sandglass.blocking.client import Client
 from sandglass.blocking.command import Command
 from sandglass.blocking.sandbox import Sandbox
 from sandglass.blocking.storage import Drive, Snapshot
 from sandglass.blocking.task import Task
+from sandglass.blocking.watch import Watch
 from sandglass.checks.report import Report
 from sandglass.checks.running import Check, check_async
 from sandglass.errors import SandglassError
@@ -31,6 +33,8 @@ __all__ = [
     "AsyncSandbox",
     "AsyncSnapshot",
     "AsyncTask",
+    "AsyncWatch",
+    "Change",
     "Check",
     "Client",
     "Command",
@@ -42,6 +46,7 @@ __all__ = [
     "SandglassError",
     "Snapshot",
     "Task",
+    "Watch",
     "__version__",
     "check",
     "check_async",

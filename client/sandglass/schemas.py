@@ -222,14 +222,18 @@ class SshGateway(Schema):
 
 
 class FileInfo(Schema):
-    name: str
-    kind: str
     size: int
     mode: int
     modified: int
+    uid: int
+    gid: int
+    # In a recursive listing, this is the path below the listed folder.
+    name: str
+    kind: str
     target: str | None
     path: str
     entries: list[dict[str, Any]]
+    # The number of entries directly in the folder that match `search`.
     count: int
     has_more: bool
 

@@ -41,6 +41,10 @@ def to_json(value: Any) -> Any:
     return value
 
 
+def to_request_body(options: Mapping[str, Any]) -> dict[str, Any]:
+    return {name: to_json(value) for name, value in options.items() if value is not None}
+
+
 def checked_duration(text: str, name: str) -> str:
     """Refuses a number without a unit. The API would read 2 as seconds, which is seldom what a person means."""
     number = text.strip()

@@ -4,18 +4,17 @@ import asyncio
 import contextlib
 import errno
 import fcntl
-import json
 import os
 import signal
-from typing import Any
 
 from .errors import RequestError
 from .frames import MAX_CHUNK, Kind
 from .masks import secrets_in
-from .pipes import Input, Output, Send
+from .pipes import PipeReader, PipeWriter
 from .processes import CommandCgroup, Reaper
 from .profiles import TOO_SLOW, ProfileReader, for_login_shell, has_own_profile
 from .spawn import environment_of, find_directory, find_user, spawn
+from .stream import Request, Source, Stream
 
 _EXHAUSTED = (errno.EAGAIN, errno.ENOMEM, errno.EMFILE, errno.ENFILE)
 _HARMLESS_SIGNALS = (signal.SIGCHLD, signal.SIGCONT, signal.SIGURG, signal.SIGWINCH)
@@ -26,8 +25,11 @@ OUT_OF_MEMORY = (
 )
 
 
-class Command:
-    def __init__(self, channel: bytes, request: dict[str, Any], send: Send, reaper: Reaper) -> None:
+class Command(Source):
+    def __init__(self, stream: Stream, request: Request, reaper: Reaper) -> None:
+        self._stream = stream
+        # Whether anyone may add to the input, since no client is attached to send it.
+        self.has_shared_input: bool = request["stdin"] and not request["foreground"]
         self._user = find_user(request["user"])
         self._cwd = find_directory(request["cwd"], self._user)
         self._argv, self._variables, self._reaper = request["argv"], request["env"], reaper
@@ -43,19 +45,28 @@ class Command:
         self._profile: ProfileReader | None = None
         self._cancelled_by = 0
 
-        self._streams = self._connect(channel, request, send, self._user.pw_uid)
+        self._writer: PipeWriter | None = None
+        self._descriptors = self._connect(request, self._user.pw_uid)
         try:
             self._begin(request["uses_profile"])
         except OSError as error:
             if error.errno in _EXHAUSTED:
-                self._close_streams()
-                self.input.close()
+                self._close_descriptors()
+                self._close_pipes()
                 self._cgroup.remove_when_empty()
                 raise RequestError(f"The sandbox cannot start a process: {error.strerror}.") from error
             self._fail_as_a_shell_would(error)
 
+        stream.begin()
+        if request["input"] is not None:
+            stream.input.receive(0, os.fsencode(request["input"]))
+            stream.input.end()
         if request["timeout_seconds"] is not None:
             self._timer = self._loop.call_later(request["timeout_seconds"], self._kill, "timed_out")
+
+    @property
+    def takes_input(self) -> bool:
+        return bool(self._writer and self._writer.is_open and not self._stream.input.has_ended)
 
     def _begin(self, uses_profile: bool) -> None:
         environment = environment_of(self._user, self._cwd) | self._variables
@@ -74,10 +85,10 @@ class Command:
         assert self._profile
         self._cgroup.on_removed = self._profile.close
         if self._profile.has_timed_out:
-            self.output.add_notice(Kind.STDERR, TOO_SLOW)
+            self._reader.add_notice(Kind.STDERR, TOO_SLOW)
         self._profile = None
         if self._cancelled_by:
-            self._close_streams()
+            self._close_descriptors()
             self._on_exit(128 + self._cancelled_by)
             return
 
@@ -89,25 +100,25 @@ class Command:
     def _spawn(self, environment: dict[str, str]) -> None:
         with self._cgroup.entered():
             self._pid = spawn(
-                self._argv, user=self._user, cwd=self._cwd, environment=environment, streams=self._streams
+                self._argv, user=self._user, cwd=self._cwd, environment=environment, streams=self._descriptors
             )
-        self._close_streams()
+        self._close_descriptors()
         self._reaper.watch(self._pid, self._on_exit)
 
-    def _close_streams(self) -> None:
-        for descriptor in self._streams:
+    def _close_descriptors(self) -> None:
+        for descriptor in self._descriptors:
             os.close(descriptor)
 
-    def _connect(
-        self, channel: bytes, request: dict[str, Any], send: Send, owner: int
-    ) -> tuple[int, int, int]:
-        """Sets `input` and `output`, and returns the process's stdin, stdout and stderr descriptors."""
-        stdin, feed = _pipe(owner) if request["stdin"] else (os.open(os.devnull, os.O_RDONLY), None)
+    def _connect(self, request: Request, owner: int) -> tuple[int, int, int]:
+        """Connects the stream, and returns the process's stdin, stdout and stderr descriptors."""
+        if request["stdin"]:
+            stdin, feed = _pipe(owner)
+            self._writer = PipeWriter(self._stream.input, feed, lambda: os.close(feed))
+        else:
+            stdin = os.open(os.devnull, os.O_RDONLY)
         (from_stdout, stdout), (from_stderr, stderr) = _pipe(owner), _pipe(owner)
-        self.input = Input(channel, send, feed)
-        self.output = Output(
-            channel,
-            send,
+        self._reader = PipeReader(
+            self._stream.output,
             {from_stdout: Kind.STDOUT, from_stderr: Kind.STDERR},
             batches=True,
             secrets=secrets_in(request["env"]) if request["masks_output"] else None,
@@ -126,8 +137,15 @@ class Command:
 
     def hang_up(self) -> None:
         """Closes the pipes once the client has left. As under OpenSSH, the command runs on unless it uses them."""
-        self.input.close()
-        self.output.close()
+        self._close_pipes()
+
+    def _close_pipes(self) -> None:
+        self._close_input()
+        self._reader.close()
+
+    def _close_input(self) -> None:
+        if self._writer:
+            self._writer.close()
 
     def interrupt(self) -> None:
         """Records that the machine is halting, so the coming signal is not reported as the command's outcome."""
@@ -153,16 +171,16 @@ class Command:
         missing = error.errno == errno.ENOENT
         message = f"{self._argv[0][:4096]}: {'command not found' if missing else error.strerror}\n"
         with contextlib.suppress(OSError):
-            os.write(self._streams[2], os.fsencode(message))
-        self._close_streams()
+            os.write(self._descriptors[2], os.fsencode(message))
+        self._close_descriptors()
         self._loop.call_soon(self._on_exit, 127 if missing else 126)
 
     def _on_out_of_memory(self) -> None:
-        self.output.add_notice(Kind.STDERR, OUT_OF_MEMORY + b"\n")
+        self._reader.add_notice(Kind.STDERR, OUT_OF_MEMORY + b"\n")
 
     def _on_exit(self, exit_code: int) -> None:
         self._pid = None
-        self.input.close()
+        self._close_input()
         if self._timer:
             self._timer.cancel()
         self._finish(exit_code, self._loop.time() + _KILL_TIMEOUT_SECONDS)
@@ -179,7 +197,7 @@ class Command:
         self._cgroup.report_kernel_kills()
         seconds = self._loop.time() - self._began
         outcome = {"state": self._ended_by or "exited", "exit_code": exit_code, "seconds": seconds}
-        self.output.finish(json.dumps(outcome).encode())
+        self._reader.finish(lambda: self._stream.finish(outcome | {"output_bytes": self._stream.output.end}))
         self._cgroup.remove_when_empty()
 
 

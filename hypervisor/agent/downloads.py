@@ -1,74 +1,70 @@
-"""Reads a file, or a folder as a tar archive, one chunk per request, without running any of the user's programs."""
+"""Reads a file, a range of it, or a tar archive of several files, without running any of the user's programs."""
 
-import asyncio
 import contextlib
 import io
 import os
 import stat
 import tarfile
-import time
 from collections.abc import Iterator
 from typing import Any, BinaryIO
 
 from .errors import RequestError
+from .frames import MAX_CHUNK
+from .listings import MAX_DEPTH, facts_of
 from .paths import KernelFileError, Location, absolute, errors_naming, locate
-
-# A reply holds up to two chunks of this size.
-CHUNK_BYTES = 500 * 1024
-MAX_OPEN = 32
-MAX_DEPTH = 250
-ABANDONED_AFTER_SECONDS = 600
 
 _NOT_FILES = {"/dev", "/proc", "/run", "/sys"}
 
 
-class Downloads:
-    def __init__(self) -> None:
-        self._open: dict[str, tuple[Iterator[bytes], float]] = {}
+def begin(request: dict[str, Any]) -> tuple[dict[str, Any], Iterator[bytes]]:
+    """Returns facts about the content, and the content in chunks."""
+    if "paths" in request:
+        return {}, _archive_of_files([absolute(path, request["user"]) for path in request["paths"]])
 
-    async def begin(self, request: dict[str, Any]) -> dict[str, Any]:
-        chunks, is_folder = await asyncio.to_thread(_begin, request["path"], request.get("user", ""))
-        self._evict_idle()
-        self._open[request["download"]] = (chunks, time.monotonic())
-        return {"is_folder": is_folder}
-
-    async def read(self, request: dict[str, Any]) -> bytes:
-        """Returns the next chunk, or empty bytes at the end of the download."""
-        key = request["download"]
-        if key not in self._open:
-            raise RequestError("The download was interrupted. Begin it again.")
-
-        # The download is unregistered during the read, so a retry after a failure gets an error, not a false end.
-        chunks, _ = self._open.pop(key)
-        if data := await asyncio.to_thread(_gather, chunks):
-            self._open[key] = (chunks, time.monotonic())
-        return data
-
-    def _evict_idle(self) -> None:
-        """Closes abandoned downloads and, at the limit, those that have been idle longest."""
-        for key, (_, read_at) in list(self._open.items()):
-            if len(self._open) >= MAX_OPEN or time.monotonic() - read_at > ABANDONED_AFTER_SECONDS:
-                del self._open[key]
-
-
-def _gather(chunks: Iterator[bytes]) -> bytes:
-    data = bytearray()
-    while len(data) < CHUNK_BYTES and (chunk := next(chunks, None)) is not None:
-        data += chunk
-    return bytes(data)
-
-
-def _begin(wanted: str, user: str) -> tuple[Iterator[bytes], bool]:
-    with errors_naming(path := absolute(wanted, user)), locate(path) as found:
+    with errors_naming(path := absolute(request["path"], request["user"])), locate(path) as found:
         if not stat.S_ISDIR(found.existing().st_mode):
-            return _content(found.open()), False
+            return _begin_file(found.open(), path, request)
+        if request["start"] or request["length"] is not None:
+            raise RequestError(f"{path!r} is a folder, which can only be downloaded whole.", "conflict")
         with found.entered():
-            return _archive(path), True
+            return {"path": path, "is_folder": True, **facts_of(found.existing())}, _archive(path)
 
 
-def _content(file: BinaryIO) -> Iterator[bytes]:
-    with file:
-        yield from iter(lambda: file.read(CHUNK_BYTES), b"")
+def _begin_file(file: BinaryIO, path: str, request: dict[str, Any]) -> tuple[dict[str, Any], Iterator[bytes]]:
+    """A negative `start` counts from the end. What is appended to the file meanwhile is left out."""
+    status = os.fstat(file.fileno())
+    version, size = f"{status.st_size:x}-{status.st_mtime_ns:x}-{status.st_ctime_ns:x}", status.st_size
+    if request["version"] not in ("", version):
+        file.close()
+        raise RequestError(f"{path!r} has changed since it was read. Download it whole.", "conflict")
+
+    start, length = request["start"], request["length"]
+    start = min(start, size) if start >= 0 else max(size + start, 0)
+    length = size - start if length is None else min(length, size - start)
+    if start:
+        file.seek(start)
+    facts = {"path": path, "is_folder": False, "version": version, "start": start, "length": length}
+    return facts | facts_of(status), _content(file, path, length)
+
+
+def _content(file: BinaryIO, path: str, length: int) -> Iterator[bytes]:
+    with file, errors_naming(path):
+        yield from _exactly(file, path, length)
+
+
+def _exactly(file: BinaryIO, name: str, length: int) -> Iterator[bytes]:
+    while length:
+        if not (data := file.read(min(length, MAX_CHUNK))):
+            raise RequestError(f"{name!r} shrank while it was read. Begin the download again.", "conflict")
+        length -= len(data)
+        yield data
+
+
+def _archive_of_files(paths: list[str]) -> Iterator[bytes]:
+    for number, path in enumerate(paths):
+        with errors_naming(path), locate(path) as found, found.open() as file:
+            yield from _pack_file(file, str(number))
+    yield bytes(2 * tarfile.BLOCKSIZE)
 
 
 def _archive(root: str) -> Iterator[bytes]:
@@ -111,16 +107,11 @@ def _pack_file(file: BinaryIO, name: str) -> Iterator[bytes]:
     the file during the download does no harm.
     """
     status = os.fstat(file.fileno())
-    if (size := status.st_size) <= CHUNK_BYTES:
+    if (size := status.st_size) <= 2 * MAX_CHUNK:
         size, file = len(data := file.read(size)), io.BytesIO(data)
 
     yield _header(name, status, tarfile.REGTYPE, size=size)
-    rest = size
-    while rest:
-        if not (data := file.read(min(rest, CHUNK_BYTES))):
-            raise RequestError(f"{name!r} shrank while it was read. Begin the download again.", "conflict")
-        rest -= len(data)
-        yield data
+    yield from _exactly(file, name, size)
     yield bytes(-size % tarfile.BLOCKSIZE)
 
 

@@ -1,8 +1,7 @@
-"""Lists and changes files. Each operation answers one request, and runs on a worker thread."""
+"""Changes files. Each operation answers one request, and runs on a worker thread."""
 
 import contextlib
 import errno
-import heapq
 import os
 import shutil
 import stat
@@ -12,8 +11,18 @@ from collections.abc import Iterator
 from typing import Any
 
 from .errors import RequestError
+from .listings import describe, exists
 from .paths import absolute, error_for, errors_naming, locate
-from .uploads import Request, finish_upload, unpack_upload, write_chunk
+from .uploads import (
+    Request,
+    describe_upload,
+    discard,
+    finish_upload,
+    unpack_upload,
+    user_of,
+    write_chunks,
+)
+from .writing import make_folder, with_parents
 
 REMEMBERED_OPERATIONS = 1000
 
@@ -46,18 +55,16 @@ def perform(request: Request) -> dict[str, Any]:
     return answer
 
 
-def describe(request: Request) -> dict[str, Any]:
-    """Describes a path. For a folder, adds up to `limit` entries that sort after `after` and contain `search`."""
-    path = request["path"]
-    with locate(path) as found:
-        answer = _entry(os.path.basename(path), found.existing()) | {"path": path}
-        if answer["kind"] == "file":
-            # Opening the file rejects a kernel file that has been bind-mounted at this path.
-            found.open().close()
-        elif answer["kind"] == "folder":
-            with found.entered() as folder:
-                answer |= _listing(folder, request) if request["limit"] else {}
-    return answer
+def make_folders(request: Request) -> dict[str, Any]:
+    """Makes a folder and its missing parents. A folder that exists already is left as it is."""
+    user = user_of(request)
+    with locate(request["path"]) as found:
+        if found.status and not stat.S_ISDIR(found.status.st_mode):
+            raise RequestError(f"{found.path!r} exists already, and is not a folder.", code="conflict")
+        if found.status is None:
+            with with_parents(found, user) as target:
+                make_folder(target.folder, target.name, user, request["mode"])
+        return {"is_new": found.status is None}
 
 
 def move(request: Request) -> dict[str, Any]:
@@ -104,30 +111,6 @@ def _one_attempt_at_a_time(operation_id: str) -> Iterator[None]:
             _attempts_changed.notify_all()
 
 
-def _listing(folder: int, request: Request) -> dict[str, Any]:
-    names = [name for name in os.listdir(folder) if request["search"].lower() in name.lower()]
-    page = heapq.nsmallest(request["limit"] + 1, (name for name in names if name > request["after"]))
-    entries = []
-    for name in page[: request["limit"]]:
-        with contextlib.suppress(FileNotFoundError):
-            status = os.stat(name, dir_fd=folder, follow_symlinks=False)
-            target = os.readlink(name, dir_fd=folder)[:200] if stat.S_ISLNK(status.st_mode) else None
-            entries.append(_entry(name, status, target))
-    return {"entries": entries, "count": len(names), "has_more": len(page) > request["limit"]}
-
-
-def _entry(name: str, status: os.stat_result, target: str | None = None) -> dict[str, Any]:
-    kinds = {stat.S_IFREG: "file", stat.S_IFDIR: "folder", stat.S_IFLNK: "link"}
-    return {
-        "name": name,
-        "kind": kinds.get(stat.S_IFMT(status.st_mode), "other"),
-        "size": status.st_size,
-        "mode": stat.S_IMODE(status.st_mode),
-        "modified": min(max(int(status.st_mtime), 0), 2**33),
-        "target": target,
-    }
-
-
 def _move_across(old: str, new: str) -> None:
     """Moves a path to another file system. The original is deleted only after the whole copy has succeeded."""
     if (new + "/").startswith(old.rstrip("/") + "/"):
@@ -165,13 +148,15 @@ def _delete(path: str) -> None:
     (shutil.rmtree if stat.S_ISDIR(os.lstat(path).st_mode) else os.unlink)(path)
 
 
-# The keys are the operations' names in the protocol between the daemon and the agent. A daemon adopts guests
-# that run an older agent, so a key stays the same even where the code uses another word, as with `write_piece`.
 OPERATIONS = {
     "describe": describe,
-    "write_piece": write_chunk,
-    "finish_upload": finish_upload,
-    "unpack_upload": unpack_upload,
+    "exists": exists,
+    "make_folders": make_folders,
     "move": move,
     "remove": remove,
+    "write_chunks": write_chunks,
+    "describe_upload": describe_upload,
+    "finish_upload": finish_upload,
+    "unpack_upload": unpack_upload,
+    "discard_upload": discard,
 }

@@ -8,10 +8,10 @@ import asyncio
 import contextlib
 import socket
 from collections import deque
+from collections.abc import Callable
 
 from .errors import RequestError
 from .frames import GIT_CHANNEL, Frame, Kind
-from .pipes import Send
 
 REQUEST_INTERVAL_SECONDS = 1
 TIMEOUT_SECONDS = 60
@@ -24,7 +24,7 @@ _NO_ANSWER = (
 
 
 class GitPort:
-    def __init__(self, send: Send) -> None:
+    def __init__(self, send: Callable[[Frame], None]) -> None:
         self._loop = asyncio.get_running_loop()
         self._send = send
         self._waiting: deque[tuple[float, socket.socket]] = deque()

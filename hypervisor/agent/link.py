@@ -1,13 +1,15 @@
 """The agent's end of the connection to the host daemon, which may disconnect and reconnect."""
 
 import asyncio
+import itertools
 import os
 from collections import deque
 from collections.abc import Callable
 
-from .frames import MAX_CHUNK, Decoder, Frame, ProtocolError
+from .frames import MAX_PAYLOAD, Decoder, Frame, ProtocolError
 
 _SERIAL_RETRY_SECONDS = 0.05
+_BUFFERS_PER_WRITE = 48
 
 
 class Link:
@@ -19,7 +21,13 @@ class Link:
         self._descriptor: int | None = None
         self._outlet: int | None = None
         self._decoder = Decoder()
-        self._outgoing: deque[memoryview] = deque()
+        self._outgoing: deque[bytes | memoryview] = deque()
+        self._is_blocked = False
+        self._is_reading = False
+
+    @property
+    def is_flushed(self) -> bool:
+        return not self._outgoing
 
     def open_serial(self, device: str) -> None:
         self._attach(os.open(device, os.O_RDWR | os.O_NONBLOCK))
@@ -32,8 +40,9 @@ class Link:
         self._attach(inlet)
 
     def send(self, frame: Frame) -> None:
-        self._outgoing.append(memoryview(frame.encode()))
-        if len(self._outgoing) == 1:
+        self._outgoing += frame.parts()
+        # System calls are slow in a guest, so the answers to one read leave in one write.
+        if not self._is_blocked and not self._is_reading:
             self._write()
 
     def drop_unsent(self) -> None:
@@ -45,7 +54,7 @@ class Link:
 
     def _read(self, descriptor: int) -> None:
         try:
-            data = os.read(descriptor, MAX_CHUNK)
+            data = os.read(descriptor, MAX_PAYLOAD)
         except BlockingIOError:
             return
         except OSError:
@@ -55,33 +64,44 @@ class Link:
             self._lost(descriptor)
             return
 
+        self._is_reading = True
         try:
             for frame in self._decoder.feed(data):
                 self._on_frame(frame)
         except ProtocolError:
             self._decoder = Decoder()
+        finally:
+            self._is_reading = False
+            if not self._is_blocked:
+                self._write()
 
     def _write(self) -> None:
         if (descriptor := self._descriptor) is None:
             return
 
-        while self._outgoing:
-            try:
-                written = os.write(descriptor, self._outgoing[0])
-            except BlockingIOError:
+        try:
+            while self._outgoing:
+                self._drop(os.writev(descriptor, list(itertools.islice(self._outgoing, _BUFFERS_PER_WRITE))))
+        except BlockingIOError:
+            if not self._is_blocked:
+                self._is_blocked = True
                 self._loop.add_writer(descriptor, self._write)
-                return
-            except OSError:
-                self._outgoing.clear()
-                break
+            return
+        except OSError:
+            self._outgoing.clear()
 
-            self._outgoing[0] = self._outgoing[0][written:]
-            if not self._outgoing[0]:
-                self._outgoing.popleft()
-        self._loop.remove_writer(descriptor)
+        if self._is_blocked:
+            self._is_blocked = False
+            self._loop.remove_writer(descriptor)
+
+    def _drop(self, written: int) -> None:
+        while self._outgoing and len(self._outgoing[0]) <= written:
+            written -= len(self._outgoing.popleft())
+        if written:
+            self._outgoing[0] = memoryview(self._outgoing[0])[written:]
 
     def _lost(self, descriptor: int) -> None:
-        self._descriptor = None
+        self._descriptor, self._is_blocked = None, False
         self._loop.remove_reader(descriptor)
         self._loop.remove_writer(descriptor)
         # A serial port reports a hang-up continuously until the host reconnects, so poll it instead of

@@ -11,14 +11,13 @@ import os
 import resource
 import signal
 import sys
-from collections.abc import Awaitable, Callable, Coroutine
+from collections.abc import Awaitable, Callable
 from typing import Any
 
 from . import drives, files, syscalls, temporary_files, uploads
 from .command import Command
-from .downloads import Downloads
-from .errors import RequestError
-from .frames import RAW, VERSION, Frame, Kind
+from .errors import RequestError, describe_error
+from .frames import VERSION, Frame, Kind
 from .git_port import GitPort
 from .gvisor import Gvisor
 from .identity import set_identity, write_settings
@@ -26,8 +25,13 @@ from .link import Link
 from .memory import OutOfMemoryKiller
 from .microvm import MicroVM
 from .processes import CommandCgroup, Reaper
+from .shared_input import SharedInput
+from .stream import Request, Source, Stream
+from .streams import Streams
 from .terminal import Terminal
-from .tunnel import Tunnel, connect
+from .transfers import Download, Upload, clean_up_uploads_later
+from .tunnel import Tunnel
+from .watches import Watch
 
 HALT_GRACE_SECONDS = 3
 OPEN_FILES = 65536
@@ -41,25 +45,31 @@ class Agent:
         self._reaper = Reaper()
         self._killer = OutOfMemoryKiller()
         self._git_port = GitPort(self._link.send)
-        self._commands: dict[bytes, Command | Tunnel] = {}
-        self._calls: set[asyncio.Task[None]] = set()
+        self._answering: set[asyncio.Task[None]] = set()
         self._halting = asyncio.Event()
         self._paused: drives.Pause | None = None
-        self._upload_cleanup: asyncio.Task[None] | None = None
-        downloads = Downloads()
-        self._operations: dict[str, Callable[[dict[str, Any]], Awaitable[dict[str, Any] | bytes]]] = {
+        self._streams = Streams(
+            self._link.send,
+            {
+                "process": self._start_process,
+                "port": Tunnel,
+                "git": lambda stream, request: Tunnel(stream, request, self._git_port.next_connection()),
+                "download": Download,
+                "upload": Upload,
+                "watch": Watch,
+            },
+        )
+        self._calls: dict[str, Callable[[Request], Awaitable[dict[str, Any]]]] = {
             "ping": self._ping,
             "wake": self._wake,
             "assign": self._assign,
             "pause": self._pause,
             "resume": self._resume,
-            "exec": self._exec,
+            "wait": self._streams.outcome_of,
             "signal": self._signal,
-            "hang_up": self._hang_up,
             "resize": self._resize,
+            "add_input": SharedInput(self._streams).add,
             **dict.fromkeys(files.OPERATIONS, self._on_files),
-            "begin_download": downloads.begin,
-            "read_download": downloads.read,
         }
 
     async def run(self) -> None:
@@ -68,16 +78,23 @@ class Agent:
         self._loop.add_reader(sys.stdin.fileno(), self._on_console)
         await self._halting.wait()
 
-        for command in self._commands.values():
-            command.interrupt()
+        for stream in self._streams:
+            stream.source.interrupt()
         await self._reaper.end_all(HALT_GRACE_SECONDS)
 
-        # Give the daemon a moment to collect the remaining output. It releases each command when it has all of it.
         deadline = self._loop.time() + 1
-        while self._commands and self._loop.time() < deadline:
+        while self._has_more_to_say() and self._loop.time() < deadline:
             await asyncio.sleep(0.01)
         uploads.clean_up_idle(0, 0)
         self._machine.halt()
+
+    def _has_more_to_say(self) -> bool:
+        """The daemon closes a logged command's stream once it has all of the output."""
+        return not self._link.is_flushed or any(
+            stream.grace_seconds is None
+            or (stream.channel and not (stream.last_frame and stream.output.is_all_sent))
+            for stream in self._streams
+        )
 
     def _on_console(self) -> None:
         """Reads a message from the watchdog. These arrive on standard input, so they work while the daemon is down."""
@@ -91,69 +108,45 @@ class Agent:
     def _on_frame(self, frame: Frame) -> None:
         if frame.kind == Kind.HELLO:
             self._greet(frame)
-        elif frame.kind == Kind.CALL:
-            self._begin(self._answer(frame))
-        elif command := self._commands.get(frame.channel):
-            self._on_command_frame(command, frame)
-        elif frame.kind == Kind.RESEND:
-            self._begin(self._resend_after(set(self._calls), frame))
-
-    def _begin(self, work: Coroutine[Any, Any, None]) -> None:
-        self._calls.add(call := self._loop.create_task(work))
-        call.add_done_callback(self._calls.discard)
-
-    async def _resend_after(self, calls: set[asyncio.Task[None]], frame: Frame) -> None:
-        """Answers a RESEND for an unknown command, once the calls in progress have finished.
-
-        One of those calls may be about to start the command. If none does, the command never reached the
-        agent.
-        """
-        await asyncio.gather(*calls, return_exceptions=True)
-        if command := self._commands.get(frame.channel):
-            self._on_command_frame(command, frame)
+        elif frame.kind == Kind.OPEN:
+            self._open(frame)
         else:
-            self._link.send(Frame(Kind.EXIT, frame.channel, frame.offset, b'{"state": "interrupted"}'))
-
-    def _on_command_frame(self, command: Command | Tunnel, frame: Frame) -> None:
-        match frame.kind:
-            case Kind.OUTPUT_ACK:
-                command.output.acknowledge(frame.offset)
-            case Kind.STDIN:
-                command.input.receive(frame.offset, frame.payload)
-            case Kind.STDIN_END:
-                command.input.end()
-            case Kind.RESEND:
-                self._link.send(Frame(Kind.STDIN_ACK, frame.channel, command.input.delivered))
-                command.output.resume(frame.offset)
-            case Kind.RELEASE:
-                del self._commands[frame.channel]
+            self._streams.on_frame(frame)
 
     def _greet(self, hello: Frame) -> None:
-        """Answers a new daemon. Output is muted until that daemon asks for each command's, from the end of its log."""
-        for command in self._commands.values():
-            command.output.muted = True
+        """Answers a new daemon, which knows none of the old one's channels."""
+        self._streams.detach_all()
         self._link.drop_unsent()
         self._link.send(Frame(Kind.HELLO, hello.channel, VERSION))
 
-    async def _answer(self, call: Frame) -> None:
-        line, _, data = call.payload.partition(b"\n")
-        request = json.loads(line) | {"data": data}
+    def _open(self, frame: Frame) -> None:
         try:
-            result = await self._operations[request["operation"]](request)
-            if isinstance(result, bytes):
-                self._link.send(Frame(Kind.REPLY, call.channel, RAW, result))
-                return
-            reply = {"result": result}
-        except RequestError as error:
-            reply = {"error": {"code": error.code, "message": str(error)}}
+            line, _, data = frame.payload.partition(b"\n")
+            request = json.loads(line) | {"data": data}
+            if self._streams.opens(request["operation"]):
+                self._streams.open(frame.channel, request)
+            else:
+                self._answering.add(call := self._loop.create_task(self._answer(frame.channel, request)))
+                call.add_done_callback(self._answering.discard)
         except Exception as error:
-            reply = {"error": {"code": "guest_error", "message": f"The sandbox's agent failed: {error}"}}
-        self._link.send(Frame(Kind.REPLY, call.channel, 0, json.dumps(reply).encode()))
+            self._link.send(Frame(Kind.ERROR, frame.channel, 0, describe_error(error)))
 
-    async def _ping(self, request: dict[str, Any]) -> dict[str, Any]:
+    async def _answer(self, channel: bytes, request: Request) -> None:
+        try:
+            result = await self._calls[request["operation"]](request)
+            self._link.send(Frame(Kind.EXIT, channel, 0, json.dumps(result).encode()))
+        except Exception as error:
+            self._link.send(Frame(Kind.ERROR, channel, 0, describe_error(error)))
+
+    def _start_process(self, stream: Stream, request: Request) -> Source:
+        if self._halting.is_set():
+            raise RequestError("The sandbox is stopping.")
+        return (Terminal if request["terminal"] else Command)(stream, request, self._reaper)
+
+    async def _ping(self, request: Request) -> dict[str, Any]:
         return {}
 
-    async def _wake(self, request: dict[str, Any]) -> dict[str, Any]:
+    async def _wake(self, request: Request) -> dict[str, Any]:
         await self._machine.wake(request)
         drives.bind_drives([drive["path"] for drive in request["drives"]])
         temporary_files.remove_leftovers()
@@ -164,7 +157,7 @@ class Agent:
         self._git_port.open(request["git_port"])
         return {}
 
-    async def _assign(self, request: dict[str, Any]) -> dict[str, Any]:
+    async def _assign(self, request: Request) -> dict[str, Any]:
         """Gives a sandbox's identity and the current time to a machine that has been waiting in the warm pool."""
         self._machine.set_clock(request["time"])
         # This runs after the reply and before any later request, so it overlaps with the portal recording the
@@ -172,61 +165,30 @@ class Agent:
         self._loop.call_soon(lambda: set_identity(**request["identity"]))
         return {}
 
-    async def _pause(self, request: dict[str, Any]) -> dict[str, Any]:
+    async def _pause(self, request: Request) -> dict[str, Any]:
         # The host's copy of the disk must not contain a partial upload.
         await asyncio.to_thread(uploads.clean_up_idle, 0)
         self._paused = await asyncio.to_thread(self._machine.pause, request["slot"])
         return {}
 
-    async def _resume(self, request: dict[str, Any]) -> dict[str, Any]:
+    async def _resume(self, request: Request) -> dict[str, Any]:
         if self._paused:
             self._paused.end()
         return {}
 
-    async def _exec(self, request: dict[str, Any]) -> dict[str, Any]:
-        if self._halting.is_set():
-            raise RequestError("The sandbox is stopping.")
-
-        channel = bytes.fromhex(request["command"])
-        if channel in self._commands:
-            return {}
-        # This key is the wire name of `CommandSpec.accepts_git_connection`.
-        if request["answers_knock"]:
-            self._commands[channel] = Tunnel(channel, self._git_port.next_connection(), self._link.send)
-        elif request["connect"]:
-            self._commands[channel] = Tunnel(channel, await connect(*request["connect"]), self._link.send)
-        else:
-            kind = Terminal if request["terminal"] else Command
-            self._commands[channel] = kind(channel, request, self._link.send, self._reaper)
+    async def _signal(self, request: Request) -> dict[str, Any]:
+        self._streams.find(request["id"]).source.send_signal(request["number"])
         return {}
 
-    async def _resize(self, request: dict[str, Any]) -> dict[str, Any]:
-        if isinstance(terminal := self._commands.get(bytes.fromhex(request["command"])), Terminal):
-            terminal.resize(request["rows"], request["columns"])
+    async def _resize(self, request: Request) -> dict[str, Any]:
+        self._streams.find(request["id"]).source.resize(request["rows"], request["columns"])
         return {}
 
-    async def _on_files(self, request: dict[str, Any]) -> dict[str, Any]:
+    async def _on_files(self, request: Request) -> dict[str, Any]:
         try:
             return await asyncio.to_thread(files.perform, request)
         finally:
-            if uploads.any_in_progress() and (self._upload_cleanup is None or self._upload_cleanup.done()):
-                self._upload_cleanup = self._loop.create_task(self._clean_up_uploads())
-
-    async def _clean_up_uploads(self) -> None:
-        """Cleans up idle uploads on the agent's own timer, because an upload may have stalled when the daemon died."""
-        while uploads.any_in_progress():
-            await asyncio.sleep(1)
-            await asyncio.to_thread(uploads.clean_up_idle)
-
-    async def _hang_up(self, request: dict[str, Any]) -> dict[str, Any]:
-        if command := self._commands.get(bytes.fromhex(request["command"])):
-            command.hang_up()
-        return {}
-
-    async def _signal(self, request: dict[str, Any]) -> dict[str, Any]:
-        if command := self._commands.get(bytes.fromhex(request["command"])):
-            command.send_signal(request["number"])
-        return {}
+            clean_up_uploads_later()
 
 
 async def _serve() -> None:

@@ -50,11 +50,24 @@ def sync_file_system(descriptor: int) -> None:
     _check(_libc.syncfs(descriptor), "sync")
 
 
+def open_inotify() -> int:
+    return _check(_libc.inotify_init1(os.O_NONBLOCK | os.O_CLOEXEC), "inotify")
+
+
+def add_watch(inotify: int, path: str, events: int) -> int:
+    return _check(_libc.inotify_add_watch(inotify, os.fsencode(path), ctypes.c_uint32(events)), path)
+
+
+def remove_watch(inotify: int, number: int) -> None:
+    _check(_libc.inotify_rm_watch(inotify, number), "inotify")
+
+
 def power_off() -> None:
     _check(_libc.reboot(_REBOOT_POWER_OFF), "power off")
 
 
-def _check(result: int, subject: str) -> None:
+def _check(result: int, subject: str) -> int:
     if result < 0:
         number = ctypes.get_errno()
         raise OSError(number, os.strerror(number), subject)
+    return result

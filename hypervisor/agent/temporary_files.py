@@ -34,7 +34,7 @@ class TemporaryFile:
     def size(self) -> int:
         return os.fstat(self.descriptor).st_size
 
-    def write(self, data: bytes, offset: int) -> None:
+    def write(self, data: bytes | memoryview, offset: int) -> None:
         write_at(self.descriptor, data, offset)
 
     def rename(self, target: Location) -> bool:
@@ -62,7 +62,7 @@ class TemporaryFile:
         os.close(self.descriptor)
 
 
-def write_at(descriptor: int, data: bytes, offset: int) -> None:
+def write_at(descriptor: int, data: bytes | memoryview, offset: int) -> None:
     written = 0
     while written < len(data):
         written += os.pwrite(descriptor, memoryview(data)[written:], offset + written)

@@ -6,20 +6,19 @@ import os
 import signal
 import struct
 import termios
-from typing import Any
 
 from .command import OUT_OF_MEMORY, Command
-from .frames import TERMINAL_WINDOW, Kind
-from .pipes import Input, Output, Send
+from .frames import Kind
+from .pipes import PipeReader, PipeWriter
+from .stream import Request
 
 _HANG_UP_GRACE_SECONDS = 1
 _IUTF8 = 0o40000
+_END_OF_FILE = b"\x04"
 
 
 class Terminal(Command):
-    def _connect(
-        self, channel: bytes, request: dict[str, Any], send: Send, owner: int
-    ) -> tuple[int, int, int]:
+    def _connect(self, request: Request, owner: int) -> tuple[int, int, int]:
         self._master, slave = os.openpty()
         self._is_open = True
         with contextlib.suppress(OSError):
@@ -30,9 +29,22 @@ class Terminal(Command):
         termios.tcsetattr(slave, termios.TCSANOW, modes)
         self.resize(*request["terminal"])
 
-        self.input = Input(channel, send, os.dup(self._master))
-        self.output = Output(channel, send, {os.dup(self._master): Kind.STDOUT}, window=TERMINAL_WINDOW)
+        self._types_end_of_file: bool = request["types_end_of_file"]
+        self._writer = PipeWriter(self._stream.input, self._master, self._on_input_end)
+        self._reader = PipeReader(self._stream.output, {os.dup(self._master): Kind.STDOUT})
+        if self._types_end_of_file and not request["stdin"]:
+            self._stream.input.end()
         return slave, os.dup(slave), os.dup(slave)
+
+    def _on_input_end(self) -> None:
+        """A terminal's input has no end, so this types Ctrl-D: once to complete any last line, and once more."""
+        if self._types_end_of_file and self._stream.input.has_ended:
+            with contextlib.suppress(OSError):
+                os.write(self._master, _END_OF_FILE * 2)
+
+    def _close_pipes(self) -> None:
+        super()._close_pipes()
+        os.close(self._master)
 
     def resize(self, rows: int, columns: int) -> None:
         if self._is_open:
@@ -65,9 +77,10 @@ class Terminal(Command):
                     os.kill(pid, number)
 
     def _on_out_of_memory(self) -> None:
-        self.output.add_notice(Kind.STDOUT, b"\r\n" + OUT_OF_MEMORY + b"\r\n")
+        self._reader.add_notice(Kind.STDOUT, b"\r\n" + OUT_OF_MEMORY + b"\r\n")
 
     def _on_exit(self, exit_code: int) -> None:
         self._is_open = False
+        self._close_input()
         os.close(self._master)
         super()._on_exit(exit_code)

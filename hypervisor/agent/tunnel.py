@@ -1,52 +1,116 @@
-"""A TCP connection to a port in the guest, carried in the same frames as a command's input and output."""
+"""A stream that is a TCP connection in the guest."""
 
 import asyncio
 import contextlib
-import json
-import os
 import socket
+from typing import Any
 
 from .errors import RequestError
-from .frames import Kind
-from .pipes import Input, Output, Send
+from .frames import MAX_CHUNK, Kind
+from .pipes import PipeWriter
+from .stream import Request, Source, Stream
 
 CONNECT_SECONDS = 10
 
+_LOOPBACK = [(socket.AF_INET, "127.0.0.1"), (socket.AF_INET6, "::1")]
 
-class Tunnel:
-    def __init__(self, channel: bytes, connection: socket.socket, send: Send) -> None:
-        self._connection = connection
-        self.input = Input(
-            channel, send, os.dup(connection.fileno()), on_close=lambda: self._shut(socket.SHUT_WR)
-        )
-        self.output = Output(
-            channel, send, {os.dup(connection.fileno()): Kind.STDOUT}, on_drained=self._finish
-        )
 
-    def send_signal(self, number: int) -> None:
-        self._shut(socket.SHUT_RDWR)
+class Tunnel(Source):
+    """With `half_close`, each direction ends by itself. Otherwise the end of the output ends the connection."""
+
+    def __init__(self, stream: Stream, request: Request, accepted: socket.socket | None = None) -> None:
+        self._loop = asyncio.get_running_loop()
+        self._stream = stream
+        self._half_close: bool = request["half_close"]
+        self._is_reading = self._has_output_ended = False
+        self._ended = asyncio.Event()
+        # Input that arrives before the connection is made must wait for it.
+        stream.input.on_change = lambda: None
+        stream.run(self._run(request, accepted))
 
     def hang_up(self) -> None:
-        self._shut(socket.SHUT_RDWR)
+        self._ended.set()
 
-    def interrupt(self) -> None:
-        self._shut(socket.SHUT_RDWR)
+    async def _run(self, request: Request, accepted: socket.socket | None) -> dict[str, Any]:
+        with accepted or await _connect(request["host"], request["port"]) as self._connection:
+            self._connection.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+            self._writer = PipeWriter(self._stream.input, self._connection.fileno(), self._on_input_end)
+            self._stream.output.on_change = self._update
+            self._stream.begin()
+            self._writer.write()
+            self._update()
 
-    def _shut(self, how: int) -> None:
+            await self._ended.wait()
+            self._has_output_ended = True
+            self._update()
+            self._writer.close()
+        return {"state": "exited", "exit_code": 0}
+
+    def _on_input_end(self) -> None:
         with contextlib.suppress(OSError):
-            self._connection.shutdown(how)
+            self._connection.shutdown(socket.SHUT_WR)
+        if self._has_output_ended:
+            self._ended.set()
 
-    def _finish(self) -> None:
-        self.input.close()
-        self._connection.close()
-        self.output.finish(json.dumps({"state": "exited", "exit_code": 0}).encode())
+    def _on_readable(self) -> None:
+        try:
+            data = self._connection.recv(MAX_CHUNK)
+        except BlockingIOError:
+            return
+        except OSError:
+            # The connection was reset, which ends both directions.
+            data, self._half_close = b"", False
+
+        if data:
+            self._stream.output.add(Kind.STDOUT, data)
+        elif self._half_close and self._writer.is_open:
+            self._stream.output.mark(Kind.OUTPUT_END)
+        else:
+            self._ended.set()
+        self._has_output_ended = not data
+        self._update()
+
+    def _update(self) -> None:
+        is_reading = self._stream.output.has_room and not self._has_output_ended
+        if is_reading and not self._is_reading:
+            self._loop.add_reader(self._connection.fileno(), self._on_readable)
+        elif self._is_reading and not is_reading:
+            self._loop.remove_reader(self._connection.fileno())
+        self._is_reading = is_reading
 
 
-async def connect(host: str, port: int) -> socket.socket:
+async def _connect(host: str, port: int) -> socket.socket:
     try:
-        # A host name in bytes needs no IDNA codec, which the agent can no longer import at this point.
-        return await asyncio.to_thread(socket.create_connection, (host.encode(), port), CONNECT_SECONDS)  # type: ignore[arg-type]
+        async with asyncio.timeout(CONNECT_SECONDS):
+            first, *others = await _addresses_of(host)
+            try:
+                return await _connect_to(*first, port)
+            except OSError:
+                for other in others:
+                    with contextlib.suppress(OSError):
+                        return await _connect_to(*other, port)
+                raise
     except OSError as error:
         raise RequestError(
-            f"Nothing answers at {host}:{port} in the sandbox: {error.strerror or error}."
+            f"Nothing answers at {host}:{port} in the sandbox: {error.strerror or 'timed out'}."
         ) from None
+
+
+async def _addresses_of(host: str) -> list[tuple[socket.AddressFamily, str]]:
+    if host == "localhost":
+        return _LOOPBACK
+    if host == "127.0.0.1":
+        return _LOOPBACK[:1]
+    # A host name in bytes needs no IDNA codec, which the agent can no longer import at this point.
+    found = await asyncio.to_thread(socket.getaddrinfo, host.encode(), None, type=socket.SOCK_STREAM)
+    return [(family, str(address[0])) for family, *_, address in found]
+
+
+async def _connect_to(family: socket.AddressFamily, address: str, port: int) -> socket.socket:
+    connection = socket.socket(family, socket.SOCK_STREAM | socket.SOCK_NONBLOCK)
+    try:
+        await asyncio.get_running_loop().sock_connect(connection, (address, port))
+    except BaseException:
+        connection.close()
+        raise
+    return connection

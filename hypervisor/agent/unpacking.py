@@ -10,7 +10,7 @@ from collections.abc import Generator, Iterator
 from typing import IO
 
 from .errors import RequestError
-from .paths import Account, Location, error_for, errors_naming, locate, open_entry
+from .paths import Account, Location, absolute, error_for, errors_naming, locate, open_entry
 from .temporary_files import TemporaryFile, write_at
 from .writing import CHUNK_BYTES, install, make_folder, owner_in, with_parents
 
@@ -19,20 +19,21 @@ from .writing import CHUNK_BYTES, install, make_folder, owner_in, with_parents
 Unpacking = Generator[TemporaryFile | None, None, None]
 
 
-def unpack(packed: int, root: str, user: Account | None) -> Unpacking:
+def unpack(packed: int, root: str | None, user: Account | None) -> Unpacking:
+    """Without a `root`, each member's name is a path as a user would give it."""
     try:
         with (
             open(packed, "rb", CHUNK_BYTES, closefd=False) as file,
             tarfile.open(fileobj=file, mode="r:") as archive,
         ):
-            members = _members(archive, root)
+            members = _members(archive, root, user)
             for parent, siblings in itertools.groupby(members, lambda pair: os.path.dirname(pair[0])):
                 with errors_naming(parent), _folder_at(parent, user) as folder:
                     for path, member in siblings:
                         follow = not member.issym()
                         name = os.path.basename(path)
                         with errors_naming(path), locate(name, follow=follow, start=folder) as target:
-                            yield from _unpack_member(archive, member, root, target, user)
+                            yield from _unpack_member(archive, member, root or "/", target, user)
                         yield None
             # tarfile treats a damaged or missing header as the end of the archive, so check for the real end
             # marker.
@@ -42,11 +43,16 @@ def unpack(packed: int, root: str, user: Account | None) -> Unpacking:
         raise RequestError(f"The upload is not a whole, uncompressed tar archive: {error}.") from None
 
 
-def _members(archive: tarfile.TarFile, root: str) -> Iterator[tuple[str, tarfile.TarInfo]]:
+def _members(
+    archive: tarfile.TarFile, root: str | None, user: Account | None
+) -> Iterator[tuple[str, tarfile.TarInfo]]:
     while member := archive.next():
         # tarfile would otherwise keep every member in memory.
         archive.members.clear()  # type: ignore[attr-defined]
-        yield _below(root, member.name), member
+        yield (
+            (_below(root, member.name) if root else absolute(member.name, user.name if user else "")),
+            member,
+        )
 
 
 def _below(root: str, name: str) -> str:

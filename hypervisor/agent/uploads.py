@@ -1,7 +1,8 @@
-"""Receives a file, or a folder's archive, one chunk per request. Each request runs on a worker thread."""
+"""Receives a file, or a folder's archive, which may arrive over several streams. All of this runs on worker threads."""
 
 import contextlib
 import hashlib
+import os
 import threading
 import time
 from collections.abc import Iterator
@@ -11,7 +12,7 @@ from .errors import RequestError
 from .paths import Account, Location, find_account, locate
 from .temporary_files import TemporaryFile
 from .unpacking import Unpacking, unpack
-from .writing import install, with_parents
+from .writing import CHUNK_BYTES, install, with_parents
 
 MAX_UPLOADS = 256
 # A stalled upload's temporary file is soon unlinked, because the sender may be gone. The upload itself can be
@@ -37,7 +38,7 @@ _uploads: dict[str, _Upload] = {}
 _beginning = threading.Lock()
 
 
-def write_chunk(request: Request) -> dict[str, Any]:
+def write_chunks(request: Request) -> dict[str, Any]:
     with _beginning:
         if request["upload"] not in _uploads and not request["offset"]:
             if len(_uploads) >= MAX_UPLOADS:
@@ -50,7 +51,33 @@ def write_chunk(request: Request) -> dict[str, Any]:
     with _using(request) as upload:
         if request["offset"] > upload.temporary.size:
             raise RequestError("A chunk of the upload is missing. Begin it again.")
-        upload.temporary.write(request["data"], request["offset"])
+        offset = request["offset"]
+        for chunk in request["chunks"]:
+            upload.temporary.write(chunk, offset)
+            offset += len(chunk)
+    return {}
+
+
+def describe_upload(request: Request) -> dict[str, Any]:
+    """Says what has arrived, so that a sender can check that it has the same content, and send only the rest."""
+    if request["upload"] not in _uploads:
+        raise RequestError("There is no such upload under way.", "not_found")
+    with _using(request) as upload:
+        digest, size = hashlib.sha256(), upload.temporary.size
+        for offset in range(0, size, CHUNK_BYTES):
+            digest.update(os.pread(upload.temporary.descriptor, CHUNK_BYTES, offset))
+    return {"size": size, "sha256": digest.hexdigest()}
+
+
+def duplicate_descriptor(request: Request) -> int:
+    with _using(request) as upload:
+        return os.dup(upload.temporary.descriptor)
+
+
+def discard(request: Request) -> dict[str, Any]:
+    if upload := _uploads.get(request["upload"]):
+        with upload.lock:
+            _discard(request["upload"])
     return {}
 
 
@@ -62,9 +89,11 @@ def finish_upload(request: Request) -> dict[str, Any]:
             message = f"{found.path!r} has changed since it was read, so it was not overwritten."
             raise RequestError(message, code="conflict")
 
-        user, default_mode = _user_of(request), request.get("default_mode", 0o644)
+        user, default_mode = user_of(request), request.get("default_mode", 0o644)
         with with_parents(found, user) as target:
             install(upload.temporary, target, user, mode=request["mode"], default_mode=default_mode)
+            # The content is on the disk already. This puts its name there too.
+            os.fsync(target.folder)
         _discard(request["upload"])
     return {}
 
@@ -76,12 +105,14 @@ def unpack_upload(request: Request) -> dict[str, Any]:
         if upload.unpacking is None:
             _check_complete(upload, request)
             upload.temporary.unlink()
-            upload.unpacking = unpack(upload.temporary.descriptor, request["path"], _user_of(request))
+            root = None if request.get("names_are_paths") else request["path"]
+            upload.unpacking = unpack(upload.temporary.descriptor, root, user_of(request))
         for temporary in upload.unpacking:
             if time.monotonic() > deadline:
                 upload.visible = temporary
                 return {"has_more": True}
         _discard(request["upload"])
+    os.sync()
     return {}
 
 
@@ -131,7 +162,7 @@ def _check_complete(upload: _Upload, request: Request) -> None:
         raise RequestError("The upload is not whole. Begin it again.")
 
 
-def _user_of(request: Request) -> Account | None:
+def user_of(request: Request) -> Account | None:
     return find_account(request["user"]) if request.get("user") else None
 
 

@@ -1,21 +1,19 @@
 """The portal's methods for calling the host API."""
 
-import contextlib
+import asyncio
 import json
 from collections.abc import AsyncIterator
 from http import HTTPStatus
 from typing import Any
-from uuid import UUID, uuid4
+from uuid import UUID
 
 import urllib3
-from websockets.asyncio.client import ClientConnection, connect, unix_connect
-from websockets.exceptions import ConnectionClosed, WebSocketException
 
 from hypervisor.client import transport
+from hypervisor.client.streams import HostConnection, HostStream
 from hypervisor.protocol.errors import HostError
 from hypervisor.protocol.logs import REQUEST_ID
 from hypervisor.protocol.messages import (
-    STREAM_HEADER,
     VERSION,
     VERSION_HEADER,
     BlockedConnection,
@@ -27,10 +25,12 @@ from hypervisor.protocol.messages import (
     RunReport,
     RunSpec,
     Sample,
+    StreamSpec,
+    TerminalReport,
     WarmPoolCounts,
 )
 
-__all__ = ["HostClient", "HostError", "HostSocket", "HostUnreachable"]
+__all__ = ["HostClient", "HostError", "HostUnreachable"]
 
 QUICK_SECONDS = 5
 # This is longer than a host itself waits for a boot, a halt or an answer from a guest.
@@ -46,25 +46,6 @@ class HostUnreachable(HostError):
         )
 
 
-class HostSocket(ClientConnection):
-    async def send_if_open(self, message: str | bytes) -> None:
-        """Ignores a closed socket. A host closes a stream after its last message, from which the reader learns why."""
-        with contextlib.suppress(ConnectionClosed):
-            await self.send(message)
-
-    async def acknowledge(self, message: bytes) -> None:
-        """Acknowledges a message of output, which lets the host send more."""
-        _, offset = STREAM_HEADER.unpack_from(message)
-        await self.send_if_open(
-            json.dumps({"type": "ack", "offset": offset + len(message) - STREAM_HEADER.size})
-        )
-
-    async def until_closed(self) -> AsyncIterator[str | bytes]:
-        with contextlib.suppress(ConnectionClosed):
-            while True:
-                yield await self.recv()
-
-
 class HostClient:
     """Calls one host daemon. A client is safe to share between threads."""
 
@@ -77,6 +58,8 @@ class HostClient:
         self._http = (
             transport.over_tls(address, self._tls) if self._tls else transport.over_unix_socket(address)
         )
+        self._connections: dict[asyncio.AbstractEventLoop, asyncio.Future[HostConnection]] = {}
+        self._keepers: dict[asyncio.AbstractEventLoop, asyncio.Task[None]] = {}
 
     def report(self) -> HostReport:
         return HostReport.model_validate(self._call("GET", "/report", seconds=QUICK_SECONDS))
@@ -95,11 +78,11 @@ class HostClient:
 
     def prepare_boot(self, *, vcpus: int, memory_mib: int) -> None:
         """Makes the first start of this size as quick as the later ones."""
-        self._call("POST", "/templates", {"vcpus": vcpus, "memory_mib": memory_mib})
+        self._call("POST", "/boot-snapshots", {"vcpus": vcpus, "memory_mib": memory_mib})
 
     def set_warm_pool_target(self, warm_pool_target: WarmPoolCounts) -> None:
         """Returns at once. The host fills the warm pool in the background, and replaces whatever starts use."""
-        self._call("PUT", "/stock", warm_pool_target.model_dump(), seconds=QUICK_SECONDS)
+        self._call("PUT", "/warm-pool", warm_pool_target.model_dump(), seconds=QUICK_SECONDS)
 
     def start_run(self, spec: RunSpec) -> RunReport:
         return RunReport.model_validate(self._call("POST", "/runs", spec.model_dump()))
@@ -119,7 +102,7 @@ class HostClient:
         self._call("PUT", f"/runs/{run_id}/network", policy.model_dump())
 
     def blocked_connections(self, sandbox_id: UUID) -> list[BlockedConnection]:
-        entries = self._call("GET", f"/sandboxes/{sandbox_id}/refusals", seconds=QUICK_SECONDS)
+        entries = self._call("GET", f"/sandboxes/{sandbox_id}/blocked-connections", seconds=QUICK_SECONDS)
         return [BlockedConnection.model_validate(entry) for entry in entries]
 
     def metrics(self, sandbox_id: UUID, *, seconds: float) -> list[Sample]:
@@ -127,27 +110,6 @@ class HostClient:
             "GET", f"/sandboxes/{sandbox_id}/metrics?seconds={seconds}", seconds=QUICK_SECONDS
         )
         return [Sample.model_validate(entry) for entry in entries]
-
-    def begin_download(self, sandbox_id: UUID, path: str, user: str = "") -> tuple[UUID, bool]:
-        """Returns the download's id, and whether the download is a folder's archive."""
-        download_id = uuid4()
-        return download_id, self._call(
-            "PUT", f"/sandboxes/{sandbox_id}/downloads/{download_id}", {"path": path, "user": user}
-        )["is_folder"]
-
-    def read_download(self, sandbox_id: UUID, download_id: UUID) -> bytes:
-        """Returns the next chunk, or empty bytes at the end."""
-        return self._request("POST", f"/sandboxes/{sandbox_id}/downloads/{download_id}", None, SLOW_SECONDS)
-
-    def ask_about_files(self, sandbox_id: UUID, operation: str, arguments: dict[str, Any]) -> Any:
-        """Runs a file operation. The answer comes from the guest and is not validated."""
-        return self._call("POST", f"/sandboxes/{sandbox_id}/files/{operation}", arguments)
-
-    def write_chunk(
-        self, sandbox_id: UUID, upload_id: UUID, *, path: str, offset: int, data: bytes, user: str = ""
-    ) -> None:
-        body = json.dumps({"path": path, "offset": offset, "user": user}).encode() + b"\n" + data
-        self._request("PUT", f"/sandboxes/{sandbox_id}/uploads/{upload_id}", body, SLOW_SECONDS)
 
     def forget_run(self, run_id: UUID) -> None:
         self._call("DELETE", f"/runs/{run_id}", seconds=QUICK_SECONDS)
@@ -166,6 +128,7 @@ class HostClient:
         self._call("DELETE", f"/drives/{drive_id}")
 
     def start_command(self, run_id: UUID, spec: CommandSpec) -> CommandReport:
+        """Starts a command that has no client, or one that is queued."""
         return CommandReport.model_validate(self._call("POST", f"/runs/{run_id}/commands", spec.model_dump()))
 
     def command(self, sandbox_id: UUID, command_id: UUID, *, wait_seconds: float = 0) -> CommandReport:
@@ -176,44 +139,59 @@ class HostClient:
         path = f"/sandboxes/{sandbox_id}/commands/{command_id}/signal"
         return CommandReport.model_validate(self._call("POST", path, {"number": number}))
 
-    async def stream(
-        self, sandbox_id: UUID, command_id: UUID, *, offset: int, foreground: bool, follow: bool
-    ) -> HostSocket:
-        query = f"offset={offset}&foreground={foreground:d}&follow={follow:d}"
-        return await self._open(f"/sandboxes/{sandbox_id}/commands/{command_id}/stream?{query}")
+    def terminals(self, run_id: UUID) -> list[TerminalReport]:
+        entries = self._call("GET", f"/runs/{run_id}/terminals", seconds=QUICK_SECONDS)
+        return [TerminalReport.model_validate(entry) for entry in entries]
+
+    def signal_terminal(self, run_id: UUID, terminal_id: UUID, number: int) -> None:
+        path = f"/runs/{run_id}/terminals/{terminal_id}/signal"
+        self._call("POST", path, {"number": number}, seconds=QUICK_SECONDS)
+
+    def settle_terminal(self, run_id: UUID, terminal_id: UUID) -> None:
+        """Tells the host that a terminal's end is audited, so that it need not be reported again."""
+        self._call("DELETE", f"/runs/{run_id}/terminals/{terminal_id}", seconds=QUICK_SECONDS)
+
+    async def open_stream(self, spec: StreamSpec, data: bytes = b"") -> HostStream:
+        """Returns as soon as the request is on its way. All streams of one event loop share a connection."""
+        loop = asyncio.get_running_loop()
+        if loop not in self._connections:
+            self._connections[loop] = loop.create_future()
+            self._keepers[loop] = loop.create_task(self._keep_connection(self._connections[loop]))
+
+        pending = self._connections[loop]
+        connection = pending.result() if pending.done() else await asyncio.shield(pending)
+        if connection.is_closed:
+            raise HostUnreachable
+        return connection.open(spec, data)
 
     async def git_connection_requests(self) -> AsyncIterator[GitConnectionRequest]:
         """Yields the host's git connection requests until the host disconnects."""
-        async with await self._open("/knocks") as opened:
-            async for message in opened.until_closed():
-                yield GitConnectionRequest.model_validate_json(message)
-
-    async def _open(self, path: str) -> HostSocket:
-        options: dict[str, Any] = {
-            "additional_headers": self._headers,
-            "create_connection": HostSocket,
-            "compression": None,
-            "ping_interval": None,
-            "max_queue": 4,
-        }
+        stream = await self.open_stream(StreamSpec(operation="git_requests", sandbox_id=UUID(int=0)))
         try:
-            if self._tls:
-                url = f"wss{self._address.removeprefix('https')}{path}"
-                opened = await connect(url, ssl=self._tls, proxy=None, open_timeout=QUICK_SECONDS, **options)
-                for option in transport.DEAD_PEER_OPTIONS:
-                    opened.transport.get_extra_info("socket").setsockopt(*option)
-            else:
-                opened = await unix_connect(self._address, f"ws://host{path}", **options)
-        except (OSError, WebSocketException) as error:
-            raise HostUnreachable from error
-        assert isinstance(opened, HostSocket)
-        return opened
+            while True:
+                yield GitConnectionRequest.model_validate_json((await stream.receive()).payload)
+        finally:
+            stream.close(for_good=True)
+
+    async def _keep_connection(self, pending: asyncio.Future[HostConnection]) -> None:
+        """Connects, and holds the connection until it is lost or the event loop ends."""
+        loop, connection = asyncio.get_running_loop(), None
+        try:
+            connection = await transport.connect(HostConnection, self._address, self._tls)
+            async with asyncio.timeout(QUICK_SECONDS):
+                await connection.upgrade(self._headers)
+            pending.set_result(connection)
+            await connection.wait_closed()
+        except (HostError, OSError) as error:
+            pending.set_exception(error if isinstance(error, HostError) else HostUnreachable())
+        finally:
+            pending.cancel()
+            del self._connections[loop], self._keepers[loop]
+            if connection:
+                connection.close()
 
     def _call(self, method: str, path: str, body: Any = None, *, seconds: float = SLOW_SECONDS) -> Any:
-        return json.loads(self._request(method, path, body, seconds) or "null")
-
-    def _request(self, method: str, path: str, body: Any, seconds: float) -> bytes:
-        content = body if body is None or isinstance(body, bytes) else json.dumps(body, default=str)
+        content = None if body is None else json.dumps(body, default=str)
         try:
             response = self._http.urlopen(
                 method,
@@ -230,4 +208,4 @@ class HostClient:
             raise HostError(**response.json())
         if response.status >= HTTPStatus.BAD_REQUEST:
             raise HostError(f"The host failed with status {response.status}. Its log says why.")
-        return response.data
+        return json.loads(response.data or "null")

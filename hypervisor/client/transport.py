@@ -1,11 +1,14 @@
-"""Keep-alive HTTP connections to one host, over its Unix socket or over TLS with a pinned certificate.
+"""Connections to one host, over its Unix socket or over TLS with a pinned certificate.
 
 urllib3 has to be subclassed for both, but a call takes a quarter of the time that it takes with httpx.
 """
 
+import asyncio
 import logging
 import socket
 import ssl
+from collections.abc import Callable
+from typing import TypeVar
 
 from urllib3 import HTTPConnectionPool, HTTPSConnectionPool, Retry
 from urllib3.connection import HTTPConnection, HTTPSConnection
@@ -18,7 +21,10 @@ DEAD_PEER_OPTIONS = [*KEEP_ALIVE, (socket.IPPROTO_TCP, socket.TCP_USER_TIMEOUT, 
 
 CONNECT_SECONDS = 2
 
+P = TypeVar("P", bound=asyncio.Protocol)
+
 _KEPT_CONNECTIONS = 32
+_PAUSES_WHILE_RESTARTING = (0.1, 0.2, 0.4, 0.8, 1, 1)
 
 # urllib3 would log a warning for each retry. The caller reports the final outcome instead.
 logging.getLogger("urllib3.connectionpool").setLevel(logging.ERROR)
@@ -73,6 +79,27 @@ def over_unix_socket(path: str) -> HTTPConnectionPool:
     pool = HTTPConnectionPool("host", maxsize=_KEPT_CONNECTIONS, retries=_attempts(5))
     pool.ConnectionCls = Connection
     return pool
+
+
+async def connect(protocol: Callable[[], P], address: str, context: ssl.SSLContext | None) -> P:
+    """Makes a connection for asyncio. As above, a local daemon gets time to restart."""
+    loop = asyncio.get_running_loop()
+    if context:
+        url = parse_url(address)
+        async with asyncio.timeout(2 * CONNECT_SECONDS):
+            opened, made = await loop.create_connection(
+                protocol, str(url.host).strip("[]"), url.port or 443, ssl=context
+            )
+        for option in DEAD_PEER_OPTIONS:
+            opened.get_extra_info("socket").setsockopt(*option)
+        return made
+
+    for seconds in _PAUSES_WHILE_RESTARTING:
+        try:
+            return (await loop.create_unix_connection(protocol, address))[1]
+        except OSError:
+            await asyncio.sleep(seconds)
+    return (await loop.create_unix_connection(protocol, address))[1]
 
 
 def _attempts(count: int) -> Retry:

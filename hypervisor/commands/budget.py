@@ -55,10 +55,8 @@ class OutputBudget:
         return True
 
     def _retire(self, command: Command) -> None:
-        if command.is_being_read:
+        if command.watchers:
             self.retire_later(command)
-        elif command.is_private:
-            self.discard(command)
         elif self._release(command):
             self._add_old({command.directory: command.log.size_bytes})
 

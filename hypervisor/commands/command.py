@@ -1,86 +1,79 @@
-"""One command as the host sees it: its log, its outcome, and flow control for its client."""
+"""One listed command as the host sees it: its record, its log and its outcome."""
 
 import asyncio
 import contextlib
 import errno
 import logging
-import math
-import signal
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 from uuid import UUID
 
-from hypervisor.agent.frames import (
-    INPUT_WINDOW,
-    MAX_CHUNK,
-    OUTPUT_WINDOW,
-    TERMINAL_WINDOW,
-    Frame,
-    Kind,
-    ProtocolError,
-)
+from hypervisor.agent.frames import MAX_CHUNK, OUTPUT_KINDS, WINDOW, Frame, Kind, ProtocolError
+from hypervisor.commands.foreground import Foreground
 from hypervisor.commands.log import OutputLog
-from hypervisor.machines.link import Link, parse_json_object
-from hypervisor.protocol.messages import CommandReport, CommandSpec, CommandState
+from hypervisor.commands.outcomes import INTERRUPTED, Outcome, await_outcome, outcome_in
+from hypervisor.machines.link import CALL_SECONDS, Channel, GuestSilent, Link, LinkClosed, error_in
+from hypervisor.protocol.errors import HostError
+from hypervisor.protocol.messages import CommandReport, CommandSpec
 from hypervisor.system.records import read_record, write_record
 
 logger = logging.getLogger(__name__)
 
 FORMAT = 1
 RECORD = "command.json"
-# How long a foreground command waits for a disconnected client before it continues detached.
-GRACE_SECONDS = 60
-TERMINAL_GRACE_SECONDS = 900
+# The number that the log stores for each kind of output.
 STREAMS = {Kind.STDOUT: 1, Kind.STDERR: 2}
+# The guest may run this far ahead of the log's foreground reader.
+AGENT_WINDOW = 2 * WINDOW
 
 _DISK_RETRY_SECONDS = 1
 
 
 class Command:
-    def __init__(self, directory: Path, record: dict[str, Any]) -> None:
+    """A private command has an empty log, because its output goes straight to its client."""
+
+    def __init__(self, directory: Path, record: dict[str, Any], log: OutputLog) -> None:
         self.id = UUID(directory.name)
-        self.log = OutputLog(directory)
-        self.input_delivered = 0
-        self.input_sent = 0
-        self.is_terminal: bool = record["terminal"]
-        self.is_private: bool = record["private"]
-        self._is_resumable: bool = record.get("resumable", True)
-        # Counts a terminal's clients. Each new client takes the terminal over from the previous one.
-        self.turn = 0
         self.directory = directory
-        self._record = record
-        self._link: Link | None = None
+        self.log = log
+        self.has_terminal: bool = record["terminal"]
+        self.is_private: bool = record["private"]
+        self.foreground = Foreground(self._send, self._acknowledge, is_awaited=record["foreground"])
+        # Each of these is called whenever anything about the command changes.
+        self.watchers: set[Callable[[], None]] = set()
         self.on_finish: Callable[[Command], None] | None = None
         self.make_room: Callable[[int], bool] = lambda size_bytes: True
-        self._acknowledged = self.log.end
-        self._client_offset = 0
-        self._clients = 0
-        self._grace: asyncio.TimerHandle | None = None
-        self._awaiting_resend = False
-        self._watchers: set[asyncio.Event] = set()
+        # Why the guest would not start the command.
+        self.rejection: HostError | None = None
+        self._record = record
+        self._link: Link | None = None
+        self._channel: Channel | None = None
+        self._acknowledged = log.end
+        self._is_accepted = True
+        self._callers = 0
+        self._early_signals: list[int] = []
 
     @classmethod
     def create(cls, directory: Path, spec: CommandSpec) -> "Command":
-        directory.mkdir(parents=True)
+        directory.mkdir()
         record = {
             "format": FORMAT,
             "state": "running",
             "began": time.monotonic(),
-            "foreground": spec.foreground,
+            "foreground": spec.foreground and not spec.private,
             "queued": spec.queued,
             "private": spec.private,
-            "resumable": spec.resumable,
             "terminal": bool(spec.terminal),
         }
         write_record(directory / RECORD, record, durable=False)
-        return cls(directory, record)
+        return cls(directory, record, OutputLog(directory, is_new=True))
 
     @classmethod
     def load(cls, directory: Path) -> "Command | None":
         record = read_record(directory / RECORD, newest_format=FORMAT)
-        return cls(directory, record) if record else None
+        return cls(directory, record, OutputLog(directory)) if record else None
 
     @property
     def running(self) -> bool:
@@ -92,17 +85,9 @@ class Command:
         return self.running and self._record["queued"]
 
     @property
-    def is_being_read(self) -> bool:
-        return bool(self._watchers)
-
-    @property
     def unacknowledged_from(self) -> int:
         """The offset from which output must be kept, because the foreground client has not acknowledged it."""
-        # A terminal's program keeps running while no client is connected.
-        waits_for_client = (
-            self._clients if self.is_terminal and self._is_resumable else self._record["foreground"]
-        )
-        return min(self.log.end, self._client_offset) if waits_for_client else self.log.end
+        return min(self.log.end, self.foreground.offset) if self.foreground.is_awaited else self.log.end
 
     def report(self) -> CommandReport:
         return CommandReport(
@@ -110,132 +95,126 @@ class Command:
             state="queued" if self.queued else self._record["state"],
             exit_code=self._record.get("exit_code"),
             seconds=self._record.get("seconds", time.monotonic() - self._record["began"]),
-            output_bytes=self.log.end,
+            output_bytes=self._record.get("output_bytes", self.log.end),
             first_offset=self.log.first_offset,
         )
 
-    def begin(self, link: Link) -> None:
+    def leave_queue(self) -> None:
         if self.queued:
             self._record |= {"queued": False, "began": time.monotonic()}
             self._save()
-        self.bind(link)
+            self._notify()
 
-    def fail(self, message: str) -> None:
-        """Ends a command that cannot begin, and logs the reason as its output, since no caller is waiting."""
-        self.log.append(STREAMS[Kind.STDERR], f"sandglass: {message}\n".encode())
-        self.finish("exited", 125)
+    def begin(self, link: Link, spec: CommandSpec) -> None:
+        """Has the guest start a logged command. `wait_until_accepted` tells whether it did."""
+        self.leave_queue()
+        self._is_accepted = False
+        try:
+            self._attach(link, spec.for_agent())
+        except HostError as error:
+            asyncio.get_running_loop().call_soon(self.reject, error)
 
-    def bind(self, link: Link) -> None:
-        self._link = link
-        link.listeners[self.id.bytes] = self._on_frame
-        self._await_client()
-        self._wake_watchers()
+    def follow(self, link: Link) -> None:
+        """Takes up a command that the guest has been asked to start, by an earlier daemon or by a private client."""
+        with contextlib.suppress(LinkClosed):
+            if self.is_private:
+                await_outcome(link, self.id, self.finish)
+                self._bind(link)
+            elif self.running:
+                self._attach(link, {"operation": "attach"})
 
-    def request_resend(self) -> None:
-        """Asks the agent to resend the output that follows the end of the log."""
-        self._acknowledged = self.log.end
-        self._send(Kind.RESEND, self.log.end)
+    async def wait_until_accepted(self) -> None:
+        self._callers += 1
+        try:
+            async with asyncio.timeout(CALL_SECONDS):
+                await self.wait_until(lambda: self._is_accepted)
+        except TimeoutError:
+            raise GuestSilent from None
+        finally:
+            self._callers -= 1
+        if self.rejection:
+            raise self.rejection
 
-    async def send_signal(self, number: int) -> None:
-        await self._signal_agent("signal", number)
-
-    async def resize(self, rows: int, columns: int) -> None:
-        if self._link:
-            await self._link.call("resize", command=self.id.hex, rows=rows, columns=columns)
-
-    async def send_input(self, offset: int, data: bytes) -> None:
-        end = offset + len(data)
-        await self._until(lambda: self._link is not None and end <= self.input_delivered + INPUT_WINDOW)
-        self._send(Kind.STDIN, offset, data)
-        self.input_sent = max(self.input_sent, end)
-
-    async def end_input(self) -> None:
-        await self._until(lambda: self._link is not None)
-        self._send(Kind.STDIN_END)
-
-    @contextlib.contextmanager
-    def watched(self) -> Iterator[asyncio.Event]:
-        """Yields an event that is set whenever anything about the command changes."""
+    async def wait_until(self, condition: Callable[[], bool] = lambda: False) -> None:
+        """Also returns when the command ends."""
         changed = asyncio.Event()
-        self._watchers.add(changed)
+        self.watchers.add(changed.set)
         try:
-            yield changed
-        finally:
-            self._watchers.remove(changed)
-
-    @contextlib.contextmanager
-    def in_foreground(self, offset: int) -> Iterator[None]:
-        """Wraps the connection of the foreground client, which is the one that started the command."""
-        self._clients += 1
-        self.turn += 1
-        self._wake_watchers()
-        self._cancel_grace()
-        self.acknowledge_from_client(offset)
-        try:
-            yield
-        finally:
-            self._clients -= 1
-            if self._is_resumable:
-                self._await_client()
-                self._acknowledge()
-            else:
-                self._detach()
-
-    def acknowledge_from_client(self, offset: int) -> None:
-        self._client_offset = max(self._client_offset, offset)
-        self._acknowledge()
-
-    async def wait(self) -> None:
-        await self._until(lambda: False)
-
-    def finish(self, state: CommandState, exit_code: int | None = None, seconds: float = math.inf) -> None:
-        """Records the outcome. `seconds` is the guest's measure, which is shorter if the daemon was down at the end."""
-        if not self.running:
-            return
-
-        seconds = max(min(time.monotonic() - self._record["began"], seconds), 0)
-        self._record |= {"state": state, "exit_code": exit_code, "seconds": seconds}
-        self._save()
-        self.log.close()
-        self._cancel_grace()
-
-        self._send(Kind.RELEASE)
-        if self._link:
-            del self._link.listeners[self.id.bytes]
-            self._link = None
-        if self.on_finish:
-            self.on_finish(self)
-        self._wake_watchers()
-
-    async def _signal_agent(self, operation: str, number: int) -> None:
-        """Has the agent signal the command. A command that is still queued ends as if the signal had killed it."""
-        if self.queued:
-            self.finish("killed", 128 + number)
-        await self._until(lambda: self._link is not None)
-        if self._link:
-            await self._link.call(operation, command=self.id.hex, number=number)
-
-    async def _until(self, condition: Callable[[], bool]) -> None:
-        with self.watched() as changed:
             while self.running and not condition():
                 changed.clear()
                 await changed.wait()
+        finally:
+            self.watchers.remove(changed.set)
+
+    def send_signal(self, number: int) -> None:
+        """A command that is still queued ends as if the signal had killed it."""
+        if self.queued:
+            self.finish(Outcome("killed", 128 + number))
+        elif self._link:
+            self._link.tell("signal", id=self.id.hex, number=number)
+        elif self.running and number not in self._early_signals:
+            self._early_signals.append(number)
+
+    def reject(self, error: HostError) -> None:
+        """Ends a command that cannot begin. If no caller is waiting for the reason, it becomes the output."""
+        if not self.running:
+            return
+        if self._callers:
+            self.rejection = error
+        else:
+            with contextlib.suppress(OSError):
+                self.log.append(STREAMS[Kind.STDERR], f"sandglass: {error.message}\n".encode())
+        self.finish(Outcome("exited", 125))
+
+    def finish(self, outcome: Outcome = INTERRUPTED) -> None:
+        if not self.running:
+            return
+
+        seconds = max(min(time.monotonic() - self._record["began"], outcome.seconds), 0)
+        self._record |= {"state": outcome.state, "exit_code": outcome.exit_code, "seconds": seconds}
+        self._record |= {"output_bytes": outcome.output_bytes} if self.is_private else {}
+        self._save()
+        self.log.close()
+        self.foreground.stop()
+
+        if self._channel:
+            self._channel.close(for_good=True)
+        self._link = self._channel = None
+        if self.on_finish:
+            self.on_finish(self)
+        self._notify()
+
+    def _attach(self, link: Link, request: dict[str, Any]) -> None:
+        self._acknowledged = self.log.end
+        place = {"id": self.id.hex, "offset": self.log.end, "window": AGENT_WINDOW, "grace_seconds": None}
+        self._channel = link.open(request | place, self._on_frame)
+        self._bind(link)
+        self.foreground.start(on_detach=self._on_detach)
+
+    def _bind(self, link: Link) -> None:
+        self._link = link
+        while self._early_signals:
+            self.send_signal(self._early_signals.pop(0))
 
     def _on_frame(self, frame: Frame) -> None:
-        if frame.kind == Kind.STDIN_ACK:
-            self.input_delivered = frame.offset
-        elif frame.offset != self.log.end:
-            # Frames that were in flight when a resend was requested arrive twice.
-            if frame.offset > self.log.end and not self._awaiting_resend:
-                raise ProtocolError("output out of order")
-        elif frame.kind in STREAMS:
+        if frame.kind in OUTPUT_KINDS:
             self._on_output(frame)
-        elif frame.kind == Kind.EXIT:
-            self._on_exit(frame)
-        self._wake_watchers()
+        elif frame.kind == Kind.OPENED:
+            self._is_accepted = True
+        elif frame.kind == Kind.STDIN_ACK:
+            self.foreground.on_delivered(frame.offset)
+        elif frame.kind == Kind.ERROR and not self._is_accepted:
+            self.reject(error_in(frame))
+        elif frame.kind in (Kind.EXIT, Kind.ERROR):
+            self.finish(outcome_in(frame))
+        else:
+            raise ProtocolError("a frame that makes no sense for a command")
+        self._notify()
 
     def _on_output(self, frame: Frame) -> None:
-        if not 0 < len(frame.payload) <= MAX_CHUNK or frame.offset > self._acknowledged + OUTPUT_WINDOW:
+        if frame.offset != self.log.end:
+            raise ProtocolError("output out of order")
+        if not 0 < len(frame.payload) <= MAX_CHUNK or frame.offset >= self._acknowledged + AGENT_WINDOW:
             raise ProtocolError("output beyond its window")
 
         try:
@@ -243,68 +222,32 @@ class Command:
                 raise OSError(errno.EDQUOT, "all that the sandbox may keep is output that readers wait for")
             self.log.append(STREAMS[frame.kind], frame.payload)
         except OSError as error:
-            # The agent keeps unacknowledged output, so a full disk delays output but loses none.
-            logger.error("Could not log the output of command %s: %s", self.id, error)
-            self._awaiting_resend = True
-            asyncio.get_running_loop().call_later(_DISK_RETRY_SECONDS, self.request_resend)
-            return
+            self._retry_later(error)
+        else:
+            self._acknowledge()
 
-        self._awaiting_resend = False
-        self._acknowledge()
+    def _retry_later(self, error: OSError) -> None:
+        """The agent keeps unacknowledged output, so a full disk delays output but loses none."""
+        logger.error("Could not log the output of command %s: %s", self.id, error)
+        assert self._channel
+        channel = self._channel
+        channel.on_frame = lambda frame: None
 
-    def _on_exit(self, frame: Frame) -> None:
-        outcome = parse_json_object(frame.payload)
-        seconds = told if isinstance(told := outcome.get("seconds"), float) and told >= 0 else math.inf
-        match outcome:
-            case {"state": "interrupted"}:
-                self.finish("interrupted")
-            case {"state": "timed_out"}:
-                self.finish("timed_out", 124, seconds)
-            case {"state": "exited" | "killed" as state, "exit_code": int(code)} if 0 <= code <= 255:
-                self.finish(state, int(code), seconds)
-            case _:
-                raise ProtocolError("an outcome that makes no sense")
+        def attach_again() -> None:
+            channel.close(for_good=False)
+            self.follow(channel.link)
+
+        asyncio.get_running_loop().call_later(_DISK_RETRY_SECONDS, attach_again)
 
     def _acknowledge(self) -> None:
-        """Acknowledges output to the agent at the client's pace.
-
-        The log holds many windows, so no unread output is lost.
-        """
-        safe = self.unacknowledged_from
-        if safe - self._acknowledged >= (TERMINAL_WINDOW if self.is_terminal else OUTPUT_WINDOW) // 4:
+        """Acknowledges output at the foreground client's pace. The log holds many windows, so none is lost unread."""
+        if (safe := self.unacknowledged_from) - self._acknowledged >= AGENT_WINDOW // 4:
             self._acknowledged = safe
-            self._send(Kind.OUTPUT_ACK, safe)
-        if not self._is_resumable:
-            self._drop_delivered()
+            self._send(Kind.OUTPUT_ACK, safe, b"")
 
-    def _drop_delivered(self) -> None:
-        """Deletes delivered output. A connected client keeps the last segment, or each key would create a file."""
-        before = (
-            min(self.unacknowledged_from, self.log.end - 1) if self._clients else self.unacknowledged_from
-        )
-        with contextlib.suppress(OSError):
-            while self.log.drop_oldest(before=before):
-                pass
-
-    def _await_client(self) -> None:
-        if self.running and self._record["foreground"] and not self._clients and not self.queued:
-            self._cancel_grace()
-            seconds = TERMINAL_GRACE_SECONDS if self.is_terminal and self._is_resumable else GRACE_SECONDS
-            self._grace = asyncio.get_running_loop().call_later(seconds, self._detach)
-
-    def _detach(self) -> None:
+    def _on_detach(self) -> None:
         self._record["foreground"] = False
-        if self.running:
-            self._save()
-            self._send(Kind.STDIN_END)
-            if self.is_private:
-                hanging_up = self._signal_agent("hang_up", signal.SIGHUP.value)
-                self._hanging_up = asyncio.gather(hanging_up, return_exceptions=True)
-        self._acknowledge()
-
-    def _cancel_grace(self) -> None:
-        if self._grace:
-            self._grace.cancel()
+        self._save()
 
     def _save(self) -> None:
         try:
@@ -312,10 +255,12 @@ class Command:
         except OSError as error:
             logger.error("Could not record command %s: %s", self.id, error)
 
-    def _send(self, kind: Kind, offset: int = 0, payload: bytes = b"") -> None:
-        if self._link:
-            self._link.send(Frame(kind, self.id.bytes, offset, payload))
+    def _send(self, kind: Kind, offset: int, payload: bytes) -> None:
+        if self._channel:
+            if payload:
+                self._channel.link.require_room()
+            self._channel.send(kind, offset, payload)
 
-    def _wake_watchers(self) -> None:
-        for watcher in self._watchers:
-            watcher.set()
+    def _notify(self) -> None:
+        for watcher in list(self.watchers):
+            watcher()

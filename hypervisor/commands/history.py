@@ -1,26 +1,15 @@
-"""Tracks the commands of one sandbox, both running and ended."""
+"""Tracks the listed commands of one sandbox, both running and ended."""
 
-import asyncio
-import shutil
 import time
 from pathlib import Path
 from uuid import UUID
 
-from hypervisor.commands.budget import RECENT_SECONDS, OutputBudget
+from hypervisor.agent.frames import MAX_STREAMS
+from hypervisor.commands.budget import OutputBudget
 from hypervisor.commands.command import Command
 from hypervisor.protocol.errors import HostError
 from hypervisor.protocol.messages import CommandSpec
-from hypervisor.storage.pool import PRIVATE_COMMANDS, RUNNING_COMMANDS
-
-MAX_RUNNING = 2048
-
-
-def forget_private_output(directory: Path) -> None:
-    """Schedules the deletion of private output that an earlier daemon left, once readers have had time to finish."""
-    for folder in directory.glob(f"{PRIVATE_COMMANDS}/*"):
-        if not (directory / RUNNING_COMMANDS / folder.name).exists():
-            seconds = folder.stat().st_mtime + RECENT_SECONDS - time.time()
-            asyncio.get_running_loop().call_later(seconds, shutil.rmtree, folder, True)
+from hypervisor.storage.pool import RUNNING_COMMANDS
 
 
 class CommandHistory:
@@ -32,7 +21,7 @@ class CommandHistory:
         self.running: dict[UUID, Command] = {}
 
         for marker in self._markers.glob("*"):
-            command = Command.load(self._folder_of(marker.name))
+            command = Command.load(directory / marker.name)
             if command and command.running:
                 self._track(command)
             else:
@@ -53,34 +42,24 @@ class CommandHistory:
         if command := self._budget.recent.get(command_id):
             return command
 
-        command = Command.load(self._folder_of(command_id))
+        command = Command.load(self._directory / str(command_id))
         if command:
             # Only a power cut leaves a command recorded as running without its marker file.
-            command.finish("interrupted")
+            command.finish()
         return command
 
     def add(self, spec: CommandSpec) -> Command:
-        if len(self.running) >= MAX_RUNNING:
-            message = f"A sandbox runs at most {MAX_RUNNING} commands at once. Wait for one, or kill one."
+        if len(self.running) >= MAX_STREAMS:
+            message = f"A sandbox runs at most {MAX_STREAMS:,} commands at once. Wait for one, or kill one."
             raise HostError(message, code="rate_limited")
 
         self._markers.mkdir(parents=True, exist_ok=True)
         (self._markers / str(spec.id)).touch()
-        parent = self._directory / PRIVATE_COMMANDS if spec.private else self._directory
-        return self._track(Command.create(parent / str(spec.id), spec))
-
-    def discard(self, command: Command) -> None:
-        """Removes a command that never began."""
-        command.finish("interrupted")
-        self._budget.discard(command)
+        return self._track(Command.create(self._directory / str(spec.id), spec))
 
     def interrupt_all(self) -> None:
         for command in list(self.running.values()):
-            command.finish("interrupted")
-
-    def _folder_of(self, command_id: UUID | str) -> Path:
-        private = self._directory / PRIVATE_COMMANDS / str(command_id)
-        return private if private.exists() else self._directory / str(command_id)
+            command.finish()
 
     def _track(self, command: Command) -> Command:
         self.running[command.id] = command
@@ -92,4 +71,7 @@ class CommandHistory:
         del self.running[command.id]
         self.note_activity()
         (self._markers / str(command.id)).unlink(missing_ok=True)
-        self._budget.retire_later(command)
+        if command.rejection:
+            self._budget.discard(command)
+        else:
+            self._budget.retire_later(command)

@@ -25,9 +25,9 @@ class Chunk(NamedTuple):
 
 
 class OutputLog:
-    def __init__(self, directory: Path) -> None:
+    def __init__(self, directory: Path, *, is_new: bool = False) -> None:
         self._directory = directory
-        self._starts = sorted(int(path.stem) for path in directory.glob("*.log"))
+        self._starts = [] if is_new else sorted(int(path.stem) for path in directory.glob("*.log"))
         self._file: int | None = None
         self._segment_bytes = 0
         self.end = 0

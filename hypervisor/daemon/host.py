@@ -1,6 +1,7 @@
 """All of one host's runs and sandboxes. Every operation can be repeated safely."""
 
 import asyncio
+import contextlib
 import os
 import shutil
 import time
@@ -10,14 +11,14 @@ from uuid import UUID, uuid4
 
 from hypervisor.backends.base import Backend, MachineSize
 from hypervisor.commands.command import Command
-from hypervisor.commands.history import CommandHistory, forget_private_output
+from hypervisor.commands.history import CommandHistory
 from hypervisor.images.store import ImageStore
 from hypervisor.machines.watchdog import Watchdog
 from hypervisor.network.blocked_connections import BlockedConnections
 from hypervisor.network.host_network import HostNetwork
 from hypervisor.network.mirrors import Mirrors
 from hypervisor.protocol.errors import HostError
-from hypervisor.protocol.messages import EndCause, HostReport, RunReport, RunSpec
+from hypervisor.protocol.messages import CommandSpec, EndCause, HostReport, RunReport, RunSpec
 from hypervisor.runs.git_requests import GitRequestQueue
 from hypervisor.runs.guest import Guest
 from hypervisor.runs.record import Record
@@ -83,8 +84,9 @@ class Host:
         for sandbox_id, history in self._histories.items():
             if not self._live_runs(sandbox_id):
                 history.interrupt_all()
-        for commands in self.store.pool.sandboxes.glob("*/commands"):
-            forget_private_output(commands)
+        # Releases up to 1.2 logged terminals here, and their output must not outlive them.
+        for private in self.store.pool.sandboxes.glob("*/commands/private"):
+            shutil.rmtree(private)
 
     def report(self) -> HostReport:
         return HostReport(
@@ -166,15 +168,13 @@ class Host:
         self._histories.pop(sandbox_id, None)
         await self.store.delete(self.sandbox_directory(sandbox_id))
 
-    async def run_with_files(self, sandbox_id: UUID, *, may_boot: bool) -> Run:
+    async def run_with_files(self, sandbox_id: UUID) -> Run:
         """Returns the sandbox's live run, or else starts a file-access boot, which has no network and no commands."""
         while runs := self._live_runs(sandbox_id):
             if runs[-1].report().state != "stopping":
                 return runs[-1]
             await asyncio.sleep(0.05)
 
-        if not may_boot:
-            raise HostError("The sandbox stopped during the transfer. Begin it again.", code="not_running")
         if not (self.sandbox_directory(sandbox_id) / DISK_NAME).exists():
             raise HostError("The sandbox has never started, so it has no files.", code="not_found")
         if (
@@ -204,10 +204,17 @@ class Host:
             elif run.report().idle_seconds > FILE_ACCESS_IDLE_SECONDS:
                 run.request_stop("stopped")
 
-    def run(self, run_id: UUID) -> Run:
-        if run_id not in self._runs:
+    def run(self, run_id: UUID | None) -> Run:
+        if run_id is None or run_id not in self._runs:
             raise HostError("The sandbox is not running.", code="not_running")
         return self._runs[run_id]
+
+    async def start_command(self, sandbox_id: UUID, run_id: UUID | None, spec: CommandSpec) -> Command:
+        """A repeated request finds its command even if the run has ended since."""
+        if run_id not in self._runs:
+            with contextlib.suppress(HostError):
+                return self.command(sandbox_id, spec.id)
+        return await self.run(run_id).start_command(spec)
 
     def command(self, sandbox_id: UUID, command_id: UUID) -> Command:
         exists = self.sandbox_directory(sandbox_id).exists()

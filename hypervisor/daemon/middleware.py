@@ -32,10 +32,14 @@ async def check_request(
         )
 
 
-def _check(request: web.Request) -> None:
-    """Checks the request. Only TLS requests need the secret, as the Unix socket's owner and mode protect it."""
+def is_admitted(request: web.Request) -> bool:
+    """Only TLS requests need the secret, as the Unix socket's owner and mode protect it."""
     secret = request.headers.get("Authorization", "").removeprefix("Bearer ")
-    if request.secure and not request.app[MEMBERSHIP].admits(secret):
+    return not request.secure or request.app[MEMBERSHIP].admits(secret)
+
+
+def _check(request: web.Request) -> None:
+    if not is_admitted(request):
         raise HostError("The host does not accept that secret. Join it again with a new token.")
 
     if (theirs := request.headers.get(VERSION_HEADER, "none")[:10]) != str(VERSION):

@@ -1,9 +1,4 @@
-"""The routes of the host API.
-
-A host and its portal may be upgraded at different times, so a route's path stays the same even where the code
-uses another word: `/templates` prepares boots, `/stock` is the warm pool, `/knocks` streams git connection
-requests, and `/refusals` lists blocked connections.
-"""
+"""The routes of the host API. Whatever a user sends to a guest goes over the connection that `/streams` opens."""
 
 import asyncio
 import contextlib
@@ -18,15 +13,14 @@ from hypervisor.backends.base import MachineSize
 from hypervisor.commands.command import Command
 from hypervisor.daemon.host import Host
 from hypervisor.daemon.membership import Membership
-from hypervisor.daemon.middleware import MEMBERSHIP, check_request
-from hypervisor.daemon.stream import Stream
-from hypervisor.protocol.errors import HostError
-from hypervisor.protocol.messages import CommandSpec, NetworkPolicy, RunSpec, WarmPoolCounts
+from hypervisor.daemon.middleware import MEMBERSHIP, check_request, is_admitted
+from hypervisor.daemon.streams import PortalConnection
+from hypervisor.protocol.messages import STREAMS_PROTOCOL, CommandSpec, NetworkPolicy, RunSpec, WarmPoolCounts
 from hypervisor.runs import metrics
 
 HOST = web.AppKey("host", Host)
 MAX_MESSAGE_BYTES = 9 * 1024 * 1024
-CHUNK_BYTES = 896 * 1024
+RECHECK_SECONDS = 2
 
 routes = web.RouteTableDef()
 
@@ -61,35 +55,17 @@ async def stage_backup(request: web.Request) -> web.Response:
     return web.Response(status=204)
 
 
-@routes.post("/templates")
+@routes.post("/boot-snapshots")
 async def prepare_boot(request: web.Request) -> web.Response:
     await request.app[HOST].prepare_boot(MachineSize(**await request.json()))
     return web.Response(status=204)
 
 
-@routes.put("/stock")
+@routes.put("/warm-pool")
 async def set_warm_pool_target(request: web.Request) -> web.Response:
     if request.app[HOST].accepting:
         request.app[HOST].warm_pool.set_target(WarmPoolCounts.model_validate_json(await request.read()))
     return web.Response(status=204)
-
-
-@routes.get("/knocks")
-async def stream_git_requests(request: web.Request) -> web.WebSocketResponse:
-    socket = web.WebSocketResponse(compress=False)
-    await socket.prepare(request)
-
-    async def send_requests() -> None:
-        with contextlib.suppress(ConnectionError):
-            while True:
-                await socket.send_str((await request.app[HOST].git_requests.take()).model_dump_json())
-
-    sending = asyncio.create_task(send_requests())
-    try:
-        await socket.receive()
-    finally:
-        sending.cancel()
-    return socket
 
 
 @routes.post("/runs")
@@ -128,8 +104,11 @@ async def forget_run(request: web.Request) -> web.Response:
 async def start_command(request: web.Request) -> web.Response:
     # Python's JSON parser, unlike pydantic's, keeps the surrogates that stand for bytes which are not UTF-8.
     spec = CommandSpec.model_validate(json.loads(await request.read()))
-    command = await request.app[HOST].run(_id(request, "run")).start_command(spec)
-    return _answer(command.report())
+    run = request.app[HOST].run(_id(request, "run"))
+    if spec.private:
+        # Only its client's stream can create a private command, so this fails if that stream has not come.
+        request.app[HOST].command(run.spec.sandbox_id, spec.id)
+    return _answer((await run.start_command(spec)).report())
 
 
 @routes.delete("/sandboxes/{sandbox}")
@@ -158,45 +137,7 @@ async def delete_drive(request: web.Request) -> web.Response:
     return web.Response(status=204)
 
 
-@routes.put("/sandboxes/{sandbox}/downloads/{download}")
-async def begin_download(request: web.Request) -> web.Response:
-    run = await request.app[HOST].run_with_files(_id(request, "sandbox"), may_boot=True)
-    answer = await run.ask("begin_download", download=_id(request, "download").hex, **await request.json())
-    return web.json_response({"is_folder": bool(answer.get("is_folder"))})
-
-
-@routes.post("/sandboxes/{sandbox}/downloads/{download}")
-async def read_download(request: web.Request) -> web.Response:
-    run = await request.app[HOST].run_with_files(_id(request, "sandbox"), may_boot=False)
-    chunk = (await run.ask("read_download", download=_id(request, "download").hex)).get("bytes")
-    if not isinstance(chunk, bytes):
-        raise HostError("The sandbox gave an answer that makes no sense.", code="guest_error")
-    return web.Response(body=chunk)
-
-
-@routes.post("/sandboxes/{sandbox}/files/{operation:describe|finish_upload|unpack_upload|move|remove}")
-async def ask_about_files(request: web.Request) -> web.Response:
-    operation = request.match_info["operation"]
-    run = await request.app[HOST].run_with_files(_id(request, "sandbox"), may_boot=operation == "describe")
-    answer = await run.ask(operation, **await request.json())
-    return web.json_response(None if "bytes" in answer else answer)
-
-
-@routes.put("/sandboxes/{sandbox}/uploads/{upload}")
-async def write_chunk(request: web.Request) -> web.Response:
-    run = await request.app[HOST].run_with_files(_id(request, "sandbox"), may_boot=False)
-    line, _, data = (await request.read()).partition(b"\n")
-    place = json.loads(line) | {"upload": _id(request, "upload").hex}
-    for start in range(0, len(data) or 1, CHUNK_BYTES):
-        await run.ask(
-            "write_piece",
-            data=data[start : start + CHUNK_BYTES],
-            **place | {"offset": place["offset"] + start},
-        )
-    return web.Response(status=204)
-
-
-@routes.get("/sandboxes/{sandbox}/refusals")
+@routes.get("/sandboxes/{sandbox}/blocked-connections")
 async def list_blocked_connections(request: web.Request) -> web.Response:
     blocked = await request.app[HOST].blocked_connections(_id(request, "sandbox"))
     return web.json_response(
@@ -216,31 +157,55 @@ async def show_command(request: web.Request) -> web.Response:
     command = _command(request)
     if wait_seconds := float(request.query.get("wait", 0)):
         with contextlib.suppress(TimeoutError):
-            await asyncio.wait_for(command.wait(), wait_seconds)
+            await asyncio.wait_for(command.wait_until(), wait_seconds)
     return _answer(command.report())
 
 
 @routes.post("/sandboxes/{sandbox}/commands/{command}/signal")
 async def signal_command(request: web.Request) -> web.Response:
     command = _command(request)
-    await command.send_signal((await request.json())["number"])
+    command.send_signal((await request.json())["number"])
     return _answer(command.report())
 
 
-@routes.get("/sandboxes/{sandbox}/commands/{command}/stream")
-async def stream_command(request: web.Request) -> web.WebSocketResponse:
-    socket = web.WebSocketResponse(compress=False, max_msg_size=MAX_MESSAGE_BYTES)
-    await socket.prepare(request)
-    try:
-        command = _command(request)
-    except HostError as error:
-        await socket.send_json({"type": "error", "code": error.code, "message": error.message})
-    else:
-        flags = {name: request.query[name] == "1" for name in ("foreground", "follow")}
-        await Stream(socket, command, offset=int(request.query["offset"]), **flags).serve()
+@routes.get("/runs/{run}/terminals")
+async def list_terminals(request: web.Request) -> web.Response:
+    reports = request.app[HOST].run(_id(request, "run")).terminals.reports()
+    return web.json_response([report.model_dump(mode="json") for report in reports])
 
-    await socket.close()
-    return socket
+
+@routes.post("/runs/{run}/terminals/{terminal}/signal")
+async def signal_terminal(request: web.Request) -> web.Response:
+    run = request.app[HOST].run(_id(request, "run"))
+    await run.signal_terminal(_id(request, "terminal"), (await request.json())["number"])
+    return web.Response(status=204)
+
+
+@routes.delete("/runs/{run}/terminals/{terminal}")
+async def settle_terminal(request: web.Request) -> web.Response:
+    request.app[HOST].run(_id(request, "run")).terminals.settle(_id(request, "terminal"))
+    return web.Response(status=204)
+
+
+@routes.get("/streams")
+async def carry_streams(request: web.Request) -> web.StreamResponse:
+    """Takes the connection over from the HTTP server. The portal sends no frame until it has this response."""
+    response = web.StreamResponse(status=101, headers={"Connection": "Upgrade", "Upgrade": STREAMS_PROTOCOL})
+    await response.prepare(request)
+    if not (transport := request.transport):
+        return response
+
+    connection, server = PortalConnection(request.app[HOST]), transport.get_protocol()
+    transport.set_protocol(connection)
+    connection.connection_made(transport)
+    try:
+        # The connection ends with the secret that opened it.
+        while not await connection.closes_within(RECHECK_SECONDS) and is_admitted(request):
+            pass
+    finally:
+        connection.close()
+        server.connection_lost(None)
+    return response
 
 
 def _id(request: web.Request, name: str) -> UUID:

@@ -1,31 +1,33 @@
 """The daemon's end of the connection to an agent. Nothing that arrives from the guest is trusted."""
 
 import asyncio
+import contextlib
 import json
 import os
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
 from hypervisor.agent.frames import (
     FILLER_LENGTH,
-    MAX_CHUNK,
+    FOR_GOOD,
+    LAST_KINDS,
     MAX_PAYLOAD,
-    RAW,
     VERSION,
-    Decoder,
     Frame,
     Kind,
     ProtocolError,
 )
+from hypervisor.protocol.connection import FrameConnection
 from hypervisor.protocol.errors import HostError
 from hypervisor.system.unix_sockets import short_address
 
 CALL_SECONDS = 60
+# Users' streams get no further once this much is waiting for a guest that does not read.
+MAX_UNSENT_BYTES = 256 * 2**20
 
-_FRAMES_PER_TURN = 64
 _GUEST_MESSAGE_CHARACTERS = 500
+_GUEST_CODES = ("invalid", "not_found", "conflict", "too_large", "rate_limited", "guest_error")
 
 
 class LinkClosed(HostError):
@@ -33,86 +35,119 @@ class LinkClosed(HostError):
         super().__init__("The sandbox is not running.", code="not_running")
 
 
-class Link:
-    def __init__(self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
-        self._reader = reader
-        self._writer = writer
-        self._incoming: asyncio.BaseTransport = writer.transport
-        self._replies: dict[bytes, asyncio.Future[Frame]] = {}
-        self._pump: asyncio.Task[None] | None = None
-        self.listeners: dict[bytes, Callable[[Frame], None]] = {}
-        self.violation: str | None = None
+class GuestSilent(HostError):
+    """The guest is slow or hung. It may still do what it was asked."""
+
+    def __init__(self) -> None:
+        message = f"The sandbox did not answer within {CALL_SECONDS} seconds. It may be overloaded."
+        super().__init__(message, code="guest_error")
+
+
+class Channel:
+    """One attachment to a stream in the guest, or one call."""
+
+    def __init__(self, link: "Link", on_frame: Callable[[Frame], None], on_lost: Callable[[], None]) -> None:
+        self.id = os.urandom(16)
+        self.link = link
+        self.on_frame, self.on_lost = on_frame, on_lost
+
+    def send(self, kind: Kind, offset: int = 0, payload: bytes = b"") -> None:
+        self.link.send(Frame(kind, self.id, offset, payload))
+
+    def forget(self) -> bool:
+        """Stops listening. Returns whether the channel was still open."""
+        return self.link.channels.pop(self.id, None) is not None
+
+    def close(self, *, for_good: bool) -> None:
+        if self.forget():
+            self.send(Kind.CLOSE, FOR_GOOD if for_good else 0)
+
+
+class Link(FrameConnection):
+    def __init__(self) -> None:
+        super().__init__()
+        self.channels: dict[bytes, Channel] = {}
+        self.on_git_request: Callable[[], None] = lambda: None
+        self._hello = Frame(Kind.HELLO, os.urandom(16), VERSION).encode()
+        # What the guest has sent so far, until it has echoed the HELLO.
+        self._before_hello: bytes | None = b""
+        self._greeted = asyncio.Event()
+        self._their_version = VERSION
 
     @classmethod
     async def connect(cls, path: Path) -> "Link":
         with short_address(path) as address:
-            return cls(*await asyncio.open_unix_connection(address, limit=MAX_PAYLOAD))
+            return (await asyncio.get_running_loop().create_unix_connection(cls, address))[1]
 
     @classmethod
     async def over_fifos(cls, to_agent: Path, from_agent: Path) -> "Link":
-        loop, reader = asyncio.get_running_loop(), asyncio.StreamReader(limit=MAX_PAYLOAD)
+        loop, link = asyncio.get_running_loop(), cls()
         writing = open(os.open(to_agent, os.O_WRONLY | os.O_NONBLOCK), "wb", buffering=0)  # noqa: SIM115
         reading = open(os.open(from_agent, os.O_RDONLY | os.O_NONBLOCK), "rb", buffering=0)  # noqa: SIM115
-
-        incoming, _ = await loop.connect_read_pipe(lambda: asyncio.StreamReaderProtocol(reader), reading)
-        outgoing, pacing = await loop.connect_write_pipe(
-            lambda: asyncio.StreamReaderProtocol(asyncio.StreamReader()), writing
-        )
-        link = cls(reader, asyncio.StreamWriter(outgoing, pacing, None, loop))
-        link._incoming = incoming
+        link._outgoing, _ = await loop.connect_write_pipe(asyncio.Protocol, writing)
+        await loop.connect_read_pipe(lambda: link, reading)
         return link
 
     async def greet(self, *, midstream: bool = False) -> None:
         """Exchanges HELLO frames with the agent. Pass `midstream` if an earlier daemon may have left half a frame."""
-        nonce = os.urandom(16)
-        if midstream:
-            self._writer.write(bytes(FILLER_LENGTH))
-        self.send(Frame(Kind.HELLO, nonce, VERSION))
-
-        hello = Frame(Kind.HELLO, nonce, VERSION).encode()
-        echo, version = hello[:17], hello[17:]
-        seen = b""
-        while len(seen.partition(echo)[2]) < len(version):
-            try:
-                data = await self._reader.read(MAX_CHUNK)
-            except ConnectionError:
-                data = b""
-            if not data:
-                raise LinkClosed
-            seen = seen[-len(hello) :] + data
-
-        rest = seen.partition(echo)[2]
-        if not rest.startswith(version):
+        if not self.is_closed:
+            self._outgoing.write(bytes(FILLER_LENGTH if midstream else 0) + self._hello)
+        await self._greeted.wait()
+        if self._their_version != VERSION:
             raise HostError(
-                f"Its agent speaks version {int.from_bytes(rest[:8])} of the protocol, and its host {VERSION}. "
+                f"Its agent speaks version {self._their_version} of the protocol, and its host {VERSION}. "
                 "Start it again, which gives it the host's."
             )
-        self._pump = asyncio.create_task(self._read_frames(rest[len(version) :]))
-
-    def send(self, frame: Frame) -> None:
-        if not self._writer.is_closing():
-            self._writer.write(frame.encode())
-
-    async def call(self, operation: str, data: bytes = b"", **arguments: Any) -> dict[str, Any]:
-        payload = json.dumps({"operation": operation, **arguments}).encode() + b"\n" + data
-        if len(payload) > MAX_PAYLOAD:
-            raise HostError("The request is too large to pass to the sandbox.", code="too_large")
-        if self._writer.is_closing():
+        if self._before_hello is not None:
             raise LinkClosed
 
-        channel = os.urandom(16)
-        reply = self._replies[channel] = asyncio.get_running_loop().create_future()
-        try:
-            self.send(Frame(Kind.CALL, channel, 0, payload))
-            async with asyncio.timeout(CALL_SECONDS):
-                return _result_of(await reply)
-        except TimeoutError:
-            message = f"The sandbox did not answer within {CALL_SECONDS} seconds. It may be overloaded."
-            raise HostError(message, code="guest_error") from None
-        finally:
-            del self._replies[channel]
+    def open(
+        self,
+        request: dict[str, Any],
+        on_frame: Callable[[Frame], None],
+        *,
+        on_lost: Callable[[], None] = lambda: None,
+        data: bytes = b"",
+    ) -> Channel:
+        payload = json.dumps(request).encode() + b"\n" + data
+        if len(payload) > MAX_PAYLOAD:
+            raise HostError("The request is too large to pass to the sandbox.", code="too_large")
+        if self.is_closed:
+            raise LinkClosed
 
-    @contextmanager
+        channel = Channel(self, on_frame, on_lost)
+        self.channels[channel.id] = channel
+        channel.send(Kind.OPEN, 0, payload)
+        return channel
+
+    def tell(self, operation: str, **arguments: Any) -> None:
+        """Makes a call without waiting for its answer, so a hung guest delays nobody."""
+        with contextlib.suppress(LinkClosed):
+            self.open({"operation": operation, **arguments}, lambda frame: None).forget()
+
+    async def call(self, operation: str, **arguments: Any) -> dict[str, Any]:
+        answer: asyncio.Future[Frame | None] = self._loop.create_future()
+
+        def settle(frame: Frame | None = None) -> None:
+            if not answer.done() and (frame is None or frame.kind in LAST_KINDS):
+                answer.set_result(frame)
+
+        channel = self.open({"operation": operation, **arguments}, settle, on_lost=settle)
+        try:
+            async with asyncio.timeout(CALL_SECONDS):
+                return _result_of(await answer)
+        except TimeoutError:
+            raise GuestSilent from None
+        finally:
+            channel.close(for_good=True)
+
+    def require_room(self) -> None:
+        if self.unsent_bytes > MAX_UNSENT_BYTES:
+            raise HostError(
+                "The sandbox is not reading what it is sent. It may be overloaded.", code="unavailable"
+            )
+
+    @contextlib.contextmanager
     def closed_on_failure(self) -> Iterator[None]:
         try:
             yield
@@ -120,52 +155,35 @@ class Link:
             self.close()
             raise
 
-    async def closes_within(self, seconds: float) -> bool:
-        if self._pump is None:
-            return True
-        done, _ = await asyncio.wait([self._pump], timeout=seconds)
-        return bool(done)
-
     async def finish(self) -> None:
         """Reads the remaining frames of a machine that has exited, and closes the link."""
         await self.closes_within(1)
         self.close()
 
-    def close(self) -> None:
-        if not self._writer.is_closing():
-            self._writer.transport.abort()
-        self._incoming.close()
-        for reply in self._replies.values():
-            if not reply.done():
-                reply.set_exception(LinkClosed())
-
-    async def _read_frames(self, data: bytes) -> None:
-        decoder = Decoder()
-        try:
-            while True:
-                for count, frame in enumerate(decoder.feed(data), start=1):
-                    self._dispatch(frame)
-                    if count % _FRAMES_PER_TURN == 0:
-                        await asyncio.sleep(0)
-
-                # Stop reading from a guest that does not read the replies, so that they cannot pile up in memory.
-                await self._writer.drain()
-                if not (data := await self._reader.read(MAX_PAYLOAD)):
-                    return
-        except ProtocolError as error:
-            self.violation = str(error)
-        except ConnectionError:
+    def data_received(self, data: bytes) -> None:
+        if self._before_hello is None:
+            super().data_received(data)
             return
-        finally:
-            self.close()
 
-    def _dispatch(self, frame: Frame) -> None:
-        if frame.kind == Kind.REPLY:
-            reply = self._replies.get(frame.channel)
-            if reply and not reply.done():
-                reply.set_result(frame)
-        elif listener := self.listeners.get(frame.channel):
-            listener(frame)
+        # An earlier daemon's frames may come first, and the first of them may be cut anywhere.
+        echo, version = self._hello[:17], self._hello[17:]
+        self._before_hello = self._before_hello[-len(self._hello) :] + data
+        if len(rest := self._before_hello.partition(echo)[2]) >= len(version):
+            self._before_hello, self._their_version = None, int.from_bytes(rest[:8])
+            self._greeted.set()
+            super().data_received(rest[len(version) :])
+
+    def on_frame(self, frame: Frame) -> None:
+        if frame.kind == Kind.GIT_REQUEST:
+            self.on_git_request()
+        elif channel := self.channels.get(frame.channel):
+            channel.on_frame(frame)
+
+    def on_close(self) -> None:
+        self._greeted.set()
+        for channel in list(self.channels.values()):
+            if channel.forget():
+                channel.on_lost()
 
 
 def parse_json_object(payload: bytes) -> dict[str, Any]:
@@ -183,23 +201,20 @@ def printable(text: object) -> str:
     return "".join(c if c.isprintable() else " " for c in str(text)[:_GUEST_MESSAGE_CHARACTERS])
 
 
-def _result_of(reply: Frame) -> dict[str, Any]:
-    if reply.offset == RAW:
-        return {"bytes": reply.payload}
+def error_in(frame: Frame) -> HostError:
+    with contextlib.suppress(ProtocolError):
+        match parse_json_object(frame.payload):
+            case {"code": str() as code, "message": str() as message} if code in _GUEST_CODES:
+                return HostError(printable(message), code=code)
+    return HostError("The sandbox gave an answer that makes no sense.", code="guest_error")
 
+
+def _result_of(answer: Frame | None) -> dict[str, Any]:
+    if answer is None:
+        raise LinkClosed
+    if answer.kind == Kind.ERROR:
+        raise error_in(answer)
     try:
-        document = parse_json_object(reply.payload)
+        return parse_json_object(answer.payload)
     except ProtocolError as error:
         raise HostError(f"The sandbox answered with {error}.", code="guest_error") from None
-
-    match document:
-        case {"result": dict() as result}:
-            return result
-        case {
-            "error": {
-                "code": "invalid" | "not_found" | "conflict" | "guest_error" as code,
-                "message": str() as message,
-            }
-        }:
-            raise HostError(printable(message), code=code)
-    raise HostError("The sandbox gave an answer that makes no sense.", code="guest_error")

@@ -6,16 +6,17 @@ bills correctly.
 
 import hashlib
 import socket
-import struct
 from typing import Any, Literal
-from uuid import UUID
+from uuid import UUID, uuid4
 
 from pydantic import BaseModel, ConfigDict, Field
 
-VERSION = 2
+from hypervisor.agent.frames import FILE_WINDOW, WINDOW
+
+VERSION = 3
 VERSION_HEADER = "Sandglass-Host-API"
-# The header of each binary message on a command's socket: the stream number and the offset.
-STREAM_HEADER = struct.Struct(">BQ")
+# The `Upgrade` header of the request that turns a connection into one that carries streams.
+STREAMS_PROTOCOL = "sandglass-streams"
 MAX_MOUNTS = 4
 # The git proxy's port on loopback in every guest. It is above Linux's range of ephemeral ports.
 GIT_PORT = 61418
@@ -46,7 +47,7 @@ CommandState = Literal["queued", "running", "exited", "timed_out", "killed", "in
 
 
 class Message(BaseModel):
-    """A field with an alias has that name in JSON, which hosts and agents of earlier releases rely on."""
+    """A field with an alias has that name in the records that hosts have stored."""
 
     model_config = ConfigDict(validate_by_name=True, serialize_by_alias=True)
 
@@ -112,6 +113,17 @@ class RunSpec(Message):
     for_file_access: bool = Field(default=False, validation_alias="visit", serialization_alias="visit")
 
 
+class TerminalReport(Message):
+    id: UUID
+    # What the portal said about whoever opened the terminal. The host only stores it.
+    owner: dict[str, Any]
+    state: CommandState
+    exit_code: int | None = None
+    seconds: float
+    # Whether the portal has audited the terminal's end.
+    is_settled: bool = False
+
+
 class RunReport(Message):
     id: UUID
     state: RunState
@@ -120,12 +132,12 @@ class RunReport(Message):
     lease_seconds: float = 0
     cause: EndCause | None = None
     detail: str = ""
-    from_boot_snapshot: bool = Field(
-        default=False, validation_alias="from_template", serialization_alias="from_template"
-    )
+    from_boot_snapshot: bool = False
     from_warm_pool: bool = False
     # This includes queued commands.
     running_commands: list[UUID] = []
+    # These are the terminals that are running, or whose end the portal has yet to audit.
+    terminals: list[TerminalReport] = []
     network_digest: str = ""
     # The time since the last command, terminal or connection ended. Zero while any is open.
     idle_seconds: float = 0
@@ -139,7 +151,7 @@ class WarmPoolCounts(Message):
 
     disk_gib: int = 0
     # The number of blank disks, which is also the number of spare network interfaces.
-    blank_disks: int = Field(default=0, validation_alias="parts", serialization_alias="parts")
+    blank_disks: int = 0
     # For each size of warm machine: its vCPUs, its MiB of memory, and the number of machines.
     machines: list[tuple[int, int, int]] = []
 
@@ -154,12 +166,8 @@ class HostReport(Message):
     accepting: bool
     disk_is_low: bool = False
     runs: list[RunReport]
-    warm_pool_target: WarmPoolCounts = Field(
-        default=WarmPoolCounts(), validation_alias="stock_wanted", serialization_alias="stock_wanted"
-    )
-    warm_pool_ready: WarmPoolCounts = Field(
-        default=WarmPoolCounts(), validation_alias="stock_ready", serialization_alias="stock_ready"
-    )
+    warm_pool_target: WarmPoolCounts = WarmPoolCounts()
+    warm_pool_ready: WarmPoolCounts = WarmPoolCounts()
 
 
 class CommandSpec(Message):
@@ -170,6 +178,8 @@ class CommandSpec(Message):
     env: dict[str, str] = {}
     timeout_seconds: float | None = None
     stdin: bool = False
+    # All of the command's input, for a command that has no client to send it.
+    input: str | None = None
     # A foreground command waits for its client to read, instead of dropping old output.
     foreground: bool = False
     # A queued command is only registered, so that clients can wait for it. It begins when the spec is sent
@@ -177,24 +187,50 @@ class CommandSpec(Message):
     queued: bool = False
     # The rows and columns of a terminal to run the command on.
     terminal: tuple[int, int] | None = None
-    # A host and port to connect to, instead of running a program.
-    connect: tuple[str, int] | None = None
-    # Instead of running a program, attach to the connection that has waited longest for the git proxy.
-    accepts_git_connection: bool = Field(
-        default=False, validation_alias="answers_knock", serialization_alias="answers_knock"
-    )
-    # A private command's output is not kept, and the command is hung up if its client does not reconnect.
+    # A private command's output goes straight to its client, and is not logged.
     private: bool = False
-    # If false, the client never reconnects: output is deleted once acknowledged, and a disconnect hangs up at once.
-    resumable: bool = True
     # The command gets the variables that the user's shell profile exports.
     uses_profile: bool = False
     # Tokens, and the values of the command's variables, are masked in its output.
     masks_output: bool = False
 
     def for_agent(self) -> dict[str, Any]:
-        for_the_host = {"id", "foreground", "queued", "private", "resumable"}
-        return {"command": self.id.hex, **self.model_dump(exclude=for_the_host)}
+        # A logged command on a terminal is fed by a program, which cannot press Ctrl-D.
+        options = {"operation": "process", "types_end_of_file": not self.private}
+        return options | self.model_dump(exclude={"id", "queued", "private"})
+
+
+class StreamSpec(Message):
+    """What a portal opens on a channel.
+
+    The host serves four operations itself. `command` starts a listed command and attaches as its client, `log`
+    reads a listed command's output, `terminal` opens a terminal or attaches to one, and `git_requests` listens for
+    the git connection requests of all sandboxes. Any other operation is the agent's, and gets `arguments`.
+    """
+
+    operation: str
+    sandbox_id: UUID
+    # None for an operation that only reads files, for which the host may start a file-access boot.
+    run_id: UUID | None = None
+    # Opening a stream with the same id again resumes it.
+    id: UUID = Field(default_factory=uuid4)
+    # Where in the output to begin. A negative offset counts back from the end.
+    offset: int = 0
+    window: int = WINDOW
+    # How long the stream waits for a client who has lost its connection.
+    grace_seconds: float = 0
+    # If false, a log is read only up to its present end.
+    follow: bool = True
+    command: CommandSpec | None = None
+    owner: dict[str, Any] = {}
+    arguments: dict[str, Any] = {}
+    # The operation writes many files, so the host flushes the disks before it reports success.
+    flushes_disks: bool = False
+    request_id: str = ""
+
+    @property
+    def input_window(self) -> int:
+        return FILE_WINDOW if self.operation == "upload" else WINDOW
 
 
 class GitConnectionRequest(Message, frozen=True):

@@ -10,7 +10,7 @@ from dataclasses import replace
 from pathlib import Path
 from uuid import uuid4
 
-from hypervisor.agent.frames import Frame, Kind
+from hypervisor.agent.frames import WINDOW
 from hypervisor.backends.base import Backend, Machine
 from hypervisor.machines.cgroups import ORDINARY_WEIGHT
 from hypervisor.machines.link import Link
@@ -69,14 +69,9 @@ class Guest:
 
     async def warm_up(self, argv: Sequence[str]) -> None:
         """Runs a throwaway command, so that the code which a first command needs is already loaded or translated."""
-        link = self.link
-        assert link
-        spec, ended = CommandSpec(id=uuid4(), argv=list(argv)), asyncio.Event()
-        link.listeners[spec.id.bytes] = lambda frame: ended.set() if frame.kind == Kind.EXIT else None
-        await link.call("exec", **spec.for_agent())
-        await ended.wait()
-        del link.listeners[spec.id.bytes]
-        link.send(Frame(Kind.RELEASE, spec.id.bytes))
+        assert self.link
+        spec = CommandSpec(id=uuid4(), argv=list(argv))
+        await self.link.call(**spec.for_agent(), id=spec.id.hex, offset=0, window=WINDOW, grace_seconds=0)
 
     def suspend(self) -> None:
         """Stops the machine's process until `assign`, as even an idle machine keeps waking the host's processor."""

@@ -21,6 +21,7 @@ class Disks:
     def __init__(self, spec: RunSpec, pool: Pool, backend: Backend, watchdog: Watchdog) -> None:
         self._spec, self._pool, self._backend, self._watchdog = spec, pool, backend, watchdog
         self._copying = asyncio.Lock()
+        self._flushing = asyncio.Lock()
         # The drive slot of each folder that the run writes to. The slot of the sandbox's own disk is None.
         self._written: dict[Path, int | None] = {pool.sandboxes / str(spec.sandbox_id): None}
         self._written |= {self._folder_of(m): slot for slot, m in enumerate(spec.mounts) if not m.read_only}
@@ -40,6 +41,15 @@ class Disks:
             finally:
                 with contextlib.suppress(HostError):
                     await link.call("resume")
+
+    async def flush(self) -> None:
+        """Flushes what the host has mounted. A guest that mounts its own disks flushes them itself."""
+        mounts = [self._backend.mount_on_host(self._watchdog, slot) for slot in self._written.values()]
+        if paths := [path for path in mounts if path]:
+            async with self._flushing:
+                sync = await asyncio.create_subprocess_exec("sync", "--file-system", *paths)
+                if await sync.wait():
+                    raise HostError("The files were written, but the sandbox's disk could not be flushed.")
 
     def reports(self, traffic_before: list[tuple[int, int]]) -> list[MountReport]:
         if not traffic_before:

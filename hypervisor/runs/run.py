@@ -8,11 +8,13 @@ from collections.abc import Awaitable, Callable, Coroutine
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
+from uuid import UUID
 
-from hypervisor.agent.frames import GIT_CHANNEL
+from hypervisor.agent.frames import MAX_STREAMS
 from hypervisor.backends.base import Backend, Machine, MachineSize
 from hypervisor.commands.command import Command
 from hypervisor.commands.history import CommandHistory
+from hypervisor.commands.terminals import Terminals
 from hypervisor.images.store import ImageStore
 from hypervisor.machines.link import Link, printable
 from hypervisor.machines.watchdog import End
@@ -25,6 +27,7 @@ from hypervisor.protocol.messages import (
     NetworkPolicy,
     RunReport,
     RunState,
+    StreamSpec,
 )
 from hypervisor.runs.git_requests import GitRequestQueue
 from hypervisor.runs.guest import Guest
@@ -33,6 +36,8 @@ from hypervisor.runs.mounted_disks import Disks
 from hypervisor.runs.record import Record
 from hypervisor.storage.disks import used_bytes
 from hypervisor.storage.store import Store
+from hypervisor.streams.attachment import Attachment
+from hypervisor.streams.relay import Relay
 from hypervisor.system.records import flush
 
 logger = logging.getLogger(__name__)
@@ -62,6 +67,8 @@ class Run:
         self.spec = record.spec
         self.sandbox_directory = context.sandbox_directory
         self.network = guest.network
+        self.terminals = Terminals(guest.directory / "terminals")
+        self._relays: set[Relay] = set()
         self._record = record
         self._store = context.store
         self._guest = guest
@@ -97,6 +104,8 @@ class Run:
             self._task = asyncio.create_task(self._run_to_end(self._reconnect()))
         elif is_attached:
             self._task = asyncio.create_task(self._clean_up())
+        else:
+            self._interrupt_terminals()
 
     async def wait_started(self) -> None:
         if self._record.ready_at is None and not self.ended:
@@ -137,43 +146,71 @@ class Run:
         await self.wait_started()
         await self.network.enforce(policy)
 
+    async def link(self) -> Link:
+        """Returns the link to the agent, once the boot or the adoption is over."""
+        if not self.ended:
+            await self._settled.wait()
+        if not self._link or self._link.is_closed:
+            raise HostError(f"The sandbox is not running. {self._record.detail}".strip(), code="not_running")
+        return self._link
+
     async def start_command(self, spec: CommandSpec) -> Command:
+        """Waits for the guest only if the command begins now. A private command is begun by its client's stream."""
         if not self.ended:
             await self._settled.wait()
         command = self._history.find(spec.id)
         if command and not command.queued:
+            await command.wait_until_accepted()
             return command
-        if not self._link or self.report().state != "running":
+        if not self._link or self._state(self._end()) != "running":
             raise HostError("The sandbox is not running.", code="not_running")
 
-        command = command or self._history.add(spec)
+        is_new, command = command is None, command or self._history.add(spec)
         if spec.queued:
             return command
+        if spec.private:
+            command.leave_queue()
+            return command
 
-        was_queued = command.queued
-        command.begin(self._link)
-        try:
-            await self._link.call("exec", **spec.for_agent())
-        except HostError as error:
-            # Only a rejection proves that the command did not begin. A guest that is merely slow may still run it.
-            if error.code not in ("invalid", "too_large"):
-                command.request_resend()
-            elif was_queued:
-                command.fail(error.message)
-                return command
-            else:
-                self._history.discard(command)
-            raise
+        command.begin(self._link, spec)
+        if is_new:
+            await command.wait_until_accepted()
         return command
 
-    async def ask(self, operation: str, **arguments: Any) -> dict[str, Any]:
-        """Calls the agent on a user's behalf, which resets the sandbox's idle time."""
-        if not self.ended:
-            await self._settled.wait()
-        if not self._link:
-            raise HostError(f"The sandbox is not running. {self._record.detail}".strip(), code="not_running")
-        self._history.note_activity()
-        return await self._link.call(operation, **arguments)
+    def relay(
+        self, link: Link, attachment: Attachment, spec: StreamSpec, request: dict[str, Any], data: bytes = b""
+    ) -> None:
+        """Joins a portal's channel to a stream in the guest."""
+        if attachment.is_closed:
+            raise HostError("The stream was closed before it opened.")
+        if len(self._relays) + len(self._history.running) >= MAX_STREAMS:
+            message = f"A sandbox has at most {MAX_STREAMS:,} streams open at once. Close one, and try again."
+            raise HostError(message, code="rate_limited")
+
+        relay = Relay(attachment, spec)
+        relay.start(link, request, data)
+        self._relays.add(relay)
+        relay.on_close = self._on_relay_closed
+        relay.before_exit = self._disks.flush if spec.flushes_disks else None
+        # Anyone who may see a sandbox can watch it, which must not keep the sandbox from stopping when idle.
+        if spec.operation != "watch":
+            relay.on_activity = self._history.note_activity
+        relay.on_activity()
+        attachment.serve_with(relay)
+
+    async def signal_terminal(self, terminal_id: UUID, number: int) -> None:
+        if self.terminals.report(terminal_id).state == "running":
+            (await self.link()).tell("signal", id=terminal_id.hex, number=number)
+
+    def _on_relay_closed(self, relay: Relay) -> None:
+        self._relays.discard(relay)
+        if relay.is_session:
+            self._history.note_activity()
+
+    def _idle_seconds(self) -> float:
+        if self.terminals.running or any(relay.is_session and not relay.has_ended for relay in self._relays):
+            self._history.note_activity()
+        return self._history.idle_seconds
 
     async def copy_if_writing(self, source: Path, target: Path) -> bool:
         """Copies a disk while the run's writes are paused. Returns False if the run is not writing to that disk."""
@@ -222,8 +259,9 @@ class Run:
             from_boot_snapshot=record.from_boot_snapshot,
             from_warm_pool=record.from_warm_pool,
             running_commands=[] if self.ended else list(self._history.running),
+            terminals=[terminal for terminal in self.terminals.reports() if not terminal.is_settled],
             network_digest=self.network.interface.policy.digest if self.network.interface else "",
-            idle_seconds=min(self._history.idle_seconds, seconds or 0),
+            idle_seconds=min(self._idle_seconds(), seconds or 0),
             disk_bytes=used_bytes(self.sandbox_directory),
             mounts=self._disks.reports(self._record.traffic_before),
         )
@@ -266,8 +304,13 @@ class Run:
             self._note(self._record.detail)
         await self._guest.destroy(self._stop_cause or "failed")
         self._history.interrupt_all()
+        self._interrupt_terminals()
         await self.network.detach(self.sandbox_directory)
         self._settled.set()
+
+    def _interrupt_terminals(self) -> None:
+        for terminal_id in self.terminals.running:
+            self.terminals.finish(terminal_id)
 
     async def _boot(self, prepare: Prepare, boot_seconds: float) -> None:
         self.directory.mkdir(exist_ok=True)
@@ -348,16 +391,21 @@ class Run:
                 self._note(error.message)
             return
 
-        for command in self._history.running.values():
-            if self._link and not command.queued:
-                command.bind(self._link)
-                command.request_resend()
+        assert self._link
+        for terminal_id in self.terminals.running:
+            self.terminals.follow(self._link, terminal_id)
+        for command in list(self._history.running.values()):
+            if not command.queued:
+                command.follow(self._link)
+            elif command.is_private:
+                # Its client's stream ended with the earlier daemon, and cannot resume.
+                command.finish()
 
     async def _watch_agent(self) -> None:
         """Pings the agent. When the agent stops answering, this asks the watchdog to halt the machine and returns."""
         if self._link:
             request = GitConnectionRequest(sandbox_id=self.spec.sandbox_id, run_id=self.spec.id)
-            self._link.listeners[GIT_CHANNEL] = lambda _: self._git_requests.add(request)
+            self._link.on_git_request = lambda: self._git_requests.add(request)
 
         missed = 0
         while self._link and missed < MISSED_PINGS and not await self._link.closes_within(PING_SECONDS):

@@ -17,7 +17,6 @@ FICLONE = 0x40049409
 # Two folders among a sandbox's commands, which backups leave out. The first holds terminals, transfers and
 # connections, whose output is not kept. The second has a marker file for each running command, so that a new
 # daemon need not read every command's record.
-PRIVATE_COMMANDS = "private"
 RUNNING_COMMANDS = "running"
 
 # This is just below the largest file that ext4 can hold.

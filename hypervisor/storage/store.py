@@ -16,7 +16,7 @@ from hypervisor.storage import loops
 from hypervisor.storage.copies import copy_file
 from hypervisor.storage.directory import HostDirectory
 from hypervisor.storage.disks import DISK_NAME, Disk, Drive, commit_disk, create_disk, open_disk, used_bytes
-from hypervisor.storage.pool import PRIVATE_COMMANDS, RUNNING_COMMANDS
+from hypervisor.storage.pool import RUNNING_COMMANDS
 
 T = TypeVar("T")
 
@@ -123,7 +123,7 @@ class Store:
         # Command output is copied too, and a log segment may vanish meanwhile. The markers of running
         # commands are left out, because nothing runs in the copy.
         with contextlib.suppress(shutil.Error):
-            others = shutil.ignore_patterns(DISK_NAME, RUNNING_COMMANDS, PRIVATE_COMMANDS, "disk.json")
+            others = shutil.ignore_patterns(DISK_NAME, RUNNING_COMMANDS, "disk.json")
             await asyncio.to_thread(shutil.copytree, directory, target, ignore=others, dirs_exist_ok=True)
         shutil.copy(directory / "disk.json", target)
 

@@ -17,7 +17,7 @@ from workspaces.web.api import TokenAuth
 # The subjects that have an `api.py`, in the order of the API's description.
 _SUBJECTS = {
     "sandboxes": (
-        "create persistence activity commands files network metrics sharing ssh "
+        "create persistence activity commands streams files network metrics sharing ssh "
         "drives snapshots git tasks fleet"
     ),
     "billing": "credit reports prices budgets payments",

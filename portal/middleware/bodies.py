@@ -15,7 +15,12 @@ MAX_JSON_BYTES = 2 * 2**20
 # Enough for the editor's 1 MiB of text, also when escaped.
 MAX_FORM_BYTES = 4 * 2**20
 
-_FILE_ROUTES = {("PUT", "write_piece"), ("POST", "upload_file")}
+_FILE_ROUTES = {
+    ("PUT", "write_chunk"),
+    ("PUT", "write_file"),
+    ("POST", "send_input"),
+    ("POST", "upload_file"),
+}
 _EDITOR_ROUTE = "save_file"
 _URL_ENCODED = "application/x-www-form-urlencoded"
 _MULTIPART = "multipart/form-data"

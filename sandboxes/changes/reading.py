@@ -5,10 +5,9 @@ import os
 from common.errors import ApiError
 from common.names import printable
 from sandboxes.changes.diffs import SHOWN_BYTES, Changes, read_changes, with_counts
-from sandboxes.commands.actions import Invocation, run_command
-from sandboxes.commands.models import Command
-from sandboxes.commands.outcomes import refresh_command
-from sandboxes.commands.output import beginning_of, failure_message
+from sandboxes.commands.actions import open_process
+from sandboxes.commands.invocations import Invocation
+from sandboxes.commands.output import capture, failure_message
 from sandboxes.models import Sandbox, State
 from workspaces.auth.actors import Actor
 
@@ -50,47 +49,47 @@ changes --patch | first {SHOWN_BYTES}
 
 def repositories(actor: Actor, sandbox: Sandbox) -> list[str]:
     """Bytes of a path that are not UTF-8 become lone surrogates, as in the Files API."""
-    command = _run(actor, sandbox, _FIND, "The sandbox could not be searched for repositories.")
-    return os.fsdecode(beginning_of(command, 65536)).split("\0")[:-1]
+    found = _run(actor, sandbox, _FIND, 65536, "The sandbox could not be searched for repositories.")
+    return os.fsdecode(found).split("\0")[:-1]
 
 
-def patch_of(actor: Actor, sandbox: Sandbox, repository: str) -> Command:
-    """Returns a finished command whose output is the whole patch, including binary files."""
-    command = _run_in(actor, sandbox, repository, _PATCH)
-    if (command.output_bytes or 0) > MAX_PATCH_MIB * 2**20:
+def patch_of(actor: Actor, sandbox: Sandbox, repository: str) -> bytes:
+    """Returns the whole patch, including binary files."""
+    patch = _run_in(actor, sandbox, repository, _PATCH, MAX_PATCH_MIB * 2**20 + 1)
+    if len(patch) > MAX_PATCH_MIB * 2**20:
         raise ApiError(
             "too_large",
             f"The patch is over {MAX_PATCH_MIB} MiB. Download the folder, or add generated files to .gitignore.",
         )
-    return command
+    return patch
 
 
 def changes_in(actor: Actor, sandbox: Sandbox, repository: str) -> Changes:
-    command = _run_in(actor, sandbox, repository, _OVERVIEW)
-    branch, _, rest = beginning_of(command, MAX_NUMSTAT_BYTES + 2 * SHOWN_BYTES).partition(_SEPARATOR)
+    overview = _run_in(actor, sandbox, repository, _OVERVIEW, MAX_NUMSTAT_BYTES + 2 * SHOWN_BYTES)
+    branch, _, rest = overview.partition(_SEPARATOR)
     numstat, _, patch = rest.partition(_SEPARATOR)
     changes = read_changes(branch.decode(errors="replace"), patch[:SHOWN_BYTES])
     return with_counts(changes, numstat, is_partial=len(numstat) >= MAX_NUMSTAT_BYTES)
 
 
-def _run_in(actor: Actor, sandbox: Sandbox, repository: str, script: str) -> Command:
+def _run_in(actor: Actor, sandbox: Sandbox, repository: str, script: str, most_bytes: int) -> bytes:
     # A command's arguments must be UTF-8, and a path need not be.
     escaped = "".join(f"\\x{byte:02x}" for byte in os.fsencode(repository))
     failure = f"git could not read the repository {printable(repository, '?')}."
-    return _run(actor, sandbox, ["bash", "-c", script, "diff", escaped], failure)
+    return _run(actor, sandbox, ["bash", "-c", script, "diff", escaped], most_bytes, failure)
 
 
-def _run(actor: Actor, sandbox: Sandbox, line: str | list[str], failure: str) -> Command:
+def _run(actor: Actor, sandbox: Sandbox, line: str | list[str], most_bytes: int, failure: str) -> bytes:
+    """Returns the beginning of the script's stdout."""
     if sandbox.state != State.RUNNING:
         # Otherwise following a link would start a sandbox that starts on connect, which costs money.
         raise ApiError(
             "not_running", f"The sandbox {sandbox} is {sandbox.state}. Start it to see its changes."
         )
 
-    invocation = Invocation(line, timeout=TIMEOUT_SECONDS, private=True)
-    command = refresh_command(
-        run_command(actor=actor, sandbox=sandbox, invocation=invocation), wait_seconds=TIMEOUT_SECONDS + 5
-    )
-    if command.exit_code != 0:
-        raise ApiError("guest_error", f"{failure} {failure_message(command)}")
-    return command
+    invocation = Invocation(line, timeout=TIMEOUT_SECONDS, uses_profile=False)
+    script = open_process(actor=actor, sandbox=sandbox, invocation=invocation, is_audited=False)
+    stdout, stderr, _ = capture(script, most_bytes, seconds=TIMEOUT_SECONDS + 10)
+    if script.command.exit_code != 0:
+        raise ApiError("guest_error", f"{failure} {failure_message(script.command, stderr[: 2**20])}")
+    return stdout

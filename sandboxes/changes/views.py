@@ -1,5 +1,6 @@
 """A sandbox's Changes tab."""
 
+import io
 import os
 from typing import Any
 from urllib.parse import quote
@@ -8,11 +9,11 @@ from django.http import HttpResponse, StreamingHttpResponse
 
 from common.errors import ApiError
 from common.names import printable
-from sandboxes.access import find_sandbox
+from sandboxes.access import ending_with_access, find_sandbox
 from sandboxes.changes import reading
 from sandboxes.changes.forms import RepositoryForm
-from sandboxes.commands.output import download_output
 from sandboxes.models import State
+from workspaces.web.downloads import attachment
 from workspaces.web.forms import query_values
 from workspaces.web.pages import PageRequest, is_refresh, render_page, workspace_page
 
@@ -37,8 +38,10 @@ def show(request: PageRequest, sandbox: str) -> HttpResponse:
 def patch(request: PageRequest, sandbox: str) -> StreamingHttpResponse:
     found = find_sandbox(request.actor, sandbox)
     repository = query_values(request, RepositoryForm)["repository"] or "/workspace"
-    command = reading.patch_of(request.actor, found, repository)
-    return download_output(command, "stdout", name=f"{found}.patch")
+    content = io.BytesIO(reading.patch_of(request.actor, found, repository))
+    return ending_with_access(
+        attachment(iter(lambda: content.read(2**20), b""), name=f"{found}.patch"), found
+    )
 
 
 def _link(path: str) -> dict[str, str]:

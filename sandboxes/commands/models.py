@@ -1,4 +1,4 @@
-"""The table of commands."""
+"""The table of listed commands. Terminals, connections and transfers have no row."""
 
 import uuid
 
@@ -14,13 +14,6 @@ UNFINISHED = ("queued", "running")
 
 class Command(models.Model):
     """A command's output stays on the host. Its environment is stored, encrypted, only while it is queued."""
-
-    class Kind(models.TextChoices):
-        """Only plain commands are listed, queued and kept. The other kinds are visible only to their creator."""
-
-        COMMAND = "command"
-        TERMINAL = "terminal"
-        PRIVATE = "private"
 
     class State(models.TextChoices):
         QUEUED = "queued"
@@ -45,7 +38,6 @@ class Command(models.Model):
 
     line = models.TextField(help_text="The command as one would type it, with its secrets masked.")
     is_over_ssh = models.BooleanField(default=False)
-    kind = models.CharField(max_length=16, choices=Kind, default=Kind.COMMAND)
     encrypted_spec = models.TextField(blank=True, db_column="sealed_spec")
     started_at = models.DateTimeField(null=True)
     state = models.CharField(max_length=16, choices=State, default=State.RUNNING)
@@ -61,7 +53,6 @@ class Command(models.Model):
         indexes = [
             models.Index(fields=["sandbox", "-created_at"], name="commands_by_time"),
             models.Index(fields=["workspace"], condition=Q(state__in=UNFINISHED), name="unfinished_commands"),
-            models.Index(fields=["ended_at"], condition=~Q(kind="command"), name="commands_to_forget"),
         ]
 
     def __str__(self) -> str:

@@ -2,20 +2,31 @@
 
 from datetime import timedelta
 
-from django.db import transaction
+from django.conf import settings
+from django.db import connection
 from django.utils import timezone
 
 from common.errors import ApiError
 from common.notifications import notify_pages
 from hypervisor.protocol.messages import CommandReport
-from sandboxes.access import activity_of
+from sandboxes.background import queue_for_worker
 from sandboxes.commands.models import UNFINISHED, Command
-from sandboxes.commands.queue import advance_queue
 from sandboxes.hosts.client import call_host
-from workspaces.audit.log import audit
 
 # If a host does not know a command of this age, the command is lost, and not merely on its way.
 LOST_AFTER = timedelta(minutes=2)
+
+# The commit need not wait for the disk, because the sweep would copy a lost outcome from the host again.
+_RECORD_END = """
+    WITH ended AS (
+        UPDATE sandboxes_command SET state = %s, exit_code = %s, ended_at = %s, output_bytes = %s, sealed_spec = ''
+        WHERE id = %s AND state IN ('queued', 'running') RETURNING id
+    )
+    SELECT
+        EXISTS (SELECT FROM ended),
+        EXISTS (SELECT FROM sandboxes_command WHERE workspace_id = %s AND state = 'queued'),
+        set_config('synchronous_commit', 'off', true)
+"""
 
 
 def refresh_command(command: Command, *, wait_seconds: float = 0) -> Command:
@@ -51,25 +62,17 @@ def record_outcome(command: Command, report: CommandReport) -> Command:
     command.exit_code = report.exit_code
     command.ended_at = min((command.started_at or now) + timedelta(seconds=report.seconds), now)
 
-    changes = {name: getattr(command, name) for name in ("state", "exit_code", "ended_at", "output_bytes")}
-    with transaction.atomic():
-        unfinished = Command.objects.filter(id=command.id, state__in=UNFINISHED)
-        has_just_ended = unfinished.update(encrypted_spec="", **changes)
-        if has_just_ended and command.kind != Command.Kind.COMMAND:
-            _audit_end_of_terminal(command)
+    outcome = [command.state, command.exit_code, command.ended_at, command.output_bytes]
+    with connection.cursor() as cursor:
+        cursor.execute(_RECORD_END, [*outcome, command.id, command.workspace_id])
+        has_just_ended, is_awaited, _ = cursor.fetchone()
 
-    if has_just_ended and command.kind == Command.Kind.COMMAND:
+    if has_just_ended:
         notify_pages(command.workspace_id)
-        advance_queue(command.workspace_id)
+    if has_just_ended and is_awaited:
+        # The next command may be for another host or a hung guest, and this command's client must not wait for that.
+        queue_for_worker("start_queued", command.workspace_id, settings.SWEEP_SECONDS)
     return command
-
-
-def _audit_end_of_terminal(command: Command) -> None:
-    """Only the audit log tells a terminal of the CLI or SSH from the other private commands."""
-    openings = activity_of(command.sandbox).filter(action="terminal.open", created_at__gte=command.created_at)
-    if openings.filter(detail__command=str(command.id)).exists():
-        detail = {"opened_by": command.creator_email, "state": command.state, "seconds": int(command.seconds)}
-        audit(command.workspace, "terminal.end", command.sandbox, command=str(command.id), **detail)
 
 
 def _interrupt(command: Command) -> Command:

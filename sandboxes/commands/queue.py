@@ -7,6 +7,7 @@ environment stay in the database, encrypted, until the host has started it.
 import logging
 from uuid import UUID
 
+from django.conf import settings
 from django.db import transaction
 from django.utils import timezone
 
@@ -21,6 +22,19 @@ from sandboxes.models import WorkspacePolicy
 logger = logging.getLogger(__name__)
 
 MAX_QUEUED = 1000
+
+# These two are `must_wait` in SQL, for a caller that has only one round trip to spend.
+LOCK_QUEUE = "SELECT FROM sandboxes_workspacepolicy WHERE workspace_id = %s FOR NO KEY UPDATE"
+HAS_ROOM = """(
+    SELECT count(*) FILTER (WHERE state = 'queued') = 0 AND count(*) < (
+        SELECT coalesce(max_commands, %s) FROM sandboxes_workspacepolicy WHERE workspace_id = %s
+    )
+    FROM sandboxes_command WHERE workspace_id = %s AND state IN ('queued', 'running')
+)"""
+
+
+def room_parameters(workspace_id: UUID) -> list[object]:
+    return [settings.MAX_CONCURRENT_COMMANDS, workspace_id, workspace_id]
 
 
 def must_wait(workspace_id: UUID) -> bool:
@@ -49,24 +63,23 @@ def advance_queue(workspace_id: UUID) -> None:
             notify_pages(workspace_id)
 
     # This also finds commands that were marked as running, but that a crash kept from reaching their host.
-    for command in (
-        waiting.filter(state=Command.State.RUNNING)
-        .select_related("sandbox__disk__host")
-        .order_by("created_at")
-    ):
+    due = waiting.filter(state=Command.State.RUNNING).select_related("sandbox__disk__host")
+    unreachable = set()
+    for command in due.order_by("sandbox__disk__host__trouble", "created_at"):
+        if command.sandbox.host in unreachable:
+            continue
         try:
             with call_host(command.sandbox.host) as host:
                 host.start_command(command.run_id, CommandSpec(**decrypt(command.encrypted_spec)))
         except ApiError as error:
             logger.warning("Command %s did not begin: %s", command.id, error.message)
+            unreachable |= {command.sandbox.host} if error.code == "host_unreachable" else set()
         else:
             Command.objects.filter(id=command.id).update(encrypted_spec="")
 
 
 def _lock_and_count(workspace_id: UUID) -> tuple[int, int]:
     limit = WorkspacePolicy.objects.select_for_update(no_key=True).get(pk=workspace_id).command_limit
-    commands = Command.objects.filter(
-        workspace_id=workspace_id, kind=Command.Kind.COMMAND, state__in=UNFINISHED
-    )
+    commands = Command.objects.filter(workspace_id=workspace_id, state__in=UNFINISHED)
     states = list(commands.values_list("state", flat=True))
     return limit - states.count(Command.State.RUNNING), states.count(Command.State.QUEUED)

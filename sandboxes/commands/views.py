@@ -5,9 +5,10 @@ from django.urls import reverse
 from django.views.decorators.http import require_POST
 
 from sandboxes.access import find_sandbox
-from sandboxes.commands.access import find_command, listed_commands
-from sandboxes.commands.actions import Invocation, run_command, signal_command
+from sandboxes.commands.access import find_command
+from sandboxes.commands.actions import run_command, signal_command
 from sandboxes.commands.forms import RunCommandForm, ViewerForm
+from sandboxes.commands.invocations import Invocation
 from sandboxes.commands.models import Command
 from sandboxes.commands.output import download_output
 from workspaces.auth.roles import Ability
@@ -22,14 +23,14 @@ def show(request: PageRequest, sandbox: str, command: str | None = None) -> Http
     """With no command chosen, the tab opens on the newest. It moves on to newer ones only with `follow`."""
     found = find_sandbox(request.actor, sandbox)
     query = query_values(request, ViewerForm)
-    page = paged(request, listed_commands(found), PAGE_ROWS)
+    page = paged(request, found.commands.all(), PAGE_ROWS)
     is_following = query["follow"] and not command
 
     chosen: Command | None
     if command and not found.is_gone:
         chosen = find_command(found, command)
     else:
-        shown = None if is_following else listed_commands(found).filter(id=query["shown"]).first()
+        shown = None if is_following else found.commands.filter(id=query["shown"]).first()
         chosen = shown or next(iter(page.rows), None)
 
     context = {

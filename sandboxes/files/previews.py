@@ -5,7 +5,7 @@ import hashlib
 import posixpath
 from typing import Any
 
-from sandboxes.files import actions
+from sandboxes.files.downloads import open_download, read_up_to
 from sandboxes.files.forms import EditFileForm
 from sandboxes.models import Sandbox
 from workspaces.auth.actors import Actor
@@ -20,7 +20,9 @@ def preview(*, actor: Actor, sandbox: Sandbox, path: str, size: int) -> dict[str
     """Returns the template's context: `image`, `editor`, or `why_not`."""
     image_type = _IMAGES.get(posixpath.splitext(path)[1].lower())
     limit = MAX_IMAGE_BYTES if image_type else MAX_TEXT_BYTES
-    data = _read_up_to(actor, sandbox, path, limit) if size <= limit else None
+    download = open_download(actor=actor, sandbox=sandbox, path=path, is_viewing=True)
+    # The file may have grown since its size was read.
+    data = read_up_to(download, limit) if size <= limit else None
 
     if data is None:
         return {"why_not": f"This file is over {limit // 2**20} MiB, so it is not shown here."}
@@ -29,17 +31,6 @@ def preview(*, actor: Actor, sandbox: Sandbox, path: str, size: int) -> dict[str
     if b"\0" in data:
         return {"why_not": "This file is not text."}
     return _editor(data)
-
-
-def _read_up_to(actor: Actor, sandbox: Sandbox, path: str, limit: int) -> bytes | None:
-    """None if the file has grown past the limit since its size was read."""
-    chunks, _ = actions.read(actor=actor, sandbox=sandbox, path=path, is_viewing=True)
-    data = b""
-    for chunk in chunks:
-        data += chunk
-        if len(data) > limit:
-            return None
-    return data
 
 
 def _editor(data: bytes) -> dict[str, Any]:

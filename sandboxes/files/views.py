@@ -1,19 +1,19 @@
 """A sandbox's Files tab."""
 
 import posixpath
-import uuid
 from datetime import UTC, datetime
 from typing import Any, TypedDict
 from urllib.parse import quote
 
 from django.contrib import messages
-from django.http import HttpResponse, JsonResponse, StreamingHttpResponse
+from django.http import HttpResponse, HttpResponseBase, JsonResponse
 from django.urls import reverse
 from django.views.decorators.http import require_POST
 
 from common.errors import ApiError
-from sandboxes.access import find_sandbox
-from sandboxes.files import actions
+from sandboxes.access import find_sandbox, find_sandbox_for_use
+from sandboxes.files import actions, downloads, uploads
+from sandboxes.files.checks import printable_path
 from sandboxes.files.forms import (
     ChunkForm,
     EditFileForm,
@@ -23,6 +23,7 @@ from sandboxes.files.forms import (
     UploadNamesForm,
 )
 from sandboxes.files.previews import preview
+from sandboxes.files.uploads import Installing
 from sandboxes.models import Sandbox
 from workspaces.auth.actors import Actor
 from workspaces.auth.roles import Ability
@@ -42,7 +43,7 @@ class Target(TypedDict):
 def show(request: PageRequest, sandbox: str) -> HttpResponse:
     target, query = _read_address(request, sandbox, FilterFilesForm, Ability.SEE_SANDBOXES)
     path = target["path"]
-    name = actions.printable_path(posixpath.basename(path))
+    name = printable_path(posixpath.basename(path))
     context: dict[str, Any] = {
         "sandbox": target["sandbox"],
         "tab": "files",
@@ -57,14 +58,14 @@ def show(request: PageRequest, sandbox: str) -> HttpResponse:
         except ApiError as error:
             # A link that leads nowhere cannot be opened, but can still be renamed or deleted.
             link = actions.find_link(**target) if error.code in ("not_found", "invalid") else None
-            context |= {"error": error, "link_target": link and actions.printable_path(link)}
+            context |= {"error": error, "link_target": link and printable_path(link)}
     return render_page(request, "sandboxes/files/files.html", context)
 
 
 @workspace_page
-def download(request: PageRequest, sandbox: str) -> StreamingHttpResponse:
+def download(request: PageRequest, sandbox: str) -> HttpResponseBase:
     target, _ = _read_address(request, sandbox, PathForm, Ability.SEE_SANDBOXES)
-    return actions.download(**target)
+    return downloads.download(**target, headers=request.headers)
 
 
 @require_POST
@@ -72,9 +73,9 @@ def download(request: PageRequest, sandbox: str) -> StreamingHttpResponse:
 def save(request: PageRequest, sandbox: str) -> HttpResponse:
     target, _ = _read_address(request, sandbox)
     form = submitted(request, EditFileForm)
-    data, upload_id = form.content(), uuid.uuid4()
-    actions.write_chunk(**target, upload=upload_id, offset=0, data=data)
-    actions.finish_upload(**target, upload=upload_id, size=len(data), replaces=form.cleaned_data["digest"])
+    uploads.write_file(
+        **target, data=form.content(), installing=Installing(replaces=form.cleaned_data["digest"])
+    )
     messages.success(request, "Saved.")
     return _go_to_path(request, sandbox, target["path"])
 
@@ -86,7 +87,7 @@ def rename(request: PageRequest, sandbox: str) -> HttpResponse:
     name = submitted(request, RenameFileForm).cleaned_data["name"]
     folder, old_name = posixpath.split(target["path"])
     # The form shows a stand-in for each byte that is not UTF-8, which an untouched form must not write back.
-    if name == actions.printable_path(old_name).strip():
+    if name == printable_path(old_name).strip():
         return _go_to_path(request, sandbox, target["path"])
 
     new_path = _absolute(request.actor, target["sandbox"], folder, name)
@@ -122,9 +123,9 @@ def check_upload(request: PageRequest, sandbox: str) -> HttpResponse:
 def upload(request: PageRequest, sandbox: str) -> HttpResponse:
     """uploads.js sends a file's chunks in order. The chunk that reaches the file's size completes the upload."""
     target, chunk = _read_address(request, sandbox, ChunkForm)
-    actions.write_chunk(**target, upload=chunk["upload"], offset=chunk["offset"], data=request.body)
+    uploads.write_chunk(**target, upload=chunk["upload"], offset=chunk["offset"], data=request.body)
     if chunk["offset"] + len(request.body) >= chunk["size"]:
-        actions.finish_upload(**target, upload=chunk["upload"], size=chunk["size"])
+        uploads.finish_upload(**target, upload=chunk["upload"], size=chunk["size"], installing=Installing())
     return HttpResponse(status=204)
 
 
@@ -143,7 +144,8 @@ def _read_address(
     ability: Ability = Ability.USE_SANDBOXES,
 ) -> tuple[Target, dict[str, Any]]:
     """Checks the role, and returns the file or folder that the address names, with all of its parameters."""
-    actor, found = request.actor, find_sandbox(request.actor, sandbox)
+    find = find_sandbox_for_use if form is ChunkForm else find_sandbox
+    actor, found = request.actor, find(request.actor, sandbox)
     actor.require(ability)
     query = query_values(request, form)
     return Target(
@@ -184,8 +186,8 @@ def _contents(target: Target, *, search: str, after: str) -> dict[str, Any]:
 
 def _row(folder: str, entry: actions.Entry) -> dict[str, Any]:
     return vars(entry) | {
-        "name": actions.printable_path(entry.name),
-        "target": actions.printable_path(entry.target or ""),
+        "name": printable_path(entry.name),
+        "target": printable_path(entry.target or "")[:200],
         "path": _quoted(posixpath.join(folder, entry.name)),
         "modified": datetime.fromtimestamp(entry.modified, UTC),
     }
@@ -196,7 +198,7 @@ def _breadcrumbs(path: str) -> list[tuple[str, str]]:
     breadcrumbs, reached = [("/", "/")], ""
     for name in filter(None, path.split("/")):
         reached += f"/{name}"
-        breadcrumbs.append((actions.printable_path(name), _quoted(reached)))
+        breadcrumbs.append((printable_path(name), _quoted(reached)))
     return breadcrumbs
 
 

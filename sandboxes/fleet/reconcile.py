@@ -18,6 +18,7 @@ from sandboxes.hosts.placement import HostCapacity
 from sandboxes.lifecycle.transitions import lease_seconds, record_report, stop_if_idle
 from sandboxes.models import Host, Run, Sandbox, State
 from sandboxes.network_policy import policy_of
+from sandboxes.terminals.review import review_terminals
 
 logger = logging.getLogger(__name__)
 
@@ -43,6 +44,9 @@ def reconcile_host(host: Host) -> None:
             cause="failed",
             detail=_UNKNOWN_RUN,
         )
+
+    # This comes before the host is told to forget an ended run, and that run's terminals with it.
+    review_terminals(host, report)
 
     continuing = {}
     for run_report in reports.values():

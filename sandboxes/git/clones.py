@@ -8,7 +8,8 @@ from asgiref.sync import async_to_sync
 from common.errors import ApiError
 from common.notifications import notify_pages
 from hypervisor.protocol.messages import GIT_PORT
-from sandboxes.commands.actions import Invocation, run_own_command
+from sandboxes.commands.actions import run_own_command
+from sandboxes.commands.invocations import Invocation
 from sandboxes.commands.models import Command
 from sandboxes.commands.outcomes import refresh_command
 from sandboxes.commands.output import failure_message

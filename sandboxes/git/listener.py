@@ -10,11 +10,10 @@ from common.errors import ApiError
 from common.rate_limits import limit_rate
 from common.threads import in_thread
 from hypervisor.client.host import HostError
-from hypervisor.protocol.messages import CommandSpec, GitConnectionRequest
-from sandboxes.commands.models import Command
-from sandboxes.commands.streams import CommandStream
+from hypervisor.protocol.messages import GitConnectionRequest
 from sandboxes.git.proxy import GitConnection
-from sandboxes.hosts.client import call_host, client_for
+from sandboxes.hosts.client import client_for
+from sandboxes.hosts.streams import SandboxStream
 from sandboxes.models import Host, Sandbox
 
 logger = logging.getLogger(__name__)
@@ -56,12 +55,9 @@ async def _listen(host: Host) -> None:
 
 async def _serve_connection(address: str, request: GitConnectionRequest) -> None:
     try:
-        if command := await in_thread(_accept, address, request):
-            stream = await CommandStream.open(command)
-            try:
-                await GitConnection(stream, command.run_id).serve()
-            finally:
-                await stream.close()
+        if stream := await in_thread(_accept, address, request):
+            async with stream:
+                await GitConnection(stream, request.run_id).serve()
     except ApiError:
         # Another portal was quicker, or the sandbox has stopped. The agent repeats a request that still waits.
         await asyncio.sleep(0.2)
@@ -73,24 +69,9 @@ async def _serve_connection(address: str, request: GitConnectionRequest) -> None
             del _open[request.sandbox_id]
 
 
-def _accept(address: str, request: GitConnectionRequest) -> Command | None:
-    """Accepts a git connection, as a command that is not stored because it belongs to no user.
-
-    A host is trusted only about its own runs.
-    """
+def _accept(address: str, request: GitConnectionRequest) -> SandboxStream | None:
+    """Returns the stream of the connection that has waited longest. A host is trusted only about its own runs."""
     limit_rate(f"git:{request.sandbox_id}", "connections", most=MAX_IN_TEN_SECONDS, seconds=10)
     own = Sandbox.objects.filter(id=request.sandbox_id, run=request.run_id, disk__host__address=address)
-    if not (sandbox := own.select_related("disk__host").first()):
-        return None
-
-    spec = CommandSpec(
-        id=uuid.uuid4(),
-        argv=["git"],
-        accepts_git_connection=True,
-        foreground=True,
-        private=True,
-        resumable=False,
-    )
-    with call_host(sandbox.host) as host:
-        host.start_command(request.run_id, spec)
-    return Command(id=spec.id, sandbox=sandbox, run_id=request.run_id, kind=Command.Kind.PRIVATE)
+    sandbox = own.select_related("disk__host").first()
+    return SandboxStream(sandbox, "git", arguments={"half_close": False}) if sandbox else None

@@ -15,10 +15,10 @@ import httpx
 
 from common.errors import ApiError
 from common.threads import in_thread
-from sandboxes.commands.streams import CommandStream
 from sandboxes.git.access import RepositoryAccess, repository_access
 from sandboxes.git.packets import Packets, read_push
 from sandboxes.git.remote import FETCH, PUSH, SILENCE_SECONDS
+from sandboxes.hosts.streams import SandboxStream
 from sandboxes.models import Sandbox, State
 from workspaces.audit.log import audit
 
@@ -33,9 +33,9 @@ _FORWARDED_HEADERS = {b"git-protocol": rb"version=[012]", b"content-encoding": r
 class GitConnection:
     """Serves the HTTP requests on one connection from a guest's git."""
 
-    def __init__(self, stream: CommandStream, run_id: UUID) -> None:
-        self._stream = stream
-        self._incoming = stream.output()
+    def __init__(self, stream: SandboxStream, run_id: UUID) -> None:
+        self._stream = stream.channel
+        self._incoming = stream.frames()
         self._run_id = run_id
         self._http = h11.Connection(h11.SERVER)
 
@@ -168,7 +168,7 @@ class GitConnection:
         while (event := self._http.next_event()) is h11.NEED_DATA:
             async with asyncio.timeout(SILENCE_SECONDS):
                 try:
-                    _, data = await anext(self._incoming)
+                    data = (await anext(self._incoming)).payload
                 except StopAsyncIteration:
                     data = b""
             self._http.receive_data(data)

@@ -19,6 +19,7 @@ from common.errors import ApiError
 from common.notifications import notify_pages
 from common.quantities import format_seconds
 from hypervisor.protocol.messages import RunReport
+from sandboxes.access import forget_cached
 from sandboxes.drives import attachments
 from sandboxes.drives.models import Mount
 from sandboxes.lifecycle.heartbeats import next_deadline
@@ -295,6 +296,8 @@ def _enter(sandbox: Sandbox, state: State, reason: str) -> None:
     # An update in the middle of a transition must not postpone the sweep that is about to finish the transition.
     if state != sandbox.state or not sandbox.retry_at:
         sandbox.retry_at = timezone.now() + TAKEOVER_AFTER if state in IN_TRANSITION else None
+    if sandbox.state == State.RUNNING:
+        forget_cached(sandbox)
     has_settled = state != sandbox.state and state not in IN_TRANSITION
     sandbox.state = state
     sandbox.reason = reason

@@ -13,7 +13,6 @@ from common.errors import ApiError
 from common.names import clean_name
 from common.notifications import notify_pages
 from sandboxes.access import activity_of
-from sandboxes.commands.access import listed_commands
 from sandboxes.hosts.client import call_host
 from sandboxes.idempotency import key_digest, key_was_used
 from sandboxes.lifecycle.heartbeats import heartbeat, next_deadline
@@ -135,7 +134,7 @@ def _finish(actor: Actor, snapshot_id: UUID, used_bytes: int) -> Snapshot:
 
 def _setup_seconds(sandbox: Sandbox) -> float:
     """Estimates setup time: the time that commands took or, if a terminal was opened, the whole running time."""
-    commands = listed_commands(sandbox).aggregate(total=Sum(F("ended_at") - F("started_at")))["total"]
+    commands = sandbox.commands.aggregate(total=Sum(F("ended_at") - F("started_at")))["total"]
     ran = sum(
         ((run.ended_at or timezone.now()) - run.started_at for run in sandbox.runs.all() if run.started_at),
         timedelta(),

@@ -1,4 +1,4 @@
-"""Accepts SSH connections, and turns each channel into a command through the same actions as the API.
+"""Accepts SSH connections, and turns each channel into a stream through the same actions as the API.
 
 The SSH user name is the target, written as `[USER@]NAME[.WORKSPACE]`. A single `ssh_config` block cannot put the host
 name into the user name, so a client may instead send the line `SANDGLASS TARGET` before anything else. With `:~`
@@ -9,6 +9,7 @@ import asyncio
 import contextlib
 import socket
 from dataclasses import replace
+from functools import partial
 from typing import NamedTuple
 
 import asyncssh
@@ -16,14 +17,16 @@ from django.conf import settings
 from django.urls import reverse
 
 from common.errors import ApiError
-from common.threads import in_thread
-from sandboxes.access import find_sandbox
-from sandboxes.commands.actions import Invocation, run_command
-from sandboxes.commands.models import Command
+from common.threads import in_own_thread, in_thread
+from sandboxes.access import find_sandbox_for_use
+from sandboxes.commands.invocations import Invocation
 from sandboxes.commands.streams import CommandStream
+from sandboxes.models import Sandbox, State
+from sandboxes.ports.actions import open_port
 from sandboxes.ssh.identity import private_key
-from sandboxes.ssh.sessions import Forward, Session
+from sandboxes.ssh.sessions import Action, Forward, Session
 from workspaces.auth.actors import Actor, find_actor, limit_requests
+from workspaces.auth.authentication import cached_actor
 from workspaces.auth.revocation import Guard
 from workspaces.ssh_keys.actions import user_with_key
 
@@ -98,20 +101,35 @@ class Caller(asyncssh.SSHServer):
         self._watching = asyncio.create_task(self._watch())
 
     def session_requested(self) -> Session:
-        return Session(self._begin, self._target.sftp_folder)
+        return Session(self._start, self._target.sftp_folder)
 
     async def connection_requested(
         self, dest_host: str, dest_port: int, orig_host: str, orig_port: int
     ) -> Forward:
         try:
-            return Forward(await self._begin(Invocation("", connect=(dest_host, dest_port), foreground=True)))
+            return Forward(await self._open(partial(open_port, host=dest_host, port=dest_port)))
         except ApiError as error:
             raise asyncssh.ChannelOpenError(asyncssh.OPEN_CONNECT_FAILED, error.message) from None
 
-    async def _begin(self, invocation: Invocation) -> CommandStream:
-        command = await in_thread(self._run, invocation)
+    async def _start(self, action: Action, invocation: Invocation) -> CommandStream:
+        invocation = replace(invocation, user=self._target.user, over_ssh=True, stdin=True, foreground=True)
+        return await self._open(partial(action, invocation=invocation))
+
+    async def _open(self, action: Action) -> CommandStream:
+        actor, sandbox, stream = await in_thread(self._authorise, action)
+        stream = stream or await in_own_thread(action, actor=actor, sandbox=sandbox)
         await self._watch()
-        return await CommandStream.open(command)
+        return await stream.open()
+
+    def _authorise(self, action: Action) -> tuple[Actor, Sandbox, CommandStream | None]:
+        """Also runs the action, unless that may have to start the sandbox, which no shared thread may wait for."""
+        limit_requests(actor := self._find_actor())
+        sandbox = find_sandbox_for_use(actor, self._target.sandbox)
+        return (
+            actor,
+            sandbox,
+            action(actor=actor, sandbox=sandbox) if sandbox.state == State.RUNNING else None,
+        )
 
     async def _watch(self) -> None:
         """Starts watching for lost access. A user who has no access at all gets the error from their first session."""
@@ -121,20 +139,16 @@ class Caller(asyncssh.SSHServer):
                 if self._guard is None and not self._connection.is_closed():
                     self._guard = Guard(actor, self._permitted_actor, self._end)
 
-    def _run(self, invocation: Invocation) -> Command:
-        limit_requests(actor := self._find_actor())
-        invocation = replace(invocation, user=self._target.user, over_ssh=True)
-        return run_command(
-            actor=actor, sandbox=find_sandbox(actor, self._target.sandbox), invocation=invocation
-        )
-
     def _permitted_actor(self) -> Actor:
-        find_sandbox(actor := self._find_actor(), self._target.sandbox)
+        find_sandbox_for_use(actor := self._find_actor(), self._target.sandbox)
         return actor
 
     def _find_actor(self) -> Actor:
-        """Checks the key and the role again on every call."""
-        return find_actor(user_with_key(self._signed_with), self._target.workspace, address=self._address)
+        """Checks the key and the role again whenever anything has been revoked."""
+        key, workspace, address = self._signed_with, self._target.workspace, self._address
+        return cached_actor(
+            (key, workspace, address), lambda: find_actor(user_with_key(key), workspace, address=address)
+        )
 
     def _end(self, error: ApiError) -> None:
         self._connection.disconnect(asyncssh.DISC_BY_APPLICATION, error.message)

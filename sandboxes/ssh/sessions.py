@@ -1,26 +1,32 @@
-"""Connects one SSH channel to a command, with flow control in both directions."""
+"""Connects one SSH channel to a stream, with flow control in both directions."""
 
 import asyncio
 import contextlib
 import signal
 from collections.abc import Awaitable, Callable
-from functools import partial
 from typing import Any
 
 import asyncssh
 
 from common.errors import ApiError
-from sandboxes.commands.actions import LOGIN_SHELL, Invocation
+from hypervisor.agent.frames import Kind
+from hypervisor.client.streams import HostStream
+from sandboxes.commands.actions import open_command, open_process
+from sandboxes.commands.invocations import LOGIN_SHELL, Invocation, terminal_size
 from sandboxes.commands.streams import CommandStream
+from sandboxes.terminals.actions import open_terminal
 
 SFTP_SERVER = "/usr/lib/openssh/sftp-server"
 MAX_WAITING_CHUNKS = 32
 SANDGLASS_FAILED = 125
 
+# Takes an actor and a sandbox, and returns a stream that is not open yet.
+Action = Callable[..., CommandStream]
+
 
 class _Pipe:
     def __init__(self) -> None:
-        self._waiting: asyncio.Queue[Callable[[CommandStream], Awaitable[None]]] = asyncio.Queue()
+        self._waiting: asyncio.Queue[bytes | Callable[[HostStream], None]] = asyncio.Queue()
         self._writable = asyncio.Event()
         self._writable.set()
         self._task: asyncio.Task[None] | None = None
@@ -33,12 +39,12 @@ class _Pipe:
             self._task.cancel()
 
     def data_received(self, data: bytes, datatype: int | None) -> None:
-        self._waiting.put_nowait(partial(CommandStream.write, data=data))
+        self._waiting.put_nowait(data)
         if self._waiting.qsize() >= MAX_WAITING_CHUNKS:
             self._ssh.pause_reading()
 
     def eof_received(self) -> bool:
-        self._tell("stdin_end")
+        self._waiting.put_nowait(HostStream.end_input)
         return True
 
     def pause_writing(self) -> None:
@@ -47,30 +53,39 @@ class _Pipe:
     def resume_writing(self) -> None:
         self._writable.set()
 
-    def _tell(self, kind: str, **fields: object) -> None:
-        if kind == "stdin_end" or self._waiting.qsize() < 4 * MAX_WAITING_CHUNKS:
-            self._waiting.put_nowait(lambda stream: stream.tell(kind, **fields))
+    def _tell(self, change: Callable[[HostStream], None]) -> None:
+        if self._waiting.qsize() < 4 * MAX_WAITING_CHUNKS:
+            self._waiting.put_nowait(change)
 
     async def _carry(self, stream: CommandStream) -> None:
-        feeder = asyncio.create_task(self._feed(stream))
+        feeder = asyncio.create_task(self._feed(stream.channel))
         try:
             with contextlib.suppress(BrokenPipeError):
-                async for number, data in stream.output():
-                    self._ssh.write(data, asyncssh.EXTENDED_DATA_STDERR if number == 2 else None)
+                async for frame in stream.frames():
+                    if frame.kind == Kind.OUTPUT_END:
+                        self._ssh.write_eof()
+                    else:
+                        is_error = frame.kind == Kind.STDERR
+                        self._ssh.write(frame.payload, asyncssh.EXTENDED_DATA_STDERR if is_error else None)
                     await self._writable.wait()
         finally:
             feeder.cancel()
-            await asyncio.shield(stream.close())
+            stream.close(for_good=True)
 
-    async def _feed(self, stream: CommandStream) -> None:
+    async def _feed(self, channel: HostStream) -> None:
         while True:
-            await (await self._waiting.get())(stream)
+            if isinstance(waiting := await self._waiting.get(), bytes):
+                await channel.write(waiting)
+            else:
+                waiting(channel)
             if self._waiting.empty():
                 self._ssh.resume_reading()
 
 
 class Session(_Pipe, asyncssh.SSHServerSession[bytes]):
-    def __init__(self, begin: Callable[[Invocation], Awaitable[CommandStream]], sftp_folder: str) -> None:
+    def __init__(
+        self, begin: Callable[[Action, Invocation], Awaitable[CommandStream]], sftp_folder: str
+    ) -> None:
         super().__init__()
         self._begin = begin
         self._sftp_folder = sftp_folder
@@ -85,18 +100,18 @@ class Session(_Pipe, asyncssh.SSHServerSession[bytes]):
         return subsystem == "sftp"
 
     def terminal_size_changed(self, width: int, height: int, pixwidth: int, pixheight: int) -> None:
-        self._tell("resize", rows=height or 24, columns=width or 80)
+        self._tell(lambda channel: channel.resize(*terminal_size(height or 24, width or 80)))
 
     def signal_received(self, name: str) -> None:
         if known := signal.Signals.__members__.get(f"SIG{name}"):
-            self._tell("signal", signal=known.value)
+            self._tell(lambda channel: channel.send_signal(known.value))
 
     def session_started(self) -> None:
         self._task = asyncio.create_task(self._run())
 
     async def _run(self) -> None:
         try:
-            stream = await self._begin(self._invocation())
+            stream = await self._begin(*self._request())
             await self._carry(stream)
             if stream.command.exit_code is None:
                 raise ApiError("not_running", "The sandbox stopped.")
@@ -106,18 +121,18 @@ class Session(_Pipe, asyncssh.SSHServerSession[bytes]):
                 self._ssh.write_stderr(f"sandglass: {error.message}\r\n".encode())
                 self._ssh.exit(SANDGLASS_FAILED)
 
-    def _invocation(self) -> Invocation:
+    def _request(self) -> tuple[Action, Invocation]:
         ssh = self._ssh
         if ssh.get_subsystem():
-            return Invocation([SFTP_SERVER], cwd=self._sftp_folder, stdin=True, foreground=True, private=True)
+            return open_process, Invocation([SFTP_SERVER], cwd=self._sftp_folder, uses_profile=False)
 
         command = ssh.get_command() or LOGIN_SHELL
         if (kind := ssh.get_terminal_type()) is None:
-            return Invocation(command, stdin=True, foreground=True)
+            return open_command, Invocation(command)
 
         columns, rows, *_ = ssh.get_terminal_size()
         env = {"TERM": kind} if kind else {}
-        return Invocation(command, env=env, stdin=True, foreground=True, terminal=(rows or 24, columns or 80))
+        return open_terminal, Invocation(command, env=env, terminal=(rows or 24, columns or 80))
 
 
 class Forward(_Pipe, asyncssh.SSHTCPSession[bytes]):

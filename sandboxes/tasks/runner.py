@@ -15,7 +15,8 @@ from common.encryption import decrypt
 from common.errors import ApiError
 from common.quantities import format_seconds
 from sandboxes.background import queue_for_worker
-from sandboxes.commands.actions import Invocation, run_own_command
+from sandboxes.commands.actions import run_own_command
+from sandboxes.commands.invocations import Invocation
 from sandboxes.commands.models import Command
 from sandboxes.commands.outcomes import refresh_command
 from sandboxes.git.clones import TIMEOUT_SECONDS as CLONE_SECONDS

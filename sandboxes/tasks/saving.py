@@ -6,7 +6,8 @@ from pydantic import BaseModel, Field, ValidationError
 
 from common.errors import ApiError
 from common.names import printable
-from sandboxes.commands.actions import Invocation, run_own_command
+from sandboxes.commands.actions import run_own_command
+from sandboxes.commands.invocations import Invocation
 from sandboxes.commands.models import Command
 from sandboxes.commands.outcomes import refresh_command
 from sandboxes.commands.output import beginning_of, failure_message

@@ -1,1 +1,1 @@
-"""Terminals in the browser."""
+"""Terminals. A terminal has no row: its host records who opened it, and its guest keeps its replay."""

@@ -1,22 +1,29 @@
 """A sandbox's Terminal tab."""
 
+import contextlib
+
 from django.http import HttpResponse
 from django.views.decorators.http import require_POST
 
+from common.errors import ApiError
 from sandboxes.access import find_sandbox
-from sandboxes.commands.access import find_command
-from sandboxes.commands.actions import signal_command
-from sandboxes.terminals.access import own_terminals
+from sandboxes.models import State
+from sandboxes.terminals.access import browser_terminals, find_terminal
+from sandboxes.terminals.actions import signal_terminal
 from sandboxes.terminals.forms import CloseTerminalForm
 from workspaces.auth.roles import Ability
 from workspaces.web.forms import submitted
-from workspaces.web.pages import PageRequest, render_page, workspace_page
+from workspaces.web.pages import PageRequest, is_refresh, render_page, workspace_page
 
 
 @workspace_page
 def show(request: PageRequest, sandbox: str) -> HttpResponse:
     found = find_sandbox(request.actor, sandbox)
-    ids = " ".join(str(command.id) for command in own_terminals(request.actor, found))
+    # The page's script reads the list once, and the page must open even if the host does not answer.
+    ids = ""
+    if found.state == State.RUNNING and not is_refresh(request) and not found.is_unreachable:
+        with contextlib.suppress(ApiError):
+            ids = " ".join(str(terminal.id) for terminal in browser_terminals(request.actor, found))
     return render_page(
         request, "sandboxes/terminals/terminal.html", {"sandbox": found, "tab": "terminal", "terminals": ids}
     )
@@ -27,6 +34,8 @@ def show(request: PageRequest, sandbox: str) -> HttpResponse:
 def close(request: PageRequest, sandbox: str) -> HttpResponse:
     found = find_sandbox(request.actor, sandbox)
     request.actor.require(Ability.USE_SANDBOXES)
-    terminal = find_command(found, submitted(request, CloseTerminalForm).cleaned_data["id"], request.actor)
-    signal_command(actor=request.actor, command=terminal, name="HUP")
+    terminal = find_terminal(request.actor, found, submitted(request, CloseTerminalForm).cleaned_data["id"])
+    if terminal is None:
+        raise ApiError("not_found", f"You have no such terminal in {found}.")
+    signal_terminal(actor=request.actor, sandbox=found, terminal=terminal, name="HUP")
     return HttpResponse(status=204)

@@ -1,6 +1,7 @@
 """The SDK keeps up with the API, mirrors itself, and loads where there is no Unix."""
 
 import asyncio
+import contextlib
 import inspect
 import re
 import subprocess
@@ -18,11 +19,21 @@ from sandglass.transport.connection import Connection
 from tests.support.routes import ROUTES
 
 CLASSES = ["Client", "Command", "Drive", "Sandbox", "Snapshot", "Task"]
+SANDBOX = "/sandboxes/{sandbox}"
+ON_THE_SOCKET = {"output", "wait", "download", "download_chunks", "upload_archive", "watch"}
+ARGUMENTS = {
+    "exec": {"background": True},
+    "send_input": {"end": True},
+    "upload_many": {"files": {"x": "x"}},
+    "upload": {"resume_key": "x"},
+}
 NOT_FOR_THE_SDK = {
     # Stripe, a new host and `sandglass login` call these.
     *(("POST", route) for route in ("/billing/stripe", "/hosts/join", "/logins", "/logins/token")),
-    # The SDK reads output from the socket.
-    ("GET", "/sandboxes/{sandbox}/commands/{command}/output"),
+    # The SDK uses the socket for output, transfers and watches.
+    *(("GET", f"{SANDBOX}/{route}") for route in ("commands/{command}/output", "download", "files/watch")),
+    *(("PUT", f"{SANDBOX}/{route}") for route in ("files", "uploads/{upload}")),
+    *(("POST", f"{SANDBOX}/{route}") for route in ("uploads/{upload}", "uploads/{upload}/unpack")),
 }
 
 
@@ -45,6 +56,7 @@ async def requests_of_the_sdk(monkeypatch):
         "command_id": "x",
         "state": "running",
         "cloning": False,
+        "size": 1,
         "ended_at": "2027-03-01T00:00:00Z",
     }
 
@@ -65,16 +77,18 @@ async def requests_of_the_sdk(monkeypatch):
     kinds = [getattr(sandglass, f"Async{name}") for name in CLASSES if name != "Client"]
     for subject in [client, *(kind(connection, dict(document)) for kind in kinds)]:
         for name in sorted(methods(type(subject)) - {"connection_of", "in_foreground"}):
-            # A command's output comes from the socket.
-            if not (isinstance(subject, sandglass.AsyncCommand) and name in ("output", "wait")):
-                await call_with_blanks(getattr(subject, name))
+            is_streamed = isinstance(subject, sandglass.AsyncCommand | sandglass.AsyncSandbox)
+            if not (is_streamed and name in ON_THE_SOCKET):
+                # The blank answer about an interrupted upload does not match the content.
+                with contextlib.suppress(errors.Conflict):
+                    await call_with_blanks(getattr(subject, name))
     return sent
 
 
 async def call_with_blanks(method):
     parameters = inspect.signature(method).parameters.values()
     blanks = {p.name: "x" for p in parameters if p.default is p.empty and p.kind != p.VAR_KEYWORD}
-    result = method(**blanks, **({"background": True} if method.__name__ == "exec" else {}))
+    result = method(**blanks | ARGUMENTS.get(method.__name__, {}))
     if inspect.isasyncgen(result):
         await anext(result)
     elif inspect.isawaitable(result):

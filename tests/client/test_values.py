@@ -85,8 +85,8 @@ def test_the_sdk_takes_a_path_wherever_it_takes_the_text_of_one(sent, tmp_path):
     box = Sandbox.named("box")
 
     box.exec(["cat", Path("a")], cwd=Path("/tmp"), env={"OUT": Path("/out")}, background=True)
-    box.upload(PureWindowsPath(r"src\a"), local)
+    box.upload_many({PureWindowsPath(r"src\a"): local})
 
-    command, chunk, _ = sent
-    assert json.loads(command.content) == {"command": ["cat", "a"], "cwd": "/tmp", "env": {"OUT": "/out"}}
-    assert (chunk.url.params["path"], chunk.content) == ("src/a", b"content")
+    command, files = (json.loads(request.content) for request in sent)
+    assert command == {"command": ["cat", "a"], "cwd": "/tmp", "env": {"OUT": "/out"}}
+    assert files == {"files": [{"path": "src/a", "content": "Y29udGVudA==", "encoding": "base64"}]}

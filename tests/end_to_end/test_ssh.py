@@ -73,9 +73,9 @@ def test_a_command_is_listed_and_its_output_is_neither_shown_nor_kept(ssh, each_
     assert each_live.api.get(f"/sandboxes/{box}/commands/last/output").status_code == 404
     assert b"is not kept" in each_live.cli("sandboxes", "logs", box).stderr
     pool = f"/proc/{each_live.service('serve')}/root{each_live.data}/host/pool"
-    logs = list(Path(pool).glob("sandboxes/*/commands/**/*.log"))
-    assert logs
-    eventually(lambda: not any(b"passing-42-by" in log.read_bytes() for log in logs if log.exists()))
+    records = list(Path(pool).glob(f"sandboxes/*/commands/{command['id']}/*"))
+    assert [path.name for path in records] == ["command.json"]
+    assert command["output_bytes"] == len("passing-42-by\n")
 
 
 def test_a_lost_connection_closes_a_commands_pipes_and_sends_no_signal(ssh, each_live, box):

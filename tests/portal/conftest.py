@@ -5,8 +5,8 @@ import uuid
 import pytest
 
 from hypervisor.client.host import HostError
-from sandboxes.commands import sockets
-from sandboxes.commands.actions import Invocation, run_command
+from sandboxes.commands.actions import run_command
+from sandboxes.commands.invocations import Invocation
 from sandboxes.drives.actions import get_or_create_drive
 from sandboxes.git.models import Repository
 from sandboxes.models import Checkout
@@ -66,15 +66,14 @@ def foreign(clock, team, fake_host):
 
 
 @pytest.fixture
-def values(clock, team, fake_host, monkeypatch):
+def values(clock, team, fake_host):
     """What fills the routes' blanks. The host declines whatever a permitted caller gets as far as asking."""
 
     def decline(*_, **__):
         raise HostError("Not in this test.")
 
     objects = objects_of(team.owner)
-    fake_host.begin_download = fake_host.ask_about_files = fake_host.write_chunk = fake_host.command = decline
-    monkeypatch.setattr(sockets, "client_for", decline)
+    fake_host.command = decline
     return {
         **objects,
         **{name: uuid.uuid4() for name in ("upload", "secret")},

@@ -13,10 +13,10 @@ from django.urls import reverse
 from portal.api.root import api
 from portal.server.asgi import application
 from portal.urls import socket_patterns
-from sandboxes.commands import sockets as stream
 from sandboxes.drives.models import Drive
 from sandboxes.git.models import Repository
 from sandboxes.models import Sandbox, Snapshot
+from sandboxes.streams.openings import AnyOpening
 from tests.support.routes import (
     FORM,
     PAGES,
@@ -60,7 +60,7 @@ def test_every_route_is_in_the_table():
         for operation in view.operations
         for method in operation.methods
     }
-    messages = [get_args(kind.model_fields["type"].annotation)[0] for kind in get_args(stream.Request)]
+    messages = [get_args(kind.model_fields["type"].annotation)[0] for kind in get_args(AnyOpening)]
     sockets = {str(entry.pattern).removeprefix("api/v1/") for entry in socket_patterns[:-1]}
 
     assert operations == {(rule.method, rule.route) for rule in ROUTES}
@@ -147,6 +147,8 @@ def test_sockets(team, values, rule):
         "attach": {"command": str(values["command"])},
         "start": {"command": "true"},
         "connect": {"port": 1},
+        "upload": {"path": "a"},
+        "download": {"path": "a"},
     }
     opening = {"type": kind, "sandbox": str(values["sandbox"]), **extra.get(kind, {})}
 

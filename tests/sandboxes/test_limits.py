@@ -4,7 +4,8 @@ import pytest
 
 from common.errors import ApiError
 from sandboxes import sweeps
-from sandboxes.commands.actions import Invocation, run_command, signal_command
+from sandboxes.commands.actions import run_command, signal_command
+from sandboxes.commands.invocations import Invocation
 from sandboxes.commands.models import Command
 from sandboxes.limits import set_limits
 from sandboxes.models import Sandbox

@@ -11,6 +11,7 @@ from hypervisor.protocol.messages import (
     MountReport,
     RunReport,
     RunSpec,
+    TerminalReport,
     WarmPoolCounts,
 )
 
@@ -24,6 +25,7 @@ class FakeRun:
     cause: str | None = None
     detail: str = ""
     mounts: list[MountReport] = field(default_factory=list)
+    terminals: list[TerminalReport] = field(default_factory=list)
 
 
 class FakeHost:
@@ -180,6 +182,19 @@ class FakeHost:
         report.state, report.exit_code = "killed", 128 + number
         return report
 
+    def terminals(self, run_id):
+        return self._run(run_id).terminals
+
+    def signal_terminal(self, run_id, terminal_id, number):
+        terminal = next(each for each in self.terminals(run_id) if each.id == terminal_id)
+        terminal.state, terminal.exit_code = "exited", 128 + number
+
+    def settle_terminal(self, run_id, terminal_id):
+        next(each for each in self.terminals(run_id) if each.id == terminal_id).is_settled = True
+
+    async def open_stream(self, spec, data=b""):
+        raise HostError("A fake host has no guests to stream to.")
+
     def _run(self, run_id):
         if run_id not in self.runs:
             raise HostError("The sandbox is not running.", code="not_running")
@@ -205,6 +220,7 @@ class FakeHost:
             detail=run.detail,
             disk_bytes=self.disk_bytes,
             mounts=run.mounts,
+            terminals=[terminal.model_copy() for terminal in run.terminals if not terminal.is_settled],
             network_digest=run.spec.network.digest,
             running_commands=[id for id, command in self.commands.items() if command.exit_code is None],
             idle_seconds=0 if any(c.exit_code is None for c in self.commands.values()) else seconds or 0,

@@ -1,5 +1,6 @@
 """A real host daemon, in a folder of its own and in a network namespace with no route out."""
 
+import asyncio
 import contextlib
 import re
 import shutil
@@ -7,19 +8,19 @@ import subprocess
 import sys
 import tempfile
 import uuid
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
-
-from websockets.sync.client import unix_connect
 
 from benchmarks.support.processes import command_line
 from hypervisor.client.host import HostClient
 from hypervisor.machines.cgroups import Cgroup
-from hypervisor.protocol.messages import VERSION, VERSION_HEADER, CommandSpec, RunSpec
+from hypervisor.protocol.messages import CommandSpec, RunSpec, StreamSpec
 from hypervisor.storage.directory import HostDirectory
 from hypervisor.system.records import read_record
 from portal.services.stores import is_listening
 from tests.settings import PLAIN_ENVIRONMENT
 from tests.support.processes import processes_using
+from tests.support.streams import read_to_end
 from tests.support.waiting import eventually
 from tests.support.world import NAME_SERVER, World
 
@@ -125,11 +126,17 @@ class HostDaemon:
         return output
 
     def output(self, spec, command_id):
-        path = f"/sandboxes/{spec.sandbox_id}/commands/{command_id}/stream?offset=0&foreground=0&follow=0"
-        with unix_connect(
-            str(self.directory.socket), f"ws://host{path}", additional_headers={VERSION_HEADER: str(VERSION)}
-        ) as socket:
-            return b"".join(message[9:] for message in socket if isinstance(message, bytes)).decode().strip()
+        async def read():
+            return await read_to_end(await self.open(spec, "log", id=command_id, follow=False))
+
+        # The caller may have an event loop of its own.
+        with ThreadPoolExecutor(1) as thread:
+            return thread.submit(asyncio.run, read()).result().output.decode().strip()
+
+    async def open(self, spec, operation, data=b"", **options):
+        """Opens a stream as a portal does, and returns without waiting for the guest."""
+        place = {"sandbox_id": spec.sandbox_id, "run_id": spec.id}
+        return await self.client.open_stream(StreamSpec(operation=operation, **place | options), data)
 
     def watchdog_of(self, spec):
         pids = processes_using(self.directory.runs / str(spec.id))

@@ -29,11 +29,17 @@ BODIES = {
     "@/snapshots": {"name": "saved"},
     "/drives": {"name": "cache"},
     "@/commands": {"command": "true"},
+    "@/files/read": {"paths": ["a"]},
+    "@/files/write": {"files": [{"path": "a", "content": ""}]},
     "/billing/budget": {"amount": "500"},
     "/billing/top-ups": {"amount": "5"},
 }
 QUERIES = {
     ("DELETE", "@/files"): {"path": "a"},
+    ("PUT", "@/files"): {"path": "a"},
+    ("GET", "@/files/stat"): {"path": "a"},
+    ("GET", "@/files/exists"): {"path": "a"},
+    ("POST", "@/files/mkdir"): {"path": "a"},
     ("POST", "@/files/move"): {"path": "a", "target": "b"},
     ("PUT", "@/uploads/{upload}"): {"path": "a"},
     ("POST", "@/uploads/{upload}"): {"path": "a", "size": 0},

@@ -1,9 +1,12 @@
 """Short ways to act on sandboxes in the control plane's tests."""
 
 from billing.wallets import balance_of
+from hypervisor.protocol.messages import TerminalReport
 from sandboxes import sweeps
+from sandboxes.commands.invocations import LOGIN_SHELL, Invocation
 from sandboxes.create.actions import CreateRequest, create_sandbox
 from sandboxes.models import Sandbox
+from sandboxes.terminals.actions import open_terminal
 
 
 def create(actor, **options):
@@ -32,3 +35,13 @@ class Crash(BaseException):
 
 def crash(*_, **__):
     raise Crash
+
+
+def detached_terminal(fake_host, actor, sandbox):
+    """Opens a terminal that no client is attached to, and returns the fake host's record of it."""
+    spec = open_terminal(
+        actor=actor, sandbox=sandbox, invocation=Invocation(LOGIN_SHELL, terminal=(24, 80))
+    ).spec
+    terminal = TerminalReport(id=spec.id, owner=spec.owner, state="running", seconds=0)
+    fake_host.runs[sandbox.run_id].terminals.append(terminal)
+    return terminal

@@ -9,11 +9,15 @@ from workspaces.models import ApiToken, AuditEvent, Invitation, SshKey, User, Wo
 
 def audit(by: Actor | Workspace, action: str, subject: Any, **detail: Any) -> None:
     """Records an event in one workspace. Pass the workspace as `by` when Sandglass itself acted."""
+    audit_row(by, action, subject, **detail).save()
+
+
+def audit_row(by: Actor | Workspace, action: str, subject: Any, **detail: Any) -> AuditEvent:
+    """Returns the event unsaved, for a caller that writes it in the same statement as the change."""
     if isinstance(by, Actor):
         who = _actor_columns(by.user, by.token, by.address)
-        _write(action, subject, detail, workspace=by.workspace, **who)
-    else:
-        _write(action, subject, detail, workspace=by)
+        return _build(action, subject, detail, workspace=by.workspace, **who)
+    return _build(action, subject, detail, workspace=by)
 
 
 def audit_account(
@@ -67,7 +71,11 @@ def _actor_columns(user: User, token: ApiToken | None, address: str | None) -> d
 
 
 def _write(action: str, subject: Any, detail: dict[str, Any], **fields: Any) -> None:
+    _build(action, subject, detail, **fields).save()
+
+
+def _build(action: str, subject: Any, detail: dict[str, Any], **fields: Any) -> AuditEvent:
     assert action in SENTENCES
-    AuditEvent.objects.create(
+    return AuditEvent(
         action=action, subject_id=str(subject.pk), subject_name=str(subject), detail=detail, **fields
     )

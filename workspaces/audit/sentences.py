@@ -6,6 +6,7 @@ its details by name. Events are never rewritten, so a detail that an earlier rel
 
 _REASON = " {{ reason }}"
 _WITH_TOKEN = "{% if with_token %}, because the token that created it was revoked{% endif %}."
+_AND_OTHERS = "{% if detail.others %} and {{ detail.others|length|intcomma }} more{% endif %}"
 _AS_USER = "{% if user %}, as the user {{ user }}{% endif %}."
 _NETWORK_ACCESS = (
     "{% if network == 'default' %}the workspace's default{% elif network == 'none' %}no access"
@@ -33,6 +34,7 @@ IN_A_WORKSPACE = {
     "budget.set": (
         "{% if amount %}Set the monthly budget to {{ amount|currency }}.{% else %}Removed the budget.{% endif %}"
     ),
+    "command.input": "Sent {{ size|bytes }} of input to {{ line }} in {{ subject }}.",
     "command.run": "Ran {{ line }} in {{ subject }}.",
     "command.signal": (
         "{% if signal == 9 %}Killed{% else %}Sent {{ signal|signal_name }} to{% endif %}"
@@ -45,10 +47,12 @@ IN_A_WORKSPACE = {
     "drive.create": "Created the drive {{ subject }} in the region {{ region }}, for up to {{ size_gib }} GiB.",
     "drive.delete": "Deleted the drive {{ subject }}.",
     "file.delete": "Deleted {{ path }} in {{ subject }}.",
-    "file.download": "Downloaded {{ path }} from {{ subject }}" + _AS_USER,
+    "file.download": "Downloaded {{ path }}" + _AND_OTHERS + " from {{ subject }}" + _AS_USER,
+    "file.make_folder": "Made the folder {{ path }} in {{ subject }}" + _AS_USER,
     "file.move": "Moved {{ path }} to {{ target }} in {{ subject }}.",
-    "file.upload": "Uploaded {{ size|bytes }} to {{ path }} in {{ subject }}" + _AS_USER,
+    "file.upload": "Uploaded {{ size|bytes }} to {{ path }}" + _AND_OTHERS + " in {{ subject }}" + _AS_USER,
     "file.view": "Viewed {{ path }} in {{ subject }}.",
+    "file.watch": "Watched {{ path }} in {{ subject }} for changes.",
     "invitation.create": "Invited {{ subject }}, with the {{ role }} role.",
     "invitation.withdraw": "Withdrew the invitation for {{ subject }}" + _WITH_TOKEN,
     "member.join": "Joined the workspace with the {{ role }} role, invited by {{ invited_by }}.",

@@ -1,5 +1,8 @@
 """Finds the actor behind an API token."""
 
+from collections.abc import Callable, Hashable
+from copy import copy
+from dataclasses import replace
 from datetime import timedelta
 
 from django.db.models import Q
@@ -8,6 +11,7 @@ from django.utils import timezone
 from common.errors import ApiError
 from common.rate_limits import limit_rate
 from workspaces.auth.actors import AccountActor, Actor, find_actor
+from workspaces.auth.cache import AccessCache
 from workspaces.auth.digests import digest_of
 from workspaces.models import ApiToken, User
 
@@ -15,13 +19,27 @@ MAX_FAILURES_A_MINUTE = 60
 
 _LAST_USE_PRECISION = timedelta(minutes=1)
 
+_actors = AccessCache[Actor]()
+
 
 def authenticate(
     authorization: str, workspace_name: str | None, address: str | None, *, anywhere: bool = False
 ) -> Actor:
     """`authorization` is the value of an Authorization header."""
-    account = authenticate_account(authorization, address)
-    return find_actor(account.user, workspace_name, token=account.token, address=address, anywhere=anywhere)
+
+    def find() -> Actor:
+        account = authenticate_account(authorization, address)
+        return find_actor(
+            account.user, workspace_name, token=account.token, address=address, anywhere=anywhere
+        )
+
+    return cached_actor((digest_of(authorization), workspace_name, address, anywhere), find)
+
+
+def cached_actor(key: Hashable, find: Callable[[], Actor]) -> Actor:
+    """Returns a copy, since a request caches related rows on the actor's own."""
+    actor = _actors.get(key, find, is_usable=lambda actor: not (actor.token and actor.token.is_expired))
+    return replace(actor, user=copy(actor.user), workspace=copy(actor.workspace), token=copy(actor.token))
 
 
 def authenticate_account(authorization: str, address: str | None) -> AccountActor:

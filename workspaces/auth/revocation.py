@@ -37,15 +37,34 @@ def announce_revocation() -> None:
     transaction.on_commit(change_version)
 
 
-def claim_review() -> bool:
-    """Returns whether a sweep should check access to what no process holds open, such as detached terminals.
+def announce_change(*subjects: str) -> None:
+    """Makes every process forget what it has cached about these subjects. Open connections are not checked again."""
+
+    def change_versions() -> None:
+        with contextlib.suppress(redis.RedisError), shared_redis().pipeline(transaction=False) as pipeline:
+            for subject in subjects:
+                pipeline.set(f"{_VERSION_KEY}:of:{subject}", secrets.token_hex(8), ex=REVIEW_SECONDS)
+            pipeline.execute()
+
+    transaction.on_commit(change_versions)
+
+
+def read_version(*subjects: str) -> object:
+    """While Redis is down, every call returns a new version, so nothing that was checked before is trusted."""
+    try:
+        return shared_redis().mget(_VERSION_KEY, *(f"{_VERSION_KEY}:of:{subject}" for subject in subjects))
+    except redis.RedisError:
+        return object()
+
+
+def claim_review(what: str) -> bool:
+    """Returns whether a sweep should check access to something that no process holds open, such as terminals.
 
     The result is True once for each revocation version, and then once every `REVIEW_SECONDS`.
     """
+    key = f"{_VERSION_KEY}:reviewed:{what}:{read_version()}"
     try:
-        return bool(
-            shared_redis().set(f"{_VERSION_KEY}:reviewed:{_read_version()}", 1, nx=True, ex=REVIEW_SECONDS)
-        )
+        return bool(shared_redis().set(key, 1, nx=True, ex=REVIEW_SECONDS))
     except redis.RedisError:
         return True
 
@@ -110,7 +129,7 @@ class _AccessMonitor:
     async def _poll(self) -> None:
         while self.guards:
             await asyncio.sleep(POLL_SECONDS)
-            version, now = await in_thread(_read_version), time.monotonic()
+            version, now = await in_thread(read_version), time.monotonic()
             for guard in list(self.guards):
                 if guard in self.guards and guard.is_due(version, now):
                     guard.version, guard.reviewed_at = version, now
@@ -118,11 +137,3 @@ class _AccessMonitor:
                         await guard.review()
                     except Exception:
                         logger.exception("A connection could not be reviewed")
-
-
-def _read_version() -> object:
-    """While Redis is down, every call returns a new version, so every poll checks all connections."""
-    try:
-        return shared_redis().get(_VERSION_KEY)
-    except redis.RedisError:
-        return object()

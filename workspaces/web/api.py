@@ -15,6 +15,12 @@ from workspaces.auth.authentication import authenticate, authenticate_account
 
 IdempotencyKey = Annotated[str, Header(alias="Idempotency-Key", max_length=255)]
 Limit = Annotated[int, Query(ge=1, le=MAX_LIMIT)]
+# The description of a route whose body is raw bytes.
+BYTES_BODY = {
+    "requestBody": {
+        "content": {"application/octet-stream": {"schema": {"type": "string", "format": "binary"}}}
+    }
+}
 
 
 class ApiRequest(HttpRequest):
@@ -38,6 +44,11 @@ class TokenAuth(HttpBearer):
         actor = authenticate(token, workspace, address, anywhere=self._anywhere)
         limit_requests(actor)
         return actor
+
+
+def authenticate_again(request: ApiRequest) -> Actor:
+    """Checks the request's token once more, after a wait in which it may have been revoked."""
+    return authenticate(request.headers["Authorization"], request.auth.workspace.name, request.auth.address)
 
 
 class AccountAuth(HttpBearer):

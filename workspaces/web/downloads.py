@@ -1,5 +1,6 @@
 """Streams a large attachment in chunks, no faster than the client reads it."""
 
+import asyncio
 import itertools
 from collections.abc import AsyncIterator, Callable, Iterator
 from typing import Any
@@ -42,10 +43,16 @@ def attachment(
     chunks: Iterator[bytes], *, name: str, content_type: str = "application/octet-stream"
 ) -> StreamingHttpResponse:
     """Reads the first chunk immediately, while an error can still be sent as the response."""
+    chunks = itertools.chain([next(chunks, b"")], chunks)
+    return streamed_attachment(_from_threads(chunks), name=name, content_type=content_type)
+
+
+def streamed_attachment(
+    chunks: AsyncIterator[bytes], *, name: str, content_type: str = "application/octet-stream"
+) -> StreamingHttpResponse:
     shown = printable(name, "_")
     headers = {"Content-Disposition": content_disposition_header(as_attachment=True, filename=shown)}
-    chunks = itertools.chain([next(chunks, b"")], chunks)
-    return StreamingHttpResponse(_from_threads(chunks), content_type=content_type, headers=headers)
+    return StreamingHttpResponse(chunks, content_type=content_type, headers=headers)
 
 
 async def _from_threads(chunks: Iterator[bytes]) -> AsyncIterator[bytes]:
@@ -61,12 +68,28 @@ async def _while_permitted(
         check(fresh := reload_actor(actor))
         return fresh
 
+    def on_loss(error: ApiError) -> None:
+        errors.append(error)
+        # A watch may be silent for hours, so the wait for its next chunk is interrupted.
+        if waiting:
+            waiting.reschedule(0)
+
     errors: list[ApiError] = []
-    guard = Guard(actor, permitted_actor, errors.append)
+    waiting: asyncio.Timeout | None = None
+    guard = Guard(actor, permitted_actor, on_loss)
     try:
-        async for chunk in chunks:
-            if errors:
-                raise errors[0]
-            yield chunk
+        while not errors:
+            async with asyncio.timeout(None) as waiting:
+                chunk = await anext(chunks, None)
+            waiting = None
+            if chunk is None:
+                return
+            if not errors:
+                yield chunk
+        raise errors[0]
+    except TimeoutError:
+        if errors:
+            raise errors[0] from None
+        raise
     finally:
         guard.release()

@@ -1,5 +1,6 @@
 """A command in a sandbox, and the output that has been read from it."""
 
+import asyncio
 import codecs
 import contextlib
 from collections.abc import AsyncGenerator, AsyncIterator, Callable
@@ -8,9 +9,12 @@ from typing import Any, Self
 from sandglass.errors import TooLarge
 from sandglass.schemas import CommandFields
 from sandglass.transport.connection import Connection, new_key
-from sandglass.transport.stream import CommandStream, Gap, Output
+from sandglass.transport.inputs import Input, chunks_of
+from sandglass.transport.stream import Gap, Output, Stream
 
 MAX_KEPT_BYTES = 256 * 1024 * 1024
+INPUT_BYTES_PER_REQUEST = 512 * 1024
+QUEUE_POLL_SECONDS = 0.5
 
 TextCallback = Callable[[str], object]
 
@@ -82,16 +86,20 @@ class AsyncCommand(CommandResult):
     def __init__(self, connection: Connection, raw: dict[str, Any]) -> None:
         super().__init__(raw)
         self._connection = connection
-        self._foreground: CommandStream | None = None
+        self._foreground: Stream | None = None
 
     @classmethod
     def in_foreground(
-        cls, connection: Connection, request: dict[str, Any], stdin: AsyncIterator[bytes] | None
+        cls,
+        connection: Connection,
+        request: dict[str, Any],
+        stdin: AsyncIterator[bytes] | None,
+        on_output_end: Callable[[], object] | None = None,
     ) -> Self:
         """Prepares a command, which starts when its output is first read."""
         command = cls(connection, {})
         opening = {**request, "idempotency_key": new_key()}
-        command._foreground = CommandStream(connection, opening, command.raw, stdin)
+        command._foreground = command._stream(opening, stdin, on_output_end)
         return command
 
     def __aiter__(self) -> AsyncGenerator[Output | Gap, None]:
@@ -102,7 +110,7 @@ class AsyncCommand(CommandResult):
         stream = self._foreground
         if stream is None:
             opening = {"type": "attach", "sandbox": self.sandbox_id, "command": self.id}
-            stream = CommandStream(self._connection, opening | {"follow": follow, "offset": offset}, self.raw)
+            stream = self._stream(opening | {"follow": follow, "offset": offset})
 
         try:
             async with contextlib.aclosing(stream.events()) as events:
@@ -132,8 +140,39 @@ class AsyncCommand(CommandResult):
             self.raw.update(await self._connection.call("POST", f"{self._path}/kill", {"signal": signal}))
 
     async def resize(self, rows: int, columns: int) -> None:
+        """Resizes the command's terminal, if it has one and is still running."""
         if self._foreground:
             self._foreground.send_control(type="resize", rows=rows, columns=columns)
+        elif self.state == "running":
+            await self._connection.call("POST", f"{self._path}/resize", {"rows": rows, "columns": columns})
+
+    async def send_input(self, content: Input = b"", *, end: bool = False) -> None:
+        """Sends input to a background command that was started with `keep_stdin`. `end` then closes its input."""
+        while self.state == "queued":
+            await asyncio.sleep(QUEUE_POLL_SECONDS)
+            await self.refresh()
+
+        route = f"{self._path}/input"
+        async for chunk in chunks_of(content):
+            for start in range(0, len(chunk), INPUT_BYTES_PER_REQUEST):
+                await self._connection.call("POST", route, chunk[start : start + INPUT_BYTES_PER_REQUEST])
+        if end:
+            await self._connection.call("POST", route, b"", end=True)
+
+    def _stream(
+        self,
+        opening: dict[str, Any],
+        stdin: AsyncIterator[bytes] | None = None,
+        on_output_end: Callable[[], object] | None = None,
+    ) -> Stream:
+        def on_notice(notice: dict[str, Any]) -> None:
+            self.raw.update(notice.get("command", ()))
+            if notice["type"] == "output_end" and on_output_end:
+                on_output_end()
+
+        stream = Stream(self._connection, opening, stdin)
+        stream.on_notice = on_notice
+        return stream
 
     @property
     def _path(self) -> str:

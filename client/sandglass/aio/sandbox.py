@@ -2,28 +2,26 @@
 
 import asyncio
 import contextlib
-from collections.abc import AsyncGenerator, Awaitable, Callable, Mapping, Sequence
+from collections.abc import Awaitable, Callable, Mapping, Sequence
 from typing import Any, Self, TypedDict, Unpack
 
 from sandglass.aio.client import AsyncClient
 from sandglass.aio.command import AsyncCommand, TextCallback
+from sandglass.aio.files import AsyncFiles
 from sandglass.aio.storage import AsyncSnapshot
-from sandglass.errors import Invalid, RateLimited, SandglassError, Unavailable, error_from
+from sandglass.errors import Conflict, Invalid, RateLimited, SandglassError, Unavailable, error_from
 from sandglass.schemas import (
     AuditPage,
     BlockedConnection,
     DriveFields,
-    FileInfo,
     Sample,
-    SandboxFields,
     SnapshotFields,
 )
-from sandglass.transport.connection import Connection, Retries, path_segment
+from sandglass.transport.connection import Retries, path_segment
 from sandglass.transport.inputs import Input, chunks_of
 from sandglass.transport.stream import RESUME_SECONDS
-from sandglass.values import Duration, Lifetime, PathName, to_json
+from sandglass.values import Duration, Lifetime, PathName, to_json, to_request_body
 
-UPLOAD_CHUNK_BYTES = 4 * 1024 * 1024
 QUEUE_POLL_SECONDS = 0.5
 
 
@@ -58,14 +56,12 @@ class ExecOptions(TypedDict, total=False):
     cwd: PathName | None
     env: Mapping[str, str] | None
     user: str | None
+    # Runs the command on a terminal, which merges stderr into stdout. Give True, or the rows and columns.
+    terminal: bool | tuple[int, int] | None
 
 
-class AsyncSandbox(SandboxFields):
+class AsyncSandbox(AsyncFiles):
     """A Linux machine that runs commands. A `with` block deletes the sandbox when the block ends."""
-
-    def __init__(self, connection: Connection, raw: dict[str, Any]) -> None:
-        super().__init__(raw)
-        self._connection = connection
 
     @classmethod
     async def create(cls, *, client: AsyncClient | None = None, **options: Unpack[CreateOptions]) -> Self:
@@ -152,54 +148,6 @@ class AsyncSandbox(SandboxFields):
     async def ask_to_start(self) -> None:
         self.raw.update(await self._connection.call("POST", f"{self._path}/ask-to-start"))
 
-    async def describe(
-        self, path: PathName = "/workspace", *, after: str = "", user: str | None = None
-    ) -> FileInfo:
-        """Describes a file or a folder. A folder comes with one page of entries, whose names sort after `after`."""
-        return FileInfo(
-            await self._connection.call("GET", f"{self._path}/files", path=path, after=after, user=user)
-        )
-
-    async def upload(
-        self,
-        path: PathName,
-        content: Input,
-        *,
-        mode: int = 0,
-        default_mode: int | None = None,
-        user: str | None = None,
-    ) -> None:
-        """Writes a file, which changes only once all of the content has arrived. Missing folders are created.
-
-        An existing file keeps its owner, and its mode unless `mode` is given. A new file has `default_mode`, or
-        0o644, and belongs to `user`, or to its folder's owner. `~` is the home of `user`, or of root.
-        """
-        route, size = await self._send_chunks(path, content, user)
-        await self._connection.call(
-            "POST", route, path=path, size=size, mode=mode, default_mode=default_mode, user=user
-        )
-
-    async def upload_archive(self, path: PathName, archive: Input, *, user: str | None = None) -> None:
-        """Unpacks an uncompressed tar archive into a folder once all of it has arrived, by the rules of `upload`."""
-        route, size = await self._send_chunks("/tmp/archive", archive, None)
-        while (await self._connection.call("POST", f"{route}/unpack", path=path, size=size, user=user))[
-            "has_more"
-        ]:
-            pass
-
-    async def move(self, path: PathName, target: PathName) -> None:
-        await self._connection.call("POST", f"{self._path}/files/move", path=path, target=target)
-
-    async def remove(self, path: PathName) -> None:
-        await self._connection.call("DELETE", f"{self._path}/files", path=path)
-
-    async def download(self, path: PathName, *, user: str | None = None) -> bytes:
-        """Returns a file, or a folder as a tar archive. Downloading works on a stopped sandbox too."""
-        return b"".join([chunk async for chunk in self.download_chunks(path, user=user)])
-
-    def download_chunks(self, path: PathName, *, user: str | None = None) -> AsyncGenerator[bytes, None]:
-        return self._connection.download(f"{self._path}/download", path=path, user=user)
-
     async def refusals(self) -> Sequence[BlockedConnection]:
         """Lists the connections that the network policy has blocked."""
         response = await self._connection.call("GET", f"{self._path}/refusals")
@@ -220,16 +168,24 @@ class AsyncSandbox(SandboxFields):
         *,
         stdin: Input | None = None,
         background: bool = False,
+        keep_stdin: bool = False,
         on_stdout: TextCallback | None = None,
         on_stderr: TextCallback | None = None,
         **options: Unpack[ExecOptions],
     ) -> AsyncCommand:
-        """Runs a shell line or a list of arguments, and waits. Cancelling the wait kills the command."""
+        """Runs a shell line or a list of arguments, and waits. Cancelling the wait kills the command.
+
+        With `background`, this returns once the command has started and has been sent any `stdin`. With
+        `keep_stdin` too, the command's input stays open for its `send_input`.
+        """
+        if keep_stdin and not background:
+            raise Invalid(
+                "`keep_stdin` is for a background command. Give any other an iterator as its `stdin`."
+            )
         if background:
-            if stdin is not None or on_stdout or on_stderr:
-                raise Invalid("A background command takes no input. Give callbacks to its `wait`.")
-            raw = await self._connection.call("POST", f"{self._path}/commands", _request(command, options))
-            return AsyncCommand(self._connection, raw)
+            if on_stdout or on_stderr:
+                raise Invalid("A background command takes no callbacks. Give them to its `wait`.")
+            return await self._start_in_background(_request(command, options), stdin, keep_stdin)
 
         running = await self.stream(command, stdin=stdin, **options)
         try:
@@ -263,11 +219,16 @@ class AsyncSandbox(SandboxFields):
         )
         return AsyncCommand.in_foreground(self._connection, request, chunks_of(stdin))
 
-    async def connect(self, port: int, sent: Input) -> AsyncCommand:
-        """Connects to a port in the sandbox and sends `sent`. Iterate over the result for the reply."""
-        return AsyncCommand.in_foreground(
-            self._connection, {"type": "connect", "sandbox": self.id, "port": port}, chunks_of(sent)
-        )
+    async def connect(
+        self, port: int, sent: Input, *, on_output_end: Callable[[], object] | None = None
+    ) -> AsyncCommand:
+        """Connects to a port in the sandbox and sends `sent`. Iterate over the result for the reply.
+
+        The connection ends once both sides have finished sending. If the service finishes first, `on_output_end`
+        is called.
+        """
+        request = {"type": "connect", "sandbox": self.id, "port": port, "half_close": True}
+        return AsyncCommand.in_foreground(self._connection, request, chunks_of(sent), on_output_end)
 
     async def command(self, command_id: str = "last") -> AsyncCommand:
         raw = await self._connection.call("GET", f"{self._path}/commands/{path_segment(command_id)}")
@@ -277,21 +238,25 @@ class AsyncSandbox(SandboxFields):
         response = await self._connection.pages(f"{self._path}/commands", "commands")
         return [AsyncCommand(self._connection, raw) for raw in response["commands"]]
 
-    async def _send_chunks(self, path: PathName, content: Input, user: str | None) -> tuple[str, int]:
-        """Returns the upload's route and its size."""
-        # Imported here because it is slow to load, and most programs upload nothing.
-        import uuid
-
-        route, offset, buffered = f"{self._path}/uploads/{uuid.uuid4()}", 0, bytearray()
-        async for chunk in chunks_of(content):
-            buffered += chunk
-            while len(buffered) > UPLOAD_CHUNK_BYTES:
-                body = bytes(buffered[:UPLOAD_CHUNK_BYTES])
-                await self._connection.call("PUT", route, body, path=path, offset=offset, user=user)
-                del buffered[:UPLOAD_CHUNK_BYTES]
-                offset += UPLOAD_CHUNK_BYTES
-        await self._connection.call("PUT", route, bytes(buffered), path=path, offset=offset, user=user)
-        return route, offset + len(buffered)
+    async def _start_in_background(
+        self, request: dict[str, Any], stdin: Input | None, keep_stdin: bool
+    ) -> AsyncCommand:
+        takes_input = {"stdin": True} if keep_stdin or stdin is not None else {}
+        started = AsyncCommand(self._connection, await self._call("POST", "commands", request | takes_input))
+        if stdin is not None:
+            try:
+                await started.send_input(stdin, end=not keep_stdin)
+            except Conflict:
+                # A command may end without reading all of its input.
+                await started.refresh()
+                if started.state == "running":
+                    await kill_abandoned(started)
+                    raise
+            except BaseException:
+                # The command must not mistake a part of its input for all of it.
+                await kill_abandoned(started)
+                raise
+        return started
 
     async def _wait_until_running(self, on_cancel: Callable[[], Awaitable[None]]) -> None:
         try:
@@ -325,10 +290,6 @@ class AsyncSandbox(SandboxFields):
             return not self.unreachable
         return self.state == "starting" or (self.state == "running" and self.cloning)
 
-    @property
-    def _path(self) -> str:
-        return f"/sandboxes/{path_segment(self.id)}"
-
 
 async def kill_abandoned(command: AsyncCommand) -> None:
     """Kills a command that its caller has stopped waiting for, if it got as far as starting."""
@@ -338,11 +299,9 @@ async def kill_abandoned(command: AsyncCommand) -> None:
 
 
 def _request(command: str | Sequence[PathName], options: Mapping[str, Any]) -> dict[str, Any]:
+    size = options.get("terminal")
+    terminal = {"rows": size[0], "columns": size[1]} if isinstance(size, Sequence) else {} if size else None
     return {
         "command": command if isinstance(command, str) else to_json(list(command)),
-        **to_request_body(options),
+        **to_request_body({**options, "terminal": terminal}),
     }
-
-
-def to_request_body(options: Mapping[str, Any]) -> dict[str, Any]:
-    return {name: to_json(value) for name, value in options.items() if value is not None}

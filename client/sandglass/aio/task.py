@@ -8,12 +8,11 @@ from typing import Any, Self, TypedDict, Unpack
 
 from sandglass.aio.client import AsyncClient
 from sandglass.aio.command import AsyncCommand
-from sandglass.aio.sandbox import to_request_body
 from sandglass.errors import NotFound, SandglassError
 from sandglass.schemas import SnapshotFields, TaskFields
 from sandglass.transport.connection import Connection, Retries, path_segment
 from sandglass.transport.stream import RESUME_SECONDS, Gap, Output
-from sandglass.values import Duration
+from sandglass.values import Duration, to_request_body
 
 POLL_SECONDS = 0.5
 

@@ -1,6 +1,6 @@
 """A sandbox, for blocking code."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Self, Unpack
 
 from sandglass.aio.command import TextCallback
@@ -9,6 +9,7 @@ from sandglass.blocking.bridge import blocking, iterating, run
 from sandglass.blocking.client import Client, async_client_of
 from sandglass.blocking.command import Command
 from sandglass.blocking.storage import Snapshot
+from sandglass.blocking.watch import Watch
 from sandglass.errors import SandglassError
 from sandglass.schemas import SandboxFields
 from sandglass.transport.inputs import Input
@@ -71,12 +72,24 @@ class Sandbox(SandboxFields):
     set_access = blocking(AsyncSandbox.set_access)
     ask_to_start = blocking(AsyncSandbox.ask_to_start)
     describe = blocking(AsyncSandbox.describe)
+    stat = blocking(AsyncSandbox.stat)
+    exists = blocking(AsyncSandbox.exists)
+    list_files = blocking(AsyncSandbox.list_files)
+    mkdir = blocking(AsyncSandbox.mkdir)
+    upload_many = blocking(AsyncSandbox.upload_many)
+    download_many = blocking(AsyncSandbox.download_many)
     upload = blocking(AsyncSandbox.upload)
     upload_archive = blocking(AsyncSandbox.upload_archive)
     move = blocking(AsyncSandbox.move)
     remove = blocking(AsyncSandbox.remove)
     download = blocking(AsyncSandbox.download)
     download_chunks = iterating(AsyncSandbox.download_chunks)
+
+    def watch(
+        self, path: PathName = "/workspace", *, recursive: bool = False, user: str | None = None
+    ) -> Watch:
+        """Returns once the watch is in place, so it reports every change from then on. Close it when you are done."""
+        return Watch(run(self._async.watch(path, recursive=recursive, user=user)))
 
     def save_snapshot(self, name: str) -> Snapshot:
         return Snapshot(run(self._async.save_snapshot(name)))
@@ -87,17 +100,29 @@ class Sandbox(SandboxFields):
         *,
         stdin: Input | None = None,
         background: bool = False,
+        keep_stdin: bool = False,
         on_stdout: TextCallback | None = None,
         on_stderr: TextCallback | None = None,
         **options: Unpack[ExecOptions],
     ) -> Command:
-        """Runs a shell line or a list of arguments, and waits. Interrupting the wait kills the command."""
-        if background:
+        """Runs a shell line or a list of arguments, and waits. Interrupting the wait kills the command.
+
+        With `background`, this returns once the command has started and has been sent any `stdin`. With
+        `keep_stdin` too, the command's input stays open for its `send_input`.
+        """
+        if background or keep_stdin or not (on_stdout or on_stderr):
             work = self._async.exec(
-                command, stdin=stdin, background=True, on_stdout=on_stdout, on_stderr=on_stderr, **options
+                command,
+                stdin=stdin,
+                background=background,
+                keep_stdin=keep_stdin,
+                on_stdout=on_stdout,
+                on_stderr=on_stderr,
+                **options,
             )
             return Command(run(work))
 
+        # The callbacks must run on the caller's thread.
         running = self.stream(command, stdin=stdin, **options)
         try:
             return running.wait(on_stdout=on_stdout, on_stderr=on_stderr)
@@ -119,9 +144,15 @@ class Sandbox(SandboxFields):
         """Opens a login shell on a terminal. Iterate over the result for the shell's output."""
         return Command(run(self._async.terminal(stdin=stdin, rows=rows, columns=columns, user=user)))
 
-    def connect(self, port: int, sent: Input) -> Command:
-        """Connects to a port in the sandbox and sends `sent`. Iterate over the result for the reply."""
-        return Command(run(self._async.connect(port, sent)))
+    def connect(
+        self, port: int, sent: Input, *, on_output_end: Callable[[], object] | None = None
+    ) -> Command:
+        """Connects to a port in the sandbox and sends `sent`. Iterate over the result for the reply.
+
+        The connection ends once both sides have finished sending. If the service finishes first, `on_output_end`
+        is called, on another thread.
+        """
+        return Command(run(self._async.connect(port, sent, on_output_end=on_output_end)))
 
     def command(self, command_id: str = "last") -> Command:
         return Command(run(self._async.command(command_id)))

@@ -13,7 +13,9 @@ from sandglass.cli.local_files import replace_atomically, set_time, write_file
 from sandglass.errors import GuestError, NotFound
 
 
-def copy_in(sandbox: Sandbox, source: str, target: str, user: str | None = None) -> str:
+def copy_in(
+    sandbox: Sandbox, source: str, target: str, user: str | None = None, *, resume: bool = False
+) -> str:
     """Returns the path of the copy, which is inside `target` if `target` is a folder."""
     name = os.path.basename(os.path.abspath(source))
     mode = os.stat(source).st_mode
@@ -24,16 +26,17 @@ def copy_in(sandbox: Sandbox, source: str, target: str, user: str | None = None)
     ):
         target = posixpath.join(target, name)
 
+    resume_key = os.path.abspath(source) if resume else None
     if not os.path.isdir(source):
         with open(source, "rb") as file:
-            sandbox.upload(target, file, default_mode=mode & 0o777, user=user)
+            sandbox.upload(target, file, default_mode=mode & 0o777, user=user, resume_key=resume_key)
         return target
 
     with tempfile.TemporaryFile() as packed:
         with tarfile.open(fileobj=packed, mode="w") as archive:
             archive.add(os.path.realpath(source), arcname=".", filter=_in_whole_seconds)
         packed.seek(0)
-        sandbox.upload_archive(target, packed, user=user)
+        sandbox.upload_archive(target, packed, user=user, resume_key=resume_key)
     return target
 
 
@@ -44,7 +47,7 @@ def _in_whole_seconds(member: tarfile.TarInfo) -> tarfile.TarInfo:
 
 
 def copy_out(sandbox: Sandbox, source: str, target: str, user: str | None = None) -> str:
-    found = sandbox.describe(source, user=user)
+    found = sandbox.stat(source, user=user)
     if os.path.isdir(target) and not source.endswith("/."):
         target = os.path.join(target, _local_name(source, found.path, user))
 
@@ -118,7 +121,7 @@ def _unpack_member(archive: tarfile.TarFile, member: tarfile.TarInfo, path: str)
 
 def _is_folder(sandbox: Sandbox, path: str, user: str | None) -> bool:
     try:
-        return sandbox.describe(path, user=user).kind == "folder"
+        return sandbox.stat(path, user=user).kind == "folder"
     except NotFound:
         return False
 

@@ -118,7 +118,10 @@ def from_now(moment: datetime) -> str:
     return f"in {duration(seconds)}" if seconds > 0 else f"{duration(-seconds)} ago"
 
 
-def _cell(value: object) -> str:
+def printable(text: str) -> str:
     """Removes control characters, so that other people's text cannot send escape sequences to this terminal."""
-    text = "-" if value is None else f"{value:f}" if isinstance(value, Decimal) else str(value)
     return "".join(character if character.isprintable() else " " for character in text)
+
+
+def _cell(value: object) -> str:
+    return printable("-" if value is None else f"{value:f}" if isinstance(value, Decimal) else str(value))

@@ -1,27 +1,46 @@
-"""Connects this terminal to a shell in a sandbox. No other part of the client needs Unix."""
+"""Connects this terminal to a shell or a command in a sandbox. No other part of the client needs Unix."""
 
 import os
 import signal
 import sys
+from collections.abc import Sequence
 
+from sandglass.aio.sandbox import ExecOptions
 from sandglass.blocking.bridge import submit
 from sandglass.blocking.command import Command
 from sandglass.blocking.sandbox import Sandbox
-from sandglass.cli.foreground import copy_output, exit_code_of, standard_input
+from sandglass.cli.foreground import as_command, copy_output, exit_code_of, standard_input
 from sandglass.errors import Invalid
 
 
 def run_terminal(sandbox_id: str, user: str | None = None) -> int:
-    if sys.platform == "win32" or not (os.isatty(0) and os.isatty(1)):
+    if not has_terminal():
         raise Invalid("This needs a Unix terminal. Use `sandboxes exec`, or ssh with `sandboxes ssh-config`.")
+    rows, columns = _size()
+    return _interact(
+        Sandbox.named(sandbox_id).terminal(stdin=standard_input(), rows=rows, columns=columns, user=user)
+    )
 
+
+def run_on_terminal(sandbox_id: str, words: Sequence[str], options: ExecOptions) -> int:
+    sized = options.copy()
+    sized["terminal"] = _size()
+    return _interact(Sandbox.named(sandbox_id).stream(as_command(words), stdin=standard_input(), **sized))
+
+
+def has_terminal() -> bool:
+    return sys.platform != "win32" and os.isatty(0) and os.isatty(1)
+
+
+def _size() -> tuple[int, int]:
+    columns, rows = os.get_terminal_size()
+    return rows or 24, columns or 80
+
+
+def _interact(shell: Command) -> int:
     import termios
     import tty
 
-    columns, rows = os.get_terminal_size()
-    shell = Sandbox.named(sandbox_id).terminal(
-        stdin=standard_input(), rows=rows or 24, columns=columns or 80, user=user
-    )
     _follow_signals(shell)
 
     modes = termios.tcgetattr(0)
@@ -38,8 +57,7 @@ def run_terminal(sandbox_id: str, user: str | None = None) -> int:
 
 def _follow_signals(shell: Command) -> None:
     def resize(*_: object) -> None:
-        columns, rows = os.get_terminal_size()
-        submit(shell._async.resize(rows or 24, columns or 80))
+        submit(shell._async.resize(*_size()))
 
     signal.signal(signal.SIGWINCH, resize)
     for number in (signal.SIGHUP, signal.SIGTERM, signal.SIGQUIT):

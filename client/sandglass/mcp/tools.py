@@ -2,7 +2,6 @@
 
 import base64
 import binascii
-import contextlib
 import json
 from typing import Annotated, Any, Literal
 
@@ -125,14 +124,8 @@ async def download(sandbox: Name, path: FilePath, offset: Offset = 0, encoding: 
             [*names, "[Cut: there are more. List them with `exec`.]" if info.has_more else "[A folder.]"]
         )
 
-    limit, data = pages.PAGE_BYTES if encoding == "text" else pages.PAGE_BYTES // 4 * 3, b""
-    async with contextlib.aclosing(box.download_chunks(path)) as chunks:
-        position = 0
-        async for chunk in chunks:
-            data += chunk[max(offset - position, 0) :]
-            position += len(chunk)
-            if len(data) > limit:
-                break
+    limit = pages.PAGE_BYTES if encoding == "text" else pages.PAGE_BYTES // 4 * 3
+    data = await box.download(path, start=offset, length=limit + 1)
 
     if encoding == "base64":
         text, shown = base64.b64encode(data[:limit]).decode(), limit

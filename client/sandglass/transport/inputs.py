@@ -9,7 +9,7 @@ from collections.abc import AsyncIterable, AsyncIterator, Iterable, Iterator
 from concurrent.futures import Future
 from typing import IO
 
-from sandglass.transport.stream import CHUNK_BYTES
+READ_BYTES = 1024 * 1024
 
 # A `str` is the content itself. A `Path` names a local file to read the content from.
 Input = bytes | str | os.PathLike[str] | IO[bytes] | Iterable[bytes] | AsyncIterable[bytes]
@@ -28,9 +28,9 @@ async def chunks_of(source: Input) -> AsyncIterator[bytes]:
 
     if not isinstance(source, AsyncIterable):
         read = getattr(source, "read1", None) or getattr(source, "read", None)
-        source = _from_thread(iter(lambda: read(CHUNK_BYTES) or b"", b"") if read else iter(source))
+        source = _from_thread(iter(lambda: read(READ_BYTES) or b"", b"") if read else iter(source))
     async for chunk in source:
-        yield chunk.encode() if isinstance(chunk, str) else chunk
+        yield chunk.encode() if isinstance(chunk, str) else bytes(chunk)
 
 
 async def _from_thread(chunks: Iterator[bytes]) -> AsyncIterator[bytes]:

@@ -1,14 +1,14 @@
-"""Streams one command's output and input over a WebSocket, and resumes from an offset after a lost connection."""
+"""Carries one stream's output and input over a WebSocket, and resumes from an offset after a lost connection."""
 
 import asyncio
 import contextlib
 import json
 import struct
 from collections import deque
-from collections.abc import AsyncGenerator, AsyncIterator
+from collections.abc import AsyncGenerator, AsyncIterator, Callable
 from typing import TYPE_CHECKING, Any, Literal, NamedTuple
 
-from sandglass.errors import RateLimited, TooLarge, Unavailable, error_from
+from sandglass.errors import RateLimited, SandglassError, TooLarge, Unavailable, error_from
 from sandglass.transport.connection import MAX_MESSAGE_BYTES, Connection, Retries
 
 if TYPE_CHECKING:
@@ -16,12 +16,16 @@ if TYPE_CHECKING:
 
 CHUNK_BYTES = 256 * 1024
 WINDOW_BYTES = 1024 * 1024
-# Output is acknowledged after this many bytes. That is well within the smallest flow-control window, a terminal's.
-ACKNOWLEDGED_BYTES = 32 * 1024
-# A host waits this long for a foreground client to reconnect.
+FILE_WINDOW_BYTES = 4 * 1024 * 1024
+TERMINAL_WINDOW_BYTES = 128 * 1024
+# A host waits this long for a client to reconnect.
 RESUME_SECONDS = 60
 
 HEADER = struct.Struct(">BQ")
+
+# These are of no use once their reader has left. A command or a terminal carries on without its reader.
+_TIED_TO_READER = ("connect", "download", "upload", "watch")
+_CLOSE = json.dumps({"type": "close"})
 
 
 class Output(NamedTuple):
@@ -35,31 +39,34 @@ class Gap(NamedTuple):
     missing_bytes: int
 
 
-class CommandStream:
-    """`opening` is the first message, such as `start` or `attach`. `command` is updated from the portal's replies."""
+class Stream:
+    """`opening` is the first message, such as `start` or `download`."""
 
     def __init__(
-        self,
-        connection: Connection,
-        opening: dict[str, Any],
-        command: dict[str, Any],
-        stdin: AsyncIterator[bytes] | None = None,
+        self, connection: Connection, opening: dict[str, Any], stdin: AsyncIterator[bytes] | None = None
     ) -> None:
+        # This is called with each `attached`, `output_end` and `end` message.
+        self.on_notice: Callable[[dict[str, Any]], object] = lambda notice: None
         self._connection = connection
         self._opening = opening
-        self._command = command
         self._stdin = stdin
         self._offset = self._acknowledged = opening.get("offset", 0)
         self._retries = Retries()
 
+        is_file = opening["type"] in ("download", "upload")
+        self._window = FILE_WINDOW_BYTES if is_file else WINDOW_BYTES
+        has_terminal = opening["type"] == "terminal" or "terminal" in opening
+        self._acknowledged_bytes = (TERMINAL_WINDOW_BYTES if has_terminal else self._window) // 4
+
         self._pending_input: deque[tuple[int, bytes]] = deque()
-        self._input_ended = False
+        self._input_size: int | None = None
+        self._input_error: Exception | None = None
         self._control_messages: deque[dict[str, Any]] = deque()
         self._has_data_to_send = asyncio.Event()
         self._window_has_space = asyncio.Event()
 
     def send_signal(self, number: int) -> None:
-        """Queues a signal for a foreground command. The signal is sent as soon as there is a connection."""
+        """Queues a signal. The signal is sent as soon as there is a connection."""
         self.send_control(type="signal", signal=number)
 
     def send_control(self, **message: Any) -> None:
@@ -72,7 +79,7 @@ class CommandStream:
                 "The command and its variables are over 1 MiB. Send large data on its standard input."
             )
 
-        reader = asyncio.create_task(self._read_input())
+        reader = asyncio.create_task(self._read_input(self._stdin)) if self._stdin else None
         try:
             while True:
                 try:
@@ -85,106 +92,114 @@ class CommandStream:
                     break
                 except (Unavailable, RateLimited) as error:
                     await self._retries.wait_or_raise(error)
-            if reader.done():
-                reader.result()
+        except SandglassError:
+            if self._input_error is None:
+                raise
         finally:
-            reader.cancel()
+            if reader:
+                reader.cancel()
+        if self._input_error:
+            raise self._input_error
 
     async def _run_on(self, socket: "ClientConnection") -> AsyncGenerator[Output | Gap, None]:
-        await self._attach(socket)
+        """A repeated opening has the same idempotency key, so it attaches to the stream that is already there."""
+        # A portal that refuses the token sends an error and closes, possibly before this message is sent.
+        await _send_if_open(socket, json.dumps(self._opening | {"offset": self._offset}))
+        self._acknowledged = self._offset
         sender = asyncio.create_task(self._send_input(socket))
         try:
             while True:
-                message = await socket.recv()
-                if isinstance(message, bytes):
+                if isinstance(message := await socket.recv(), bytes):
                     number, offset = HEADER.unpack_from(message)
                     self._offset = offset + len(message) - HEADER.size
                     yield Output("stdout" if number == 1 else "stderr", message[HEADER.size :])
                     await self._acknowledge(socket)
-                    continue
-
-                control = _parse_message(message)
-                if control["type"] == "stdin_ack":
-                    self._drop_acknowledged_input(control["offset"])
-                elif control["type"] == "gap":
-                    self._offset = control["to"]
-                    yield Gap(control["to"] - control["from"])
-                elif control["type"] == "end":
-                    self._command.update(control["command"])
-                    return
+                elif (notice := json.loads(message))["type"] == "gap":
+                    self._offset = notice["to"]
+                    yield Gap(notice["to"] - notice["from"])
+                elif self._on_notice(notice):
+                    break
+        except (GeneratorExit, asyncio.CancelledError):
+            sender.cancel()
+            await self._close(socket, if_in=_TIED_TO_READER)
+            raise
         finally:
             sender.cancel()
-            await asyncio.gather(sender, return_exceptions=True)
+        await self._close(socket, if_in=(*_TIED_TO_READER, "terminal"))
 
-    async def _attach(self, socket: "ClientConnection") -> None:
-        """A repeated `start` has the same idempotency key, so it attaches to the command that is already running."""
-        self._command.update((await _exchange(socket, self._opening | {"offset": self._offset}))["command"])
-        self._retries = Retries(RESUME_SECONDS)
-        self._acknowledged = self._offset
+    def _on_notice(self, notice: dict[str, Any]) -> bool:
+        """Returns whether the stream has ended."""
+        if notice["type"] == "error":
+            raise error_from(notice)
+        if notice["type"] == "stdin_ack":
+            self._drop_acknowledged_input(notice["offset"])
+            return False
+
+        if notice["type"] == "attached":
+            self._retries = Retries(RESUME_SECONDS)
+        self.on_notice(notice)
+        return bool(notice["type"] == "end")
+
+    async def _close(self, socket: "ClientConnection", *, if_in: tuple[str, ...]) -> None:
+        """Tells the sandbox that it need not wait for this client to resume the stream."""
+        if self._opening["type"] in if_in:
+            with contextlib.suppress(TimeoutError):
+                async with asyncio.timeout(1):
+                    await _send_if_open(socket, _CLOSE)
 
     async def _acknowledge(self, socket: "ClientConnection") -> None:
-        if self._offset - self._acknowledged >= ACKNOWLEDGED_BYTES:
+        if self._offset - self._acknowledged >= self._acknowledged_bytes:
             self._acknowledged = self._offset
             await socket.send(json.dumps({"type": "ack", "offset": self._offset}))
 
-    async def _read_input(self) -> None:
-        if self._stdin is None:
-            return
-
+    async def _read_input(self, stdin: AsyncIterator[bytes]) -> None:
         end = 0
         try:
-            async for data in self._stdin:
+            async for data in stdin:
                 for start in range(0, len(data), CHUNK_BYTES):
-                    chunk = data[start : start + CHUNK_BYTES]
-                    while self._pending_input and end + len(chunk) - self._pending_input[0][0] > WINDOW_BYTES:
+                    chunk = memoryview(data)[start : start + CHUNK_BYTES]
+                    while self._pending_input and end + len(chunk) - self._pending_input[0][0] > self._window:
                         self._window_has_space.clear()
                         await self._window_has_space.wait()
-                    self._pending_input.append((end, chunk))
+                    self._pending_input.append((end, HEADER.pack(0, end) + chunk))
                     end += len(chunk)
                     self._has_data_to_send.set()
-            self._input_ended = True
+            self._input_size = end
             self._has_data_to_send.set()
-        except Exception:
-            # Kills the command, so that it cannot mistake a part of its input for all of it.
+        except Exception as error:
+            # Kills the command or the upload, so that it cannot mistake a part of its input for all of it.
+            self._input_error = error
             self.send_signal(9)
-            raise
 
     def _drop_acknowledged_input(self, offset: int) -> None:
-        while self._pending_input and self._pending_input[0][0] + len(self._pending_input[0][1]) <= offset:
-            self._pending_input.popleft()
+        pending = self._pending_input
+        while pending and pending[0][0] + len(pending[0][1]) - HEADER.size <= offset:
+            pending.popleft()
         self._window_has_space.set()
 
     async def _send_input(self, socket: "ClientConnection") -> None:
-        """Sends control messages and input. A new connection sends the unacknowledged input again."""
-        sent, sent_end = 0, False
-        while True:
-            self._has_data_to_send.clear()
-            if self._control_messages:
-                await socket.send(json.dumps(self._control_messages[0]))
-                self._control_messages.popleft()
-            elif unsent := next((entry for entry in self._pending_input if entry[0] >= sent), None):
-                offset, chunk = unsent
-                sent = offset + len(chunk)
-                await socket.send(HEADER.pack(0, offset) + chunk)
-            elif self._input_ended and not sent_end:
-                sent_end = True
-                await socket.send(json.dumps({"type": "stdin_end"}))
-            else:
-                await self._has_data_to_send.wait()
+        """Sends control messages and input, without waiting for `attached`. A new connection sends input again."""
+        from websockets.exceptions import ConnectionClosed
+
+        sent, has_sent_end = 0, False
+        with contextlib.suppress(ConnectionClosed):
+            while True:
+                self._has_data_to_send.clear()
+                if self._control_messages:
+                    await socket.send(json.dumps(self._control_messages[0]))
+                    self._control_messages.popleft()
+                elif unsent := next((entry for entry in self._pending_input if entry[0] >= sent), None):
+                    sent = unsent[0] + 1
+                    await socket.send(unsent[1])
+                elif self._input_size is not None and not has_sent_end:
+                    has_sent_end = True
+                    await socket.send(json.dumps({"type": "stdin_end", "offset": self._input_size}))
+                else:
+                    await self._has_data_to_send.wait()
 
 
-async def _exchange(socket: "ClientConnection", message: dict[str, Any]) -> dict[str, Any]:
-    """Sends a message and returns the reply."""
+async def _send_if_open(socket: "ClientConnection", message: str) -> None:
     from websockets.exceptions import ConnectionClosed
 
-    # A portal that refuses the token sends an error and closes, possibly before this message is sent.
     with contextlib.suppress(ConnectionClosed):
-        await socket.send(json.dumps(message))
-    return _parse_message(await socket.recv())
-
-
-def _parse_message(message: str | bytes) -> dict[str, Any]:
-    control: dict[str, Any] = json.loads(message)
-    if control["type"] == "error":
-        raise error_from(control)
-    return control
+        await socket.send(message)

@@ -20,7 +20,7 @@ def journal(tmp_path_factory, monkeypatch):
 def send(path, content):
     """Uploads the content, and returns the request that would finish the upload."""
     upload = {"upload": str(path), "path": str(path)}
-    files.perform(upload | {"operation": "write_piece", "offset": 0, "data": content})
+    files.perform(upload | {"operation": "write_chunks", "offset": 0, "chunks": [content]})
     finish = {"operation": "finish_upload", "key": "same", "size": len(content), "mode": 0, "replaces": ""}
     return upload | finish
 
@@ -172,7 +172,7 @@ def test_a_file_that_vanishes_during_a_download_does_not_end_it(tmp_path):
 
 
 def test_a_file_that_shrinks_during_a_download_is_not_padded_with_zeros(tmp_path):
-    (log := tmp_path / "log").write_bytes(b"x" * 2 * downloads.CHUNK_BYTES)
+    (log := tmp_path / "log").write_bytes(b"x" * 2**20)
     chunks = downloads._archive(str(tmp_path))
     next(chunks), next(chunks)
 

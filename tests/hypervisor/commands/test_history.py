@@ -9,6 +9,8 @@ from hypervisor.agent.frames import Frame, Kind
 from hypervisor.commands import budget, log
 from hypervisor.commands.history import CommandHistory
 from hypervisor.commands.log import Cursor
+from hypervisor.commands.outcomes import Outcome
+from hypervisor.machines.link import Channel
 from hypervisor.protocol.messages import CommandSpec
 
 BUDGET = 20_000
@@ -18,23 +20,23 @@ class Agent:
     """A stand-in for the link to a guest."""
 
     def __init__(self, directory):
-        self.history, self.listeners, self.calls = CommandHistory(directory), {}, []
+        self.history, self.channels, self._by_stream = CommandHistory(directory), {}, {}
 
     def send(self, frame):
         pass
 
-    async def call(self, operation, **_):
-        self.calls.append(operation)
+    def open(self, request, on_frame):
+        self._by_stream[request["id"]] = channel = Channel(self, on_frame, lambda: None)
+        return channel
 
     def begin(self, **options):
-        command = self.history.add(CommandSpec(id=uuid.uuid4(), argv=["job"], **options))
-        command.begin(self)
+        command = self.history.add(spec := CommandSpec(id=uuid.uuid4(), argv=["job"], **options))
+        command.begin(self, spec)
         return command
 
     def print(self, command, size):
         for _ in range(size // 100):
-            frame = Frame(Kind.STDOUT, command.id.bytes, command.log.end, bytes(100))
-            self.listeners[command.id.bytes](frame)
+            self._by_stream[command.id.hex].on_frame(Frame(Kind.STDOUT, b"", command.log.end, bytes(100)))
 
 
 @pytest.fixture(autouse=True)
@@ -55,11 +57,11 @@ async def until(condition):
             await asyncio.sleep(0.01)
 
 
-def test_running_commands_of_every_kind_share_the_budget(tmp_path):
+def test_running_commands_share_the_budget(tmp_path):
     async def scenario():
         agent = Agent(tmp_path)
         quiet, awaited = agent.begin(), agent.begin(foreground=True)
-        loud = [agent.begin(), agent.begin(private=True), agent.begin(private=True, terminal=(24, 80))]
+        loud = [agent.begin(), agent.begin(), agent.begin(terminal=(24, 80))]
         agent.print(quiet, 1000)
         agent.print(awaited, 9000)
         for command in loud:
@@ -80,7 +82,8 @@ def test_when_all_of_it_is_owed_output_waits_for_the_reader(tmp_path):
         waiting_at = command.log.end
         assert (command.log.first_offset, waiting_at < BUDGET) == (0, True)
 
-        command.acknowledge_from_client(waiting_at)
+        command.foreground.acknowledge(waiting_at)
+        command.follow(agent)
         agent.print(command, 1000)
         assert command.log.end == waiting_at + 1000
 
@@ -96,7 +99,7 @@ def test_old_commands_go_by_count_and_by_size_across_daemons(tmp_path):
         for _ in range(8):
             commands.append(command := agent.begin())
             agent.print(command, 3000)
-            command.finish("exited", 0)
+            command.finish(Outcome("exited", 0))
             await until(lambda command=command: agent.history.find(command.id) is not command)
             await asyncio.sleep(0.02)
 
@@ -113,18 +116,3 @@ def test_old_commands_go_by_count_and_by_size_across_daemons(tmp_path):
     assert kept() == commands[3:]
     asyncio.run(one_more())
     assert kept() == commands[5:]
-
-
-def test_a_stream_that_cannot_be_resumed_keeps_nothing_that_has_passed(tmp_path):
-    async def scenario():
-        agent = Agent(tmp_path)
-        command = agent.begin(foreground=True, private=True, resumable=False)
-        with command.in_foreground(0):
-            agent.print(command, 5000)
-            command.acknowledge_from_client(4200)
-            assert command.log.first_offset == 4000
-
-        await until(lambda: agent.calls == ["hang_up"])
-        assert on_disk(tmp_path) == 0
-
-    asyncio.run(scenario())

@@ -122,18 +122,16 @@ def test_eight_sandboxes_start_at_once_and_each_restarts_beside_its_siblings(hos
         assert host.shell(host.boot(spec.sandbox_id), "cat mine") == str(spec.sandbox_id)
 
 
-def test_a_new_daemon_forgets_the_output_of_a_terminal_that_ended_long_ago(host):
+def test_a_new_daemon_deletes_the_terminal_output_that_an_earlier_release_logged(host):
     spec = host.boot()
-    host.shell(spec, "echo secret", private=True)
-    private = host.pool.sandboxes / str(spec.sandbox_id) / "commands/private"
-    (old,) = private.iterdir()
-    os.utime(old, (0, 0))
-    host.shell(spec, "echo still being read", private=True)
+    (old := host.pool.sandboxes / str(spec.sandbox_id) / f"commands/private/{uuid.uuid4()}").mkdir(
+        parents=True
+    )
+    (old / "0.log").write_text("secret")
 
     host.restart()
 
-    eventually(lambda: not old.exists())
-    assert len(list(private.iterdir())) == 1
+    assert not old.parent.exists()
 
 
 @pytest.mark.thorough_on_qemu

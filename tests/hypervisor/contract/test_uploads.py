@@ -1,16 +1,23 @@
 """An upload that is cut off leaves nothing behind."""
 
+import asyncio
 import os
 import signal
-import uuid
 
 from benchmarks.support.processes import descendants_of
 from tests.support.host_daemon import wait_for_end
+from tests.support.streams import read_to_end, upload_arguments
 from tests.support.waiting import eventually
 
 
 def begin_upload(host, spec):
-    host.client.write_chunk(spec.sandbox_id, uuid.uuid4(), path="file", offset=0, data=b"half")
+    async def send_half():
+        stream = await host.open(spec, "upload", arguments=upload_arguments("file", finish=None))
+        await stream.write(b"half")
+        stream.end_input()
+        await read_to_end(stream)
+
+    asyncio.run(send_half())
 
 
 def test_when_the_daemon_is_killed(host):

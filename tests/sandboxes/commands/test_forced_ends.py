@@ -7,12 +7,13 @@ import pytest
 from common.errors import ApiError
 from hypervisor.client.host import HostUnreachable
 from sandboxes import sweeps
-from sandboxes.commands.actions import LOGIN_SHELL, Invocation, run_command, signal_command
+from sandboxes.commands.actions import run_command, signal_command
 from sandboxes.commands.forced_ends import claim_commands_to_end, end_if_due
+from sandboxes.commands.invocations import Invocation
 from sandboxes.commands.models import Command
 from sandboxes.limits import set_limits
 from sandboxes.sharing.actions import set_access
-from tests.support.sandboxes import create, pass_time
+from tests.support.sandboxes import create, detached_terminal, pass_time
 from tests.support.team import OPERATOR
 from workspaces.login.recovery import recover_account
 from workspaces.members.actions import change_role, remove_member
@@ -20,7 +21,6 @@ from workspaces.tokens.actions import issue_token, revoke_token
 
 pytestmark = pytest.mark.usefixtures("fake_host")
 
-TERMINAL = Invocation(LOGIN_SHELL, terminal=(24, 80), foreground=True, in_browser=True)
 JOB = Invocation("job")
 
 WAYS = {
@@ -46,20 +46,20 @@ def test_losing_access_ends_a_terminal_and_a_queued_command_but_no_other(team, f
     sandbox, actor = create(team.admin), team.member
     if way == "token":
         actor = replace(actor, token=issue_token(actor=actor, name="laptop")[0])
-    theirs = [run_command(actor=actor, sandbox=sandbox, invocation=each) for each in (TERMINAL, JOB, JOB)]
-    bystanders = run_command(actor=team.admin, sandbox=sandbox, invocation=TERMINAL)
+    commands = [run_command(actor=actor, sandbox=sandbox, invocation=JOB) for _ in range(2)]
+    theirs, bystanders = (detached_terminal(fake_host, each, sandbox) for each in (actor, team.admin))
     sweeps.sweep()
-    assert states_of(*theirs) == ["running", "running", "queued"]
+    assert [theirs.state, *states_of(*commands)] == ["running", "running", "queued"]
 
     WAYS[way](team, sandbox, actor)
     sweeps.sweep()
 
-    assert states_of(*theirs, bystanders) == ["killed", "running", "killed", "running"]
-    assert fake_host.commands[theirs[0].id].exit_code == 129
+    assert states_of(*commands) == ["running", "killed"]
+    assert (theirs.exit_code, bystanders.state) == (129, "running")
 
 
 def test_a_terminal_ends_once_its_host_answers_again(clock, team, fake_host):
-    terminal = run_command(actor=team.member, sandbox=create(team.admin), invocation=TERMINAL)
+    terminal = detached_terminal(fake_host, team.member, create(team.admin))
     fake_host.reachable = False
     WAYS["removal"](team)
     pass_time(clock, 30, step=10)
@@ -67,7 +67,7 @@ def test_a_terminal_ends_once_its_host_answers_again(clock, team, fake_host):
     fake_host.reachable = True
     pass_time(clock, 20, step=10)
 
-    assert states_of(terminal) == ["killed"]
+    assert terminal.exit_code == 129
 
 
 def test_a_queued_command_whose_request_failed_never_runs(clock, team, fake_host):

@@ -3,7 +3,8 @@
 import pytest
 
 from sandboxes import sweeps
-from sandboxes.commands.actions import Invocation, run_command
+from sandboxes.commands.actions import run_command
+from sandboxes.commands.invocations import Invocation
 from sandboxes.commands.models import Command
 from sandboxes.fleet.actions import revoke_host
 from sandboxes.lifecycle.actions import delete_sandbox

@@ -7,7 +7,8 @@ from billing.metering import meters
 from billing.wallets import balance_of
 from common.errors import ApiError
 from sandboxes import sweeps
-from sandboxes.commands.actions import Invocation, run_command
+from sandboxes.commands.actions import run_command
+from sandboxes.commands.invocations import Invocation
 from sandboxes.create.actions import CreateRequest, create_sandbox
 from sandboxes.drives.actions import get_or_create_drive
 from sandboxes.lifecycle.actions import start_sandbox, stop_sandbox

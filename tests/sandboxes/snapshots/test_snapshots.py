@@ -7,7 +7,8 @@ from billing.money import to_nanos
 from billing.wallets import balance_of
 from common.errors import ApiError
 from sandboxes import sweeps
-from sandboxes.commands.actions import Invocation, run_command
+from sandboxes.commands.actions import run_command
+from sandboxes.commands.invocations import Invocation
 from sandboxes.lifecycle.actions import delete_sandbox, start_sandbox, stop_sandbox
 from sandboxes.limits import set_limits
 from sandboxes.models import Sandbox

@@ -7,11 +7,11 @@ import json
 import pytest
 from django.db import IntegrityError
 
-from sandboxes.commands.actions import Invocation, run_command, signal_command
-from sandboxes.commands.models import Command
-from sandboxes.commands.outcomes import refresh_command
+from sandboxes import sweeps
+from sandboxes.commands.actions import run_command, signal_command
+from sandboxes.commands.invocations import Invocation
 from tests.support.money import body_of, post
-from tests.support.sandboxes import create
+from tests.support.sandboxes import create, detached_terminal
 from tests.support.team import Api, browser_of
 from workspaces.accounts.actions import set_time_zone
 from workspaces.audit import reading
@@ -89,17 +89,18 @@ def test_a_wrong_filter_is_explained_below_the_filters(team):
 
 def test_a_kill_names_its_command_and_a_terminal_ends_once(team, fake_host):
     sandbox = create(team.admin)
-    invocations = [
-        Invocation("sleep 100"),
-        Invocation("top", terminal=(24, 80), foreground=True),
-        Invocation("", connect=("localhost", 80), foreground=True),
-    ]
-    for invocation in invocations:
-        command = run_command(actor=team.member, sandbox=sandbox, invocation=invocation)
-        stale = Command.objects.get(id=command.id)
-        signal_command(actor=team.admin, command=command)
-        refresh_command(stale)
+    signal_command(
+        actor=team.admin,
+        command=run_command(actor=team.member, sandbox=sandbox, invocation=Invocation("sleep 100")),
+    )
+    terminal = detached_terminal(fake_host, team.member, sandbox)
+    terminal.state = "exited"
+    for _ in range(2):
+        # The host did not hear that the end was audited.
+        terminal.is_settled = False
+        sweeps.sweep()
 
+    assert terminal.is_settled
     (ended,) = AuditEvent.objects.filter(action="terminal.end")
     assert ended.detail["opened_by"] == "member@example.com"
     activity = browser_of(team.member).get(f"/w/acme/sandboxes/{sandbox.id}/activity/").text

@@ -7,8 +7,9 @@ import typer
 from sandglass.aio.sandbox import ExecOptions
 from sandglass.blocking.sandbox import Sandbox
 from sandglass.cli.display import from_now, print_json, print_notice, print_table
-from sandglass.cli.foreground import as_command, copy_output, run_in_foreground
+from sandglass.cli.foreground import as_command, copy_output, run_in_foreground, standard_input
 from sandglass.cli.options import Env, Json, SandboxId, User, duration_option, variables
+from sandglass.cli.terminal import has_terminal, run_on_terminal
 from sandglass.errors import Invalid
 
 app = typer.Typer()
@@ -32,8 +33,15 @@ def execute(
     ] = None,
     env: Env = None,
     user: User = None,
+    tty: Annotated[
+        bool,
+        typer.Option("--tty", "-t", help="Run the command on a terminal, which merges stderr into stdout."),
+    ] = False,
     detach: Annotated[
         bool, typer.Option("--detach", "-d", help="Print the command's id, and leave it running.")
+    ] = False,
+    keep_stdin: Annotated[
+        bool, typer.Option("--keep-stdin", help="With --detach, keep the input open for `sandboxes input`.")
     ] = False,
     json: Annotated[bool, typer.Option("--json", help="With --detach, print the command as JSON.")] = False,
 ) -> None:
@@ -41,17 +49,30 @@ def execute(
 
     Input, output, Ctrl-C and the exit code pass through. Exit code 125 means that Sandglass itself failed.
     """
-    options = ExecOptions(timeout=timeout, cwd=cwd, env=variables(env), user=user)
+    options = ExecOptions(timeout=timeout, cwd=cwd, env=variables(env), user=user, terminal=tty)
     if not detach:
         if json:
             raise Invalid("`exec` passes on the command's own output, so --json needs --detach.")
-        raise typer.Exit(run_in_foreground(id, words, options))
+        if keep_stdin:
+            raise Invalid("`exec` passes on its own input, so --keep-stdin needs --detach.")
+        run = run_on_terminal if tty and has_terminal() else run_in_foreground
+        raise typer.Exit(run(id, words, options))
 
-    started = Sandbox.named(id).exec(as_command(words), background=True, **options)
+    started = Sandbox.named(id).exec(as_command(words), background=True, keep_stdin=keep_stdin, **options)
     if json:
         print_json(started.raw)
     else:
         print(started.id)
+
+
+@app.command("input")
+def send_input(
+    id: SandboxId,
+    command_id: Annotated[str, typer.Argument(help="The command's id, or `last` for the newest command.")],
+    end: Annotated[bool, typer.Option("--end", help="Then close the command's input.")] = False,
+) -> None:
+    """Send standard input to a command that was started with --detach --keep-stdin."""
+    Sandbox.named(id).command(command_id).send_input(standard_input(), end=end)
 
 
 @app.command()

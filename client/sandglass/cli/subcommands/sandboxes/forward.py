@@ -3,7 +3,9 @@
 import asyncio
 import contextlib
 import re
+import sys
 from collections.abc import AsyncIterator
+from functools import partial
 from typing import Annotated
 
 import typer
@@ -16,6 +18,9 @@ from sandglass.errors import Invalid, SandglassError
 from sandglass.transport.stream import CHUNK_BYTES, Output
 
 app = typer.Typer()
+
+BACKLOG = 2048
+OPEN_FILES = 8192
 
 
 @app.command()
@@ -36,6 +41,7 @@ def forward(
     match = re.fullmatch(r"(?:([0-9]{1,5}):)?([0-9]{1,5})", ports)
     if not match or max(local := int(match[1] or match[2]), remote := int(match[2])) > 65535 or not remote:
         raise Invalid(f"{ports!r} is not a pair of ports. Write it like 8080:3000.")
+    _allow_many_files()
     run(_forward(id, local, remote))
 
 
@@ -47,7 +53,9 @@ async def _forward(sandbox_id: str, local: int, remote: int) -> None:
             yield data
 
     async def relay(reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
-        tunnel = await sandbox.connect(remote, incoming(reader))
+        tunnel = await sandbox.connect(
+            remote, incoming(reader), on_output_end=partial(_finish_sending, writer)
+        )
         try:
             async with contextlib.aclosing(tunnel.output()) as events:
                 async for event in events:
@@ -56,12 +64,28 @@ async def _forward(sandbox_id: str, local: int, remote: int) -> None:
         except SandglassError as error:
             print_notice(f"sandglass: {error.message}")
         except OSError:
-            with contextlib.suppress(SandglassError, AttributeError):
-                await tunnel.kill("HUP")
+            # The local program has gone, and leaving the loop has closed the connection in the sandbox.
+            pass
         finally:
             writer.close()
 
-    server = await asyncio.start_server(relay, "127.0.0.1", local)
+    server = await asyncio.start_server(relay, "127.0.0.1", local, backlog=BACKLOG)
     port = server.sockets[0].getsockname()[1]
     print_notice(f"127.0.0.1:{port} forwards to port {remote} in {sandbox.name}. Press Ctrl-C to stop.")
     await server.serve_forever()
+
+
+def _finish_sending(writer: asyncio.StreamWriter) -> None:
+    with contextlib.suppress(OSError):
+        writer.write_eof()
+
+
+def _allow_many_files() -> None:
+    """Each connection takes two descriptors, and many systems allow only 256 or 1,024 until a program asks."""
+    if sys.platform != "win32":
+        import resource
+
+        allowed, most = resource.getrlimit(resource.RLIMIT_NOFILE)
+        with contextlib.suppress(ValueError, OSError):
+            wanted = OPEN_FILES if most == resource.RLIM_INFINITY else min(most, OPEN_FILES)
+            resource.setrlimit(resource.RLIMIT_NOFILE, (max(allowed, wanted), most))

@@ -1,0 +1,1 @@
+"""Connections to ports in a sandbox."""

@@ -1,0 +1,151 @@
+"""The messages that open a stream on a socket, and the action behind each. docs/api.md describes them."""
+
+from typing import Annotated, Any, ClassVar, Literal
+from uuid import UUID
+
+from pydantic import Field, TypeAdapter, ValidationError
+
+from common.errors import ApiError, describe_errors
+from sandboxes.commands.actions import open_command
+from sandboxes.commands.api import CommandOptions, TerminalSize
+from sandboxes.commands.invocations import LOGIN_SHELL, Invocation
+from sandboxes.commands.models import Command
+from sandboxes.commands.streams import LogStream
+from sandboxes.files.downloads import open_download
+from sandboxes.files.uploads import DEFAULT_MODE, Installing, open_upload
+from sandboxes.files.watches import open_watch
+from sandboxes.hosts.streams import SandboxStream
+from sandboxes.models import Sandbox
+from sandboxes.ports.actions import open_port
+from sandboxes.streams.access import find_command_or_terminal
+from sandboxes.terminals.actions import attach_terminal, open_terminal
+from workspaces.auth.actors import Actor
+from workspaces.web.api import Body
+
+Count = Annotated[int, Field(ge=0, lt=2**62)]
+# A negative number counts back from the end.
+Position = Annotated[int, Field(gt=-(2**62), lt=2**62)]
+Mode = Annotated[int, Field(ge=0, le=0o777)]
+
+
+class Opening(Body):
+    # Whether the action asks the host something, and so may have to wait for it.
+    calls_host: ClassVar[bool] = False
+
+    sandbox: str
+
+    def open(self, actor: Actor, sandbox: Sandbox) -> SandboxStream:
+        raise NotImplementedError
+
+
+class Resumable(Opening):
+    """Sending the message again with the same key resumes the stream that it opened."""
+
+    idempotency_key: str = Field("", max_length=255)
+    offset: Count = 0
+
+    def _with(self, *names: str) -> dict[str, Any]:
+        return {name: getattr(self, name) for name in ("idempotency_key", "offset", *names)}
+
+
+class Start(Resumable, CommandOptions):
+    type: Literal["start"]
+
+    def open(self, actor: Actor, sandbox: Sandbox) -> SandboxStream:
+        return open_command(
+            actor=actor, sandbox=sandbox, invocation=self.invocation(foreground=True), **self._with()
+        )
+
+
+class Terminal(Resumable, TerminalSize):
+    calls_host = True
+
+    type: Literal["terminal"]
+    user: str = "root"
+
+    def open(self, actor: Actor, sandbox: Sandbox) -> SandboxStream:
+        invocation = Invocation(
+            LOGIN_SHELL, user=self.user, terminal=(self.rows, self.columns), foreground=True
+        )
+        return open_terminal(actor=actor, sandbox=sandbox, invocation=invocation, **self._with())
+
+
+class Connect(Resumable):
+    type: Literal["connect"]
+    port: int = Field(ge=1, le=65535)
+    half_close: bool = False
+
+    def open(self, actor: Actor, sandbox: Sandbox) -> SandboxStream:
+        return open_port(actor=actor, sandbox=sandbox, **self._with("port", "half_close"))
+
+
+class Attach(Opening):
+    calls_host = True
+
+    type: Literal["attach"]
+    command: str
+    offset: Position = 0
+    follow: bool = True
+
+    def open(self, actor: Actor, sandbox: Sandbox) -> SandboxStream:
+        found = find_command_or_terminal(actor, sandbox, self.command)
+        if isinstance(found, Command):
+            return LogStream(found, offset=self.offset, follow=self.follow)
+        return attach_terminal(actor=actor, sandbox=sandbox, terminal=found, offset=self.offset)
+
+
+class Download(Resumable):
+    type: Literal["download"]
+    path: str
+    user: str = ""
+    start: Position = 0
+    length: Count | None = None
+    version: str = Field("", max_length=100)
+
+    def open(self, actor: Actor, sandbox: Sandbox) -> SandboxStream:
+        return open_download(
+            actor=actor, sandbox=sandbox, **self._with("path", "user", "start", "length", "version")
+        )
+
+
+class Upload(Resumable):
+    type: Literal["upload"]
+    path: str
+    user: str = ""
+    unpack: bool = False
+    mode: Mode = 0
+    default_mode: Mode = DEFAULT_MODE
+    replaces: str = Field("", max_length=64)
+    upload: UUID | None = None
+    start: Count = 0
+
+    def open(self, actor: Actor, sandbox: Sandbox) -> SandboxStream:
+        installing = None if self.unpack else Installing(self.mode, self.default_mode, self.replaces)
+        options = {
+            name: getattr(self, name) for name in ("path", "user", "upload", "start", "idempotency_key")
+        }
+        return open_upload(actor=actor, sandbox=sandbox, installing=installing, **options)
+
+
+class Watch(Resumable):
+    type: Literal["watch"]
+    path: str = "/workspace"
+    recursive: bool = False
+    user: str = ""
+
+    def open(self, actor: Actor, sandbox: Sandbox) -> SandboxStream:
+        return open_watch(actor=actor, sandbox=sandbox, **self._with("path", "recursive", "user"))
+
+
+AnyOpening = Start | Terminal | Connect | Attach | Download | Upload | Watch
+
+_OPENINGS = TypeAdapter[Opening](Annotated[AnyOpening, Field(discriminator="type")])
+
+
+def parse_opening(message: dict[str, Any]) -> Opening:
+    try:
+        return _OPENINGS.validate_python(message)
+    except ValidationError as error:
+        raise ApiError(
+            "invalid", describe_errors({**e, "loc": e["loc"][1:]} for e in error.errors())
+        ) from None

@@ -1,0 +1,147 @@
+"""The WebSocket that carries streams. docs/api.md describes its protocol.
+
+A socket serves one stream at a time, and any number in turn. The client's acknowledgements are passed on, so flow
+control works from end to end.
+"""
+
+import asyncio
+import struct
+from functools import partial
+from typing import Any
+
+from common.errors import ApiError
+from common.threads import in_own_thread, in_thread
+from hypervisor.agent.frames import MAX_CHUNK, Frame, Kind
+from sandboxes.access import find_sandbox_for_use
+from sandboxes.commands.invocations import terminal_size
+from sandboxes.files.uploads import Upload
+from sandboxes.hosts.streams import SandboxStream
+from sandboxes.models import Sandbox, State
+from sandboxes.streams.openings import Opening, parse_opening
+from sandboxes.terminals.actions import TerminalStream
+from workspaces.auth.actors import Actor
+from workspaces.auth.roles import Ability
+from workspaces.web.sockets import WorkspaceSocket, parse_message
+
+# The header of each binary message: 0 for input, 1 for stdout or 2 for stderr, and then the offset.
+HEADER = struct.Struct(">BQ")
+
+_ABOUT_THE_STREAM = ("ack", "stdin_end", "signal", "resize", "close")
+
+
+class StreamSocket(WorkspaceSocket):
+    _stream: SandboxStream | None = None
+    _relay: asyncio.Task[None] | None = None
+
+    async def received(self, message: str | bytes) -> None:
+        payload = message if isinstance(message, bytes) else parse_message(message)
+        if isinstance(payload, dict) and payload.get("type") not in _ABOUT_THE_STREAM:
+            await self._open(parse_opening(payload))
+        # Messages that arrive after their stream has failed are dropped.
+        elif stream := self._stream:
+            try:
+                await (
+                    _write(stream, payload) if isinstance(payload, bytes) else self._control(stream, payload)
+                )
+            except ApiError:
+                self._leave(for_good=False)
+                raise
+
+    async def revoked(self, error: ApiError) -> None:
+        """Ends the stream, unless its user has only signed out. A listed command keeps running."""
+        has_signed_out = error.code == "unauthorized" and self.is_from_a_browser
+        self._leave(for_good=bool(self._stream and self._stream.ends_with_access and not has_signed_out))
+        await super().revoked(error)
+
+    async def closed(self) -> None:
+        self._leave(for_good=False)
+
+    async def _open(self, opening: Opening) -> None:
+        # A client that opens the next stream has seen the end of the last.
+        self._leave(for_good=bool(self._stream and self._stream.result is not None))
+        actor, sandbox, stream = await in_thread(self._authorise, opening)
+        stream = stream or await in_own_thread(opening.open, actor, sandbox)
+
+        await stream.connect()
+        self._stream, self._relay = stream, self.in_background(self._relay_from(stream))
+        self.guard(actor, partial(self._actor_in, sandbox))
+
+    def _authorise(self, opening: Opening) -> tuple[Actor, Sandbox, SandboxStream | None]:
+        """Also runs the opening's action, unless that may wait for a host, which no shared thread may do."""
+        actor = self.admit()
+        sandbox = find_sandbox_for_use(actor, opening.sandbox)
+        may_wait = opening.calls_host or sandbox.state != State.RUNNING
+        return actor, sandbox, None if may_wait else opening.open(actor, sandbox)
+
+    def _actor_in(self, sandbox: Sandbox) -> Actor:
+        find_sandbox_for_use(actor := self.find_actor(), str(sandbox.id))
+        return actor
+
+    def _leave(self, *, for_good: bool) -> None:
+        self.release_guard()
+        if self._relay and self._relay is not asyncio.current_task():
+            self._relay.cancel()
+        if self._stream:
+            self._stream.close(for_good=for_good)
+        self._stream = self._relay = None
+
+    async def _control(self, stream: SandboxStream, message: dict[str, Any]) -> None:
+        match message:
+            case {"type": "ack", "offset": int(offset)}:
+                stream.channel.acknowledge(offset)
+            case {"type": "stdin_end", "offset": int(offset)} if 0 <= offset < 2**62:
+                stream.end_input(offset)
+            # Without the size, a resumed upload could not tell its whole content from a part.
+            case {"type": "stdin_end"} if "offset" not in message and not isinstance(stream, Upload):
+                stream.end_input()
+            case {"type": "signal", "signal": int(number)} if 1 <= number <= 64:
+                stream.channel.send_signal(number)
+            case {"type": "resize", "rows": int(rows), "columns": int(columns)}:
+                stream.channel.resize(*terminal_size(rows, columns))
+            case {"type": "close"}:
+                self._leave(for_good=True)
+            case _:
+                raise ApiError("invalid", "That message is not understood here. See the WebSocket protocol.")
+
+    async def _relay_from(self, stream: SandboxStream) -> None:
+        try:
+            await stream.opened()
+            await self.send_json({"type": "attached", **stream.describe()})
+            if isinstance(stream, TerminalStream):
+                await self.send_json(
+                    {"type": "ready", **{key: stream.facts.get(key) for key in ("output", "input")}}
+                )
+
+            offset = stream.start
+            while frame := await stream.receive():
+                await self._pass_on(frame, offset)
+                offset = offset if frame.kind == Kind.STDIN_ACK else frame.offset + len(frame.payload)
+
+            if isinstance(stream, TerminalStream):
+                # The sweep may have closed the terminal for lost access before the guard noticed. Then say so.
+                (await in_thread(self._actor_in, stream.sandbox)).require(Ability.USE_SANDBOXES)
+        except Exception:
+            self._leave(for_good=False)
+            raise
+        self.release_guard()
+        await self.send_json({"type": "end", **stream.describe()})
+
+    async def _pass_on(self, frame: Frame, offset: int) -> None:
+        if frame.kind == Kind.STDIN_ACK:
+            await self.send_json({"type": "stdin_ack", "offset": frame.offset})
+        elif frame.kind == Kind.GAP:
+            await self.send_json({"type": "gap", "from": offset, "to": frame.offset})
+        elif frame.kind == Kind.OUTPUT_END:
+            await self.send_json({"type": "output_end"})
+        else:
+            header = HEADER.pack(1 if frame.kind == Kind.STDOUT else 2, frame.offset)
+            await self.send(bytes_data=header + frame.payload)
+
+
+async def _write(stream: SandboxStream, message: bytes) -> None:
+    if HEADER.size < len(message) <= HEADER.size + MAX_CHUNK:
+        number, offset = HEADER.unpack_from(message)
+        if number == 0 and offset < 2**62:
+            await stream.channel.write_at(offset, message[HEADER.size :])
+            return
+    raise ApiError("invalid", f"Input is a zero byte, an 8-byte offset and 1 to {MAX_CHUNK} bytes.")
