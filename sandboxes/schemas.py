@@ -63,6 +63,7 @@ class SandboxSchema(BaseModel):
     def of(cls, sandbox: Sandbox, actor: Actor) -> "SandboxSchema":
         disk, sharing = sandbox.disk, sandbox.sharing
         checkout = sandbox.checkout if sandbox.has_checkout else None
+        mounts = list(sandbox.mounts.all()) if sandbox.may_have_mounts else []
         return cls(
             id=sandbox.id,
             name=sandbox.name,
@@ -78,10 +79,7 @@ class SandboxSchema(BaseModel):
             region=sandbox.host.region,
             persistent=sandbox.is_persistent,
             snapshot=disk.snapshot.name if disk.snapshot else None,
-            mounts=[
-                MountSchema(path=m.path, drive=m.drive.name, read_only=m.read_only)
-                for m in sandbox.mounts.all()
-            ],
+            mounts=[MountSchema(path=m.path, drive=m.drive.name, read_only=m.read_only) for m in mounts],
             repo=checkout.repo_url if checkout else None,
             branch=checkout.branch if checkout else None,
             cloning=sandbox.is_cloning,

@@ -18,6 +18,16 @@ from workspaces.webhooks.events import emit
 # The allowance first ("allowance" sorts before "prepaid"), then the grant that expires soonest.
 SPENDING_ORDER = ("grant__kind", F("grant__expires_at").asc(nulls_last=True), "grant_id")
 
+# This repeats `SPENDING_ORDER` in SQL. It runs under a wallet's lock at every start, stop and renewal, where the time
+# that Django takes to build the query would hold up the others.
+_ACCOUNTS_FOR_HOLDS = """
+    SELECT account.*
+    FROM billing_account account LEFT JOIN billing_grant origin ON origin.id = account.grant_id
+    WHERE (account.wallet_id = ANY(%s) AND account.kind IN ('credit', 'spent', 'arrears'))
+        OR account.hold_id = ANY(%s)
+    ORDER BY origin.kind, origin.expires_at NULLS LAST, origin.id
+"""
+
 
 @dataclass(frozen=True)
 class Balance:
@@ -66,6 +76,11 @@ def current_balances(wallets: Collection[Wallet]) -> dict[UUID, Balance]:
 def unheld_credit(wallet: Wallet) -> QuerySet[Account]:
     has_funds = Account.objects.filter(wallet=wallet, kind=Account.Kind.CREDIT, balance__gt=0)
     return has_funds.select_related("grant").order_by(*SPENDING_ORDER)
+
+
+def accounts_for_holds(wallet_ids: Collection[UUID], hold_ids: Collection[UUID]) -> list[Account]:
+    """Returns the holds' accounts, and the wallets' accounts that holds draw on or pay into, in spending order."""
+    return list(Account.objects.raw(_ACCOUNTS_FOR_HOLDS, [list(wallet_ids), list(hold_ids)]))
 
 
 def add_grant(

@@ -9,10 +9,8 @@ from collections.abc import Collection, Iterator
 from datetime import datetime, timedelta
 from uuid import UUID
 
-from django.db.models import Q
-
 from billing.ledger import postings
-from billing.ledger.grants import SPENDING_ORDER
+from billing.ledger.grants import accounts_for_holds
 from billing.models import Account, Hold, Posting, Usage, Wallet
 from billing.months import day_of, start_of_day
 
@@ -32,8 +30,7 @@ class HoldLedger:
         # Keyed by the id of a hold or a wallet, and the kind of account. Each list is in spending order.
         self._accounts: dict[tuple[UUID, str], list[Account]] = defaultdict(list)
 
-        of_wallets = Q(wallet__in=list(wallets), kind__in=[CREDIT, SPENT, ARREARS])
-        for account in Account.objects.filter(of_wallets | Q(hold__in=holds)).order_by(*SPENDING_ORDER):
+        for account in accounts_for_holds(wallets, [hold.id for hold in holds]):
             self._accounts[account.hold_id or account.wallet_id, account.kind].append(account)
 
     def credit(self, wallet_id: UUID) -> int:

@@ -39,6 +39,15 @@ TERMS = {
 
 _BEGINNING = datetime(2000, 1, 1, tzinfo=UTC)
 
+# The list that applies at a time, once for each of its sizes. Every start reads this, and Django takes several times as
+# long to build the query as PostgreSQL takes to run it.
+_PRICES_AT = """
+    SELECT list.*, price.size, price.multiplier
+    FROM billing_pricelist list JOIN billing_sizeprice price ON price.price_list_id = list.id
+    WHERE list.starts_at = (SELECT max(starts_at) FROM billing_pricelist WHERE starts_at <= %s)
+    ORDER BY price.multiplier, price.size
+"""
+
 
 @dataclass(frozen=True)
 class Price:
@@ -72,12 +81,15 @@ def retired_sizes() -> set[str]:
 
 
 def current_prices() -> dict[str, Price]:
-    return prices_in(price_list_at(clock.now()))
+    """Returns the prices by size, cheapest first."""
+    rows = PriceList.objects.raw(_PRICES_AT, [clock.now()])
+    return {row.size: _price(row, row.size, row.multiplier) for row in rows}
 
 
 def prices_in(price_list: PriceList) -> dict[str, Price]:
-    """Returns the prices by size, cheapest first."""
-    return {row.size: _price(price_list, row) for row in price_list.sizes.order_by("multiplier", "size")}
+    """Returns the prices by size, cheapest first. For many lists, prefetch their `sizes`."""
+    rows = sorted(price_list.sizes.all(), key=lambda row: (row.multiplier, row.size))
+    return {row.size: _price(price_list, row.size, row.multiplier) for row in rows}
 
 
 def minutes_of(allowance: int) -> int:
@@ -97,11 +109,11 @@ def ensure_price_list(multipliers: dict[str, Decimal]) -> None:
             SizePrice.objects.create(price_list=first, size=size, multiplier=multiplier)
 
 
-def _price(price_list: PriceList, row: SizePrice) -> Price:
-    per_hour = int((price_list.nanos_per_minute * 60 * row.multiplier).to_integral_value(ROUND_HALF_UP))
+def _price(price_list: PriceList, size: str, multiplier: Decimal) -> Price:
+    per_hour = int((price_list.nanos_per_minute * 60 * multiplier).to_integral_value(ROUND_HALF_UP))
     return Price(
-        row.size,
-        row.multiplier,
+        size,
+        multiplier,
         Tariff(per_hour, price_list.minimum_seconds, price_list.increment_seconds),
         price_list.persistent_increment_seconds,
     )

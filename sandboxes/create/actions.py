@@ -30,7 +30,7 @@ from sandboxes.lifecycle.actions import finish_start
 from sandboxes.lifecycle.admission import admit, parse_wait
 from sandboxes.lifecycle.convergence import converge, converge_if_possible
 from sandboxes.lifecycle.lifetimes import parse_ttl
-from sandboxes.lifecycle.transitions import begin_run
+from sandboxes.lifecycle.transitions import create_run, plan_run
 from sandboxes.locks import locked
 from sandboxes.models import (
     DEFAULT_DISK_GIB,
@@ -150,6 +150,8 @@ def build_sandbox(actor: Actor, options: CreateRequest, idempotency_key: str = "
         wanted=State.RUNNING,
         state=State.STARTING,
     )
+    sandbox.may_have_mounts = bool(options.mounts)
+    sandbox.mark_absent("checkout", "drive_wait")
     sandbox.disk = Disk(size_gib=parse_disk(disk))
     sandbox.sharing = Sharing(start_on_connect=options.start_on_connect)
     plan_clone(sandbox, repo=options.repo, branch=options.branch, push=options.push)
@@ -175,16 +177,16 @@ def insert_sandbox(
     is_free = attachments.blocking_reason(sandbox, mounts) is None
     availability = _place(sandbox, options, mounts, now=is_free)
 
-    _save_with_parts(sandbox, members)
-    for mount in mounts:
-        mount.sandbox = sandbox
-        mount.save()
-
     reason, token_id = f"Created by {actor.user}.", actor.token.id if actor.token else None
+    if is_free:
+        plan_run(sandbox, reason)
+    # The insert may wait for a change to a sandbox with the same name or key, so it comes before the wallet's lock.
+    _save_with_parts(sandbox, members, mounts)
+
     wait_seconds = parse_wait(options.wait_for_drives)
     if is_free:
         undo_to = State.DELETED if is_awaited else None
-        begin_run(sandbox, availability.price, reason, mounts=mounts, token_id=token_id, undo_to=undo_to)
+        create_run(sandbox, availability.price, mounts=mounts, token_id=token_id, undo_to=undo_to)
     else:
         admit(sandbox, mounts, reason, token_id=token_id, wait_seconds=wait_seconds)
         # The sandbox is now tied to its host, so drives that had no host are tied to the same one.
@@ -192,13 +194,17 @@ def insert_sandbox(
     _audit(actor, sandbox, mounts)
 
 
-def _save_with_parts(sandbox: Sandbox, members: list[User]) -> None:
+def _save_with_parts(sandbox: Sandbox, members: list[User], mounts: list[Mount]) -> None:
     sandbox.sharing.is_restricted |= bool(members)
     for row in (sandbox, sandbox.disk, sandbox.sharing):
         row.save(force_insert=True)
-    sandbox.sharing.members.add(*members)
+    if members:
+        sandbox.sharing.members.add(*members)
     if sandbox.has_checkout:
         sandbox.checkout.save(force_insert=True)
+    for mount in mounts:
+        mount.sandbox = sandbox
+        mount.save()
 
 
 def parse_disk(size_gib: str | int) -> int:
@@ -257,7 +263,9 @@ def _earlier_attempt(actor: Actor, sandbox: Sandbox) -> Sandbox | None:
     if not sandbox.idempotency_digest:
         return None
 
-    earlier = visible_sandboxes(actor).filter(idempotency_digest=sandbox.idempotency_digest).first()
+    with_key = visible_sandboxes(actor).filter(idempotency_digest=sandbox.idempotency_digest)
+    # A key is nearly always new, and `exists` takes half as long to build as a query for a whole sandbox.
+    earlier = with_key.first() if with_key.exists() else None
     if earlier and earlier.request_digest != sandbox.request_digest:
         raise key_was_used()
     return earlier

@@ -4,13 +4,22 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from django.conf import settings
-from django.db import transaction
-from django.db.models import Count, QuerySet, Sum
+from django.db import connection, transaction
+from django.db.models import QuerySet
+from django.db.models.expressions import RawSQL
 from django.utils import timezone
 
 from billing.prices.lists import Price, current_prices
 from common.errors import ApiError, quoted
-from sandboxes.models import DEFAULT_REGION, SILENT_AFTER, Host, Isolation, Run, Size
+from sandboxes.models import DEFAULT_REGION, SILENT_AFTER, Host, Isolation, Size
+
+# The runs, the vCPUs and the MiB of memory that are in use on the outer query's host. Every start reads this twice,
+# and Django takes several times as long to build such an aggregate as PostgreSQL takes to compute it.
+_USAGE = """
+    SELECT ARRAY[count(*), coalesce(sum(run.vcpus), 0), coalesce(sum(run.memory_mib), 0)]
+    FROM sandboxes_run run
+    WHERE run.host_id = sandboxes_host.id AND run.ended_at IS NULL
+"""
 
 
 @dataclass(frozen=True)
@@ -83,7 +92,8 @@ def list_size_availability(capacities: list[HostCapacity] | None = None) -> list
     prices, capacities = current_prices(), open_capacities() if capacities is None else capacities
     return [
         SizeAvailability(size, prices[size.name], _blocking_reason(size, capacities))
-        for size in Size.objects.filter(name__in=prices, is_offered=True)
+        for size in Size.objects.all()
+        if size.is_offered and size.name in prices
     ]
 
 
@@ -119,18 +129,18 @@ def claim_host(
     """Picks a host, and locks it until the caller has added its run and committed.
 
     `capacities` may be out of date. The keyword arguments are the filters, if any, that `capacities` was read with.
+    If this raises an error, the last host that was tried stays locked until the caller rolls back.
     """
     fitting = [capacity for capacity in capacities if capacity.fits(size)]
-    for candidate in sorted(
-        fitting, key=lambda capacity: (bool(capacity.host.trouble), -capacity.free_memory_mib)
-    ):
+    fitting.sort(key=lambda capacity: (bool(capacity.host.trouble), -capacity.free_memory_mib))
+    for candidate in fitting[:-1]:
         # Requests try hosts in different orders, so none may hold one host's lock while waiting for another's.
         with transaction.atomic():
-            host = Host.objects.select_for_update(no_key=True).get(id=candidate.host.id)
-            (capacity,) = capacities_of([host])
-            if capacity.fits(size) and not host.is_draining:
+            if host := _try_host(candidate.host, size):
                 return host
             transaction.set_rollback(True)
+    if fitting and (host := _try_host(fitting[-1].host, size)):
+        return host
 
     if only and not (host := Host.objects.get(id=only.id)).is_open:
         cause = f"Its files are on the host {host}, which is {host.health.lower()}."
@@ -140,6 +150,14 @@ def claim_host(
     if not (hosts := list(_filter_hosts(known, isolation=isolation))):
         raise _no_such_host(known, isolation)
     raise _no_capacity(size, hosts, {capacity.host.id for capacity in capacities}, is_bound=only is not None)
+
+
+def _try_host(candidate: Host, size: Size) -> Host | None:
+    """Locks the host, and returns it if it can still take the size."""
+    host = Host.objects.select_for_update(no_key=True).get(id=candidate.id)
+    # The usage needs a statement of its own, since one that waits for a lock misses the runs added meanwhile.
+    (capacity,) = capacities_of([host])
+    return host if capacity.fits(size) and not host.is_draining else None
 
 
 def _no_such_host(known: QuerySet[Host], isolation: str | None) -> ApiError:
@@ -197,19 +215,23 @@ def open_capacities(
 
     An emulated microVM is not a security boundary, so an installation with a secure host never falls back to one.
     """
-    hosts = list(_filter_hosts(open_hosts(), only=only, region=region, isolation=isolation))
+    matching = _filter_hosts(open_hosts(), only=only, region=region, isolation=isolation)
+    hosts = list(matching.annotate(usage=RawSQL(_USAGE, [])))
 
     secure = [host for host in hosts if host.isolation != Isolation.EMULATED_MICROVM]
     if secure != hosts and not (only or isolation):
         better = Host.objects.filter(isolation__in=(Isolation.MICROVM, Isolation.GVISOR)).exclude(address="")
         hosts = secure if better.exists() else hosts
-    return capacities_of(hosts)
+    return [HostCapacity(host, *host.usage) for host in hosts]
 
 
 def capacities_of(hosts: list[Host]) -> list[HostCapacity]:
-    live = Run.objects.filter(ended_at=None, host__in=hosts).values_list("host")
-    used = {host_id: rest for host_id, *rest in live.annotate(Count("pk"), Sum("vcpus"), Sum("memory_mib"))}
-    return [HostCapacity(host, *used.get(host.id, ())) for host in hosts]
+    with connection.cursor() as cursor:
+        cursor.execute(
+            f"SELECT id, ({_USAGE}) FROM sandboxes_host WHERE id = ANY(%s)", [[host.id for host in hosts]]
+        )
+        usage = dict(cursor.fetchall())
+    return [HostCapacity(host, *usage.get(host.id, ())) for host in hosts]
 
 
 def _filter_hosts(

@@ -18,7 +18,13 @@ from sandboxes.drives import attachments
 from sandboxes.hosts.client import call_host
 from sandboxes.lifecycle.failed_starts import withdraw_start
 from sandboxes.lifecycle.heartbeats import heartbeat
-from sandboxes.lifecycle.transitions import TAKEOVER_AFTER, lease_seconds, record_deletion, record_report
+from sandboxes.lifecycle.transitions import (
+    TAKEOVER_AFTER,
+    lease_seconds,
+    record_awaited_report,
+    record_deletion,
+    record_report,
+)
 from sandboxes.models import IN_TRANSITION, Disk, Host, Run, Sandbox, State, WorkspacePolicy
 from sandboxes.network_policy import policy_of
 
@@ -39,7 +45,10 @@ def await_start(sandbox: Sandbox) -> Sandbox:
             return withdraw_start(sandbox.id, run.id, error)
         # If the caller has disconnected, the sweep withdraws the start, unless a retry takes it over first.
         require_caller()
-        sandbox = _record(sandbox, report, by_its_request=True)
+        sandbox = record_awaited_report(sandbox, report)
+        if sandbox.host.is_silent:
+            # During a slow boot, the host's last report as read before the boot has grown old.
+            sandbox.host.refresh_from_db()
     return converge_if_possible(sandbox)
 
 
@@ -59,7 +68,7 @@ def converge_if_possible(sandbox: Sandbox) -> Sandbox:
 def converge(sandbox: Sandbox) -> Sandbox:
     """Raises an `ApiError` if the host is unreachable. The sweep then keeps trying."""
     if sandbox.state == State.STARTING and sandbox.live_run and not sandbox.awaited_run:
-        sandbox = _record(sandbox, _start(sandbox, sandbox.live_run))
+        sandbox = record_report(sandbox.id, _start(sandbox, sandbox.live_run))
 
     if sandbox.state in (State.STOPPING, State.DELETING) and (run := sandbox.live_run):
         with call_host(sandbox.host) as host:
@@ -77,13 +86,6 @@ def converge(sandbox: Sandbox) -> Sandbox:
     return sandbox
 
 
-def _record(before: Sandbox, report: RunReport, *, by_its_request: bool = False) -> Sandbox:
-    sandbox = record_report(before.id, report, by_its_request=by_its_request)
-    # The workspace and the size never change, so reusing them saves the caller two queries.
-    sandbox.workspace, sandbox.size = before.workspace, before.size
-    return sandbox
-
-
 def _start(sandbox: Sandbox, run: Run) -> RunReport:
     spec = RunSpec(
         id=run.id,
@@ -94,9 +96,10 @@ def _start(sandbox: Sandbox, run: Run) -> RunReport:
         disk_gib=sandbox.disk.size_gib,
         may_create_disk=sandbox.first_started_at is None,
         lease_seconds=lease_seconds(sandbox, run),
+        # The policy is read again, since a change to it reaches only the sandboxes that were committed by then.
         network=policy_of(sandbox, WorkspacePolicy.objects.get(pk=sandbox.workspace_id)),
         snapshot_id=sandbox.disk.snapshot_id,
-        mounts=attachments.specs_of(run),
+        mounts=attachments.specs_of(run) if sandbox.may_have_mounts else [],
     )
     with call_host(sandbox.host) as host:
         if timezone.now() - run.created_at < ABANDON_START_AFTER:

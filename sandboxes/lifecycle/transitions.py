@@ -9,7 +9,7 @@ from collections.abc import Sequence
 from datetime import datetime, timedelta
 from uuid import UUID
 
-from django.db import transaction
+from django.db import connection, transaction
 from django.utils import timezone
 
 from billing.metering import holds, meters
@@ -22,7 +22,7 @@ from hypervisor.protocol.messages import RunReport
 from sandboxes.drives import attachments
 from sandboxes.drives.models import Mount
 from sandboxes.lifecycle.heartbeats import next_deadline
-from sandboxes.locks import locked
+from sandboxes.locks import locked, locked_again
 from sandboxes.models import GONE, IN_TRANSITION, DriveWait, Run, Sandbox, Snapshot, State
 from workspaces.audit.log import audit
 from workspaces.webhooks.events import emit
@@ -45,6 +45,17 @@ _END_REASONS = {
     "lease_ended": "Its lease could not be renewed in time, so its host stopped it. Its files are kept.",
 }
 _FAILURES = ("crashed", "unresponsive", "failed", "out_of_memory", "out_of_processes")
+_STATE_COLUMNS = ("state", "reason", "retry_at")
+
+# A run that was told to stop before it had started does not count. This is SQL because it runs under the locks of a
+# host and a wallet, where the time that Django takes to build the join would hold up other starts.
+_COUNT_RUNNING = """
+    SELECT count(*)
+    FROM sandboxes_run run JOIN sandboxes_sandbox sandbox ON sandbox.id = run.sandbox_id
+    WHERE sandbox.workspace_id = %s
+        AND run.ended_at IS NULL
+        AND (run.started_at IS NOT NULL OR run.stop_requested_at IS NULL)
+"""
 
 
 def begin_run(
@@ -56,11 +67,31 @@ def begin_run(
     token_id: UUID | None,
     undo_to: State | None,
 ) -> None:
-    """Creates a run. The caller has claimed capacity on the sandbox's host, and found the drives free.
+    """Starts a sandbox that is already saved. See `create_run` for the arguments."""
+    _leave_queue(sandbox)
+    plan_run(sandbox, reason)
+    create_run(sandbox, price, mounts=mounts, token_id=token_id, undo_to=undo_to)
+    sandbox.save(update_fields=[*_STATE_COLUMNS, "run", "wanted", "error_code"])
+
+
+def plan_run(sandbox: Sandbox, reason: str) -> None:
+    """Marks the sandbox as starting a new run, and saves nothing. A new sandbox is then written only once.
+
+    In the same transaction, the caller saves the sandbox and calls `create_run`.
+    """
+    sandbox.run_id, sandbox.wanted, sandbox.error_code = uuid.uuid4(), State.RUNNING, ""
+    _set_state(sandbox, State.STARTING, reason)
+
+
+def create_run(
+    sandbox: Sandbox, price: Price, *, mounts: Sequence[Mount], token_id: UUID | None, undo_to: State | None
+) -> None:
+    """Creates the planned run. The caller has claimed capacity on the sandbox's host, and found the drives free.
 
     A request that will wait for the start passes `undo_to`. Without it, the workers complete the start.
     """
-    run_id, price = uuid.uuid4(), price.persistent if sandbox.is_persistent else price
+    assert sandbox.run_id
+    run_id, price = sandbox.run_id, price.persistent if sandbox.is_persistent else price
     hold = holds.open_hold(sandbox.workspace, price, sandbox.subject, hold_id=run_id, token_id=token_id)
     _check_running_limit(sandbox)
     size = sandbox.size
@@ -75,9 +106,7 @@ def begin_run(
         abandon_at=next_deadline() if undo_to else None,
     )
     attachments.attach(sandbox.run, mounts)
-    sandbox.wanted, sandbox.error_code = State.RUNNING, ""
-    _leave_queue(sandbox)
-    _enter(sandbox, State.STARTING, reason)
+    notify_pages(sandbox.workspace_id)
 
 
 def begin_wait(sandbox: Sandbox, blocking_reason: str, *, until: datetime, token_id: UUID | None) -> None:
@@ -128,26 +157,19 @@ def expire_if_due(sandbox: Sandbox) -> None:
         _expire(sandbox)
 
 
-def record_report(sandbox_id: UUID, report: RunReport, *, by_its_request: bool = False) -> Sandbox:
-    """Applies a host's report. A report about any run but the live run is stale, and changes nothing.
-
-    A start that a request waits for counts only when that request reports it, since its caller is then told.
-    """
+def record_report(sandbox_id: UUID, report: RunReport) -> Sandbox:
+    """Applies a host's report. A report about any run but the live run is stale, and changes nothing."""
     received_at = timezone.now()
     with locked(sandbox_id) as sandbox:
-        run = sandbox.live_run
-        if run is None or run.id != report.id:
-            return sandbox
+        _apply_report(sandbox, report, received_at, by_its_request=False)
+        return sandbox
 
-        if run.undo_to and not run.started_at and not (by_its_request and sandbox.awaited_run):
-            report = report.model_copy(update={"seconds": None, "disk_bytes": None, "mounts": []})
-        if report.mounts or report.state == "ended":
-            attachments.record_use(sandbox, run, report)
-        if report.seconds is not None and run.started_at is None:
-            run.started_at = max(received_at - timedelta(seconds=report.seconds), run.created_at)
-            _record_start(sandbox, run)
-        if report.state == "ended":
-            _record_end(sandbox, run, report)
+
+def record_awaited_report(sandbox: Sandbox, report: RunReport) -> Sandbox:
+    """A start that a request waits for counts only when that request reports it here, since its caller is then told."""
+    received_at = timezone.now()
+    with locked_again(sandbox) as sandbox:
+        _apply_report(sandbox, report, received_at, by_its_request=True)
         return sandbox
 
 
@@ -190,8 +212,10 @@ def _leave_queue(sandbox: Sandbox) -> None:
 def _check_running_limit(sandbox: Sandbox) -> None:
     """Opening the hold has locked the wallet, so concurrent starts in a workspace are counted one at a time."""
     limit = sandbox.workspace.policy.running_limit
-    live = Run.objects.filter(sandbox__workspace_id=sandbox.workspace_id, ended_at=None)
-    if live.exclude(started_at=None, stop_requested_at__isnull=False).count() >= limit:
+    with connection.cursor() as cursor:
+        cursor.execute(_COUNT_RUNNING, [sandbox.workspace_id])
+        (running,) = cursor.fetchone()
+    if running >= limit:
         message = (
             f"{sandbox.workspace} may run {limit} sandboxes at once. Stop one, or ask the operator for more."
         )
@@ -207,6 +231,24 @@ def _lifetime_seconds(sandbox: Sandbox, run: Run) -> float:
     if not sandbox.is_expiry_settled:
         return sandbox.ttl_seconds
     return max((sandbox.expires_at - (run.started_at or run.created_at)).total_seconds(), 0)
+
+
+def _apply_report(
+    sandbox: Sandbox, report: RunReport, received_at: datetime, *, by_its_request: bool
+) -> None:
+    run = sandbox.live_run
+    if run is None or run.id != report.id:
+        return
+
+    if run.undo_to and not run.started_at and not (by_its_request and sandbox.awaited_run):
+        report = report.model_copy(update={"seconds": None, "disk_bytes": None, "mounts": []})
+    if report.mounts or report.state == "ended":
+        attachments.record_use(sandbox, run, report)
+    if report.seconds is not None and run.started_at is None:
+        run.started_at = max(received_at - timedelta(seconds=report.seconds), run.created_at)
+        _record_start(sandbox, run)
+    if report.state == "ended":
+        _record_end(sandbox, run, report)
 
 
 def _record_start(sandbox: Sandbox, run: Run) -> None:
@@ -228,8 +270,12 @@ def _record_start(sandbox: Sandbox, run: Run) -> None:
             sandbox.ttl_seconds = max(round((sandbox.expires_at - run.started_at).total_seconds()), 1)
         else:
             sandbox.expires_at = run.started_at + timedelta(seconds=sandbox.ttl_seconds)
+    state = State.RUNNING if sandbox.state == State.STARTING else State(sandbox.state)
     _enter(
-        sandbox, State.RUNNING if sandbox.state == State.STARTING else State(sandbox.state), sandbox.reason
+        sandbox,
+        state,
+        sandbox.reason,
+        only=[*_STATE_COLUMNS, "first_started_at", "ttl_seconds", "expires_at"],
     )
 
 
@@ -291,17 +337,22 @@ def _expire(sandbox: Sandbox) -> None:
         leave_to_the_sweep(sandbox)
 
 
-def _enter(sandbox: Sandbox, state: State, reason: str) -> None:
-    # An update in the middle of a transition must not postpone the sweep that is about to finish the transition.
-    if state != sandbox.state or not sandbox.retry_at:
-        sandbox.retry_at = timezone.now() + TAKEOVER_AFTER if state in IN_TRANSITION else None
+def _enter(sandbox: Sandbox, state: State, reason: str, *, only: Sequence[str] | None = None) -> None:
+    """Saves the whole sandbox in its new state, or `only` some columns."""
     has_settled = state != sandbox.state and state not in IN_TRANSITION
-    sandbox.state = state
-    sandbox.reason = reason
-    sandbox.save()
+    _set_state(sandbox, state, reason)
+    sandbox.save(update_fields=only)
     if has_settled:
         _announce(sandbox)
     notify_pages(sandbox.workspace_id)
+
+
+def _set_state(sandbox: Sandbox, state: State, reason: str) -> None:
+    # An update in the middle of a transition must not postpone the sweep that is about to finish the transition.
+    if state != sandbox.state or not sandbox.retry_at:
+        sandbox.retry_at = timezone.now() + TAKEOVER_AFTER if state in IN_TRANSITION else None
+    sandbox.state = state
+    sandbox.reason = reason
 
 
 def _announce(sandbox: Sandbox) -> None:

@@ -111,6 +111,9 @@ class Sandbox(models.Model):
     ended_seconds = models.PositiveBigIntegerField(default=0)
     ended_cost = models.PositiveBigIntegerField(default=0)
 
+    # Not a column. A sandbox never gains a mount, so the request that creates one without any need not look for them.
+    may_have_mounts = True
+
     class Meta:
         constraints = [
             models.UniqueConstraint(
@@ -134,6 +137,11 @@ class Sandbox(models.Model):
 
     def __str__(self) -> str:
         return self.name
+
+    def mark_absent(self, *parts: str) -> None:
+        """Tells Django that the sandbox has no row for these parts, which it would otherwise look for."""
+        for part in parts:
+            getattr(Sandbox, part).related.set_cached_value(self, None)
 
     @property
     def host(self) -> Host:
