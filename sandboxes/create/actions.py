@@ -264,7 +264,7 @@ def _earlier_attempt(actor: Actor, sandbox: Sandbox) -> Sandbox | None:
         return None
 
     with_key = visible_sandboxes(actor).filter(idempotency_digest=sandbox.idempotency_digest)
-    # A key is nearly always new, and `exists` takes half as long to build as a query for a whole sandbox.
+    # A key is nearly always new, and `exists` is quicker to build than a query for a whole sandbox.
     earlier = with_key.first() if with_key.exists() else None
     if earlier and earlier.request_digest != sandbox.request_digest:
         raise key_was_used()

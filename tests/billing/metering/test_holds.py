@@ -8,6 +8,7 @@ from django.db import IntegrityError
 from django.utils import timezone
 
 from billing import sweeps
+from billing.ledger.grants import accounts_for_holds, unheld_credit
 from billing.metering import holds
 from billing.models import Hold, Posting, Statement, Usage, Wallet
 from billing.money import to_nanos
@@ -156,3 +157,12 @@ def test_a_minimum_between_two_increments_covers_only_the_run_that_it_pays_for(c
     holds.close_hold(hold, hold.covered_seconds)
 
     assert hold.charged == 1000 * SECOND
+
+
+def test_holds_draw_on_grants_in_the_same_order_as_other_charges(clock, team):
+    for days in (None, 60, 5, None, 60):
+        post(team.workspace, "grant", 1, expires_at=days and timezone.now() + timedelta(days=days))
+
+    for_holds = [account for account in accounts_for_holds([team.workspace.id], []) if account.grant_id]
+
+    assert for_holds == list(unheld_credit(current_wallet(team.workspace.id)))

@@ -1,6 +1,7 @@
 """Creating, starting, stopping, deleting and expiring, with what each costs."""
 
 import itertools
+from datetime import timedelta
 
 import pytest
 from django.utils import timezone
@@ -14,7 +15,8 @@ from sandboxes.create.actions import CreateRequest, create_sandbox
 from sandboxes.git.clones import advance_clone
 from sandboxes.lifecycle import heartbeats
 from sandboxes.lifecycle.actions import delete_sandbox, start_sandbox, stop_sandbox
-from sandboxes.models import Run, Sandbox
+from sandboxes.models import Host, Run, Sandbox
+from sandboxes.persistence.actions import make_persistent
 from tests.support.sandboxes import Crash, crash, create, credit_of, fresh, pass_time
 from tests.support.waiting import at_once, eventually
 from workspaces.models import AuditEvent
@@ -170,6 +172,26 @@ def test_a_slow_boot_outlasts_the_sweep_and_is_not_charged(team, clock, fake_hos
     clock.advance(5)
 
     assert (sandbox.state, stop_sandbox(actor=team.admin, sandbox=sandbox).billed_seconds) == ("running", 5)
+
+
+def test_a_host_that_reports_during_a_slow_boot_is_not_shown_as_unreachable(team, clock, fake_host):
+    def boot_for_a_minute():
+        clock.advance(60)
+        Host.objects.update(seen_at=timezone.now())
+
+    fake_host.meanwhile = [boot_for_a_minute]
+
+    assert not create(team.admin).is_unreachable
+
+
+def test_a_change_that_is_made_during_the_boot_is_kept(team, fake_host):
+    fake_host.meanwhile = [lambda: make_persistent(actor=team.owner, sandbox=Sandbox.objects.get(), ttl="2d")]
+
+    sandbox = create(team.admin)
+
+    for each in (sandbox, fresh(sandbox)):
+        assert (each.state, each.is_persistent, each.run.hold.increment_seconds) == ("running", True, 3600)
+        assert each.expires_at == timezone.now() + timedelta(days=2)
 
 
 @pytest.mark.parametrize(("action", "state"), [(stop_sandbox, "stopped"), (delete_sandbox, "deleted")])
