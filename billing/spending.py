@@ -32,9 +32,11 @@ def spending_in(wallets: Collection[Wallet], month: date) -> Counter[UUID]:
     return Counter(dict(totals.values_list("wallet").annotate(Sum("amount"))))
 
 
-def spent_by(token_id: UUID) -> int:
-    totals = Total.objects.filter(dimension=Total.Dimension.TOKEN, key=str(token_id))
-    return int(totals.aggregate(spent=Sum("amount", default=0))["spent"])
+def spending_by(token_ids: Collection[UUID]) -> Counter[UUID]:
+    totals = Total.objects.filter(dimension=Total.Dimension.TOKEN, key__in=[str(pk) for pk in token_ids])
+    return Counter(
+        {UUID(key): int(nanos) for key, nanos in totals.values_list("key").annotate(Sum("amount"))}
+    )
 
 
 class Caps:
@@ -49,9 +51,11 @@ class Caps:
         # The tokens are locked too, since a token may be spending in another workspace at this moment.
         tokens = ApiToken.objects.filter(id__in=set(token_ids) - {None}, spend_cap__isnull=False)
         caps = dict(tokens.order_by("id").select_for_update(no_key=True).values_list("id", "spend_cap"))
-        # Held credit is read before spent credit, so a charge between the reads is counted twice and never missed.
-        held = _held("hold__token_id", caps) if caps else Counter()
-        self._left |= {pk: to_nanos(cap or "0") - held[pk] - spent_by(pk) for pk, cap in caps.items()}
+        if caps:
+            # Held credit is read before spent credit, so a charge between the reads is counted twice and never missed.
+            held = _held("hold__token_id", caps)
+            spent = spending_by(caps)
+            self._left |= {pk: to_nanos(cap or "0") - held[pk] - spent[pk] for pk, cap in caps.items()}
 
     def headroom(self, wallet_id: UUID, token_id: UUID | None, *, credit: int) -> Headroom:
         """Returns how much more credit may be reserved, and which limit decides that."""

@@ -47,11 +47,11 @@ def lock_wallets(workspace_ids: Collection[UUID]) -> dict[UUID, Wallet]:
 
 def current_wallet(workspace_id: UUID) -> Wallet:
     """Returns an up-to-date wallet for reading. Takes the lock only if an update is due."""
-    wallet = Wallet.objects.get(pk=workspace_id)
-    if wallet.due_at > clock.now():
-        return wallet
-    with transaction.atomic():
-        return lock_wallet(workspace_id)
+    return _up_to_date(Wallet.objects.get(pk=workspace_id))
+
+
+def current_wallets(workspace_ids: Collection[UUID]) -> dict[UUID, Wallet]:
+    return {wallet.pk: _up_to_date(wallet) for wallet in Wallet.objects.filter(pk__in=workspace_ids)}
 
 
 def balance_of(workspace: Workspace) -> Balance:
@@ -69,6 +69,13 @@ def grant_allowance(wallet: Wallet, *, priced_at: datetime) -> bool:
         description=f"Allowance for {month:%B %Y}: {wallet.allowance_minutes:,} minutes at {to_text(rate)}",
         expires_at=start_of_day(next_month(month)),
     )
+
+
+def _up_to_date(wallet: Wallet) -> Wallet:
+    if wallet.due_at > clock.now():
+        return wallet
+    with transaction.atomic():
+        return lock_wallet(wallet.pk)
 
 
 def _catch_up(wallet: Wallet) -> None:

@@ -2,9 +2,11 @@
 
 import functools
 import json
+from collections import Counter
 from datetime import datetime
 from decimal import Decimal
 from typing import Any
+from uuid import UUID
 
 from django import template
 from django.conf import settings
@@ -14,7 +16,7 @@ from django.utils.html import format_html, format_html_join
 from django.utils.safestring import SafeString
 
 from billing import money as amounts
-from billing.spending import spent_by
+from billing.spending import spending_by
 from workspaces.models import ApiToken
 
 register = template.Library()
@@ -91,9 +93,14 @@ def currency(amount: str) -> str:
 
 
 @register.simple_tag
-def token_spending(token: ApiToken) -> str:
+def spending_by_token(tokens: list[ApiToken]) -> Counter[UUID]:
+    return spending_by([token.id for token in tokens])
+
+
+@register.simple_tag
+def token_spending(token: ApiToken, spending: Counter[UUID]) -> str:
     cap = "" if token.spend_cap is None else f" of {amounts.display(amounts.to_nanos(token.spend_cap))}"
-    return amounts.display(spent_by(token.id)) + cap
+    return amounts.display(spending[token.id]) + cap
 
 
 @register.filter(name="bytes")

@@ -1,10 +1,10 @@
 """Reads price lists. Each list has a start time, so a price change never alters past charges."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
 from datetime import UTC, datetime
 from decimal import ROUND_HALF_UP, Decimal
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from django.db import transaction
 from django.db.models import QuerySet
@@ -82,7 +82,7 @@ def retired_sizes() -> set[str]:
 
 def current_prices() -> dict[str, Price]:
     """Returns the prices by size, cheapest first."""
-    rows = PriceList.objects.raw(_PRICES_AT, [clock.now()])
+    rows: Iterable[Any] = PriceList.objects.raw(_PRICES_AT, [clock.now()])
     return {row.size: _price(row, row.size, row.multiplier) for row in rows}
 
 

@@ -30,8 +30,8 @@ def lock_prices() -> None:
 
 
 def values_of(price_list: PriceList) -> dict[str, Any]:
-    sizes = price_list.sizes.values_list("size", "multiplier")
-    return {name: getattr(price_list, name) for name in TERMS} | {SIZE + size: value for size, value in sizes}
+    multipliers = {SIZE + row.size: row.multiplier for row in price_list.sizes.all()}
+    return {name: getattr(price_list, name) for name in TERMS} | multipliers
 
 
 def describe_changes(price_list: PriceList) -> list[str]:

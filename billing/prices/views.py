@@ -1,7 +1,6 @@
 """The Prices tab."""
 
-from datetime import datetime
-
+from django.db.models import OuterRef, Subquery
 from django.http import HttpResponse
 
 from billing.models import PriceList
@@ -15,16 +14,16 @@ EARLIER_LISTS = 10
 @workspace_page
 def show(request: PageRequest) -> HttpResponse:
     request.actor.require(Ability.SEE_USAGE)
-    page = paged(request, lists_before_now(request.actor.workspace.created_at), EARLIER_LISTS, by="starts_at")
+    later = PriceList.objects.filter(starts_at__gt=OuterRef("starts_at")).order_by("starts_at")
+    earlier = lists_before_now(request.actor.workspace.created_at).annotate(
+        ends_at=Subquery(later.values("starts_at")[:1])
+    )
+    page = paged(request, earlier.prefetch_related("sizes"), EARLIER_LISTS, by="starts_at")
     context = {
         "page": page,
-        "earlier_lists": [(each, _end_of(each), prices_in(each).values()) for each in page.rows],
+        "earlier_lists": [(each, prices_in(each).values()) for each in page.rows],
         "retired": retired_sizes(),
         "tab": "prices",
-        "lists": [(price_list, prices_in(price_list).values()) for price_list in lists_from_now()],
+        "lists": [(each, prices_in(each).values()) for each in lists_from_now().prefetch_related("sizes")],
     }
     return render_page(request, "billing/prices/prices.html", context)
-
-
-def _end_of(price_list: PriceList) -> datetime:
-    return PriceList.objects.filter(starts_at__gt=price_list.starts_at).earliest("starts_at").starts_at

@@ -45,7 +45,8 @@ def show(request: OperatorRequest) -> HttpResponse:
             for size in Size.objects.filter(name__in=prices)
         ],
         "scheduled": [
-            (each, prices_in(each).values(), schedule.describe_changes(each)) for each in lists_from_now()[1:]
+            (each, prices_in(each).values(), schedule.describe_changes(each))
+            for each in lists_from_now().prefetch_related("sizes")[1:]
         ],
     }
     return render_page(request, "operations/prices.html", context)

@@ -1,5 +1,7 @@
 """The Workspaces and Credit tabs."""
 
+from collections.abc import Sequence
+
 from django.contrib import messages
 from django.db import transaction
 from django.db.models import Count
@@ -7,11 +9,11 @@ from django.http import HttpResponse
 
 from billing import clock
 from billing.credit.actions import change_credit, set_allowance
-from billing.ledger.grants import current_balance
+from billing.ledger.grants import current_balances
 from billing.models import Posting
 from billing.months import month_of
-from billing.spending import spent_in
-from billing.wallets import current_wallet, lock_wallet
+from billing.spending import spending_in
+from billing.wallets import current_wallets, lock_wallet
 from portal.operations.access import OperatorRequest, operator_page
 from portal.operations.forms import CreditForm, CreditLinkForm, LimitsForm, WorkspaceSearchForm
 from sandboxes.limits import set_limits
@@ -34,7 +36,7 @@ def show_all(request: OperatorRequest) -> HttpResponse:
         "tab": "workspaces",
         "page": page,
         "form": form,
-        "rows": [_figures(row) for row in page.rows],
+        "rows": _figures(page.rows),
     }
     return render_page(request, "operations/workspaces.html", context)
 
@@ -51,7 +53,7 @@ def show(request: OperatorRequest, name: str) -> HttpResponse:
         "tab": "workspaces",
         "owners": found.memberships.filter(role=Role.OWNER).values_list("user__email", flat=True),
         "form": LimitsForm(wallet=found.wallet, policy=found.policy),
-        **_figures(found),
+        **_figures([found])[0],
     }
     return render_page(request, "operations/workspace.html", context)
 
@@ -85,12 +87,19 @@ def _save(request: OperatorRequest, workspace: Workspace) -> None:
     set_limits(operator=request.operator, workspace=workspace, **edits)
 
 
-def _figures(workspace: Workspace) -> dict[str, object]:
-    wallet = current_wallet(workspace.id)
-    return {
-        "subject": workspace,
-        "wallet": wallet,
-        "balance": current_balance(wallet),
-        "spent": spent_in(wallet, month_of(clock.now())),
-        "running": Run.objects.filter(sandbox__workspace=workspace, ended_at=None).count(),
-    }
+def _figures(workspaces: Sequence[Workspace]) -> list[dict[str, object]]:
+    wallets = current_wallets([workspace.id for workspace in workspaces])
+    balances = current_balances(wallets.values())
+    spending = spending_in(wallets.values(), month_of(clock.now()))
+    live = Run.objects.filter(sandbox__workspace__in=workspaces, ended_at=None)
+    running = dict(live.values_list("sandbox__workspace").annotate(Count("pk")))
+    return [
+        {
+            "subject": workspace,
+            "wallet": wallets[workspace.id],
+            "balance": balances[workspace.id],
+            "spent": spending[workspace.id],
+            "running": running.get(workspace.id, 0),
+        }
+        for workspace in workspaces
+    ]

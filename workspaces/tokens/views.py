@@ -31,7 +31,8 @@ def show(request: PageRequest) -> HttpResponse:
 
     dependents = dependents_by_token(request.user)
     found = actions.visible_tokens(account_actor(request)).select_related("parent").order_by("-created_at")
-    context["tokens"] = [(token, str(dependents[token.id])) for token in found]
+    context["tokens"] = list(found)
+    context["rows"] = [(token, str(dependents[token.id])) for token in found]
     if request.user.memberships.exists():
         actor = getattr(request, "actor", None) or last_actor(request)
         context["form"] = NewTokenForm(initial={"workspace": actor.workspace.name})

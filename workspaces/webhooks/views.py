@@ -3,6 +3,7 @@
 from uuid import UUID
 
 from django.contrib import messages
+from django.db.models import OuterRef, QuerySet, Subquery
 from django.http import HttpResponse
 from django.views.decorators.http import require_POST
 
@@ -11,6 +12,7 @@ from workspaces.web.forms import submitted
 from workspaces.web.pages import PageRequest, go_to, paged, render_page, stay, workspace_page
 from workspaces.webhooks import actions
 from workspaces.webhooks.forms import NewWebhookForm
+from workspaces.webhooks.models import Delivery, Webhook
 
 PAGE_ROWS = 30
 
@@ -22,10 +24,9 @@ def show_all(request: PageRequest) -> HttpResponse:
         actor.require(Ability.MANAGE_WORKSPACE)
         _, secret = actions.add_webhook(actor=actor, **submitted(request, NewWebhookForm).cleaned_data)
 
-    webhooks = actions.visible_webhooks(actor).order_by("created_at")
     context = {
         "tab": "webhooks",
-        "webhooks": [(webhook, webhook.deliveries.order_by("-created_at").first()) for webhook in webhooks],
+        "webhooks": _with_latest_delivery(actions.visible_webhooks(actor).order_by("created_at")),
         "form": NewWebhookForm(),
         "secret": secret,
     }
@@ -70,3 +71,10 @@ def redeliver(request: PageRequest, webhook: UUID, delivery: UUID) -> HttpRespon
     found = actions.find_webhook(request.actor, webhook)
     actions.redeliver(actor=request.actor, webhook=found, delivery_id=delivery)
     return stay(request, "webhook", request.actor.workspace.name, webhook)
+
+
+def _with_latest_delivery(webhooks: QuerySet[Webhook]) -> list[tuple[Webhook, Delivery | None]]:
+    newest_first = Delivery.objects.filter(webhook=OuterRef("pk")).order_by("-created_at")
+    found = list(webhooks.annotate(latest_id=Subquery(newest_first.values("id")[:1])))
+    deliveries = Delivery.objects.in_bulk([webhook.latest_id for webhook in found if webhook.latest_id])
+    return [(webhook, deliveries.get(webhook.latest_id)) for webhook in found]
