@@ -17,6 +17,7 @@ from benchmarks import (
     scale,
     starts,
     storage,
+    transfers,
 )
 
 BENCHMARKS = {
@@ -25,7 +26,10 @@ BENCHMARKS = {
     "breakdown": breakdown.create,
     "burst": starts.burst,
     "exec": commands.execute,
-    "bulk": commands.bulk,
+    "hung-guest": commands.beside_a_hung_guest,
+    "bulk": transfers.bulk,
+    "small-file": transfers.small_file,
+    "forward": transfers.forward,
     "keystrokes": keystrokes.echo,
     "memory": memory.idle,
     "list": scale.long_list,

@@ -1,74 +1,81 @@
-"""Measures commands and large transfers under gVisor, compared with OpenSSH on loopback."""
+"""Measures commands under gVisor, compared with OpenSSH on loopback, and beside a guest that hangs."""
 
 import os
+import signal
 import subprocess
 import sys
+import time
 from collections.abc import Iterator
-from pathlib import Path
 
 from benchmarks.support.baselines import openssh
-from benchmarks.support.comparison import Comparison, Probe, interleave, timed
-from benchmarks.support.installation import RunningInstallation, running
+from benchmarks.support.comparison import Comparison, interleave, p95, timed
+from benchmarks.support.installation import CLI, OVERCOMMITTED, running
 from sandglass import Sandbox
 
-GIGABYTE = 10**9
-# The target is half of OpenSSH's transfer rate, which is twice its time.
-BULK_TARGET = 2
+WAITING = 200
 
-_CLI = str(Path(sys.executable).with_name("sandglass"))
 _SPAWN = """
-import os, time
+import os, sys, time
 for _ in range(100):
     time.sleep(0.015)
     began = time.perf_counter()
-    os.waitpid(os.posix_spawn("/bin/bash", ["bash", "-c", "true"], os.environ), 0)
+    os.waitpid(os.posix_spawnp(sys.argv[1], sys.argv[1:], os.environ), 0)
     print(time.perf_counter() - began)
+"""
+_WAIT = """
+import asyncio, sys, sandglass
+async def main():
+    box = await sandglass.AsyncSandbox.named(sys.argv[1])
+    await asyncio.gather(*(box.exec("true") for _ in range(int(sys.argv[2]))))
+asyncio.run(main())
 """
 
 
 def execute() -> Iterator[Comparison]:
     with running("gvisor") as live, openssh() as ssh, Sandbox.create(client=live.client) as box:
         live.wait_until_quiet()
-        shared = _process(live, ssh.argv("peer", "true", multiplexed=True))
-        sdk = interleave(lambda: timed(lambda: box.exec("true")), shared, rounds=100)
-        ours = _process(live, [_CLI, "sandboxes", "exec", box.name, "--", "true"])
-        cli = interleave(ours, _process(live, ssh.argv("peer", "true")), rounds=30)
-        inside = list(map(float, box.exec(["python3", "-c", _SPAWN]).stdout.split()))
-
-    yield Comparison('SDK `exec("true")`, gVisor', "A multiplexed OpenSSH command", 2, *sdk)
-    yield Comparison("CLI `exec -- true`, the whole process", "`ssh host true` on a new connection", 1, *cli)
-    yield Comparison(
-        "`bash -c true` within the guest, without Sandglass", "A multiplexed command", None, inside, sdk[1]
-    )
-
-
-def bulk() -> Iterator[Comparison]:
-    """Sandglass's upload is on disk when `cp` returns, while an upload by `scp` may still be in memory."""
-    with running("gvisor") as live, openssh() as ssh, Sandbox.create(client=live.client) as box:
-        source, there, back = (str(ssh.folder / name) for name in ("source", "there", "back"))
-        Path(source).write_bytes(os.urandom(GIGABYTE))
-        line, inside = "dd if=/dev/zero bs=1MB count=1000 status=none", f"{box.name}:file"
-        pairs = {
-            "1 GB of output": (["exec", box.name, "--", line], ssh.argv("peer", line)),
-            "1 GB file up": (["cp", source, inside], ssh.argv(source, f"peer:{there}", program="scp")),
-            "1 GB file down": (["cp", inside, back], ssh.argv(f"peer:{there}", back, program="scp")),
+        shared = live.timer_of(ssh.argv("peer", "true", multiplexed=True))
+        sdk = interleave(lambda: timed(lambda: box.exec("true")), shared, rounds=200)
+        with_shell = interleave(lambda: timed(lambda: box.exec("true && true")), shared, rounds=100)
+        ours = live.timer_of([CLI, "sandboxes", "exec", box.name, "--", "true"])
+        cli = interleave(ours, live.timer_of(ssh.argv("peer", "true")), rounds=30)
+        inside = {
+            line: list(map(float, box.exec(["python3", "-c", _SPAWN, *line.split()]).stdout.split()))
+            for line in ("/bin/true", "bash -c true")
         }
-        for name, (ours, theirs) in pairs.items():
-            samples = interleave(
-                _process(live, [_CLI, "sandboxes", *ours], sync_first=True),
-                _process(live, theirs, sync_first=True),
-                rounds=3,
-            )
-            yield Comparison(f"{name}, gVisor", "OpenSSH", BULK_TARGET, *samples)
+
+    yield Comparison('SDK `exec("true")`, gVisor', "A multiplexed OpenSSH command", 1.5, *sdk)
+    yield Comparison(
+        'SDK `exec("true && true")`, which needs bash', "A multiplexed command", None, *with_shell
+    )
+    yield Comparison(
+        "CLI `exec -- true`, the whole process", "`ssh host true` on a new connection", 0.6, *cli
+    )
+    for line, samples in inside.items():
+        yield Comparison(
+            f"`{line}` within the guest, without Sandglass", "A multiplexed command", None, samples, sdk[1]
+        )
 
 
-def _process(live: RunningInstallation, argv: list[str], *, sync_first: bool = False) -> Probe:
-    """Times a program. With `sync_first`, earlier writes are flushed to disk before the timing begins."""
+def beside_a_hung_guest() -> Iterator[Comparison]:
+    with running("gvisor", **OVERCOMMITTED) as live, Sandbox.create(client=live.client) as box:
+        hung = Sandbox.create(client=live.client)
+        live.wait_until_quiet()
+        quiet, loaded = list[float](), list[float]()
+        for turn in range(1, 4):
+            quiet += [timed(lambda: box.exec("true")) for _ in range(200)]
+            os.kill(kernel := live.kernel_of(hung.id), signal.SIGSTOP)
+            try:
+                waiting = subprocess.Popen(
+                    [sys.executable, "-c", _WAIT, hung.id, str(WAITING)], env=live.environment
+                )
+                while len(hung.commands()) < turn * WAITING:
+                    time.sleep(0.2)
+                loaded += [timed(lambda: box.exec("true")) for _ in range(200)]
+                assert waiting.poll() is None
+            finally:
+                os.kill(kernel, signal.SIGCONT)
+            assert waiting.wait() == 0
 
-    def probe() -> float:
-        if sync_first:
-            os.sync()
-        quiet = subprocess.DEVNULL
-        return timed(lambda: subprocess.check_call(argv, stdin=quiet, stdout=quiet, env=live.environment))
-
-    return probe
+    measure = f"`exec` p95, beside a hung guest with {WAITING} waiting"
+    yield Comparison(measure, "Its quiet p95", 1.5, loaded, quiet, statistic=p95)

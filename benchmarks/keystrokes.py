@@ -64,7 +64,7 @@ async def _measure(live: RunningInstallation, ssh: OpenSsh) -> list[Comparison]:
         assert flood.poll() is None
 
     return [
-        Comparison("Keystroke echo", "OpenSSH", 5, quiet, [pair[1] for pair in pairs]),
+        Comparison("Keystroke echo", "OpenSSH", 3, quiet, [pair[1] for pair in pairs]),
         Comparison(
             "Keystroke echo p95, 100 idle terminals and one flooding",
             "Quiet",

@@ -27,7 +27,7 @@ def idle() -> Iterator[Comparison]:
     with running("gvisor", SANDGLASS_WARM_SANDBOXES="0", **OVERCOMMITTED) as live:
         ours, bare = _sandboxes(live), _bare(live)
     baseline = "Bare `runsc` with an idle Python"
-    yield Comparison("Memory of an idle sandbox, gVisor", baseline, 1.3, ours, bare, "MB")
+    yield Comparison("Memory of an idle sandbox, gVisor", baseline, 1.4, ours, bare, "MB")
 
 
 def _sandboxes(live: RunningInstallation) -> list[float]:

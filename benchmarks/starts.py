@@ -17,7 +17,7 @@ AT_ONCE = 20
 def gvisor() -> Iterator[Comparison]:
     with running("gvisor") as live:
         warm = interleave(lambda: _create(live, from_warm_pool=True), lambda: _bare(live), rounds=30)
-    yield Comparison("Create to first output, gVisor, warm pool", "Bare `runsc run true`", 0.5, *warm)
+    yield Comparison("Create to first output, gVisor, warm pool", "Bare `runsc run true`", 0.3, *warm)
 
     with running("gvisor", SANDGLASS_WARM_SANDBOXES="0") as live:
         yield _restart(live, "gVisor")

@@ -90,11 +90,15 @@ def cold_boot(
         return asyncio.run(boot(Path(name)))
 
 
+def free_port() -> int:
+    with socket.create_server(("127.0.0.1", 0)) as probe:
+        return int(probe.getsockname()[1])
+
+
 def _configure(folder: Path) -> None:
     for key in ("host", "user"):
         subprocess.run(["ssh-keygen", "-q", "-t", "ed25519", "-N", "", "-f", folder / key], check=True)
-    with socket.create_server(("127.0.0.1", 0)) as probe:
-        port = probe.getsockname()[1]
+    port = free_port()
 
     server = [f"ListenAddress 127.0.0.1:{port}", f"HostKey {folder}/host", f"PidFile {folder}/sshd.pid"]
     server += [f"AuthorizedKeysFile {folder}/user.pub", "AuthenticationMethods publickey", "StrictModes no"]

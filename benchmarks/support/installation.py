@@ -16,6 +16,7 @@ from pathlib import Path
 
 import httpx
 
+from benchmarks.support.comparison import Probe, timed
 from benchmarks.support.processes import command_line, descendants_of
 from hypervisor.backends.base import MachineSize
 from hypervisor.client.host import HostClient
@@ -23,6 +24,7 @@ from portal.installation import Installation
 from sandglass import Client
 
 SIZE, MACHINE_SIZE = "2vcpu-8gb", MachineSize(vcpus=2, memory_mib=8192)
+CLI = str(Path(sys.executable).with_name("sandglass"))
 OVERCOMMITTED = {"SANDGLASS_CPU_OVERCOMMIT": "50", "SANDGLASS_MEMORY_OVERCOMMIT": "20"}
 
 
@@ -59,6 +61,25 @@ class RunningInstallation:
             yield
         finally:
             os.kill(beat, signal.SIGCONT)
+
+    def timer_of(self, *programs: list[str]) -> Probe:
+        """Times these programs, one after the other."""
+
+        def run() -> None:
+            for argv in programs:
+                subprocess.check_call(
+                    argv, stdin=subprocess.DEVNULL, stdout=subprocess.DEVNULL, env=self.environment
+                )
+
+        return lambda: timed(run)
+
+    def kernel_of(self, sandbox_id: str) -> int:
+        """The id of the process that executes a gVisor sandbox."""
+        run = next(
+            path for path in self.installation.host.runs.glob("*/run.json") if sandbox_id in path.read_text()
+        )
+        family = descendants_of(int(run.with_name("machine.pid").read_text()))
+        return next(pid for pid in family if command_line(pid).startswith("runsc-sandbox"))
 
     def manage(self, *arguments: str) -> str:
         argv = [sys.executable, "-m", "portal", *arguments, f"--data={self.installation.path}"]
