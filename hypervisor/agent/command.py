@@ -8,9 +8,9 @@ import os
 import signal
 
 from .errors import RequestError
-from .frames import MAX_CHUNK, Kind
+from .frames import Kind
 from .masks import secrets_in
-from .pipes import PipeReader, PipeWriter
+from .pipes import PIPE_BYTES, PipeReader, PipeWriter
 from .processes import CommandCgroup, Reaper
 from .profiles import TOO_SLOW, ProfileReader, for_login_shell, has_own_profile
 from .spawn import environment_of, find_directory, find_user, spawn
@@ -57,7 +57,7 @@ class Command(Source):
                 raise RequestError(f"The sandbox cannot start a process: {error.strerror}.") from error
             self._fail_as_a_shell_would(error)
 
-        stream.begin()
+        stream.begin(expects_output=request["foreground"] and not request["terminal"])
         if request["input"] is not None:
             stream.input.receive(0, os.fsencode(request["input"]))
             stream.input.end()
@@ -204,7 +204,7 @@ class Command(Source):
 def _pipe(owner: int) -> tuple[int, int]:
     reader, writer = os.pipe()
     with contextlib.suppress(OSError):
-        fcntl.fcntl(reader, fcntl.F_SETPIPE_SZ, MAX_CHUNK)
+        fcntl.fcntl(reader, fcntl.F_SETPIPE_SZ, PIPE_BYTES)
     if owner:
         # A program that opens /dev/stdout needs permission on the pipe, so the pipe must belong to its user.
         os.fchown(reader, owner, -1)

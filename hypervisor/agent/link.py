@@ -23,7 +23,7 @@ class Link:
         self._decoder = Decoder()
         self._outgoing: deque[bytes | memoryview] = deque()
         self._is_blocked = False
-        self._is_reading = False
+        self._flush: asyncio.Handle | None = None
 
     @property
     def is_flushed(self) -> bool:
@@ -39,11 +39,19 @@ class Link:
         self._outlet = outlet
         self._attach(inlet)
 
-    def send(self, frame: Frame) -> None:
+    def send(self, frame: Frame, within_seconds: float = 0) -> None:
+        """Each write wakes a chain of processes, so frames leave together: at the end of this turn, or later."""
         self._outgoing += frame.parts()
-        # System calls are slow in a guest, so the answers to one read leave in one write.
-        if not self._is_blocked and not self._is_reading:
-            self._write()
+        if self._is_blocked or (
+            self._flush and (within_seconds or not isinstance(self._flush, asyncio.TimerHandle))
+        ):
+            return
+        if self._flush:
+            self._flush.cancel()
+        loop = self._loop
+        self._flush = (
+            loop.call_later(within_seconds, self._write) if within_seconds else loop.call_soon(self._write)
+        )
 
     def drop_unsent(self) -> None:
         self._outgoing.clear()
@@ -64,18 +72,14 @@ class Link:
             self._lost(descriptor)
             return
 
-        self._is_reading = True
         try:
             for frame in self._decoder.feed(data):
                 self._on_frame(frame)
         except ProtocolError:
             self._decoder = Decoder()
-        finally:
-            self._is_reading = False
-            if not self._is_blocked:
-                self._write()
 
     def _write(self) -> None:
+        self._flush = None
         if (descriptor := self._descriptor) is None:
             return
 

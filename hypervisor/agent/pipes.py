@@ -16,6 +16,7 @@ from .masks import Mask
 # How long a command's children may still add to its output after it ends, as `> >(tee log)` does.
 LINGER_SECONDS = 0.2
 BATCH_SECONDS = 0.002
+PIPE_BYTES = 2**20
 
 _BUFFERS_PER_WRITE = 64
 
@@ -104,7 +105,7 @@ class PipeReader:
     def _take(self, pipe: int) -> bool:
         """Reads once from the pipe, and returns whether it had any data."""
         try:
-            data = os.read(pipe, MAX_CHUNK)
+            data = os.read(pipe, PIPE_BYTES)
         except BlockingIOError:
             return False
         except OSError:

@@ -1,5 +1,6 @@
 """Starts a program as a user of the guest."""
 
+import contextlib
 import errno
 import fcntl
 import os
@@ -11,6 +12,7 @@ from typing import Any
 
 from .errors import RequestError
 from .paths import absolute
+from .simple_commands import without_shell
 
 _CERTIFICATES = "/etc/ssl/certs/ca-certificates.crt"
 _ENVIRONMENT = {
@@ -71,6 +73,11 @@ def spawn(
         groups = os.getgrouplist(user.pw_name, user.pw_gid)
         options |= {"user": user.pw_uid, "group": user.pw_gid, "extra_groups": groups}
 
+    if direct := without_shell(argv, environment):
+        # If the program cannot be run, bash explains why in its own words.
+        with contextlib.suppress(OSError):
+            return _started(subprocess.Popen(direct[1], executable=direct[0], **options | {"env": direct[2]}))
+
     try:
         process = subprocess.Popen(argv, **options)
     except OSError as error:
@@ -79,7 +86,10 @@ def spawn(
         # Like a shell, treat an executable file without a `#!` line as a shell script.
         script = argv[0] if "/" in argv[0] else shutil.which(argv[0], path=environment["PATH"])
         process = subprocess.Popen(["/bin/bash", script or argv[0], *argv[1:]], **options)
+    return _started(process)
 
+
+def _started(process: subprocess.Popen[bytes]) -> int:
     # The reaper collects the exit status. Setting this stops Popen from collecting it first.
     process.returncode = 0
     return process.pid

@@ -9,6 +9,8 @@ from .errors import describe_error
 from .flow import Input, Output
 from .frames import Frame, Kind
 
+OPENED_WAIT_SECONDS = 0.025
+
 Request = dict[str, Any]
 
 
@@ -30,7 +32,7 @@ class Source:
 
 
 class Stream:
-    def __init__(self, request: Request, send: Callable[[Frame], None]) -> None:
+    def __init__(self, request: Request, send: Callable[[Frame, float], None]) -> None:
         self.id: str = request["id"]
         # How long the stream waits for a reader to return. None is for ever.
         self.grace_seconds: float | None = request["grace_seconds"]
@@ -43,11 +45,12 @@ class Stream:
         self.on_end: Callable[[Stream], None] = lambda stream: None
         self._send_frame = send
         self._attachment: Request = {}
+        self._patience = 0.0
         self._task: asyncio.Task[None] | None = None
 
-    def begin(self, **facts: Any) -> None:
-        """The source calls this once it is open, before it adds output."""
-        self.facts = facts
+    def begin(self, *, expects_output: bool = False, **facts: Any) -> None:
+        """The source calls this once it is open. If output is expected at once, OPENED waits to leave with it."""
+        self.facts, self._patience = facts, OPENED_WAIT_SECONDS if expects_output else 0
         if self.channel:
             self._announce()
 
@@ -97,4 +100,6 @@ class Stream:
 
     def _send(self, kind: Kind, offset: int, payload: bytes) -> None:
         if self.channel:
-            self._send_frame(Frame(kind, self.channel, offset, payload))
+            self._send_frame(
+                Frame(kind, self.channel, offset, payload), self._patience if kind == Kind.OPENED else 0
+            )

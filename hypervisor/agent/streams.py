@@ -20,7 +20,7 @@ _TAKEN_OVER = RequestError("This terminal was opened somewhere else. Reload to t
 
 class Streams:
     def __init__(
-        self, send: Callable[[Frame], None], sources: Mapping[str, Callable[[Stream, Request], Source]]
+        self, send: Callable[[Frame, float], None], sources: Mapping[str, Callable[[Stream, Request], Source]]
     ) -> None:
         self._loop = asyncio.get_running_loop()
         self._send = send
@@ -54,7 +54,7 @@ class Streams:
             )
 
         if earlier := stream.channel:
-            self._send(Frame(Kind.ERROR, earlier, 0, describe_error(_TAKEN_OVER)))
+            self._send(Frame(Kind.ERROR, earlier, 0, describe_error(_TAKEN_OVER)), 0)
             del self._by_channel[earlier]
         self._stop_waiting(stream)
         self._by_channel[channel] = stream

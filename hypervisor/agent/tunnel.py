@@ -36,7 +36,7 @@ class Tunnel(Source):
             self._connection.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
             self._writer = PipeWriter(self._stream.input, self._connection.fileno(), self._on_input_end)
             self._stream.output.on_change = self._update
-            self._stream.begin()
+            self._stream.begin(expects_output=bool(self._stream.input.received))
             self._writer.write()
             self._update()
 

@@ -19,6 +19,7 @@ from hypervisor.protocol.errors import HostError
 from hypervisor.protocol.messages import KEEP_ALIVE
 from hypervisor.settings import Options
 from hypervisor.storage.directory import HostDirectory
+from hypervisor.system.allocator import reuse_freed_memory
 from hypervisor.system.unix_sockets import listen_at
 
 logger = logging.getLogger(__name__)
@@ -26,6 +27,7 @@ logger = logging.getLogger(__name__)
 
 async def serve(directory: HostDirectory, *, portal_uid: int) -> None:
     os.umask(0o077)
+    reuse_freed_memory()
     _, most_files = resource.getrlimit(resource.RLIMIT_NOFILE)
     resource.setrlimit(resource.RLIMIT_NOFILE, (most_files, most_files))
 

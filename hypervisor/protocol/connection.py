@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import socket
 from collections.abc import Iterator
 from typing import Any
 
@@ -9,6 +10,7 @@ from hypervisor.agent.frames import Decoder, Frame, ProtocolError
 
 # After this many frames, other connections get their turn.
 _FRAMES_PER_TURN = 128
+_READ_BYTES = 2**20
 
 
 class FrameConnection(asyncio.Protocol):
@@ -66,6 +68,11 @@ class FrameConnection(asyncio.Protocol):
     def connection_made(self, transport: asyncio.BaseTransport) -> None:
         self._incoming = transport
         self._outgoing = self._outgoing or transport
+        # With room for whole windows, a bulk transfer takes fewer system calls and wakes each side less often.
+        with contextlib.suppress(AttributeError):
+            self._incoming.max_size = _READ_BYTES
+        if (connection := transport.get_extra_info("socket")) and connection.family == socket.AF_UNIX:
+            connection.setsockopt(socket.SOL_SOCKET, socket.SO_SNDBUF, 2 * _READ_BYTES)
 
     def connection_lost(self, exc: Exception | None) -> None:
         self._is_lost = True

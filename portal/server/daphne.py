@@ -4,7 +4,6 @@ Run as `python -m portal.server.daphne DESCRIPTOR`, with a listening socket inhe
 """
 
 import asyncio
-import ctypes
 import gc
 import itertools
 import json
@@ -22,14 +21,14 @@ from twisted.internet import reactor
 from twisted.web import http
 
 from common.errors import ApiError
+from hypervisor.system.allocator import reuse_freed_memory
 from portal.server.asgi import application
 
 MAX_WAITING_MESSAGES = 16
 LARGE_BODY_BYTES = 256 * 1024
 # A client whose body is too large gets this long to read the response before its connection is closed.
 LINGER_SECONDS = 2
-# From glibc's malloc.h.
-M_ARENA_MAX = -8
+SOCKET_CHUNK_BYTES = 1024 * 1024
 
 
 class Channel(http.HTTPChannel):
@@ -45,6 +44,8 @@ class Channel(http.HTTPChannel):
         self.writable = asyncio.Event()
         self.writable.set()
         self.transport.setTcpNoDelay(True)
+        self.transport.bufferSize = self.transport.SEND_LIMIT = SOCKET_CHUNK_BYTES
+        _write_eagerly(self.transport)
         super().connectionMade()
 
     def dataReceived(self, data: bytes) -> None:
@@ -73,6 +74,28 @@ class Channel(http.HTTPChannel):
         self.refused = True
         self.transport.write(f"{head}\r\nConnection: close\r\n\r\n{body}".encode())
         asyncio.get_running_loop().call_later(LINGER_SECONDS, self.transport.abortConnection)
+
+
+def _write_eagerly(transport: Any) -> None:
+    """Twisted asks the kernel whether it may write before every write. Trying first saves three system calls."""
+    wait_until_writable, loop, is_due = transport.startWriting, asyncio.get_running_loop(), False
+
+    def write() -> None:
+        nonlocal is_due
+        is_due = False
+        if not transport.connected:
+            return
+        # Closing, and a write that fails, are left to Twisted.
+        if transport.disconnecting or transport.doWrite() or transport.dataBuffer:
+            wait_until_writable()
+
+    def write_soon() -> None:
+        nonlocal is_due
+        if not is_due:
+            is_due = True
+            loop.call_soon(write)
+
+    transport.startWriting = write_soon
 
 
 class BoundedRequest(WebRequest):
@@ -174,8 +197,7 @@ class PacedServer(Server):
 
 
 if __name__ == "__main__":
-    # Each request has a thread. With a malloc arena for each, a thread could not reuse memory that another has freed.
-    ctypes.CDLL(None).mallopt(M_ARENA_MAX, 1)
+    reuse_freed_memory()
     # The objects loaded so far are never freed, so the garbage collector can skip them.
     gc.freeze()
     gc.set_threshold(10_000)

@@ -5,9 +5,13 @@ control works from end to end.
 """
 
 import asyncio
+import contextlib
 import struct
+from collections.abc import Awaitable, Callable
 from functools import partial
 from typing import Any
+
+from channels.exceptions import StopConsumer
 
 from common.errors import ApiError
 from common.threads import in_own_thread, in_thread
@@ -32,6 +36,16 @@ _ABOUT_THE_STREAM = ("ack", "stdin_end", "signal", "resize", "close")
 class StreamSocket(WorkspaceSocket):
     _stream: SandboxStream | None = None
     _relay: asyncio.Task[None] | None = None
+
+    async def __call__(self, scope: Any, receive: Callable[[], Awaitable[dict[str, Any]]], send: Any) -> None:
+        """The base class makes a task for each message, to wait for a channel layer too. This socket has none."""
+        self.scope, self.base_send = scope, send
+        with contextlib.suppress(StopConsumer):
+            try:
+                while True:
+                    await self.dispatch(await receive())
+            finally:
+                await self.closed()
 
     async def received(self, message: str | bytes) -> None:
         payload = message if isinstance(message, bytes) else parse_message(message)

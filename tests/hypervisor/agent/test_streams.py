@@ -124,7 +124,7 @@ class Quiet(Source):
 class Guest:
     def __init__(self):
         self.frames = []
-        self.streams = streams.Streams(self.frames.append, {"quiet": Quiet})
+        self.streams = streams.Streams(lambda frame, _: self.frames.append(frame), {"quiet": Quiet})
 
     def open(self, name, **changes):
         request = {"operation": "quiet", "id": name, "offset": 0, "window": 100, "grace_seconds": 60}
