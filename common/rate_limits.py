@@ -3,6 +3,7 @@
 import logging
 import math
 import time
+from typing import cast
 
 import redis
 from django.core.cache.backends.locmem import LocMemCache
@@ -24,10 +25,9 @@ def limit_rate(key: str, what: str, *, most: int, seconds: int, count: int = 1) 
     window, elapsed = divmod(time.time(), seconds)
     name = f"sandglass:rate:{key}:{window:.0f}"
     try:
-        with shared_redis().pipeline() as pipeline:
-            pipeline.incrby(name, count)
-            pipeline.expire(name, seconds)
-            total = pipeline.execute()[0]
+        total = cast(int, shared_redis().incrby(name, count))
+        if total == count:
+            shared_redis().expire(name, seconds)
     except redis.RedisError as error:
         logger.warning("A rate was counted in this process only: %s", error)
         _local_counts.add(name, 0, timeout=2 * seconds)
@@ -37,4 +37,4 @@ def limit_rate(key: str, what: str, *, most: int, seconds: int, count: int = 1) 
         wait = math.ceil(seconds - elapsed)
         message = f"That is more than {most:,} {what} in {seconds:,} seconds. Try again in {wait:,} seconds."
         raise ApiError("rate_limited", message, retry_after=wait)
-    return int(total)
+    return total

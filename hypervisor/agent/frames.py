@@ -23,7 +23,7 @@ MAX_STREAMS = 2048
 
 # A window is the number of bytes that may be unacknowledged in one direction.
 WINDOW = 1024 * 1024
-FILE_WINDOW = 4 * 1024 * 1024
+LARGE_WINDOW = 4 * 1024 * 1024
 # This window is small so that Ctrl-C takes visible effect soon after a flood of output.
 TERMINAL_WINDOW = 128 * 1024
 

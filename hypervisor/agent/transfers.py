@@ -13,7 +13,7 @@ from .stream import Request, Source, Stream
 
 # An upload is flushed in the background at this interval, so that little is left to flush at its end.
 FLUSH_BYTES = 32 * 2**20
-READ_BYTES = 2**20
+READ_BYTES = 2 * 2**20
 
 _INTERRUPTED = "The transfer was interrupted. Begin it again."
 

@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any
 from uuid import UUID
 
-from hypervisor.agent.frames import MAX_CHUNK, OUTPUT_KINDS, WINDOW, Frame, Kind, ProtocolError
+from hypervisor.agent.frames import LARGE_WINDOW, MAX_CHUNK, OUTPUT_KINDS, Frame, Kind, ProtocolError
 from hypervisor.commands.foreground import Foreground
 from hypervisor.commands.log import OutputLog
 from hypervisor.commands.outcomes import INTERRUPTED, Outcome, await_outcome, outcome_in
@@ -26,7 +26,7 @@ RECORD = "command.json"
 # The number that the log stores for each kind of output.
 STREAMS = {Kind.STDOUT: 1, Kind.STDERR: 2}
 # The guest may run this far ahead of the log's foreground reader.
-AGENT_WINDOW = 2 * WINDOW
+AGENT_WINDOW = LARGE_WINDOW
 
 _DISK_RETRY_SECONDS = 1
 
@@ -210,6 +210,7 @@ class Command:
         else:
             raise ProtocolError("a frame that makes no sense for a command")
         self._notify()
+        self.log.newest = None
 
     def _on_output(self, frame: Frame) -> None:
         if frame.offset != self.log.end:

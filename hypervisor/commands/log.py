@@ -31,6 +31,8 @@ class OutputLog:
         self._file: int | None = None
         self._segment_bytes = 0
         self.end = 0
+        # A reader that keeps up gets this, and need not read the file.
+        self.newest: Chunk | None = None
         # The segments' size on disk, and a callback for each change in that size.
         self.size_bytes = sum(self.segment_path(start).stat().st_size for start in self._starts[:-1])
         self.on_resize: Callable[[int], None] = lambda change_bytes: None
@@ -53,11 +55,12 @@ class OutputLog:
         if self._file is None:
             self._file = os.open(self.segment_path(self._starts[-1]), os.O_WRONLY | os.O_CREAT, 0o600)
 
-        record = _RECORD.pack(stream, len(data)) + data
-        written = 0
-        while written < len(record):
-            written += os.pwrite(self._file, record[written:], self._segment_bytes + written)
+        header = _RECORD.pack(stream, len(data))
+        written = os.pwritev(self._file, [header, data], self._segment_bytes)
+        while written < len(header) + len(data):
+            written += os.pwrite(self._file, (header + data)[written:], self._segment_bytes + written)
         self._segment_bytes += written
+        self.newest = Chunk(stream, self.end, data)
         self.end += len(data)
         self._resize(written)
 
@@ -77,6 +80,7 @@ class OutputLog:
         return True
 
     def close(self) -> None:
+        self.newest = None
         if self._file is not None:
             os.close(self._file)
             self._file = None
@@ -115,6 +119,9 @@ class Cursor:
         if self.offset >= self._log.end:
             return None
 
+        if (newest := self._log.newest) and newest.offset == self.offset:
+            self.offset = self._log.end
+            return newest
         if (segment := self._log.segment_start(self.offset)) != self._segment:
             self._segment, self._position, self._boundary = segment, 0, segment
 
@@ -127,11 +134,12 @@ class Cursor:
                 if parts and (number != stream or self.offset - start + length > CHUNK_BYTES):
                     break
 
-                data = file.read(length)
                 if self._boundary + length > self.offset:
                     stream = number
-                    parts.append(data[self.offset - self._boundary :])
+                    parts.append(file.read(length)[self.offset - self._boundary :])
                     self.offset = self._boundary + length
+                else:
+                    file.seek(length, os.SEEK_CUR)
                 self._position += _RECORD.size + length
                 self._boundary += length
 

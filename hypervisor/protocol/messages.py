@@ -11,7 +11,7 @@ from uuid import UUID, uuid4
 
 from pydantic import BaseModel, ConfigDict, Field
 
-from hypervisor.agent.frames import FILE_WINDOW, WINDOW
+from hypervisor.agent.frames import LARGE_WINDOW, WINDOW
 
 VERSION = 3
 VERSION_HEADER = "Sandglass-Host-API"
@@ -230,7 +230,7 @@ class StreamSpec(Message):
 
     @property
     def input_window(self) -> int:
-        return FILE_WINDOW if self.operation == "upload" else WINDOW
+        return LARGE_WINDOW if self.operation == "upload" else WINDOW
 
 
 class GitConnectionRequest(Message, frozen=True):

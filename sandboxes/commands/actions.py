@@ -6,6 +6,7 @@ from typing import Any
 
 from common.callers import require_caller
 from common.errors import ApiError
+from hypervisor.agent.frames import WINDOW
 from sandboxes.commands.forced_ends import confirm
 from sandboxes.commands.invocations import Invocation, signal_number, terminal_size
 from sandboxes.commands.models import Command
@@ -36,13 +37,19 @@ def run_own_command(sandbox: Sandbox, purpose: str, invocation: Invocation) -> C
 
 
 def open_command(
-    *, actor: Actor, sandbox: Sandbox, invocation: Invocation, idempotency_key: str = "", offset: int = 0
+    *,
+    actor: Actor,
+    sandbox: Sandbox,
+    invocation: Invocation,
+    idempotency_key: str = "",
+    offset: int = 0,
+    window: int = WINDOW,
 ) -> CommandStream:
     """Returns the stream that starts a command in the foreground, or that resumes it if the key is repeated."""
     registered = register(actor, sandbox, invocation, idempotency_key)
     if registered.command.is_finished:
-        return LogStream(registered.command, offset=offset)
-    return ForegroundStream(registered, offset=offset)
+        return LogStream(registered.command, offset=offset, window=window)
+    return ForegroundStream(registered, offset=offset, window=window)
 
 
 def open_process(

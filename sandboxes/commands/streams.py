@@ -61,9 +61,9 @@ class _ListedStream(CommandStream):
 
 
 class ForegroundStream(_ListedStream):
-    def __init__(self, registered: Registered, *, offset: int) -> None:
+    def __init__(self, registered: Registered, *, offset: int, window: int) -> None:
         self.command, spec, _ = self._registered = registered
-        window = TERMINAL_WINDOW if spec.terminal else WINDOW
+        window = TERMINAL_WINDOW if spec.terminal else window
         place: dict[str, Any] = {
             "id": spec.id,
             "run_id": self.command.run_id,
@@ -110,10 +110,12 @@ class ForegroundStream(_ListedStream):
 class LogStream(_ListedStream):
     """Reads a listed command's output. For a command so old that its host has deleted that, it reports a gap."""
 
-    def __init__(self, command: Command, *, offset: int = 0, follow: bool = True) -> None:
+    def __init__(
+        self, command: Command, *, offset: int = 0, follow: bool = True, window: int = WINDOW
+    ) -> None:
         if command.is_over_ssh:
             raise ApiError("not_found", "That command ran over SSH, and what passes over SSH is not kept.")
-        super().__init__(command.sandbox, "log", id=command.id, offset=offset, follow=follow)
+        super().__init__(command.sandbox, "log", id=command.id, offset=offset, follow=follow, window=window)
         self.command = command
         self._stand_in: deque[Frame] | None = None
 

@@ -12,7 +12,7 @@ from pydantic import Field
 
 from common.errors import ApiError
 from common.threads import in_thread
-from hypervisor.agent.frames import FILE_WINDOW
+from hypervisor.agent.frames import LARGE_WINDOW
 from sandboxes.access import ending_with_access
 from sandboxes.files.actions import Status
 from sandboxes.files.checks import audit_details, check_reading
@@ -43,7 +43,7 @@ class Content(Status):
 class Download(SandboxStream):
     def __init__(self, sandbox: Sandbox, record: Callable[[], None] | None, **options: Any) -> None:
         """`record` writes the audit row, once the content is known to exist and before any of it is read."""
-        super().__init__(sandbox, "download", run_id=None, window=FILE_WINDOW, **options)
+        super().__init__(sandbox, "download", run_id=None, window=LARGE_WINDOW, **options)
         self._record = record
 
     @property

@@ -6,6 +6,7 @@ from uuid import UUID
 from pydantic import Field, TypeAdapter, ValidationError
 
 from common.errors import ApiError, describe_errors
+from hypervisor.agent.frames import LARGE_WINDOW, WINDOW
 from sandboxes.commands.actions import open_command
 from sandboxes.commands.api import CommandOptions, TerminalSize
 from sandboxes.commands.invocations import LOGIN_SHELL, Invocation
@@ -25,6 +26,7 @@ from workspaces.web.api import Body
 Count = Annotated[int, Field(ge=0, lt=2**62)]
 # A negative number counts back from the end.
 Position = Annotated[int, Field(gt=-(2**62), lt=2**62)]
+Window = Annotated[int, Field(ge=WINDOW, le=LARGE_WINDOW)]
 Mode = Annotated[int, Field(ge=0, le=0o777)]
 
 
@@ -50,10 +52,11 @@ class Resumable(Opening):
 
 class Start(Resumable, CommandOptions):
     type: Literal["start"]
+    window: Window = WINDOW
 
     def open(self, actor: Actor, sandbox: Sandbox) -> SandboxStream:
         return open_command(
-            actor=actor, sandbox=sandbox, invocation=self.invocation(foreground=True), **self._with()
+            actor=actor, sandbox=sandbox, invocation=self.invocation(foreground=True), **self._with("window")
         )
 
 
@@ -86,11 +89,12 @@ class Attach(Opening):
     command: str
     offset: Position = 0
     follow: bool = True
+    window: Window = WINDOW
 
     def open(self, actor: Actor, sandbox: Sandbox) -> SandboxStream:
         found = find_command_or_terminal(actor, sandbox, self.command)
         if isinstance(found, Command):
-            return LogStream(found, offset=self.offset, follow=self.follow)
+            return LogStream(found, offset=self.offset, follow=self.follow, window=self.window)
         return attach_terminal(actor=actor, sandbox=sandbox, terminal=found, offset=self.offset)
 
 

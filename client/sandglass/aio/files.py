@@ -4,7 +4,7 @@ import base64
 import contextlib
 import json
 import posixpath
-from collections.abc import AsyncGenerator, AsyncIterator, Iterable, Mapping, Sequence
+from collections.abc import AsyncGenerator, AsyncIterator, Callable, Iterable, Mapping, Sequence
 from typing import Any
 
 from sandglass.aio.watch import AsyncWatch
@@ -142,9 +142,24 @@ class AsyncFiles(SandboxFields):
         )
 
     async def download_chunks(
-        self, path: PathName, *, start: int = 0, length: int | None = None, user: str | None = None
+        self,
+        path: PathName,
+        *,
+        start: int = 0,
+        length: int | None = None,
+        user: str | None = None,
+        on_found: Callable[[FileInfo], object] | None = None,
     ) -> AsyncGenerator[bytes, None]:
+        """Before the first chunk, `on_found` gets the path, kind, size, mode and time of what is downloaded."""
+
+        def on_notice(notice: dict[str, Any]) -> None:
+            if on_found and notice["type"] == "attached":
+                on_found(
+                    FileInfo(notice["file"] | {"kind": "folder" if notice["file"]["is_folder"] else "file"})
+                )
+
         stream = self._stream("download", path=path, start=start, length=length, user=user)
+        stream.on_notice = on_notice
         async with contextlib.aclosing(stream.events()) as events:
             async for event in events:
                 if not isinstance(event, Output):

@@ -7,6 +7,7 @@ import asyncio
 import contextlib
 import functools
 import os
+import queue
 import threading
 from collections.abc import AsyncGenerator, Awaitable, Callable, Coroutine, Iterator
 from concurrent.futures import Future
@@ -16,6 +17,7 @@ P = ParamSpec("P")
 T = TypeVar("T")
 
 CLEAN_UP_SECONDS = 60
+READ_AHEAD = 16
 
 _loops: dict[int, asyncio.AbstractEventLoop] = {}
 _starting = threading.Lock()
@@ -54,25 +56,37 @@ def run(work: Coroutine[Any, Any, T]) -> T:
 
 
 def iterate(source: AsyncGenerator[T, None]) -> Iterator[T]:
-    lock = asyncio.Lock()
+    """Reads a few items ahead, because waking the loop's thread for each item would halve the rate of a transfer."""
+    items: queue.SimpleQueue[tuple[T, ...]] = queue.SimpleQueue()
+    has_room = asyncio.Event()
 
-    async def step() -> tuple[T, ...]:
-        async with lock:
-            try:
-                return (await anext(source),)
-            except StopAsyncIteration:
-                return ()
+    async def read() -> None:
+        try:
+            async with contextlib.aclosing(source):
+                async for item in source:
+                    items.put((item,))
+                    while items.qsize() >= READ_AHEAD:
+                        has_room.clear()
+                        await has_room.wait()
+        finally:
+            items.put(())
 
-    async def close() -> None:
-        async with lock:
-            await source.aclose()
-
+    reading, loop = submit(read()), _loops[os.getpid()]
     try:
-        while item := run(step()):
+        while item := _take(items):
+            if items.qsize() == READ_AHEAD // 2:
+                loop.call_soon_threadsafe(has_room.set)
             yield item[0]
-    except BaseException:
-        submit(close())
-        raise
+        reading.result()
+    finally:
+        reading.cancel()
+
+
+def _take(items: queue.SimpleQueue[T]) -> T:
+    # On Windows, only a wait with a timeout notices Ctrl-C.
+    while True:
+        with contextlib.suppress(queue.Empty):
+            return items.get(timeout=0.25)
 
 
 def blocking(method: Callable[Concatenate[Any, P], Awaitable[T]]) -> Callable[Concatenate[Any, P], T]:

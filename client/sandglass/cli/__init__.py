@@ -13,6 +13,8 @@ _RUN_USER_COMMANDS = (["sandboxes", "exec"], ["sandboxes", "ssh"], ["check"])
 
 
 def main() -> None:
+    # Importing makes many objects and little garbage, so collecting it so often would only slow the start.
+    gc.set_threshold(50_000)
     arguments = sys.argv[1:]
     own_arguments = arguments[: arguments.index("--")] if "--" in arguments else arguments
     runs_user_command = any(own_arguments[: len(words)] == words for words in _RUN_USER_COMMANDS)

@@ -1,54 +1,27 @@
 """Joins the subcommands into one Typer application."""
 
+import importlib
 from typing import Annotated
 
 import typer
 
-from sandglass.cli.subcommands import (
-    audit,
-    billing,
-    check,
-    drives,
-    login,
-    mcp,
-    members,
-    repos,
-    snapshots,
-    ssh_keys,
-    tasks,
-    tokens,
-    workspaces,
-)
-from sandglass.cli.subcommands.sandboxes import access, commands, files, forward, lifecycle, snapshot, ssh
 from sandglass.version import __version__
 
-sandboxes = typer.Typer(name="sandboxes", help="Create and use sandboxes.", no_args_is_help=True)
-for subject in (lifecycle, access, commands, ssh, files, forward, snapshot):
-    sandboxes.add_typer(subject.app)
-
-# Each word that can follow `sandglass`, in the order that --help lists them.
+# Each word that can follow `sandglass`, in the order that --help lists them, and its module in `subcommands`.
 _SUBCOMMANDS = {
-    "login": login.app,
-    "logout": login.app,
-    "whoami": login.app,
-    "sandboxes": sandboxes,
-    "drives": drives.app,
-    "snapshots": snapshots.app,
-    "repos": repos.app,
-    "tasks": tasks.app,
-    "check": check.app,
-    "mcp": mcp.app,
-    "billing": billing.app,
-    "workspaces": workspaces.app,
-    "members": members.app,
-    "audit": audit.app,
-    "tokens": tokens.app,
-    "ssh-keys": ssh_keys.app,
+    **dict.fromkeys(("login", "logout", "whoami"), "login"),
+    **{
+        word: word
+        for word in ("sandboxes", "drives", "snapshots", "repos", "tasks", "check", "mcp", "billing")
+    },
+    **{word: word for word in ("workspaces", "members", "audit", "tokens")},
+    "ssh-keys": "ssh_keys",
 }
+_SANDBOX_SUBJECTS = ("lifecycle", "access", "commands", "ssh", "files", "forward", "snapshot")
 
 
 def build_app(first_word: str = "") -> typer.Typer:
-    """If `first_word` names a subcommand, the others are left out, since Typer is slow to build their parsers."""
+    """If `first_word` names a subcommand, the others are left out, since they are slow to import and to build."""
     app = typer.Typer(
         callback=_options,
         no_args_is_help=True,
@@ -57,8 +30,20 @@ def build_app(first_word: str = "") -> typer.Typer:
         context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 120},
     )
     needed = [_SUBCOMMANDS[first_word]] if first_word in _SUBCOMMANDS else _SUBCOMMANDS.values()
-    for subcommand in dict.fromkeys(needed):
-        app.add_typer(subcommand)
+    for module in dict.fromkeys(needed):
+        app.add_typer(_sandboxes() if module == "sandboxes" else _app_of(module))
+    return app
+
+
+def _sandboxes() -> typer.Typer:
+    sandboxes = typer.Typer(name="sandboxes", help="Create and use sandboxes.", no_args_is_help=True)
+    for subject in _SANDBOX_SUBJECTS:
+        sandboxes.add_typer(_app_of(f"sandboxes.{subject}"))
+    return sandboxes
+
+
+def _app_of(module: str) -> typer.Typer:
+    app: typer.Typer = importlib.import_module(f"sandglass.cli.subcommands.{module}").app
     return app
 
 

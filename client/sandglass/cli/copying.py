@@ -1,6 +1,7 @@
 """Copies files and folders between this machine and a sandbox, as `cp -r` would."""
 
 import io
+import itertools
 import os
 import posixpath
 import tarfile
@@ -11,6 +12,7 @@ from typing import IO, Any
 from sandglass.blocking.sandbox import Sandbox
 from sandglass.cli.local_files import replace_atomically, set_time, write_file
 from sandglass.errors import GuestError, NotFound
+from sandglass.schemas import FileInfo
 
 
 def copy_in(
@@ -47,11 +49,12 @@ def _in_whole_seconds(member: tarfile.TarInfo) -> tarfile.TarInfo:
 
 
 def copy_out(sandbox: Sandbox, source: str, target: str, user: str | None = None) -> str:
-    found = sandbox.stat(source, user=user)
+    described: list[FileInfo] = []
+    rest = sandbox.download_chunks(source, user=user, on_found=described.append)
+    chunks, found = itertools.chain([next(rest, b"")], rest), described[0]
     if os.path.isdir(target) and not source.endswith("/."):
         target = os.path.join(target, _local_name(source, found.path, user))
 
-    chunks = sandbox.download_chunks(source, user=user)
     if found.kind == "folder":
         unpack(io.BufferedReader(_ChunkReader(chunks)), target)
     else:

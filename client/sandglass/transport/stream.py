@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import functools
 import json
 import struct
 from collections import deque
@@ -16,7 +17,7 @@ if TYPE_CHECKING:
 
 CHUNK_BYTES = 256 * 1024
 WINDOW_BYTES = 1024 * 1024
-FILE_WINDOW_BYTES = 4 * 1024 * 1024
+LARGE_WINDOW_BYTES = 4 * 1024 * 1024
 TERMINAL_WINDOW_BYTES = 128 * 1024
 # A host waits this long for a client to reconnect.
 RESUME_SECONDS = 60
@@ -53,10 +54,10 @@ class Stream:
         self._offset = self._acknowledged = opening.get("offset", 0)
         self._retries = Retries()
 
-        is_file = opening["type"] in ("download", "upload")
-        self._window = FILE_WINDOW_BYTES if is_file else WINDOW_BYTES
-        has_terminal = opening["type"] == "terminal" or "terminal" in opening
-        self._acknowledged_bytes = (TERMINAL_WINDOW_BYTES if has_terminal else self._window) // 4
+        if opening["type"] in ("start", "attach"):
+            self._opening = opening | {"window": LARGE_WINDOW_BYTES}
+        self._input_window = LARGE_WINDOW_BYTES if opening["type"] == "upload" else WINDOW_BYTES
+        self._acknowledged_bytes = _output_window(opening) // 2
 
         self._pending_input: deque[tuple[int, bytes]] = deque()
         self._input_size: int | None = None
@@ -79,6 +80,7 @@ class Stream:
                 "The command and its variables are over 1 MiB. Send large data on its standard input."
             )
 
+        _reuse_freed_memory()
         reader = asyncio.create_task(self._read_input(self._stdin)) if self._stdin else None
         try:
             while True:
@@ -158,7 +160,10 @@ class Stream:
             async for data in stdin:
                 for start in range(0, len(data), CHUNK_BYTES):
                     chunk = memoryview(data)[start : start + CHUNK_BYTES]
-                    while self._pending_input and end + len(chunk) - self._pending_input[0][0] > self._window:
+                    while (
+                        self._pending_input
+                        and end + len(chunk) - self._pending_input[0][0] > self._input_window
+                    ):
                         self._window_has_space.clear()
                         await self._window_has_space.wait()
                     self._pending_input.append((end, HEADER.pack(0, end) + chunk))
@@ -196,6 +201,18 @@ class Stream:
                     await socket.send(json.dumps({"type": "stdin_end", "offset": self._input_size}))
                 else:
                     await self._has_data_to_send.wait()
+
+
+@functools.cache
+def _reuse_freed_memory() -> None:
+    """glibc gives each large chunk fresh pages, which are slow to fault in, until a larger block has been freed."""
+    bytes(2 * LARGE_WINDOW_BYTES)
+
+
+def _output_window(opening: dict[str, Any]) -> int:
+    if opening["type"] == "terminal" or "terminal" in opening:
+        return TERMINAL_WINDOW_BYTES
+    return LARGE_WINDOW_BYTES if opening["type"] in ("start", "attach", "download") else WINDOW_BYTES
 
 
 async def _send_if_open(socket: "ClientConnection", message: str) -> None:

@@ -11,7 +11,7 @@ import psutil
 import pytest
 
 from hypervisor.agent.frames import (
-    FILE_WINDOW,
+    LARGE_WINDOW,
     MAX_CHUNK,
     MAX_STREAMS,
     TERMINAL_WINDOW,
@@ -108,8 +108,8 @@ async def test_no_kind_of_output_runs_more_than_a_window_ahead_of_its_reader(hos
         (await host.open(spec, "command", **process("cat big")), WINDOW),
         (await host.open(spec, "process", **process("cat big")), WINDOW),
         (
-            await host.open(spec, "download", window=FILE_WINDOW, arguments=download_arguments("big")),
-            FILE_WINDOW,
+            await host.open(spec, "download", window=LARGE_WINDOW, arguments=download_arguments("big")),
+            LARGE_WINDOW,
         ),
     ]
     for stream, window in streams:
