@@ -1,5 +1,6 @@
 """A throwaway installation to measure, with authentication, billing and audit on."""
 
+import compileall
 import functools
 import os
 import re
@@ -16,6 +17,7 @@ from pathlib import Path
 
 import httpx
 
+import sandglass
 from benchmarks.support.comparison import Probe, timed
 from benchmarks.support.processes import command_line, descendants_of
 from hypervisor.backends.base import MachineSize
@@ -105,6 +107,8 @@ def running(backend: str | None, **settings: str) -> Iterator[RunningInstallatio
     if os.geteuid():
         sys.exit("The benchmarks boot machines themselves, for comparison. Run them as root.")
 
+    # An installer compiles the client, while a checkout may have no bytecode or stale bytecode.
+    compileall.compile_dir(Path(sandglass.__file__).parent, quiet=1)
     installation = Installation(Path(tempfile.mkdtemp(prefix="sandglass-benchmark-")))
     argv = [
         sys.executable,

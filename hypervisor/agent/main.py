@@ -20,6 +20,7 @@ from .errors import RequestError, describe_error
 from .frames import VERSION, Frame, Kind
 from .git_port import GitPort
 from .gvisor import Gvisor
+from .heap import HeapTrimmer
 from .identity import set_identity, write_settings
 from .link import Link
 from .memory import OutOfMemoryKiller
@@ -43,6 +44,7 @@ class Agent:
         self._machine = machine
         self._link = Link(self._on_frame)
         self._reaper = Reaper()
+        self._trimmer = HeapTrimmer()
         self._killer = OutOfMemoryKiller()
         self._git_port = GitPort(self._link.send)
         self._answering: set[asyncio.Task[None]] = set()
@@ -106,6 +108,7 @@ class Agent:
             self._killer.on_console(line)
 
     def _on_frame(self, frame: Frame) -> None:
+        self._trimmer.note_activity()
         if frame.kind == Kind.HELLO:
             self._greet(frame)
         elif frame.kind == Kind.OPEN:
@@ -202,4 +205,5 @@ def main() -> None:
     signal.signal(signal.SIGINT, signal.SIG_DFL)
     resource.setrlimit(resource.RLIMIT_NOFILE, (OPEN_FILES, OPEN_FILES))
     os.umask(0o022)
+    syscalls.trim_heap()
     asyncio.run(_serve())

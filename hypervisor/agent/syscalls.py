@@ -50,6 +50,10 @@ def sync_file_system(descriptor: int) -> None:
     _check(_libc.syncfs(descriptor), "sync")
 
 
+def trim_heap() -> None:
+    _libc.malloc_trim(0)
+
+
 def open_inotify() -> int:
     return _check(_libc.inotify_init1(os.O_NONBLOCK | os.O_CLOEXEC), "inotify")
 

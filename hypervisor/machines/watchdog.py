@@ -6,7 +6,7 @@ watchdog belongs to and whether it is alive, without a process id that could go 
 
 import asyncio
 import contextlib
-import json
+import marshal
 import os
 import subprocess
 import sys
@@ -91,7 +91,7 @@ class Watchdog:
         }
         try:
             self._process = subprocess.Popen(
-                [sys.executable, "-I", "-S", _SCRIPT, json.dumps(plan)],
+                [sys.executable, "-I", "-S", _SCRIPT, marshal.dumps(plan).hex()],
                 cwd=self.directory,
                 env=_ENVIRONMENT,
                 stdin=subprocess.DEVNULL,

@@ -1,12 +1,12 @@
 """The watchdog: the parent process of one VM. It stops the VM when the lease ends, even if the daemon has died.
 
-Every way of stopping a VM passes through here. This script is run by path, once per sandbox, so keep its
-imports few. Its only argument is a JSON plan, and its working directory is the run's. It reads these lines
-from a FIFO: `lease DEADLINE` and `lease-at-least DEADLINE` (on the monotonic clock), `halt CAUSE` and `kill
-CAUSE`.
+Every way of stopping a VM passes through here. This script is run by path, once per sandbox, so keep its imports
+few: even `json` would cost each sandbox a megabyte. Its only argument is a marshalled plan in hex, and its working
+directory is the run's. It reads these lines from a FIFO: `lease DEADLINE` and `lease-at-least DEADLINE` (on the
+monotonic clock), `halt CAUSE` and `kill CAUSE`.
 """
 
-import json
+import marshal
 import os
 import select
 import sys
@@ -115,7 +115,7 @@ class Watchdog:
         now = time.monotonic()
         if now < self.deadline:
             # If the host loses power, the last heartbeat is the only record of how long the run lasted.
-            save("heartbeat.json", json.dumps({"at": now}).encode())
+            save("heartbeat.json", f'{{"at": {now}}}'.encode())
         elif self.ending:
             self.kill()
         else:
@@ -152,12 +152,14 @@ class Watchdog:
 
     def record_traffic(self) -> None:
         if self.drives:
-            save("traffic.json", json.dumps({"drives": list(map(traffic_of, self.drives))}).encode())
+            save(
+                "traffic.json", f'{{"drives": {[list(traffic_of(drive)) for drive in self.drives]}}}'.encode()
+            )
 
     def record_end(self, cause: str, at: float) -> None:
         if not self.ending:
             self.ending = True
-            save("end.json", json.dumps({"cause": cause, "at": at}).encode())
+            save("end.json", f'{{"cause": "{cause}", "at": {at}}}'.encode())
 
     def halt(self) -> None:
         """Asks the guest to flush its disk and power off, and sets a deadline for that."""
@@ -224,7 +226,7 @@ def flush(file: int | str) -> None:
 
 
 def main() -> None:
-    plan = json.loads(sys.argv[1])
+    plan = marshal.loads(bytes.fromhex(sys.argv[1]))
     # Open the disks now, because the pool is unmounted while no daemon runs.
     disks = [os.open(path, os.O_RDONLY) for path in plan["disks"]]
     watchdog = Watchdog(plan["control"], plan["deadline"], plan["halt_seconds"], plan["drives"])
