@@ -9,6 +9,7 @@ from pathlib import Path
 from benchmarks import (
     billing_page,
     breakdown,
+    churn,
     commands,
     compute,
     endurance,
@@ -40,6 +41,7 @@ BENCHMARKS = {
     "warm-start": storage.warm_start,
     "many-hosts": scale.many_hosts,
     "idle": endurance.idle,
+    "churn": churn.commands_and_connections,
     "soak": endurance.soak,
 }
 

@@ -10,6 +10,7 @@ from collections.abc import Iterator
 from benchmarks.support.baselines import openssh
 from benchmarks.support.comparison import Comparison, interleave, p95, timed
 from benchmarks.support.installation import CLI, OVERCOMMITTED, running
+from benchmarks.support.processes import gvisor_kernel_of
 from sandglass import Sandbox
 
 WAITING = 200
@@ -64,7 +65,7 @@ def beside_a_hung_guest() -> Iterator[Comparison]:
         quiet, loaded = list[float](), list[float]()
         for turn in range(1, 4):
             quiet += [timed(lambda: box.exec("true")) for _ in range(200)]
-            os.kill(kernel := live.kernel_of(hung.id), signal.SIGSTOP)
+            os.kill(kernel := gvisor_kernel_of(live.installation.host.runs, hung.id), signal.SIGSTOP)
             try:
                 waiting = subprocess.Popen(
                     [sys.executable, "-c", _WAIT, hung.id, str(WAITING)], env=live.environment

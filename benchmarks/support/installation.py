@@ -75,14 +75,6 @@ class RunningInstallation:
 
         return lambda: timed(run)
 
-    def kernel_of(self, sandbox_id: str) -> int:
-        """The id of the process that executes a gVisor sandbox."""
-        run = next(
-            path for path in self.installation.host.runs.glob("*/run.json") if sandbox_id in path.read_text()
-        )
-        family = descendants_of(int(run.with_name("machine.pid").read_text()))
-        return next(pid for pid in family if command_line(pid).startswith("runsc-sandbox"))
-
     def manage(self, *arguments: str) -> str:
         argv = [sys.executable, "-m", "portal", *arguments, f"--data={self.installation.path}"]
         return subprocess.check_output(argv, text=True)

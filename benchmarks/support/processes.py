@@ -29,6 +29,17 @@ def command_line(pid: int) -> str:
     return _read(Path(f"/proc/{pid}/cmdline")).replace("\0", " ")
 
 
+def gvisor_kernel_of(runs: Path, sandbox_id: str) -> int:
+    """The id of the process that executes a gVisor sandbox. `runs` is its host's folder of runs."""
+    run = next(path for path in runs.glob("*/run.json") if sandbox_id in _read(path))
+    family = descendants_of(int(run.with_name("machine.pid").read_text()))
+    return next(pid for pid in family if command_line(pid).startswith("runsc-sandbox"))
+
+
+def open_files_of(pids: Iterable[int]) -> int:
+    return sum(len(os.listdir(f"/proc/{pid}/fd")) for pid in pids)
+
+
 def megabytes_of(pids: Iterable[int]) -> float:
     """The total proportional set size, which divides each shared page among the processes that use it.
 

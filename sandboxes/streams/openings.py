@@ -1,4 +1,4 @@
-"""The messages that open a stream on a socket, and the action behind each. docs/api.md describes them."""
+"""The messages that open a stream on a socket, and the action behind each. docs/sockets.md describes them."""
 
 from typing import Annotated, Any, ClassVar, Literal
 from uuid import UUID

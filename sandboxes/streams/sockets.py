@@ -1,4 +1,4 @@
-"""The WebSocket that carries streams. docs/api.md describes its protocol.
+"""The WebSocket that carries streams. docs/sockets.md describes its protocol.
 
 A socket serves one stream at a time, and any number in turn. The client's acknowledgements are passed on, so flow
 control works from end to end.

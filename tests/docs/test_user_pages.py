@@ -182,6 +182,7 @@ def test_terminals(owner, live):
 @follows("docs/files.md")
 def test_files(owner):
     (owner.home / ".gitconfig").write_text("[pull]\nrebase = true\n")
+    owner.when("sandboxes watch", keeps_running(until="Ctrl-C"))
     owner.follow()
     assert (owner.home / "saved.tar.gz").read_bytes() == (owner.home / "dist/src.tar.gz").read_bytes()
 
@@ -234,11 +235,18 @@ def test_mcp(owner, live):
     assert [token.scope for token in live.client.tokens() if token.name == "my-agent"] == ["agent"]
 
 
+@follows("docs/sockets.md")
+def test_sockets(api_user, live):
+    live.create("build")
+    api_user.substitute("wss://sandglass.example.com", f"ws{live.url[4:]}")
+    api_user.follow()
+    assert sandbox(live, "build").command().command == "echo hello"
+
+
 @follows("docs/api.md")
 def test_the_api(api_user, live):
-    api_user.substitute("wss://sandglass.example.com", live.url.replace("http", "ws"))
-    api_user.when("/output", handlers.waits_until(lambda: sandbox(live, "build").command().state == "exited"))
     api_user.follow()
+    assert sandbox(live, "build").download("note") == b"hello world"
 
 
 @follows("docs/webhooks.md")

@@ -1,5 +1,6 @@
 """Unmodified OpenSSH and rsync through the gateway, and port forwarding without the gateway."""
 
+import contextlib
 import random
 import re
 import socket
@@ -16,6 +17,15 @@ SERVER = (
     "echo served > page; setsid python3 -m http.server 8000 &> /dev/null & until curl -s localhost:8000; "
     "do sleep 0.2; done"
 )
+HALF_CLOSING_SERVER = """
+import socket
+server = socket.create_server(("127.0.0.1", 8000))
+print("listening", flush=True)
+while connection := server.accept()[0]:
+    connection.sendall(b"all said")
+    connection.shutdown(socket.SHUT_WR)
+    print(connection.makefile().read(), flush=True)
+"""
 
 
 @pytest.fixture
@@ -25,11 +35,21 @@ def ssh(each_live, tmp_path):
     return client
 
 
-def page_at(port):
-    try:
-        return httpx.get(f"http://127.0.0.1:{port}/page", trust_env=False, timeout=30).text
-    except httpx.TransportError:
-        return None
+@contextlib.contextmanager
+def forwarded(ssh, box):
+    """Yields two local ports that lead to the sandbox's port 8000: that of `ssh -L`, and that of the CLI."""
+    with socket.create_server(("127.0.0.1", 0)) as probe:
+        port = probe.getsockname()[1]
+
+    options = [f"-L{port}:localhost:8000", "-oPermitLocalCommand=yes", "-oLocalCommand=echo listening"]
+    tunnel = subprocess.Popen(ssh.argv("ssh", "-N", *options, f"{box}.sandglass"), stdout=subprocess.PIPE)
+    with tunnel, ssh.live.spawn("sandboxes", "forward", box, "0:8000") as cli:
+        try:
+            assert tunnel.stdout.readline() == b"listening\n"
+            yield port, int(re.search(rb":(\d+) forwards", cli.stderr.readline())[1])
+        finally:
+            tunnel.terminate()
+            cli.terminate()
 
 
 def test_ssh_scp_sftp_and_rsync(ssh, box, tmp_path):
@@ -92,18 +112,23 @@ def test_a_lost_connection_closes_a_commands_pipes_and_sends_no_signal(ssh, each
 
 def test_a_port_is_reached_with_ssh_and_without(ssh, each_live, box):
     each_live.exec(box, SERVER)
-    with socket.create_server(("127.0.0.1", 0)) as probe:
-        port = probe.getsockname()[1]
 
-    tunnel = subprocess.Popen(ssh.argv("ssh", "-N", f"-L{port}:localhost:8000", f"{box}.sandglass"))
-    forward = each_live.spawn("sandboxes", "forward", box, "0:8000")
-    try:
-        assert eventually(lambda: page_at(port)) == "served\n"
-        assert page_at(re.search(rb":(\d+) forwards", forward.stderr.readline())[1].decode()) == "served\n"
-    finally:
-        for process in (tunnel, forward):
-            process.terminate()
-            process.wait()
+    with forwarded(ssh, box) as ports:
+        for port in ports:
+            assert httpx.get(f"http://127.0.0.1:{port}/page", trust_env=False, timeout=30).text == "served\n"
+
+
+def test_each_direction_of_a_forwarded_connection_ends_by_itself(ssh, each_live, box):
+    each_live.exec(box, "python3", "-c", HALF_CLOSING_SERVER, options=["--detach"])
+    eventually(lambda: each_live.cli("sandboxes", "logs", box).stdout)
+
+    with forwarded(ssh, box) as ports:
+        for port in ports:
+            with socket.create_connection(("127.0.0.1", port), timeout=30) as connection:
+                assert connection.makefile("rb").read() == b"all said"
+                connection.sendall(b"heard late")
+
+    eventually(lambda: each_live.cli("sandboxes", "logs", box).stdout.count(b"heard late") == 2)
 
 
 @pytest.mark.parametrize("each_live", ["gvisor"], indirect=True)

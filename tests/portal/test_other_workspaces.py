@@ -145,3 +145,5 @@ def test_in_a_message_on_the_socket(team, check, values):
     check("start", "sandbox", lambda id: answer(type="start", sandbox=id, command="true"))
     check("terminal", "sandbox", lambda id: answer(type="terminal", sandbox=id))
     check("connect", "sandbox", lambda id: answer(type="connect", sandbox=id, port=1))
+    for kind in ("download", "upload", "watch"):
+        check(kind, "sandbox", lambda id, kind=kind: answer(type=kind, sandbox=id, path="x"))
