@@ -87,7 +87,7 @@ def forward() -> Iterator[Comparison]:
         stack.enter_context(_started(ssh.argv("-N", f"-L{theirs}:127.0.0.1:{served}", "peer")))
         live.wait_until_quiet()
         time.sleep(1)
-        samples = interleave(lambda: _request(ours), lambda: _request(theirs), rounds=300)
+        samples = interleave(lambda: request_to(ours), lambda: request_to(theirs), rounds=300)
     yield Comparison("A request on a new forwarded connection", "`ssh -L`", 2, *samples)
 
 
@@ -100,7 +100,7 @@ def forwarded(live: RunningInstallation, box: Sandbox, server: str) -> Iterator[
         yield int(re.findall(r":(\d+) forwards", forwarder.stdout.readline())[0])
 
 
-def _request(port: int) -> float:
+def request_to(port: int) -> float:
     time.sleep(0.01)
     began = time.perf_counter()
     with socket.create_connection(("127.0.0.1", port)) as connection:

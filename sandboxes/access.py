@@ -84,14 +84,14 @@ def find_sandbox_for_use(actor: Actor, reference: str) -> Sandbox:
     return _running.get(
         (actor.user.pk, actor.token and actor.token.id, actor.workspace.id, actor.role, name),
         lambda: find_sandbox(actor, reference, also="checkout"),
-        subject=f"sandbox:{name}",
+        subject=f"sandbox:{name!a}",
         is_usable=lambda sandbox: sandbox.state == State.RUNNING,
     )
 
 
 def forget_cached(sandbox: Sandbox) -> None:
     """Call this when a running sandbox changes in a way that `find_sandbox_for_use` must show."""
-    announce_change(f"sandbox:{sandbox.id}", f"sandbox:{sandbox.name}")
+    announce_change(*(f"sandbox:{name!a}" for name in (str(sandbox.id), sandbox.name)))
 
 
 def _find_named(candidates: QuerySet[Sandbox]) -> Sandbox | None:

@@ -28,9 +28,9 @@ REMEMBERED_OPERATIONS = 1000
 
 _NEW_FILE = os.O_WRONLY | os.O_CREAT | os.O_EXCL
 
-# Maps the id of each recently finished operation to the idempotency key of the request that finished it, so that
-# a request whose answer was lost can be repeated safely.
-_done: OrderedDict[str, str] = OrderedDict()
+# Maps the id of each recently finished operation to the idempotency key of the request that finished it, and to its
+# answer, so that a request whose answer was lost can be repeated safely.
+_done: OrderedDict[str, tuple[str, dict[str, Any]]] = OrderedDict()
 # The ids of the operations that are running now.
 _in_progress: set[str] = set()
 _attempts_changed = threading.Condition()
@@ -41,15 +41,15 @@ def perform(request: Request) -> dict[str, Any]:
     # All requests of one upload share the upload's id. Any other operation is identified by its idempotency key.
     operation_id = request.get("upload") or key
     with _one_attempt_at_a_time(operation_id):
-        if key and _done.get(operation_id) == key:
-            return {}
+        if key and (earlier := _done.get(operation_id)) and earlier[0] == key:
+            return earlier[1]
         # An upload's id may be reused once that upload has ended.
         _done.pop(operation_id, None)
 
         with errors_naming(path := absolute(request["path"], request.get("user", ""))):
             answer = OPERATIONS[request["operation"]](request | {"path": path})
         if key and not answer.get("has_more"):
-            _done[operation_id] = key
+            _done[operation_id] = key, answer
             if len(_done) > REMEMBERED_OPERATIONS:
                 _done.popitem(last=False)
     return answer

@@ -147,13 +147,14 @@ class Input:
         # Called when input has arrived or ended.
         self.on_change: Callable[[], None] = self.drop_waiting
         self._send = send
+        self._is_discarding = False
         self._acknowledged = 0
         self._timer: asyncio.TimerHandle | None = None
 
     def receive(self, offset: int, data: bytes) -> None:
         # A client that reconnects resends all unacknowledged input, so skip the bytes that arrived before.
         repeated = self.received - offset
-        if 0 <= repeated < len(data) and not self.has_ended:
+        if 0 <= repeated < len(data) and (self._is_discarding or not self.has_ended):
             self.waiting.append(data[repeated:])
             self.received += len(data) - repeated
         self.has_gap |= repeated < 0
@@ -177,6 +178,11 @@ class Input:
             self.acknowledge()
         elif self.delivered > self._acknowledged and not self._timer:
             self._timer = asyncio.get_running_loop().call_later(ACKNOWLEDGE_SECONDS, self.acknowledge)
+
+    def discard(self) -> None:
+        """Acknowledges and drops all input from now on, even after its end, so that no sender waits for ever."""
+        self._is_discarding, self.on_change = True, self.drop_waiting
+        self.drop_waiting()
 
     def drop_waiting(self) -> None:
         self.deliver(self.received - self.delivered)

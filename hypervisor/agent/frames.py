@@ -2,7 +2,7 @@
 
 A frame is a header, a payload and one closing byte. A serial line keeps a half-sent frame when the daemon
 dies, so the next daemon first sends `FILLER_LENGTH` zeros. The zeros complete the half frame, which the
-decoder drops because it has no closing byte. The decoder skips zeros between frames.
+agent drops because it has no closing byte. The decoder skips zeros between frames.
 
 A *channel* is one attachment to a stream. Whoever sends OPEN chooses the channel's 16 random bytes, and the other
 side ends the channel with EXIT or ERROR. A simple call is a channel that gets nothing but its EXIT.
@@ -89,7 +89,8 @@ class ProtocolError(Exception):
 class Decoder:
     """Splits a byte stream into frames. It buffers at most one unfinished frame, and copies a payload only once."""
 
-    def __init__(self) -> None:
+    def __init__(self, *, expects_filler: bool = False) -> None:
+        self._expects_filler = expects_filler
         self._half_header = b""
         self._header: tuple[Kind, bytes, int] | None = None
         self._parts: list[bytes | memoryview] = []
@@ -117,6 +118,8 @@ class Decoder:
                 position += 1
                 if data[position - 1] == _CLOSER[0]:
                     yield frame
+                elif not self._expects_filler:
+                    raise ProtocolError("a frame without its closing byte")
 
     def _read_header(self, data: bytes, position: int) -> None:
         number, channel, offset, self._missing = _HEADER.unpack_from(data, position)

@@ -20,7 +20,7 @@ class Link:
         self._loop = asyncio.get_running_loop()
         self._descriptor: int | None = None
         self._outlet: int | None = None
-        self._decoder = Decoder()
+        self._decoder = Decoder(expects_filler=True)
         self._outgoing: deque[bytes | memoryview] = deque()
         self._is_blocked = False
         self._flush: asyncio.Handle | None = None
@@ -76,7 +76,7 @@ class Link:
             for frame in self._decoder.feed(data):
                 self._on_frame(frame)
         except ProtocolError:
-            self._decoder = Decoder()
+            self._decoder = Decoder(expects_filler=True)
 
     def _write(self) -> None:
         self._flush = None

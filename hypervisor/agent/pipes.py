@@ -182,8 +182,7 @@ class PipeWriter:
         if self.is_open:
             self.is_open = False
             self._set_blocked(False)
-            self._input.on_change = self._input.drop_waiting
-            self._input.drop_waiting()
+            self._input.discard()
             self._on_end()
 
     def _set_blocked(self, is_blocked: bool) -> None:

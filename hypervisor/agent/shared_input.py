@@ -26,10 +26,10 @@ class SharedInput:
         key, data = (request["id"], request["key"]), request["data"]
         for _ in range(round(WAIT_SECONDS / _POLL_SECONDS)):
             if key in self._done:
-                return {"is_repeat": True}
+                return {}
             if self._add_if_room(request["id"], data, request["end"]):
                 self._remember(key)
-                return {"is_repeat": False}
+                return {}
             await asyncio.sleep(_POLL_SECONDS)
         raise RequestError("The command is not reading its input. None of this input was added.", "conflict")
 

@@ -12,18 +12,9 @@ SHELL = ["/bin/bash", "-c", "--"]
 
 _WORDS = re.compile(r" *[\w./+-]+( +[\w./+,:=@%-]+)* *", re.ASCII)
 # These change what bash does before it runs a line, or what it passes on.
-_SHELL_VARIABLES = (
-    "BASH",
-    "ENV",
-    "EXECIGNORE",
-    "OLDPWD",
-    "POSIX",
-    "PS",
-    "SHELLOPTS",
-    "SHLVL",
-    "SSH",
-    "IFS",
-    "OPT",
+_SHELL_VARIABLES = re.compile(
+    r"BASH|COMP_|DIRSTACK|ENV$|EPOCH|EXECIGNORE|FUNCNAME|GROUPS|HISTCMD|IFS|LINENO|OLDPWD|OPT|POSIX|PPID|PS\d"
+    r"|S?RANDOM|SECONDS|SHELLOPTS|SHLVL|SSH2?_CLIENT"
 )
 _KEYWORDS_AND_BUILTINS = frozenset(
     """
@@ -38,12 +29,12 @@ _AS_PROGRAMS = {"true": "/usr/bin/true", "false": "/usr/bin/false"}
 
 
 def without_shell(
-    argv: list[str], environment: dict[str, str]
+    argv: list[str], cwd: str, environment: dict[str, str]
 ) -> tuple[str, list[str], dict[str, str]] | None:
     """Returns the program, arguments and variables that bash would execute, or None if bash is needed."""
     if argv[:-1] != SHELL or not _WORDS.fullmatch(argv[-1]):
         return None
-    if any(name.startswith(_SHELL_VARIABLES) for name in environment):
+    if environment.get("PWD") != cwd or any(map(_SHELL_VARIABLES.match, environment)):
         return None
 
     words = argv[-1].split()

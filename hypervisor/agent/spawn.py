@@ -73,7 +73,7 @@ def spawn(
         groups = os.getgrouplist(user.pw_name, user.pw_gid)
         options |= {"user": user.pw_uid, "group": user.pw_gid, "extra_groups": groups}
 
-    if direct := without_shell(argv, environment):
+    if direct := without_shell(argv, cwd, environment):
         # If the program cannot be run, bash explains why in its own words.
         with contextlib.suppress(OSError):
             return _started(subprocess.Popen(direct[1], executable=direct[0], **options | {"env": direct[2]}))

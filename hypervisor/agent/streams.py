@@ -12,10 +12,10 @@ from .stream import Request, Source, Stream
 # The end of a stream may be lost on its way. So an ended stream is kept this long for its reader to return,
 # within these limits for all such streams together.
 LINGER_SECONDS = 60
-MAX_LINGERING = 256
-MAX_LINGERING_BYTES = 16 * 2**20
+MAX_LINGERING = MAX_STREAMS
+MAX_LINGERING_BYTES = 256 * 2**20
 
-_TAKEN_OVER = RequestError("This terminal was opened somewhere else. Reload to take it back.", "conflict")
+_TAKEN_OVER = RequestError("Another client has attached to this stream, and taken it over.", "conflict")
 
 
 class Streams:
@@ -28,7 +28,8 @@ class Streams:
         self._by_id: dict[str, Stream] = {}
         self._by_channel: dict[bytes, Stream] = {}
         self._timers: dict[Stream, asyncio.TimerHandle] = {}
-        self._lingering: dict[Stream, None] = {}
+        # The bytes that each ended stream keeps, oldest stream first.
+        self._lingering: dict[Stream, int] = {}
         # Streams that were hung up on, and have not ended yet.
         self._abandoned: set[Stream] = set()
         self._outcomes = _Outcomes()
@@ -46,8 +47,10 @@ class Streams:
 
     def open(self, channel: bytes, request: Request) -> None:
         """Attaches the channel to the request's stream. A request that resumes nothing may create the stream."""
-        is_new = request["operation"] != "attach" and request["id"] not in self._by_id
-        stream = self._create(request) if is_new and not request["offset"] else self.find(request["id"])
+        resumes = request["operation"] == "attach" or request["offset"] or request.get("must_exist")
+        stream = (
+            self.find(request["id"]) if resumes or request["id"] in self._by_id else self._create(request)
+        )
         if stream in self._abandoned:
             raise RequestError(
                 "That stream was closed, because its reader stayed away too long.", "not_found"
@@ -129,11 +132,8 @@ class Streams:
     def _linger(self, stream: Stream) -> None:
         self._stop_waiting(stream)
         self._timers[stream] = self._loop.call_later(LINGER_SECONDS, self._forget, stream)
-        self._lingering[stream] = None
-        while (
-            len(self._lingering) > MAX_LINGERING
-            or sum(each.output.kept_bytes for each in self._lingering) > MAX_LINGERING_BYTES
-        ):
+        self._lingering[stream] = stream.output.kept_bytes
+        while len(self._lingering) > MAX_LINGERING or sum(self._lingering.values()) > MAX_LINGERING_BYTES:
             self._forget(next(iter(self._lingering)))
 
     def _stop_waiting(self, stream: Stream) -> None:

@@ -107,24 +107,30 @@ class Upload(_Transfer):
         if self._flushing and (is_last or self._flushing.done()):
             await self._flushing
             self._flushing = None
-        await asyncio.to_thread(self._write, chunks, is_last)
+        has_more = await asyncio.to_thread(self._write, chunks, is_last)
         if self._stream.facts is None:
             self._stream.begin()
             clean_up_uploads_later()
         source.deliver(sum(map(len, chunks)))
+        # An archive is unpacked a few seconds at a time, so that other calls get their turn at a thread.
+        while has_more:
+            has_more = await asyncio.to_thread(self._finish)
 
         if not is_last and not self._flushing and self._position - self._flushed_at >= FLUSH_BYTES:
             self._flushed_at = self._position
             self._flushing = asyncio.create_task(asyncio.to_thread(self._flush))
         return is_last
 
-    def _write(self, chunks: list[bytes | memoryview], is_last: bool) -> None:
+    def _write(self, chunks: list[bytes | memoryview], is_last: bool) -> bool:
         request = self._request
         files.perform(request | {"operation": "write_chunks", "offset": self._position, "chunks": chunks})
         self._position += sum(map(len, chunks))
-        if is_last and request["finish"]:
-            while files.perform(request | request["finish"] | {"size": self._position}).get("has_more"):
-                pass
+        return is_last and bool(request["finish"]) and self._finish()
+
+    def _finish(self) -> bool:
+        """Returns whether there is more to do."""
+        request = self._request
+        return bool(files.perform(request | request["finish"] | {"size": self._position}).get("has_more"))
 
     def _flush(self) -> None:
         descriptor = uploads.duplicate_descriptor(self._request)

@@ -35,16 +35,26 @@ class Tunnel(Source):
         with accepted or await _connect(request["host"], request["port"]) as self._connection:
             self._connection.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
             self._writer = PipeWriter(self._stream.input, self._connection.fileno(), self._on_input_end)
-            self._stream.output.on_change = self._update
+            self._stream.input.on_change, self._stream.output.on_change = self._on_input, self._update
             self._stream.begin(expects_output=bool(self._stream.input.received))
-            self._writer.write()
+            self._on_input()
             self._update()
 
             await self._ended.wait()
             self._has_output_ended = True
             self._update()
             self._writer.close()
+        if self._stream.input.has_gap:
+            raise RequestError(
+                "The connection was closed, because a part of its input was missing.", "conflict"
+            )
         return {"state": "exited", "exit_code": 0}
+
+    def _on_input(self) -> None:
+        if self._stream.input.has_gap:
+            self._ended.set()
+        else:
+            self._writer.write()
 
     def _on_input_end(self) -> None:
         with contextlib.suppress(OSError):

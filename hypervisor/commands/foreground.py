@@ -3,7 +3,8 @@
 import asyncio
 from collections.abc import Callable
 
-from hypervisor.agent.frames import MAX_CHUNK, Frame, Kind
+from hypervisor.agent.frames import MAX_CHUNK, WINDOW, Frame, Kind
+from hypervisor.protocol.errors import HostError
 
 # How long a command waits for a disconnected client before it continues in the background.
 GRACE_SECONDS = 60
@@ -22,7 +23,7 @@ class Foreground:
         self._has_stopped = False
         self._clients = 0
         self._grace: asyncio.TimerHandle | None = None
-        # Input waits here until the command is connected to its guest. The client's window bounds it.
+        # Input waits here until the command is connected to its guest.
         self._early_input, self._early_offset = bytearray(), 0
         self._early_end: int | None = None
 
@@ -34,7 +35,7 @@ class Foreground:
             self._send(Kind.STDIN, self._early_offset + start, data[start : start + MAX_CHUNK])
         if self._early_end is not None:
             self._send(Kind.STDIN_END, self._early_end, b"")
-        self._await_client()
+        self._await_client(GRACE_SECONDS)
 
     def stop(self) -> None:
         self._has_stopped, self._early_input = True, bytearray()
@@ -45,9 +46,9 @@ class Foreground:
         self._cancel_grace()
         self.acknowledge(offset)
 
-    def leave(self) -> None:
+    def leave(self, *, for_good: bool) -> None:
         self._clients -= 1
-        self._await_client()
+        self._await_client(0 if for_good else GRACE_SECONDS)
 
     def acknowledge(self, offset: int) -> None:
         self.offset = max(self.offset, offset)
@@ -64,13 +65,17 @@ class Foreground:
             self._early_end = frame.offset
         elif frame.kind == Kind.STDIN:
             self._early_offset = self._early_offset if self._early_input else frame.offset
+            if frame.offset + len(frame.payload) > self._early_offset + WINDOW:
+                raise HostError(
+                    "More than a window of input was sent before the command began.", code="too_large"
+                )
             if (repeated := self._early_offset + len(self._early_input) - frame.offset) >= 0:
                 self._early_input += frame.payload[repeated:]
 
-    def _await_client(self) -> None:
+    def _await_client(self, seconds: float) -> None:
         if self._on_detach and self.is_awaited and not self._clients and not self._has_stopped:
             self._cancel_grace()
-            self._grace = asyncio.get_running_loop().call_later(GRACE_SECONDS, self._detach, self._on_detach)
+            self._grace = asyncio.get_running_loop().call_later(seconds, self._detach, self._on_detach)
 
     def _detach(self, on_detach: Callable[[], None]) -> None:
         self.is_awaited = False

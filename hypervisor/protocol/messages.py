@@ -216,6 +216,8 @@ class StreamSpec(Message):
     id: UUID = Field(default_factory=uuid4)
     # Where in the output to begin. A negative offset counts back from the end.
     offset: int = 0
+    # The client has been attached before, so the request must not make a second stream.
+    must_exist: bool = False
     window: int = WINDOW
     # How long the stream waits for a client who has lost its connection.
     grace_seconds: float = 0

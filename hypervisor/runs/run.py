@@ -208,7 +208,7 @@ class Run:
             self._history.note_activity()
 
     def _idle_seconds(self) -> float:
-        if self.terminals.running or any(relay.is_session and not relay.has_ended for relay in self._relays):
+        if self.terminals.running or any(relay.keeps_awake for relay in self._relays):
             self._history.note_activity()
         return self._history.idle_seconds
 

@@ -26,10 +26,20 @@ class Attachment:
         self._send = send
         self._handler: Handler | None = None
         self._early: list[Frame] = []
+        self._input_delivered = self._input_reported = 0
+        self._reports_allowed = 1
 
     def send(self, kind: Kind, offset: int = 0, payload: bytes = b"") -> None:
         if not self.is_closed:
             self._send(Frame(kind, self._channel, offset, payload))
+
+    def acknowledge_input(self, offset: int) -> None:
+        """Sends at most one acknowledgement for each byte of input, so a guest cannot flood the portal with them."""
+        self._input_delivered = max(self._input_delivered, min(offset, 2**62))
+        if self._reports_allowed and self._input_reported < self._input_delivered:
+            self._reports_allowed -= 1
+            self._input_reported = self._input_delivered
+            self.send(Kind.STDIN_ACK, self._input_reported)
 
     def fail(self, error: HostError) -> None:
         self.send(Kind.ERROR, 0, json.dumps({"code": error.code, "message": error.message}).encode())
@@ -46,6 +56,8 @@ class Attachment:
         try:
             if self._handler:
                 self._handler.on_frame(frame)
+                self._reports_allowed += len(frame.payload)
+                self.acknowledge_input(self._input_delivered)
             elif len(self._early) < MAX_EARLY_FRAMES:
                 self._early.append(frame)
             else:

@@ -1,5 +1,6 @@
 """Serves a command's log to one reader, no faster than that reader acknowledges it."""
 
+import asyncio
 import json
 
 from hypervisor.agent.frames import Frame, Kind
@@ -10,6 +11,8 @@ from hypervisor.protocol.messages import StreamSpec
 from hypervisor.streams.attachment import Attachment
 
 _KINDS = {number: kind for kind, number in STREAMS.items()}
+# A window may hold millions of tiny chunks. After this many, other sandboxes get their turn.
+_CHUNKS_PER_TURN = 128
 
 
 class LogReader:
@@ -23,7 +26,7 @@ class LogReader:
         self._end = None if spec.follow else end
         self._acknowledged = min(spec.offset, end) if spec.offset >= 0 else max(end + spec.offset, 0)
         self._cursor = Cursor(command.log, self._acknowledged)
-        self._input_reported = 0
+        self._awaits_turn = False
         self._has_ended = False
 
     def start(self) -> None:
@@ -41,6 +44,9 @@ class LogReader:
             if self._foreground:
                 self._foreground.acknowledge(self._acknowledged)
             self._pump()
+        elif not self._command.running:
+            # A client that resumes a command sends its input again, even if the command has ended meanwhile.
+            pass
         elif not self._foreground:
             raise HostError("Only the client that started a command can write to it.", code="forbidden")
         elif frame.kind == Kind.SIGNAL:
@@ -52,19 +58,23 @@ class LogReader:
         self._has_ended = True
         self._command.watchers.discard(self._pump)
         if self._foreground:
-            self._foreground.leave()
+            self._foreground.leave(for_good=for_good)
 
     def _pump(self) -> None:
-        if self._has_ended:
+        if self._has_ended or self._awaits_turn:
             return
-        if self._foreground and self._foreground.input_delivered != self._input_reported:
-            self._input_reported = self._foreground.input_delivered
-            self._attachment.send(Kind.STDIN_ACK, self._input_reported)
+        if self._foreground:
+            self._attachment.acknowledge_input(self._foreground.input_delivered)
 
         end = self._command.log.end if self._end is None else self._end
         try:
-            while self._cursor.offset < min(end, self._acknowledged + self._window):
+            for _ in range(_CHUNKS_PER_TURN):
+                if self._cursor.offset >= min(end, self._acknowledged + self._window):
+                    break
                 self._send_next()
+            else:
+                self._awaits_turn = True
+                asyncio.get_running_loop().call_soon(self._take_turn)
         except OSError:
             self._attachment.fail(HostError("The command's output has been deleted.", code="not_found"))
             return
@@ -72,6 +82,10 @@ class LogReader:
         if self._cursor.offset >= end and (self._end is not None or not self._command.running):
             self._has_ended = True
             self._attachment.send(Kind.EXIT, end, self._command.report().model_dump_json().encode())
+
+    def _take_turn(self) -> None:
+        self._awaits_turn = False
+        self._pump()
 
     def _send_next(self) -> None:
         wanted = self._cursor.offset

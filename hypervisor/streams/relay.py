@@ -17,7 +17,7 @@ _PROCESSES_AND_CONNECTIONS = ("command", "terminal", "process", "port", "git")
 
 class Relay:
     def __init__(self, attachment: Attachment, spec: StreamSpec) -> None:
-        # Such a stream ends with an outcome, and its sandbox is not idle while it is open.
+        # Such a stream ends with an outcome.
         self.is_session = spec.operation in _PROCESSES_AND_CONNECTIONS
         self.has_ended = False
         self.on_activity: Callable[[], None] = lambda: None
@@ -29,13 +29,21 @@ class Relay:
         self._began = time.monotonic()
         self._last_kind: Kind | None = None
         self._output_end = self._acknowledged = 0
-        self._input_acknowledged = self._input_limit = 0
+        self._has_all_input = False
+
+    @property
+    def keeps_awake(self) -> bool:
+        """Whether the sandbox is in use even though nothing is sent, as while an upload is being unpacked."""
+        is_finishing = self._spec.operation == "upload" and self._has_all_input
+        return (self.is_session or is_finishing) and not self.has_ended
 
     def start(self, link: Link, request: dict[str, Any], data: bytes = b"") -> None:
         spec = self._spec
         link.require_room()
-        place = {"id": spec.id.hex, **spec.model_dump(include={"offset", "window", "grace_seconds"})}
-        self._channel = link.open(request | place, self._from_guest, on_lost=self._on_lost, data=data)
+        place = spec.model_dump(include={"offset", "window", "grace_seconds", "must_exist"})
+        self._channel = link.open(
+            request | place | {"id": spec.id.hex}, self._from_guest, on_lost=self._on_lost, data=data
+        )
         self._timer = asyncio.get_running_loop().call_later(
             CALL_SECONDS, self._attachment.fail, GuestSilent()
         )
@@ -44,8 +52,8 @@ class Relay:
         self._channel.link.require_room()
         if frame.kind == Kind.OUTPUT_ACK:
             self._acknowledged = max(self._acknowledged, frame.offset)
-        elif frame.kind == Kind.STDIN:
-            self._input_limit = max(self._input_limit, frame.offset + len(frame.payload))
+        elif frame.kind == Kind.STDIN_END:
+            self._has_all_input = True
         self._channel.send(frame.kind, frame.offset, frame.payload)
         self.on_activity()
 
@@ -63,20 +71,12 @@ class Relay:
         if frame.kind in LAST_KINDS:
             self._on_last(frame)
         elif frame.kind == Kind.STDIN_ACK:
-            self._on_input_acknowledged(frame.offset)
+            if self._last_kind:
+                self._attachment.acknowledge_input(frame.offset)
         elif self._accepts(frame):
             self._attachment.send(frame.kind, frame.offset, frame.payload)
         else:
             raise ProtocolError("a frame out of order, or beyond its window")
-
-    def _on_input_acknowledged(self, offset: int) -> None:
-        """Passes on only what advances within the input that was sent, so a guest cannot flood the portal."""
-        # The first acknowledgement may be of input from earlier attachments, and so may a window after it.
-        if not self._input_acknowledged:
-            self._input_limit = max(self._input_limit, offset + self._spec.input_window)
-        if self._last_kind and self._input_acknowledged < (offset := min(offset, self._input_limit, 2**62)):
-            self._input_acknowledged = offset
-            self._attachment.send(Kind.STDIN_ACK, offset)
 
     def _accepts(self, frame: Frame) -> bool:
         """Checks a frame and accounts for it. A guest can send only so many frames that nobody has asked for."""
@@ -111,6 +111,8 @@ class Relay:
             await work()
         except HostError as error:
             self._attachment.fail(error)
+        except OSError as error:
+            self._attachment.fail(HostError(f"The host failed: {error.strerror}."))
         else:
             self._attachment.send(Kind.EXIT, self._output_end, result)
 

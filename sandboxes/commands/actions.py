@@ -69,16 +69,24 @@ def add_input(
     """Adds to the input of a background command. The audit row has the input's size, and never its content."""
     if len(data) > MAX_ADDED_INPUT_BYTES:
         raise ApiError("too_large", f"Send at most {MAX_ADDED_INPUT_BYTES // 1024} KiB of input at a time.")
+    _require_running(actor, command)
+    audit(
+        actor,
+        "command.input",
+        command.sandbox,
+        command=str(command.id),
+        line=command.line[:500],
+        size=len(data),
+    )
     key = idempotency_key and ascii((actor.user.pk, idempotency_key))
-    if _call_about(actor, command, "add_input", data, key=key, end=is_last).get("is_repeat") is not True:
-        detail = {"command": str(command.id), "line": command.line[:500]}
-        audit(actor, "command.input", command.sandbox, size=len(data), **detail)
+    _call_about(command, "add_input", data, key=key, end=is_last)
 
 
 def resize_command(*, actor: Actor, command: Command, rows: int, columns: int) -> None:
     """Changes nothing for a command that has no terminal."""
     rows, columns = terminal_size(rows, columns)
-    _call_about(actor, command, "resize", b"", rows=rows, columns=columns)
+    _require_running(actor, command)
+    _call_about(command, "resize", b"", rows=rows, columns=columns)
 
 
 def signal_command(*, actor: Actor, command: Command, name: str | int = "KILL") -> Command:
@@ -116,14 +124,17 @@ def _send(registered: Registered) -> Command:
     return command
 
 
-def _call_about(
-    actor: Actor, command: Command, operation: str, data: bytes, **arguments: Any
-) -> dict[str, Any]:
+def _require_running(actor: Actor, command: Command) -> None:
     actor.require(Ability.USE_SANDBOXES)
     if command.state == Command.State.QUEUED:
         raise ApiError("conflict", "The command is queued. Try again once it runs.")
+    if command.is_finished:
+        raise ApiError("conflict", "The command has ended.")
+
+
+def _call_about(command: Command, operation: str, data: bytes, **arguments: Any) -> None:
     try:
-        return call_guest(
+        call_guest(
             command.sandbox, operation, data=data, run_id=command.run_id, id=command.id, arguments=arguments
         )
     except ApiError as error:

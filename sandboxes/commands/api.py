@@ -6,6 +6,7 @@ from django.http import StreamingHttpResponse
 from ninja import Query, Router, Status
 from pydantic import BaseModel, Field, StrictFloat
 
+from common.errors import ApiError
 from common.paging import DEFAULT_LIMIT, page_of
 from sandboxes.access import find_sandbox, find_sandbox_for_use
 from sandboxes.commands.access import find_command
@@ -57,7 +58,9 @@ class NewCommand(CommandOptions):
 
 
 class CommandWithOutput(CommandSchema):
-    """The output is null unless the request asked for it. Bytes that are not UTF-8 become U+FFFD."""
+    """The output is null if the request did not ask for it, or if the host has stopped answering.
+
+    Bytes that are not UTF-8 become U+FFFD."""
 
     stdout: str | None = None
     stderr: str | None = None
@@ -93,9 +96,14 @@ def run(
     command = run_command(
         actor=actor, sandbox=find_sandbox_for_use(actor, sandbox), invocation=invocation, idempotency_key=key
     )
-    if payload.wait is None:
-        return Status(201, _describe(command, with_output=False))
-    return Status(201, _describe_after_wait(request, command, payload.wait, with_output=True))
+    if payload.wait is not None:
+        try:
+            return Status(201, _describe_after_wait(request, command, payload.wait, with_output=True))
+        except ApiError as error:
+            # The command has started, so an error would only have the caller run it twice.
+            if error.code not in ("host_unreachable", "host_error", "guest_error"):
+                raise
+    return Status(201, _describe(command, with_output=False))
 
 
 @router.get("/sandboxes/{sandbox}/commands/{command}", response=CommandWithOutput, summary="Show a command")

@@ -73,11 +73,18 @@ def find_link(*, actor: Actor, sandbox: Sandbox, path: str) -> str | None:
 
 
 def make_folder(
-    *, actor: Actor, sandbox: Sandbox, path: str, mode: int = DEFAULT_FOLDER_MODE, user: str = ""
+    *,
+    actor: Actor,
+    sandbox: Sandbox,
+    path: str,
+    mode: int = DEFAULT_FOLDER_MODE,
+    user: str = "",
+    key: str = "",
 ) -> bool:
     """Makes the folder and any missing parents. Returns False if the folder was there already."""
     sandbox = ready_for_writing(actor, sandbox, path, user=user)
-    answer = call_guest(sandbox, "make_folders", arguments={"path": path, "mode": mode, "user": user})
+    arguments = {"path": path, "mode": mode, "user": user, "key": key and ascii((key, path, user))}
+    answer = call_guest(sandbox, "make_folders", arguments=arguments)
     if is_new := answer.get("is_new") is not False:
         audit(actor, "file.make_folder", sandbox, **audit_details(path, user=user))
     return is_new

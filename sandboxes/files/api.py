@@ -131,9 +131,14 @@ def exists(request: ApiRequest, sandbox: str, path: str, user: User = "") -> Exi
 
 @router.post("/sandboxes/{sandbox}/files/mkdir", response=MadeFolder, summary="Make a folder and its parents")
 def make_folder(
-    request: ApiRequest, sandbox: str, path: str, mode: Mode = actions.DEFAULT_FOLDER_MODE, user: User = ""
+    request: ApiRequest,
+    sandbox: str,
+    path: str,
+    mode: Mode = actions.DEFAULT_FOLDER_MODE,
+    user: User = "",
+    key: IdempotencyKey = "",
 ) -> MadeFolder:
-    return MadeFolder(is_new=actions.make_folder(**_at(request, sandbox), mode=mode, user=user))
+    return MadeFolder(is_new=actions.make_folder(**_at(request, sandbox), mode=mode, user=user, key=key))
 
 
 @router.get("/sandboxes/{sandbox}/files/watch", summary="Watch a folder, as lines of JSON")

@@ -108,6 +108,7 @@ def download(
 
     found = stream.found
     if wanted and not found.length:
+        wait_for(stream.__aexit__)
         outside = ApiError("invalid", f"The range is outside the file, which has {found.size:,} bytes.")
         return JsonResponse(outside.as_json(), status=416, headers={"Content-Range": f"bytes */{found.size}"})
 

@@ -14,6 +14,7 @@ from uuid import UUID, uuid4
 
 from pydantic import BaseModel, Field
 
+from common.errors import ApiError
 from common.threads import in_thread
 from sandboxes.files.checks import audit_details, ready_for_writing
 from sandboxes.hosts.streams import GRACE_SECONDS, SandboxStream, call_guest, stream_id, validated, wait_for
@@ -83,7 +84,21 @@ class Upload(SandboxStream):
     async def _audit(self) -> None:
         # An archive that fails halfway has changed files too, so its row does not wait for the outcome.
         if not self.spec.flushes_disks:
-            await self.ended()
+            try:
+                await self.ended()
+            except ApiError as error:
+                if self._may_have_finished(error):
+                    await self._write_row()
+                raise
+        await self._write_row()
+
+    def _may_have_finished(self, error: ApiError) -> bool:
+        """A `conflict` may only mean that another socket has resumed the stream, while the guest goes on."""
+        return error.code == "host_unreachable" or (
+            error.code == "conflict" and bool(self.spec.grace_seconds)
+        )
+
+    async def _write_row(self) -> None:
         if self._record:
             await in_thread(self._record, size=self._size)
 

@@ -28,6 +28,7 @@ def open_watch(
     user: str = "",
     idempotency_key: str = "",
     offset: int = 0,
+    resume: bool = False,
 ) -> Watch:
     """A watch never starts a sandbox, and does not keep one from stopping when idle."""
     check_reading(actor, sandbox, path, user=user)
@@ -44,6 +45,7 @@ def open_watch(
         arguments=arguments,
         id=stream_id(actor, sandbox, ascii(("watch", arguments)), idempotency_key),
         offset=offset,
+        must_exist=resume,
         grace_seconds=GRACE_SECONDS if idempotency_key else 0,
     )
 

@@ -31,6 +31,7 @@ def open_port(
     half_close: bool = True,
     idempotency_key: str = "",
     offset: int = 0,
+    resume: bool = False,
 ) -> UnlistedStream:
     """Without `half_close`, the connection ends as soon as the service has finished sending."""
     check_strings([host], {})
@@ -44,6 +45,7 @@ def open_port(
         arguments={"host": host, "port": port, "half_close": half_close},
         id=stream_id(actor, sandbox, line, idempotency_key),
         offset=offset,
+        must_exist=resume,
         grace_seconds=GRACE_SECONDS if idempotency_key else 0,
     )
 

@@ -77,9 +77,10 @@ class Connect(Resumable):
     type: Literal["connect"]
     port: int = Field(ge=1, le=65535)
     half_close: bool = False
+    resume: bool = False
 
     def open(self, actor: Actor, sandbox: Sandbox) -> SandboxStream:
-        return open_port(actor=actor, sandbox=sandbox, **self._with("port", "half_close"))
+        return open_port(actor=actor, sandbox=sandbox, **self._with("port", "half_close", "resume"))
 
 
 class Attach(Opening):
@@ -136,9 +137,10 @@ class Watch(Resumable):
     path: str = "/workspace"
     recursive: bool = False
     user: str = ""
+    resume: bool = False
 
     def open(self, actor: Actor, sandbox: Sandbox) -> SandboxStream:
-        return open_watch(actor=actor, sandbox=sandbox, **self._with("path", "recursive", "user"))
+        return open_watch(actor=actor, sandbox=sandbox, **self._with("path", "recursive", "user", "resume"))
 
 
 AnyOpening = Start | Terminal | Connect | Attach | Download | Upload | Watch

@@ -30,6 +30,8 @@ from workspaces.web.sockets import WorkspaceSocket, parse_message
 # The header of each binary message: 0 for input, 1 for stdout or 2 for stderr, and then the offset.
 HEADER = struct.Struct(">BQ")
 
+NORMAL_CLOSURE = 1000
+
 _ABOUT_THE_STREAM = ("ack", "stdin_end", "signal", "resize", "close")
 
 
@@ -46,6 +48,10 @@ class StreamSocket(WorkspaceSocket):
                     await self.dispatch(await receive())
             finally:
                 await self.closed()
+
+    @property
+    def _has_ended(self) -> bool:
+        return self._stream is not None and self._stream.result is not None
 
     async def received(self, message: str | bytes) -> None:
         payload = message if isinstance(message, bytes) else parse_message(message)
@@ -67,12 +73,16 @@ class StreamSocket(WorkspaceSocket):
         self._leave(for_good=bool(self._stream and self._stream.ends_with_access and not has_signed_out))
         await super().revoked(error)
 
+    async def disconnect(self, code: int) -> None:
+        # A client that closes the socket properly after the end has no need to resume.
+        self._leave(for_good=code == NORMAL_CLOSURE and self._has_ended)
+
     async def closed(self) -> None:
         self._leave(for_good=False)
 
     async def _open(self, opening: Opening) -> None:
         # A client that opens the next stream has seen the end of the last.
-        self._leave(for_good=bool(self._stream and self._stream.result is not None))
+        self._leave(for_good=self._has_ended)
         actor, sandbox, stream = await in_thread(self._authorise, opening)
         stream = stream or await in_own_thread(opening.open, actor, sandbox)
 

@@ -24,7 +24,7 @@ def test_a_background_command_takes_input_from_the_sdk_the_cli_and_http(each_liv
 
     assert (command.wait().stdout_bytes == data + b"once\xff", command.exit_code) == (True, 0)
     sizes = [event.detail["size"] for event in sandbox.activity().events if event.action == "command.input"]
-    assert sum(sizes) == len(data) + 5
+    assert sum(sizes) == len(data) + 2 * len("once") + 1
     assert each_live.api.post(route, content=b"late").json()["message"] == "The command has ended."
 
 

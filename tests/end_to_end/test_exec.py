@@ -155,6 +155,39 @@ def test_a_command_loses_no_byte_when_a_server_dies(each_live, box, victim):
     assert (cli.communicate(data[50_000:], timeout=90)[0], cli.returncode) == (data, 5)
 
 
+def test_a_command_that_has_ended_is_resumed_even_with_its_input(each_live, box):
+    opening = {
+        "type": "start",
+        "sandbox": box,
+        "command": "cat; exit 5",
+        "stdin": True,
+        "idempotency_key": "a",
+    }
+
+    for _ in range(2):
+        with each_live.socket() as socket:
+            for message in (json.dumps(opening), bytes(9) + b"typed", '{"type": "stdin_end"}'):
+                socket.send(message)
+            output = b""
+            while isinstance(message := socket.recv(30), bytes) or json.loads(message)["type"] not in (
+                "end",
+                "error",
+            ):
+                output += message[9:] if isinstance(message, bytes) else b""
+
+        assert (output, json.loads(message).get("command", {}).get("exit_code")) == (b"typed", 5)
+
+
+def test_a_client_that_closes_its_stream_leaves_the_command_to_run_on(each_live, box):
+    with each_live.socket() as socket:
+        line = "cat; head -c 20M /dev/zero"
+        socket.send(json.dumps({"type": "start", "sandbox": box, "command": line, "stdin": True}))
+        socket.recv(30)
+        socket.send('{"type": "close"}')
+
+        assert each_live.api.get(f"/sandboxes/{box}/commands/last?wait=30").json()["exit_code"] == 0
+
+
 def test_a_detached_command_is_listed_followed_and_killed(each_live, box):
     command = (
         each_live.exec(box, "echo hello; setsid sleep 301 & sleep 302", options=["--detach"])

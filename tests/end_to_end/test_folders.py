@@ -50,11 +50,13 @@ def test_a_recursive_listing_is_in_order_follows_no_link_and_continues_on_any_pa
         assert page["has_more"] == (index + 3 < len(whole))
 
 
-def test_a_folder_is_made_once_with_its_parents_for_its_user(sandbox):
+def test_a_folder_is_made_once_with_its_parents_for_its_user(each_live, sandbox):
     assert [sandbox.mkdir("~/x/y", mode=0o700, user="sandbox") for _ in range(2)] == [True, False]
 
     assert sandbox.exec("cd ~sandbox; stat -c %U x; stat -c '%U %a' x/y").stdout == "sandbox\nsandbox 700\n"
     assert details_of(sandbox, "file.make_folder") == [{"path": "~/x/y", "user": "sandbox"}]
+    route, key = f"/sandboxes/{sandbox.id}/files/mkdir?path=retried", {"Idempotency-Key": "a"}
+    assert [each_live.api.post(route, headers=key).json() for _ in range(2)] == [{"is_new": True}] * 2
     with pytest.raises(errors.SandglassError, match="/etc/passwd"):
         sandbox.mkdir("/etc/passwd")
 

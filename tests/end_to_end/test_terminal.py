@@ -106,3 +106,12 @@ def test_a_hundred_terminals_and_five_hundred_requests_stay_within_the_pool(live
     # The portal's pool of 16, and what the workers and the gateway have of theirs.
     assert connections <= 16 + 20
     at_once(*(socket.close for socket in sockets))
+
+
+def test_a_terminal_that_the_sdk_attaches_to_again_keeps_flowing(live):
+    shell = live.create().terminal(stdin="read; head -c 1M /dev/zero; exit 7\n\n")
+    next(output := iter(shell))
+    output.close()
+    eventually(lambda: shell._async._foreground is None)
+
+    assert shell.wait().exit_code == 7

@@ -10,7 +10,8 @@ from django.urls import reverse
 from django.utils import timezone
 
 from billing.prices.schedule import change_prices
-from sandboxes.commands.actions import Invocation, run_command
+from sandboxes.commands.actions import run_command
+from sandboxes.commands.invocations import Invocation
 from sandboxes.drives.actions import get_or_create_drive
 from sandboxes.git.models import Repository
 from sandboxes.hosts.sizes import add_size
@@ -20,7 +21,7 @@ from sandboxes.snapshots.actions import save_snapshot
 from sandboxes.tasks.models import Task
 from tests.support.money import post, spend
 from tests.support.routes import Rule, page_patterns, path_of
-from tests.support.sandboxes import create, fresh
+from tests.support.sandboxes import create, detached_terminal, fresh
 from tests.support.team import OPERATOR, Api, browser_of
 from workspaces.accounts.actions import ensure_user
 from workspaces.accounts.workspaces import create_workspace
@@ -67,7 +68,7 @@ PAGE_CAPS = {
     "sandboxes": 13,
     "new_sandbox": 16,
     "commands": 11,
-    "terminal": 10,
+    "terminal": 9,
     "activity": 10,
     "access": 14,
     "drives": 12,
@@ -131,7 +132,8 @@ def api_cost_of(api, method, path, body=None, **options):
 class Rows:
     """Fills every list that the workspace's owner can see."""
 
-    def __init__(self, team, clock):
+    def __init__(self, team, clock, fake_host):
+        self.fake_host = fake_host
         self.owner, self.workspace, self.clock = team.owner, team.workspace, clock
         User.objects.filter(pk=self.owner.user.pk).update(is_staff=True)
         post(self.workspace, "grant", 1000)
@@ -180,9 +182,9 @@ class Rows:
         stop_sandbox(actor=owner, sandbox=fresh(self.sandbox))
         start_sandbox(actor=owner, sandbox=fresh(self.sandbox))
         # Terminals end with their run, so each run needs more of them than the last.
-        terminals = [Invocation("bash", terminal=(80, 24), in_browser=True)] * self.count
-        for invocation in (Invocation("true"), *terminals):
-            run_command(actor=owner, sandbox=fresh(self.sandbox), invocation=invocation)
+        for _ in range(self.count):
+            detached_terminal(self.fake_host, owner, fresh(self.sandbox))
+        run_command(actor=owner, sandbox=fresh(self.sandbox), invocation=Invocation("true"))
         save_snapshot(actor=owner, sandbox=fresh(self.sandbox), name=name)
 
         get_or_create_drive(actor=owner, name=name)
@@ -214,18 +216,18 @@ def check_lists(caps, measure, add_rows):
     counts = {name: cost.statements for name, cost in long.items()}
     assert [name for name in caps if long[name].response_bytes <= short[name].response_bytes] == []
     assert counts == {name: cost.statements for name, cost in short.items()}
-    assert {name: count for name, count in counts.items() if count > caps[name]} == {}
+    assert counts == caps
 
 
 @pytest.fixture
 def rows(clock, team, fake_host):
-    return Rows(team, clock)
+    return Rows(team, clock, fake_host)
 
 
 def test_a_create_stays_within_its_cap(clock, team, fake_host):
     api, key = Api(team.admin), {"Idempotency-Key": "once"}
 
-    assert api_cost_of(api, "POST", "/sandboxes", {}, status=201, **key).statements <= CREATE_CAP
+    assert api_cost_of(api, "POST", "/sandboxes", {}, status=201, **key).statements == CREATE_CAP
 
 
 def test_each_list_of_the_api_stays_within_its_cap_however_long_it_is(rows):

@@ -15,6 +15,7 @@ from sandglass.transport.stream import Gap, Output, Stream
 MAX_KEPT_BYTES = 256 * 1024 * 1024
 INPUT_BYTES_PER_REQUEST = 512 * 1024
 QUEUE_POLL_SECONDS = 0.5
+HANG_UP = 1
 
 TextCallback = Callable[[str], object]
 
@@ -133,8 +134,13 @@ class AsyncCommand(CommandResult):
         self.raw.update(await self._connection.call("GET", self._path))
 
     async def kill(self, signal: int | str = "KILL") -> None:
-        """`KILL` also ends all of the command's descendants. Other signals go to its process group."""
-        if self._foreground and isinstance(signal, int):
+        """`KILL` also ends all of the command's descendants. Other signals go to its process group.
+
+        Any signal closes a connection.
+        """
+        if self._foreground and self._foreground.is_a_connection:
+            self._foreground.send_signal(HANG_UP)
+        elif self._foreground and isinstance(signal, int):
             self._foreground.send_signal(signal)
         else:
             self.raw.update(await self._connection.call("POST", f"{self._path}/kill", {"signal": signal}))

@@ -11,6 +11,7 @@ import queue
 import threading
 from collections.abc import AsyncGenerator, Awaitable, Callable, Coroutine, Iterator
 from concurrent.futures import Future
+from contextvars import ContextVar
 from typing import Any, Concatenate, ParamSpec, TypeVar
 
 P = ParamSpec("P")
@@ -21,6 +22,8 @@ READ_AHEAD = 16
 
 _loops: dict[int, asyncio.AbstractEventLoop] = {}
 _starting = threading.Lock()
+# While `iterate` reads its source, this hands a callback to the caller's thread.
+_hand_over: ContextVar[Callable[[Callable[[], object]], object]] = ContextVar("hand_over")
 
 
 def submit(work: Coroutine[Any, Any, T]) -> Future[T]:
@@ -57,10 +60,11 @@ def run(work: Coroutine[Any, Any, T]) -> T:
 
 def iterate(source: AsyncGenerator[T, None]) -> Iterator[T]:
     """Reads a few items ahead, because waking the loop's thread for each item would halve the rate of a transfer."""
-    items: queue.SimpleQueue[tuple[T, ...]] = queue.SimpleQueue()
+    items: queue.SimpleQueue[tuple[T, ...] | Callable[[], object]] = queue.SimpleQueue()
     has_room = asyncio.Event()
 
     async def read() -> None:
+        _hand_over.set(items.put)
         try:
             async with contextlib.aclosing(source):
                 async for item in source:
@@ -76,10 +80,18 @@ def iterate(source: AsyncGenerator[T, None]) -> Iterator[T]:
         while item := _take(items):
             if items.qsize() == READ_AHEAD // 2:
                 loop.call_soon_threadsafe(has_room.set)
-            yield item[0]
+            if callable(item):
+                item()
+            else:
+                yield item[0]
         reading.result()
     finally:
         reading.cancel()
+
+
+def in_order(callback: Callable[[], object]) -> Callable[[], object]:
+    """Wraps a callback so that, under `iterate`, it runs only once the caller has had the items before it."""
+    return lambda: _hand_over.get(lambda now: now())(callback)
 
 
 def _take(items: queue.SimpleQueue[T]) -> T:

@@ -5,7 +5,7 @@ from typing import Self, Unpack
 
 from sandglass.aio.command import TextCallback
 from sandglass.aio.sandbox import AsyncSandbox, CreateOptions, ExecOptions, kill_abandoned
-from sandglass.blocking.bridge import blocking, iterating, run
+from sandglass.blocking.bridge import blocking, in_order, iterating, run
 from sandglass.blocking.client import Client, async_client_of
 from sandglass.blocking.command import Command
 from sandglass.blocking.storage import Snapshot
@@ -150,9 +150,11 @@ class Sandbox(SandboxFields):
         """Connects to a port in the sandbox and sends `sent`. Iterate over the result for the reply.
 
         The connection ends once both sides have finished sending. If the service finishes first, `on_output_end`
-        is called, on another thread.
+        is called after the last of its output.
         """
-        return Command(run(self._async.connect(port, sent, on_output_end=on_output_end)))
+        return Command(
+            run(self._async.connect(port, sent, on_output_end=on_output_end and in_order(on_output_end)))
+        )
 
     def command(self, command_id: str = "last") -> Command:
         return Command(run(self._async.command(command_id)))

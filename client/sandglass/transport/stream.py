@@ -66,6 +66,10 @@ class Stream:
         self._has_data_to_send = asyncio.Event()
         self._window_has_space = asyncio.Event()
 
+    @property
+    def is_a_connection(self) -> bool:
+        return bool(self._opening["type"] == "connect")
+
     def send_signal(self, number: int) -> None:
         """Queues a signal. The signal is sent as soon as there is a connection."""
         self.send_control(type="signal", signal=number)
@@ -137,8 +141,14 @@ class Stream:
             self._drop_acknowledged_input(notice["offset"])
             return False
 
-        if notice["type"] == "attached":
+        if notice["type"] == "ready":
+            # Only now does an `attach` learn that its id is a terminal's.
+            self._acknowledged_bytes = TERMINAL_WINDOW_BYTES // 2
+        elif notice["type"] == "attached":
             self._retries = Retries(RESUME_SECONDS)
+            if self._opening["type"] in ("connect", "watch"):
+                # Opening these afresh would repeat a request, or hide the changes in between.
+                self._opening = self._opening | {"resume": True}
         self.on_notice(notice)
         return bool(notice["type"] == "end")
 

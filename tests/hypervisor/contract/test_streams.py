@@ -148,7 +148,7 @@ async def test_a_terminal_and_its_replay_outlast_the_daemon_and_leave_no_output_
     assert 500_000 < len(await read_until(third, b"\n200000\r\n")) < 600_000
 
     fourth = await host.open(spec, "terminal", offset=-1, **again)
-    with pytest.raises(HostError, match="opened somewhere else"):
+    with pytest.raises(HostError, match="taken it over"):
         await third.ended()
     fourth.resize(30, 100)
     await fourth.write_at(len(typed), b"stty size; sleep 0.5; exit 5\n")

@@ -176,11 +176,13 @@ def test_a_guest_cannot_send_the_portal_frames_without_limit(flood):
 
 @settings(max_examples=int(os.environ.get("FUZZ_EXAMPLES", 500)))
 @given(
-    st.lists(frames.map(Frame.encode) | st.binary(max_size=40), max_size=6).map(b"".join), st.integers(1, 100)
+    st.lists(frames.map(Frame.encode) | st.binary(max_size=40), max_size=6).map(b"".join),
+    st.integers(1, 100),
+    st.booleans(),
 )
-def test_any_bytes_decode_the_same_however_they_are_cut(data, size):
+def test_any_bytes_decode_the_same_however_they_are_cut(data, size, expects_filler):
     def decode(size):
-        decoder, found = Decoder(), []
+        decoder, found = Decoder(expects_filler=expects_filler), []
         try:
             for start in range(0, len(data), size):
                 for frame in decoder.feed(data[start : start + size]):
@@ -205,7 +207,12 @@ def test_frames_survive_being_cut_anywhere(sent, size):
 def test_filler_clears_half_a_frame(cut):
     half, whole = Frame(Kind.STDIN, bytes(16), 0, b"x" * 200).encode()[:cut], Frame(Kind.HELLO, b"h" * 16)
 
-    assert list(Decoder().feed(half + bytes(FILLER_LENGTH) + whole.encode())) == [whole]
+    assert list(Decoder(expects_filler=True).feed(half + bytes(FILLER_LENGTH) + whole.encode())) == [whole]
+
+
+def test_only_the_agent_puts_up_with_a_broken_frame():
+    with pytest.raises(ProtocolError, match="closing byte"):
+        list(Decoder().feed(Frame(Kind.STDOUT, bytes(16)).encode()[:-1] + b"?"))
 
 
 def test_an_agent_of_another_version_is_refused_by_name():

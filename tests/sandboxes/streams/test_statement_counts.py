@@ -6,11 +6,11 @@ import pytest
 from asgiref.sync import async_to_sync
 from channels.testing import WebsocketCommunicator
 from django.db.backends.utils import CursorWrapper
-from portal.asgi import application
 
 from hypervisor.agent.frames import Frame, Kind
 from hypervisor.client.streams import HostConnection, HostStream
 from hypervisor.protocol.messages import CommandReport
+from portal.server.asgi import application
 from tests.support.sandboxes import create
 from tests.support.team import Api
 from workspaces.auth import cache
@@ -19,7 +19,7 @@ from workspaces.auth import cache
 CAPS = {
     "start": (6, 3),
     "connect": (4, 0),
-    "terminal": (4, 1),
+    "terminal": (5, 1),
     "upload": (4, 1),
     "download": (4, 1),
 }

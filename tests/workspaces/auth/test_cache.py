@@ -23,7 +23,7 @@ def _lasting_cache(monkeypatch):
 MEMBER = "member@example.com"
 CHANGES = {
     "revoked": (401, lambda team, api, _: revoke_token(actor=team.member, token=api.token)),
-    "removed": (403, lambda team, *_: remove_member(actor=team.owner, email=MEMBER)),
+    "removed": (404, lambda team, *_: remove_member(actor=team.owner, email=MEMBER)),
     "finance": (403, lambda team, *_: change_role(actor=team.owner, email=MEMBER, role="finance")),
     "closed": (404, lambda team, _, sandbox: set_access(actor=team.owner, sandbox=sandbox, only=[])),
     "deleted": (404, lambda team, _, sandbox: delete_sandbox(actor=team.owner, sandbox=sandbox)),
@@ -67,6 +67,8 @@ def test_a_name_leads_to_the_current_run_and_the_current_sandbox(team, fake_host
     assert find_sandbox_for_use(team.member, "build").id == second.id
     with pytest.raises(ApiError, match="no sandbox"):
         find_sandbox_for_use(team.outsider, "build")
+    with pytest.raises(ApiError, match="no sandbox"):
+        find_sandbox_for_use(team.member, "\ud800")
 
 
 def test_nothing_is_cached_while_redis_is_down(team, fake_host, monkeypatch):
