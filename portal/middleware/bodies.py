@@ -15,9 +15,10 @@ MAX_JSON_BYTES = 2 * 2**20
 # Enough for the editor's 1 MiB of text, also when escaped.
 MAX_FORM_BYTES = 4 * 2**20
 
+# The methods of one path share the name of the first.
 _FILE_ROUTES = {
     ("PUT", "write_chunk"),
-    ("PUT", "write_file"),
+    ("PUT", "file_or_folder"),
     ("POST", "send_input"),
     ("POST", "upload_file"),
 }

@@ -84,7 +84,10 @@ def _at(request: ApiRequest, sandbox: str, default_path: str = "") -> dict[str, 
 
 
 @router.get(
-    "/sandboxes/{sandbox}/files", response=actions.Description, summary="Describe a file, or list a folder"
+    "/sandboxes/{sandbox}/files",
+    response=actions.Description,
+    summary="Describe a file, or list a folder",
+    url_name="file_or_folder",
 )
 def describe(
     request: ApiRequest,

@@ -14,6 +14,7 @@ from hypervisor.client.streams import HostStream
 from sandboxes.commands.actions import open_command, open_process
 from sandboxes.commands.invocations import LOGIN_SHELL, Invocation, terminal_size
 from sandboxes.commands.streams import CommandStream
+from sandboxes.hosts.streams import GRACE_SECONDS
 from sandboxes.terminals.actions import open_terminal
 
 SFTP_SERVER = "/usr/lib/openssh/sftp-server"
@@ -139,6 +140,17 @@ class Forward(_Pipe, asyncssh.SSHTCPSession[bytes]):
     def __init__(self, stream: CommandStream) -> None:
         super().__init__()
         self._stream = stream
+        self._has_all_input = False
+
+    def eof_received(self) -> bool:
+        self._has_all_input = True
+        return super().eof_received()
+
+    def connection_lost(self, exc: Exception | None) -> None:
+        """A client closes the channel as soon as it has sent everything, which may not have reached the service yet."""
+        self._writable.set()
+        seconds = GRACE_SECONDS if self._has_all_input else 0
+        asyncio.get_running_loop().call_later(seconds, super().connection_lost, exc)
 
     def session_started(self) -> None:
         self._task = asyncio.create_task(self._run())

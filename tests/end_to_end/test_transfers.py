@@ -55,6 +55,14 @@ def test_http_ranges_hold_only_while_the_file_is_unchanged(each_live, sandbox):
     assert summary(get(Range="bytes=8-", If_Range=version)) == (200, None, b"9876543210")
 
 
+def test_one_request_writes_a_file_of_any_bytes(each_live, sandbox):
+    route = f"/sandboxes/{sandbox.id}/files?path=new/file&mode=384"
+
+    each_live.api.put(route, content=DATA[:8_000_000]).raise_for_status()
+
+    assert (sandbox.download("new/file") == DATA[:8_000_000], sandbox.stat("new/file").mode) == (True, 0o600)
+
+
 def interrupted_upload(sandbox):
     def failing():
         yield DATA[:9_000_000]
