@@ -1,12 +1,15 @@
-"""Measures what thousands of commands and connections leave behind, by comparing a later round with an earlier one."""
+"""Measures what thousands of commands and connections leave behind, by comparing a late reading with an early one."""
 
+import statistics
 import subprocess
 import time
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 
-from benchmarks.support.comparison import Comparison, timed
+from benchmarks.support.baselines import openssh
+from benchmarks.support.comparison import Comparison, Probe, interleave, timed
 from benchmarks.support.connections import ECHO_SERVER, echo_on_many
 from benchmarks.support.installation import RunningInstallation, running
 from benchmarks.support.processes import descendants_of, gvisor_kernel_of, megabytes_of
@@ -15,67 +18,75 @@ from sandglass import Sandbox
 
 COMMANDS = 2000
 CONNECTIONS = 1000
-ROUNDS = 4
-LEVEL = 1.05
-# Latency varies more than memory does, from one minute to the next.
-LEVEL_LATENCY = 1.25
+# Heaps grow during the first half of the rounds, and the second half must make do with them.
+ROUNDS = 16
+# A round uses up its token's rate limit, which takes this long to recover.
+PAUSE_SECONDS = 10
 
 
 @dataclass(frozen=True)
 class Reading:
-    memory_mb: float
+    services_mb: float
+    sandbox_mb: float
     disk_mb: float
+    stored_commands_mb: float
+    # The machine's speed changes between readings, so these are multiples of a multiplexed OpenSSH command's time.
     latencies: list[float]
 
 
 def commands_and_connections() -> Iterator[Comparison]:
-    with running("gvisor") as live, Sandbox.create(client=live.client) as box:
+    with running("gvisor") as live, openssh() as ssh, Sandbox.create(client=live.client) as box:
+        read = partial(_read, live, box, live.timer_of(ssh.argv("peer", "true", multiplexed=True)))
 
         def command() -> None:
             assert box.exec("echo hello").stdout == "hello\n"
 
         live.wait_until_quiet()
-        before = _read(live, box, command)
+        before = read(command)
         for _ in range(COMMANDS):
             command()
-        yield from _compare(
-            f"after {COMMANDS:,} commands in turn", "Before", _read(live, box, command), before
-        )
+        after = read(command)
+        yield from _compare(f"after {COMMANDS:,} commands in turn", "Before them", after, before)
+        stored = [after.stored_commands_mb], [before.stored_commands_mb]
+        yield Comparison("The stored commands, with their output", "Before them", None, *stored, "MB")
 
         with forwarded(live, box, ECHO_SERVER) as port:
-            readings, crowded = [], list[Reading]()
+            readings = []
+            for number in range(1, ROUNDS + 1):
+                echo_on_many(port, CONNECTIONS)
+                time.sleep(PAUSE_SECONDS)
+                if number in (ROUNDS // 2, ROUNDS):
+                    readings.append(read(partial(echo_on_many, port, 1)))
 
-            def connection() -> None:
-                echo_on_many(port, 1)
+    when = f"after {ROUNDS} rounds of {CONNECTIONS:,} connections at once"
+    yield from _compare(when, f"After {ROUNDS // 2} rounds", readings[1], readings[0])
 
-            for _ in range(ROUNDS):
-                echo_on_many(port, CONNECTIONS, lambda: crowded.append(_read(live, box, connection)))
-                readings.append(_read(live, box, connection))
 
-    # The first round fills pools and heaps, which later rounds use again.
-    rounds = f"after {ROUNDS} rounds of {CONNECTIONS:,} connections at once"
-    yield from _compare(rounds, "After the first round", readings[-1], readings[0])
-    yield from _compare(
-        f"while {CONNECTIONS:,} are open", "Once they have closed", crowded[-1], readings[-1], False
+def _read(live: RunningInstallation, box: Sandbox, yardstick: Probe, request: Callable[[], None]) -> Reading:
+    ours, theirs = interleave(lambda: timed(request), yardstick, rounds=200)
+    host, daemon = live.installation.host, live.process_with(" serve ")
+    kernel = gvisor_kernel_of(host.runs, box.id)
+    # The daemon mounts its storage in a namespace of its own.
+    storage = Path(f"/proc/{daemon}/root{host.pool.sandboxes}/{box.id}")
+    stored_commands_mb = _used_mb(storage / "commands")
+    return Reading(
+        services_mb=megabytes_of([live.process_with("portal.server.daphne"), daemon]),
+        sandbox_mb=megabytes_of([kernel, *descendants_of(kernel)]),
+        disk_mb=_used_mb(storage) + _used_mb(host.runs) - stored_commands_mb,
+        stored_commands_mb=stored_commands_mb,
+        latencies=[seconds / statistics.median(theirs) for seconds in ours],
     )
 
 
-def _read(live: RunningInstallation, box: Sandbox, request: Callable[[], None]) -> Reading:
-    """The memory is that of the web server, the host daemon and the sandbox. The disk is the host's storage."""
-    # This lets the token's rate limit recover.
-    time.sleep(10)
-    latencies = [timed(request) for _ in range(200)]
-    kernel, daemon = gvisor_kernel_of(live.installation.host.runs, box.id), live.process_with(" serve ")
-    processes = [live.process_with("portal.server.daphne"), daemon, kernel, *descendants_of(kernel)]
-    storage = Path(f"/proc/{daemon}/root{live.installation.host.pool}/sandboxes/{box.id}")
-    usage = subprocess.check_output(["du", "--summarize", "--block-size=1", storage])
-    return Reading(megabytes_of(processes), int(usage.split()[0]) / 1e6, latencies)
+def _used_mb(folder: Path) -> float:
+    return int(subprocess.check_output(["du", "--summarize", "--block-size=1", folder]).split()[0]) / 1e6
 
 
-def _compare(
-    when: str, baseline: str, ours: Reading, theirs: Reading, has_target: bool = True
-) -> Iterator[Comparison]:
-    level, level_latency = (LEVEL, LEVEL_LATENCY) if has_target else (None, None)
-    yield Comparison(f"Memory {when}", baseline, level, [ours.memory_mb], [theirs.memory_mb], "MB")
-    yield Comparison(f"Disk {when}", baseline, level, [ours.disk_mb], [theirs.disk_mb], "MB")
-    yield Comparison(f"Latency {when}", baseline, level_latency, ours.latencies, theirs.latencies)
+def _compare(when: str, baseline: str, late: Reading, early: Reading) -> Iterator[Comparison]:
+    for measure, ours, theirs in (
+        ("The web server's and the host daemon's memory", late.services_mb, early.services_mb),
+        ("The sandbox's memory", late.sandbox_mb, early.sandbox_mb),
+        ("The host's disk, without the stored commands", late.disk_mb, early.disk_mb),
+    ):
+        yield Comparison(f"{measure}, {when}", baseline, 1.1, [ours], [theirs], "MB")
+    yield Comparison(f"Latency {when}", baseline, 1.1, late.latencies, early.latencies, "× OpenSSH")

@@ -1,14 +1,19 @@
 """Shows where a command, a connection and a small file spend their time, by leaving out one layer after another."""
 
 import asyncio
+import socket
+import sys
 import time
 from collections.abc import Callable, Iterator
+from contextlib import ExitStack
 from typing import Any
 from uuid import UUID, uuid4
 
-from benchmarks.support.comparison import Comparison, Probe, timed
+import psycopg
+
+from benchmarks.support.comparison import Comparison, Probe, interleave, timed
 from benchmarks.support.installation import RunningInstallation, running
-from benchmarks.transfers import PORT, SERVER, forwarded, request_to
+from benchmarks.transfers import PORT, SERVER, forwarded, request_to, started
 from hypervisor.agent.frames import Kind
 from hypervisor.protocol.messages import CommandSpec, StreamSpec
 from sandglass import Sandbox
@@ -42,6 +47,19 @@ for _ in range(int(sys.argv[2])):
     globals()[sys.argv[3]]()
     print(time.perf_counter() - began)
 """
+# With no port to pass its input on to, this echoes it.
+_RELAY = """
+import asyncio, socket, sys
+async def main():
+    server, loop = socket.create_server(("127.0.0.1", 0)), asyncio.get_running_loop()
+    print(server.getsockname()[1], flush=True)
+    near = server.accept()[0]
+    far = socket.create_connection(("127.0.0.1", int(sys.argv[1]))) if sys.argv[1:] else near
+    for source, target in ((near, far), (far, near)):
+        loop.add_reader(source, lambda source=source, target=target: target.send(source.recv(100)))
+    await asyncio.Event().wait()
+asyncio.run(main())
+"""
 
 
 def streams() -> Iterator[Comparison]:
@@ -74,6 +92,29 @@ def streams() -> Iterator[Comparison]:
             yield Comparison(
                 f"A {name}, in the guest without Sandglass", "The whole request", None, inside, theirs
             )
+
+        yield from _fixed_costs(live, _paused(lambda: box.exec("true")))
+
+
+def _fixed_costs(live: RunningInstallation, command: Probe) -> Iterator[Comparison]:
+    """Measures what any request pays for an audit row on disk, and for waking each process on its way."""
+    with psycopg.connect(live.installation.private_database_url, autocommit=True) as database:
+        database.execute("CREATE TABLE scratch (number integer)")
+        commit = _paused(lambda: database.execute("INSERT INTO scratch VALUES (1)"))
+        yield Comparison(
+            "A commit in PostgreSQL", "A whole command", None, *interleave(commit, command, ROUNDS)
+        )
+
+    with ExitStack() as stack:
+        port: list[str] = []
+        for _ in range(4):
+            relay = stack.enter_context(started([sys.executable, "-c", _RELAY, *port]))
+            assert relay.stdout
+            port = [relay.stdout.readline()]
+        connection = stack.enter_context(socket.create_connection(("127.0.0.1", int(port[0]))))
+        echo = _paused(lambda: (connection.send(b"x"), connection.recv(1)))
+        samples = interleave(echo, command, ROUNDS)
+    yield Comparison("A byte's echo through four empty asyncio processes", "A whole command", None, *samples)
 
 
 class _Host:

@@ -81,10 +81,10 @@ def forward() -> Iterator[Comparison]:
     ):
         ours = stack.enter_context(forwarded(live, box, SERVER))
         served, theirs = free_port(), free_port()
-        server = stack.enter_context(_started([sys.executable, "-c", SERVER, str(served)]))
+        server = stack.enter_context(started([sys.executable, "-c", SERVER, str(served)]))
         assert server.stdout
         server.stdout.readline()
-        stack.enter_context(_started(ssh.argv("-N", f"-L{theirs}:127.0.0.1:{served}", "peer")))
+        stack.enter_context(started(ssh.argv("-N", f"-L{theirs}:127.0.0.1:{served}", "peer")))
         live.wait_until_quiet()
         time.sleep(1)
         samples = interleave(lambda: request_to(ours), lambda: request_to(theirs), rounds=300)
@@ -95,7 +95,7 @@ def forward() -> Iterator[Comparison]:
 def forwarded(live: RunningInstallation, box: Sandbox, server: str) -> Iterator[int]:
     """Starts a server in the sandbox, and yields the local port that the CLI forwards to it."""
     next(iter(box.exec(["python3", "-c", server, str(PORT)], background=True)))
-    with _started([CLI, "sandboxes", "forward", box.name, f"0:{PORT}"], live.environment) as forwarder:
+    with started([CLI, "sandboxes", "forward", box.name, f"0:{PORT}"], live.environment) as forwarder:
         assert forwarder.stdout
         yield int(re.findall(r":(\d+) forwards", forwarder.stdout.readline())[0])
 
@@ -129,7 +129,7 @@ def _sftp(ssh: OpenSsh, content: bytes, *, flush: bool) -> Iterator[Probe]:
     # `version` needs no round trip, and its answer marks the end of the commands before it.
     commands = f"@put {'-f' * flush} {local} {remote}\n@get {remote} {back}\n@version\n"
 
-    with _started(ssh.argv("-q", "-b", "-", "peer", program="sftp")) as sftp:
+    with started(ssh.argv("-q", "-b", "-", "peer", program="sftp")) as sftp:
 
         def exchange() -> None:
             assert sftp.stdin
@@ -144,7 +144,7 @@ def _sftp(ssh: OpenSsh, content: bytes, *, flush: bool) -> Iterator[Probe]:
 
 
 @contextmanager
-def _started(argv: list[str], environment: dict[str, str] | None = None) -> Iterator[subprocess.Popen[str]]:
+def started(argv: list[str], environment: dict[str, str] | None = None) -> Iterator[subprocess.Popen[str]]:
     pipe = subprocess.PIPE
     with subprocess.Popen(
         argv, stdin=pipe, stdout=pipe, stderr=subprocess.STDOUT, text=True, bufsize=1, env=environment

@@ -53,7 +53,7 @@ class Command(Source):
             if error.errno in _EXHAUSTED:
                 self._close_descriptors()
                 self._close_pipes()
-                self._cgroup.remove_when_empty()
+                self._cgroup.release_when_empty()
                 raise RequestError(f"The sandbox cannot start a process: {error.strerror}.") from error
             self._fail_as_a_shell_would(error)
 
@@ -83,7 +83,7 @@ class Command(Source):
 
     def _on_profile(self, exported: dict[str, str]) -> None:
         assert self._profile
-        self._cgroup.on_removed = self._profile.close
+        self._cgroup.on_released = self._profile.close
         if self._profile.has_timed_out:
             self._reader.add_notice(Kind.STDERR, TOO_SLOW)
         self._profile = None
@@ -198,7 +198,8 @@ class Command(Source):
         seconds = self._loop.time() - self._began
         outcome = {"state": self._ended_by or "exited", "exit_code": exit_code, "seconds": seconds}
         self._reader.finish(lambda: self._stream.finish(outcome | {"output_bytes": self._stream.output.end}))
-        self._cgroup.remove_when_empty()
+        # The outcome leaves first.
+        self._loop.call_soon(self._cgroup.release_when_empty)
 
 
 def _pipe(owner: int) -> tuple[int, int]:

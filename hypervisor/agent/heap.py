@@ -4,6 +4,7 @@ The allocator keeps a transfer's buffers for the next chunk, because page faults
 """
 
 import asyncio
+import gc
 
 from . import syscalls
 
@@ -25,4 +26,6 @@ class HeapTrimmer:
         if was_busy:
             self._timer = self._loop.call_later(QUIET_SECONDS, self._trim_if_quiet)
         else:
+            # A stream's parts refer to each other, so only a collection frees them.
+            gc.collect()
             syscalls.trim_heap()

@@ -52,7 +52,10 @@ class CommandCgroup:
     _numbers = itertools.count()
     _root = CGROUPS
     _max_processes = 0
+    _counts_kills = False
     _all: "set[CommandCgroup]" = set()
+    # Empty cgroups are used again, because gVisor never frees the 10 KB of one that is removed.
+    _spare_paths: list[str] = []
 
     @classmethod
     def set_up(cls, root: str, max_processes: int) -> None:
@@ -62,6 +65,7 @@ class CommandCgroup:
         if os.path.exists(f"{root}/cgroup.subtree_control"):
             _write(f"{root}/cgroup.subtree_control", "+pids +memory")
             _write(f"{root}/commands/cgroup.subtree_control", "+pids +memory")
+            cls._counts_kills = True
             cls._watch_kills(os.open(f"{root}/commands/memory.events", os.O_RDONLY))
         _write(f"{root}/commands/pids.max", max_processes * 2)
 
@@ -87,18 +91,32 @@ class CommandCgroup:
                 cgroup.on_out_of_memory()
 
     def __init__(self) -> None:
-        self._path = f"{self._root}/commands/{next(self._numbers)}"
+        self._path = self._take_spare() or self._make()
         self._kills = 0
         # Called when one of the command's processes is killed for lack of memory.
         self.on_out_of_memory: Callable[[], None] = lambda: None
         # Called once the command and all its background processes have ended.
-        self.on_removed: Callable[[], None] = lambda: None
-        os.mkdir(self._path)
-        _write(f"{self._path}/pids.max", self._max_processes)
+        self.on_released: Callable[[], None] = lambda: None
+        # Kills from an earlier use are not this command's.
+        self.report_kernel_kills()
         self._all.add(self)
+
+    def _take_spare(self) -> str | None:
+        while self._spare_paths:
+            with contextlib.suppress(OSError):
+                _write(f"{(path := self._spare_paths.pop())}/pids.max", self._max_processes)
+                return path
+        return None
+
+    def _make(self) -> str:
+        os.mkdir(path := f"{self._root}/commands/{next(self._numbers)}")
+        _write(f"{path}/pids.max", self._max_processes)
+        return path
 
     def report_kernel_kills(self) -> None:
         """Reports new out-of-memory kills, which Linux counts in `memory.events`. gVisor has no such file."""
+        if not self._counts_kills:
+            return
         with contextlib.suppress(OSError), open(f"{self._path}/memory.events", "rb") as file:
             before, self._kills = self._kills, int(dict(map(bytes.split, file))[b"oom_kill"])
             if self._kills > before:
@@ -136,15 +154,14 @@ class CommandCgroup:
         except OSError:
             return True
 
-    def remove_when_empty(self) -> None:
-        """Removes the cgroup. While the command's background processes still run, it tries again every minute."""
+    def release_when_empty(self) -> None:
+        """Gives the cgroup up. While the command's background processes still run, it tries again every minute."""
         self._all.discard(self)
         if self.is_empty():
-            with contextlib.suppress(OSError):
-                os.rmdir(self._path)
-            self.on_removed()
+            self._spare_paths.append(self._path)
+            self.on_released()
         else:
-            asyncio.get_running_loop().call_later(60, self.remove_when_empty)
+            asyncio.get_running_loop().call_later(60, self.release_when_empty)
 
 
 def _write(path: str, value: object) -> None:

@@ -83,7 +83,7 @@ class ProfileReader:
         self._on_read, self._cgroup = on_read, CommandCgroup()
         self.has_timed_out = False
         with contextlib.ExitStack() as undo, self._cgroup.entered(), open(os.devnull, "r+b") as nothing:
-            undo.callback(self._cgroup.remove_when_empty)
+            undo.callback(self._cgroup.release_when_empty)
             self._result = os.memfd_create("variables")
             undo.callback(os.close, self._result)
             # The shell is interactive because installers append to ~/.bashrc, which otherwise returns at its top.
@@ -105,8 +105,9 @@ class ProfileReader:
             os.killpg(self._pid, signal.SIGKILL)
 
     def close(self) -> None:
-        self._cgroup.kill()
-        self._cgroup.remove_when_empty()
+        if not self._cgroup.is_empty():
+            self._cgroup.kill()
+        self._cgroup.release_when_empty()
 
     def _time_out(self) -> None:
         self.has_timed_out = True

@@ -2,6 +2,7 @@
 
 import asyncio
 import fcntl
+import gc
 import logging
 import os
 import resource
@@ -28,6 +29,8 @@ logger = logging.getLogger(__name__)
 async def serve(directory: HostDirectory, *, portal_uid: int) -> None:
     os.umask(0o077)
     reuse_freed_memory()
+    # Python puts off a full collection in proportion to what survived the last, which need not count the modules.
+    gc.freeze()
     _, most_files = resource.getrlimit(resource.RLIMIT_NOFILE)
     resource.setrlimit(resource.RLIMIT_NOFILE, (most_files, most_files))
 

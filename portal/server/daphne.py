@@ -200,7 +200,8 @@ if __name__ == "__main__":
     reuse_freed_memory()
     # The objects loaded so far are never freed, so the garbage collector can skip them.
     gc.freeze()
-    gc.set_threshold(10_000)
+    # A closed connection is a reference cycle that only a full collection frees, so those must not be rare.
+    gc.set_threshold(10_000, 1, 1)
     # A thread that builds queries must not delay a keystroke in the event loop for the default 5 ms.
     sys.setswitchinterval(0.001)
     PacedServer(socket.socket(fileno=int(sys.argv[1]))).run()

@@ -63,6 +63,17 @@ def test_one_http_request_runs_a_command_and_answers_with_each_of_its_outputs(ea
     eventually(lambda: each_live.api.get(route).json()["stdout"] == "early\n")
 
 
+def test_commands_in_turn_share_one_cgroup_unless_a_process_stays_in_it(sandbox):
+    def cgroup_of(line):
+        return sandbox.exec(f"grep -o '/commands/.*' /proc/self/cgroup; {line}", timeout=2).stdout
+
+    first = cgroup_of("true")
+
+    assert [cgroup_of(line) for line in ("sleep 60", "seq 3 | wc -l >&2", "sleep 60 &")] == [first] * 3
+    assert cgroup_of("sleep 60") != first
+    assert sandbox.exec("pgrep -cx sleep").stdout == "1\n"
+
+
 def test_a_simple_line_does_what_bash_would_do_with_it(sandbox):
     sandbox.upload_many({"bare": "echo no interpreter", "closed": "x", "bin/id": "#!/bin/sh\necho mine"})
     sandbox.exec("chmod +x bare bin/id; mkdir -p shadow/id dim; touch dim/id; ln -s /tmp linked")

@@ -10,7 +10,7 @@ from collections import Counter
 import psycopg
 
 from sandglass import Sandbox, SandglassError, errors
-from sandglass.aio.sandbox import UPLOAD_CHUNK_BYTES
+from sandglass.transport.stream import LARGE_WINDOW_BYTES
 from tests.support.waiting import eventually
 
 WEIGHTS = {"write": 10, "check": 3, "upload": 2, "snapshot": 1, "create_another": 1, "stop": 2, "delete": 1}
@@ -148,7 +148,7 @@ class User(threading.Thread):
 
     def do_upload(self):
         """A file is named after its hash, so that an incomplete file can be detected."""
-        data = self.chance.randbytes(16) * (UPLOAD_CHUNK_BYTES // 16 + 2)
+        data = self.chance.randbytes(16) * (LARGE_WINDOW_BYTES // 16 + 2)
 
         def slowly():
             yield data[:-16]

@@ -12,7 +12,7 @@ from sandboxes.git.models import Repository
 from sandboxes.models import Checkout
 from sandboxes.snapshots.actions import save_snapshot
 from sandboxes.tasks.models import Task
-from tests.support.sandboxes import create
+from tests.support.sandboxes import create, detached_terminal
 from tests.support.team import OPERATOR
 from workspaces.accounts.actions import ensure_user
 from workspaces.members.actions import give_role
@@ -23,7 +23,7 @@ from workspaces.webhooks.actions import add_webhook
 from workspaces.webhooks.models import Delivery
 
 
-def objects_of(actor):
+def objects_of(actor, fake_host):
     """One of each kind that a route can name, in the actor's workspace or on their account."""
     workspace = actor.workspace
     sandbox = create(actor, size="1vcpu-2gb")
@@ -44,6 +44,7 @@ def objects_of(actor):
     return {
         "sandbox": sandbox.id,
         "command": run_command(actor=actor, sandbox=sandbox, invocation=Invocation("true")).id,
+        "terminal": detached_terminal(fake_host, actor, sandbox).id,
         "drive": get_or_create_drive(actor=actor, name="cache")[0].id,
         "snapshot": save_snapshot(actor=actor, sandbox=sandbox, name="saved").id,
         "repository": repository.id,
@@ -62,7 +63,7 @@ def objects_of(actor):
 @pytest.fixture
 def foreign(clock, team, fake_host):
     """The same objects in another workspace. Ask for this before `values`, after which the host declines."""
-    return objects_of(team.outsider)
+    return objects_of(team.outsider, fake_host)
 
 
 @pytest.fixture
@@ -72,7 +73,7 @@ def values(clock, team, fake_host):
     def decline(*_, **__):
         raise HostError("Not in this test.")
 
-    objects = objects_of(team.owner)
+    objects = objects_of(team.owner, fake_host)
     fake_host.command = decline
     return {
         **objects,

@@ -33,7 +33,7 @@ IN_BODIES = [
 ]
 IN_FORMS = [
     ("act_on_sandboxes", "sandbox", lambda id: {"action": "stop", "sandbox": id}),
-    ("close_terminal", "command", lambda id: {"id": id}),
+    ("close_terminal", "terminal", lambda id: {"id": id}),
     ("change_role", "email", lambda email: {"email": email}),
     ("remove_member", "email", lambda email: {"email": email}),
     ("transfer_ownership", "email", lambda email: {"email": email}),

@@ -7,6 +7,7 @@ from tests.support.team import Api
 
 # Stripe chooses what its events hold.
 OURS = [rule for rule in ROUTES if rule.route != "/billing/stripe"]
+TAKE_BYTES = [("PUT", "@/uploads/{upload}"), ("PUT", "@/files"), ("POST", "@/commands/{command}/input")]
 
 
 def refuses(response, words):
@@ -24,7 +25,7 @@ def test_every_route_refuses_an_unknown_parameter(team, values):
 
 def test_every_route_refuses_an_unknown_field(team, values):
     client = Api(team.owner)
-    takes_json = [rule for rule in OURS if not (rule.method == "PUT" and "uploads" in rule.route)]
+    takes_json = [rule for rule in OURS if rule[:2] not in TAKE_BYTES]
 
     def call(rule):
         return client.call(rule.method, path_of(rule, values), {"dry_run": True} | (body_for(rule) or {}))

@@ -90,6 +90,24 @@ def test_when_all_of_it_is_owed_output_waits_for_the_reader(tmp_path):
     asyncio.run(scenario())
 
 
+def test_a_run_of_short_commands_leaves_few_in_memory_and_all_on_disk(tmp_path, monkeypatch):
+    monkeypatch.setattr(budget, "RECENT_SECONDS", 300)
+    monkeypatch.setattr(budget, "MAX_RECENTLY_ENDED", 3)
+
+    async def scenario():
+        agent = Agent(tmp_path)
+        commands = [agent.begin() for _ in range(6)]
+        commands[0].watchers.add(lambda: None)
+        for command in commands:
+            command.finish(Outcome("exited", 0))
+
+        found = [agent.history.find(command.id) for command in commands]
+        assert [each in commands for each in found] == [True, False, False, False, True, True]
+        assert {each.report().exit_code for each in found} == {0}
+
+    asyncio.run(scenario())
+
+
 def test_old_commands_go_by_count_and_by_size_across_daemons(tmp_path):
     def kept():
         return [command for command in commands if command.directory.exists()]
