@@ -3,7 +3,6 @@
 import logging
 import math
 import time
-from typing import cast
 
 import redis
 from django.core.cache.backends.locmem import LocMemCache
@@ -25,7 +24,7 @@ def limit_rate(key: str, what: str, *, most: int, seconds: int, count: int = 1) 
     window, elapsed = divmod(time.time(), seconds)
     name = f"sandglass:rate:{key}:{window:.0f}"
     try:
-        total = cast(int, shared_redis().incrby(name, count))
+        total = shared_redis().incrby(name, count)
         if total == count:
             shared_redis().expire(name, seconds)
     except redis.RedisError as error:

@@ -74,9 +74,11 @@ def spawn(
         options |= {"user": user.pw_uid, "group": user.pw_gid, "extra_groups": groups}
 
     if direct := without_shell(argv, cwd, environment):
+        program, words, variables = direct
+        direct_options: dict[str, Any] = options | {"executable": program, "env": variables}
         # If the program cannot be run, bash explains why in its own words.
         with contextlib.suppress(OSError):
-            return _started(subprocess.Popen(direct[1], executable=direct[0], **options | {"env": direct[2]}))
+            return _started(subprocess.Popen(words, **direct_options))
 
     try:
         process = subprocess.Popen(argv, **options)

@@ -236,10 +236,11 @@ def test_mcp(owner, live):
 
 
 @follows("docs/sockets.md")
-def test_sockets(api_user, live):
+def test_sockets(reader, live):
     live.create("build")
-    api_user.substitute("wss://sandglass.example.com", f"ws{live.url[4:]}")
-    api_user.follow()
+    reader.environment["SANDGLASS_TOKEN"] = live.token
+    reader.substitute("wss://sandglass.example.com", f"ws{live.url[4:]}")
+    reader.follow()
     assert sandbox(live, "build").command().command == "echo hello"
 
 

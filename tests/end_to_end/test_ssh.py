@@ -24,7 +24,7 @@ print("listening", flush=True)
 while connection := server.accept()[0]:
     connection.sendall(b"all said")
     connection.shutdown(socket.SHUT_WR)
-    print(connection.makefile().read(), flush=True)
+    print(connection.makefile().read()[-30:], flush=True)
 """
 
 
@@ -126,9 +126,9 @@ def test_each_direction_of_a_forwarded_connection_ends_by_itself(ssh, each_live,
         for port in ports:
             with socket.create_connection(("127.0.0.1", port), timeout=30) as connection:
                 assert connection.makefile("rb").read() == b"all said"
-                connection.sendall(b"heard late")
+                connection.sendall(bytes(3_000_000) + (late := b"heard late from %d" % port))
 
-    eventually(lambda: each_live.cli("sandboxes", "logs", box).stdout.count(b"heard late") == 2)
+            eventually(lambda late=late: late in each_live.cli("sandboxes", "logs", box).stdout)
 
 
 @pytest.mark.parametrize("each_live", ["gvisor"], indirect=True)
@@ -136,17 +136,22 @@ def test_finance_an_outsider_and_a_removed_key_are_refused(ssh, each_live, box):
     host = f"{box}.sandglass"
     assert ssh.run("ssh", host, "true").returncode == 0
 
+    def give_key_to(email):
+        move = "UPDATE workspaces_sshkey SET user_id = (SELECT id FROM workspaces_user WHERE email = %s) WHERE id = %s"
+        each_live.query(move, email, ssh.key_id)
+        # Any revocation makes the gateway forget whose key it was.
+        each_live.client.revoke_token(each_live.client.create_token("unused").id)
+
     for email, options, words in [
         ("ssh-finance@example.com", ["--role=finance"], b"With the finance role"),
         ("ssh-outsider@example.com", ["--role=owner", "--workspace=rival"], b"no workspace named"),
     ]:
         each_live.manage("add-member", email, *options)
-        move = "UPDATE workspaces_sshkey SET user_id = (SELECT id FROM workspaces_user WHERE email = %s) WHERE id = %s"
-        each_live.query(move, email, ssh.key_id)
+        give_key_to(email)
         result = ssh.run("ssh", host, "touch got-in")
         assert (result.returncode, words in result.stderr) == (125, True)
 
-    each_live.query(move, "owner@localhost", ssh.key_id)
+    give_key_to("owner@localhost")
     each_live.json("ssh-keys", "remove", ssh.key_id)
     refused = ssh.run("ssh", "-oBatchMode=no", host, "touch got-in").stderr
     assert (b"Permission denied" in refused, refused.count(b"/account/ssh-keys/")) == (True, 1)
