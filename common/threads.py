@@ -1,6 +1,7 @@
 """Lets asynchronous code use the database without blocking other sockets."""
 
 import asyncio
+import contextlib
 import contextvars
 import logging
 from collections.abc import Callable
@@ -9,6 +10,7 @@ from functools import partial
 from typing import ParamSpec, TypeVar
 
 from asgiref.sync import sync_to_async
+from django.core.exceptions import SynchronousOnlyOperation
 from django.db import OperationalError, connection
 
 from common.errors import database_is_down
@@ -26,6 +28,17 @@ async def in_thread(function: Callable[P, T], *args: P.args, **kwargs: P.kwargs)
     """Runs `function` in a shared thread. It may use the database and Redis, but must not wait for a host."""
     call = partial(contextvars.copy_context().run, _call, partial(function, *args, **kwargs))
     return await asyncio.get_running_loop().run_in_executor(_threads, call)
+
+
+async def at_once_or_in_thread(function: Callable[P, T], *args: P.args, **kwargs: P.kwargs) -> T:
+    """Runs `function` in the event loop, which saves waking a thread when all that it needs is cached.
+
+    Django stops it there as soon as it uses the database, or anything else marked `async_unsafe`. It then runs again
+    in a thread, so it must have changed nothing by that point.
+    """
+    with contextlib.suppress(SynchronousOnlyOperation):
+        return function(*args, **kwargs)
+    return await in_thread(function, *args, **kwargs)
 
 
 async def in_own_thread(function: Callable[P, T], *args: P.args, **kwargs: P.kwargs) -> T:

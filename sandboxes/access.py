@@ -11,7 +11,7 @@ from sandboxes.models import GONE_OR_GOING, Sandbox, Sharing, State, WorkspacePo
 from workspaces.auth.actors import Actor
 from workspaces.auth.authentication import reload_actor
 from workspaces.auth.cache import AccessCache
-from workspaces.auth.revocation import announce_change
+from workspaces.auth.cache_versions import announce_change
 from workspaces.auth.roles import ROLES_WITH, Ability
 from workspaces.models import ApiToken, AuditEvent, User, Workspace
 from workspaces.web.downloads import with_access_check

@@ -10,19 +10,21 @@ import logging
 import uuid
 import weakref
 from collections.abc import AsyncIterator, Callable, Coroutine
-from typing import Any, Self, TypeVar
+from functools import partial
+from typing import Any, Literal, Self, TypeVar
 
 from asgiref.sync import async_to_sync
 from django.db import connection
 from pydantic import BaseModel, ValidationError
 
 from common.errors import ApiError
+from common.threads import at_once_or_in_thread, in_own_thread, in_thread
 from hypervisor.agent.frames import OUTPUT_KINDS, Frame, Kind
 from hypervisor.client.host import SLOW_SECONDS, HostError, HostUnreachable
 from hypervisor.client.streams import HostStream, json_in
 from hypervisor.protocol.messages import StreamSpec
 from sandboxes.hosts import client
-from sandboxes.models import Sandbox
+from sandboxes.models import Sandbox, State
 from workspaces.auth.actors import Actor
 
 logger = logging.getLogger(__name__)
@@ -30,6 +32,8 @@ logger = logging.getLogger(__name__)
 # How long a stream waits for a client who has lost its connection.
 GRACE_SECONDS = 60
 
+# What an action usually waits for.
+Needs = Literal["nothing", "database", "host"]
 T = TypeVar("T")
 M = TypeVar("M", bound=BaseModel)
 
@@ -155,6 +159,15 @@ class SandboxStream:
         self._owed = task = asyncio.create_task(work)
         _unfinished.add(task)
         task.add_done_callback(_forget)
+
+
+async def run_action(action: Callable[..., T], actor: Actor, sandbox: Sandbox, *, needs: Needs) -> T:
+    """Runs the action that returns a stream, in the cheapest place where it can delay nobody else."""
+    call = partial(action, actor=actor, sandbox=sandbox)
+    # A sandbox that is not running may have to be started.
+    if needs == "host" or sandbox.state != State.RUNNING:
+        return await in_own_thread(call)
+    return await (in_thread(call) if needs == "database" else at_once_or_in_thread(call))
 
 
 def stream_id(actor: Actor, sandbox: Sandbox, operation: str, idempotency_key: str) -> uuid.UUID:

@@ -4,6 +4,8 @@ import threading
 import time
 from collections.abc import Hashable
 
+from django.utils.asyncio import async_unsafe
+
 from sandboxes.commands.masking import shown_line
 from sandboxes.commands.streams import UnlistedStream
 from sandboxes.commands.variables import check_strings
@@ -53,8 +55,12 @@ def open_port(
 def _audit_session(actor: Actor, sandbox: Sandbox, line: str) -> None:
     """A session is one person with one token at one address, who connects to one port of one run."""
     session = (actor.user.pk, actor.token and actor.token.id, actor.address, sandbox.run_id, line)
-    if _is_audited(session):
-        return
+    if not _is_audited(session):
+        _write_row(session, actor, sandbox, line)
+
+
+@async_unsafe
+def _write_row(session: Hashable, actor: Actor, sandbox: Sandbox, line: str) -> None:
     with _auditing:
         if not _is_audited(session):
             audit(actor, "port.connect", sandbox, line=shown_line(line, {})[:500])

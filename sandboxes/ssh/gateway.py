@@ -17,11 +17,11 @@ from django.conf import settings
 from django.urls import reverse
 
 from common.errors import ApiError
-from common.threads import in_own_thread, in_thread
+from common.threads import at_once_or_in_thread, in_thread
 from sandboxes.access import find_sandbox_for_use
 from sandboxes.commands.invocations import Invocation
 from sandboxes.commands.streams import CommandStream
-from sandboxes.models import Sandbox, State
+from sandboxes.hosts.streams import Needs, run_action
 from sandboxes.ports.actions import open_port
 from sandboxes.ssh.identity import private_key
 from sandboxes.ssh.sessions import Action, Forward, Session
@@ -107,29 +107,21 @@ class Caller(asyncssh.SSHServer):
         self, dest_host: str, dest_port: int, orig_host: str, orig_port: int
     ) -> Forward:
         try:
-            return Forward(await self._open(partial(open_port, host=dest_host, port=dest_port)))
+            return Forward(await self._open(partial(open_port, host=dest_host, port=dest_port), "nothing"))
         except ApiError as error:
             raise asyncssh.ChannelOpenError(asyncssh.OPEN_CONNECT_FAILED, error.message) from None
 
     async def _start(self, action: Action, invocation: Invocation) -> CommandStream:
         invocation = replace(invocation, user=self._target.user, over_ssh=True, stdin=True, foreground=True)
-        return await self._open(partial(action, invocation=invocation))
+        return await self._open(partial(action, invocation=invocation), "database")
 
-    async def _open(self, action: Action) -> CommandStream:
-        actor, sandbox, stream = await in_thread(self._authorise, action)
-        stream = stream or await in_own_thread(action, actor=actor, sandbox=sandbox)
+    async def _open(self, action: Action, needs: Needs) -> CommandStream:
+        actor = await at_once_or_in_thread(self._find_actor)
+        await at_once_or_in_thread(limit_requests, actor)
+        sandbox = await at_once_or_in_thread(find_sandbox_for_use, actor, self._target.sandbox)
+        stream = await run_action(action, actor, sandbox, needs=needs)
         await self._watch()
         return await stream.open()
-
-    def _authorise(self, action: Action) -> tuple[Actor, Sandbox, CommandStream | None]:
-        """Also runs the action, unless that may have to start the sandbox, which no shared thread may wait for."""
-        limit_requests(actor := self._find_actor())
-        sandbox = find_sandbox_for_use(actor, self._target.sandbox)
-        return (
-            actor,
-            sandbox,
-            action(actor=actor, sandbox=sandbox) if sandbox.state == State.RUNNING else None,
-        )
 
     async def _watch(self) -> None:
         """Starts watching for lost access. A user who has no access at all gets the error from their first session."""

@@ -15,7 +15,7 @@ from sandboxes.commands.streams import LogStream
 from sandboxes.files.downloads import open_download
 from sandboxes.files.uploads import DEFAULT_MODE, Installing, open_upload
 from sandboxes.files.watches import open_watch
-from sandboxes.hosts.streams import SandboxStream
+from sandboxes.hosts.streams import Needs, SandboxStream
 from sandboxes.models import Sandbox
 from sandboxes.ports.actions import open_port
 from sandboxes.streams.access import find_command_or_terminal
@@ -31,8 +31,7 @@ Mode = Annotated[int, Field(ge=0, le=0o777)]
 
 
 class Opening(Body):
-    # Whether the action asks the host something, and so may have to wait for it.
-    calls_host: ClassVar[bool] = False
+    needs: ClassVar[Needs] = "database"
 
     sandbox: str
 
@@ -61,7 +60,7 @@ class Start(Resumable, CommandOptions):
 
 
 class Terminal(Resumable, TerminalSize):
-    calls_host = True
+    needs = "host"
 
     type: Literal["terminal"]
     user: str = "root"
@@ -74,6 +73,8 @@ class Terminal(Resumable, TerminalSize):
 
 
 class Connect(Resumable):
+    needs = "nothing"
+
     type: Literal["connect"]
     port: int = Field(ge=1, le=65535)
     half_close: bool = False
@@ -84,7 +85,7 @@ class Connect(Resumable):
 
 
 class Attach(Opening):
-    calls_host = True
+    needs = "host"
 
     type: Literal["attach"]
     command: str
@@ -100,6 +101,8 @@ class Attach(Opening):
 
 
 class Download(Resumable):
+    needs = "nothing"
+
     type: Literal["download"]
     path: str
     user: str = ""
@@ -114,6 +117,8 @@ class Download(Resumable):
 
 
 class Upload(Resumable):
+    needs = "nothing"
+
     type: Literal["upload"]
     path: str
     user: str = ""

@@ -14,13 +14,13 @@ from typing import Any
 from channels.exceptions import StopConsumer
 
 from common.errors import ApiError
-from common.threads import in_own_thread, in_thread
+from common.threads import at_once_or_in_thread, in_thread
 from hypervisor.agent.frames import MAX_CHUNK, Frame, Kind
 from sandboxes.access import find_sandbox_for_use
 from sandboxes.commands.invocations import terminal_size
 from sandboxes.files.uploads import Upload
-from sandboxes.hosts.streams import SandboxStream
-from sandboxes.models import Sandbox, State
+from sandboxes.hosts.streams import SandboxStream, run_action
+from sandboxes.models import Sandbox
 from sandboxes.streams.openings import Opening, parse_opening
 from sandboxes.terminals.actions import TerminalStream
 from workspaces.auth.actors import Actor
@@ -83,19 +83,13 @@ class StreamSocket(WorkspaceSocket):
     async def _open(self, opening: Opening) -> None:
         # A client that opens the next stream has seen the end of the last.
         self._leave(for_good=self._has_ended)
-        actor, sandbox, stream = await in_thread(self._authorise, opening)
-        stream = stream or await in_own_thread(opening.open, actor, sandbox)
+        actor = await self.admit()
+        sandbox = await at_once_or_in_thread(find_sandbox_for_use, actor, opening.sandbox)
+        stream = await run_action(opening.open, actor, sandbox, needs=opening.needs)
 
         await stream.connect()
         self._stream, self._relay = stream, self.in_background(self._relay_from(stream))
         self.guard(actor, partial(self._actor_in, sandbox))
-
-    def _authorise(self, opening: Opening) -> tuple[Actor, Sandbox, SandboxStream | None]:
-        """Also runs the opening's action, unless that may wait for a host, which no shared thread may do."""
-        actor = self.admit()
-        sandbox = find_sandbox_for_use(actor, opening.sandbox)
-        may_wait = opening.calls_host or sandbox.state != State.RUNNING
-        return actor, sandbox, None if may_wait else opening.open(actor, sandbox)
 
     def _actor_in(self, sandbox: Sandbox) -> Actor:
         find_sandbox_for_use(actor := self.find_actor(), str(sandbox.id))

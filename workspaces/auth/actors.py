@@ -8,7 +8,7 @@ from typing import Literal, NamedTuple
 from django.conf import settings
 
 from common.errors import ApiError, quoted
-from common.rate_limits import limit_rate
+from common.rate_limits import limit_high_rate
 from workspaces.auth.roles import DENIED_WITH_A_CAP, ROLES_WITH, SCOPES_WITH, Ability
 from workspaces.models import ApiToken, Membership, Scope, User, Workspace
 
@@ -113,7 +113,7 @@ def limit_requests(actor: AnyActor) -> None:
     """Applies the request rate limit. Each token has its own count, so a runaway script does not lock out its owner."""
     key = f"token:{actor.token.id}" if actor.token else f"user:{actor.user.pk}"
     most = math.ceil(settings.REQUESTS_PER_MINUTE * RATE_WINDOW_SECONDS / 60)
-    limit_rate(key, "requests", most=most, seconds=RATE_WINDOW_SECONDS)
+    limit_high_rate(key, "requests", most=most, seconds=RATE_WINDOW_SECONDS)
 
 
 def _token_blocking_reason(token: ApiToken | None, ability: Ability) -> str | None:

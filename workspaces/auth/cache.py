@@ -1,7 +1,7 @@
 """Remembers the result of an access check, so that a burst of requests needs only one.
 
-Each use reads the revocation version from Redis first, so a revocation holds from the very next request. A result
-also expires within seconds, in case Redis was down at the moment of a revocation.
+A revocation makes every result stale, so it holds from the very next request. A result also expires within seconds,
+in case Redis was down at the moment of a revocation.
 """
 
 import threading
@@ -9,7 +9,7 @@ import time
 from collections.abc import Callable, Hashable
 from typing import Generic, NamedTuple, TypeVar
 
-from workspaces.auth.revocation import read_version
+from workspaces.auth.cache_versions import version_of
 
 MAX_AGE_SECONDS = 5
 
@@ -33,7 +33,7 @@ class AccessCache(Generic[T]):
     ) -> T:
         """An error from `find` is never cached. With `subject`, `announce_change` also makes the result stale."""
         # Reading the version first means that a revocation during `find` leaves the result stale.
-        version, now = read_version(*filter(None, [subject])), time.monotonic()
+        version, now = version_of(subject), time.monotonic()
         entry = self._entries.get(key)
         if entry and entry.version == version and now < entry.expires_at and is_usable(entry.value):
             return entry.value

@@ -19,6 +19,7 @@ from common.errors import ApiError
 from common.shared_redis import shared_redis
 from common.threads import in_thread
 from workspaces.auth.actors import Actor
+from workspaces.auth.cache_versions import EVERYTHING, announce_change, forget_everything_here
 from workspaces.auth.roles import abilities_of
 
 logger = logging.getLogger(__name__)
@@ -34,25 +35,14 @@ def announce_revocation() -> None:
         with contextlib.suppress(redis.RedisError):
             shared_redis().set(_VERSION_KEY, secrets.token_hex(8))
 
+    announce_change(EVERYTHING)
     transaction.on_commit(change_version)
 
 
-def announce_change(*subjects: str) -> None:
-    """Makes every process forget what it has cached about these subjects. Open connections are not checked again."""
-
-    def change_versions() -> None:
-        with contextlib.suppress(redis.RedisError), shared_redis().pipeline(transaction=False) as pipeline:
-            for subject in subjects:
-                pipeline.set(f"{_VERSION_KEY}:of:{subject}", secrets.token_hex(8), ex=REVIEW_SECONDS)
-            pipeline.execute()
-
-    transaction.on_commit(change_versions)
-
-
-def read_version(*subjects: str) -> object:
-    """While Redis is down, every call returns a new version, so nothing that was checked before is trusted."""
+def read_version() -> object:
+    """While Redis is down, every call returns a new version, so every connection is checked again."""
     try:
-        return shared_redis().mget(_VERSION_KEY, *(f"{_VERSION_KEY}:of:{subject}" for subject in subjects))
+        return shared_redis().get(_VERSION_KEY)
     except redis.RedisError:
         return object()
 
@@ -116,6 +106,7 @@ class _AccessMonitor:
     def __init__(self) -> None:
         self.guards: set[Guard] = set()
         self._task: asyncio.Task[None] | None = None
+        self._version: object = None
 
     @classmethod
     def of_this_loop(cls) -> "_AccessMonitor":
@@ -130,6 +121,10 @@ class _AccessMonitor:
         while self.guards:
             await asyncio.sleep(POLL_SECONDS)
             version, now = await in_thread(read_version), time.monotonic()
+            if version != self._version:
+                # A guard checks only once for each version, so it must not be answered from a cache that is behind.
+                self._version = version
+                forget_everything_here()
             for guard in list(self.guards):
                 if guard in self.guards and guard.is_due(version, now):
                     guard.version, guard.reviewed_at = version, now

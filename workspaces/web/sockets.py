@@ -15,11 +15,12 @@ from channels.generic.websocket import AsyncWebsocketConsumer
 from django.conf import settings
 from django.contrib.auth import get_user
 from django.http import HttpRequest, parse_cookie
+from django.utils.asyncio import async_unsafe
 
 from common.bounded_json import parse_json
 from common.errors import ApiError
 from common.notifications import group_of
-from common.threads import in_thread
+from common.threads import at_once_or_in_thread
 from workspaces.auth.actors import Actor, find_actor, limit_requests
 from workspaces.auth.authentication import authenticate
 from workspaces.auth.revocation import Guard
@@ -61,7 +62,7 @@ class WorkspaceSocket(AsyncWebsocketConsumer):
 
         await self.accept()
         try:
-            await self.opened(await in_thread(self.admit))
+            await self.opened(await self.admit())
         except ApiError as error:
             await self.send_error(error)
             await self.close(REFUSED)
@@ -100,9 +101,10 @@ class WorkspaceSocket(AsyncWebsocketConsumer):
         if self._guard:
             self._guard.release()
 
-    def admit(self) -> Actor:
+    async def admit(self) -> Actor:
         """Authenticates the caller and counts one request against the rate limit. Call it for each client request."""
-        limit_requests(actor := self.find_actor())
+        actor = await at_once_or_in_thread(self.find_actor)
+        await at_once_or_in_thread(limit_requests, actor)
         return actor
 
     def in_background(self, work: Awaitable[None]) -> asyncio.Task[None]:
@@ -150,6 +152,7 @@ class WorkspaceSocket(AsyncWebsocketConsumer):
         origin = self._header("origin")
         return origin != settings.PUBLIC_URL and urlsplit(origin).netloc != self._header("host")
 
+    @async_unsafe
     def _session_user(self) -> User | None:
         key = parse_cookie(self._header("cookie")).get(settings.SESSION_COOKIE_NAME)
         request = HttpRequest()

@@ -52,6 +52,8 @@ def statements(monkeypatch):
 @pytest.mark.parametrize("kind", CAPS)
 def test_a_stream_stays_within_its_cap(clock, team, fake_host, statements, monkeypatch, kind):
     monkeypatch.setattr(cache, "MAX_AGE_SECONDS", 3600)
+    # A real portal has subscribed long before, and has no change to hear of.
+    monkeypatch.setattr(cache, "version_of", lambda subject: 1)
     fake_host.open_stream = stream_that_ends_at_once
     api, sandbox = Api(team.member), create(team.owner)
     type(api.token).objects.update(last_used_at=sandbox.created_at)

@@ -4,19 +4,22 @@ import pytest
 import redis
 
 from common.errors import ApiError
+from common.shared_redis import shared_redis
 from sandboxes.access import find_sandbox_for_use
 from sandboxes.lifecycle.actions import delete_sandbox, start_sandbox, stop_sandbox
 from sandboxes.sharing.actions import set_access
 from tests.support.sandboxes import create, fresh
 from tests.support.team import Api
-from workspaces.auth import cache, revocation
+from tests.support.waiting import eventually
+from workspaces.auth import cache, cache_versions
 from workspaces.members.actions import change_role, remove_member
 from workspaces.models import ApiToken
 from workspaces.tokens.actions import revoke_token
 
 
 @pytest.fixture(autouse=True)
-def _lasting_cache(monkeypatch):
+def _lasting_cache(database, monkeypatch):
+    cache_versions.version_of("subscribes")
     monkeypatch.setattr(cache, "MAX_AGE_SECONDS", 3600)
 
 
@@ -71,13 +74,31 @@ def test_a_name_leads_to_the_current_run_and_the_current_sandbox(team, fake_host
         find_sandbox_for_use(team.member, "\ud800")
 
 
+def test_another_process_hears_of_a_change_and_trusts_nothing_from_before_a_lost_connection(database):
+    other = cache_versions._Subscription()
+
+    def versions():
+        return [other.version_of(subject) for subject in ("a", "b")]
+
+    versions()
+    first = versions()
+    cache_versions.announce_change("a")
+    second = eventually(lambda: (now := versions()) != first and now)
+    assert second[1] == first[1]
+
+    shared_redis().client_kill_filter(_type="pubsub")
+    eventually(lambda: other.version_of("b") != second[1])
+    assert versions() == versions() != second
+
+
 def test_nothing_is_cached_while_redis_is_down(team, fake_host, monkeypatch):
     api, sandbox = Api(team.member), create(team.owner)
     with redis.Redis(unix_socket_path="/nonexistent") as down:
-        monkeypatch.setattr(revocation, "shared_redis", lambda: down)
+        monkeypatch.setattr(cache_versions, "shared_redis", lambda: down)
+        monkeypatch.setattr(cache_versions, "_subscription", cache_versions._Subscription())
         assert run_in(api, sandbox) == 201
 
-        revoke_token(actor=team.member, token=api.token)
+        ApiToken.objects.update(revoked_at=sandbox.created_at)
 
         assert run_in(api, sandbox) == 401
 
