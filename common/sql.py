@@ -3,14 +3,16 @@
 import functools
 from typing import Any
 
-from django.db import connection
+from django.db import connections
 from django.db.models import Field, Model
 
 
 def insert_clause(row: Model) -> tuple[str, list[Any]]:
     """Returns `INSERT INTO … SELECT …` for an unsaved row, and its parameters. A FROM or WHERE clause may follow."""
     fields, clause = _shape_of(type(row))
-    return clause, [field.get_db_prep_save(getattr(row, field.attname), connection) for field in fields]
+    # Django's `connection` would look this up again at each use.
+    database = connections["default"]
+    return clause, [field.get_db_prep_save(getattr(row, field.attname), database) for field in fields]
 
 
 @functools.cache

@@ -163,9 +163,9 @@ class Agent:
     async def _assign(self, request: Request) -> dict[str, Any]:
         """Gives a sandbox's identity and the current time to a machine that has been waiting in the warm pool."""
         self._machine.set_clock(request["time"])
-        # This runs after the reply and before any later request, so it overlaps with the portal recording the
-        # start.
-        self._loop.call_soon(lambda: set_identity(**request["identity"]))
+        # The reply leaves in the next turn of the loop. This runs straight after it and before any later request, so
+        # it overlaps with the portal recording the start.
+        self._loop.call_soon(self._loop.call_soon, lambda: set_identity(**request["identity"]))
         return {}
 
     async def _pause(self, request: Request) -> dict[str, Any]:

@@ -1,9 +1,12 @@
 """Rate limits."""
 
+import pytest
 import redis
 from django.test import Client
 
 from common import rate_limits
+from common.errors import ApiError
+from common.shared_redis import shared_redis
 from tests.support.live import PASSWORD
 from tests.support.team import Api
 
@@ -20,6 +23,19 @@ def test_a_token_is_told_when_to_come_back_and_holds_up_no_other(clock, team, se
     assert Api(team.admin).call("GET", "/me").status_code == 200
     clock.advance(7)
     assert busy.call("GET", "/me").status_code == 200
+
+
+def test_a_high_rate_is_exact_and_seldom_asks_redis(clock, database):
+    def increments():
+        return shared_redis().info("commandstats").get("cmdstat_incrby", {"calls": 0})["calls"]
+
+    before = increments()
+    for _ in range(1050):
+        rate_limits.limit_high_rate("busy", "calls", most=1050, seconds=10)
+
+    assert increments() - before == 105
+    with pytest.raises(ApiError, match="more than 1,050 calls"):
+        rate_limits.limit_high_rate("busy", "calls", most=1050, seconds=10)
 
 
 def test_guessing_tokens_is_limited(clock, team):

@@ -25,6 +25,7 @@ from tests.support.sandboxes import create, detached_terminal, fresh
 from tests.support.team import OPERATOR, Api, browser_of
 from workspaces.accounts.actions import ensure_user
 from workspaces.accounts.workspaces import create_workspace
+from workspaces.auth import cache
 from workspaces.members.actions import give_role
 from workspaces.members.invitations import invite
 from workspaces.models import SshKey, User
@@ -217,6 +218,12 @@ def check_lists(caps, measure, add_rows):
     assert [name for name in caps if long[name].response_bytes <= short[name].response_bytes] == []
     assert counts == {name: cost.statements for name, cost in short.items()}
     assert counts == caps
+
+
+@pytest.fixture(autouse=True)
+def _no_cached_access(monkeypatch):
+    """Every request then pays the same for its authentication."""
+    monkeypatch.setattr(cache, "MAX_AGE_SECONDS", 0)
 
 
 @pytest.fixture

@@ -2,6 +2,9 @@
 
 from typing import Any
 
+from django.db import connection
+
+from common.sql import insert_clause
 from workspaces.audit.sentences import SENTENCES
 from workspaces.auth.actors import Actor, AnyActor, Operator, memberships_of
 from workspaces.models import ApiToken, AuditEvent, Invitation, SshKey, User, Workspace
@@ -9,7 +12,8 @@ from workspaces.models import ApiToken, AuditEvent, Invitation, SshKey, User, Wo
 
 def audit(by: Actor | Workspace, action: str, subject: Any, **detail: Any) -> None:
     """Records an event in one workspace. Pass the workspace as `by` when Sandglass itself acted."""
-    audit_row(by, action, subject, **detail).save()
+    with connection.cursor() as cursor:
+        cursor.execute(*insert_clause(audit_row(by, action, subject, **detail)))
 
 
 def audit_row(by: Actor | Workspace, action: str, subject: Any, **detail: Any) -> AuditEvent:

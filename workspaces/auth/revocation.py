@@ -110,7 +110,8 @@ class _AccessMonitor:
 
     @classmethod
     def of_this_loop(cls) -> "_AccessMonitor":
-        return cls._of_loop.setdefault(asyncio.get_running_loop(), cls())
+        loop = asyncio.get_running_loop()
+        return cls._of_loop.get(loop) or cls._of_loop.setdefault(loop, cls())
 
     def add(self, guard: Guard) -> None:
         self.guards.add(guard)
