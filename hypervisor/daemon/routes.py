@@ -183,7 +183,9 @@ async def signal_terminal(request: web.Request) -> web.Response:
 
 @routes.delete("/runs/{run}/terminals/{terminal}")
 async def settle_terminal(request: web.Request) -> web.Response:
-    request.app[HOST].run(_id(request, "run")).terminals.settle(_id(request, "terminal"))
+    # Another sweep may have settled the whole run meanwhile.
+    with contextlib.suppress(HostError):
+        request.app[HOST].run(_id(request, "run")).terminals.settle(_id(request, "terminal"))
     return web.Response(status=204)
 
 

@@ -6,6 +6,7 @@ from hypervisor.protocol.messages import HostReport, TerminalReport
 from sandboxes.access import activity_of, sandboxes_still_usable
 from sandboxes.background import logging_failure
 from sandboxes.hosts.client import call_host
+from sandboxes.locks import locked
 from sandboxes.models import Host, Run, Sandbox
 from sandboxes.terminals.access import Owner
 from workspaces.audit.log import audit
@@ -45,8 +46,9 @@ def _has_access(sandbox: Sandbox, owner: Owner) -> bool:
 
 
 def _audit_end(sandbox: Sandbox, terminal: TerminalReport, owner: Owner) -> None:
-    """A crash may come between the row and telling the host, so this looks for the row first."""
+    """Sweeps may overlap, or crash between writing the row and telling the host, so this looks for the row first."""
     ends = activity_of(sandbox).filter(action="terminal.end", created_at__gte=owner.opened_at)
-    if not ends.filter(detail__command=str(terminal.id)).exists():
-        detail = {"opened_by": owner.email, "state": terminal.state, "seconds": int(terminal.seconds)}
-        audit(sandbox.workspace, "terminal.end", sandbox, command=str(terminal.id), **detail)
+    with locked(sandbox.id):
+        if not ends.filter(detail__command=str(terminal.id)).exists():
+            detail = {"opened_by": owner.email, "state": terminal.state, "seconds": int(terminal.seconds)}
+            audit(sandbox.workspace, "terminal.end", sandbox, command=str(terminal.id), **detail)

@@ -159,7 +159,8 @@ async def test_a_terminal_and_its_replay_outlast_the_daemon_and_leave_no_output_
         lambda: [t for t in report_of(host.client, spec).terminals if t.state != "running"]
     )
     assert (terminal.id, terminal.owner, terminal.exit_code) == (options["id"], OWNER, 5)
-    host.client.settle_terminal(spec.id, terminal.id)
+    for run_id in (uuid.uuid4(), spec.id):
+        host.client.settle_terminal(run_id, terminal.id)
     assert not report_of(host.client, spec).terminals
     stored = [*host.directory.runs.rglob("*.json"), *host.pool.sandboxes.rglob("*.log")]
     assert not any(b"before-42" in path.read_bytes() for path in stored)
