@@ -15,6 +15,7 @@ from hypervisor.daemon.host import Host
 from hypervisor.daemon.membership import Membership
 from hypervisor.daemon.middleware import MEMBERSHIP, check_request, is_admitted
 from hypervisor.daemon.streams import PortalConnection
+from hypervisor.protocol.errors import HostError
 from hypervisor.protocol.messages import STREAMS_PROTOCOL, CommandSpec, NetworkPolicy, RunSpec, WarmPoolCounts
 from hypervisor.runs import metrics
 
