@@ -7,6 +7,7 @@ import uuid
 
 import hypothesis
 import pytest
+import requests
 import schemathesis
 from schemathesis.checks import not_a_server_error
 from schemathesis.specs.openapi.checks import response_schema_conformance
@@ -49,6 +50,12 @@ def test_no_request_meets_a_server_error(live):
             if isinstance(case.body, dict) and re.search("[/:]", str(case.body.get(name))):
                 case.body[name] = "http://127.0.0.1:9/owner/name"
         headers = {"Authorization": f"Bearer {token}", "Sandglass-Workspace": "fuzzed"}
+        if case.path.endswith("/files/watch"):
+            # A watch's response never ends.
+            request = case.as_transport_kwargs(base_url=live.url, headers=headers)
+            with requests.request(**request, stream=True, timeout=30) as response:
+                assert response.status_code < 500
+            return
         case.call_and_validate(
             base_url=live.url, headers=headers, checks=[not_a_server_error, response_schema_conformance]
         )

@@ -3,6 +3,7 @@
 from playwright.sync_api import expect
 
 from tests.support.chromium import sign_in
+from tests.support.waiting import eventually
 
 
 def refresh(page):
@@ -40,7 +41,7 @@ def test_a_confirmed_delete_holds_though_its_row_left_the_list_meanwhile(page, l
     page.locator("#confirm").get_by_role("button", name="Delete").click()
 
     expect(page.get_by_role("link", name=sandbox.name)).to_have_count(0)
-    assert live.api.get(f"/sandboxes/{sandbox.id}").json()["state"] == "deleted"
+    eventually(lambda: live.api.get(f"/sandboxes/{sandbox.id}").json()["state"] == "deleted")
 
 
 def test_what_was_typed_outlasts_the_session(open_page, live):
