@@ -78,7 +78,7 @@ def test_a_simple_line_does_what_bash_would_do_with_it(sandbox):
     sandbox.upload_many({"bare": "echo no interpreter", "closed": "x", "bin/id": "#!/bin/sh\necho mine"})
     sandbox.exec("chmod +x bare bin/id; mkdir -p shadow/id dim; touch dim/id; ln -s /tmp linked")
     lines = [
-        *("env", "printenv PWD", "true", "false", "true --version", "echo -n x", "pwd", "kill -l", "time"),
+        *("env", "printenv PWD", "true", "false", "true --version", "echo -n x", "pwd", "kill -l"),
         *("./bare", "./closed", "./bin", "./missing", "missing", "-x", "id -un", " ls  -d  . ", "A=b env"),
         *("grep -E Sig[BI] /proc/self/status", "cat /proc/self/cmdline /proc/self/comm", "ls /proc/self/fd"),
     ]
@@ -93,6 +93,7 @@ def test_a_simple_line_does_what_bash_would_do_with_it(sandbox):
             for name in ("SHLVL", "OLDPWD", "PWD", "_", "RANDOM", "UID", "LINENO")
         ),
         ("env", {"cwd": "/workspace/linked", "user": "sandbox"}),
+        ("time", {"env": {"TIMEFORMAT": "the same every time"}}),
     ]
 
     def outcome(line, options):
