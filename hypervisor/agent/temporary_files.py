@@ -51,9 +51,10 @@ class TemporaryFile:
         """Removes the file's name. The content stays until `close`, and the file system frees it after a crash."""
         if name := self._name:
             self._name = None
+            # A name that cannot be removed now stays in the journal, for the next boot.
             with contextlib.suppress(OSError):
-                os.unlink(name, dir_fd=self._folder)
-            with contextlib.suppress(OSError):
+                with contextlib.suppress(FileNotFoundError):
+                    os.unlink(name, dir_fd=self._folder)
                 os.unlink(f"{JOURNAL}/{name}")
 
     def close(self) -> None:

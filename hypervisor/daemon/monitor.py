@@ -24,6 +24,8 @@ class Monitor:
         for second in itertools.count():
             try:
                 self._guard_disk()
+                for run in self._host.running():
+                    run.check_disks()
                 self._host.end_idle_file_access_boots()
                 if second % 3600 == 3599:
                     await self._host.prune_images()

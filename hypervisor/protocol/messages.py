@@ -42,6 +42,7 @@ EndCause = Literal[
     "out_of_memory",
     "out_of_processes",
     "host_disk_full",
+    "host_disk_error",
 ]
 CommandState = Literal["queued", "running", "exited", "timed_out", "killed", "interrupted"]
 

@@ -15,13 +15,17 @@ from hypervisor.protocol.messages import MountReport, MountSpec, RunSpec
 from hypervisor.storage.copies import copy_file
 from hypervisor.storage.disks import used_bytes
 from hypervisor.storage.pool import Pool
+from hypervisor.storage.write_errors import count_messages, has_lost_writes
 
 
 class Disks:
     def __init__(self, spec: RunSpec, pool: Pool, backend: Backend, watchdog: Watchdog) -> None:
         self._spec, self._pool, self._backend, self._watchdog = spec, pool, backend, watchdog
         self._copying = asyncio.Lock()
-        self._flushing = asyncio.Lock()
+        self._checking = asyncio.Lock()
+        # ext4's count of messages for each mount, when it was last checked.
+        self._messages: dict[Path, int] = {}
+        self._has_lost_writes = False
         # The drive slot of each folder that the run writes to. The slot of the sandbox's own disk is None.
         self._written: dict[Path, int | None] = {pool.sandboxes / str(spec.sandbox_id): None}
         self._written |= {self._folder_of(m): slot for slot, m in enumerate(spec.mounts) if not m.read_only}
@@ -42,14 +46,25 @@ class Disks:
                 with contextlib.suppress(HostError):
                     await link.call("resume")
 
-    async def flush(self) -> None:
-        """Flushes what the host has mounted. A guest that mounts its own disks flushes them itself."""
-        mounts = [self._backend.mount_on_host(self._watchdog, slot) for slot in self._written.values()]
-        if paths := [path for path in mounts if path]:
-            async with self._flushing:
-                sync = await asyncio.create_subprocess_exec("sync", "--file-system", *paths)
-                if await sync.wait():
-                    raise HostError("The files were written, but the sandbox's disk could not be flushed.")
+    async def lost_writes(self, *, flushes: bool = False) -> bool:
+        """Checks what the host has mounted, and with `flushes` flushes it first. A microVM sees its own errors."""
+        async with self._checking:
+            for mount in self._mounted():
+                messages = count_messages(mount)
+                is_due = flushes or messages != self._messages.get(mount)
+                self._has_lost_writes |= await asyncio.to_thread(has_lost_writes, mount, flushes=is_due)
+                self._messages[mount] = messages
+        return self._has_lost_writes
+
+    @property
+    def needs_check(self) -> bool:
+        return not self._checking.locked() and any(
+            count_messages(mount) != self._messages.get(mount) for mount in self._mounted()
+        )
+
+    def _mounted(self) -> list[Path]:
+        mounts = (self._backend.mount_on_host(self._watchdog, slot) for slot in self._written.values())
+        return [mount for mount in mounts if mount]
 
     def reports(self, traffic_before: list[tuple[int, int]]) -> list[MountReport]:
         if not traffic_before:

@@ -6,6 +6,7 @@ import logging
 import time
 from collections.abc import Awaitable, Callable, Coroutine
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import Any
 from uuid import UUID
@@ -191,12 +192,30 @@ class Run:
         relay.start(link, request, data)
         self._relays.add(relay)
         relay.on_close = self._on_relay_closed
-        relay.before_exit = self._disks.flush if spec.flushes_disks else None
+        if spec.flushes_disks or spec.operation in ("upload", "finish_upload"):
+            relay.before_exit = partial(self._confirm_writes, flushes=spec.flushes_disks)
         # Anyone who may see a sandbox can watch it, which must not keep the sandbox from stopping when idle.
         if spec.operation != "watch":
             relay.on_activity = self._history.note_activity
         relay.on_activity()
         attachment.serve_with(relay)
+
+    async def _confirm_writes(self, *, flushes: bool = False) -> None:
+        if await self._disks.lost_writes(flushes=flushes):
+            self.request_stop("host_disk_error")
+            raise HostError("The host's disk is full or faulty, so this could not be saved.")
+
+    def check_disks(self) -> None:
+        """Stops the run soon if its disk has lost a write, because its programs would go on as if it had not."""
+
+        async def check() -> None:
+            with contextlib.suppress(HostError, OSError):
+                await self._confirm_writes()
+
+        # The mounts disappear when the machine ends.
+        with contextlib.suppress(OSError):
+            if self._disks.needs_check:
+                self._disk_check = asyncio.create_task(check())
 
     async def signal_terminal(self, terminal_id: UUID, number: int) -> None:
         if self.terminals.report(terminal_id).state == "running":

@@ -42,10 +42,11 @@ _END_REASONS = {
     "out_of_memory": "It ran out of memory. Its files are kept. A larger size has more memory.",
     "out_of_processes": "It tried to start too many processes. Its files are kept.",
     "host_disk_full": "Its host's disk is nearly full, and the sandbox was still filling it. Its files are kept.",
+    "host_disk_error": "Its host's disk was full or faulty, and lost its latest writes. Its earlier files are kept.",
     "failed": "Its host failed.",
     "lease_ended": "Its lease could not be renewed in time, so its host stopped it. Its files are kept.",
 }
-_FAILURES = ("crashed", "unresponsive", "failed", "out_of_memory", "out_of_processes")
+_FAILURES = ("crashed", "unresponsive", "failed", "out_of_memory", "out_of_processes", "host_disk_error")
 _STATE_COLUMNS = ("state", "reason", "retry_at")
 
 # A run that was told to stop before it had started does not count. This is SQL because it runs under the locks of a

@@ -10,6 +10,7 @@ import redis
 from benchmarks.support.processes import children_of, command_line
 from portal.installation import Installation
 from tests.faults.observer import machines_of
+from tests.support.full_pool import filled
 
 SERVICES = {
     "portal": "portal.server.daphne",
@@ -60,23 +61,6 @@ def _kill(pid, number):
 
 
 def _fill(pool, seconds):
-    """Fills a pool that is its own file system. Space is allocated but not written, so the real disk loses none."""
-    try:
-        folder = os.open(pool.path, os.O_RDONLY)
-    except FileNotFoundError:
-        return False
-
-    with contextlib.ExitStack() as stack:
-        stack.callback(os.close, folder)
-        if os.fstat(folder).st_dev == pool.path.parent.stat().st_dev:
-            return False
-        stack.callback(os.close, filler := os.open(".", os.O_TMPFILE | os.O_RDWR, dir_fd=folder))
-        size, step = 0, 2**36
-        while step >= 4096:
-            try:
-                os.posix_fallocate(filler, size, step)
-                size += step
-            except OSError:
-                step //= 2
-        time.sleep(seconds)
-    return True
+    with filled(pool) as is_full:
+        time.sleep(seconds * is_full)
+    return is_full

@@ -107,7 +107,9 @@ def lay_out(plan: dict) -> None:
     attach(agent, "/run/agent")
     for target, tree in programs.items():
         attach(tree, target)
-    mount(device, "/run/disk", "ext4", NOSUID_NODEV | MS_NOATIME, "discard")
+    # gVisor hides a failed write from its guest, so the disk turns read-only before the guest can build on that write.
+    options = "discard,data_err=abort"
+    mount(device, "/run/disk", "ext4", NOSUID_NODEV | MS_NOATIME, options)
     if not os.path.exists("/run/disk/tmp"):
         os.mkdir("/run/disk/tmp")
     os.chmod("/run/disk/tmp", 0o1777)
@@ -116,7 +118,7 @@ def lay_out(plan: dict) -> None:
 
     for slot, (device, read_only) in enumerate(plan["drives"]):
         target, flags = f"/run/drive{slot}", NOSUID_NODEV | MS_NOATIME | (MS_READ_ONLY if read_only else 0)
-        mount(device, target, "ext4", flags, "discard,no_prefetch_block_bitmaps")
+        mount(device, target, "ext4", flags, f"{options},no_prefetch_block_bitmaps")
         attach(mapped_copy(target, read_only=read_only, owners=owners), target)
 
 
