@@ -242,7 +242,9 @@ def _apply_report(
     if run is None or run.id != report.id:
         return
 
-    if run.undo_to and not run.started_at and not (by_its_request and sandbox.awaited_run):
+    # A request fails if its machine has ended already, so that start does not count either.
+    is_told_to_caller = by_its_request and sandbox.awaited_run and report.state != "ended"
+    if run.undo_to and not run.started_at and not is_told_to_caller:
         report = report.model_copy(update={"seconds": None, "disk_bytes": None, "mounts": []})
     if report.mounts or report.state == "ended":
         attachments.record_use(sandbox, run, report)

@@ -113,10 +113,10 @@ def _check_recovery(live, hosts, users, counters):
 
 def _check_refused_requests(live, users):
     for user in users:
-        for attempt in user.refused_creates:
-            assert not live.query(HAS_RUN, attempt), f"The refused create {attempt} ran."
-        for name in user.refused_snapshots:
-            assert not live.query(IS_SAVED, name), f"The refused snapshot {name} was saved."
+        for attempt, error in user.refused_creates.items():
+            assert not live.query(HAS_RUN, attempt), f"The create {attempt} ran despite {error!r}"
+        for name, error in user.refused_snapshots.items():
+            assert not live.query(IS_SAVED, name), f"The snapshot {name} was saved despite {error!r}"
 
 
 def _check_nothing_leaks(live, hosts):

@@ -42,8 +42,8 @@ class User(threading.Thread):
         self.files = {}
         # The latest saved snapshot, and the files that it must contain.
         self.snapshot = None
-        # The labels of failed creates and the names of failed snapshots, which had not taken effect when they failed.
-        self.refused_creates, self.refused_snapshots = [], []
+        # The errors of creates, by label, and of snapshots, by name, which had not taken effect when they failed.
+        self.refused_creates, self.refused_snapshots = {}, {}
         self.may_have_part_of_an_upload = False
         # The step in progress, and the step that the harness wants next.
         self.step = self.wanted_step = None
@@ -111,7 +111,7 @@ class User(threading.Thread):
         except SandglassError as error:
             is_in_doubt = error.code in ("unreachable", "unavailable")
             if not (is_in_doubt and eventually(lambda: self._ask(has_happened, name), seconds=120)[0][0]):
-                refused.append(name)
+                refused[name] = error
             raise
 
     def _ask(self, query, name):

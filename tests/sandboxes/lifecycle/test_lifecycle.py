@@ -96,6 +96,22 @@ def test_the_last_credit_is_used_up_and_then_starts_are_refused(team, clock, set
     assert Sandbox.objects.count() == 2
 
 
+def test_a_create_whose_machine_ends_before_the_answer_has_not_run_and_is_free(team, clock, fake_host):
+    before, start_run = balance_of(team.workspace), fake_host.start_run
+
+    def boot_and_crash(spec):
+        start_run(spec)
+        clock.advance(5)
+        fake_host.end(spec.id, "crashed")
+        return start_run(spec)
+
+    fake_host.start_run = boot_and_crash
+    with pytest.raises(ApiError, match=r"crashed.*Nothing was charged"):
+        create(team.admin)
+
+    assert (Sandbox.objects.get().first_started_at, balance_of(team.workspace)) == (None, before)
+
+
 def test_a_failed_start_is_free_and_can_be_tried_again(team, fake_host):
     before = balance_of(team.workspace)
     fake_host.boot_failure = "The guest did not answer within 120 seconds."
