@@ -7,8 +7,10 @@ from billing import clock
 from billing.ledger.grants import Balance, current_balance
 from billing.models import Wallet
 from billing.months import month_of, next_month, parse_month, previous_month
+from billing.periods import Period
 from billing.wallets import current_wallet
 from common.errors import ApiError
+from common.quantities import parse_day
 from workspaces.auth.actors import Actor
 from workspaces.auth.roles import Ability
 
@@ -32,6 +34,12 @@ def find_month(wallet: Wallet, text: str | None) -> date:
     if not first <= month <= last:
         raise ApiError("not_found", f"{wallet.workspace} has months from {first:%Y-%m} to {last:%Y-%m}.")
     return month
+
+
+def find_period(wallet: Wallet, month: str | None, first: str | None, last: str | None) -> Period:
+    """A missing day is the first or the last day of `month`."""
+    whole = Period.of_month(find_month(wallet, month))
+    return Period(parse_day(first) if first else whole.first, parse_day(last) if last else whole.last)
 
 
 def month_context(wallet: Wallet, month: date) -> dict[str, Any]:

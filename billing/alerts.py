@@ -1,13 +1,13 @@
 """Alerts about credit and the budget. Each alert has a key, so it is raised only once until its cause changes."""
 
-import logging
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 from datetime import timedelta
-from smtplib import SMTPDataError, SMTPRecipientsRefused
+from types import MappingProxyType
 from typing import NamedTuple
 from uuid import UUID
 
 from django.conf import settings
+from django.core.mail import EmailMessage
 from django.dispatch import Signal
 from django.urls import reverse
 
@@ -18,11 +18,9 @@ from billing.money import display, to_text
 from billing.months import month_of
 from billing.prices.lists import current_prices
 from billing.spending import spending_in, spent_in
-from common.mail import compose
-from workspaces.auth.roles import ROLES_WITH, Ability
+from common.mail import compose, send_claimed
+from workspaces.auth.roles import Ability, addresses_with
 from workspaces.webhooks.events import emit
-
-logger = logging.getLogger(__name__)
 
 BUDGET_PERCENTAGES = (80, 50)
 LOW_CREDIT_SHARE = 10
@@ -49,6 +47,8 @@ class Notice(NamedTuple):
     key: str
     event: str
     message: str
+    # Further fields of the webhook's event.
+    facts: Mapping[str, str] = MappingProxyType({})
 
 
 def raise_alerts(wallets: Collection[Wallet], shortages: Collection[tuple[UUID, str]] = ()) -> None:
@@ -57,20 +57,20 @@ def raise_alerts(wallets: Collection[Wallet], shortages: Collection[tuple[UUID, 
     Each shortage is a wallet's id and the `Shortage` that limited one of its holds.
     """
     balances, spending = current_balances(wallets), spending_in(wallets, month_of(clock.now()))
-    start_costs = _start_costs()
+    start_costs = current_start_costs()
     for wallet in wallets:
         balance = balances[wallet.pk]
         notices = _notices(wallet, balance, spending[wallet.pk], start_costs, shortages)
         if any(notices):
             for scope, notice in zip(_scopes(wallet), notices, strict=True):
                 if notice:
-                    _raise(wallet, scope, notice, available=balance.available)
+                    raise_alert(wallet, notice._replace(key=scope + notice.key), available=balance.available)
 
 
 def current_alert_messages(wallet: Wallet, balance: Balance) -> list[str]:
     """Returns the messages of the alerts that apply now, whether or not they have been emailed."""
     notices = _notices(
-        wallet, balance, spent_in(wallet, month_of(clock.now())), _start_costs(), shortages_of(wallet)
+        wallet, balance, spent_in(wallet, month_of(clock.now())), current_start_costs(), shortages_of(wallet)
     )
     return [notice.message for notice in notices if notice]
 
@@ -83,16 +83,14 @@ def send_alerts() -> None:
     """Emails the unsent alerts. Each alert is claimed first, so that two workers cannot both send it."""
     unsent = Alert.objects.filter(emailed_at=None, created_at__gt=clock.now() - SEND_WITHIN)
     for alert in unsent.select_related("wallet__workspace").order_by("pk"):
-        if not unsent.filter(pk=alert.pk).update(emailed_at=clock.now()):
-            continue
-        try:
-            _email(alert)
-        except OSError as error:
-            logger.error("An alert will be sent later: %s", error)
-            Alert.objects.filter(pk=alert.pk).update(emailed_at=None)
-            # Any other error is a failure of the mail server, and each remaining alert would wait for it too.
-            if not isinstance(error, SMTPRecipientsRefused | SMTPDataError):
-                return
+        own = Alert.objects.filter(pk=alert.pk)
+        is_claimed = own.filter(emailed_at=None).update(emailed_at=clock.now())
+        if (
+            is_claimed
+            and not alert.wallet.workspace.is_demo
+            and not send_claimed(_email(alert), own, emailed_at=None)
+        ):
+            return
 
 
 def _scopes(wallet: Wallet) -> tuple[str, str]:
@@ -100,10 +98,23 @@ def _scopes(wallet: Wallet) -> tuple[str, str]:
     return f"credit:{newest}:", f"budget:{month_of(clock.now()):%Y-%m}:{wallet.monthly_budget}:"
 
 
-def _raise(wallet: Wallet, scope: str, notice: Notice, *, available: int) -> None:
-    _, is_new = wallet.alerts.get_or_create(key=scope + notice.key, defaults={"message": notice.message})
+def raise_alert(wallet: Wallet, notice: Notice, *, available: int) -> None:
+    _, is_new = wallet.alerts.get_or_create(key=notice.key, defaults={"message": notice.message})
     if is_new:
-        emit(wallet.pk, notice.event, message=notice.message, available=to_text(available))
+        emit(wallet.pk, notice.event, message=notice.message, available=to_text(available), **notice.facts)
+
+
+def budget_share_notice(name: str, budget: int, spent: int, *, is_short: bool, slack: int) -> Notice | None:
+    """Charges are for whole seconds, so they seldom add up to exactly a budget. It is reached within `slack`."""
+    if is_short:
+        message = (
+            f"The rest of the {name} is reserved. Sandboxes stop when it is used up, and keep their files."
+        )
+        return Notice("reserved", "budget.reached", message)
+    if spent * 2 >= budget and budget - spent < max(slack, 1):
+        return Notice("100", "budget.reached", f"The {name} is reached. Nothing starts until it is raised.")
+    passed = next((share for share in BUDGET_PERCENTAGES if spent * 100 >= budget * share), None)
+    return Notice(str(passed), "budget.warning", f"{passed}% of the {name} is spent.") if passed else None
 
 
 def _notices(
@@ -154,43 +165,32 @@ def _budget_notice(
         return None
 
     name = f"budget of {display(budget)} for {month_of(clock.now()):%B}"
-    if is_short:
-        message = (
-            f"The rest of the {name} is reserved. Sandboxes stop when it is used up, and keep their files."
-        )
-        return Notice("reserved", "budget.reached", message)
-    # Charges are for whole seconds, so they seldom add up to exactly the budget.
-    if spent * 2 >= budget and budget - spent < max(start_costs.cheapest, 1):
-        return Notice("100", "budget.reached", f"The {name} is reached. Nothing starts until it is raised.")
-    if (left := max(budget - spent - balance.reserved, 0)) < start_costs.default:
+    notice = budget_share_notice(name, budget, spent, is_short=is_short, slack=start_costs.cheapest)
+    is_reached = notice and notice.event == "budget.reached"
+    if not is_reached and (left := max(budget - spent - balance.reserved, 0)) < start_costs.default:
         cause = _cannot_start_message(f"{display(left)} of it is neither spent nor reserved", start_costs)
         return Notice("start", "budget.reached", f"Too little is left of the {name}. {cause}")
-
-    passed = next((share for share in BUDGET_PERCENTAGES if spent * 100 >= budget * share), None)
-    return Notice(str(passed), "budget.warning", f"{passed}% of the {name} is spent.") if passed else None
+    return notice
 
 
 def _cannot_start_message(left: str, start_costs: StartCosts) -> str:
     return f"{left}, and starting a {start_costs.default_size} sandbox needs {display(start_costs.default)}."
 
 
-def _start_costs() -> StartCosts:
+def current_start_costs() -> StartCosts:
     costs = {size: price.tariff.opening_cost for size, price in current_prices().items()}
     cheapest = min(costs, key=costs.__getitem__)
     default = next((size for _, size in default_size_asked.send(None) if size in costs), cheapest)
     return StartCosts(costs[cheapest], costs[default], default)
 
 
-def _email(alert: Alert) -> None:
+def _email(alert: Alert) -> EmailMessage:
     workspace = alert.wallet.workspace
-    readers = workspace.memberships.filter(role__in=ROLES_WITH[Ability.SEE_MONEY], user__is_active=True)
-    message = compose(
-        to=list(readers.values_list("user__email", flat=True)),
+    return compose(
+        to=addresses_with(workspace, Ability.SEE_MONEY),
         subject=f"{workspace}: {alert.message.split('. ')[0].removesuffix('.')}",
         text=alert.message,
         action="See credit and usage",
         link=settings.PUBLIC_URL + reverse("billing", args=[workspace.name]),
         footnote=f"Sandglass sends this to the owners, admins and finance of {workspace}.",
     )
-    if not workspace.is_demo:
-        message.send()

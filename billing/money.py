@@ -26,6 +26,11 @@ def to_text(nanos: int) -> str:
     return f"{'-' if nanos < 0 else ''}{whole}.{decimals}"
 
 
+def display_exactly(nanos: int) -> str:
+    """With every decimal that the amount has."""
+    return display(nanos, len(to_text(nanos).partition(".")[2]))
+
+
 def display(nanos: int, places: int | None = None) -> str:
     """Formats an amount for people. Without `places`, an amount below one unit gets up to four decimals."""
     amount = Decimal(abs(nanos)) / NANOS_PER_UNIT

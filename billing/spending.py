@@ -1,26 +1,67 @@
-"""Enforces a workspace's monthly budget and a token's spend cap. Both count held credit as spent."""
+"""Enforces monthly budgets, developers' spend limits and tokens' spend caps. Each counts held credit as spent."""
 
 from collections import Counter
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 from datetime import date
 from typing import NamedTuple
 from uuid import UUID
 
-from django.db.models import Sum
+from django.db.models import Q, Sum
 
 from billing import clock
-from billing.models import Account, Shortage, Total, Wallet
+from billing.models import Account, Budget, Hold, Shortage, Total, Wallet
 from billing.money import display, to_nanos
 from billing.months import month_of
 from common.errors import ApiError
-from workspaces.models import ApiToken, Workspace
+from workspaces.models import ApiToken, Membership, Role, Workspace
 
 ADD_CREDIT = "An owner or finance can get more, as the Billing page explains."
+
+_HELD = Q(kind=Account.Kind.HELD, balance__gt=0)
+_DIMENSIONS = {Shortage.LABEL: "label", Shortage.PERSON: "person", Shortage.LIMIT: "person"}
+_RAISE_BUDGET = "An owner or finance can raise it."
+_WHAT_IS_LEFT = {
+    Shortage.BUDGET: f"this month's budget is left. {_RAISE_BUDGET}",
+    Shortage.LABEL: f"this month's budget for {{}} is left. {_RAISE_BUDGET}",
+    Shortage.PERSON: f"this month's budget for {{}} is left. {_RAISE_BUDGET}",
+    Shortage.LIMIT: "this month's spend limit for {} is left. An owner or admin can raise it.",
+    Shortage.TOKEN: "this token's spend cap is left. Stop a sandbox, or use another token.",
+}
+
+
+class Cap(NamedTuple):
+    """Something that can limit spending. Its owner is a wallet, or for a spend cap a token."""
+
+    kind: Shortage
+    owner_id: UUID | None
+    key: str = ""
+
+
+class Payer(NamedTuple):
+    """All that decides which caps a cost counts against."""
+
+    wallet_id: UUID
+    token_id: UUID | None
+    creator_email: str
+    labels: Mapping[str, str]
+
+    @classmethod
+    def of(cls, hold: Hold) -> "Payer":
+        return cls(hold.wallet_id, hold.token_id, hold.creator_email, hold.labels)
+
+    @property
+    def caps(self) -> list[Cap]:
+        return [
+            Cap(Shortage.BUDGET, self.wallet_id),
+            *(Cap(Shortage.LABEL, self.wallet_id, f"{name}={value}") for name, value in self.labels.items()),
+            *(Cap(kind, self.wallet_id, self.creator_email) for kind in (Shortage.PERSON, Shortage.LIMIT)),
+            Cap(Shortage.TOKEN, self.token_id),
+        ]
 
 
 class Headroom(NamedTuple):
     nanos: int
-    limited_by: Shortage
+    limited_by: Cap
 
 
 def spent_in(wallet: Wallet, month: date) -> int:
@@ -32,6 +73,14 @@ def spending_in(wallets: Collection[Wallet], month: date) -> Counter[UUID]:
     return Counter(dict(totals.values_list("wallet").annotate(Sum("amount"))))
 
 
+def spending_by_day(wallet: Wallet, first: date, last: date) -> dict[date, int]:
+    totals = Total.objects.filter(
+        wallet=wallet, dimension=Total.Dimension.DAY, month__range=(first.replace(day=1), last)
+    )
+    spent = {date.fromisoformat(key): amount for key, amount in totals.values_list("key", "amount")}
+    return {day: amount for day, amount in spent.items() if first <= day <= last}
+
+
 def spending_by(token_ids: Collection[UUID]) -> Counter[UUID]:
     totals = Total.objects.filter(dimension=Total.Dimension.TOKEN, key__in=[str(pk) for pk in token_ids])
     return Counter(
@@ -39,42 +88,63 @@ def spending_by(token_ids: Collection[UUID]) -> Counter[UUID]:
     )
 
 
+def spending_under(caps: Collection[Cap]) -> dict[Cap, int]:
+    """Returns what has been spent this month under each of these caps on a label or a person."""
+    totals = Total.objects.filter(
+        wallet__in={cap.owner_id for cap in caps},
+        month=month_of(clock.now()),
+        dimension__in={_DIMENSIONS[cap.kind] for cap in caps},
+        key__in={cap.key for cap in caps},
+    )
+    spent: dict[object, int] = {
+        row[:3]: row[3] for row in totals.values_list("wallet", "dimension", "key", "amount")
+    }
+    return {cap: spent.get((cap.owner_id, _DIMENSIONS[cap.kind], cap.key), 0) for cap in caps}
+
+
+def budgets_of(wallet_ids: Collection[UUID]) -> dict[Cap, int]:
+    """Returns the monthly amounts for labels and people. Only someone who is a developer now has a limit."""
+    rows = Budget.objects.filter(wallet__in=wallet_ids).values_list("kind", "wallet", "key", "amount")
+    stored = {Cap(Shortage(kind), wallet_id, key): amount for kind, wallet_id, key, amount in rows}
+    amounts = {cap: amount for cap, amount in stored.items() if cap.kind != Shortage.LIMIT}
+
+    if limited := {cap.owner_id for cap in stored.keys() - amounts.keys()}:
+        developers = Membership.objects.filter(workspace__in=limited, role=Role.DEVELOPER)
+        for wallet_id, email in developers.values_list("workspace", "user__email"):
+            own = Cap(Shortage.LIMIT, wallet_id, email)
+            if (amount := stored.get(own, stored.get(own._replace(key="")))) is not None:
+                amounts[own] = amount
+    return amounts
+
+
 class Caps:
-    """The unspent part of some wallets' budgets and some tokens' spend caps. The caller holds the wallets' locks."""
+    """The unspent part of the caps of some wallets and tokens. The caller holds the wallets' locks."""
 
     def __init__(self, wallets: Collection[Wallet], token_ids: Collection[UUID | None]) -> None:
-        self._left: dict[UUID | None, int] = {}
-        if budgeted := [wallet for wallet in wallets if wallet.monthly_budget is not None]:
-            committed = spending_in(budgeted, month_of(clock.now())) + _held("wallet", budgeted)
-            self._left |= {each.pk: (each.monthly_budget or 0) - committed[each.pk] for each in budgeted}
+        self._left = _left_of_wallets(wallets) | _left_of_budgets(wallets) | _left_of_tokens(token_ids)
 
-        # The tokens are locked too, since a token may be spending in another workspace at this moment.
-        tokens = ApiToken.objects.filter(id__in=set(token_ids) - {None}, spend_cap__isnull=False)
-        caps = dict(tokens.order_by("id").select_for_update(no_key=True).values_list("id", "spend_cap"))
-        if caps:
-            # Held credit is read before spent credit, so a charge between the reads is counted twice and never missed.
-            held = _held("hold__token_id", caps)
-            spent = spending_by(caps)
-            self._left |= {pk: to_nanos(cap or "0") - held[pk] - spent[pk] for pk, cap in caps.items()}
-
-    def headroom(self, wallet_id: UUID, token_id: UUID | None, *, credit: int) -> Headroom:
+    def headroom(self, payer: Payer, *, credit: int) -> Headroom:
         """Returns how much more credit may be reserved, and which limit decides that."""
-        limits = [Headroom(credit, Shortage.CREDIT)]
-        for key, shortage in ((wallet_id, Shortage.BUDGET), (token_id, Shortage.TOKEN)):
-            if key in self._left:
-                limits.append(Headroom(max(self._left[key], 0), shortage))
+        limits = [Headroom(credit, Cap(Shortage.CREDIT, payer.wallet_id))]
+        limits += [Headroom(max(self._left[cap], 0), cap) for cap in payer.caps if cap in self._left]
         return min(limits, key=lambda limit: limit.nanos)
 
-    def excess(self, wallet_or_token_id: UUID | None) -> int:
-        """Returns the amount by which spent and held credit exceeds the wallet's budget or the token's cap."""
-        return max(-self._left.get(wallet_or_token_id, 0), 0)
+    def exceeded(self) -> list[Cap]:
+        """The narrowest come first, since the credit that their runs release may be enough for the wider ones."""
+        return [cap for cap in reversed(self._left) if self.excess(cap)]
 
-    def commit(self, wallet_id: UUID, token_id: UUID | None, nanos: int) -> None:
-        for key in self._left.keys() & {wallet_id, token_id}:
-            self._left[key] -= nanos
+    def excess(self, cap: Cap) -> int:
+        """Returns the amount by which spent and held credit exceeds the cap."""
+        return max(-self._left[cap], 0)
+
+    def commit(self, payer: Payer, nanos: int) -> None:
+        for cap in self._left.keys() & payer.caps:
+            self._left[cap] -= nanos
 
 
-def refuse_if_owing(wallet: Wallet, owed: int) -> None:
+def require_can_pay(wallet: Wallet, owed: int) -> None:
+    if wallet.is_closed:
+        raise ApiError("conflict", f"{wallet.workspace} is closed.")
     if owed:
         message = (
             f"{wallet.workspace} owes {display(owed)}, so nothing new can start. Its data is kept. "
@@ -84,21 +154,50 @@ def refuse_if_owing(wallet: Wallet, owed: int) -> None:
 
 
 def shortfall(need: str, workspace: Workspace, headroom: Headroom, *, advice: str = "") -> ApiError:
-    left = display(headroom.nanos)
-    if headroom.limited_by == Shortage.BUDGET:
+    left, cap = display(headroom.nanos), headroom.limited_by
+    if cap.kind != Shortage.CREDIT:
         return ApiError(
-            "spend_cap_reached",
-            f"{need}, and {left} of this month's budget is left. An owner or finance can raise it.",
-        )
-    if headroom.limited_by == Shortage.TOKEN:
-        return ApiError(
-            "spend_cap_reached",
-            f"{need}, and {left} of this token's spend cap is left. Stop a sandbox, or use another token.",
+            "spend_cap_reached", f"{need}, and {left} of {_WHAT_IS_LEFT[cap.kind].format(cap.key)}"
         )
     advice = advice or f"{ADD_CREDIT} Or stop another sandbox, or choose a smaller size."
     return ApiError("insufficient_credit", f"{need}, and {workspace} has {left} available. {advice}")
 
 
+def _left_of_wallets(wallets: Collection[Wallet]) -> dict[Cap, int]:
+    if not (budgeted := [wallet for wallet in wallets if wallet.monthly_budget is not None]):
+        return {}
+    committed = spending_in(budgeted, month_of(clock.now())) + _held("wallet", budgeted)
+    return {
+        Cap(Shortage.BUDGET, each.pk): (each.monthly_budget or 0) - committed[each.pk] for each in budgeted
+    }
+
+
+def _left_of_budgets(wallets: Collection[Wallet]) -> dict[Cap, int]:
+    if not (amounts := budgets_of([wallet.pk for wallet in wallets])):
+        return {}
+
+    left = {cap: amounts[cap] - spent for cap, spent in spending_under(amounts).items()}
+    accounts = Account.objects.filter(_HELD, wallet__in={cap.owner_id for cap in amounts})
+    held = accounts.values_list("wallet", "hold__creator_email", "hold__labels").annotate(Sum("balance"))
+    for wallet_id, email, labels, nanos in held:
+        for cap in left.keys() & Payer(wallet_id, None, email, labels).caps:
+            left[cap] -= nanos
+    return left
+
+
+def _left_of_tokens(token_ids: Collection[UUID | None]) -> dict[Cap, int]:
+    # The tokens are locked too, since a token may be spending in another workspace at this moment.
+    tokens = ApiToken.objects.filter(id__in=set(token_ids) - {None}, spend_cap__isnull=False)
+    if not (
+        caps := dict(tokens.order_by("id").select_for_update(no_key=True).values_list("id", "spend_cap"))
+    ):
+        return {}
+    # Held credit is read before spent credit, so a charge between the reads is counted twice and never missed.
+    held = _held("hold__token_id", caps)
+    spent = spending_by(caps)
+    return {Cap(Shortage.TOKEN, pk): to_nanos(cap or "0") - held[pk] - spent[pk] for pk, cap in caps.items()}
+
+
 def _held(field: str, values: Collection[object]) -> Counter[UUID]:
-    accounts = Account.objects.filter(kind=Account.Kind.HELD, balance__gt=0, **{f"{field}__in": values})
+    accounts = Account.objects.filter(_HELD, **{f"{field}__in": values})
     return Counter(dict(accounts.values_list(field).annotate(Sum("balance"))))

@@ -14,6 +14,12 @@ FORMAT = 1
 # This delay lets the runs that cross midnight be charged before their month closes.
 CLOSES_AFTER = timedelta(hours=1)
 
+_SECTIONS = {
+    "credit": "Credit added",
+    "usage": "Usage",
+    "adjustment": "Refunds and adjustments",
+    "expiry": "Expired",
+}
 _SECTION_OF = {"grant": "credit", "expiry": "expiry", "refund": "adjustment", "adjustment": "adjustment"}
 
 
@@ -29,6 +35,10 @@ class Line:
     # How to find the rows behind this line: by the key of its usage total, or else by the kind of posting.
     usage_line: str = ""
     posting_kind: str = ""
+
+    @property
+    def section_title(self) -> str:
+        return _SECTIONS[self.section]
 
 
 @dataclass(frozen=True)
@@ -109,8 +119,7 @@ def _lines(wallet: Wallet, month: date) -> list[Line]:
         Line(_SECTION_OF[kind], description, int(nanos), to_cents(int(nanos)), posting_kind=kind)
         for kind, description, nanos in rows.order_by("posting__description")
     ]
-    order = ["credit", "usage", "adjustment", "expiry"]
-    return sorted([*others, *usage], key=lambda line: order.index(line.section))
+    return sorted([*others, *usage], key=lambda line: list(_SECTIONS).index(line.section))
 
 
 def line_title(key: str) -> str:

@@ -109,6 +109,7 @@ def _book(
 
     day, seconds = postings.booking_day(wallet, since), max(int((until - since).total_seconds()), 0)
     period = {"started_at": since, "day": day, "late": day != day_of(since), "seconds": seconds}
+    period |= {"subject_name": tally.subject_name, "labels": tally.labels}
     Usage.objects.create(
         wallet=wallet, tally=tally, posting=posting, amount=amount, quantity=round(units, 12), **period
     )

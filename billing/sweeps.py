@@ -1,4 +1,4 @@
-"""Billing's periodic jobs: updating wallets, charging for storage and emailing alerts.
+"""Billing's periodic jobs: updating wallets, charging for storage, raising alerts and sending email.
 
 Locking a wallet brings it up to date, so the wallet sweep matters only for idle wallets.
 """
@@ -10,8 +10,10 @@ from django.db import transaction
 from django.utils import timezone
 
 from billing.alerts import send_alerts
+from billing.documents.emails import email_statements
 from billing.metering import meters
 from billing.models import Wallet
+from billing.spending_alerts import raise_spending_alerts, wallets_to_check
 from billing.wallets import lock_wallet
 
 logger = logging.getLogger(__name__)
@@ -37,5 +39,19 @@ def charge_storage() -> None:
 
 
 @shared_task
+def check_spending() -> None:
+    for wallet in wallets_to_check():
+        try:
+            raise_spending_alerts(wallet)
+        except Exception:
+            logger.exception("Could not check the spending of workspace %s", wallet.pk)
+
+
+@shared_task
 def email_alerts() -> None:
     send_alerts()
+
+
+@shared_task
+def email_closed_statements() -> None:
+    email_statements()

@@ -4,6 +4,7 @@ from django.urls import path
 
 from billing.budgets import views as budgets
 from billing.credit import views as credit
+from billing.documents import views as documents
 from billing.payments import views as payments
 from billing.prices import views as prices
 from billing.reports import overview
@@ -11,6 +12,7 @@ from billing.reports import views as reports
 
 urlpatterns = [
     path("billing/", overview.show, name="billing"),
+    path("billing/budgets/", budgets.show, name="budgets"),
     path("billing/budget", budgets.change_budget, name="change_budget"),
     path("billing/budget/remove", budgets.remove_budget, name="remove_budget"),
     path("billing/top-up", payments.top_up, name="top_up"),
@@ -20,6 +22,8 @@ urlpatterns = [
     path("billing/prices/", prices.show, name="prices"),
     path("billing/statements/", reports.statements, name="statements"),
     path("billing/statements/<str:month>/", reports.statement, name="statement"),
+    path("billing/statements/<str:month>/pdf", documents.download, name="statement_pdf"),
+    path("billing/company", documents.change_company, name="change_company"),
     path("billing/totals/", reports.totals, name="totals"),
     path("billing/usage/", reports.usage, name="usage"),
 ]

@@ -26,6 +26,7 @@ def open_wallet(workspace: Workspace, *, free_credit: bool) -> None:
         allowance_minutes=settings.ALLOWANCE_MINUTES if free_credit else 0,
         due_at=now,
         open_month=month_of(now),
+        month_to_email=month_of(now),
     )
     welcome = to_nanos(settings.WELCOME_CREDIT) if free_credit else 0
     add_grant(
@@ -64,7 +65,7 @@ def grant_allowance(wallet: Wallet, *, priced_at: datetime) -> bool:
     return add_grant(
         wallet,
         Grant.Kind.ALLOWANCE,
-        wallet.allowance_minutes * rate,
+        0 if wallet.is_closed else wallet.allowance_minutes * rate,
         key=f"allowance:{month:%Y-%m}",
         description=f"Allowance for {month:%B %Y}: {wallet.allowance_minutes:,} minutes at {to_text(rate)}",
         expires_at=start_of_day(next_month(month)),

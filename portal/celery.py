@@ -21,7 +21,9 @@ SWEEPS = {
     "workspaces.sweeps.forget_expired": 3600,
     "billing.sweeps.sweep": 60,
     "billing.sweeps.charge_storage": 60,
+    "billing.sweeps.check_spending": 60,
     "billing.sweeps.email_alerts": 30,
+    "billing.sweeps.email_closed_statements": 300,
     "portal.sweeps.confirm_key": 5,
 }
 # These tasks contact the outside world. A restored standby leaves that to the original until it takes over.
@@ -29,6 +31,7 @@ _NOT_ON_STANDBY = {
     "workspaces.sweeps.sweep_webhooks",
     "workspaces.sweeps.deliver",
     "billing.sweeps.email_alerts",
+    "billing.sweeps.email_closed_statements",
 }
 
 

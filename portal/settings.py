@@ -25,6 +25,9 @@ ALLOWANCE_MINUTES = env.whole("SANDGLASS_ALLOWANCE_MINUTES", 2000)
 WELCOME_CREDIT = env.number("SANDGLASS_WELCOME_CREDIT", "1.00", most="1000000")
 HOLD_SECONDS = env.whole("SANDGLASS_HOLD_SECONDS", 900, least=6, most=86400)
 BILLING_CONTACT = env.text("SANDGLASS_BILLING_CONTACT")
+PDF_FONT = env.text("SANDGLASS_PDF_FONT")
+if PDF_FONT and not Path(PDF_FONT).is_file():
+    raise Problem(f"SANDGLASS_PDF_FONT must name a TrueType or OpenType file, and {PDF_FONT} is not a file.")
 STRIPE_SECRET_KEY = env.text("STRIPE_SECRET_KEY")
 STRIPE_WEBHOOK_SECRET = env.text("STRIPE_WEBHOOK_SECRET")
 STRIPE_API_BASE = env.text("STRIPE_API_BASE")
@@ -174,6 +177,8 @@ CELERY_TASK_ROUTES = {
         "sandboxes.sweeps.start_queued",
         "sandboxes.sweeps.step_task",
         "billing.sweeps.email_alerts",
+        "billing.sweeps.email_closed_statements",
+        "billing.sweeps.check_spending",
         "sandboxes.sweeps.erase_storage",
         "sandboxes.sweeps.forget_task_files",
         "workspaces.sweeps.deliver",

@@ -16,8 +16,10 @@ from django.utils.html import format_html, format_html_join
 from django.utils.safestring import SafeString
 
 from billing import money as amounts
+from billing.periods import Period
+from billing.reports.usage import Selection, usage_address
 from billing.spending import spending_by
-from workspaces.models import ApiToken
+from workspaces.models import ApiToken, Workspace
 
 register = template.Library()
 
@@ -76,8 +78,17 @@ def cents(count: int) -> str:
 
 @register.filter
 def exact(nanos: int) -> str:
-    """With every decimal that it has."""
-    return amounts.display(nanos, len(amounts.to_text(nanos).partition(".")[2]))
+    return amounts.display_exactly(nanos)
+
+
+@register.filter
+def signed_money(nanos: int) -> str:
+    return f"{'+' * (nanos > 0)}{amounts.display(nanos)}"
+
+
+@register.simple_tag
+def usage_url(workspace: Workspace, period: Period, only: Selection | None = None) -> str:
+    return usage_address(workspace, period, only)
 
 
 @register.filter

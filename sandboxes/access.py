@@ -82,7 +82,7 @@ def find_sandbox_for_use(actor: Actor, reference: str) -> Sandbox:
     """
     name = str(as_id(reference) or reference.strip().lower())[:100]
     return _running.get(
-        (actor.user.pk, actor.token and actor.token.id, actor.workspace.id, actor.role, name),
+        (actor.user.pk, actor.token_id, actor.workspace.id, actor.role, name),
         lambda: find_sandbox(actor, reference, also="checkout"),
         subject=f"sandbox:{name!a}",
         is_usable=lambda sandbox: sandbox.state == State.RUNNING,

@@ -29,6 +29,12 @@ _FILES = {
     "inter.woff2": "@fontsource-variable/inter/files/inter-latin-wght-normal.woff2",
     "inter-ext.woff2": "@fontsource-variable/inter/files/inter-latin-ext-wght-normal.woff2",
     "mono.woff2": "@fontsource-variable/jetbrains-mono/files/jetbrains-mono-latin-wght-normal.woff2",
+    # A PDF needs fonts of a fixed weight.
+    **{
+        f"inter-{script}-{weight}.woff": f"@fontsource/inter/files/inter-{script}-{weight}-normal.woff"
+        for script in ("latin", "latin-ext", "vietnamese", "cyrillic", "cyrillic-ext", "greek")
+        for weight in (400, 600)
+    },
 }
 # Source map comments are removed: the maps are not shipped, and Django's static files storage would require them.
 _SOURCE_MAP = re.compile(rb"(?m)(^//|/\*)# sourceMappingURL=[\w.-]+(\*/)?$")
@@ -60,7 +66,7 @@ def _copy(modules: Path, vendor: Path) -> None:
     licences = {}
     for name, source in _FILES.items():
         content = (modules / source).read_bytes()
-        (vendor / name).write_bytes(content if name.endswith(".woff2") else _SOURCE_MAP.sub(b"", content))
+        (vendor / name).write_bytes(content if ".woff" in name else _SOURCE_MAP.sub(b"", content))
 
         package = "/".join(source.split("/")[: 2 if source.startswith("@") else 1])
         for path in (modules / package).glob("LICENSE*"):

@@ -12,6 +12,7 @@ from django.utils import timezone
 class Role(models.TextChoices):
     OWNER = "owner"
     ADMIN = "admin"
+    DEVELOPER = "developer"
     MEMBER = "member"
     FINANCE = "finance"
 

@@ -12,6 +12,7 @@ from billing.alerts import current_alert_messages
 from billing.ledger.grants import current_balance
 from billing.money import to_text
 from billing.prices.lists import minutes_of
+from billing.spending_alerts import current_spending_alerts
 from common.amounts import DecimalText
 from common.paging import DEFAULT_LIMIT, page_of
 from workspaces.auth.roles import Ability
@@ -55,6 +56,7 @@ class PostingList(Schema):
 def show_balance(request: ApiRequest) -> Any:
     wallet = visible_wallet(request.auth, Ability.SEE_MONEY)
     balance = current_balance(wallet)
+    spending_alerts = current_spending_alerts(wallet) if request.auth.can(Ability.SEE_USAGE) else []
     return {
         "currency": settings.CURRENCY,
         **{
@@ -63,7 +65,7 @@ def show_balance(request: ApiRequest) -> Any:
         },
         "allowance_minutes": minutes_of(balance.allowance),
         "monthly_budget": None if wallet.monthly_budget is None else to_text(wallet.monthly_budget),
-        "alerts": current_alert_messages(wallet, balance),
+        "alerts": [*current_alert_messages(wallet, balance), *(each.message for each in spending_alerts)],
     }
 
 

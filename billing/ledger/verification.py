@@ -51,6 +51,17 @@ _CHECKS = {
             WHERE dimension <> 'size' OR hold_id IS NOT NULL GROUP BY 1, 2, 3
         ) sides GROUP BY wallet_id, month, dimension HAVING sum(amount) <> 0
     """,
+    "The daily totals of {} do not agree with its usage": """
+        SELECT wallet_id || ' for ' || day FROM (
+            SELECT wallet_id, day, dimension, amount FROM billing_daytotal
+            UNION ALL
+            SELECT wallet_id, day, dimension, -amount
+            FROM billing_usage, LATERAL (
+                SELECT 'person' UNION ALL SELECT 'size' WHERE hold_id IS NOT NULL
+                UNION ALL SELECT unnest(ARRAY['label', 'label:' || name]) FROM jsonb_object_keys(labels) name
+            ) facet (dimension)
+        ) sides GROUP BY wallet_id, day, dimension HAVING sum(amount) <> 0
+    """,
     "Statement {} does not close with the ledger's balance": """
         SELECT statement.id FROM billing_statement statement WHERE statement.closing <> (
             SELECT coalesce(sum(entry.amount), 0) FROM billing_entry entry

@@ -67,11 +67,13 @@ class HoldLedger:
     def charge(self, hold: Hold, seconds: int, *, billed_as: int | None = None) -> None:
         """Charges the run up to `seconds`. Time added by a minimum or an increment is booked on the run's last day."""
         assert hold.started_at
-        for end in _ends_of_days(hold.started_at, hold.billed_seconds, seconds):
+        changes = (until for until, *_ in hold.former_subjects if hold.billed_seconds < until < seconds)
+        for end in sorted({*_ends_of_days(hold.started_at, hold.billed_seconds, seconds), *changes}):
             self._charge_period(hold, end, first_second=hold.billed_seconds)
 
         if billed_as and billed_as > hold.billed_seconds:
             self._charge_period(hold, billed_as, first_second=max(seconds - 1, 0))
+        hold.former_subjects = [each for each in hold.former_subjects if each[0] > hold.billed_seconds]
 
     def write(self) -> None:
         self._journal.write()
@@ -101,12 +103,13 @@ class HoldLedger:
             raise ValueError(f"{hold} does not cover {end} seconds.")
 
         started_at = hold.started_at + timedelta(seconds=first_second)
+        subject = hold.subject_at(first_second)
         posting = self._journal.post(
             wallet,
             Posting.Kind.CHARGE,
             [postings.Move(source, spent, share) for source, share in shares],
             key=f"charge:{hold.id}:{end}",
-            description=f"{hold.subject_name}: {seconds:,} s of {hold.size}",
+            description=f"{subject['subject_name']}: {seconds:,} s of {hold.size}",
             happened_at=started_at,
         )
 
@@ -116,6 +119,7 @@ class HoldLedger:
             "day": day,
             "late": day != day_of(started_at),
             "seconds": seconds,
+            **subject,
         }
         self._usage.append(Usage(wallet=wallet, hold=hold, posting=posting, amount=amount, **period))
         hold.billed_seconds = end

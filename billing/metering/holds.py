@@ -10,24 +10,32 @@ from uuid import UUID
 
 from django.conf import settings
 from django.db import transaction
-from django.db.models import Q
+from django.db.models import Exists, Q
 
 from billing import clock
 from billing.alerts import raise_alerts
 from billing.ledger.grants import expire_credit, repay_arrears
 from billing.metering.hold_ledger import HoldLedger
 from billing.metering.shrinking import shrink_to_caps
-from billing.models import Hold
+from billing.models import Budget, Hold
 from billing.money import display
 from billing.prices.lists import Price
-from billing.spending import Caps, Headroom, refuse_if_owing, shortfall
+from billing.spending import Caps, Headroom, Payer, require_can_pay, shortfall
 from billing.subjects import Subject
 from billing.wallets import lock_wallet, lock_wallets
 from common.notifications import notify_pages
 from workspaces.models import Workspace
 
-_PROGRESS = ["billed_seconds", "charged", "covered_seconds", "short", "shrinks"]
-_CHANGEABLE = [*_PROGRESS, "increment_seconds", "started_at", "closed_at"]
+_PROGRESS = [
+    "billed_seconds",
+    "charged",
+    "covered_seconds",
+    "short",
+    "short_key",
+    "shrinks",
+    "former_subjects",
+]
+_CHANGEABLE = [*_PROGRESS, "increment_seconds", "started_at", "closed_at", "subject_name", "labels"]
 
 
 @transaction.atomic(savepoint=False)
@@ -36,9 +44,10 @@ def open_hold(
 ) -> Hold:
     wallet = lock_wallet(workspace.id)
     ledger = HoldLedger({wallet.pk: wallet})
-    refuse_if_owing(wallet, ledger.arrears(wallet.pk))
+    require_can_pay(wallet, ledger.arrears(wallet.pk))
     needed = price.tariff.opening_cost
-    headroom = Caps([wallet], [token_id]).headroom(wallet.pk, token_id, credit=ledger.credit(wallet.pk))
+    payer = Payer(wallet.pk, token_id, subject.creator_email, subject.labels)
+    headroom = Caps([wallet], [token_id]).headroom(payer, credit=ledger.credit(wallet.pk))
     if headroom.nanos < needed:
         raise shortfall(f"Starting a {price.size} sandbox reserves {display(needed)}", workspace, headroom)
 
@@ -62,6 +71,19 @@ def open_hold(
 def start_clock(hold: Hold, started_at: datetime) -> None:
     Hold.objects.filter(id=hold.id, started_at=None).update(started_at=started_at)
     hold.started_at = hold.started_at or started_at
+
+
+@transaction.atomic(savepoint=False)
+def change_subject(hold: Hold, subject: Subject) -> None:
+    """Charges the run's coming seconds under a new name and labels. This makes its renewal due."""
+    _lock([hold])
+    if hold.closed_at:
+        return
+    until = hold.elapsed_seconds
+    if all(until > each[0] for each in hold.former_subjects):
+        hold.former_subjects.append([until, hold.subject_name, hold.labels])
+    hold.subject_name, hold.labels = subject.name, subject.labels
+    hold.save(update_fields=["former_subjects", "subject_name", "labels"])
 
 
 def is_renewal_due(hold: Hold, seconds: int) -> bool:
@@ -101,13 +123,14 @@ def fit_holds_to_caps(workspace_id: UUID, token_id: UUID | None = None) -> None:
     be in other workspaces, so a caller that passes a token must not hold any wallet's lock.
     """
     of_token = Q(token_id=token_id) if token_id else Q()
-    is_budgeted = Q(wallet=workspace_id, wallet__monthly_budget__isnull=False)
+    has_budget = Q(wallet__monthly_budget__isnull=False) | Exists(Budget.objects.filter(wallet=workspace_id))
+    is_budgeted = Q(wallet=workspace_id) & has_budget
     concerned = Hold.objects.filter(is_budgeted | of_token, closed_at=None)
     if not (wallets := lock_wallets(set(concerned.values_list("wallet", flat=True).distinct()))):
         return
 
     caps = Caps(wallets.values(), [token_id])
-    if caps.excess(workspace_id) or caps.excess(token_id):
+    if caps.exceeded():
         holds = list(Hold.objects.filter(wallet__in=list(wallets), closed_at=None))
         ledger, before = HoldLedger(wallets, holds), {hold: _progress(hold) for hold in holds}
         shrink_to_caps(ledger, caps, {hold: hold.elapsed_seconds for hold in holds})
@@ -184,20 +207,21 @@ def _save_progress(ledger: HoldLedger, before: Mapping[Hold, list[object]]) -> N
 
 
 def _is_settlement_due(hold: Hold, seconds: int) -> bool:
-    return seconds - hold.billed_seconds >= settings.HOLD_SECONDS / 3
+    return bool(hold.former_subjects) or seconds - hold.billed_seconds >= settings.HOLD_SECONDS / 3
 
 
 def _headroom(ledger: HoldLedger, caps: Caps, hold: Hold) -> Headroom:
-    return caps.headroom(hold.wallet_id, hold.token_id, credit=ledger.credit(hold.wallet_id))
+    return caps.headroom(Payer.of(hold), credit=ledger.credit(hold.wallet_id))
 
 
 def _extend(ledger: HoldLedger, caps: Caps, hold: Hold, wanted_seconds: int) -> None:
     funded, headroom = ledger.funded(hold), _headroom(ledger, caps, hold)
     affordable = hold.tariff.seconds_for(funded + headroom.nanos, at_most=wanted_seconds)
 
-    hold.short = headroom.limited_by if affordable < wanted_seconds else ""
+    cap = headroom.limited_by
+    hold.short, hold.short_key = (cap.kind, cap.key) if affordable < wanted_seconds else ("", "")
     if affordable > hold.covered_seconds:
         hold.covered_seconds = affordable
         amount = hold.tariff.bill(affordable) - funded
         ledger.reserve(hold, amount)
-        caps.commit(hold.wallet_id, hold.token_id, amount)
+        caps.commit(Payer.of(hold), amount)

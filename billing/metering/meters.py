@@ -12,11 +12,10 @@ from billing.ledger.grants import current_balance
 from billing.metering.holds import fit_holds_to_caps
 from billing.models import Meter, Storage, Tally, Wallet
 from billing.prices.lists import price_list_at
-from billing.spending import ADD_CREDIT, Caps, refuse_if_owing, shortfall
+from billing.spending import ADD_CREDIT, Caps, Payer, require_can_pay, shortfall
 from billing.storage_charges import BYTES_PER_GB, charge, count_storage, settle_storage
 from billing.subjects import Subject
 from billing.wallets import lock_wallet
-from workspaces.models import Workspace
 
 
 @transaction.atomic(savepoint=False)
@@ -30,6 +29,15 @@ def record_size(workspace_id: UUID, subject: Subject, size_bytes: int, *, token_
     count_storage(wallet, storage)
     storage.bytes = size_bytes
     storage.save()
+
+
+@transaction.atomic(savepoint=False)
+def change_subject(workspace_id: UUID, subject: Subject) -> None:
+    """Charges the subject's storage so far under its old name and labels, and from now on under these."""
+    wallet = lock_wallet(workspace_id)
+    if storage := wallet.storage.filter(id=subject.id).first():
+        _settle(wallet, storage)
+        wallet.storage.filter(id=subject.id).update(**subject.columns)
 
 
 @transaction.atomic(savepoint=False)
@@ -57,14 +65,15 @@ def charge_traffic(
     _fit_holds_after_commit(workspace_id, token_id)
 
 
-def require_credit(workspace: Workspace, token_id: UUID | None) -> None:
-    """Raises an error if the workspace or the token cannot pay for new storage."""
-    wallet = lock_wallet(workspace.id)
+@transaction.atomic(savepoint=False)
+def require_credit(payer: Payer) -> None:
+    """Raises an error if there is no credit for new storage, or if a cap on the payer is used up."""
+    wallet = lock_wallet(payer.wallet_id)
     balance = current_balance(wallet)
-    refuse_if_owing(wallet, balance.arrears)
-    headroom = Caps([wallet], [token_id]).headroom(wallet.pk, token_id, credit=balance.total)
+    require_can_pay(wallet, balance.arrears)
+    headroom = Caps([wallet], [payer.token_id]).headroom(payer, credit=balance.total)
     if not headroom.nanos and monthly_cost(BYTES_PER_GB):
-        raise shortfall("Storage costs money", workspace, headroom, advice=ADD_CREDIT)
+        raise shortfall("Storage costs money", wallet.workspace, headroom, advice=ADD_CREDIT)
 
 
 def storage_due() -> list[UUID]:

@@ -1,27 +1,21 @@
 """Releases credit that runs have reserved beyond a budget or a spend cap. The caller holds the wallets' locks."""
 
 from bisect import bisect_left
-from collections import defaultdict
 from collections.abc import Mapping
-from uuid import UUID
 
 from billing.ledger.grants import expire_credit, repay_arrears
 from billing.metering.hold_ledger import HoldLedger
-from billing.models import Hold, Shortage
-from billing.spending import Caps
+from billing.models import Hold
+from billing.spending import Cap, Caps, Payer
 
 
 def shrink_to_caps(ledger: HoldLedger, caps: Caps, seconds_of: Mapping[Hold, int]) -> None:
     """Each run keeps enough credit to pay for the seconds that it has already lasted. The caller saves the holds."""
     shrunk: list[Hold] = []
-    # A token's runs shrink first, since the credit that they release may be enough for the budget too.
-    for shortage, column in ((Shortage.TOKEN, "token_id"), (Shortage.BUDGET, "wallet_id")):
-        groups: dict[UUID, dict[Hold, int]] = defaultdict(dict)
-        for hold, seconds in seconds_of.items():
-            groups[getattr(hold, column)][hold] = seconds
-        for key, group in groups.items():
-            if excess := caps.excess(key):
-                shrunk += _shrink(ledger, caps, group, excess, shortage)
+    for cap in caps.exceeded():
+        group = {hold: seconds for hold, seconds in seconds_of.items() if cap in Payer.of(hold).caps}
+        if group and (excess := caps.excess(cap)):
+            shrunk += _shrink(ledger, caps, group, excess, cap)
 
     ledger.write()
     # As when a hold closes, the released credit may have expired, or may be needed to repay arrears.
@@ -31,7 +25,7 @@ def shrink_to_caps(ledger: HoldLedger, caps: Caps, seconds_of: Mapping[Hold, int
 
 
 def _shrink(
-    ledger: HoldLedger, caps: Caps, seconds_of: Mapping[Hold, int], excess: int, shortage: Shortage
+    ledger: HoldLedger, caps: Caps, seconds_of: Mapping[Hold, int], excess: int, cap: Cap
 ) -> list[Hold]:
     """Shrinks the holds to the longest time for which all the runs can continue, so that they stop together."""
 
@@ -48,7 +42,7 @@ def _shrink(
     amounts = {hold: amount for hold in seconds_of if (amount := spare(hold, more_seconds))}
     for hold, amount in amounts.items():
         hold.covered_seconds = hold.tariff.paid_seconds(seconds_of[hold] + more_seconds)
-        hold.short = shortage
+        hold.short, hold.short_key = cap.kind, cap.key
         ledger.shrink(hold, amount)
-        caps.commit(hold.wallet_id, hold.token_id, -amount)
+        caps.commit(Payer.of(hold), -amount)
     return list(amounts)

@@ -5,6 +5,7 @@ balance, and refuse a posting that does not add up to zero.
 """
 
 from billing.models.alerts import Alert
+from billing.models.budgets import Budget
 from billing.models.ledger import (
     ON_STATEMENTS,
     OWNED,
@@ -20,14 +21,17 @@ from billing.models.ledger import (
 )
 from billing.models.payments import Payment
 from billing.models.prices import Meter, PriceList, SizePrice
-from billing.models.statements import Statement
-from billing.models.usage import Storage, Tally, Total, Usage
+from billing.models.statements import Company, Statement
+from billing.models.usage import DayTotal, Storage, Tally, Total, Usage
 
 __all__ = [
     "ON_STATEMENTS",
     "OWNED",
     "Account",
     "Alert",
+    "Budget",
+    "Company",
+    "DayTotal",
     "Entry",
     "Grant",
     "Hold",

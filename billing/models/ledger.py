@@ -1,6 +1,7 @@
 """Wallets, holds and the double-entry ledger."""
 
 from datetime import datetime, timedelta
+from typing import Any
 
 from django.db import models
 from django.db.models import Q
@@ -33,6 +34,10 @@ class Wallet(models.Model):
     # The oldest month whose statement is not closed. Nothing is booked in an earlier month.
     open_month = models.DateField()
     monthly_budget = models.PositiveBigIntegerField(null=True)
+    # The wallet of a closed workspace gets no allowance, and pays for nothing new.
+    is_closed = models.BooleanField(default=False, db_default=False)
+    # The oldest month whose statement has not been emailed.
+    month_to_email = models.DateField()
 
     def __str__(self) -> str:
         return f"Wallet of {self.workspace}"
@@ -57,6 +62,9 @@ class Grant(models.Model):
 class Shortage(models.TextChoices):
     CREDIT = "credit", "the workspace's credit"
     BUDGET = "budget", "the workspace's monthly budget"
+    LABEL = "label", "the monthly budget for"
+    PERSON = "person", "the monthly budget for"
+    LIMIT = "limit", "the monthly spend limit for"
     TOKEN = "token", "the spend cap of the token that started it"
 
 
@@ -96,6 +104,10 @@ class Hold(Metered):
     covered_seconds = models.PositiveIntegerField(default=0)
     # The limit that kept the last renewal from reserving the full amount. Empty if there was none.
     short = models.CharField(max_length=16, choices=Shortage, blank=True)
+    # The label or the person whose budget that was.
+    short_key = models.CharField(max_length=254, blank=True, db_default="")
+    # The names and labels that the run had during seconds that are not charged yet, as [until second, name, labels].
+    former_subjects = models.JSONField(default=list, db_default=[])
     # How many times a budget or a spend cap has shrunk this hold. The count keeps its postings' keys unique.
     shrinks = models.PositiveIntegerField(default=0, db_default=0)
     billed_seconds = models.PositiveIntegerField(default=0)
@@ -107,6 +119,16 @@ class Hold(Metered):
 
     def __str__(self) -> str:
         return f"Hold for {self.subject_name}"
+
+    @property
+    def shortage(self) -> str:
+        return f"{self.get_short_display()} {self.short_key}".strip()
+
+    def subject_at(self, second: int) -> dict[str, Any]:
+        """Returns the name and the labels under which this second of the run is charged."""
+        former = ((name, labels) for until, name, labels in self.former_subjects if second < until)
+        name, labels = next(former, (self.subject_name, self.labels))
+        return {"subject_name": name, "labels": labels}
 
     @property
     def paid_until(self) -> datetime:

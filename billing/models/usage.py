@@ -60,6 +60,9 @@ class Usage(models.Model):
     wallet = models.ForeignKey(Wallet, models.PROTECT, related_name="usage", db_index=False)
     hold = models.ForeignKey(Hold, models.PROTECT, null=True, related_name="usage")
     tally = models.ForeignKey(Tally, models.PROTECT, null=True, related_name="usage")
+    # What the subject was called, and how it was labelled, during this period.
+    subject_name = models.CharField(max_length=63)
+    labels = models.JSONField(default=dict)
     # None if the period cost nothing.
     posting = models.OneToOneField(Posting, models.PROTECT, null=True)
     created_at = models.DateTimeField(default=clock.now)
@@ -124,3 +127,22 @@ class Total(models.Model):
 
     def __str__(self) -> str:
         return self.name
+
+
+class DayTotal(models.Model):
+    """A day's usage by one size, person or label. A trigger updates it, so a chart need not sum rows."""
+
+    wallet = models.ForeignKey(Wallet, models.PROTECT, related_name="+", db_index=False)
+    day = models.DateField()
+    # "size", "person", or like "label:team", whose keys are that label's values. The keys of "label" are the names.
+    dimension = models.CharField(max_length=70)
+    key = models.CharField(max_length=254)
+    amount = models.PositiveBigIntegerField()
+
+    class Meta:
+        constraints = [
+            models.UniqueConstraint(fields=["wallet", "dimension", "day", "key"], name="one_total_per_day")
+        ]
+
+    def __str__(self) -> str:
+        return f"{self.key} on {self.day}"

@@ -1,6 +1,6 @@
 """The routes for usage, exports and statements."""
 
-from datetime import datetime
+from datetime import date, datetime
 from typing import Annotated, Any, Literal
 
 from django.conf import settings
@@ -8,9 +8,10 @@ from django.http import StreamingHttpResponse
 from ninja import Query, Router, Schema
 from pydantic import Field
 
-from billing.access import find_month, visible_wallet
+from billing.access import find_month, find_period, visible_wallet
 from billing.money import NANOS_PER_CENT, to_cents, to_text
 from billing.reports.exports import Format, export_for
+from billing.reports.trends import trend_of
 from billing.reports.usage import BREAKDOWNS, Month
 from billing.statements import MonthlyStatement, load_statement, statement_for
 from common.amounts import DecimalText
@@ -43,6 +44,35 @@ class UsageSchema(Schema):
     by_size: list[TotalSchema]
     by_person: list[TotalSchema]
     by_label: list[TotalSchema]
+
+
+class SeriesSchema(Schema):
+    name: str
+    total: DecimalText
+    amounts: list[DecimalText] = Field(description="One for each of `starts`.")
+
+
+class ChangeSchema(Schema):
+    by: Literal["label", "person", "size"]
+    key: str
+    before: DecimalText
+    now: DecimalText
+
+
+class SpendingSchema(Schema):
+    first: date
+    last: date
+    currency: str
+    total: DecimalText
+    step: Literal["day", "week", "month"]
+    starts: list[date] = Field(description="The first day of each step.")
+    series: list[SeriesSchema] = Field(
+        description="The five dearest, and then the rest. They add up to `total`."
+    )
+    first_before: date
+    last_before: date
+    total_before: DecimalText
+    changes: list[ChangeSchema] = Field(description="The three largest among labels, people and sizes each.")
 
 
 class LineSchema(Schema):
@@ -93,6 +123,38 @@ def show_usage(
             ]
             for name in BREAKDOWNS
         },
+    }
+
+
+@router.get("/billing/spending", response=SpendingSchema, summary="Show spending over a range of days")
+def show_spending(
+    request: ApiRequest,
+    month: str | None = None,
+    first: Annotated[str | None, Query(alias="from")] = None,
+    last: Annotated[str | None, Query(alias="to")] = None,
+    by: Annotated[str, Query(description="`size`, `person`, or a label's name, like `label:team`.")] = "size",
+) -> Any:
+    """The range is chosen as for an export. It is compared with as many months, or else days, just before it."""
+    wallet = visible_wallet(request.auth)
+    trend = trend_of(wallet, find_period(wallet, month, first, last), by)
+    changes = [change for each in trend.changes.values() for change in each]
+    return {
+        **vars(trend.period),
+        "currency": settings.CURRENCY,
+        "total": to_text(trend.total),
+        "step": trend.step,
+        "starts": [part.first for part in trend.parts],
+        "series": [
+            {"name": name, "total": to_text(sum(amounts)), "amounts": [*map(to_text, amounts)]}
+            for name, amounts, _ in trend.shares
+        ],
+        "first_before": trend.earlier.first,
+        "last_before": trend.earlier.last,
+        "total_before": to_text(trend.total_before),
+        "changes": [
+            {"by": only.dimension, "key": only.key, "before": to_text(before), "now": to_text(now)}
+            for only, before, now in changes
+        ],
     }
 
 

@@ -2,23 +2,21 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from datetime import date, timedelta
 from typing import Any, Literal
 
 from django.conf import settings
 from django.db.models import Max
 from django.http import StreamingHttpResponse
 
-from billing.access import find_month, visible_wallet
+from billing.access import find_period, visible_wallet
 from billing.models import Meter, Total, Usage, Wallet
 from billing.money import to_text
-from billing.months import next_month
+from billing.periods import Period
 from billing.reports.focus import FOCUS_COLUMNS, FocusRows
 from billing.reports.rows import flat_rows, quantity_text, utc_text
 from billing.reports.usage import Selection
 from common.errors import ApiError
 from common.exports import BYTE_ORDER_MARK, content_type_of, csv_lines, json_chunks
-from common.quantities import parse_day
 from workspaces.auth.actors import Actor
 from workspaces.web.downloads import attachment
 
@@ -37,38 +35,24 @@ def export_for(
     actor: Actor, format: Format, month: str | None, first: str | None, last: str | None, *, by: str, key: str
 ) -> StreamingHttpResponse:
     wallet = visible_wallet(actor)
-    start = find_month(wallet, month)
-    days = (
-        parse_day(first) if first else start,
-        parse_day(last) if last else next_month(start) - timedelta(days=1),
-    )
-    wanted = Export(wallet, *days, format, Selection.find(wallet, by, key))
+    wanted = Export(wallet, find_period(wallet, month, first, last), format, Selection.find(wallet, by, key))
     return attachment(wanted.chunks(), name=wanted.file_name, content_type=content_type_of(format))
-
-
-def check_range(first: date, last: date) -> None:
-    if first > last:
-        raise ApiError("invalid", f"The range begins on {first}, after its end on {last}.")
 
 
 @dataclass(frozen=True)
 class Export:
-    """An export of the usage that was booked from day `first` to day `last`, both included."""
+    """An export of the usage that was booked in a period."""
 
     wallet: Wallet
-    first: date
-    last: date
+    period: Period
     format: Format
     only: Selection
-
-    def __post_init__(self) -> None:
-        check_range(self.first, self.last)
 
     @property
     def file_name(self) -> str:
         ending = {"csv": ".csv", "json": ".json", "focus": "-focus.csv"}[self.format]
         part = f"-by-{self.only.dimension}" if self.only.dimension else ""
-        return f"{self.wallet.workspace}-usage{part}-{self.first}-{self.last}{ending}"
+        return f"{self.wallet.workspace}-usage{part}-{self.period.first}-{self.period.last}{ending}"
 
     def chunks(self) -> Iterator[bytes]:
         """Each chunk makes its own query, so a slow reader holds no database connection."""
@@ -78,10 +62,10 @@ class Export:
     def _batches(self) -> Iterator[list[Any]]:
         newest = Usage.objects.aggregate(newest=Max("id", default=0))["newest"]
         rows = flat_rows(self.wallet.usage.filter(self.only.condition, id__lte=newest).order_by("day", "id"))
-        day, after = self.first, 0
+        day, after = self.period.first, 0
         # One query reads the rest of a day and another the following days, so that each scans one range of the index.
         while batch := list(rows.filter(day=day, id__gt=after)[:BATCH_ROWS]) or list(
-            rows.filter(day__gt=day, day__lte=self.last)[:BATCH_ROWS]
+            rows.filter(day__gt=day, day__lte=self.period.last)[:BATCH_ROWS]
         ):
             yield batch
             day, after = batch[-1].day, batch[-1].id
@@ -107,12 +91,12 @@ class Export:
         yield csv_lines([FOCUS_COLUMNS])
         yield from (csv_lines(rows.of_usage(batch)) for batch in self._batches())
         if not self.only.dimension:
-            yield from map(csv_lines, rows.of_credit(self.first, self.last))
+            yield from map(csv_lines, rows.of_credit(self.period.first, self.period.last))
 
     def _label_names(self) -> list[str]:
         totals = Total.objects.filter(wallet=self.wallet, dimension=Total.Dimension.LABEL)
         keys = (
-            totals.filter(month__range=(self.first.replace(day=1), self.last))
+            totals.filter(month__range=(self.period.first.replace(day=1), self.period.last))
             .exclude(key="")
             .values_list("key", flat=True)
         )

@@ -10,13 +10,22 @@ from django.db.models.functions import Coalesce
 from billing.models import Usage
 from billing.tariff import SECONDS_PER_HOUR
 
-_FIELDS = ("id", "day", "started_at", "seconds", "quantity", "amount", "late", "hold_id", "posting_id")
+_FIELDS = (
+    "id",
+    "day",
+    "started_at",
+    "seconds",
+    "quantity",
+    "amount",
+    "late",
+    "hold_id",
+    "posting_id",
+    "subject_name",
+    "labels",
+)
 # The columns that come from a usage row's `Hold` or `Tally`, whichever the row has.
 _SOURCE_COLUMNS = {
-    **{
-        name: Coalesce(f"hold__{name}", f"tally__{name}")
-        for name in ("subject_id", "subject_name", "creator_email", "labels")
-    },
+    **{name: Coalesce(f"hold__{name}", f"tally__{name}") for name in ("subject_id", "creator_email")},
     "price": Coalesce("hold__nanos_per_hour", "tally__nanos_per_unit"),
     "size": F("hold__size"),
     "multiplier": F("hold__multiplier"),

@@ -3,15 +3,20 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import date, timedelta
+from typing import Any
 
-from django.db.models import Max, Q, QuerySet
+from django.db.models import Max, Q, QuerySet, Sum
+from django.urls import reverse
 
 from billing import clock
 from billing.models import Meter, Total, Usage, Wallet
 from billing.months import month_of, next_month, start_of_day
+from billing.periods import Period
+from billing.spending import spending_by_day
 from billing.statements import line_title
 from common.errors import ApiError, quoted
 from common.quantities import parse_day
+from workspaces.models import Workspace
 
 BREAKDOWNS = ("label", "sandbox", "person", "size", "meter")
 
@@ -60,9 +65,24 @@ class Month:
         )
 
 
-def usage_behind(wallet: Wallet, month: date, only: "Selection") -> QuerySet[Usage]:
-    rows = wallet.usage.filter(only.condition, day__gte=month, day__lt=next_month(month))
+def usage_behind(wallet: Wallet, period: Period, only: "Selection") -> QuerySet[Usage]:
+    rows = wallet.usage.filter(only.condition, day__range=(period.first, period.last))
     return rows.select_related("hold", "tally")
+
+
+def total_behind(wallet: Wallet, period: Period, only: "Selection") -> int:
+    """Adds up rows only where no stored total has the answer."""
+    if not only.dimension:
+        return sum(spending_by_day(wallet, period.first, period.last).values())
+    rows: QuerySet[Any] = usage_behind(wallet, period, only)
+    if period.is_one_month and not only.remainder_title:
+        rows = Total.objects.filter(wallet=wallet, month=period.first, dimension=only.dimension, key=only.key)
+    return int(rows.aggregate(total=Sum("amount", default=0))["total"])
+
+
+def usage_address(workspace: Workspace, period: Period, only: "Selection | None" = None) -> str:
+    selected = {"by": only.dimension, "key": only.key} if only else {}
+    return reverse("usage", args=[workspace.name], query=period.query | selected)
 
 
 def rounding_rows(rows: Sequence[Usage]) -> set[int]:
@@ -112,10 +132,22 @@ class Selection:
             return cls(dimension, parse_day(key).isoformat())
         if dimension == "meter" and key.lower() in ("compute", *Meter.values):
             return cls(dimension, key.lower())
+        if key.isprintable() and (remainder := cls(dimension, key.lower())).remainder_title:
+            return remainder
         return cls(dimension, _known_key(wallet, dimension, key))
+
+    @property
+    def remainder_title(self) -> str:
+        """Names a selection of what has no size, or of what lacks one label, as "team=" does. Otherwise it is empty."""
+        if (self.dimension, self.key) == ("size", ""):
+            return "Storage and traffic"
+        name, equals, value = self.key.partition("=")
+        return f"No {name} label" if self.dimension == "label" and equals and not value else ""
 
     def title(self, wallet: Wallet) -> str:
         """Names the selection in words, also in a month in which it has no usage."""
+        if self.remainder_title:
+            return self.remainder_title
         if self.dimension == "day":
             return f"{parse_day(self.key):%-d %B %Y}"
         if self.dimension in ("line", "meter"):
@@ -132,12 +164,14 @@ class Selection:
             case "sandbox":
                 return _on_hold_or_tally(subject_id=key)
             case "size":
-                return Q(hold__size=key)
+                return Q(hold__size=key) if key else Q(hold=None)
             case "person":
                 return _on_hold_or_tally(creator_email=key)
             case "label":
-                labels = dict([key.partition("=")[::2]])
-                return _on_hold_or_tally(labels__contains=labels) if key else _on_hold_or_tally(labels={})
+                name, _, value = key.partition("=")
+                if not key:
+                    return Q(labels={})
+                return Q(labels__contains={name: value}) if value else ~Q(labels__has_key=name)
             case "meter":
                 return Q(tally=None) if key == "compute" else Q(tally__meter=key)
             case "line":

@@ -1,21 +1,21 @@
 """The Usage and Statements tabs, and exports."""
 
-from datetime import date, timedelta
-
 from django.core.paginator import Paginator
 from django.http import HttpResponse, StreamingHttpResponse
 from django.shortcuts import redirect
 from django.urls import reverse
 
 from billing import clock
-from billing.access import find_month, month_context, visible_wallet
-from billing.months import month_of, next_month
+from billing.access import find_month, find_period, month_context, visible_wallet
+from billing.documents.forms import CompanyForm
+from billing.models import Company
+from billing.months import month_of
 from billing.reports.exports import export_for
 from billing.reports.forms import ExportForm, TotalsForm
-from billing.reports.usage import BREAKDOWNS, Month, Selection, rounding_rows, usage_behind
+from billing.reports.usage import BREAKDOWNS, Month, Selection, rounding_rows, total_behind, usage_behind
 from billing.statements import closes_at, load_statement, statement_for
 from workspaces.auth.roles import Ability
-from workspaces.web.forms import queried, query_values, valid_query
+from workspaces.web.forms import queried, query_values, require_valid
 from workspaces.web.pages import PageRequest, paged, render_page, workspace_page
 
 PAGE_ROWS = 50
@@ -25,35 +25,31 @@ PAGE_ROWS = 50
 def usage(request: PageRequest) -> HttpResponse:
     wallet = visible_wallet(request.actor)
     form = queried(request, ExportForm)
-    if any(field.errors for field in form.hidden_fields()):
-        # Only a link can have set these, so there is no field to show the error at.
-        valid_query(request, ExportForm)
+    require_valid(form, "month", "by", "key")
     query = form.cleaned_data
     if form.is_valid() and query["format"]:
         # The browser downloads this, and stays on the page.
         parameters = {name: value for name, value in query.items() if value}
         return redirect(reverse("export", args=[wallet.workspace.name], query=parameters))
 
-    report = Month.of(wallet, find_month(wallet, query.get("month")))
-    only = Selection.find(wallet, query.get("by", ""), query.get("key", ""))
-    page = paged(request, usage_behind(wallet, report.month, only), by="started_at")
+    period, only = (
+        find_period(wallet, query["month"], *form.days),
+        Selection.find(wallet, query["by"], query["key"]),
+    )
+    page = paged(request, usage_behind(wallet, period, only), by="started_at")
+    shown = {"from": period.first, "to": period.last, "by": only.dimension, "key": only.key}
     context = {
-        **month_context(wallet, report.month),
+        **(month_context(wallet, period.first) if period.is_one_month else {}),
         "tab": "usage",
         "page": page,
         "rounding_rows": rounding_rows(page.rows),
-        "report": report,
+        "period": period,
         "only": only,
         "title": only.title(wallet),
-        "total": report.totals(only.dimension).filter(key=only.key).first() if only.dimension else None,
-        "form": form if form.errors else _export_form(report.month, only),
+        "total": total_behind(wallet, period, only),
+        "form": form if form.errors else ExportForm(initial=shown),
     }
     return render_page(request, "billing/reports/usage.html", context)
-
-
-def _export_form(month: date, only: Selection) -> ExportForm:
-    days = {"from": month, "to": next_month(month) - timedelta(days=1)}
-    return ExportForm(initial={"month": f"{month:%Y-%m}", "by": only.dimension, "key": only.key, **days})
 
 
 @workspace_page
@@ -90,7 +86,14 @@ def statements(request: PageRequest) -> HttpResponse:
         *(statement_for(wallet, month) for month in open_months),
         *map(load_statement, wallet.statements.order_by("-month")),
     ]
-    return render_page(request, "billing/reports/statements.html", {"tab": "statements", "sheets": sheets})
+    company = Company.of(wallet)
+    context = {
+        "tab": "statements",
+        "sheets": sheets,
+        "company": company,
+        "form": CompanyForm(company=company),
+    }
+    return render_page(request, "billing/reports/statements.html", context)
 
 
 @workspace_page

@@ -148,6 +148,55 @@ class Usage(Schema):
     by_label: list[dict[str, Any]]
 
 
+class SpendingSeries(Schema):
+    name: str
+    total: Decimal
+    # One for each of `starts`.
+    amounts: list[Decimal]
+
+
+class SpendingChange(Schema):
+    by: str
+    key: str
+    before: Decimal
+    now: Decimal
+
+
+class Spending(Schema):
+    first: str
+    last: str
+    currency: str
+    total: Decimal
+    step: str
+    # The first day of each step.
+    starts: list[str]
+    # The five dearest, and then the rest. They add up to `total`.
+    series: list[SpendingSeries]
+    first_before: str
+    last_before: str
+    total_before: Decimal
+    # The three largest among labels, people and sizes each.
+    changes: list[SpendingChange]
+
+
+class Budget(Schema):
+    label: str | None
+    person: str | None
+    amount: Decimal
+    # In this month.
+    spent: Decimal
+
+
+class Company(Schema):
+    name: str
+    address: str
+    tax_id: str
+    # Such as a purchase order or a cost centre.
+    reference: str
+    # Who gets each statement besides the owners and finance.
+    emails: list[str]
+
+
 class Statement(Schema):
     month: str
     currency: str

@@ -20,7 +20,7 @@ _SUBJECTS = {
         "create persistence activity commands streams files network metrics sharing ssh "
         "drives snapshots git tasks fleet"
     ),
-    "billing": "credit reports prices budgets payments",
+    "billing": "credit reports documents prices budgets payments",
     "workspaces": "accounts ssh_keys tokens login members audit webhooks",
 }
 _ROUTERS = [f"{package}.{name}.api" for package, names in _SUBJECTS.items() for name in names.split()]

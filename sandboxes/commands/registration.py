@@ -47,7 +47,7 @@ def register(actor: Actor, sandbox: Sandbox, invocation: Invocation, idempotency
     spec = invocation.spec(sandbox, uuid.uuid5(sandbox.id, key) if idempotency_key else uuid.uuid4())
     command = _build(sandbox, spec, invocation)
     command.creator, command.creator_email = actor.user, actor.user.email
-    command.token_id = actor.token.id if actor.token else None
+    command.token_id = actor.token_id
     command.request_digest = invocation.digest(key) if idempotency_key else ""
     event = audit_row(actor, "command.run", sandbox, command=str(spec.id), line=command.line[:500])
 

@@ -7,6 +7,7 @@ from django.db import IntegrityError, transaction
 
 from common.encryption import encrypt
 from common.errors import ApiError
+from common.labels import clean_labels
 from common.names import clean_name
 from common.quantities import is_never, parse_gib, parse_seconds
 from sandboxes.access import visible_sandboxes, workspace_policy_of
@@ -25,7 +26,6 @@ from sandboxes.hosts.placement import (
     open_capacities,
 )
 from sandboxes.idempotency import digest_request, key_digest, key_was_used
-from sandboxes.labels import clean_labels
 from sandboxes.lifecycle.actions import finish_start
 from sandboxes.lifecycle.admission import admit, parse_wait
 from sandboxes.lifecycle.convergence import converge, converge_if_possible
@@ -177,7 +177,7 @@ def insert_sandbox(
     is_free = attachments.blocking_reason(sandbox, mounts) is None
     availability = _place(sandbox, options, mounts, now=is_free)
 
-    reason, token_id = f"Created by {actor.user}.", actor.token.id if actor.token else None
+    reason, token_id = f"Created by {actor.user}.", actor.token_id
     if is_free:
         plan_run(sandbox, reason)
     # The insert may wait for a change to a sandbox with the same name or key, so it comes before the wallet's lock.

@@ -12,6 +12,7 @@ from django.db.models import QuerySet
 
 from common.forms.fields import ParsedField, PresetField, TextField
 from common.forms.widgets import Checkboxes, SecretTextarea, Segments, TextInput
+from common.labels import parse_labels
 from common.names import clean_name
 from sandboxes.access import workspace_policy_of
 from sandboxes.commands.variables import parse_variables
@@ -23,7 +24,6 @@ from sandboxes.git.access import visible_repositories
 from sandboxes.git.models import Repository
 from sandboxes.git.names import clean_branch, clean_repository
 from sandboxes.hosts.placement import default_size, list_size_availability, regions
-from sandboxes.labels import parse_labels
 from sandboxes.lifecycle.admission import parse_wait
 from sandboxes.lifecycle.lifetimes import parse_ttl
 from sandboxes.models import DEFAULT_DISK_GIB, MAX_DISK_GIB, MIN_DISK_GIB, Isolation

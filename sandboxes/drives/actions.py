@@ -41,7 +41,7 @@ def get_or_create_drive(
             "region": find_region(region),
             "size_gib": size or min(DEFAULT_GIB, settings.MAX_DRIVE_GIB),
         }
-        check_limits_for(actor, "drive", visible_drives(actor).count())
+        check_limits_for(actor, "drive", actor.workspace.drives.filter(deleted_at=None).count(), {})
         drive, is_new = Drive.objects.get_or_create(
             workspace=actor.workspace,
             name=name,

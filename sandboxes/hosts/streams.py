@@ -172,7 +172,7 @@ async def run_action(action: Callable[..., T], actor: Actor, sandbox: Sandbox, *
 
 def stream_id(actor: Actor, sandbox: Sandbox, operation: str, idempotency_key: str) -> uuid.UUID:
     """The same request with the same key names the same stream, which nobody else can name."""
-    asker = (actor.user.pk, actor.token and actor.token.id)
+    asker = (actor.user.pk, actor.token_id)
     return (
         uuid.uuid5(sandbox.id, ascii((asker, operation, idempotency_key)))
         if idempotency_key

@@ -108,7 +108,7 @@ def _not_running(actor: Actor, sandbox: Sandbox) -> ApiError:
 
 
 def _restart(actor: Actor, sandbox: Sandbox, wait_seconds: float, *, is_awaited: bool) -> None:
-    token_id = actor.token.id if actor.token else None
+    token_id = actor.token_id
     admit(
         sandbox,
         locked_mounts(sandbox),

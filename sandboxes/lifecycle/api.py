@@ -5,10 +5,10 @@ from typing import Annotated
 from ninja import Query, Router, Status
 from pydantic import BaseModel, Field, StrictFloat
 
+from common.labels import having_labels
 from common.paging import DEFAULT_LIMIT, page_of
 from sandboxes.access import find_sandbox, listed_sandboxes
 from sandboxes.hosts.placement import list_size_availability
-from sandboxes.labels import having_labels
 from sandboxes.lifecycle import actions
 from sandboxes.models import GONE, IN_TRANSITION, Sandbox, State
 from sandboxes.schemas import SandboxSchema, SizeSchema

@@ -324,7 +324,7 @@ def _record_unexpected_end(sandbox: Sandbox, run: Run, report: RunReport) -> Non
     elif report.cause == "lease_ended" and not _seconds_left(sandbox):
         reason = "It reached its task's limit. Its files are kept."
     elif report.cause == "lease_ended" and run.hold.short:
-        reason = f"It used up {run.hold.get_short_display()}. Its files are kept."
+        reason = f"It used up {run.hold.shortage}. Its files are kept."
     else:
         reason = f"{_END_REASONS[report.cause or 'failed']} {report.detail}".strip()
 

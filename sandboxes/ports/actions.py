@@ -54,7 +54,7 @@ def open_port(
 
 def _audit_session(actor: Actor, sandbox: Sandbox, line: str) -> None:
     """A session is one person with one token at one address, who connects to one port of one run."""
-    session = (actor.user.pk, actor.token and actor.token.id, actor.address, sandbox.run_id, line)
+    session = (actor.user.pk, actor.token_id, actor.address, sandbox.run_id, line)
     if not _is_audited(session):
         _write_row(session, actor, sandbox, line)
 

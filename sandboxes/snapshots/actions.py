@@ -17,7 +17,6 @@ from sandboxes.hosts.client import call_host
 from sandboxes.idempotency import key_digest, key_was_used
 from sandboxes.lifecycle.heartbeats import heartbeat, next_deadline
 from sandboxes.models import GONE_OR_GOING, Sandbox, Snapshot, State
-from sandboxes.snapshots.access import visible_snapshots
 from sandboxes.storage import erasure
 from sandboxes.storage.access import require_change
 from sandboxes.storage.quotas import check_limits_for
@@ -89,7 +88,8 @@ def _earlier_attempt(sandbox: Sandbox, name: str, digest: str) -> Snapshot | Non
 def _insert(actor: Actor, sandbox: Sandbox, name: str, digest: str) -> Snapshot:
     if sandbox.wanted not in (State.RUNNING, State.STOPPED) or not sandbox.first_started_at:
         raise ApiError("conflict", f"The sandbox {sandbox} is {sandbox.state}, and has no disk to save.")
-    check_limits_for(actor, "snapshot", visible_snapshots(actor).count())
+    count = actor.workspace.snapshots.filter(deleted_at=None, is_ready=True).count()
+    check_limits_for(actor, "snapshot", count, sandbox.labels)
     details = {
         **{field: getattr(sandbox, field) for field in ("host", "size", "labels")},
         "disk_gib": sandbox.disk.size_gib,

@@ -1,6 +1,9 @@
 """How much a workspace may store."""
 
+from collections.abc import Mapping
+
 from billing.metering import meters
+from billing.spending import Payer
 from common.errors import ApiError
 from sandboxes.models import WorkspacePolicy
 from workspaces.auth.actors import Actor
@@ -8,12 +11,12 @@ from workspaces.auth.actors import Actor
 MAX_OF_A_KIND = 1000
 
 
-def check_limits_for(actor: Actor, kind: str, count: int) -> None:
+def check_limits_for(actor: Actor, kind: str, count: int, labels: Mapping[str, str]) -> None:
     """Checks that another drive or snapshot may be created. `count` is how many of that kind exist."""
     if count >= MAX_OF_A_KIND:
         raise ApiError("no_capacity", f"A workspace has at most {MAX_OF_A_KIND:,} {kind}s. Delete one first.")
     check_quota(WorkspacePolicy.objects.get(pk=actor.workspace.id))
-    meters.require_credit(actor.workspace, actor.token.id if actor.token else None)
+    meters.require_credit(Payer(actor.workspace.id, actor.token_id, actor.user.email, labels))
 
 
 def check_quota(workspace_policy: WorkspacePolicy) -> None:

@@ -50,7 +50,7 @@ def open_terminal(
     owner = Owner(
         user_id=actor.user.pk,
         email=actor.user.email,
-        token_id=actor.token and actor.token.id,
+        token_id=actor.token_id,
         origin=origin,
         opened_at=timezone.now(),
         line=invocation.line(spec.env)[:500],

@@ -20,7 +20,7 @@ from tests.support.routes import PAGES, page_patterns
 NOT_PAGES = """
     healthz readyz prometheus client_package api:api-root api:openapi-json home workspace_home mfa_index
     openid_connect_login openid_connect_callback mfa_download_recovery_codes
-    command_output download patch task_log task_patch export export_audit
+    command_output download patch task_log task_patch export export_audit statement_pdf
 """
 SIGNED_OUT = """
     account_login account_signup account_inactive account_reset_password account_reset_password_done
@@ -30,7 +30,7 @@ WITH_SECOND_FACTOR = """
     account_set_password account_change_password account_reauthenticate mfa_activate_totp mfa_authenticate
     mfa_reauthenticate mfa_view_recovery_codes mfa_generate_recovery_codes mfa_deactivate_totp
 """
-OF_BILLING = "billing credit ledger prices statements statement totals usage"
+OF_BILLING = "billing budgets credit ledger prices statements statement totals usage"
 
 DRAWN_BY_SCRIPT = {
     "terminal": ".xterm-rows, .empty:visible",

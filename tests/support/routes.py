@@ -71,7 +71,7 @@ def each(rules):
 
 
 def body_for(rule):
-    return BODIES.get(rule.route, {}) if rule.method in ("POST", "PUT") else None
+    return BODIES.get(rule.route, {}) if rule.method in ("POST", "PUT", "PATCH") else None
 
 
 def path_of(rule, values, **query):

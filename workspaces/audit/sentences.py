@@ -12,6 +12,7 @@ _NETWORK_ACCESS = (
     "{% if network == 'default' %}the workspace's default{% elif network == 'none' %}no access"
     "{% elif network == 'open' %}the whole internet{% else %}{{ network }}{% endif %}"
 )
+_WHOSE = "{% if label %} for {{ label }}{% elif person %} for {{ person }}{% endif %}"
 _AND_STOPPED = "{% if stop %}, and stopped its sandboxes{% endif %}."
 
 IN_A_WORKSPACE = {
@@ -32,7 +33,8 @@ IN_A_WORKSPACE = {
     ),
     "allowance.set": "Set the monthly allowance to {{ minutes|intcomma }} minute{{ minutes|pluralize }}.",
     "budget.set": (
-        "{% if amount %}Set the monthly budget to {{ amount|currency }}.{% else %}Removed the budget.{% endif %}"
+        "{% if amount %}Set the monthly budget" + _WHOSE + " to {{ amount|currency }}."
+        "{% else %}Removed the budget" + _WHOSE + ".{% endif %}"
     ),
     "command.input": "Sent {{ size|bytes }} of input to {{ line }} in {{ subject }}.",
     "command.run": "Ran {{ line }} in {{ subject }}.",
@@ -102,6 +104,10 @@ IN_A_WORKSPACE = {
     "snapshot.delete": "Deleted the snapshot {{ subject }}.",
     "ssh_key.add": "Added the SSH key {{ subject }} ({{ fingerprint }}).",
     "ssh_key.remove": "Removed the SSH key {{ subject }} ({{ fingerprint }})" + _WITH_TOKEN,
+    "statement.company": (
+        "Changed the company's details on statements."
+        "{% if emails %} Statements are also emailed to {{ emails }}.{% endif %}"
+    ),
     "task.cancel": "Cancelled the task {{ subject }}.",
     "task.create": "Created the task {{ subject }}, which runs {{ line }} on the branch {{ branch }} of {{ repo }}.",
     "task.end": "The task {{ subject }} {% if state == 'cancelled' %}was {% endif %}{{ state }}.",

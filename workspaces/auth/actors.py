@@ -4,6 +4,7 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Literal, NamedTuple
+from uuid import UUID
 
 from django.conf import settings
 
@@ -23,6 +24,10 @@ class Actor:
     role: str
     token: ApiToken | None = None
     address: str | None = None
+
+    @property
+    def token_id(self) -> UUID | None:
+        return self.token.id if self.token else None
 
     @property
     def agent_token(self) -> ApiToken | None:

@@ -2,7 +2,7 @@
 
 import enum
 
-from workspaces.models import Role, Scope
+from workspaces.models import Role, Scope, Workspace
 
 
 class Ability(enum.Enum):
@@ -57,6 +57,12 @@ DENIED_WITH_A_CAP = (
     Ability.MANAGE_OWNERS,
     Ability.MANAGE_WORKSPACE,
 )
+
+
+def addresses_with(workspace: Workspace, ability: Ability) -> list[str]:
+    """Returns the email addresses of the people whose role has this ability."""
+    people = workspace.memberships.filter(role__in=ROLES_WITH[ability], user__is_active=True)
+    return list(people.values_list("user__email", flat=True))
 
 
 def abilities_of(role: str) -> set[Ability]:

@@ -54,10 +54,15 @@ def queried(request: HttpRequest, kind: type[F], **options: Any) -> F:
 
 def valid_query(request: HttpRequest, kind: type[F], **options: Any) -> F:
     """For parameters that only links set, so that a wrong one has no field to be shown at."""
-    form = queried(request, kind, **options)
-    for name, label, messages in _errors_of(form):
-        raise ApiError("invalid", f"`{name}`: {messages[0]}" if label else messages[0])
+    require_valid(form := queried(request, kind, **options))
     return form
+
+
+def require_valid(form: Form, *names: str) -> None:
+    """Raises the form's first error, or the first in one of these fields."""
+    for name, label, messages in _errors_of(form):
+        if name in names or not names:
+            raise ApiError("invalid", f"`{name}`: {messages[0]}" if label else messages[0])
 
 
 def query_values(request: HttpRequest, kind: type[Form], **options: Any) -> dict[str, Any]:

@@ -37,7 +37,7 @@ def creates(view: Callable[..., BaseModel]) -> Callable[..., Status[Any]]:
 
         actor = request.auth
         request_digest = _digest((actor.workspace.id, request.path, request.body))
-        digest = _digest((actor.token and actor.token.id, key))
+        digest = _digest((actor.token_id, key))
         unanswered = IdempotentRequest.objects.filter(key_digest=digest, encrypted_answer="")
         unanswered.filter(created_at__lt=timezone.now() - ABANDONED_AFTER).delete()
         record, is_new = IdempotentRequest.objects.get_or_create(

@@ -11,7 +11,7 @@ from django.utils import timezone
 
 from common.mail import compose
 from workspaces.audit.log import audit
-from workspaces.auth.roles import ROLES_WITH, Ability
+from workspaces.auth.roles import Ability, addresses_with
 from workspaces.webhooks.models import Webhook
 
 logger = logging.getLogger(__name__)
@@ -41,9 +41,8 @@ def email_if_due(webhook_id: UUID) -> None:
 
 def _email(webhook: Webhook) -> None:
     workspace = webhook.workspace
-    admins = workspace.memberships.filter(role__in=ROLES_WITH[Ability.MANAGE_WORKSPACE], user__is_active=True)
     message = compose(
-        to=list(admins.values_list("user__email", flat=True)),
+        to=addresses_with(workspace, Ability.MANAGE_WORKSPACE),
         subject=f"{workspace}: A webhook is disabled",
         text=(
             f"Sandglass has stopped sending events to {webhook}. {webhook.disabled_reason} "

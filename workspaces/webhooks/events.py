@@ -12,7 +12,9 @@ from workspaces.webhooks.models import Delivery, Webhook
 
 EVENTS = [
     *("sandbox.running", "sandbox.stopped", "sandbox.failed", "sandbox.deleted", "sandbox.expired"),
+    "sandbox.expiring",
     *("credit.added", "credit.removed", "credit.low", "credit.exhausted", "budget.warning", "budget.reached"),
+    "spending.unusual",
     "task.ended",
 ]
 
@@ -25,7 +27,7 @@ def emit(workspace_id: UUID, event: str, **data: Any) -> None:
 
 def queue_deliveries(webhooks: Iterable[Webhook], event: str, data: dict[str, Any]) -> list[Delivery]:
     now = timezone.now()
-    # The subject is a sandbox's or a task's id, or else "credit" or "budget". A test has none, so it never waits.
+    # The subject is a sandbox's or a task's id, or else a topic like "credit". A test has none, so it never waits.
     subject = "" if event == "test" else str(data.get("id") or event.partition(".")[0])
 
     def delivery(webhook: Webhook) -> Delivery:

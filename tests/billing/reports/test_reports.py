@@ -96,10 +96,11 @@ def test_every_figure_on_the_page_leads_to_rows_that_add_up_to_it_and_export_alo
         + browser.get("/w/acme/billing/statements/2027-03/").text
     )
     links = {
-        html.unescape(link) for link in re.findall(r'href="(/w/acme/billing/usage/[^"]*by=[^"]*)"', pages)
+        html.unescape(link)
+        for link in re.findall(r'href="(/w/acme/billing/usage/[^"]*(?:by|from)=[^"]*)"', pages)
     }
 
-    assert {re.search(r"by=(\w+)", link)[1] for link in links} == {
+    assert {re.search(r"by=(\w+)|from", link)[1] or "day" for link in links} == {
         "meter",
         "day",
         "sandbox",
@@ -110,7 +111,7 @@ def test_every_figure_on_the_page_leads_to_rows_that_add_up_to_it_and_export_alo
     }
     for link in links:
         context = browser.get(link).context
-        assert sum(row.amount for row in context["page"].rows) == context["total"].amount > 0
+        assert sum(row.amount for row in context["page"].rows) == context["total"] > 0
         export = browser.get("/w/acme/billing/export", form_on(browser, link, "export") | {"format": "json"})
         exported = [row["amount"] for row in json.loads(body_of(export))["usage"]]
         assert sorted(exported) == sorted(to_text(row.amount) for row in context["page"].rows)

@@ -7,11 +7,11 @@ import typer
 
 from common.encryption import decrypt
 from common.errors import ApiError
+from common.labels import parse_labels
 from sandboxes.create.api import NewSandbox
 from sandboxes.create.command_line import command_line
 from sandboxes.create.forms import NewSandboxForm
 from sandboxes.drives.actions import get_or_create_drive
-from sandboxes.labels import parse_labels
 from sandboxes.models import Sandbox
 from sandboxes.snapshots.actions import save_snapshot
 from sandglass.cli.subcommands.sandboxes import lifecycle as cli

@@ -1,17 +1,19 @@
 """`sandglass billing`: credit, usage, statements and the ledger."""
 
+import sys
 from decimal import Decimal
 from typing import Annotated, Any, Literal
 
 import typer
 
 from sandglass.blocking.client import Client
-from sandglass.cli.display import print_json, print_notice, print_table
+from sandglass.cli.display import print_fields, print_json, print_notice, print_table
 from sandglass.cli.files import save
 from sandglass.cli.options import Cursor, Json, OutputFile
+from sandglass.errors import Invalid
 
 app = typer.Typer(
-    name="billing", help="See credit, usage and statements, and set a budget.", no_args_is_help=True
+    name="billing", help="See credit, usage and statements, and set budgets.", no_args_is_help=True
 )
 
 _LISTED_TOTALS = 100
@@ -21,6 +23,8 @@ Month = Annotated[
     str | None,
     typer.Option(metavar="YYYY-MM", help="The month, like 2027-03. The default is this month, in UTC."),
 ]
+First = Annotated[str | None, typer.Option("--from", metavar="DAY", help="The first day, like 2027-03-01.")]
+Last = Annotated[str | None, typer.Option("--to", metavar="DAY", help="The last day, which is included.")]
 
 
 @app.command()
@@ -79,18 +83,42 @@ def usage(
 
 
 @app.command()
+def spending(
+    by: Annotated[
+        str, typer.Option(metavar="size|person|label:NAME", help="What to split the spending by.")
+    ] = "size",
+    month: Month = None,
+    first: First = None,
+    last: Last = None,
+    json: Json = False,
+) -> None:
+    """Show the spending of any range of days, and what changed most from the period before."""
+    found = Client().spending(by=by, month=month, first=first, last=last)
+    if json:
+        print_json(found.raw)
+        return
+
+    print_table([by, f">{found.currency}"], [(each.name, f"{each.total:,.4f}") for each in found.series])
+    print(f"\n{found.first} to {found.last} comes to {found.total:,.4f} {found.currency}.")
+    print(f"{found.first_before} to {found.last_before} came to {found.total_before:,.4f}.")
+    if found.changes:
+        print()
+        rows = [
+            (c.by, c.key, f"{c.before:,.4f}", f"{c.now:,.4f}", f"{c.now - c.before:+,.4f}")
+            for c in found.changes
+        ]
+        print_table(["by", "changed most", ">before", ">now", ">change"], rows)
+
+
+@app.command()
 def export(
     format: Annotated[
         Literal["csv", "json", "focus"],
         typer.Option(case_sensitive=False, help="The file format. `focus` is FinOps FOCUS."),
     ] = "csv",
     month: Month = None,
-    first: Annotated[
-        str | None, typer.Option("--from", metavar="DAY", help="The first day, like 2027-03-01.")
-    ] = None,
-    last: Annotated[
-        str | None, typer.Option("--to", metavar="DAY", help="The last day, which is included.")
-    ] = None,
+    first: First = None,
+    last: Last = None,
     by: Annotated[
         Dimension | None,
         typer.Option(help="Export only the rows of one sandbox, label or the like, which --key names."),
@@ -109,9 +137,21 @@ def statement(
     month: Annotated[
         str | None, typer.Argument(help="The month, like 2027-03. Leave it out to list the statements.")
     ] = None,
+    format: Annotated[
+        Literal["text", "pdf"], typer.Option(case_sensitive=False, help="`pdf` is the statement as a file.")
+    ] = "text",
+    output: Annotated[
+        str | None, typer.Option("--output", "-o", metavar="FILE", help="Where to write the PDF.")
+    ] = None,
     json: Json = False,
 ) -> None:
-    """Show a month's statement, or list the closed statements."""
+    """Show a month's statement, save it as a PDF, or list the closed statements."""
+    if format == "pdf":
+        _save_pdf(month, output, json=json)
+        return
+    if output:
+        raise Invalid("--output is for a PDF. Add --format pdf.")
+
     if month is None:
         closed = Client().statements()
         if json:
@@ -162,18 +202,75 @@ def ledger(
 @app.command()
 def budget(
     amount: Annotated[str, typer.Argument(help="The monthly budget, like 200, or `none` to remove it.")],
+    label: Annotated[
+        str | None, typer.Option(metavar="NAME=VALUE", help="Cap only what has this label.")
+    ] = None,
+    person: Annotated[
+        str | None, typer.Option(metavar="EMAIL", help="Cap only what this person creates.")
+    ] = None,
     json: Json = False,
 ) -> None:
-    """Cap what the workspace may spend in a month."""
-    found = Client().set_budget(None if amount.strip().lower() == "none" else amount)
+    """Cap what the workspace, a label or a person may spend in a month."""
+    is_removed = amount.strip().lower() == "none"
+    found = Client().set_budget(None if is_removed else amount, label=label, person=person)
+    whose = f" for {label or person}" if label or person else ""
+    if json:
+        print_json(found.raw | ({"budgets": [each.raw for each in Client().budgets()]} if whose else {}))
+    elif is_removed:
+        print(f"There is no budget{whose}.")
+    elif whose:
+        print(f"The monthly budget{whose} is set. `sandglass billing budgets` lists them all.")
+    else:
+        print(f"The monthly budget is {found.monthly_budget:,f} {found.currency}.")
+
+
+@app.command()
+def budgets(json: Json = False) -> None:
+    """List the budgets of labels and people, with what each has spent this month."""
+    found = Client().budgets()
+    if json:
+        print_json({"budgets": [each.raw for each in found]})
+    else:
+        rows = [(each.label or each.person, f"{each.spent:,.4f}", each.amount) for each in found]
+        print_table(["for", ">spent", ">budget"], rows)
+
+
+@app.command()
+def company(
+    name: Annotated[str | None, typer.Option(help="The company's name.")] = None,
+    address: Annotated[
+        list[str] | None, typer.Option(metavar="LINE", help="A line of its address. Can be repeated.")
+    ] = None,
+    tax_id: Annotated[str | None, typer.Option(help="Its tax id.")] = None,
+    reference: Annotated[str | None, typer.Option(help="Such as a purchase order or a cost centre.")] = None,
+    email: Annotated[
+        list[str] | None,
+        typer.Option(help="Who gets each statement besides the owners and finance. Can be repeated."),
+    ] = None,
+    json: Json = False,
+) -> None:
+    """Show or change the details on a statement's PDF. An empty value removes a detail."""
+    texts = {
+        "name": name,
+        "address": "\n".join(address) if address else None,
+        "tax_id": tax_id,
+        "reference": reference,
+    }
+    is_changed = email or any(text is not None for text in texts.values())
+    found = Client().set_company(**texts, emails=email or None) if is_changed else Client().company()
     if json:
         print_json(found.raw)
-    else:
-        print(
-            "There is no budget."
-            if found.monthly_budget is None
-            else f"The monthly budget is {found.monthly_budget:,f} {found.currency}."
-        )
+        return
+
+    print_fields(
+        {
+            "Company": found.name or "-",
+            "Address": ", ".join(found.address.splitlines()) or None,
+            "Tax id": found.tax_id or None,
+            "Reference": found.reference or None,
+            "Also emailed to": ", ".join(found.emails) or None,
+        }
+    )
 
 
 @app.command("top-up")
@@ -186,6 +283,16 @@ def top_up(
         print_json({"url": url})
     else:
         print(url)
+
+
+def _save_pdf(month: str | None, output: str | None, *, json: bool) -> None:
+    if month is None:
+        raise Invalid("A PDF is of one month. Name it, like 2027-03.")
+    if output is None and (json or sys.stdout.isatty()):
+        raise Invalid("Say where to write the PDF, with --output FILE.")
+    save([Client().statement_pdf(month)], output)
+    if json:
+        print_json(Client().statement(month).raw | {"output": output})
 
 
 def _signed(posting: dict[str, Any]) -> str:

@@ -51,11 +51,23 @@ def parse_labels(text: str) -> dict[str, str]:
     return clean_labels(labels)
 
 
+def parse_label(text: str) -> tuple[str, str]:
+    """Reads one label, like team=web."""
+    (label,) = clean_labels(dict([text.partition("=")[::2]])).items()
+    return label
+
+
+def clean_label_name(text: str, *, field: str = "labels") -> str:
+    if not _NAME.fullmatch(name := _tidy(text).lower()):
+        raise ApiError("invalid", f"{quoted(text)} cannot be a label's name, which is one word.", field=field)
+    return name
+
+
 def having_labels(pairs: Sequence[str]) -> Q:
     """Matches the sandboxes that have every one of these labels, each written like team=web."""
     if len(pairs) > MAX_LABELS:
         raise ApiError("invalid", f"A sandbox has at most {MAX_LABELS} labels.", field="label")
-    return Q(*(Q(labels__contains=clean_labels(dict([pair.partition("=")[::2]]))) for pair in pairs))
+    return Q(*(Q(labels__contains=dict([parse_label(pair)])) for pair in pairs))
 
 
 def _repeated_name() -> ApiError:

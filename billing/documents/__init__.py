@@ -1,0 +1,1 @@
+"""A statement as a PDF: the company that it is addressed to, its layout, and its monthly email."""
