@@ -34,6 +34,13 @@ def open_wallet(workspace: Workspace, *, free_credit: bool) -> None:
     )
 
 
+def close_wallet(workspace: Workspace) -> None:
+    """Its ledger stays, and its months go on closing."""
+    wallet = lock_wallet(workspace.id)
+    wallet.is_closed = True
+    wallet.save(update_fields=["is_closed"])
+
+
 def lock_wallet(workspace_id: UUID) -> Wallet:
     return lock_wallets([workspace_id])[workspace_id]
 

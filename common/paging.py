@@ -1,8 +1,7 @@
-"""Pages through a list, newest first, with a cursor that stays valid when rows are added."""
+"""Pages through a list, by default newest first, with a cursor that stays valid when rows are added."""
 
 import base64
 from dataclasses import dataclass
-from datetime import datetime
 from typing import Any, Generic, TypeVar
 
 from django.core.exceptions import ValidationError
@@ -23,25 +22,31 @@ class Page(Generic[Row]):
 
 
 def page_of(
-    rows: QuerySet[Row], cursor: str | None, limit: int = DEFAULT_LIMIT, *, by: str = "created_at"
+    rows: QuerySet[Row],
+    cursor: str | None,
+    limit: int = DEFAULT_LIMIT,
+    *,
+    by: str = "created_at",
+    descending: bool = True,
 ) -> Page[Row]:
-    """`by` is the time field that the rows are ordered by."""
+    """`by` is the field or the annotation that the rows are ordered by. It is never null."""
     if cursor:
-        rows = _after(rows, cursor, by)
+        rows = _after(rows, cursor, by, "lt" if descending else "gt")
 
-    found = list(rows.order_by(f"-{by}", "-pk")[: limit + 1])
+    sign = "-" if descending else ""
+    found = list(rows.order_by(f"{sign}{by}", f"{sign}pk")[: limit + 1])
     return Page(found[:limit], _cursor_of(found[limit - 1], by) if len(found) > limit else None)
 
 
 def _cursor_of(row: Any, by: str) -> str:
-    return base64.urlsafe_b64encode(f"{getattr(row, by).isoformat()} {row.pk}".encode()).decode()
+    return base64.urlsafe_b64encode(f"{getattr(row, by)} {row.pk}".encode()).decode()
 
 
-def _after(rows: QuerySet[Row], cursor: str, by: str) -> QuerySet[Row]:
+def _after(rows: QuerySet[Row], cursor: str, by: str, beyond: str) -> QuerySet[Row]:
     try:
-        time, key = base64.urlsafe_b64decode(cursor).decode().split(" ")
-        moment = datetime.fromisoformat(time)
-        return rows.filter(**{f"{by}__lte": moment}).filter(Q(**{f"{by}__lt": moment}) | Q(pk__lt=key))
+        value, key = base64.urlsafe_b64decode(cursor).decode().replace("\0", "").rsplit(" ", 1)
+        is_next = Q((f"{by}__{beyond}", value)) | Q((f"pk__{beyond}", key))
+        return rows.filter(is_next, (Q((f"{by}__{beyond}e", value))))
     except (ValueError, ValidationError):
         raise ApiError(
             "invalid",

@@ -172,10 +172,13 @@ CELERY_TASK_ROUTES = {
     task: {"queue": SLOW_QUEUE}
     for task in (
         "sandboxes.sweeps.end_command",
-        "sandboxes.sweeps.finish_clone",
+        "sandboxes.sweeps.finish_setup",
         "sandboxes.sweeps.finish_transition",
         "sandboxes.sweeps.start_queued",
         "sandboxes.sweeps.step_task",
+        "sandboxes.sweeps.warn_terminals",
+        "sandboxes.sweeps.email_expiry_warnings",
+        "sandboxes.sweeps.forget_old_samples",
         "billing.sweeps.email_alerts",
         "billing.sweeps.email_closed_statements",
         "billing.sweeps.check_spending",
@@ -216,6 +219,9 @@ ACCOUNT_USER_MODEL_USERNAME_FIELD = None
 
 MFA_ADAPTER = "workspaces.login.allauth_adapters.SecondFactorAdapter"
 MFA_ALLOW_UNVERIFIED_EMAIL = True
+MFA_FORMS = {"add_webauthn": "workspaces.login.forms.AddPasskeyForm"}
+MFA_PASSKEY_LOGIN_ENABLED = True
+MFA_SUPPORTED_TYPES = ["totp", "webauthn", "recovery_codes"]
 MFA_TOTP_ISSUER = "Sandglass"
 MFA_TOTP_TOLERANCE = 1
 

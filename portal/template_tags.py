@@ -11,6 +11,7 @@ from uuid import UUID
 from django import template
 from django.conf import settings
 from django.forms.utils import flatatt
+from django.template.defaulttags import querystring
 from django.utils import timezone
 from django.utils.html import format_html, format_html_join
 from django.utils.safestring import SafeString
@@ -19,6 +20,11 @@ from billing import money as amounts
 from billing.periods import Period
 from billing.reports.usage import Selection, usage_address
 from billing.spending import spending_by
+from sandboxes.access import may_control, may_see_cost
+from sandboxes.models import Sandbox, Stored
+from sandboxes.terminals.models import TerminalShare
+from sandboxes.terminals.shares import visible_shares
+from workspaces.auth.actors import Actor
 from workspaces.models import ApiToken, Workspace
 
 register = template.Library()
@@ -56,6 +62,38 @@ def prose(message: object) -> SafeString:
 def whole_words(text: object) -> SafeString:
     """A browser would break a command line after a hyphen."""
     return format_html_join(" ", "<span>{}</span>", ((word,) for word in str(text).split(" ")))
+
+
+@register.simple_tag
+def terminal_shares(actor: Actor) -> list[TerminalShare]:
+    return list(visible_shares(actor))
+
+
+@register.filter
+def controls(actor: Actor, created: Sandbox | Stored) -> bool:
+    return may_control(actor, created)
+
+
+@register.filter
+def sees_cost_of(actor: Actor, sandbox: Sandbox) -> bool:
+    return may_see_cost(actor, sandbox)
+
+
+@register.simple_tag(takes_context=True)
+def sort_heading(context: template.Context, title: str, first: str, classes: str = "") -> SafeString:
+    """A column's heading. It sorts as `first` says, and when pressed again the other way."""
+    now, name = context["sort"], first.removeprefix("-")
+    order = {name: "ascending", f"-{name}": "descending"}.get(now)
+    wanted = {"ascending": f"-{name}", "descending": name, None: first}[order]
+    link = querystring(context, sort=wanted, cursor=None)
+    return format_html(
+        '<th{}><a href="{}">{}</a></th>', flatatt({"class": classes, "aria-sort": order}), link, title
+    )
+
+
+@register.filter
+def milliseconds(seconds: float | None) -> str:
+    return "–" if seconds is None else f"{seconds * 1000:,.0f}\xa0ms"
 
 
 @register.filter

@@ -7,13 +7,13 @@ from django.http import StreamingHttpResponse
 
 from common.errors import ApiError
 from common.names import as_id, is_name, not_found_error
-from sandboxes.models import GONE_OR_GOING, Sandbox, Sharing, State, WorkspacePolicy
+from sandboxes.models import GONE_OR_GOING, Sandbox, Sharing, State, Stored, WorkspacePolicy
 from workspaces.auth.actors import Actor
 from workspaces.auth.authentication import reload_actor
 from workspaces.auth.cache import AccessCache
 from workspaces.auth.cache_versions import announce_change
 from workspaces.auth.roles import ROLES_WITH, Ability
-from workspaces.models import ApiToken, AuditEvent, User, Workspace
+from workspaces.models import ApiToken, AuditEvent, SignInRule, User, Workspace
 from workspaces.web.downloads import with_access_check
 
 _running = AccessCache[Sandbox]()
@@ -31,16 +31,41 @@ def visible_sandboxes(actor: Actor) -> QuerySet[Sandbox]:
     sandboxes = Sandbox.objects.filter(workspace=actor.workspace)
     if actor.agent_token:
         sandboxes = sandboxes.filter(token=actor.agent_token)
-    if actor.role not in ROLES_WITH[Ability.MANAGE_SANDBOXES]:
+    if not actor.can(Ability.REACH_OTHERS):
         named = Sharing.members.through.objects.filter(user=actor.user).values("sharing")
-        sandboxes = sandboxes.filter(Q(sharing__is_restricted=False) | Q(id__in=named))
+        own = Q(creator_email=actor.user.email) if actor.role in ROLES_WITH[Ability.MANAGE_SANDBOXES] else Q()
+        sandboxes = sandboxes.filter(Q(sharing__is_restricted=False) | Q(id__in=named) | own)
     return sandboxes
+
+
+def may_control(actor: Actor, created: Sandbox | Stored) -> bool:
+    """Owners and admins start, stop, change and delete anything, and a developer what they created."""
+    return actor.can(Ability.MANAGE_SANDBOXES) and _is_in_reach(actor, created)
+
+
+def require_control(actor: Actor, sandbox: Sandbox) -> None:
+    actor.require(Ability.MANAGE_SANDBOXES)
+    if not _is_in_reach(actor, sandbox):
+        message = (
+            f"Only an owner, an admin or its creator, {sandbox.creator_email}, can do that to {sandbox}."
+        )
+        raise ApiError("forbidden", message)
+
+
+def may_see_cost(actor: Actor, sandbox: Sandbox) -> bool:
+    return actor.can(Ability.SEE_PRICES) and _is_in_reach(actor, sandbox)
+
+
+def _is_in_reach(actor: Actor, created: Sandbox | Stored) -> bool:
+    return actor.can(Ability.REACH_OTHERS) or created.creator_email == actor.user.email
 
 
 def sandboxes_still_usable(user: User, workspace: Workspace, token_id: UUID | None) -> QuerySet[Sandbox]:
     """Returns what a user may use now, with a token that may have been revoked since they last acted."""
     try:
-        actor = reload_actor(Actor(user, workspace, "", ApiToken(id=token_id) if token_id else None))
+        # How a person signed in is checked when they connect. What they have left running has no session.
+        token = ApiToken(id=token_id) if token_id else None
+        actor = reload_actor(Actor(user, workspace, "", token, proofs=tuple(SignInRule.values)))
         actor.require(Ability.USE_SANDBOXES)
     except ApiError:
         return Sandbox.objects.none()
@@ -56,7 +81,9 @@ def listed_sandboxes(actor: Actor) -> QuerySet[Sandbox]:
         "sharing",
         "checkout",
         "drive_wait",
+        "setup",
         "run__hold",
+        "run__use",
         "workspace__policy",
     )
 

@@ -1,4 +1,4 @@
-"""Gives a new installation its sizes and their prices, and each new workspace its policy."""
+"""Gives a new installation its sizes and their prices, and connects the receivers of signals."""
 
 from decimal import Decimal
 from typing import Any
@@ -19,11 +19,17 @@ class SandboxesConfig(SubjectsConfig):
     def ready(self) -> None:
         from billing.alerts import default_size_asked
         from billing.prices.lists import retired_sizes_asked
+        from sandboxes.closing import on_member_removed, on_workspace_closing
+        from sandboxes.lifecycle.actions import sandbox_started
+        from sandboxes.setup.running import on_sandbox_started
         from workspaces.accounts.workspaces import workspace_created
+        from workspaces.administration.actions import workspace_closing
         from workspaces.members.actions import member_removed
 
         workspace_created.connect(_on_workspace_created)
-        member_removed.connect(_on_member_removed)
+        member_removed.connect(on_member_removed)
+        workspace_closing.connect(on_workspace_closing)
+        sandbox_started.connect(on_sandbox_started)
         default_size_asked.connect(_default_size)
         retired_sizes_asked.connect(_retired_sizes)
         post_migrate.connect(_ensure_sizes, sender=self)
@@ -33,12 +39,6 @@ def _on_workspace_created(workspace: Any, **_: Any) -> None:
     from sandboxes.models import WorkspacePolicy
 
     WorkspacePolicy.objects.create(workspace=workspace)
-
-
-def _on_member_removed(workspace: Any, user: Any, **_: Any) -> None:
-    from sandboxes.models import Sharing
-
-    Sharing.members.through.objects.filter(sharing__sandbox__workspace=workspace, user=user).delete()
 
 
 def _default_size(**_: Any) -> str | None:

@@ -8,8 +8,9 @@ from pydantic import BaseModel, Field
 from billing.money import to_text
 from common.amounts import DecimalText
 from hypervisor.protocol.messages import NetworkPolicy
+from sandboxes.access import may_see_cost
 from sandboxes.hosts.placement import SizeAvailability
-from sandboxes.models import Isolation, Sandbox, State
+from sandboxes.models import Isolation, OnExpiry, Sandbox, State
 from sandboxes.network_policy import policy_of
 from workspaces.auth.actors import Actor
 from workspaces.auth.roles import Ability
@@ -27,10 +28,18 @@ class SandboxSchema(BaseModel):
     state: State
     reason: str
     unreachable: bool = Field(description="True if the host is not reporting, so `state` may be out of date.")
-    size: str
+    size: str = Field(description="After a change, the size of the next run.")
     vcpus: int
     memory_mib: int
     multiplier: DecimalText | None
+    running_size: str | None
+    restart_needed: bool = Field(
+        description="True if a change of size, disk or drives waits for the next start."
+    )
+    cpu_cores: float | None = Field(
+        description="In use a few seconds ago. Null unless the sandbox is running."
+    )
+    memory_bytes: int | None = Field(description="Likewise.")
     isolation: Isolation
     disk_gib: int
     region: str
@@ -53,6 +62,9 @@ class SandboxSchema(BaseModel):
     start_asked_by: str | None
     network: NetworkPolicy
     idle_stop_seconds: int | None
+    env: list[str] = Field(description="The names of the sandbox's variables.")
+    on_start: str | None = Field(description="With the values of variables masked.")
+    on_expiry: OnExpiry
     creator: str
     created_at: datetime
     expires_at: datetime
@@ -61,7 +73,7 @@ class SandboxSchema(BaseModel):
 
     @classmethod
     def of(cls, sandbox: Sandbox, actor: Actor) -> "SandboxSchema":
-        disk, sharing = sandbox.disk, sandbox.sharing
+        disk, sharing, run, use = sandbox.disk, sandbox.sharing, sandbox.live_run, sandbox.live_use
         checkout = sandbox.checkout if sandbox.has_checkout else None
         mounts = list(sandbox.mounts.all()) if sandbox.may_have_mounts else []
         return cls(
@@ -73,7 +85,11 @@ class SandboxSchema(BaseModel):
             size=sandbox.size.name,
             vcpus=sandbox.size.vcpus,
             memory_mib=sandbox.size.memory_mib,
-            multiplier=f"{sandbox.run.hold.multiplier.normalize():f}" if sandbox.run else None,
+            multiplier=None if sandbox.multiplier is None else f"{sandbox.multiplier.normalize():f}",
+            running_size=run.hold.size if run else None,
+            restart_needed=sandbox.needs_restart,
+            cpu_cores=round(use.cpu_cores, 3) if use else None,
+            memory_bytes=use.memory_bytes if use else None,
             isolation=Isolation(sandbox.isolation),
             disk_gib=disk.size_gib,
             region=sandbox.host.region,
@@ -91,11 +107,14 @@ class SandboxSchema(BaseModel):
             start_asked_by=sharing.start_asked_by or None,
             network=policy_of(sandbox),
             idle_stop_seconds=sandbox.idle_stop_seconds,
+            env=sorted(sandbox.variables),
+            on_start=(sandbox.has_setup and sandbox.setup.on_start_line) or None,
+            on_expiry=OnExpiry(sandbox.on_expiry),
             creator=sandbox.creator_email,
             created_at=sandbox.created_at,
             expires_at=sandbox.expires_at,
             billed_seconds=sandbox.billed_seconds,
-            cost=_money(sandbox.cost, actor),
+            cost=to_text(sandbox.cost) if may_see_cost(actor, sandbox) else None,
         )
 
 
@@ -115,11 +134,9 @@ class SizeSchema(BaseModel):
             vcpus=availability.size.vcpus,
             memory_mib=availability.size.memory_mib,
             multiplier=f"{availability.price.multiplier.normalize():f}",
-            price_per_hour=_money(availability.price.tariff.nanos_per_hour, actor),
+            price_per_hour=to_text(availability.price.tariff.nanos_per_hour)
+            if actor.can(Ability.SEE_PRICES)
+            else None,
             available=availability.blocking_reason is None,
             reason=availability.blocking_reason,
         )
-
-
-def _money(nanos: int, actor: Actor) -> str | None:
-    return to_text(nanos) if actor.can(Ability.SEE_MONEY) else None

@@ -4,6 +4,8 @@ Deadlines are in the database, so a lost or repeated task does no harm.
 """
 
 import logging
+from collections.abc import Iterator
+from contextlib import contextmanager
 from datetime import timedelta
 from uuid import UUID
 
@@ -13,19 +15,26 @@ from django.db.models import F, Q, QuerySet
 from django.utils import timezone
 
 from common.errors import ApiError
+from common.timelines import KEEP_FOR
 from sandboxes.background import logging_failure
 from sandboxes.commands.forced_ends import claim_commands_to_end, end_if_due
 from sandboxes.commands.models import UNFINISHED, Command
 from sandboxes.commands.queue import advance_queue
 from sandboxes.drives.models import Drive
+from sandboxes.expiry import warnings
+from sandboxes.fleet.models import HostLoad
 from sandboxes.fleet.reconcile import reconcile_host
 from sandboxes.git.clones import advance_clone
 from sandboxes.lifecycle.admission import start_if_drives_free
 from sandboxes.lifecycle.convergence import converge, converge_soon
 from sandboxes.lifecycle.failed_starts import withdraw_if_abandoned
+from sandboxes.lifecycle.models import FailedStart
 from sandboxes.lifecycle.transitions import TAKEOVER_AFTER, expire_if_due
 from sandboxes.locks import locked
 from sandboxes.models import GONE, GONE_OR_GOING, Disk, DriveWait, Host, Run, Sandbox, Snapshot, State
+from sandboxes.overview.history import count_running
+from sandboxes.overview.models import RunningCount
+from sandboxes.setup.running import advance_setup
 from sandboxes.snapshots.actions import abandon_expired_snapshots
 from sandboxes.storage.erasure import erase_due
 from sandboxes.tasks.files import forget_old_files
@@ -47,6 +56,7 @@ def sweep() -> None:
     _hand_over_waiting_work()
     for command_id in claim_commands_to_end():
         end_command.delay(str(command_id))
+    count_running()
 
 
 @shared_task
@@ -73,10 +83,8 @@ def start_queued(workspace_id: str) -> None:
 
 @shared_task
 def finish_transition(sandbox_id: str) -> None:
-    try:
+    with _warning_about(sandbox_id):
         converge(Sandbox.objects.get(id=sandbox_id))
-    except ApiError as error:
-        logger.warning("Sandbox %s: %s", sandbox_id, error.message)
 
 
 @shared_task
@@ -93,11 +101,36 @@ def erase_storage() -> None:
 
 
 @shared_task
-def finish_clone(sandbox_id: str) -> None:
-    try:
-        advance_clone(Sandbox.objects.get(id=sandbox_id), wait_seconds=0)
-    except ApiError as error:
-        logger.warning("Sandbox %s: %s", sandbox_id, error.message)
+def finish_setup(sandbox_id: str) -> None:
+    with _warning_about(sandbox_id):
+        advance_setup(advance_clone(Sandbox.objects.get(id=sandbox_id), wait_seconds=0), wait_seconds=0)
+
+
+@shared_task
+def warn_of_expiry() -> None:
+    for sandbox_id in warnings.sandboxes_to_warn():
+        with logging_failure(f"sandbox {sandbox_id}"):
+            if warnings.warn(sandbox_id):
+                warn_terminals.apply_async((str(sandbox_id),), expires=60)
+
+
+@shared_task
+def warn_terminals(sandbox_id: str) -> None:
+    with _warning_about(sandbox_id):
+        warnings.tell_terminals(Sandbox.objects.get(id=sandbox_id))
+
+
+@shared_task
+def email_expiry_warnings() -> None:
+    warnings.send_emails()
+
+
+@shared_task
+def forget_old_samples() -> None:
+    oldest = timezone.now() - KEEP_FOR
+    RunningCount.objects.filter(at__lt=oldest).delete()
+    HostLoad.objects.filter(at__lt=oldest).delete()
+    FailedStart.objects.filter(hour__lt=oldest).delete()
 
 
 @shared_task
@@ -111,6 +144,14 @@ def step_task(task_id: str) -> None:
 @shared_task
 def forget_task_files() -> None:
     forget_old_files()
+
+
+@contextmanager
+def _warning_about(sandbox_id: str) -> Iterator[None]:
+    try:
+        yield
+    except ApiError as error:
+        logger.warning("Sandbox %s: %s", sandbox_id, error.message)
 
 
 def _poll_hosts() -> None:
@@ -127,8 +168,10 @@ def _hand_over_waiting_work() -> None:
         start_queued.apply_async((str(workspace_id),), expires=settings.SWEEP_SECONDS)
 
     cloning = Sandbox.objects.filter(checkout__needs_clone=True, state=State.RUNNING)
-    for sandbox_id in cloning.values_list("id", flat=True):
-        finish_clone.apply_async((str(sandbox_id),), expires=settings.SWEEP_SECONDS)
+    live = Run.objects.filter(ended_at=None, sandbox__state=State.RUNNING, sandbox__setup__isnull=False)
+    setting_up = live.exclude(sandbox__setup__done_in_run=F("id")).values_list("sandbox", flat=True)
+    for sandbox_id in {*cloning.values_list("id", flat=True), *setting_up}:
+        finish_setup.apply_async((str(sandbox_id),), expires=settings.SWEEP_SECONDS)
 
     free = Task.objects.filter(ended_at=None, busy_until__lte=timezone.now())
     for task_id in free.values_list("id", flat=True):

@@ -4,6 +4,7 @@ Hatch runs this whenever the package is built or installed from source.
 """
 
 import hashlib
+import json
 import re
 import shutil
 import subprocess
@@ -36,6 +37,7 @@ _FILES = {
         for weight in (400, 600)
     },
 }
+_EDITOR = "scripts/codemirror.js"
 # Source map comments are removed: the maps are not shipped, and Django's static files storage would require them.
 _SOURCE_MAP = re.compile(rb"(?m)(^//|/\*)# sourceMappingURL=[\w.-]+(\*/)?$")
 
@@ -44,7 +46,8 @@ class BrowserLibraries(BuildHookInterface[Any]):
     def initialize(self, version: str, build_data: dict[str, Any]) -> None:
         root = Path(self.root)
         vendor = root / "static/vendor"
-        digest = hashlib.sha256((root / "package-lock.json").read_bytes() + repr(_FILES).encode()).hexdigest()
+        sources = b"".join((root / name).read_bytes() for name in ("package-lock.json", _EDITOR))
+        digest = hashlib.sha256(sources + repr(_FILES).encode()).hexdigest()
         if (vendor / ".digest").exists() and (vendor / ".digest").read_text() == digest:
             return
 
@@ -59,17 +62,40 @@ class BrowserLibraries(BuildHookInterface[Any]):
         shutil.rmtree(vendor, ignore_errors=True)
         vendor.mkdir(parents=True)
         _copy(root / "node_modules", vendor)
+        bundled = _bundle_editor(root, vendor)
+        _write_licences(root / "node_modules", vendor, [*_FILES.values(), *bundled])
         (vendor / ".digest").write_text(digest)
 
 
 def _copy(modules: Path, vendor: Path) -> None:
-    licences = {}
     for name, source in _FILES.items():
         content = (modules / source).read_bytes()
         (vendor / name).write_bytes(content if ".woff" in name else _SOURCE_MAP.sub(b"", content))
 
-        package = "/".join(source.split("/")[: 2 if source.startswith("@") else 1])
-        for path in (modules / package).glob("LICENSE*"):
-            licences[package] = path.read_text()
 
-    (vendor / "LICENSES.txt").write_text("\n\n".join(f"{name}\n\n{text}" for name, text in licences.items()))
+def _bundle_editor(root: Path, vendor: Path) -> list[str]:
+    """CodeMirror comes only as modules. Returns the files of node_modules that went into the bundle."""
+    inputs = root / "node_modules/bundled.json"
+    options = [
+        "--bundle",
+        "--minify",
+        "--global-name=CodeMirror",
+        "--log-level=warning",
+        f"--metafile={inputs}",
+    ]
+    subprocess.run(
+        ["node_modules/.bin/esbuild", _EDITOR, *options, f"--outfile={vendor}/codemirror.js"],
+        cwd=root,
+        check=True,
+    )
+    return [name.removeprefix("node_modules/") for name in json.loads(inputs.read_text())["inputs"]]
+
+
+def _write_licences(modules: Path, vendor: Path, sources: list[str]) -> None:
+    packages = dict.fromkeys(
+        "/".join(source.split("/")[: 2 if source.startswith("@") else 1]) for source in sources
+    )
+    texts = [
+        f"{name}\n\n{path.read_text()}" for name in packages for path in (modules / name).glob("LICENSE*")
+    ]
+    (vendor / "LICENSES.txt").write_text("\n\n".join(texts))

@@ -8,6 +8,9 @@ from django.db import models
 from django.db.models import Q
 from django.utils import timezone
 
+# Each service account's address ends with this. No mail can reach a name under .invalid.
+SERVICE_DOMAIN = ".service.invalid"
+
 
 class Role(models.TextChoices):
     OWNER = "owner"
@@ -24,6 +27,12 @@ class Scope(models.TextChoices):
     FULL = "full"
 
 
+class SignInRule(models.TextChoices):
+    ANY = "any", "Any method"
+    TWO_FACTOR = "two-factor", "Two-factor"
+    SINGLE_SIGN_ON = "single-sign-on", "Single sign-on"
+
+
 class User(AbstractBaseUser):
     email = models.EmailField(unique=True)
     # Staff are the installation's operators. Being staff gives no role in any workspace.
@@ -36,12 +45,20 @@ class User(AbstractBaseUser):
     # When the account was last recovered or its password reset. Anything that was opened before then is closed.
     reclaimed_at = models.DateTimeField(null=True)
     time_zone = models.CharField(max_length=64, default="UTC")
+    # What the user's own sandboxes get.
+    git_name = models.CharField(max_length=100, blank=True, db_default="")
+    git_email = models.CharField(max_length=254, blank=True, db_default="")
+    dotfiles_url = models.CharField(max_length=500, blank=True, db_default="")
     created_at = models.DateTimeField(default=timezone.now)
 
     objects: ClassVar[BaseUserManager[Self]] = BaseUserManager()
 
     USERNAME_FIELD = "email"
     EMAIL_FIELD = "email"
+
+    @property
+    def is_service(self) -> bool:
+        return self.email.endswith(SERVICE_DOMAIN)
 
 
 class Workspace(models.Model):
@@ -50,7 +67,21 @@ class Workspace(models.Model):
     # Null if the operator created the workspace.
     founder = models.ForeignKey(User, models.SET_NULL, null=True, related_name="+")
     is_demo = models.BooleanField(default=False)
+    sign_in_rule = models.CharField(
+        max_length=16, choices=SignInRule, default=SignInRule.ANY, db_default="any"
+    )
     created_at = models.DateTimeField(default=timezone.now)
+    closed_at = models.DateTimeField(null=True)
+
+    def __str__(self) -> str:
+        return self.name
+
+
+class FormerName(models.Model):
+    """It still leads to its workspace, and no other workspace can take it."""
+
+    name = models.CharField(max_length=63, primary_key=True)
+    workspace = models.ForeignKey(Workspace, models.CASCADE, related_name="former_names")
 
     def __str__(self) -> str:
         return self.name
@@ -106,6 +137,13 @@ class ApiToken(models.Model):
     parent = models.ForeignKey("self", models.CASCADE, null=True, related_name="+")
     name = models.CharField(max_length=100)
     digest = models.CharField(max_length=64, unique=True)
+    # After a rotation, the secret before it may go on working for a while.
+    former_digest = models.CharField(max_length=64, blank=True, db_default="", db_index=True)
+    former_until = models.DateTimeField(null=True)
+    # When a rotation last began the token's lifetime again.
+    renewed_at = models.DateTimeField(null=True)
+    # The sign-in rules that the token meets.
+    proofs = models.JSONField(default=list, db_default=[])
     # The start of the secret, which is enough for its owner to recognise it.
     hint = models.CharField(max_length=16)
     scope = models.CharField(max_length=16, choices=Scope)
@@ -117,6 +155,9 @@ class ApiToken(models.Model):
     last_used_at = models.DateTimeField(null=True)
     expires_at = models.DateTimeField(null=True)
     revoked_at = models.DateTimeField(null=True)
+
+    # Not a column. It is the digest of the secret with which a request authenticated.
+    presented_digest = ""
 
     def __str__(self) -> str:
         return self.name
@@ -130,6 +171,10 @@ class ApiToken(models.Model):
         return self.scope != Scope.FULL
 
     @property
+    def spend_cap_text(self) -> str | None:
+        return None if self.spend_cap is None else f"{self.spend_cap.normalize():f}"
+
+    @property
     def is_expired(self) -> bool:
         return self.expires_at is not None and self.expires_at <= timezone.now()
 
@@ -140,6 +185,8 @@ class SshKey(models.Model):
     name = models.CharField(max_length=100)
     fingerprint = models.CharField(max_length=64, unique=True)
     public_key = models.TextField()
+    # The sign-in rules that the key meets.
+    proofs = models.JSONField(default=list, db_default=[])
     # The token that added this key. Revoking the token removes the key.
     token = models.ForeignKey(ApiToken, models.CASCADE, null=True, related_name="+")
     created_at = models.DateTimeField(default=timezone.now)
@@ -173,6 +220,7 @@ class DeviceLogin(models.Model):
     user = models.ForeignKey(User, models.CASCADE, null=True, related_name="+")
     workspace = models.ForeignKey(Workspace, models.CASCADE, null=True, related_name="+")
     is_approved = models.BooleanField(default=False)
+    proofs = models.JSONField(default=list, db_default=[])
 
     def __str__(self) -> str:
         return f"{self.code[:4]}-{self.code[4:]}"

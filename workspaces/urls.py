@@ -6,16 +6,19 @@ import allauth.account.urls
 from allauth.mfa.base import views as second_factor
 from allauth.mfa.recovery_codes import urls as recovery_codes
 from allauth.mfa.totp import urls as authenticator_app
+from allauth.mfa.webauthn import views as passkeys
 from allauth.socialaccount.providers.openid_connect import views as single_sign_on
 from django.urls import URLPattern, URLResolver, include, path
 from django.views.generic import RedirectView
 
 from workspaces.accounts import views as accounts
+from workspaces.administration import views as administration
 from workspaces.audit import views as audit
 from workspaces.login import cli_views
 from workspaces.login import views as login
 from workspaces.login.repeats import once_per_browser
 from workspaces.members import views as members
+from workspaces.service_accounts import views as service_accounts
 from workspaces.ssh_keys import views as ssh_keys
 from workspaces.tokens import views as tokens
 from workspaces.webhooks import views as webhooks
@@ -34,6 +37,13 @@ _FROM_ALLAUTH = {
     "account_set_password",
 }
 
+_PASSKEYS = [
+    path("add/", passkeys.add_webauthn, name="mfa_add_webauthn"),
+    path("sign-in/", passkeys.login_webauthn, name="mfa_login_webauthn"),
+    path("confirm/", passkeys.reauthenticate_webauthn, name="mfa_reauthenticate_webauthn"),
+    path("<int:pk>/remove/", passkeys.remove_webauthn, name="mfa_remove_webauthn"),
+]
+
 
 def _guarded(patterns: Iterable[URLPattern]) -> list[URLPattern]:
     """allauth's routes, made safe to send twice."""
@@ -47,6 +57,7 @@ _OF_ACCOUNT: list[URLPattern | URLResolver] = [
     path("", accounts.show, name="account"),
     path("tokens/", tokens.show, name="tokens"),
     path("tokens/<str:token>/revoke", tokens.revoke, name="revoke_token"),
+    path("tokens/<str:token>/rotate", tokens.rotate, name="rotate_token"),
     path("ssh-keys/", ssh_keys.show, name="ssh_keys"),
     path("ssh-keys/<uuid:key>/remove", ssh_keys.remove, name="remove_ssh_key"),
     path("cli/", cli_views.show, name="cli"),
@@ -56,6 +67,8 @@ _OF_ACCOUNT: list[URLPattern | URLResolver] = [
     path("two-factor/code/", once_per_browser(second_factor.authenticate), name="mfa_authenticate"),
     path("two-factor/confirm/", once_per_browser(second_factor.reauthenticate), name="mfa_reauthenticate"),
     path("two-factor/app/", include(_guarded(authenticator_app.urlpatterns))),
+    path("passkeys/", RedirectView.as_view(pattern_name="account"), name="mfa_list_webauthn"),
+    path("passkeys/", include(_guarded(_PASSKEYS))),
     path("two-factor/recovery-codes/", include(_guarded(recovery_codes.urlpatterns))),
     path(
         "oidc/<slug:provider_id>/login/",
@@ -77,6 +90,11 @@ _OF_WORKSPACE = [
     path("invitations/<uuid:invitation>/again", members.invite_again, name="invite_again"),
     path("invitations/<uuid:invitation>/withdraw", members.withdraw, name="withdraw_invitation"),
     path("leave", accounts.leave, name="leave_workspace"),
+    path("settings/", administration.show, name="workspace_settings"),
+    path("close", administration.close, name="close_workspace"),
+    path("service-accounts/", service_accounts.show, name="service_accounts"),
+    path("service-accounts/<str:account>/rotate", service_accounts.rotate, name="rotate_service_account"),
+    path("service-accounts/<str:account>/delete", service_accounts.delete, name="delete_service_account"),
     path("audit/", audit.show, name="audit"),
     path("audit/export", audit.export, name="export_audit"),
     path("webhooks/", webhooks.show_all, name="webhooks"),

@@ -46,6 +46,8 @@ def why_no_top_up(workspace: Workspace) -> str:
     """Returns the reason why the workspace cannot pay by card, or an empty string if it can."""
     if not takes_payments():
         return "This installation takes no card payments. Ask its operator for credit."
+    if workspace.closed_at:
+        return f"{workspace} is closed."
     if workspace.is_demo:
         return "This is a demo workspace, in which real credit could pay for nothing."
     return ""

@@ -38,7 +38,7 @@ class PriceList(Schema):
 
 @router.get("/billing/prices", response=PriceList, summary="List the prices in force")
 def list_prices(request: ApiRequest) -> Any:
-    request.auth.require(Ability.SEE_MONEY)
+    request.auth.require(Ability.SEE_PRICES)
     prices = [
         {
             "size": p.size,

@@ -21,6 +21,8 @@ class Workspace(Schema):
     id: str
     name: str
     role: str
+    sign_in_rule: str
+    closed_at: datetime | None
 
 
 class Member(Schema):
@@ -250,6 +252,92 @@ class WorkspacePolicy(Schema):
     network_enforced: bool
     max_running_sandboxes: int
     max_concurrent_commands: int
+    longest_lifetime_seconds: int
+    presets_only: bool
+
+
+class ServiceAccount(Schema):
+    name: str
+    # What sandboxes, usage, budgets and the audit log know the account by.
+    email: str
+    role: str
+    scope: str
+    hint: str
+    spend_cap: Decimal | None
+    created_at: datetime
+    expires_at: datetime | None
+    last_used_at: datetime | None
+    # The secret. Only creating and rotating return it.
+    token: str | None
+
+
+class GitProfile(Schema):
+    name: str
+    email: str
+    # The repository that is installed in your sandboxes.
+    dotfiles: str | None
+
+
+class Limits(Schema):
+    max_running: int | None
+    largest_size: str | None
+    monthly_spend: Decimal | None
+
+
+class Developer(Schema):
+    max_running: int | None
+    largest_size: str | None
+    monthly_spend: Decimal | None
+    email: str
+    running: int
+    # In this month.
+    spent: Decimal
+
+
+class Developers(Schema):
+    defaults: Limits
+    developers: list[Developer]
+
+
+class Preset(Schema):
+    name: str
+    description: str
+    # As for a new sandbox, but `env` has only the variables' names.
+    options: dict[str, Any]
+    saved_by: str
+    saved_at: datetime
+
+
+class Overview(Schema):
+    running: int
+    running_over_time: list[dict[str, Any]]
+    failure_count: int
+    # Starts that failed, by person and cause.
+    failures: list[dict[str, Any]]
+    expiring_count: int
+    # Within a day.
+    expiring: list[dict[str, Any]]
+    idle_count: int
+    idle: list[dict[str, Any]]
+    oversized: list[dict[str, Any]]
+    # For two weeks.
+    unused: list[dict[str, Any]]
+
+
+class Terminal(Schema):
+    id: str
+    origin: str
+    line: str
+    opened_at: datetime
+
+
+class TerminalShare(Schema):
+    id: str
+    sandbox: str
+    terminal_id: str
+    owner: str
+    person: str
+    may_type: bool
 
 
 class Repository(Schema):
@@ -316,10 +404,18 @@ class SandboxFields(Schema):
     reason: str
     # True if the host is not reporting, so `state` may be out of date.
     unreachable: bool
+    # After a change, the size of the next run.
     size: str
     vcpus: int
     memory_mib: int
     multiplier: Decimal | None
+    running_size: str | None
+    # True if a change of size, disk or drives waits for the next start.
+    restart_needed: bool
+    # In use a few seconds ago. Null unless the sandbox is running.
+    cpu_cores: float | None
+    # Likewise.
+    memory_bytes: int | None
     isolation: str
     disk_gib: int
     region: str
@@ -341,6 +437,11 @@ class SandboxFields(Schema):
     start_asked_by: str | None
     network: dict[str, Any]
     idle_stop_seconds: int | None
+    # The names of the sandbox's variables.
+    env: list[str]
+    # With the values of variables masked.
+    on_start: str | None
+    on_expiry: str
     creator: str
     created_at: datetime
     expires_at: datetime

@@ -36,6 +36,8 @@ class Output:
         self.end = 0
         # Called when `has_room` may have changed.
         self.on_change: Callable[[], None] = lambda: None
+        # Each of these is given all that is added or marked from now on.
+        self.copies: set[Callable[[Kind, bytes], None]] = set()
         self._send = send
         self._window = WINDOW
         self._unsent: deque[_Chunk] = deque()
@@ -61,11 +63,18 @@ class Output:
             self._unsent.append(chunk := _Chunk(kind, self.end, data[start : start + MAX_CHUNK]))
             self.end = chunk.end
         self._pump()
+        self._copy(kind, data)
 
     def mark(self, kind: Kind, payload: bytes = b"") -> None:
         """Adds a frame that follows all output, such as EXIT. Every later reader gets it too."""
         self._unsent.append(_Chunk(kind, self.end, payload))
         self._pump()
+        self._copy(kind, payload)
+
+    def kept(self) -> bytes:
+        """Returns the latest output, as far back as it is kept."""
+        chunks = (*self._unacknowledged, *self._unsent)
+        return b"".join([self._replay, *(chunk.payload for chunk in chunks if chunk.kind in OUTPUT_KINDS)])
 
     def acknowledge(self, offset: int) -> None:
         waiting = self._unacknowledged
@@ -107,6 +116,10 @@ class Output:
         """Frees the output, once no reader can return."""
         self._unsent = deque(chunk for chunk in self._unsent if chunk.kind in LAST_KINDS)
         self._acknowledged, self._replay = self.end, bytearray()
+
+    def _copy(self, kind: Kind, payload: bytes) -> None:
+        for copy in list(self.copies):
+            copy(kind, payload)
 
     def _take_replay(self) -> list[_Chunk]:
         replay, self._replay = bytes(self._replay), bytearray()

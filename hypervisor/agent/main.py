@@ -25,6 +25,7 @@ from .identity import set_identity, write_settings
 from .link import Link
 from .memory import OutOfMemoryKiller
 from .microvm import MicroVM
+from .mirror import Mirror
 from .processes import CommandCgroup, Reaper
 from .shared_input import SharedInput
 from .stream import Request, Source, Stream
@@ -54,6 +55,9 @@ class Agent:
             self._link.send,
             {
                 "process": self._start_process,
+                "mirror": lambda stream, request: Mirror(
+                    stream, request, self._streams.find(request["shown"])
+                ),
                 "port": Tunnel,
                 "git": lambda stream, request: Tunnel(stream, request, self._git_port.next_connection()),
                 "download": Download,
@@ -70,6 +74,7 @@ class Agent:
             "wait": self._streams.outcome_of,
             "signal": self._signal,
             "resize": self._resize,
+            "notice": self._notice,
             "add_input": SharedInput(self._streams).add,
             **dict.fromkeys(files.OPERATIONS, self._on_files),
         }
@@ -145,6 +150,12 @@ class Agent:
         if self._halting.is_set():
             raise RequestError("The sandbox is stopping.")
         return (Terminal if request["terminal"] else Command)(stream, request, self._reaper)
+
+    async def _notice(self, request: Request) -> dict[str, Any]:
+        for stream in self._streams:
+            if isinstance(stream.source, Terminal):
+                stream.source.show_notice(request["text"])
+        return {}
 
     async def _ping(self, request: Request) -> dict[str, Any]:
         return {}

@@ -30,6 +30,8 @@ _IFF_UP = 1
 _RTF_UP_GATEWAY = 3
 
 _DRIVE_SLOTS = 4
+# The inode tables that a disk gains by growing are holes. Zeroing them would only take space, which is paid for.
+_OPTIONS = "discard,noinit_itable"
 _DISK = "/run/disk"
 _ROOT = "/run/root"
 
@@ -84,7 +86,7 @@ class MicroVM:
 
         _configure_network(**request["interface"])
 
-        mount(await self._device("disk", request["disk_bytes"]), _DISK, "ext4", MS_NOATIME, "discard")
+        mount(await self._device("disk", request["disk_bytes"]), _DISK, "ext4", MS_NOATIME, _OPTIONS)
         self._file_systems[None] = os.open(_DISK, os.O_RDONLY)
         mount("overlay", _ROOT, "overlay", MS_NOATIME, _overlay_options())
 
@@ -120,7 +122,7 @@ class MicroVM:
         device, target = await self._device(f"drive{slot}", size_bytes), f"{drives.FOLDER}/{slot}"
         os.makedirs(target)
         flags = MS_NOATIME | (MS_RDONLY if read_only else 0)
-        mount(device, target, "ext4", flags, "discard,no_prefetch_block_bitmaps")
+        mount(device, target, "ext4", flags, f"{_OPTIONS},no_prefetch_block_bitmaps")
         if read_only:
             # Set the device read-only after mounting, because the journal may need replaying. The device is
             # this machine's private copy, so the replay changes nothing for others.

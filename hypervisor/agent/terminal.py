@@ -6,6 +6,7 @@ import os
 import signal
 import struct
 import termios
+from collections.abc import Callable
 
 from .command import OUT_OF_MEMORY, Command
 from .frames import Kind
@@ -20,7 +21,8 @@ _END_OF_FILE = b"\x04"
 class Terminal(Command):
     def _connect(self, request: Request, owner: int) -> tuple[int, int, int]:
         self._master, slave = os.openpty()
-        self._is_open = True
+        self.is_open = True
+        self.on_resize: set[Callable[[int, int], None]] = set()
         with contextlib.suppress(OSError):
             os.fchown(slave, owner, -1)
 
@@ -47,11 +49,23 @@ class Terminal(Command):
         os.close(self._master)
 
     def resize(self, rows: int, columns: int) -> None:
-        if self._is_open:
+        if self.is_open:
             fcntl.ioctl(self._master, termios.TIOCSWINSZ, struct.pack("4H", rows, columns, 0, 0))
             # gVisor does not send SIGWINCH itself. The signal also makes a program redraw for a client that
             # reconnects.
             self._signal_session(signal.SIGWINCH)
+            self.size = (rows, columns)
+            for tell in self.on_resize:
+                tell(rows, columns)
+
+    def open_keyboard(self) -> int:
+        """Returns another descriptor to type on, which the caller closes."""
+        return os.dup(self._master)
+
+    def show_notice(self, text: str) -> None:
+        """Writes on the screen, as `wall` does. A terminal whose output a program reads is left alone."""
+        if self.is_open and not self._types_end_of_file:
+            self._reader.add_notice(Kind.STDOUT, f"\r\n\x1b[7msandglass: {text}\x1b[27m\r\n".encode())
 
     def send_signal(self, number: int) -> None:
         if number == signal.SIGHUP:
@@ -80,7 +94,7 @@ class Terminal(Command):
         self._reader.add_notice(Kind.STDOUT, b"\r\n" + OUT_OF_MEMORY + b"\r\n")
 
     def _on_exit(self, exit_code: int) -> None:
-        self._is_open = False
+        self.is_open = False
         self._close_input()
         os.close(self._master)
         super()._on_exit(exit_code)

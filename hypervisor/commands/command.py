@@ -40,6 +40,7 @@ class Command:
         self.log = log
         self.has_terminal: bool = record["terminal"]
         self.is_private: bool = record["private"]
+        self.keeps_awake: bool = record.get("keeps_awake", True)
         self.foreground = Foreground(self._send, self._acknowledge, is_awaited=record["foreground"])
         # Each of these is called whenever anything about the command changes.
         self.watchers: set[Callable[[], None]] = set()
@@ -66,6 +67,7 @@ class Command:
             "queued": spec.queued,
             "private": spec.private,
             "terminal": bool(spec.terminal),
+            "keeps_awake": spec.keeps_awake,
         }
         write_record(directory / RECORD, record, durable=False)
         return cls(directory, record, OutputLog(directory, is_new=True))

@@ -17,7 +17,7 @@ class CommandHistory:
         self._directory = directory
         self._markers = directory / RUNNING_COMMANDS
         self._budget = OutputBudget(directory)
-        self._active_at = time.monotonic()
+        self._ended_at = time.monotonic()
         self.running: dict[UUID, Command] = {}
 
         for marker in self._markers.glob("*"):
@@ -29,14 +29,12 @@ class CommandHistory:
 
     @property
     def idle_seconds(self) -> float:
-        return 0 if self.running else time.monotonic() - self._active_at
+        is_awake = any(command.keeps_awake for command in self.running.values())
+        return 0 if is_awake else time.monotonic() - self._ended_at
 
     @property
     def kept_bytes(self) -> int:
         return self._budget.kept_bytes
-
-    def note_activity(self) -> None:
-        self._active_at = time.monotonic()
 
     def find(self, command_id: UUID) -> Command | None:
         if command := self._budget.recent.get(command_id):
@@ -69,7 +67,7 @@ class CommandHistory:
 
     def _on_finish(self, command: Command) -> None:
         del self.running[command.id]
-        self.note_activity()
+        self._ended_at = time.monotonic()
         (self._markers / str(command.id)).unlink(missing_ok=True)
         if command.rejection:
             self._budget.discard(command)

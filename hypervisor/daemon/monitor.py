@@ -25,7 +25,7 @@ class Monitor:
             try:
                 self._guard_disk()
                 for run in self._host.running():
-                    run.check_disks()
+                    run.disks.check_soon()
                 self._host.end_idle_file_access_boots()
                 if second % 3600 == 3599:
                     await self._host.prune_images()
@@ -42,10 +42,10 @@ class Monitor:
             run.spec.id: reading for run in self._host.running() if (reading := run.measure(traffic))
         }
         for run_id in before.keys() & self._readings.keys():
+            run, then, now = self._host.run(run_id), before[run_id], self._readings[run_id]
+            run.activity.note_traffic(sum(now.traffic_since(then)))
             try:
-                metrics.record(
-                    self._host.run(run_id).sandbox_directory, before[run_id], self._readings[run_id]
-                )
+                metrics.record(run.sandbox_directory, then, now)
             except OSError as error:
                 logger.warning("Could not record the metrics of run %s: %s", run_id, error)
 

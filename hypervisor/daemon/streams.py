@@ -79,7 +79,7 @@ async def _open_stream(host: Host, attachment: Attachment, spec: StreamSpec, dat
         request = (
             spec.command.for_agent() if spec.command else {"operation": spec.operation, **spec.arguments}
         )
-        run.relay(await run.link(), attachment, spec, request, data)
+        run.relays.add(await run.link(), attachment, spec, request, data)
 
 
 async def _open_command(host: Host, attachment: Attachment, spec: StreamSpec) -> None:
@@ -97,7 +97,7 @@ async def _open_command(host: Host, attachment: Attachment, spec: StreamSpec) ->
         await command.wait_until(lambda: not command.queued)
         if command.running:
             link = await run.link()
-            run.relay(link, attachment, spec, spec.command.for_agent() | {"is_recorded": True})
+            run.relays.add(link, attachment, spec, spec.command.for_agent() | {"is_recorded": True})
             command.follow(link)
         else:
             _end_at_once(attachment, command.report())
@@ -116,12 +116,12 @@ async def _open_terminal(host: Host, attachment: Attachment, spec: StreamSpec) -
 
     link = await run.link()
     if not (spec.command and run.terminals.add(spec.id, spec.owner)):
-        run.relay(link, attachment, spec, {"operation": "attach"})
+        run.relays.add(link, attachment, spec, {"operation": "attach"})
         return
 
     options = {"is_recorded": True, "replay_bytes": REPLAY_BYTES if spec.grace_seconds else 0}
     try:
-        run.relay(link, attachment, spec, spec.command.for_agent() | options)
+        run.relays.add(link, attachment, spec, spec.command.for_agent() | options)
     except HostError:
         run.terminals.finish(spec.id)
         raise

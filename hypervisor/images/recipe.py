@@ -14,7 +14,7 @@ NODE_SPEC = "nodejs 22.*"
 REVISION = 1
 
 GUEST_PACKAGES = """
-    bash-completion bind9-host build-essential bzip2 ca-certificates curl file git htop iproute2
+    bash-completion bind9-host build-essential bzip2 ca-certificates curl file git git-lfs htop iproute2
     iputils-ping jq kmod less mount nano netbase netcat-openbsd openssh-client openssh-sftp-server
     patch pkgconf procps psmisc
     python-is-python3 python3 python3-dev python3-pip python3-venv ripgrep rsync sqlite3 sudo tmux

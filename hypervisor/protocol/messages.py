@@ -13,7 +13,7 @@ from pydantic import BaseModel, ConfigDict, Field
 
 from hypervisor.agent.frames import LARGE_WINDOW, WINDOW
 
-VERSION = 3
+VERSION = 4
 VERSION_HEADER = "Sandglass-Host-API"
 # The `Upgrade` header of the request that turns a connection into one that carries streams.
 STREAMS_PROTOCOL = "sandglass-streams"
@@ -125,6 +125,17 @@ class TerminalReport(Message):
     is_settled: bool = False
 
 
+class Use(Message):
+    """What a run takes of its host. The peaks are since this daemon began or adopted the run."""
+
+    cpu_cores: float = 0
+    memory_bytes: int = 0
+    peak_cpu_cores: float = 0
+    peak_memory_bytes: int = 0
+    # The time since it was last busy, began a command, or passed a byte on a stream.
+    quiet_seconds: float = 0
+
+
 class RunReport(Message):
     id: UUID
     state: RunState
@@ -140,8 +151,9 @@ class RunReport(Message):
     # These are the terminals that are running, or whose end the portal has yet to audit.
     terminals: list[TerminalReport] = []
     network_digest: str = ""
-    # The time since the last command, terminal or connection ended. Zero while any is open.
+    # The time since it was busy, or since the last command, terminal or connection ended. Zero while any is open.
     idle_seconds: float = 0
+    use: Use = Use()
     disk_bytes: int | None = None
     # These are in the same order as `RunSpec.mounts`.
     mounts: list[MountReport] = []
@@ -194,11 +206,13 @@ class CommandSpec(Message):
     uses_profile: bool = False
     # Tokens, and the values of the command's variables, are masked in its output.
     masks_output: bool = False
+    # If false, the command keeps its sandbox from being idle only by being busy, as a service does.
+    keeps_awake: bool = True
 
     def for_agent(self) -> dict[str, Any]:
         # A logged command on a terminal is fed by a program, which cannot press Ctrl-D.
         options = {"operation": "process", "types_end_of_file": not self.private}
-        return options | self.model_dump(exclude={"id", "queued", "private"})
+        return options | self.model_dump(exclude={"id", "queued", "private", "keeps_awake"})
 
 
 class StreamSpec(Message):

@@ -27,20 +27,23 @@ class Reading(NamedTuple):
     received_bytes: int
     sent_bytes: int
 
+    def traffic_since(self, before: "Reading") -> tuple[float, float]:
+        """Returns the bytes received and sent each second."""
+        seconds = self.monotonic - before.monotonic
+        return (self.received_bytes - before.received_bytes) / seconds, (
+            self.sent_bytes - before.sent_bytes
+        ) / seconds
+
 
 def record(directory: Path, before: Reading, now: Reading) -> None:
-    seconds = now.monotonic - before.monotonic
-    received, sent = now.received_bytes - before.received_bytes, now.sent_bytes - before.sent_bytes
-    cores = (now.cpu_seconds - before.cpu_seconds) / seconds
+    cores = (now.cpu_seconds - before.cpu_seconds) / (now.monotonic - before.monotonic)
 
     with (directory / _NEWER).open("ab") as file:
         # A full disk may have left half a record.
         count = file.tell() // _RECORD.size
         file.truncate(count * _RECORD.size)
         file.write(
-            _RECORD.pack(
-                time.time(), cores, now.memory_bytes, now.disk_bytes, received / seconds, sent / seconds
-            )
+            _RECORD.pack(time.time(), cores, now.memory_bytes, now.disk_bytes, *now.traffic_since(before))
         )
     if count >= SAMPLES_PER_FILE:
         (directory / _NEWER).replace(directory / _OLDER)

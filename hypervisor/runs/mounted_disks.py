@@ -19,7 +19,17 @@ from hypervisor.storage.write_errors import count_messages, has_lost_writes
 
 
 class Disks:
-    def __init__(self, spec: RunSpec, pool: Pool, backend: Backend, watchdog: Watchdog) -> None:
+    def __init__(
+        self,
+        spec: RunSpec,
+        pool: Pool,
+        backend: Backend,
+        watchdog: Watchdog,
+        *,
+        on_lost_writes: Callable[[], None],
+    ) -> None:
+        self._on_lost_writes = on_lost_writes
+        self._check: asyncio.Task[None] | None = None
         self._spec, self._pool, self._backend, self._watchdog = spec, pool, backend, watchdog
         self._copying = asyncio.Lock()
         self._checking = asyncio.Lock()
@@ -46,7 +56,7 @@ class Disks:
                 with contextlib.suppress(HostError):
                     await link.call("resume")
 
-    async def lost_writes(self, *, flushes: bool = False) -> bool:
+    async def confirm_writes(self, *, flushes: bool = False) -> None:
         """Checks what the host has mounted, and with `flushes` flushes it first. A microVM sees its own errors."""
         async with self._checking:
             for mount in self._mounted():
@@ -54,13 +64,22 @@ class Disks:
                 is_due = flushes or messages != self._messages.get(mount)
                 self._has_lost_writes |= await asyncio.to_thread(has_lost_writes, mount, flushes=is_due)
                 self._messages[mount] = messages
-        return self._has_lost_writes
+        if self._has_lost_writes:
+            self._on_lost_writes()
+            raise HostError("The host's disk is full or faulty, so this could not be saved.")
 
-    @property
-    def needs_check(self) -> bool:
-        return not self._checking.locked() and any(
-            count_messages(mount) != self._messages.get(mount) for mount in self._mounted()
-        )
+    def check_soon(self) -> None:
+        """Stops the run if its disk has lost a write, because its programs would go on as if it had not."""
+
+        async def check() -> None:
+            with contextlib.suppress(HostError, OSError):
+                await self.confirm_writes()
+
+        # The mounts disappear when the machine ends.
+        with contextlib.suppress(OSError):
+            has_news = any(count_messages(mount) != self._messages.get(mount) for mount in self._mounted())
+            if has_news and not self._checking.locked():
+                self._check = asyncio.create_task(check())
 
     def _mounted(self) -> list[Path]:
         mounts = (self._backend.mount_on_host(self._watchdog, slot) for slot in self._written.values())

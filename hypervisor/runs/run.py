@@ -11,7 +11,6 @@ from pathlib import Path
 from typing import Any
 from uuid import UUID
 
-from hypervisor.agent.frames import MAX_STREAMS
 from hypervisor.backends.base import Backend, Machine, MachineSize
 from hypervisor.commands.command import Command
 from hypervisor.commands.history import CommandHistory
@@ -28,17 +27,16 @@ from hypervisor.protocol.messages import (
     NetworkPolicy,
     RunReport,
     RunState,
-    StreamSpec,
 )
+from hypervisor.runs.activity import Activity
 from hypervisor.runs.git_requests import GitRequestQueue
 from hypervisor.runs.guest import Guest
 from hypervisor.runs.metrics import Reading
 from hypervisor.runs.mounted_disks import Disks
 from hypervisor.runs.record import Record
+from hypervisor.runs.relays import Relays
 from hypervisor.storage.disks import used_bytes
 from hypervisor.storage.store import Store
-from hypervisor.streams.attachment import Attachment
-from hypervisor.streams.relay import Relay
 from hypervisor.system.records import flush
 
 logger = logging.getLogger(__name__)
@@ -69,14 +67,16 @@ class Run:
         self.sandbox_directory = context.sandbox_directory
         self.network = guest.network
         self.terminals = Terminals(guest.directory / "terminals")
-        self._relays: set[Relay] = set()
         self._record = record
         self._store = context.store
         self._guest = guest
         self._history = context.history
         self._git_requests = context.git_requests
         self._watchdog = guest.watchdog
-        self._disks = Disks(self.spec, self._store.pool, context.backend, self._watchdog)
+        stop = partial(self.request_stop, "host_disk_error")
+        self.disks = Disks(self.spec, self._store.pool, context.backend, self._watchdog, on_lost_writes=stop)
+        self.activity = Activity()
+        self.relays = Relays(self._history, self.disks, self.activity)
         self._stop_cause: EndCause | None = None
         self._booting: asyncio.Timeout | None = None
         self._task: asyncio.Task[None] | None = None
@@ -114,7 +114,7 @@ class Run:
 
     async def stop(self, cause: EndCause, *, keep_files: bool = True) -> None:
         if self.spec.mounts and self.report().state == "running":
-            await asyncio.to_thread(self._disks.trim_drives)
+            await asyncio.to_thread(self.disks.trim_drives)
         self.request_stop(cause, keep_files=keep_files)
         if self._task:
             await asyncio.wait([self._task])
@@ -166,6 +166,7 @@ class Run:
         if not self._link or self._state(self._end()) != "running":
             raise HostError("The sandbox is not running.", code="not_running")
 
+        self.activity.note_use()
         is_new, command = command is None, command or self._history.add(spec)
         if spec.queued:
             return command
@@ -178,69 +179,29 @@ class Run:
             await command.wait_until_accepted()
         return command
 
-    def relay(
-        self, link: Link, attachment: Attachment, spec: StreamSpec, request: dict[str, Any], data: bytes = b""
-    ) -> None:
-        """Joins a portal's channel to a stream in the guest."""
-        if attachment.is_closed:
-            raise HostError("The stream was closed before it opened.")
-        if len(self._relays) + len(self._history.running) >= MAX_STREAMS:
-            message = f"A sandbox has at most {MAX_STREAMS:,} streams open at once. Close one, and try again."
-            raise HostError(message, code="rate_limited")
-
-        relay = Relay(attachment, spec)
-        relay.start(link, request, data)
-        self._relays.add(relay)
-        relay.on_close = self._on_relay_closed
-        if spec.flushes_disks or spec.operation in ("upload", "finish_upload"):
-            relay.before_exit = partial(self._confirm_writes, flushes=spec.flushes_disks)
-        # Anyone who may see a sandbox can watch it, which must not keep the sandbox from stopping when idle.
-        if spec.operation != "watch":
-            relay.on_activity = self._history.note_activity
-        relay.on_activity()
-        attachment.serve_with(relay)
-
-    async def _confirm_writes(self, *, flushes: bool = False) -> None:
-        if await self._disks.lost_writes(flushes=flushes):
-            self.request_stop("host_disk_error")
-            raise HostError("The host's disk is full or faulty, so this could not be saved.")
-
-    def check_disks(self) -> None:
-        """Stops the run soon if its disk has lost a write, because its programs would go on as if it had not."""
-
-        async def check() -> None:
-            with contextlib.suppress(HostError, OSError):
-                await self._confirm_writes()
-
-        # The mounts disappear when the machine ends.
-        with contextlib.suppress(OSError):
-            if self._disks.needs_check:
-                self._disk_check = asyncio.create_task(check())
-
     async def signal_terminal(self, terminal_id: UUID, number: int) -> None:
         if self.terminals.report(terminal_id).state == "running":
             (await self.link()).tell("signal", id=terminal_id.hex, number=number)
 
-    def _on_relay_closed(self, relay: Relay) -> None:
-        self._relays.discard(relay)
-        if relay.is_session:
-            self._history.note_activity()
-
     def _idle_seconds(self) -> float:
-        if self.terminals.running or any(relay.keeps_awake for relay in self._relays):
-            self._history.note_activity()
-        return self._history.idle_seconds
+        if self.is_running and self.activity.is_due and (cgroup := self._watchdog.cgroup):
+            # The cgroup disappears when the machine ends.
+            with contextlib.suppress(OSError):
+                self.activity.note_reading(cgroup.cpu_seconds(), cgroup.memory_bytes())
+        if self.terminals.running or self.relays.keep_awake:
+            self.activity.keep_awake()
+        return min(self.activity.idle_seconds, self._history.idle_seconds)
 
     async def copy_if_writing(self, source: Path, target: Path) -> bool:
         """Copies a disk while the run's writes are paused. Returns False if the run is not writing to that disk."""
-        if self.ended or not self._disks.writes_to(source):
+        if self.ended or not self.disks.writes_to(source):
             return False
         if self._task and self.report().state == "stopping":
             await asyncio.wait([self._task])
         if not (self.is_running and (link := self._link)):
             return False
 
-        await self._disks.copy(source, target, link, lambda: self.is_running)
+        await self.disks.copy(source, target, link, lambda: self.is_running)
         return True
 
     def disk_bytes(self) -> int:
@@ -248,7 +209,7 @@ class Run:
 
     def filled_bytes(self) -> int:
         """Returns a figure that grows whenever the run uses more of its host's disk."""
-        drives = sum(mount.written_bytes for mount in self._disks.reports(self._record.traffic_before))
+        drives = sum(mount.written_bytes for mount in self.disks.reports(self._record.traffic_before))
         return self.disk_bytes() + drives + self._history.kept_bytes
 
     def measure(self, traffic: dict[str, tuple[int, int]]) -> Reading | None:
@@ -281,8 +242,9 @@ class Run:
             terminals=[terminal for terminal in self.terminals.reports() if not terminal.is_settled],
             network_digest=self.network.interface.policy.digest if self.network.interface else "",
             idle_seconds=min(self._idle_seconds(), seconds or 0),
+            use=self.activity.use,
             disk_bytes=used_bytes(self.sandbox_directory),
-            mounts=self._disks.reports(self._record.traffic_before),
+            mounts=self.disks.reports(self._record.traffic_before),
         )
 
     def _state(self, end: End | None) -> RunState:

@@ -1,4 +1,4 @@
-"""Creates, copies and deletes disks, drives and snapshots in the pool. Every operation can be repeated safely."""
+"""Creates, grows, copies and deletes disks, drives and snapshots in the pool. Each operation can be repeated."""
 
 import asyncio
 import contextlib
@@ -16,6 +16,7 @@ from hypervisor.storage import loops
 from hypervisor.storage.copies import copy_file
 from hypervisor.storage.directory import HostDirectory
 from hypervisor.storage.disks import DISK_NAME, Disk, Drive, commit_disk, create_disk, open_disk, used_bytes
+from hypervisor.storage.growth import grow_disk
 from hypervisor.storage.pool import RUNNING_COMMANDS
 
 T = TypeVar("T")
@@ -59,7 +60,11 @@ class Store:
             copy_file(snapshot.path, directory / DISK_NAME)
             return commit_disk(directory, backend=self._backend, image_id=snapshot.image_id)
 
-        return await self._with_lock(directory, asyncio.to_thread(find_or_create))
+        def prepare() -> Disk:
+            grow_disk((disk := find_or_create()).path, spec.disk_gib, self.pool.temporary)
+            return disk
+
+        return await self._with_lock(directory, asyncio.to_thread(prepare))
 
     async def attach_drive(self, mount: MountSpec) -> Drive:
         """Opens a drive for a run. A read-only mount gets an unlinked copy, which disappears with its machine."""
@@ -72,6 +77,7 @@ class Store:
         async def attach() -> Drive:
             path = (await asyncio.to_thread(find_or_create)).path
             if not mount.read_only:
+                await asyncio.to_thread(grow_disk, path, mount.size_gib, self.pool.temporary)
                 return await asyncio.to_thread(_as_drive, mount, path)
 
             view = self.pool.temporary / uuid4().hex

@@ -12,7 +12,7 @@ from hypervisor.protocol.errors import HostError
 from hypervisor.protocol.messages import CommandReport, StreamSpec
 from hypervisor.streams.attachment import Attachment
 
-_PROCESSES_AND_CONNECTIONS = ("command", "terminal", "process", "port", "git")
+_PROCESSES_AND_CONNECTIONS = ("command", "terminal", "mirror", "process", "port", "git")
 
 
 class Relay:

@@ -17,11 +17,11 @@ from workspaces.web.api import TokenAuth
 # The subjects that have an `api.py`, in the order of the API's description.
 _SUBJECTS = {
     "sandboxes": (
-        "create persistence activity commands streams files network metrics sharing ssh "
-        "drives snapshots git tasks fleet"
+        "create updates expiry persistence overview activity commands streams changes terminals "
+        "files network metrics sharing ssh drives snapshots git setup tasks fleet rules developers"
     ),
     "billing": "credit reports documents prices budgets payments",
-    "workspaces": "accounts ssh_keys tokens login members audit webhooks",
+    "workspaces": "accounts administration ssh_keys tokens login members service_accounts audit webhooks",
 }
 _ROUTERS = [f"{package}.{name}.api" for package, names in _SUBJECTS.items() for name in names.split()]
 _ERROR = {
@@ -66,8 +66,8 @@ api = Api(
     docs_url=None,
     urls_namespace="api",
 )
-for _module in _ROUTERS:
-    _router = import_string(f"{_module}.router")
+# Subjects that have routes at the same path share a router.
+for _router in dict.fromkeys([import_string(f"{module}.router") for module in _ROUTERS]):
     for _operation in (each for path in _router.path_operations.values() for each in path.operations):
         # Stripe defines its own events, so the route that receives them is neither described nor checked.
         if _operation.include_in_schema:

@@ -50,7 +50,7 @@ usage: sandglass-server COMMAND [--data DIR] [options]
   demo            Fill a demo workspace with generated usage
   set-limits      Change how much a workspace may run and store
   sign-in-link    Print a one-time sign-in link
-  recover-account Remove a lost password and second factor
+  recover-account Remove a lost password and second factor. Also lift-sign-in-rule
   set-operator    Give someone access to the Operations pages
 
 `sandglass-server COMMAND --help` lists a command's options. `sandglass-server help` also lists Django's commands."""

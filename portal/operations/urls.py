@@ -2,11 +2,12 @@
 
 from django.urls import path
 
-from portal.operations import hosts, prices, workspaces
+from portal.operations import hosts, load, prices, workspaces
 
 urlpatterns = [
     path("", hosts.show, name="operations"),
     path("hosts/act", hosts.act, name="operations_act_on_host"),
+    path("hosts/<str:host>/", load.show, name="operations_host"),
     path("log/", hosts.log, name="operations_log"),
     path("prices/", prices.show, name="operations_prices"),
     path("prices/<str:day>/cancel", prices.cancel, name="operations_cancel_prices"),

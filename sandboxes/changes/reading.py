@@ -1,6 +1,8 @@
 """Asks a sandbox's own git what has changed under /workspace, without altering a repository's index or objects."""
 
 import os
+import re
+from typing import NamedTuple
 
 from common.errors import ApiError
 from common.names import printable
@@ -36,15 +38,39 @@ changes() {
 """
 _PATCH = f"{_STAGE}changes --binary\n"
 
-# The branch, the counts and the start of the patch. Neither of the first two can contain the separator.
+# Each on a line: the branch, the tree that a commit would have, the folder's owner, and the unpushed commits.
+_STATUS = """
+printf '%s\\n' "$(git branch --show-current)" "$(git write-tree 2> /dev/null)" "$(stat -c %U .)"
+! git remote get-url origin &> /dev/null || git rev-list --count HEAD --not --remotes=origin 2> /dev/null || true
+"""
+
+# The status, the counts and the start of the patch. Neither of the first two can contain the separator.
 _SEPARATOR = b"\0\0\n"
 _OVERVIEW = f"""{_STAGE}
 first() {{ head -c "$1"; cat > /dev/null; }}
-printf '%s\\0\\0\\n' "$(git branch --show-current)"
+{_STATUS}
+printf '\\0\\0\\n'
 changes --numstat -z | first {MAX_NUMSTAT_BYTES}
 printf '\\0\\0\\n'
 changes --patch | first {SHOWN_BYTES}
 """
+
+
+class Status(NamedTuple):
+    branch: str
+    tree: str
+    owner: str
+    # None for a repository with nowhere to push to.
+    unpushed: int | None
+
+    @classmethod
+    def parse(cls, output: bytes) -> "Status":
+        branch, tree, owner, count, *_ = f"{output.decode(errors='replace')}\n\n\n".split("\n")
+        return cls(branch, tree, owner, int(count) if re.fullmatch(r"[0-9]{1,9}", count) else None)
+
+
+def status_of(actor: Actor, sandbox: Sandbox, repository: str) -> Status:
+    return Status.parse(_run_in(actor, sandbox, repository, _STAGE + _STATUS, 4096))
 
 
 def repositories(actor: Actor, sandbox: Sandbox) -> list[str]:
@@ -64,12 +90,13 @@ def patch_of(actor: Actor, sandbox: Sandbox, repository: str) -> bytes:
     return patch
 
 
-def changes_in(actor: Actor, sandbox: Sandbox, repository: str) -> Changes:
+def changes_in(actor: Actor, sandbox: Sandbox, repository: str) -> tuple[Status, Changes]:
     overview = _run_in(actor, sandbox, repository, _OVERVIEW, MAX_NUMSTAT_BYTES + 2 * SHOWN_BYTES)
-    branch, _, rest = overview.partition(_SEPARATOR)
+    lines, _, rest = overview.partition(_SEPARATOR)
+    status = Status.parse(lines)
     numstat, _, patch = rest.partition(_SEPARATOR)
-    changes = read_changes(branch.decode(errors="replace"), patch[:SHOWN_BYTES])
-    return with_counts(changes, numstat, is_partial=len(numstat) >= MAX_NUMSTAT_BYTES)
+    changes = read_changes(status.branch, patch[:SHOWN_BYTES])
+    return status, with_counts(changes, numstat, is_partial=len(numstat) >= MAX_NUMSTAT_BYTES)
 
 
 def _run_in(actor: Actor, sandbox: Sandbox, repository: str, script: str, most_bytes: int) -> bytes:

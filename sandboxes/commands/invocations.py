@@ -41,6 +41,8 @@ class Invocation:
     # The text to list in place of one of Sandglass's own scripts.
     shown_as: str = ""
     masks_output: bool = False
+    # If False, the command keeps its sandbox from being idle only by being busy.
+    keeps_awake: bool = True
     # If True, the output goes only to the SSH client, and is not kept.
     over_ssh: bool = False
 
@@ -79,6 +81,7 @@ class Invocation:
             private=self.over_ssh,
             uses_profile=self.uses_profile and not self.shown_as,
             masks_output=self.masks_output,
+            keeps_awake=self.keeps_awake,
         )
 
 

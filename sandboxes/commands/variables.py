@@ -6,7 +6,6 @@ from collections.abc import Mapping
 
 from dotenv.parser import Original, parse_stream
 
-from common.encryption import decrypt
 from common.errors import ApiError, quoted
 from sandboxes.models import Sandbox
 
@@ -21,13 +20,12 @@ _DOTENV_NAME = re.compile(r"[A-Za-z_]\w*")
 
 
 def variables_for(sandbox: Sandbox, own: Mapping[str, str]) -> dict[str, str]:
-    stored = decrypt(sandbox.encrypted_env) if sandbox.encrypted_env else {}
     git = (
         {"SANDGLASS_REPO_URL": sandbox.checkout.repo_url, "SANDGLASS_BRANCH": sandbox.checkout.branch}
         if sandbox.has_checkout
         else {}
     )
-    return {**stored, **own, **git, "SANDGLASS_SANDBOX_ID": str(sandbox.id)}
+    return {**sandbox.variables, **own, **git, "SANDGLASS_SANDBOX_ID": str(sandbox.id)}
 
 
 def check_strings(strings: list[str], variables: Mapping[str, str]) -> None:

@@ -1,7 +1,7 @@
 """Creates a sandbox and starts it."""
 
 import secrets
-from dataclasses import astuple, dataclass, field
+from dataclasses import astuple
 
 from django.db import IntegrityError, transaction
 
@@ -9,13 +9,13 @@ from common.encryption import encrypt
 from common.errors import ApiError
 from common.labels import clean_labels
 from common.names import clean_name
-from common.quantities import is_never, parse_gib, parse_seconds
 from sandboxes.access import visible_sandboxes, workspace_policy_of
 from sandboxes.commands.variables import check_strings
+from sandboxes.developers.limits import Limits, limits_of, require_size_allowed, within_limits
 from sandboxes.drives import attachments
 from sandboxes.drives.models import Drive, Mount
 from sandboxes.drives.mounts import parse_mounts, required_location
-from sandboxes.git.clones import advance_clone, plan_clone, resolve_base_branch
+from sandboxes.git.clones import advance_clone, plan_clone, protect_default_branch, resolve_base_branch
 from sandboxes.hosts.placement import (
     SizeAvailability,
     claim_host,
@@ -29,60 +29,36 @@ from sandboxes.idempotency import digest_request, key_digest, key_was_used
 from sandboxes.lifecycle.actions import finish_start
 from sandboxes.lifecycle.admission import admit, parse_wait
 from sandboxes.lifecycle.convergence import converge, converge_if_possible
+from sandboxes.lifecycle.failure_log import logging_refusal
 from sandboxes.lifecycle.lifetimes import parse_ttl
 from sandboxes.lifecycle.transitions import create_run, plan_run
 from sandboxes.locks import locked
 from sandboxes.models import (
     DEFAULT_DISK_GIB,
     GONE_OR_GOING,
-    MAX_DISK_GIB,
-    MIN_DISK_GIB,
     Disk,
     Sandbox,
     Sharing,
     State,
 )
 from sandboxes.network.policies import check_permitted, parse_policy
+from sandboxes.options import CreateRequest, parse_disk, parse_idle_stop, parse_on_expiry
+from sandboxes.presets.access import apply_preset
+from sandboxes.presets.models import Preset
+from sandboxes.setup.running import SETUP_WAIT_SECONDS, advance_setup, plan_setup
 from sandboxes.sharing.actions import members_named
 from sandboxes.snapshots.access import lock_snapshot
 from sandboxes.storage.quotas import check_quota
 from workspaces.audit.log import audit
 from workspaces.auth.actors import Actor
 from workspaces.auth.roles import Ability
-from workspaces.models import User
+from workspaces.models import Role, User
 
-MAX_IDLE_SECONDS = 30 * 86400
 # A clone that takes longer than this continues after the response.
 CLONE_WAIT_SECONDS = 5
 
 _ADJECTIVES = "amber brisk calm deep fine golden mild quiet silver swift warm wide"
 _PLACES = "atoll bay cove delta dune inlet lagoon mesa oasis reef shoal shore"
-
-
-@dataclass(frozen=True)
-class CreateRequest:
-    """The options for a new sandbox, as the user typed them. None selects the default."""
-
-    name: str | None = None
-    size: str | None = None
-    disk_gib: str | int | None = None
-    ttl: str | float | None = None
-    idle_stop: str | float | None = None
-    env: dict[str, str] = field(default_factory=dict)
-    only: list[str] = field(default_factory=list)
-    start_on_connect: bool = False
-    labels: dict[str, str] = field(default_factory=dict)
-    network: str | None = None
-    allow: list[str] = field(default_factory=list)
-    mounts: dict[str, str] = field(default_factory=dict)
-    wait_for_drives: str | float | None = None
-    snapshot: str | None = None
-    region: str | None = None
-    isolation: str | None = None
-    persistent: bool = False
-    repo: str | None = None
-    branch: str | None = None
-    push: bool = True
 
 
 def create_sandbox(*, actor: Actor, options: CreateRequest, idempotency_key: str = "") -> Sandbox:
@@ -92,16 +68,22 @@ def create_sandbox(*, actor: Actor, options: CreateRequest, idempotency_key: str
     and the same key then makes a new attempt.
     """
     actor.require(Ability.MANAGE_SANDBOXES)
-    sandbox = build_sandbox(actor, options, idempotency_key)
+    request_digest = digest_request(astuple(options))
+    options, preset = apply_preset(actor, options)
+    sandbox = build_sandbox(actor, options)
+    sandbox.idempotency_digest, sandbox.request_digest = key_digest(actor, idempotency_key), request_digest
+    plan_setup(actor, sandbox, on_start=options.on_start)
     if earlier := _earlier_attempt(actor, sandbox):
         if not (earlier.is_withdrawn and earlier.wanted == State.DELETED):
             return _resume(earlier)
         _free_idempotency_key(earlier)
-    if sandbox.has_checkout:
-        resolve_base_branch(sandbox.checkout)
 
     try:
-        insert_sandbox(actor, sandbox, options, is_awaited=True)
+        with logging_refusal(actor):
+            if sandbox.has_checkout:
+                resolve_base_branch(sandbox.checkout)
+                protect_default_branch(actor, sandbox.checkout)
+            insert_sandbox(actor, sandbox, options, preset=preset, is_awaited=True)
     except (IntegrityError, ApiError) as error:
         # A concurrent attempt may have taken the key, the name, the host's capacity or the credit.
         if earlier := _earlier_attempt(actor, sandbox):
@@ -124,12 +106,13 @@ def suggest_name() -> str:
     return f"{secrets.choice(_ADJECTIVES.split())}-{secrets.choice(_PLACES.split())}-{secrets.token_hex(3)}"
 
 
-def build_sandbox(actor: Actor, options: CreateRequest, idempotency_key: str = "") -> Sandbox:
+def build_sandbox(actor: Actor, options: CreateRequest) -> Sandbox:
+    workspace_policy = workspace_policy_of(actor)
     disk = DEFAULT_DISK_GIB if options.disk_gib is None else options.disk_gib
-    lifetime = parse_ttl(options.ttl, persistent=options.persistent)
+    lifetime = parse_ttl(options.ttl, persistent=options.persistent, longest=workspace_policy.max_ttl_seconds)
     check_strings([], options.env)
     policy = parse_policy(options.network, options.allow)
-    check_permitted(policy, workspace_policy_of(actor))
+    check_permitted(policy, workspace_policy)
 
     sandbox = Sandbox(
         is_persistent=options.persistent,
@@ -141,8 +124,7 @@ def build_sandbox(actor: Actor, options: CreateRequest, idempotency_key: str = "
         name=clean_name(options.name) if options.name else suggest_name(),
         creator_email=actor.user.email,
         token=actor.token,
-        idempotency_digest=key_digest(actor, idempotency_key),
-        request_digest=digest_request(astuple(options)),
+        on_expiry=parse_on_expiry(options.on_expiry),
         ttl_seconds=lifetime.seconds,
         # Unless the expiry is fixed, the first start moves it. This value applies to a sandbox that never starts.
         expires_at=lifetime.ends_at,
@@ -151,16 +133,23 @@ def build_sandbox(actor: Actor, options: CreateRequest, idempotency_key: str = "
         state=State.STARTING,
     )
     sandbox.may_have_mounts = bool(options.mounts)
-    sandbox.mark_absent("checkout", "drive_wait")
+    sandbox.mark_absent("checkout", "drive_wait", "setup")
     sandbox.disk = Disk(size_gib=parse_disk(disk))
-    sandbox.sharing = Sharing(start_on_connect=options.start_on_connect)
+    sandbox.sharing = Sharing(
+        is_restricted=actor.role == Role.DEVELOPER, start_on_connect=options.start_on_connect
+    )
     plan_clone(sandbox, repo=options.repo, branch=options.branch, push=options.push)
     return sandbox
 
 
 @transaction.atomic
 def insert_sandbox(
-    actor: Actor, sandbox: Sandbox, options: CreateRequest, *, is_awaited: bool = False
+    actor: Actor,
+    sandbox: Sandbox,
+    options: CreateRequest,
+    *,
+    preset: Preset | None = None,
+    is_awaited: bool = False,
 ) -> None:
     """Saves the sandbox and begins its start. Unless the caller will wait for the start, the workers complete it."""
     if (
@@ -170,12 +159,16 @@ def insert_sandbox(
         raise _name_taken(sandbox)
     check_quota(actor.workspace.policy)
 
+    granted = CreateRequest(**preset.options if preset else {})
     if options.snapshot:
-        _base_on_snapshot(actor, sandbox, options)
-    mounts, members = parse_mounts(actor, options.mounts), members_named(actor, options.only)
+        _base_on_snapshot(actor, sandbox, options, is_granted=options.snapshot == granted.snapshot)
+    mounts = parse_mounts(actor, options.mounts, granted=granted.mounts.values())
+    # Someone whom a preset names may have left, and the sandbox is no more open for that.
+    members = members_named(actor, options.only, skips_unknown=options.only == granted.only)
+    sandbox.sharing.is_restricted |= bool(members or granted.only)
     attachments.lock_drives(mounts)
     is_free = attachments.blocking_reason(sandbox, mounts) is None
-    availability = _place(sandbox, options, mounts, now=is_free)
+    availability = _place(sandbox, options, mounts, limits_of(actor), now=is_free)
 
     reason, token_id = f"Created by {actor.user}.", actor.token_id
     if is_free:
@@ -191,51 +184,46 @@ def insert_sandbox(
         admit(sandbox, mounts, reason, token_id=token_id, wait_seconds=wait_seconds)
         # The sandbox is now tied to its host, so drives that had no host are tied to the same one.
         Drive.objects.filter(mounts__sandbox=sandbox, host=None).update(host=sandbox.host)
-    _audit(actor, sandbox, mounts)
+    _audit(actor, sandbox, mounts, preset)
 
 
 def _save_with_parts(sandbox: Sandbox, members: list[User], mounts: list[Mount]) -> None:
-    sandbox.sharing.is_restricted |= bool(members)
     for row in (sandbox, sandbox.disk, sandbox.sharing):
         row.save(force_insert=True)
     if members:
         sandbox.sharing.members.add(*members)
     if sandbox.has_checkout:
         sandbox.checkout.save(force_insert=True)
+    if sandbox.has_setup:
+        sandbox.setup.save(force_insert=True)
     for mount in mounts:
         mount.sandbox = sandbox
         mount.save()
 
 
-def parse_disk(size_gib: str | int) -> int:
-    return parse_gib(size_gib, least=MIN_DISK_GIB, most=MAX_DISK_GIB)
-
-
-def parse_idle_stop(text: str | float | None) -> int | None:
-    if not text or is_never(text):
-        return None
-    return round(parse_seconds(text, field="idle stop", least=1, most=MAX_IDLE_SECONDS))
-
-
-def _base_on_snapshot(actor: Actor, sandbox: Sandbox, options: CreateRequest) -> None:
-    snapshot = lock_snapshot(actor, options.snapshot or "")
-    if options.disk_gib is not None and sandbox.disk.size_gib != snapshot.disk_gib:
-        message = f"The snapshot {snapshot} has a disk of {snapshot.disk_gib} GiB, which cannot be changed."
+def _base_on_snapshot(actor: Actor, sandbox: Sandbox, options: CreateRequest, *, is_granted: bool) -> None:
+    sandbox.disk.snapshot = snapshot = lock_snapshot(actor, options.snapshot or "", is_granted=is_granted)
+    if options.disk_gib is None:
+        sandbox.disk.size_gib = snapshot.disk_gib
+    elif sandbox.disk.size_gib < snapshot.disk_gib:
+        message = f"The snapshot {snapshot} has a disk of {snapshot.disk_gib} GiB, which can only grow."
         raise ApiError("invalid", message, field="disk")
-    sandbox.disk.snapshot, sandbox.disk.size_gib = snapshot, snapshot.disk_gib
 
 
-def _place(sandbox: Sandbox, options: CreateRequest, mounts: list[Mount], *, now: bool) -> SizeAvailability:
+def _place(
+    sandbox: Sandbox, options: CreateRequest, mounts: list[Mount], limits: Limits, *, now: bool
+) -> SizeAvailability:
     """Chooses the size and the host. A sandbox that must wait for a drive claims capacity when its turn comes."""
     region, host = required_location(
         mounts, sandbox.disk.snapshot, (options.region or "").strip().lower() or None
     )
     region, isolation = region and find_region(region), find_isolation(options.isolation)
     capacities = open_capacities(only=host, region=region, isolation=isolation)
-    choices = list_size_availability(capacities)
+    choices = within_limits(limits, list_size_availability(capacities))
     inherited = sandbox.disk.snapshot.size if sandbox.disk.snapshot else None
     size = options.size or next((each.size.name for each in choices if each.size == inherited), None)
     availability = find_size(size, choices)
+    require_size_allowed(limits, availability.size)
 
     sandbox.size = availability.size
     sandbox.disk.host = (
@@ -247,8 +235,10 @@ def _place(sandbox: Sandbox, options: CreateRequest, mounts: list[Mount], *, now
     return availability
 
 
-def _audit(actor: Actor, sandbox: Sandbox, mounts: list[Mount]) -> None:
+def _audit(actor: Actor, sandbox: Sandbox, mounts: list[Mount], preset: Preset | None) -> None:
     extras = {
+        "preset": preset and preset.name,
+        "line": sandbox.has_setup and sandbox.setup.on_start_line[:500],
         "mounts": list(map(str, mounts)),
         "snapshot": sandbox.disk.snapshot and sandbox.disk.snapshot.name,
         "persistent": sandbox.is_persistent,
@@ -284,8 +274,9 @@ def _resume(sandbox: Sandbox) -> Sandbox:
     sandbox = sandbox if sandbox.first_started_at else finish_start(sandbox)
     try:
         sandbox = advance_clone(sandbox, wait_seconds=CLONE_WAIT_SECONDS)
+        advance_setup(sandbox, wait_seconds=SETUP_WAIT_SECONDS)
     except ApiError:
-        # The sandbox has started, so the create has succeeded. The sweep continues the clone.
+        # The sandbox has started, so the create has succeeded. The sweep continues the clone and the setup.
         sandbox = Sandbox.objects.get(id=sandbox.id)
     if sandbox.error_code == "git_error":
         # The sweep may have seen the failure first, and not yet stopped the sandbox.

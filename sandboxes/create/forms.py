@@ -10,29 +10,31 @@ from urllib.parse import urlencode
 from django import forms
 from django.db.models import QuerySet
 
+from common.forms.base import Form
 from common.forms.fields import ParsedField, PresetField, TextField
-from common.forms.widgets import Checkboxes, SecretTextarea, Segments, TextInput
+from common.forms.widgets import Checkboxes, SecretTextarea, Segments, Textarea, TextInput
 from common.labels import parse_labels
 from common.names import clean_name
 from sandboxes.access import workspace_policy_of
 from sandboxes.commands.variables import parse_variables
-from sandboxes.create.actions import parse_disk, parse_idle_stop
 from sandboxes.create.widgets import RepositoryInput, SizeCards, SnapshotSelect
+from sandboxes.developers.limits import limits_of, within_limits
 from sandboxes.drives.access import visible_drives
 from sandboxes.drives.fields import MountsField
-from sandboxes.git.access import visible_repositories
+from sandboxes.git.access import repositories_to_clone
 from sandboxes.git.models import Repository
 from sandboxes.git.names import clean_branch, clean_repository
 from sandboxes.hosts.placement import default_size, list_size_availability, regions
 from sandboxes.lifecycle.admission import parse_wait
 from sandboxes.lifecycle.lifetimes import parse_ttl
-from sandboxes.models import DEFAULT_DISK_GIB, MAX_DISK_GIB, MIN_DISK_GIB, Isolation
+from sandboxes.models import DEFAULT_DISK_GIB, MAX_DISK_GIB, MIN_DISK_GIB, Isolation, OnExpiry
 from sandboxes.network.forms import NetworkFields
+from sandboxes.options import parse_disk, parse_idle_stop
 from sandboxes.snapshots.access import visible_snapshots
 from workspaces.auth.actors import Actor
 from workspaces.auth.roles import ROLES_WITH, Ability
 
-_LIFETIME_HINT = "The sandbox is then deleted with its files, even if it is running."
+_LIFETIME_HINT = "The sandbox is then deleted, even if it is running. You can extend it later."
 
 
 class SandboxFields(NetworkFields):
@@ -75,11 +77,14 @@ class SandboxFields(NetworkFields):
 
     def __init__(self, data: Any = None, *, actor: Actor) -> None:
         super().__init__(data)
-        self.sizes = {each.size.name: each for each in list_size_availability()}
+        self.sizes = {
+            each.size.name: each for each in within_limits(limits_of(actor), list_size_availability())
+        }
         self.snapshots = {each.name: each for each in visible_snapshots(actor).order_by("name")}
         self.repository_urls = list(self.repositories(actor).order_by("url").values_list("url", flat=True))
 
-        self.describe_default(workspace_policy_of(actor))
+        self.workspace_policy = workspace_policy_of(actor)
+        self.describe_default(self.workspace_policy)
         self.offer("size", {name: name for name in self.sizes})
         disks = {name: f"{name} ({each.disk_gib} GiB)" for name, each in self.snapshots.items()}
         self.offer("snapshot", {"": "None: the plain image", **disks})
@@ -91,7 +96,7 @@ class SandboxFields(NetworkFields):
         self.fields["repo"].widget.urls = self.repository_urls
 
     def repositories(self, actor: Actor) -> QuerySet[Repository]:
-        return visible_repositories(actor)
+        return repositories_to_clone(actor)
 
     def offer(self, name: str, choices: dict[str, str]) -> None:
         self.fields[name].choices = choices  # type: ignore[attr-defined]
@@ -119,7 +124,7 @@ class SandboxFields(NetworkFields):
 
 
 class NewSandboxForm(SandboxFields):
-    prominent = (
+    prominent: ClassVar[tuple[str, ...]] = (
         "name", "snapshot", "size", "repo", "branch", "ttl", "persistent_ttl", "persistent", "idle_stop",
         "disk_gib", "network", "allow", "mounts", "env", "labels",
     )  # fmt: skip
@@ -155,7 +160,6 @@ class NewSandboxForm(SandboxFields):
         {"30m": "30m", "1h": "1h", "4h": "4h", "": "8h"},
         example="1h30m",
         label="Lifetime",
-        check=lambda text: parse_ttl(text, persistent=False),
         help_text=_LIFETIME_HINT,
     )
     persistent_ttl = PresetField(
@@ -171,9 +175,21 @@ class NewSandboxForm(SandboxFields):
         example="30m",
         label="Stop when idle for",
         check=parse_idle_stop,
-        help_text="A sandbox is idle while it has no command, terminal or connection.",
+        help_text="A sandbox is idle while it is not busy, and has no command, terminal or connection.",
     )
     mounts = MountsField(label="Drives", required=False)
+    on_start = TextField(
+        label="Run at each start",
+        required=False,
+        widget=Textarea("npm run dev", rows=2),
+        help_text="Its output is under Commands.",
+    )
+    on_expiry = forms.ChoiceField(
+        label="When it expires",
+        choices={"": OnExpiry.DELETE.label, OnExpiry.SNAPSHOT.value: OnExpiry.SNAPSHOT.label},
+        required=False,
+        widget=Segments,
+    )
     wait_for_drives = PresetField(
         {"": "No", "10m": "10m", "1h": "1h"},
         example="30m",
@@ -215,6 +231,13 @@ class NewSandboxForm(SandboxFields):
         self.offer("region", {"": "Any", **{name: name for name in regions()}})
         self.fields["mounts"].widget.drives = list(visible_drives(actor).values_list("name", flat=True))
         self.fields["name"].widget.attrs["autofocus"] = True
+        if not actor.can(Ability.REACH_OTHERS):
+            self.fields["only"].label = "Share with these people"
+            self.fields["only"].help_text = "Otherwise only you, owners and admins can use the sandbox."
+
+    def clean(self) -> None:
+        if ttl := self.cleaned_data.get("ttl"):
+            parse_ttl(ttl, persistent=False, longest=self.workspace_policy.max_ttl_seconds)
 
     def options(self) -> dict[str, Any]:
         options = super().options()
@@ -225,9 +248,15 @@ class NewSandboxForm(SandboxFields):
     def query_string(self) -> str:
         """Fills in the form again after a reload.
 
-        Addresses are logged, so this leaves out the variables, and a refused repository, which may hold a credential.
+        Addresses are logged, so this leaves out what may hold a secret, such as a repository that was refused.
         """
-        left_out = {"env", *({"repo"} & self.errors.keys())}
+        left_out = {"env", "on_start", *({"repo"} & self.errors.keys())}
         values = {field.name: field.value() for field in self if field.name not in left_out}
         values["mounts"] = [value for row in values["mounts"] for value in row]
         return urlencode({name: value for name, value in values.items() if value}, doseq=True)
+
+
+class SubmitterForm(Form):
+    """Which of the New sandbox form's buttons was pressed."""
+
+    as_preset = forms.BooleanField(required=False)

@@ -1,5 +1,6 @@
 """The New sandbox page."""
 
+from dataclasses import replace
 from typing import Any
 
 from django.conf import settings
@@ -11,11 +12,16 @@ from django_htmx.http import replace_url
 
 from billing import clock
 from billing.access import visible_balance
-from billing.prices.lists import price_list_at
+from billing.prices.lists import current_prices, price_list_at
 from common.errors import ApiError
-from sandboxes.create.actions import CreateRequest, create_sandbox, sandbox_created_with
+from sandboxes.create.actions import create_sandbox, sandbox_created_with
 from sandboxes.create.command_line import command_line
-from sandboxes.create.forms import NewSandboxForm
+from sandboxes.create.forms import NewSandboxForm, SubmitterForm
+from sandboxes.create.presets import save_preset
+from sandboxes.developers.limits import is_held_to_presets
+from sandboxes.options import CreateRequest
+from sandboxes.presets.access import shown_options, visible_presets
+from sandboxes.presets.models import Preset
 from workspaces.auth.actors import Actor
 from workspaces.auth.roles import Ability
 from workspaces.web.forms import drafted, queried, submitted
@@ -28,10 +34,15 @@ def show(request: PageRequest) -> HttpResponse:
     actor = request.actor
     actor.require(Ability.MANAGE_SANDBOXES)
     if request.method == "POST":
-        return _create(request)
+        options = CreateRequest(**submitted(request, NewSandboxForm, actor=actor).options())
+        is_preset = drafted(request, SubmitterForm).cleaned_data["as_preset"]
+        return _save_as_preset(request, options) if is_preset else create_and_open(request, options)
 
-    form = queried(request, NewSandboxForm, actor=actor, is_draft=True)
-    return render_page(request, "sandboxes/create/new.html", {"form": form, **_summary(actor, form)})
+    context: dict[str, Any] = {"cards": describe_presets(list(visible_presets(actor)))}
+    if not is_held_to_presets(actor):
+        form = queried(request, NewSandboxForm, actor=actor, is_draft=True)
+        context |= {"form": form, **_summary(actor, form)}
+    return render_page(request, "sandboxes/create/new.html", context)
 
 
 @require_POST
@@ -48,9 +59,20 @@ def summary(request: PageRequest) -> HttpResponse:
     )
 
 
-def _create(request: PageRequest) -> HttpResponse:
+def describe_presets(presets: list[Preset]) -> list[dict[str, Any]]:
+    prices = current_prices() if presets else {}
+    return [
+        {
+            "preset": preset,
+            "options": shown_options(preset),
+            "price": prices.get(preset.options.get("size", "")),
+        }
+        for preset in presets
+    ]
+
+
+def create_and_open(request: PageRequest, options: CreateRequest) -> HttpResponse:
     actor, key = request.actor, submission_key(request)
-    options = CreateRequest(**submitted(request, NewSandboxForm, actor=actor).options())
     try:
         sandbox = create_sandbox(actor=actor, options=options, idempotency_key=key)
     except ApiError as error:
@@ -60,6 +82,15 @@ def _create(request: PageRequest) -> HttpResponse:
         messages.error(request, error.page_message)
         sandbox = failed
     return go_to(request, "sandbox", actor.workspace.name, sandbox.id)
+
+
+def _save_as_preset(request: PageRequest, options: CreateRequest) -> HttpResponse:
+    request.actor.require(Ability.MANAGE_WORKSPACE)
+    if not options.name:
+        raise ApiError("invalid", "Give the preset a name.", field="name")
+    preset = save_preset(actor=request.actor, name=options.name, options=replace(options, name=None))
+    messages.success(request, f"Saved the preset {preset}.")
+    return go_to(request, "new_sandbox", request.actor.workspace.name)
 
 
 def _summary(actor: Actor, form: NewSandboxForm) -> dict[str, Any]:
@@ -74,7 +105,7 @@ def _summary(actor: Actor, form: NewSandboxForm) -> dict[str, Any]:
         "has_variables": "env" in options,
         "price": price,
         "prices": price_list_at(clock.now()),
-        "balance": visible_balance(actor),
+        "balance": visible_balance(actor) if actor.can(Ability.SEE_MONEY) else None,
         "hold_seconds": price.tariff.billable(settings.HOLD_SECONDS),
         "least_cost": price.tariff.bill(0),
         "reserved": price.tariff.opening_cost,

@@ -1,4 +1,4 @@
-"""Creates and deletes drives."""
+"""Creates, grows and deletes drives."""
 
 from django.conf import settings
 from django.db import transaction
@@ -7,13 +7,14 @@ from common.errors import ApiError
 from common.names import clean_name
 from common.notifications import notify_pages
 from common.quantities import parse_gib
+from sandboxes.access import may_control
 from sandboxes.drives import attachments
 from sandboxes.drives.access import visible_drives
 from sandboxes.drives.models import Drive
 from sandboxes.hosts.placement import find_region
 from sandboxes.models import Sandbox
 from sandboxes.storage import erasure
-from sandboxes.storage.access import require_change
+from sandboxes.storage.access import refuse_if_in_preset, require_change
 from sandboxes.storage.quotas import check_limits_for
 from workspaces.audit.log import audit
 from workspaces.auth.actors import Actor
@@ -49,6 +50,10 @@ def get_or_create_drive(
             defaults={"creator_email": actor.user.email, "token": actor.token, **details},
         )
 
+    if not may_control(actor, drive):
+        raise ApiError(
+            "conflict", f"Someone else has a drive named {drive}. Choose another name.", field="name"
+        )
     if size not in (None, drive.size_gib) or region not in (None, drive.region):
         message = (
             f"The drive {drive} exists, with {drive.size_gib:,} GiB in the region {drive.region}. "
@@ -61,11 +66,29 @@ def get_or_create_drive(
     return drive, is_new
 
 
+@transaction.atomic
+def grow_drive(*, actor: Actor, drive: Drive, size_gib: str | int) -> Drive:
+    """The drive has its new size from the next start of a sandbox that writes to it."""
+    require_change(actor, drive)
+    size, drive = parse_size(size_gib), Drive.objects.select_for_update(no_key=True).get(id=drive.id)
+    if size < drive.size_gib:
+        raise ApiError(
+            "invalid", f"A drive can only grow, and {drive} has {drive.size_gib:,} GiB.", field="size"
+        )
+    if size > drive.size_gib:
+        drive.size_gib = size
+        drive.save(update_fields=["size_gib"])
+        audit(actor, "drive.grow", drive, size_gib=size)
+        notify_pages(drive.workspace_id)
+    return drive
+
+
 def delete_drive(*, actor: Actor, drive: Drive) -> Drive:
     """Deletes a drive. Stopped sandboxes that mount the drive will start without it."""
     require_change(actor, drive)
     with transaction.atomic():
         drive = Drive.objects.select_for_update(no_key=True).get(id=drive.id)
+        refuse_if_in_preset(drive)
         users = [
             *(attachment.run.sandbox for attachment in attachments.users_of(drive)),
             *Sandbox.objects.filter(drive_wait__isnull=False, mounts__drive=drive).distinct(),

@@ -7,7 +7,7 @@ from pydantic import BaseModel, Field, StrictInt
 
 from common.paging import DEFAULT_LIMIT, page_of
 from sandboxes.drives.access import find_drive, visible_drives
-from sandboxes.drives.actions import delete_drive, get_or_create_drive
+from sandboxes.drives.actions import delete_drive, get_or_create_drive, grow_drive
 from sandboxes.drives.models import Drive
 from sandboxes.drives.overview import overview_of
 from sandboxes.storage.schemas import StoredSchema, stored_fields
@@ -52,6 +52,10 @@ class NewDrive(Body):
     region: str | None = None
 
 
+class DriveChanges(Body):
+    size_gib: StrictInt | str = Field(description="A drive can only grow.")
+
+
 @router.get("/drives", response=DriveList, summary="List drives, newest first")
 def list_drives(request: ApiRequest, cursor: str | None = None, limit: Limit = DEFAULT_LIMIT) -> DriveList:
     page = page_of(visible_drives(request.auth), cursor, limit)
@@ -68,6 +72,13 @@ def create_drive(request: ApiRequest, payload: NewDrive) -> Status[DriveSchema]:
 @router.get("/drives/{drive}", response=DriveSchema, summary="Show a drive, by id or name")
 def show_drive(request: ApiRequest, drive: str) -> DriveSchema:
     return DriveSchema.of([find_drive(request.auth, drive)])[0]
+
+
+@router.patch("/drives/{drive}", response=DriveSchema, summary="Make a drive larger")
+def change_drive(request: ApiRequest, drive: str, payload: DriveChanges) -> DriveSchema:
+    """The drive has its new size from the next start of a sandbox that writes to it."""
+    found = find_drive(request.auth, drive)
+    return DriveSchema.of([grow_drive(actor=request.auth, drive=found, size_gib=payload.size_gib)])[0]
 
 
 @router.delete("/drives/{drive}", response=DriveSchema, summary="Permanently delete a drive and its files")

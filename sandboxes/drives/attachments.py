@@ -62,6 +62,11 @@ def attach(run: Run, mounts: Sequence[Mount]) -> None:
         Drive.objects.filter(id=mount.drive_id).update(host=run.host, last_used_at=run.created_at)
 
 
+def mounts_of(run: Run | None) -> list[Mount]:
+    """The drives that a run has, which may no longer be its sandbox's."""
+    return [Mount(drive_id=each.drive_id) for each in run.attachments.all()] if run else []
+
+
 def specs_of(run: Run) -> list[MountSpec]:
     return [
         MountSpec(
@@ -106,6 +111,17 @@ def record_use(sandbox: Sandbox, run: Run, report: RunReport) -> None:
     if has_ended:
         run.attachments.update(ended_at=timezone.now())
         Drive.objects.filter(id__in=locked).update(last_used_at=timezone.now())
+
+
+def charge_reported_traffic(sandbox: Sandbox, run: Run) -> None:
+    """Charges the traffic so far, as before a change of labels."""
+    lock_drives(mounts_of(run))
+    for attachment in run.attachments.select_related("drive"):
+        use = MountReport(
+            read_bytes=attachment.total_read_bytes, written_bytes=attachment.total_written_bytes
+        )
+        if any(_uncharged(attachment, use).values()):
+            _charge(sandbox, attachment, use)
 
 
 def _uncharged(attachment: Attachment, use: MountReport) -> dict[str, int]:

@@ -1,5 +1,6 @@
-"""The field in which someone chooses the drives of a new sandbox."""
+"""The field in which someone chooses a sandbox's drives."""
 
+from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 from django import forms
@@ -12,6 +13,10 @@ class MountRow(NamedTuple):
     drive: str = ""
     path: str = ""
     mode: str = ""
+
+
+def rows_of(mounts: Mapping[str, str]) -> list[MountRow]:
+    return [MountRow(text.partition(":")[0], path, text.partition(":")[2]) for path, text in mounts.items()]
 
 
 class MountRows(forms.Widget):
@@ -40,7 +45,7 @@ class MountsField(forms.Field):
 
     def to_python(self, value: Any) -> dict[str, str]:
         mounts = {}
-        for row in value:
+        for row in (MountRow(*each) for each in value):
             path = row.path or f"/mnt/{row.drive}"
             if path in mounts:
                 raise forms.ValidationError(f"Two drives are at {quoted(path)}. Give each its own path.")

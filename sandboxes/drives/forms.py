@@ -1,4 +1,4 @@
-"""The form for a new drive."""
+"""The forms that create a drive and make one larger."""
 
 from typing import Any
 
@@ -22,10 +22,21 @@ class NewDriveForm(Form):
         required=False,
         empty_value=None,
         widget=TextInput(str(DEFAULT_GIB), inputmode="numeric"),
-        help_text="You pay only for the space that is used. The size cannot be changed later.",
+        help_text="You pay only for the space that is used. A drive can grow later.",
     )
 
     def __init__(self, data: Any = None) -> None:
         super().__init__(data)
         if len(names := regions()) > 1:
             self.fields["region"] = forms.ChoiceField(choices=[(name, name) for name in names])
+
+
+class GrowDriveForm(Form):
+    error_fields = {"size": "size_gib"}
+
+    size_gib = TextField(
+        label="Largest size, in GiB",
+        check=parse_size,
+        widget=TextInput(inputmode="numeric"),
+        help_text="A drive can only grow. It has its new size from the next start of a sandbox that writes to it.",
+    )

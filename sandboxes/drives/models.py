@@ -26,7 +26,11 @@ class Mount(models.Model):
         ordering = ["path"]
 
     def __str__(self) -> str:
-        return f"{self.path}={self.drive}{':snapshot' if self.read_only else ''}"
+        return f"{self.path}={self.source}"
+
+    @property
+    def source(self) -> str:
+        return f"{self.drive}{':snapshot' if self.read_only else ''}"
 
 
 class Attachment(models.Model):

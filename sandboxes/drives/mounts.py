@@ -1,7 +1,7 @@
 """Parses the mounts that a user asks for, and finds the region and host that they require."""
 
 import itertools
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from pathlib import PurePosixPath
 
 from common.errors import ApiError, quoted
@@ -19,17 +19,23 @@ _SYSTEM = "bin boot dev etc lib lib32 lib64 libx32 opt/node proc run sbin sys us
 _USER_FOLDERS = ["/home/sandbox", "/root", "/tmp", "/workspace"]
 
 
-def parse_mounts(actor: Actor, requested: Mapping[str, str]) -> list[Mount]:
-    """`requested` maps each path to a drive's name, followed by `:snapshot` for a frozen, read-only view."""
+def parse_mounts(actor: Actor, requested: Mapping[str, str], *, granted: Collection[str] = ()) -> list[Mount]:
+    """`requested` maps each path to a drive's name, followed by `:snapshot` for a frozen, read-only view.
+
+    `granted` has those of its values that a developer may use even though the drive is someone else's.
+    """
     if len(requested) > MAX_MOUNTS:
         raise ApiError("invalid", f"A sandbox mounts at most {MAX_MOUNTS} drives.", field="mounts")
 
-    paths = [_clean_path(text) for text in requested]
+    paths = [clean_path(text) for text in requested]
     for one, other in itertools.permutations(paths, 2):
         if one.is_relative_to(other):
             raise ApiError("invalid", f"The mounts at {one} and {other} overlap.", field="mounts")
 
-    mounts = [_mount(actor, str(path), text) for path, text in zip(paths, requested.values(), strict=True)]
+    mounts = [
+        _mount(actor, str(path), text, text in granted)
+        for path, text in zip(paths, requested.values(), strict=True)
+    ]
     written = [mount.drive for mount in mounts if not mount.read_only]
     if len(set(written)) < len(written):
         raise ApiError("invalid", "A drive can be mounted for writing only once.", field="mounts")
@@ -61,7 +67,17 @@ def required_location(
     return region, host
 
 
-def _clean_path(text: str) -> PurePosixPath:
+def require_on_host(mounts: Sequence[Mount], host: Host) -> None:
+    """For a sandbox that exists, and so cannot move to where its drives are."""
+    _, required = required_location(mounts, None, host.region)
+    if required not in (None, host):
+        drive = next(mount.drive for mount in mounts if mount.drive.host)
+        raise ApiError(
+            "conflict", f"The drive {drive} and this sandbox are on different hosts.", field="mounts"
+        )
+
+
+def clean_path(text: str) -> PurePosixPath:
     path = PurePosixPath("/" + text.strip().lstrip("/"))
     is_plain = text.isprintable() and len(text.encode()) <= MAX_PATH_BYTES and ".." not in path.parts
     if not (is_plain and text.strip().startswith("/")):
@@ -81,7 +97,7 @@ def _clean_path(text: str) -> PurePosixPath:
     return path
 
 
-def _mount(actor: Actor, path: str, text: str) -> Mount:
+def _mount(actor: Actor, path: str, text: str, is_granted: bool) -> Mount:
     name, _, mode = text.strip().lower().partition(":")
     if mode not in ("", "snapshot"):
         raise ApiError(
@@ -91,7 +107,7 @@ def _mount(actor: Actor, path: str, text: str) -> Mount:
             field="mounts",
         )
 
-    drive = find_drive(actor, name)
+    drive = find_drive(actor, name, is_granted=is_granted)
     if not mode:
         require_change(actor, drive)
     elif not drive.is_initialized:

@@ -2,18 +2,19 @@
 
 from django.contrib import messages
 from django.http import HttpResponse
+from django.views.decorators.http import require_POST
 
 from billing import clock
 from billing.metering import meters
 from billing.prices.lists import price_list_at
 from sandboxes.drives.access import find_drive, visible_drives
-from sandboxes.drives.actions import delete_drive, get_or_create_drive
-from sandboxes.drives.forms import NewDriveForm
+from sandboxes.drives.actions import delete_drive, get_or_create_drive, grow_drive
+from sandboxes.drives.forms import GrowDriveForm, NewDriveForm
 from sandboxes.drives.overview import overview_of
 from sandboxes.hosts.placement import regions
 from workspaces.auth.roles import Ability
 from workspaces.web.forms import submitted
-from workspaces.web.pages import PageRequest, go_to, paged, render_page, workspace_page
+from workspaces.web.pages import PageRequest, go_to, paged, render_page, stay, workspace_page
 
 
 @workspace_page
@@ -48,8 +49,18 @@ def show(request: PageRequest, drive: str) -> HttpResponse:
 
     context = {
         "drive": found,
+        "form": GrowDriveForm(initial={"size_gib": found.size_gib}),
         "overview": overview_of([found])[0],
         "monthly": meters.monthly_cost(found.used_bytes),
         "page": paged(request, found.attachments.select_related("run__sandbox")),
     }
     return render_page(request, "sandboxes/drives/drive.html", context)
+
+
+@require_POST
+@workspace_page
+def grow(request: PageRequest, drive: str) -> HttpResponse:
+    actor, found = request.actor, find_drive(request.actor, drive)
+    found = grow_drive(actor=actor, drive=found, **submitted(request, GrowDriveForm).cleaned_data)
+    messages.success(request, f"{found} holds up to {found.size_gib:,} GiB from its next writer's start.")
+    return stay(request, "drive", actor.workspace.name, found.id)

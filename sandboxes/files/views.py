@@ -1,9 +1,7 @@
 """A sandbox's Files tab."""
 
 import posixpath
-from datetime import UTC, datetime
-from typing import Any, TypedDict
-from urllib.parse import quote
+from typing import Any
 
 from django.contrib import messages
 from django.http import HttpResponse, HttpResponseBase, JsonResponse
@@ -11,8 +9,8 @@ from django.urls import reverse
 from django.views.decorators.http import require_POST
 
 from common.errors import ApiError
-from sandboxes.access import find_sandbox, find_sandbox_for_use
 from sandboxes.files import actions, downloads, uploads
+from sandboxes.files.addresses import Target, absolute_path, describe_entry, quote_path, read_address
 from sandboxes.files.checks import printable_path
 from sandboxes.files.forms import (
     ChunkForm,
@@ -24,31 +22,21 @@ from sandboxes.files.forms import (
 )
 from sandboxes.files.previews import preview
 from sandboxes.files.uploads import Installing
-from sandboxes.models import Sandbox
-from workspaces.auth.actors import Actor
 from workspaces.auth.roles import Ability
-from workspaces.web.forms import query_values, submitted
+from workspaces.web.forms import submitted
 from workspaces.web.pages import PageRequest, go_to, is_refresh, render_page, workspace_page
-
-
-class Target(TypedDict):
-    """The arguments that every file action takes."""
-
-    actor: Actor
-    sandbox: Sandbox
-    path: str
 
 
 @workspace_page
 def show(request: PageRequest, sandbox: str) -> HttpResponse:
-    target, query = _read_address(request, sandbox, FilterFilesForm, Ability.SEE_SANDBOXES)
+    target, query = read_address(request, sandbox, FilterFilesForm, Ability.SEE_SANDBOXES)
     path = target["path"]
     name = printable_path(posixpath.basename(path))
     context: dict[str, Any] = {
         "sandbox": target["sandbox"],
         "tab": "files",
         "breadcrumbs": _breadcrumbs(path),
-        "path": _quoted(path),
+        "path": quote_path(path),
         "name": name,
         "rename_form": RenameFileForm(initial={"name": name}),
     }
@@ -64,14 +52,14 @@ def show(request: PageRequest, sandbox: str) -> HttpResponse:
 
 @workspace_page
 def download(request: PageRequest, sandbox: str) -> HttpResponseBase:
-    target, _ = _read_address(request, sandbox, PathForm, Ability.SEE_SANDBOXES)
+    target, _ = read_address(request, sandbox, PathForm, Ability.SEE_SANDBOXES)
     return downloads.download(**target, headers=request.headers)
 
 
 @require_POST
 @workspace_page
 def save(request: PageRequest, sandbox: str) -> HttpResponse:
-    target, _ = _read_address(request, sandbox)
+    target, _ = read_address(request, sandbox)
     form = submitted(request, EditFileForm)
     uploads.write_file(
         **target, data=form.content(), installing=Installing(replaces=form.cleaned_data["digest"])
@@ -83,14 +71,14 @@ def save(request: PageRequest, sandbox: str) -> HttpResponse:
 @require_POST
 @workspace_page
 def rename(request: PageRequest, sandbox: str) -> HttpResponse:
-    target, _ = _read_address(request, sandbox)
+    target, _ = read_address(request, sandbox)
     name = submitted(request, RenameFileForm).cleaned_data["name"]
     folder, old_name = posixpath.split(target["path"])
     # The form shows a stand-in for each byte that is not UTF-8, which an untouched form must not write back.
     if name == printable_path(old_name).strip():
         return _go_to_path(request, sandbox, target["path"])
 
-    new_path = _absolute(request.actor, target["sandbox"], folder, name)
+    new_path = absolute_path(request.actor, target["sandbox"], folder, name)
     actions.move(**target, target=new_path)
     return _go_to_path(request, sandbox, new_path)
 
@@ -98,7 +86,7 @@ def rename(request: PageRequest, sandbox: str) -> HttpResponse:
 @require_POST
 @workspace_page
 def delete(request: PageRequest, sandbox: str) -> HttpResponse:
-    target, _ = _read_address(request, sandbox)
+    target, _ = read_address(request, sandbox)
     actions.remove(**target)
     return _go_to_path(request, sandbox, posixpath.dirname(target["path"]))
 
@@ -107,7 +95,7 @@ def delete(request: PageRequest, sandbox: str) -> HttpResponse:
 @workspace_page
 def check_upload(request: PageRequest, sandbox: str) -> HttpResponse:
     """Tells uploads.js which of these names the folder has already, so that it can ask before replacing them."""
-    folder, _ = _read_address(request, sandbox)
+    folder, _ = read_address(request, sandbox)
     names = submitted(request, UploadNamesForm).cleaned_data["names"]
     paths = {name: posixpath.join(folder["path"], name) for name in names}
     existing = [
@@ -122,7 +110,7 @@ def check_upload(request: PageRequest, sandbox: str) -> HttpResponse:
 @workspace_page
 def upload(request: PageRequest, sandbox: str) -> HttpResponse:
     """uploads.js sends a file's chunks in order. The chunk that reaches the file's size completes the upload."""
-    target, chunk = _read_address(request, sandbox, ChunkForm)
+    target, chunk = read_address(request, sandbox, ChunkForm)
     uploads.write_chunk(**target, upload=chunk["upload"], offset=chunk["offset"], data=request.body)
     if chunk["offset"] + len(request.body) >= chunk["size"]:
         uploads.finish_upload(**target, upload=chunk["upload"], size=chunk["size"], installing=Installing())
@@ -132,38 +120,9 @@ def upload(request: PageRequest, sandbox: str) -> HttpResponse:
 @require_POST
 @workspace_page
 def make_folder(request: PageRequest, sandbox: str) -> HttpResponse:
-    target, _ = _read_address(request, sandbox)
+    target, _ = read_address(request, sandbox)
     actions.make_folder(**target)
     return HttpResponse(status=204)
-
-
-def _read_address(
-    request: PageRequest,
-    sandbox: str,
-    form: type[PathForm] = PathForm,
-    ability: Ability = Ability.USE_SANDBOXES,
-) -> tuple[Target, dict[str, Any]]:
-    """Checks the role, and returns the file or folder that the address names, with all of its parameters."""
-    find = find_sandbox_for_use if form is ChunkForm else find_sandbox
-    actor, found = request.actor, find(request.actor, sandbox)
-    actor.require(ability)
-    query = query_values(request, form)
-    return Target(
-        actor=actor, sandbox=found, path=_absolute(actor, found, "/workspace", query["path"])
-    ), query
-
-
-def _absolute(actor: Actor, sandbox: Sandbox, folder: str, path: str) -> str:
-    first, _, rest = path.partition("/")
-    if first.startswith("~"):
-        # Only the sandbox knows its users' homes. It looks for any other name with a tilde in /workspace.
-        try:
-            home = actions.describe(actor=actor, sandbox=sandbox, path=first, limit=0).path
-            path = path if home == f"/workspace/{first}" else f"{home}/{rest}"
-        except ApiError as error:
-            if error.code != "not_found" or first == "~":
-                raise
-    return posixpath.normpath(posixpath.join(folder, path))
 
 
 def _contents(target: Target, *, search: str, after: str) -> dict[str, Any]:
@@ -174,22 +133,13 @@ def _contents(target: Target, *, search: str, after: str) -> dict[str, Any]:
     form = FilterFilesForm(initial={"q": search})
     entries = "entry" if found.count == 1 else "entries"
     form.fields["q"].widget.attrs["placeholder"] = "Filter" if search else f"Filter {found.count:,} {entries}"
-    rows = [_row(target["path"], entry) for entry in found.entries]
+    rows = [describe_entry(target["path"], entry) for entry in found.entries]
     return {
         "found": found,
         "filter_form": form,
         "search": search,
         "rows": sorted(rows, key=lambda row: row["kind"] != "folder"),
-        "last": _quoted(found.entries[-1].name) if found.has_more and rows else "",
-    }
-
-
-def _row(folder: str, entry: actions.Entry) -> dict[str, Any]:
-    return vars(entry) | {
-        "name": printable_path(entry.name),
-        "target": printable_path(entry.target or "")[:200],
-        "path": _quoted(posixpath.join(folder, entry.name)),
-        "modified": datetime.fromtimestamp(entry.modified, UTC),
+        "last": quote_path(found.entries[-1].name) if found.has_more and rows else "",
     }
 
 
@@ -198,17 +148,10 @@ def _breadcrumbs(path: str) -> list[tuple[str, str]]:
     breadcrumbs, reached = [("/", "/")], ""
     for name in filter(None, path.split("/")):
         reached += f"/{name}"
-        breadcrumbs.append((printable_path(name), _quoted(reached)))
+        breadcrumbs.append((printable_path(name), quote_path(reached)))
     return breadcrumbs
 
 
 def _go_to_path(request: PageRequest, sandbox: str, path: str) -> HttpResponse:
     tab = reverse("files", args=[request.actor.workspace.name, sandbox])
-    return go_to(request, f"{tab}?path={_quoted(path)}")
-
-
-def _quoted(path: str) -> str:
-    try:
-        return quote(path, errors="surrogateescape")
-    except UnicodeEncodeError:
-        return quote(path, errors="replace")
+    return go_to(request, f"{tab}?path={quote_path(path)}")

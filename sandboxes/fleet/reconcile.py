@@ -12,6 +12,7 @@ from sandboxes.background import logging_failure
 from sandboxes.commands.models import UNFINISHED, Command
 from sandboxes.commands.outcomes import refresh_command
 from sandboxes.drives import attachments
+from sandboxes.fleet.sampling import sample_if_due
 from sandboxes.fleet.warm_pools import warm_pool_targets
 from sandboxes.hosts.client import call_host
 from sandboxes.hosts.placement import HostCapacity
@@ -58,6 +59,7 @@ def reconcile_host(host: Host) -> None:
 
     _renew(host, continuing)
     _reconcile_commands(host, report)
+    sample_if_due(host, report, continuing)
 
     runs = live.values()
     capacity = HostCapacity(

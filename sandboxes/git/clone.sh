@@ -1,7 +1,10 @@
-# Runs in a guest: PROXY_URL BASE EMAIL. /workspace may hold a clone already, from a snapshot, a drive or
-# an attempt that was cut short, and no commit in it is dropped.
+# Runs in a guest: PROXY_URL BASE NAME EMAIL, and then each submodule's address and its URL on the proxy.
+# /workspace may hold a clone already, from a snapshot, a drive or an attempt that was cut short, and no commit in it is dropped.
 set -euo pipefail
-proxy=$1 base=$2 email=$3 origin=$SANDGLASS_REPO_URL.git branch=$SANDGLASS_BRANCH
+proxy=$1 base=$2 name=$3 email=$4 origin=$SANDGLASS_REPO_URL.git branch=$SANDGLASS_BRANCH
+shift 4
+# Large files come last, so that a missing one does not fail the checkout.
+export GIT_LFS_SKIP_SMUDGE=1 GIT_TERMINAL_PROMPT=0
 
 has() { git show-ref --verify --quiet "$1"; }
 
@@ -38,7 +41,7 @@ git config remote.origin.url "$origin"
 git config --replace-all remote.origin.fetch '+refs/heads/*:refs/remotes/origin/*'
 git config "url.$proxy.insteadOf" "$origin"
 git config "http.$proxy.proxy" ""
-git config --system user.name "${email%@*}"
+git config --system user.name "$name"
 git config --system user.email "$email"
 
 git fetch --progress --prune origin
@@ -57,3 +60,26 @@ fi
 git config "branch.$branch.remote" origin
 git config "branch.$branch.merge" "refs/heads/$branch"
 ! has "refs/heads/$branch" || git update-ref refs/sandglass/start HEAD
+
+# A submodule's clone does not read this repository's settings.
+while (($#)); do
+    git config --system --replace-all --fixed-value "url.$2.insteadOf" "$1" "$1"
+    git config --system "http.$2.proxy" ""
+    shift 2
+done
+if [[ -f .gitmodules ]]; then
+    while IFS= read -r -d '' entry; do
+        path=${entry#*$'\n'}
+        [[ -e $path/.git ]] || git submodule update --init --recursive -- ":(literal)$path" < /dev/null ||
+            echo "The submodule $path was not cloned. If it is private, an admin can register it." >&2
+    done < <(git config --null --file .gitmodules --get-regexp '^submodule\..*\.path$')
+fi
+
+if command -v git-lfs > /dev/null; then
+    # The proxy serves a sandbox eight connections at once.
+    git config --system lfs.concurrenttransfers 4
+    pull='! git grep --quiet filter=lfs -- "*.gitattributes" || git lfs pull ||
+        echo "Some Git LFS files were not fetched. git lfs pull tries again." >&2'
+    bash -c "$pull"
+    [[ ! -f .gitmodules ]] || git submodule --quiet foreach --recursive "$pull" || true
+fi

@@ -2,25 +2,28 @@
 
 from pathlib import Path
 
-import httpx
 from asgiref.sync import async_to_sync
 
 from common.errors import ApiError
 from common.notifications import notify_pages
-from hypervisor.protocol.messages import GIT_PORT
 from sandboxes.commands.actions import run_own_command
 from sandboxes.commands.invocations import Invocation
 from sandboxes.commands.models import Command
 from sandboxes.commands.outcomes import refresh_command
 from sandboxes.commands.output import failure_message
-from sandboxes.git.access import repository_access
+from sandboxes.git.access import path_of, proxy_url, repository_access, submodule_path
+from sandboxes.git.identity import identity_of_creator
 from sandboxes.git.names import clean_branch, clean_repository
 from sandboxes.git.remote import Branches
+from sandboxes.git.submodules import find_submodules
 from sandboxes.lifecycle.convergence import converge
+from sandboxes.lifecycle.failure_log import log_failure
 from sandboxes.lifecycle.transitions import request_end
 from sandboxes.locks import locked
 from sandboxes.models import Checkout, Sandbox, State
 from workspaces.audit.log import audit
+from workspaces.auth.actors import Actor
+from workspaces.auth.roles import Ability
 
 TIMEOUT_SECONDS = 1800
 
@@ -42,16 +45,18 @@ def plan_clone(sandbox: Sandbox, *, repo: str | None, branch: str | None, push: 
 
 
 def resolve_base_branch(checkout: Checkout) -> Branches:
-    """Asks the git host for its branches, so that a wrong URL fails before anything is charged."""
+    """Asks the git host for its branches and submodules, so that a wrong URL fails before anything is charged."""
     branches = async_to_sync(repository_access(checkout.sandbox).remote.branches)()
     if branches.default in branches.names:
         checkout.base_branch = (branches.default or "")[:200]
+        checkout.submodules = find_submodules(checkout)
     return branches
 
 
-def proxy_url(sandbox: Sandbox) -> str:
-    """Returns the URL at which the sandbox's guest reaches its repository."""
-    return f"http://127.0.0.1:{GIT_PORT}{httpx.URL(sandbox.checkout.repo_url).raw_path.decode()}.git"
+def protect_default_branch(actor: Actor, checkout: Checkout) -> None:
+    """Pushes use the workspace's credential, so the git host cannot tell a developer's from an admin's."""
+    if checkout.branch == checkout.base_branch and not actor.can(Ability.REACH_OTHERS):
+        checkout.may_push = False
 
 
 def advance_clone(sandbox: Sandbox, *, wait_seconds: float) -> Sandbox:
@@ -65,9 +70,14 @@ def advance_clone(sandbox: Sandbox, *, wait_seconds: float) -> Sandbox:
             "-c",
             _SCRIPT,
             "clone",
-            proxy_url(sandbox),
+            proxy_url(path_of(sandbox.checkout.repo_url)),
             sandbox.checkout.base_branch,
-            sandbox.creator_email,
+            *identity_of_creator(sandbox),
+            *(
+                part
+                for each in sandbox.checkout.submodules
+                for part in (each["written"], proxy_url(submodule_path(each["url"])))
+            ),
         ],
         timeout=TIMEOUT_SECONDS,
         shown_as=f"git clone {sandbox.checkout.repo_url}",
@@ -86,5 +96,6 @@ def advance_clone(sandbox: Sandbox, *, wait_seconds: float) -> Sandbox:
             sandbox.error_code = "git_error"
             reason = f"It was stopped because the clone failed, and a start tries again. {why}"
             request_end(sandbox, State.STOPPED, reason)
+            log_failure(sandbox, "git_error", f"The clone failed. {why}")
             audit(sandbox.workspace, "sandbox.stop", sandbox, reason="The clone failed.")
     return converge(sandbox)

@@ -64,6 +64,22 @@ class Remote:
     def owner(self) -> str:
         return self.url.rsplit("/", 2)[1]
 
+    @property
+    def git_url(self) -> str:
+        """Azure DevOps would treat ".git" as part of the name."""
+        return self.url if is_azure_devops(self.url) else f"{self.url}.git"
+
+    async def authorization(self, service: str) -> dict[str, str]:
+        """The header that lets git fetch or push, if there is a credential."""
+        if not self.credential:
+            return {}
+        workflows = {"workflows": "write"} if self.may_change_workflows else {}
+        token = await self._token(
+            {"contents": "write", **workflows} if service == PUSH else {"contents": "read"}
+        )
+        pair = f"{self.credential.username or 'x-access-token'}:{token}"
+        return {"Authorization": f"Basic {base64.b64encode(pair.encode()).decode()}"}
+
     @contextlib.asynccontextmanager
     async def git(
         self,
@@ -74,14 +90,7 @@ class Remote:
         silence_seconds: float = SILENCE_SECONDS,
     ) -> AsyncIterator[httpx.Response]:
         """Makes a request to a git service. Without a body, it asks for the service's refs and capabilities."""
-        headers = {**(headers or {}), "User-Agent": "git/2 (Sandglass)"}
-        if self.credential:
-            workflows = {"workflows": "write"} if self.may_change_workflows else {}
-            token = await self._token(
-                {"contents": "write", **workflows} if service == PUSH else {"contents": "read"}
-            )
-            pair = f"{self.credential.username or 'x-access-token'}:{token}"
-            headers["Authorization"] = f"Basic {base64.b64encode(pair.encode()).decode()}"
+        headers = {**(headers or {}), "User-Agent": "git/2 (Sandglass)", **await self.authorization(service)}
 
         method, path, kind = "GET", f"info/refs?service={service}", "advertisement"
         if body is not None:
@@ -89,11 +98,10 @@ class Remote:
             headers["Content-Type"] = f"application/x-{service}-request"
             headers["Accept"] = f"application/x-{service}-result"
 
-        # Azure DevOps would treat ".git" as part of the name.
-        address = f"{self.url}{'' if is_azure_devops(self.url) else '.git'}/{path}"
-        async with self._stream(method, address, silence_seconds, headers=headers, content=body) as response:
+        address = f"{self.git_url}/{path}"
+        async with self.request(method, address, silence_seconds, headers=headers, content=body) as response:
             if response.status_code != 200:
-                raise self._error_for(response.status_code, "a push" if service == PUSH else "a fetch")
+                raise self.error_for(response.status_code, "a push" if service == PUSH else "a fetch")
             if not response.headers.get("Content-Type", "").startswith(f"application/x-{service}-{kind}"):
                 raise ApiError("invalid", f"{self.url} does not answer as a git repository.", field="repo")
             yield response
@@ -126,8 +134,16 @@ class Remote:
         if status in tolerating:
             return None
         if status >= 300:
-            raise self._error_for(status, "a call about pull requests")
+            raise self.error_for(status, "a call about pull requests")
         return answer
+
+    async def file(self, name: str) -> bytes:
+        """Reads a small file on the default branch. It is empty if there is none, or if the host has another API."""
+        token = await self._token({"contents": "read"})
+        _, answer = await self._call("GET", self._api_path(f"/contents/{name}"), token)
+        with contextlib.suppress(KeyError, TypeError, ValueError):
+            return base64.b64decode(answer["content"])
+        return b""
 
     async def _token(self, permissions: dict[str, str]) -> str:
         credential = self.credential or Credential()
@@ -175,7 +191,7 @@ class Remote:
         headers = {"Authorization": f"Bearer {token}", **(_GITHUB_HEADERS if self.is_github else {})}
 
         content = bytearray()
-        async with self._stream(method, address, API_SECONDS, headers=headers, **request) as response:
+        async with self.request(method, address, API_SECONDS, headers=headers, **request) as response:
             if not response.is_success:
                 return response.status_code, None
             async for chunk in response.aiter_bytes():
@@ -188,7 +204,7 @@ class Remote:
             raise ApiError("git_error", f"{site} does not answer as GitHub or Gitea does.") from None
 
     @contextlib.asynccontextmanager
-    async def _stream(
+    async def request(
         self, method: str, address: str, seconds: float, **request: Any
     ) -> AsyncIterator[httpx.Response]:
         try:
@@ -211,7 +227,7 @@ class Remote:
             message = f"{self.url} answered {response.status_code}. Try again later."
             raise ApiError("git_error", message, field="repo", retry_after=RETRY_SECONDS)
 
-    def _error_for(self, status: int, what: str) -> ApiError:
+    def error_for(self, status: int, what: str) -> ApiError:
         cause = f"{self.url} answered {status} to {what}."
         if 300 <= status < 400:
             advice = "The repository may have moved. Use its current address."

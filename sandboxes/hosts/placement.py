@@ -69,6 +69,9 @@ class SizeAvailability:
     # Why the size cannot be started now, or None if it can.
     blocking_reason: str | None
 
+    def blocked_by(self, reason: str | None) -> "SizeAvailability":
+        return SizeAvailability(self.size, self.price, reason)
+
 
 def open_hosts() -> QuerySet[Host]:
     return Host.objects.filter(accepting=True, is_draining=False, seen_at__gt=timezone.now() - SILENT_AFTER)
@@ -88,12 +91,15 @@ def find_region(name: str | None) -> str:
     return wanted
 
 
-def list_size_availability(capacities: list[HostCapacity] | None = None) -> list[SizeAvailability]:
+def list_size_availability(
+    capacities: list[HostCapacity] | None = None, *, also: Size | None = None
+) -> list[SizeAvailability]:
+    """`also` is listed even if it is retired."""
     prices, capacities = current_prices(), open_capacities() if capacities is None else capacities
     return [
         SizeAvailability(size, prices[size.name], _blocking_reason(size, capacities))
         for size in Size.objects.all()
-        if size.is_offered and size.name in prices
+        if (size.is_offered or size == also) and size.name in prices
     ]
 
 

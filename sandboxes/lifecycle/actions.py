@@ -4,9 +4,14 @@ A stop or a delete takes effect once it is saved. If the host cannot be reached,
 or `deleting`, and the sweep finishes the change.
 """
 
+from django.dispatch import Signal
+
 from common.errors import ApiError
+from sandboxes.access import may_control, require_control
 from sandboxes.lifecycle.admission import admit, locked_mounts, parse_wait
 from sandboxes.lifecycle.convergence import await_start, converge, converge_if_possible, converge_soon
+from sandboxes.lifecycle.failure_log import logging_refusal
+from sandboxes.lifecycle.last_snapshot import give_up_last_snapshot
 from sandboxes.lifecycle.transitions import expire_if_due, request_end
 from sandboxes.locks import locked
 from sandboxes.models import GONE, Sandbox, State
@@ -14,15 +19,21 @@ from workspaces.audit.log import audit
 from workspaces.auth.actors import Actor
 from workspaces.auth.roles import Ability
 
+# Sent with `sandbox` before a start is answered, so that its setup begins without waiting for the sweep.
+sandbox_started = Signal()
+
 
 def start_sandbox(
     *, actor: Actor, sandbox: Sandbox, wait: bool = True, wait_for_drives: str | float | None = None
 ) -> Sandbox:
-    actor.require(Ability.USE_SANDBOXES if sandbox.sharing.start_on_connect else Ability.MANAGE_SANDBOXES)
+    if sandbox.sharing.start_on_connect:
+        actor.require(Ability.USE_SANDBOXES)
+    else:
+        require_control(actor, sandbox)
     if sandbox.state == State.STOPPING:
         converge(sandbox)
 
-    with locked(sandbox.id) as sandbox:
+    with logging_refusal(actor, sandbox), locked(sandbox.id) as sandbox:
         expire_if_due(sandbox)
         if sandbox.state in (State.STOPPED, State.FAILED):
             _restart(actor, sandbox, parse_wait(wait_for_drives), is_awaited=wait)
@@ -31,7 +42,9 @@ def start_sandbox(
         raise _state_conflict(converge_if_possible(sandbox))
     if sandbox.state == State.STARTING and not wait:
         return _finish_or_hand_over(sandbox, wait=False)
-    return finish_start(sandbox)
+    sandbox = finish_start(sandbox)
+    sandbox_started.send(Sandbox, sandbox=sandbox)
+    return sandbox
 
 
 def ready_for_use(actor: Actor, sandbox: Sandbox) -> Sandbox:
@@ -70,7 +83,7 @@ def finish_start(sandbox: Sandbox) -> Sandbox:
 
 
 def stop_sandbox(*, actor: Actor, sandbox: Sandbox, wait: bool = True) -> Sandbox:
-    actor.require(Ability.MANAGE_SANDBOXES)
+    require_control(actor, sandbox)
     with locked(sandbox.id) as sandbox:
         if sandbox.state in (State.STARTING, State.RUNNING):
             request_end(sandbox, State.STOPPED, f"Stopped by {actor.user}.")
@@ -82,9 +95,11 @@ def stop_sandbox(*, actor: Actor, sandbox: Sandbox, wait: bool = True) -> Sandbo
 
 
 def delete_sandbox(*, actor: Actor, sandbox: Sandbox, wait: bool = True) -> Sandbox:
-    actor.require(Ability.MANAGE_SANDBOXES)
+    require_control(actor, sandbox)
     with locked(sandbox.id) as sandbox:
-        if sandbox.wanted in (State.RUNNING, State.STOPPED):
+        if sandbox.wanted in (State.RUNNING, State.STOPPED) or sandbox.keeps_snapshot:
+            if sandbox.keeps_snapshot:
+                give_up_last_snapshot(sandbox)
             request_end(sandbox, State.DELETED, f"Deleted by {actor.user}.")
             audit(actor, "sandbox.delete", sandbox)
 
@@ -98,7 +113,7 @@ def _not_running(actor: Actor, sandbox: Sandbox) -> ApiError:
     if sandbox.state == State.STARTING:
         return ApiError("not_running", f"{cause} Try again once it runs.")
 
-    may_start = actor.can(Ability.MANAGE_SANDBOXES)
+    may_start = may_control(actor, sandbox)
     return ApiError(
         "not_running",
         cause,

@@ -5,11 +5,12 @@ from typing import Annotated
 from ninja import Query, Router, Status
 from pydantic import BaseModel, Field, StrictFloat
 
-from common.labels import having_labels
-from common.paging import DEFAULT_LIMIT, page_of
+from common.paging import DEFAULT_LIMIT
 from sandboxes.access import find_sandbox, listed_sandboxes
+from sandboxes.developers.limits import limits_of, within_limits
 from sandboxes.hosts.placement import list_size_availability
 from sandboxes.lifecycle import actions
+from sandboxes.lifecycle.listing import DEFAULT_SORT, SORTS, matching, sorted_page
 from sandboxes.models import GONE, IN_TRANSITION, Sandbox, State
 from sandboxes.schemas import SandboxSchema, SizeSchema
 from workspaces.auth.actors import Actor
@@ -33,9 +34,7 @@ class SandboxList(BaseModel):
     next_cursor: str | None
 
 
-@router.get(
-    "/sandboxes", response=SandboxList, summary="List sandboxes, newest first, and the available sizes"
-)
+@router.get("/sandboxes", response=SandboxList, summary="List sandboxes, and the available sizes")
 def list_sandboxes(
     request: ApiRequest,
     state: State | None = None,
@@ -43,21 +42,31 @@ def list_sandboxes(
     label: Annotated[
         list[str] | None, Query(description="Like `team=web`. Repeat it to ask for several.")
     ] = None,
+    person: Annotated[str | None, Query(description="The address of their creator.")] = None,
+    mine: bool = False,
+    sort: Annotated[
+        str, Query(description=f"One of {', '.join(SORTS)}. A minus reverses it.")
+    ] = DEFAULT_SORT,
     cursor: str | None = None,
     limit: Limit = DEFAULT_LIMIT,
 ) -> SandboxList:
     """Deleted and expired sandboxes are left out, unless `all` or `state` asks for them."""
     actor = request.auth
-    sandboxes = listed_sandboxes(actor).filter(having_labels(label or []))
+    sandboxes = listed_sandboxes(actor).filter(matching(actor, labels=label or [], person=person, mine=mine))
     if state:
         sandboxes = sandboxes.filter(state=state)
     elif not all:
         sandboxes = sandboxes.exclude(state__in=GONE)
 
-    page = page_of(sandboxes.prefetch_related("mounts__drive", "sharing__members"), cursor, limit)
+    page = sorted_page(
+        actor, sandboxes.prefetch_related("mounts__drive", "sharing__members"), sort, cursor, limit
+    )
     return SandboxList(
         sandboxes=[SandboxSchema.of(sandbox, actor) for sandbox in page.rows],
-        sizes=[SizeSchema.of(availability, actor) for availability in list_size_availability()],
+        sizes=[
+            SizeSchema.of(availability, actor)
+            for availability in within_limits(limits_of(actor), list_size_availability())
+        ],
         next_cursor=page.next_cursor,
     )
 

@@ -18,6 +18,7 @@ from sandboxes.drives import attachments
 from sandboxes.hosts.client import call_host
 from sandboxes.lifecycle.failed_starts import withdraw_start
 from sandboxes.lifecycle.heartbeats import heartbeat
+from sandboxes.lifecycle.last_snapshot import save_last_snapshot
 from sandboxes.lifecycle.transitions import (
     TAKEOVER_AFTER,
     lease_seconds,
@@ -72,9 +73,13 @@ def converge(sandbox: Sandbox) -> Sandbox:
 
     if sandbox.state in (State.STOPPING, State.DELETING) and (run := sandbox.live_run):
         with call_host(sandbox.host) as host:
-            report = host.stop_run(run.id, keep_files=sandbox.state == State.STOPPING)
+            report = host.stop_run(
+                run.id, keep_files=sandbox.state == State.STOPPING or sandbox.keeps_snapshot
+            )
         sandbox = record_report(sandbox.id, report)
 
+    if sandbox.keeps_snapshot:
+        save_last_snapshot(sandbox)
     if sandbox.state == State.DELETING:
         if sandbox.host.is_revoked:
             # A revoked host cannot be called, and may never return. If it does return, the disk is erased then.

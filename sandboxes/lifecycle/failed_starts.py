@@ -6,6 +6,7 @@ from django.utils import timezone
 
 from billing.metering import holds
 from common.errors import ApiError
+from sandboxes.lifecycle.failure_log import log_failure
 from sandboxes.lifecycle.transitions import leave_to_the_sweep, request_end
 from sandboxes.locks import locked
 from sandboxes.models import Sandbox, State
@@ -36,4 +37,5 @@ def _withdraw(sandbox: Sandbox, error: ApiError) -> None:
     request_end(sandbox, State(sandbox.run.undo_to), reason)
     holds.close_hold(sandbox.run.hold, 0)
     audit(sandbox.workspace, "sandbox.give_up", sandbox, reason=reason)
+    log_failure(sandbox, error.code, error.cause)
     leave_to_the_sweep(sandbox)

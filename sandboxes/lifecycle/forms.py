@@ -1,13 +1,19 @@
 """The filters of the Sandboxes page, and what its Start, Stop and Delete buttons send."""
 
+import contextlib
+from datetime import datetime
+
 from django import forms
 from django.db.models import Q
 
+from common.errors import ApiError
 from common.forms.base import Form
 from common.forms.fields import TextField
 from common.forms.widgets import TextInput
+from common.labels import parse_label
 from sandboxes.lifecycle.actions import delete_sandbox, start_sandbox, stop_sandbox
 from sandboxes.models import GONE, State
+from workspaces.members.emails import clean_email
 from workspaces.web.pages import PAGE_ROWS
 
 STATE_FILTERS = {
@@ -21,6 +27,16 @@ STATE_FILTERS = {
 ACTIONS = {"start": start_sandbox, "stop": stop_sandbox, "delete": delete_sandbox}
 
 
+def parse_period(text: str) -> tuple[datetime, datetime]:
+    with contextlib.suppress(ValueError):
+        start, end = map(datetime.fromisoformat, text.split("/"))
+        if start.tzinfo and end.tzinfo and start.year >= 2000 and start < end and end.year < 3000:
+            return start, end
+    raise ApiError(
+        "invalid", "Write two times with a slash between, like 2030-01-01T09:00Z/2030-01-01T10:00Z."
+    )
+
+
 class SandboxFilterForm(Form):
     state = forms.ChoiceField(
         choices={name: name for name in STATE_FILTERS},
@@ -31,8 +47,12 @@ class SandboxFilterForm(Form):
     q = TextField(
         label="Search",
         required=False,
-        widget=TextInput("Name, creator or size", type="search", **{"data-own": True}),
+        widget=TextInput("Name, creator, size or label", type="search", **{"data-own": True}),
     )
+    label = TextField(check=parse_label, required=False, widget=forms.HiddenInput)
+    person = TextField(check=clean_email, required=False, widget=forms.HiddenInput)
+    during = TextField(check=parse_period, required=False, widget=forms.HiddenInput)
+    sort = TextField(required=False, widget=forms.HiddenInput)
 
 
 class SelectedSandboxes(forms.Field):

@@ -9,7 +9,7 @@ from collections.abc import Sequence
 from datetime import datetime, timedelta
 from uuid import UUID
 
-from django.db import connection, transaction
+from django.db import transaction
 from django.utils import timezone
 
 from billing.metering import holds, meters
@@ -22,9 +22,11 @@ from hypervisor.protocol.messages import RunReport
 from sandboxes.access import forget_cached
 from sandboxes.drives import attachments
 from sandboxes.drives.models import Mount
+from sandboxes.lifecycle.failure_log import log_failure
 from sandboxes.lifecycle.heartbeats import next_deadline
+from sandboxes.lifecycle.running_limits import check_running_limits
 from sandboxes.locks import locked, locked_again
-from sandboxes.models import GONE, IN_TRANSITION, DriveWait, Run, Sandbox, Snapshot, State
+from sandboxes.models import GONE, IN_TRANSITION, DriveWait, Run, RunUse, Sandbox, Setup, Snapshot, State
 from workspaces.audit.log import audit
 from workspaces.webhooks.events import emit
 
@@ -49,16 +51,6 @@ _END_REASONS = {
 _FAILURES = ("crashed", "unresponsive", "failed", "out_of_memory", "out_of_processes", "host_disk_error")
 _STATE_COLUMNS = ("state", "reason", "retry_at")
 
-# A run that was told to stop before it had started does not count. This is SQL because it runs under the locks of a
-# host and a wallet, where the time that Django takes to build the join would hold up other starts.
-_COUNT_RUNNING = """
-    SELECT count(*)
-    FROM sandboxes_run run JOIN sandboxes_sandbox sandbox ON sandbox.id = run.sandbox_id
-    WHERE sandbox.workspace_id = %s
-        AND run.ended_at IS NULL
-        AND (run.started_at IS NOT NULL OR run.stop_requested_at IS NULL)
-"""
-
 
 def begin_run(
     sandbox: Sandbox,
@@ -74,6 +66,9 @@ def begin_run(
     plan_run(sandbox, reason)
     create_run(sandbox, price, mounts=mounts, token_id=token_id, undo_to=undo_to)
     sandbox.save(update_fields=[*_STATE_COLUMNS, "run", "wanted", "error_code"])
+    if sandbox.disk.size_before_gib:
+        sandbox.disk.size_before_gib = None
+        sandbox.disk.save(update_fields=["size_before_gib"])
 
 
 def plan_run(sandbox: Sandbox, reason: str) -> None:
@@ -95,7 +90,7 @@ def create_run(
     assert sandbox.run_id
     run_id, price = sandbox.run_id, price.persistent if sandbox.is_persistent else price
     hold = holds.open_hold(sandbox.workspace, price, sandbox.subject, hold_id=run_id, token_id=token_id)
-    _check_running_limit(sandbox)
+    check_running_limits(sandbox)
     size = sandbox.size
     sandbox.run = Run.objects.create(
         id=run_id,
@@ -107,6 +102,7 @@ def create_run(
         undo_to=undo_to or "",
         abandon_at=next_deadline() if undo_to else None,
     )
+    Run.use.related.set_cached_value(sandbox.run, None)
     attachments.attach(sandbox.run, mounts)
     notify_pages(sandbox.workspace_id)
 
@@ -122,6 +118,7 @@ def end_wait(sandbox: Sandbox, error: ApiError) -> None:
     sandbox.error_code = error.code
     request_end(sandbox, State.STOPPED if sandbox.first_started_at else State.DELETED, error.cause)
     audit(sandbox.workspace, "sandbox.give_up", sandbox, reason=error.cause)
+    log_failure(sandbox, error.code, error.cause)
     if sandbox.state == State.DELETING:
         leave_to_the_sweep(sandbox)
 
@@ -180,6 +177,9 @@ def record_deletion(sandbox_id: UUID) -> Sandbox:
         if sandbox.state == State.DELETING:
             sandbox.commands.all().delete()
             sandbox.mounts.all().delete()
+            sandbox.terminal_shares.all().delete()
+            Setup.objects.filter(pk=sandbox.id).delete()
+            sandbox.mark_absent("setup")
             sandbox.encrypted_env = ""
             _enter(sandbox, State(sandbox.wanted), sandbox.reason)
         return sandbox
@@ -211,19 +211,6 @@ def _leave_queue(sandbox: Sandbox) -> None:
         sandbox.drive_wait = None
 
 
-def _check_running_limit(sandbox: Sandbox) -> None:
-    """Opening the hold has locked the wallet, so concurrent starts in a workspace are counted one at a time."""
-    limit = sandbox.workspace.policy.running_limit
-    with connection.cursor() as cursor:
-        cursor.execute(_COUNT_RUNNING, [sandbox.workspace_id])
-        (running,) = cursor.fetchone()
-    if running >= limit:
-        message = (
-            f"{sandbox.workspace} may run {limit} sandboxes at once. Stop one, or ask the operator for more."
-        )
-        raise ApiError("no_capacity", message)
-
-
 def _seconds_left(sandbox: Sandbox) -> float:
     limit = sandbox.run_limit_seconds
     return math.inf if limit is None else max(limit - sandbox.ended_seconds, 0)
@@ -250,6 +237,7 @@ def _apply_report(
         attachments.record_use(sandbox, run, report)
     if report.seconds is not None and run.started_at is None:
         run.started_at = max(received_at - timedelta(seconds=report.seconds), run.created_at)
+        run.from_warm_pool = report.from_warm_pool
         _record_start(sandbox, run)
     if report.state == "ended":
         _record_end(sandbox, run, report)
@@ -257,7 +245,7 @@ def _apply_report(
 
 def _record_start(sandbox: Sandbox, run: Run) -> None:
     assert run.started_at
-    run.save(update_fields=["started_at"])
+    run.save(update_fields=["started_at", "from_warm_pool"])
     if sandbox.sharing.start_asked_by:
         sandbox.sharing.start_asked_by = ""
         sandbox.sharing.save(update_fields=["start_asked_by"])
@@ -298,6 +286,8 @@ def _record_end(sandbox: Sandbox, run: Run, report: RunReport) -> None:
     holds.close_hold(run.hold, seconds)
     run.ended_at = timezone.now()
     run.save(update_fields=["ended_at"])
+    RunUse.objects.filter(pk=run.id).delete()
+    sandbox.needs_restart = False
     sandbox.ended_seconds += run.hold.billed_seconds
     sandbox.ended_cost += run.hold.charged
     if report.disk_bytes:
@@ -321,6 +311,7 @@ def _record_unexpected_end(sandbox: Sandbox, run: Run, report: RunReport) -> Non
             f"It could not start. {report.detail or _END_REASONS[report.cause or 'failed']} Nothing was "
             "charged."
         )
+        log_failure(sandbox, "start_failed", reason)
     elif report.cause == "lease_ended" and not _seconds_left(sandbox):
         reason = "It reached its task's limit. Its files are kept."
     elif report.cause == "lease_ended" and run.hold.short:

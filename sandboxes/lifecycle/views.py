@@ -1,5 +1,7 @@
 """The Sandboxes page, and the Start, Stop and Delete buttons."""
 
+import contextlib
+
 from django.contrib import messages
 from django.db.models import Count, Q, QuerySet
 from django.http import HttpResponse
@@ -7,37 +9,57 @@ from django.views.decorators.http import require_POST
 
 from billing.credit.forecast import credit_forecast
 from common.errors import ApiError
+from common.labels import having_labels
 from sandboxes.access import find_sandbox, listed_sandboxes
-from sandboxes.lifecycle.forms import ACTIONS, STATE_FILTERS, SandboxActionForm, SandboxFilterForm
+from sandboxes.developers.limits import own_standing
+from sandboxes.lifecycle.forms import (
+    ACTIONS,
+    STATE_FILTERS,
+    SandboxActionForm,
+    SandboxFilterForm,
+    parse_period,
+)
+from sandboxes.lifecycle.listing import DEFAULT_SORT, matching, running_between, sorted_page
 from sandboxes.models import Sandbox
 from workspaces.auth.roles import Ability
+from workspaces.models import Role
 from workspaces.web.forms import query_values, submitted
-from workspaces.web.pages import PageRequest, paged, render_page, stay, workspace_page
+from workspaces.web.pages import PAGE_ROWS, PageRequest, cursor_of, render_page, stay, workspace_page
 
 
 @workspace_page
 def show(request: PageRequest) -> HttpResponse:
     actor = request.actor
-    matching = listed_sandboxes(actor)
+    sandboxes = listed_sandboxes(actor)
     filters = query_values(request, SandboxFilterForm)
-    state, search = filters["state"] or "all", filters["q"]
+    state, sort = filters["state"] or "all", filters["sort"] or DEFAULT_SORT
+    during = filters["during"] and parse_period(filters["during"])
 
-    counts = totals = _count_by_state(matching)
-    if search:
-        matching = matching.filter(
-            Q(name__icontains=search) | Q(creator_email__icontains=search) | Q(size__name__icontains=search)
-        )
-        counts = _count_by_state(matching)
+    counts = totals = _count_by_state(sandboxes)
+    labels = [filters["label"]] if filters["label"] else []
+    wanted = matching(actor, labels=labels, person=filters["person"]) & _containing(filters["q"])
+    if wanted := wanted & (running_between(*during) if during else Q()):
+        sandboxes = sandboxes.filter(wanted)
+        counts = _count_by_state(sandboxes)
+    # What ran at some time may well be deleted by now.
+    if during and state == "all":
+        counts = counts | {"all": 0}
+    else:
+        sandboxes = sandboxes.filter(STATE_FILTERS[state])
 
     # Few workspaces ever have a sandbox that waits for a drive.
     tabs = [name for name in STATE_FILTERS if name != "waiting" or totals[name] or name == state]
     context = {
         "form": SandboxFilterForm(initial=filters),
-        "page": paged(request, matching.filter(STATE_FILTERS[state])),
+        "page": sorted_page(actor, sandboxes, sort, cursor_of(request), PAGE_ROWS),
         "tabs": [(name, counts.get(name)) for name in tabs],
         "totals": totals,
         "state": state,
-        "search": search,
+        "filters": filters,
+        "is_filtered": bool(wanted),
+        "during": during,
+        "sort": sort,
+        "standing": own_standing(actor) if actor.role == Role.DEVELOPER else None,
         "forecast": credit_forecast(actor) if actor.can(Ability.SEE_MONEY) else None,
     }
     return render_page(request, "sandboxes/lifecycle/list.html", context)
@@ -63,6 +85,13 @@ def act(request: PageRequest) -> HttpResponse:
     for message in errors:
         messages.error(request, message)
     return stay(request, "sandboxes", actor.workspace.name)
+
+
+def _containing(search: str) -> Q:
+    with contextlib.suppress(ApiError):
+        return having_labels([search])
+    columns = ("name", "creator_email", "size__name") if search else ()
+    return Q(*((f"{column}__icontains", search) for column in columns), _connector=Q.OR)
 
 
 def _count_by_state(sandboxes: QuerySet[Sandbox]) -> dict[str, int]:

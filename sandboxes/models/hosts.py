@@ -36,6 +36,9 @@ class Host(models.Model):
     accepting = models.BooleanField(default=False)
     disk_is_low = models.BooleanField(default=False)
     seen_at = models.DateTimeField(null=True)
+    # These come only every few seconds. The pool has `ready` and `wanted`, as lists of vCPUs, MiB and a count.
+    sampled_at = models.DateTimeField(null=True)
+    warm_pool = models.JSONField(default=dict, db_default={})
 
     def __str__(self) -> str:
         return self.name

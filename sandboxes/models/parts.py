@@ -23,6 +23,8 @@ class Disk(models.Model):
     sandbox = models.OneToOneField(Sandbox, models.CASCADE, primary_key=True, related_name="disk")
     host = models.ForeignKey(Host, models.PROTECT, related_name="+")
     size_gib = models.PositiveIntegerField()
+    # Set while the disk waits for the start that makes it grow.
+    size_before_gib = models.PositiveIntegerField(null=True)
     # The snapshot that the disk was copied from.
     snapshot = models.ForeignKey(Snapshot, models.PROTECT, null=True, related_name="disks")
     # The space that the disk took when the sandbox last stopped.
@@ -73,12 +75,30 @@ class Checkout(models.Model):
     base_branch = models.CharField(max_length=200, blank=True)
     may_push = models.BooleanField()
     needs_clone = models.BooleanField(default=True)
+    # The registered repositories that the sandbox may fetch, because they are submodules of this one.
+    submodules = models.JSONField(default=list)
 
     class Meta:
         indexes = [models.Index(fields=["sandbox"], condition=Q(needs_clone=True), name="checkouts_to_clone")]
 
     def __str__(self) -> str:
         return f"{self.repo_url} at {self.branch}"
+
+
+class Setup(models.Model):
+    """What runs after a sandbox's start. Only a sandbox that has had something to run has this row."""
+
+    sandbox = models.OneToOneField(Sandbox, models.CASCADE, primary_key=True, related_name="setup")
+    encrypted_on_start = models.TextField(blank=True)
+    # The same command, with its secrets masked.
+    on_start_line = models.TextField(blank=True)
+    # Whether the creator's git identity and dotfiles have yet to be installed.
+    needs_profile = models.BooleanField(default=False)
+    dotfiles_url = models.CharField(max_length=500, blank=True)
+    done_in_run = models.UUIDField(null=True)
+
+    def __str__(self) -> str:
+        return f"Setup of {self.sandbox}"
 
 
 class DriveWait(models.Model):

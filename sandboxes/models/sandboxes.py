@@ -3,6 +3,7 @@
 import math
 import uuid
 from datetime import datetime
+from decimal import Decimal
 
 from django.conf import settings
 from django.db import models
@@ -11,8 +12,17 @@ from django.utils import timezone
 
 from billing.models import Hold
 from billing.subjects import Subject
+from common.encryption import decrypt
 from sandboxes.models.hosts import Host, Isolation, Size
 from workspaces.models import ApiToken, Workspace
+
+DEFAULT_TTL_SECONDS, MAX_TTL_SECONDS = 8 * 3600, 30 * 86400
+MAX_WARNING_SECONDS = 2 * 86400
+
+
+def warning_seconds(ttl_seconds: int, is_persistent: bool) -> float:
+    """How long before its expiry a sandbox is warned about. That is half an hour for one of eight hours."""
+    return min(ttl_seconds / 4, MAX_WARNING_SECONDS if is_persistent else max(1800, ttl_seconds / 16))
 
 
 def open_network() -> dict[str, object]:
@@ -31,6 +41,10 @@ class WorkspacePolicy(models.Model):
     storage_quota_gib = models.PositiveIntegerField(null=True, help_text="Null for none.")
     network = models.JSONField(default=open_network)
     network_enforced = models.BooleanField(default=False)
+    # The longest lifetime of a sandbox that is not persistent.
+    max_ttl_seconds = models.PositiveIntegerField(default=DEFAULT_TTL_SECONDS)
+    # Whether developers can create sandboxes only from presets.
+    presets_only = models.BooleanField(default=False)
 
     def __str__(self) -> str:
         return f"Policy of {self.workspace}"
@@ -55,6 +69,11 @@ class State(models.TextChoices):
     EXPIRED = "expired"
 
 
+class OnExpiry(models.TextChoices):
+    DELETE = "delete", "Delete its files"
+    SNAPSHOT = "snapshot", "Save a snapshot"
+
+
 IN_TRANSITION = (State.STARTING, State.STOPPING, State.DELETING)
 GONE = (State.DELETED, State.EXPIRED)
 # In these states a sandbox no longer holds its name.
@@ -64,7 +83,7 @@ GONE_OR_GOING = (State.DELETING, *GONE)
 class Sandbox(models.Model):
     """Every change to a sandbox or its run is made under a lock on this row.
 
-    The same lock covers its parts: `disk` and `sharing`, which it always has, and `checkout` and `drive_wait`.
+    The same lock covers its parts: `disk` and `sharing`, which it always has, and the others in `parts`.
     """
 
     id = models.UUIDField(primary_key=True, default=uuid.uuid4)
@@ -78,7 +97,10 @@ class Sandbox(models.Model):
     idempotency_digest = models.CharField(max_length=64, blank=True)
     request_digest = models.CharField(max_length=64, blank=True)
 
+    # The size of the next run.
     size = models.ForeignKey(Size, models.PROTECT, related_name="+")
+    # True if the size, the disk or the drives have been changed since the live run began.
+    needs_restart = models.BooleanField(db_default=False, default=False)
     isolation = models.CharField(max_length=32, choices=Isolation)
 
     is_persistent = models.BooleanField(default=False)
@@ -105,13 +127,18 @@ class Sandbox(models.Model):
     expires_at = models.DateTimeField()
     # True if the expiry was given as a time, in which case a late first start does not move it.
     has_fixed_expiry = models.BooleanField(db_default=False, default=False)
+    on_expiry = models.CharField(
+        max_length=16, choices=OnExpiry, db_default=OnExpiry.DELETE, default=OnExpiry.DELETE
+    )
+    # How many warnings of the present expiry have been given.
+    expiry_warnings = models.PositiveSmallIntegerField(db_default=0, default=0)
 
     # The latest run, and the totals of the runs that have ended.
     run = models.OneToOneField("Run", models.PROTECT, null=True, related_name="+")
     ended_seconds = models.PositiveBigIntegerField(default=0)
     ended_cost = models.PositiveBigIntegerField(default=0)
 
-    # Not a column. A sandbox never gains a mount, so the request that creates one without any need not look for them.
+    # Not a column. The request that creates a sandbox without mounts need not look for them.
     may_have_mounts = True
 
     class Meta:
@@ -149,8 +176,16 @@ class Sandbox(models.Model):
         return self.disk.host
 
     @property
+    def variables(self) -> dict[str, str]:
+        return dict(decrypt(self.encrypted_env)) if self.encrypted_env else {}
+
+    @property
     def has_checkout(self) -> bool:
         return hasattr(self, "checkout")
+
+    @property
+    def has_setup(self) -> bool:
+        return hasattr(self, "setup")
 
     @property
     def is_cloning(self) -> bool:
@@ -164,6 +199,16 @@ class Sandbox(models.Model):
     @property
     def live_run(self) -> "Run | None":
         return self.run if self.run and not self.run.ended_at else None
+
+    @property
+    def live_use(self) -> "RunUse | None":
+        """None until the host's first report of the live run."""
+        return getattr(self.live_run, "use", None)
+
+    @property
+    def multiplier(self) -> Decimal | None:
+        """The latest run's, unless the sandbox has been given another size since."""
+        return self.run.hold.multiplier if self.run and self.run.hold.size == self.size.name else None
 
     @property
     def awaited_run(self) -> "Run | None":
@@ -196,11 +241,35 @@ class Sandbox(models.Model):
 
     @property
     def expires_soon(self) -> bool:
-        """Whether less than a quarter of the lifetime is left, and less than half an hour (two days if persistent)."""
         left = (self.expires_at - timezone.now()).total_seconds()
-        return not self.is_gone and left < min(
-            self.ttl_seconds / 4, 2 * 86400 if self.is_persistent else 1800
+        return self.state not in GONE_OR_GOING and left < warning_seconds(
+            self.ttl_seconds, self.is_persistent
         )
+
+    @property
+    def longest_ttl_seconds(self) -> int:
+        return MAX_TTL_SECONDS if self.is_persistent else self.workspace.policy.max_ttl_seconds
+
+    @property
+    def has_longest_possible_ttl(self) -> bool:
+        """Whether no admin could allow more."""
+        return self.longest_ttl_seconds == MAX_TTL_SECONDS
+
+    @property
+    def extendable_seconds(self) -> int:
+        return max(self.longest_ttl_seconds - self.ttl_seconds, 0)
+
+    @property
+    def usual_extension(self) -> int:
+        """The seconds that an Extend button adds, which is enough to end the warning."""
+        hours = math.ceil(2 * warning_seconds(self.ttl_seconds, self.is_persistent) / 3600)
+        return min((hours if hours < 24 else math.ceil(hours / 24) * 24) * 3600, self.extendable_seconds)
+
+    @property
+    def keeps_snapshot(self) -> bool:
+        """Whether the sandbox has expired, and its disk must be saved before it is deleted."""
+        is_expiring = self.wanted == State.EXPIRED and self.state == State.DELETING
+        return is_expiring and self.on_expiry == OnExpiry.SNAPSHOT and self.first_started_at is not None
 
     @property
     def billed_seconds(self) -> int:
@@ -239,6 +308,8 @@ class Run(models.Model):
     # is the deadline that the request keeps extending while it is alive.
     undo_to = models.CharField(max_length=16, choices=State, blank=True, db_default="")
     abandon_at = models.DateTimeField(null=True)
+    # Null until the run has started.
+    from_warm_pool = models.BooleanField(null=True)
 
     class Meta:
         constraints = [
@@ -246,7 +317,10 @@ class Run(models.Model):
                 fields=["sandbox"], condition=Q(ended_at=None), name="one_live_run_per_sandbox"
             )
         ]
-        indexes = [models.Index(fields=["host"], condition=Q(ended_at=None), name="live_runs")]
+        indexes = [
+            models.Index(fields=["host"], condition=Q(ended_at=None), name="live_runs"),
+            models.Index(fields=["host", "created_at"], name="runs_by_time"),
+        ]
 
     def __str__(self) -> str:
         return str(self.id)
@@ -262,3 +336,18 @@ class Run(models.Model):
         )
         # A host's figure is a difference of floats, which can fall just short of a whole lease.
         return max(math.floor(seconds + 1e-6), 0)
+
+
+class RunUse(models.Model):
+    """What a live run takes of its host. It is rewritten every few seconds, and deleted when the run ends."""
+
+    run = models.OneToOneField(Run, models.CASCADE, primary_key=True, related_name="use")
+    cpu_cores = models.FloatField()
+    memory_bytes = models.PositiveBigIntegerField()
+    peak_cpu_cores = models.FloatField()
+    peak_memory_bytes = models.PositiveBigIntegerField()
+    # When it was last busy, began a command, or passed a byte on a stream.
+    quiet_since = models.DateTimeField()
+
+    def __str__(self) -> str:
+        return f"Use of {self.run_id}"

@@ -7,6 +7,8 @@ from django.db import transaction
 from common.errors import ApiError
 from common.notifications import notify_pages
 from hypervisor.protocol.messages import NetworkPolicy
+from sandboxes.access import require_control
+from sandboxes.developers.limits import refuse_if_held_to_presets
 from sandboxes.hosts.client import call_host
 from sandboxes.locks import locked
 from sandboxes.models import Sandbox, State, WorkspacePolicy
@@ -26,7 +28,8 @@ def set_network(
 
     With `only_if_unchanged`, the change is refused if the stored policy is no longer the one that `sandbox` has.
     """
-    actor.require(Ability.MANAGE_SANDBOXES)
+    require_control(actor, sandbox)
+    refuse_if_held_to_presets(actor, "change a sandbox's network")
     check_permitted(policy, WorkspacePolicy.objects.get(pk=actor.workspace.id))
 
     # The host is told first, so a failure saves nothing. The sweep reverts a policy that a host has and the database

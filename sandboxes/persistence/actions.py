@@ -8,13 +8,14 @@ from billing.prices.lists import price_list_at
 from common.errors import ApiError
 from common.notifications import notify_pages
 from common.quantities import format_seconds
+from sandboxes.access import require_control
+from sandboxes.developers.limits import refuse_if_held_to_presets
 from sandboxes.lifecycle.lifetimes import Lifetime, parse_ttl
 from sandboxes.lifecycle.transitions import expire_if_due, meter_disk
 from sandboxes.locks import locked
 from sandboxes.models import Sandbox, State
 from workspaces.audit.log import audit
 from workspaces.auth.actors import Actor
-from workspaces.auth.roles import Ability
 
 
 def bill_once_persistent(sandbox: Sandbox) -> int | None:
@@ -27,7 +28,8 @@ def bill_once_persistent(sandbox: Sandbox) -> int | None:
 
 def make_persistent(*, actor: Actor, sandbox: Sandbox, ttl: str | float | None = None) -> Sandbox:
     """Makes a sandbox persistent, which needs no credit. `ttl` still counts from the first start."""
-    actor.require(Ability.MANAGE_SANDBOXES)
+    require_control(actor, sandbox)
+    refuse_if_held_to_presets(actor, "make a sandbox persistent")
     with locked(sandbox.id) as sandbox:
         lifetime = parse_ttl(ttl, persistent=True, since=sandbox.first_started_at)
         expire_if_due(sandbox)
@@ -47,7 +49,7 @@ def _persist(actor: Actor, sandbox: Sandbox, lifetime: Lifetime) -> None:
 
     if (run := sandbox.live_run) and not sandbox.is_persistent and not run.stop_requested_at:
         holds.change_increment(run.hold, price_list_at(clock.now()).persistent_increment_seconds)
-    sandbox.is_persistent = True
+    sandbox.is_persistent, sandbox.expiry_warnings = True, 0
     sandbox.ttl_seconds, sandbox.expires_at, sandbox.has_fixed_expiry = lifetime
     sandbox.save()
     meter_disk(sandbox)

@@ -5,6 +5,7 @@ from typing import Literal
 
 from common.errors import ApiError, quoted
 from common.notifications import notify_pages
+from sandboxes.access import require_control
 from sandboxes.locks import locked
 from sandboxes.models import Sandbox, State
 from workspaces.audit.log import audit
@@ -21,8 +22,8 @@ def set_access(
     only: Sequence[str] | Literal["everyone"] | None = None,
     start_on_connect: bool | None = None,
 ) -> Sandbox:
-    """None leaves a setting unchanged. Owners and admins always have access, so an empty `only` allows just them."""
-    actor.require(Ability.MANAGE_SANDBOXES)
+    """None leaves a setting unchanged. Owners, admins and a developer who created it always have access."""
+    require_control(actor, sandbox)
     if hasattr(sandbox, "task"):
         raise ApiError("conflict", "A task's sandbox holds its secrets, and stays closed to members.")
 
@@ -34,6 +35,10 @@ def set_access(
             sharing.is_restricted = only != "everyone"
             sharing.members.set(users)
             changes["only"] = [user.email for user in users] if sharing.is_restricted else only
+        if only is not None and sharing.is_restricted:
+            sandbox.terminal_shares.exclude(colleague__in=users).exclude(
+                colleague__email=sandbox.creator_email
+            ).delete()
         if start_on_connect is not None:
             changes["start_on_connect"] = sharing.start_on_connect = start_on_connect
 
@@ -57,7 +62,9 @@ def ask_to_start(*, actor: Actor, sandbox: Sandbox) -> Sandbox:
     return sandbox
 
 
-def members_named(actor: Actor, addresses: Sequence[str]) -> list[User]:
+def members_named(
+    actor: Actor, addresses: Sequence[str], *, skips_unknown: bool = False, field: str = "only"
+) -> list[User]:
     if not (wanted := set(" ".join(addresses).replace(",", " ").lower().split())):
         return []
 
@@ -65,7 +72,7 @@ def members_named(actor: Actor, addresses: Sequence[str]) -> list[User]:
         role__in=ROLES_WITH[Ability.USE_SANDBOXES]
     ).select_related("user")
     users = {membership.user.email: membership.user for membership in memberships}
-    if unknown := wanted - users.keys():
-        message = f"{quoted(min(unknown))} is not an owner, admin or member of {actor.workspace}."
-        raise ApiError("invalid", message, field="only")
-    return [users[address] for address in sorted(wanted)]
+    if (unknown := wanted - users.keys()) and not skips_unknown:
+        message = f"{quoted(min(unknown))} is not an owner, admin, developer or member of {actor.workspace}."
+        raise ApiError("invalid", message, field=field)
+    return [users[address] for address in sorted(wanted - unknown)]

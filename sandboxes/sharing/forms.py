@@ -17,7 +17,7 @@ class SharingForm(EditForm):
         label="Who may use it",
         choices={"everyone": "All members", "only": "Only some"},
         widget=Segments,
-        help_text="Owners and admins can always use the sandbox.",
+        help_text="Owners, admins and a developer who created the sandbox can always use it.",
     )
     only = forms.MultipleChoiceField(label="Members", required=False, widget=Checkboxes)
     start_on_connect = forms.BooleanField(label="Start it whenever someone connects", required=False)
@@ -32,10 +32,13 @@ class SharingForm(EditForm):
         }
         super().__init__(data, initial=stored)
 
-        members = sandbox.workspace.memberships.filter(role=Role.MEMBER).values_list("user__email", flat=True)
+        people = sandbox.workspace.memberships.filter(role__in=(Role.MEMBER, Role.DEVELOPER))
+        members = people.exclude(role=Role.DEVELOPER, user__email=sandbox.creator_email).values_list(
+            "user__email", flat=True
+        )
         if field := self.fields.get("only"):
             field.choices = [(email, email) for email in sorted({*members, *named})]  # type: ignore[attr-defined]
-            field.help_text = "" if members else "Nobody has the member role yet."
+            field.help_text = "" if members else "Nobody else is a developer or a member yet."
 
     def changes(self) -> dict[str, Any]:
         """The arguments of `set_access`, without those that were not edited."""

@@ -7,11 +7,10 @@ from django.contrib import messages
 from django.http import HttpResponse
 from django.views.decorators.http import require_POST
 
-from sandboxes.access import find_sandbox
+from sandboxes.access import find_sandbox, require_control
 from sandboxes.locks import locked
 from sandboxes.sharing.actions import ask_to_start, set_access
 from sandboxes.sharing.forms import SharingForm
-from workspaces.auth.roles import Ability
 from workspaces.web.forms import submitted
 from workspaces.web.pages import PageRequest, render_page, stay, workspace_page
 
@@ -20,7 +19,7 @@ from workspaces.web.pages import PageRequest, render_page, stay, workspace_page
 def show(request: PageRequest, sandbox: str) -> HttpResponse:
     actor, found = request.actor, find_sandbox(request.actor, sandbox)
     if request.method == "POST":
-        actor.require(Ability.MANAGE_SANDBOXES)
+        require_control(actor, found)
         with locked(found.id) as sandbox_now:
             if changes := submitted(request, SharingForm, sandbox=sandbox_now).changes():
                 set_access(actor=actor, sandbox=sandbox_now, **changes)

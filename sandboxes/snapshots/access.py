@@ -3,16 +3,13 @@
 from django.db.models import QuerySet
 
 from sandboxes.models import Snapshot
-from sandboxes.storage.access import find_stored
+from sandboxes.storage.access import find_stored, in_reach
 from workspaces.auth.actors import Actor
-from workspaces.auth.roles import Ability
 
 
-def visible_snapshots(actor: Actor) -> QuerySet[Snapshot]:
-    actor.require(Ability.SEE_STORAGE)
-    return actor.workspace.snapshots.filter(deleted_at=None, is_ready=True).select_related(
-        "host", "size", "source"
-    )
+def visible_snapshots(actor: Actor, *, is_granted: bool = False) -> QuerySet[Snapshot]:
+    ready = actor.workspace.snapshots.filter(deleted_at=None, is_ready=True)
+    return in_reach(actor, ready.select_related("host", "size", "source"), is_granted=is_granted)
 
 
 def find_snapshot(actor: Actor, reference: str) -> Snapshot:
@@ -21,7 +18,7 @@ def find_snapshot(actor: Actor, reference: str) -> Snapshot:
     )
 
 
-def lock_snapshot(actor: Actor, reference: str) -> Snapshot:
+def lock_snapshot(actor: Actor, reference: str, *, is_granted: bool = False) -> Snapshot:
     """Finds a snapshot, and keeps it from being deleted until the transaction ends."""
-    locking = visible_snapshots(actor).select_for_update(no_key=True, of=["self"])
+    locking = visible_snapshots(actor, is_granted=is_granted).select_for_update(no_key=True, of=["self"])
     return find_stored(locking, actor.workspace.snapshots.filter(is_ready=True), actor, reference)

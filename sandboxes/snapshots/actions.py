@@ -12,17 +12,16 @@ from common.callers import require_caller
 from common.errors import ApiError
 from common.names import clean_name
 from common.notifications import notify_pages
-from sandboxes.access import activity_of
+from sandboxes.access import activity_of, require_control
 from sandboxes.hosts.client import call_host
 from sandboxes.idempotency import key_digest, key_was_used
 from sandboxes.lifecycle.heartbeats import heartbeat, next_deadline
 from sandboxes.models import GONE_OR_GOING, Sandbox, Snapshot, State
 from sandboxes.storage import erasure
-from sandboxes.storage.access import require_change
+from sandboxes.storage.access import refuse_if_in_preset, require_change
 from sandboxes.storage.quotas import check_limits_for
 from workspaces.audit.log import audit
 from workspaces.auth.actors import Actor
-from workspaces.auth.roles import Ability
 
 
 def save_snapshot(*, actor: Actor, sandbox: Sandbox, name: str, idempotency_key: str = "") -> Snapshot:
@@ -30,7 +29,7 @@ def save_snapshot(*, actor: Actor, sandbox: Sandbox, name: str, idempotency_key:
 
     Repeating an idempotency key returns the same snapshot, and finishes it if its request was interrupted.
     """
-    actor.require(Ability.MANAGE_SANDBOXES)
+    require_control(actor, sandbox)
     name, digest = clean_name(name), key_digest(actor, idempotency_key)
     snapshot = _earlier_attempt(sandbox, name, digest) or _insert(actor, sandbox, name, digest)
     if snapshot.is_ready:
@@ -56,6 +55,7 @@ def delete_snapshot(*, actor: Actor, snapshot: Snapshot) -> Snapshot:
     require_change(actor, snapshot)
     with transaction.atomic():
         snapshot = Snapshot.objects.select_for_update(no_key=True).get(id=snapshot.id)
+        refuse_if_in_preset(snapshot)
         unstarted = Sandbox.objects.filter(disk__snapshot=snapshot, first_started_at=None).exclude(
             state__in=GONE_OR_GOING
         )

@@ -7,11 +7,10 @@ from django.views.decorators.http import require_POST
 from billing import clock
 from billing.metering import meters
 from billing.prices.lists import price_list_at
-from sandboxes.access import find_sandbox
+from sandboxes.access import find_sandbox, require_control
 from sandboxes.snapshots.access import find_snapshot, visible_snapshots
 from sandboxes.snapshots.actions import delete_snapshot, save_snapshot
 from sandboxes.snapshots.forms import NewSnapshotForm
-from workspaces.auth.roles import Ability
 from workspaces.web.forms import submitted
 from workspaces.web.pages import PageRequest, paged, render_page, stay, workspace_page
 from workspaces.web.submissions import submission_key
@@ -33,7 +32,7 @@ def show_all(request: PageRequest) -> HttpResponse:
 @workspace_page
 def save(request: PageRequest, sandbox: str) -> HttpResponse:
     actor, found = request.actor, find_sandbox(request.actor, sandbox)
-    actor.require(Ability.MANAGE_SANDBOXES)
+    require_control(actor, found)
     values = submitted(request, NewSnapshotForm).cleaned_data
 
     snapshot = save_snapshot(actor=actor, sandbox=found, idempotency_key=submission_key(request), **values)

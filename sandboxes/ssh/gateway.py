@@ -28,7 +28,7 @@ from sandboxes.ssh.sessions import Action, Forward, Session
 from workspaces.auth.actors import Actor, find_actor, limit_requests
 from workspaces.auth.authentication import cached_actor
 from workspaces.auth.revocation import Guard
-from workspaces.ssh_keys.actions import user_with_key
+from workspaces.ssh_keys.actions import usable_key
 
 MAX_CONNECTIONS = 1000
 LOGIN_SECONDS = 30
@@ -72,7 +72,7 @@ class Caller(asyncssh.SSHServer):
     async def validate_public_key(self, username: str, key: asyncssh.SSHKey) -> bool:
         """A client may ask about keys that it does not hold, so a connection accepts the keys of only one user."""
         try:
-            user = await in_thread(user_with_key, key.get_fingerprint())
+            user = (await in_thread(usable_key, key.get_fingerprint())).user
         except ApiError:
             return False
 
@@ -119,6 +119,8 @@ class Caller(asyncssh.SSHServer):
         actor = await at_once_or_in_thread(self._find_actor)
         await at_once_or_in_thread(limit_requests, actor)
         sandbox = await at_once_or_in_thread(find_sandbox_for_use, actor, self._target.sandbox)
+        # The connection stays with this sandbox, even if it is renamed and another takes its name.
+        self._target = self._target._replace(sandbox=str(sandbox.id))
         stream = await run_action(action, actor, sandbox, needs=needs)
         await self._watch()
         return await stream.open()
@@ -137,10 +139,13 @@ class Caller(asyncssh.SSHServer):
 
     def _find_actor(self) -> Actor:
         """Checks the key and the role again whenever anything has been revoked."""
-        key, workspace, address = self._signed_with, self._target.workspace, self._address
-        return cached_actor(
-            (key, workspace, address), lambda: find_actor(user_with_key(key), workspace, address=address)
-        )
+        workspace, address = self._target.workspace, self._address
+
+        def find() -> Actor:
+            key = usable_key(self._signed_with)
+            return find_actor(key.user, workspace, address=address, proofs=key.proofs)
+
+        return cached_actor((self._signed_with, workspace, address), find)
 
     def _end(self, error: ApiError) -> None:
         self._connection.disconnect(asyncssh.DISC_BY_APPLICATION, error.message)

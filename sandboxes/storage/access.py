@@ -13,6 +13,24 @@ from workspaces.auth.roles import Ability
 T = TypeVar("T", bound=Stored)
 
 
+def in_reach(actor: Actor, rows: QuerySet[T], *, is_granted: bool = False) -> QuerySet[T]:
+    """A developer reaches their own drives and snapshots. A preset grants them the use of those that it names."""
+    actor.require(Ability.SEE_STORAGE)
+    return (
+        rows if is_granted or actor.can(Ability.REACH_OTHERS) else rows.filter(creator_email=actor.user.email)
+    )
+
+
+def refuse_if_in_preset(stored: Stored) -> None:
+    """Presets go by name, so another drive or snapshot could otherwise take this one's place."""
+    for preset in () if stored.deleted_at else stored.workspace.presets.all():
+        if stored.name in (
+            preset.drive_names if stored.kind == "drive" else [preset.options.get("snapshot")]
+        ):
+            message = f"The preset {preset} uses the {stored.kind} {stored}. An admin can change or delete the preset."
+            raise ApiError("conflict", message)
+
+
 def require_change(actor: Actor, stored: Stored) -> None:
     """An agent may start from the workspace's snapshots and read its drives, but may change only those it created."""
     actor.require(Ability.MANAGE_SANDBOXES)
@@ -30,7 +48,13 @@ def find_stored(candidates: QuerySet[T], history: QuerySet[T], actor: Actor, ref
         named = Q(name=name) | Q(id=as_id(name))
         if found := candidates.filter(named).first():
             return found
-        if gone := history.filter(named).exclude(deleted_at=None).order_by("deleted_at").last():
+        if (
+            gone := in_reach(actor, history)
+            .filter(named)
+            .exclude(deleted_at=None)
+            .order_by("deleted_at")
+            .last()
+        ):
             raise ApiError(
                 "not_found", f"The {kind} {gone} was deleted at {gone.deleted_at:%Y-%m-%d %H:%M} UTC."
             )

@@ -7,6 +7,7 @@ from pydantic import Field, TypeAdapter, ValidationError
 
 from common.errors import ApiError, describe_errors
 from hypervisor.agent.frames import LARGE_WINDOW, WINDOW
+from sandboxes.access import find_sandbox_for_use
 from sandboxes.commands.actions import open_command
 from sandboxes.commands.api import CommandOptions, TerminalSize
 from sandboxes.commands.invocations import LOGIN_SHELL, Invocation
@@ -20,6 +21,7 @@ from sandboxes.models import Sandbox
 from sandboxes.ports.actions import open_port
 from sandboxes.streams.access import find_command_or_terminal
 from sandboxes.terminals.actions import attach_terminal, open_terminal
+from sandboxes.terminals.shares import find_share, join_terminal
 from workspaces.auth.actors import Actor
 from workspaces.web.api import Body
 
@@ -35,8 +37,15 @@ class Opening(Body):
 
     sandbox: str
 
+    def find_sandbox(self, actor: Actor) -> Sandbox:
+        return find_sandbox_for_use(actor, self.sandbox)
+
     def open(self, actor: Actor, sandbox: Sandbox) -> SandboxStream:
         raise NotImplementedError
+
+    def check_again(self, actor: Actor, stream: SandboxStream) -> None:
+        """Raises an error if the actor may no longer have the stream."""
+        find_sandbox_for_use(actor, str(stream.sandbox.id))
 
 
 class Resumable(Opening):
@@ -100,6 +109,26 @@ class Attach(Opening):
         return attach_terminal(actor=actor, sandbox=sandbox, terminal=found, offset=self.offset)
 
 
+class Join(Resumable):
+    """The share says which sandbox is meant, and the actor may have nothing else of that sandbox."""
+
+    type: Literal["join"]
+    sandbox: str = ""
+    share: str
+
+    def find_sandbox(self, actor: Actor) -> Sandbox:
+        return find_share(actor, self.share).sandbox
+
+    def open(self, actor: Actor, sandbox: Sandbox) -> SandboxStream:
+        if self.offset:
+            raise ApiError("not_found", "The connection to the shared terminal was lost. Join it again.")
+        return join_terminal(actor=actor, share=find_share(actor, self.share))
+
+    def check_again(self, actor: Actor, stream: SandboxStream) -> None:
+        if find_share(actor, self.share).may_type != stream.spec.arguments["may_type"]:
+            raise ApiError("conflict", "Whether you may type in this terminal has changed. Join it again.")
+
+
 class Download(Resumable):
     needs = "nothing"
 
@@ -148,7 +177,7 @@ class Watch(Resumable):
         return open_watch(actor=actor, sandbox=sandbox, **self._with("path", "recursive", "user", "resume"))
 
 
-AnyOpening = Start | Terminal | Connect | Attach | Download | Upload | Watch
+AnyOpening = Start | Terminal | Connect | Attach | Join | Download | Upload | Watch
 
 _OPENINGS = TypeAdapter[Opening](Annotated[AnyOpening, Field(discriminator="type")])
 

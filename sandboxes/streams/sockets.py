@@ -16,13 +16,12 @@ from channels.exceptions import StopConsumer
 from common.errors import ApiError
 from common.threads import at_once_or_in_thread, in_thread
 from hypervisor.agent.frames import MAX_CHUNK, Frame, Kind
-from sandboxes.access import find_sandbox_for_use
 from sandboxes.commands.invocations import terminal_size
 from sandboxes.files.uploads import Upload
 from sandboxes.hosts.streams import SandboxStream, run_action
-from sandboxes.models import Sandbox
 from sandboxes.streams.openings import Opening, parse_opening
 from sandboxes.terminals.actions import TerminalStream
+from sandboxes.terminals.shares import SharedTerminalStream
 from workspaces.auth.actors import Actor
 from workspaces.auth.roles import Ability
 from workspaces.web.sockets import WorkspaceSocket, parse_message
@@ -84,15 +83,15 @@ class StreamSocket(WorkspaceSocket):
         # A client that opens the next stream has seen the end of the last.
         self._leave(for_good=self._has_ended)
         actor = await self.admit()
-        sandbox = await at_once_or_in_thread(find_sandbox_for_use, actor, opening.sandbox)
+        sandbox = await at_once_or_in_thread(opening.find_sandbox, actor)
         stream = await run_action(opening.open, actor, sandbox, needs=opening.needs)
 
         await stream.connect()
-        self._stream, self._relay = stream, self.in_background(self._relay_from(stream))
-        self.guard(actor, partial(self._actor_in, sandbox))
+        self._stream, self._relay = stream, self.in_background(self._relay_from(opening, stream))
+        self.guard(actor, partial(self._actor_of, opening, stream))
 
-    def _actor_in(self, sandbox: Sandbox) -> Actor:
-        find_sandbox_for_use(actor := self.find_actor(), str(sandbox.id))
+    def _actor_of(self, opening: Opening, stream: SandboxStream) -> Actor:
+        opening.check_again(actor := self.find_actor(), stream)
         return actor
 
     def _leave(self, *, for_good: bool) -> None:
@@ -121,11 +120,11 @@ class StreamSocket(WorkspaceSocket):
             case _:
                 raise ApiError("invalid", "That message is not understood here. See the WebSocket protocol.")
 
-    async def _relay_from(self, stream: SandboxStream) -> None:
+    async def _relay_from(self, opening: Opening, stream: SandboxStream) -> None:
         try:
             await stream.opened()
             await self.send_json({"type": "attached", **stream.describe()})
-            if isinstance(stream, TerminalStream):
+            if isinstance(stream, TerminalStream | SharedTerminalStream):
                 await self.send_json(
                     {"type": "ready", **{key: stream.facts.get(key) for key in ("output", "input")}}
                 )
@@ -137,7 +136,7 @@ class StreamSocket(WorkspaceSocket):
 
             if isinstance(stream, TerminalStream):
                 # The sweep may have closed the terminal for lost access before the guard noticed. Then say so.
-                (await in_thread(self._actor_in, stream.sandbox)).require(Ability.USE_SANDBOXES)
+                (await in_thread(self._actor_of, opening, stream)).require(Ability.USE_SANDBOXES)
         except Exception:
             self._leave(for_good=False)
             raise

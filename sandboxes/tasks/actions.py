@@ -20,6 +20,7 @@ from sandboxes.git.access import repository_access
 from sandboxes.git.clones import resolve_base_branch
 from sandboxes.git.names import clean_branch, is_azure_devops
 from sandboxes.models import Sandbox
+from sandboxes.options import CreateRequest
 from sandboxes.tasks.models import Task
 from sandboxes.tasks.runner import OVERHEAD_SECONDS, advance_task_soon
 from workspaces.audit.log import audit
@@ -55,6 +56,7 @@ class TaskRequest:
 
 def create_task(*, actor: Actor, options: TaskRequest) -> Task:
     """Returns once credit is reserved for the task's sandbox. The workers do the rest."""
+    actor.require(Ability.SEE_TASKS)
     actor.require(Ability.MANAGE_SANDBOXES)
     task = _build_task(options)
     wanted = _sandbox_options(options)
@@ -102,12 +104,12 @@ def parse_spend_limit(amount: str) -> int:
     return to_nanos(parse_amount(amount, field="spend_limit"))
 
 
-def _sandbox_options(options: TaskRequest) -> actions.CreateRequest:
+def _sandbox_options(options: TaskRequest) -> CreateRequest:
     """The task's sandbox gets each option that a sandbox has under the same name."""
-    names = {option.name for option in fields(actions.CreateRequest)}
+    names = {option.name for option in fields(CreateRequest)}
     shared = {name: value for name, value in asdict(options).items() if name in names}
     shared["name"] = options.name or f"task-{secrets.token_hex(3)}"
-    return actions.CreateRequest(**shared)
+    return CreateRequest(**shared)
 
 
 def _build_task(options: TaskRequest) -> Task:

@@ -299,7 +299,8 @@ def save(top: Repository, patch_file: str, remote: str, title: str) -> None:
     top.git("-c", "core.quotePath=false", "diff", *form, *names, start, commit, "--")
 
     aside = search.aside(top, commit, remote, f"refs/heads/{branch}")
-    places = list(dict.fromkeys([*inside.values(), *search.hidden(top), *aside, *_in_lfs(top, patch_file)]))
+    large = _upload_large_files(top, patch_file, remote, commit)
+    places = list(dict.fromkeys([*inside.values(), *search.hidden(top), *aside, *large]))
     report = {
         "commit": "" if commit == start else commit,
         "last_pushed": last_pushed,
@@ -329,14 +330,24 @@ def _result(top: Repository, branch: str, start: str) -> str:
     return own if own and not top.not_within([head], [own, start, *top.fetched()]) else head
 
 
-def _in_lfs(top: Repository, patch_file: str) -> list[str]:
-    """Reports new Git LFS files, since the push carries only their pointers."""
+def _upload_large_files(top: Repository, patch_file: str, remote: str, commit: str) -> list[str]:
+    """The push runs no hooks, and carries only the pointers to Git LFS files. Reports any that stay behind."""
     store = top.own_file("lfs/objects")
     if not store.exists():
         return []
-    objects = {f"+oid sha256:{path.name}\n".encode() for path in store.glob("*/*/*")}
+    objects = {f"+oid sha256:{path.name}\n".encode(): path.name for path in store.glob("*/*/*")}
     with Path(patch_file).open("rb") as patch:
-        return ["files in Git LFS"] if any(line in objects for line in patch) else []
+        if not (new := [objects[line] for line in patch if line in objects]):
+            return []
+    try:
+        top.git("lfs", "push", "--object-id", remote, *new, seconds=REMOTE_SECONDS)
+        # The task's own earlier commits may have others.
+        top.git(
+            "-c", f"lfs.url={remote}/info/lfs", "lfs", "push", "origin", commit, seconds=REMOTE_SECONDS // 3
+        )
+    except subprocess.CalledProcessError:
+        return ["files in Git LFS"]
+    return []
 
 
 if __name__ == "__main__":

@@ -24,6 +24,7 @@ def show_all(request: PageRequest) -> HttpResponse:
 @workspace_page
 def new(request: PageRequest) -> HttpResponse:
     actor = request.actor
+    actor.require(Ability.SEE_TASKS)
     actor.require(Ability.MANAGE_SANDBOXES)
     if request.method == "POST":
         options = TaskRequest(**submitted(request, NewTaskForm, actor=actor).options())

@@ -2,6 +2,7 @@
 
 import signal
 
+from common.notifications import notify_pages
 from hypervisor.protocol.messages import HostReport, TerminalReport
 from sandboxes.access import activity_of, sandboxes_still_usable
 from sandboxes.background import logging_failure
@@ -49,6 +50,8 @@ def _audit_end(sandbox: Sandbox, terminal: TerminalReport, owner: Owner) -> None
     """Sweeps may overlap, or crash between writing the row and telling the host, so this looks for the row first."""
     ends = activity_of(sandbox).filter(action="terminal.end", created_at__gte=owner.opened_at)
     with locked(sandbox.id):
+        if sandbox.terminal_shares.filter(terminal_id=terminal.id).delete()[0]:
+            notify_pages(sandbox.workspace_id)
         if not ends.filter(detail__command=str(terminal.id)).exists():
             detail = {"opened_by": owner.email, "state": terminal.state, "seconds": int(terminal.seconds)}
             audit(sandbox.workspace, "terminal.end", sandbox, command=str(terminal.id), **detail)

@@ -120,16 +120,21 @@ function finish(element, xhr) {
 }
 
 // For a script's own requests. It resolves to the response, or throws an error whose message is fit to show.
-async function post(address, body) {
+function post(address, body) {
+  return request(address, { method: "POST", body });
+}
+
+async function request(address, options = {}) {
   // With this header, a session that has ended is an error, and not a redirect to a sign-in page that loads well.
   const headers = { ...csrfHeaders(), "HX-Request": "true" };
-  const response = await fetch(address, { method: "POST", headers, body }).catch(() => null);
+  const response = await fetch(address, { ...options, headers }).catch(() => null);
   if (!response) throw new Error(NO_ANSWER);
   if (response.ok) return response;
 
   const answer = new DOMParser().parseFromString(await response.text(), "text/html");
   const explanation = answer.querySelector("[data-form-errors], .empty p")?.textContent.trim();
-  throw new Error(explanation ?? `Sandglass answered with status ${response.status}.`);
+  const error = new Error(explanation ?? `Sandglass answered with status ${response.status}.`);
+  throw Object.assign(error, { status: response.status });
 }
 
 // Errors

@@ -1,4 +1,4 @@
-// An xterm.js screen in the portal's font and colours, which resizes with its element.
+// An xterm.js screen in the portal's font and colours, which resizes with its element unless it `keepsSize`.
 "use strict";
 
 const SCREEN_COLOURS = {
@@ -9,7 +9,7 @@ const SCREEN_COLOURS = {
   selectionBackground: "#8f9dff55",
 };
 
-async function openScreen(element, options) {
+async function openScreen(element, { keepsSize, ...options }) {
   const style = getComputedStyle(element);
   const fontFamily = style.getPropertyValue("--mono");
   // Cells are measured once, so the font has to load first.
@@ -20,6 +20,7 @@ async function openScreen(element, options) {
   const fit = new FitAddon.FitAddon();
   screen.loadAddon(fit);
   screen.open(element);
+  if (keepsSize) return screen;
   fit.fit();
 
   const observer = new ResizeObserver(() => element.offsetHeight && fit.fit());

@@ -24,14 +24,16 @@ class Shell {
   #socket;
   isOver = false;
 
-  // Without an id, this starts a new shell. `events` has the callbacks `attached` and `ended`.
-  constructor(element, sandbox, id, events) {
-    Object.assign(this, { element, sandbox, id, events });
+  // Without an id, this starts a new shell. `events` has the callbacks `attached` and `ended`, and may have `output`.
+  // With `share`, which has `id` and `mayType`, this shows a colleague's terminal, at the size that it has for them.
+  constructor(element, sandbox, id, events, share = null) {
+    Object.assign(this, { element, sandbox, id, events, share });
     if (id) this.#offset = -Shell.REPLAY_BYTES;
   }
 
   async open() {
-    const screen = await openScreen(this.element, { scrollback: 10_000, allowProposedApi: true, cursorBlink: true });
+    const shared = this.share && { keepsSize: true, disableStdin: !this.share.mayType, windowOptions: { setWinSizeChars: true } };
+    const screen = await openScreen(this.element, { scrollback: 10_000, allowProposedApi: true, cursorBlink: true, ...shared });
     this.screen = screen;
     this.search = new SearchAddon.SearchAddon();
     for (const addon of [this.search, new WebLinksAddon.WebLinksAddon(), new Unicode11Addon.Unicode11Addon()]) {
@@ -39,12 +41,13 @@ class Shell {
     }
     screen.unicode.activeVersion = "11";
     screen.attachCustomKeyEventHandler((event) => this.#allowKey(event));
-    screen.onData((text) => this.#isAnswerToReplay(text) || this.#type(new TextEncoder().encode(text)));
+    screen.onData((text) => this.#isUnwantedAnswer(text) || this.#type(new TextEncoder().encode(text)));
     screen.onBinary((text) => this.#type(Uint8Array.from(text, (character) => character.charCodeAt(0))));
     screen.onResize(() => this.#resize());
     for (const final of ["h", "l"]) {
       screen.parser.registerCsiHandler({ prefix: "?", final }, (modes) => this.#onModeChange(modes, final === "h"));
     }
+    if (this.share) screen.parser.registerCsiHandler({ final: "t" }, (numbers) => this.#onWindowRequest(...numbers));
     this.#connect();
   }
 
@@ -76,8 +79,15 @@ class Shell {
     return !(event.ctrlKey && event.code === "KeyC" && this.screen.hasSelection() && document.execCommand("copy"));
   }
 
-  #isAnswerToReplay(text) {
-    return this.#replaying > 0 && text.startsWith("\x1b");
+  #onWindowRequest(kind, rows, columns) {
+    if (kind === 8 && [rows, columns].every((count) => count >= 1 && count <= 1000)) this.screen.resize(columns, rows);
+    return true;
+  }
+
+  // A program's query gets one answer, from the owner's screen. What a person does comes within one of these events.
+  #isUnwantedAnswer(text) {
+    const isByHand = [KeyboardEvent, MouseEvent, ClipboardEvent].some((kind) => window.event instanceof kind);
+    return text.startsWith("\x1b") && (this.share ? !isByHand : this.#replaying > 0);
   }
 
   #connect() {
@@ -88,7 +98,7 @@ class Shell {
       ? { type: "attach", command: id }
       : { type: "terminal", rows: screen.rows, columns: screen.cols, idempotency_key: this.#idempotencyKey };
 
-    socket.onopen = () => this.#send({ ...opening, sandbox, offset: this.#offset });
+    socket.onopen = () => this.#send(this.share ? { type: "join", share: this.share.id } : { ...opening, sandbox, offset: this.#offset });
     socket.onmessage = ({ data }) => (typeof data === "string" ? this.#onNotice(JSON.parse(data)) : this.#onBytes(data));
     socket.onclose = () => {
       if (this.isOver || socket !== this.#socket) return;
@@ -102,7 +112,7 @@ class Shell {
   }
 
   #resize() {
-    if (this.#isReady) this.#send({ type: "resize", rows: this.screen.rows, columns: this.screen.cols });
+    if (this.#isReady && !this.share) this.#send({ type: "resize", rows: this.screen.rows, columns: this.screen.cols });
   }
 
   #type(bytes) {
@@ -133,6 +143,7 @@ class Shell {
     const isReplay = start < this.#replayUntil;
 
     this.#replaying += isReplay;
+    this.events.output?.();
     this.screen.write(bytes, () => {
       this.#replaying -= isReplay;
       if (offset === this.#offset || offset >> 14 !== start >> 14) this.#send({ type: "ack", offset });
@@ -158,6 +169,9 @@ class Shell {
   }
 
   #resume({ output, input }) {
+    // Each connection to a shared terminal is a new view of it, which begins with the recent output.
+    if (this.share) [this.#unconfirmed, this.#unsent] = [[], []];
+    if (this.share) this.screen.reset();
     if (this.#offset < 0) this.#replayUntil = output;
     const lost = this.#unconfirmed.map(([start, bytes]) => bytes.subarray(Math.max(input - start, 0)));
     this.#unsent.unshift(...lost.filter((bytes) => bytes.length));

@@ -33,7 +33,9 @@
       tab.ariaCurrent = each === shell ? "true" : null;
     }
     history.replaceState(null, "", shell?.id ? `#${shell.id}` : location.pathname);
-    shell?.screen?.focus();
+    const sharing = document.getElementById("share-terminal");
+    if (sharing) sharing.elements.terminal.value = shell?.id ?? "";
+    if (!document.activeElement.closest(".cm-editor, .menu")) shell?.screen?.focus();
   };
 
   const remove = (shell) => {
@@ -62,6 +64,7 @@
     const shell = new Shell(element, panel.dataset.sandbox, id, {
       attached: () => show(current),
       ended: (notice) => ended(shell, notice),
+      output: () => panel.dispatchEvent(new Event("output", { bubbles: true })),
     });
 
     tab.onclick = () => show(shell);
@@ -103,6 +106,8 @@
     if (event.key === "Enter") current?.search[event.shiftKey ? "findNext" : "findPrevious"](box.value);
     if (event.key === "Escape") current?.screen.focus();
   });
+
+  on("htmx:afterRequest", "#share-terminal", (form, { detail }) => (form.closest("details").open = detail.xhr.status >= 400));
 
   const restore = async () => {
     const [ids, wanted] = [panel.dataset.terminals.split(" ").filter(Boolean), location.hash.slice(1)];

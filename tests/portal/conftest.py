@@ -7,17 +7,21 @@ import pytest
 from hypervisor.client.host import HostError
 from sandboxes.commands.actions import run_command
 from sandboxes.commands.invocations import Invocation
+from sandboxes.create.presets import save_preset
 from sandboxes.drives.actions import get_or_create_drive
 from sandboxes.git.models import Repository
 from sandboxes.models import Checkout
+from sandboxes.options import CreateRequest
 from sandboxes.snapshots.actions import save_snapshot
 from sandboxes.tasks.models import Task
+from sandboxes.terminals.shares import share_terminal
 from tests.support.sandboxes import create, detached_terminal
 from tests.support.team import OPERATOR
 from workspaces.accounts.actions import ensure_user
 from workspaces.members.actions import give_role
 from workspaces.members.invitations import invite
 from workspaces.models import SshKey
+from workspaces.service_accounts.actions import create_account
 from workspaces.tokens.actions import issue_token
 from workspaces.webhooks.actions import add_webhook
 from workspaces.webhooks.models import Delivery
@@ -41,10 +45,16 @@ def objects_of(actor, fake_host):
     Checkout.objects.create(
         sandbox=sandbox, repo_url=repository.url, branch="main", may_push=False, needs_clone=False
     )
+    terminal = detached_terminal(fake_host, actor, sandbox)
     return {
         "sandbox": sandbox.id,
         "command": run_command(actor=actor, sandbox=sandbox, invocation=Invocation("true")).id,
-        "terminal": detached_terminal(fake_host, actor, sandbox).id,
+        "terminal": terminal.id,
+        "share": share_terminal(
+            actor=actor, sandbox=sandbox, terminal=str(terminal.id), person=colleague.email, may_type=False
+        ).id,
+        "preset": save_preset(actor=actor, name=f"web-{workspace}", options=CreateRequest()).name,
+        "account": create_account(actor=actor, name=f"ci-{workspace}", role="member")[0].token.name,
         "drive": get_or_create_drive(actor=actor, name="cache")[0].id,
         "snapshot": save_snapshot(actor=actor, sandbox=sandbox, name="saved").id,
         "repository": repository.id,
@@ -80,6 +90,8 @@ def values(clock, team, fake_host):
         **{name: uuid.uuid4() for name in ("upload", "secret")},
         "workspace": "acme",
         "name": "acme",
+        "host": "fake",
+        "pk": 1,
         "month": "2027-03",
         "day": "2027-04-01",
         "provider_id": "sso",

@@ -15,8 +15,10 @@ from portal.server.asgi import application
 from portal.urls import socket_patterns
 from sandboxes.drives.models import Drive
 from sandboxes.git.models import Repository
-from sandboxes.models import Sandbox, Snapshot
+from sandboxes.models import Sandbox, Sharing, Snapshot
+from sandboxes.presets.models import Preset
 from sandboxes.streams.openings import AnyOpening
+from sandboxes.terminals.models import TerminalShare
 from tests.support.routes import (
     FORM,
     PAGES,
@@ -29,20 +31,21 @@ from tests.support.routes import (
     page_patterns,
     path_of,
 )
-from tests.support.team import Api, browser_of
+from tests.support.team import Api, ServiceApi, browser_of
 from workspaces.accounts.actions import ensure_user
+from workspaces.auth.cache_versions import forget_everything_here
 from workspaces.models import Membership, User
 from workspaces.webhooks.models import Webhook
 
 # These take no notice of the workspace that is named.
-OF_THE_ACCOUNT = "GET /workspaces|(GET|DELETE) /tokens|.* /ssh-keys|POST /logout"
+OF_THE_ACCOUNT = "GET /workspaces|(GET|DELETE) /tokens|.* /ssh-keys|.* /me/git|POST /logout"
 
 
 @pytest.fixture
 def restore(team, values):
     """Undoes what one caller did that would change the answer for the next."""
     rows = [*Membership.objects.all(), *Webhook.objects.all(), *Drive.objects.all(), *Snapshot.objects.all()]
-    rows += Repository.objects.all()
+    rows += [*Repository.objects.all(), *Preset.objects.all(), *TerminalShare.objects.all()]
 
     def after(response):
         if response.request["REQUEST_METHOD"] != "GET" and response.status_code != 403:
@@ -50,6 +53,24 @@ def restore(team, values):
                 row.save()
 
     return after
+
+
+def hand_over(email, token=None, *, is_shared=True):
+    """Makes this person, and this token, the creator of everything."""
+    for model in (Sandbox, Drive, Snapshot):
+        model.objects.update(creator_email=email, token=token)
+    Sharing.objects.update(is_restricted=not is_shared)
+    forget_everything_here()
+
+
+def check_a_developer_among_others(rule, target, status):
+    """`target` is the route with its blanks, and `status` sends the request as a developer."""
+    if re.search("@|{(sandbox|drive|snapshot)}", target) and "D" in rule.roles:
+        hand_over("another@example.com", is_shared=False)
+        assert status() in (404, "not_found")
+    if re.search("@|{sandbox}", target):
+        hand_over("another@example.com")
+        assert (status() not in (403, "forbidden")) == ("M" in rule.roles)
 
 
 def test_every_route_is_in_the_table():
@@ -94,9 +115,15 @@ def test_pages(team, values, restore, rule):
 
     assert outcome(Client()) == "sign in"
     assert outcome(Api(team.owner)) == "sign in"
-    admitted = {
-        (role, "session") for role in ROLES.values() if outcome(browser_of(getattr(team, role))) != 403
-    }
+    assert outcome(ServiceApi(team.owner, "admin")) == "sign in"
+    blanks = "".join(f"{{{name}}}" for name in page_patterns()[rule.route])
+    check_a_developer_among_others(rule, blanks, lambda: outcome(browser_of(team.developer)))
+
+    def is_admitted(actor):
+        hand_over(actor.user.email)
+        return outcome(browser_of(actor)) != 403
+
+    admitted = {(role, "session") for role in ROLES.values() if is_admitted(getattr(team, role))}
     if rule.roles == "operator":
         User.objects.filter(pk=team.outsider.user.pk).update(is_staff=True)
         assert not admitted
@@ -112,9 +139,13 @@ def test_the_api(team, values, restore, rule):
     body = body_for(rule)
 
     def status(actor, scope="full", *, owns=True, **headers):
-        client = Api(actor, scope=scope)
-        for model in (Sandbox, Drive, Snapshot):
-            model.objects.update(token=client.token if owns else None)
+        return status_for(Api(actor, scope=scope), owns=owns, **headers)
+
+    def status_for(client, *, owns=True, **headers):
+        hand_over(client.token.user.email, client.token if owns else None)
+        return send(client, **headers)
+
+    def send(client, **headers):
         response = client.call(rule.method, path, body, **headers)
         restore(response)
         assert response.status_code not in (401, 500)
@@ -135,7 +166,16 @@ def test_the_api(team, values, restore, rule):
     if rule.method == "DELETE" and re.search("{(drive|snapshot)}", rule.route):
         assert status(team.owner, "agent", owns=False) == 403
 
+    check_a_developer_among_others(rule, rule.route, lambda: send(Api(team.developer)))
+
     callers = [(role, scope) for role in ROLES.values() for scope in SCOPES.values()]
+    services = {(role, scope) for role, scope in callers if role != "owner"}
+    assert {
+        (role, scope)
+        for role, scope in services
+        if status_for(ServiceApi(team.owner, role, scope=scope)) != 403
+    } == (set() if rule.only == "people" else services & rule.permitted(by_session=False))
+
     admitted = {(role, scope) for role, scope in callers if status(getattr(team, role), scope) != 403}
     assert admitted == rule.permitted(by_session=False)
 
@@ -147,6 +187,7 @@ def test_sockets(team, values, rule):
         "attach": {"command": str(values["command"])},
         "start": {"command": "true"},
         "connect": {"port": 1},
+        "join": {"share": str(values["share"])},
         "upload": {"path": "a"},
         "download": {"path": "a"},
     }
@@ -166,8 +207,12 @@ def test_sockets(team, values, rule):
 
     def outcome(actor, scope, *, owns=True, origin=settings.PUBLIC_URL):
         if scope == "session":
+            TerminalShare.objects.update(colleague=actor.user)
             return answer(cookie=browser_of(actor).cookies.output(attrs=[], header=""), origin=origin)
-        client = Api(actor, scope=scope)
+        return outcome_for(Api(actor, scope=scope), owns=owns)
+
+    def outcome_for(client, *, owns=True):
+        TerminalShare.objects.update(colleague=client.token.user)
         Sandbox.objects.update(token=client.token if owns else None)
         return answer(authorization=f"Bearer {client.secret}")
 
@@ -178,10 +223,15 @@ def test_sockets(team, values, rule):
     assert {caller for caller in callers if outcomes[caller] != "forbidden"} == rule.permitted(
         by_session=True
     )
+    for (role, scope), of_a_person in outcomes.items():
+        if role != "owner" and scope != "session":
+            assert outcome_for(ServiceApi(team.owner, role, scope=scope)) == of_a_person
     assert answer() == "unauthorized"
     assert outcome(team.outsider, "full") == outcome(team.outsider, "session") == "not_found"
     assert outcome(team.owner, "session", origin="http://127.0.0.1:1") == "closed"
     assert not kind or outcome(team.owner, "agent", owns=False) == "not_found"
+    if kind not in ("", "join"):
+        check_a_developer_among_others(rule, "@", lambda: outcome(team.developer, "full"))
 
 
 def test_every_form_from_another_site_is_refused(team, values):

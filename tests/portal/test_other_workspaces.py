@@ -13,21 +13,26 @@ from portal.server.asgi import application
 from sandboxes.drives.models import Drive
 from sandboxes.git.models import Repository
 from sandboxes.models import Snapshot
+from sandboxes.presets.models import Preset
 from sandboxes.tasks.models import Task
+from sandboxes.terminals.models import TerminalShare
 from tests.support.routes import FORM, PAGES, ROUTES, body_for, page_patterns, path_of
 from tests.support.team import OPERATOR, Api, browser_of
 from workspaces.members.actions import give_role
-from workspaces.models import ApiToken, Invitation, Membership, SshKey
+from workspaces.models import ApiToken, Invitation, Membership, SshKey, User
 from workspaces.webhooks.models import Delivery, Webhook
 
 # The blanks that name no object of a workspace or an account.
-NO_OBJECT = {"workspace", "name", "day", "month", "upload", "secret", "provider_id", "uidb36"}
+NO_OBJECT = {"workspace", "name", "day", "month", "upload", "secret", "provider_id", "uidb36", "host", "pk"}
 
 IN_BODIES = [
     ("POST", "/sandboxes", "snapshot", lambda id: {"snapshot": id}),
     ("POST", "/sandboxes", "drive", lambda id: {"mounts": {"/data": id}}),
     ("POST", "/sandboxes", "email", lambda email: {"only": [email]}),
     ("PUT", "/sandboxes/{sandbox}/access", "email", lambda email: {"only": [email]}),
+    ("POST", "/sandboxes", "preset", lambda name: {"preset": name}),
+    ("PATCH", "/sandboxes/{sandbox}", "drive", lambda id: {"mounts": {"/other": id}}),
+    ("PUT", "/sandboxes/{sandbox}/terminals/{terminal}/share", "email", lambda email: {"person": email}),
     ("POST", "/workspace/transfer", "email", lambda email: {"email": email}),
     ("PUT", "/comment", "repository", lambda id: {"repo": id, "pull_request": 1, "body": "x"}),
 ]
@@ -44,7 +49,20 @@ IN_FORMS = [
 def check(team, foreign, values):
     """The caller owns both workspaces, so only the one that they act in can keep them from an object."""
     give_role(operator=OPERATOR, workspace=team.outsider.workspace, user=team.owner.user, role="owner")
-    models = (Membership, Invitation, ApiToken, SshKey, Webhook, Delivery, Drive, Snapshot, Repository)
+    models = (
+        Membership,
+        Invitation,
+        ApiToken,
+        SshKey,
+        Webhook,
+        Delivery,
+        Drive,
+        Snapshot,
+        Repository,
+        Preset,
+        TerminalShare,
+        User,
+    )
     rows = [row for model in models for row in model.objects.all()]
 
     def compare(what, kind, send):
@@ -143,6 +161,7 @@ def test_in_a_message_on_the_socket(team, check, values):
     check("attach", "command", lambda id: answer(type="attach", command=id))
     check("attach", "sandbox", lambda id: answer(type="attach", sandbox=id, command="last"))
     check("start", "sandbox", lambda id: answer(type="start", sandbox=id, command="true"))
+    check("join", "share", lambda id: answer(type="join", share=id))
     check("terminal", "sandbox", lambda id: answer(type="terminal", sandbox=id))
     check("connect", "sandbox", lambda id: answer(type="connect", sandbox=id, port=1))
     for kind in ("download", "upload", "watch"):

@@ -12,6 +12,7 @@ from hypervisor.protocol.messages import (
     RunReport,
     RunSpec,
     TerminalReport,
+    Use,
     WarmPoolCounts,
 )
 
@@ -26,6 +27,7 @@ class FakeRun:
     detail: str = ""
     mounts: list[MountReport] = field(default_factory=list)
     terminals: list[TerminalReport] = field(default_factory=list)
+    use: Use = field(default_factory=Use)
 
 
 class FakeHost:
@@ -220,6 +222,7 @@ class FakeHost:
             detail=run.detail,
             disk_bytes=self.disk_bytes,
             mounts=run.mounts,
+            use=run.use,
             terminals=[terminal.model_copy() for terminal in run.terminals if not terminal.is_settled],
             network_digest=run.spec.network.digest,
             running_commands=[id for id, command in self.commands.items() if command.exit_code is None],

@@ -8,7 +8,7 @@ from urllib.parse import urlencode
 import pytest
 from django.urls import URLResolver, get_resolver
 
-ROLES = {"O": "owner", "A": "admin", "M": "member", "F": "finance"}
+ROLES = {"O": "owner", "A": "admin", "D": "developer", "M": "member", "F": "finance"}
 SCOPES = {"R": "read-only", "X": "exec", "G": "agent", "F": "full"}
 
 BODIES = {
@@ -26,6 +26,13 @@ BODIES = {
     "/comment": {"repo": "", "pull_request": 1, "body": "x"},
     "/tasks": {"repo": "", "command": "true"},
     "/sandboxes": {"size": "none"},
+    "@/extend": {"by": "1h"},
+    "@/commit": {"message": "x"},
+    "@/terminals/{terminal}/share": {"person": "nobody@example.com"},
+    "/drives/{drive}": {"size_gib": 30},
+    "/presets": {"name": ""},
+    "/service-accounts": {"name": "", "role": "member"},
+    "/workspace/close": {"name": "another"},
     "@/snapshots": {"name": "saved"},
     "/drives": {"name": "cache"},
     "@/commands": {"command": "true"},
@@ -53,6 +60,7 @@ class Rule(NamedTuple):
     route: str
     roles: str
     scopes: str = ""
+    only: str = ""
 
     def permitted(self, *, by_session):
         scopes = [*(SCOPES[letter] for letter in self.scopes), *(["session"] if by_session else [])]

@@ -4,8 +4,9 @@ from billing.wallets import balance_of
 from hypervisor.protocol.messages import TerminalReport
 from sandboxes import sweeps
 from sandboxes.commands.invocations import LOGIN_SHELL, Invocation
-from sandboxes.create.actions import CreateRequest, create_sandbox
+from sandboxes.create.actions import create_sandbox
 from sandboxes.models import Sandbox
+from sandboxes.options import CreateRequest
 from sandboxes.terminals.actions import open_terminal
 
 

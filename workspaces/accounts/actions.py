@@ -9,19 +9,21 @@ from django.db import transaction
 from common.errors import ApiError, quoted
 from workspaces.audit.log import audit_operator
 from workspaces.auth.actors import Operator
-from workspaces.members.emails import clean_email
+from workspaces.members.emails import clean_personal_email
 from workspaces.models import User
 
 
 def ensure_user(email: str) -> User:
     """Finds or creates a user. A new user has no password, and first signs in with a link."""
-    user, _ = User.objects.get_or_create(email=clean_email(email), defaults={"password": make_password(None)})
+    user, _ = User.objects.get_or_create(
+        email=clean_personal_email(email), defaults={"password": make_password(None)}
+    )
     return user
 
 
 def user_named(email: str) -> User:
     """Finds a user for the operator's commands, which need no role."""
-    if user := User.objects.filter(email=clean_email(email), is_active=True).first():
+    if user := User.objects.filter(email=clean_personal_email(email), is_active=True).first():
         return user
     raise ApiError("not_found", f"Nobody has the address {quoted(email)}. `add-member` adds them.")
 

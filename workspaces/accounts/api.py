@@ -1,5 +1,6 @@
 """The routes about the caller: who they are, and their workspaces."""
 
+from datetime import datetime
 from typing import Any
 from uuid import UUID
 
@@ -10,7 +11,7 @@ from pydantic import BaseModel, Field
 from workspaces.accounts.workspaces import create_own_workspace
 from workspaces.auth.actors import memberships_of
 from workspaces.auth.roles import Ability
-from workspaces.models import Role, Scope
+from workspaces.models import Role, Scope, SignInRule, Workspace
 from workspaces.web.api import ACCOUNT, ANYWHERE, AccountRequest, ApiRequest, Body, IdempotencyKey
 from workspaces.web.idempotency import creates
 
@@ -21,6 +22,13 @@ class WorkspaceSchema(BaseModel):
     id: UUID
     name: str
     role: Role
+    sign_in_rule: SignInRule = SignInRule.ANY
+    closed_at: datetime | None = None
+
+    @classmethod
+    def of(cls, workspace: Workspace, role: str) -> "WorkspaceSchema":
+        names = cls.model_fields.keys() - {"role"}
+        return cls(role=Role(role), **{name: getattr(workspace, name) for name in names})
 
 
 class WorkspaceList(BaseModel):
@@ -57,9 +65,7 @@ def show_me(request: ApiRequest) -> Identity:
 @router.get("/workspaces", response=WorkspaceList, auth=ACCOUNT, summary="List your workspaces")
 def list_workspaces(request: AccountRequest) -> Any:
     memberships = memberships_of(request.auth.user, request.auth.token)
-    return {
-        "workspaces": [{"id": m.workspace.id, "name": m.workspace.name, "role": m.role} for m in memberships]
-    }
+    return {"workspaces": [WorkspaceSchema.of(each.workspace, each.role) for each in memberships]}
 
 
 @router.post(
@@ -75,4 +81,4 @@ def create_workspace(request: ApiRequest, payload: NewWorkspace, key: Idempotenc
     actor = request.auth
     actor.require(Ability.MANAGE_ACCOUNT)
     workspace = create_own_workspace(name=payload.name, founder=actor.user, address=actor.address)
-    return WorkspaceSchema(id=workspace.id, name=workspace.name, role=Role.OWNER)
+    return WorkspaceSchema.of(workspace, Role.OWNER)

@@ -1,6 +1,6 @@
 """The Account page's Profile tab, and the pages that create and leave a workspace."""
 
-from allauth.mfa.utils import is_mfa_enabled
+from allauth.mfa.models import Authenticator
 from django.contrib import messages
 from django.db import transaction
 from django.http import HttpResponse
@@ -21,9 +21,11 @@ def show(request: PageRequest) -> HttpResponse:
     if request.method == "POST":
         return _save_time_zone(request)
 
+    factors = Authenticator.objects.filter(user=request.user).order_by("created_at")
     context = {
         "tab": "profile",
-        "has_second_factor": is_mfa_enabled(request.user),
+        "has_app": any(factor.type == Authenticator.Type.TOTP for factor in factors),
+        "passkeys": [factor for factor in factors if factor.type == Authenticator.Type.WEBAUTHN],
         "form": TimeZoneForm(user=request.user),
         "own_memberships": memberships_of(request.user),
     }

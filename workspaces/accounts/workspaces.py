@@ -1,6 +1,7 @@
 """Creates workspaces."""
 
-from django.db import transaction
+from django.db import connection, transaction
+from django.db.models import Q
 from django.dispatch import Signal
 
 from common.errors import ApiError, quoted
@@ -15,9 +16,23 @@ MAX_FOUNDED = 20
 workspace_created = Signal()
 
 
+def existing_workspace(name: str) -> Workspace | None:
+    return Workspace.objects.filter(Q(name=name) | Q(former_names__name=name)).first()
+
+
+def claim_name(name: str) -> None:
+    """Keeps others from taking the name until the transaction ends. Two tables hold names, so no constraint can."""
+    with connection.cursor() as cursor:
+        cursor.execute("SELECT pg_advisory_xact_lock(hashtextextended(%s, 0))", [f"workspace name {name}"])
+    if existing_workspace(name):
+        raise ApiError(
+            "conflict", f"There is already a workspace named {name}, or there once was.", field="name"
+        )
+
+
 def workspace_named(name: str) -> Workspace:
     """Finds a workspace for the operator, who needs no role in it."""
-    if workspace := Workspace.objects.filter(name=clean_name(name)).first():
+    if workspace := existing_workspace(clean_name(name)):
         return workspace
     raise ApiError("not_found", f"There is no workspace named {quoted(name)}.")
 
@@ -46,10 +61,8 @@ def create_own_workspace(*, name: str, founder: User, address: str | None) -> Wo
 
 
 def _insert(name: str, owner: User, *, free_credit: bool, founder: User | None = None) -> Workspace:
-    workspace, is_new = Workspace.objects.get_or_create(name=clean_name(name), defaults={"founder": founder})
-    if not is_new:
-        raise ApiError("conflict", f"There is already a workspace named {workspace}.", field="name")
-
+    claim_name(name := clean_name(name))
+    workspace = Workspace.objects.create(name=name, founder=founder)
     Membership.objects.create(workspace=workspace, user=owner, role=Role.OWNER)
     workspace_created.send(Workspace, workspace=workspace, free_credit=free_credit)
     return workspace

@@ -16,13 +16,18 @@ _WHOSE = "{% if label %} for {{ label }}{% elif person %} for {{ person }}{% end
 _AND_STOPPED = "{% if stop %}, and stopped its sandboxes{% endif %}."
 
 IN_A_WORKSPACE = {
-    "account.add_second_factor": "Turned on two-factor sign-in.",
+    "account.add_second_factor": (
+        "{% if passkey %}Added the passkey {{ passkey }}.{% else %}Turned on two-factor sign-in.{% endif %}"
+    ),
     "account.change_password": "Changed their password.",
+    "account.git": "Changed their git settings.{% if repo %} Their dotfiles come from {{ repo }}.{% endif %}",
     "account.recover": (
         "Recovered the account {{ subject }}, which removed its password and second factor."
         "{% if revoked %} The account's tokens, SSH keys and invitations were revoked too.{% endif %}"
     ),
-    "account.remove_second_factor": "Turned off two-factor sign-in.",
+    "account.remove_second_factor": (
+        "{% if passkey %}Removed the passkey {{ passkey }}.{% else %}Removed their authenticator app.{% endif %}"
+    ),
     "account.reset_password": "Reset their password with an emailed link.",
     "account.set_password": "Set a password.",
     "account.sign_in": "Signed in.",
@@ -48,6 +53,7 @@ IN_A_WORKSPACE = {
     "credit.refund": "Refunded {{ amount|cut:'-'|currency }} of credit, with the reference {{ reference }}.",
     "drive.create": "Created the drive {{ subject }} in the region {{ region }}, for up to {{ size_gib }} GiB.",
     "drive.delete": "Deleted the drive {{ subject }}.",
+    "drive.grow": "Let the drive {{ subject }} hold up to {{ size_gib|intcomma }} GiB.",
     "file.delete": "Deleted {{ path }} in {{ subject }}.",
     "file.download": "Downloaded {{ path }}" + _AND_OTHERS + " from {{ subject }}" + _AS_USER,
     "file.make_folder": "Made the folder {{ path }} in {{ subject }}" + _AS_USER,
@@ -59,6 +65,13 @@ IN_A_WORKSPACE = {
     "invitation.withdraw": "Withdrew the invitation for {{ subject }}" + _WITH_TOKEN,
     "member.join": "Joined the workspace with the {{ role }} role, invited by {{ invited_by }}.",
     "member.leave": "Left the workspace, and gave up the {{ was }} role.",
+    "member.limits": (
+        "Changed the limits of {{ person|default:'each developer' }}."
+        "{% if 'max_running' in detail %} Running sandboxes: {{ max_running|default:'not set' }}.{% endif %}"
+        "{% if 'largest_size' in detail %} Largest size: {{ largest_size|default:'not set' }}.{% endif %}"
+        "{% if 'monthly_spend' in detail %} Monthly spend:"
+        " {% if monthly_spend %}{{ monthly_spend|currency }}{% else %}not set{% endif %}.{% endif %}"
+    ),
     "member.remove": "Removed {{ subject }}, who had the {{ was }} role.",
     "member.role": (
         "{% if was %}Changed the role of {{ subject }} from {{ was }} to {{ role }}."
@@ -66,8 +79,13 @@ IN_A_WORKSPACE = {
     ),
     "member.transfer_ownership": "Transferred ownership to {{ subject }}, and became an admin.",
     "port.connect": "Connected to <code>{{ detail.line|cut:'connect to ' }}</code> from inside {{ subject }}.",
+    "preset.delete": "Deleted the preset {{ subject }}.",
+    "preset.save": "Saved the preset {{ subject }}.",
     "repository.comment": "Commented on pull request #{{ pull_request }} of {{ subject }}.",
     "repository.push": "Forwarded a push of commit {{ commit }} from {{ subject }} to {{ ref }}.",
+    "repository.push_large": (
+        "Let {{ subject }} upload {{ count|intcomma }} Git LFS file{{ count|pluralize }}, of {{ size|bytes }}."
+    ),
     "repository.push_refused": "Refused a push of commit {{ commit }} from {{ subject }} to {{ ref }}.",
     "repository.register": (
         "Registered the repository {{ subject }}, for {{ writable|yesno:'cloning and pushing,cloning only' }}."
@@ -85,13 +103,16 @@ IN_A_WORKSPACE = {
     "sandbox.ask_to_start": "Asked an admin to start {{ subject }}.",
     "sandbox.create": (
         "Created the {% if persistent %}persistent {% endif %}sandbox {{ subject }}"
+        "{% if preset %} with the preset {{ preset }}{% endif %}"
         "{% if snapshot %} from the snapshot {{ snapshot }}{% endif %},"
         " with the size {{ size }} and {{ disk_gib|intcomma }} GiB of disk."
         "{% if repo %} The sandbox clones {{ repo }}{% if branch %} and works on {{ branch }}{% endif %}.{% endif %}"
         "{% if mounts %} The sandbox mounts {{ mounts }}.{% endif %}"
+        "{% if line %} Each start runs {{ line }}.{% endif %}"
     ),
     "sandbox.delete": "Deleted the sandbox {{ subject }}.",
     "sandbox.expire": "Deleted the sandbox {{ subject }}, because its lifetime ended.",
+    "sandbox.extend": "Extended the lifetime of {{ subject }} by {{ added }}.",
     "sandbox.fail": "Marked the sandbox {{ subject }} as failed." + _REASON,
     "sandbox.give_up": "Gave up starting the sandbox {{ subject }}." + _REASON,
     "sandbox.lose_drive": "Deleted the drive {{ drive }}, which {{ subject }} had mounted at {{ path }}.",
@@ -100,6 +121,22 @@ IN_A_WORKSPACE = {
     "sandbox.snapshot": "Saved {{ subject }} as the snapshot {{ snapshot }}.",
     "sandbox.start": "Started the sandbox {{ subject }}.",
     "sandbox.stop": "Stopped the sandbox {{ subject }}." + _REASON,
+    "sandbox.update": (
+        "{% if was %}Renamed the sandbox {{ was }} to{% else %}Changed the sandbox{% endif %} {{ subject }}."
+        "{% if size %} Size: {{ size }}.{% endif %}{% if disk_gib %} Disk: {{ disk_gib }} GiB.{% endif %}"
+        "{% if 'mounts' in detail %} Drives: {{ mounts|default:'none' }}.{% endif %}"
+        "{% if 'labels' in detail %} Labels: {{ labels|default:'none' }}.{% endif %}"
+        "{% if variables %} Changed variables: {{ variables }}.{% endif %}"
+        "{% if idle_stop %} Idle stop: {{ idle_stop }}.{% endif %}"
+        "{% if on_expiry %} On expiry: {{ on_expiry }}.{% endif %}"
+        "{% if 'line' in detail %} Each start runs"
+        " {% if detail.line %}{{ line }}{% else %}nothing{% endif %}.{% endif %}"
+    ),
+    "service_account.create": (
+        "Created the service account {{ subject }}, with the {{ role }} role and the {{ scope }} scope."
+    ),
+    "service_account.delete": "Deleted the service account {{ subject }}, which had the {{ was }} role.",
+    "service_account.rotate": "Gave the service account {{ subject }} a new secret.",
     "snapshot.create": "Created the snapshot {{ subject }} from the sandbox {{ sandbox }}.",
     "snapshot.delete": "Deleted the snapshot {{ subject }}.",
     "ssh_key.add": "Added the SSH key {{ subject }} ({{ fingerprint }}).",
@@ -115,14 +152,20 @@ IN_A_WORKSPACE = {
         "The terminal that {{ opened_by }} opened in {{ subject }} ended after {{ seconds|duration }}."
         "{% if state == 'interrupted' %} The sandbox had stopped, or could not be reached.{% endif %}"
     ),
+    "terminal.join": "Joined the terminal of {{ opened_by }} in {{ subject }}, to {{ may_type|yesno:'type,watch' }}.",
     "terminal.open": "Opened a terminal in {{ subject }}, running {{ line }}.",
+    "terminal.share": "Let {{ person }} {{ may_type|yesno:'type in,watch' }} a terminal in {{ subject }}.",
+    "terminal.unshare": "Stopped sharing a terminal in {{ subject }} with {{ person }}.",
     "token.create": "Created the token {{ subject }}, with the {{ scope }} scope.",
     "token.revoke": "Revoked the token {{ subject }}" + _WITH_TOKEN,
+    "token.rotate": "Gave the token {{ subject }} a new secret.",
     "webhook.create": "Added a webhook that sends to {{ subject }}.",
     "webhook.delete": "Deleted the webhook that sent to {{ subject }}.",
     "webhook.disable": "Disabled the webhook that sends to {{ subject }}." + _REASON,
     "webhook.enable": "Enabled the webhook that sends to {{ subject }}.",
+    "workspace.close": "Closed the workspace {{ subject }}.",
     "workspace.create": "Created the workspace {{ subject }}{% if owner %}, owned by {{ owner }}{% endif %}.",
+    "workspace.lifetime": "Set the longest lifetime of a sandbox to {{ ttl }}.",
     "workspace.limits": (
         "Changed the limits of {{ subject }}."
         "{% if 'max_running' in detail %} Running sandboxes:"
@@ -135,6 +178,12 @@ IN_A_WORKSPACE = {
     "workspace.network": (
         "Set the workspace's network access to " + _NETWORK_ACCESS + ","
         " as {{ enforced|yesno:'a limit on every sandbox,the default for sandboxes' }}."
+    ),
+    "workspace.presets_only": "{{ enforced|yesno:'Held,Stopped holding' }} developers to the presets.",
+    "workspace.rename": "Renamed the workspace from {{ was }} to {{ subject }}.",
+    "workspace.sign_in_rule": (
+        "{% if rule == 'any' %}Let people sign in to {{ subject }} in any way."
+        "{% else %}Required {{ rule }} for signing in to {{ subject }}.{% endif %}"
     ),
 }
 

@@ -7,11 +7,14 @@ from typing import Literal, NamedTuple
 from uuid import UUID
 
 from django.conf import settings
+from django.db.models import F
 
 from common.errors import ApiError, quoted
+from common.names import is_name
 from common.rate_limits import limit_high_rate
-from workspaces.auth.roles import DENIED_WITH_A_CAP, ROLES_WITH, SCOPES_WITH, Ability
-from workspaces.models import ApiToken, Membership, Scope, User, Workspace
+from workspaces.auth.roles import DENIED_WHEN_CLOSED, DENIED_WITH_A_CAP, ROLES_WITH, SCOPES_WITH, Ability
+from workspaces.auth.sign_in_rules import SignInRuleError, meets_rule
+from workspaces.models import ApiToken, FormerName, Membership, Scope, User, Workspace
 
 # The window is short, so that a rate-limited client does not wait long.
 RATE_WINDOW_SECONDS = 10
@@ -24,6 +27,7 @@ class Actor:
     role: str
     token: ApiToken | None = None
     address: str | None = None
+    proofs: tuple[str, ...] = ()
 
     @property
     def token_id(self) -> UUID | None:
@@ -47,7 +51,9 @@ class Actor:
                 f"With the {self.role} role you may not {ability.value}. That needs the "
                 f"{_either(ROLES_WITH[ability])} role, which an owner of {self.workspace} can give you."
             )
-        return _token_blocking_reason(self.token, ability)
+        if self.workspace.closed_at and ability in DENIED_WHEN_CLOSED:
+            return f"{self.workspace} is closed. Only its billing and its audit log are left."
+        return _credential_blocking_reason(self, ability)
 
 
 @dataclass(frozen=True)
@@ -57,9 +63,10 @@ class AccountActor:
     user: User
     token: ApiToken | None = None
     address: str | None = None
+    proofs: tuple[str, ...] = ()
 
     def require(self, ability: Literal[Ability.MANAGE_ACCOUNT]) -> None:
-        if blocking_reason := _token_blocking_reason(self.token, ability):
+        if blocking_reason := _credential_blocking_reason(self, ability):
             raise ApiError("forbidden", blocking_reason)
 
 
@@ -79,18 +86,18 @@ def find_actor(
     *,
     token: ApiToken | None = None,
     address: str | None = None,
+    proofs: Sequence[str] = (),
     anywhere: bool = False,
 ) -> Actor:
     """Returns the user as an actor in one of their workspaces.
 
     Without a name, this is the workspace in which the token was made or, with no token, the first that the user
     joined. If the user has left the token's workspace, another is used only with `anywhere`, since a script must
-    never act in the wrong workspace by accident.
+    never act in the wrong workspace by accident. A token brings its own `proofs`.
     """
     memberships = memberships_of(user, token)
     if workspace_name:
-        name = workspace_name.strip().lower()
-        memberships = [membership for membership in memberships if membership.workspace.name == name]
+        memberships = _named(memberships, workspace_name.strip().lower())
     elif token:
         memberships.sort(key=lambda membership: membership.workspace_id != token.workspace_id)
         if memberships and memberships[0].workspace_id != token.workspace_id and not anywhere:
@@ -100,7 +107,10 @@ def find_actor(
             raise ApiError("not_found", message)
 
     if memberships:
-        return Actor(user, memberships[0].workspace, memberships[0].role, token, address)
+        workspace, proofs = memberships[0].workspace, tuple(token.proofs if token else proofs)
+        if not meets_rule(workspace.sign_in_rule, user, proofs):
+            raise SignInRuleError(workspace)
+        return Actor(user, workspace, memberships[0].role, token, address, proofs)
     if workspace_name:
         confined = " that this token reaches" if token and token.is_confined else ""
         raise ApiError("not_found", f"You are in no workspace named {quoted(workspace_name)}{confined}.")
@@ -108,7 +118,9 @@ def find_actor(
 
 
 def memberships_of(user: User, token: ApiToken | None = None) -> list[Membership]:
-    memberships = Membership.objects.filter(user=user).select_related("workspace").order_by("created_at")
+    """In the order of joining, with closed workspaces last."""
+    memberships = Membership.objects.filter(user=user).select_related("workspace")
+    memberships = memberships.order_by(F("workspace__closed_at").desc(nulls_first=True), "created_at")
     return list(
         memberships.filter(workspace=token.workspace_id) if token and token.is_confined else memberships
     )
@@ -121,7 +133,18 @@ def limit_requests(actor: AnyActor) -> None:
     limit_high_rate(key, "requests", most=most, seconds=RATE_WINDOW_SECONDS)
 
 
-def _token_blocking_reason(token: ApiToken | None, ability: Ability) -> str | None:
+def _named(memberships: list[Membership], name: str) -> list[Membership]:
+    found = [membership for membership in memberships if membership.workspace.name == name]
+    if found or not is_name(name):
+        return found
+    renamed = FormerName.objects.filter(name=name).values_list("workspace", flat=True).first()
+    return [membership for membership in memberships if membership.workspace_id == renamed]
+
+
+def _credential_blocking_reason(actor: AnyActor, ability: Ability) -> str | None:
+    token = actor.token
+    if ability == Ability.MANAGE_ACCOUNT and actor.user.is_service:
+        return "A service account has one token, in one workspace. An owner or admin manages it."
     if token and token.scope not in SCOPES_WITH[ability]:
         return (
             f"With a token of the {token.scope} scope you may not {ability.value}. "

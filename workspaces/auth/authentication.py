@@ -55,15 +55,17 @@ def authenticate_account(authorization: str, address: str | None) -> AccountActo
     now = timezone.now()
     if token.last_used_at is None or now - token.last_used_at > _LAST_USE_PRECISION:
         ApiToken.objects.filter(id=token.id).update(last_used_at=now)
-    return AccountActor(token.user, token, address)
+    return AccountActor(token.user, token, address, tuple(token.proofs))
 
 
 def reload_actor(actor: Actor) -> Actor:
     """Reads the actor again. Raises an error if the token, the account or the membership is no longer valid."""
-    token = actor.token and _usable(Q(id=actor.token.id))
+    token = actor.token and _usable(actor.token.presented_digest, id=actor.token.id)
     if not User.objects.filter(pk=actor.user.pk, is_active=True).exists():
         raise ApiError("unauthorized", "This account is closed.")
-    return find_actor(actor.user, actor.workspace.name, token=token, address=actor.address)
+    return find_actor(
+        actor.user, actor.workspace.name, token=token, address=actor.address, proofs=actor.proofs
+    )
 
 
 def _token_in(authorization: str) -> ApiToken:
@@ -72,19 +74,24 @@ def _token_in(authorization: str) -> ApiToken:
         raise ApiError(
             "unauthorized", "Send a token as `Authorization: Bearer TOKEN`. Make one on your Account page."
         )
-    return _usable(Q(digest=digest_of(secret.strip())))
+    return _usable(digest_of(secret.strip()))
 
 
-def _usable(condition: Q) -> ApiToken:
+def _usable(digest: str, **named: object) -> ApiToken:
+    """Finds a token by its secret's digest, by its id, or by both."""
+    has_secret = (
+        Q(digest=digest) | Q(former_digest=digest, former_until__gt=timezone.now()) if digest else Q()
+    )
     token = (
-        ApiToken.objects.filter(condition, revoked_at=None, user__is_active=True)
+        ApiToken.objects.filter(has_secret, **named, revoked_at=None, user__is_active=True)
         .select_related("user")
         .first()
     )
     if token is None or token.is_expired:
-        state = f"expired on {token.expires_at:%Y-%m-%d}" if token else "is unknown or revoked"
+        state = f"expired on {token.expires_at:%Y-%m-%d}" if token else "is unknown, revoked or rotated"
         raise ApiError(
             "unauthorized",
             f"That token {state}. Run `sandglass login` again, or make one on your Account page.",
         )
+    token.presented_digest = digest
     return token

@@ -27,7 +27,7 @@ from workspaces.auth.digests import digest_of
 from workspaces.auth.revocation import announce_revocation
 from workspaces.login.failures import record_failed_sign_in
 from workspaces.login.recovery import prove_email, reclaim
-from workspaces.members.emails import clean_email
+from workspaces.members.emails import clean_personal_email
 from workspaces.models import Invitation, User
 
 logger = logging.getLogger(__name__)
@@ -37,6 +37,10 @@ FRESH_SECONDS = 300
 
 # The next page already shows that the user has signed in or out.
 _NEEDLESS_MESSAGES = ("account/messages/logged_in.txt", "account/messages/logged_out.txt")
+_PASSKEY_MESSAGES = {
+    "mfa/messages/webauthn_added.txt": "Added the passkey.",
+    "mfa/messages/webauthn_removed.txt": "Removed the passkey.",
+}
 
 # Entra ID sends only the second claim, which says that the owner of the address's domain is verified.
 _VERIFYING_CLAIMS = ("email_verified", "xms_edov")
@@ -55,7 +59,9 @@ class AccountAdapter(DefaultAccountAdapter):
     def add_message(
         self, request: HttpRequest, level: int, message_template: str | None = None, *args: Any, **kwargs: Any
     ) -> None:
-        if message_template not in _NEEDLESS_MESSAGES:
+        if message_template in _PASSKEY_MESSAGES:
+            super().add_message(request, level, message=_PASSKEY_MESSAGES[message_template])
+        elif message_template not in _NEEDLESS_MESSAGES:
             super().add_message(request, level, message_template, *args, **kwargs)
 
     def get_password_change_redirect_url(self, request: HttpRequest) -> str:
@@ -67,6 +73,10 @@ class AccountAdapter(DefaultAccountAdapter):
         is_fresh = any(time.time() - record["at"] < FRESH_SECONDS for record in records)
         can_be_asked = bool(self.get_reauthentication_methods(self.request.user))
         return can_be_asked and not is_fresh and super().is_reauthentication_required(**details)
+
+    def get_reauthentication_methods(self, user: User) -> list[dict[str, str]]:
+        passkey = {"mfa_reauthenticate:webauthn": {"description": "Use a passkey"}}
+        return [each | passkey.get(each["id"], {}) for each in super().get_reauthentication_methods(user)]
 
     def validation_error(self, code: str, *args: Any) -> Any:
         """Turns a lockout into a rate limit error. allauth would respond with 200, and not say when to try again."""
@@ -100,6 +110,12 @@ class AccountAdapter(DefaultAccountAdapter):
 class SecondFactorAdapter(DefaultMFAAdapter):
     def encrypt(self, text: str) -> str:
         return encrypt(text)
+
+    def get_public_key_credential_rp_entity(self) -> dict[str, str]:
+        return dict(super().get_public_key_credential_rp_entity(), name="Sandglass")
+
+    def generate_authenticator_name(self, user: User, type: str) -> str:
+        return f"Added on {timezone.localdate():%-d %B %Y}"
 
     def decrypt(self, encrypted_text: str) -> str:
         return str(decrypt(encrypted_text))
@@ -151,7 +167,7 @@ def _verified_email(sociallogin: Any) -> str:
         claims = sociallogin.account.extra_data.get(source, {})
         is_verified = any(claims.get(name) in (True, "true", "1") for name in _VERIFYING_CLAIMS)
         if claims.get("email") and (is_verified or settings.OIDC_TRUST_EMAIL):
-            return clean_email(claims["email"])
+            return clean_personal_email(claims["email"])
     raise ApiError(
         "forbidden", f"{settings.OIDC_NAME} gave no verified email address. Verify yours there first."
     )
@@ -176,10 +192,15 @@ def _on_change(signal: Any, request: HttpRequest, user: User, **details: Any) ->
         prove_email(user)
         reclaim(user)
     if signal is mfa_signals.authenticator_added:
-        # The user has just entered a code, so the next page, with their recovery codes, need not ask for another.
+        # The user has just used the new factor, so the next page, with their recovery codes, need not ask for another.
         record_authentication(request, user, "mfa")
-    if "authenticator" not in details or details["authenticator"].type == "totp":
-        audit_account(user, _AUDITED[signal], user, address=request.META.get("REMOTE_ADDR"))
+    if signal is mfa_signals.authenticator_removed:
+        announce_revocation()
+
+    kind = details["authenticator"].type if "authenticator" in details else ""
+    passkey = {"passkey": details["authenticator"].wrap().name} if kind == "webauthn" else {}
+    if kind != "recovery_codes":
+        audit_account(user, _AUDITED[signal], user, address=request.META.get("REMOTE_ADDR"), **passkey)
 
 
 @receiver(mfa_signals.authentication_failed)

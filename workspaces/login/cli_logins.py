@@ -48,7 +48,9 @@ def find_login(actor: Actor, code: str) -> DeviceLogin:
 
 def answer_login(*, actor: Actor, login: DeviceLogin, approved: bool) -> None:
     waiting = DeviceLogin.objects.filter(pk=login.pk, user=None)
-    if not waiting.update(user=actor.user, workspace=actor.workspace, is_approved=approved):
+    if not waiting.update(
+        user=actor.user, workspace=actor.workspace, is_approved=approved, proofs=actor.proofs
+    ):
         raise ApiError("conflict", "That login has been answered already.")
 
 
@@ -67,7 +69,7 @@ def collect_token(secret: str, *, address: str | None) -> str | None:
     if not login.is_approved:
         raise ApiError("forbidden", "The login was denied in the browser.")
 
-    actor = find_actor(login.user, login.workspace.name, address=address)
+    actor = find_actor(login.user, login.workspace.name, address=address, proofs=login.proofs)
     logins.delete()
     return issue_token(actor=actor, name=f"CLI on {login.machine}", expires_in=TOKEN_LIFETIME, is_login=True)[
         1

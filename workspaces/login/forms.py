@@ -3,12 +3,14 @@
 from typing import Any
 
 from allauth.account import forms as allauth_forms
+from allauth.mfa.webauthn.forms import AddWebAuthnForm
 from django import forms
 from django.contrib.auth.password_validation import validate_password
 
 from common.forms.base import Form
 from common.forms.fields import TextField
 from common.forms.widgets import TextInput
+from common.names import clean_title
 from workspaces.members.emails import clean_email
 
 _PASSWORD_HINT = "Use at least 10 characters. Common passwords are refused."
@@ -69,3 +71,9 @@ class ChangePasswordForm(_PasswordWording, allauth_forms.ChangePasswordForm):
 
 class ResetPasswordKeyForm(_PasswordWording, allauth_forms.ResetPasswordKeyForm):
     pass
+
+
+class AddPasskeyForm(AddWebAuthnForm):
+    name = TextField(
+        check=clean_title, required=False, help_text="It tells your passkeys apart, as in Work laptop."
+    )

@@ -1,7 +1,5 @@
 """Gives, changes and removes the roles in a workspace."""
 
-from dataclasses import replace
-
 from django.db import transaction
 from django.db.models import QuerySet
 from django.dispatch import Signal
@@ -14,7 +12,7 @@ from workspaces.auth.actors import Actor, Operator, find_actor
 from workspaces.auth.revocation import announce_revocation
 from workspaces.auth.roles import ROLES_WITH, Ability
 from workspaces.members.emails import clean_email
-from workspaces.models import Membership, Role, Scope, User, Workspace
+from workspaces.models import SERVICE_DOMAIN, Membership, Role, Scope, User, Workspace
 
 # Sent inside the transaction that removes a member, with `workspace` and `user`.
 member_removed = Signal()
@@ -28,8 +26,9 @@ def parse_role(text: str) -> Role:
 
 
 def visible_members(actor: Actor) -> QuerySet[Membership]:
+    """The workspace's people. Its service accounts have a list of their own."""
     actor.require(Ability.SEE_WORKSPACE)
-    return actor.workspace.memberships.select_related("user")
+    return actor.workspace.memberships.exclude(user__email__endswith=SERVICE_DOMAIN).select_related("user")
 
 
 def manageable_member(actor: Actor, email: str) -> Membership:
@@ -80,14 +79,14 @@ def transfer_ownership(*, actor: Actor, email: str) -> Membership:
 @transaction.atomic
 def remove_member(*, actor: Actor, email: str) -> Membership:
     actor = locked_actor(actor)
-    return _remove(actor, manageable_member(actor, email), "member.remove")
+    return end_membership(actor, manageable_member(actor, email), "member.remove")
 
 
 @transaction.atomic
 def leave_workspace(*, actor: Actor) -> Membership:
     actor = locked_actor(actor)
     actor.require(Ability.MANAGE_ACCOUNT)
-    return _remove(actor, actor.workspace.memberships.get(user=actor.user), "member.leave")
+    return end_membership(actor, actor.workspace.memberships.get(user=actor.user), "member.leave")
 
 
 def require_authority_over(actor: Actor, role: str) -> None:
@@ -97,9 +96,11 @@ def require_authority_over(actor: Actor, role: str) -> None:
 
 
 def locked_actor(actor: Actor) -> Actor:
-    """Locks the workspace, so that roles change one at a time, and then reads the actor's role again."""
+    """Locks the workspace, so that roles change one at a time, and then reads it and the actor's role again."""
     _lock(actor.workspace)
-    return replace(actor, role=find_actor(actor.user, actor.workspace.name).role)
+    return find_actor(
+        actor.user, actor.workspace.name, token=actor.token, address=actor.address, proofs=actor.proofs
+    )
 
 
 def _lock(workspace: Workspace) -> None:
@@ -114,7 +115,8 @@ def _set_role(workspace: Workspace, user: User, role: str) -> Membership:
     return membership
 
 
-def _remove(actor: Actor, membership: Membership, action: str) -> Membership:
+def end_membership(actor: Actor, membership: Membership, action: str) -> Membership:
+    """The caller has checked the actor's authority, and holds the workspace's lock."""
     workspace, user = actor.workspace, membership.user
     audit(actor, action, user, was=membership.role)
     Membership.objects.filter(pk=membership.pk).delete()

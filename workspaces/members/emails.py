@@ -8,6 +8,7 @@ from django.core.exceptions import ValidationError
 from django.core.validators import validate_email
 
 from common.errors import ApiError, quoted
+from workspaces.models import SERVICE_DOMAIN
 
 MAX_CHARACTERS = 100_000
 
@@ -33,6 +34,14 @@ def clean_email(text: str) -> str:
     return address
 
 
+def clean_personal_email(text: str) -> str:
+    if (address := clean_email(text)).endswith(SERVICE_DOMAIN):
+        raise ApiError(
+            "invalid", f"{address} is the address of a service account, not of a person.", field="email"
+        )
+    return address
+
+
 def parse_addresses(text: str) -> Addresses:
     """One invalid address fails the whole list, so that nobody is left out unnoticed."""
     if len(text) > MAX_CHARACTERS:
@@ -43,7 +52,7 @@ def parse_addresses(text: str) -> Addresses:
     visible = "".join(character for character in text if unicodedata.category(character) != "Cf")
     for line in filter(str.strip, visible.splitlines()):
         words = [word.strip("'‘’`*.") for word in _SEPARATORS.split(_QUOTED_NAME.sub(" ", line))]
-        found += [clean_email(word) for word in words if "@" in word]
+        found += [clean_personal_email(word) for word in words if "@" in word]
         if "@" not in line:
             passed_over.append(line.strip())
         elif "<" not in line:

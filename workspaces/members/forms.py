@@ -7,7 +7,7 @@ from django.conf import settings
 
 from common.forms.base import EditForm, Form
 from common.forms.fields import TextField
-from common.forms.widgets import Segments, Textarea, TextInput
+from common.forms.widgets import Textarea, TextInput
 from workspaces.auth.actors import Actor
 from workspaces.members.actions import assignable_roles
 from workspaces.models import Membership, Role
@@ -54,9 +54,8 @@ class InviteForm(Form):
         self.fields["role"] = _role_field(
             actor,
             initial=Role.MEMBER,
-            widget=Segments,
             help_text=(
-                "Members use sandboxes. Admins also create sandboxes and manage people. "
+                "Members use sandboxes. Developers also create their own. Admins manage all sandboxes, and people. "
                 "Finance sees and buys credit. Owners do everything."
             ),
         )

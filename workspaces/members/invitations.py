@@ -24,7 +24,7 @@ from workspaces.auth.dependents import expiry_capped_by, lock_credentials_and_re
 from workspaces.auth.digests import digest_of
 from workspaces.auth.roles import Ability
 from workspaces.members.actions import locked_actor, parse_role, require_authority_over
-from workspaces.members.emails import clean_email, parse_addresses
+from workspaces.members.emails import clean_personal_email, parse_addresses
 from workspaces.models import ApiToken, Invitation, Membership, User, Workspace
 
 logger = logging.getLogger(__name__)
@@ -86,7 +86,7 @@ def withdraw_invitation(*, actor: Actor, invitation_id: UUID) -> Invitation:
 
 def sign_up(*, email: str, address: str | None) -> None:
     """Emails a sign-up link. The result is the same whether or not the address has an account."""
-    email = clean_email(email)
+    email = clean_personal_email(email)
     limit_rate(f"sign-ups:{address}", "sign-ups", most=20, seconds=3600)
     limit_rate(f"sign-ups:{digest_of(email)}", "sign-ups with this address", most=3, seconds=3600)
 

@@ -18,7 +18,7 @@ from workspaces.auth.actors import AnyActor
 from workspaces.auth.dependents import expiry_capped_by, lock_credentials_and_recheck_token
 from workspaces.auth.revocation import announce_revocation
 from workspaces.auth.roles import Ability
-from workspaces.models import ApiToken, SshKey, User
+from workspaces.models import ApiToken, SshKey
 
 MAX_KEYS = 100
 MAX_CHARACTERS = 20_000
@@ -49,9 +49,12 @@ def add_key(*, actor: AnyActor, text: str) -> SshKey:
     if actor.user.ssh_keys.count() > MAX_KEYS:
         raise ApiError("conflict", f"You have {MAX_KEYS} keys, the most there can be. Remove one first.")
 
-    if is_new or _should_renew(key, actor.token):
+    is_renewed, proofs = is_new or _should_renew(key, actor.token), sorted({*key.proofs, *actor.proofs})
+    if is_renewed:
         key.token, key.expires_at = actor.token, expiry_capped_by(actor.token, None)
-        key.save(update_fields=["token", "expires_at"])
+    if is_renewed or proofs != key.proofs:
+        key.proofs = proofs
+        key.save(update_fields=["token", "expires_at", "proofs"])
         _audit(actor, "ssh_key.add", key)
     return key
 
@@ -68,10 +71,10 @@ def remove_key(*, actor: AnyActor, key_id: UUID) -> SshKey:
     return key
 
 
-def user_with_key(fingerprint: str) -> User:
+def usable_key(fingerprint: str) -> SshKey:
     keys = SshKey.objects.filter(fingerprint=fingerprint, user__is_active=True)
     if key := keys.exclude(expires_at__lte=timezone.now()).select_related("user").first():
-        return key.user
+        return key
     raise ApiError("unauthorized", "That key has expired, or is on no account any more.")
 
 

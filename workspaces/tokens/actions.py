@@ -1,7 +1,5 @@
-"""Creates, lists and revokes API tokens."""
+"""Creates, lists, rotates and revokes API tokens."""
 
-import secrets
-from datetime import datetime, timedelta
 from decimal import Decimal
 from typing import Any
 
@@ -12,7 +10,6 @@ from django.utils import timezone
 from common.errors import ApiError, quoted
 from common.names import as_id, clean_title
 from common.notifications import notify_pages
-from common.quantities import is_never, parse_lifetime
 from workspaces.audit.log import audit_credential
 from workspaces.auth.actors import Actor, AnyActor
 from workspaces.auth.dependents import (
@@ -22,15 +19,12 @@ from workspaces.auth.dependents import (
     lock_credentials,
     lock_credentials_and_recheck_token,
 )
-from workspaces.auth.digests import digest_of
 from workspaces.auth.revocation import announce_revocation
 from workspaces.auth.roles import Ability
 from workspaces.models import ApiToken, Invitation, Scope, SshKey, User
+from workspaces.tokens.issuing import DEFAULT_LIFETIME, insert_token, parse_expiry, replace_secret
 
-TOKEN_PREFIX = "sgl_"
 MAX_TOKENS = 100
-DEFAULT_LIFETIME = "90d"
-MAX_LIFETIME_SECONDS = 3650 * 86400
 
 
 @transaction.atomic
@@ -49,16 +43,14 @@ def issue_token(
     if usable_tokens(actor.user).count() >= MAX_TOKENS:
         raise ApiError("conflict", f"You have {MAX_TOKENS} tokens, the most there can be. Revoke one first.")
 
-    secret = TOKEN_PREFIX + secrets.token_hex(24)
-    token = ApiToken.objects.create(
-        user=actor.user,
-        workspace=actor.workspace,
+    token, secret = insert_token(
+        actor.user,
+        actor.workspace,
         parent=actor.token,
-        name=clean_title(name),
-        digest=digest_of(secret),
-        hint=secret[:10],
-        scope=_parse_scope(scope),
-        expires_at=expiry_capped_by(actor.token, _expiry(expires_in)),
+        name=name,
+        scope=scope,
+        proofs=list(actor.proofs),
+        expires_at=expiry_capped_by(actor.token, parse_expiry(expires_in)),
         spend_cap=spend_cap,
         is_login=is_login,
     )
@@ -82,6 +74,32 @@ def find_token(actor: AnyActor, reference: str) -> ApiToken:
     if not found:
         raise ApiError("not_found", "You have no such token. It may be revoked already.")
     return found[0]
+
+
+@transaction.atomic
+def rotate_token(
+    *, actor: AnyActor, token: ApiToken, grace: str | float | None = None
+) -> tuple[ApiToken, str]:
+    """Gives a token a new secret, which it returns. The old one works for `grace` longer.
+
+    No secret outlives the token that obtained it. So a token that another token rotates then counts as made by
+    that one, and a token that rotates itself keeps its expiry.
+    """
+    actor.require(Ability.MANAGE_ACCOUNT)
+    lock_credentials_and_recheck_token(actor)
+    token, is_own = find_token(actor, str(token.id)), token == actor.token
+    if actor.token in dependents_by_token(actor.user)[token.id].tokens:
+        message = f"{token} made the token that you are using. Rotate it on your Account page."
+        raise ApiError("forbidden", message)
+
+    secret = replace_secret(token, grace=grace, renews=not is_own)
+    if not is_own:
+        token.parent, token.expires_at = actor.token, expiry_capped_by(actor.token, token.expires_at)
+        # Whoever has the old secret must gain nothing from this sign-in.
+        token.proofs = [each for each in actor.proofs if each in token.proofs or not token.former_digest]
+        token.save(update_fields=["parent", "expires_at", "proofs"])
+    audit_credential(actor, "token.rotate", token)
+    return token, secret
 
 
 @transaction.atomic
@@ -116,20 +134,3 @@ def revoke_token(*, actor: AnyActor, token: ApiToken) -> Dependents:
 
 def usable_tokens(user: User) -> QuerySet[ApiToken]:
     return user.tokens.filter(revoked_at=None).exclude(expires_at__lte=timezone.now())
-
-
-def _parse_scope(text: str) -> str:
-    scope = text.strip().lower()
-    if scope not in Scope.values:
-        message = f"There is no scope {quoted(text)}. The scopes are {', '.join(Scope.values)}."
-        raise ApiError("invalid", message, field="scope")
-    return scope
-
-
-def _expiry(lifetime: str | float) -> datetime | None:
-    if is_never(lifetime):
-        return None
-    now = timezone.now()
-    return now + timedelta(
-        seconds=parse_lifetime(lifetime, field="expiry", most=MAX_LIFETIME_SECONDS, since=now)
-    )

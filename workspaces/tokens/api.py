@@ -1,6 +1,7 @@
-"""The routes that create, list and revoke tokens."""
+"""The routes that create, list, rotate and revoke tokens."""
 
 from datetime import datetime
+from typing import Any
 from uuid import UUID
 
 from django.db import transaction
@@ -12,7 +13,8 @@ from common.paging import DEFAULT_LIMIT, page_of
 from workspaces.auth.dependents import Dependents, dependents_by_token
 from workspaces.models import ApiToken, Scope
 from workspaces.tokens import actions
-from workspaces.web.api import ACCOUNT, AccountRequest, ApiRequest, Body, IdempotencyKey, Limit
+from workspaces.tokens.issuing import DEFAULT_LIFETIME
+from workspaces.web.api import ACCOUNT, ANYWHERE, AccountRequest, ApiRequest, Body, IdempotencyKey, Limit
 from workspaces.web.idempotency import creates
 
 router = Router(tags=["Tokens"])
@@ -54,7 +56,7 @@ class TokenSchema(BaseModel):
         fields = {name: getattr(token, name) for name in cls.model_fields if name != "dependents"}
         fields["dependents"] = DependentsSchema.of(dependents)
         fields["workspace"] = token.workspace.name if token.is_confined else None
-        fields["spend_cap"] = None if token.spend_cap is None else f"{token.spend_cap.normalize():f}"
+        fields["spend_cap"] = token.spend_cap_text
         return cls(**fields)
 
 
@@ -71,10 +73,19 @@ class NewToken(Body):
     name: str
     scope: str = Field("full", description="`read-only`, `exec`, `agent` or `full`.")
     expires_in: StrictFloat | str = Field(
-        actions.DEFAULT_LIFETIME,
+        DEFAULT_LIFETIME,
         description="Seconds, a duration like `30d` or `1y`, a last day in UTC, an ISO time, or `never`.",
     )
     spend_cap: str | None = None
+
+    def options(self) -> dict[str, Any]:
+        return dict(self) | {"spend_cap": None if self.spend_cap is None else parse_amount(self.spend_cap)}
+
+
+class Rotation(Body):
+    grace: StrictFloat | str | None = Field(
+        None, description="How long the old secret goes on working, up to `7d`. By default it ends at once."
+    )
 
 
 @router.get("/tokens", response=TokenList, auth=ACCOUNT, summary="List your tokens, newest first")
@@ -94,15 +105,24 @@ def list_tokens(
 @creates
 def create_token(request: ApiRequest, payload: NewToken, key: IdempotencyKey = "") -> IssuedToken:
     """The new token expires no later than the calling token, and is revoked with the calling token."""
-    cap = None if payload.spend_cap is None else parse_amount(payload.spend_cap)
-    token, secret = actions.issue_token(
-        actor=request.auth,
-        name=payload.name,
-        scope=payload.scope,
-        expires_in=payload.expires_in,
-        spend_cap=cap,
-    )
+    token, secret = actions.issue_token(actor=request.auth, **payload.options())
     return IssuedToken(**dict(TokenSchema.of(token, Dependents())), token=secret)
+
+
+@router.post(
+    "/tokens/{token}/rotate", response={201: IssuedToken}, auth=ANYWHERE, summary="Give a token a new secret"
+)
+@transaction.atomic
+@creates
+def rotate_token(
+    request: ApiRequest, token: str, payload: Rotation | None = None, key: IdempotencyKey = ""
+) -> IssuedToken:
+    """The token keeps its id, its sandboxes and its spend cap. It then counts as made by the calling token."""
+    actor, grace = request.auth, payload.grace if payload else None
+    rotated, secret = actions.rotate_token(actor=actor, token=actions.find_token(actor, token), grace=grace)
+    return IssuedToken(
+        **dict(TokenSchema.of(rotated, dependents_by_token(actor.user)[rotated.id])), token=secret
+    )
 
 
 @router.delete("/tokens/{token}", response=TokenSchema, auth=ACCOUNT, summary="Revoke a token, by id or name")

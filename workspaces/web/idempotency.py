@@ -1,4 +1,4 @@
-"""Makes a route that creates something safe to retry.
+"""Makes a route that creates or adds something safe to retry.
 
 Sandboxes, snapshots and commands do not use this module, since they store their own idempotency keys.
 """
@@ -22,7 +22,11 @@ ABANDONED_AFTER = timedelta(minutes=5)
 
 
 def creates(view: Callable[..., BaseModel]) -> Callable[..., Status[Any]]:
-    """Makes a view idempotent. The view takes `key: IdempotencyKey`, and its result is sent with status 201.
+    return happens_once(view, status=201)
+
+
+def happens_once(view: Callable[..., BaseModel], *, status: int = 200) -> Callable[..., Status[Any]]:
+    """Makes a view idempotent. The view takes `key: IdempotencyKey`.
 
     A response may hold a secret, so it is also encrypted with the idempotency key, which is not stored.
 
@@ -33,7 +37,7 @@ def creates(view: Callable[..., BaseModel]) -> Callable[..., Status[Any]]:
     @functools.wraps(view)
     def idempotent_view(request: ApiRequest, **arguments: Any) -> Status[Any]:
         if not (key := arguments["key"]):
-            return Status(201, view(request, **arguments))
+            return Status(status, view(request, **arguments))
 
         actor = request.auth
         request_digest = _digest((actor.workspace.id, request.path, request.body))
@@ -44,7 +48,7 @@ def creates(view: Callable[..., BaseModel]) -> Callable[..., Status[Any]]:
             key_digest=digest, defaults={"request_digest": request_digest}
         )
         if not is_new:
-            return Status(201, _stored_response(record, request_digest, key))
+            return Status(status, _stored_response(record, request_digest, key))
 
         try:
             result = view(request, **arguments)
@@ -53,7 +57,7 @@ def creates(view: Callable[..., BaseModel]) -> Callable[..., Status[Any]]:
             raise
         record.encrypted_answer = encrypt(result.model_dump(mode="json"), also_under=key)
         record.save()
-        return Status(201, result)
+        return Status(status, result)
 
     return idempotent_view
 

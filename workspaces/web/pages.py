@@ -4,6 +4,7 @@ import functools
 from collections.abc import Callable
 from typing import Any
 
+from allauth.mfa.utils import is_mfa_enabled
 from django.conf import settings
 from django.contrib.auth.views import redirect_to_login
 from django.db.models import QuerySet
@@ -18,6 +19,7 @@ from common.errors import ApiError
 from common.paging import Page, Row, page_of
 from workspaces.auth.actors import AccountActor, Actor, find_actor
 from workspaces.auth.roles import Ability
+from workspaces.auth.sign_in_rules import SignInRuleError, proofs_of_session
 from workspaces.models import User
 from workspaces.web.submissions import respond_once
 
@@ -56,7 +58,17 @@ def workspace_page(view: View) -> View:
     @signed_in
     @functools.wraps(view)
     def with_actor(request: PageRequest, workspace: str | None = None, **arguments: Any) -> HttpResponseBase:
-        enter_workspace(request, workspace)
+        try:
+            enter_workspace(request, workspace)
+        except SignInRuleError as error:
+            if request.method != "GET":
+                raise
+            context = {
+                "error": error,
+                "guarded": error.workspace,
+                "has_second_factor": is_mfa_enabled(request.user),
+            }
+            return render(request, "workspaces/login/sign_in_rule.html", context, status=error.status)
         return view(request, **arguments)
 
     return with_actor
@@ -89,7 +101,11 @@ def paged(
     request: HttpRequest, rows: QuerySet[Row], limit: int = PAGE_ROWS, *, by: str = "created_at"
 ) -> Page[Row]:
     """The page of these rows that the address asks for. templates/parts/pager.html links to the others."""
-    return page_of(rows, request.GET.get("cursor"), limit, by=by)
+    return page_of(rows, cursor_of(request), limit, by=by)
+
+
+def cursor_of(request: HttpRequest) -> str | None:
+    return request.GET.get("cursor")
 
 
 def is_refresh(request: PageRequest) -> bool:
@@ -142,8 +158,10 @@ def navigation(request: Any) -> dict[str, Any]:
 
 
 def _actor_in(request: PageRequest, workspace: str | None) -> Actor:
-    return find_actor(request.user, workspace, address=request.META.get("REMOTE_ADDR"))
+    account = account_actor(request)
+    return find_actor(request.user, workspace, address=account.address, proofs=account.proofs)
 
 
 def account_actor(request: PageRequest) -> AccountActor:
-    return AccountActor(request.user, address=request.META.get("REMOTE_ADDR"))
+    proofs = proofs_of_session(request, request.user)
+    return AccountActor(request.user, address=request.META.get("REMOTE_ADDR"), proofs=proofs)

@@ -24,6 +24,7 @@ from common.threads import at_once_or_in_thread
 from workspaces.auth.actors import Actor, find_actor, limit_requests
 from workspaces.auth.authentication import authenticate
 from workspaces.auth.revocation import Guard
+from workspaces.auth.sign_in_rules import proofs_of_session
 from workspaces.models import User
 
 logger = logging.getLogger(__name__)
@@ -118,8 +119,8 @@ class WorkspaceSocket(AsyncWebsocketConsumer):
 
         if not self.is_from_a_browser:
             return authenticate(self._header("authorization"), workspace, address)
-        if user := self._session_user():
-            return find_actor(user, workspace, address=address)
+        if signed_in := self._session_user():
+            return find_actor(signed_in[0], workspace, address=address, proofs=signed_in[1])
         raise ApiError("unauthorized", "You are signed out. Reload the page, and sign in again.")
 
     async def send_json(self, payload: dict[str, Any]) -> None:
@@ -153,12 +154,13 @@ class WorkspaceSocket(AsyncWebsocketConsumer):
         return origin != settings.PUBLIC_URL and urlsplit(origin).netloc != self._header("host")
 
     @async_unsafe
-    def _session_user(self) -> User | None:
+    def _session_user(self) -> tuple[User, tuple[str, ...]] | None:
+        """Returns the user with the session's proofs."""
         key = parse_cookie(self._header("cookie")).get(settings.SESSION_COOKIE_NAME)
         request = HttpRequest()
         request.session = import_module(settings.SESSION_ENGINE).SessionStore(key)
         user = get_user(request)
-        return user if isinstance(user, User) else None
+        return (user, proofs_of_session(request, user)) if isinstance(user, User) else None
 
     def _header(self, name: str) -> str:
         return str(dict(self.scope["headers"]).get(name.encode(), b"").decode("latin-1"))

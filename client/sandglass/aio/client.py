@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 
 from sandglass.aio.billing import BillingCalls
+from sandglass.aio.team import TeamCalls
 from sandglass.aio.workspace import WorkspaceCalls
 from sandglass.schemas import (
     Repository,
@@ -11,9 +12,10 @@ from sandglass.schemas import (
     WorkspacePolicy,
 )
 from sandglass.transport.connection import path_segment
+from sandglass.values import Duration
 
 
-class AsyncClient(WorkspaceCalls, BillingCalls):
+class AsyncClient(WorkspaceCalls, TeamCalls, BillingCalls):
     """Missing arguments come from `SANDGLASS_URL`, `_TOKEN` and `_WORKSPACE`, or else from the saved login."""
 
     async def sizes(self) -> list[Size]:
@@ -25,6 +27,13 @@ class AsyncClient(WorkspaceCalls, BillingCalls):
 
     async def rules(self) -> WorkspacePolicy:
         return WorkspacePolicy(await self._call("GET", "/workspace/rules"))
+
+    async def set_rules(
+        self, *, longest_lifetime: Duration | None = None, presets_only: bool | None = None
+    ) -> WorkspacePolicy:
+        """None changes nothing. `presets_only` holds developers to the presets."""
+        body = {"longest_lifetime": longest_lifetime, "presets_only": presets_only}
+        return WorkspacePolicy(await self._call("PATCH", "/workspace/rules", body))
 
     async def set_default_network(
         self, mode: str | None = None, *, allow: Sequence[str] = (), enforced: bool = False

@@ -136,9 +136,9 @@ class AsyncCommand(CommandResult):
     async def kill(self, signal: int | str = "KILL") -> None:
         """`KILL` also ends all of the command's descendants. Other signals go to its process group.
 
-        Any signal closes a connection.
+        Any signal closes a connection, and leaves a shared terminal.
         """
-        if self._foreground and self._foreground.is_a_connection:
+        if self._foreground and self._foreground.ends_on_any_signal:
             self._foreground.send_signal(HANG_UP)
         elif self._foreground and isinstance(signal, int):
             self._foreground.send_signal(signal)

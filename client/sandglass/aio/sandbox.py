@@ -8,14 +8,15 @@ from typing import Any, Self, TypedDict, Unpack
 from sandglass.aio.client import AsyncClient
 from sandglass.aio.command import AsyncCommand, TextCallback
 from sandglass.aio.files import AsyncFiles
+from sandglass.aio.options import CreateOptions, ListOptions, UpdateOptions
 from sandglass.aio.storage import AsyncSnapshot
 from sandglass.errors import Conflict, Invalid, RateLimited, SandglassError, Unavailable, error_from
 from sandglass.schemas import (
     AuditPage,
     BlockedConnection,
-    DriveFields,
     Sample,
-    SnapshotFields,
+    Terminal,
+    TerminalShare,
 )
 from sandglass.transport.connection import Retries, path_segment
 from sandglass.transport.inputs import Input, chunks_of
@@ -23,32 +24,6 @@ from sandglass.transport.stream import RESUME_SECONDS
 from sandglass.values import Duration, Lifetime, PathName, to_json, to_request_body
 
 QUEUE_POLL_SECONDS = 0.5
-
-
-class CreateOptions(TypedDict, total=False):
-    """Durations are seconds, a `timedelta`, or text like "1h30m". `ttl` can also be a time or a day."""
-
-    name: str | None
-    size: str | None
-    disk_gib: int | str | None
-    ttl: Lifetime | None
-    idle_stop: Duration | None
-    env: Mapping[str, str] | None
-    only: Sequence[str] | None
-    start_on_connect: bool | None
-    labels: Mapping[str, str] | None
-    network: str | None
-    allow: Sequence[str] | None
-    mounts: Mapping[str, DriveFields | str] | None
-    # How long to queue for a drive that another sandbox holds.
-    wait_for_drives: Duration | None
-    snapshot: SnapshotFields | str | None
-    region: str | None
-    isolation: str | None
-    persistent: bool | None
-    repo: str | None
-    branch: str | None
-    push: bool | None
 
 
 class ExecOptions(TypedDict, total=False):
@@ -83,17 +58,12 @@ class AsyncSandbox(AsyncFiles):
 
     @classmethod
     async def list(
-        cls,
-        *,
-        all: bool = False,
-        state: str | None = None,
-        labels: Mapping[str, str] | None = None,
-        client: AsyncClient | None = None,
+        cls, *, client: AsyncClient | None = None, **options: Unpack[ListOptions]
     ) -> Sequence[Self]:
-        """Newest first. `all` includes deleted and expired sandboxes. Every label in `labels` must match."""
-        connection = await AsyncClient.connection_of(client)
-        wanted = [f"{name}={value}" for name, value in (labels or {}).items()]
-        response = await connection.pages("/sandboxes", "sandboxes", all=all, state=state, label=wanted)
+        """Newest first, unless `sort` says otherwise."""
+        connection, query = await AsyncClient.connection_of(client), to_request_body(options)
+        wanted = [f"{name}={value}" for name, value in query.pop("labels", {}).items()]
+        response = await connection.pages("/sandboxes", "sandboxes", label=wanted, **query)
         return [cls(connection, raw) for raw in response["sandboxes"]]
 
     async def __aenter__(self) -> Self:
@@ -110,6 +80,14 @@ class AsyncSandbox(AsyncFiles):
             await self._connection.call("POST", f"{self._path}/start", {"wait_for_drives": wait_for_drives})
         )
         await self._wait_until_running(self.stop)
+
+    async def update(self, **changes: Unpack[UpdateOptions]) -> None:
+        """Usage so far keeps the name, the labels and the price that it had."""
+        self.raw.update(await self._connection.call("PATCH", self._path, to_request_body(changes)))
+
+    async def extend(self, by: Duration) -> None:
+        """Moves the expiry later, up to the workspace's longest lifetime."""
+        self.raw.update(await self._call("POST", "extend", {"by": by}))
 
     async def persist(self, *, ttl: Lifetime | None = None) -> None:
         """Makes the sandbox persistent, which keeps it for up to 30 days from its first start."""
@@ -218,6 +196,25 @@ class AsyncSandbox(AsyncFiles):
             {"type": "terminal", "sandbox": self.id, "rows": rows, "columns": columns, "user": user}
         )
         return AsyncCommand.in_foreground(self._connection, request, chunks_of(stdin))
+
+    async def terminals(self) -> Sequence[Terminal]:
+        """Lists your own open terminals."""
+        return [Terminal(raw) for raw in (await self._call("GET", "terminals"))["terminals"]]
+
+    async def share_terminal(self, terminal_id: str, person: str, *, may_type: bool = False) -> TerminalShare:
+        """Shows one of your terminals, with its recent output, to a colleague."""
+        route = f"terminals/{path_segment(terminal_id)}/share"
+        return TerminalShare(await self._call("PUT", route, {"person": person, "may_type": may_type}))
+
+    async def commit(self, message: str, *, repository: PathName | None = None) -> AsyncCommand:
+        """Commits every change under your git identity, and returns git's command once it has ended."""
+        body = to_request_body({"message": message, "repository": repository})
+        return await AsyncCommand(self._connection, await self._call("POST", "commit", body)).wait()
+
+    async def push(self, *, repository: PathName | None = None) -> AsyncCommand:
+        """Pushes the current branch, and returns git's command once it has ended."""
+        body = to_request_body({"repository": repository})
+        return await AsyncCommand(self._connection, await self._call("POST", "push", body)).wait()
 
     async def connect(
         self, port: int, sent: Input, *, on_output_end: Callable[[], object] | None = None

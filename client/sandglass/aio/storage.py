@@ -66,6 +66,10 @@ class AsyncDrive(AsyncStored, MountableDrive):
             await connection.call("POST", "/drives", {"name": name, "size_gib": size_gib, "region": region}),
         )
 
+    async def grow(self, size_gib: int | str) -> None:
+        """The drive has its new size from the next start of a sandbox that writes to it."""
+        self.raw.update(await self._connection.call("PATCH", f"/drives/{self.id}", {"size_gib": size_gib}))
+
 
 class AsyncSnapshot(AsyncStored, SnapshotFields):
     _collection = "snapshots"

@@ -11,6 +11,7 @@ from sandglass.schemas import (
     AuditPage,
     Delivery,
     DeliveryPage,
+    GitProfile,
     Identity,
     Invitation,
     InvitationsMade,
@@ -21,7 +22,7 @@ from sandglass.schemas import (
     Workspace,
 )
 from sandglass.transport.connection import path_segment
-from sandglass.values import Lifetime
+from sandglass.values import Duration, Lifetime
 
 
 class AuditFilters(TypedDict, total=False):
@@ -51,6 +52,29 @@ class WorkspaceCalls(Session):
     async def leave_workspace(self) -> Member:
         return Member(await self._call("POST", "/workspace/leave"))
 
+    async def change_workspace(
+        self, *, name: str | None = None, sign_in_rule: str | None = None
+    ) -> Workspace:
+        """`sign_in_rule` is "any", "two-factor" or "single-sign-on". A former name goes on working."""
+        return Workspace(
+            await self._call("PATCH", "/workspace", {"name": name, "sign_in_rule": sign_in_rule})
+        )
+
+    async def close_workspace(self, name: str) -> Workspace:
+        """`name` confirms which workspace is meant. Its ledger and audit log are kept. This cannot be undone."""
+        return Workspace(await self._call("POST", "/workspace/close", {"name": name}))
+
+    async def git_profile(self) -> GitProfile:
+        return GitProfile(await self._call("GET", "/me/git"))
+
+    async def set_git_profile(
+        self, *, name: str | None = None, email: str | None = None, dotfiles: str | None = None
+    ) -> GitProfile:
+        """None changes nothing, and empty text restores the default."""
+        return GitProfile(
+            await self._call("PATCH", "/me/git", {"name": name, "email": email, "dotfiles": dotfiles})
+        )
+
     async def ssh_keys(self) -> list[SshKey]:
         return [SshKey(raw) for raw in (await self._call("GET", "/ssh-keys"))["ssh_keys"]]
 
@@ -78,6 +102,10 @@ class WorkspaceCalls(Session):
                 "POST", "/tokens", {"name": name, "scope": scope, "expires_in": expires_in, "spend_cap": cap}
             )
         )
+
+    async def rotate_token(self, id_or_name: str, *, grace: Duration | None = None) -> Token:
+        """The token gets a new secret, and keeps its sandboxes and spend cap. The old secret works on for `grace`."""
+        return Token(await self._call("POST", f"/tokens/{path_segment(id_or_name)}/rotate", {"grace": grace}))
 
     async def revoke_token(self, id_or_name: str) -> Token:
         """Also revokes the tokens, SSH keys and open invitations that the token created. `dependents` lists them."""

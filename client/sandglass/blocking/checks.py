@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from typing import Unpack
 
-from sandglass.aio.sandbox import CreateOptions
+from sandglass.aio.options import CreateOptions
 from sandglass.blocking.bridge import run
 from sandglass.blocking.client import Client, async_client_of
 from sandglass.checks.report import Report, Step

@@ -3,7 +3,9 @@
 from typing import Self
 
 from sandglass.aio.client import AsyncClient
-from sandglass.blocking.bridge import blocking, iterating
+from sandglass.blocking.bridge import blocking, iterating, run
+from sandglass.blocking.command import Command
+from sandglass.transport.inputs import Input
 
 
 class Client:
@@ -68,8 +70,31 @@ class Client:
     company = blocking(AsyncClient.company)
     set_company = blocking(AsyncClient.set_company)
     top_up = blocking(AsyncClient.top_up)
+    change_workspace = blocking(AsyncClient.change_workspace)
+    close_workspace = blocking(AsyncClient.close_workspace)
+    git_profile = blocking(AsyncClient.git_profile)
+    set_git_profile = blocking(AsyncClient.set_git_profile)
+    rotate_token = blocking(AsyncClient.rotate_token)
+    set_rules = blocking(AsyncClient.set_rules)
+    overview = blocking(AsyncClient.overview)
+    presets = blocking(AsyncClient.presets)
+    create_preset = blocking(AsyncClient.create_preset)
+    delete_preset = blocking(AsyncClient.delete_preset)
+    own_limits = blocking(AsyncClient.own_limits)
+    limits = blocking(AsyncClient.limits)
+    set_limits = blocking(AsyncClient.set_limits)
+    service_accounts = blocking(AsyncClient.service_accounts)
+    create_service_account = blocking(AsyncClient.create_service_account)
+    rotate_service_account = blocking(AsyncClient.rotate_service_account)
+    delete_service_account = blocking(AsyncClient.delete_service_account)
+    terminal_shares = blocking(AsyncClient.terminal_shares)
+    unshare_terminal = blocking(AsyncClient.unshare_terminal)
     export = iterating(AsyncClient.export)
     export_audit = iterating(AsyncClient.export_audit)
+
+    def join_terminal(self, share_id: str, *, stdin: Input | None = None) -> Command:
+        """Iterate over the result for the shared terminal's output. Any signal leaves it."""
+        return Command(run(self._async.join_terminal(share_id, stdin=stdin)))
 
 
 def async_client_of(client: Client | None) -> AsyncClient | None:

@@ -1,10 +1,11 @@
 """A sandbox, for blocking code."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from typing import Self, Unpack
 
 from sandglass.aio.command import TextCallback
-from sandglass.aio.sandbox import AsyncSandbox, CreateOptions, ExecOptions, kill_abandoned
+from sandglass.aio.options import CreateOptions, ListOptions
+from sandglass.aio.sandbox import AsyncSandbox, ExecOptions, kill_abandoned
 from sandglass.blocking.bridge import blocking, in_order, iterating, run
 from sandglass.blocking.client import Client, async_client_of
 from sandglass.blocking.command import Command
@@ -38,21 +39,9 @@ class Sandbox(SandboxFields):
         return cls(run(AsyncSandbox.named(id_or_name, client=async_client_of(client))))
 
     @classmethod
-    def list(
-        cls,
-        *,
-        all: bool = False,
-        state: str | None = None,
-        labels: Mapping[str, str] | None = None,
-        client: Client | None = None,
-    ) -> Sequence[Self]:
-        """Newest first. `all` includes deleted and expired sandboxes. Every label in `labels` must match."""
-        return [
-            cls(inner)
-            for inner in run(
-                AsyncSandbox.list(all=all, state=state, labels=labels, client=async_client_of(client))
-            )
-        ]
+    def list(cls, *, client: Client | None = None, **options: Unpack[ListOptions]) -> Sequence[Self]:
+        """Newest first, unless `sort` says otherwise."""
+        return [cls(inner) for inner in run(AsyncSandbox.list(client=async_client_of(client), **options))]
 
     def __enter__(self) -> Self:
         return self
@@ -64,6 +53,10 @@ class Sandbox(SandboxFields):
     start = blocking(AsyncSandbox.start)
     stop = blocking(AsyncSandbox.stop)
     delete = blocking(AsyncSandbox.delete)
+    update = blocking(AsyncSandbox.update)
+    extend = blocking(AsyncSandbox.extend)
+    terminals = blocking(AsyncSandbox.terminals)
+    share_terminal = blocking(AsyncSandbox.share_terminal)
     persist = blocking(AsyncSandbox.persist)
     set_network = blocking(AsyncSandbox.set_network)
     refusals = blocking(AsyncSandbox.refusals)
@@ -155,6 +148,14 @@ class Sandbox(SandboxFields):
         return Command(
             run(self._async.connect(port, sent, on_output_end=on_output_end and in_order(on_output_end)))
         )
+
+    def commit(self, message: str, *, repository: PathName | None = None) -> Command:
+        """Commits every change under your git identity, and returns git's command once it has ended."""
+        return Command(run(self._async.commit(message, repository=repository)))
+
+    def push(self, *, repository: PathName | None = None) -> Command:
+        """Pushes the current branch, and returns git's command once it has ended."""
+        return Command(run(self._async.push(repository=repository)))
 
     def command(self, command_id: str = "last") -> Command:
         return Command(run(self._async.command(command_id)))

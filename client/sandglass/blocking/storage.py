@@ -35,6 +35,8 @@ class Stored(Schema):
 class Drive(Stored, MountableDrive):
     _async_class = AsyncDrive
 
+    grow = blocking(AsyncDrive.grow)
+
     @classmethod
     def get_or_create(
         cls,

@@ -10,7 +10,8 @@ from pathlib import Path
 from typing import Literal, Unpack
 
 from sandglass.aio.client import AsyncClient
-from sandglass.aio.sandbox import AsyncSandbox, CreateOptions
+from sandglass.aio.options import CreateOptions
+from sandglass.aio.sandbox import AsyncSandbox
 from sandglass.checks.report import Report, Step, Verdict
 from sandglass.checks.reproduction import command_for, read_reproduction
 from sandglass.checks.tail import Tail

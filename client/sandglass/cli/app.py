@@ -10,14 +10,24 @@ from sandglass.version import __version__
 # Each word that can follow `sandglass`, in the order that --help lists them, and its module in `subcommands`.
 _SUBCOMMANDS = {
     **dict.fromkeys(("login", "logout", "whoami"), "login"),
+    **{word: word for word in ("sandboxes", "presets", "terminals", "drives", "snapshots", "repos", "tasks")},
     **{
         word: word
-        for word in ("sandboxes", "drives", "snapshots", "repos", "tasks", "check", "mcp", "billing")
+        for word in ("check", "mcp", "overview", "billing", "workspaces", "members", "limits", "audit")
     },
-    **{word: word for word in ("workspaces", "members", "audit", "tokens")},
-    "ssh-keys": "ssh_keys",
+    **{word: word.replace("-", "_") for word in ("service-accounts", "tokens", "ssh-keys", "git-profile")},
 }
-_SANDBOX_SUBJECTS = ("lifecycle", "access", "commands", "ssh", "files", "forward", "snapshot")
+_SANDBOX_SUBJECTS = (
+    "lifecycle",
+    "update",
+    "access",
+    "commands",
+    "ssh",
+    "files",
+    "git",
+    "forward",
+    "snapshot",
+)
 
 
 def build_app(first_word: str = "") -> typer.Typer:

@@ -1,11 +1,13 @@
 """Reads the text files that a subcommand is given, and saves what it downloads."""
 
+import io
+import re
 import sys
 from collections.abc import Iterable
 from typing import IO
 
 from sandglass.cli.local_files import write_file
-from sandglass.errors import TooLarge
+from sandglass.errors import Invalid, TooLarge
 from sandglass.text import decode_text
 
 MAX_TEXT_BYTES = 1024 * 1024
@@ -17,6 +19,20 @@ def read_text(file: IO[bytes]) -> str:
     if len(content) > MAX_TEXT_BYTES:
         raise TooLarge(f"{name} is larger than the limit of 1 MiB.")
     return decode_text(content, name)
+
+
+def read_variables(file: IO[bytes]) -> dict[str, str]:
+    """Unlike `dotenv_values`, this refuses a line that it cannot read. The error never quotes the line."""
+    from dotenv.parser import parse_stream
+
+    found = {}
+    for key, value, (text, line), is_wrong in parse_stream(io.StringIO(read_text(file), newline=None)):
+        if key is not None and value is not None and re.fullmatch(r"[A-Za-z_]\w*", key):
+            found[key] = value
+        elif key is not None or is_wrong:
+            number = line + text.removesuffix(text.lstrip()).count("\n")
+            raise Invalid(f"Line {number} of {file.name} is not like NAME=value.")
+    return found
 
 
 def save(chunks: Iterable[bytes], path: str | None) -> None:

@@ -1,11 +1,12 @@
 """Arguments and options that several commands share."""
 
 import os
-from typing import Annotated, Any
+from typing import IO, Annotated, Any
 
 import typer
 
 from sandglass.blocking.sandbox import Sandbox
+from sandglass.cli.files import read_variables
 from sandglass.errors import Invalid, SandglassError
 from sandglass.values import checked_duration
 
@@ -51,6 +52,10 @@ Env = Annotated[
         help="Set an environment variable. NAME alone copies the value from your shell. Can be repeated.",
     ),
 ]
+EnvFile = Annotated[
+    typer.FileBinaryRead | None,
+    typer.Option(metavar="FILE", help="Set the variables in this .env file. `$NAME` in it is not expanded."),
+]
 User = Annotated[
     str | None,
     typer.Option(help="The user to run as. The default is root, and a user named `sandbox` also exists."),
@@ -80,13 +85,30 @@ Allow = Annotated[
         help="Allow only this host name or address range. `*.example.org` covers subdomains. Can be repeated.",
     ),
 ]
+Scope = Annotated[
+    str,
+    typer.Option(
+        metavar="read-only|exec|agent|full",
+        help="What the token may do: only read, also run commands, manage its own sandboxes, or all that its role can.",
+    ),
+]
+Expires = Annotated[
+    str, duration_option("When the token expires, like 30d or 2027-03-31.", "DURATION|DATE|never")
+]
+SpendCap = Annotated[
+    str | None, typer.Option(metavar="AMOUNT", help="The most that the token may spend in total.")
+]
+Grace = Annotated[
+    str | None,
+    duration_option("Let the old secret work for this long, up to 7d. By default it ends at once."),
+]
 Cursor = Annotated[
     str | None, typer.Option(help="Show the next page. The previous page prints the value to pass.")
 ]
 
 
-def variables(pairs: list[str] | None) -> dict[str, str]:
-    found = {}
+def variables(pairs: list[str] | None, file: IO[bytes] | None = None) -> dict[str, str]:
+    found = read_variables(file) if file else {}
     for pair in pairs or []:
         name, has_value, value = pair.partition("=")
         if not has_value and name not in os.environ:

@@ -1,21 +1,27 @@
 """Connects this terminal to a shell or a command in a sandbox. No other part of the client needs Unix."""
 
 import os
+import re
 import signal
 import sys
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 from sandglass.aio.sandbox import ExecOptions
 from sandglass.blocking.bridge import submit
+from sandglass.blocking.client import Client
 from sandglass.blocking.command import Command
 from sandglass.blocking.sandbox import Sandbox
 from sandglass.cli.foreground import as_command, copy_output, exit_code_of, standard_input
 from sandglass.errors import Invalid
 
+# Ctrl-], as in telnet.
+_LEAVE = b"\x1d"
+# What a terminal sends by itself: its kind, its modes, its cursor's place, its focus and its colours.
+_ANSWER = re.compile(rb"\x1b\[[?>]?[0-9;]*(\$y|[cnRIO])|\x1b[]P][^\x07\x1b]*(\x07|\x1b\\)")
+
 
 def run_terminal(sandbox_id: str, user: str | None = None) -> int:
-    if not has_terminal():
-        raise Invalid("This needs a Unix terminal. Use `sandboxes exec`, or ssh with `sandboxes ssh-config`.")
+    _require_terminal("Use `sandboxes exec`, or ssh with `sandboxes ssh-config`.")
     rows, columns = _size()
     return _interact(
         Sandbox.named(sandbox_id).terminal(stdin=standard_input(), rows=rows, columns=columns, user=user)
@@ -26,6 +32,26 @@ def run_on_terminal(sandbox_id: str, words: Sequence[str], options: ExecOptions)
     sized = options.copy()
     sized["terminal"] = _size()
     return _interact(Sandbox.named(sandbox_id).stream(as_command(words), stdin=standard_input(), **sized))
+
+
+def join_terminal(share_id: str) -> int:
+    _require_terminal("You can join in the portal too.")
+
+    def keys() -> Iterator[bytes]:
+        for data in standard_input():
+            typed, leaves, _ = data.partition(_LEAVE)
+            # The owner's terminal answers a program's queries, and a second answer would be taken for typing.
+            yield _ANSWER.sub(b"", typed)
+            if leaves:
+                submit(shell._async.kill())
+
+    shell = Client().join_terminal(share_id, stdin=keys())
+    return _interact(shell)
+
+
+def _require_terminal(advice: str) -> None:
+    if not has_terminal():
+        raise Invalid(f"This needs a Unix terminal. {advice}")
 
 
 def has_terminal() -> bool:

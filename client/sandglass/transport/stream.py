@@ -67,8 +67,8 @@ class Stream:
         self._window_has_space = asyncio.Event()
 
     @property
-    def is_a_connection(self) -> bool:
-        return bool(self._opening["type"] == "connect")
+    def ends_on_any_signal(self) -> bool:
+        return self._opening["type"] in ("connect", "join")
 
     def send_signal(self, number: int) -> None:
         """Queues a signal. The signal is sent as soon as there is a connection."""
@@ -220,7 +220,7 @@ def _reuse_freed_memory() -> None:
 
 
 def _output_window(opening: dict[str, Any]) -> int:
-    if opening["type"] == "terminal" or "terminal" in opening:
+    if opening["type"] in ("terminal", "join") or "terminal" in opening:
         return TERMINAL_WINDOW_BYTES
     return LARGE_WINDOW_BYTES if opening["type"] in ("start", "attach", "download") else WINDOW_BYTES
 

@@ -13,7 +13,7 @@ import sys
 if __name__ == "__main__":
     sys.path.append(__file__.rsplit("/", 4)[0])
 
-from hypervisor.backends.mounts import (
+from hypervisor.system.mounts import (
     MS_BIND,
     MS_NOATIME,
     MS_READ_ONLY,
@@ -108,7 +108,8 @@ def lay_out(plan: dict) -> None:
     for target, tree in programs.items():
         attach(tree, target)
     # gVisor hides a failed write from its guest, so the disk turns read-only before the guest can build on that write.
-    options = "discard,data_err=abort"
+    # The inode tables that a disk gains by growing are holes, and zeroing them would only take space.
+    options = "discard,data_err=abort,noinit_itable"
     mount(device, "/run/disk", "ext4", NOSUID_NODEV | MS_NOATIME, options)
     if not os.path.exists("/run/disk/tmp"):
         os.mkdir("/run/disk/tmp")

@@ -19,11 +19,11 @@ from hypervisor.backends.qemu.command_line import (
     process_options,
 )
 from hypervisor.backends.qemu.initramfs import ensure_initramfs
-from hypervisor.backends.qemu.jail import Jail, new_uid
 from hypervisor.machines.cgroups import DiskShare, Limits
 from hypervisor.machines.link import Link
 from hypervisor.machines.watchdog import Watchdog
 from hypervisor.protocol.errors import HostError
+from hypervisor.system.jail import Jail, new_uid
 from hypervisor.system.unix_sockets import listen_at, short_address
 
 # What QEMU itself needs, on top of the guest's memory and threads.
@@ -70,9 +70,12 @@ class Emulator:
                 # to match its own cache mode.
                 fcntl.fcntl(device, fcntl.F_SETFL, os.O_DIRECT)
             argv = jail.wrap(
-                machine_options(self.accelerator, size)
-                + process_options(mode, size, **inherited)
-                + drive_options(drives, DiskShare.of(size.vcpus, self.disk_mib_per_vcpu))
+                [
+                    "/usr/bin/qemu-system-x86_64",
+                    *machine_options(self.accelerator, size),
+                    *process_options(mode, size, **inherited),
+                    *drive_options(drives, DiskShare.of(size.vcpus, self.disk_mib_per_vcpu)),
+                ]
             )
             limits = Limits(
                 size.vcpus,

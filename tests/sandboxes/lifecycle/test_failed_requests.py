@@ -9,13 +9,14 @@ from common.errors import ApiError
 from sandboxes import sweeps
 from sandboxes.commands.actions import run_command
 from sandboxes.commands.invocations import Invocation
-from sandboxes.create.actions import CreateRequest, create_sandbox
+from sandboxes.create.actions import create_sandbox
 from sandboxes.drives.actions import get_or_create_drive
 from sandboxes.lifecycle.actions import start_sandbox, stop_sandbox
 from sandboxes.models import Run, Sandbox, Snapshot
 from sandboxes.network.actions import set_network
 from sandboxes.network.policies import parse_policy
 from sandboxes.network_policy import policy_of
+from sandboxes.options import CreateRequest
 from sandboxes.snapshots.actions import save_snapshot
 from sandboxes.tasks.api import TaskSchema
 from sandboxes.tasks.models import Task

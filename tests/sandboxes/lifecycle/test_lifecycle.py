@@ -11,11 +11,12 @@ from billing.money import to_nanos
 from billing.wallets import balance_of
 from common.errors import ApiError
 from sandboxes import sweeps
-from sandboxes.create.actions import CreateRequest, create_sandbox
+from sandboxes.create.actions import create_sandbox
 from sandboxes.git.clones import advance_clone
 from sandboxes.lifecycle import heartbeats
 from sandboxes.lifecycle.actions import delete_sandbox, start_sandbox, stop_sandbox
 from sandboxes.models import Host, Run, Sandbox
+from sandboxes.options import CreateRequest
 from sandboxes.persistence.actions import make_persistent
 from tests.support.sandboxes import Crash, crash, create, credit_of, fresh, pass_time
 from tests.support.waiting import at_once, eventually
@@ -268,12 +269,12 @@ def test_a_failed_clone_that_the_sweep_saw_first_is_reported_only_once_it_has_st
     team, fake_host, repository, monkeypatch
 ):
     def let_the_sweep_go_first(sandbox, **options):
-        sweeps.finish_clone(str(sandbox.id))
+        sweeps.finish_setup(str(sandbox.id))
         (clone,) = fake_host.commands.values()
         clone.state, clone.exit_code = "exited", 128
         fake_host.stop_run = crash
         with pytest.raises(Crash):
-            sweeps.finish_clone(str(sandbox.id))
+            sweeps.finish_setup(str(sandbox.id))
         del fake_host.stop_run
         assert fresh(sandbox).state == "stopping"
         return advance_clone(fresh(sandbox), **options)

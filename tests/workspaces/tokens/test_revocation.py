@@ -16,7 +16,7 @@ from workspaces.login.recovery import recover_account
 from workspaces.members.actions import give_role, remove_member
 from workspaces.members.invitations import invite
 from workspaces.models import ApiToken, AuditEvent, Invitation, SshKey
-from workspaces.ssh_keys.actions import add_key, user_with_key
+from workspaces.ssh_keys.actions import add_key, usable_key
 from workspaces.tokens.actions import issue_token, revoke_token
 
 
@@ -112,13 +112,13 @@ def test_a_key_and_an_invitation_expire_with_their_token(clock, team):
     brief = Api(team.admin, expires_in="1h")
     key = brief.call("POST", "/ssh-keys", {"public_key": public_key("runner")}).json()
     link = brief.call("POST", "/invitations", {"emails": "a@example.com"}).json()["invitations"][0]["link"]
-    assert (user_with_key(key["fingerprint"]), Client().get(link).status_code) == (team.admin.user, 200)
+    assert (usable_key(key["fingerprint"]).user, Client().get(link).status_code) == (team.admin.user, 200)
 
     clock.advance(3600)
 
     assert Client().get(link).status_code == 404
     with pytest.raises(ApiError):
-        user_with_key(key["fingerprint"])
+        usable_key(key["fingerprint"])
     assert "Expired" in browser_of(team.admin).get("/account/ssh-keys/").text
 
 

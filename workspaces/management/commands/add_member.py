@@ -8,11 +8,11 @@ from django.db import transaction
 from common.errors import ApiError
 from common.names import clean_name
 from workspaces.accounts.actions import ensure_user
-from workspaces.accounts.workspaces import create_workspace
+from workspaces.accounts.workspaces import create_workspace, existing_workspace
 from workspaces.login.links import issue_sign_in_link
 from workspaces.management.operator import current_operator
 from workspaces.members.actions import give_role
-from workspaces.models import Role, Workspace
+from workspaces.models import Role
 
 
 class Command(BaseCommand):
@@ -26,7 +26,7 @@ class Command(BaseCommand):
     @transaction.atomic
     def handle(self, *, email: str, role: str, workspace: str, **_: Any) -> None:
         user, name = ensure_user(email), clean_name(workspace)
-        if existing := Workspace.objects.filter(name=name).first():
+        if existing := existing_workspace(name):
             give_role(operator=current_operator(), workspace=existing, user=user, role=role)
         elif role == Role.OWNER:
             create_workspace(name=name, owner=user, operator=current_operator())

@@ -89,6 +89,20 @@ def show(name: DriveName, json: Json = False) -> None:
     )
 
 
+@app.command()
+def grow(
+    name: DriveName,
+    size: Annotated[str, typer.Option(metavar="GIB", help="The new capacity, in GiB.")],
+    json: Json = False,
+) -> None:
+    """Make a drive larger, from the next start of a sandbox that writes to it."""
+    drive = Drive.get(name)
+    drive.grow(size)
+    print_result(
+        drive, f"{drive.name} holds up to {drive.size_gib:,} GiB from its next writer's start.", json=json
+    )
+
+
 @app.command("delete")
 def delete_drive(name: DriveName, yes: Yes = False, json: Json = False) -> None:
     """Delete a drive and its files permanently."""

@@ -14,7 +14,7 @@ app = typer.Typer(
     name="members", help="Manage the workspace's members and invitations.", no_args_is_help=True
 )
 
-_ROLES = "owner|admin|member|finance"
+_ROLES = "owner|admin|developer|member|finance"
 
 Email = Annotated[str, typer.Argument(help="The person's email address.")]
 

@@ -7,7 +7,8 @@ import typer
 from sandglass.blocking.client import Client
 from sandglass.cli.dependents import confirm_dependents, dependents_of
 from sandglass.cli.display import from_now, print_json, print_notice, print_result, print_table
-from sandglass.cli.options import Json, Yes, duration_option
+from sandglass.cli.options import Expires, Grace, Json, Scope, SpendCap, Yes
+from sandglass.login import save_login, saved_login
 
 app = typer.Typer(name="tokens", help="Manage API tokens for scripts and agents.", no_args_is_help=True)
 
@@ -15,19 +16,9 @@ app = typer.Typer(name="tokens", help="Manage API tokens for scripts and agents.
 @app.command()
 def create(
     name: Annotated[str, typer.Argument(help="A name that says what the token is for.")],
-    scope: Annotated[
-        str,
-        typer.Option(
-            metavar="read-only|exec|agent|full",
-            help="What the token may do: only read, also run commands, manage its own sandboxes, or all that you can.",
-        ),
-    ] = "full",
-    expires: Annotated[
-        str, duration_option("When the token expires, like 30d or 2027-03-31.", "DURATION|DATE|never")
-    ] = "90d",
-    spend_cap: Annotated[
-        str | None, typer.Option(metavar="AMOUNT", help="The most that the token may spend in total.")
-    ] = None,
+    scope: Scope = "full",
+    expires: Expires = "90d",
+    spend_cap: SpendCap = None,
     json: Json = False,
 ) -> None:
     """Create a token and print it. The token is never shown again."""
@@ -65,6 +56,28 @@ def list_tokens(json: Json = False) -> None:
         for t in found
     ]
     print_table(["id", "name", "scope", "workspace", ">spend cap", "last used", "expires"], rows)
+
+
+@app.command()
+def rotate(
+    name: Annotated[str, typer.Argument(help="The token's name or id.")],
+    grace: Grace = None,
+    json: Json = False,
+) -> None:
+    """Give a token a new secret, and print it. The token keeps its sandboxes and its spend cap."""
+    client = Client()
+    # A hint is the beginning of a secret.
+    hints = {each.id: each.hint for each in client.tokens()}
+    token = client.rotate_token(name, grace=grace)
+    if json:
+        print_json(token.raw)
+    else:
+        print(token.token)
+
+    saved = saved_login()
+    if saved and saved.url == client.login.url and saved.token.startswith(hints[token.id]):
+        save_login(saved._replace(token=token.token))
+        print_notice("That token is your login, which now has the new secret.")
 
 
 @app.command()

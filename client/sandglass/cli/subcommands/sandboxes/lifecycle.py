@@ -6,6 +6,7 @@ from typing import Annotated, Any
 import typer
 
 from sandglass.aio.client import AsyncClient
+from sandglass.aio.options import PresetOptions
 from sandglass.blocking.bridge import run
 from sandglass.blocking.client import Client
 from sandglass.blocking.sandbox import Sandbox
@@ -19,125 +20,39 @@ from sandglass.cli.display import (
     print_result,
     print_table,
     progress,
+    size,
 )
 from sandglass.cli.options import (
     Allow,
-    Env,
-    FromSnapshot,
     Json,
-    Labels,
-    Network,
-    Only,
     SandboxId,
-    SizeName,
     Yes,
     duration_option,
-    labels,
-    mounts,
-    variables,
 )
+from sandglass.cli.sandbox_options import Wait, with_sandbox_options
 from sandglass.schemas import SandboxFields, Size
 
 app = typer.Typer()
-
-StartOnConnect = Annotated[
-    bool,
-    typer.Option(
-        "--start-on-connect", help="Let a command, terminal or upload start the sandbox when it is stopped."
-    ),
-]
-
-Wait = Annotated[
-    str | None, duration_option("Wait this long, like 10m, for a drive that another sandbox is using.")
-]
 
 _GONE = ("deleted", "expired")
 
 
 @app.command()
+@with_sandbox_options
 def create(
+    options: PresetOptions,
     name: Annotated[
         str | None, typer.Option(help="A name for the sandbox. The default is a generated name.")
     ] = None,
-    size: SizeName = None,
-    disk: Annotated[
+    preset: Annotated[
         str | None,
-        typer.Option(metavar="GIB", help="The disk's size in GiB, from 5 to 64. The default is 20."),
-    ] = None,
-    ttl: Annotated[
-        str | None,
-        duration_option(
-            "Delete the sandbox after this long, like 30m, or at this time. The default and maximum is 8h."
-        ),
-    ] = None,
-    idle_stop: Annotated[
-        str | None, duration_option("Stop the sandbox after this long without use, like 15m.")
-    ] = None,
-    only: Only = None,
-    start_on_connect: StartOnConnect = False,
-    env: Env = None,
-    label: Labels = None,
-    network: Network = None,
-    allow: Allow = None,
-    mount: Annotated[
-        list[str] | None,
-        typer.Option(
-            metavar="PATH=DRIVE[:snapshot]",
-            help="Mount a drive at a path. `:snapshot` mounts a read-only copy. Can be given four times.",
-        ),
-    ] = None,
-    wait: Wait = None,
-    snapshot: FromSnapshot = None,
-    repo: Annotated[
-        str | None, typer.Option(metavar="URL", help="Clone this git repository into /workspace.")
-    ] = None,
-    branch: Annotated[
-        str | None,
-        typer.Option(help="The only branch that the sandbox can push to. A new branch is created if needed."),
-    ] = None,
-    persistent: Annotated[
-        bool,
-        typer.Option(
-            "--persistent",
-            help="Keep the sandbox for up to 30 days. Each started hour is billed, and so is its disk while stopped.",
-        ),
-    ] = False,
-    region: Annotated[
-        str | None,
-        typer.Option(help="The region to run in. The default is the region of its drives, or any region."),
-    ] = None,
-    isolation: Annotated[
-        str | None,
-        typer.Option(
-            metavar="microvm|gvisor",
-            help="How the sandbox is isolated from its host. By default, any host will do.",
-        ),
+        typer.Option(metavar="NAME", help="Take the options that you do not give from this preset."),
     ] = None,
     json: Json = False,
 ) -> None:
     """Create a sandbox, and wait until it runs."""
     with progress("Creating the sandbox"):
-        sandbox = Sandbox.create(
-            name=name,
-            size=size,
-            disk_gib=disk,
-            ttl=ttl,
-            idle_stop=idle_stop,
-            env=variables(env),
-            labels=labels(label),
-            only=only,
-            start_on_connect=start_on_connect,
-            network=network,
-            allow=allow,
-            mounts=mounts(mount),
-            wait_for_drives=wait,
-            snapshot=snapshot,
-            persistent=persistent,
-            region=region,
-            isolation=isolation,
-            repo=repo,
-            branch=branch,
-        )
+        sandbox = Sandbox.create(name=name, preset=preset, **options)
     _report_state(sandbox, json=json)
 
 
@@ -151,17 +66,31 @@ def list_sandboxes(
         list[str] | None,
         typer.Option(metavar="NAME=VALUE", help="Only sandboxes with this label. Can be repeated."),
     ] = None,
+    person: Annotated[
+        str | None, typer.Option(metavar="EMAIL", help="Only sandboxes that this person created.")
+    ] = None,
+    mine: Annotated[bool, typer.Option("--mine", help="Only sandboxes that you created.")] = False,
+    sort: Annotated[
+        str | None,
+        typer.Option(
+            metavar="COLUMN",
+            help="Sort by name, state, size, creator, created, expires, cpu, memory or cost. A minus reverses it.",
+        ),
+    ] = None,
     json: Json = False,
 ) -> None:
     """List sandboxes, and the available sizes."""
-    answer = run(_listing(all=all, state=state, label=label))
+    answer = run(_listing(all=all, state=state, label=label, person=person, mine=mine or None, sort=sort))
     if json:
         print_json(answer)
         return
 
     if answer["sandboxes"]:
         rows = [_row(SandboxFields(raw)) for raw in answer["sandboxes"]]
-        print_table(["name", "state", "size", "creator", "expires", ">billed", ">cost"], rows)
+        print_table(
+            ["name", "state", "size", ">cpu", ">memory", "creator", "expires", ">billed", ">cost", "labels"],
+            rows,
+        )
     else:
         print_notice("No sandboxes. `sandglass sandboxes create` makes one.")
 
@@ -188,6 +117,7 @@ def show(id: SandboxId, json: Json = False) -> None:
             "State": _state(sandbox),
             "Reason": sandbox.reason,
             "Size": sandbox.size if sandbox.multiplier is None else f"{sandbox.size} ({sandbox.multiplier}×)",
+            "Running as": f"{sandbox.running_size}, until its next start" if sandbox.restart_needed else None,
             "Disk": f"{sandbox.disk_gib} GiB",
             "From": sandbox.snapshot,
             "Drives": ", ".join(
@@ -198,7 +128,11 @@ def show(id: SandboxId, json: Json = False) -> None:
             "Repository": sandbox.repo and f"{sandbox.repo}, on {sandbox.branch}",
             "Region": sandbox.region,
             "Isolation": sandbox.isolation,
-            "Labels": ", ".join(f"{name}={value}" for name, value in sandbox.labels.items()) or None,
+            "Labels": _labels(sandbox),
+            "Variables": ", ".join(sandbox.env) or None,
+            "On start": sandbox.on_start,
+            "On expiry": "save a snapshot" if sandbox.on_expiry == "snapshot" else None,
+            "Idle stop": sandbox.idle_stop_seconds and duration(sandbox.idle_stop_seconds),
             "Network": _network(sandbox),
             "Creator": sandbox.creator,
             "Expires": None if sandbox.state in _GONE else from_now(sandbox.expires_at),
@@ -312,6 +246,10 @@ async def _listing(**query: Any) -> dict[str, Any]:
     return await (await AsyncClient().connection()).pages("/sandboxes", "sandboxes", **query)
 
 
+def _labels(sandbox: SandboxFields) -> str | None:
+    return ", ".join(f"{name}={value}" for name, value in sandbox.labels.items()) or None
+
+
 def _state(sandbox: SandboxFields) -> str:
     return f"unreachable, was {sandbox.state}" if sandbox.unreachable else sandbox.state
 
@@ -323,10 +261,13 @@ def _row(sandbox: SandboxFields) -> tuple[object, ...]:
         sandbox.name,
         _state(sandbox),
         sandbox.size,
+        None if sandbox.cpu_cores is None else f"{sandbox.cpu_cores:.2f}",
+        None if sandbox.memory_bytes is None else size(sandbox.memory_bytes),
         sandbox.creator,
         expires,
         duration(sandbox.billed_seconds),
         cost,
+        _labels(sandbox),
     )
 
 

@@ -1,4 +1,4 @@
-"""The jail that QEMU runs in.
+"""The jail that QEMU runs in, as do the programs that read a guest's disk.
 
 The jail does not use bubblewrap, because AppArmor may deny bubblewrap's children the capabilities that they
 need to change user.
@@ -12,7 +12,7 @@ from pathlib import Path
 
 from hypervisor.system.programs import CONTAINED
 
-# QEMU's user ids are far above any account's, and below the ids that some programs treat as negative.
+# A jail's user ids are far above any account's, and below the ids that some programs treat as negative.
 _FIRST_UID = 0x7000_0000
 _UID_COUNT = 0x0100_0000
 
@@ -27,15 +27,15 @@ def new_uid() -> int:
 
 @dataclass(frozen=True)
 class Jail:
-    """Private namespaces and a private user, in which QEMU sees only its runtime and, under /vm, the given files."""
+    """Private namespaces and a private user, in which a program sees only a runtime and, under /vm, the given files."""
 
     runtime: Path
     uid: int
     readable: dict[str, Path]
     writable: dict[str, Path]
-    kvm: bool
+    kvm: bool = False
 
-    def wrap(self, options: list[str]) -> list[str]:
+    def wrap(self, argv: list[str]) -> list[str]:
         plan = {
             "readable": {"/usr": self.runtime / "usr"} | _under_vm(self.readable),
             "writable": _under_vm(self.writable),
@@ -48,7 +48,7 @@ class Jail:
             *("/usr/bin/setpriv", f"--reuid={self.uid}", f"--regid={self.uid}", groups, "--no-new-privs"),
             # Changing user clears the parent-death signal, so it is set again.
             *("--inh-caps=-all", "--bounding-set=-all", "--pdeathsig=KILL"),
-            *("/usr/bin/qemu-system-x86_64", *options),
+            *argv,
         ]
 
 

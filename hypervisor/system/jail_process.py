@@ -1,4 +1,4 @@
-"""Builds a root file system with only QEMU's runtime and files, and then executes the given program in it.
+"""Builds a root file system with only a runtime and some files, and then executes the given program in it.
 
 This script is run by path, as the first process in new namespaces. Its arguments are a JSON plan and the
 program's command line.
@@ -9,9 +9,9 @@ import os
 import sys
 
 if __name__ == "__main__":
-    sys.path.append(__file__.rsplit("/", 4)[0])
+    sys.path.append(__file__.rsplit("/", 3)[0])
 
-from hypervisor.backends import mounts
+from hypervisor.system import mounts
 
 _ROOT = "/run"
 

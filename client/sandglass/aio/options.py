@@ -1,0 +1,72 @@
+"""The options that create a sandbox, make a preset, and change a sandbox."""
+
+from collections.abc import Mapping, Sequence
+from typing import TypedDict
+
+from sandglass.schemas import DriveFields, SnapshotFields
+from sandglass.values import Duration, Lifetime
+
+
+class PresetOptions(TypedDict, total=False):
+    """Durations are seconds, a `timedelta`, or text like "1h30m". `ttl` can also be a time or a day."""
+
+    size: str | None
+    disk_gib: int | str | None
+    ttl: Lifetime | None
+    idle_stop: Duration | None
+    env: Mapping[str, str] | None
+    only: Sequence[str] | None
+    start_on_connect: bool | None
+    labels: Mapping[str, str] | None
+    network: str | None
+    allow: Sequence[str] | None
+    mounts: Mapping[str, DriveFields | str] | None
+    # How long to queue for a drive that another sandbox holds.
+    wait_for_drives: Duration | None
+    snapshot: SnapshotFields | str | None
+    region: str | None
+    isolation: str | None
+    persistent: bool | None
+    repo: str | None
+    branch: str | None
+    push: bool | None
+    # A shell line that runs at each start.
+    on_start: str | None
+    # "delete", or "snapshot" to save the disk first.
+    on_expiry: str | None
+
+
+class CreateOptions(PresetOptions, total=False):
+    name: str | None
+    # The preset that supplies the options that are not given.
+    preset: str | None
+
+
+class UpdateOptions(TypedDict, total=False):
+    """Labels, variables and mounts are added to those that the sandbox has, and a value of None removes one."""
+
+    name: str | None
+    # These three apply from the next start.
+    size: str | None
+    disk_gib: int | str | None
+    mounts: Mapping[str, DriveFields | str | None] | None
+    # A duration, or "never".
+    idle_stop: Duration | None
+    labels: Mapping[str, str | None] | None
+    env: Mapping[str, str | None] | None
+    # Empty text removes it.
+    on_start: str | None
+    on_expiry: str | None
+
+
+class ListOptions(TypedDict, total=False):
+    # Includes deleted and expired sandboxes.
+    all: bool
+    state: str | None
+    # Every one must match.
+    labels: Mapping[str, str] | None
+    # The address of their creator.
+    person: str | None
+    mine: bool
+    # "name", "state", "size", "creator", "created", "expires", "cpu", "memory" or "cost". A minus reverses it.
+    sort: str | None

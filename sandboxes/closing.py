@@ -1,0 +1,28 @@
+"""What goes when a person leaves a workspace, and when a workspace is closed."""
+
+from typing import Any
+
+from common.errors import ApiError
+from sandboxes.developers.models import DeveloperLimits
+from sandboxes.models import GONE_OR_GOING, Sharing
+from sandboxes.terminals.models import TerminalShare
+from workspaces.models import User, Workspace
+
+
+def on_member_removed(workspace: Workspace, user: User, **_: Any) -> None:
+    Sharing.members.through.objects.filter(sharing__sandbox__workspace=workspace, user=user).delete()
+    TerminalShare.objects.filter(sandbox__workspace=workspace, colleague=user).delete()
+    DeveloperLimits.objects.filter(workspace=workspace, email=user.email).delete()
+
+
+def on_workspace_closing(workspace: Workspace, **_: Any) -> None:
+    """Closing deletes nobody's files, so it is refused while there are any."""
+    counts = {
+        "sandboxes": workspace.sandboxes.exclude(state__in=GONE_OR_GOING).count(),
+        "drives": workspace.drives.filter(deleted_at=None).count(),
+        "snapshots": workspace.snapshots.filter(deleted_at=None).count(),
+    }
+    if left := [f"{kind} ({count:,})" for kind, count in counts.items() if count]:
+        raise ApiError("conflict", f"{workspace} still has {', '.join(left)}. Delete those first.")
+    workspace.repositories.all().delete()
+    workspace.presets.all().delete()

@@ -1,0 +1,1 @@
+"""The limits on each developer, and what each is using."""

@@ -1,0 +1,1 @@
+"""Warning before a sandbox expires, and extending its lifetime."""

@@ -1,0 +1,1 @@
+"""Presets: options for a new sandbox, saved under a name."""

@@ -1,0 +1,1 @@
+"""The rules for all of a workspace's sandboxes."""

@@ -1,0 +1,1 @@
+"""Changing a sandbox that exists, and its Settings tab."""

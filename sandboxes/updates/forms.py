@@ -1,0 +1,119 @@
+"""The form on a sandbox's Settings tab."""
+
+from typing import Any
+
+from django import forms
+
+from common.forms.base import EditForm, Form
+from common.forms.fields import ParsedField, PresetField, TextField
+from common.forms.widgets import Checkboxes, SecretTextarea, Segments, Textarea, TextInput
+from common.labels import parse_labels
+from common.names import clean_name
+from common.quantities import format_seconds
+from sandboxes.commands.variables import parse_variables
+from sandboxes.create.widgets import SizeCards
+from sandboxes.developers.limits import is_held_to_presets, limits_of, too_large_reason
+from sandboxes.drives.access import visible_drives
+from sandboxes.drives.fields import MountsField, rows_of
+from sandboxes.hosts.placement import HostCapacity, list_size_availability
+from sandboxes.models import MAX_DISK_GIB, OnExpiry, Sandbox
+from sandboxes.options import parse_disk, parse_idle_stop
+from sandboxes.setup.running import on_start_of
+from sandboxes.updates.actions import Changes
+from workspaces.auth.actors import Actor
+
+
+class ResizeForm(Form):
+    size = TextField()
+
+
+class SettingsForm(EditForm):
+    error_fields = {"disk": "disk_gib"}
+
+    name = TextField(check=clean_name)
+    labels = TextField(
+        check=parse_labels,
+        required=False,
+        widget=TextInput("team=web, project=checkout"),
+        help_text="Usage so far keeps the labels that it had.",
+    )
+    idle_stop = PresetField(
+        {"": "Never", "5m": "5m", "15m": "15m", "1h": "1h"},
+        example="30m",
+        label="Stop when idle for",
+        check=parse_idle_stop,
+    )
+    on_expiry = forms.ChoiceField(label="When it expires", choices=OnExpiry.choices, widget=Segments)
+    env = ParsedField(
+        parse_variables,
+        label="Add or replace variables",
+        required=False,
+        widget=SecretTextarea("API_KEY=…", rows=2),
+        help_text="Enter one NAME=value on each line. New commands and terminals get them.",
+    )
+    on_start = TextField(
+        label="Run at each start",
+        required=False,
+        widget=Textarea("npm run dev", rows=2),
+        help_text="Its output is under Commands.",
+    )
+    disk_gib = TextField(
+        label="Disk, in GiB",
+        check=parse_disk,
+        widget=TextInput(inputmode="numeric"),
+        help_text=f"A disk can grow, to at most {MAX_DISK_GIB}.",
+    )
+    mounts = MountsField(label="Drives", required=False)
+
+    def __init__(self, data: Any = None, *, actor: Actor, sandbox: Sandbox) -> None:
+        self._actor, self._sandbox = actor, sandbox
+        self._mounts = list(sandbox.mounts.select_related("drive"))
+        stored = {
+            "name": sandbox.name,
+            "labels": ", ".join(f"{name}={value}" for name, value in sandbox.labels.items()),
+            "idle_stop": format_seconds(sandbox.idle_stop_seconds) if sandbox.idle_stop_seconds else "",
+            "on_expiry": sandbox.on_expiry,
+            "on_start": on_start_of(sandbox),
+            "size": sandbox.size.name,
+            "disk_gib": str(sandbox.disk.size_gib),
+            "mounts": rows_of({mount.path: mount.source for mount in self._mounts}),
+            "unset": [],
+        }
+        super().__init__(data, initial=stored)
+        if field := self.fields.get("mounts"):
+            field.widget.drives = list(visible_drives(actor).values_list("name", flat=True))
+
+    def dynamic_fields(self) -> dict[str, forms.Field]:
+        names = sorted(self._sandbox.variables)
+        unset = forms.MultipleChoiceField(
+            label="Remove variables",
+            choices=[(name, name) for name in names],
+            required=False,
+            widget=Checkboxes,
+        )
+        fields: dict[str, forms.Field] = {"unset": unset} if names else {}
+        if not is_held_to_presets(self._actor):
+            return fields | {"size": self._size_field()}
+        for name in ("labels", "idle_stop", "disk_gib", "mounts"):
+            del self.fields[name]
+        return fields
+
+    def changes(self) -> Changes:
+        edits = self.edits()
+        if "labels" in edits:
+            edits["labels"] = dict.fromkeys(self._sandbox.labels) | parse_labels(edits["labels"])
+        if "mounts" in edits:
+            edits["mounts"] = dict.fromkeys(mount.path for mount in self._mounts) | edits["mounts"]
+        edits["env"] = dict.fromkeys(edits.pop("unset", [])) | (edits.get("env") or {})
+        return Changes(**edits)
+
+    def _size_field(self) -> forms.ChoiceField:
+        """What counts is whether the sandbox's own host is large enough, and not whether it has room just now."""
+        limits, host, sizes = limits_of(self._actor), HostCapacity(self._sandbox.host), {}
+        for each in list_size_availability(also=self._sandbox.size):
+            reason = too_large_reason(limits, each.size)
+            reason = reason or (None if host.is_large_enough_for(each.size) else "Its host is too small")
+            sizes[each.size.name] = each.blocked_by(reason)
+        field = forms.ChoiceField(choices=[(name, name) for name in sizes], widget=SizeCards)
+        field.widget.sizes = sizes
+        return field
