@@ -36,6 +36,7 @@ BENCHMARKS = {
     "keystrokes": keystrokes.echo,
     "memory": memory.idle,
     "list": scale.long_list,
+    "overview": scale.overview,
     "python": compute.python,
     "small-files": compute.small_files,
     "billing": billing_page.billing,

@@ -1,6 +1,7 @@
 """Measures the Billing page's speed and the export's memory as usage rows accumulate."""
 
 from collections.abc import Iterator
+from datetime import UTC, date, datetime, timedelta
 from pathlib import Path
 
 import httpx
@@ -22,29 +23,39 @@ hold AS (
     SELECT gen_random_uuid(), wallet.id, now(), gen_random_uuid(), 'box-' || n, mod(n, 50) || '@example.com',
         jsonb_build_object('project', 'p' || mod(n, 30)), '2vcpu-8gb', 1, 216000000, 0, 1, 0, '', 0, 0, now()
     FROM wallet, generate_series(1, %(rows)s / 20) n
-    RETURNING id, wallet_id
+    RETURNING id, wallet_id, subject_name, labels
 )
-INSERT INTO billing_usage (wallet_id, hold_id, created_at, started_at, day, late, seconds, amount)
-SELECT wallet_id, id, now(), now(), date_trunc('month', now() AT TIME ZONE 'UTC')::date + n, false, 300, 18000000
+INSERT INTO billing_usage (wallet_id, hold_id, subject_name, labels, created_at, started_at, day, late, seconds, amount)
+SELECT wallet_id, id, subject_name, labels, now(), now(),
+    date_trunc('month', now() AT TIME ZONE 'UTC')::date + n - 10, false, 300, 18000000
 FROM hold, generate_series(0, 19) n
 """
 
 
 def billing() -> Iterator[Comparison]:
-    """All usage rows are in the month that the page shows, twenty for each sandbox."""
+    """Each sandbox has twenty usage rows. Half are in the month that the page shows, and half in the month before."""
     with running("gvisor") as live, live.browser() as http:
         _fill(live)
 
-        def page(name: str) -> float:
-            return timed(lambda: http.get(f"/w/{name}/billing/").raise_for_status())
+        def page(name: str, query: str = "") -> float:
+            return timed(lambda: http.get(f"/w/{name}/billing/{query}").raise_for_status())
 
+        by_label = f"?by=label:project&from={_days_from_now(-60)}&to={_days_from_now(0)}"
         pages = interleave(lambda: page("large"), lambda: page("small"), rounds=30)
+        ranges = interleave(lambda: page("large", by_label), lambda: page("small", by_label), rounds=30)
         small, large = (_peak_during_export(live, http, name) for name in ROWS)
 
     yield Comparison("Billing page, 1,000,000 usage rows", "The same with 10,000", 2, *pages)
     yield Comparison(
+        "Billing page by label over 61 days, 1,000,000 usage rows", "The same with 10,000", 2, *ranges
+    )
+    yield Comparison(
         "The portal's peak memory, exporting 1,000,000 rows", "Exporting 10,000", 1.2, [large], [small], "MB"
     )
+
+
+def _days_from_now(days: int) -> date:
+    return datetime.now(UTC).date() + timedelta(days=days)
 
 
 def _fill(live: RunningInstallation) -> None:
@@ -58,7 +69,9 @@ def _fill(live: RunningInstallation) -> None:
 def _peak_during_export(live: RunningInstallation, http: httpx.Client, name: str) -> float:
     portal = Path("/proc", str(live.process_with("portal.server.daphne")))
     (portal / "clear_refs").write_text("5")
-    with http.stream("GET", f"/w/{name}/billing/export") as response:
+    with http.stream(
+        "GET", f"/w/{name}/billing/export?from={_days_from_now(-60)}&to={_days_from_now(30)}"
+    ) as response:
         lines = sum(chunk.count(b"\n") for chunk in response.iter_bytes())
     assert lines == ROWS[name] + 1
     return int((portal / "status").read_text().split("VmHWM:")[1].split()[0]) / 1024

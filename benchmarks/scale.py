@@ -50,6 +50,29 @@ def long_list() -> Iterator[Comparison]:
     yield Comparison("Sandbox list page, 1,000 sandboxes on a simulated host", "With 100", 1.5, *samples)
 
 
+def overview() -> Iterator[Comparison]:
+    """The larger workspace has 100 times the running sandboxes, the deleted ones and the failed starts."""
+    with running(None) as live, simulated_fleet() as fleet, live.browser() as http:
+        _set_up_django(live)
+        from benchmarks.support import population
+
+        with live.without_sweeps():
+            for count in (10, 1000):
+                workspace = population.add_workspace(f"of-{count}")
+                population.add_host(
+                    fleet, live.installation.sockets / f"host-{count}", [workspace] * count, 900
+                )
+                population.add_history(workspace, deleted=100 * count, failures=count)
+            samples = interleave(
+                lambda: _get(http, "/w/of-1000/overview/"),
+                lambda: _get(http, "/w/of-10/overview/"),
+                rounds=50,
+            )
+    yield Comparison(
+        "Overview, 1,000 running and 100,000 deleted sandboxes", "With 10 and 1,000", 2, *samples
+    )
+
+
 def _set_up_django(live: RunningInstallation) -> None:
     os.environ.update(SANDGLASS_DATA=str(live.installation.path), DJANGO_SETTINGS_MODULE="portal.settings")
     django.setup()

@@ -3,6 +3,7 @@
 Their rows are inserted in bulk, and their credit is held through the real ledger.
 """
 
+import itertools
 import uuid
 from datetime import timedelta
 from decimal import Decimal
@@ -19,9 +20,12 @@ from billing.ledger.verification import find_faults
 from billing.metering import holds
 from billing.models import Hold
 from billing.prices.lists import current_prices
+from common.timelines import BUCKET, KEEP_FOR, floor_time
 from sandboxes import sweeps
 from sandboxes.hosts.placement import claim_host, open_capacities
-from sandboxes.models import Disk, Host, Run, Sandbox, Sharing, Size, State
+from sandboxes.lifecycle.models import FailedStart
+from sandboxes.models import Disk, Host, Run, RunUse, Sandbox, Sharing, Size, State
+from sandboxes.overview.models import RunningCount
 from workspaces.accounts.workspaces import create_workspace
 from workspaces.auth.actors import Operator
 from workspaces.models import User, Workspace
@@ -68,6 +72,49 @@ def add_workspace(name: str) -> Workspace:
         operator=_OPERATOR,
     )
     return workspace
+
+
+def add_history(workspace: Workspace, *, deleted: int, failures: int) -> None:
+    """Adds what the overview reads. A third of the running sandboxes are idle, and a third are far too large."""
+    now, running = timezone.now(), list(Run.objects.filter(sandbox__workspace=workspace))
+    RunUse.objects.bulk_create(
+        RunUse(
+            run=run,
+            cpu_cores=cores,
+            peak_cpu_cores=cores,
+            memory_bytes=2**28,
+            peak_memory_bytes=2**28,
+            quiet_since=now - timedelta(hours=1 if cores == 0 else 0),
+        )
+        for run, cores in zip(running, itertools.cycle((0, 0.2, 2)))
+    )
+    details = {
+        "size": running[0].sandbox.size,
+        "wanted": State.DELETED,
+        "state": State.DELETED,
+        "ttl_seconds": 60,
+    }
+    Sandbox.objects.bulk_create(
+        (Sandbox(workspace=workspace, name=f"gone-{n}", expires_at=now, **details) for n in range(deleted)),
+        5000,
+    )
+    FailedStart.objects.bulk_create(
+        FailedStart(
+            workspace=workspace,
+            hour=at,
+            latest_at=at,
+            code="no_capacity",
+            person=f"{n % 50}@example.com",
+            count=1,
+        )
+        for n in range(failures)
+        if (at := now - timedelta(minutes=n))
+    )
+    RunningCount.objects.bulk_create(
+        RunningCount(workspace=workspace, at=floor_time(now) - n * BUCKET, most=len(running))
+        for n in range(1, KEEP_FOR // BUCKET)
+    )
+    connection.cursor().execute("VACUUM ANALYZE")
 
 
 @transaction.atomic

@@ -128,9 +128,9 @@ class TerminalReport(Message):
 class Use(Message):
     """What a run takes of its host. The peaks are since this daemon began or adopted the run."""
 
-    cpu_cores: float = 0
+    cpu_cores: float = 0.0
     memory_bytes: int = 0
-    peak_cpu_cores: float = 0
+    peak_cpu_cores: float = 0.0
     peak_memory_bytes: int = 0
     # The time since it was last busy, began a command, or passed a byte on a stream.
     quiet_seconds: float = 0

@@ -38,9 +38,9 @@ changes() {
 """
 _PATCH = f"{_STAGE}changes --binary\n"
 
-# Each on a line: the branch, the tree that a commit would have, the folder's owner, and the unpushed commits.
+# Each on a line: the branch, the tree that a commit would have, the owner of .git, and the unpushed commits.
 _STATUS = """
-printf '%s\\n' "$(git branch --show-current)" "$(git write-tree 2> /dev/null)" "$(stat -c %U .)"
+printf '%s\\n' "$(git branch --show-current)" "$(git write-tree 2> /dev/null)" "$(stat -c %U .git)"
 ! git remote get-url origin &> /dev/null || git rev-list --count HEAD --not --remotes=origin 2> /dev/null || true
 """
 

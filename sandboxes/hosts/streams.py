@@ -183,8 +183,10 @@ def stream_id(actor: Actor, sandbox: Sandbox, operation: str, idempotency_key: s
 def call_guest(sandbox: Sandbox, operation: str, *, data: bytes = b"", **options: Any) -> dict[str, Any]:
     """Makes one call to the agent, and returns its answer, which is not validated."""
 
+    stream = SandboxStream(sandbox, operation, data=data, **options)
+
     async def call() -> dict[str, Any]:
-        async with SandboxStream(sandbox, operation, data=data, **options) as stream:
+        async with stream:
             return await stream.finished()
 
     return wait_for(call)

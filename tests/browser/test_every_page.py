@@ -20,7 +20,8 @@ from tests.support.routes import PAGES, page_patterns
 NOT_PAGES = """
     healthz readyz prometheus client_package api:api-root api:openapi-json home workspace_home mfa_index
     openid_connect_login openid_connect_callback mfa_download_recovery_codes
-    command_output download patch task_log task_patch export export_audit statement_pdf
+    command_output download patch task_log task_patch export export_audit statement_pdf editor_folder editor_file
+    mfa_list_webauthn mfa_login_webauthn
 """
 SIGNED_OUT = """
     account_login account_signup account_inactive account_reset_password account_reset_password_done
@@ -30,11 +31,14 @@ WITH_SECOND_FACTOR = """
     account_set_password account_change_password account_reauthenticate mfa_activate_totp mfa_authenticate
     mfa_reauthenticate mfa_view_recovery_codes mfa_generate_recovery_codes mfa_deactivate_totp
 """
+# test_passkeys.py and test_team.py check these, as they come to them.
+ELSEWHERE = " mfa_add_webauthn mfa_reauthenticate_webauthn mfa_remove_webauthn shared_terminal"
 OF_BILLING = "billing budgets credit ledger prices statements statement totals usage"
 
 DRAWN_BY_SCRIPT = {
     "terminal": ".xterm-rows, .empty:visible",
     "command": ".xterm-rows",
+    "editor": "#file-tree li",
     "api_docs": ".opblock",
 }
 
@@ -52,7 +56,8 @@ HAS_A_RECIPE = re.compile("|".join(re.sub(r"\{\w+\}", ".+", recipe.form) for rec
 ORDINARY = [
     rule.route
     for rule in PAGES
-    if rule.method == "GET" and rule.route not in (NOT_PAGES + SIGNED_OUT + WITH_SECOND_FACTOR).split()
+    if rule.method == "GET"
+    and rule.route not in (NOT_PAGES + SIGNED_OUT + WITH_SECOND_FACTOR + ELSEWHERE).split()
 ]
 
 
@@ -80,7 +85,18 @@ def full(live, project, receiver, tmp_path):
     client.add_repository(project.url, token=project.token, writable=True)
     client.invite(f"i{LONG_EMAIL[1:]}")
     client.create_token("W" * 100, scope="agent", spend_cap="20")
-    live.manage("add-member", LONG_EMAIL, f"--workspace={LONG_NAME}")
+    live.manage("add-member", LONG_EMAIL, "--role=developer", f"--workspace={LONG_NAME}")
+    client.set_limits(LONG_EMAIL, max_running=3, monthly_spend="50")
+    client.create_service_account(LONG_NAME, role="developer")
+    client.set_budget("20", label="=".join(*LONG_LABELS.items()))
+    client.create_preset(
+        LONG_NAME,
+        description="W" * 100,
+        repo=project.url,
+        labels=LONG_LABELS,
+        env={"KEY": "value"},
+        on_start="npm run dev",
+    )
     subprocess.run(
         ["ssh-keygen", "-qN", "", "-t", "ed25519", "-C", "laptop", "-f", tmp_path / "key"], check=True
     )
@@ -109,6 +125,8 @@ def full(live, project, receiver, tmp_path):
         "command": command.id,
         "drive": drive.id,
         "task": task.id,
+        "preset": LONG_NAME,
+        "host": "local",
         "webhook": webhook.id,
     }
     client.remove_ssh_key(key.id)
@@ -121,7 +139,7 @@ def test_with_some_of_everything(page, live, full):
     for name in ORDINARY:
         workspace = "demo" if name in OF_BILLING.split() else LONG_NAME
         visit(page, name, workspace=workspace, name=LONG_NAME, month=month, **full)
-    for name in ("billing", "usage", "ledger"):
+    for name in ("billing", "budgets", "usage", "ledger"):
         visit(page, name, "-long", workspace=LONG_NAME)
     page.goto(reverse("totals", args=[LONG_NAME]) + "?by=label")
     expect(page.locator("main")).to_contain_text("W" * 100)
@@ -139,7 +157,7 @@ def test_with_nothing_yet(open_page, live):
 
     sandbox = Sandbox.create(client=live.new_workspace("empty"), name="fresh", size="1vcpu-2gb")
     for label in ("-empty", "-stopped"):
-        for name in ("commands", "files", "changes", "metrics", "network", "terminal"):
+        for name in ("commands", "files", "changes", "metrics", "network", "terminal", "editor"):
             visit(page, name, label, workspace="empty", sandbox=sandbox.id)
         sandbox.stop()
 

@@ -6,7 +6,10 @@ from sandglass.transport.connection import Connection
 def test_a_sandbox_that_has_never_run_is_shown_without_a_multiplier(sent, run_cli, monkeypatch, capsys):
     sandbox = {
         **dict.fromkeys(("id", "name", "reason", "isolation", "region", "creator"), "x"),
-        **dict.fromkeys(("multiplier", "snapshot", "repo", "cost")),
+        **dict.fromkeys(("multiplier", "snapshot", "repo", "cost", "on_start", "idle_stop_seconds")),
+        "restart_needed": False,
+        "on_expiry": "delete",
+        "env": [],
         "state": "deleted",
         "size": "1vcpu-2gb",
         "unreachable": False,

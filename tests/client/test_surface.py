@@ -70,6 +70,7 @@ async def requests_of_the_sdk(monkeypatch):
 
     monkeypatch.setattr(Connection, "call", call)
     monkeypatch.setattr(Connection, "download", download)
+    monkeypatch.setattr(sandglass.AsyncCommand, "wait", lambda command: asyncio.sleep(0))
     monkeypatch.setenv("SANDGLASS_URL", "http://127.0.0.1:1")
     monkeypatch.setenv("SANDGLASS_TOKEN", "token")
     client = sandglass.AsyncClient()

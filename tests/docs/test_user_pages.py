@@ -277,6 +277,20 @@ def test_team(owner, live):
     assert {each.email for each in live.client.invitations()} == {"support@example.com", "qa@example.com"}
 
 
+@follows("docs/developers.md")
+def test_developers(owner, live):
+    owner.follow()
+    live.client.withdraw_invitation(
+        next(each.id for each in live.client.invitations() if "dana" in each.email)
+    )
+    assert sandbox(live, "checkout").labels == {"team": "web"}
+
+
+@follows("docs/overview.md")
+def test_the_overview(owner):
+    owner.follow()
+
+
 @follows("docs/tokens.md")
 def test_tokens(owner, live):
     owner.follow()

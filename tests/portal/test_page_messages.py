@@ -12,9 +12,9 @@ ROOT = Path(__file__).parents[2]
 FOR_PROGRAMS = re.compile(
     r"`sandglass |`--\w|\s--\w|Idempotency-Key|Authorization:|next_cursor`|:snapshot`?[ ,.]"
 )
-# What these modules say reaches only programs, or the operator's shell.
+# What these modules say reaches only programs, a terminal, or the operator's shell.
 NOT_FOR_PAGES = re.compile(
-    r"/(api|schemas|sockets|authentication)\.py$|web/idempotency|/(management|migrations|ssh)/"
+    r"/(api|schemas|sockets|authentication)\.py$|web/idempotency|expiry/warnings|/(management|migrations|ssh)/"
 )
 # No page has a control for these: how the operator starts a server, and the page that approves the CLI's own login.
 WITHOUT_A_CONTROL = re.compile(r"--no-host|that code.*`sandglass login`")

@@ -9,14 +9,18 @@ from django.db import connection
 from django.urls import reverse
 from django.utils import timezone
 
+from billing.budgets.actions import set_budget
 from billing.prices.schedule import change_prices
 from sandboxes.commands.actions import run_command
 from sandboxes.commands.invocations import Invocation
+from sandboxes.create.presets import save_preset
+from sandboxes.developers.actions import set_limits
 from sandboxes.drives.actions import get_or_create_drive
 from sandboxes.git.models import Repository
 from sandboxes.hosts.sizes import add_size
 from sandboxes.lifecycle.actions import start_sandbox, stop_sandbox
 from sandboxes.models import Checkout, Host
+from sandboxes.options import CreateRequest
 from sandboxes.snapshots.actions import save_snapshot
 from sandboxes.tasks.models import Task
 from tests.support.money import post, spend
@@ -29,11 +33,12 @@ from workspaces.auth import cache
 from workspaces.members.actions import give_role
 from workspaces.members.invitations import invite
 from workspaces.models import SshKey, User
+from workspaces.service_accounts.actions import create_account
 from workspaces.tokens.actions import issue_token
 from workspaces.webhooks.actions import add_webhook
 
 # The API's caps leave out the statements that authenticate the token.
-CREATE_CAP = 28
+CREATE_CAP = 29
 
 ROUTE_CAPS = {
     "/workspaces": 1,
@@ -51,6 +56,10 @@ ROUTE_CAPS = {
     "/drives/{drive}": 5,
     "/snapshots": 2,
     "/repositories": 1,
+    "/presets": 1,
+    "/limits": 5,
+    "/service-accounts": 2,
+    "/overview": 9,
     "/tasks": 1,
     "/billing/prices": 2,
     "/billing/usage": 7,
@@ -60,16 +69,16 @@ ROUTE_CAPS = {
 
 PAGE_CAPS = {
     "account": 6,
-    "tokens": 12,
+    "tokens": 11,
     "ssh_keys": 5,
     "members": 6,
     "audit": 5,
     "webhooks": 6,
     "webhook": 6,
-    "sandboxes": 13,
-    "new_sandbox": 16,
+    "sandboxes": 15,
+    "new_sandbox": 17,
     "commands": 11,
-    "terminal": 9,
+    "terminal": 11,
     "activity": 10,
     "access": 14,
     "drives": 12,
@@ -78,7 +87,11 @@ PAGE_CAPS = {
     "tasks": 5,
     "new_task": 10,
     "repositories": 5,
-    "billing": 22,
+    "developers": 9,
+    "service_accounts": 9,
+    "overview": 9,
+    "budgets": 9,
+    "billing": 33,
     "credit": 7,
     "ledger": 8,
     "prices": 12,
@@ -93,7 +106,7 @@ PAGE_CAPS = {
 }
 
 # These two lists grow by one row a month.
-STATEMENTS_ROUTE_CAP, STATEMENTS_PAGE_CAP = 2, 10
+STATEMENTS_ROUTE_CAP, STATEMENTS_PAGE_CAP = 2, 11
 
 # These need no workspace, so their authentication takes fewer statements.
 ACCOUNT_ROUTES = ("/workspaces", "/ssh-keys", "/tokens")
@@ -167,7 +180,11 @@ class Rows:
 
     def _add_to_workspace(self, name):
         owner, user = self.owner, ensure_user(f"{name}@example.com")
-        give_role(operator=OPERATOR, workspace=self.workspace, user=user, role="member")
+        give_role(operator=OPERATOR, workspace=self.workspace, user=user, role="developer")
+        set_limits(actor=owner, person=user.email, largest_size=SIZE, monthly_spend=Decimal(5))
+        set_budget(actor=owner, amount=Decimal(5), label=f"{name}=x")
+        save_preset(actor=owner, name=name, options=CreateRequest(size=SIZE))
+        create_account(actor=owner, name=name, role="member")
         invite(actor=owner, addresses=f"guest-{name}@example.com", role="member")
         add_webhook(actor=owner, url=f"https://example.com/{name}", events=[])
         SshKey.objects.create(user=owner.user, name=name, fingerprint=name)

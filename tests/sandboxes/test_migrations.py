@@ -36,7 +36,7 @@ def test_each_column_of_a_sandbox_reaches_its_new_table(team, fake_host):
     assert (sharing.is_restricted, sharing.start_on_connect) == (True, True)
     assert (sharing.start_asked_by, list(sharing.members.all())) == ("member@example.com", [team.member.user])
     assert list(Checkout.objects.values_list()) == [
-        (full.id, "https://example.com/a/b", "fix", "main", True, False)
+        (full.id, "https://example.com/a/b", "fix", "main", True, False, [])
     ]
     assert list(DriveWait.objects.values_list()) == [(full.id, now, later, token_id)]
     assert (fresh(plain).disk.size_gib, fresh(plain).sharing.is_restricted) == (20, False)

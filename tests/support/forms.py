@@ -43,11 +43,11 @@ class _FormReader(HTMLParser):
         name = attributes["name"]
         if tag in ("select", "textarea"):
             self._open = name
-        elif tag == "input" and attributes.get("type") not in ("checkbox", "radio"):
-            self.values[name] = attributes.get("value") or ""
-        elif tag == "input" and "checked" in attributes:
-            value, earlier = attributes.get("value", "on"), self.values.get(name)
-            self.values[name] = value if earlier is None else [*_as_list(earlier), value]
+        elif tag == "input":
+            is_box, earlier = attributes.get("type") in ("checkbox", "radio"), self.values.get(name)
+            value = attributes.get("value", "on" if is_box else "") or ""
+            if "checked" in attributes or not is_box:
+                self.values[name] = value if earlier is None else [*_as_list(earlier), value]
 
     def handle_data(self, data):
         if self._open and self.lasttag == "textarea":

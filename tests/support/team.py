@@ -38,6 +38,10 @@ class Team:
             give_role(operator=OPERATOR, workspace=workspace, user=users[role], role=role)
         return cls(workspace, **{role: find_actor(user, None) for role, user in users.items()})
 
+    def add(self, email, role):
+        give_role(operator=OPERATOR, workspace=self.workspace, user=(user := ensure_user(email)), role=role)
+        return find_actor(user, self.workspace.name)
+
 
 class Api(Client):
     def __init__(self, actor, **token_options):

@@ -38,8 +38,14 @@ def authenticate(
 
 def cached_actor(key: Hashable, find: Callable[[], Actor]) -> Actor:
     """Returns a copy, since a request caches related rows on the actor's own."""
-    actor = _actors.get(key, find, is_usable=lambda actor: not (actor.token and actor.token.is_expired))
+    actor = _actors.get(key, find, is_usable=_is_still_valid)
     return replace(actor, user=copy(actor.user), workspace=copy(actor.workspace), token=copy(actor.token))
+
+
+def _is_still_valid(actor: Actor) -> bool:
+    """A secret that has been rotated out is looked up each time, so that its grace ends on time."""
+    token = actor.token
+    return not token or (not token.is_expired and token.presented_digest in ("", token.digest))
 
 
 def authenticate_account(authorization: str, address: str | None) -> AccountActor:

@@ -137,7 +137,8 @@ def test_an_unknown_filter_or_value_is_refused(team, march):
     selections += [f"by={by}&key=nope" for by in ("meter", "size", "sandbox", "person", "label", "line")]
     pages = [f"billing/{page}?{query}" for page in ("usage/", "export") for query in selections]
     pages += ["billing/ledger/?kind=grnat", "billing/totals/?by=colour", "sandboxes/?state=runing"]
-    pages += [f"{page}?label=team=web" for page in ("billing/usage/", "billing/export", "sandboxes/")]
+    pages += ["sandboxes/?sort=colour", "sandboxes/?during=today", "sandboxes/?labels=team=web"]
+    pages += [f"{page}?label=team=web" for page in ("billing/usage/", "billing/export")]
     browser = browser_of(team.owner)
 
     assert [page for page in pages if browser.get(f"/w/acme/{page}").status_code != 400] == []

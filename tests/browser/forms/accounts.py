@@ -1,5 +1,7 @@
 """The forms for members, webhooks, tokens, SSH keys and a person's own account."""
 
+import secrets
+
 from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
 from cryptography.hazmat.primitives.serialization import Encoding, PublicFormat
 
@@ -42,7 +44,42 @@ def as_a_newcomer(path):
     return {"path": "{link}", "person": "", "reach": reach}
 
 
+def a_spare_workspace(live):
+    return {"name": live.client.create_workspace(f"spare-{secrets.token_hex(2)}").name}
+
+
 RECIPES = [
+    Recipe(
+        "new-service-account",
+        "/w/main/workspace/service-accounts/",
+        good={"Name": "twice"},
+        bad={"Name": "a b"},
+        effects=audited("service_account.create"),
+    ),
+    Recipe(
+        "workspace",
+        "/w/{name}/workspace/settings/",
+        good={"Name": "{name}-renamed"},
+        bad={"Name": "main"},
+        effects=audited("workspace.rename", "{name}-renamed"),
+        prepare=a_spare_workspace,
+    ),
+    Recipe(
+        "close-workspace",
+        "/w/{name}/workspace/settings/",
+        good={"Type the": "{name}"},
+        bad={"Type the": "main"},
+        effects=audited("workspace.close", "{name}"),
+        prepare=a_spare_workspace,
+    ),
+    Recipe(
+        "git-profile",
+        good={"Name in commits": "Zoë"},
+        bad={"Name in commits": "Zoë <zoe@example.com>"},
+        effects=audited("account.git"),
+        prepare=invited,
+        **as_a_newcomer("/account/git/"),
+    ),
     Recipe(
         "new-token",
         "/account/tokens/",

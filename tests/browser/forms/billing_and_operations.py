@@ -20,13 +20,42 @@ def prices_to_cancel(live, request):
     request.addfinalizer(lambda: live.manage("set-prices", "--cancel=2098-01-01"))
 
 
+def a_budget(live):
+    live.new_workspace("forms").set_budget("10", label="team=row")
+    return {"pk": live.query("SELECT id FROM billing_budget WHERE key = 'team=row'")[0][0]}
+
+
 RECIPES = [
+    Recipe(
+        "new-budget",
+        "/w/forms/billing/budgets/",
+        good={"A label": True, "Label": "team=web", "Amount a month": "40"},
+        bad={"Label": "web"},
+        effects=audited("budget.set", "forms"),
+        prepare=own_workspace,
+    ),
+    Recipe(
+        "budget-{pk}",
+        "/w/forms/billing/budgets/",
+        good={"Budget for": "40"},
+        bad={"Budget for": "1,50"},
+        effects=audited("budget.set", "forms"),
+        prepare=a_budget,
+    ),
+    Recipe(
+        "company",
+        "/w/forms/billing/statements/",
+        good={"Company": "Acme Ltd", "Also email to": "books@example.com"},
+        bad={"Also email to": "books"},
+        effects=audited("statement.company", "forms"),
+        prepare=own_workspace,
+    ),
     Recipe(
         "budget",
         "/w/forms/billing/",
         good={"Monthly budget": "40"},
         bad={"Monthly budget": "1,50"},
-        effects=audited("budget.set").replace("'main'", "'forms'"),
+        effects=audited("budget.set", "forms"),
         prepare=own_workspace,
     ),
     Recipe(

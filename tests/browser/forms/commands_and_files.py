@@ -1,4 +1,4 @@
-"""The forms of a sandbox's Commands and Files tabs."""
+"""The forms of a sandbox's Commands, Files and Changes tabs."""
 
 from tests.browser.forms.recipe import Recipe, audited
 
@@ -9,7 +9,21 @@ def with_a_file(live):
     return {"sandbox": sandbox.id}
 
 
+def with_a_change(live):
+    sandbox = live.create()
+    sandbox.exec("git init -q; echo one > notes.txt")
+    return {"sandbox": sandbox.id}
+
+
 RECIPES = [
+    Recipe(
+        "commit",
+        "/w/main/sandboxes/{sandbox}/changes/",
+        good={"Commit message": "Add notes"},
+        bad={"Commit message": " "},
+        effects=audited("command.run"),
+        prepare=with_a_change,
+    ),
     Recipe(
         "run-command",
         "/w/main/sandboxes/{sandbox}/commands/",

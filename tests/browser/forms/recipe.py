@@ -29,8 +29,8 @@ class Recipe:
     reach: Callable = field(default=lambda page, blanks: None)
 
 
-def audited(action):
+def audited(action, workspace="main"):
     return (
         "SELECT count(*) FROM workspaces_auditevent event JOIN workspaces_workspace w ON w.id = event.workspace_id"
-        f" WHERE w.name = 'main' AND action = '{action}'"
+        f" WHERE w.name = '{workspace}' AND action = '{action}'"
     )

@@ -1,5 +1,8 @@
 """The forms of the sandboxes package."""
 
+from playwright.sync_api import expect
+
+from sandglass import Drive
 from tests.browser.forms.recipe import Recipe, audited
 
 
@@ -17,13 +20,99 @@ def another_workspace(live):
     live.new_workspace("networked")
 
 
+def a_preset(live, request):
+    live.client.create_preset("twice", size="1vcpu-2gb", replace=True)
+    request.addfinalizer(lambda: live.client.delete_preset("twice"))
+
+
+def a_drive(live):
+    Drive.get_or_create("twice", client=live.client)
+
+
+def a_short_life(live):
+    return {"sandbox": live.create(ttl="1h").id}
+
+
+def a_colleague(live):
+    live.manage("add-member", "watcher@example.com")
+
+
+def wait_for_the_shell(page, blanks):
+    expect(page.locator(".screen")).to_contain_text("/workspace#")
+
+
 RECIPES = [
+    Recipe(
+        "use-preset",
+        "/w/main/presets/twice/",
+        good={"Name": "twice"},
+        bad={"Name": "a b"},
+        effects=audited("sandbox.create"),
+        prepare=a_preset,
+    ),
+    Recipe(
+        "edit-preset",
+        "/w/main/presets/twice/edit/",
+        good={"Description": "For tests", "Labels": "team=web"},
+        bad={"Labels": "web"},
+        effects=audited("preset.save"),
+        prepare=a_preset,
+    ),
+    Recipe(
+        "settings",
+        "/w/main/sandboxes/{sandbox}/settings/",
+        good={"Labels": "team=web", "Disk": "30"},
+        bad={"Disk": "10"},
+        effects=audited("sandbox.update"),
+    ),
+    Recipe(
+        "extend",
+        "/w/main/sandboxes/{sandbox}/settings/",
+        good={"4h": True},
+        bad={"1d": True},
+        effects=audited("sandbox.extend"),
+        prepare=a_short_life,
+    ),
+    Recipe(
+        "grow-drive",
+        "/w/main/drives/twice/",
+        good={"Largest size": "30"},
+        bad={"Largest size": "10"},
+        effects=audited("drive.grow"),
+        prepare=a_drive,
+    ),
+    Recipe(
+        "share-terminal",
+        "/w/main/sandboxes/{sandbox}/terminal/",
+        good={"Show this terminal to": "watcher@example.com"},
+        bad={},
+        effects=audited("terminal.share"),
+        prepare=a_colleague,
+        reach=wait_for_the_shell,
+    ),
+    Recipe(
+        "rules",
+        "/w/networked/workspace/rules/",
+        good={"7d": True},
+        bad={},
+        effects=audited("workspace.lifetime", "networked"),
+        prepare=another_workspace,
+    ),
+    Recipe(
+        "limits",
+        "/w/networked/workspace/developers/",
+        good={"Sandboxes running": "3", "Monthly spend": "20"},
+        bad={"Monthly spend": "1,50"},
+        effects=audited("member.limits", "networked"),
+        prepare=another_workspace,
+    ),
     Recipe(
         "new-sandbox",
         "/w/main/new-sandbox/",
         good={"1 vCPU": True, "Secret variables": "KEY=value", "Labels": "team=web", "Isolation": ""},
         bad={"Labels": "team=a, Team=b"},
         effects=audited("sandbox.create"),
+        button="Create sandbox",
     ),
     Recipe(
         "new-task",

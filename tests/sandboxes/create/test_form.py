@@ -52,10 +52,10 @@ def test_the_page_has_every_option_of_the_api(team, admin):
     save_snapshot(actor=team.admin, sandbox=create(team.admin), name="ready")
     page = admin.get(PAGE).text
 
-    assert (
-        NewSandboxForm(actor=team.admin).fields.keys() - {"persistent_ttl"} == NewSandbox.model_fields.keys()
-    )
-    assert [name for name in NewSandbox.model_fields if f' name="{name}"' not in page] == []
+    # A preset has a page of its own.
+    options = NewSandbox.model_fields.keys() - {"preset"}
+    assert NewSandboxForm(actor=team.admin).fields.keys() - {"persistent_ttl"} == options
+    assert [name for name in options if f' name="{name}"' not in page] == []
 
 
 def test_the_command_has_a_flag_for_every_option_of_the_cli():
@@ -64,7 +64,7 @@ def test_the_command_has_a_flag_for_every_option_of_the_cli():
 
     flags = {word for word in command_line(options).split() if word.startswith("--")}
 
-    assert flags == {parameter.opts[0] for parameter in command.params} - {"--json"}
+    assert flags == {parameter.opts[0] for parameter in command.params} - {"--json", "--env-file"}
 
 
 def test_every_field_reaches_the_sandbox(team, admin):

@@ -3,9 +3,10 @@
 import pytest
 
 from sandboxes.models import WorkspacePolicy
-from sandboxes.network import views
+from sandboxes.network import views as network_views
 from sandboxes.network.actions import set_default_network, set_network
 from sandboxes.network.policies import parse_policy
+from sandboxes.rules import views as rules_views
 from tests.support.forms import form_on, submit
 from tests.support.sandboxes import create, fresh
 from tests.support.team import browser_of
@@ -23,6 +24,7 @@ def meanwhile(request, monkeypatch):
         if request.param == "before the request":
             change()
         else:
+            views = network_views if action == "set_network" else rules_views
             original = getattr(views, action)
             monkeypatch.setattr(views, action, lambda **options: (change(), original(**options))[1])
 

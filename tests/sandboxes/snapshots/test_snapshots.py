@@ -37,7 +37,7 @@ def test_a_snapshot_records_its_set_up_and_passes_on_its_size(clock, team, fake_
     with pytest.raises(ApiError, match="already a snapshot"):
         save_snapshot(actor=team.admin, sandbox=copy, name="ready")
     with pytest.raises(ApiError, match="7 GiB"):
-        create(team.admin, snapshot="ready", disk_gib=20)
+        create(team.admin, snapshot="ready", disk_gib=6)
 
 
 def test_a_snapshot_is_storage_until_it_is_deleted(clock, team, fake_host):

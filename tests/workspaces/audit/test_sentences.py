@@ -36,12 +36,14 @@ def test_each_action_that_is_written_has_a_sentence_that_uses_its_details():
     assert {"sandbox.create", "host.resume", "secret_key.rotate"} <= {action for action, _ in calls}
 
     for action, details in calls:
-        assert details - {"command"} <= set(re.findall(r"\w+", SENTENCES[action])), action
+        assert details - {"command", "token", "address"} <= set(re.findall(r"\w+", SENTENCES[action])), action
 
 
 @pytest.mark.parametrize("action", SENTENCES)
 def test_a_sentence_is_whole_and_what_people_typed_stays_text(action):
-    numbers = dict.fromkeys(["amount"], "5.00") | dict.fromkeys(["minutes", "seconds", "signal", "size"], 2)
+    numbers = dict.fromkeys(["amount", "monthly_spend"], "5.00") | dict.fromkeys(
+        ["minutes", "seconds", "signal", "size"], 2
+    )
     names = re.findall(r"{{ (?:detail\.)?(\w+)", SENTENCES[action])
     detail = {name: numbers.get(name, MARKUP) for name in names if name != "subject"}
 

@@ -31,7 +31,7 @@ def test_an_admin_manages_everyone_but_owners(team):
     ):
         with pytest.raises(ApiError, match="needs the owner role"):
             attempt()
-    assert roles(team) == {"owner": "owner", "admin": "admin", "member": "finance"}
+    assert roles(team) == {"owner": "owner", "admin": "admin", "developer": "developer", "member": "finance"}
 
 
 def test_the_last_owner_stays_until_ownership_is_transferred(team):
