@@ -46,9 +46,9 @@ class User(AbstractBaseUser):
     reclaimed_at = models.DateTimeField(null=True)
     time_zone = models.CharField(max_length=64, default="UTC")
     # What the user's own sandboxes get.
-    git_name = models.CharField(max_length=100, blank=True, db_default="")
-    git_email = models.CharField(max_length=254, blank=True, db_default="")
-    dotfiles_url = models.CharField(max_length=500, blank=True, db_default="")
+    git_name = models.CharField(max_length=100, blank=True, db_default="", default="")
+    git_email = models.CharField(max_length=254, blank=True, db_default="", default="")
+    dotfiles_url = models.CharField(max_length=500, blank=True, db_default="", default="")
     created_at = models.DateTimeField(default=timezone.now)
 
     objects: ClassVar[BaseUserManager[Self]] = BaseUserManager()
@@ -138,7 +138,7 @@ class ApiToken(models.Model):
     name = models.CharField(max_length=100)
     digest = models.CharField(max_length=64, unique=True)
     # After a rotation, the secret before it may go on working for a while.
-    former_digest = models.CharField(max_length=64, blank=True, db_default="", db_index=True)
+    former_digest = models.CharField(max_length=64, blank=True, db_default="", default="", db_index=True)
     former_until = models.DateTimeField(null=True)
     # When a rotation last began the token's lifetime again.
     renewed_at = models.DateTimeField(null=True)

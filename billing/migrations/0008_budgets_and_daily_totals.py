@@ -92,7 +92,9 @@ class Migration(migrations.Migration):
         migrations.AddField("wallet", "month_to_email", models.DateField(null=True)),
         migrations.RunSQL("UPDATE billing_wallet SET month_to_email = open_month"),
         migrations.AlterField("wallet", "month_to_email", models.DateField()),
-        migrations.AddField("hold", "short_key", models.CharField(blank=True, db_default="", max_length=254)),
+        migrations.AddField(
+            "hold", "short_key", models.CharField(blank=True, db_default="", default="", max_length=254)
+        ),
         migrations.AddField("hold", "former_subjects", models.JSONField(db_default=[], default=list)),
         migrations.AlterField(
             "hold",

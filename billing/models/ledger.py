@@ -105,7 +105,7 @@ class Hold(Metered):
     # The limit that kept the last renewal from reserving the full amount. Empty if there was none.
     short = models.CharField(max_length=16, choices=Shortage, blank=True)
     # The label or the person whose budget that was.
-    short_key = models.CharField(max_length=254, blank=True, db_default="")
+    short_key = models.CharField(max_length=254, blank=True, db_default="", default="")
     # The names and labels that the run had during seconds that are not charged yet, as [until second, name, labels].
     former_subjects = models.JSONField(default=list, db_default=[])
     # How many times a budget or a spend cap has shrunk this hold. The count keeps its postings' keys unique.

@@ -37,9 +37,9 @@ def show(request: PageRequest) -> HttpResponse:
 
     counts = totals = _count_by_state(sandboxes)
     labels = [filters["label"]] if filters["label"] else []
-    wanted = matching(actor, labels=labels, person=filters["person"]) & _containing(filters["q"])
-    if wanted := wanted & (running_between(*during) if during else Q()):
-        sandboxes = sandboxes.filter(wanted)
+    if is_filtered := any(filters[name] for name in ("q", "label", "person", "during")):
+        wanted = matching(actor, labels=labels, person=filters["person"]) & _containing(filters["q"])
+        sandboxes = sandboxes.filter(wanted, running_between(*during) if during else Q())
         counts = _count_by_state(sandboxes)
     # What ran at some time may well be deleted by now.
     if during and state == "all":
@@ -56,7 +56,7 @@ def show(request: PageRequest) -> HttpResponse:
         "totals": totals,
         "state": state,
         "filters": filters,
-        "is_filtered": bool(wanted),
+        "is_filtered": is_filtered,
         "during": during,
         "sort": sort,
         "standing": own_standing(actor) if actor.role == Role.DEVELOPER else None,

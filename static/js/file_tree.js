@@ -25,7 +25,7 @@ class FileTree {
   // Opens the folders down to a file, and marks the file.
   async reveal(path) {
     this.#current = path;
-    const rows = () => [...this.element.querySelectorAll("li")];
+    const rows = () => [...this.element.querySelectorAll("li[data-path]")];
     const nextFolder = () => rows().find((row) => path.startsWith(`${row.dataset.path}/`) && !row.querySelector("ul"));
     for (let row; (row = nextFolder()); ) await this.#toggle(row);
     for (const row of rows()) this.#mark(row);

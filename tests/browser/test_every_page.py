@@ -3,6 +3,7 @@
 import re
 import subprocess
 from datetime import UTC, datetime, timedelta
+from urllib.parse import urlsplit
 
 import pytest
 from django.urls import resolve, reverse
@@ -71,7 +72,7 @@ def check(page, name):
 def visit(page, name, label="", /, *, status=200, **values):
     path = reverse(name, kwargs={blank: values[blank] for blank in BLANKS[name]})
     assert page.goto(path).status == status, path
-    assert resolve("/" + page.url.split("/", 3)[3]).url_name == name
+    assert resolve(urlsplit(page.url).path).url_name == name
     if drawn := DRAWN_BY_SCRIPT.get(name):
         expect(page.locator(drawn).first).to_be_visible()
     check(page, f"{name}{label}")

@@ -52,13 +52,15 @@ def test_a_developer_works_from_a_preset_within_their_limits(page, open_page, li
     developer.get_by_role("button", name="New file").click()
     developer.keyboard.type("src/answer.py\n")
     expect(developer.get_by_label("Contents of answer.py")).to_be_focused()
-    developer.keyboard.type("import os  # The answer\nprint('answer', 6 * 7, 'on', os.cpu_count())")
+    developer.keyboard.type(
+        "import os  # The answer\nprint('answer', 6 * 7, 'in', os.sysconf('SC_PHYS_PAGES') >> 18, 'GiB')"
+    )
     expect(developer.locator(".tok-keyword")).to_have_text("import")
     developer.keyboard.press("Control+s")
     expect(developer.get_by_role("button", name="Save", exact=True)).to_be_disabled()
     screen.click()
     developer.keyboard.type("python3 src/answer.py\n")
-    expect(screen).to_contain_text("answer 42")
+    expect(screen).to_contain_text(re.compile("answer 42 in [12] GiB"))
     look(developer, "editor-open")
 
     tab(developer, "Settings")
@@ -77,7 +79,7 @@ def test_a_developer_works_from_a_preset_within_their_limits(page, open_page, li
     expect(screen).to_contain_text("/workspace#")
     screen.click()
     developer.keyboard.type("python3 src/answer.py\n")
-    expect(screen).to_contain_text("answer 42 on 2")
+    expect(screen).to_contain_text(re.compile("answer 42 in [78] GiB"))
 
     other.reload()
     expect(other.locator("main")).to_contain_text("No sandboxes yet")
@@ -111,8 +113,12 @@ def test_an_admin_finds_the_idle_sandbox_and_stops_it(page, live):
     expect(page.locator("tbody .name > a")).to_have_text(["forgotten"])
 
 
-def test_finance_finds_the_label_that_made_a_month_dearer_and_its_budget_stops_a_sandbox(open_page, live):
+def test_finance_finds_the_label_that_made_a_month_dearer_and_its_budget_stops_a_sandbox(
+    request, open_page, live
+):
     live.ensure_demo()
+    live.manage("set-limits", "demo", "--sandboxes=2")
+    request.addfinalizer(lambda: live.manage("set-limits", "demo", "--sandboxes=0"))
     page, client = (
         joined(open_page, live, "demo", "ledger@example.com", "finance"),
         live.new_workspace("demo"),
@@ -126,24 +132,25 @@ def test_finance_finds_the_label_that_made_a_month_dearer_and_its_budget_stops_a
     look(page, "billing-by-label")
     dearer.get_by_role("link", name="Budget for").click()
 
-    # The demo has usage in this month too. The budget leaves twelve seconds, at 0.00003 each.
-    name, value = label.split("=")
     page.get_by_label("Amount a month").fill("1000")
     page.get_by_role("button", name="Add budget").click()
     expect(page.locator("#budgets")).to_contain_text(label)
-    (spent,) = (each.spent for each in client.budgets() if each.label == label)
-    page.get_by_role("textbox", name=f"Budget for {label}").fill(str(spent + Decimal("0.00036")))
-    page.get_by_role("button", name=f"Save the budget for {label}").click()
-    eventually(lambda: all(each.amount < 1000 for each in client.budgets() if each.label == label))
 
-    capped, free = (
-        Sandbox.create(client=client, size="1vcpu-2gb", labels={name: each}) for each in (value, "other")
+    # The demo has usage in this month too. The lowered budget leaves 20 seconds, at 0.00003 each.
+    (spent,), (name, value) = (
+        (each.spent for each in client.budgets() if each.label == label),
+        label.split("="),
     )
+    page.get_by_role("textbox", name=f"Budget for {label}").fill(str(spent + Decimal("0.0006")))
+    free, capped = (
+        Sandbox.create(client=client, size="1vcpu-2gb", labels={name: each}) for each in ("other", value)
+    )
+    page.get_by_role("button", name=f"Save the budget for {label}").click()
     eventually(lambda: Sandbox.get(capped.id, client=client).state == "stopped", seconds=60)
 
     for box in (capped, free):
         box.refresh()
-    assert (capped.billed_seconds, capped.cost, free.state) == (12, Decimal("0.00036"), "running")
+    assert (capped.billed_seconds, capped.cost, free.state) == (20, Decimal("0.0006"), "running")
     assert label in capped.reason
     expect(page.locator("#budgets")).to_contain_text("reached")
     client.set_budget(None, label=label)

@@ -45,7 +45,8 @@ def test_a_resized_sandbox_keeps_its_files_and_its_service_comes_back(each_live,
 
     assert changed["restart_needed"]
     assert box.exec(hashes).stdout == before
-    assert box.exec("hostname; nproc").stdout == "larger\n2\n"
+    assert box.exec("hostname").stdout == "larger\n"
+    assert int(box.exec("grep MemTotal /proc/meminfo").stdout.split()[1]) > 7 * 2**20
     assert (gib_at(box, "/workspace"), gib_at(box, "/data")) == (
         pytest.approx(12, rel=0.08),
         pytest.approx(200, rel=0.08),

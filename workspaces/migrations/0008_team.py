@@ -13,7 +13,7 @@ class Migration(migrations.Migration):
         migrations.AddField(
             model_name="apitoken",
             name="former_digest",
-            field=models.CharField(blank=True, db_default="", db_index=True, max_length=64),
+            field=models.CharField(blank=True, db_default="", default="", db_index=True, max_length=64),
         ),
         migrations.AddField(
             model_name="apitoken",
@@ -43,17 +43,17 @@ class Migration(migrations.Migration):
         migrations.AddField(
             model_name="user",
             name="dotfiles_url",
-            field=models.CharField(blank=True, db_default="", max_length=500),
+            field=models.CharField(blank=True, db_default="", default="", max_length=500),
         ),
         migrations.AddField(
             model_name="user",
             name="git_email",
-            field=models.CharField(blank=True, db_default="", max_length=254),
+            field=models.CharField(blank=True, db_default="", default="", max_length=254),
         ),
         migrations.AddField(
             model_name="user",
             name="git_name",
-            field=models.CharField(blank=True, db_default="", max_length=100),
+            field=models.CharField(blank=True, db_default="", default="", max_length=100),
         ),
         migrations.AddField(
             model_name="workspace",

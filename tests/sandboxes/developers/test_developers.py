@@ -118,3 +118,9 @@ def test_a_developer_cannot_reach_another_persons_drive_or_snapshot_by_name(team
     assert (
         api.call("GET", "/drives").json()["drives"] == api.call("GET", "/snapshots").json()["snapshots"] == []
     )
+
+
+def test_without_a_git_identity_a_person_commits_under_their_address(team):
+    page = browser_of(team.developer).get("/account/git/").text
+
+    assert all(f'placeholder="{default}"' in page for default in ("developer", "developer@example.com"))
