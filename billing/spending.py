@@ -1,7 +1,8 @@
 """Enforces monthly budgets, developers' spend limits and tokens' spend caps. Each counts held credit as spent."""
 
 from collections import Counter
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Iterator, Mapping
+from contextlib import contextmanager
 from datetime import date
 from typing import NamedTuple
 from uuid import UUID
@@ -13,6 +14,8 @@ from billing.models import Account, Budget, Hold, Shortage, Total, Wallet
 from billing.money import display, to_nanos
 from billing.months import month_of
 from common.errors import ApiError
+from workspaces.auth.actors import Actor
+from workspaces.auth.roles import Ability
 from workspaces.models import ApiToken, Membership, Role, Workspace
 
 ADD_CREDIT = "An owner or finance can get more, as the Billing page explains."
@@ -142,6 +145,24 @@ class Caps:
             self._left[cap] -= nanos
 
 
+class CreditError(ApiError):
+    """A refusal that says how much is left. `without_figures` is for someone who may not see credit."""
+
+    def __init__(self, code: str, cause: str, *, without_figures: str) -> None:
+        super().__init__(code, cause)
+        self.without_figures = without_figures
+
+
+@contextmanager
+def hiding_figures_from(actor: Actor) -> Iterator[None]:
+    try:
+        yield
+    except CreditError as error:
+        if actor.can(Ability.SEE_MONEY):
+            raise
+        raise ApiError(error.code, error.without_figures) from None
+
+
 def require_can_pay(wallet: Wallet, owed: int) -> None:
     if wallet.is_closed:
         raise ApiError("conflict", f"{wallet.workspace} is closed.")
@@ -150,17 +171,25 @@ def require_can_pay(wallet: Wallet, owed: int) -> None:
             f"{wallet.workspace} owes {display(owed)}, so nothing new can start. Its data is kept. "
             "An owner or finance can add credit, which pays that first."
         )
-        raise ApiError("insufficient_credit", message)
+        raise CreditError(
+            "insufficient_credit", message, without_figures=message.replace(display(owed), "money")
+        )
 
 
 def shortfall(need: str, workspace: Workspace, headroom: Headroom, *, advice: str = "") -> ApiError:
     left, cap = display(headroom.nanos), headroom.limited_by
-    if cap.kind != Shortage.CREDIT:
-        return ApiError(
-            "spend_cap_reached", f"{need}, and {left} of {_WHAT_IS_LEFT[cap.kind].format(cap.key)}"
+    if cap.kind == Shortage.CREDIT:
+        advice = advice or f"{ADD_CREDIT} Or stop another sandbox, or choose a smaller size."
+        exact, vague = (
+            f"{need}, and {workspace} has {amount} available. {advice}" for amount in (left, "less")
         )
-    advice = advice or f"{ADD_CREDIT} Or stop another sandbox, or choose a smaller size."
-    return ApiError("insufficient_credit", f"{need}, and {workspace} has {left} available. {advice}")
+        return CreditError("insufficient_credit", exact, without_figures=vague)
+
+    exact, vague = (
+        f"{need}, and {amount} of {_WHAT_IS_LEFT[cap.kind].format(cap.key)}" for amount in (left, "less")
+    )
+    is_their_own = cap.kind in (Shortage.LIMIT, Shortage.PERSON, Shortage.TOKEN)
+    return CreditError("spend_cap_reached", exact, without_figures=exact if is_their_own else vague)
 
 
 def _left_of_wallets(wallets: Collection[Wallet]) -> dict[Cap, int]:

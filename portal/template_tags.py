@@ -21,6 +21,7 @@ from billing.periods import Period
 from billing.reports.usage import Selection, usage_address
 from billing.spending import spending_by
 from sandboxes.access import may_control, may_see_cost
+from sandboxes.developers.limits import is_held_to_presets
 from sandboxes.models import Sandbox, Stored
 from sandboxes.terminals.models import TerminalShare
 from sandboxes.terminals.shares import visible_shares
@@ -72,6 +73,9 @@ def terminal_shares(actor: Actor) -> list[TerminalShare]:
 @register.filter
 def controls(actor: Actor, created: Sandbox | Stored) -> bool:
     return may_control(actor, created)
+
+
+register.filter(is_held_to_presets)
 
 
 @register.filter

@@ -2,9 +2,11 @@
 
 from typing import Any
 
+from django.db.models import Q
+
 from common.errors import ApiError
 from sandboxes.developers.models import DeveloperLimits
-from sandboxes.models import GONE_OR_GOING, Sharing
+from sandboxes.models import GONE_OR_GOING, OnExpiry, Sharing, State
 from sandboxes.terminals.models import TerminalShare
 from workspaces.models import User, Workspace
 
@@ -17,8 +19,9 @@ def on_member_removed(workspace: Workspace, user: User, **_: Any) -> None:
 
 def on_workspace_closing(workspace: Workspace, **_: Any) -> None:
     """Closing deletes nobody's files, so it is refused while there are any."""
+    awaits_snapshot = Q(state=State.DELETING, wanted=State.EXPIRED, on_expiry=OnExpiry.SNAPSHOT)
     counts = {
-        "sandboxes": workspace.sandboxes.exclude(state__in=GONE_OR_GOING).count(),
+        "sandboxes": workspace.sandboxes.filter(~Q(state__in=GONE_OR_GOING) | awaits_snapshot).count(),
         "drives": workspace.drives.filter(deleted_at=None).count(),
         "snapshots": workspace.snapshots.filter(deleted_at=None).count(),
     }

@@ -35,6 +35,22 @@ RUNS_PER_WORKSPACE = 100
 
 _OPERATOR = Operator("benchmark")
 _LIFETIME = timedelta(hours=8)
+# Copies a running sandbox, with its run and its hold, as ones that ended yesterday.
+_COPY_AS_DELETED = """
+    CREATE TEMPORARY TABLE copies ON COMMIT DROP AS
+    SELECT jsonb_build_object(
+        'id', id, 'run_id', id, 'sandbox_id', id, 'hold_id', id, 'state', 'deleted', 'wanted', 'deleted',
+        'covered_seconds', 0, 'billed_seconds', 0, 'charged', 0, 'closed_at', day, 'ended_at', day, 'expires_at', day
+    ) AS changes
+    FROM (SELECT gen_random_uuid() AS id, now() - interval '1 day' AS day FROM generate_series(1, %(count)s)) numbered;
+    INSERT INTO billing_hold SELECT copy.* FROM billing_hold hold, copies, jsonb_populate_record(hold, changes) copy
+    WHERE hold.id = %(run)s;
+    INSERT INTO sandboxes_run SELECT copy.* FROM sandboxes_run run, copies, jsonb_populate_record(run, changes) copy
+    WHERE run.id = %(run)s;
+    INSERT INTO sandboxes_sandbox
+    SELECT copy.* FROM sandboxes_sandbox sandbox, copies, jsonb_populate_record(sandbox, changes) copy
+    WHERE sandbox.run_id = %(run)s;
+"""
 
 
 def add_hosts(fleet: FleetClient, sockets: Path, numbers: range) -> int:
@@ -88,16 +104,8 @@ def add_history(workspace: Workspace, *, deleted: int, failures: int) -> None:
         )
         for run, cores in zip(running, itertools.cycle((0, 0.2, 2)))
     )
-    details = {
-        "size": running[0].sandbox.size,
-        "wanted": State.DELETED,
-        "state": State.DELETED,
-        "ttl_seconds": 60,
-    }
-    Sandbox.objects.bulk_create(
-        (Sandbox(workspace=workspace, name=f"gone-{n}", expires_at=now, **details) for n in range(deleted)),
-        5000,
-    )
+    with transaction.atomic(), connection.cursor() as cursor:
+        cursor.execute(_COPY_AS_DELETED, {"run": running[0].id, "count": deleted})
     FailedStart.objects.bulk_create(
         FailedStart(
             workspace=workspace,

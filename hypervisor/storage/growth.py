@@ -17,12 +17,14 @@ from hypervisor.system.records import flush
 
 MAX_SECONDS = 1800
 
-# e2fsck exits with 1 if it has repaired something, as after a machine that was killed.
+# e2fsck exits with 1 if it has repaired something, as after a machine that was killed. With sparse_super2, resize2fs
+# moves the last backup superblock as its final step, and leaves the bitmap wrong if that group holds files.
 _SCRIPT = """
 export PATH=/usr/sbin:/usr/bin EXT2FS_NO_MTAB_OK=1 RESIZE2FS_FORCE_LAZY_ITABLE_INIT=1
 exec > /dev/null 2>&1
 e2fsck -f -p /vm/disk || [ $? = 1 ] || exit 1
 resize2fs /vm/disk "$1" || exit 2
+e2fsck -f -p /vm/disk || [ $? = 1 ] || exit 3
 e2fsck -f -n /vm/disk || exit 3
 """
 _FAILURES = {

@@ -1,5 +1,6 @@
 """A sandbox's Changes tab."""
 
+import contextlib
 import io
 import os
 from typing import Any
@@ -18,6 +19,7 @@ from sandboxes.changes.actions import DEFAULT_REPOSITORY, commit_changes, push_c
 from sandboxes.changes.forms import CommitForm, RepositoryForm
 from sandboxes.commands.outcomes import refresh_command
 from sandboxes.commands.output import failure_message
+from sandboxes.git.access import repository_access
 from sandboxes.models import Sandbox, State
 from workspaces.auth.roles import Ability
 from workspaces.web.downloads import attachment
@@ -39,6 +41,8 @@ def show(request: PageRequest, sandbox: str) -> HttpResponse:
                 chosen = wanted if wanted in paths else paths[0]
                 context |= {"repositories": [_link(path) for path in paths], "repository": _link(chosen)}
                 status, changes = reading.changes_in(request.actor, found, chosen)
+                if chosen == DEFAULT_REPOSITORY and not _may_push(found):
+                    status = status._replace(unpushed=None)
                 context |= {
                     "status": status,
                     "changes": changes,
@@ -85,6 +89,13 @@ def commit(request: PageRequest, sandbox: str) -> HttpResponse:
 @workspace_page
 def push(request: PageRequest, sandbox: str) -> HttpResponse:
     return _push(request, *_target(request, sandbox))
+
+
+def _may_push(sandbox: Sandbox) -> bool:
+    """A clone that someone made by hand does not use the proxy."""
+    with contextlib.suppress(ApiError):
+        return not (sandbox.has_checkout and repository_access(sandbox).blocking_reason)
+    return False
 
 
 def _target(request: PageRequest, sandbox: str) -> tuple[Sandbox, str]:

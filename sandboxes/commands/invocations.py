@@ -36,8 +36,8 @@ class Invocation:
     foreground: bool = False
     # The rows and columns of a terminal to run on.
     terminal: tuple[int, int] | None = None
-    # Sandglass's own scripts skip the user's profile, since they rely on the image's programs.
-    uses_profile: bool = True
+    # By default only a command with `shown_as` skips the user's profile: our scripts rely on the image's programs.
+    uses_profile: bool | None = None
     # The text to list in place of one of Sandglass's own scripts.
     shown_as: str = ""
     masks_output: bool = False
@@ -79,7 +79,7 @@ class Invocation:
             foreground=self.foreground,
             terminal=self.terminal and terminal_size(*self.terminal),
             private=self.over_ssh,
-            uses_profile=self.uses_profile and not self.shown_as,
+            uses_profile=not self.shown_as if self.uses_profile is None else self.uses_profile,
             masks_output=self.masks_output,
             keeps_awake=self.keeps_awake,
         )

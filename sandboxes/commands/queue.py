@@ -29,7 +29,7 @@ HAS_ROOM = """(
     SELECT count(*) FILTER (WHERE state = 'queued') = 0 AND count(*) < (
         SELECT coalesce(max_commands, %s) FROM sandboxes_workspacepolicy WHERE workspace_id = %s
     )
-    FROM sandboxes_command WHERE workspace_id = %s AND state IN ('queued', 'running')
+    FROM sandboxes_command WHERE workspace_id = %s AND state IN ('queued', 'running') AND creator_id IS NOT NULL
 )"""
 
 
@@ -80,6 +80,7 @@ def advance_queue(workspace_id: UUID) -> None:
 
 def _lock_and_count(workspace_id: UUID) -> tuple[int, int]:
     limit = WorkspacePolicy.objects.select_for_update(no_key=True).get(pk=workspace_id).command_limit
-    commands = Command.objects.filter(workspace_id=workspace_id, state__in=UNFINISHED)
+    # Sandglass's own commands take no place, since an on-start command may never end.
+    commands = Command.objects.filter(workspace_id=workspace_id, state__in=UNFINISHED, creator__isnull=False)
     states = list(commands.values_list("state", flat=True))
     return limit - states.count(Command.State.RUNNING), states.count(Command.State.QUEUED)

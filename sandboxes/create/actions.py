@@ -5,6 +5,7 @@ from dataclasses import astuple
 
 from django.db import IntegrityError, transaction
 
+from billing.spending import hiding_figures_from
 from common.encryption import encrypt
 from common.errors import ApiError
 from common.labels import clean_labels
@@ -69,17 +70,23 @@ def create_sandbox(*, actor: Actor, options: CreateRequest, idempotency_key: str
     """
     actor.require(Ability.MANAGE_SANDBOXES)
     request_digest = digest_request(astuple(options))
+    has_own_on_start = options.on_start is not None
     options, preset = apply_preset(actor, options)
     sandbox = build_sandbox(actor, options)
     sandbox.idempotency_digest, sandbox.request_digest = key_digest(actor, idempotency_key), request_digest
-    plan_setup(actor, sandbox, on_start=options.on_start)
+    plan_setup(
+        actor,
+        sandbox,
+        on_start=options.on_start,
+        shown_as=preset.on_start_line if preset and not has_own_on_start else "",
+    )
     if earlier := _earlier_attempt(actor, sandbox):
         if not (earlier.is_withdrawn and earlier.wanted == State.DELETED):
             return _resume(earlier)
         _free_idempotency_key(earlier)
 
     try:
-        with logging_refusal(actor):
+        with hiding_figures_from(actor), logging_refusal(actor):
             if sandbox.has_checkout:
                 resolve_base_branch(sandbox.checkout)
                 protect_default_branch(actor, sandbox.checkout)

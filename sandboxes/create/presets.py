@@ -13,6 +13,7 @@ from common.errors import ApiError
 from common.names import clean_name, clean_title
 from common.notifications import notify_pages
 from common.quantities import is_time
+from sandboxes.commands.masking import masked, shown_line
 from sandboxes.create.actions import build_sandbox
 from sandboxes.drives.attachments import lock_drives
 from sandboxes.drives.mounts import parse_mounts, required_location
@@ -69,6 +70,7 @@ def save_preset(
             field="name",
         )
 
+    preset.on_start_line = _shown_on_start(preset, cleaned)
     secret = {key: value for key in _SECRET if (value := cleaned.pop(key, None))}
     preset.options, preset.encrypted_options = cleaned, encrypt(secret) if secret else ""
     preset.description = _clean_description(description)
@@ -111,6 +113,13 @@ def _clean(actor: Actor, options: CreateRequest) -> dict[str, Any]:
         isolation=find_isolation(options.isolation),
         repo=sandbox.checkout.repo_url if sandbox.has_checkout else None,
     ).given()
+
+
+def _shown_on_start(preset: Preset, options: dict[str, Any]) -> str:
+    """What the preset's earlier variables masked stays masked."""
+    before, line = options_of(preset), options.get("on_start", "")
+    shown = preset.on_start_line if line == before.get("on_start") else masked(line, before.get("env", {}))
+    return shown_line(shown, options.get("env", {}))
 
 
 def _clean_description(text: str) -> str:

@@ -71,13 +71,11 @@ def grow_drive(*, actor: Actor, drive: Drive, size_gib: str | int) -> Drive:
     """The drive has its new size from the next start of a sandbox that writes to it."""
     require_change(actor, drive)
     size, drive = parse_size(size_gib), Drive.objects.select_for_update(no_key=True).get(id=drive.id)
-    if size < drive.size_gib:
-        raise ApiError(
-            "invalid", f"A drive can only grow, and {drive} has {drive.size_gib:,} GiB.", field="size"
-        )
-    if size > drive.size_gib:
-        drive.size_gib = size
-        drive.save(update_fields=["size_gib"])
+    if size < (least := drive.size_before_gib or drive.size_gib):
+        raise ApiError("invalid", f"A drive can only grow, and {drive} has {least:,} GiB.", field="size")
+    if size != drive.size_gib:
+        drive.size_gib, drive.size_before_gib = size, least
+        drive.save(update_fields=["size_gib", "size_before_gib"])
         audit(actor, "drive.grow", drive, size_gib=size)
         notify_pages(drive.workspace_id)
     return drive

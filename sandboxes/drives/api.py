@@ -11,6 +11,7 @@ from sandboxes.drives.actions import delete_drive, get_or_create_drive, grow_dri
 from sandboxes.drives.models import Drive
 from sandboxes.drives.overview import overview_of
 from sandboxes.storage.schemas import StoredSchema, stored_fields
+from workspaces.auth.actors import Actor
 from workspaces.web.api import ApiRequest, Body, Limit
 
 router = Router(tags=["Drives"])
@@ -25,19 +26,19 @@ class DriveSchema(StoredSchema):
     mounted_by: list[str] = Field(description="The sandboxes that mount the drive, running or not.")
 
     @classmethod
-    def of(cls, drives: Sequence[Drive]) -> list["DriveSchema"]:
+    def of(cls, actor: Actor, drives: Sequence[Drive]) -> list["DriveSchema"]:
         return [
             cls(
                 **stored_fields(each.drive, each.cost),
                 region=each.drive.region,
                 size_gib=each.drive.size_gib,
                 initialized=each.drive.is_initialized,
-                holder=each.holder.name if each.holder else None,
+                holder=each.holder.name if each.holder else "another sandbox" if each.is_held else None,
                 waiting=[sandbox.name for sandbox in each.waiting],
                 readers=[sandbox.name for sandbox in each.readers],
                 mounted_by=each.mounted_by,
             )
-            for each in overview_of(drives)
+            for each in overview_of(actor, drives)
         ]
 
 
@@ -59,28 +60,32 @@ class DriveChanges(Body):
 @router.get("/drives", response=DriveList, summary="List drives, newest first")
 def list_drives(request: ApiRequest, cursor: str | None = None, limit: Limit = DEFAULT_LIMIT) -> DriveList:
     page = page_of(visible_drives(request.auth), cursor, limit)
-    return DriveList(drives=DriveSchema.of(page.rows), next_cursor=page.next_cursor)
+    return DriveList(drives=DriveSchema.of(request.auth, page.rows), next_cursor=page.next_cursor)
 
 
 @router.post("/drives", response={200: DriveSchema, 201: DriveSchema}, summary="Get or create a drive")
 def create_drive(request: ApiRequest, payload: NewDrive) -> Status[DriveSchema]:
     """The error is `conflict` if the drive exists with a different size or region than you give."""
     drive, is_new = get_or_create_drive(actor=request.auth, **dict(payload))
-    return Status(201 if is_new else 200, DriveSchema.of([drive])[0])
+    return Status(201 if is_new else 200, DriveSchema.of(request.auth, [drive])[0])
 
 
 @router.get("/drives/{drive}", response=DriveSchema, summary="Show a drive, by id or name")
 def show_drive(request: ApiRequest, drive: str) -> DriveSchema:
-    return DriveSchema.of([find_drive(request.auth, drive)])[0]
+    return DriveSchema.of(request.auth, [find_drive(request.auth, drive)])[0]
 
 
 @router.patch("/drives/{drive}", response=DriveSchema, summary="Make a drive larger")
 def change_drive(request: ApiRequest, drive: str, payload: DriveChanges) -> DriveSchema:
     """The drive has its new size from the next start of a sandbox that writes to it."""
     found = find_drive(request.auth, drive)
-    return DriveSchema.of([grow_drive(actor=request.auth, drive=found, size_gib=payload.size_gib)])[0]
+    return DriveSchema.of(
+        request.auth, [grow_drive(actor=request.auth, drive=found, size_gib=payload.size_gib)]
+    )[0]
 
 
 @router.delete("/drives/{drive}", response=DriveSchema, summary="Permanently delete a drive and its files")
 def remove_drive(request: ApiRequest, drive: str) -> DriveSchema:
-    return DriveSchema.of([delete_drive(actor=request.auth, drive=find_drive(request.auth, drive))])[0]
+    return DriveSchema.of(
+        request.auth, [delete_drive(actor=request.auth, drive=find_drive(request.auth, drive))]
+    )[0]

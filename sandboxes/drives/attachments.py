@@ -50,9 +50,9 @@ def blocking_reason(sandbox: Sandbox, mounts: Sequence[Mount]) -> str | None:
     """
     for drive in (mount.drive for mount in mounts if not mount.read_only):
         if holder := users_of(drive).filter(read_only=False).first():
-            return f"The drive {drive} is held by the sandbox {holder.run.sandbox}."
+            return f"The drive {drive} is held by {_as_known_to(sandbox, holder.run.sandbox)}."
         if (first := queue_of(drive).first()) and first.id != sandbox.id:
-            return f"The drive {drive} goes to the sandbox {first} next."
+            return f"The drive {drive} goes to {_as_known_to(sandbox, first)} next."
     return None
 
 
@@ -97,6 +97,9 @@ def record_use(sandbox: Sandbox, run: Run, report: RunReport) -> None:
     locked, has_ended = {drive.id: drive for drive in drives}, report.state == "ended"
     for attachment, use in zip(attachments, report.mounts, strict=False):
         attachment.drive = drive = locked[attachment.drive_id]
+        if drive.size_before_gib and not (attachment.read_only or run.started_at or report.seconds is None):
+            drive.size_before_gib = None
+            drive.save(update_fields=["size_before_gib"])
         if use.used_bytes is not None and (
             has_ended or _has_resized(attachment, use) or not drive.is_initialized
         ):
@@ -122,6 +125,11 @@ def charge_reported_traffic(sandbox: Sandbox, run: Run) -> None:
         )
         if any(_uncharged(attachment, use).values()):
             _charge(sandbox, attachment, use)
+
+
+def _as_known_to(asker: Sandbox, other: Sandbox) -> str:
+    is_private = other.sharing.is_restricted and other.creator_email != asker.creator_email
+    return "another sandbox" if is_private else f"the sandbox {other}"
 
 
 def _uncharged(attachment: Attachment, use: MountReport) -> dict[str, int]:

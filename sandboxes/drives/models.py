@@ -10,6 +10,8 @@ from sandboxes.models import Run, Sandbox, Stored
 class Drive(Stored):
     region = models.CharField(max_length=63)
     size_gib = models.PositiveIntegerField()
+    # Set while the drive waits for the start that makes it grow. Until then, the growth can be taken back.
+    size_before_gib = models.PositiveIntegerField(null=True)
     # True once a sandbox has run with this drive mounted for writing.
     is_initialized = models.BooleanField(default=False)
 

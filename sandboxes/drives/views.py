@@ -7,6 +7,7 @@ from django.views.decorators.http import require_POST
 from billing import clock
 from billing.metering import meters
 from billing.prices.lists import price_list_at
+from sandboxes.access import visible_sandboxes
 from sandboxes.drives.access import find_drive, visible_drives
 from sandboxes.drives.actions import delete_drive, get_or_create_drive, grow_drive
 from sandboxes.drives.forms import GrowDriveForm, NewDriveForm
@@ -32,7 +33,7 @@ def show_all(request: PageRequest) -> HttpResponse:
     context = {
         "form": NewDriveForm(),
         "page": page,
-        "rows": overview_of(page.rows),
+        "rows": overview_of(actor, page.rows),
         "regions": regions(),
         "prices": price_list_at(clock.now()),
     }
@@ -50,9 +51,14 @@ def show(request: PageRequest, drive: str) -> HttpResponse:
     context = {
         "drive": found,
         "form": GrowDriveForm(initial={"size_gib": found.size_gib}),
-        "overview": overview_of([found])[0],
+        "overview": overview_of(actor, [found])[0],
         "monthly": meters.monthly_cost(found.used_bytes),
-        "page": paged(request, found.attachments.select_related("run__sandbox")),
+        "page": paged(
+            request,
+            found.attachments.filter(run__sandbox__in=visible_sandboxes(actor)).select_related(
+                "run__sandbox"
+            ),
+        ),
     }
     return render_page(request, "sandboxes/drives/drive.html", context)
 

@@ -54,8 +54,16 @@ def resolve_base_branch(checkout: Checkout) -> Branches:
 
 
 def protect_default_branch(actor: Actor, checkout: Checkout) -> None:
-    """Pushes use the workspace's credential, so the git host cannot tell a developer's from an admin's."""
-    if checkout.branch == checkout.base_branch and not actor.can(Ability.REACH_OTHERS):
+    """Pushes use the workspace's credential, so the git host cannot tell a developer's from an admin's.
+
+    In an empty repository, the first branch that is pushed may become the default.
+    """
+    is_own = (
+        checkout.branch != checkout.base_branch
+        if checkout.base_branch
+        else checkout.branch.startswith("sandglass/")
+    )
+    if not (is_own or actor.can(Ability.REACH_OTHERS)):
         checkout.may_push = False
 
 

@@ -6,6 +6,7 @@ or `deleting`, and the sweep finishes the change.
 
 from django.dispatch import Signal
 
+from billing.spending import hiding_figures_from
 from common.errors import ApiError
 from sandboxes.access import may_control, require_control
 from sandboxes.lifecycle.admission import admit, locked_mounts, parse_wait
@@ -33,7 +34,7 @@ def start_sandbox(
     if sandbox.state == State.STOPPING:
         converge(sandbox)
 
-    with logging_refusal(actor, sandbox), locked(sandbox.id) as sandbox:
+    with hiding_figures_from(actor), logging_refusal(actor, sandbox), locked(sandbox.id) as sandbox:
         expire_if_due(sandbox)
         if sandbox.state in (State.STOPPED, State.FAILED):
             _restart(actor, sandbox, parse_wait(wait_for_drives), is_awaited=wait)

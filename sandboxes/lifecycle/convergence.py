@@ -18,7 +18,7 @@ from sandboxes.drives import attachments
 from sandboxes.hosts.client import call_host
 from sandboxes.lifecycle.failed_starts import withdraw_start
 from sandboxes.lifecycle.heartbeats import heartbeat
-from sandboxes.lifecycle.last_snapshot import save_last_snapshot
+from sandboxes.lifecycle.last_snapshot import save_last_snapshot, wait_for_revoked_host
 from sandboxes.lifecycle.transitions import (
     TAKEOVER_AFTER,
     lease_seconds,
@@ -78,6 +78,8 @@ def converge(sandbox: Sandbox) -> Sandbox:
             )
         sandbox = record_report(sandbox.id, report)
 
+    if sandbox.keeps_snapshot and sandbox.host.is_revoked:
+        return wait_for_revoked_host(sandbox)
     if sandbox.keeps_snapshot:
         save_last_snapshot(sandbox)
     if sandbox.state == State.DELETING:

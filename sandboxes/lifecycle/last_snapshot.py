@@ -27,6 +27,17 @@ def save_last_snapshot(sandbox: Sandbox) -> None:
         _finish(sandbox, used_bytes)
 
 
+def wait_for_revoked_host(sandbox: Sandbox) -> Sandbox:
+    """The host may join again with its disks, so only a person can decide to give the files up."""
+    with locked(sandbox.id) as sandbox:
+        if sandbox.keeps_snapshot:
+            sandbox.reason = (
+                "It has expired. Its snapshot waits for its revoked host. Delete it to give the files up."
+            )
+            sandbox.save(update_fields=["reason"])
+        return sandbox
+
+
 def give_up_last_snapshot(sandbox: Sandbox) -> None:
     """The caller has locked the sandbox."""
     now = timezone.now()
@@ -45,7 +56,7 @@ def _details(sandbox: Sandbox) -> dict[str, object]:
     return {
         **{name: getattr(sandbox, name) for name in names},
         "name": f"{sandbox.name[:54].rstrip('-')}-{sandbox.id.hex[:8]}" if taken else sandbox.name,
-        "disk_gib": sandbox.disk.size_gib,
+        "disk_gib": sandbox.disk.least_gib,
         "source": sandbox,
         "setup_seconds": sandbox.ended_seconds,
     }

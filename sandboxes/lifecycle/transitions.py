@@ -66,9 +66,6 @@ def begin_run(
     plan_run(sandbox, reason)
     create_run(sandbox, price, mounts=mounts, token_id=token_id, undo_to=undo_to)
     sandbox.save(update_fields=[*_STATE_COLUMNS, "run", "wanted", "error_code"])
-    if sandbox.disk.size_before_gib:
-        sandbox.disk.size_before_gib = None
-        sandbox.disk.save(update_fields=["size_before_gib"])
 
 
 def plan_run(sandbox: Sandbox, reason: str) -> None:
@@ -246,6 +243,9 @@ def _apply_report(
 def _record_start(sandbox: Sandbox, run: Run) -> None:
     assert run.started_at
     run.save(update_fields=["started_at", "from_warm_pool"])
+    if sandbox.disk.size_before_gib:
+        sandbox.disk.size_before_gib = None
+        sandbox.disk.save(update_fields=["size_before_gib"])
     if sandbox.sharing.start_asked_by:
         sandbox.sharing.start_asked_by = ""
         sandbox.sharing.save(update_fields=["start_asked_by"])

@@ -45,6 +45,11 @@ class Disk(models.Model):
         return f"Disk of {self.sandbox}"
 
     @property
+    def least_gib(self) -> int:
+        """Growth can be taken back until a start has carried it out."""
+        return self.size_before_gib or self.size_gib
+
+    @property
     def kind(self) -> str:
         return "disk"
 

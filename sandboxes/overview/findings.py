@@ -3,8 +3,9 @@
 from dataclasses import dataclass
 from datetime import datetime, timedelta
 from typing import NamedTuple
+from uuid import UUID
 
-from django.db.models import Count, Exists, F, Max, OuterRef, Q, QuerySet, Sum
+from django.db.models import BooleanField, Exists, ExpressionWrapper, Max, OuterRef, Q, QuerySet, Sum
 from django.utils import timezone
 
 from billing.metering import meters
@@ -13,7 +14,7 @@ from sandboxes.access import visible_sandboxes
 from sandboxes.drives.models import Attachment
 from sandboxes.hosts.placement import SizeAvailability, list_size_availability
 from sandboxes.lifecycle.models import FailedStart
-from sandboxes.models import GONE_OR_GOING, RunUse, Sandbox, State, Stored
+from sandboxes.models import GONE_OR_GOING, Sandbox, Size, State, Stored
 from sandboxes.overview.history import running_over
 from workspaces.auth.actors import Actor
 from workspaces.auth.roles import Ability
@@ -43,6 +44,22 @@ class Unused(NamedTuple):
     monthly_cost: int
 
 
+class _Running(NamedTuple):
+    id: UUID
+    name: str
+    nanos_per_hour: int
+    peak_cores: float
+    peak_bytes: int
+    is_idle: bool
+    # It has run long enough to be judged, is not idle, and has no change waiting for its next start.
+    is_active: bool
+
+    def fits(self, size: Size) -> bool:
+        return (
+            self.peak_cores <= size.vcpus * FULLEST and self.peak_bytes <= size.memory_mib * 2**20 * FULLEST
+        )
+
+
 @dataclass(frozen=True)
 class Overview:
     """Each list has the first few, and its count has them all."""
@@ -67,16 +84,10 @@ def overview_of(actor: Actor, timeline: Timeline, idle_seconds: float) -> Overvi
     now, sandboxes = timezone.now(), visible_sandboxes(actor)
     since = now - timedelta(seconds=idle_seconds)
     expiring = sandboxes.filter(expires_at__lte=now + EXPIRING_WITHIN).exclude(state__in=GONE_OR_GOING)
-    running = sandboxes.filter(state=State.RUNNING)
-    is_idle = Q(run__use__quiet_since__lte=since)
-    totals = running.aggregate(
-        running=Count("pk"),
-        idle_count=Count("pk", filter=is_idle),
-        idle_nanos_per_hour=Sum("run__hold__nanos_per_hour", filter=is_idle, default=0),
-    )
-    dearest = running.select_related("size", "run__hold", "run__use").order_by(
-        "-run__hold__nanos_per_hour", "name"
-    )
+    running = _running(actor.workspace.id, sandboxes, since)
+    idle, oversized = [each for each in running if each.is_idle], _with_smaller_sizes(running)
+    shown = [*(each.id for each in idle[:SHOWN]), *oversized]
+    boxes = Sandbox.objects.select_related("size", "run__hold", "run__use").in_bulk(shown)
     failures = FailedStart.objects.filter(
         workspace=actor.workspace,
         hour__gt=timeline.starts[0] - timedelta(hours=1),
@@ -89,11 +100,34 @@ def overview_of(actor: Actor, timeline: Timeline, idle_seconds: float) -> Overvi
         failure_count=failures.aggregate(total=Sum("count", default=0))["total"],
         expiring=list(expiring.select_related("workspace__policy").order_by("expires_at")[:SHOWN]),
         expiring_count=expiring.count(),
-        idle=list(dearest.filter(is_idle)[:SHOWN]),
-        oversized=_oversized(dearest.filter(run__started_at__lte=since, run__use__quiet_since__gt=since)),
+        running=len(running),
+        idle=[boxes[each.id] for each in idle[:SHOWN] if boxes[each.id].live_use],
+        idle_count=len(idle),
+        idle_nanos_per_hour=sum(each.nanos_per_hour for each in idle),
+        oversized=[Oversized(boxes[pk], *smaller) for pk, smaller in oversized.items() if boxes[pk].live_use],
         unused=_unused(actor, now - UNUSED_FOR),
-        **{name: int(value) for name, value in totals.items()},
     )
+
+
+def _running(workspace_id: UUID, sandboxes: QuerySet[Sandbox], since: datetime) -> list[_Running]:
+    """The dearest come first. PostgreSQL plans these joins badly if it is also to filter and sort by their columns."""
+    is_settled = Q(run__started_at__lte=since, run__use__quiet_since__gt=since, needs_restart=False)
+    # The conditions on the run and the hold let PostgreSQL use its indexes of those that are live.
+    live = sandboxes.filter(
+        state=State.RUNNING, run__ended_at=None, run__hold__closed_at=None, run__hold__wallet=workspace_id
+    )
+    rows = live.values_list(
+        *(
+            "id",
+            "name",
+            "run__hold__nanos_per_hour",
+            "run__use__peak_cpu_cores",
+            "run__use__peak_memory_bytes",
+        ),
+        ExpressionWrapper(Q(run__use__quiet_since__lte=since), BooleanField()),
+        ExpressionWrapper(is_settled, BooleanField()),
+    )
+    return sorted(map(_Running._make, rows), key=lambda each: (-each.nanos_per_hour, each.name))
 
 
 def _latest_of_each(failures: QuerySet[FailedStart]) -> list[Failure]:
@@ -106,34 +140,17 @@ def _latest_of_each(failures: QuerySet[FailedStart]) -> list[Failure]:
     return [Failure(keyed[key], count) for key, count in counts.items() if key in keyed]
 
 
-def _oversized(running: QuerySet[Sandbox]) -> list[Oversized]:
+def _with_smaller_sizes(running: list[_Running]) -> dict[UUID, tuple[SizeAvailability, int]]:
+    """Returns the cheapest size that would do for each of the first few, and what it would save."""
     sizes = sorted(list_size_availability([]), key=lambda each: each.price.tariff.nanos_per_hour)
-    would_fit = Q(
-        *(
-            Q(
-                run__hold__nanos_per_hour__gte=max(2 * each.price.tariff.nanos_per_hour, 1),
-                run__use__peak_cpu_cores__lte=each.size.vcpus * FULLEST,
-                run__use__peak_memory_bytes__lte=each.size.memory_mib * 2**20 * FULLEST,
-            )
-            for each in sizes
-        ),
-        _connector=Q.OR,
-    )
-    found = []
-    for sandbox in running.filter(would_fit, size__name=F("run__hold__size"))[:SHOWN] if sizes else ():
-        assert sandbox.run
-        suggested = next(each for each in sizes if _fits(sandbox.run.use, each))
-        saving = sandbox.run.hold.nanos_per_hour - suggested.price.tariff.nanos_per_hour
-        found.append(Oversized(sandbox, suggested, saving))
+    found: dict[UUID, tuple[SizeAvailability, int]] = {}
+    for run in (each for each in running if each.is_active):
+        smaller = next((each for each in sizes if run.fits(each.size)), None)
+        if smaller and max(2 * (price := smaller.price.tariff.nanos_per_hour), 1) <= run.nanos_per_hour:
+            found[run.id] = (smaller, run.nanos_per_hour - price)
+        if len(found) == SHOWN:
+            break
     return found
-
-
-def _fits(use: RunUse, smaller: SizeAvailability) -> bool:
-    size = smaller.size
-    return (
-        use.peak_cpu_cores <= size.vcpus * FULLEST
-        and use.peak_memory_bytes <= size.memory_mib * 2**20 * FULLEST
-    )
 
 
 def _unused(actor: Actor, since: datetime) -> list[Unused]:

@@ -9,7 +9,6 @@ from common.encryption import decrypt
 from common.errors import ApiError
 from common.labels import clean_labels
 from common.names import is_name, not_found_error
-from sandboxes.commands.masking import shown_line
 from sandboxes.developers.limits import is_held_to_presets, refuse_if_held_to_presets
 from sandboxes.options import CreateRequest
 from sandboxes.presets.models import Preset
@@ -41,7 +40,7 @@ def shown_options(preset: Preset) -> dict[str, Any]:
     options = options_of(preset)
     variables = options.get("env", {})
     if "on_start" in options:
-        options["on_start"] = shown_line(options["on_start"], variables)
+        options["on_start"] = preset.on_start_line
     return options | ({"env": sorted(variables)} if variables else {})
 
 

@@ -17,6 +17,8 @@ class Preset(models.Model):
     options = models.JSONField(default=dict)
     # The variables and the on-start command, either of which may hold a secret.
     encrypted_options = models.TextField(blank=True)
+    # The on-start command, with its secrets masked.
+    on_start_line = models.TextField(blank=True)
     saved_by = models.CharField(max_length=254)
     saved_at = models.DateTimeField(default=timezone.now)
 

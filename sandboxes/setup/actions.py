@@ -7,9 +7,10 @@ from common.errors import ApiError
 from sandboxes.git.names import clean_repository
 from sandboxes.models import GONE_OR_GOING, Sandbox, Setup
 from workspaces.audit.log import audit_account
-from workspaces.auth.actors import AnyActor
+from workspaces.auth.actors import AnyActor, memberships_of
 from workspaces.auth.cache_versions import EVERYTHING, announce_change
-from workspaces.auth.roles import Ability
+from workspaces.auth.roles import ROLES_WITH, Ability
+from workspaces.auth.sign_in_rules import meets_rule
 from workspaces.members.emails import clean_email
 from workspaces.models import Scope, User
 
@@ -33,7 +34,7 @@ def set_git_profile(
 
     if before != (user.git_name, user.git_email, user.dotfiles_url):
         user.save(update_fields=["git_name", "git_email", "dotfiles_url"])
-        _apply_at_next_start(user)
+        _apply_at_next_start(actor, user)
         audit_account(
             user, "account.git", user, token=actor.token, address=actor.address, repo=user.dotfiles_url
         )
@@ -55,8 +56,16 @@ def _as_typed(email: str) -> str:
     return email.strip()
 
 
-def _apply_at_next_start(user: User) -> None:
-    own = Sandbox.objects.filter(creator_email=user.email, task=None).exclude(state__in=GONE_OR_GOING)
+def _apply_at_next_start(actor: AnyActor, user: User) -> None:
+    """Dotfiles run code, so they reach only the sandboxes that this sign-in could change."""
+    workspaces = [
+        membership.workspace
+        for membership in memberships_of(user, actor.token)
+        if membership.role in ROLES_WITH[Ability.MANAGE_SANDBOXES]
+        and meets_rule(membership.workspace.sign_in_rule, user, actor.proofs)
+    ]
+    own = Sandbox.objects.filter(workspace__in=workspaces, creator_email=user.email, task=None)
+    own = own.exclude(state__in=GONE_OR_GOING)
     with_dotfiles = set(own.exclude(Q(token__scope=Scope.AGENT)).values_list("id", flat=True))
     rows = [
         Setup(

@@ -16,6 +16,7 @@ from sandboxes.git.access import DOTFILES_PATH, proxy_url
 from sandboxes.git.identity import identity_of_creator
 from sandboxes.models import Sandbox, Setup, State
 from workspaces.auth.actors import Actor
+from workspaces.auth.roles import ROLES_WITH, Ability
 
 DOTFILES_SECONDS = 600
 # A start waits this long for the dotfiles, so that the first shell usually has them.
@@ -24,22 +25,23 @@ SETUP_WAIT_SECONDS = 5
 _SCRIPT = Path(__file__).with_name("dotfiles.sh").read_text()
 
 
-def plan_setup(actor: Actor, sandbox: Sandbox, *, on_start: str | None) -> None:
+def plan_setup(actor: Actor, sandbox: Sandbox, *, on_start: str | None, shown_as: str = "") -> None:
     """An agent's sandbox gets no dotfiles, since they may hold what its person would not show it."""
     user = actor.user
     dotfiles_url = user.dotfiles_url if not actor.agent_token else ""
     needs_profile = bool(user.git_name or user.git_email or dotfiles_url)
     if needs_profile or on_start:
         sandbox.setup = Setup(needs_profile=needs_profile, dotfiles_url=dotfiles_url)
-        set_on_start(sandbox, sandbox.setup, on_start or "")
+        set_on_start(sandbox, sandbox.setup, on_start or "", shown_as=shown_as)
 
 
-def set_on_start(sandbox: Sandbox, setup: Setup, line: str) -> None:
-    """A script that was saved on Windows has line ends that bash would take for a part of each command."""
+def set_on_start(sandbox: Sandbox, setup: Setup, line: str, *, shown_as: str) -> None:
+    """`shown_as` is the line as earlier variables masked it, since replacing a secret must not reveal the old one."""
+    # A script that was saved on Windows has line ends that bash would take for a part of each command.
     line, variables = line.replace("\r\n", "\n").strip(), variables_for(sandbox, {})
     check_strings([line], variables)
     setup.encrypted_on_start = encrypt(line) if line else ""
-    setup.on_start_line = shown_line(line, variables)
+    setup.on_start_line = shown_line(shown_as.replace("\r\n", "\n").strip() or line, variables)
 
 
 def on_start_of(sandbox: Sandbox) -> str:
@@ -54,7 +56,9 @@ def advance_setup(sandbox: Sandbox, *, wait_seconds: float) -> None:
     if setup.done_in_run == sandbox.run_id:
         return
 
-    if setup.needs_profile:
+    if setup.needs_profile and not _has_its_creator(sandbox):
+        stored.update(needs_profile=False, dotfiles_url="")
+    elif setup.needs_profile:
         command = refresh_command(
             run_own_command(sandbox, "profile", _profile(sandbox)), wait_seconds=wait_seconds
         )
@@ -64,7 +68,11 @@ def advance_setup(sandbox: Sandbox, *, wait_seconds: float) -> None:
         if command.exit_code == 0:
             stored.filter(dotfiles_url=setup.dotfiles_url).update(needs_profile=False)
     if line := on_start_of(sandbox):
-        run_own_command(sandbox, "on-start", Invocation(line, keeps_awake=False))
+        run_own_command(
+            sandbox,
+            "on-start",
+            Invocation(line, shown_as=setup.on_start_line, uses_profile=True, keeps_awake=False),
+        )
     stored.update(done_in_run=sandbox.run_id)
 
 
@@ -72,6 +80,12 @@ def on_sandbox_started(sandbox: Sandbox, **_: Any) -> None:
     """The start has succeeded whatever happens here, and the sweep goes on with the setup."""
     with contextlib.suppress(ApiError):
         advance_setup(sandbox, wait_seconds=SETUP_WAIT_SECONDS)
+
+
+def _has_its_creator(sandbox: Sandbox) -> bool:
+    """Someone who has left could otherwise still run code here, by changing their dotfiles repository."""
+    creators = sandbox.workspace.memberships.filter(role__in=ROLES_WITH[Ability.MANAGE_SANDBOXES])
+    return creators.filter(user__email=sandbox.creator_email).exists()
 
 
 def _profile(sandbox: Sandbox) -> Invocation:

@@ -92,7 +92,7 @@ def _insert(actor: Actor, sandbox: Sandbox, name: str, digest: str) -> Snapshot:
     check_limits_for(actor, "snapshot", count, sandbox.labels)
     details = {
         **{field: getattr(sandbox, field) for field in ("host", "size", "labels")},
-        "disk_gib": sandbox.disk.size_gib,
+        "disk_gib": sandbox.disk.least_gib,
         "source": sandbox,
         "creator_email": actor.user.email,
         "token": actor.token,

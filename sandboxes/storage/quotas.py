@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 
 from billing.metering import meters
-from billing.spending import Payer
+from billing.spending import Payer, hiding_figures_from
 from common.errors import ApiError
 from sandboxes.models import WorkspacePolicy
 from workspaces.auth.actors import Actor
@@ -16,7 +16,8 @@ def check_limits_for(actor: Actor, kind: str, count: int, labels: Mapping[str, s
     if count >= MAX_OF_A_KIND:
         raise ApiError("no_capacity", f"A workspace has at most {MAX_OF_A_KIND:,} {kind}s. Delete one first.")
     check_quota(WorkspacePolicy.objects.get(pk=actor.workspace.id))
-    meters.require_credit(Payer(actor.workspace.id, actor.token_id, actor.user.email, labels))
+    with hiding_figures_from(actor):
+        meters.require_credit(Payer(actor.workspace.id, actor.token_id, actor.user.email, labels))
 
 
 def check_quota(workspace_policy: WorkspacePolicy) -> None:

@@ -14,6 +14,7 @@ from common.names import clean_name
 from common.notifications import notify_pages
 from common.quantities import format_seconds
 from sandboxes.access import forget_cached, require_control
+from sandboxes.commands.masking import masked
 from sandboxes.commands.variables import check_strings
 from sandboxes.developers.limits import limits_of, refuse_if_held_to_presets, require_size_allowed
 from sandboxes.drives import attachments
@@ -34,6 +35,8 @@ _OF_PRESETS = {
     "mounts": "drives",
     "labels": "labels",
     "idle_stop": "idle stop",
+    "on_expiry": "fate at expiry",
+    "line": "on-start command",
 }
 _AT_NEXT_START = {"size", "disk_gib", "mounts"}
 
@@ -128,7 +131,8 @@ def _change_commands(sandbox: Sandbox, changes: Changes) -> dict[str, Any]:
     # New variables may have to be masked in the line as it is shown.
     if line != line_before or (line and done):
         sandbox.setup = sandbox.setup if sandbox.has_setup else Setup(done_in_run=sandbox.run_id)
-        set_on_start(sandbox, sandbox.setup, line)
+        shown_as = sandbox.setup.on_start_line if line == line_before else masked(line, before)
+        set_on_start(sandbox, sandbox.setup, line, shown_as=shown_as)
         sandbox.setup.save()
     if on_start_of(sandbox) != line_before:
         done["line"] = sandbox.setup.on_start_line[:500]
@@ -152,7 +156,6 @@ def _change_machine(actor: Actor, sandbox: Sandbox, changes: Changes) -> dict[st
 
 
 def _resize_disk(sandbox: Sandbox, size_gib: int) -> bool:
-    """Growth can be taken back until the start that carries it out."""
     disk = sandbox.disk
     if size_gib == disk.size_gib:
         return False
@@ -160,7 +163,7 @@ def _resize_disk(sandbox: Sandbox, size_gib: int) -> bool:
         raise ApiError(
             "conflict", f"The sandbox {sandbox} is starting. Try again once it runs.", field="disk"
         )
-    if size_gib < (least := disk.size_before_gib or disk.size_gib):
+    if size_gib < (least := disk.least_gib):
         raise ApiError("invalid", f"A disk can only grow, and this one has {least} GiB.", field="disk")
     disk.size_gib, disk.size_before_gib = size_gib, least
     disk.save(update_fields=["size_gib", "size_before_gib"])

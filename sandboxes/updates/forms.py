@@ -32,7 +32,6 @@ class SettingsForm(EditForm):
 
     name = TextField(check=clean_name)
     labels = TextField(
-        check=parse_labels,
         required=False,
         widget=TextInput("team=web, project=checkout"),
         help_text="Usage so far keeps the labels that it had.",
@@ -94,18 +93,26 @@ class SettingsForm(EditForm):
         fields: dict[str, forms.Field] = {"unset": unset} if names else {}
         if not is_held_to_presets(self._actor):
             return fields | {"size": self._size_field()}
-        for name in ("labels", "idle_stop", "disk_gib", "mounts"):
+        for name in ("labels", "idle_stop", "on_expiry", "on_start", "disk_gib", "mounts"):
             del self.fields[name]
         return fields
 
     def changes(self) -> Changes:
         edits = self.edits()
         if "labels" in edits:
-            edits["labels"] = dict.fromkeys(self._sandbox.labels) | parse_labels(edits["labels"])
+            edits["labels"] = dict.fromkeys(self._sandbox.labels) | self._parse_labels(edits["labels"])
         if "mounts" in edits:
             edits["mounts"] = dict.fromkeys(mount.path for mount in self._mounts) | edits["mounts"]
         edits["env"] = dict.fromkeys(edits.pop("unset", [])) | (edits.get("env") or {})
         return Changes(**edits)
+
+    def _parse_labels(self, text: str) -> dict[str, str]:
+        """The API takes a value with a comma, which a typed list cannot hold. Such a label stays as it is shown."""
+        kept = {}
+        for name, value in self._sandbox.labels.items():
+            if set(value) & set(",=") and f"{name}={value}" in text:
+                kept[name], text = value, text.replace(f"{name}={value}", ",")
+        return kept | parse_labels(text)
 
     def _size_field(self) -> forms.ChoiceField:
         """What counts is whether the sandbox's own host is large enough, and not whether it has room just now."""

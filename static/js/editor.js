@@ -173,7 +173,9 @@ if (document.getElementById("editor")) {
         await post(`${url}new?path=${file.path}`);
         return fetchFile(file.path);
       };
-      file.digest = (await fetchFile(file.path).catch(gone)).digest;
+      const { digest, why_not } = await fetchFile(file.path).catch(gone);
+      if (!digest) throw new Error(`${why_not} To keep your text, delete that file first.`);
+      file.digest = digest;
       await save(file);
     }),
   };

@@ -34,7 +34,7 @@ class WorkspaceForm(EditForm):
             widget=Cards(_HINTS),
             help_text=(
                 "Tokens and SSH keys that were made after another kind of sign-in stop working here, "
-                "until they are rotated or added again. Service accounts are not affected."
+                "until they are rotated without a grace period, or added again. Service accounts are not affected."
             ),
         )
         return {"sign_in_rule": field}

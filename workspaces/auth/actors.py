@@ -45,6 +45,10 @@ class Actor:
         if blocking_reason := self._blocking_reason(ability):
             raise ApiError("forbidden", blocking_reason)
 
+    def require_open(self) -> None:
+        if self.workspace.closed_at:
+            raise ApiError("conflict", f"{self.workspace} is closed.")
+
     def _blocking_reason(self, ability: Ability) -> str | None:
         if self.role not in ROLES_WITH[ability]:
             return (

@@ -24,7 +24,7 @@ class SignInRuleError(ApiError):
             f"{workspace} requires signing in with {how}.",
             api_advice=(
                 "Sign in to the portal that way. Then log the CLI in again, "
-                "or rotate this token or add this SSH key again on your Account page."
+                "or on your Account page rotate this token without a grace period, or add this SSH key again."
             ),
         )
         self.workspace = workspace

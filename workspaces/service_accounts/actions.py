@@ -59,6 +59,7 @@ def create_account(
     """Returns the account and its token's secret. Both outlast the person and the token that created them."""
     actor = locked_actor(actor)
     actor.require(Ability.MANAGE_WORKSPACE)
+    actor.require_open()
     name, existing = clean_name(name), accounts_of(actor.workspace)
     if (role := parse_role(role)) not in ROLES:
         raise ApiError("invalid", "Only a person can be an owner. Choose another role.", field="role")

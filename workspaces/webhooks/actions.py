@@ -42,6 +42,7 @@ def add_webhook(*, actor: Actor, url: str, events: Sequence[str]) -> tuple[Webho
     With no `events`, the webhook gets every event, including kinds that later releases add.
     """
     actor.require(Ability.MANAGE_WORKSPACE)
+    actor.require_open()
     if unknown := set(events) - set(EVENTS):
         message = f"There is no event {quoted(min(unknown))}. The events are {', '.join(EVENTS)}."
         raise ApiError("invalid", message, field="events")

@@ -198,3 +198,18 @@ def test_sandboxes_from_a_snapshot_have_its_whole_disk_and_nothing_else_in_commo
     ]
     with pytest.raises(HostError, match="missing"):
         host.client.save_snapshot(uuid.uuid4(), source.sandbox_id)
+
+
+@pytest.mark.thorough_on_qemu
+def test_a_drive_that_is_full_grows_with_every_byte(host):
+    mount = MountSpec(drive_id=uuid.uuid4(), path="/data", size_gib=1, may_create=True)
+    spec = host.boot(mounts=[mount])
+    # Reserving the first part is quick. Real bytes then fill the drive's last blocks.
+    fill = "fallocate -l 850M /data/reserved; seq 99999999 > /data/last 2> /dev/null; sync; cksum /data/last"
+    before = host.shell(spec, f"({fill}) 2> /dev/null")
+    assert int(host.shell(spec, "df --output=avail /data | tail -1")) < 1024
+    host.client.stop_run(spec.id)
+
+    spec = host.boot(mounts=[mount.model_copy(update={"size_gib": 2, "may_create": False})])
+
+    assert host.shell(spec, "seq 20000000 > /data/more; sync; cksum /data/last") == before

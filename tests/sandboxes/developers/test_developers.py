@@ -9,8 +9,9 @@ from common.errors import ApiError
 from sandboxes.developers.actions import set_limits
 from sandboxes.developers.limits import own_standing
 from sandboxes.drives.actions import get_or_create_drive
+from sandboxes.git.clones import protect_default_branch
 from sandboxes.lifecycle.actions import start_sandbox, stop_sandbox
-from sandboxes.models import Sandbox
+from sandboxes.models import Checkout, Sandbox
 from tests.support.sandboxes import create, fresh, pass_time
 from tests.support.team import Api, browser_of
 from tests.support.waiting import at_once
@@ -124,3 +125,51 @@ def test_without_a_git_identity_a_person_commits_under_their_address(team):
     page = browser_of(team.developer).get("/account/git/").text
 
     assert all(f'placeholder="{default}"' in page for default in ("developer", "developer@example.com"))
+
+
+def test_a_refusal_does_not_tell_a_developer_what_the_workspace_has_left(team, fake_host):
+    Api(team.finance).call("PUT", "/billing/budget", {"amount": "0.02"})
+
+    own, admins = (
+        Api(each).call("POST", "/sandboxes", SMALL).json() for each in (team.developer, team.admin)
+    )
+
+    assert own["code"] == admins["code"] == "spend_cap_reached"
+    assert ("$0.02 " in own["message"], "$0.02 " in admins["message"]) == (False, True)
+
+
+def test_a_drive_does_not_name_a_sandbox_that_its_developer_may_not_see(team, fake_host):
+    get_or_create_drive(actor=team.developer, name="cache")
+    create(team.admin, name="merger-plans", mounts={"/data": "cache"}, only=["member@example.com"], **SMALL)
+    api, browser = Api(team.developer), browser_of(team.developer)
+
+    answers = [api.call("GET", "/drives"), api.call("POST", "/sandboxes", {"mounts": {"/d": "cache"}})]
+
+    for answer in (*answers, browser.get("/w/acme/drives/cache/")):
+        assert ("another sandbox" in answer.text, "merger-plans" in answer.text) == (True, False)
+
+
+@pytest.mark.parametrize("is_removed_first", [True, False])
+def test_the_dotfiles_of_someone_who_has_left_do_not_run(team, fake_host, is_removed_first):
+    box, own, admin = create(team.developer, **SMALL), Api(team.developer), Api(team.admin)
+    steps = [
+        lambda: own.call("PATCH", "/me/git", {"dotfiles": "https://example.com/a/dotfiles"}),
+        lambda: admin.call("DELETE", "/members/developer@example.com"),
+    ]
+    assert [step().status_code for step in (reversed(steps) if is_removed_first else steps)] == [200, 200]
+
+    start_sandbox(actor=team.admin, sandbox=stop_sandbox(actor=team.admin, sandbox=box))
+
+    assert fake_host.specs == {}
+
+
+@pytest.mark.parametrize(
+    ("base", "branch", "may_push"),
+    [("main", "main", False), ("main", "fix", True), ("", "main", False), ("", "sandglass/a", True)],
+)
+def test_a_developer_cannot_push_to_what_is_or_may_become_the_default_branch(team, base, branch, may_push):
+    protect_default_branch(
+        team.developer, checkout := Checkout(base_branch=base, branch=branch, may_push=True)
+    )
+
+    assert checkout.may_push == may_push

@@ -7,7 +7,7 @@ from django.core import mail
 
 from sandboxes import sweeps
 from sandboxes.expiry import warnings
-from sandboxes.models import Snapshot
+from sandboxes.models import Host, Snapshot
 from tests.support.sandboxes import create, detached_terminal, fresh, pass_time
 from tests.support.team import Api
 from workspaces.webhooks.actions import add_webhook
@@ -113,3 +113,15 @@ def test_deleting_saves_no_snapshot_and_gives_up_one_that_keeps_failing(clock, t
 
     assert api.call("DELETE", f"/sandboxes/{stuck.id}").json()["state"] == "deleted"
     assert not Snapshot.objects.filter(deleted_at=None).exists()
+
+
+def test_on_a_revoked_host_the_files_wait_and_keep_the_workspace_open(clock, team, fake_host, api):
+    box = create(team.admin, ttl="1m", on_expiry="snapshot")
+    api.call("POST", f"/sandboxes/{box.id}/stop")
+    Host.objects.update(address="")
+
+    pass_time(clock, 120, step=20)
+
+    assert (fresh(box).state, "waits for its revoked host" in fresh(box).reason) == ("deleting", True)
+    assert "sandboxes (1)" in Api(team.owner).call("POST", "/workspace/close", {"name": "acme"}).text
+    assert api.call("DELETE", f"/sandboxes/{box.id}").json()["state"] == "deleted"

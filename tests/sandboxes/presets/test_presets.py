@@ -74,6 +74,7 @@ def test_a_developer_who_is_held_to_presets_has_no_way_around_them(team, admin):
         ("PATCH", "/sandboxes/box", {"size": "2vcpu-8gb"}),
         ("PATCH", "/sandboxes/box", {"labels": {"team": None}}),
         ("PATCH", "/sandboxes/box", {"idle_stop": "never"}),
+        ("PATCH", "/sandboxes/box", {"on_start": ""}),
         ("PUT", "/sandboxes/box/network", {"mode": "open"}),
         ("POST", "/sandboxes/box/persist", {}),
     ):
@@ -81,6 +82,17 @@ def test_a_developer_who_is_held_to_presets_has_no_way_around_them(team, admin):
         assert (refusal.status_code, "holds developers to its presets" in refusal.text) == (403, True), body
     assert api.call("PATCH", "/sandboxes/box", {"name": "renamed"}).json()["labels"] == {"team": "web"}
     assert admin.call("POST", "/sandboxes", {}).status_code == 201
+    browser = browser_of(team.developer)
+    assert submit(browser, "/w/acme/sandboxes/renamed/settings/", "settings", name="box").status_code == 302
+    for path, control in {
+        "new-sandbox": "new-sandbox",
+        "sandboxes/box/storage": "persist",
+        "sandboxes/box/network": "sandbox-network",
+    }.items():
+        assert [
+            f'id="{control}"' in each.get(f"/w/acme/{path}/").text
+            for each in (browser, browser_of(team.admin))
+        ] == [False, True]
 
 
 def test_a_preset_lends_its_drive_and_snapshot_only_as_it_names_them(team, admin):

@@ -6,7 +6,7 @@ from decimal import Decimal
 import pytest
 
 from sandboxes.drives.actions import get_or_create_drive
-from tests.support.forms import submit
+from tests.support.forms import form_on, submit
 from tests.support.money import rows_of
 from tests.support.sandboxes import create, fresh, pass_time
 from tests.support.team import Api, browser_of
@@ -131,3 +131,49 @@ def test_on_start_runs_once_in_each_run_whoever_completes_the_start(clock, team,
         ("npm run dev", False)
     ] * 3
     assert len({command.run_id for command in box.commands.all()}) == 3
+
+
+def test_growth_that_a_start_failed_to_carry_out_can_be_taken_back(team, fake_host, api, box):
+    get_or_create_drive(actor=team.admin, name="cache", size_gib=5)
+    change(api, box, disk_gib=40, mounts={"/data": "cache"})
+    api.call("PATCH", "/drives/cache", {"size_gib": 50})
+    fake_host.boot_failure = "The disk could not grow."
+    restart(api, box)
+
+    assert change(api, box, disk_gib=30).status_code == 200
+    assert api.call("PATCH", "/drives/cache", {"size_gib": 8}).status_code == 200
+    fake_host.boot_failure = None
+    restart(api, box)
+    assert api.call("PATCH", "/drives/cache", {"size_gib": 5}).status_code == 400
+
+
+def test_replacing_a_variable_does_not_reveal_its_old_value_in_the_on_start_command(team, api):
+    options = {"env": {"KEY": "the-secret-value"}, "on_start": "serve --key the-secret-value"}
+    api.call("POST", "/presets", {"name": "web", **options})
+    boxes = [create(team.admin, **options), create(team.admin, preset="web", env={"KEY": "another"})]
+
+    change(api, boxes[0], env={"KEY": None})
+    restart(api, boxes[0])
+    submit(browser_of(team.admin), "/w/acme/presets/web/edit/", "edit-preset", unset="KEY")
+
+    for path in ("/sandboxes", "/presets", "/audit", *(f"/sandboxes/{box.id}/commands" for box in boxes)):
+        text = api.call("GET", path).text
+        assert ("serve --key $KEY" in text, "the-secret-value" in text) == (True, False), path
+
+
+def test_the_page_keeps_labels_that_a_typed_list_cannot_hold(team, api, box):
+    change(api, box, labels={"client": "Acme, Inc", "note": "a b=c"})
+    browser, path = browser_of(team.admin), "/w/acme/sandboxes/box/settings/"
+
+    submit(
+        browser, path, "settings", labels=form_on(browser, path, "settings")["labels"].replace("web", "data")
+    )
+
+    assert fresh(box).labels == {"team": "data", "client": "Acme, Inc", "note": "a b=c"}
+
+
+def test_an_on_start_command_takes_no_place_in_the_queue(team, api, settings):
+    settings.MAX_CONCURRENT_COMMANDS = 1
+    box = create(team.admin, on_start="npm run dev")
+
+    assert api.call("POST", f"/sandboxes/{box.id}/commands", {"command": "true"}).json()["state"] == "running"

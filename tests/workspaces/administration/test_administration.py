@@ -86,3 +86,11 @@ def test_the_single_sign_on_rule_needs_a_provider_and_takes_no_other_proof(team,
     assert [
         Api(each).call("GET", "/sandboxes").status_code for each in (owner, with_second_factor(team.admin))
     ] == [200, 403]
+
+
+def test_a_closed_workspace_takes_no_new_service_account_or_webhook(team):
+    api = Api(team.owner)
+    api.call("POST", "/workspace/close", {"name": "acme"})
+
+    assert "is closed" in api.call("POST", "/service-accounts", {"name": "ci", "role": "admin"}).text
+    assert "is closed" in api.call("POST", "/webhooks", {"url": "https://example.com/"}).text
