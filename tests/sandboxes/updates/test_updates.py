@@ -74,11 +74,16 @@ def test_a_disk_only_grows_but_growth_can_be_taken_back_before_it_happens(api, b
     assert "has 25 GiB" in change(api, box, disk_gib=24).text
 
 
-def test_a_drive_only_grows(team, api):
+def test_a_drive_only_grows_but_growth_can_be_taken_back_before_it_happens(team, api):
     get_or_create_drive(actor=team.admin, name="cache", size_gib=5)
 
     assert api.call("PATCH", "/drives/cache", {"size_gib": "8"}).json()["size_gib"] == 8
-    assert "can only grow" in api.call("PATCH", "/drives/cache", {"size_gib": 7}).text
+    assert api.call("PATCH", "/drives/cache", {"size_gib": 7}).json()["size_gib"] == 7
+    assert "has 5 GiB" in api.call("PATCH", "/drives/cache", {"size_gib": 4}).text
+
+    create(team.admin, name="writer", mounts={"/cache": "cache"})
+
+    assert "has 7 GiB" in api.call("PATCH", "/drives/cache", {"size_gib": 6}).text
 
 
 def test_a_refused_change_saves_none_of_the_others(team, api, box):
