@@ -21,7 +21,7 @@ def test_finance_follows_a_month_to_its_rows_and_sets_a_budget(open_page, live):
 
     page.get_by_role("navigation", name="Month").get_by_role("link").first.click()
     spent = page.locator("#spent").inner_text()
-    page.get_by_role("link", name="project=payments").click()
+    page.locator("#breakdowns").get_by_role("link", name="project=payments").click()
     expect(page.locator("tbody tr").first).to_contain_text("project=payments")
     with page.expect_download() as download:
         page.get_by_role("button", name="Export").click()

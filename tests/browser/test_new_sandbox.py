@@ -18,7 +18,7 @@ def test_a_snapshot_brings_its_size_and_a_hidden_disk_blocks_nothing(page, live)
     page.get_by_label("Disk").fill("999")
     page.get_by_label("Secret variables").fill("WORD=hunter2")
 
-    page.get_by_label("Snapshot").select_option("ready")
+    page.get_by_label("Snapshot", exact=True).select_option("ready")
     expect(page.locator("#summary code")).to_have_text(
         "sandglass sandboxes create --from ready --size 1vcpu-2gb --env WORD"
     )

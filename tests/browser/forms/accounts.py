@@ -107,7 +107,7 @@ RECIPES = [
     Recipe(
         "invite",
         "/w/main/workspace/",
-        good={"Invite people": "twice@example.com", "Finance": True},
+        good={"Invite people": "twice@example.com", "Role": "Finance"},
         bad={"Invite people": "twice@example.com, b@example"},
         effects=audited("invitation.create"),
     ),

@@ -20,7 +20,7 @@ def added_by_the_operator(live):
 
 def press(page, button):
     with page.expect_navigation():
-        page.get_by_role("button", name=button).click()
+        page.get_by_role("button", name=button, exact=True).click()
 
 
 def join(page):
