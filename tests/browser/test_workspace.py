@@ -37,10 +37,15 @@ def test_invite_change_a_role_and_remove(open_page, page):
     page.reload()
     expect(role_of(page, "owner@localhost")).to_have_value("owner")
 
-    # The arrow keys pass through Admin and Owner, and save neither. The audit log below shows that.
+    # The arrow keys pass through other roles, and save none. The audit log below shows that.
     save = page.get_by_label("Save the role of new@example.com")
     expect(save).to_be_hidden()
-    for key, role in (("ArrowUp", "admin"), ("ArrowUp", "owner"), ("ArrowDown", "admin")):
+    for key, role in (
+        ("ArrowUp", "developer"),
+        ("ArrowUp", "admin"),
+        ("ArrowUp", "owner"),
+        ("ArrowDown", "admin"),
+    ):
         role_of(page, "new@example.com").press(key)
         expect(role_of(page, "new@example.com")).to_have_value(role)
     expect(guest.locator("#sidebar summary")).to_contain_text("Member")

@@ -61,6 +61,9 @@ class Window:
     def select(self, label):
         self.tab.get_by_role("radio", name=re.compile(rf"^\s*{self._tutorial.label(label)}\b")).check()
 
+    def choose(self, menu, label):
+        self.tab.get_by_role("combobox", name=menu, exact=True).select_option(self._tutorial.label(label))
+
     def field(self, label):
         return self.tab.get_by_role("textbox", name=re.compile(rf"^\s*{self._tutorial.label(label)}\b"))
 
@@ -115,7 +118,7 @@ def open_window(live, tutorial):
 
 def invite(admin, email, role):
     admin.enter("Invite people", email)
-    admin.select(role)
+    admin.choose("Role", role)
     admin.press("Make invitation links")
     notice = admin.tab.get_by_role("status").filter(has_text=email).filter(has_text="/join/")
     return re.search(r"http\S+/join/[\w-]+", notice.inner_text())[0]
@@ -198,7 +201,7 @@ def test_the_tutorial(live, reader, tutorial, open_window):
     admin.open("Workspace")
     # This installation sends no email, so its page lacks the box that the tutorial names.
     tutorial.label(InviteForm.base_fields["links"].label)
-    members_link = invite(admin, "developer@example.com", "Member")
+    members_link = invite(admin, "member@example.com", "Member")
     finances_link = invite(admin, "finance@example.com", "Finance")
     admin.open("Workspace")
     admin.take_picture("invitations")
