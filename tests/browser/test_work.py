@@ -94,7 +94,7 @@ def test_files_are_uploaded_edited_renamed_and_deleted(page, live):
     page.get_by_role("button", name="Save").click()
     expect(page.locator("#edit-file")).to_contain_text("has changed since it was read")
 
-    page.get_by_text("Rename").click()
+    page.get_by_text("Rename", exact=True).click()
     page.get_by_label("New name").fill("plain.txt")
     page.keyboard.press("Enter")
     expect(page.get_by_label("Contents")).to_have_value("theirs\n")
