@@ -29,5 +29,5 @@ def test_finance_follows_a_month_to_its_rows_and_sets_a_budget(open_page, live):
         assert {row["label:project"] for row in csv.DictReader(file)} == {"payments"}
 
     page.get_by_role("link", name="Statements").click()
-    page.locator("tbody a").nth(1).click()
+    page.locator("tbody tr").nth(1).get_by_role("link").first.click()
     expect(page.locator("#charged")).to_have_text(spent)

@@ -78,3 +78,7 @@ def test_a_failed_clone_leads_to_the_sandbox(page, live, project):
 
     expect(page.locator(".toast.error")).to_contain_text("has no clone")
     expect(page.get_by_role("button", name="Start unlucky")).to_be_visible()
+
+    page.goto("/w/main/overview/")
+    expect(page.locator("#failures").get_by_role("link", name="unlucky")).to_be_visible()
+    assert_accessible(page)
