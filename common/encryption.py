@@ -50,6 +50,18 @@ def decrypt(encrypted: str, *, also_under: str = "") -> Any:
         raise ApiError("internal", f"{message} Tell the operator.") from None
 
 
+def decrypt_unless_lost(encrypted: str) -> dict[str, Any]:
+    """For describing a thing or saving it anew, which a lost key must not prevent. To use the thing, call `decrypt`."""
+    if not encrypted:
+        return {}
+    try:
+        return dict(decrypt(encrypted))
+    except ApiError:
+        # This raises an error if the value is sound, and it is this process that has the wrong key.
+        lasting_keys()
+        return {}
+
+
 def keyed_digest(purpose: str, value: object) -> str:
     """Returns a digest from which nobody can guess the value without the secret key. Queries the database."""
     return salted_hmac(purpose, ascii(value), lasting_keys().digests, algorithm="sha256").hexdigest()

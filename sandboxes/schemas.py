@@ -107,7 +107,7 @@ class SandboxSchema(BaseModel):
             start_asked_by=sharing.start_asked_by or None,
             network=policy_of(sandbox),
             idle_stop_seconds=sandbox.idle_stop_seconds,
-            env=sorted(sandbox.variables),
+            env=sandbox.variable_names,
             on_start=(sandbox.has_setup and sandbox.setup.on_start_line) or None,
             on_expiry=OnExpiry(sandbox.on_expiry),
             creator=sandbox.creator_email,

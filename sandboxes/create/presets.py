@@ -72,7 +72,8 @@ def save_preset(
 
     preset.on_start_line = _shown_on_start(preset, cleaned)
     secret = {key: value for key in _SECRET if (value := cleaned.pop(key, None))}
-    preset.options, preset.encrypted_options = cleaned, encrypt(secret) if secret else ""
+    preset.options = cleaned
+    preset.encrypted_options = encrypt(secret) if secret else ""
     preset.description = _clean_description(description)
     preset.saved_by, preset.saved_at = actor.user.email, timezone.now()
     preset.save()

@@ -12,7 +12,7 @@ from django.utils import timezone
 
 from billing.models import Hold
 from billing.subjects import Subject
-from common.encryption import decrypt
+from common.encryption import decrypt, decrypt_unless_lost
 from sandboxes.models.hosts import Host, Isolation, Size
 from workspaces.models import ApiToken, Workspace
 
@@ -178,6 +178,10 @@ class Sandbox(models.Model):
     @property
     def variables(self) -> dict[str, str]:
         return dict(decrypt(self.encrypted_env)) if self.encrypted_env else {}
+
+    @property
+    def variable_names(self) -> list[str]:
+        return sorted(decrypt_unless_lost(self.encrypted_env))
 
     @property
     def has_checkout(self) -> bool:

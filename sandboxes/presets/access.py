@@ -5,7 +5,7 @@ from typing import Any
 
 from django.db.models import QuerySet
 
-from common.encryption import decrypt
+from common.encryption import decrypt, decrypt_unless_lost
 from common.errors import ApiError
 from common.labels import clean_labels
 from common.names import is_name, not_found_error
@@ -32,7 +32,7 @@ def find_preset(actor: Actor, reference: str) -> Preset:
 
 
 def options_of(preset: Preset) -> dict[str, Any]:
-    return dict(preset.options) | (decrypt(preset.encrypted_options) if preset.encrypted_options else {})
+    return dict(preset.options) | decrypt_unless_lost(preset.encrypted_options)
 
 
 def shown_options(preset: Preset) -> dict[str, Any]:
@@ -62,7 +62,8 @@ def apply_preset(actor: Actor, request: CreateRequest) -> tuple[CreateRequest, P
             actor, f"choose a sandbox's {others[0].removesuffix('_gib').replace('_', '-')}"
         )
 
-    saved = CreateRequest(**options_of(preset))
+    secret = decrypt(preset.encrypted_options) if preset.encrypted_options else {}
+    saved = CreateRequest(**preset.options, **secret)
     if given.keys() & {"network", "allow"}:
         saved = replace(saved, network=None, allow=[])
     merged: dict[str, Any] = {

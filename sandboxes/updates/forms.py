@@ -83,7 +83,7 @@ class SettingsForm(EditForm):
             field.widget.drives = list(visible_drives(actor).values_list("name", flat=True))
 
     def dynamic_fields(self) -> dict[str, forms.Field]:
-        names = sorted(self._sandbox.variables)
+        names = self._sandbox.variable_names
         unset = forms.MultipleChoiceField(
             label="Remove variables",
             choices=[(name, name) for name in names],

@@ -14,7 +14,7 @@ from django.core.management import call_command
 from django.db import connection, transaction
 from django.utils import timezone
 
-from common.encryption import can_decrypt, decrypt, encrypt
+from common.encryption import can_decrypt, decrypt, decrypt_unless_lost, encrypt
 from common.errors import ApiError
 from common.models import KeyRecord
 from portal.installation import Installation, Problem
@@ -23,7 +23,7 @@ from portal.secret_key.checking import key_matches_database, record_key, refuse_
 from portal.secret_key.stored import encrypted_fields, filled_rows
 from portal.sweeps import confirm_key
 from sandboxes.fleet.actions import invite_host
-from sandboxes.models import Host, JoinToken
+from sandboxes.models import Host, JoinToken, Sandbox
 from sandboxes.ssh.identity import public_key
 from tests.settings import PLAIN_ENVIRONMENT
 from tests.support.live import PROGRAMS
@@ -273,6 +273,47 @@ def test_a_lost_key_is_given_up_only_when_asked(team, portal, rotate):
     assert AuditEvent.objects.filter(action="secret_key.replace_lost").exists()
 
 
+WITH_SECRETS = {"name": "web", "size": "1vcpu-2gb", "env": {"WORD": "secret"}, "on_start": "serve"}
+
+
+def test_a_preset_keeps_its_secrets_through_a_rotation(team, fake_host, rotate):
+    api = Api(team.admin)
+    api.call("POST", "/presets", WITH_SECRETS)
+
+    rotate(NEW)
+
+    made = api.call("POST", "/sandboxes", {"preset": "web"}).json()
+    assert (made["on_start"], Sandbox.objects.get().variables) == ("serve", {"WORD": "secret"})
+
+
+def test_what_a_lost_key_encrypted_can_be_listed_and_replaced_but_not_used(team, fake_host, portal, rotate):
+    record_key(OLD)
+    Api(team.admin).call("POST", "/presets", WITH_SECRETS)
+    box = create(team.admin, preset="web")
+    (portal.portal / "secret_key").unlink()
+
+    rotate(NEW, lost=True)
+
+    api, browser = Api(team.admin), browser_of(team.admin)
+    for path in ("/sandboxes", f"/sandboxes/{box.id}", "/presets"):
+        assert api.call("GET", path).status_code == 200, path
+    for path in ("sandboxes/", f"sandboxes/{box.id}/", "new-sandbox/", "presets/web/edit/"):
+        assert browser.get(f"/w/acme/{path}", follow=True).status_code == 200, path
+    assert "another secret key" in api.call("POST", "/sandboxes", {"preset": "web"}).text
+    assert api.call("DELETE", f"/sandboxes/{box.id}").status_code == 200
+    api.call("POST", "/presets", WITH_SECRETS | {"replace": True})
+    assert api.call("POST", "/sandboxes", {"preset": "web"}).json()["env"] == ["WORD"]
+
+
+def test_a_process_with_the_wrong_key_does_not_take_a_value_for_lost(database, settings):
+    record_key(OLD)
+    stored = encrypt({"WORD": "secret"})
+    settings.SECRET_KEY = NEW
+
+    with pytest.raises(ApiError, match="not the installation's"):
+        decrypt_unless_lost(stored)
+
+
 def server_modules():
     root = Path(__file__).parents[3]
     for path in (path for package in SERVER_PACKAGES for path in (root / package).rglob("*.py")):
@@ -312,6 +353,8 @@ def test_every_encrypted_value_goes_to_a_column_that_a_rotation_covers():
     others = {path: len(lines) for path, tree in server_modules() if (lines := unrotated_uses(tree))}
 
     assert others == {
+        # A guest holds a Git LFS ticket for one transfer, and nothing stores it.
+        "sandboxes/git/lfs.py": 1,
         # allauth keeps second factors in its own table, which a rotation covers by itself.
         "workspaces/login/allauth_adapters.py": 1,
         # A copy of a response is kept for a minute, in Redis.
