@@ -51,6 +51,19 @@ def parse_labels(text: str) -> dict[str, str]:
     return clean_labels(labels)
 
 
+def format_labels(labels: Mapping[str, str]) -> str:
+    return ", ".join(f"{name}={value}" for name, value in labels.items())
+
+
+def parse_edited_labels(before: Mapping[str, str], text: str) -> dict[str, str]:
+    """The API takes a value with a comma, which a typed list cannot hold. Such a label stays as it is shown."""
+    kept = {}
+    for name, value in before.items():
+        if set(value) & set(",=") and f"{name}={value}" in text:
+            kept[name], text = value, text.replace(f"{name}={value}", ",")
+    return kept | parse_labels(text)
+
+
 def parse_label(text: str) -> tuple[str, str]:
     """Reads one label, like team=web."""
     (label,) = clean_labels(dict([text.partition("=")[::2]])).items()

@@ -43,11 +43,11 @@ class ParsedField(forms.Field):
 
     def __init__(self, parse: Callable[[str], Any], **options: Any) -> None:
         super().__init__(**options)
-        self._parse = parse
+        self.parse = parse
 
     def to_python(self, value: Any) -> Any:
         text = "" if value is None else str(value).replace("\r\n", "\n")
-        return _reporting(self._parse, text) if text.strip() else None
+        return _reporting(self.parse, text) if text.strip() else None
 
 
 class PathParameter(forms.CharField):

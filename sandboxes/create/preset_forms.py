@@ -1,6 +1,7 @@
 """The forms that use a preset and change one."""
 
 import copy
+from functools import partial
 from typing import Any
 
 from django import forms
@@ -9,6 +10,7 @@ from django.http import QueryDict
 from common.forms.base import Form
 from common.forms.fields import TextField
 from common.forms.widgets import Checkboxes, TextInput
+from common.labels import format_labels, parse_edited_labels
 from sandboxes.create.forms import NewSandboxForm
 from sandboxes.drives.fields import rows_of
 from sandboxes.presets.access import options_of
@@ -40,6 +42,7 @@ class EditPresetForm(NewSandboxForm):
         options = options_of(preset)
         super().__init__(data or _as_posted(preset, options), actor=actor, is_draft=not data)
         del self.fields["name"]
+        self.fields["labels"].parse = partial(parse_edited_labels, options.get("labels", {}))  # type: ignore[attr-defined]
         self.offer("unset", {name: name for name in sorted(options.get("env", {}))})
         # A size that has no room just now can still be saved.
         self.fields["size"].widget.sizes = {name: each.blocked_by(None) for name, each in self.sizes.items()}
@@ -54,7 +57,7 @@ def _as_posted(preset: Preset, options: dict[str, Any]) -> QueryDict:
         "description": preset.description,
         "version": preset.saved_at.isoformat(),
         "env": "",
-        "labels": ", ".join(f"{name}={value}" for name, value in options.get("labels", {}).items()),
+        "labels": format_labels(options.get("labels", {})),
         "mounts": [value for row in rows_of(options.get("mounts", {})) for value in row],
         "network": "allow" if "allow" in options else options.get("network", ""),
         "allow": "\n".join(options.get("allow", [])),

@@ -7,7 +7,7 @@ from django import forms
 from common.forms.base import EditForm, Form
 from common.forms.fields import ParsedField, PresetField, TextField
 from common.forms.widgets import Checkboxes, SecretTextarea, Segments, Textarea, TextInput
-from common.labels import parse_labels
+from common.labels import format_labels, parse_edited_labels
 from common.names import clean_name
 from common.quantities import format_seconds
 from sandboxes.commands.variables import parse_variables
@@ -69,7 +69,7 @@ class SettingsForm(EditForm):
         self._mounts = list(sandbox.mounts.select_related("drive"))
         stored = {
             "name": sandbox.name,
-            "labels": ", ".join(f"{name}={value}" for name, value in sandbox.labels.items()),
+            "labels": format_labels(sandbox.labels),
             "idle_stop": format_seconds(sandbox.idle_stop_seconds) if sandbox.idle_stop_seconds else "",
             "on_expiry": sandbox.on_expiry,
             "on_start": on_start_of(sandbox),
@@ -100,19 +100,12 @@ class SettingsForm(EditForm):
     def changes(self) -> Changes:
         edits = self.edits()
         if "labels" in edits:
-            edits["labels"] = dict.fromkeys(self._sandbox.labels) | self._parse_labels(edits["labels"])
+            before = self._sandbox.labels
+            edits["labels"] = dict.fromkeys(before) | parse_edited_labels(before, edits["labels"])
         if "mounts" in edits:
             edits["mounts"] = dict.fromkeys(mount.path for mount in self._mounts) | edits["mounts"]
         edits["env"] = dict.fromkeys(edits.pop("unset", [])) | (edits.get("env") or {})
         return Changes(**edits)
-
-    def _parse_labels(self, text: str) -> dict[str, str]:
-        """The API takes a value with a comma, which a typed list cannot hold. Such a label stays as it is shown."""
-        kept = {}
-        for name, value in self._sandbox.labels.items():
-            if set(value) & set(",=") and f"{name}={value}" in text:
-                kept[name], text = value, text.replace(f"{name}={value}", ",")
-        return kept | parse_labels(text)
 
     def _size_field(self) -> forms.ChoiceField:
         """What counts is whether the sandbox's own host is large enough, and not whether it has room just now."""

@@ -133,3 +133,13 @@ def test_editing_a_preset_in_the_page_changes_only_what_was_edited(team, admin):
     submit(browser, path, "edit-preset", unset="API_KEY")
     assert options_of(Preset.objects.get())["env"] == {"OTHER": "2"}
     assert submit(browser, path, "edit-preset", version="2020-01-01T00:00Z").status_code == 409
+
+
+@pytest.mark.parametrize("labels", [{"client": "Acme, Inc"}, {"note": "a b=c"}])
+def test_editing_a_preset_keeps_labels_that_a_typed_list_cannot_hold(team, admin, labels):
+    admin.call("POST", "/presets", {"name": "web", "labels": labels, "replace": True})
+
+    submit(browser_of(team.admin), "/w/acme/presets/web/edit/", "edit-preset", description="Edited")
+
+    preset = Preset.objects.get()
+    assert (preset.description, preset.options["labels"]) == ("Edited", labels)
