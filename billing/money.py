@@ -26,6 +26,10 @@ def to_text(nanos: int) -> str:
     return f"{'-' if nanos < 0 else ''}{whole}.{decimals}"
 
 
+def to_decimal(nanos: int) -> Decimal:
+    return Decimal(to_text(nanos))
+
+
 def display_exactly(nanos: int) -> str:
     """With every decimal that the amount has."""
     return display(nanos, len(to_text(nanos).partition(".")[2]))

@@ -71,6 +71,11 @@ def spent_in(wallet: Wallet, month: date) -> int:
     return spending_in([wallet], month)[wallet.pk]
 
 
+class BudgetUse(NamedTuple):
+    budget: Budget
+    spent: int
+
+
 def spending_in(wallets: Collection[Wallet], month: date) -> Counter[UUID]:
     totals = Total.objects.filter(wallet__in=wallets, month=month, dimension=Total.Dimension.DAY)
     return Counter(dict(totals.values_list("wallet").annotate(Sum("amount"))))
@@ -103,6 +108,13 @@ def spending_under(caps: Collection[Cap]) -> dict[Cap, int]:
         row[:3]: row[3] for row in totals.values_list("wallet", "dimension", "key", "amount")
     }
     return {cap: spent.get((cap.owner_id, _DIMENSIONS[cap.kind], cap.key), 0) for cap in caps}
+
+
+def budget_uses(wallet: Wallet) -> list[BudgetUse]:
+    """Returns the budgets of labels and people, with what has been spent under each this month."""
+    rows = wallet.budgets.exclude(kind=Budget.Kind.LIMIT).order_by("kind", "key")
+    budgets = {Cap(Shortage(row.kind), wallet.pk, row.key): row for row in rows}
+    return [BudgetUse(budgets[cap], spent) for cap, spent in spending_under(budgets).items()]
 
 
 def budgets_of(wallet_ids: Collection[UUID]) -> dict[Cap, int]:

@@ -11,10 +11,10 @@ from django.db import transaction
 from billing import clock
 from billing.alerts import Notice, budget_share_notice, current_start_costs, raise_alert
 from billing.ledger.grants import current_balance
-from billing.models import Budget, Shortage, Total, Wallet
+from billing.models import Total, Wallet
 from billing.money import NANOS_PER_UNIT, display
 from billing.months import day_of, month_of
-from billing.spending import Cap, spending_by_day, spending_under
+from billing.spending import budget_uses, spending_by_day
 from billing.wallets import lock_wallet
 
 # The usual is the median of those days in the four weeks before that had any cost. It takes a few of them to say.
@@ -47,19 +47,14 @@ def raise_spending_alerts(wallet: Wallet) -> None:
 
 
 def _budget_notices(wallet: Wallet) -> list[Notice]:
-    budgets = {
-        Cap(Shortage(budget.kind), wallet.pk, budget.key): budget
-        for budget in wallet.budgets.exclude(kind=Budget.Kind.LIMIT).order_by("kind", "key")
-    }
-    if not budgets:
+    if not (uses := budget_uses(wallet)):
         return []
 
     month, slack, notices = month_of(clock.now()), current_start_costs().cheapest, []
     short = set(wallet.holds.filter(closed_at=None).values_list("short", "short_key").distinct())
-    for cap, spent in spending_under(budgets).items():
-        budget = budgets[cap]
+    for budget, spent in uses:
         name = f"budget of {display(budget.amount)} for {budget.key} in {month:%B}"
-        is_short = (cap.kind, cap.key) in short
+        is_short = (budget.kind, budget.key) in short
         if notice := budget_share_notice(name, budget.amount, spent, is_short=is_short, slack=slack):
             key = f"budget:{month:%Y-%m}:{budget.pk}:{budget.amount}:{notice.key}"
             notices.append(notice._replace(key=key, facts={budget.kind: budget.key}))

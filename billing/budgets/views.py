@@ -1,7 +1,5 @@
 """The Budgets tab, and the workspace's budget on the Billing page."""
 
-from decimal import Decimal
-
 from django.contrib import messages
 from django.db import transaction
 from django.http import HttpResponse
@@ -12,7 +10,7 @@ from billing.access import visible_wallet
 from billing.budgets.access import visible_budgets
 from billing.budgets.actions import set_budget
 from billing.budgets.forms import BudgetForm, ChangeBudgetForm, NewBudgetForm, WhoseBudgetForm
-from billing.money import display, to_text
+from billing.money import display, to_decimal
 from billing.months import month_of
 from billing.spending import spent_in
 from billing.wallets import lock_wallet
@@ -55,7 +53,7 @@ def change_budget(request: PageRequest) -> HttpResponse:
         else:
             raise ApiError("not_found", f"The budget for {key} has been removed. Add it again.")
         if "amount" in (edits := form.edits()):
-            set_budget(actor=actor, amount=Decimal(to_text(edits["amount"])), **whose)
+            set_budget(actor=actor, amount=to_decimal(edits["amount"]), **whose)
     return _saved(request, key, edits.get("amount", stored))
 
 
@@ -74,7 +72,7 @@ def _add(request: PageRequest) -> HttpResponse:
     values = submitted(request, NewBudgetForm).cleaned_data
     kind, budgets = values["kind"], lock_wallet(request.actor.workspace.id).budgets
     count = budgets.count()
-    set_budget(actor=request.actor, amount=Decimal(to_text(values["amount"])), **{kind: values[kind]})
+    set_budget(actor=request.actor, amount=to_decimal(values["amount"]), **{kind: values[kind]})
     if budgets.count() == count:
         raise ApiError(
             "conflict", f"{values[kind]} has a budget already. Change it in the table.", field=kind

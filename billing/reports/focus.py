@@ -15,7 +15,7 @@ from django.conf import settings
 from django.db.models import Q, Sum
 
 from billing.models import ON_STATEMENTS, OWNED, Account, Entry, Grant, Meter, Posting, Wallet
-from billing.money import to_text
+from billing.money import to_decimal, to_text
 from billing.months import day_of, next_month, start_of_day
 from billing.reports.rows import quantity_text, utc_text
 
@@ -193,4 +193,4 @@ def _expiry(nanos: int, description: str) -> Record:
 
 def _figure(nanos: int) -> Decimal:
     """Returns a number, since the CSV writer would escape negative text as a formula."""
-    return Decimal(to_text(nanos))
+    return to_decimal(nanos)

@@ -68,7 +68,7 @@ def trend_of(wallet: Wallet, period: Period, by: str) -> Trend:
         wallet=wallet,
         day__range=(earlier.first, period.last),
     )
-    names = _dearest(both.filter(dimension="label"))[:MAX_LABEL_NAMES]
+    names = _dearest(both.filter(dimension="label"), MAX_LABEL_NAMES)
     dimensions = {"label": [f"label:{name}" for name in names], "person": ["person"], "size": ["size"]}
 
     totals = _sum_parts(spent, parts)
@@ -98,13 +98,13 @@ def parse_split(text: str) -> str:
     raise ApiError("invalid", message, field="by")
 
 
-def _dearest(rows: QuerySet[DayTotal]) -> list[str]:
+def _dearest(rows: QuerySet[DayTotal], most: int) -> list[str]:
     totals = rows.values("key").annotate(total=Sum("amount")).filter(total__gt=0).order_by("-total", "key")
-    return list(totals.values_list("key", flat=True)[:MAX_LABEL_NAMES])
+    return list(totals.values_list("key", flat=True)[:most])
 
 
 def _shares(rows: QuerySet[DayTotal], by: str, parts: list[Period], totals: list[int]) -> list[Share]:
-    by_key: dict[str, dict[date, int]] = {key: {} for key in _dearest(rows)[:MAX_SERIES]}
+    by_key: dict[str, dict[date, int]] = {key: {} for key in _dearest(rows, MAX_SERIES)}
     for key, day, amount in rows.filter(key__in=by_key).values_list("key", "day", "amount"):
         by_key[key][day] = amount
     selections = {key: _selection(by, key) for key in by_key}

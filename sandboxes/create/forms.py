@@ -37,6 +37,25 @@ from workspaces.auth.roles import ROLES_WITH, Ability
 _LIFETIME_HINT = "The sandbox is then deleted, even if it is running. You can extend it later."
 
 
+def idle_stop_field(help_text: str = "") -> PresetField:
+    return PresetField(
+        {"": "Never", "5m": "5m", "15m": "15m", "1h": "1h"},
+        example="30m",
+        label="Stop when idle for",
+        check=parse_idle_stop,
+        help_text=help_text,
+    )
+
+
+def on_start_field() -> TextField:
+    return TextField(
+        label="Run at each start",
+        required=False,
+        widget=Textarea("npm run dev", rows=2),
+        help_text="Its output is under Commands.",
+    )
+
+
 class SandboxFields(NetworkFields):
     # The fields that the page's template places itself. The others go under "More options".
     prominent: ClassVar[tuple[str, ...]]
@@ -170,20 +189,11 @@ class NewSandboxForm(SandboxFields):
         help_text=_LIFETIME_HINT,
     )
     persistent = forms.BooleanField(label="Persistent, for up to 30 days", required=False)
-    idle_stop = PresetField(
-        {"": "Never", "5m": "5m", "15m": "15m", "1h": "1h"},
-        example="30m",
-        label="Stop when idle for",
-        check=parse_idle_stop,
-        help_text="A sandbox is idle while it is not busy, and has no command, terminal or connection.",
+    idle_stop = idle_stop_field(
+        help_text="A sandbox is idle while it is not busy, and has no command, terminal or connection."
     )
     mounts = MountsField(label="Drives", required=False)
-    on_start = TextField(
-        label="Run at each start",
-        required=False,
-        widget=Textarea("npm run dev", rows=2),
-        help_text="Its output is under Commands.",
-    )
+    on_start = on_start_field()
     on_expiry = forms.ChoiceField(
         label="When it expires",
         choices={"": OnExpiry.DELETE.label, OnExpiry.SNAPSHOT.value: OnExpiry.SNAPSHOT.label},

@@ -1,12 +1,11 @@
 """The forms for developers' limits."""
 
-from decimal import Decimal
 from typing import Any
 
 from django import forms
 
 from billing.fields import AmountField
-from billing.money import to_text
+from billing.money import to_decimal
 from common.amounts import parse_whole_number
 from common.forms.base import EditForm, Form
 from common.forms.fields import ParsedField, TextField
@@ -48,5 +47,5 @@ class LimitsForm(EditForm):
     def changes(self) -> dict[str, Any]:
         edits = self.edits()
         if edits.get("monthly_spend") is not None:
-            edits["monthly_spend"] = Decimal(to_text(edits["monthly_spend"]))
+            edits["monthly_spend"] = to_decimal(edits["monthly_spend"])
         return edits

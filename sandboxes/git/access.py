@@ -47,6 +47,10 @@ def proxy_url(path: str) -> str:
     return f"http://127.0.0.1:{GIT_PORT}{path}.git"
 
 
+def origin_url(sandbox: Sandbox) -> str:
+    return proxy_url(path_of(sandbox.checkout.repo_url))
+
+
 def repositories_to_clone(actor: Actor) -> QuerySet[Repository]:
     actor.require(Ability.MANAGE_SANDBOXES)
     return actor.workspace.repositories.all()

@@ -11,7 +11,7 @@ from sandboxes.commands.invocations import Invocation
 from sandboxes.commands.models import Command
 from sandboxes.commands.outcomes import refresh_command
 from sandboxes.commands.output import failure_message
-from sandboxes.git.access import path_of, proxy_url, repository_access, submodule_path
+from sandboxes.git.access import origin_url, proxy_url, repository_access, submodule_path
 from sandboxes.git.identity import identity_of_creator
 from sandboxes.git.names import clean_branch, clean_repository
 from sandboxes.git.remote import Branches
@@ -78,7 +78,7 @@ def advance_clone(sandbox: Sandbox, *, wait_seconds: float) -> Sandbox:
             "-c",
             _SCRIPT,
             "clone",
-            proxy_url(path_of(sandbox.checkout.repo_url)),
+            origin_url(sandbox),
             sandbox.checkout.base_branch,
             *identity_of_creator(sandbox),
             *(

@@ -7,7 +7,6 @@ gets them only inside an encrypted ticket, which it sends back to the proxy for 
 import asyncio
 import contextlib
 import json
-from collections.abc import AsyncIterator
 from typing import Any, Literal, TypeVar
 
 import h11
@@ -19,7 +18,7 @@ from common.errors import ApiError
 from common.threads import in_thread
 from sandboxes.git.access import RepositoryAccess, check_network, proxy_url
 from sandboxes.git.guest_http import GuestHttp, discard
-from sandboxes.git.remote import API_SECONDS, FETCH, MAX_ANSWER_BYTES, PUSH, SILENCE_SECONDS
+from sandboxes.git.remote import API_SECONDS, FETCH, PUSH, SILENCE_SECONDS
 from sandboxes.models import Sandbox
 from workspaces.audit.log import audit
 
@@ -82,7 +81,7 @@ class LargeFiles:
 
     async def handle(self, request: h11.Request, route: str) -> None:
         if route == "objects/batch":
-            content = await _whole(self._http.body(2**20))
+            content = b"".join([chunk async for chunk in self._http.body(2**20)])
             await self._batch(_parsed(_Batch, content, "That is not a batch of up to 1,000 Git LFS files."))
         elif route == "transfer":
             header = dict(request.headers).get(_TICKET.lower().encode(), b"")
@@ -116,7 +115,7 @@ class LargeFiles:
         async with self._remote.request("POST", address, API_SECONDS, headers=headers, json=body) as response:
             if response.status_code != 200:
                 raise self._remote.error_for(response.status_code, "a Git LFS request")
-            content = await _whole(response.aiter_bytes())
+            content = await self._remote.read_answer(response)
         answer = _parsed(_Answer, content, f"{self._remote.url} does not answer as Git LFS does.")
         objects = await in_thread(lambda: [self._for_guest(each) for each in answer.objects])
         await self._http.reply(200, LFS_TYPE, json.dumps({"transfer": "basic", "objects": objects}).encode())
@@ -194,16 +193,7 @@ def _same_origin(one: str, other: str) -> bool:
     return one.lower().split("/")[:3] == other.lower().split("/")[:3]
 
 
-async def _whole(chunks: AsyncIterator[bytes]) -> bytearray:
-    content = bytearray()
-    async for chunk in chunks:
-        content += chunk
-        if len(content) > MAX_ANSWER_BYTES:
-            raise ApiError("git_error", "The git host gave an answer of over 8 MiB.")
-    return content
-
-
-def _parsed(model: type[M], content: bytearray, otherwise: str) -> M:
+def _parsed(model: type[M], content: bytes | bytearray, otherwise: str) -> M:
     try:
         return model.model_validate_json(content)
     except ValidationError:

@@ -190,18 +190,22 @@ class Remote:
             address = f"{site}/api/{'v3' if self.is_github else 'v1'}{path}"
         headers = {"Authorization": f"Bearer {token}", **(_GITHUB_HEADERS if self.is_github else {})}
 
-        content = bytearray()
         async with self.request(method, address, API_SECONDS, headers=headers, **request) as response:
             if not response.is_success:
                 return response.status_code, None
-            async for chunk in response.aiter_bytes():
-                content += chunk
-                if len(content) > MAX_ANSWER_BYTES:
-                    raise ApiError("git_error", f"The host of {self.url} gave an answer of over 8 MiB.")
+            content = await self.read_answer(response)
         try:
             return response.status_code, json.loads(content)
         except ValueError:
             raise ApiError("git_error", f"{site} does not answer as GitHub or Gitea does.") from None
+
+    async def read_answer(self, response: httpx.Response) -> bytearray:
+        content = bytearray()
+        async for chunk in response.aiter_bytes():
+            content += chunk
+            if len(content) > MAX_ANSWER_BYTES:
+                raise ApiError("git_error", f"The host of {self.url} gave an answer of over 8 MiB.")
+        return content
 
     @contextlib.asynccontextmanager
     async def request(

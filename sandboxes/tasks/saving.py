@@ -11,7 +11,7 @@ from sandboxes.commands.invocations import Invocation
 from sandboxes.commands.models import Command
 from sandboxes.commands.outcomes import refresh_command
 from sandboxes.commands.output import beginning_of, failure_message
-from sandboxes.git.access import path_of, proxy_url
+from sandboxes.git.access import origin_url
 from sandboxes.tasks.files import PATCH_PATH
 from sandboxes.tasks.models import Task
 
@@ -52,7 +52,7 @@ def survey(task: Task) -> Command | None:
 
 
 def commit(task: Task) -> Saved | None:
-    arguments = ["save", PATCH_PATH, proxy_url(path_of(task.sandbox.checkout.repo_url)), task.title]
+    arguments = ["save", PATCH_PATH, origin_url(task.sandbox), task.title]
     if not (command := _run(task, "commit", [*_IN_GUEST, *arguments], "git commit")):
         return None
     if command.exit_code != 0:
@@ -65,15 +65,7 @@ def commit(task: Task) -> Saved | None:
 
 def push(task: Task, saved: Saved) -> str | None:
     """Returns why the push failed, or an empty string. Pushes to the proxy, even if the command changed `origin`."""
-    line = [
-        "bash",
-        "-c",
-        _PUSH,
-        "push",
-        proxy_url(path_of(task.sandbox.checkout.repo_url)),
-        saved.commit,
-        saved.last_pushed,
-    ]
+    line = ["bash", "-c", _PUSH, "push", origin_url(task.sandbox), saved.commit, saved.last_pushed]
     if not (command := _run(task, "push", line, "git push")):
         return None
     why = failure_message(command) if command.exit_code != 0 else ""

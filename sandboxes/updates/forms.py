@@ -5,19 +5,20 @@ from typing import Any
 from django import forms
 
 from common.forms.base import EditForm, Form
-from common.forms.fields import ParsedField, PresetField, TextField
-from common.forms.widgets import Checkboxes, SecretTextarea, Segments, Textarea, TextInput
+from common.forms.fields import ParsedField, TextField
+from common.forms.widgets import Checkboxes, SecretTextarea, Segments, TextInput
 from common.labels import format_labels, parse_edited_labels
 from common.names import clean_name
 from common.quantities import format_seconds
 from sandboxes.commands.variables import parse_variables
+from sandboxes.create.forms import idle_stop_field, on_start_field
 from sandboxes.create.widgets import SizeCards
 from sandboxes.developers.limits import is_held_to_presets, limits_of, too_large_reason
 from sandboxes.drives.access import visible_drives
 from sandboxes.drives.fields import MountsField, rows_of
 from sandboxes.hosts.placement import HostCapacity, list_size_availability
 from sandboxes.models import MAX_DISK_GIB, OnExpiry, Sandbox
-from sandboxes.options import parse_disk, parse_idle_stop
+from sandboxes.options import parse_disk
 from sandboxes.setup.running import on_start_of
 from sandboxes.updates.actions import Changes
 from workspaces.auth.actors import Actor
@@ -36,12 +37,7 @@ class SettingsForm(EditForm):
         widget=TextInput("team=web, project=checkout"),
         help_text="Usage so far keeps the labels that it had.",
     )
-    idle_stop = PresetField(
-        {"": "Never", "5m": "5m", "15m": "15m", "1h": "1h"},
-        example="30m",
-        label="Stop when idle for",
-        check=parse_idle_stop,
-    )
+    idle_stop = idle_stop_field()
     on_expiry = forms.ChoiceField(label="When it expires", choices=OnExpiry.choices, widget=Segments)
     env = ParsedField(
         parse_variables,
@@ -50,12 +46,7 @@ class SettingsForm(EditForm):
         widget=SecretTextarea("API_KEY=…", rows=2),
         help_text="Enter one NAME=value on each line. New commands and terminals get them.",
     )
-    on_start = TextField(
-        label="Run at each start",
-        required=False,
-        widget=Textarea("npm run dev", rows=2),
-        help_text="Its output is under Commands.",
-    )
+    on_start = on_start_field()
     disk_gib = TextField(
         label="Disk, in GiB",
         check=parse_disk,
