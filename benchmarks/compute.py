@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 from benchmarks.support.comparison import Comparison, interleave
 from benchmarks.support.installation import running
-from hypervisor.backends.gvisor.bundle import image_python
+from hypervisor.backends.gvisor.bundle import runtime_python
 from sandglass import Sandbox
 
 WORK = """
@@ -42,12 +42,12 @@ def small_files() -> Iterator[Comparison]:
 def _inside_and_on_host(work: str) -> tuple[list[float], list[float]]:
     """The host runs the image's own interpreter, so that only the isolation differs."""
     with running("gvisor") as live, Sandbox.create(client=live.client) as box:
-        tree = live.installation.host.current_image().tree
+        tree = live.installation.host.current_runtime().tree
 
         def on_host() -> float:
             return float(
                 subprocess.check_output(
-                    [*image_python(tree), "-B", "-c", work], env={"PYTHONHOME": f"{tree}/usr"}
+                    [*runtime_python(tree), "-B", "-c", work], env={"PYTHONHOME": f"{tree}/usr"}
                 )
             )
 

@@ -16,6 +16,7 @@ STATUS_OF_CODE = {
     "drive_region_mismatch": 409,
     "git_error": 409,
     "guest_error": 409,
+    "image_error": 409,
     "no_capacity": 409,
     "not_running": 409,
     "start_failed": 409,

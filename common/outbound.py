@@ -84,6 +84,7 @@ class AddressPolicy:
 
 WEBHOOKS = AddressPolicy("WEBHOOKS_INTERNAL", "https://example.com/hook")
 GIT = AddressPolicy("GIT_INTERNAL", "https://github.com/owner/name")
+REGISTRIES = AddressPolicy("REGISTRIES_INTERNAL", "https://ghcr.io")
 
 
 class _PinnedTransport(httpx.AsyncHTTPTransport):

@@ -23,7 +23,7 @@ def prepare(directory: HostDirectory, options: argparse.Namespace) -> None:
     Options.from_environment()
     directory.create()
     directory.choose(mirrors=json.loads(options.mirrors))
-    directory.ensure_image(add=[], remove=[], rebuild=False)
+    directory.ensure_runtime(add=[], remove=[], rebuild=False)
     with directory.opened_pool():
         print(f"Isolation: {asyncio.run(choose_backend(directory, options.backend))}.")
     for advice in asyncio.run(advice_on_firewalls(RouterNamespace(directory.path, []).uplink)):
@@ -32,8 +32,8 @@ def prepare(directory: HostDirectory, options: argparse.Namespace) -> None:
 
 def build_image(directory: HostDirectory, options: argparse.Namespace) -> None:
     directory.create()
-    image = directory.ensure_image(add=options.add, remove=options.remove, rebuild=True)
-    print(f"New sandboxes use the image {image.id}. Existing ones keep theirs.")
+    runtime = directory.ensure_runtime(add=options.add, remove=options.remove, rebuild=True)
+    print(f"New sandboxes use the image {runtime.id}. Existing ones keep theirs.")
 
 
 def run_doctor(directory: HostDirectory, options: argparse.Namespace) -> None:

@@ -32,13 +32,13 @@ async def examine(directory: HostDirectory) -> AsyncIterator[Finding]:
         return
 
     try:
-        image = directory.current_image()
+        runtime = directory.current_runtime()
     except HostError as error:
         yield Finding("PROBLEM", f"{error} `sandglass-server build-image` makes a new one for new sandboxes.")
         return
-    yield Finding("ok", f"The guest image is {image.id}")
+    yield Finding("ok", f"The guest image is {runtime.id}")
 
-    fault = await why_kvm_fails(image)
+    fault = await why_kvm_fails(runtime)
     yield (
         Finding("note", f"KVM is not usable, because {fault}")
         if fault
@@ -46,7 +46,7 @@ async def examine(directory: HostDirectory) -> AsyncIterator[Finding]:
     )
 
     backend = load_backend(directory)
-    if failure := await trial_boot(backend, image, TRIAL_SECONDS):
+    if failure := await trial_boot(backend, runtime, TRIAL_SECONDS):
         yield Finding("PROBLEM", f"A guest does not boot ({backend.isolation}). {failure}")
     else:
         yield Finding("ok", f"A guest boots ({backend.isolation})")

@@ -17,6 +17,7 @@ SWEEPS = {
     "sandboxes.sweeps.sweep": 2,
     "sandboxes.sweeps.erase_storage": 30,
     "sandboxes.sweeps.forget_task_files": 3600,
+    "sandboxes.sweeps.collect_all_images": 3600,
     "sandboxes.sweeps.warn_of_expiry": 2,
     "sandboxes.sweeps.email_expiry_warnings": 10,
     "sandboxes.sweeps.forget_old_samples": 3600,
@@ -33,6 +34,7 @@ SWEEPS = {
 _NOT_ON_STANDBY = {
     "workspaces.sweeps.sweep_webhooks",
     "workspaces.sweeps.deliver",
+    "sandboxes.sweeps.run_image_job",
     "sandboxes.sweeps.email_expiry_warnings",
     "billing.sweeps.email_alerts",
     "billing.sweeps.email_closed_statements",

@@ -37,11 +37,15 @@ MAX_DRIVE_GIB = env.whole("SANDGLASS_MAX_DRIVE_GIB", 1024, least=1, most=16 * 10
 CPU_OVERCOMMIT = float(env.number("SANDGLASS_CPU_OVERCOMMIT", "4", least="0.1", most="1000"))
 MEMORY_OVERCOMMIT = float(env.number("SANDGLASS_MEMORY_OVERCOMMIT", "1", least="0.1", most="1000"))
 WARM_SANDBOXES = env.counts("SANDGLASS_WARM_SANDBOXES", 4, most=1000)
+WARM_MEMORY_PERCENT = env.whole("SANDGLASS_WARM_MEMORY_PERCENT", 10, least=0, most=90)
+MAX_IMAGE_GIB = env.whole("SANDGLASS_MAX_IMAGE_GIB", 40, least=1, most=1000)
+BUILD_CACHE_GIB = env.whole("SANDGLASS_BUILD_CACHE_GIB", 20, least=0, most=100_000)
 REQUESTS_PER_MINUTE = env.whole("SANDGLASS_REQUESTS_PER_MINUTE", 12000, least=6)
 TASK_FILES_DAYS = env.whole("SANDGLASS_TASK_FILES_DAYS", 30, least=1, most=36500)
 METRICS_TOKEN = env.text("SANDGLASS_METRICS_TOKEN")
 GIT_INTERNAL = env.networks("SANDGLASS_GIT_INTERNAL")
 WEBHOOKS_INTERNAL = env.networks("SANDGLASS_WEBHOOKS_INTERNAL")
+REGISTRIES_INTERNAL = [*WEBHOOKS_INTERNAL, *env.networks("SANDGLASS_REGISTRIES_INTERNAL")]
 
 # Django
 
@@ -183,6 +187,11 @@ CELERY_TASK_ROUTES = {
         "billing.sweeps.email_closed_statements",
         "billing.sweeps.check_spending",
         "sandboxes.sweeps.erase_storage",
+        "sandboxes.sweeps.run_image_job",
+        "sandboxes.sweeps.clear_up_image_job",
+        "sandboxes.sweeps.collect_images",
+        "sandboxes.sweeps.collect_all_images",
+        "sandboxes.sweeps.restore_images",
         "sandboxes.sweeps.forget_task_files",
         "workspaces.sweeps.deliver",
     )

@@ -74,17 +74,22 @@ def sandboxes_still_usable(user: User, workspace: Workspace, token_id: UUID | No
 
 def listed_sandboxes(actor: Actor) -> QuerySet[Sandbox]:
     """Joins everything that a list shows of each sandbox. For a single sandbox, the joins cost more than they save."""
-    return visible_sandboxes(actor).select_related(
-        "size",
-        "disk__host",
-        "disk__snapshot",
-        "sharing",
-        "checkout",
-        "drive_wait",
-        "setup",
-        "run__hold",
-        "run__use",
-        "workspace__policy",
+    return (
+        visible_sandboxes(actor)
+        .select_related(
+            "size",
+            "disk__host",
+            "disk__snapshot",
+            "disk__image",
+            "sharing",
+            "checkout",
+            "drive_wait",
+            "setup",
+            "run__hold",
+            "run__use",
+            "workspace__policy",
+        )
+        .defer("disk__image__layers")
     )
 
 

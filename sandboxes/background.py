@@ -14,11 +14,11 @@ from common.errors import ApiError
 logger = logging.getLogger(__name__)
 
 
-def queue_for_worker(name: str, subject_id: UUID, seconds: int) -> None:
+def queue_for_worker(name: str, subject_id: UUID | int, seconds: int) -> None:
     transaction.on_commit(lambda: _send(name, subject_id, seconds))
 
 
-def _send(name: str, subject_id: UUID, seconds: int) -> None:
+def _send(name: str, subject_id: UUID | int, seconds: int) -> None:
     """Refers to the Celery job by name, since `sweeps` imports the actions that call this."""
     try:
         current_app.signature(f"sandboxes.sweeps.{name}", (str(subject_id),)).apply_async(

@@ -6,7 +6,9 @@ from django.db.models import Q
 
 from common.errors import ApiError
 from sandboxes.developers.models import DeveloperLimits
+from sandboxes.images.models import CachedStep
 from sandboxes.models import GONE_OR_GOING, OnExpiry, Sharing, State
+from sandboxes.registries.models import Registry
 from sandboxes.terminals.models import TerminalShare
 from workspaces.models import User, Workspace
 
@@ -24,8 +26,12 @@ def on_workspace_closing(workspace: Workspace, **_: Any) -> None:
         "sandboxes": workspace.sandboxes.filter(~Q(state__in=GONE_OR_GOING) | awaits_snapshot).count(),
         "drives": workspace.drives.filter(deleted_at=None).count(),
         "snapshots": workspace.snapshots.filter(deleted_at=None).count(),
+        "images": workspace.images.filter(deleted_at=None).count()
+        + workspace.image_jobs.filter(ended_at=None).count(),
     }
     if left := [f"{kind} ({count:,})" for kind, count in counts.items() if count]:
         raise ApiError("conflict", f"{workspace} still has {', '.join(left)}. Delete those first.")
     workspace.repositories.all().delete()
     workspace.presets.all().delete()
+    Registry.objects.filter(workspace=workspace).delete()
+    CachedStep.objects.filter(workspace=workspace).delete()

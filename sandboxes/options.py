@@ -37,6 +37,10 @@ class CreateRequest:
     on_start: str | None = None
     on_expiry: str | None = None
     preset: str | None = None
+    image: str | None = None
+    devcontainer: bool = False
+    devcontainer_file: str | None = None
+    docker: bool = False
 
     def given(self) -> dict[str, Any]:
         """Returns the options that are not left at their defaults."""

@@ -1,6 +1,7 @@
 """Sandboxes and sizes as the API shows them. Amounts of money are null for a caller who may not see them."""
 
 from datetime import datetime
+from typing import Literal
 from uuid import UUID
 
 from pydantic import BaseModel, Field
@@ -20,6 +21,20 @@ class MountSchema(BaseModel):
     path: str
     drive: str
     read_only: bool
+
+
+class DevcontainerSchema(BaseModel):
+    state: Literal["setting_up", "ready", "failed"] = Field(
+        description="That of the commands for its creation, which are listed among the sandbox's commands."
+    )
+    ports: list[int] = Field(description="The ports that it asks to have forwarded.")
+    notes: list[str] = Field(description="What `devcontainer.json` asks for, and does not get.")
+
+    @classmethod
+    def of(cls, sandbox: Sandbox) -> "DevcontainerSchema | None":
+        if not (settings := sandbox.disk.image and sandbox.disk.image.devcontainer):
+            return None
+        return cls(state=sandbox.devcontainer_state, ports=settings["ports"], notes=settings["notes"])
 
 
 class SandboxSchema(BaseModel):
@@ -45,6 +60,13 @@ class SandboxSchema(BaseModel):
     region: str
     persistent: bool
     snapshot: str | None = Field(description="The snapshot that the sandbox was created from.")
+    image: str | None = Field(description="The name that its image has or had. Null for the default image.")
+    image_digest: str | None
+    image_job: UUID | None = Field(description="Set while the sandbox waits for this job to make its image.")
+    user: str = Field(description="Commands run as this user, and in `workdir`, unless they name others.")
+    workdir: str
+    docker: bool
+    devcontainer: DevcontainerSchema | None
     mounts: list[MountSchema]
     repo: str | None
     branch: str | None
@@ -95,11 +117,18 @@ class SandboxSchema(BaseModel):
             region=sandbox.host.region,
             persistent=sandbox.is_persistent,
             snapshot=disk.snapshot.name if disk.snapshot else None,
+            image=disk.image.name if disk.image else None,
+            image_digest=disk.image.digest if disk.image else None,
+            image_job=disk.image_job_id if disk.awaits_image and sandbox.is_waiting else None,
+            user=disk.image.user if disk.image else "root",
+            workdir=disk.workdir,
+            docker=sandbox.has_docker,
+            devcontainer=DevcontainerSchema.of(sandbox),
             mounts=[MountSchema(path=m.path, drive=m.drive.name, read_only=m.read_only) for m in mounts],
             repo=checkout.repo_url if checkout else None,
             branch=checkout.branch if checkout else None,
             cloning=sandbox.is_cloning,
-            waiting_until=sandbox.drive_wait.until if sandbox.is_waiting else None,
+            waiting_until=sandbox.drive_wait.until if sandbox.is_waiting and not disk.awaits_image else None,
             refusal=sandbox.error_code or None,
             labels=sandbox.labels,
             only=sorted(user.email for user in sharing.members.all()) if sharing.is_restricted else None,

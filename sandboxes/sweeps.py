@@ -11,6 +11,7 @@ from uuid import UUID
 
 from celery import shared_task
 from django.conf import settings
+from django.core.cache import cache
 from django.db.models import F, Q, QuerySet
 from django.utils import timezone
 
@@ -25,13 +26,29 @@ from sandboxes.expiry import warnings
 from sandboxes.fleet.models import HostLoad
 from sandboxes.fleet.reconcile import reconcile_host
 from sandboxes.git.clones import advance_clone
-from sandboxes.lifecycle.admission import start_if_drives_free
+from sandboxes.image_jobs import runner
+from sandboxes.image_jobs.endings import clear_up
+from sandboxes.images import blobs, collection, delivery, uploads
+from sandboxes.images.job_requests import run_job_soon
+from sandboxes.images.models import HostImage
+from sandboxes.lifecycle.admission import start_if_ready
 from sandboxes.lifecycle.convergence import converge, converge_soon
 from sandboxes.lifecycle.failed_starts import withdraw_if_abandoned
 from sandboxes.lifecycle.models import FailedStart
 from sandboxes.lifecycle.transitions import TAKEOVER_AFTER, expire_if_due
 from sandboxes.locks import locked
-from sandboxes.models import GONE, GONE_OR_GOING, Disk, DriveWait, Host, Run, Sandbox, Snapshot, State
+from sandboxes.models import (
+    GONE,
+    GONE_OR_GOING,
+    Disk,
+    DriveWait,
+    Host,
+    ImageJob,
+    Run,
+    Sandbox,
+    Snapshot,
+    State,
+)
 from sandboxes.overview.history import count_running
 from sandboxes.overview.models import RunningCount
 from sandboxes.setup.running import advance_setup
@@ -44,6 +61,7 @@ from sandboxes.tasks.runner import advance_task, advance_task_soon
 logger = logging.getLogger(__name__)
 
 HOST_TURN = timedelta(seconds=10)
+RESTORE_TURN_SECONDS = 600
 
 
 @shared_task
@@ -98,6 +116,8 @@ def erase_storage() -> None:
     erase_due(Snapshot.objects.exclude(deleted_at=None))
     # These are the disks on a revoked host that has returned.
     erase_due(Disk.objects.filter(sandbox__state__in=GONE))
+    for workspace_id in set(collection.erasable().values_list("workspace", flat=True)):
+        collection.collect_soon(workspace_id)
 
 
 @shared_task
@@ -142,6 +162,51 @@ def step_task(task_id: str) -> None:
 
 
 @shared_task
+def run_image_job(job_id: str) -> None:
+    runner.run_job(UUID(job_id))
+
+
+@shared_task
+def clear_up_image_job(job_id: str) -> None:
+    """Also starts the sandboxes that waited for the job, which would otherwise wait for the sweep."""
+    job = ImageJob.objects.get(id=job_id)
+    for sandbox_id in job.disks.filter(is_for_build=False).values_list("pk", flat=True):
+        with logging_failure(f"sandbox {sandbox_id}"):
+            start_if_ready(sandbox_id)
+            converge_soon(sandbox_id)
+    clear_up(job)
+
+
+@shared_task
+def collect_images(workspace_id: str) -> None:
+    collection.collect(UUID(workspace_id))
+
+
+@shared_task
+def collect_all_images() -> None:
+    """Also catches up on whatever a lost job would have cleared."""
+    runner.forget_old_jobs()
+    uploads.forget_abandoned()
+    for job in ImageJob.objects.filter(ended_at__isnull=False, id__in=blobs.jobs_with_files()):
+        clear_up(job)
+    for workspace_id in {
+        *blobs.workspaces_with_blobs(),
+        *HostImage.objects.values_list("workspace", flat=True),
+    }:
+        collection.collect_soon(workspace_id)
+
+
+@shared_task
+def restore_images(host_id: str) -> None:
+    """Every report asks for this until it is done, so a worker takes a turn of some minutes at it."""
+    if cache.add(f"restoring-images:{host_id}", True, RESTORE_TURN_SECONDS):
+        try:
+            delivery.restore_images(Host.objects.get(id=host_id))
+        except ApiError as error:
+            logger.warning("Host %s still lacks an image: %s", host_id, error.message)
+
+
+@shared_task
 def forget_task_files() -> None:
     forget_old_files()
 
@@ -177,6 +242,9 @@ def _hand_over_waiting_work() -> None:
     for task_id in free.values_list("id", flat=True):
         advance_task_soon(task_id)
 
+    for job_id in runner.due_jobs().values_list("id", flat=True):
+        run_job_soon(job_id)
+
 
 def _unclaimed_hosts() -> QuerySet[Host]:
     return Host.objects.exclude(address="").exclude(busy_until__gt=timezone.now())
@@ -206,7 +274,7 @@ def advance_waiting() -> list[UUID]:
     begun = []
     for sandbox_id in waiting.values_list("pk", flat=True):
         with logging_failure(f"sandbox {sandbox_id}"):
-            if start_if_drives_free(sandbox_id):
+            if start_if_ready(sandbox_id):
                 begun.append(sandbox_id)
     return begun
 

@@ -13,11 +13,13 @@ from sandboxes.editor import views as editor
 from sandboxes.expiry import views as expiry
 from sandboxes.files import views as files
 from sandboxes.git import views as git
+from sandboxes.image_jobs import views as images
 from sandboxes.lifecycle import views as lifecycle
 from sandboxes.metrics import views as metrics
 from sandboxes.network import views as network
 from sandboxes.overview import views as overview
 from sandboxes.persistence import views as persistence
+from sandboxes.registries import views as registries
 from sandboxes.rules import views as rules
 from sandboxes.sharing import views as sharing
 from sandboxes.snapshots import views as snapshots
@@ -79,6 +81,17 @@ urlpatterns = [
     path("drives/<str:drive>/grow", drives.grow, name="grow_drive"),
     path("snapshots/", snapshots.show_all, name="snapshots"),
     path("snapshots/<str:snapshot>/delete", snapshots.delete, name="delete_snapshot"),
+    path("images/", images.show_all, name="images"),
+    path("images/<str:image>/delete", images.delete, name="delete_image"),
+    path("build-image/", images.build, name="build_image"),
+    path("import-image/", images.import_archive, name="import_image"),
+    path("import-image/upload", images.upload, name="upload_image"),
+    path("image-jobs/", images.show_jobs, name="image_jobs"),
+    path("image-jobs/<str:job>/", images.show_job, name="image_job"),
+    path("image-jobs/<str:job>/log", images.log, name="image_job_log"),
+    path("build-cache/empty", images.empty_cache, name="empty_build_cache"),
+    path("registries/", registries.show, name="registries"),
+    path("registries/<str:registry>/remove", registries.remove, name="remove_registry"),
     path("tasks/", tasks.show_all, name="tasks"),
     path("new-task/", tasks.new, name="new_task"),
     path("tasks/<str:task>/", tasks.show, name="task"),

@@ -26,6 +26,7 @@ from tests.support.gitea import Gitea
 from tests.support.host_daemon import BACKENDS, SMALL, HostDaemon
 from tests.support.live import Live
 from tests.support.receiver import Receiver
+from tests.support.registry import Registry
 from tests.support.stripe import stripe_stand_in
 from tests.support.team import Team
 
@@ -211,6 +212,7 @@ def installations(payment_settings):
                 backend,
                 SANDGLASS_WEBHOOKS_INTERNAL="127.0.0.1",
                 SANDGLASS_GIT_INTERNAL="127.0.0.1",
+                SANDGLASS_REGISTRIES_INTERNAL="127.0.0.1",
                 **settings,
             ).__enter__()
         return started[backend]
@@ -251,6 +253,12 @@ def gitea():
 def project(gitea):
     """A private repository with a bug on `main`."""
     return gitea.add_project()
+
+
+@pytest.fixture(scope="session")
+def registry():
+    with Registry() as server:
+        yield server
 
 
 @pytest.fixture

@@ -53,17 +53,17 @@ def openssh() -> Iterator[OpenSsh]:
 @contextmanager
 def bare_runsc(live: RunningInstallation, *argv: str) -> Iterator[list[str]]:
     """The command line that runs `argv` in the same image and `runsc`, with no disk, network or cgroup."""
-    image = live.installation.host.current_image()
+    runtime = live.installation.host.current_runtime()
     with tempfile.TemporaryDirectory(prefix="sandglass-runsc-") as name:
         process = {"args": argv, "env": ["PATH=/usr/bin"], "cwd": "/", "user": {"uid": 0, "gid": 0}}
         config = {
             "ociVersion": "1.0.2",
-            "root": {"path": str(image.tree), "readonly": True},
+            "root": {"path": str(runtime.tree), "readonly": True},
             "process": process,
         }
         Path(name, "config.json").write_text(json.dumps(config))
         options = [f"--root={name}/state", "--network=none", "--ignore-cgroups"]
-        yield [str(image.runtime / "usr/bin/runsc"), *options, "run", f"--bundle={name}", uuid.uuid4().hex]
+        yield [str(runtime.programs / "usr/bin/runsc"), *options, "run", f"--bundle={name}", uuid.uuid4().hex]
 
 
 def cold_boot(
@@ -72,11 +72,11 @@ def cold_boot(
     """Boots a bare microVM. Returns the seconds until its agent answers, and its megabytes after `rest_seconds`."""
 
     async def boot(folder: Path) -> tuple[float, float]:
-        backend, image = load_backend(live.installation.host), live.installation.host.current_image()
-        disk = create_disk(folder, size_gib=20, backend=backend.name, image_id=image.id)
+        backend, runtime = load_backend(live.installation.host), live.installation.host.current_runtime()
+        disk = create_disk(folder, size_gib=20, backend=backend.name, image_id=runtime.id)
         watchdog, began = Watchdog(folder), time.perf_counter()
         link = await backend.boot_cold(
-            Machine(image, machine_size, disk.path), watchdog, time.monotonic() + 120
+            Machine(runtime, machine_size, disk.path), watchdog, time.monotonic() + 120
         )
         seconds = time.perf_counter() - began
 

@@ -12,12 +12,15 @@ from typing import TYPE_CHECKING, Any
 from sandglass import errors
 from sandglass.aio.client import AsyncClient
 from sandglass.aio.command import AsyncCommand
+from sandglass.aio.image_jobs import AsyncImageJob
+from sandglass.aio.images import AsyncImage
 from sandglass.aio.sandbox import AsyncSandbox
 from sandglass.aio.storage import AsyncDrive, AsyncSnapshot
 from sandglass.aio.task import AsyncTask
 from sandglass.aio.watch import AsyncWatch, Change
 from sandglass.blocking.client import Client
 from sandglass.blocking.command import Command
+from sandglass.blocking.images import Image, ImageJob
 from sandglass.blocking.sandbox import Sandbox
 from sandglass.blocking.storage import Drive, Snapshot
 from sandglass.blocking.task import Task
@@ -43,6 +46,8 @@ __all__ = [
     "AsyncClient",
     "AsyncCommand",
     "AsyncDrive",
+    "AsyncImage",
+    "AsyncImageJob",
     "AsyncSandbox",
     "AsyncSnapshot",
     "AsyncTask",
@@ -53,6 +58,8 @@ __all__ = [
     "Command",
     "Drive",
     "Gap",
+    "Image",
+    "ImageJob",
     "Output",
     "Report",
     "Sandbox",

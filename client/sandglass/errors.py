@@ -81,6 +81,12 @@ class GitError(SandglassError):
     code = "git_error"
 
 
+class ImageError(SandglassError):
+    """An image could not be pulled, imported or built."""
+
+    code = "image_error"
+
+
 class GuestError(SandglassError):
     code = "guest_error"
 

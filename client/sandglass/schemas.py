@@ -397,6 +397,67 @@ class Mount(Schema):
     read_only: bool
 
 
+class Registry(Schema):
+    id: str
+    host: str
+    username: str
+    plain_http: bool
+    creator: str
+    created_at: datetime
+
+
+class Devcontainer(Schema):
+    # That of the commands for its creation, which are listed among the sandbox's commands.
+    state: str
+    # The ports that it asks to have forwarded.
+    ports: list[int]
+    # What `devcontainer.json` asks for, and does not get.
+    notes: list[str]
+
+
+class ImageFields(Schema):
+    id: str
+    name: str
+    digest: str
+    source: str
+    # The reference that was pulled, or the repository that was built.
+    origin: str | None
+    # The size of its files, which is what is charged.
+    used_bytes: int
+    user: str
+    workdir: str
+    # The names of its variables.
+    env: list[str]
+    labels: dict[str, str]
+    # How many sandboxes need it.
+    sandboxes: int
+    snapshots: int
+    # A deleted or replaced image is listed, and charged for, while one needs it.
+    deleted: bool
+    creator: str
+    created_at: datetime
+    last_used_at: datetime | None
+    # Its storage so far. Null for a caller who may not see it.
+    cost: Decimal | None
+
+
+class ImageJobFields(Schema):
+    id: str
+    name: str
+    source: str
+    origin: str | None
+    state: str
+    # What the job is doing, or why it failed.
+    reason: str
+    # The error code of a job that failed.
+    refusal: str | None
+    image_id: str | None
+    creator: str
+    created_at: datetime
+    ended_at: datetime | None
+    seconds: float
+
+
 class SandboxFields(Schema):
     id: str
     name: str
@@ -422,6 +483,16 @@ class SandboxFields(Schema):
     persistent: bool
     # The snapshot that the sandbox was created from.
     snapshot: str | None
+    # The name that its image has or had. Null for the default image.
+    image: str | None
+    image_digest: str | None
+    # Set while the sandbox waits for this job to make its image.
+    image_job: str | None
+    # Commands run as this user, and in `workdir`, unless they name others.
+    user: str
+    workdir: str
+    docker: bool
+    devcontainer: Devcontainer | None
     mounts: list[Mount]
     repo: str | None
     branch: str | None

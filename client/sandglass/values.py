@@ -10,7 +10,7 @@ from pathlib import PurePath
 from typing import Any
 
 from sandglass.errors import Invalid
-from sandglass.schemas import DriveFields, SnapshotFields
+from sandglass.schemas import DriveFields, ImageFields, SnapshotFields
 
 # A number is seconds, and text is like "1h30m".
 Duration = float | str | timedelta
@@ -36,7 +36,7 @@ def to_json(value: Any) -> Any:
             return value.isoformat()
         case os.PathLike():
             return value.as_posix() if isinstance(value, PurePath) else os.fspath(value)
-        case DriveFields() | SnapshotFields():
+        case DriveFields() | ImageFields() | SnapshotFields():
             return value.id
     return value
 

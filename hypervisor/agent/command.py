@@ -7,13 +7,15 @@ import fcntl
 import os
 import signal
 
+from .defaults import DEFAULTS
 from .errors import RequestError
 from .frames import Kind
+from .layout import TOOLS
 from .masks import secrets_in
 from .pipes import PIPE_BYTES, PipeReader, PipeWriter
 from .processes import CommandCgroup, Reaper
-from .profiles import TOO_SLOW, ProfileReader, for_login_shell, has_own_profile
-from .spawn import environment_of, find_directory, find_user, spawn
+from .profiles import TOO_SLOW, ProfileReader, for_login_shell, has_own_profile, login_shell
+from .spawn import find_directory, spawn
 from .stream import Request, Source, Stream
 
 _EXHAUSTED = (errno.EAGAIN, errno.ENOMEM, errno.EMFILE, errno.ENFILE)
@@ -30,9 +32,12 @@ class Command(Source):
         self._stream = stream
         # Whether anyone may add to the input, since no client is attached to send it.
         self.has_shared_input: bool = request["stdin"] and not request["foreground"]
-        self._user = find_user(request["user"])
-        self._cwd = find_directory(request["cwd"], self._user)
+        self._user = DEFAULTS.account(request["user"])
+        self._cwd = find_directory(request["cwd"], request["user"])
         self._argv, self._variables, self._reaper = request["argv"], request["env"], reaper
+        self._uses_tools: bool = request["uses_tools"]
+        if request["is_for_shell"]:
+            self._argv = [DEFAULTS.shell(), *self._argv[1:]]
 
         self._loop = asyncio.get_running_loop()
         self._began = self._loop.time()
@@ -46,7 +51,7 @@ class Command(Source):
         self._cancelled_by = 0
 
         self._writer: PipeWriter | None = None
-        self._descriptors = self._connect(request, self._user.pw_uid)
+        self._descriptors = self._connect(request, self._user.uid)
         try:
             self._begin(request["uses_profile"])
         except OSError as error:
@@ -69,8 +74,9 @@ class Command(Source):
         return bool(self._writer and self._writer.is_open and not self._stream.input.has_ended)
 
     def _begin(self, uses_profile: bool) -> None:
-        environment = environment_of(self._user, self._cwd) | self._variables
+        environment = DEFAULTS.environment_of(self._user, self._cwd) | self._variables
         if uses_profile and self._argv[1:] == ["--login"]:
+            self._argv = login_shell(self._argv[0])
             environment = for_login_shell(environment)
         elif uses_profile and has_own_profile(self._user):
             # A sandbox without a shell has no profile to read, but may still be able to run the command.
@@ -93,11 +99,13 @@ class Command(Source):
             return
 
         try:
-            self._spawn(environment_of(self._user, self._cwd) | exported | self._variables)
+            self._spawn(DEFAULTS.environment_of(self._user, self._cwd) | exported | self._variables)
         except OSError as error:
             self._fail_as_a_shell_would(error)
 
     def _spawn(self, environment: dict[str, str]) -> None:
+        if self._uses_tools:
+            environment = _with_tools(environment)
         with self._cgroup.entered():
             self._pid = spawn(
                 self._argv, user=self._user, cwd=self._cwd, environment=environment, streams=self._descriptors
@@ -200,6 +208,15 @@ class Command(Source):
         self._reader.finish(lambda: self._stream.finish(outcome | {"output_bytes": self._stream.output.end}))
         # The outcome leaves first.
         self._loop.call_soon(self._cgroup.release_when_empty)
+
+
+def _with_tools(environment: dict[str, str]) -> dict[str, str]:
+    """Tells a script whose files it should leave. The image's preloaded libraries may be for another libc."""
+    kept = {name: value for name, value in environment.items() if name != "LD_PRELOAD"}
+    with contextlib.suppress(RequestError):
+        owner = DEFAULTS.account()
+        kept["SANDGLASS_OWNER"] = f"{owner.uid}:{owner.gid}"
+    return {"SANDGLASS_OWNER": "0:0"} | kept | {"PATH": f"{TOOLS}:{environment['PATH']}"}
 
 
 def _pipe(owner: int) -> tuple[int, int]:

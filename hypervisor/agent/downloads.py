@@ -8,10 +8,11 @@ import tarfile
 from collections.abc import Iterator
 from typing import Any, BinaryIO
 
+from .defaults import absolute
 from .errors import RequestError
 from .frames import MAX_CHUNK
 from .listings import MAX_DEPTH, facts_of
-from .paths import KernelFileError, Location, absolute, errors_naming, locate
+from .paths import KernelFileError, Location, errors_naming, locate
 
 _NOT_FILES = {"/dev", "/proc", "/run", "/sys"}
 

@@ -10,9 +10,10 @@ from collections import OrderedDict
 from collections.abc import Iterator
 from typing import Any
 
+from .defaults import absolute
 from .errors import RequestError
 from .listings import describe, exists
-from .paths import absolute, error_for, errors_naming, locate
+from .paths import error_for, errors_naming, locate
 from .uploads import (
     Request,
     describe_upload,

@@ -14,7 +14,7 @@ import struct
 from collections.abc import Iterator
 from typing import NamedTuple
 
-VERSION = 4
+VERSION = 5
 
 MAX_PAYLOAD = 1024 * 1024
 MAX_CHUNK = 256 * 1024

@@ -10,7 +10,9 @@ import os
 import re
 import socket
 
-_RECORD = "/var/lib/sandglass/written.json"
+from .layout import STATE
+
+_RECORD = f"{STATE}/written.json"
 _MACHINE_ID = "/etc/machine-id"
 
 # Patterns that recognise a file written by a host, on a disk that has no record of the file.
@@ -19,6 +21,10 @@ _HOST_WRITTEN_PATTERNS = {
     "npmrc": r"(registry=\S+\n)+",
     "90sandglass": r"(Acquire::.+\n)+",
 }
+
+
+def is_first_boot() -> bool:
+    return not os.path.lexists(_RECORD)
 
 
 def set_identity(host_name: str, machine_id: str) -> None:
@@ -33,6 +39,8 @@ def set_identity(host_name: str, machine_id: str) -> None:
             hosts = [
                 each for each in (_read("/etc/hosts") or "").splitlines() if each.split()[:1] != ["127.0.1.1"]
             ]
+            if not any("localhost" in each.split() for each in hosts):
+                hosts = ["127.0.0.1\tlocalhost", "::1\tlocalhost", *hosts]
             _write("/etc/hosts", "\n".join([*hosts, f"127.0.1.1\t{host_name}\n"]))
             _write("/etc/hostname", f"{host_name}\n")
             _write(_MACHINE_ID, line)
@@ -47,6 +55,9 @@ def write_settings(files: dict[str, str]) -> None:
     written = _read_record()
     now = dict(written)
     for path, content in files.items():
+        # Scripts tell a distribution by this folder.
+        if path.startswith("/etc/apt/") and not os.path.isdir("/etc/apt"):
+            continue
         with contextlib.suppress(OSError):
             if _update(path, content, written.get(path)):
                 now[path] = content

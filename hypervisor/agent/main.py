@@ -6,6 +6,7 @@ or deletes can break the agent.
 
 import asyncio
 import concurrent.futures.thread  # noqa: F401 (asyncio would import it too late)
+import contextlib
 import json
 import os
 import resource
@@ -16,12 +17,15 @@ from typing import Any
 
 from . import drives, files, syscalls, temporary_files, uploads
 from .command import Command
+from .defaults import DEFAULTS
 from .errors import RequestError, describe_error
 from .frames import VERSION, Frame, Kind
 from .git_port import GitPort
 from .gvisor import Gvisor
 from .heap import HeapTrimmer
 from .identity import set_identity, write_settings
+from .image import adapt_image, link_program, make_working_folders
+from .layout import SUDO
 from .link import Link
 from .memory import OutOfMemoryKiller
 from .microvm import MicroVM
@@ -30,6 +34,7 @@ from .processes import CommandCgroup, Reaper
 from .shared_input import SharedInput
 from .stream import Request, Source, Stream
 from .streams import Streams
+from .sudo import serve_sudo
 from .terminal import Terminal
 from .transfers import Download, Upload, clean_up_uploads_later
 from .tunnel import Tunnel
@@ -162,21 +167,44 @@ class Agent:
 
     async def _wake(self, request: Request) -> dict[str, Any]:
         await self._machine.wake(request)
+        if not request["for_file_access"]:
+            adapt_image(is_default=request["is_default_image"])
         drives.bind_drives([drive["path"] for drive in request["drives"]])
         temporary_files.remove_leftovers()
-        if request["identity"]:
-            set_identity(**request["identity"])
         write_settings(request["files"])
         CommandCgroup.set_up(self._machine.cgroups, request["processes"])
         self._git_port.open(request["git_port"])
+        if self._needs_own_sudo and not request["for_file_access"]:
+            serve_sudo(self._reaper, has_setuid=self._machine.has_setuid)
+        if request["sandbox"]:
+            self._become(request["sandbox"])
         return {}
+
+    @property
+    def _needs_own_sudo(self) -> bool:
+        return not (DEFAULTS.is_default_image and self._machine.has_setuid)
+
+    def _become(self, sandbox: Request) -> None:
+        """Does what depends on which sandbox this machine is."""
+        DEFAULTS.take(environment := sandbox["environment"])
+        if not sandbox["identity"]:
+            return
+        set_identity(**sandbox["identity"])
+        if environment["is_for_build"]:
+            return
+        make_working_folders()
+        if self._needs_own_sudo:
+            link_program("sudo", SUDO)
+        if environment["has_docker"]:
+            with contextlib.suppress(OSError, RequestError):
+                self._machine.start_docker()
 
     async def _assign(self, request: Request) -> dict[str, Any]:
         """Gives a sandbox's identity and the current time to a machine that has been waiting in the warm pool."""
         self._machine.set_clock(request["time"])
         # The reply leaves in the next turn of the loop. This runs straight after it and before any later request, so
         # it overlaps with the portal recording the start.
-        self._loop.call_soon(self._loop.call_soon, lambda: set_identity(**request["identity"]))
+        self._loop.call_soon(self._loop.call_soon, self._become, request["sandbox"])
         return {}
 
     async def _pause(self, request: Request) -> dict[str, Any]:

@@ -5,16 +5,21 @@ code.
 """
 
 import asyncio
+import contextlib
 import fcntl
 import glob
 import os
 import socket
 import struct
 import subprocess
+import sys
 import time
 from typing import Any
 
 from . import drives, syscalls
+from .docker import start_docker
+from .image import link as link_file
+from .layout import AGENT, DOCKER, DOCKER_DATA, IMAGE, RUNTIME, SOURCES
 from .link import Link
 from .processes import CGROUPS
 from .syscalls import MS_BIND, MS_MOVE, MS_NOATIME, MS_NODEV, MS_NOSUID, MS_RDONLY, mount
@@ -22,11 +27,9 @@ from .syscalls import MS_BIND, MS_MOVE, MS_NOATIME, MS_NODEV, MS_NOSUID, MS_RDON
 _RNDADDENTROPY = 0x40085203
 _RNDRESEEDCRNG = 0x5207
 _BLKROSET = 0x125D
-_SIOCSIFFLAGS = 0x8914
 _SIOCSIFADDR = 0x8916
 _SIOCSIFNETMASK = 0x891C
 _SIOCADDRT = 0x890B
-_IFF_UP = 1
 _RTF_UP_GATEWAY = 3
 
 _DRIVE_SLOTS = 4
@@ -34,6 +37,7 @@ _DRIVE_SLOTS = 4
 _OPTIONS = "discard,noinit_itable"
 _DISK = "/run/disk"
 _ROOT = "/run/root"
+_LOWER = "/run/lower"
 
 _SYSCTLS = {
     # Limiting dirty pages keeps the flush at a stop short.
@@ -41,6 +45,7 @@ _SYSCTLS = {
     "vm/dirty_background_bytes": str(64 * 2**20),
     "net/ipv6/conf/eth0/disable_ipv6": "1",
     "net/ipv4/ping_group_range": "0 65535",
+    "kernel/modprobe": f"{DOCKER}/modprobe",
 }
 _DEVICE_LINKS = {
     "fd": "/proc/self/fd",
@@ -54,6 +59,7 @@ _WARM_UP = "ls /; cat /etc/passwd; git --version; python3 -c 'import json, subpr
 
 class MicroVM:
     cgroups = CGROUPS
+    has_setuid = True
 
     def __init__(self) -> None:
         self._devices: dict[str, str] = {}
@@ -68,10 +74,10 @@ class MicroVM:
 
         with socket.socket(socket.AF_INET, socket.SOCK_DGRAM) as probe:
             for interface in (b"lo", b"eth0"):
-                fcntl.ioctl(probe, _SIOCSIFFLAGS, struct.pack("16sH22x", interface, _IFF_UP))
+                syscalls.bring_up(probe.fileno(), interface)
 
         subprocess.run(["/bin/bash", "-c", _WARM_UP], stdout=subprocess.DEVNULL, check=True)
-        labels = ("disk", *(f"drive{slot}" for slot in range(_DRIVE_SLOTS)))
+        labels = ("disk", "root", *(f"drive{slot}" for slot in range(_DRIVE_SLOTS)))
         self._devices = {label: _find_device("/sys/block/*/serial", label) for label in labels}
         port = "/dev/" + _find_device("/sys/class/virtio-ports/*/name", "agent")
         link.open_serial(port)
@@ -88,20 +94,50 @@ class MicroVM:
 
         mount(await self._device("disk", request["disk_bytes"]), _DISK, "ext4", MS_NOATIME, _OPTIONS)
         self._file_systems[None] = os.open(_DISK, os.O_RDONLY)
-        mount("overlay", _ROOT, "overlay", MS_NOATIME, _overlay_options())
+        self._enter_root(has_other_image=request["has_other_image"], is_default=request["is_default_image"])
 
-        for name in ("workspace", "dev", "proc", "sys", "run"):
+        for slot, drive in enumerate(request["drives"]):
+            await self._mount_drive(slot, drive["size_bytes"], drive["read_only"])
+        for number in range(request["sources"]):
+            device = "/dev/" + self._devices[f"drive{len(request['drives']) + number}"]
+            os.makedirs(target := f"{SOURCES}/{number}")
+            mount(device, target, "ext4", MS_RDONLY)
+
+    def _enter_root(self, *, has_other_image: bool, is_default: bool) -> None:
+        """Until now, this process has had the runtime's default image as its root."""
+        lower = _LOWER if has_other_image else "/"
+        if has_other_image:
+            mount(f"/dev/{self._devices['root']}", lower, "ext4", MS_RDONLY)
+        layers = f"lowerdir={lower},upperdir={_DISK}/upper,workdir={_DISK}/work"
+        mount("overlay", _ROOT, "overlay", MS_NOATIME, layers)
+
+        for name in ("dev", "proc", "sys", "run"):
             os.makedirs(f"{_ROOT}/{name}", exist_ok=True)
-        mount(f"{_DISK}/workspace", f"{_ROOT}/workspace", flags=MS_BIND)
         mount("tmpfs", f"{_ROOT}/run", "tmpfs", MS_NOSUID | MS_NODEV, "mode=755")
+        shown = {RUNTIME: "/", f"{AGENT}/agent": "/run/agent"} | ({IMAGE: lower} if has_other_image else {})
+        if is_default:
+            shown["/workspace"] = f"{_DISK}/workspace"
+        # Docker's overlay file systems cannot lie on another.
+        with contextlib.suppress(OSError):
+            os.makedirs(f"{_DISK}/docker", 0o710, exist_ok=True)
+            shown[DOCKER_DATA] = f"{_DISK}/docker"
+        for target, source in shown.items():
+            os.makedirs(_ROOT + target, exist_ok=True)
+            mount(source, _ROOT + target, flags=MS_BIND)
         for name in ("dev", "proc", "sys"):
             mount(f"/{name}", f"{_ROOT}/{name}", flags=MS_MOVE)
 
         syscalls.enter_root(_ROOT)
+        sys.path[:] = [RUNTIME + path for path in sys.path if path.startswith("/usr/")]
         os.mkdir("/run/lock")
         os.chmod("/run/lock", 0o1777)
-        for slot, drive in enumerate(request["drives"]):
-            await self._mount_drive(slot, drive["size_bytes"], drive["read_only"])
+        if is_default and has_other_image:
+            # An older default image has the modules of an older kernel.
+            modules = f"/usr/lib/modules/{os.uname().release}"
+            link_file(modules, RUNTIME + modules)
+
+    def start_docker(self) -> None:
+        start_docker([], ["docker-buildx", "docker-compose"])
 
     def set_clock(self, seconds: float) -> None:
         time.clock_settime(time.CLOCK_REALTIME, seconds)
@@ -138,12 +174,8 @@ class MicroVM:
         return f"/dev/{self._devices[label]}"
 
 
-def _overlay_options() -> str:
-    return f"lowerdir=/,upperdir={_DISK}/upper,workdir={_DISK}/work"
-
-
 def _mount_kernel_files() -> None:
-    for directory in ("/dev/pts", "/dev/shm", _DISK, _ROOT):
+    for directory in ("/dev/pts", "/dev/shm", _DISK, _ROOT, _LOWER):
         os.mkdir(directory)
 
     mount("proc", "/proc", "proc")

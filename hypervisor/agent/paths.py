@@ -15,7 +15,6 @@ from typing import BinaryIO, NamedTuple
 from .errors import RequestError
 
 MAX_LINKS = 40
-MAX_PASSWD_BYTES = 4 * 2**20
 
 
 class KernelFileError(OSError):
@@ -23,13 +22,6 @@ class KernelFileError(OSError):
         super().__init__(
             errno.EPERM, "It is in one of the kernel's file systems, which only commands can use"
         )
-
-
-class Account(NamedTuple):
-    name: str
-    uid: int
-    gid: int
-    home: str
 
 
 class Location(NamedTuple):
@@ -68,26 +60,6 @@ class Location(NamedTuple):
             yield descriptor
         finally:
             os.close(descriptor)
-
-
-def absolute(path: str, user: str = "root") -> str:
-    """Expands `~`, and resolves a relative path from /workspace.
-
-    As in a shell, `~name` is an ordinary file name if there is no such user.
-    """
-    first, _, rest = path.partition("/")
-    if first == "~":
-        path = f"{find_account(user or 'root').home}/{rest}"
-    elif first.startswith("~"):
-        path = next((f"{each.home}/{rest}" for each in _accounts() if each.name == first[1:]), path)
-    return "/" + os.path.normpath(os.path.join("/workspace", path)).lstrip("/")
-
-
-def find_account(user: str) -> Account:
-    for account in _accounts():
-        if user in (account.name, str(account.uid)):
-            return account
-    raise RequestError(f"The sandbox has no user {user!r}. Its image has 'root' and 'sandbox'.")
 
 
 @contextlib.contextmanager
@@ -158,13 +130,3 @@ def errors_naming(path: str, *, moved_to: str = "") -> Iterator[None]:
 def _names_in(path: str) -> list[str]:
     names = [name for name in path.split("/") if name not in ("", ".")] or ["."]
     return ["/", *names] if path.startswith("/") else names
-
-
-def _accounts() -> Iterator[Account]:
-    """Parses /etc/passwd. The `pwd` module would load the user's libraries, even during a file-access boot."""
-    with contextlib.suppress(OSError), locate("/etc/passwd") as found, found.open() as file:
-        for line in os.fsdecode(file.read(MAX_PASSWD_BYTES)).splitlines():
-            with contextlib.suppress(ValueError):
-                name, _, uid, gid, _, home, _ = line.split(":")
-                yield Account(name, int(uid), int(gid), home)
-    yield Account("root", 0, 0, "/root")

@@ -85,7 +85,7 @@ def start(path: str) -> None:
 
 
 def pack(path: str, tree: str, tree_in_guest: str) -> None:
-    """Writes the bundle. The image's own Python runs this on the host, where the image's files are at `tree`."""
+    """Writes the bundle. The runtime's Python runs this on the host, where its files are at `tree`."""
     sys.modules.update(dict.fromkeys(_UNUSED))  # type: ignore[arg-type]
     import __future__
 

@@ -86,9 +86,13 @@ class CommandCgroup:
     @classmethod
     def report_kill_of(cls, pid: int) -> None:
         """Notifies the command that owns `pid`, which the agent is about to kill for lack of memory."""
-        for cgroup in cls._all:
-            if pid in cgroup.members():
-                cgroup.on_out_of_memory()
+        if cgroup := cls.of(pid):
+            cgroup.on_out_of_memory()
+
+    @classmethod
+    def of(cls, pid: int) -> "CommandCgroup | None":
+        """Returns the cgroup of the running command that the process belongs to."""
+        return next((cgroup for cgroup in cls._all if pid in cgroup.members()), None)
 
     def __init__(self) -> None:
         self._path = self._take_spare() or self._make()

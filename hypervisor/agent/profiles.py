@@ -5,12 +5,14 @@ The profile runs in a separate shell, so nothing that it prints, reads or breaks
 
 import asyncio
 import contextlib
+import functools
 import os
-import pwd
 import signal
-import sys
 from collections.abc import Callable
 
+from .accounts import Account
+from .defaults import DEFAULTS
+from .layout import IMAGE, TOOLS
 from .processes import CommandCgroup, Reaper
 from .spawn import spawn
 
@@ -46,14 +48,18 @@ def _versions(root: str, home: str) -> dict[str, tuple[int, int]]:
     return versions
 
 
-# The profile as the image ships it. The agent runs on the image's Python, and imports this module before the
-# sandbox's own files are mounted.
-_IN_IMAGE = {home: _versions(sys.prefix.removesuffix("/usr"), home) for home in ("/root", "/home/sandbox")}
+@functools.cache
+def _versions_in_image(home: str) -> dict[str, tuple[int, int]]:
+    return _versions(IMAGE, home)
 
 
-def has_own_profile(user: pwd.struct_passwd) -> bool:
-    """Whether the profile differs from the image's, which exports nothing new. If not, no second shell is needed."""
-    return _versions("", user.pw_dir) != _IN_IMAGE.get(user.pw_dir)
+def has_own_profile(user: Account) -> bool:
+    """Whether the profile differs from the image's. As under `docker exec`, the image's own is only for terminals."""
+    return DEFAULTS.always_reads_profile or _versions("", user.home) != _versions_in_image(user.home)
+
+
+def login_shell(shell: str) -> list[str]:
+    return [shell, "--login" if shell.endswith("bash") else "-l"]
 
 
 def for_login_shell(environment: dict[str, str]) -> dict[str, str]:
@@ -61,6 +67,7 @@ def for_login_shell(environment: dict[str, str]) -> dict[str, str]:
     with contextlib.suppress(OSError):
         # A full disk may have left the hook empty.
         if not os.path.exists(hook := f"{_FOLDER}/{_HOOK}") or not os.path.getsize(hook):
+            os.makedirs(_FOLDER, exist_ok=True)
             with open(hook, "w") as file:
                 file.write(_HOOK_TEXT)
     return environment | {"SANDGLASS_PATH": environment["PATH"]}
@@ -74,7 +81,7 @@ class ProfileReader:
 
     def __init__(
         self,
-        user: pwd.struct_passwd,
+        user: Account,
         cwd: str,
         environment: dict[str, str],
         reaper: Reaper,
@@ -86,9 +93,13 @@ class ProfileReader:
             undo.callback(self._cgroup.release_when_empty)
             self._result = os.memfd_create("variables")
             undo.callback(os.close, self._result)
+            shell, line = DEFAULTS.shell(), f"exec {TOOLS}/env -0 >&{self._result}"
+            if not shell.endswith("bash"):
+                # dash cannot name a descriptor above 9.
+                line = f"exec {TOOLS}/bash -c '{line}'"
             # The shell is interactive because installers append to ~/.bashrc, which otherwise returns at its top.
             self._pid = spawn(
-                ["/bin/bash", "--login", "-i", "-c", f"exec /usr/bin/env -0 >&{self._result}"],
+                [*login_shell(shell), "-i", "-c", line],
                 user=user,
                 cwd=cwd,
                 environment=for_login_shell(environment),

@@ -4,61 +4,28 @@ import contextlib
 import errno
 import fcntl
 import os
-import pwd
 import shutil
 import subprocess
 import termios
 from typing import Any
 
+from .accounts import Account, groups_of
+from .defaults import DEFAULTS, absolute
 from .errors import RequestError
-from .paths import absolute
 from .simple_commands import without_shell
 
-_CERTIFICATES = "/etc/ssl/certs/ca-certificates.crt"
-_ENVIRONMENT = {
-    "LANG": "C.UTF-8",
-    "DEBIAN_FRONTEND": "noninteractive",
-    # Python buffers its output when writing to a pipe, which would delay lines for whoever is watching.
-    "PYTHONUNBUFFERED": "1",
-    "NODE_EXTRA_CA_CERTS": _CERTIFICATES,
-    "REQUESTS_CA_BUNDLE": _CERTIFICATES,
-    "SSL_CERT_FILE": _CERTIFICATES,
-}
-_PATH = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
 
-
-def find_user(name: str) -> pwd.struct_passwd:
-    try:
-        return pwd.getpwuid(int(name)) if name.isdecimal() else pwd.getpwnam(name)
-    except (KeyError, OverflowError):
-        if name == "root":
-            return pwd.struct_passwd(("root", "x", 0, 0, "root", "/root", "/bin/bash"))
-        raise RequestError(f"The sandbox has no user {name!r}. Its image has 'root' and 'sandbox'.") from None
-
-
-def find_directory(path: str, user: pwd.struct_passwd) -> str:
-    directory = absolute(path, user.pw_name)
+def find_directory(path: str, user: str) -> str:
+    directory = absolute(path, user)
     if not os.path.isdir(directory):
         raise RequestError(f"The sandbox has no folder {directory!r} to run the command in.")
     return directory
 
 
-def environment_of(user: pwd.struct_passwd, cwd: str) -> dict[str, str]:
-    return {
-        **_ENVIRONMENT,
-        "PATH": f"{user.pw_dir}/.local/bin:{_PATH}",
-        "HOME": user.pw_dir,
-        "USER": user.pw_name,
-        "LOGNAME": user.pw_name,
-        "SHELL": user.pw_shell,
-        "PWD": cwd,
-    }
-
-
 def spawn(
     argv: list[str],
     *,
-    user: pwd.struct_passwd,
+    user: Account,
     cwd: str,
     environment: dict[str, str],
     streams: tuple[int, int, int],
@@ -68,10 +35,9 @@ def spawn(
     options: dict[str, Any] = dict(zip(("stdin", "stdout", "stderr"), streams, strict=True))
     options |= {"cwd": cwd, "env": environment, "start_new_session": True, "pass_fds": inherited}
     if os.isatty(streams[0]):
-        options["preexec_fn"] = lambda: fcntl.ioctl(0, termios.TIOCSCTTY, 0)
-    if user.pw_uid != 0:
-        groups = os.getgrouplist(user.pw_name, user.pw_gid)
-        options |= {"user": user.pw_uid, "group": user.pw_gid, "extra_groups": groups}
+        options["preexec_fn"] = _take_terminal
+    if user.uid or user.gid:
+        options |= {"user": user.uid, "group": user.gid, "extra_groups": list(groups_of(user))}
 
     if direct := without_shell(argv, cwd, environment):
         program, words, variables = direct
@@ -87,8 +53,14 @@ def spawn(
             raise
         # Like a shell, treat an executable file without a `#!` line as a shell script.
         script = argv[0] if "/" in argv[0] else shutil.which(argv[0], path=environment["PATH"])
-        process = subprocess.Popen(["/bin/bash", script or argv[0], *argv[1:]], **options)
+        process = subprocess.Popen([DEFAULTS.shell(), script or argv[0], *argv[1:]], **options)
     return _started(process)
+
+
+def _take_terminal() -> None:
+    # A terminal that `sudo` passes on may already control its caller's session.
+    with contextlib.suppress(PermissionError):
+        fcntl.ioctl(0, termios.TIOCSCTTY, 0)
 
 
 def _started(process: subprocess.Popen[bytes]) -> int:

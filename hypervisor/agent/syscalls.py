@@ -1,7 +1,9 @@
 """The Linux system calls that Python's standard library lacks."""
 
 import ctypes
+import fcntl
 import os
+import struct
 
 MS_RDONLY = 1
 MS_NOSUID = 2
@@ -12,6 +14,8 @@ MS_MOVE = 8192
 MS_REC = 16384
 MS_SLAVE = 1 << 19
 
+_CLONE_NEWNET = 0x40000000
+_SIOCSIFFLAGS, _IFF_UP = 0x8914, 1
 _MNT_DETACH = 2
 _PR_SET_NAME = 15
 _REBOOT_POWER_OFF = 0x4321FEDC
@@ -40,6 +44,18 @@ def enter_root(directory: str) -> None:
     _check(_libc.pivot_root(b".", b"."), directory)
     unmount(".")
     os.chdir("/")
+
+
+def leave_network() -> None:
+    _check(_libc.unshare(_CLONE_NEWNET), "a network namespace")
+
+
+def join_network(namespace: int) -> None:
+    _check(_libc.setns(namespace, _CLONE_NEWNET), "a network namespace")
+
+
+def bring_up(any_socket: int, interface: bytes) -> None:
+    fcntl.ioctl(any_socket, _SIOCSIFFLAGS, struct.pack("16sH22x", interface, _IFF_UP))
 
 
 def set_process_name(name: str) -> None:

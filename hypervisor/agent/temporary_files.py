@@ -4,11 +4,12 @@ import contextlib
 import os
 import stat
 
+from .layout import STATE
 from .paths import Location, locate
 
 PREFIX = ".sandglass-upload-"
 # This folder has a symlink to each named temporary file, so that the next boot can remove the file after a crash.
-JOURNAL = "/var/lib/sandglass/uploads"
+JOURNAL = f"{STATE}/uploads"
 
 
 class TemporaryFile:

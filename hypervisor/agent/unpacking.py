@@ -9,8 +9,10 @@ import tarfile
 from collections.abc import Generator, Iterator
 from typing import IO
 
+from .accounts import Account
+from .defaults import absolute
 from .errors import RequestError
-from .paths import Account, Location, absolute, error_for, errors_naming, locate, open_entry
+from .paths import Location, error_for, errors_naming, locate, open_entry
 from .temporary_files import TemporaryFile, write_at
 from .writing import CHUNK_BYTES, install, make_folder, owner_in, with_parents
 

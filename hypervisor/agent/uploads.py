@@ -8,8 +8,9 @@ import time
 from collections.abc import Iterator
 from typing import Any
 
+from .accounts import Account, find_account
 from .errors import RequestError
-from .paths import Account, Location, find_account, locate
+from .paths import Location, locate
 from .temporary_files import TemporaryFile
 from .unpacking import Unpacking, unpack
 from .writing import CHUNK_BYTES, install, with_parents

@@ -11,9 +11,10 @@ from collections.abc import Iterator
 from typing import Any
 
 from . import syscalls
+from .defaults import absolute
 from .errors import RequestError
 from .frames import Kind
-from .paths import KernelFileError, absolute, errors_naming, locate
+from .paths import KernelFileError, errors_naming, locate
 from .stream import Request, Source, Stream
 from .temporary_files import PREFIX
 

@@ -10,7 +10,8 @@ import os
 import stat
 from collections.abc import Iterator
 
-from .paths import Account, Location, error_for, locate, open_entry
+from .accounts import Account
+from .paths import Location, error_for, locate, open_entry
 from .temporary_files import TemporaryFile
 
 CHUNK_BYTES = 1024 * 1024

@@ -10,6 +10,7 @@ from hypervisor.machines.link import Link
 from hypervisor.machines.watchdog import Watchdog
 from hypervisor.network.interface import DisconnectedInterface, InterfaceKind, NetworkInterface
 from hypervisor.protocol.messages import Isolation
+from hypervisor.runtime.store import Runtime
 from hypervisor.storage.disks import Drive
 
 
@@ -29,15 +30,27 @@ class MachineSize:
 
 @dataclass(frozen=True)
 class Machine:
-    image: Image
+    runtime: Runtime
     size: MachineSize
     disk: Path
+    # None stands for the runtime's default image.
+    image: Image | None = None
+    sources: Sequence[Image] = ()
     interface: NetworkInterface | DisconnectedInterface = field(default_factory=DisconnectedInterface)
     # The machine is booted only to read a stopped sandbox's files, so none of the user's code may run in it.
     for_file_access: bool = False
     drives: Sequence[Drive] = ()
     # Nobody is waiting for the machine, so it gets only spare processor time.
     in_background: bool = False
+
+    @property
+    def other_image(self) -> Image | None:
+        """The image, unless the runtime already has its files."""
+        return None if self.image == Image.default_of(self.runtime) else self.image
+
+    @property
+    def is_default_image(self) -> bool:
+        return self.image is None or self.image.is_default
 
 
 @dataclass(frozen=True)
@@ -60,7 +73,7 @@ class Backend(Protocol):
     def engine(self) -> bytes:
         """The start of the command line of the process that executes the guest."""
 
-    async def prepare_boot(self, image: Image, size: MachineSize) -> None:
+    async def prepare_boot(self, runtime: Runtime, size: MachineSize) -> None:
         """Does in advance the work that would make the first boot of this size slow."""
 
     async def boot(self, machine: Machine, watchdog: Watchdog, deadline: float) -> Booted:

@@ -28,11 +28,11 @@ async def choose_backend(directory: HostDirectory, wanted: str) -> str:
         directory.choose(backend="qemu", accelerator="tcg", emulation_asked=True)
         return "emulated microVMs, for development only, as asked"
 
-    fault = None if name == "gvisor" else await why_kvm_fails(directory.current_image())
+    fault = None if name == "gvisor" else await why_kvm_fails(directory.current_runtime())
     if name == "qemu" or (name is None and not fault):
         return _choose_microvms(directory, fault)
 
-    if failure := await trial_boot(_gvisor(directory), directory.current_image(), TRIAL_SECONDS):
+    if failure := await trial_boot(_gvisor(directory), directory.current_runtime(), TRIAL_SECONDS):
         raise HostError(f"gVisor does not start on this machine. {failure}")
     directory.choose(backend="gvisor")
     if fault:
@@ -45,7 +45,7 @@ def load_backend(directory: HostDirectory) -> Backend:
     if choices["backend"] == "gvisor":
         return _gvisor(directory)
     share = Options.from_environment().disk_mib_per_vcpu
-    return QemuBackend(choices["accelerator"], directory.current_image, disk_mib_per_vcpu=share)
+    return QemuBackend(choices["accelerator"], disk_mib_per_vcpu=share)
 
 
 def _choose_microvms(directory: HostDirectory, fault: str | None) -> str:
@@ -62,5 +62,5 @@ def _choose_microvms(directory: HostDirectory, fault: str | None) -> str:
 def _gvisor(directory: HostDirectory) -> GvisorBackend:
     options = Options.from_environment()
     return GvisorBackend(
-        directory.current_image, runsc=options.runsc, disk_mib_per_vcpu=options.disk_mib_per_vcpu
+        directory.current_runtime, runsc=options.runsc, disk_mib_per_vcpu=options.disk_mib_per_vcpu
     )

@@ -1,9 +1,13 @@
 """The portal's methods for calling the host API."""
 
 import asyncio
+import contextlib
+import itertools
 import json
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Callable, Iterator
+from functools import partial
 from http import HTTPStatus
+from pathlib import Path
 from typing import Any
 from uuid import UUID
 
@@ -21,6 +25,9 @@ from hypervisor.protocol.messages import (
     CommandSpec,
     GitConnectionRequest,
     HostReport,
+    ImageDelivery,
+    ImageReport,
+    ImageSpec,
     NetworkPolicy,
     RunReport,
     RunSpec,
@@ -35,6 +42,7 @@ __all__ = ["HostClient", "HostError", "HostUnreachable"]
 QUICK_SECONDS = 5
 # This is longer than a host itself waits for a boot, a halt or an answer from a guest.
 SLOW_SECONDS = 180
+IMAGE_SECONDS = 2 * 3600
 
 
 class HostUnreachable(HostError):
@@ -124,6 +132,25 @@ class HostClient:
     def delete_snapshot(self, snapshot_id: UUID) -> None:
         self._call("DELETE", f"/snapshots/{snapshot_id}")
 
+    def send_image(self, image: ImageSpec, blob_path: Callable[[str], Path], *, max_bytes: int) -> int:
+        """Sends the layers that the host lacks, and returns the size of the image's files once they are unpacked."""
+        report = ImageReport(
+            **self._call("POST", "/images/report", image.model_dump(), seconds=IMAGE_SECONDS)
+        )
+        if report.size_bytes is None:
+            line = ImageDelivery(image=image, first=report.layers, max_bytes=max_bytes).model_dump_json()
+            with contextlib.ExitStack() as stack:
+                missing = image.layers[report.layers :]
+                blobs = [stack.enter_context(blob_path(layer.digest).open("rb")) for layer in missing]
+                chunks = (chunk for blob in blobs for chunk in iter(partial(blob.read, 2**20), b""))
+                body = itertools.chain([f"{line}\n".encode()], chunks)
+                report = ImageReport(**self._send("PUT", "/images", body, seconds=IMAGE_SECONDS))
+        return report.size_bytes or 0
+
+    def delete_image(self, image_id: str) -> None:
+        """Fails with `conflict` while a disk needs the image."""
+        self._call("DELETE", f"/images/{image_id}")
+
     def delete_drive(self, drive_id: UUID) -> None:
         self._call("DELETE", f"/drives/{drive_id}")
 
@@ -191,7 +218,11 @@ class HostClient:
                 connection.close()
 
     def _call(self, method: str, path: str, body: Any = None, *, seconds: float = SLOW_SECONDS) -> Any:
-        content = None if body is None else json.dumps(body, default=str)
+        return self._send(
+            method, path, None if body is None else json.dumps(body, default=str), seconds=seconds
+        )
+
+    def _send(self, method: str, path: str, content: str | Iterator[bytes] | None, *, seconds: float) -> Any:
         try:
             response = self._http.urlopen(
                 method,

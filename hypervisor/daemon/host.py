@@ -12,7 +12,8 @@ from uuid import UUID, uuid4
 from hypervisor.backends.base import Backend, MachineSize
 from hypervisor.commands.command import Command
 from hypervisor.commands.history import CommandHistory
-from hypervisor.images.store import ImageStore
+from hypervisor.daemon.images import ImageKeeper
+from hypervisor.images.store import ImageMissing
 from hypervisor.machines.watchdog import Watchdog
 from hypervisor.network.blocked_connections import BlockedConnections
 from hypervisor.network.host_network import HostNetwork
@@ -21,13 +22,13 @@ from hypervisor.protocol.errors import HostError
 from hypervisor.protocol.messages import CommandSpec, EndCause, HostReport, RunReport, RunSpec
 from hypervisor.runs.git_requests import GitRequestQueue
 from hypervisor.runs.guest import Guest
-from hypervisor.runs.record import Record
+from hypervisor.runs.record import Record, load_environment
 from hypervisor.runs.run import Run, RunContext
 from hypervisor.runs.warm_pool import WarmPool
 from hypervisor.settings import Options
 from hypervisor.storage.copies import copy_file
 from hypervisor.storage.directory import HostDirectory
-from hypervisor.storage.disks import DISK_NAME, images_under
+from hypervisor.storage.disks import DISK_NAME
 from hypervisor.storage.store import Store
 
 # For this long after a run's end, a delayed request to start that run is ignored.
@@ -60,6 +61,12 @@ class Host:
             directory, backend=backend.name, reserve_gib=options.disk_reserve_gib, copy=self._copy
         )
         self.warm_pool = WarmPool(directory, backend, self.network, self.store)
+        self.images = ImageKeeper(
+            directory,
+            self.store,
+            self.warm_pool,
+            lambda: (run.spec for run in self._runs.values() if not run.ended),
+        )
         self.git_requests = GitRequestQueue()
         self._directory = directory
         self._identity = directory.identity()
@@ -100,6 +107,8 @@ class Host:
             runs=[run.report() for run in self._runs.values() if not run.spec.for_file_access],
             warm_pool_target=self.warm_pool.wanted,
             warm_pool_ready=self.warm_pool.count(),
+            warm_on_demand=self.warm_pool.count_on_demand(),
+            missing_images=self.images.missing(),
         )
 
     @property
@@ -116,7 +125,7 @@ class Host:
         return blocked
 
     async def prepare_boot(self, size: MachineSize) -> None:
-        await self._backend.prepare_boot(self._directory.current_image(), size)
+        await self._backend.prepare_boot(self._directory.current_runtime(), size)
 
     async def start_run(self, spec: RunSpec) -> RunReport:
         """Returns once the run is running, or has failed."""
@@ -124,6 +133,8 @@ class Host:
             return RunReport(id=spec.id, state="ended", cause="stopped")
 
         if spec.id not in self._runs:
+            if not all(map(self.store.images.has, filter(None, (spec.image_id, *spec.source_ids)))):
+                raise ImageMissing
             record = Record(spec=spec, lease_seconds=spec.lease_seconds)
             is_first = self.accepting and not self._live_runs(spec.sandbox_id)
             warm = self.warm_pool.claim(spec, self.sandbox_directory(spec.sandbox_id)) if is_first else None
@@ -175,7 +186,8 @@ class Host:
                 return runs[-1]
             await asyncio.sleep(0.05)
 
-        if not (self.sandbox_directory(sandbox_id) / DISK_NAME).exists():
+        directory = self.sandbox_directory(sandbox_id)
+        if not (directory / DISK_NAME).exists():
             raise HostError("The sandbox has never started, so it has no files.", code="not_found")
         if (
             sum(run.spec.for_file_access and not run.ended for run in self._runs.values())
@@ -186,16 +198,15 @@ class Host:
                 code="rate_limited",
             )
 
-        spec = RunSpec(id=uuid4(), sandbox_id=sandbox_id, **_FILE_ACCESS_SPEC)
+        spec = RunSpec(
+            id=uuid4(), sandbox_id=sandbox_id, environment=load_environment(directory), **_FILE_ACCESS_SPEC
+        )
         await self.start_run(spec)
         return self._runs[spec.id]
 
-    async def prune_images(self) -> None:
-        def prune() -> None:
-            self._directory.hold_images(images_under(self.store.pool.path), only=True)
-            ImageStore().prune()
-
-        await asyncio.to_thread(prune)
+    async def delete_snapshot(self, snapshot_id: UUID) -> None:
+        await self.store.delete(self.store.pool.snapshots / str(snapshot_id))
+        await self.warm_pool.forget(lambda origin: origin.snapshot_id == snapshot_id)
 
     def end_idle_file_access_boots(self) -> None:
         for run in [run for run in self._runs.values() if run.spec.for_file_access]:

@@ -28,7 +28,9 @@ class Monitor:
                     run.disks.check_soon()
                 self._host.end_idle_file_access_boots()
                 if second % 3600 == 3599:
-                    await self._host.prune_images()
+                    await self._host.images.prune()
+                if second % 60 == 59:
+                    await self._host.images.make_room()
                 if second % metrics.SAMPLE_SECONDS == 0 and self._host.running():
                     self._sample()
                     await self._host.network.router.restore_host_rules()

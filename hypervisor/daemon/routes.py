@@ -16,7 +16,15 @@ from hypervisor.daemon.membership import Membership
 from hypervisor.daemon.middleware import MEMBERSHIP, check_request, is_admitted
 from hypervisor.daemon.streams import PortalConnection
 from hypervisor.protocol.errors import HostError
-from hypervisor.protocol.messages import STREAMS_PROTOCOL, CommandSpec, NetworkPolicy, RunSpec, WarmPoolCounts
+from hypervisor.protocol.messages import (
+    STREAMS_PROTOCOL,
+    CommandSpec,
+    ImageDelivery,
+    ImageSpec,
+    NetworkPolicy,
+    RunSpec,
+    WarmPoolCounts,
+)
 from hypervisor.runs import metrics
 
 HOST = web.AppKey("host", Host)
@@ -127,8 +135,33 @@ async def save_snapshot(request: web.Request) -> web.Response:
 
 @routes.delete("/snapshots/{snapshot}")
 async def delete_snapshot(request: web.Request) -> web.Response:
-    store = request.app[HOST].store
-    await store.delete(store.pool.snapshots / str(_id(request, "snapshot")))
+    await request.app[HOST].delete_snapshot(_id(request, "snapshot"))
+    return web.Response(status=204)
+
+
+@routes.post("/images/report")
+async def report_image(request: web.Request) -> web.Response:
+    return _answer(
+        await request.app[HOST].store.images.report(ImageSpec.model_validate_json(await request.read()))
+    )
+
+
+@routes.put("/images")
+async def receive_image(request: web.Request) -> web.Response:
+    try:
+        delivery = ImageDelivery.model_validate_json(await request.content.readline())
+        return _answer(await request.app[HOST].store.images.receive(delivery, request.content.readexactly))
+    except asyncio.IncompleteReadError:
+        raise HostError("The image arrived only in part.") from None
+    finally:
+        # The portal reads no answer until it has sent everything.
+        with contextlib.suppress(OSError):
+            await request.release()
+
+
+@routes.delete("/images/{image:sha256-[0-9a-f]{64}}")
+async def delete_image(request: web.Request) -> web.Response:
+    await request.app[HOST].images.delete(request.match_info["image"])
     return web.Response(status=204)
 
 

@@ -1,1 +1,1 @@
-"""The read-only guest image: its recipe, its build and the store that keeps it."""
+"""Users' own images, as a host keeps them: unpacked, and ready to lie under a sandbox's disk."""

@@ -14,8 +14,8 @@ from urllib.parse import urlsplit
 
 from pydantic import BaseModel
 
-from hypervisor.images.apt_sources import apt_options, source_lines, without_credentials
 from hypervisor.network.addresses import Opening, is_internal
+from hypervisor.runtime.apt_sources import apt_options, source_lines, without_credentials
 from hypervisor.system.programs import output_of
 
 _WEB_PORTS = (80, 443)

@@ -6,18 +6,22 @@ bills correctly.
 
 import hashlib
 import socket
-from typing import Any, Literal
+from typing import Annotated, Any, Literal
 from uuid import UUID, uuid4
 
 from pydantic import BaseModel, ConfigDict, Field
 
 from hypervisor.agent.frames import LARGE_WINDOW, WINDOW
 
-VERSION = 4
+VERSION = 5
 VERSION_HEADER = "Sandglass-Host-API"
 # The `Upgrade` header of the request that turns a connection into one that carries streams.
 STREAMS_PROTOCOL = "sandglass-streams"
 MAX_MOUNTS = 4
+MAX_LAYERS = 256
+MAX_IMAGE_FILES = 2_000_000
+# A host's id for a user's image begins with this, and a runtime's id never does.
+IMAGE_PREFIX = "sha256-"
 # The git proxy's port on loopback in every guest. It is above Linux's range of ephemeral ports.
 GIT_PORT = 61418
 
@@ -29,6 +33,9 @@ KEEP_ALIVE = [
     (socket.IPPROTO_TCP, socket.TCP_KEEPCNT, 3),
 ]
 
+_DIGEST = r"^sha256:[0-9a-f]{64}$"
+
+ImageId = Annotated[str, Field(pattern=rf"^{IMAGE_PREFIX}[0-9a-f]{{64}}$")]
 Isolation = Literal["microvm", "emulated-microvm", "gvisor"]
 RunState = Literal["starting", "running", "stopping", "ended"]
 EndCause = Literal[
@@ -94,6 +101,57 @@ class MountReport(Message):
     used_bytes: int | None = None
 
 
+class Layer(Message, frozen=True):
+    """One layer of an image. `digest` and `size` are those of its blob, and `diff_id` is that of the tar inside."""
+
+    digest: str = Field(pattern=_DIGEST)
+    diff_id: str = Field(pattern=_DIGEST)
+    size: int = Field(ge=0)
+
+
+class ImageSpec(Message):
+    """An image's files. Hosts share nothing between workspaces, so no workspace can tell what another has."""
+
+    workspace_id: UUID
+    layers: list[Layer] = Field(max_length=MAX_LAYERS)
+
+    @property
+    def id(self) -> str:
+        return self.id_of_first(len(self.layers))
+
+    def id_of_first(self, count: int) -> str:
+        names = [str(self.workspace_id), *(layer.digest + layer.diff_id for layer in self.layers[:count])]
+        return IMAGE_PREFIX + hashlib.sha256(" ".join(names).encode()).hexdigest()
+
+
+class ImageDelivery(Message):
+    """The line that comes before the blobs of the layers from `first` on."""
+
+    image: ImageSpec
+    first: int
+    max_bytes: int
+
+
+class ImageReport(Message):
+    # How many of the image's first layers the host has unpacked already.
+    layers: int
+    # The size of the image's files, once the host has them all.
+    size_bytes: int | None = None
+
+
+class Environment(Message):
+    """What a sandbox's commands get by default, and what else its agent sets up."""
+
+    variables: dict[str, str] = {}
+    user: str = "root"
+    workdir: str = "/workspace"
+    # By default, commands read the shell profile only once it differs from the image's.
+    always_reads_profile: bool = False
+    has_docker: bool = False
+    # The agent adds nothing to the files of a sandbox that builds an image.
+    is_for_build: bool = False
+
+
 class RunSpec(Message):
     id: UUID
     sandbox_id: UUID
@@ -105,6 +163,11 @@ class RunSpec(Message):
     may_create_disk: bool
     # The snapshot to copy the disk from, if the disk has to be created.
     snapshot_id: UUID | None = None
+    # Empty for the default image. A start fails with `image_missing` if the host does not have this or a source.
+    image_id: str = Field("", pattern=rf"^({IMAGE_PREFIX}[0-9a-f]{{64}})?$")
+    # The images that a build copies from. They take the place of drives.
+    source_ids: list[ImageId] = Field([], max_length=MAX_MOUNTS)
+    environment: Environment = Environment()
     mounts: list[MountSpec] = Field([], max_length=MAX_MOUNTS)
     # The lease is counted from the moment that the run is `running`.
     lease_seconds: float = Field(ge=0)
@@ -167,6 +230,9 @@ class WarmPoolCounts(Message):
     blank_disks: int = 0
     # For each size of warm machine: its vCPUs, its MiB of memory, and the number of machines.
     machines: list[tuple[int, int, int]] = []
+    # For other images, snapshots and disk sizes that are in demand: the most machines of one kind, and their memory.
+    most_of_a_kind: int = 0
+    demand_memory_mib: int = 0
 
 
 class HostReport(Message):
@@ -181,13 +247,22 @@ class HostReport(Message):
     runs: list[RunReport]
     warm_pool_target: WarmPoolCounts = WarmPoolCounts()
     warm_pool_ready: WarmPoolCounts = WarmPoolCounts()
+    # The warm machines that are there because of demand.
+    warm_on_demand: int = 0
+    # The images that the host's disks need and that it lacks, as after a restore.
+    missing_images: list[str] = []
 
 
 class CommandSpec(Message):
     id: UUID
     argv: list[str] = Field(min_length=1)
-    cwd: str = "/workspace"
-    user: str = "root"
+    # The first word of `argv` stands for a shell, and the agent picks one that the image has.
+    is_for_shell: bool = False
+    # The command is one of Sandglass's own scripts, so the runtime's tools come first on its PATH.
+    uses_tools: bool = False
+    # Left empty, these are the sandbox's defaults.
+    cwd: str = ""
+    user: str = ""
     env: dict[str, str] = {}
     timeout_seconds: float | None = None
     stdin: bool = False

@@ -56,7 +56,11 @@ class Guest:
             "wake",
             time=time.time(),
             entropy=os.urandom(64).hex(),
-            identity=spec and _identity(spec),
+            sandbox=spec and _for_agent(spec),
+            for_file_access=machine.for_file_access,
+            is_default_image=machine.is_default_image,
+            has_other_image=machine.other_image is not None,
+            sources=len(machine.sources),
             disk_bytes=machine.disk.stat().st_size,
             drives=[
                 {"path": d.path, "size_bytes": d.size_bytes, "read_only": d.read_only} for d in machine.drives
@@ -70,7 +74,7 @@ class Guest:
     async def warm_up(self, argv: Sequence[str]) -> None:
         """Runs a throwaway command, so that the code which a first command needs is already loaded or translated."""
         assert self.link
-        spec = CommandSpec(id=uuid4(), argv=list(argv))
+        spec = CommandSpec(id=uuid4(), argv=list(argv), cwd="/")
         await self.link.call(**spec.for_agent(), id=spec.id.hex, offset=0, window=WINDOW, grace_seconds=0)
 
     def suspend(self) -> None:
@@ -87,7 +91,7 @@ class Guest:
             cgroup.send_signal(signal.SIGCONT, named=self._backend.engine)
         if not self.network.interface or self.network.interface.policy != spec.network:
             await self.network.enforce(spec.network)
-        await self.link.call("assign", time=time.time(), identity=_identity(spec))
+        await self.link.call("assign", time=time.time(), sandbox=_for_agent(spec))
 
     async def reconnect(self) -> None:
         self.link = await self._backend.reconnect(self.directory)
@@ -112,5 +116,9 @@ async def _boot_slot() -> AsyncIterator[None]:
         overdue.cancel()
 
 
-def _identity(spec: RunSpec) -> dict[str, str]:
-    return {"host_name": spec.host_name, "machine_id": spec.sandbox_id.hex}
+def _for_agent(spec: RunSpec) -> dict[str, object]:
+    identity = {"host_name": spec.host_name, "machine_id": spec.sandbox_id.hex}
+    return {
+        "identity": None if spec.for_file_access else identity,
+        "environment": spec.environment.model_dump(),
+    }

@@ -1,10 +1,11 @@
 """The record of a run on the host's disk, from which a later daemon adopts the run."""
 
+import contextlib
 from pathlib import Path
 
 from pydantic import Field
 
-from hypervisor.protocol.messages import EndCause, Message, RunSpec
+from hypervisor.protocol.messages import EndCause, Environment, Message, RunSpec
 from hypervisor.system.records import read_record, write_record
 
 FORMAT = 1
@@ -34,3 +35,14 @@ class Record(Message):
 
     def save(self, directory: Path, *, durable: bool = False) -> None:
         write_record(directory / "run.json", self.model_dump(mode="json"), durable=durable)
+
+
+def save_environment(sandbox_directory: Path, environment: Environment) -> None:
+    """Keeps the user and the folder, which give a path the same meaning in a file-access boot. Each start does so."""
+    if paths := environment.model_dump(include={"user", "workdir"}, exclude_defaults=True):
+        with contextlib.suppress(OSError):
+            write_record(sandbox_directory / "environment.json", {"format": FORMAT} | paths, durable=False)
+
+
+def load_environment(sandbox_directory: Path) -> Environment:
+    return Environment.model_validate(read_record(sandbox_directory / "environment.json") or {})

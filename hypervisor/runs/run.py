@@ -15,7 +15,6 @@ from hypervisor.backends.base import Backend, Machine, MachineSize
 from hypervisor.commands.command import Command
 from hypervisor.commands.history import CommandHistory
 from hypervisor.commands.terminals import Terminals
-from hypervisor.images.store import ImageStore
 from hypervisor.machines.link import Link, printable
 from hypervisor.machines.watchdog import End
 from hypervisor.machines.watchdog_process import traffic_of
@@ -33,7 +32,7 @@ from hypervisor.runs.git_requests import GitRequestQueue
 from hypervisor.runs.guest import Guest
 from hypervisor.runs.metrics import Reading
 from hypervisor.runs.mounted_disks import Disks
-from hypervisor.runs.record import Record
+from hypervisor.runs.record import Record, save_environment
 from hypervisor.runs.relays import Relays
 from hypervisor.storage.disks import used_bytes
 from hypervisor.storage.store import Store
@@ -328,6 +327,8 @@ class Run:
         finally:
             await flushed
         self._record.from_boot_snapshot = self._guest.from_boot_snapshot
+        if not self.spec.for_file_access:
+            save_environment(self.sandbox_directory, self.spec.environment)
 
     async def _use_warm_machine(self, deadline: float) -> bool:
         """Returns whether the run got a working warm machine.
@@ -353,8 +354,15 @@ class Run:
                 drives.append(drive := await self._store.attach_drive(mount))
                 devices.enter_context(drive.device)
 
-            image, size = ImageStore().get(disk.image_id), MachineSize(spec.vcpus, spec.memory_mib)
-            machine = Machine(image, size, disk.path, for_file_access=spec.for_file_access, drives=drives)
+            machine = Machine(
+                self._store.runtime(),
+                MachineSize(spec.vcpus, spec.memory_mib),
+                disk.path,
+                image=self._store.images.get(disk.image_id),
+                sources=[self._store.images.get(each) for each in spec.source_ids],
+                for_file_access=spec.for_file_access,
+                drives=drives,
+            )
             await self._guest.boot(machine, spec.network, deadline, spec)
             self._record.traffic_before = [traffic_of(drive.device.fileno()) for drive in drives]
 

@@ -12,20 +12,22 @@ import re
 import shutil
 import time
 from collections import Counter
-from collections.abc import Coroutine, Iterator
+from collections.abc import Callable, Coroutine, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 from uuid import uuid4
 
+from hypervisor.agent.layout import TOOLS
 from hypervisor.backends.base import Backend, Machine, MachineSize
 from hypervisor.network.host_network import HostNetwork
 from hypervisor.protocol.errors import HostError
 from hypervisor.protocol.messages import NetworkPolicy, RunSpec, WarmPoolCounts
+from hypervisor.runs.demand import Demand, Kind
 from hypervisor.runs.guest import Guest
 from hypervisor.storage.directory import HostDirectory
-from hypervisor.storage.disks import Disk, create_disk
-from hypervisor.storage.store import Store
+from hypervisor.storage.disks import Disk
+from hypervisor.storage.store import Origin, Store
 
 logger = logging.getLogger(__name__)
 
@@ -39,15 +41,17 @@ LEASE_SECONDS = 900
 MIN_FREE_MEMORY_MIB = 1024
 
 _WARM_UP_COMMAND = ["/bin/bash", "-c", "/bin/echo"]
+# A user's image or snapshot may lack those programs, and its own must not run before it is paid for.
+_WARM_UP_WITH_TOOLS = [f"{TOOLS}/bash", "-c", f"{TOOLS}/uname"]
 
 
 @dataclass
 class Spare:
-    """A blank disk, and the warm machine that has booted on it, if any."""
+    """An unused disk, and the warm machine that has booted on it, if any."""
 
+    kind: Kind
     disk: Disk
-    disk_gib: int
-    size: MachineSize | None
+    runtime_id: str
     guest: Guest | None = None
 
 
@@ -60,8 +64,9 @@ class WarmPool:
         self._backend = backend
         self._host_network = host_network
         self._store = store
+        self._demand = Demand()
         self._spares: list[Spare] = []
-        self._booting: dict[asyncio.Timeout, MachineSize] = {}
+        self._booting: dict[asyncio.Timeout, Kind] = {}
         self._starts = 0
         self._started_at = 0.0
         self._changed = asyncio.Event()
@@ -70,39 +75,49 @@ class WarmPool:
     def set_target(self, target: WarmPoolCounts) -> None:
         self.wanted = target
         self._work = self._work or asyncio.create_task(self._keep_filled())
-        self._changed.set()
-        for boot, size in self._booting.items():
-            if size not in self._wanted_sizes() and not boot.expired():
-                boot.reschedule(0)
+        self._on_change()
 
     def count(self) -> WarmPoolCounts:
-        sizes = Counter(spare.size for spare in self._spares)
+        held = Counter(spare.kind for spare in self._spares)
         return WarmPoolCounts(
             disk_gib=self.wanted.disk_gib,
-            blank_disks=min(sizes[None], len(self._host_network.spare_interfaces)),
-            machines=[(size.vcpus, size.memory_mib, sizes[size]) for size in self._wanted_sizes()],
+            blank_disks=min(held[self._blank], len(self._host_network.spare_interfaces)),
+            machines=[
+                (kind.size.vcpus, kind.size.memory_mib, held[kind]) for kind in self._usual() if kind.size
+            ],
         )
+
+    def count_on_demand(self) -> int:
+        return sum(spare.kind.origin != self._blank.origin for spare in self._spares)
 
     def claim(self, spec: RunSpec, sandbox_directory: Path) -> Guest | None:
         """Gives a new sandbox a spare disk if one fits, by renaming its folder.
 
         Returns the disk's warm machine, if any.
         """
-        if not spec.may_create_disk or spec.snapshot_id or sandbox_directory.exists() or self._store.is_low():
+        if not spec.may_create_disk or sandbox_directory.exists() or self._store.is_low():
             return None
 
-        sizes = [None] if spec.mounts else [MachineSize(spec.vcpus, spec.memory_mib), None]
-        fitting = (spare for size in sizes for spare in self._spares if spare.size == size)
-        if not (
-            spare := next(
-                (each for each in fitting if each.disk_gib == spec.disk_gib and self._is_usable(each)), None
-            )
-        ):
+        kinds = [Kind(origin := Origin.of(spec), None)]
+        if not (spec.mounts or spec.environment.is_for_build):
+            kinds.insert(0, Kind(origin, MachineSize(spec.vcpus, spec.memory_mib)))
+            if origin != self._blank.origin:
+                self._demand.note_create(kinds[0], spec.network)
+        fitting = (spare for kind in kinds for spare in self._spares if spare.kind == kind)
+        if not (spare := next(filter(self._is_usable, fitting), None)):
             return None
 
         spare.disk.path.parent.rename(sandbox_directory)
         self._spares.remove(spare)
         return spare.guest
+
+    async def forget(self, is_gone: Callable[[Origin], bool]) -> None:
+        """Discards the machines of an image or a snapshot that is being deleted."""
+        self._demand.forget(is_gone)
+        self._on_change()
+        gone = [spare for spare in self._spares if is_gone(spare.kind.origin)]
+        self._spares = [spare for spare in self._spares if spare not in gone]
+        await _finish_all([_discard(spare) for spare in gone], shielded=True)
 
     @contextlib.contextmanager
     def refill_paused(self) -> Iterator[None]:
@@ -143,19 +158,17 @@ class WarmPool:
     async def _refill(self) -> bool:
         """Takes one step towards the target, and returns whether more may be missing."""
         await self._wait_for_quiet()
-        wanted = Counter[MachineSize | None]()
-        if self._has_room():
-            wanted.update([*self._wanted_sizes().elements(), *[None] * self.wanted.blank_disks])
+        wanted = self._wanted_kinds() if self._has_room() else Counter()
         await self._trim(wanted)
         # Refilling needs a wider margin. Otherwise new items would use up the room and be discarded, in a loop.
         if not self._has_room(margin=2):
             wanted.clear()
 
-        held = Counter(spare.size for spare in self._spares)
+        held = Counter(spare.kind for spare in self._spares)
         # The kind of item that the pool has fewest of is made first.
         missing = sorted((wanted - held).elements(), key=held.__getitem__)
         at_once = max(len(os.sched_getaffinity(0)) // 4, 1)
-        await _finish_all([self._make(size) for size in missing[:at_once]])
+        await _finish_all([self._make(kind) for kind in missing[:at_once]])
         await self._host_network.keep_spare_interfaces(self.wanted.blank_disks, self._backend.interface_kind)
         return bool(missing)
 
@@ -166,65 +179,94 @@ class WarmPool:
         ):
             await asyncio.sleep(QUIET_SECONDS / 3)
 
-    async def _trim(self, wanted: Counter[MachineSize | None]) -> None:
-        kept = Counter[MachineSize | None]()
+    async def _trim(self, wanted: Counter[Kind]) -> None:
+        kept = Counter[Kind]()
         for spare in list(self._spares):
             if spare not in self._spares:
                 continue
-            if (
-                kept[spare.size] < wanted[spare.size]
-                and spare.disk_gib == self.wanted.disk_gib
-                and self._is_usable(spare)
-            ):
-                kept[spare.size] += 1
+            if kept[spare.kind] < wanted[spare.kind] and self._is_usable(spare):
+                kept[spare.kind] += 1
                 if spare.guest:
                     spare.guest.watchdog.extend(time.monotonic() + LEASE_SECONDS)
             else:
                 self._spares.remove(spare)
                 await _finish_all([_discard(spare)], shielded=True)
 
-    async def _make(self, size: MachineSize | None) -> None:
-        name, image, disk_gib = uuid4().hex, self._directory.current_image(), self.wanted.disk_gib
-        folder = self._store.pool.blank_disks / name
+    async def _make(self, kind: Kind) -> None:
         try:
-            disk = await asyncio.to_thread(
-                create_disk, folder, size_gib=disk_gib, backend=self._backend.name, image_id=image.id
+            self._spares.append(await self._make_spare(kind))
+        except (HostError, OSError) as error:
+            if kind.origin != self._blank.origin:
+                # One user's broken snapshot must not keep the whole pool from filling.
+                logger.warning("Could not boot a warm machine of %s: %r", kind, error)
+                self._demand.forget(lambda origin: origin == kind.origin)
+            elif kind in self._wanted_kinds():
+                raise
+
+    async def _make_spare(self, kind: Kind) -> Spare:
+        folder, runtime = self._store.pool.blank_disks / uuid4().hex, self._store.runtime()
+        try:
+            spare = Spare(
+                kind, await self._store.prepare_disk(folder, kind.origin, may_create=True), runtime.id
             )
         except (HostError, OSError):
             shutil.rmtree(folder, ignore_errors=True)
             raise
 
-        spare = Spare(disk, disk_gib, size)
         try:
-            if size:
-                (self._directory.warm / name).mkdir()
-                spare.guest = Guest(self._directory.warm / name, self._backend, self._host_network)
-                await self._boot(spare.guest, Machine(image, size, disk.path, in_background=True))
-        except BaseException as error:
+            if kind.size:
+                image = self._store.images.get(spare.disk.image_id)
+                (self._directory.warm / folder.name).mkdir()
+                spare.guest = Guest(self._directory.warm / folder.name, self._backend, self._host_network)
+                machine = Machine(runtime, kind.size, spare.disk.path, image, in_background=True)
+                await self._boot(spare.guest, machine, kind)
+        except BaseException:
             await _discard(spare)
-            if isinstance(error, TimeoutError) and size not in self._wanted_sizes():
-                return
             raise
-        self._spares.append(spare)
+        return spare
 
-    async def _boot(self, guest: Guest, machine: Machine) -> None:
+    async def _boot(self, guest: Guest, machine: Machine, kind: Kind) -> None:
+        """A user's files could run code, through /etc/ld.so.preload. They get a network only once suspended."""
+        is_users = bool(kind.origin.image_id or kind.origin.snapshot_id)
         async with asyncio.timeout(BOOT_SECONDS) as boot:
-            self._booting[boot] = machine.size
+            self._booting[boot] = kind
             try:
-                await guest.boot(machine, NetworkPolicy(), time.monotonic() + LEASE_SECONDS, None)
-                await guest.warm_up(_WARM_UP_COMMAND)
+                policy = NetworkPolicy(mode="none" if is_users else "open")
+                await guest.boot(machine, policy, time.monotonic() + LEASE_SECONDS, None)
+                await guest.warm_up(_WARM_UP_WITH_TOOLS if is_users else _WARM_UP_COMMAND)
             finally:
                 del self._booting[boot]
         guest.suspend()
+        if (wanted := self._demand.policy_of(kind)) != policy:
+            await guest.network.enforce(wanted)
+        if cgroup := guest.watchdog.cgroup:
+            self._demand.note_memory(kind, cgroup.memory_bytes() // 2**20)
+
+    def _on_change(self) -> None:
+        self._changed.set()
+        wanted = self._wanted_kinds()
+        for boot, kind in self._booting.items():
+            if kind not in wanted and not boot.expired():
+                boot.reschedule(0)
 
     def _has_room(self, margin: float = 1) -> bool:
         return not self._store.is_low(margin) and _free_memory_mib() > MIN_FREE_MEMORY_MIB * margin
 
-    def _wanted_sizes(self) -> Counter[MachineSize]:
-        return Counter({MachineSize(vcpus, mib): count for vcpus, mib, count in self.wanted.machines})
+    @property
+    def _blank(self) -> Kind:
+        return Kind(Origin(self.wanted.disk_gib), None)
+
+    def _usual(self) -> Counter[Kind]:
+        sizes = {MachineSize(vcpus, mib): count for vcpus, mib, count in self.wanted.machines}
+        return Counter({Kind(self._blank.origin, size): count for size, count in sizes.items()})
+
+    def _wanted_kinds(self) -> Counter[Kind]:
+        target = self.wanted
+        asked = self._demand.wanted(most_of_a_kind=target.most_of_a_kind, memory_mib=target.demand_memory_mib)
+        return self._usual() + Counter({self._blank: target.blank_disks}) + asked
 
     def _is_usable(self, spare: Spare) -> bool:
-        is_current = spare.disk.image_id == self._directory.choices()["image"]
+        is_current = spare.runtime_id == self._directory.choices()["image"]
         return is_current and (spare.guest is None or spare.guest.watchdog.alive)
 
 

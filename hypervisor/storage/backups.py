@@ -7,9 +7,9 @@ import shutil
 from pathlib import Path
 
 from hypervisor.client.host import HostClient
-from hypervisor.images.store import ImageStore
+from hypervisor.runtime.store import RuntimeStore
 from hypervisor.storage.directory import HostDirectory
-from hypervisor.storage.disks import images_under
+from hypervisor.storage.disks import runtimes_under
 from hypervisor.system.programs import run_blocking
 from hypervisor.system.records import flush, read_record
 
@@ -33,12 +33,12 @@ def save(directory: HostDirectory, target: Path, *, with_images: bool) -> None:
         else:
             _pack(staged, target / "pool.tar")
         if with_images:
-            for image_id in images_under(staged) | {directory.current_image().id}:
-                image = ImageStore().get(image_id)
+            for image_id in runtimes_under(staged) | {directory.current_runtime().id}:
+                runtime = RuntimeStore().get(image_id)
                 _pack(
-                    image.directory,
+                    runtime.directory,
                     target / f"image-{image_id}.tar",
-                    f"--exclude=./{image.boot_snapshots.name}",
+                    f"--exclude=./{runtime.boot_snapshots.name}",
                 )
     finally:
         shutil.rmtree(staged)
@@ -46,14 +46,14 @@ def save(directory: HostDirectory, target: Path, *, with_images: bool) -> None:
 
 def restore(directory: HostDirectory, source: Path, identity: Path | None = None) -> None:
     """Restores a backup. `identity` is the private key that decrypts an encrypted one."""
-    images = ImageStore().directory
-    images.mkdir(parents=True, exist_ok=True)
+    runtimes = RuntimeStore().directory
+    runtimes.mkdir(parents=True, exist_ok=True)
     for archive in source.glob("image-*.tar"):
-        image = images / archive.stem.removeprefix("image-")
-        if not image.exists():
-            shutil.rmtree(temporary := image.with_name(f".restoring-{image.name}"), ignore_errors=True)
+        runtime = runtimes / archive.stem.removeprefix("image-")
+        if not runtime.exists():
+            shutil.rmtree(temporary := runtime.with_name(f".restoring-{runtime.name}"), ignore_errors=True)
             _unpack(archive, temporary)
-            temporary.rename(image)
+            temporary.rename(runtime)
 
     directory.create()
     with directory.opened_pool():
@@ -64,11 +64,11 @@ def restore(directory: HostDirectory, source: Path, identity: Path | None = None
         for name in _RECORDS:
             if (directory.pool.path / name).exists():
                 shutil.move(directory.pool.path / name, directory.path / name)
-        directory.hold_images(needed := images_under(directory.pool.path))
+        directory.hold_runtimes(needed := runtimes_under(directory.pool.path))
     os.sync()
 
-    if missing := [name for name in needed if not read_record(images / name / "image.json")]:
-        print(f"These images are not in the backup. Copy them to {images}: {', '.join(missing)}")
+    if missing := [name for name in needed if not read_record(runtimes / name / "image.json")]:
+        print(f"These images are not in the backup. Copy them to {runtimes}: {', '.join(missing)}")
 
 
 def _pack(folder: Path, archive: Path, *options: str) -> None:

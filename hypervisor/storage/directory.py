@@ -7,9 +7,9 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from hypervisor.images.build import ensure_image
-from hypervisor.images.recipe import Recipe
-from hypervisor.images.store import Image, ImageStore
+from hypervisor.runtime.build import ensure_runtime
+from hypervisor.runtime.recipe import Recipe
+from hypervisor.runtime.store import Runtime, RuntimeStore
 from hypervisor.storage.pool import Pool
 from hypervisor.system.records import read_record, write_record
 
@@ -68,16 +68,16 @@ class HostDirectory:
             self.choose(identity=uuid.uuid4().hex)
         return str(self.choices()["identity"])
 
-    def hold_images(self, image_ids: set[str], *, only: bool = False) -> None:
+    def hold_runtimes(self, runtime_ids: set[str], *, only: bool = False) -> None:
         """Protects these images and the current one from pruning. With `only`, all other images are released."""
-        ImageStore().hold(self.path, image_ids | {str(self.choices()["image"])}, only=only)
+        RuntimeStore().hold(self.path, runtime_ids | {str(self.choices()["image"])}, only=only)
 
-    def current_image(self) -> Image:
-        return ImageStore().get(str(self.choices()["image"]))
+    def current_runtime(self) -> Runtime:
+        return RuntimeStore().get(str(self.choices()["image"]))
 
-    def ensure_image(self, *, add: list[str], remove: list[str], rebuild: bool) -> Image:
+    def ensure_runtime(self, *, add: list[str], remove: list[str], rebuild: bool) -> Runtime:
         packages = sorted({*self.choices().get("extra_packages", []), *add} - set(remove))
-        image = ensure_image(ImageStore(), Recipe(tuple(packages)), rebuild=rebuild)
-        self.choose(image=image.id, extra_packages=packages)
-        self.hold_images(set())
-        return image
+        runtime = ensure_runtime(RuntimeStore(), Recipe(tuple(packages)), rebuild=rebuild)
+        self.choose(image=runtime.id, extra_packages=packages)
+        self.hold_runtimes(set())
+        return runtime

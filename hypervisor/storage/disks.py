@@ -1,7 +1,7 @@
 """A disk: one sparse ext4 file and its record, in a folder of their own.
 
-A sandbox's disk holds /workspace and the writable layer over the image. A snapshot is a copy of such a disk.
-A drive holds a single folder.
+A sandbox's disk holds the writable layer over its image, and the default image's /workspace. A snapshot is a copy
+of such a disk. A drive holds a single folder.
 """
 
 import os
@@ -10,13 +10,15 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import IO
 
+from hypervisor.agent.layout import ORDINARY_USER
 from hypervisor.protocol.errors import HostError
+from hypervisor.protocol.messages import IMAGE_PREFIX
 from hypervisor.system.programs import run_blocking
 from hypervisor.system.records import flush, read_record, write_record
 
-FORMAT = 1
+# A disk on a user's own image has version 2, because older releases cannot boot it.
+FORMAT = 2
 DISK_NAME = "disk.ext4"
-ORDINARY_USER = 1000
 
 # The folders that a new disk has, with their owners.
 _SANDBOX_FOLDERS = {"upper": 0, "work": 0, "workspace": ORDINARY_USER}
@@ -26,7 +28,7 @@ _DRIVE_FOLDERS = {"data": ORDINARY_USER}
 @dataclass(frozen=True)
 class Disk:
     path: Path
-    # This is empty for a drive.
+    # A user's image, or the runtime whose default image this is. It is empty for a drive.
     image_id: str
 
 
@@ -65,7 +67,8 @@ def create_disk(directory: Path, *, size_gib: int, backend: str, image_id: str =
 def commit_disk(directory: Path, *, backend: str, image_id: str) -> Disk:
     """Flushes the disk and then writes its record, so that a disk with a record is always complete."""
     flush(directory / DISK_NAME)
-    write_record(directory / "disk.json", {"format": FORMAT, "backend": backend, "image": image_id})
+    version = FORMAT if image_id.startswith(IMAGE_PREFIX) else 1
+    write_record(directory / "disk.json", {"format": version, "backend": backend, "image": image_id})
     flush(directory.parent)
     return Disk(directory / DISK_NAME, image_id)
 
@@ -95,3 +98,7 @@ def images_under(pool: Path) -> set[str]:
     """Returns the ids of the images that the pool's disks and snapshots are based on."""
     records = map(read_record, pool.glob("*/*/disk.json"))
     return {record["image"] for record in records if record and record["image"]}
+
+
+def runtimes_under(pool: Path) -> set[str]:
+    return {image_id for image_id in images_under(pool) if not image_id.startswith(IMAGE_PREFIX)}

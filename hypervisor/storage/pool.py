@@ -29,6 +29,7 @@ class Pool:
         # Existing pools have these folder names, so they must not change.
         self.path = path
         self.sandboxes, self.drives, self.snapshots = path / "sandboxes", path / "drives", path / "snapshots"
+        self.images = path / "images"
         # Work in progress, which is deleted after a crash.
         self.temporary = path / "drafts"
         # The warm pool's disks, which no sandbox has yet. The next daemon deletes them.
@@ -50,7 +51,14 @@ class Pool:
         self.path.chmod(0o700)
         for folder in (self.temporary, self.blank_disks):
             shutil.rmtree(folder, ignore_errors=True)
-        for folder in (self.sandboxes, self.drives, self.snapshots, self.temporary, self.blank_disks):
+        for folder in (
+            self.sandboxes,
+            self.drives,
+            self.snapshots,
+            self.images,
+            self.temporary,
+            self.blank_disks,
+        ):
             folder.mkdir(mode=0o700, exist_ok=True)
 
     def close(self, *, is_unused: bool = False) -> None:

@@ -7,11 +7,13 @@ import weakref
 from collections import deque
 from collections.abc import Awaitable, Callable, Coroutine
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any, NamedTuple, TypeVar
 from uuid import UUID, uuid4
 
+from hypervisor.images.store import ImageStore
 from hypervisor.protocol.errors import HostError
 from hypervisor.protocol.messages import MountSpec, RunSpec
+from hypervisor.runtime.store import Runtime
 from hypervisor.storage import loops
 from hypervisor.storage.copies import copy_file
 from hypervisor.storage.directory import HostDirectory
@@ -25,6 +27,18 @@ T = TypeVar("T")
 Copy = Callable[[Path, Path], Awaitable[None]]
 
 
+class Origin(NamedTuple):
+    """What a new disk is made from. With neither an image nor a snapshot, that is the default image."""
+
+    disk_gib: int
+    image_id: str = ""
+    snapshot_id: UUID | None = None
+
+    @classmethod
+    def of(cls, spec: RunSpec) -> "Origin":
+        return cls(spec.disk_gib, spec.image_id, spec.snapshot_id)
+
+
 class Store:
     def __init__(self, directory: HostDirectory, *, backend: str, reserve_gib: float, copy: Copy) -> None:
         self.pool = directory.pool
@@ -32,6 +46,12 @@ class Store:
         self._backend = backend
         self._reserve_bytes = reserve_gib * 2**30
         self._copy = copy
+        self.images = ImageStore(
+            self.pool.images,
+            self.pool.temporary,
+            makes_block_files=backend == "qemu",
+            room_bytes=lambda: self.pool.free_bytes() - self._reserve_bytes,
+        )
         self._locks: weakref.WeakValueDictionary[Path, asyncio.Lock] = weakref.WeakValueDictionary()
         # A delayed request to save a snapshot can arrive after the request that deletes the snapshot.
         self._lately_deleted: deque[Path] = deque(maxlen=10_000)
@@ -41,19 +61,22 @@ class Store:
         return self.pool.free_bytes() < self._reserve_bytes * share_of_reserve
 
     async def disk_for(self, spec: RunSpec) -> Disk:
-        directory = self.pool.sandboxes / str(spec.sandbox_id)
+        return await self.prepare_disk(
+            self.pool.sandboxes / str(spec.sandbox_id), Origin.of(spec), may_create=spec.may_create_disk
+        )
 
+    async def prepare_disk(self, directory: Path, origin: Origin, *, may_create: bool) -> Disk:
         def find_or_create() -> Disk:
-            if disk := self._existing(directory, "sandbox's disk", may_create=spec.may_create_disk):
+            if disk := self._existing(directory, "sandbox's disk", may_create=may_create):
                 return disk
-            if spec.snapshot_id is None:
-                image_id = self._directory.current_image().id
+            if origin.snapshot_id is None:
+                image_id = origin.image_id or self._directory.current_runtime().id
                 return create_disk(
-                    directory, size_gib=spec.disk_gib, backend=self._backend, image_id=image_id
+                    directory, size_gib=origin.disk_gib, backend=self._backend, image_id=image_id
                 )
 
             snapshot = self._existing(
-                self.pool.snapshots / str(spec.snapshot_id), "snapshot", may_create=False
+                self.pool.snapshots / str(origin.snapshot_id), "snapshot", may_create=False
             )
             assert snapshot
             directory.mkdir(exist_ok=True)
@@ -61,10 +84,14 @@ class Store:
             return commit_disk(directory, backend=self._backend, image_id=snapshot.image_id)
 
         def prepare() -> Disk:
-            grow_disk((disk := find_or_create()).path, spec.disk_gib, self.pool.temporary)
+            grow_disk((disk := find_or_create()).path, origin.disk_gib, self.pool.temporary)
             return disk
 
         return await self._with_lock(directory, asyncio.to_thread(prepare))
+
+    def runtime(self) -> Runtime:
+        """Every machine boots with the current runtime, so that old disks get its fixes too."""
+        return self._directory.current_runtime()
 
     async def attach_drive(self, mount: MountSpec) -> Drive:
         """Opens a drive for a run. A read-only mount gets an unlinked copy, which disappears with its machine."""

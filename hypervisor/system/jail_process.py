@@ -16,13 +16,18 @@ from hypervisor.system import mounts
 _ROOT = "/run"
 
 
-def lay_out(plan: dict[str, dict[str, str]]) -> None:
-    """Each part of the plan maps paths in the jail to paths on the host."""
+def lay_out(plan: dict[str, dict[str, str]], owners: int = 0) -> None:
+    """Each part of the plan maps paths in the jail to paths on the host.
+
+    The files of the part `mapped` appear to belong to the users of the namespace `owners`.
+    """
     trees = {
         target: mounts.detached_copy(source, read_only=kind == "readable", is_device=kind == "devices")
         for kind, paths in plan.items()
         for target, source in paths.items()
     }
+    for target in plan.get("mapped", ()):
+        mounts.map_owners(trees[target], owners)
 
     mounts.mount("tmpfs", _ROOT, "tmpfs", mounts.NOSUID_NODEV, "mode=755,size=1m")
     for target, tree in trees.items():

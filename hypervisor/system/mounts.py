@@ -11,6 +11,7 @@ _PIVOT_ROOT, _OPEN_TREE, _MOVE_MOUNT, _MOUNT_SETATTR = 155, 428, 429, 442
 _AT_FDCWD, _AT_EMPTY_PATH, _OPEN_TREE_CLONE, _MOVE_FROM_DESCRIPTOR = -100, 0x1000, 1, 4
 _ATTRIBUTE_READ_ONLY, _ATTRIBUTE_IDMAP = 1, 0x100000
 _MNT_DETACH = 2
+CLONE_NEWUSER = 0x10000000
 
 libc = ctypes.CDLL(None, use_errno=True)
 
@@ -36,6 +37,25 @@ def detached_copy(path: str, *, read_only: bool, is_device: bool = False) -> int
     attributes = (MS_NOSUID if is_device else NOSUID_NODEV) | (_ATTRIBUTE_READ_ONLY if read_only else 0)
     _set_attributes(path, tree, attributes)
     return tree
+
+
+def user_namespace(first_uid: int, count: int) -> int:
+    """Returns a user namespace whose root is `first_uid`, for id-mapped mounts."""
+    (ready, tell_ready), (done, tell_done) = os.pipe(), os.pipe()
+    if (child := os.fork()) == 0:
+        libc.unshare(CLONE_NEWUSER)
+        os.write(tell_ready, b".")
+        os.read(done, 1)
+        os._exit(0)
+
+    os.read(ready, 1)
+    for name in ("uid_map", "gid_map"):
+        with open(f"/proc/{child}/{name}", "w") as file:
+            file.write(f"0 {first_uid} {count}")
+    namespace = os.open(f"/proc/{child}/ns/user", os.O_RDONLY)
+    os.write(tell_done, b".")
+    os.waitpid(child, 0)
+    return namespace
 
 
 def map_owners(tree: int, user_namespace: int) -> None:

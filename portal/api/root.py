@@ -18,7 +18,8 @@ from workspaces.web.api import TokenAuth
 _SUBJECTS = {
     "sandboxes": (
         "create updates expiry persistence overview activity commands streams changes terminals "
-        "files network metrics sharing ssh drives snapshots git setup tasks fleet rules developers"
+        "files network metrics sharing ssh drives snapshots git setup tasks fleet rules developers "
+        "image_jobs registries"
     ),
     "billing": "credit reports documents prices budgets payments",
     "workspaces": "accounts administration ssh_keys tokens login members service_accounts audit webhooks",

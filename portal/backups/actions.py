@@ -120,7 +120,17 @@ def _save_portal(installation: Installation, target: Path, postgres: PostgresCli
         postgres.run("pg_dump", "--format=custom", stdout=file)
     with writing(target, "files.tar") as file, tarfile.open(fileobj=file, mode="w|") as archive:
         if installation.files.exists():
-            archive.add(installation.files, ".")
+            _add_files(archive, installation.files)
+
+
+def _add_files(archive: tarfile.TarFile, folder: Path) -> None:
+    """Adds tasks' files and images. The work of unfinished jobs is left out, and so is a file that goes meanwhile."""
+    for parent, folders, names in os.walk(folder):
+        if Path(parent) == folder / "images" and "temporary" in folders:
+            folders.remove("temporary")
+        for path in (Path(parent), *(Path(parent, name) for name in names)):
+            with contextlib.suppress(FileNotFoundError):
+                archive.add(path, path.relative_to(folder), recursive=False)
 
 
 def _checked_identity(source: Path, identity: Path | None) -> Path:
@@ -145,8 +155,8 @@ def _restore_portal(installation: Installation, source: Path, identity: Path | N
         replace_file(installation.standby_marker, b"")
         with tempfile.TemporaryDirectory(dir=installation.portal) as folder:
             if subprocess.run(["tar", "--extract", f"--directory={folder}"], stdin=files, cwd="/").returncode:
-                raise Problem(f"The tasks' files in {source} could not be unpacked.")
-            shutil.copytree(folder, installation.files, dirs_exist_ok=True)
+                raise Problem(f"The images and tasks' files in {source} could not be unpacked.")
+            shutil.copytree(folder, installation.files, copy_function=shutil.move, dirs_exist_ok=True)
 
         supervisor = Supervisor(installation.logs)
         stack.callback(supervisor.stop)

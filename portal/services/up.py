@@ -121,7 +121,7 @@ def _start(
     supervisor.add(Service("portal", web_server, inherited=[listener.fileno()]))
     # Killing a worker is safe, because the next sweep repeats any Celery job that was interrupted.
     supervisor.add(Service("worker", [*_WORKER, "--concurrency=8", "--queues=celery"], signal.SIGKILL))
-    supervisor.add(Service("slow-worker", [*_WORKER, "--concurrency=16", "--queues=slow"], signal.SIGKILL))
+    supervisor.add(Service("slow-worker", [*_WORKER, "--concurrency=32", "--queues=slow"], signal.SIGKILL))
     supervisor.add(Service("beat", [*_CELERY, "beat", "--scheduler=celery.beat:Scheduler"], signal.SIGKILL))
     supervisor.wait_until("portal", lambda: _is_healthy(addresses.local_url(listener)))
 

@@ -3,6 +3,7 @@
 import shlex
 
 from common.errors import ApiError
+from hypervisor.agent.layout import TOOLS
 from sandboxes.changes.reading import status_of
 from sandboxes.commands.actions import run_command
 from sandboxes.commands.invocations import Invocation
@@ -45,6 +46,11 @@ def _run_git(actor: Actor, sandbox: Sandbox, repository: str, line: str, key: st
         )
 
     # As root, git would leave files in .git that the repository's owner cannot change.
-    user = "root" if status.owner == "UNKNOWN" else status.owner
-    invocation = Invocation(line, cwd=repository, user=user, timeout=TIMEOUT_SECONDS)
+    invocation = Invocation(
+        f"command -v git > /dev/null || PATH=$PATH:{TOOLS}; {line}",
+        cwd=repository,
+        user=status.owner,
+        timeout=TIMEOUT_SECONDS,
+        shown_as=line,
+    )
     return run_command(actor=actor, sandbox=sandbox, invocation=invocation, idempotency_key=key)

@@ -40,7 +40,7 @@ _PATCH = f"{_STAGE}changes --binary\n"
 
 # Each on a line: the branch, the tree that a commit would have, the owner of .git, and the unpushed commits.
 _STATUS = """
-printf '%s\\n' "$(git branch --show-current)" "$(git write-tree 2> /dev/null)" "$(stat -c %U .git)"
+printf '%s\\n' "$(git branch --show-current)" "$(git write-tree 2> /dev/null)" "$(stat -c %u:%g .git)"
 ! git remote get-url origin &> /dev/null || git rev-list --count HEAD --not --remotes=origin 2> /dev/null || true
 """
 
@@ -114,7 +114,7 @@ def _run(actor: Actor, sandbox: Sandbox, line: str | list[str], most_bytes: int,
             "not_running", f"The sandbox {sandbox} is {sandbox.state}. Start it to see its changes."
         )
 
-    invocation = Invocation(line, timeout=TIMEOUT_SECONDS, uses_profile=False)
+    invocation = Invocation(line, cwd="/", user="root", timeout=TIMEOUT_SECONDS, uses_tools=True)
     script = open_process(actor=actor, sandbox=sandbox, invocation=invocation, is_audited=False)
     stdout, stderr, _ = capture(script, most_bytes, seconds=TIMEOUT_SECONDS + 10)
     if script.command.exit_code != 0:

@@ -32,8 +32,8 @@ class TerminalSize(Body):
 
 class CommandOptions(Body):
     command: str | list[str] = Field(description="A shell line, or an exact argv.")
-    cwd: str = "/workspace"
-    user: str = "root"
+    cwd: str = Field("", description="The default is the sandbox's `workdir`.")
+    user: str = Field("", description="The default is the sandbox's `user`.")
     env: dict[str, str] = {}
     timeout: StrictFloat | str | None = Field(None, description="Seconds, or a duration like `90s`.")
     stdin: bool = Field(False, description="Keeps the command's input open, so that you can send it input.")

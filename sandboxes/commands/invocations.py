@@ -16,6 +16,7 @@ from sandboxes.models import Sandbox
 MAX_TIMEOUT_SECONDS = 30 * 86400
 MAX_ROWS_OR_COLUMNS = 1000
 MAX_INPUT_BYTES = 128 * 1024
+# The agent puts another shell in place of bash, if the image has none.
 LOGIN_SHELL = ["/bin/bash", "--login"]
 
 _TERMINAL_VARIABLES = {"TERM": "xterm-256color", "COLORTERM": "truecolor"}
@@ -26,8 +27,9 @@ class Invocation:
     """What to run, and how. `command` is a shell line or an exact argv."""
 
     command: str | list[str]
-    cwd: str = "/workspace"
-    user: str = "root"
+    # Left empty, these are the image's.
+    cwd: str = ""
+    user: str = ""
     env: dict[str, str] = field(default_factory=dict)
     timeout: str | float | None = None
     # Whether the command's input stays open. With `input`, the command gets that text and no more.
@@ -36,8 +38,8 @@ class Invocation:
     foreground: bool = False
     # The rows and columns of a terminal to run on.
     terminal: tuple[int, int] | None = None
-    # By default only a command with `shown_as` skips the user's profile: our scripts rely on the image's programs.
-    uses_profile: bool | None = None
+    # One of Sandglass's own scripts gets the runtime's bash and git, whatever the image has, and no shell profile.
+    uses_tools: bool = False
     # The text to list in place of one of Sandglass's own scripts.
     shown_as: str = ""
     masks_output: bool = False
@@ -79,7 +81,9 @@ class Invocation:
             foreground=self.foreground,
             terminal=self.terminal and terminal_size(*self.terminal),
             private=self.over_ssh,
-            uses_profile=not self.shown_as if self.uses_profile is None else self.uses_profile,
+            is_for_shell=isinstance(line, str) or line is LOGIN_SHELL,
+            uses_tools=self.uses_tools,
+            uses_profile=not self.uses_tools,
             masks_output=self.masks_output,
             keeps_awake=self.keeps_awake,
         )

@@ -27,6 +27,8 @@ from sandboxes.hosts.placement import (
     open_capacities,
 )
 from sandboxes.idempotency import digest_request, key_digest, key_was_used
+from sandboxes.images import delivery
+from sandboxes.images.use import check_choice, choose_image, inherit_image
 from sandboxes.lifecycle.actions import finish_start
 from sandboxes.lifecycle.admission import admit, parse_wait
 from sandboxes.lifecycle.convergence import converge, converge_if_possible
@@ -63,7 +65,7 @@ _PLACES = "atoll bay cove delta dune inlet lagoon mesa oasis reef shoal shore"
 
 
 def create_sandbox(*, actor: Actor, options: CreateRequest, idempotency_key: str = "") -> Sandbox:
-    """Returns once the sandbox is running, or has joined a drive's queue.
+    """Returns once the sandbox is running, or is waiting for a drive or for its image.
 
     Repeating an idempotency key returns the same sandbox. If the host fails the request, the sandbox is withdrawn,
     and the same key then makes a new attempt.
@@ -87,10 +89,11 @@ def create_sandbox(*, actor: Actor, options: CreateRequest, idempotency_key: str
 
     try:
         with hiding_figures_from(actor), logging_refusal(actor):
+            commit = ""
             if sandbox.has_checkout:
-                resolve_base_branch(sandbox.checkout)
+                commit = resolve_base_branch(sandbox.checkout).commit_of(sandbox.checkout.branch)
                 protect_default_branch(actor, sandbox.checkout)
-            insert_sandbox(actor, sandbox, options, preset=preset, is_awaited=True)
+            insert_sandbox(actor, sandbox, options, preset=preset, is_awaited=True, commit=commit)
     except (IntegrityError, ApiError) as error:
         # A concurrent attempt may have taken the key, the name, the host's capacity or the credit.
         if earlier := _earlier_attempt(actor, sandbox):
@@ -118,11 +121,13 @@ def build_sandbox(actor: Actor, options: CreateRequest) -> Sandbox:
     disk = DEFAULT_DISK_GIB if options.disk_gib is None else options.disk_gib
     lifetime = parse_ttl(options.ttl, persistent=options.persistent, longest=workspace_policy.max_ttl_seconds)
     check_strings([], options.env)
+    check_choice(options)
     policy = parse_policy(options.network, options.allow)
     check_permitted(policy, workspace_policy)
 
     sandbox = Sandbox(
         is_persistent=options.persistent,
+        has_docker=options.docker,
         labels=clean_labels(options.labels),
         network=policy and policy.model_dump(),
         encrypted_env=encrypt(options.env) if options.env else "",
@@ -157,6 +162,7 @@ def insert_sandbox(
     *,
     preset: Preset | None = None,
     is_awaited: bool = False,
+    commit: str = "",
 ) -> None:
     """Saves the sandbox and begins its start. Unless the caller will wait for the start, the workers complete it."""
     if (
@@ -169,12 +175,13 @@ def insert_sandbox(
     granted = CreateRequest(**preset.options if preset else {})
     if options.snapshot:
         _base_on_snapshot(actor, sandbox, options, is_granted=options.snapshot == granted.snapshot)
+    choose_image(actor, sandbox, options, commit=commit)
     mounts = parse_mounts(actor, options.mounts, granted=granted.mounts.values())
     # Someone whom a preset names may have left, and the sandbox is no more open for that.
     members = members_named(actor, options.only, skips_unknown=options.only == granted.only)
     sandbox.sharing.is_restricted |= bool(members or granted.only)
     attachments.lock_drives(mounts)
-    is_free = attachments.blocking_reason(sandbox, mounts) is None
+    is_free = not sandbox.disk.awaits_image and attachments.blocking_reason(sandbox, mounts) is None
     availability = _place(sandbox, options, mounts, limits_of(actor), now=is_free)
 
     reason, token_id = f"Created by {actor.user}.", actor.token_id
@@ -210,6 +217,7 @@ def _save_with_parts(sandbox: Sandbox, members: list[User], mounts: list[Mount])
 
 def _base_on_snapshot(actor: Actor, sandbox: Sandbox, options: CreateRequest, *, is_granted: bool) -> None:
     sandbox.disk.snapshot = snapshot = lock_snapshot(actor, options.snapshot or "", is_granted=is_granted)
+    inherit_image(sandbox, snapshot)
     if options.disk_gib is None:
         sandbox.disk.size_gib = snapshot.disk_gib
     elif sandbox.disk.size_gib < snapshot.disk_gib:
@@ -232,11 +240,16 @@ def _place(
     availability = find_size(size, choices)
     require_size_allowed(limits, availability.size)
 
+    images = delivery.images_of(sandbox) if len(capacities) > 1 else []
+    preferred = delivery.hosts_with(images[0]) if images else set()
+
     sandbox.size = availability.size
     sandbox.disk.host = (
         host
         if host and not now
-        else claim_host(availability.size, capacities, only=host, region=region, isolation=isolation)
+        else claim_host(
+            availability.size, capacities, only=host, region=region, isolation=isolation, preferred=preferred
+        )
     )
     sandbox.isolation = sandbox.host.isolation
     return availability
@@ -248,6 +261,9 @@ def _audit(actor: Actor, sandbox: Sandbox, mounts: list[Mount], preset: Preset |
         "line": sandbox.has_setup and sandbox.setup.on_start_line[:500],
         "mounts": list(map(str, mounts)),
         "snapshot": sandbox.disk.snapshot and sandbox.disk.snapshot.name,
+        "image": str(sandbox.disk.image or (sandbox.disk.awaits_image and sandbox.disk.image_job) or ""),
+        "digest": sandbox.disk.image and sandbox.disk.image.digest,
+        "docker": sandbox.has_docker,
         "persistent": sandbox.is_persistent,
         "repo": sandbox.has_checkout and sandbox.checkout.repo_url,
         "branch": sandbox.has_checkout and sandbox.checkout.branch,

@@ -35,6 +35,16 @@ class SandboxOptions(Start):
     allow: list[str] = Field([], description="Host names, with wildcards, and IPv4 ranges.")
     mounts: dict[str, str] = Field({}, description="Maps each path to `DRIVE`, or to `DRIVE:snapshot`.")
     snapshot: str | None = Field(None, description="The snapshot to create the sandbox from.")
+    image: str | None = Field(
+        None, description="The name, id or digest of an image, or a reference like `python:3.13` to pull."
+    )
+    devcontainer: bool = Field(
+        False, description="Builds the image from the repository's `devcontainer.json`."
+    )
+    devcontainer_file: str | None = Field(
+        None, description="That file's path, if the repository has several."
+    )
+    docker: bool = Field(False, description="Runs a Docker daemon in the sandbox.")
     region: str | None = None
     isolation: str | None = Field(None, description="`microvm`, `gvisor` or `emulated-microvm`.")
     persistent: bool = False
@@ -80,6 +90,7 @@ class PresetList(BaseModel):
 
 @router.post("/sandboxes", response={201: SandboxSchema}, summary="Create a sandbox, and wait until it runs")
 def create(request: ApiRequest, payload: NewSandbox, key: IdempotencyKey = "") -> Status[SandboxSchema]:
+    """A sandbox whose image has to be pulled or built is returned at once, as `starting` with an `image_job`."""
     sandbox = create_sandbox(actor=request.auth, options=CreateRequest(**dict(payload)), idempotency_key=key)
     return Status(201, SandboxSchema.of(sandbox, request.auth))
 

@@ -17,7 +17,7 @@ from common.labels import parse_labels
 from common.names import clean_name
 from sandboxes.access import workspace_policy_of
 from sandboxes.commands.variables import parse_variables
-from sandboxes.create.widgets import RepositoryInput, SizeCards, SnapshotSelect
+from sandboxes.create.widgets import RepositoryInput, SizeCards, SnapshotSelect, SuggestingInput
 from sandboxes.developers.limits import limits_of, within_limits
 from sandboxes.drives.access import visible_drives
 from sandboxes.drives.fields import MountsField
@@ -25,11 +25,14 @@ from sandboxes.git.access import repositories_to_clone
 from sandboxes.git.models import Repository
 from sandboxes.git.names import clean_branch, clean_repository
 from sandboxes.hosts.placement import default_size, list_size_availability, regions
+from sandboxes.images.access import usable_images
+from sandboxes.images.use import is_reference
 from sandboxes.lifecycle.admission import parse_wait
 from sandboxes.lifecycle.lifetimes import parse_ttl
 from sandboxes.models import DEFAULT_DISK_GIB, MAX_DISK_GIB, MIN_DISK_GIB, Isolation, OnExpiry
 from sandboxes.network.forms import NetworkFields
 from sandboxes.options import parse_disk, parse_idle_stop
+from sandboxes.registries.references import parse_reference
 from sandboxes.snapshots.access import visible_snapshots
 from workspaces.auth.actors import Actor
 from workspaces.auth.roles import ROLES_WITH, Ability
@@ -80,6 +83,13 @@ class SandboxFields(NetworkFields):
         help_text="The sandbox starts with a copy of the snapshot's disk, and by default with its size.",
         error_messages={"invalid_choice": "There is no snapshot %(value)s. Choose another snapshot."},
     )
+    image = TextField(
+        required=False,
+        check=lambda text: is_reference(text) and parse_reference(text),
+        widget=SuggestingInput("Debian with common tools", list="image-names"),
+        help_text="One of your images, or a reference like python:3.13, which is pulled.",
+    )
+    docker = forms.BooleanField(label="Run Docker in the sandbox", required=False)
     env = ParsedField(
         parse_variables,
         label="Secret variables",
@@ -106,13 +116,16 @@ class SandboxFields(NetworkFields):
         self.describe_default(self.workspace_policy)
         self.offer("size", {name: name for name in self.sizes})
         disks = {name: f"{name} ({each.disk_gib} GiB)" for name, each in self.snapshots.items()}
-        self.offer("snapshot", {"": "None: the plain image", **disks})
+        self.offer("snapshot", {"": "None", **disks})
         self.fields["size"].widget.sizes = self.sizes
         self.fields["size"].initial = self.default_size_name()
         self.fields["snapshot"].widget.size_names = {
             name: each.size.name for name, each in self.snapshots.items()
         }
-        self.fields["repo"].widget.urls = self.repository_urls
+        self.fields["repo"].widget.suggestions = self.repository_urls
+        self.fields["image"].widget.suggestions = list(
+            usable_images(actor).order_by("name").values_list("name", flat=True)
+        )
 
     def repositories(self, actor: Actor) -> QuerySet[Repository]:
         return repositories_to_clone(actor)
@@ -144,12 +157,13 @@ class SandboxFields(NetworkFields):
 
 class NewSandboxForm(SandboxFields):
     prominent: ClassVar[tuple[str, ...]] = (
-        "name", "snapshot", "size", "repo", "branch", "ttl", "persistent_ttl", "persistent", "idle_stop",
-        "disk_gib", "network", "allow", "mounts", "env", "labels",
+        "name", "image", "snapshot", "size", "repo", "devcontainer", "branch", "ttl", "persistent_ttl", "persistent",
+        "idle_stop", "disk_gib", "network", "allow", "mounts", "env", "labels",
     )  # fmt: skip
     conditions = {
         **NetworkFields.conditions,
         "disk_gib": ("snapshot", ""),
+        "devcontainer_file": ("devcontainer", True),
         "ttl": ("persistent", False),
         "persistent_ttl": ("persistent", True),
     }
@@ -167,6 +181,10 @@ class NewSandboxForm(SandboxFields):
         required=False,
         widget=TextInput("sandglass/NAME"),
         help_text="The sandbox can push only to this branch. A new branch is created if needed.",
+    )
+    devcontainer = forms.BooleanField(label="Use its dev container", required=False)
+    devcontainer_file = TextField(
+        label="Dev container's file", required=False, widget=TextInput(".devcontainer/devcontainer.json")
     )
     disk_gib = TextField(
         label="Disk, in GiB",

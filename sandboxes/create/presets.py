@@ -18,11 +18,13 @@ from sandboxes.create.actions import build_sandbox
 from sandboxes.drives.attachments import lock_drives
 from sandboxes.drives.mounts import parse_mounts, required_location
 from sandboxes.hosts.placement import find_isolation, find_region, find_size, list_size_availability
+from sandboxes.images.use import is_reference, lock_image
 from sandboxes.lifecycle.admission import parse_wait
 from sandboxes.models import WorkspacePolicy
 from sandboxes.options import CreateRequest
 from sandboxes.presets.access import find_preset, options_of
 from sandboxes.presets.models import Preset
+from sandboxes.registries.references import parse_reference
 from sandboxes.sharing.actions import members_named
 from sandboxes.snapshots.access import lock_snapshot
 from workspaces.audit.log import audit
@@ -110,10 +112,15 @@ def _clean(actor: Actor, options: CreateRequest) -> dict[str, Any]:
         only=[user.email for user in members_named(actor, options.only)],
         mounts={mount.path: mount.source for mount in mounts},
         snapshot=snapshot.name if snapshot else None,
+        image=options.image and _clean_image(actor, options.image),
         region=region and find_region(region),
         isolation=find_isolation(options.isolation),
         repo=sandbox.checkout.repo_url if sandbox.has_checkout else None,
     ).given()
+
+
+def _clean_image(actor: Actor, text: str) -> str:
+    return str(parse_reference(text)) if is_reference(text) else lock_image(actor, text).name
 
 
 def _shown_on_start(preset: Preset, options: dict[str, Any]) -> str:

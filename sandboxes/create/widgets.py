@@ -30,14 +30,16 @@ class SnapshotSelect(forms.Select):
         return option
 
 
-class RepositoryInput(TextInput):
-    """Suggests the addresses of registered repositories."""
+class SuggestingInput(TextInput):
+    """Takes any text, and suggests some."""
 
-    template_name = "sandboxes/create/repository_input.html"
-    urls: list[str]
-
-    def __init__(self) -> None:
-        super().__init__("https://github.com/owner/name", list="repositories")
+    template_name = "sandboxes/create/suggesting_input.html"
+    suggestions: list[str]
 
     def get_context(self, name: str, value: Any, attrs: Any) -> dict[str, Any]:
-        return super().get_context(name, value, attrs) | {"urls": self.urls}
+        return super().get_context(name, value, attrs) | {"suggestions": self.suggestions}
+
+
+class RepositoryInput(SuggestingInput):
+    def __init__(self) -> None:
+        super().__init__("https://github.com/owner/name", list="repositories")

@@ -23,7 +23,8 @@ def show(request: PageRequest, sandbox: str) -> HttpResponse:
     found, path = find_sandbox(request.actor, sandbox), query_values(request, PathForm)["path"]
     context = {
         "tab": "editor",
-        "path": path and quote_path(posixpath.join("/workspace", path)),
+        "path": path and quote_path(posixpath.join(found.disk.workdir, path)),
+        "root": quote_path(found.disk.workdir),
         **panel(request, found),
     }
     return render_page(request, "sandboxes/editor/editor.html", context)

@@ -40,17 +40,17 @@ def read_address(
     actor.require(ability)
     query = query_values(request, form)
     return Target(
-        actor=actor, sandbox=found, path=absolute_path(actor, found, "/workspace", query["path"])
+        actor=actor, sandbox=found, path=absolute_path(actor, found, found.disk.workdir, query["path"])
     ), query
 
 
 def absolute_path(actor: Actor, sandbox: Sandbox, folder: str, path: str) -> str:
     first, _, rest = path.partition("/")
     if first.startswith("~"):
-        # Only the sandbox knows its users' homes. It looks for any other name with a tilde in /workspace.
+        # Only the sandbox knows its users' homes. It looks for any other name with a tilde in its working folder.
         try:
             home = actions.describe(actor=actor, sandbox=sandbox, path=first, limit=0).path
-            path = path if home == f"/workspace/{first}" else f"{home}/{rest}"
+            path = path if home == posixpath.join(sandbox.disk.workdir, first) else f"{home}/{rest}"
         except ApiError as error:
             if error.code != "not_found" or first == "~":
                 raise

@@ -92,7 +92,7 @@ def _at(request: ApiRequest, sandbox: str, default_path: str = "") -> dict[str, 
 def describe(
     request: ApiRequest,
     sandbox: str,
-    path: str = "/workspace",
+    path: str = ".",
     after: str = "",
     search: str = "",
     limit: Annotated[int, Query(ge=0, le=actions.MAX_ENTRIES)] = actions.DEFAULT_ENTRIES,
@@ -146,7 +146,7 @@ def make_folder(
 
 @router.get("/sandboxes/{sandbox}/files/watch", summary="Watch a folder, as lines of JSON")
 def watch(
-    request: ApiRequest, sandbox: str, path: str = "/workspace", recursive: bool = False, user: User = ""
+    request: ApiRequest, sandbox: str, path: str = ".", recursive: bool = False, user: User = ""
 ) -> StreamingHttpResponse:
     """Each line has a `type` (`created`, `modified`, `removed` or `overflow`), a `path` and `is_folder`."""
     return watches.watch_response(
@@ -155,9 +155,7 @@ def watch(
 
 
 @router.get("/sandboxes/{sandbox}/download", summary="Download a file, or a folder as a tar archive")
-def download(
-    request: ApiRequest, sandbox: str, path: str = "/workspace", user: User = ""
-) -> HttpResponseBase:
+def download(request: ApiRequest, sandbox: str, path: str = ".", user: User = "") -> HttpResponseBase:
     """For a file, `Range` asks for one range of bytes, and `If-Range` takes an earlier response's `ETag`."""
     return downloads.download(**_at(request, sandbox, path), headers=request.headers, user=user)
 

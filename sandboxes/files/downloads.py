@@ -112,7 +112,7 @@ def download(
         outside = ApiError("invalid", f"The range is outside the file, which has {found.size:,} bytes.")
         return JsonResponse(outside.as_json(), status=416, headers={"Content-Range": f"bytes */{found.size}"})
 
-    name = posixpath.basename(posixpath.normpath(posixpath.join("/workspace", path))) or "root"
+    name = posixpath.basename(posixpath.normpath(posixpath.join(sandbox.disk.workdir, path))) or "root"
     response = streamed_attachment(
         stream.content(), name=f"{sandbox}-{name}.tar" if found.is_folder else name
     )

@@ -8,7 +8,7 @@ from django.utils import timezone
 from billing.metering import holds
 from common.errors import ApiError
 from hypervisor.protocol.messages import HostReport, RunReport
-from sandboxes.background import logging_failure
+from sandboxes.background import logging_failure, queue_for_worker
 from sandboxes.commands.models import UNFINISHED, Command
 from sandboxes.commands.outcomes import refresh_command
 from sandboxes.drives import attachments
@@ -60,6 +60,9 @@ def reconcile_host(host: Host) -> None:
     _renew(host, continuing)
     _reconcile_commands(host, report)
     sample_if_due(host, report, continuing)
+
+    if report.missing_images:
+        queue_for_worker("restore_images", host.id, 2)
 
     runs = live.values()
     capacity = HostCapacity(

@@ -21,4 +21,10 @@ def warm_pool_targets(capacity: HostCapacity) -> WarmPoolCounts:
         for size in Size.objects.filter(is_offered=True).order_by("-is_default", "vcpus", "memory_mib")
     }
     machines = [(size.vcpus, size.memory_mib, count) for size, count in counts.items() if count]
-    return WarmPoolCounts(disk_gib=DEFAULT_DISK_GIB, blank_disks=BLANK_DISKS, machines=machines)
+    return WarmPoolCounts(
+        disk_gib=DEFAULT_DISK_GIB,
+        blank_disks=BLANK_DISKS,
+        machines=machines,
+        most_of_a_kind=max(counts.values(), default=0),
+        demand_memory_mib=capacity.host.memory_mib * settings.WARM_MEMORY_PERCENT // 100,
+    )

@@ -1,8 +1,9 @@
-# Runs in a guest: PROXY_URL BASE NAME EMAIL, and then each submodule's address and its URL on the proxy.
+# Runs in a guest: keep|replace PROXY_URL BASE NAME EMAIL, and then each submodule's address and its URL on the proxy.
 # /workspace may hold a clone already, from a snapshot, a drive or an attempt that was cut short, and no commit in it is dropped.
 set -euo pipefail
-proxy=$1 base=$2 name=$3 email=$4 origin=$SANDGLASS_REPO_URL.git branch=$SANDGLASS_BRANCH
-shift 4
+[[ $1 == replace ]] && force=(--force) || force=()
+proxy=$2 base=$3 name=$4 email=$5 origin=$SANDGLASS_REPO_URL.git branch=$SANDGLASS_BRANCH
+shift 5
 # Large files come last, so that a missing one does not fail the checkout.
 export GIT_LFS_SKIP_SMUDGE=1 GIT_TERMINAL_PROMPT=0
 
@@ -43,16 +44,17 @@ git config "url.$proxy.insteadOf" "$origin"
 git config "http.$proxy.proxy" ""
 git config --system user.name "$name"
 git config --system user.email "$email"
+git config --system --replace-all --fixed-value safe.directory '*' '*'
 
 git fetch --progress --prune origin
 
 if has "refs/heads/$branch"; then
-    git switch --quiet -- "$branch"
+    git switch --quiet "${force[@]}" -- "$branch"
     ! has "refs/remotes/origin/$branch" || git merge --quiet --ff-only "refs/remotes/origin/$branch" || true
 elif has "refs/remotes/origin/$branch"; then
-    git switch --no-track --create "$branch" "refs/remotes/origin/$branch"
+    git switch --no-track "${force[@]}" --create "$branch" "refs/remotes/origin/$branch"
 elif [[ -n $base ]]; then
-    git switch --no-track --create "$branch" "refs/remotes/origin/$base"
+    git switch --no-track "${force[@]}" --create "$branch" "refs/remotes/origin/$base"
 else
     git symbolic-ref HEAD "refs/heads/$branch"
 fi
@@ -75,11 +77,11 @@ if [[ -f .gitmodules ]]; then
     done < <(git config --null --file .gitmodules --get-regexp '^submodule\..*\.path$')
 fi
 
-if command -v git-lfs > /dev/null; then
-    # The proxy serves a sandbox eight connections at once.
-    git config --system lfs.concurrenttransfers 4
-    pull='! git grep --quiet filter=lfs -- "*.gitattributes" || git lfs pull ||
-        echo "Some Git LFS files were not fetched. git lfs pull tries again." >&2'
-    bash -c "$pull"
-    [[ ! -f .gitmodules ]] || git submodule --quiet foreach --recursive "$pull" || true
-fi
+# The proxy serves a sandbox eight connections at once.
+git config --system lfs.concurrenttransfers 4
+pull='! git grep --quiet filter=lfs -- "*.gitattributes" || git lfs pull ||
+    echo "Some Git LFS files were not fetched. git lfs pull tries again." >&2'
+bash -c "$pull"
+[[ ! -f .gitmodules ]] || git submodule --quiet foreach --recursive "$pull" || true
+
+[[ $SANDGLASS_OWNER == 0:* ]] || find . -xdev -uid 0 -exec chown --no-dereference "$SANDGLASS_OWNER" {} +

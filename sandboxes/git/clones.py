@@ -78,6 +78,7 @@ def advance_clone(sandbox: Sandbox, *, wait_seconds: float) -> Sandbox:
             "-c",
             _SCRIPT,
             "clone",
+            "replace" if _has_only_images_files(sandbox) else "keep",
             origin_url(sandbox),
             sandbox.checkout.base_branch,
             *identity_of_creator(sandbox),
@@ -87,6 +88,9 @@ def advance_clone(sandbox: Sandbox, *, wait_seconds: float) -> Sandbox:
                 for part in (each["written"], proxy_url(submodule_path(each["url"])))
             ),
         ],
+        cwd="/workspace",
+        user="root",
+        uses_tools=True,
         timeout=TIMEOUT_SECONDS,
         shown_as=f"git clone {sandbox.checkout.repo_url}",
     )
@@ -107,3 +111,11 @@ def advance_clone(sandbox: Sandbox, *, wait_seconds: float) -> Sandbox:
             log_failure(sandbox, "git_error", f"The clone failed. {why}")
             audit(sandbox.workspace, "sandbox.stop", sandbox, reason="The clone failed.")
     return converge(sandbox)
+
+
+def _has_only_images_files(sandbox: Sandbox) -> bool:
+    """Whether /workspace can hold nothing but what the image put there, which the repository's files then replace."""
+    disk = sandbox.disk
+    return bool(
+        disk.image_id and not disk.snapshot_id and not sandbox.mounts.exists() and sandbox.runs.count() == 1
+    )

@@ -50,7 +50,12 @@ class Credential:
 @dataclass(frozen=True)
 class Branches:
     default: str | None
-    names: set[str]
+    # The commit of each branch, by the branch's name.
+    names: dict[str, str]
+
+    def commit_of(self, branch: str) -> str:
+        """A branch that does not exist yet would begin at the default one. An empty repository has no commit."""
+        return self.names.get(branch) or self.names.get(self.default or "", "")
 
 
 @dataclass(frozen=True)
@@ -107,14 +112,14 @@ class Remote:
             yield response
 
     async def branches(self, service: str = FETCH) -> Branches:
-        default, names = None, set[str]()
+        default, names = None, dict[str, str]()
         async with self.git(service, silence_seconds=API_SECONDS) as response:
             packets = Packets(response.aiter_bytes())
             await packets.read()
             await packets.read()
             for _ in range(MAX_BRANCHES):
                 line, _, capabilities = (await packets.read() or b"").decode(errors="replace").partition("\0")
-                ref = line.strip().partition(" ")[2]
+                commit, _, ref = line.strip().partition(" ")
                 if head := re.search(r"symref=HEAD:refs/heads/(\S+)", capabilities):
                     default = head[1]
                 # Refs arrive sorted, so the many refs of pull requests and tags come after the branches and can be
@@ -122,7 +127,7 @@ class Remote:
                 if not line or ref > "refs/heads0":
                     return Branches(default, names)
                 if ref.startswith("refs/heads/"):
-                    names.add(ref.removeprefix("refs/heads/"))
+                    names[ref.removeprefix("refs/heads/")] = commit[:64]
         raise ApiError("too_large", f"{self.url} has over {MAX_BRANCHES:,} branches.", field="repo")
 
     async def api(

@@ -1,6 +1,6 @@
 """Finds which sizes are available, and claims a host's capacity for a run."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 
 from django.conf import settings
@@ -131,14 +131,21 @@ def claim_host(
     only: Host | None = None,
     region: str | None = None,
     isolation: str | None = None,
+    preferred: Collection[int] = (),
 ) -> Host:
     """Picks a host, and locks it until the caller has added its run and committed.
 
-    `capacities` may be out of date. The keyword arguments are the filters, if any, that `capacities` was read with.
+    `capacities` may be out of date. `only`, `region` and `isolation` are the filters that it was read with.
     If this raises an error, the last host that was tried stays locked until the caller rolls back.
     """
     fitting = [capacity for capacity in capacities if capacity.fits(size)]
-    fitting.sort(key=lambda capacity: (bool(capacity.host.trouble), -capacity.free_memory_mib))
+    fitting.sort(
+        key=lambda capacity: (
+            bool(capacity.host.trouble),
+            capacity.host.id not in preferred,
+            -capacity.free_memory_mib,
+        )
+    )
     for candidate in fitting[:-1]:
         # Requests try hosts in different orders, so none may hold one host's lock while waiting for another's.
         with transaction.atomic():

@@ -1,4 +1,4 @@
-"""Begins a sandbox's run once it has its drives, host capacity and credit, or queues the sandbox for its drives."""
+"""Begins a sandbox's run once it has its image, its drives, host capacity and credit, or makes it wait."""
 
 from collections.abc import Sequence
 from datetime import timedelta
@@ -13,6 +13,7 @@ from common.quantities import parse_seconds
 from sandboxes.drives import attachments
 from sandboxes.drives.models import Mount
 from sandboxes.hosts.placement import claim_host, open_capacities
+from sandboxes.images import use
 from sandboxes.lifecycle.transitions import begin_run, begin_wait, end_wait
 from sandboxes.locks import locked
 from sandboxes.models import Sandbox, State
@@ -35,6 +36,10 @@ def admit(
     undo_to: State | None = None,
 ) -> None:
     """The caller has locked the sandbox and the drives."""
+    until = timezone.now() + timedelta(seconds=wait_seconds)
+    if blocking_reason := use.blocking_reason(sandbox):
+        begin_wait(sandbox, blocking_reason, until=until, token_id=token_id)
+        return
     if blocking_reason := attachments.blocking_reason(sandbox, mounts):
         if not wait_seconds:
             raise ApiError(
@@ -53,12 +58,7 @@ def admit(
                 "drive_in_use",
                 f"{blocking_reason} {MAX_WAITING} sandboxes are waiting, the most there can be.",
             )
-        begin_wait(
-            sandbox,
-            blocking_reason,
-            until=timezone.now() + timedelta(seconds=wait_seconds),
-            token_id=token_id,
-        )
+        begin_wait(sandbox, f"It is waiting its turn. {blocking_reason}", until=until, token_id=token_id)
         return
 
     price = current_prices().get(sandbox.size.name)
@@ -77,10 +77,16 @@ def locked_mounts(sandbox: Sandbox) -> list[Mount]:
     return mounts
 
 
-def start_if_drives_free(sandbox_id: UUID) -> bool:
-    """Starts a queued sandbox if its drives are free. Returns True if its run has begun."""
+def start_if_ready(sandbox_id: UUID) -> bool:
+    """Starts a waiting sandbox if its image is ready and its drives are free. Returns True if its run has begun."""
     with locked(sandbox_id) as sandbox:
         if not sandbox.is_waiting:
+            return False
+        try:
+            if use.blocking_reason(sandbox):
+                return False
+        except ApiError as error:
+            end_wait(sandbox, error)
             return False
 
         mounts = locked_mounts(sandbox)
@@ -91,7 +97,12 @@ def start_if_drives_free(sandbox_id: UUID) -> bool:
 
         try:
             with transaction.atomic():
-                admit(sandbox, mounts, "Its turn came.", token_id=sandbox.drive_wait.token_id)
+                admit(
+                    sandbox,
+                    mounts,
+                    "Its turn came." if mounts else "Its image is ready.",
+                    token_id=sandbox.drive_wait.token_id,
+                )
         except ApiError as error:
             end_wait(Sandbox.objects.get(id=sandbox_id), error)
             return False

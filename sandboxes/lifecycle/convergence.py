@@ -16,6 +16,7 @@ from hypervisor.protocol.messages import RunReport, RunSpec
 from sandboxes.background import queue_for_worker
 from sandboxes.drives import attachments
 from sandboxes.hosts.client import call_host
+from sandboxes.images import delivery
 from sandboxes.lifecycle.failed_starts import withdraw_start
 from sandboxes.lifecycle.heartbeats import heartbeat
 from sandboxes.lifecycle.last_snapshot import save_last_snapshot, wait_for_revoked_host
@@ -107,11 +108,12 @@ def _start(sandbox: Sandbox, run: Run) -> RunReport:
         network=policy_of(sandbox, WorkspacePolicy.objects.get(pk=sandbox.workspace_id)),
         snapshot_id=sandbox.disk.snapshot_id,
         mounts=attachments.specs_of(run) if sandbox.may_have_mounts else [],
+        **delivery.run_options(sandbox),
     )
-    with call_host(sandbox.host) as host:
-        if timezone.now() - run.created_at < ABANDON_START_AFTER:
-            return host.start_run(spec)
+    if timezone.now() - run.created_at < ABANDON_START_AFTER:
+        return delivery.start_with_images(sandbox, spec)
 
+    with call_host(sandbox.host) as host:
         report = host.stop_run(run.id)
         return report.model_copy(update={"detail": report.detail or "Its host was unreachable for too long."})
 

@@ -107,11 +107,11 @@ def create_run(
 def begin_wait(sandbox: Sandbox, blocking_reason: str, *, until: datetime, token_id: UUID | None) -> None:
     sandbox.wanted, sandbox.error_code = State.RUNNING, ""
     DriveWait.objects.create(sandbox=sandbox, until=until, token_id=token_id)
-    _enter(sandbox, State.STARTING, f"It is waiting its turn. {blocking_reason}")
+    _enter(sandbox, State.STARTING, blocking_reason)
 
 
 def end_wait(sandbox: Sandbox, error: ApiError) -> None:
-    """Gives up waiting for drives. A sandbox that has never started has no files, so it is deleted to free its name."""
+    """Gives up waiting. A sandbox that has never started has no files, so it is deleted to free its name."""
     sandbox.error_code = error.code
     request_end(sandbox, State.STOPPED if sandbox.first_started_at else State.DELETED, error.cause)
     audit(sandbox.workspace, "sandbox.give_up", sandbox, reason=error.cause)

@@ -1,6 +1,7 @@
 """The tables that many subjects share. A subject's own tables are in its `models.py`."""
 
 from sandboxes.models.hosts import DEFAULT_REGION, LOCAL_HOST, SILENT_AFTER, Host, Isolation, JoinToken, Size
+from sandboxes.models.images import Image, ImageJob, ImageSource
 from sandboxes.models.parts import (
     DEFAULT_DISK_GIB,
     MAX_DISK_GIB,
@@ -45,6 +46,9 @@ __all__ = [
     "Disk",
     "DriveWait",
     "Host",
+    "Image",
+    "ImageJob",
+    "ImageSource",
     "Isolation",
     "JoinToken",
     "OnExpiry",

@@ -5,6 +5,7 @@ from django.db.models import Q
 from django.utils import timezone
 
 from sandboxes.models.hosts import Host
+from sandboxes.models.images import Image, ImageJob
 from sandboxes.models.sandboxes import Sandbox
 from sandboxes.models.storage import Snapshot
 from workspaces.models import User
@@ -27,6 +28,13 @@ class Disk(models.Model):
     size_before_gib = models.PositiveIntegerField(null=True)
     # The snapshot that the disk was copied from.
     snapshot = models.ForeignKey(Snapshot, models.PROTECT, null=True, related_name="disks")
+    # Null for the default image, and while the sandbox waits for `image_job`.
+    image = models.ForeignKey(Image, models.PROTECT, null=True, related_name="disks")
+    # The job that makes the image or, with `is_for_build`, the job that this sandbox works for.
+    image_job = models.ForeignKey(ImageJob, models.PROTECT, null=True, related_name="disks")
+    is_for_build = models.BooleanField(db_default=False, default=False)
+    # Where commands run, and where relative paths begin.
+    workdir = models.TextField(db_default="/workspace", default="/workspace")
     # The space that the disk took when the sandbox last stopped.
     used_bytes = models.PositiveBigIntegerField(default=0)
     # When to retry erasing the disk. Set if the sandbox was deleted while its host could not be called.
@@ -48,6 +56,10 @@ class Disk(models.Model):
     def least_gib(self) -> int:
         """Growth can be taken back until a start has carried it out."""
         return self.size_before_gib or self.size_gib
+
+    @property
+    def awaits_image(self) -> bool:
+        return self.image_job_id is not None and self.image_id is None and not self.is_for_build
 
     @property
     def kind(self) -> str:
@@ -100,6 +112,8 @@ class Setup(models.Model):
     # Whether the creator's git identity and dotfiles have yet to be installed.
     needs_profile = models.BooleanField(default=False)
     dotfiles_url = models.CharField(max_length=500, blank=True)
+    # Whether a dev container's commands for its creation have yet to succeed.
+    needs_create = models.BooleanField(db_default=False, default=False)
     done_in_run = models.UUIDField(null=True)
 
     def __str__(self) -> str:
@@ -107,7 +121,7 @@ class Setup(models.Model):
 
 
 class DriveWait(models.Model):
-    """A sandbox's place in the queue for its drives.
+    """A sandbox's place in the queue for its drives, or its wait for an image.
 
     A queued sandbox is `starting`, with no run, credit or capacity.
     """

@@ -4,6 +4,7 @@ import math
 import uuid
 from datetime import datetime
 from decimal import Decimal
+from typing import Literal
 
 from django.conf import settings
 from django.db import models
@@ -104,6 +105,7 @@ class Sandbox(models.Model):
     isolation = models.CharField(max_length=32, choices=Isolation)
 
     is_persistent = models.BooleanField(default=False)
+    has_docker = models.BooleanField(db_default=False, default=False)
 
     labels = models.JSONField(default=dict)
     # Null means the workspace's default policy.
@@ -196,8 +198,14 @@ class Sandbox(models.Model):
         return self.has_checkout and self.checkout.needs_clone
 
     @property
+    def devcontainer_state(self) -> Literal["setting_up", "ready", "failed"]:
+        if not (self.has_setup and self.setup.needs_create):
+            return "ready"
+        return "failed" if self.run_id and self.setup.done_in_run == self.run_id else "setting_up"
+
+    @property
     def is_waiting(self) -> bool:
-        """Whether the sandbox is in the queue for a drive."""
+        """Whether the sandbox is in the queue for a drive, or waits for its image."""
         return self.state == State.STARTING and hasattr(self, "drive_wait")
 
     @property

@@ -1,4 +1,4 @@
-"""Snapshots, and the columns that drives share with them."""
+"""Snapshots, and the columns that drives and images share with them."""
 
 import uuid
 
@@ -13,7 +13,7 @@ from workspaces.models import ApiToken, Workspace
 
 
 class Stored(models.Model):
-    """A drive or a snapshot. The row stays after deletion, since history refers to it."""
+    """A drive, a snapshot or an image. The row stays after deletion, since history refers to it."""
 
     id = models.UUIDField(primary_key=True, default=uuid.uuid4)
     workspace = models.ForeignKey(Workspace, models.PROTECT, related_name="%(class)ss")

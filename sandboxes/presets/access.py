@@ -66,6 +66,8 @@ def apply_preset(actor: Actor, request: CreateRequest) -> tuple[CreateRequest, P
     saved = CreateRequest(**preset.options, **secret)
     if given.keys() & {"network", "allow"}:
         saved = replace(saved, network=None, allow=[])
+    if given.keys() & {"image", "snapshot", "devcontainer"}:
+        saved = replace(saved, image=None, snapshot=None, devcontainer=False, devcontainer_file=None)
     merged: dict[str, Any] = {
         "labels": saved.labels | clean_labels(request.labels),
         "env": saved.env | request.env,

@@ -2,8 +2,9 @@
 set -euo pipefail
 name=$1 email=$2 origin=$3 proxy=$4 folder=$HOME/.dotfiles
 
-git config --system user.name "$name"
-git config --system user.email "$email"
+((EUID == 0)) && as_root=() || as_root=(/run/sandglass/bin/sudo)
+"${as_root[@]}" "$(command -v git)" config --system user.name "$name"
+"${as_root[@]}" "$(command -v git)" config --system user.email "$email"
 [[ -n $origin ]] || exit 0
 
 # A snapshot may hold someone else's dotfiles. Nothing that is replaced is deleted.
@@ -22,6 +23,8 @@ cd "$folder"
 for script in install.sh install bootstrap.sh bootstrap script/bootstrap setup.sh setup script/setup; do
     if [[ -f $script ]]; then
         echo "Running $script."
+        # The image's own programs come first again.
+        PATH=${PATH#*:}:${PATH%%:*}
         if [[ -x $script ]]; then "./$script"; else bash "$script"; fi
         exit
     fi

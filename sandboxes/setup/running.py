@@ -6,6 +6,7 @@ from typing import Any
 
 from common.encryption import decrypt, encrypt
 from common.errors import ApiError
+from common.notifications import notify_pages
 from sandboxes.commands.actions import run_own_command
 from sandboxes.commands.invocations import Invocation
 from sandboxes.commands.masking import shown_line
@@ -15,6 +16,7 @@ from sandboxes.commands.variables import check_strings, variables_for
 from sandboxes.git.access import DOTFILES_PATH, proxy_url
 from sandboxes.git.identity import identity_of_creator
 from sandboxes.models import Sandbox, Setup, State
+from sandboxes.setup.devcontainers import advance_devcontainer
 from workspaces.auth.actors import Actor
 from workspaces.auth.roles import ROLES_WITH, Ability
 
@@ -67,13 +69,17 @@ def advance_setup(sandbox: Sandbox, *, wait_seconds: float) -> None:
         # After a failure, the next start tries again.
         if command.exit_code == 0:
             stored.filter(dotfiles_url=setup.dotfiles_url).update(needs_profile=False)
+    if not advance_devcontainer(sandbox, wait_seconds=wait_seconds):
+        return
     if line := on_start_of(sandbox):
         run_own_command(
             sandbox,
             "on-start",
-            Invocation(line, shown_as=setup.on_start_line, uses_profile=True, keeps_awake=False),
+            Invocation(line, shown_as=setup.on_start_line, keeps_awake=False),
         )
     stored.update(done_in_run=sandbox.run_id)
+    setup.done_in_run = sandbox.run_id
+    notify_pages(sandbox.workspace_id)
 
 
 def on_sandbox_started(sandbox: Sandbox, **_: Any) -> None:
@@ -93,5 +99,6 @@ def _profile(sandbox: Sandbox) -> Invocation:
     return Invocation(
         ["bash", "-c", _SCRIPT, "dotfiles", name, email, url, proxy_url(DOTFILES_PATH)],
         timeout=DOTFILES_SECONDS,
+        uses_tools=True,
         shown_as=f"git clone {url} ~/.dotfiles" if url else f"git config user.email {email}",
     )

@@ -9,7 +9,7 @@ from workspaces.auth.actors import Actor
 
 def visible_snapshots(actor: Actor, *, is_granted: bool = False) -> QuerySet[Snapshot]:
     ready = actor.workspace.snapshots.filter(deleted_at=None, is_ready=True)
-    return in_reach(actor, ready.select_related("host", "size", "source"), is_granted=is_granted)
+    return in_reach(actor, ready.select_related("host", "size", "source__disk__image"), is_granted=is_granted)
 
 
 def find_snapshot(actor: Actor, reference: str) -> Snapshot:

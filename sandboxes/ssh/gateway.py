@@ -48,7 +48,7 @@ class Target(NamedTuple):
     def parse(cls, text: str) -> "Target":
         user, _, names = text.removesuffix(":~").rpartition("@")
         sandbox, _, workspace = names.partition(".")
-        return cls(user or "root", sandbox, workspace, "~" if text.endswith(":~") else "/workspace")
+        return cls(user, sandbox, workspace, "~" if text.endswith(":~") else "")
 
 
 class Caller(asyncssh.SSHServer):

@@ -10,6 +10,7 @@ import asyncssh
 
 from common.errors import ApiError
 from hypervisor.agent.frames import Kind
+from hypervisor.agent.layout import SFTP_SERVER
 from hypervisor.client.streams import HostStream
 from sandboxes.commands.actions import open_command, open_process
 from sandboxes.commands.invocations import LOGIN_SHELL, Invocation, terminal_size
@@ -17,7 +18,6 @@ from sandboxes.commands.streams import CommandStream
 from sandboxes.hosts.streams import GRACE_SECONDS
 from sandboxes.terminals.actions import open_terminal
 
-SFTP_SERVER = "/usr/lib/openssh/sftp-server"
 MAX_WAITING_CHUNKS = 32
 SANDGLASS_FAILED = 125
 
@@ -125,7 +125,7 @@ class Session(_Pipe, asyncssh.SSHServerSession[bytes]):
     def _request(self) -> tuple[Action, Invocation]:
         ssh = self._ssh
         if ssh.get_subsystem():
-            return open_process, Invocation([SFTP_SERVER], cwd=self._sftp_folder, uses_profile=False)
+            return open_process, Invocation([SFTP_SERVER], cwd=self._sftp_folder, uses_tools=True)
 
         command = ssh.get_command() or LOGIN_SHELL
         if (kind := ssh.get_terminal_type()) is None:

@@ -6,14 +6,15 @@ from django.db.models import Q, QuerySet
 
 from common.errors import ApiError
 from common.names import as_id, is_name, not_found_error
-from sandboxes.models import Stored
+from sandboxes.models import ImageJob, Stored
 from workspaces.auth.actors import Actor
 from workspaces.auth.roles import Ability
 
 T = TypeVar("T", bound=Stored)
+Created = TypeVar("Created", bound=Stored | ImageJob)
 
 
-def in_reach(actor: Actor, rows: QuerySet[T], *, is_granted: bool = False) -> QuerySet[T]:
+def in_reach(actor: Actor, rows: QuerySet[Created], *, is_granted: bool = False) -> QuerySet[Created]:
     """A developer reaches their own drives and snapshots. A preset grants them the use of those that it names."""
     actor.require(Ability.SEE_STORAGE)
     return (
@@ -22,10 +23,10 @@ def in_reach(actor: Actor, rows: QuerySet[T], *, is_granted: bool = False) -> Qu
 
 
 def refuse_if_in_preset(stored: Stored) -> None:
-    """Presets go by name, so another drive or snapshot could otherwise take this one's place."""
+    """Presets go by name, so another drive, snapshot or image could otherwise take this one's place."""
     for preset in () if stored.deleted_at else stored.workspace.presets.all():
         if stored.name in (
-            preset.drive_names if stored.kind == "drive" else [preset.options.get("snapshot")]
+            preset.drive_names if stored.kind == "drive" else [preset.options.get(stored.kind)]
         ):
             message = f"The preset {preset} uses the {stored.kind} {stored}. An admin can change or delete the preset."
             raise ApiError("conflict", message)
@@ -37,7 +38,7 @@ def require_change(actor: Actor, stored: Stored) -> None:
     if actor.agent_token and stored.token_id != actor.agent_token.id:
         raise ApiError(
             "forbidden",
-            f"An agent's token cannot change a {stored.kind} that it did not create.",
+            f"An agent's token cannot change the {stored.kind} {stored}, which it did not create.",
             api_advice=f"It can mount {stored}:snapshot, to read it." if stored.kind == "drive" else "",
         )
 

@@ -72,7 +72,7 @@ class Terminal(Resumable, TerminalSize):
     needs = "host"
 
     type: Literal["terminal"]
-    user: str = "root"
+    user: str = ""
 
     def open(self, actor: Actor, sandbox: Sandbox) -> SandboxStream:
         invocation = Invocation(
@@ -168,7 +168,7 @@ class Upload(Resumable):
 
 class Watch(Resumable):
     type: Literal["watch"]
-    path: str = "/workspace"
+    path: str = "."
     recursive: bool = False
     user: str = ""
     resume: bool = False

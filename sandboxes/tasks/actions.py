@@ -7,6 +7,7 @@ from django.db import transaction
 from django.db.models import Q
 
 from billing.money import display, to_nanos
+from billing.prices.lists import current_prices
 from common.amounts import parse_amount
 from common.encryption import encrypt
 from common.errors import ApiError
@@ -50,6 +51,8 @@ class TaskRequest:
     labels: dict[str, str] = field(default_factory=dict)
     size: str | None = None
     snapshot: str | None = None
+    image: str | None = None
+    docker: bool = False
     network: str | None = None
     allow: list[str] = field(default_factory=list)
 
@@ -162,8 +165,8 @@ def _check_branches(sandbox: Sandbox, options: TaskRequest) -> None:
 
 def _limit_run(sandbox: Sandbox, task: Task) -> None:
     """Limits the run's length. The host enforces it, so the time and spend limits apply while the workers are down."""
-    assert sandbox.run
-    tariff, seconds = sandbox.run.hold.tariff, task.time_limit_seconds + OVERHEAD_SECONDS
+    tariff = sandbox.run.hold.tariff if sandbox.run else current_prices()[sandbox.size.name].tariff
+    seconds = task.time_limit_seconds + OVERHEAD_SECONDS
     if task.spend_limit is not None:
         seconds = tariff.seconds_for(task.spend_limit, at_most=seconds)
     if seconds < LEAST_PAID_SECONDS:

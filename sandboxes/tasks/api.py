@@ -39,6 +39,8 @@ class NewTask(Body):
     labels: dict[str, str] = {}
     size: str | None = None
     snapshot: str | None = None
+    image: str | None = None
+    docker: bool = False
     network: str | None = None
     allow: list[str] = []
 

@@ -6,6 +6,7 @@ from pydantic import BaseModel, Field, ValidationError
 
 from common.errors import ApiError
 from common.names import printable
+from hypervisor.agent.layout import PYTHON
 from sandboxes.commands.actions import run_own_command
 from sandboxes.commands.invocations import Invocation
 from sandboxes.commands.models import Command
@@ -18,7 +19,7 @@ from sandboxes.tasks.models import Task
 STEP_SECONDS = 600
 
 _WAIT_SECONDS = 2
-_IN_GUEST = ["/usr/bin/python3", "-I", "-c", Path(__file__).with_name("in_guest.py").read_text()]
+_IN_GUEST = [PYTHON, "-IB", "-c", Path(__file__).with_name("in_guest.py").read_text()]
 # The task's command may have pushed a commit and then amended it. Only that commit may be overwritten.
 _PUSH = """
 remote=$1 commit=$2 last_pushed=$3 ref=refs/heads/$SANDGLASS_BRANCH
@@ -75,6 +76,6 @@ def push(task: Task, saved: Saved) -> str | None:
 
 
 def _run(task: Task, step: str, line: list[str], shown_as: str) -> Command | None:
-    invocation = Invocation(line, timeout=STEP_SECONDS, shown_as=shown_as)
+    invocation = Invocation(line, cwd="/workspace", timeout=STEP_SECONDS, shown_as=shown_as, uses_tools=True)
     command = refresh_command(run_own_command(task.sandbox, step, invocation), wait_seconds=_WAIT_SECONDS)
     return command if command.is_finished and command.state != Command.State.INTERRUPTED else None

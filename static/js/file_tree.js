@@ -2,8 +2,6 @@
 "use strict";
 
 class FileTree {
-  static ROOT = "/workspace";
-
   // The list of each open folder, and the size and time of each file that has been listed.
   #lists = new Map();
   versions = new Map();
@@ -12,7 +10,7 @@ class FileTree {
   // `choose` gets a file's path. It resolves to true if that is a link to a folder.
   constructor(element, url, choose) {
     Object.assign(this, { element, url, choose });
-    this.#lists.set(FileTree.ROOT, element.querySelector("ul"));
+    this.#lists.set(element.dataset.root, element.querySelector("ul"));
   }
 
   async refresh() {

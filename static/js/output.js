@@ -32,16 +32,7 @@ class CommandOutput extends HTMLElement {
   }
 
   async #open() {
-    this.screen = await openScreen(this, {
-      convertEol: true,
-      disableStdin: true,
-      cursorInactiveStyle: "none",
-      scrollback: 100_000,
-    });
-    this.screen.textarea.setAttribute("aria-label", "Output");
-    // Nothing is typed here, so Tab moves on and Ctrl-C copies.
-    this.screen.attachCustomKeyEventHandler((event) => event.shiftKey && event.key.startsWith("Page"));
-    this.screen.write("\x1b[?25l");
+    this.screen = await openOutputScreen(this, "Output");
     this.hasAttribute("src") ? await this.#load() : this.#connect();
   }
 

@@ -29,6 +29,16 @@ async function openScreen(element, { keepsSize, ...options }) {
   return screen;
 }
 
+async function openOutputScreen(element, label) {
+  const options = { convertEol: true, disableStdin: true, cursorInactiveStyle: "none", scrollback: 100_000 };
+  const screen = await openScreen(element, options);
+  screen.textarea.setAttribute("aria-label", label);
+  // Nothing is typed here, so Tab moves on and Ctrl-C copies.
+  screen.attachCustomKeyEventHandler((event) => event.shiftKey && event.key.startsWith("Page"));
+  screen.write("\x1b[?25l");
+  return screen;
+}
+
 function writeRemark(screen, text) {
   screen.write(`\x1b[0m\x1b[90m[${text}]\x1b[0m\r\n`);
 }

@@ -11,9 +11,9 @@ import subprocess
 import tempfile
 from pathlib import Path
 
-from hypervisor.images.build import ensure_image
-from hypervisor.images.recipe import Recipe
-from hypervisor.images.store import ImageStore
+from hypervisor.runtime.build import ensure_runtime
+from hypervisor.runtime.recipe import Recipe
+from hypervisor.runtime.store import RuntimeStore
 from tests.docs.manual import ROOT
 from tests.docs.reader import Reader, keeps_running
 from tests.settings import PLAIN_ENVIRONMENT
@@ -106,7 +106,7 @@ class Operator(Reader):
 @contextlib.contextmanager
 def server_machine():
     # The machine could not download the image's packages.
-    ensure_image(ImageStore(), Recipe())
+    ensure_runtime(RuntimeStore(), Recipe())
     folder = Path(tempfile.mkdtemp(prefix="sandglass-manual-"))
     _lay_out(folder)
 

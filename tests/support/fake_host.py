@@ -40,6 +40,7 @@ class FakeHost:
         self.runs = {}
         self.disks = set()
         self.stored = set()
+        self.images = set()
         self.disk_bytes = 10**9
         self.region = "local"
         self.commands = {}
@@ -93,6 +94,9 @@ class FakeHost:
     def start_run(self, spec):
         if spec.id in self._tombstones:
             return RunReport(id=spec.id, state="ended", cause="stopped")
+
+        if spec.id not in self.runs and not {spec.image_id, *spec.source_ids} <= {"", *self.images}:
+            raise HostError("The host lacks the image.", code="image_missing")
 
         run = self.runs.setdefault(spec.id, FakeRun(spec, None, spec.lease_seconds))
         self._let_others_act()
@@ -163,6 +167,15 @@ class FakeHost:
         self.stored.discard(snapshot_id)
 
     delete_drive = delete_snapshot
+
+    def send_image(self, image, blob_path, *, max_bytes):
+        for layer in image.layers:
+            blob_path(layer.digest).stat()
+        self.images.add(image.id)
+        return self.disk_bytes
+
+    def delete_image(self, image_id):
+        self.images.discard(image_id)
 
     def start_command(self, run_id, spec):
         if self._report(self._run(run_id)).state != "running":

@@ -109,11 +109,11 @@ class HostDaemon:
     def boot(self, sandbox_id=None, **changes):
         spec = run_spec(sandbox_id, **changes)
         report = self.client.start_run(spec)
-        assert report.state == "running", report
+        assert report.state == "running", report.detail
         return spec
 
     def begin(self, spec, line, **options):
-        command = CommandSpec(id=uuid.uuid4(), argv=["bash", "-c", line], **options)
+        command = CommandSpec(id=uuid.uuid4(), argv=["/bin/bash", "-c", line], is_for_shell=True, **options)
         self.client.start_command(spec.id, command)
         return command.id
 
@@ -122,7 +122,7 @@ class HostDaemon:
         command_id = self.begin(spec, line, **options)
         report = self.client.command(spec.sandbox_id, command_id, wait_seconds=120)
         output = self.output(spec, command_id)
-        assert report.exit_code == 0, (report, output)
+        assert report.exit_code == 0, f"{report.state}: {output}"
         return output
 
     def output(self, spec, command_id):
@@ -156,6 +156,8 @@ class HostDaemon:
         }.items():
             for path in folder.iterdir():
                 getattr(self.client, f"delete_{kind}")(uuid.UUID(path.name))
+        for path in self.pool.images.iterdir():
+            self.client.delete_image(path.name)
 
         with contextlib.suppress(AssertionError):
             eventually(lambda: not self.leftovers())

@@ -15,7 +15,7 @@ from websockets.sync.client import connect
 
 from benchmarks.support.processes import children_of, command_line, descendants_of
 from portal.installation import Installation
-from sandglass import Client, Drive, Sandbox, Snapshot
+from sandglass import Client, Drive, Image, Sandbox, Snapshot
 from tests.settings import PLAIN_ENVIRONMENT
 from tests.support.processes import processes_using
 from tests.support.waiting import eventually
@@ -184,6 +184,10 @@ class Live:
 def _empty(client):
     for made in [*Sandbox.list(client=client), *Drive.list(client=client), *Snapshot.list(client=client)]:
         made.delete()
+    for image in Image.list(client=client):
+        image.delete()
+    for registry in client.registries():
+        client.remove_registry(registry.host)
     for repository in client.repositories():
         client.remove_repository(repository.id)
     for webhook in client.webhooks():

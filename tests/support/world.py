@@ -7,9 +7,9 @@ import subprocess
 import sys
 from pathlib import Path
 
-from hypervisor.images.build import ensure_image
-from hypervisor.images.recipe import Recipe
-from hypervisor.images.store import ImageStore
+from hypervisor.runtime.build import ensure_runtime
+from hypervisor.runtime.recipe import Recipe
+from hypervisor.runtime.store import RuntimeStore
 
 HOST_PUBLIC, HOST_PRIVATE, HOST_V6 = "11.0.0.2", "10.9.0.2", "fd00:9::2"
 PUBLIC, OTHER_PUBLIC, NAME_SERVER, PUBLIC_V6 = "11.0.0.1", "12.0.0.1", "11.0.0.53", "fd00:9::1"
@@ -31,7 +31,7 @@ class Namespace:
 
     def __init__(self):
         # A host inside the namespace could not build the image.
-        ensure_image(ImageStore(), Recipe())
+        ensure_runtime(RuntimeStore(), Recipe())
         argv = [
             "unshare",
             "--net",

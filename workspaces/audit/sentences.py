@@ -61,6 +61,15 @@ IN_A_WORKSPACE = {
     "file.upload": "Uploaded {{ size|bytes }} to {{ path }}" + _AND_OTHERS + " in {{ subject }}" + _AS_USER,
     "file.view": "Viewed {{ path }} in {{ subject }}.",
     "file.watch": "Watched {{ path }} in {{ subject }} for changes.",
+    "image.cancel": "Cancelled the making of the image {{ subject }}.",
+    "image.create": "Stored the image {{ subject }}, which has the digest {{ digest }} and {{ size|bytes }} of files.",
+    "image.delete": "Deleted the image {{ subject }}." + _REASON,
+    "image.empty_cache": "Emptied the build cache of its {{ count|intcomma }} step{{ count|pluralize }}.",
+    "image.fail": "Could not make the image {{ subject }}." + _REASON,
+    "image.request": (
+        "Asked to {% if source == 'devcontainer' %}build{% else %}{{ source }}{% endif %} the image {{ subject }}"
+        "{% if origin %} from {{ origin }}{% endif %}."
+    ),
     "invitation.create": "Invited {{ subject }}, with the {{ role }} role.",
     "invitation.withdraw": "Withdrew the invitation for {{ subject }}" + _WITH_TOKEN,
     "member.join": "Joined the workspace with the {{ role }} role, invited by {{ invited_by }}.",
@@ -81,6 +90,8 @@ IN_A_WORKSPACE = {
     "port.connect": "Connected to <code>{{ detail.line|cut:'connect to ' }}</code> from inside {{ subject }}.",
     "preset.delete": "Deleted the preset {{ subject }}.",
     "preset.save": "Saved the preset {{ subject }}.",
+    "registry.add": "Added the registry {{ subject }}{% if username %}, with the user {{ username }}{% endif %}.",
+    "registry.remove": "Removed the registry {{ subject }}.",
     "repository.comment": "Commented on pull request #{{ pull_request }} of {{ subject }}.",
     "repository.push": "Forwarded a push of commit {{ commit }} from {{ subject }} to {{ ref }}.",
     "repository.push_large": (
@@ -104,9 +115,10 @@ IN_A_WORKSPACE = {
     "sandbox.create": (
         "Created the {% if persistent %}persistent {% endif %}sandbox {{ subject }}"
         "{% if preset %} with the preset {{ preset }}{% endif %}"
-        "{% if snapshot %} from the snapshot {{ snapshot }}{% endif %},"
+        "{% if snapshot %} from the snapshot {{ snapshot }}{% elif image %} from the image {{ image }}{% endif %},"
         " with the size {{ size }} and {{ disk_gib|intcomma }} GiB of disk."
         "{% if repo %} The sandbox clones {{ repo }}{% if branch %} and works on {{ branch }}{% endif %}.{% endif %}"
+        "{% if docker %} The sandbox runs Docker.{% endif %}"
         "{% if mounts %} The sandbox mounts {{ mounts }}.{% endif %}"
         "{% if line %} Each start runs {{ line }}.{% endif %}"
     ),

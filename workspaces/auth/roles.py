@@ -10,9 +10,9 @@ class Ability(enum.Enum):
 
     SEE_SANDBOXES = "see sandboxes"
     USE_SANDBOXES = "run commands or change files"
-    MANAGE_SANDBOXES = "create, start, stop or delete sandboxes, drives, snapshots or tasks"
+    MANAGE_SANDBOXES = "create, start, stop or delete sandboxes, drives, snapshots, images or tasks"
     REACH_OTHERS = "reach what other people have created"
-    SEE_STORAGE = "see drives or snapshots"
+    SEE_STORAGE = "see drives, snapshots or images"
     SEE_TASKS = "see tasks or repositories"
     SEE_WORKSPACE = "see this workspace's members, settings or audit log"
     MANAGE_WORKSPACE = "manage this workspace"

@@ -16,6 +16,7 @@ EVENTS = [
     *("credit.added", "credit.removed", "credit.low", "credit.exhausted", "budget.warning", "budget.reached"),
     "spending.unusual",
     "task.ended",
+    "image.ended",
 ]
 
 

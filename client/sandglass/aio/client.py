@@ -1,4 +1,4 @@
-"""The asyncio client, with the calls for sizes, workspace policy and repositories."""
+"""The asyncio client, with the calls for sizes, workspace policy, repositories and registries."""
 
 from collections.abc import Sequence
 
@@ -6,6 +6,7 @@ from sandglass.aio.billing import BillingCalls
 from sandglass.aio.team import TeamCalls
 from sandglass.aio.workspace import WorkspaceCalls
 from sandglass.schemas import (
+    Registry,
     Repository,
     Size,
     SshGateway,
@@ -76,6 +77,21 @@ class AsyncClient(WorkspaceCalls, TeamCalls, BillingCalls):
 
     async def remove_repository(self, repository_id: str) -> Repository:
         return Repository(await self._call("DELETE", f"/repositories/{path_segment(repository_id)}"))
+
+    async def registries(self) -> list[Registry]:
+        return [Registry(raw) for raw in (await self._call("GET", "/registries"))["registries"]]
+
+    async def add_registry(self, host: str, *, username: str = "", password: str = "") -> Registry:
+        """Tests the credential and stores it, in place of any that the registry had."""
+        body = {"host": host, "username": username, "password": password}
+        return Registry(await self._call("POST", "/registries", body))
+
+    async def remove_registry(self, host_or_id: str) -> Registry:
+        host = host_or_id.strip().rpartition("://")[2].partition("/")[0]
+        return Registry(await self._call("DELETE", f"/registries/{path_segment(host)}"))
+
+    async def empty_build_cache(self) -> None:
+        await self._call("DELETE", "/build-cache")
 
     async def comment(self, repo: str, pull_request: int, markdown: str) -> str:
         """Posts or replaces Sandglass's comment on a pull request, and returns the comment's URL."""

@@ -28,9 +28,7 @@ class AsyncFiles(SandboxFields):
         super().__init__(raw)
         self._connection = connection
 
-    async def describe(
-        self, path: PathName = "/workspace", *, after: str = "", user: str | None = None
-    ) -> FileInfo:
+    async def describe(self, path: PathName = ".", *, after: str = "", user: str | None = None) -> FileInfo:
         """Describes a file or a folder. A folder comes with one page of entries, whose names sort after `after`."""
         return FileInfo(await self._call("GET", "files", path=path, after=after, user=user))
 
@@ -43,7 +41,7 @@ class AsyncFiles(SandboxFields):
 
     async def list_files(
         self,
-        path: PathName = "/workspace",
+        path: PathName = ".",
         *,
         recursive: bool = False,
         depth: int | None = None,
@@ -80,7 +78,7 @@ class AsyncFiles(SandboxFields):
         await self._call("DELETE", "files", path=path)
 
     async def watch(
-        self, path: PathName = "/workspace", *, recursive: bool = False, user: str | None = None
+        self, path: PathName = ".", *, recursive: bool = False, user: str | None = None
     ) -> AsyncWatch:
         """Returns once the watch is in place, so it reports every change from then on. Close it when you are done."""
         return await AsyncWatch.begin(self._stream("watch", path=path, recursive=recursive, user=user))

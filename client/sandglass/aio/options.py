@@ -1,9 +1,9 @@
-"""The options that create a sandbox, make a preset, and change a sandbox."""
+"""The options that create a sandbox, make a preset, build an image, and change a sandbox."""
 
 from collections.abc import Mapping, Sequence
 from typing import TypedDict
 
-from sandglass.schemas import DriveFields, SnapshotFields
+from sandglass.schemas import DriveFields, ImageFields, SnapshotFields
 from sandglass.values import Duration, Lifetime
 
 
@@ -24,6 +24,13 @@ class PresetOptions(TypedDict, total=False):
     # How long to queue for a drive that another sandbox holds.
     wait_for_drives: Duration | None
     snapshot: SnapshotFields | str | None
+    # An image of the workspace, or a reference like "python:3.13" to pull.
+    image: ImageFields | str | None
+    # Builds the image from the repository's devcontainer.json, or from `devcontainer_file`.
+    devcontainer: bool | None
+    devcontainer_file: str | None
+    # Runs a Docker daemon in the sandbox.
+    docker: bool | None
     region: str | None
     isolation: str | None
     persistent: bool | None
@@ -40,6 +47,24 @@ class CreateOptions(PresetOptions, total=False):
     name: str | None
     # The preset that supplies the options that are not given.
     preset: str | None
+
+
+class BuildOptions(TypedDict, total=False):
+    target: str | None
+    build_args: Mapping[str, str] | None
+    # If False, every step runs again.
+    cache: bool | None
+    labels: Mapping[str, str] | None
+    # These three are for a repository. `context` is a folder in it.
+    branch: str | None
+    context: str | None
+    devcontainer: bool | None
+    # These are for the sandboxes that run the steps.
+    size: str | None
+    network: str | None
+    allow: Sequence[str] | None
+    region: str | None
+    isolation: str | None
 
 
 class UpdateOptions(TypedDict, total=False):

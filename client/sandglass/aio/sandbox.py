@@ -8,6 +8,7 @@ from typing import Any, Self, TypedDict, Unpack
 from sandglass.aio.client import AsyncClient
 from sandglass.aio.command import AsyncCommand, TextCallback
 from sandglass.aio.files import AsyncFiles
+from sandglass.aio.image_jobs import AsyncImageJob, LogCallback
 from sandglass.aio.options import CreateOptions, ListOptions, UpdateOptions
 from sandglass.aio.storage import AsyncSnapshot
 from sandglass.errors import Conflict, Invalid, RateLimited, SandglassError, Unavailable, error_from
@@ -23,7 +24,7 @@ from sandglass.transport.inputs import Input, chunks_of
 from sandglass.transport.stream import RESUME_SECONDS
 from sandglass.values import Duration, Lifetime, PathName, to_json, to_request_body
 
-QUEUE_POLL_SECONDS = 0.5
+FIRST_POLL_SECONDS, QUEUE_POLL_SECONDS = 0.05, 0.5
 
 
 class ExecOptions(TypedDict, total=False):
@@ -39,11 +40,20 @@ class AsyncSandbox(AsyncFiles):
     """A Linux machine that runs commands. A `with` block deletes the sandbox when the block ends."""
 
     @classmethod
-    async def create(cls, *, client: AsyncClient | None = None, **options: Unpack[CreateOptions]) -> Self:
-        """Creates a sandbox, and returns once it is running and any repository is cloned."""
+    async def create(
+        cls,
+        *,
+        on_log: LogCallback | None = None,
+        client: AsyncClient | None = None,
+        **options: Unpack[CreateOptions],
+    ) -> Self:
+        """Creates a sandbox, and returns once it is running, any repository is cloned and any dev container set up.
+
+        `on_log` gets the log of the pull or the build that its image needs, if it needs one.
+        """
         connection = await AsyncClient.connection_of(client)
         sandbox = cls(connection, await connection.call("POST", "/sandboxes", to_request_body(options)))
-        await sandbox._wait_until_running(sandbox.delete)
+        await sandbox._wait_until_running(sandbox.delete, on_log)
         return sandbox
 
     @classmethod
@@ -255,10 +265,17 @@ class AsyncSandbox(AsyncFiles):
                 raise
         return started
 
-    async def _wait_until_running(self, on_cancel: Callable[[], Awaitable[None]]) -> None:
+    async def _wait_until_running(
+        self, on_cancel: Callable[[], Awaitable[None]], on_log: LogCallback | None = None
+    ) -> None:
+        pause = FIRST_POLL_SECONDS
         try:
+            if job_id := self.raw.get("image_job"):
+                # The sandbox reports a failure too, once it has been cleared away.
+                with contextlib.suppress(SandglassError):
+                    await AsyncImageJob(self._connection, {"id": job_id}).wait(on_log)
             while self._is_changing_state:
-                await asyncio.sleep(QUEUE_POLL_SECONDS)
+                await asyncio.sleep(pause := min(pause * 1.5, QUEUE_POLL_SECONDS))
                 await self._refresh_through_outage()
         except asyncio.CancelledError:
             await asyncio.shield(on_cancel())
@@ -285,7 +302,8 @@ class AsyncSandbox(AsyncFiles):
         """A failed start counts until it is cleaned up, so that the caller can then use the files or the name."""
         if self.state in ("stopping", "deleting"):
             return not self.unreachable
-        return self.state == "starting" or (self.state == "running" and self.cloning)
+        is_setting_up = self.cloning or (self.raw.get("devcontainer") or {}).get("state") == "setting_up"
+        return self.state == "starting" or (self.state == "running" and is_setting_up)
 
 
 async def kill_abandoned(command: AsyncCommand) -> None:

@@ -16,7 +16,7 @@ class MountableDrive(DriveFields):
 
 
 class AsyncStored(Schema):
-    """What drives and snapshots have in common."""
+    """What drives, snapshots and images have in common."""
 
     id: str
     _collection: ClassVar[str]

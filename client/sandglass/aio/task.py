@@ -9,7 +9,7 @@ from typing import Any, Self, TypedDict, Unpack
 from sandglass.aio.client import AsyncClient
 from sandglass.aio.command import AsyncCommand
 from sandglass.errors import NotFound, SandglassError
-from sandglass.schemas import SnapshotFields, TaskFields
+from sandglass.schemas import ImageFields, SnapshotFields, TaskFields
 from sandglass.transport.connection import Connection, Retries, path_segment
 from sandglass.transport.stream import RESUME_SECONDS, Gap, Output
 from sandglass.values import Duration, to_request_body
@@ -30,6 +30,8 @@ class TaskOptions(TypedDict, total=False):
     labels: Mapping[str, str] | None
     size: str | None
     snapshot: SnapshotFields | str | None
+    image: ImageFields | str | None
+    docker: bool | None
     network: str | None
     allow: Sequence[str] | None
 

@@ -4,6 +4,7 @@ from collections.abc import Callable, Sequence
 from typing import Self, Unpack
 
 from sandglass.aio.command import TextCallback
+from sandglass.aio.image_jobs import LogCallback
 from sandglass.aio.options import CreateOptions, ListOptions
 from sandglass.aio.sandbox import AsyncSandbox, ExecOptions, kill_abandoned
 from sandglass.blocking.bridge import blocking, in_order, iterating, run
@@ -25,9 +26,18 @@ class Sandbox(SandboxFields):
         self._async = inner
 
     @classmethod
-    def create(cls, *, client: Client | None = None, **options: Unpack[CreateOptions]) -> Self:
-        """Creates a sandbox, and returns once it is running and any repository is cloned."""
-        return cls(run(AsyncSandbox.create(client=async_client_of(client), **options)))
+    def create(
+        cls,
+        *,
+        on_log: LogCallback | None = None,
+        client: Client | None = None,
+        **options: Unpack[CreateOptions],
+    ) -> Self:
+        """Creates a sandbox, and returns once it is running, any repository is cloned and any dev container set up.
+
+        `on_log` gets the log of the pull or the build that its image needs, if it needs one.
+        """
+        return cls(run(AsyncSandbox.create(on_log=on_log, client=async_client_of(client), **options)))
 
     @classmethod
     def get(cls, id_or_name: str, *, client: Client | None = None) -> Self:
@@ -78,9 +88,7 @@ class Sandbox(SandboxFields):
     download = blocking(AsyncSandbox.download)
     download_chunks = iterating(AsyncSandbox.download_chunks)
 
-    def watch(
-        self, path: PathName = "/workspace", *, recursive: bool = False, user: str | None = None
-    ) -> Watch:
+    def watch(self, path: PathName = ".", *, recursive: bool = False, user: str | None = None) -> Watch:
         """Returns once the watch is in place, so it reports every change from then on. Close it when you are done."""
         return Watch(run(self._async.watch(path, recursive=recursive, user=user)))
 

@@ -11,7 +11,7 @@ from sandglass.schemas import SnapshotFields
 
 
 class Stored(Schema):
-    """What drives and snapshots have in common."""
+    """What drives, snapshots and images have in common."""
 
     _async_class: ClassVar[type[AsyncStored]]
 

@@ -21,6 +21,7 @@ from sandglass.values import Duration
 
 # A fetch finds what a clone lacks, such as pull/12/head. The fallbacks find a short hash, or main~1.
 _CHECKOUT = """
+command -v git > /dev/null || PATH=$PATH:/run/sandglass/runtime/usr/lib/sandglass/tools
 commit=$({ git fetch --quiet -- origin "$REF" && git rev-parse 'FETCH_HEAD^{commit}'; } 2> /dev/null ||
     git rev-parse --quiet --verify --end-of-options "origin/$REF^{commit}" ||
     git rev-parse --quiet --verify --end-of-options "$REF^{commit}") ||

@@ -10,7 +10,8 @@ from sandglass.version import __version__
 # Each word that can follow `sandglass`, in the order that --help lists them, and its module in `subcommands`.
 _SUBCOMMANDS = {
     **dict.fromkeys(("login", "logout", "whoami"), "login"),
-    **{word: word for word in ("sandboxes", "presets", "terminals", "drives", "snapshots", "repos", "tasks")},
+    **{word: word for word in ("sandboxes", "presets", "terminals", "drives", "snapshots")},
+    **{word: word for word in ("images", "registries", "repos", "tasks")},
     **{
         word: word
         for word in ("check", "mcp", "overview", "billing", "workspaces", "members", "limits", "audit")

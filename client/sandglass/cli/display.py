@@ -3,6 +3,7 @@
 import contextlib
 import itertools
 import json
+import re
 import sys
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from datetime import UTC, datetime
@@ -46,6 +47,13 @@ def confirm(question: str, *, yes: bool) -> None:
 
 def print_notice(text: str) -> None:
     print(text, file=sys.stderr, flush=True)
+
+
+def print_log(text: str, *, to_stdout: bool = False) -> None:
+    """Shows a part of a build's log. Colours stay, but no other escape sequence reaches this terminal."""
+    parts = re.split(r"(\x1b\[[0-9;]*m|[\n\r\t])", text)
+    shown = "".join(part if number % 2 else printable(part) for number, part in enumerate(parts))
+    print(shown, end="", file=sys.stdout if to_stdout else sys.stderr, flush=True)
 
 
 @contextlib.contextmanager

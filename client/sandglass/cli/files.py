@@ -21,6 +21,15 @@ def read_text(file: IO[bytes]) -> str:
     return decode_text(content, name)
 
 
+def read_secret(label: str) -> str:
+    """A secret is never an argument, since the shell's history and the process list would show it."""
+    import typer
+
+    return (
+        typer.prompt(label, hide_input=True, err=True) if sys.stdin.isatty() else read_text(sys.stdin.buffer)
+    )
+
+
 def read_variables(file: IO[bytes]) -> dict[str, str]:
     """Unlike `dotenv_values`, this refuses a line that it cannot read. The error never quotes the line."""
     from dotenv.parser import parse_stream

@@ -58,7 +58,9 @@ EnvFile = Annotated[
 ]
 User = Annotated[
     str | None,
-    typer.Option(help="The user to run as. The default is root, and a user named `sandbox` also exists."),
+    typer.Option(
+        help="The user to run as. The default is root, or the image's USER. The default image also has `sandbox`."
+    ),
 ]
 Repo = Annotated[str, typer.Option(metavar="URL", help="The git repository's URL.")]
 SizeName = Annotated[
@@ -68,6 +70,13 @@ SizeName = Annotated[
 FromSnapshot = Annotated[
     str | None, typer.Option("--from", metavar="SNAPSHOT", help="Start with a copy of this snapshot's disk.")
 ]
+ImageName = Annotated[
+    str | None,
+    typer.Option(
+        metavar="NAME", help="Use this image, or pull a reference like python:3.13, in place of the default."
+    ),
+]
+Docker = Annotated[bool, typer.Option("--docker", help="Run a Docker daemon in the sandbox.")]
 Labels = Annotated[
     list[str] | None,
     typer.Option(metavar="NAME=VALUE", help="Add a label, by which usage can be totalled. Can be repeated."),
@@ -107,13 +116,15 @@ Cursor = Annotated[
 ]
 
 
-def variables(pairs: list[str] | None, file: IO[bytes] | None = None) -> dict[str, str]:
+def variables(
+    pairs: list[str] | None, file: IO[bytes] | None = None, *, flag: str = "--env"
+) -> dict[str, str]:
     found = read_variables(file) if file else {}
     for pair in pairs or []:
         name, has_value, value = pair.partition("=")
         if not has_value and name not in os.environ:
             raise Invalid(
-                f"--env takes NAME=value, or the name of a variable in your shell. {name!r} is neither."
+                f"{flag} takes NAME=value, or the name of a variable in your shell. {name!r} is neither."
             )
         found[name] = value if has_value else os.environ[name]
     return found

@@ -10,9 +10,11 @@ import typer
 from sandglass.aio.options import PresetOptions
 from sandglass.cli.options import (
     Allow,
+    Docker,
     Env,
     EnvFile,
     FromSnapshot,
+    ImageName,
     Labels,
     Network,
     Only,
@@ -89,6 +91,14 @@ def _read(
     mount: Mounts = None,
     wait: Wait = None,
     snapshot: FromSnapshot = None,
+    image: ImageName = None,
+    devcontainer: Annotated[
+        bool, typer.Option("--devcontainer", help="Build the image from the repository's devcontainer.json.")
+    ] = False,
+    devcontainer_file: Annotated[
+        str | None, typer.Option(metavar="PATH", help="That file's path, if the repository has several.")
+    ] = None,
+    docker: Docker = False,
     repo: Annotated[
         str | None, typer.Option(metavar="URL", help="Clone this git repository into /workspace.")
     ] = None,
@@ -131,6 +141,10 @@ def _read(
         mounts=mounts(mount),
         wait_for_drives=wait,
         snapshot=snapshot,
+        image=image,
+        devcontainer=devcontainer or bool(devcontainer_file),
+        devcontainer_file=devcontainer_file,
+        docker=docker,
         persistent=persistent,
         region=region,
         isolation=isolation,

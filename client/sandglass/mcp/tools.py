@@ -17,7 +17,10 @@ MAX_LISTED = 50
 
 Name = Annotated[str, Field(description="The sandbox's name or id.")]
 FilePath = Annotated[
-    str, Field(description="A path in the sandbox. A relative path starts at /workspace, and ~ is /root.")
+    str,
+    Field(
+        description="A path in the sandbox. A relative path starts at its `workdir`, and ~ is its user's home."
+    ),
 ]
 Offset = Annotated[int, Field(ge=0, description="Where to start reading, in bytes.")]
 # Many clients give up on a call after a minute.
@@ -37,6 +40,11 @@ async def create_sandbox(
     repo: Annotated[str | None, Field(description="A git URL to clone into /workspace.")] = None,
     branch: Annotated[str | None, Field(description="The sandbox can push only to this branch.")] = None,
     snapshot: str | None = None,
+    image: Annotated[
+        str | None,
+        Field(description="A container image, like python:3.13. The default is Debian with common tools."),
+    ] = None,
+    devcontainer: Annotated[bool, Field(description="Use the repository's devcontainer.json.")] = False,
     network: Literal["open", "none"] | None = None,
     env: dict[str, str] | None = None,
 ) -> str:
@@ -49,6 +57,8 @@ async def create_sandbox(
         repo=repo,
         branch=branch,
         snapshot=snapshot,
+        image=image,
+        devcontainer=devcontainer,
         network=network,
         env=env,
     )
@@ -71,8 +81,10 @@ async def list_sandboxes(name_contains: str = "") -> str:
 
 async def exec(
     sandbox: Name,
-    command: Annotated[str, Field(description="A bash line. It runs as root, with no input.")],
-    cwd: FilePath = "/workspace",
+    command: Annotated[
+        str, Field(description="A shell line. It runs as the sandbox's `user`, with no input.")
+    ],
+    cwd: FilePath = ".",
     wait_seconds: Wait = 45,
     timeout_seconds: Annotated[
         float, Field(gt=0, description="The command is killed after this long.")
@@ -169,5 +181,17 @@ async def balance() -> str:
 
 
 def _summary(sandbox: AsyncSandbox) -> dict[str, Any]:
-    names = ("name", "state", "reason", "size", "repo", "branch", "expires_at", "cost")
+    names = (
+        "name",
+        "state",
+        "reason",
+        "size",
+        "image",
+        "user",
+        "workdir",
+        "repo",
+        "branch",
+        "expires_at",
+        "cost",
+    )
     return {name: sandbox.raw[name] for name in names if sandbox.raw[name] is not None}

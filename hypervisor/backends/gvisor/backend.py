@@ -12,15 +12,16 @@ from collections.abc import Callable
 from pathlib import Path
 
 from hypervisor.agent.frames import MAX_PAYLOAD
+from hypervisor.agent.layout import RUNTIME
 from hypervisor.backends import agent_code
 from hypervisor.backends.base import Booted, Machine, MachineSize
 from hypervisor.backends.gvisor import bundle
-from hypervisor.images.store import Image
 from hypervisor.machines.cgroups import DiskShare, Limits
 from hypervisor.machines.link import Link
 from hypervisor.machines.watchdog import Watchdog
 from hypervisor.network.interface import InterfaceKind
 from hypervisor.protocol.messages import Isolation
+from hypervisor.runtime.store import Runtime
 from hypervisor.system.programs import CONTAINED, run_blocking
 
 # Memory for gVisor's own kernel, on top of the guest's memory.
@@ -37,24 +38,24 @@ class GvisorBackend:
     engine = b"runsc-sandbox"
 
     def __init__(
-        self, current_image: Callable[[], Image], *, runsc: Path | None, disk_mib_per_vcpu: float
+        self, current_runtime: Callable[[], Runtime], *, runsc: Path | None, disk_mib_per_vcpu: float
     ) -> None:
-        self._current_image = current_image
+        self._current_runtime = current_runtime
         self._runsc = runsc
         self._disk_mib_per_vcpu = disk_mib_per_vcpu
 
     @property
     def runsc(self) -> Path:
-        return self._runsc or self._current_image().runtime / "usr/bin/runsc"
+        return self._runsc or self._current_runtime().programs / "usr/bin/runsc"
 
-    async def prepare_boot(self, image: Image, size: MachineSize) -> None:
-        await asyncio.to_thread(_ensure_agent, image)
+    async def prepare_boot(self, runtime: Runtime, size: MachineSize) -> None:
+        await asyncio.to_thread(_ensure_agent, runtime)
 
     async def boot(self, machine: Machine, watchdog: Watchdog, deadline: float) -> Booted:
         return Booted(await self.boot_cold(machine, watchdog, deadline), from_boot_snapshot=False)
 
     async def boot_cold(self, machine: Machine, watchdog: Watchdog, deadline: float) -> Link:
-        await self.prepare_boot(machine.image, machine.size)
+        await self.prepare_boot(machine.runtime, machine.size)
         with contextlib.ExitStack() as stack:
             descriptors = [_make_fifo(watchdog.directory / name) for name in _FIFOS]
             stack.callback(lambda: list(map(os.close, descriptors)))
@@ -108,8 +109,9 @@ class GvisorBackend:
             "runsc": self.runsc,
             "arguments": bundle.runsc_arguments(to_agent, from_agent),
             "config": bundle.configuration(machine, first_uid),
-            "image": machine.image.tree,
-            "agent": _agent_directory(machine.image),
+            "trees": bundle.trees_of(machine),
+            "lower": bundle.lower_of(machine),
+            "agent": _agent_directory(machine.runtime),
             "disk": machine.disk,
             "drives": [
                 (os.readlink(f"/proc/self/fd/{d.device.fileno()}"), d.read_only) for d in machine.drives
@@ -153,26 +155,26 @@ def _make_fifo(path: Path) -> int:
     return fifo
 
 
-def _agent_directory(image: Image) -> Path:
-    return image.boot / f"agent-{agent_code.digest()}"
+def _agent_directory(runtime: Runtime) -> Path:
+    return runtime.boot / f"agent-{agent_code.digest()}"
 
 
-def _ensure_agent(image: Image) -> None:
-    """Compiles the agent with the image's own Python. Guests see the agent read-only, so they cannot cache bytecode."""
-    if _agent_directory(image).exists():
+def _ensure_agent(runtime: Runtime) -> None:
+    """Compiles the agent with the runtime's Python. Guests see the agent read-only, so they cannot cache bytecode."""
+    if _agent_directory(runtime).exists():
         return
 
-    temporary = Path(tempfile.mkdtemp(dir=image.boot))
+    temporary = Path(tempfile.mkdtemp(dir=runtime.boot))
     (temporary / "agent").mkdir()
     for name, source in agent_code.sources().items():
         (temporary / "agent" / name).write_bytes(source)
 
-    python = [*bundle.image_python(image.tree), "-B"]
-    environment = {"PYTHONHOME": str(image.tree / "usr"), "PYTHONPATH": str(temporary)}
+    python = [*bundle.runtime_python(runtime.tree), "-B"]
+    environment = {"PYTHONHOME": str(runtime.tree / "usr"), "PYTHONPATH": str(temporary)}
     pack = "import sys; from agent.preload import pack; pack(*sys.argv[1:])"
     for arguments in (
         ["-m", "compileall", "-q", "--invalidation-mode=unchecked-hash", str(temporary)],
-        ["-c", pack, str(temporary / "bundle"), str(image.tree), bundle.IMAGE],
+        ["-c", pack, str(temporary / "bundle"), str(runtime.tree), RUNTIME],
     ):
         run_blocking(*python, *arguments, env=environment, failure="The agent could not be compiled")
     for path in (temporary, *temporary.rglob("*")):
@@ -180,7 +182,7 @@ def _ensure_agent(image: Image) -> None:
     os.sync()
 
     try:
-        temporary.rename(_agent_directory(image))
+        temporary.rename(_agent_directory(runtime))
     except OSError:
         # Another start compiled the agent first.
         shutil.rmtree(temporary)

@@ -4,17 +4,16 @@ from pathlib import Path
 from typing import Any
 
 from hypervisor.agent import drives
+from hypervisor.agent.layout import AGENT, IMAGE, RUNTIME, SOURCES
 from hypervisor.backends.base import Machine
 
 # Each network slot has its own range of user ids, far above any account's and below QEMU's.
 FIRST_UID = 0x4000_0000
 UID_COUNT = 65536
 
-IMAGE = "/run/sandglass/image"
-_AGENT = "/run/sandglass/agent"
 # Page faults are expensive under gVisor, so malloc keeps a transfer's buffers for the next chunk.
 _ALLOCATOR = f"GLIBC_TUNABLES=glibc.malloc.mmap_threshold={4 * 2**20}:glibc.malloc.trim_threshold={8 * 2**20}"
-_START = f"from agent.preload import start; start({_AGENT!r} + '/bundle')"
+_START = f"from agent.preload import start; start({AGENT!r} + '/bundle')"
 
 # These capabilities apply to gVisor's kernel, and grant nothing on the host.
 _CAPABILITIES = [
@@ -38,11 +37,25 @@ def runsc_arguments(to_agent: int, from_agent: int) -> list[str]:
     ]
 
 
-def image_python(tree: Path | str) -> list[str]:
-    """Returns the command that runs the image's Python from `tree`, whatever has happened to the sandbox's copy."""
+def runtime_python(tree: Path | str) -> list[str]:
+    """Returns the command that runs the runtime's Python from `tree`, whatever the sandbox's own files are."""
     libraries = f"{tree}/usr/lib/x86_64-linux-gnu"
     loader = [f"{libraries}/ld-linux-x86-64.so.2", "--inhibit-cache", "--library-path", libraries]
     return [*loader, f"{tree}/usr/bin/python3", "-S", "-P"]
+
+
+def trees_of(machine: Machine) -> dict[str, Path]:
+    """Returns the read-only folders by their paths in the guest, which are also their paths for the launcher."""
+    trees = {f"{SOURCES}/{number}": source.tree for number, source in enumerate(machine.sources)}
+    return (
+        trees
+        | {RUNTIME: machine.runtime.tree}
+        | ({IMAGE: image.tree} if (image := machine.other_image) else {})
+    )
+
+
+def lower_of(machine: Machine) -> str:
+    return IMAGE if machine.other_image else RUNTIME
 
 
 def configuration(machine: Machine, first_uid: int) -> dict[str, Any]:
@@ -63,11 +76,14 @@ def configuration(machine: Machine, first_uid: int) -> dict[str, Any]:
             # Killing a process does not free tmpfs files, so these two mounts together are smaller than the memory.
             _tmpfs("/run", mode="755", size_mib=machine.size.memory_mib // 4),
             _tmpfs("/dev/shm", mode="1777", size_mib=machine.size.memory_mib // 2),
-            _bind("/run/image", IMAGE, "ro"),
-            _bind("/run/agent", _AGENT, "ro"),
-            _bind("/run/disk/workspace", "/workspace", "rw"),
-            # Without a separate mount, runsc would keep /tmp in memory.
-            _bind("/run/disk/tmp", "/tmp", "rw"),
+            *(_bind(path, path, "ro") for path in trees_of(machine)),
+            _bind("/run/agent", AGENT, "ro"),
+            # Another image may have files of its own in these folders.
+            *(
+                _bind(f"/run/disk{path}", path, "rw")
+                for path in ("/workspace", "/tmp")
+                if machine.is_default_image
+            ),
             *(
                 _bind(
                     f"/run/drive{slot}/data",
@@ -80,11 +96,11 @@ def configuration(machine: Machine, first_uid: int) -> dict[str, Any]:
             *([_bind("/run/empty", "/etc/ld.so.preload", "ro")] if machine.for_file_access else []),
         ],
         "process": {
-            "args": [*image_python(IMAGE), "-c", _START, "gvisor"],
+            "args": [*runtime_python(RUNTIME), "-c", _START, "gvisor"],
             "env": [
                 _ALLOCATOR,
-                f"PYTHONHOME={IMAGE}/usr",
-                f"PYTHONPATH={_AGENT}",
+                f"PYTHONHOME={RUNTIME}/usr",
+                f"PYTHONPATH={AGENT}",
                 "LANG=C.UTF-8",
                 "PATH=/usr/bin",
             ],

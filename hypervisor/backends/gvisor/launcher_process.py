@@ -24,9 +24,10 @@ from hypervisor.system.mounts import (
     libc,
     map_owners,
     mount,
+    user_namespace,
 )
 
-_CLONE_NEWNET, _CLONE_NEWUSER = 0x40000000, 0x10000000
+_CLONE_NEWNET = 0x40000000
 _LOOP_CTL_GET_FREE, _LOOP_CONFIGURE, _LOOP_AUTOCLEAR = 0x4C82, 0x4C0A, 4
 _PR_SET_SECUREBITS, _NO_SETUID_FIXUP = 28, 4
 _RUNSC = "/run/gvisor/runsc"
@@ -35,24 +36,6 @@ _RUNSC = "/run/gvisor/runsc"
 def write(path: str, text: str) -> None:
     with open(path, "w") as file:
         file.write(text)
-
-
-def user_namespace(first_uid: int, count: int) -> int:
-    """Returns a user namespace whose root is `first_uid`, for id-mapped mounts. runsc makes its own to match."""
-    (ready, tell_ready), (done, tell_done) = os.pipe(), os.pipe()
-    if (child := os.fork()) == 0:
-        libc.unshare(_CLONE_NEWUSER)
-        os.write(tell_ready, b".")
-        os.read(done, 1)
-        os._exit(0)
-
-    os.read(ready, 1)
-    for name in ("uid_map", "gid_map"):
-        write(f"/proc/{child}/{name}", f"0 {first_uid} {count}")
-    namespace = os.open(f"/proc/{child}/ns/user", os.O_RDONLY)
-    os.write(tell_done, b".")
-    os.waitpid(child, 0)
-    return namespace
 
 
 def mapped_copy(path: str, *, read_only: bool, owners: int) -> int:
@@ -95,7 +78,9 @@ def loop_device(file: int) -> str:
 
 def lay_out(plan: dict) -> None:
     owners = user_namespace(plan["first_uid"], plan["uid_count"])
-    image = mapped_copy(plan["image"], read_only=True, owners=owners)
+    trees = {
+        target: mapped_copy(tree, read_only=True, owners=owners) for target, tree in plan["trees"].items()
+    }
     agent = detached_copy(plan["agent"], read_only=True)
     programs = runsc_files(plan["runsc"])
     device = loop_device(os.open(plan["disk"], os.O_RDWR))
@@ -103,9 +88,8 @@ def lay_out(plan: dict) -> None:
     # The sandbox's user has no access to the data directory, so everything that it needs is mounted under /run.
     mount("tmpfs", "/run", "tmpfs", NOSUID_NODEV, "mode=755,size=4m")
     write("/run/empty", "")
-    attach(image, "/run/image")
     attach(agent, "/run/agent")
-    for target, tree in programs.items():
+    for target, tree in (trees | programs).items():
         attach(tree, target)
     # gVisor hides a failed write from its guest, so the disk turns read-only before the guest can build on that write.
     # The inode tables that a disk gains by growing are holes, and zeroing them would only take space.
@@ -115,7 +99,7 @@ def lay_out(plan: dict) -> None:
         os.mkdir("/run/disk/tmp")
     os.chmod("/run/disk/tmp", 0o1777)
     attach(mapped_copy("/run/disk", read_only=False, owners=owners), "/run/disk")
-    mount_root(plan["first_uid"])
+    mount_root(plan["first_uid"], plan["lower"])
 
     for slot, (device, read_only) in enumerate(plan["drives"]):
         target, flags = f"/run/drive{slot}", NOSUID_NODEV | MS_NOATIME | (MS_READ_ONLY if read_only else 0)
@@ -123,7 +107,7 @@ def lay_out(plan: dict) -> None:
         attach(mapped_copy(target, read_only=read_only, owners=owners), target)
 
 
-def mount_root(owner: int) -> None:
+def mount_root(owner: int, lower: str) -> None:
     """Mounts the root file system as `owner`.
 
     Overlayfs writes as the user who mounted it, who must be in the id map.
@@ -131,7 +115,7 @@ def mount_root(owner: int) -> None:
     os.mkdir("/run/root")
     libc.prctl(_PR_SET_SECUREBITS, _NO_SETUID_FIXUP, 0, 0, 0)
     libc.setfsuid(owner), libc.setfsgid(owner)
-    layers = "lowerdir=/run/image,upperdir=/run/disk/upper,workdir=/run/disk/work,index=off,metacopy=off"
+    layers = f"lowerdir={lower},upperdir=/run/disk/upper,workdir=/run/disk/work,index=off,metacopy=off"
     mount("overlay", "/run/root", "overlay", NOSUID_NODEV | MS_NOATIME, f"{layers},redirect_dir=on")
     libc.setfsuid(0), libc.setfsgid(0)
     libc.prctl(_PR_SET_SECUREBITS, 0, 0, 0, 0)

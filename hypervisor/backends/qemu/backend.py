@@ -3,19 +3,18 @@
 import asyncio
 import logging
 import time
-from collections.abc import Callable
 from pathlib import Path
 
 from hypervisor.backends.base import Booted, Machine, MachineSize
 from hypervisor.backends.qemu.boot_snapshots import BootSnapshot
 from hypervisor.backends.qemu.command_line import Accelerator
 from hypervisor.backends.qemu.process import AGENT_SOCKET, Emulator, control_of
-from hypervisor.images.store import Image
 from hypervisor.machines.link import Link
 from hypervisor.machines.watchdog import Watchdog
 from hypervisor.network.interface import InterfaceKind
 from hypervisor.protocol.errors import HostError
 from hypervisor.protocol.messages import Isolation
+from hypervisor.runtime.store import Runtime
 
 logger = logging.getLogger(__name__)
 
@@ -27,28 +26,20 @@ class QemuBackend:
     interface_kind: InterfaceKind = "tap"
     engine = b"/usr/bin/qemu"
 
-    def __init__(
-        self, accelerator: Accelerator, current_image: Callable[[], Image], *, disk_mib_per_vcpu: float = 0
-    ) -> None:
+    def __init__(self, accelerator: Accelerator, *, disk_mib_per_vcpu: float = 0) -> None:
         self._accelerator = accelerator
-        self._current_image = current_image
-        self._disk_mib_per_vcpu = disk_mib_per_vcpu
+        self._emulator = Emulator(accelerator, disk_mib_per_vcpu)
 
     @property
     def isolation(self) -> Isolation:
         return "microvm" if self._accelerator == "kvm" else "emulated-microvm"
 
-    @property
-    def _emulator(self) -> Emulator:
-        # The current image's QEMU also runs sandboxes of older images, so that they get its fixes.
-        return Emulator(self._current_image().runtime, self._accelerator, self._disk_mib_per_vcpu)
-
-    async def prepare_boot(self, image: Image, size: MachineSize) -> None:
+    async def prepare_boot(self, runtime: Runtime, size: MachineSize) -> None:
         async with asyncio.timeout(WARM_UP_SECONDS):
-            await BootSnapshot(self._emulator, image, size).ensure(time.monotonic() + WARM_UP_SECONDS)
+            await BootSnapshot(self._emulator, runtime, size).ensure(time.monotonic() + WARM_UP_SECONDS)
 
     async def boot(self, machine: Machine, watchdog: Watchdog, deadline: float) -> Booted:
-        boot_snapshot = BootSnapshot(self._emulator, machine.image, machine.size)
+        boot_snapshot = BootSnapshot(self._emulator, machine.runtime, machine.size)
         try:
             # Half of the time is reserved for the cold boot.
             async with asyncio.timeout((deadline - time.monotonic()) / 2):

@@ -1,4 +1,4 @@
-"""Boot snapshots: a booted machine of one image and size, saved to files so that each start can clone it."""
+"""Boot snapshots: a booted machine of one runtime and size, saved to files so that each start can clone it."""
 
 import asyncio
 import fcntl
@@ -15,10 +15,10 @@ from hypervisor.backends.qemu import initramfs
 from hypervisor.backends.qemu.command_line import machine_options, ram_mib
 from hypervisor.backends.qemu.process import Emulator, control_of
 from hypervisor.backends.qemu.processor import processor_identity
-from hypervisor.images.store import Image
 from hypervisor.machines.link import LinkClosed
 from hypervisor.machines.watchdog import Watchdog
 from hypervisor.protocol.errors import HostError
+from hypervisor.runtime.store import Runtime
 from hypervisor.system.records import flush
 
 KEPT_UNUSED_SECONDS = 7 * 86400
@@ -27,13 +27,12 @@ _PLACEHOLDER_BYTES = 1024 * 1024
 
 
 class BootSnapshot:
-    def __init__(self, emulator: Emulator, image: Image, size: MachineSize) -> None:
+    def __init__(self, emulator: Emulator, runtime: Runtime, size: MachineSize) -> None:
         self._emulator = emulator
-        self._image = image
+        self._runtime = runtime
         self._size = size
 
         inputs = (
-            str(emulator.runtime),
             initramfs.digest(),
             # A restored guest keeps using the processor features that it found at boot, and the host's kernel
             # decides which features a guest sees.
@@ -43,7 +42,7 @@ class BootSnapshot:
             machine_options(emulator.accelerator, size),
         )
         digest = hashlib.sha256(repr(inputs).encode()).hexdigest()[:12]
-        self.directory = image.boot_snapshots / f"{size.vcpus}x{size.memory_mib}-{digest}"
+        self.directory = runtime.boot_snapshots / f"{size.vcpus}x{size.memory_mib}-{digest}"
 
     async def ensure(self, deadline: float) -> None:
         if not self.directory.exists():
@@ -60,7 +59,7 @@ class BootSnapshot:
     @asynccontextmanager
     async def _lock(self) -> AsyncIterator[None]:
         """Takes a file lock, because installations on one machine share their boot snapshots."""
-        self._image.boot_snapshots.mkdir(exist_ok=True)
+        self._runtime.boot_snapshots.mkdir(exist_ok=True)
         with self.directory.with_suffix(".lock").open("w") as lock:
             while True:
                 try:
@@ -89,7 +88,7 @@ class BootSnapshot:
             await _remove_temporary(temporary, watchdog)
 
     async def _boot_and_freeze(self, temporary: Path, watchdog: Watchdog, deadline: float) -> None:
-        machine = Machine(self._image, self._size, temporary / "run/placeholder")
+        machine = Machine(self._runtime, self._size, temporary / "run/placeholder")
         link = await self._emulator.launch("snapshot", machine, watchdog, deadline, temporary)
         try:
             await link.greet()
@@ -103,7 +102,7 @@ class BootSnapshot:
         await watchdog.destroy("stopped")
 
     def _remove_unused(self) -> None:
-        for boot_snapshot in self._image.boot_snapshots.glob("*/"):
+        for boot_snapshot in self._runtime.boot_snapshots.glob("*/"):
             if time.time() - boot_snapshot.stat().st_mtime > KEPT_UNUSED_SECONDS:
                 shutil.rmtree(boot_snapshot, ignore_errors=True)
 

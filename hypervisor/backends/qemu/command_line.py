@@ -17,6 +17,8 @@ _ACCELERATION = {
     "tcg": ["-accel", "tcg,thread=multi,tb-size=256", "-cpu", "Westmere,+rdrand"],
 }
 _KERNEL_OPTIONS = "console=ttyS0 quiet loglevel=1 panic=-1 reboot=t no_timer_check tsc=reliable"
+# A clone keeps seeing this size for a read-only file, which QEMU cannot resize. So it is larger than any image.
+_NULL_DEVICE = "driver=null-co,size=4T,read-zeroes=on"
 _MEMORY_OPTIONS = {
     "cold": "memory-backend-ram",
     "snapshot": "memory-backend-file,mem-path=/vm/memory,share=on",
@@ -54,6 +56,7 @@ def machine_options(accelerator: Accelerator, size: MachineSize) -> list[str]:
         *("-device", "virtio-serial-device", "-device", "virtserialport,chardev=agent,name=agent"),
         *("-drive", "id=image,file=/vm/image,format=raw,if=none,readonly=on,file.locking=off"),
         *("-device", "virtio-blk-device,drive=image,serial=image"),
+        *("-device", "virtio-blk-device,drive=root,serial=root"),
         *("-device", "virtio-blk-device,drive=disk,serial=disk"),
         *(
             word
@@ -78,17 +81,27 @@ def process_options(
     ]
 
 
-def drive_options(devices: list[int], share: DiskShare | None) -> list[str]:
+def drive_options(devices: list[int], share: DiskShare | None, *, has_image: bool, sources: int) -> list[str]:
     """Every machine has all drive slots, so that one boot snapshot suits all. An unused slot gets a null device."""
     common = "if=none,discard=unmap,werror=report" + (_throttling(share) if share else "")
     options = ["-drive", f"id=disk,{common},file=/vm/disk,format=raw"]
+    options += [
+        "-drive",
+        f"id=root,if=none,readonly=on,{_shared_file('root') if has_image else _NULL_DEVICE}",
+    ]
     for slot in range(MAX_MOUNTS):
-        source = "driver=null-co,size=1M,read-zeroes=on"
+        source = _NULL_DEVICE
+        if 0 <= (number := slot - len(devices)) < sources:
+            source = f"readonly=on,{_shared_file(f'source{number}')}"
         if slot < len(devices):
             options += ["-add-fd", f"fd={devices[slot]},set={slot}"]
             source = f"format=raw,file.driver=host_device,file.filename=/dev/fdset/{slot},file.locking=off,cache=none"
         options += ["-drive", f"id=drive{slot},{common},auto-read-only=off,{source}"]
     return options
+
+
+def _shared_file(name: str) -> str:
+    return f"file=/vm/{name},format=raw,file.locking=off"
 
 
 def _throttling(share: DiskShare) -> str:

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from hypervisor.backends import agent_code
-from hypervisor.images.store import Image
+from hypervisor.runtime.store import Runtime
 from hypervisor.system.records import replace_file
 
 _INIT = b"""#!/busybox sh
@@ -34,20 +34,20 @@ def digest() -> str:
     return hashlib.sha256(_INIT + agent_code.digest().encode()).hexdigest()[:12]
 
 
-def ensure_initramfs(image: Image) -> Path:
-    path = image.boot / f"initramfs-{digest()}"
+def ensure_initramfs(runtime: Runtime) -> Path:
+    path = runtime.boot / f"initramfs-{digest()}"
     if not path.exists():
-        replace_file(path, b"".join(_archive(image)), mode=0o644)
+        replace_file(path, b"".join(_archive(runtime)), mode=0o644)
     return path
 
 
-def _archive(image: Image) -> Iterator[bytes]:
+def _archive(runtime: Runtime) -> Iterator[bytes]:
     for directory in ("agent", "dev", "image", "modules", "sys"):
         yield _entry(directory, stat.S_IFDIR | 0o755)
 
     yield _entry("init", stat.S_IFREG | 0o755, _INIT)
-    yield _entry("busybox", stat.S_IFREG | 0o755, (image.boot / "busybox").read_bytes())
-    for module in image.boot.glob("*.ko*"):
+    yield _entry("busybox", stat.S_IFREG | 0o755, (runtime.boot / "busybox").read_bytes())
+    for module in runtime.boot.glob("*.ko*"):
         yield _entry(f"modules/{module.name}", stat.S_IFREG | 0o644, module.read_bytes())
     for name, source in agent_code.sources().items():
         yield _entry(f"agent/{name}", stat.S_IFREG | 0o644, source)

@@ -5,7 +5,7 @@ import os
 from hypervisor.backends.qemu.backend import QemuBackend
 from hypervisor.backends.qemu.processor import processor_facts
 from hypervisor.backends.trial import trial_boot
-from hypervisor.images.store import Image
+from hypervisor.runtime.store import Runtime
 
 # A trial can time out on a busy host, so each further trial gets longer.
 TRIAL_SECONDS = (20, 30, 40)
@@ -15,7 +15,7 @@ def has_hardware_virtualisation() -> bool:
     return bool({"vmx", "svm"} & set(processor_facts().get("flags", "").split()))
 
 
-async def why_kvm_fails(image: Image) -> str | None:
+async def why_kvm_fails(runtime: Runtime) -> str | None:
     """Returns the reason why KVM is not usable, or None once a guest has booted with it."""
     if not has_hardware_virtualisation():
         return "the processor offers no hardware virtualisation (no vmx or svm flag)"
@@ -24,7 +24,7 @@ async def why_kvm_fails(image: Image) -> str | None:
 
     failure: str | None = None
     for seconds in TRIAL_SECONDS:
-        if not (failure := await trial_boot(QemuBackend("kvm", lambda: image), image, seconds)):
+        if not (failure := await trial_boot(QemuBackend("kvm"), runtime, seconds)):
             return None
     assert failure
     return f"no guest booted with it in {len(TRIAL_SECONDS)} trials ({failure.splitlines()[-1].rstrip('.')})"

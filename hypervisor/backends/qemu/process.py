@@ -36,7 +36,6 @@ _CONTROL_SOCKET = "control.sock"
 
 @dataclass(frozen=True)
 class Emulator:
-    runtime: Path
     accelerator: Accelerator
     disk_mib_per_vcpu: float = 0
 
@@ -74,7 +73,12 @@ class Emulator:
                     "/usr/bin/qemu-system-x86_64",
                     *machine_options(self.accelerator, size),
                     *process_options(mode, size, **inherited),
-                    *drive_options(drives, DiskShare.of(size.vcpus, self.disk_mib_per_vcpu)),
+                    *drive_options(
+                        drives,
+                        DiskShare.of(size.vcpus, self.disk_mib_per_vcpu),
+                        has_image=machine.other_image is not None,
+                        sources=len(machine.sources),
+                    ),
                 ]
             )
             limits = Limits(
@@ -95,17 +99,20 @@ class Emulator:
         return await Link.connect(watchdog.directory / AGENT_SOCKET)
 
     def _jail(self, mode: Mode, machine: Machine, boot_snapshot: Path | None) -> Jail:
-        image = machine.image
+        runtime = machine.runtime
         readable = {
-            "kernel": image.boot / "vmlinuz",
-            "initramfs": ensure_initramfs(image),
-            "image": image.block_file,
+            "kernel": runtime.boot / "vmlinuz",
+            "initramfs": ensure_initramfs(runtime),
+            "image": runtime.block_file,
         }
+        readable |= {f"source{number}": each.block_file for number, each in enumerate(machine.sources)}
+        if image := machine.other_image:
+            readable["root"] = image.block_file
         writable = {"disk": machine.disk}
         if boot_snapshot:
             files = writable if mode == "snapshot" else readable
             files |= {"memory": boot_snapshot / "memory", "state": boot_snapshot / "state"}
-        return Jail(self.runtime, new_uid(), readable, writable, kvm=self.accelerator == "kvm")
+        return Jail(runtime.programs, new_uid(), readable, writable, kvm=self.accelerator == "kvm")
 
 
 class Control:

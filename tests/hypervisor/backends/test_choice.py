@@ -13,7 +13,7 @@ from hypervisor.storage.directory import HostDirectory
 
 @pytest.fixture
 def directory(tmp_path, monkeypatch):
-    monkeypatch.setattr(HostDirectory, "current_image", lambda self: None)
+    monkeypatch.setattr(HostDirectory, "current_runtime", lambda self: None)
     return HostDirectory(tmp_path)
 
 

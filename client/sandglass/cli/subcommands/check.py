@@ -14,8 +14,10 @@ from sandglass.checks.running import Check
 from sandglass.cli.display import print_json, print_notice
 from sandglass.cli.options import (
     Allow,
+    Docker,
     Env,
     FromSnapshot,
+    ImageName,
     Json,
     Network,
     Repo,
@@ -66,6 +68,8 @@ def check(
     timeout: Annotated[str, duration_option("The time limit for each step.")] = "30m",
     size: SizeName = None,
     snapshot: FromSnapshot = None,
+    image: ImageName = None,
+    docker: Docker = False,
     network: Network = None,
     allow: Allow = None,
     env: Env = None,
@@ -94,6 +98,8 @@ def check(
         on_step=_print_step,
         size=size,
         snapshot=snapshot,
+        image=image,
+        docker=docker,
         network=network,
         allow=allow,
         env=variables(env),

@@ -42,7 +42,7 @@ def list_presets(json: Json = False) -> None:
     if json:
         print_json({"presets": [preset.raw for preset in found]})
     elif found:
-        columns = ("size", "ttl", "snapshot", "repo")
+        columns = ("size", "ttl", "image", "snapshot", "repo")
         rows = [(each.name, *map(each.options.get, columns), each.description or None) for each in found]
         print_table(["name", "size", "lifetime", "from", "repository", "description"], rows)
     else:

@@ -1,13 +1,12 @@
 """`sandglass repos`: git repositories and their credentials."""
 
-import sys
 from typing import Annotated
 
 import typer
 
 from sandglass.blocking.client import Client
 from sandglass.cli.display import confirm, print_json, print_notice, print_result, print_table
-from sandglass.cli.files import read_text
+from sandglass.cli.files import read_secret, read_text
 from sandglass.cli.options import Json, Yes
 from sandglass.schemas import Repository
 
@@ -50,7 +49,7 @@ def add(
     """
     repository = Client().add_repository(
         url,
-        token="" if app_id or private_key else _read_token(),
+        token="" if app_id or private_key else read_secret("Token"),
         username=username,
         app_id=app_id,
         private_key=read_text(private_key) if private_key else "",
@@ -87,12 +86,3 @@ def _access(repository: Repository) -> str:
     if repository.workflows:
         return "writable, workflows too"
     return "writable" if repository.writable else "read-only"
-
-
-def _read_token() -> str:
-    """The token is never an argument, since the shell's history and the process list would show it."""
-    return (
-        typer.prompt("Token", hide_input=True, err=True)
-        if sys.stdin.isatty()
-        else read_text(sys.stdin.buffer)
-    )

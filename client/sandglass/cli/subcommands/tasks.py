@@ -19,8 +19,10 @@ from sandglass.cli.files import read_text, save
 from sandglass.cli.foreground import copy_output
 from sandglass.cli.options import (
     Allow,
+    Docker,
     Env,
     FromSnapshot,
+    ImageName,
     Json,
     Labels,
     Network,
@@ -80,6 +82,8 @@ def run(
     label: Labels = None,
     size: SizeName = None,
     snapshot: FromSnapshot = None,
+    image: ImageName = None,
+    docker: Docker = False,
     network: Network = None,
     allow: Allow = None,
     detach: Annotated[
@@ -110,6 +114,8 @@ def run(
         labels=labels(label),
         size=size,
         snapshot=snapshot,
+        image=image,
+        docker=docker,
         network=network,
         allow=allow,
     )

@@ -21,7 +21,7 @@ exec "$folder/sidecar" "$@"
 
 
 def test_a_host_that_cannot_map_owners_refuses_to_start_and_says_why(host, tmp_path):
-    tree = host.directory.current_image().tree
+    tree = host.directory.current_runtime().tree
     # This file system has no id-mapped mounts. It is mounted only in this command's namespace.
     cover = f'mount -t ramfs none {tree} && exec "$@"'
     prepare = [sys.executable, "-m", "hypervisor", tmp_path / "host", "prepare", "--backend=gvisor"]
@@ -41,7 +41,7 @@ def test_a_host_that_cannot_map_owners_refuses_to_start_and_says_why(host, tmp_p
 def test_a_runsc_finds_the_folder_beside_it_wherever_it_is_kept(host, tmp_path):
     (folder := tmp_path / "private/gvisor-bin").mkdir(parents=True)
     folder.parent.chmod(0o700)
-    shutil.copy(host.directory.current_image().runtime / "usr/bin/runsc", folder / "sidecar")
+    shutil.copy(host.directory.current_runtime().programs / "usr/bin/runsc", folder / "sidecar")
     (runsc := folder.with_name("runsc")).write_text(RUNSC)
     runsc.chmod(0o755)
     (link := tmp_path / "runsc").symlink_to(runsc)

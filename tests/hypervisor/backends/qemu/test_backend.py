@@ -21,9 +21,9 @@ def test_a_start_restores_a_boot_snapshot(host):
 @pytest.mark.thorough
 def test_a_damaged_boot_snapshot_falls_back_to_a_cold_boot(host):
     host.client.prepare_boot(vcpus=1, memory_mib=640)
-    image = host.directory.current_image()
+    runtime = host.directory.current_runtime()
     boot_snapshot = BootSnapshot(
-        Emulator(image.runtime, host.directory.choices()["accelerator"]), image, MachineSize(1, 640)
+        Emulator(host.directory.choices()["accelerator"]), runtime, MachineSize(1, 640)
     )
     (boot_snapshot.directory / "state").write_bytes(b"damaged")
 

@@ -11,30 +11,30 @@ from hypervisor.backends.qemu import processor
 from hypervisor.backends.qemu.boot_snapshots import BootSnapshot
 from hypervisor.backends.qemu.command_line import machine_options
 from hypervisor.backends.qemu.process import Emulator
-from hypervisor.images.build import ensure_image
-from hypervisor.images.recipe import Recipe
-from hypervisor.images.store import ImageStore
+from hypervisor.runtime.build import ensure_runtime
+from hypervisor.runtime.recipe import Recipe
+from hypervisor.runtime.store import RuntimeStore
 
 
 @pytest.fixture
-def image():
-    return ensure_image(ImageStore(), Recipe())
+def runtime():
+    return ensure_runtime(RuntimeStore(), Recipe())
 
 
-def test_a_guest_gets_no_nested_virtualisation_and_no_performance_counters(image):
+def test_a_guest_gets_no_nested_virtualisation_and_no_performance_counters(runtime):
     options = machine_options("kvm", MachineSize(1, 512))
     model, *features = options[options.index("-cpu") + 1].split(",")
     assert (model, set(features)) == ("host", {"vmx=off", "svm=off", "pmu=off"})
 
     # Only KVM has the model `host`. It is derived from `max`, so this shows that QEMU knows the names.
-    qemu = ["chroot", image.runtime, "qemu-system-x86_64", "-machine", "microvm", "-nodefaults", "-S"]
+    qemu = ["chroot", runtime.programs, "qemu-system-x86_64", "-machine", "microvm", "-nodefaults", "-S"]
     arguments = ["-display", "none", "-monitor", "stdio", "-cpu", ",".join(["max", *features])]
     subprocess.run([*qemu, *arguments], input=b"quit\n", stdout=subprocess.DEVNULL, check=True)
 
 
-def test_a_boot_snapshot_is_not_used_after_a_change_of_processor_or_kernel(image, monkeypatch):
+def test_a_boot_snapshot_is_not_used_after_a_change_of_processor_or_kernel(runtime, monkeypatch):
     def snapshot():
-        return BootSnapshot(Emulator(image.runtime, "kvm"), image, MachineSize(1, 512)).directory
+        return BootSnapshot(Emulator("kvm"), runtime, MachineSize(1, 512)).directory
 
     first, facts = snapshot(), processor.processor_facts()
     monkeypatch.setattr(processor, "processor_facts", lambda: facts | {"cpu MHz": "1"})

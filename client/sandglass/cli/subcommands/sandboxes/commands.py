@@ -29,7 +29,10 @@ def execute(
         str | None, duration_option("Kill the command after this long, like 30s, and exit with 124.")
     ] = None,
     cwd: Annotated[
-        str | None, typer.Option(metavar="DIR", help="The folder to run in. The default is /workspace.")
+        str | None,
+        typer.Option(
+            metavar="DIR", help="The folder to run in. The default is /workspace, or the image's WORKDIR."
+        ),
     ] = None,
     env: Env = None,
     user: User = None,

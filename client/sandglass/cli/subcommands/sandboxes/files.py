@@ -71,7 +71,7 @@ def cp(
 @app.command()
 def download(
     id: SandboxId,
-    path: Annotated[str, typer.Argument(help="The file or folder in the sandbox.")] = "/workspace",
+    path: Annotated[str, typer.Argument(help="The file or folder in the sandbox.")] = ".",
     output: OutputFile = None,
     start: Annotated[
         int,
@@ -93,7 +93,7 @@ def download(
 @app.command("ls")
 def list_files(
     id: SandboxId,
-    path: Folder = "/workspace",
+    path: Folder = ".",
     recursive: Annotated[
         bool, typer.Option("--recursive", "-r", help="Also list the folders below.")
     ] = False,
@@ -146,7 +146,7 @@ def mkdir(
 @app.command()
 def watch(
     id: SandboxId,
-    path: Folder = "/workspace",
+    path: Folder = ".",
     recursive: Annotated[
         bool, typer.Option("--recursive", "-r", help="Also watch the folders below.")
     ] = False,

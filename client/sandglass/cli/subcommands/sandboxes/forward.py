@@ -27,27 +27,38 @@ OPEN_FILES = 8192
 def forward(
     id: SandboxId,
     ports: Annotated[
-        str,
+        list[str] | None,
         typer.Argument(
-            metavar="LOCAL:REMOTE",
+            metavar="[LOCAL:REMOTE]...",
             help="The local port and the sandbox's port, like 8080:3000. One number means both.",
         ),
-    ],
+    ] = None,
 ) -> None:
-    """Forward a local port to a port in a sandbox.
+    """Forward local ports to ports in a sandbox.
 
-    The local port listens on 127.0.0.1 until you press Ctrl-C.
+    Each local port listens on 127.0.0.1 until you press Ctrl-C. Without any, this forwards a dev container's ports.
     """
-    match = re.fullmatch(r"(?:([0-9]{1,5}):)?([0-9]{1,5})", ports)
-    if not match or max(local := int(match[1] or match[2]), remote := int(match[2])) > 65535 or not remote:
-        raise Invalid(f"{ports!r} is not a pair of ports. Write it like 8080:3000.")
+    pairs = list(map(_pair, ports or ()))
     _allow_many_files()
-    run(_forward(id, local, remote))
+    run(_forward_all(id, pairs))
 
 
-async def _forward(sandbox_id: str, local: int, remote: int) -> None:
+def _pair(text: str) -> tuple[int, int]:
+    match = re.fullmatch(r"(?:([0-9]{1,5}):)?([0-9]{1,5})", text)
+    if not match or max(local := int(match[1] or match[2]), remote := int(match[2])) > 65535 or not remote:
+        raise Invalid(f"{text!r} is not a pair of ports. Write it like 8080:3000.")
+    return local, remote
+
+
+async def _forward_all(sandbox_id: str, pairs: list[tuple[int, int]]) -> None:
     sandbox = await AsyncSandbox.get(sandbox_id)
+    if not pairs and not (sandbox.devcontainer and sandbox.devcontainer.ports):
+        raise Invalid(f"{sandbox.name} lists no ports of its own. Give one, like 8080:3000.")
+    own = [(port, port) for port in sandbox.devcontainer.ports] if not pairs and sandbox.devcontainer else []
+    await asyncio.gather(*(_forward(sandbox, local, remote) for local, remote in pairs or own))
 
+
+async def _forward(sandbox: AsyncSandbox, local: int, remote: int) -> None:
     async def incoming(reader: asyncio.StreamReader) -> AsyncIterator[bytes]:
         while data := await reader.read(CHUNK_BYTES):
             yield data

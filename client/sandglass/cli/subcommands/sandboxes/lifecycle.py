@@ -16,6 +16,7 @@ from sandglass.cli.display import (
     from_now,
     print_fields,
     print_json,
+    print_log,
     print_notice,
     print_result,
     print_table,
@@ -52,8 +53,10 @@ def create(
 ) -> None:
     """Create a sandbox, and wait until it runs."""
     with progress("Creating the sandbox"):
-        sandbox = Sandbox.create(name=name, preset=preset, **options)
+        sandbox = Sandbox.create(name=name, preset=preset, on_log=print_log, **options)
     _report_state(sandbox, json=json)
+    if sandbox.raw.get("devcontainer") and not json:
+        _report_devcontainer(sandbox)
 
 
 @app.command("list")
@@ -120,6 +123,10 @@ def show(id: SandboxId, json: Json = False) -> None:
             "Running as": f"{sandbox.running_size}, until its next start" if sandbox.restart_needed else None,
             "Disk": f"{sandbox.disk_gib} GiB",
             "From": sandbox.snapshot,
+            "Image": sandbox.image and f"{sandbox.image} ({sandbox.image_digest})",
+            "Runs as": sandbox.image and f"{sandbox.user}, in {sandbox.workdir}",
+            "Docker": "yes" if sandbox.docker else None,
+            "Dev container": sandbox.devcontainer and sandbox.devcontainer.state.replace("_", " "),
             "Drives": ", ".join(
                 f"{m.path}={m.drive}{':snapshot' if m.read_only else ''}" for m in sandbox.mounts
             )
@@ -269,6 +276,18 @@ def _row(sandbox: SandboxFields) -> tuple[object, ...]:
         cost,
         _labels(sandbox),
     )
+
+
+def _report_devcontainer(sandbox: Sandbox) -> None:
+    assert sandbox.devcontainer
+    for note in sandbox.devcontainer.notes:
+        print_notice(f"Not honoured: {note}")
+    if ports := ", ".join(map(str, sandbox.devcontainer.ports)):
+        print_notice(f"`sandglass sandboxes forward {sandbox.name}` forwards its ports: {ports}.")
+    if sandbox.devcontainer.state == "failed":
+        print_notice(
+            f"A command that sets it up failed. `sandglass sandboxes commands {sandbox.name}` lists it."
+        )
 
 
 def _report_state(sandbox: Sandbox, *, json: bool) -> None:

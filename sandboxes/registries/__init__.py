@@ -1,0 +1,1 @@
+"""Container registries: references, stored credentials, and the client that pulls from them."""

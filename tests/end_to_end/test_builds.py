@@ -1,0 +1,213 @@
+"""Dockerfiles, as people write them, built in real sandboxes."""
+
+import io
+import re
+import signal
+import subprocess
+import sys
+import tarfile
+from decimal import Decimal
+
+import pytest
+
+from sandglass import Image, ImageJob, Sandbox, errors
+from tests.support.images import PEOPLE, OciImage, busybox, debian_layer, symlink, tar_of
+from tests.support.waiting import eventually
+
+DOCKERFILE = r"""# syntax=docker/dockerfile:1
+ARG BASE=scratch
+ARG FLAVOUR=plain
+FROM ${BASE} AS unused
+RUN false
+
+from ${BASE} as Compiler
+ARG FLAVOUR
+WORKDIR /src
+COPY src/*.txt ./
+RUN --mount=type=cache,target=/cache --mount=type=bind,source=tools,target=/tools \
+    # A comment inside an instruction.
+    touch /cache/left && sh /tools/join.sh > "/made-$FLAVOUR" && \
+    ln /made-$FLAVOUR /twin
+
+FROM ${BASE}
+ENV MODE="very fast" \
+    PATH=/opt/bin:$PATH
+ENV OLD_STYLE two words
+COPY --from=compiler --chown=app:staff --chmod=640 /made-* /out/
+ADD packed.tar /unpacked
+COPY . /context/
+COPY --chmod=755 <<EOF /opt/bin/hello
+#!/bin/sh
+echo "$MODE \$1"
+EOF
+RUN <<'EOF'
+set -e
+rm /bin/tac
+rm -r /old && mkdir /old && echo new > /old/only
+EOF
+RUN ["sh", "-c", "cat > /heredoc"]
+USER app
+WORKDIR /home/app
+RUN id -un > who
+EXPOSE 80
+CMD ["false"]
+"""
+CONTEXT = {
+    "src/a.txt": "a",
+    "src/b.txt": "b",
+    "src/c.md": "c",
+    "tools/join.sh": "cat *",
+    ".env": "secret",
+    "logs/today.log": "",
+    "logs/keep.log": "",
+    ".dockerignore": "\ufeff# Not these.\r\n.env\r\n**/*.log\r\n!logs/keep.log\r\n/Dockerfile\r\n",
+}
+CHECKS = {
+    "stat -c '%n %U:%G %a' /out/*; cat /out/*": "/out/made-spicy app:staff 640\nab",
+    "hello world; echo $OLD_STYLE": "very fast world\ntwo words\n",
+    "cat /unpacked/inner/file": "packed",
+    "cd /context; find . -type f | sort | xargs": (
+        "./.dockerignore ./logs/keep.log ./packed.tar ./src/a.txt ./src/b.txt ./src/c.md ./tools/join.sh\n"
+    ),
+    "ls /old; ls /bin/tac /src /cache /tools": "only\n",
+    "echo $PWD ${FLAVOUR-unset}; cat who": "/home/app unset\napp\n",
+}
+
+
+def base_in(live):
+    archive = io.BytesIO(busybox(PEOPLE | {"old/file": "old"}).archive())
+    return Image.load(archive, name="base", client=live.client)
+
+
+def write_all(folder, files):
+    for name, text in files.items():
+        (folder / name).parent.mkdir(exist_ok=True, parents=True)
+        (folder / name).write_bytes(text if isinstance(text, bytes) else text.encode())
+
+
+def build(live, text, folder=None, **options):
+    """Returns the image and its log."""
+    log = []
+    options = {"name": "made", "size": "1vcpu-2gb", "on_log": log.append} | options
+    return Image.build(folder, dockerfile=text, client=live.client, **options), "".join(log)
+
+
+@pytest.mark.every_run
+def test_a_dockerfile_from_windows_builds_as_docker_would_build_it(each_live, registry, tmp_path):
+    live = each_live
+    registry.add_to(live.client)
+    base = registry.push("base:people", busybox(PEOPLE | {"old/file": "old"}))
+    files = {
+        "Dockerfile": "\ufeff" + DOCKERFILE.replace("\n", "\r\n"),
+        "packed.tar": tar_of({"inner/file": "packed"}),
+    }
+    write_all(tmp_path, CONTEXT | files)
+
+    arguments = [f"--build-arg=BASE={base}", "--build-arg=FLAVOUR=spicy", "--size=1vcpu-2gb"]
+    result = live.cli("images", "build", tmp_path, "--name=made", *arguments)
+
+    assert result.returncode == 0, result.stderr.decode()
+    box = live.create(image="made")
+    assert {line: box.exec(line).stdout for line in CHECKS} == CHECKS
+
+
+def test_only_what_a_change_touches_runs_again(live, tmp_path):
+    base_in(live)
+    text = (
+        "FROM base\nCOPY one /\nRUN cat /proc/sys/kernel/random/uuid > /id\nCOPY two /\nRUN cat /two > /last"
+    )
+    write_all(tmp_path, {"one": "1", "two": "2"})
+
+    def cached(**options):
+        image, log = build(live, text, tmp_path, **options)
+        return image.digest, re.findall(r"Line (\d).*\(cached\)", log)
+
+    first, none = cached()
+    (tmp_path / "one").touch()
+    assert (none, cached()) == ([], (first, list("2345")))
+    write_all(tmp_path, {"two": "changed"})
+    assert cached()[1] == list("23")
+    assert live.create(image="made").exec("cat /last").stdout == "changed"
+    assert cached(cache=False)[1] == []
+    live.client.empty_build_cache()
+    assert cached()[1] == []
+
+
+def test_a_step_that_fails_is_named_and_the_steps_before_it_are_kept(live):
+    base_in(live)
+    text = "FROM base\nRUN echo one > /one\n\nRUN echo broken >&2; exit 3\n"
+
+    with pytest.raises(errors.ImageError, match=r"Line 4: RUN echo broken.* status 3"):
+        build(live, text)
+
+    assert "broken\n" in "".join(ImageJob.list(client=live.client)[0].log())
+    assert "Line 2: RUN echo one > /one (cached)" in build(live, text.replace("exit 3", "true"))[1]
+    assert not Sandbox.list(client=live.client)
+
+
+def test_steps_are_metered_and_under_the_network_policy_and_not_limited_by_memory(live):
+    base_in(live)
+    sized = live.manage("size", "add", "tiny", "--vcpus=1", "--memory=256M", "--multiplier=1")
+    text = """FROM base
+RUN ! wget -qT3 http://blocked.invalid/
+RUN head -c 400M /dev/urandom > /large
+RUN grep MemTotal /proc/meminfo; sleep 1
+"""
+    try:
+        image, log = build(live, text, size="tiny", network="none", labels={"team": "builds"})
+        assert int(re.search(r"MemTotal: +(\d+)", log)[1]) * 1024 < 400 * 2**20 < image.used_bytes, sized
+        (builder,) = [
+            box for box in Sandbox.list(client=live.client, all=True) if box.labels == {"team": "builds"}
+        ]
+        assert (builder.network.mode, builder.size) == ("none", "tiny")
+        assert Decimal(builder.cost) > 0
+    finally:
+        live.forget_size("tiny")
+
+
+def test_ctrl_c_cancels_a_build_and_ends_its_sandbox(live, tmp_path):
+    base_in(live)
+    write_all(tmp_path, {"Dockerfile": "FROM base\nRUN echo begun$((1 + 1)); sleep 600"})
+
+    with live.spawn("images", "build", tmp_path, "--name=made", "--size=1vcpu-2gb") as cli:
+        assert any(b"begun2" in line for line in cli.stderr)
+        cli.send_signal(signal.SIGINT)
+        assert cli.wait(30) == 130
+
+    assert ImageJob.list(client=live.client)[0].state == "cancelled"
+    eventually(lambda: not Sandbox.list(client=live.client))
+
+
+def test_a_repository_is_a_context(live, project):
+    base_in(live)
+    live.client.add_repository(project.url, token=project.token)
+    project.commit("next", {"docker/app.Dockerfile": "FROM base\nCOPY . /app", ".dockerignore": "docker"})
+
+    arguments = ["--branch=next", "--file=docker/app.Dockerfile", "--size=1vcpu-2gb"]
+    live.json("images", "build", project.url, "--name=made", *arguments)
+
+    box = live.create(image="made")
+    assert box.exec("ls /app; cat /app/calc.py").stdout == f"README.md\ncalc.py\n{project.BUGGY}"
+
+
+@pytest.mark.thorough
+def test_pgcli_builds_from_its_own_dockerfile_and_passes_its_tests(each_live, registry, tmp_path):
+    live = each_live
+    fetching = ["download", "--no-deps", "--no-binary=pgcli", "pgcli==4.7.1", "--dest", tmp_path]
+    subprocess.run([sys.executable, "-m", "pip", *fetching], check=True, capture_output=True)
+    with tarfile.open(tmp_path / "pgcli-4.7.1.tar.gz") as archive:
+        archive.extractall(tmp_path, filter="data")
+
+    as_on_docker_hub = {"usr/lib/python3.13/.wh.EXTERNALLY-MANAGED": "", "usr/bin/python": symlink("python3")}
+    python = OciImage(debian_layer("python3-pip", "libpq5", "ca-certificates", "git"), as_on_docker_hub)
+    registry.add_to(live.client)
+    dockerfile = tmp_path / "pgcli-4.7.1/Dockerfile"
+    dockerfile.write_text(dockerfile.read_text().replace("python:3.14", registry.push("python:3", python)))
+
+    built = live.cli("images", "build", dockerfile.parent, "--name=pgcli", timeout=1800)
+    assert built.returncode == 0, built.stderr.decode()
+
+    box = Sandbox.create(client=live.client, image="pgcli")
+    result = box.exec("cd /app && pip install -q pytest && python -m pytest -q tests", timeout=1800)
+    assert result.exit_code == 0, result.stdout[-3000:] + result.stderr
+    assert int(re.search(r"(\d+) passed", result.stdout)[1]) > 2000
