@@ -189,6 +189,7 @@ CELERY_TASK_ROUTES = {
         "sandboxes.sweeps.erase_storage",
         "sandboxes.sweeps.run_image_job",
         "sandboxes.sweeps.clear_up_image_job",
+        "sandboxes.sweeps.start_from_new_image",
         "sandboxes.sweeps.collect_images",
         "sandboxes.sweeps.collect_all_images",
         "sandboxes.sweeps.restore_images",

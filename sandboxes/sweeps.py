@@ -17,7 +17,7 @@ from django.utils import timezone
 
 from common.errors import ApiError
 from common.timelines import KEEP_FOR
-from sandboxes.background import logging_failure
+from sandboxes.background import logging_failure, queue_for_worker
 from sandboxes.commands.forced_ends import claim_commands_to_end, end_if_due
 from sandboxes.commands.models import UNFINISHED, Command
 from sandboxes.commands.queue import advance_queue
@@ -51,7 +51,7 @@ from sandboxes.models import (
 )
 from sandboxes.overview.history import count_running
 from sandboxes.overview.models import RunningCount
-from sandboxes.setup.running import advance_setup
+from sandboxes.setup.running import SETUP_WAIT_SECONDS, advance_setup
 from sandboxes.snapshots.actions import abandon_expired_snapshots
 from sandboxes.storage.erasure import erase_due
 from sandboxes.tasks.files import forget_old_files
@@ -171,10 +171,17 @@ def clear_up_image_job(job_id: str) -> None:
     """Also starts the sandboxes that waited for the job, which would otherwise wait for the sweep."""
     job = ImageJob.objects.get(id=job_id)
     for sandbox_id in job.disks.filter(is_for_build=False).values_list("pk", flat=True):
-        with logging_failure(f"sandbox {sandbox_id}"):
-            start_if_ready(sandbox_id)
-            converge_soon(sandbox_id)
+        queue_for_worker("start_from_new_image", sandbox_id, 10)
     clear_up(job)
+
+
+@shared_task
+def start_from_new_image(sandbox_id: str) -> None:
+    with _warning_about(sandbox_id):
+        if start_if_ready(UUID(sandbox_id)):
+            finish_transition(sandbox_id)
+            sandbox = advance_clone(Sandbox.objects.get(id=sandbox_id), wait_seconds=SETUP_WAIT_SECONDS)
+            advance_setup(sandbox, wait_seconds=SETUP_WAIT_SECONDS)
 
 
 @shared_task

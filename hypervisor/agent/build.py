@@ -41,8 +41,6 @@ def _carry_out(step: dict[str, Any], snapshot: Snapshot) -> tuple[set[str], set[
 
 def main() -> None:
     steps, snapshot = json.load(sys.stdin), Snapshot()
-    # A step that is not root's may open /dev/stderr.
-    os.fchmod(2, 0o666)
     for step in steps:
         print(step["heading"], file=sys.stderr, flush=True)
         try:

@@ -29,6 +29,8 @@ def run_command(step: dict[str, Any]) -> None:
     if user.uid and os.path.exists(REAL_SUDO):
         environment["PATH"] = f"{os.path.dirname(SUDO)}:{environment['PATH']}"
 
+    # The step may open /dev/stderr.
+    os.fchown(2, user.uid, -1)
     os.makedirs(step["cwd"], exist_ok=True)
     with contextlib.ExitStack() as mounts:
         for each in step["mounts"]:

@@ -18,9 +18,11 @@ MAX_FORM_BYTES = 4 * 2**20
 # The methods of one path share the name of the first.
 _FILE_ROUTES = {
     ("PUT", "write_chunk"),
+    ("PUT", "write_image_chunk"),
     ("PUT", "file_or_folder"),
     ("POST", "send_input"),
     ("POST", "upload_file"),
+    ("POST", "upload_image"),
 }
 _EDITOR_ROUTE = "save_file"
 _URL_ENCODED = "application/x-www-form-urlencoded"

@@ -22,6 +22,7 @@ from hypervisor.protocol.messages import RunReport
 from sandboxes.access import forget_cached
 from sandboxes.drives import attachments
 from sandboxes.drives.models import Mount
+from sandboxes.images.collection import collect_soon
 from sandboxes.lifecycle.failure_log import log_failure
 from sandboxes.lifecycle.heartbeats import next_deadline
 from sandboxes.lifecycle.running_limits import check_running_limits
@@ -341,6 +342,8 @@ def _enter(sandbox: Sandbox, state: State, reason: str, *, only: Sequence[str] |
     sandbox.save(update_fields=only)
     if has_settled:
         _announce(sandbox)
+    if state in GONE and sandbox.disk.image and sandbox.disk.image.deleted_at:
+        collect_soon(sandbox.workspace_id)
     notify_pages(sandbox.workspace_id)
 
 

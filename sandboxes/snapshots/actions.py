@@ -16,6 +16,7 @@ from sandboxes.access import activity_of, require_control
 from sandboxes.hosts.client import call_host
 from sandboxes.idempotency import key_digest, key_was_used
 from sandboxes.lifecycle.heartbeats import heartbeat, next_deadline
+from sandboxes.images.collection import collect_soon
 from sandboxes.models import GONE_OR_GOING, Sandbox, Snapshot, State
 from sandboxes.storage import erasure
 from sandboxes.storage.access import refuse_if_in_preset, require_change
@@ -69,6 +70,8 @@ def delete_snapshot(*, actor: Actor, snapshot: Snapshot) -> Snapshot:
             audit(actor, "snapshot.delete", snapshot)
             erasure.mark_deleted(snapshot)
     erasure.erase(snapshot)
+    if snapshot.source.disk.image_id:
+        collect_soon(snapshot.workspace_id)
     return snapshot
 
 

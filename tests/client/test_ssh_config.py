@@ -19,4 +19,4 @@ def test_openssh_reads_spaces_and_percent_signs_as_they_are(tmp_path):
 
     settings = subprocess.check_output(["ssh", "-G", "-F", config, "build.sandglass"], text=True).splitlines()
 
-    assert {"user root", "userknownhostsfile /home/100% me/known_hosts"} <= set(settings)
+    assert {"user image-user", "userknownhostsfile /home/100% me/known_hosts"} <= set(settings)

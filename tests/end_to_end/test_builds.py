@@ -114,7 +114,7 @@ def test_a_dockerfile_from_windows_builds_as_docker_would_build_it(each_live, re
 def test_only_what_a_change_touches_runs_again(live, tmp_path):
     base_in(live)
     text = (
-        "FROM base\nCOPY one /\nRUN cat /proc/sys/kernel/random/uuid > /id\nCOPY two /\nRUN cat /two > /last"
+        "FROM base\nCOPY one /\nRUN head -c 9 /dev/urandom > /id\nCOPY two /\nRUN cat /two > /last"
     )
     write_all(tmp_path, {"one": "1", "two": "2"})
 
@@ -145,24 +145,23 @@ def test_a_step_that_fails_is_named_and_the_steps_before_it_are_kept(live):
     assert not Sandbox.list(client=live.client)
 
 
-def test_steps_are_metered_and_under_the_network_policy_and_not_limited_by_memory(live):
+def test_steps_are_metered_and_under_the_network_policy(live):
     base_in(live)
-    sized = live.manage("size", "add", "tiny", "--vcpus=1", "--memory=256M", "--multiplier=1")
-    text = """FROM base
-RUN ! wget -qT3 http://blocked.invalid/
-RUN head -c 400M /dev/urandom > /large
-RUN grep MemTotal /proc/meminfo; sleep 1
-"""
-    try:
-        image, log = build(live, text, size="tiny", network="none", labels={"team": "builds"})
-        assert int(re.search(r"MemTotal: +(\d+)", log)[1]) * 1024 < 400 * 2**20 < image.used_bytes, sized
-        (builder,) = [
-            box for box in Sandbox.list(client=live.client, all=True) if box.labels == {"team": "builds"}
-        ]
-        assert (builder.network.mode, builder.size) == ("none", "tiny")
-        assert Decimal(builder.cost) > 0
-    finally:
-        live.forget_size("tiny")
+    labels = {"team": "builds"}
+
+    build(live, "FROM base\nRUN ! wget -qT3 http://blocked.invalid/", network="none", labels=labels)
+
+    (builder,) = Sandbox.list(client=live.client, all=True, labels=labels)
+    assert (builder.network["mode"], builder.size, builder.state) == ("none", "1vcpu-2gb", "deleted")
+    assert builder.billed_seconds > 0 < Decimal(builder.cost)
+
+
+@pytest.mark.thorough
+def test_a_step_can_write_more_than_its_sandbox_has_memory(live):
+    base_in(live)
+    text = "FROM base\nRUN head -c 50m /dev/urandom > /a && for n in $(seq 45); do cat /a; done > /large"
+
+    assert build(live, text, size="1vcpu-2gb")[0].used_bytes > 2.2 * 2**30
 
 
 def test_ctrl_c_cancels_a_build_and_ends_its_sandbox(live, tmp_path):

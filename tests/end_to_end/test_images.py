@@ -1,5 +1,6 @@
 """Images from a real registry and from archives, in real sandboxes."""
 
+import contextlib
 import gzip
 import io
 import json
@@ -23,10 +24,18 @@ def app_image():
     return busybox(PEOPLE | {"srv/app": folder(uid=1001), "home/app": folder(uid=1001)}, **APP)
 
 
-def files_of(live):
-    """What the portal and the host keep for images."""
-    kept = [*(live.data / "files/images").glob("[bt]*/**/*"), *live.data.glob("host/**/images/*")]
-    return sorted(str(path) for path in kept if not path.is_dir() or path.parent.name == "images")
+def wait_until_nothing_is_kept(live):
+    def kept():
+        blobs = [path for path in live.data.glob("portal/files/images/[bt]*/**/*") if path.is_file()]
+        return [
+            *blobs,
+            *(live.data / "host/pool/images").iterdir(),
+            *(live.data / "host/pool/drafts").iterdir(),
+        ]
+
+    with contextlib.suppress(AssertionError):
+        eventually(lambda: not kept())
+    assert (kept(), Image.list(client=live.client)) == ([], [])
 
 
 @pytest.mark.parametrize("make", [busybox, pytest.param(lambda: OciImage(debian_layer()), id="debian")])
@@ -99,7 +108,6 @@ def write(path, content):
 
 def test_a_moved_tag_or_a_deleted_image_never_changes_a_sandbox(live, registry):
     registry.add_to(live.client)
-    before = eventually(lambda: [files_of(live)] if not files_of(live) else None)[0]
     arm = busybox({"version": "arm"}, architecture="arm64")
     reference = registry.push_index("moving:latest", arm, busybox({"version": "one"}))
     old = live.create(image=reference)
@@ -118,7 +126,7 @@ def test_a_moved_tag_or_a_deleted_image_never_changes_a_sandbox(live, registry):
 
     for box in Sandbox.list(client=live.client):
         box.delete()
-    eventually(lambda: not Image.list(client=live.client) and files_of(live) == before)
+    wait_until_nothing_is_kept(live)
 
 
 @pytest.mark.parametrize("kind", ["docker-archive", "oci-archive"])
@@ -152,7 +160,7 @@ BAD_IMAGES = {
     ),
     "decompression bomb": lambda r: r.push("bomb:1", bomb()),
     "wrong digest": with_wrong_digest,
-    "only for linux/arm64": lambda r: r.push_index("arm:1", busybox(architecture="arm64")),
+    "is for linux/arm64, and": lambda r: r.push_index("arm:1", busybox(architecture="arm64")),
     "for linux/arm64": lambda r: r.push("arm:2", busybox(architecture="arm64")),
     "no such image": lambda r: f"{r.host}/absent:1",
 }
@@ -161,7 +169,6 @@ BAD_IMAGES = {
 def test_bad_images_get_clear_errors_and_leave_nothing(each_live, registry):
     live = each_live
     registry.add_to(live.client)
-    eventually(lambda: not files_of(live))
 
     for words, push in BAD_IMAGES.items():
         result = live.cli("images", "pull", push(registry))
@@ -170,19 +177,17 @@ def test_bad_images_get_clear_errors_and_leave_nothing(each_live, registry):
     with pytest.raises(errors.SandglassError, match="wrong digest"):
         live.create(image=f"{registry.host}/tampered:1")
 
-    assert not Image.list(client=live.client)
-    eventually(lambda: not files_of(live))
+    wait_until_nothing_is_kept(live)
 
 
 @pytest.mark.thorough
 def test_a_registry_that_hangs_is_given_up(each_live):
-    eventually(lambda: not files_of(each_live))
     with socket.create_server(("127.0.0.1", 0)) as silent:
         result = each_live.cli("images", "pull", f"127.0.0.1:{silent.getsockname()[1]}/app:1")
 
     assert result.returncode != 0
     assert b"did not answer in time" in result.stderr.splitlines()[-1]
-    eventually(lambda: not files_of(each_live))
+    wait_until_nothing_is_kept(each_live)
 
 
 def test_another_workspace_can_neither_use_nor_detect_a_private_image(each_live, registry):

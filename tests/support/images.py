@@ -72,6 +72,8 @@ def busybox_layer():
 class OciImage:
     """A manifest with its blobs. Each layer is a tar, or the files for one."""
 
+    kind = "application/vnd.oci.image.config.v1+json"
+
     def __init__(self, *layers, architecture="amd64", **settings):
         tars = [tar_of(layer) if isinstance(layer, dict) else layer for layer in layers]
         self.blobs = {}
@@ -92,7 +94,7 @@ class OciImage:
         document = {
             "schemaVersion": 2,
             "mediaType": MANIFEST,
-            "config": {"mediaType": "application/vnd.oci.image.config.v1+json", **config},
+            "config": {"mediaType": self.kind, **config},
             "layers": [kind | layer.model_dump(exclude={"diff_id"}) for layer in self.layers],
         }
         return json.dumps(document).encode()
@@ -133,6 +135,13 @@ def debian_layer(*packages):
             subprocess.run(["mmdebstrap", *options, SUITE, draft, *apt_sources.source_lines()], check=True)
             draft.rename(path)
     return path.read_bytes()
+
+
+def feature(metadata, script):
+    """A dev container's Feature, as it is published."""
+    artifact = OciImage({"./devcontainer-feature.json": json.dumps(metadata), "./install.sh": script})
+    artifact.kind = "application/vnd.devcontainers"
+    return artifact
 
 
 def bomb():

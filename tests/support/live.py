@@ -186,6 +186,7 @@ def _empty(client):
         made.delete()
     for image in Image.list(client=client):
         image.delete()
+    client.empty_build_cache()
     for registry in client.registries():
         client.remove_registry(registry.host)
     for repository in client.repositories():

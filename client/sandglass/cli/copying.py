@@ -53,7 +53,7 @@ def copy_out(sandbox: Sandbox, source: str, target: str, user: str | None = None
     rest = sandbox.download_chunks(source, user=user, on_found=described.append)
     chunks, found = itertools.chain([next(rest, b"")], rest), described[0]
     if os.path.isdir(target) and not source.endswith("/."):
-        target = os.path.join(target, _local_name(sandbox.workdir, source, found.path, user))
+        target = os.path.join(target, _local_name(sandbox, source, found.path, user))
 
     if found.kind == "folder":
         unpack(io.BufferedReader(_ChunkReader(chunks)), target)
@@ -62,15 +62,18 @@ def copy_out(sandbox: Sandbox, source: str, target: str, user: str | None = None
     return target
 
 
-def _local_name(workdir: str, source: str, resolved: str, user: str | None) -> str:
+def _local_name(sandbox: Sandbox, source: str, resolved: str, user: str | None) -> str:
     """Names the copy after the path that the user typed, since the sandbox's answer cannot be trusted.
 
     A home folder is named after its user.
     """
+    if source.startswith(("~", ".")) or ".." in source:
+        sandbox.refresh()
+    workdir, user = sandbox.raw.get("workdir", "/"), user or sandbox.raw.get("user", "root").partition(":")[0]
     path = posixpath.normpath(posixpath.join(workdir, source))
     name = posixpath.basename(path)
     is_home = source.startswith("~") and path == posixpath.join(workdir, name) and resolved != path
-    return (name.removeprefix("~").strip(".") or user or "root") if is_home else name
+    return (name.removeprefix("~").strip(".") or posixpath.basename(user).strip(".") or "home") if is_home else name
 
 
 def unpack(stream: IO[bytes], target: str) -> None:

@@ -23,6 +23,9 @@ from sandglass.transport.stream import CHUNK_BYTES
 
 app = typer.Typer()
 
+# ssh always names a user. This name stands for the one that the sandbox's image has.
+IMAGE_USER = "image-user"
+
 
 @app.command()
 def ssh(id: SandboxId, user: User = None) -> None:
@@ -61,7 +64,7 @@ def config_block(
         known_hosts = known_hosts.replace("\\", "/")
     lines = [
         "Host *.sandglass",
-        "User root",
+        f"User {IMAGE_USER}",
         f"ProxyCommand {command.replace('%', '%%')} %r@%n",
         f"HostKeyAlias {alias}",
         'UserKnownHostsFile "{}"'.format(known_hosts.replace("%", "%%")),
@@ -81,7 +84,8 @@ def ssh_proxy(host: str, port: int, workspace: str, name: str) -> None:
 
     with gateway:
         gateway.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
-        gateway.sendall(f"SANDGLASS {name.removesuffix('.sandglass')}.{workspace}{folder}\n".encode())
+        target = name.removeprefix(f"{IMAGE_USER}@").removesuffix(".sandglass")
+        gateway.sendall(f"SANDGLASS {target}.{workspace}{folder}\n".encode())
 
         def send() -> None:
             with contextlib.suppress(OSError):
