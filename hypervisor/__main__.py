@@ -9,7 +9,7 @@ import sys
 from pathlib import Path
 
 from hypervisor import doctor
-from hypervisor.backends.choice import NAMES, choose_backend
+from hypervisor.backends.choice import NAMES, choose_backend, choose_runsc
 from hypervisor.daemon.supervisor import keep_running
 from hypervisor.network.other_firewalls import advice_on_firewalls
 from hypervisor.network.router import RouterNamespace
@@ -26,6 +26,7 @@ def prepare(directory: HostDirectory, options: argparse.Namespace) -> None:
     directory.ensure_runtime(add=[], remove=[], rebuild=False)
     with directory.opened_pool():
         print(f"Isolation: {asyncio.run(choose_backend(directory, options.backend))}.")
+    _renew_runsc(directory)
     for advice in asyncio.run(advice_on_firewalls(RouterNamespace(directory.path, []).uplink)):
         print(advice)
 
@@ -34,6 +35,12 @@ def build_image(directory: HostDirectory, options: argparse.Namespace) -> None:
     directory.create()
     runtime = directory.ensure_runtime(add=options.add, remove=options.remove, rebuild=True)
     print(f"New sandboxes use the image {runtime.id}. Existing ones keep theirs.")
+    _renew_runsc(directory)
+
+
+def _renew_runsc(directory: HostDirectory) -> None:
+    if directory.choices().get("backend") == "gvisor":
+        print(f"runsc: {asyncio.run(choose_runsc(directory))}.")
 
 
 def run_doctor(directory: HostDirectory, options: argparse.Namespace) -> None:

@@ -69,5 +69,5 @@ def _age_of(version: str) -> Finding:
     return (
         Finding("ok", text)
         if months < 6
-        else Finding("note", f"{text}. SANDGLASS_RUNSC can name a newer one")
+        else Finding("note", f"{text}. `build-image` may find a newer one, or SANDGLASS_RUNSC can name one")
     )

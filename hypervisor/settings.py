@@ -5,6 +5,7 @@ import re
 from dataclasses import dataclass
 from ipaddress import IPv4Address
 from pathlib import Path
+from typing import Literal
 
 from hypervisor.network.addresses import Opening
 from hypervisor.protocol.errors import HostError
@@ -24,6 +25,9 @@ VARIABLES = (
 # At a lower rate, a microVM that is stopping might not flush its cache in time.
 LEAST_DISK_MIB = 40
 
+# None stands for gVisor's current release, where the host has it.
+Runsc = Path | Literal["debian"] | None
+
 
 @dataclass(frozen=True)
 class Options:
@@ -36,13 +40,15 @@ class Options:
     name_servers: list[str]
     openings: list[Opening]
     region: str
-    runsc: Path | None
+    runsc: Runsc
 
     @classmethod
     def from_environment(cls) -> "Options":
         runsc = os.environ.get("SANDGLASS_RUNSC")
-        if runsc and not (os.path.isabs(runsc) and os.access(runsc, os.X_OK)):
-            raise HostError(f"SANDGLASS_RUNSC must be the full path of a program, and {runsc!r} is not.")
+        if runsc and runsc != "debian" and not (os.path.isabs(runsc) and os.access(runsc, os.X_OK)):
+            raise HostError(
+                f"SANDGLASS_RUNSC must be `debian` or the full path of a program, and not {runsc!r}."
+            )
 
         try:
             name_servers = [str(IPv4Address(word)) for word in _words("SANDGLASS_DNS")]
@@ -66,7 +72,7 @@ class Options:
             name_servers=name_servers,
             openings=[Opening.parse(word) for word in _words("SANDGLASS_OPEN_INTERNAL")],
             region=region,
-            runsc=Path(runsc) if runsc else None,
+            runsc="debian" if runsc == "debian" else Path(runsc) if runsc else None,
         )
 
 

@@ -20,6 +20,8 @@ from billing.ledger.verification import find_faults
 from sandboxes import sweeps
 from sandboxes.fleet.reconcile import reconcile_host
 from sandboxes.hosts import client
+from sandboxes.image_jobs import runner
+from sandboxes.image_jobs.making import attempt_job
 from sandboxes.models import Host
 from tests.support.fake_host import FakeHost
 from tests.support.gitea import Gitea
@@ -156,6 +158,8 @@ def eager_tasks(monkeypatch):
 def fake_host(database, eager_tasks, monkeypatch):
     fake = FakeHost()
     monkeypatch.setattr(client, "client_for", lambda host: fake)
+    # A job's own process would not have the fake.
+    monkeypatch.setattr(runner, "_watch", lambda job: attempt_job(job.id) or True)
     reconcile_host(Host.objects.create(name="fake", address="fake"))
     return fake
 

@@ -6,7 +6,6 @@ chunks that each begin with their length, and then an empty chunk.
 
 import io
 import json
-import os
 import sys
 from typing import Any
 

@@ -1,16 +1,26 @@
 """Chooses a host's backend. An installation keeps its first choice, because each disk belongs to one backend."""
 
+import asyncio
+import contextlib
+import os
+import tempfile
+from pathlib import Path
+
 from hypervisor.backends.base import Backend
 from hypervisor.backends.gvisor.backend import GvisorBackend
 from hypervisor.backends.qemu.backend import QemuBackend
 from hypervisor.backends.qemu.kvm import has_hardware_virtualisation, why_kvm_fails
 from hypervisor.backends.trial import trial_boot
 from hypervisor.protocol.errors import HostError
+from hypervisor.runtime.apt_sources import is_behind_mirror
+from hypervisor.runtime.gvisor_release import GVISORS_OWN, Repository, download_release
+from hypervisor.runtime.store import Runtime
 from hypervisor.settings import Options
 from hypervisor.storage.directory import HostDirectory
 
 NAMES = ("auto", "qemu", "gvisor", "emulated")
 TRIAL_SECONDS = 60
+DEBIANS = "Debian's, which is from July 2024"
 
 
 async def choose_backend(directory: HostDirectory, wanted: str) -> str:
@@ -38,6 +48,37 @@ async def choose_backend(directory: HostDirectory, wanted: str) -> str:
     if fault:
         return f"gVisor, because KVM is not usable: {fault}"
     return "gVisor, as asked" if wanted == "gvisor" else "gVisor, as this installation first chose"
+
+
+async def choose_runsc(directory: HostDirectory, repository: Repository = GVISORS_OWN) -> str:
+    """Gives the current runtime gVisor's current release if it can, and says which runsc is used."""
+    runtime, chosen = directory.current_runtime(), Options.from_environment().runsc
+    if chosen:
+        return f"{DEBIANS if chosen == 'debian' else chosen}, as SANDGLASS_RUNSC asks"
+    if not runtime.gvisor_release.exists():
+        if is_behind_mirror():
+            return f"{DEBIANS}, because this machine takes its packages from a mirror"
+        try:
+            await _adopt_release(runtime, repository)
+        except HostError as error:
+            return f"{DEBIANS}, and not gVisor's current release, because {error}"
+    return "gVisor's own release"
+
+
+async def _adopt_release(runtime: Runtime, repository: Repository) -> None:
+    """A release that does not boot is not downloaded again until the runtime is rebuilt."""
+    if (refusal := runtime.gvisor_release.with_suffix(".refused")).exists():
+        raise HostError(refusal.read_text())
+    with tempfile.TemporaryDirectory(dir=runtime.directory) as name:
+        await asyncio.to_thread(download_release, repository, draft := Path(name, "package"))
+        backend = GvisorBackend(lambda: runtime, runsc=draft / "usr/bin/runsc", disk_mib_per_vcpu=0)
+        if failure := await trial_boot(backend, runtime, TRIAL_SECONDS):
+            refusal.write_text(f"no guest boots with that ({' '.join(failure.split())[-300:]})")
+            raise HostError(refusal.read_text())
+        os.sync()
+        # Another installation may have been quicker.
+        with contextlib.suppress(OSError):
+            draft.rename(runtime.gvisor_release)
 
 
 def load_backend(directory: HostDirectory) -> Backend:

@@ -2,7 +2,10 @@
 
 import os
 import re
+import socket
+from ipaddress import ip_address
 from urllib.parse import urlsplit
+from urllib.request import getproxies
 
 from hypervisor.runtime.recipe import SUITE
 from hypervisor.system.programs import output_of
@@ -28,6 +31,29 @@ def apt_options() -> list[str]:
     return [
         line for line in output_of("apt-config", "dump").splitlines() if _INHERITED_OPTION.fullmatch(line)
     ]
+
+
+def is_behind_mirror() -> bool:
+    """Anything but the distribution's own servers, reached directly, counts as a mirror."""
+    has_proxy = any("proxy" in option.lower() and "://" in option for option in apt_options())
+    if (
+        has_proxy
+        or getproxies().keys() & {"http", "https", "all"}
+        or os.environ.get("SANDGLASS_DEBIAN_MIRROR")
+    ):
+        return True
+    addresses = [_mirror_labelled(label) for label in ("Debian", "Ubuntu")]
+    hosts = {urlsplit(address).hostname or "" for address in addresses if address}
+    return not hosts or not all(map(_is_distributions_own, hosts))
+
+
+def _is_distributions_own(host: str) -> bool:
+    try:
+        return (
+            host.endswith((".debian.org", ".ubuntu.com")) and ip_address(socket.gethostbyname(host)).is_global
+        )
+    except OSError:
+        return False
 
 
 def without_credentials(text: str) -> str:

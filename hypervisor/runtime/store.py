@@ -51,6 +51,15 @@ class Runtime:
         return self.directory / "runtime"
 
     @property
+    def debians_runsc(self) -> Path:
+        return self.programs / "usr/bin/runsc"
+
+    @property
+    def gvisor_release(self) -> Path:
+        """The files of gVisor's own package. The folder exists only if a guest has booted with them."""
+        return self.directory / "gvisor"
+
+    @property
     def boot_snapshots(self) -> Path:
         """The folder of microVM boot snapshots. Existing runtimes have this folder name."""
         return self.directory / "templates"

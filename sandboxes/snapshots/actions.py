@@ -15,8 +15,8 @@ from common.notifications import notify_pages
 from sandboxes.access import activity_of, require_control
 from sandboxes.hosts.client import call_host
 from sandboxes.idempotency import key_digest, key_was_used
-from sandboxes.lifecycle.heartbeats import heartbeat, next_deadline
 from sandboxes.images.collection import collect_soon
+from sandboxes.lifecycle.heartbeats import heartbeat, next_deadline
 from sandboxes.models import GONE_OR_GOING, Sandbox, Snapshot, State
 from sandboxes.storage import erasure
 from sandboxes.storage.access import refuse_if_in_preset, require_change

@@ -5,7 +5,6 @@ import re
 import signal
 import subprocess
 import sys
-import tarfile
 from decimal import Decimal
 
 import pytest
@@ -113,9 +112,7 @@ def test_a_dockerfile_from_windows_builds_as_docker_would_build_it(each_live, re
 
 def test_only_what_a_change_touches_runs_again(live, tmp_path):
     base_in(live)
-    text = (
-        "FROM base\nCOPY one /\nRUN head -c 9 /dev/urandom > /id\nCOPY two /\nRUN cat /two > /last"
-    )
+    text = "FROM base\nCOPY one /\nRUN head -c 9 /dev/urandom > /id\nCOPY two /\nRUN cat /two > /last"
     write_all(tmp_path, {"one": "1", "two": "2"})
 
     def cached(**options):
@@ -149,7 +146,7 @@ def test_steps_are_metered_and_under_the_network_policy(live):
     base_in(live)
     labels = {"team": "builds"}
 
-    build(live, "FROM base\nRUN ! wget -qT3 http://blocked.invalid/", network="none", labels=labels)
+    build(live, "FROM base\nRUN ! wget -qT3 http://blocked.invalid/ && sleep 1", network="none", labels=labels)
 
     (builder,) = Sandbox.list(client=live.client, all=True, labels=labels)
     assert (builder.network["mode"], builder.size, builder.state) == ("none", "1vcpu-2gb", "deleted")
@@ -194,8 +191,7 @@ def test_pgcli_builds_from_its_own_dockerfile_and_passes_its_tests(each_live, re
     live = each_live
     fetching = ["download", "--no-deps", "--no-binary=pgcli", "pgcli==4.7.1", "--dest", tmp_path]
     subprocess.run([sys.executable, "-m", "pip", *fetching], check=True, capture_output=True)
-    with tarfile.open(tmp_path / "pgcli-4.7.1.tar.gz") as archive:
-        archive.extractall(tmp_path, filter="data")
+    subprocess.run(["tar", "xf", "pgcli-4.7.1.tar.gz"], cwd=tmp_path, check=True)
 
     as_on_docker_hub = {"usr/lib/python3.13/.wh.EXTERNALLY-MANAGED": "", "usr/bin/python": symlink("python3")}
     python = OciImage(debian_layer("python3-pip", "libpq5", "ca-certificates", "git"), as_on_docker_hub)

@@ -185,7 +185,8 @@ def _empty(client):
     for made in [*Sandbox.list(client=client), *Drive.list(client=client), *Snapshot.list(client=client)]:
         made.delete()
     for image in Image.list(client=client):
-        image.delete()
+        if not image.deleted:
+            image.delete()
     client.empty_build_cache()
     for registry in client.registries():
         client.remove_registry(registry.host)

@@ -73,7 +73,11 @@ def _local_name(sandbox: Sandbox, source: str, resolved: str, user: str | None) 
     path = posixpath.normpath(posixpath.join(workdir, source))
     name = posixpath.basename(path)
     is_home = source.startswith("~") and path == posixpath.join(workdir, name) and resolved != path
-    return (name.removeprefix("~").strip(".") or posixpath.basename(user).strip(".") or "home") if is_home else name
+    return (
+        (name.removeprefix("~").strip(".") or posixpath.basename(user).strip(".") or "home")
+        if is_home
+        else name
+    )
 
 
 def unpack(stream: IO[bytes], target: str) -> None:

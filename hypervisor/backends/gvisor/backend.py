@@ -22,6 +22,7 @@ from hypervisor.machines.watchdog import Watchdog
 from hypervisor.network.interface import InterfaceKind
 from hypervisor.protocol.messages import Isolation
 from hypervisor.runtime.store import Runtime
+from hypervisor.settings import Runsc
 from hypervisor.system.programs import CONTAINED, run_blocking
 
 # Memory for gVisor's own kernel, on top of the guest's memory.
@@ -38,7 +39,7 @@ class GvisorBackend:
     engine = b"runsc-sandbox"
 
     def __init__(
-        self, current_runtime: Callable[[], Runtime], *, runsc: Path | None, disk_mib_per_vcpu: float
+        self, current_runtime: Callable[[], Runtime], *, runsc: Runsc, disk_mib_per_vcpu: float
     ) -> None:
         self._current_runtime = current_runtime
         self._runsc = runsc
@@ -46,7 +47,10 @@ class GvisorBackend:
 
     @property
     def runsc(self) -> Path:
-        return self._runsc or self._current_runtime().programs / "usr/bin/runsc"
+        runtime = self._current_runtime()
+        if self._runsc is None and (released := runtime.gvisor_release / "usr/bin/runsc").exists():
+            return released
+        return self._runsc if isinstance(self._runsc, Path) else runtime.debians_runsc
 
     async def prepare_boot(self, runtime: Runtime, size: MachineSize) -> None:
         await asyncio.to_thread(_ensure_agent, runtime)
