@@ -4,17 +4,18 @@ import contextlib
 import json
 import os
 import signal
+import stat
 from typing import Any
 
 from .docker import start_docker
 from .drives import Pause
-from .layout import DOCKER, DOCKER_DATA
+from .layout import DOCKER, DOCKER_DATA, FALLBACK_SHELL, TOOLS
 from .link import Link
 from .processes import CGROUPS
 from .syscalls import mount, unmount
 
 _FROM_HOST, _TO_HOST = 3, 4
-_DOCKER_SETTINGS = "/run/dockerd.json"
+_CRUN, _NO_TERMINAL = "/run/crun-for-gvisor", "/run/no-terminal"
 
 
 class Gvisor:
@@ -51,12 +52,9 @@ class Gvisor:
                 mount("cgroup", f"{CGROUPS}/{name}", "cgroup", options=name)
         os.mkdir(DOCKER_DATA)
         mount("tmpfs", DOCKER_DATA, "tmpfs", options="mode=710")
-        # runc distrusts gVisor's /proc, and crun misses some of its cgroups.
-        runtime = {"path": f"{DOCKER}/crun", "runtimeArgs": ["--cgroup-manager=disabled"]}
-        settings = {"runtimes": {"crun": runtime}, "default-runtime": "crun", "bridge": "none"}
-        with open(_DOCKER_SETTINGS, "w") as file:
-            json.dump(settings | {"iptables": False, "ip6tables": False}, file)
-        start_docker([f"--config-file={_DOCKER_SETTINGS}"], ["docker-compose"])
+        _write_crun_wrapper()
+        runtime = [f"--add-runtime=crun={_CRUN}", "--default-runtime=crun"]
+        start_docker([*runtime, "--iptables=false", "--ip6tables=false", "--bridge=none"], ["docker-compose"])
 
     def set_clock(self, seconds: float) -> None:
         """Does nothing, because gVisor reads the host's clock."""
@@ -69,3 +67,22 @@ class Gvisor:
     def halt(self) -> None:
         os.sync()
         os._exit(0)
+
+
+def _write_crun_wrapper() -> None:
+    """runc distrusts gVisor's /proc. crun misses some cgroups, and without `openat2` it cannot make devices.
+
+    So each container gets the sandbox's own devices, which are mounted just before its /dev/pts.
+    """
+    os.mknod(_NO_TERMINAL, stat.S_IFCHR | 0o666, os.makedev(5, 0))
+    devices = {f"/dev/{name}": f"/dev/{name}" for name in ("null", "zero", "full", "random", "urandom")}
+    mounts = "".join(
+        json.dumps({"destination": target, "type": "bind", "source": source, "options": ["bind"]}) + ","
+        for target, source in (devices | {"/dev/tty": _NO_TERMINAL}).items()
+    )
+    editing = f"""{TOOLS}/sed -i 's|{{"destination":"/dev/pts"|{mounts}&|' config.json"""
+    with open(_CRUN, "w") as file:
+        print(f"#!{FALLBACK_SHELL}", file=file)
+        print(f'case " $* " in *" create --bundle "*) {editing};; esac', file=file)
+        print(f'exec {DOCKER}/crun --cgroup-manager=disabled "$@"', file=file)
+    os.chmod(_CRUN, 0o755)

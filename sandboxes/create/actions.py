@@ -91,7 +91,8 @@ def create_sandbox(*, actor: Actor, options: CreateRequest, idempotency_key: str
         with hiding_figures_from(actor), logging_refusal(actor):
             commit = ""
             if sandbox.has_checkout:
-                commit = resolve_base_branch(sandbox.checkout).commit_of(sandbox.checkout.branch)
+                branches = resolve_base_branch(sandbox.checkout)
+                commit = branches.commit_of(sandbox.checkout.branch) if options.devcontainer else ""
                 protect_default_branch(actor, sandbox.checkout)
             insert_sandbox(actor, sandbox, options, preset=preset, is_awaited=True, commit=commit)
     except (IntegrityError, ApiError) as error:

@@ -91,7 +91,8 @@ def queue_job(
 
     job.workspace, job.token_id = actor.workspace, actor.token_id
     job.creator, job.creator_email = actor.user, actor.user.email
-    job.encrypted_request, job.reason = encrypt(request), "It is waiting its turn."
+    job.encrypted_request = encrypt(request)
+    job.reason = "It is waiting its turn."
     job.save(force_insert=True)
     audit(actor, "image.request", job, source=job.source, origin=job.origin)
     run_job_soon(job.id)

@@ -199,7 +199,7 @@ class Sandbox(models.Model):
 
     @property
     def devcontainer_state(self) -> Literal["setting_up", "ready", "failed"]:
-        if not (self.has_setup and self.setup.needs_create):
+        if not (self.disk.image_id and self.has_setup and self.setup.needs_create):
             return "ready"
         return "failed" if self.run_id and self.setup.done_in_run == self.run_id else "setting_up"
 

@@ -17,6 +17,9 @@ def test_a_sandbox_that_has_never_run_is_shown_without_a_multiplier(sent, run_cl
         "disk_gib": 20,
         "billed_seconds": 0,
         "mounts": [],
+        "image": None,
+        "docker": False,
+        "devcontainer": None,
         "labels": {},
         "network": {"mode": "open", "allow": []},
     }

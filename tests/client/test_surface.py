@@ -3,6 +3,7 @@
 import asyncio
 import contextlib
 import inspect
+import io
 import re
 import subprocess
 import sys
@@ -18,7 +19,7 @@ from sandglass.cli.app import build_app
 from sandglass.transport.connection import Connection
 from tests.support.routes import ROUTES
 
-CLASSES = ["Client", "Command", "Drive", "Sandbox", "Snapshot", "Task"]
+CLASSES = ["Client", "Command", "Drive", "Image", "ImageJob", "Sandbox", "Snapshot", "Task"]
 SANDBOX = "/sandboxes/{sandbox}"
 ON_THE_SOCKET = {"output", "wait", "download", "download_chunks", "upload_archive", "watch"}
 ARGUMENTS = {
@@ -26,10 +27,13 @@ ARGUMENTS = {
     "send_input": {"end": True},
     "upload_many": {"files": {"x": "x"}},
     "upload": {"resume_key": "x"},
+    "load": {"archive": io.BytesIO(b"x")},
 }
 NOT_FOR_THE_SDK = {
     # Stripe, a new host and `sandglass login` call these.
     *(("POST", route) for route in ("/billing/stripe", "/hosts/join", "/logins", "/logins/token")),
+    # The SDK gives up an upload only after an error.
+    ("DELETE", "/image-uploads/{upload}"),
     # The SDK uses the socket for output, transfers and watches.
     *(("GET", f"{SANDBOX}/{route}") for route in ("commands/{command}/output", "download", "files/watch")),
     *(("PUT", f"{SANDBOX}/{route}") for route in ("files", "uploads/{upload}")),
@@ -57,6 +61,7 @@ async def requests_of_the_sdk(monkeypatch):
         "state": "running",
         "cloning": False,
         "size": 1,
+        "image_id": "x",
         "ended_at": "2027-03-01T00:00:00Z",
     }
 

@@ -146,7 +146,9 @@ def test_steps_are_metered_and_under_the_network_policy(live):
     base_in(live)
     labels = {"team": "builds"}
 
-    build(live, "FROM base\nRUN ! wget -qT3 http://blocked.invalid/ && sleep 1", network="none", labels=labels)
+    build(
+        live, "FROM base\nRUN ! wget -qT3 http://blocked.invalid/ && sleep 1", network="none", labels=labels
+    )
 
     (builder,) = Sandbox.list(client=live.client, all=True, labels=labels)
     assert (builder.network["mode"], builder.size, builder.state) == ("none", "1vcpu-2gb", "deleted")
@@ -203,6 +205,8 @@ def test_pgcli_builds_from_its_own_dockerfile_and_passes_its_tests(each_live, re
     assert built.returncode == 0, built.stderr.decode()
 
     box = Sandbox.create(client=live.client, image="pgcli")
-    result = box.exec("cd /app && pip install -q pytest && python -m pytest -q tests", timeout=1800)
+    result = box.exec(
+        "cd /app && pip install -q pytest '.[sshtunnel]' && python -m pytest -q tests", timeout=1800
+    )
     assert result.exit_code == 0, result.stdout[-3000:] + result.stderr
     assert int(re.search(r"(\d+) passed", result.stdout)[1]) > 2000

@@ -12,10 +12,11 @@ from sandboxes.drives.actions import get_or_create_drive
 from sandboxes.git.models import Repository
 from sandboxes.models import Checkout
 from sandboxes.options import CreateRequest
+from sandboxes.registries.actions import add_registry
 from sandboxes.snapshots.actions import save_snapshot
 from sandboxes.tasks.models import Task
 from sandboxes.terminals.shares import share_terminal
-from tests.support.sandboxes import create, detached_terminal
+from tests.support.sandboxes import create, detached_terminal, import_image
 from tests.support.team import OPERATOR
 from workspaces.accounts.actions import ensure_user
 from workspaces.members.actions import give_role
@@ -46,7 +47,11 @@ def objects_of(actor, fake_host):
         sandbox=sandbox, repo_url=repository.url, branch="main", may_push=False, needs_clone=False
     )
     terminal = detached_terminal(fake_host, actor, sandbox)
+    job = import_image(actor)
     return {
+        "image": job.image_id,
+        "job": job.id,
+        "registry": add_registry(actor=actor, host="registry.example.com").id,
         "sandbox": sandbox.id,
         "command": run_command(actor=actor, sandbox=sandbox, invocation=Invocation("true")).id,
         "terminal": terminal.id,

@@ -15,8 +15,9 @@ from portal.server.asgi import application
 from portal.urls import socket_patterns
 from sandboxes.drives.models import Drive
 from sandboxes.git.models import Repository
-from sandboxes.models import Sandbox, Sharing, Snapshot
+from sandboxes.models import Image, ImageJob, Sandbox, Sharing, Snapshot
 from sandboxes.presets.models import Preset
+from sandboxes.registries.models import Registry
 from sandboxes.streams.openings import AnyOpening
 from sandboxes.terminals.models import TerminalShare
 from tests.support.routes import (
@@ -45,6 +46,7 @@ OF_THE_ACCOUNT = "GET /workspaces|(GET|DELETE) /tokens|.* /ssh-keys|.* /me/git|P
 def restore(team, values):
     """Undoes what one caller did that would change the answer for the next."""
     rows = [*Membership.objects.all(), *Webhook.objects.all(), *Drive.objects.all(), *Snapshot.objects.all()]
+    rows += [*Image.objects.all(), *Registry.objects.all()]
     rows += [*Repository.objects.all(), *Preset.objects.all(), *TerminalShare.objects.all()]
 
     def after(response):
@@ -57,15 +59,16 @@ def restore(team, values):
 
 def hand_over(email, token=None, *, is_shared=True):
     """Makes this person, and this token, the creator of everything."""
-    for model in (Sandbox, Drive, Snapshot):
+    for model in (Sandbox, Drive, Snapshot, Image):
         model.objects.update(creator_email=email, token=token)
+    ImageJob.objects.update(creator_email=email, token_id=token and token.id)
     Sharing.objects.update(is_restricted=not is_shared)
     forget_everything_here()
 
 
 def check_a_developer_among_others(rule, target, status):
     """`target` is the route with its blanks, and `status` sends the request as a developer."""
-    if re.search("@|{(sandbox|drive|snapshot)}", target) and "D" in rule.roles:
+    if re.search("@|{(sandbox|drive|snapshot|job)}", target) and "D" in rule.roles:
         hand_over("another@example.com", is_shared=False)
         assert status() in (404, "not_found")
     if re.search("@|{sandbox}", target):
@@ -158,12 +161,12 @@ def test_the_api(team, values, restore, rule):
 
     is_about_the_account = re.match(OF_THE_ACCOUNT, f"{rule.method} {rule.route}")
     assert is_about_the_account or status(team.outsider, **{"Sandglass-Workspace": "acme"}) == 404
-    if re.search("@|{(?!month)", rule.route):
+    if re.search("@|{(?!month|upload)", rule.route):
         assert status(team.outsider) == 404
-    if re.search("@|{task}", rule.route):
+    if re.search("@|{(task|job)}", rule.route):
         assert status(team.owner, "agent", owns=False) == 404
 
-    if rule.method == "DELETE" and re.search("{(drive|snapshot)}", rule.route):
+    if rule.method == "DELETE" and re.search("{(drive|snapshot|image)}", rule.route):
         assert status(team.owner, "agent", owns=False) == 403
 
     check_a_developer_among_others(rule, rule.route, lambda: send(Api(team.developer)))

@@ -12,8 +12,9 @@ from django.urls import reverse
 from portal.server.asgi import application
 from sandboxes.drives.models import Drive
 from sandboxes.git.models import Repository
-from sandboxes.models import Snapshot
+from sandboxes.models import Image, Snapshot
 from sandboxes.presets.models import Preset
+from sandboxes.registries.models import Registry
 from sandboxes.tasks.models import Task
 from sandboxes.terminals.models import TerminalShare
 from tests.support.routes import FORM, PAGES, ROUTES, body_for, page_patterns, path_of
@@ -27,6 +28,7 @@ NO_OBJECT = {"workspace", "name", "day", "month", "upload", "secret", "provider_
 
 IN_BODIES = [
     ("POST", "/sandboxes", "snapshot", lambda id: {"snapshot": id}),
+    ("POST", "/sandboxes", "image", lambda id: {"image": id}),
     ("POST", "/sandboxes", "drive", lambda id: {"mounts": {"/data": id}}),
     ("POST", "/sandboxes", "email", lambda email: {"only": [email]}),
     ("PUT", "/sandboxes/{sandbox}/access", "email", lambda email: {"only": [email]}),
@@ -59,6 +61,8 @@ def check(team, foreign, values):
         Drive,
         Snapshot,
         Repository,
+        Registry,
+        Image,
         Preset,
         TerminalShare,
         User,

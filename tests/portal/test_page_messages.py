@@ -16,8 +16,8 @@ FOR_PROGRAMS = re.compile(
 NOT_FOR_PAGES = re.compile(
     r"/(api|schemas|sockets|authentication)\.py$|web/idempotency|expiry/warnings|/(management|migrations|ssh)/"
 )
-# No page has a control for these: how the operator starts a server, and the page that approves the CLI's own login.
-WITHOUT_A_CONTROL = re.compile(r"--no-host|that code.*`sandglass login`")
+# No page has a control for these: a Dockerfile's flags, how the operator starts a server, and the CLI's own login.
+WITHOUT_A_CONTROL = re.compile(r"^(RUN|ADD) --|--no-host|that code.*`sandglass login`")
 
 
 def sentences_for_pages(tree):

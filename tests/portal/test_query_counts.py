@@ -21,11 +21,12 @@ from sandboxes.hosts.sizes import add_size
 from sandboxes.lifecycle.actions import start_sandbox, stop_sandbox
 from sandboxes.models import Checkout, Host
 from sandboxes.options import CreateRequest
+from sandboxes.registries.actions import add_registry
 from sandboxes.snapshots.actions import save_snapshot
 from sandboxes.tasks.models import Task
 from tests.support.money import post, spend
 from tests.support.routes import Rule, page_patterns, path_of
-from tests.support.sandboxes import create, detached_terminal, fresh
+from tests.support.sandboxes import create, detached_terminal, fresh, import_image
 from tests.support.team import OPERATOR, Api, browser_of
 from workspaces.accounts.actions import ensure_user
 from workspaces.accounts.workspaces import create_workspace
@@ -55,6 +56,9 @@ ROUTE_CAPS = {
     "/drives": 5,
     "/drives/{drive}": 5,
     "/snapshots": 2,
+    "/images": 4,
+    "/image-jobs": 1,
+    "/registries": 1,
     "/repositories": 1,
     "/presets": 1,
     "/limits": 5,
@@ -76,7 +80,7 @@ PAGE_CAPS = {
     "webhooks": 6,
     "webhook": 6,
     "sandboxes": 14,
-    "new_sandbox": 18,
+    "new_sandbox": 19,
     "commands": 11,
     "terminal": 11,
     "activity": 10,
@@ -84,8 +88,11 @@ PAGE_CAPS = {
     "drives": 12,
     "drive": 11,
     "snapshots": 7,
+    "images": 10,
+    "image_jobs": 5,
+    "registries": 5,
     "tasks": 5,
-    "new_task": 10,
+    "new_task": 11,
     "repositories": 5,
     "developers": 10,
     "service_accounts": 7,
@@ -205,10 +212,12 @@ class Rows:
         run_command(actor=owner, sandbox=fresh(self.sandbox), invocation=Invocation("true"))
         save_snapshot(actor=owner, sandbox=fresh(self.sandbox), name=name)
 
+        import_image(owner, name)
+        add_registry(actor=owner, host=f"{name}.example.com")
         get_or_create_drive(actor=owner, name=name)
         mounts = {"/own": name, "/shared": "shared:snapshot"}
         sandbox = create(owner, size=SIZE, snapshot=name, mounts=mounts, only=[user.email])
-        create(owner, size=SIZE, mounts={"/own": name}, wait_for_drives="1h")
+        create(owner, size=SIZE, image=name, mounts={"/own": name}, wait_for_drives="1h")
 
         url = f"https://git.test/acme/{name}"
         Repository.objects.create(

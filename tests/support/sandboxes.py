@@ -1,17 +1,31 @@
 """Short ways to act on sandboxes in the control plane's tests."""
 
+import uuid
+
 from billing.wallets import balance_of
 from hypervisor.protocol.messages import TerminalReport
 from sandboxes import sweeps
 from sandboxes.commands.invocations import LOGIN_SHELL, Invocation
 from sandboxes.create.actions import create_sandbox
+from sandboxes.image_jobs import actions as image_actions
+from sandboxes.images import uploads
 from sandboxes.models import Sandbox
 from sandboxes.options import CreateRequest
 from sandboxes.terminals.actions import open_terminal
+from tests.support.images import OciImage
 
 
 def create(actor, **options):
     return create_sandbox(actor=actor, options=CreateRequest(**options))
+
+
+def import_image(actor, name="app", image=None, **labels):
+    """Returns the job, which has ended if the host is the fake one."""
+    archive, upload = (image or OciImage({"name": name})).archive(), uuid.uuid4()
+    uploads.write_chunk(actor=actor, upload=upload, offset=0, data=archive)
+    job = image_actions.import_image(actor=actor, upload=upload, name=name, labels=labels)
+    job.refresh_from_db()
+    return job
 
 
 def fresh(sandbox):

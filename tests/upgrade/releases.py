@@ -12,6 +12,7 @@ RELEASES = {
     "1.1.0": "f9d57136d8dff3c586b1e8e526c4991077164ad1",
     "1.2.0": "6ed7fdf60388ad20dafd23ca0c4ead9b49a045a7",
     "1.3.0": "66021f5150c902ddf246ed654c1072787cee998a",
+    "1.4.0": "f559a7a894df954a98951fd71b40e384da9ba001",
 }
 # An upgrade from this one passes through every migration, so it alone is tested without `--all`.
 OLDEST = next(iter(RELEASES))
