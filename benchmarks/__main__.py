@@ -13,6 +13,7 @@ from benchmarks import (
     commands,
     compute,
     endurance,
+    images,
     keystrokes,
     layers,
     memory,
@@ -25,6 +26,8 @@ from benchmarks import (
 BENCHMARKS = {
     "gvisor-start": starts.gvisor,
     "microvm-start": starts.microvm,
+    "image-start": images.starts,
+    "rebuild": images.rebuild,
     "breakdown": breakdown.create,
     "layers": layers.streams,
     "burst": starts.burst,

@@ -5,6 +5,7 @@ import time
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
+from typing import Any
 
 from benchmarks.support.baselines import bare_runsc, cold_boot
 from benchmarks.support.comparison import Comparison, interleave, timed
@@ -16,7 +17,7 @@ AT_ONCE = 20
 
 def gvisor() -> Iterator[Comparison]:
     with running("gvisor") as live:
-        warm = interleave(lambda: _create(live, from_warm_pool=True), lambda: _bare(live), rounds=30)
+        warm = interleave(lambda: time_create(live, from_warm_pool=True), lambda: _bare(live), rounds=30)
     yield Comparison("Create to first output, gVisor, warm pool", "Bare `runsc run true`", 0.3, *warm)
 
     with running("gvisor", SANDGLASS_WARM_SANDBOXES="0") as live:
@@ -59,7 +60,7 @@ def _compare_with_cold_boot(
         live.wait_until_quiet()
         return cold_boot(live, MACHINE_SIZE)[0]
 
-    return interleave(lambda: _create(live, from_warm_pool=from_warm_pool), boot, rounds=7)
+    return interleave(lambda: time_create(live, from_warm_pool=from_warm_pool), boot, rounds=7)
 
 
 def _restart(live: RunningInstallation, isolation: str) -> Comparison:
@@ -72,16 +73,16 @@ def _restart(live: RunningInstallation, isolation: str) -> Comparison:
             box.start()
             return _first_output(box) - began
 
-        samples = interleave(restart, lambda: _create(live, from_warm_pool=False), rounds=9)
+        samples = interleave(restart, lambda: time_create(live, from_warm_pool=False), rounds=9)
     return Comparison(
         f"Stop, then start to first output, {isolation}", "Create with an empty pool", 1.5, *samples
     )
 
 
-def _create(live: RunningInstallation, *, from_warm_pool: bool) -> float:
+def time_create(live: RunningInstallation, *, from_warm_pool: bool, **options: Any) -> float:
     live.wait_until_quiet()
     began = time.perf_counter()
-    with Sandbox.create(size=SIZE, client=live.client) as box:
+    with Sandbox.create(size=SIZE, client=live.client, **options) as box:
         seconds = _first_output(box) - began
         youngest = min(
             (run for run in live.host.report().runs if run.state == "running"),

@@ -1,5 +1,6 @@
 """Every page, empty and full, passes axe in both themes and widths with nothing in its console."""
 
+import io
 import re
 import subprocess
 from datetime import UTC, datetime, timedelta
@@ -10,10 +11,11 @@ from django.urls import resolve, reverse
 from playwright.sync_api import expect
 
 from common.mail import compose
-from sandglass import Drive, Sandbox, Task
+from sandglass import Drive, Image, ImageJob, Sandbox, Task
 from tests.browser.forms.recipes import RECIPES
 from tests.support.accessibility import assert_accessible, keep_screenshots
 from tests.support.chromium import turn_on_two_factor
+from tests.support.images import busybox
 from tests.support.live import PASSWORD
 from tests.support.routes import PAGES, page_patterns
 
@@ -22,7 +24,7 @@ NOT_PAGES = """
     healthz readyz prometheus client_package api:api-root api:openapi-json home workspace_home mfa_index
     openid_connect_login openid_connect_callback mfa_download_recovery_codes
     command_output download patch task_log task_patch export export_audit statement_pdf editor_folder editor_file
-    mfa_list_webauthn mfa_login_webauthn
+    image_job_log mfa_list_webauthn mfa_login_webauthn
 """
 SIGNED_OUT = """
     account_login account_signup account_inactive account_reset_password account_reset_password_done
@@ -39,6 +41,7 @@ OF_BILLING = "billing budgets credit ledger prices statements statement totals u
 DRAWN_BY_SCRIPT = {
     "terminal": ".xterm-rows, .empty:visible",
     "command": ".xterm-rows",
+    "image_job": ".xterm-rows",
     "editor": "#file-tree li",
     "api_docs": ".opblock",
 }
@@ -119,6 +122,9 @@ def full(live, project, receiver, tmp_path):
     box.exec("sed -i s/-/+/ calc.py; getent hosts example.com")
     command = box.exec("git log --stat; ls -l")
     box.save_snapshot(LONG_NAME)
+    client.add_registry(f"{LONG_NAME}.{LONG_NAME}.test")
+    Image.load(io.BytesIO(busybox().archive()), name=LONG_NAME, client=client)
+    Image.build(dockerfile=f"FROM {LONG_NAME}\nRUN ls -l /bin/s*", name="tools", **options)
     task.wait()
 
     yield {
@@ -126,6 +132,7 @@ def full(live, project, receiver, tmp_path):
         "command": command.id,
         "drive": drive.id,
         "task": task.id,
+        "job": ImageJob.list(client=client)[0].id,
         "preset": LONG_NAME,
         "host": "local",
         "webhook": webhook.id,

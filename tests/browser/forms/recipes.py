@@ -4,6 +4,7 @@ from tests.browser.forms import (
     accounts,
     billing_and_operations,
     commands_and_files,
+    images,
     sandboxes,
     signing_in,
     with_email,
@@ -12,6 +13,7 @@ from tests.browser.forms import (
 RECIPES = [
     *commands_and_files.RECIPES,
     *sandboxes.RECIPES,
+    *images.RECIPES,
     *accounts.RECIPES,
     *signing_in.RECIPES,
     *with_email.RECIPES,
