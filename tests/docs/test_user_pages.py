@@ -13,7 +13,9 @@ from tests.docs import handlers
 from tests.docs.manual import ROOT, follows
 from tests.docs.reader import keeps_running, opens_a_shell
 from tests.support.host_daemon import BACKENDS
+from tests.support.images import busybox
 from tests.support.live import Live
+from tests.support.registry import PASSWORD, USERNAME
 from tests.support.waiting import eventually
 
 PORTAL = "https://sandglass.example.com"
@@ -27,6 +29,7 @@ def shared_installation():
         "SANDGLASS_MEMORY_OVERCOMMIT": "16",
         "SANDGLASS_CPU_OVERCOMMIT": "16",
         "SANDGLASS_GIT_INTERNAL": "127.0.0.1",
+        "SANDGLASS_REGISTRIES_INTERNAL": "127.0.0.1",
         "SANDGLASS_WEBHOOKS_INTERNAL": "127.0.0.1",
     }
     with Live(BACKENDS[-1], **settings) as installation:
@@ -78,6 +81,14 @@ def repository(owner, gitea, project):
 def registered_repository(live, repository):
     live.client.add_repository(repository.url, token=repository.token, writable=True)
     return repository
+
+
+@pytest.fixture
+def base_image(owner, live, registry):
+    """A small image in the tests' registry takes the place of Docker Hub's."""
+    registry.add_to(live.client)
+    owner.substitute("python:3.13", reference := registry.push("python:3.13", busybox()))
+    return reference
 
 
 def free_port():
@@ -154,6 +165,30 @@ def test_sandboxes(owner, live):
     assert sandbox(live, "build").raw["start_asked_by"] == "sharing@example.com"
 
 
+@follows("docs/images.md")
+def test_images(owner, live, registry, base_image):
+    registry.push("team/app:1.2", busybox())
+    (owner.home / "app.tar").write_bytes(busybox().archive())
+    owner.environment["REGISTRY_TOKEN"] = PASSWORD
+    owner.substitute("registry.example.com", registry.host)
+    owner.substitute("ci-reader", USERNAME)
+    owner.follow()
+    assert sandbox(live, "api").image == "python"
+
+
+@follows("docs/builds.md")
+def test_builds(owner, live, base_image):
+    owner.follow()
+    assert sandbox(live, "built").download("made.txt") == b"hello\n"
+
+
+@follows("docs/devcontainers.md")
+def test_dev_containers(owner, live, registered_repository, base_image):
+    registered_repository.commit("main", {".devcontainer.json": f'{{"image": "{base_image}"}}'})
+    owner.follow()
+    assert sandbox(live, "dev").devcontainer.state == "ready"
+
+
 @follows("docs/commands.md")
 def test_commands(owner, live):
     owner.follow()
@@ -223,7 +258,7 @@ def test_tasks(owner, live, registered_repository):
 
 
 @follows("docs/python.md")
-def test_python(owner, live, registered_repository):
+def test_python(owner, live, registered_repository, base_image):
     (owner.home / "repro.py").write_text("from calc import add\nassert add(2, 2) == 4\n")
     owner.follow()
     assert task_states(live, registered_repository) == ["succeeded"]
