@@ -19,7 +19,7 @@ from tests.support.waiting import eventually
 PYTHON = ("python3-pip", "libpq5", "ca-certificates", "git")
 DOCKERFILE = """
 FROM {base}
-RUN pip install --break-system-packages django pandas
+RUN pip install --break-system-packages django requests
 WORKDIR /app
 COPY app.py .
 RUN python3 -m compileall .

@@ -49,7 +49,8 @@ class RunningInstallation:
         deadline = time.monotonic() + 900
         while time.monotonic() < deadline:
             report = self.host.report()
-            if report.warm_pool_ready == report.warm_pool_target and all(
+            ready, target = report.warm_pool_ready, report.warm_pool_target
+            if (ready.machines, ready.blank_disks) == (target.machines, target.blank_disks) and all(
                 run.state == "running" for run in report.runs
             ):
                 return

@@ -116,7 +116,8 @@ class WarmPool:
         self._demand.forget(is_gone)
         self._on_change()
         gone = [spare for spare in self._spares if is_gone(spare.kind.origin)]
-        self._spares = [spare for spare in self._spares if spare not in gone]
+        for spare in gone:
+            self._spares.remove(spare)
         await _finish_all([_discard(spare) for spare in gone], shielded=True)
 
     @contextlib.contextmanager

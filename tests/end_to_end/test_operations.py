@@ -1,12 +1,14 @@
 """Backups, logs and metrics."""
 
+import io
 import json
 import subprocess
 
 import httpx
 from prometheus_client.parser import text_string_to_metric_families
 
-from sandglass import Client, Drive, Sandbox
+from sandglass import Client, Drive, Image, Sandbox
+from tests.support.images import busybox
 from tests.support.live import Live
 from tests.support.waiting import eventually
 
@@ -24,6 +26,10 @@ def test_a_backup_restored_into_an_empty_directory_has_the_money_and_the_files(l
     ]
     box.save_snapshot("saved")
     box.exec("echo two > /etc/note")
+    Image.load(io.BytesIO(busybox({"base": "image"}).archive()), name="own", client=client)
+    own = Sandbox.create(client=client, size="1vcpu-2gb", name="own", image="own")
+    own.exec("echo changed >> /base")
+    own.stop()
     made = subprocess.run(["age-keygen", "-o", key := tmp_path / "a key"], capture_output=True, text=True)
     live.manage("backup", str(tmp_path / "backup"), "--no-images", f"--encrypt-to={made.stderr.split()[-1]}")
     before = client.balance()
@@ -50,6 +56,8 @@ def test_a_backup_restored_into_an_empty_directory_has_the_money_and_the_files(l
         )
         assert Sandbox.create(client=restored, snapshot="saved").download("/etc/note") == b"one\n"
         assert box.commands()[-1].wait().stdout[:64] == digest
+        (own := Sandbox.get("own", client=restored)).start()
+        assert own.exec("cat /base").stdout == "imagechanged\n"
         copy.manage("verify-ledger")
         assert "is on standby" in copy.announcement
 

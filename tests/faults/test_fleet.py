@@ -1,6 +1,7 @@
 """Two hosts in their own network namespaces, behind two portals."""
 
 import contextlib
+import io
 import json
 import os
 import signal
@@ -17,12 +18,13 @@ import pytest
 from hypervisor.client.host import HostClient, HostError
 from hypervisor.protocol.messages import VERSION, VERSION_HEADER
 from portal.installation import Installation
-from sandglass import Client, Drive, Sandbox, errors
+from sandglass import Client, Drive, Image, Sandbox, errors
 from tests.faults.harness import SETTINGS, withstand
 from tests.faults.injection import KINDS, SERVICES
 from tests.settings import PLAIN_ENVIRONMENT
 from tests.support.fleet import fleet
 from tests.support.host_daemon import BACKENDS
+from tests.support.images import busybox
 from tests.support.live import Live
 from tests.support.waiting import eventually
 
@@ -36,6 +38,19 @@ def two():
 
 def create(live, **options):
     return Sandbox.create(client=live.client, size="1vcpu-2gb", **options)
+
+
+@pytest.mark.thorough
+def test_an_image_reaches_whichever_host_needs_it(two):
+    live, _ = two
+    image = Image.load(io.BytesIO(busybox({"note": "ours"}).archive()), name="own", client=live.client)
+
+    for region in ("east", "west"):
+        with create(live, image="own", region=region) as box:
+            assert (box.region, box.exec("cat /note").stdout) == (region, "ours")
+
+    image.delete()
+    eventually(lambda: live.query("SELECT count(*) FROM sandboxes_hostimage") == [(0,)])
 
 
 @pytest.mark.thorough

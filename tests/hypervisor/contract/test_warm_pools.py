@@ -3,6 +3,7 @@
 import os
 import signal
 import time
+import uuid
 
 import pytest
 
@@ -25,6 +26,18 @@ def warm_host(host):
 
 def wait_for_warm_pool(host):
     eventually(lambda: host.client.report().warm_pool_ready == TARGET, seconds=120)
+
+
+@pytest.mark.thorough_on_qemu
+def test_a_machine_that_boots_while_a_snapshot_is_deleted_joins_the_pool(warm_host):
+    warm_host.client.stop_run(warm_host.boot().id)
+
+    def is_full_again():
+        warm_host.client.delete_snapshot(uuid.uuid4())
+        return warm_host.client.report().warm_pool_ready == TARGET
+
+    eventually(is_full_again, seconds=60)
+    assert len(list(warm_host.directory.warm.iterdir())) == 1
 
 
 def test_each_warm_machine_is_used_once_and_counts_from_then(warm_host):
