@@ -2,11 +2,13 @@
 
 import argparse
 import contextlib
+import fcntl
 import os
 import shutil
 import subprocess
 import tarfile
 import tempfile
+from collections.abc import Iterator
 from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any
@@ -51,7 +53,8 @@ def back_up(options: argparse.Namespace) -> None:
         with writing(target, PROBE):
             pass
     if postgres:
-        _save_portal(installation, target, postgres)
+        with keeping_layers(installation.files):
+            _save_portal(installation, target, postgres)
     if has_host:
         run_hypervisor(installation, "save", str(target), *(["--no-images"] if options.no_images else []))
 
@@ -121,6 +124,16 @@ def _save_portal(installation: Installation, target: Path, postgres: PostgresCli
     with writing(target, "files.tar") as file, tarfile.open(fileobj=file, mode="w|") as archive:
         if installation.files.exists():
             _add_files(archive, installation.files)
+
+
+@contextlib.contextmanager
+def keeping_layers(files: Path) -> Iterator[None]:
+    """While this lock is held, the portal deletes no layer, so the backup has all those that its dump names."""
+    with contextlib.ExitStack() as stack:
+        if files.exists():
+            stack.callback(os.close, folder := os.open(files, os.O_RDONLY))
+            fcntl.flock(folder, fcntl.LOCK_EX)
+        yield
 
 
 def _add_files(archive: tarfile.TarFile, folder: Path) -> None:

@@ -1,6 +1,7 @@
 """The portal's store of layers. Each workspace has a folder of its own, so none can tell what another has."""
 
 import contextlib
+import fcntl
 import hashlib
 import os
 import shutil
@@ -61,6 +62,18 @@ def blobs_locked(workspace_id: UUID) -> Iterator[None]:
     with transaction.atomic(), connection.cursor() as cursor:
         cursor.execute("SELECT pg_advisory_xact_lock(hashtextextended(%s, 0))", [f"blobs {workspace_id}"])
         yield
+
+
+def delete_blobs_except(workspace_id: UUID, needed: set[str]) -> None:
+    """Does nothing while a backup has locked the portal's files. The hourly sweep comes back for them."""
+    paths = [
+        path for path in folder_for("blobs", workspace_id).iterdir() if f"sha256:{path.name}" not in needed
+    ]
+    with contextlib.suppress(BlockingIOError), contextlib.ExitStack() as stack:
+        stack.callback(os.close, files := os.open(settings.MEDIA_ROOT, os.O_RDONLY))
+        fcntl.flock(files, fcntl.LOCK_SH | fcntl.LOCK_NB)
+        for path in paths:
+            path.unlink(missing_ok=True)
 
 
 class Draft:

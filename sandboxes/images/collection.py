@@ -16,7 +16,7 @@ from common.errors import ApiError
 from common.notifications import notify_pages
 from sandboxes.background import queue_for_worker
 from sandboxes.hosts.client import call_host
-from sandboxes.images.blobs import blob_path, blobs_locked, folder_for
+from sandboxes.images.blobs import blobs_locked, delete_blobs_except
 from sandboxes.images.models import CachedStep, HostImage
 from sandboxes.models import GONE, Disk, Image, ImageJob, ImageSource, Snapshot
 from workspaces.audit.log import audit
@@ -43,9 +43,7 @@ def collect(workspace_id: UUID) -> None:
         jobs = ImageJob.objects.filter(workspace=workspace_id, ended_at=None)
         pinned = {digest for digests in jobs.values_list("pinned", flat=True) for digest in digests}
         needed = _trim_cache(workspace_id, _digests_in(image.layers for image in images)) | pinned
-        for path in folder_for("blobs", workspace_id).iterdir():
-            if f"sha256:{path.name}" not in needed:
-                blob_path(workspace_id, path.name).unlink(missing_ok=True)
+        delete_blobs_except(workspace_id, needed)
     _remove_from_hosts(workspace_id, {image.spec.id for image in images}, needed, pinned)
 
 

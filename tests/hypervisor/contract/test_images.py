@@ -267,3 +267,6 @@ def test_docker_builds_and_runs_in_an_image_that_has_none(host):
     network = "--network host" if host.backend == "gvisor" else ""
 
     assert host.shell(spec, DOCKER.format(network=network)).split() == ["built", "mounted"]
+    if host.backend != "gvisor":
+        up = "docker run -d --name up localhost/made /bin/busybox sleep 600 > /dev/null"
+        assert "inet 172." in host.shell(spec, f"{up}; docker exec up /bin/busybox ip address show eth0")

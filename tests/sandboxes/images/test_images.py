@@ -4,6 +4,8 @@ import pytest
 
 from billing.metering import meters
 from common.errors import ApiError
+from portal.backups.actions import keeping_layers
+from sandboxes import sweeps
 from sandboxes.create.presets import save_preset
 from sandboxes.image_jobs.actions import pull_image
 from sandboxes.images.access import kept_images
@@ -37,6 +39,18 @@ def test_a_deleted_image_is_charged_for_until_its_last_snapshot_goes(clock, team
     # One GB, for one of March's 31 days, at 0.05 for a GB-month.
     assert meters.charged_for([image.id])[image.id]["storage"] == 50_000_000 // 31
     assert (blob.exists(), fake_host.images, list(kept_images(admin))) == (False, set(), [])
+
+
+def test_no_layer_is_deleted_during_a_backup(team, fake_host, settings):
+    image = import_image(team.admin).image
+    blob = blob_path(team.workspace.id, image.layers[0]["digest"])
+
+    with keeping_layers(settings.MEDIA_ROOT):
+        delete_image(actor=team.admin, image=image)
+        assert blob.exists()
+    sweeps.collect_all_images()
+
+    assert not blob.exists()
 
 
 def test_a_host_that_has_lost_an_image_is_sent_it_again(clock, team, fake_host):
