@@ -183,7 +183,9 @@ def test_builds(owner, live, base_image):
 
 
 @follows("docs/devcontainers.md")
-def test_dev_containers(owner, live, registered_repository, base_image):
+def test_dev_containers(owner, live, registry, registered_repository):
+    registry.add_to(live.client)
+    base_image = registry.push("base:1", busybox())
     registered_repository.commit("main", {".devcontainer.json": f'{{"image": "{base_image}"}}'})
     owner.follow()
     assert sandbox(live, "dev").devcontainer.state == "ready"
