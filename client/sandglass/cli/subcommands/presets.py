@@ -44,7 +44,7 @@ def list_presets(json: Json = False) -> None:
     elif found:
         columns = ("size", "ttl", "image", "snapshot", "repo")
         rows = [(each.name, *map(each.options.get, columns), each.description or None) for each in found]
-        print_table(["name", "size", "lifetime", "from", "repository", "description"], rows)
+        print_table(["name", "size", "lifetime", "image", "from", "repository", "description"], rows)
     else:
         print_notice("No presets. An admin makes one with `sandglass presets create NAME`.")
 
