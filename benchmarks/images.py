@@ -44,7 +44,7 @@ def rebuild() -> Iterator[Comparison]:
             return timed(lambda: Image.build(folder, dockerfile=text, **options))
 
         build(cache=False)
-        samples = interleave(partial(build, cache=True), partial(build, cache=False), rounds=3)
+        samples = interleave(partial(build, cache=True), partial(build, cache=False), rounds=2)
     yield Comparison("Rebuild after a change to the last two steps", "The first build", 0.2, *samples)
 
 

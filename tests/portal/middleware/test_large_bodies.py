@@ -111,7 +111,8 @@ def test_every_route_of_the_api_refuses_them_with_flat_memory(live, portal):
     documents = bad_documents(JSON_BYTES) | {"the largest body": keys(ANY_BYTES // 11 - 1)}
     schema = api.get_openapi_schema()
 
-    for rule in ROUTES:
+    # A chunk of an archive may hold any bytes.
+    for rule in (rule for rule in ROUTES if rule[:2] != ("PUT", "/image-uploads/{upload}")):
         for kind, body in (*documents.items(), *bad_fields(rule, schema)):
             portal.refuses(kind, live.api, rule.method, path_of(rule, Blanks()), body)
 
