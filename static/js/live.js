@@ -69,7 +69,9 @@ if (document.getElementById("live")) {
     // A reload explains why the page has gone, but would lose what has been typed.
     const hasGone = [401, 403, 404].includes(xhr.status);
     document.getElementById("signed-out").hidden = !(hasGone && hasEditedForm());
-    if (hasGone && !hasEditedForm()) location.reload();
+    // A form that is under way, such as Sign out, leads to its own next page.
+    const isLeaving = [...document.forms].some((form) => underWay.has(form));
+    if (hasGone && !hasEditedForm() && !isLeaving) location.reload();
   });
 
   document.addEventListener("htmx:beforeSwap", ({ detail }) => {

@@ -7,7 +7,12 @@ from tests.support.team import Api
 
 # Stripe chooses what its events hold.
 OURS = [rule for rule in ROUTES if rule.route != "/billing/stripe"]
-TAKE_BYTES = [("PUT", "@/uploads/{upload}"), ("PUT", "@/files"), ("POST", "@/commands/{command}/input")]
+TAKE_BYTES = [
+    ("PUT", "/image-uploads/{upload}"),
+    ("PUT", "@/uploads/{upload}"),
+    ("PUT", "@/files"),
+    ("POST", "@/commands/{command}/input"),
+]
 
 
 def refuses(response, words):
