@@ -189,6 +189,7 @@ def test_a_repository_is_a_context(live, project):
 
 
 @pytest.mark.thorough
+@pytest.mark.timeout(1800)
 def test_pgcli_builds_from_its_own_dockerfile_and_passes_its_tests(each_live, registry, tmp_path):
     live = each_live
     fetching = ["download", "--no-deps", "--no-binary=pgcli", "pgcli==4.7.1", "--dest", tmp_path]
@@ -205,8 +206,8 @@ def test_pgcli_builds_from_its_own_dockerfile_and_passes_its_tests(each_live, re
     assert built.returncode == 0, built.stderr.decode()
 
     box = Sandbox.create(client=live.client, image="pgcli")
-    result = box.exec(
-        "cd /app && pip install -q pytest '.[sshtunnel]' && python -m pytest -q tests", timeout=1800
-    )
+    assert box.exec("pip install -q pytest -e '/app[sshtunnel]'", timeout=1800).exit_code == 0
+    # One of its tests expects to be refused a folder, which root is not.
+    result = box.exec("HOME=/tmp python -m pytest -q /app/tests", user="nobody", cwd="/app", timeout=1800)
     assert result.exit_code == 0, result.stdout[-3000:] + result.stderr
     assert int(re.search(r"(\d+) passed", result.stdout)[1]) > 2000
