@@ -9,7 +9,7 @@ from decimal import Decimal
 
 import pytest
 
-from sandglass import Image, ImageJob, Sandbox, errors
+from sandglass import Image, ImageJob, Sandbox, Task, errors
 from tests.support.images import PEOPLE, OciImage, busybox, debian_layer, symlink, tar_of
 from tests.support.waiting import eventually
 
@@ -128,6 +128,31 @@ def test_only_what_a_change_touches_runs_again(live, tmp_path):
     assert cached(cache=False)[1] == []
     live.client.empty_build_cache()
     assert cached()[1] == []
+
+
+def test_triggers_a_step_without_a_network_and_an_ordinary_users_stderr(live):
+    base_in(live)
+    build(live, "FROM base\nONBUILD RUN echo triggered > /log", name="parent")
+    text = """FROM parent
+RUN --network=none grep -c eth /proc/net/dev >> /log || true
+RUN grep -c eth /proc/net/dev >> /log
+USER app
+RUN echo said$((1 + 1)) > /dev/stderr
+"""
+
+    assert "said2" in build(live, text)[1]
+    assert live.create(image="made").download("/log").split() == [b"triggered", b"0", b"1"]
+
+
+def test_a_task_runs_in_an_image_without_git_or_python(live, project):
+    base_in(live)
+    live.client.add_repository(project.url, token=project.token, writable=True)
+
+    options = {"name": "own-image", "image": "base", "size": "1vcpu-2gb", "client": live.client}
+    (task := Task.create(project.url, "cp /old/file copied", **options)).wait()
+
+    assert task.state == "succeeded", task.reason
+    assert project.read("copied", "sandglass/own-image") == b"old"
 
 
 def test_a_step_that_fails_is_named_and_the_steps_before_it_are_kept(live):
