@@ -4,10 +4,9 @@ import os
 from typing import Any
 
 from .accounts import Account, accounts, find_account
-from .layout import FALLBACK_SHELL
+from .layout import FALLBACK_SHELL, STANDARD_PATH
 
 BASH = "/bin/bash"
-STANDARD_PATH = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
 
 _VARIABLES = {
     "LANG": "C.UTF-8",

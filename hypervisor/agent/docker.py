@@ -4,9 +4,9 @@ import os
 import socket
 
 from .accounts import find_account
-from .defaults import DEFAULTS, STANDARD_PATH
+from .defaults import DEFAULTS
 from .image import link, link_program
-from .layout import DOCKER, DOCKER_DATA, FALLBACK_SHELL, ORDINARY_USER, PRIVATE
+from .layout import DOCKER, DOCKER_DATA, FALLBACK_SHELL, ORDINARY_USER, PRIVATE, STANDARD_PATH
 from .processes import CommandCgroup
 from .spawn import spawn
 

@@ -19,6 +19,9 @@ PYTHON = f"{PRIVATE}/python3"
 SFTP_SERVER = f"{PRIVATE}/sftp-server"
 FALLBACK_SHELL = f"{PRIVATE}/sh"
 
+# The PATH of an image that sets none.
+STANDARD_PATH = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
+
 SUDO = f"{FOLDER}/bin/sudo"
 SUDO_SOCKET = f"{FOLDER}/sudo.sock"
 REAL_SUDO = "/usr/bin/sudo"

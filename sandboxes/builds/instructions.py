@@ -10,13 +10,12 @@ from typing import Any
 from e2b_dockerfile_utils import DockerfileHeredoc, chomp_heredoc_content, parse_heredoc
 
 from common.errors import quoted
+from hypervisor.agent.layout import STANDARD_PATH
 from hypervisor.protocol.messages import Layer
 from sandboxes.builds.dockerfile import Instruction, InstructionError
 from sandboxes.builds.steps import Read, Step
 from sandboxes.builds.trees import FileTree
 from sandboxes.images.documents import Content
-
-DEFAULT_PATH = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
 
 # A build gets these without declaring them.
 _PROXY_ARGUMENT = re.compile(r"(https?|ftp|no|all)_proxy", re.IGNORECASE)
@@ -36,7 +35,7 @@ class StagePlan:
         """`given` has the build's arguments, and `declared` those that have a value before the first FROM."""
         self.layers, self.config = base.layers, copy.deepcopy(base.config)
         self.steps: list[Step] = []
-        self.env = {"PATH": DEFAULT_PATH} | dict(
+        self.env = {"PATH": STANDARD_PATH} | dict(
             each.partition("=")[::2] for each in self.config.get("Env", ())
         )
         self._find_source, self._given, self._declared = find_source, given, declared

@@ -12,7 +12,7 @@ from sandboxes.commands.actions import open_process
 from sandboxes.commands.invocations import Invocation
 from sandboxes.create.actions import build_sandbox, insert_sandbox
 from sandboxes.hosts.streams import wait_for
-from sandboxes.images.job_requests import MAX_JOB_SECONDS
+from sandboxes.images.job_requests import MAX_JOB_SECONDS, SANDBOX_OPTIONS
 from sandboxes.images.work import Work
 from sandboxes.lifecycle.actions import finish_start
 from sandboxes.lifecycle.convergence import converge_if_possible, converge_soon
@@ -43,7 +43,7 @@ def job_sandbox(work: Work, images: list[list[Layer]], *, repo: str | None = Non
         labels=job.labels,
         repo=repo,
         push=False,
-        **{name: getattr(wanted, name) for name in ("size", "network", "allow", "region", "isolation")},
+        **{name: getattr(wanted, name) for name in SANDBOX_OPTIONS},
     )
     sandbox = build_sandbox(actor, options)
     sandbox.sharing.is_restricted, sandbox.disk.is_for_build, sandbox.disk.image_job = True, True, job

@@ -8,6 +8,7 @@ from django.db import connection, transaction
 from django.db.models import F, Q, QuerySet
 from django.utils import timezone
 
+from common.advisory_locks import lock_until_commit
 from common.errors import ApiError
 from common.notifications import notify_pages
 from common.quantities import format_seconds
@@ -67,8 +68,7 @@ def forget_old_jobs() -> None:
 
 @transaction.atomic
 def _claim(job_id: UUID) -> ImageJob | None:
-    with connection.cursor() as cursor:
-        cursor.execute("SELECT pg_advisory_xact_lock(hashtextextended('image jobs', 0))")
+    lock_until_commit("image jobs")
     job, now = due_jobs().filter(id=job_id).first(), timezone.now()
     running = list(
         ImageJob.objects.filter(ended_at=None, busy_until__gt=now).values_list("workspace", flat=True)

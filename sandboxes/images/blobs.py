@@ -12,8 +12,9 @@ from typing import IO
 from uuid import UUID
 
 from django.conf import settings
-from django.db import connection, transaction
+from django.db import transaction
 
+from common.advisory_locks import lock_until_commit
 from common.errors import ApiError
 from sandboxes.models import ImageJob
 
@@ -59,8 +60,8 @@ def require_room(size_bytes: int) -> None:
 @contextlib.contextmanager
 def blobs_locked(workspace_id: UUID) -> Iterator[None]:
     """Keeps the collector from deleting a blob between a job's finding it and pinning it."""
-    with transaction.atomic(), connection.cursor() as cursor:
-        cursor.execute("SELECT pg_advisory_xact_lock(hashtextextended(%s, 0))", [f"blobs {workspace_id}"])
+    with transaction.atomic():
+        lock_until_commit(f"blobs {workspace_id}")
         yield
 
 

@@ -11,8 +11,8 @@ from common.errors import ApiError, describe_errors
 from common.names import printable
 from hypervisor.protocol.messages import MAX_LAYERS, Layer
 from sandboxes.images.blobs import max_image_bytes, too_large
+from sandboxes.registries.client import MAX_DOCUMENT_BYTES
 
-MAX_DOCUMENT_BYTES = 4 * 2**20
 MAX_VARIABLE_BYTES = 256 * 1024
 MAX_INDEX_DEPTH = 4
 

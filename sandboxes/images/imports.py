@@ -10,7 +10,6 @@ from common.errors import quoted
 from hypervisor.protocol.archives import Archive, ArchiveError
 from sandboxes.images.blobs import Draft, max_image_bytes
 from sandboxes.images.documents import (
-    MAX_DOCUMENT_BYTES,
     Content,
     Descriptor,
     Manifest,
@@ -22,6 +21,7 @@ from sandboxes.images.documents import (
     resolve_manifest,
 )
 from sandboxes.images.work import Work
+from sandboxes.registries.client import MAX_DOCUMENT_BYTES
 
 MAX_MEMBERS = 5000
 

@@ -27,6 +27,8 @@ from workspaces.auth.roles import Ability
 MAX_JOB_SECONDS = 2 * 3600
 MAX_UNFINISHED = 50
 MAX_IN_AN_HOUR = 600
+# The fields that a `BuildRequest` shares with a sandbox's options.
+SANDBOX_OPTIONS = ("size", "network", "allow", "region", "isolation")
 
 
 @dataclass(frozen=True)

@@ -7,7 +7,7 @@ from django.utils import timezone
 from common.errors import ApiError
 from common.names import is_name
 from sandboxes.images.access import find_image, is_digest, trust_scope, usable_images, visible_jobs
-from sandboxes.images.job_requests import BuildRequest, key_of, queue_build, queue_pull
+from sandboxes.images.job_requests import SANDBOX_OPTIONS, BuildRequest, key_of, queue_build, queue_pull
 from sandboxes.models import Image, ImageJob, ImageSource, Sandbox, Setup, Snapshot
 from sandboxes.options import CreateRequest
 from sandboxes.registries.references import name_from, parse_reference
@@ -87,9 +87,7 @@ def _choose_devcontainer(actor: Actor, sandbox: Sandbox, options: CreateRequest,
     checkout, file = sandbox.checkout, options.devcontainer_file
     key = key_of(checkout.repo_url.lower(), commit, file)
     if not _reuse(actor, sandbox, key):
-        machine = {
-            name: getattr(options, name) for name in ("size", "network", "allow", "region", "isolation")
-        }
+        machine = {name: getattr(options, name) for name in SANDBOX_OPTIONS}
         request = BuildRequest(repo=checkout.repo_url, branch=commit, file=file, devcontainer=True, **machine)
         # Each branch keeps one image, which its next commit replaces.
         line = key_of(checkout.repo_url.lower(), options.branch, file, trust_scope(actor))

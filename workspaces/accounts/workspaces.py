@@ -1,9 +1,10 @@
 """Creates workspaces."""
 
-from django.db import connection, transaction
+from django.db import transaction
 from django.db.models import Q
 from django.dispatch import Signal
 
+from common.advisory_locks import lock_until_commit
 from common.errors import ApiError, quoted
 from common.names import clean_name
 from workspaces.audit.log import audit, audit_operator
@@ -22,8 +23,7 @@ def existing_workspace(name: str) -> Workspace | None:
 
 def claim_name(name: str) -> None:
     """Keeps others from taking the name until the transaction ends. Two tables hold names, so no constraint can."""
-    with connection.cursor() as cursor:
-        cursor.execute("SELECT pg_advisory_xact_lock(hashtextextended(%s, 0))", [f"workspace name {name}"])
+    lock_until_commit(f"workspace name {name}")
     if existing_workspace(name):
         raise ApiError(
             "conflict", f"There is already a workspace named {name}, or there once was.", field="name"
