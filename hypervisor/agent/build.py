@@ -33,9 +33,8 @@ def _carry_out(step: dict[str, Any], snapshot: Snapshot) -> tuple[set[str], set[
         snapshot.begin()
         run_command(step)
         return snapshot.changes()
-    changed = copy_files(step) if step["kind"] == "copy" else make_workdir(step)
-    snapshot.note(changed)
-    return changed, set()
+    snapshot.outdate()
+    return copy_files(step) if step["kind"] == "copy" else make_workdir(step), set()
 
 
 def main() -> None:

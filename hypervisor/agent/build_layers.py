@@ -1,13 +1,13 @@
 """Finds what a build's step has changed, and writes that as a layer."""
 
 import contextlib
+import errno
 import os
 import stat
 import tarfile
-from collections.abc import Iterator
 from typing import IO
 
-from .layout import FOLDER, LIBRARIES, STATE
+from .layout import FOLDER, IMAGE, LIBRARIES, STATE, UPPER
 
 # As in Docker, what the machine itself provides is never a part of a layer.
 _LEFT_OUT = frozenset(
@@ -16,29 +16,42 @@ _LEFT_OUT = frozenset(
 _CAPABILITIES = "security.capability"
 
 Version = tuple[int, ...]
+# The names in a folder. A file that is still the image's has no version.
+Listing = dict[str, Version | None]
 
 
 class Snapshot:
-    """The version of every file. gVisor cannot show its guest the overlay's upper folder, so both backends scan."""
+    """The folders that differ from the image's, so that a step's cost does not grow with the image.
+
+    The overlay's upper folder only tells where to look, because gVisor hides its whiteouts and opaque marks.
+    """
 
     def __init__(self) -> None:
-        self._versions: dict[str, Version] | None = None
+        self._folders: dict[str, Listing] = {}
+        self._is_current = False
 
     def begin(self) -> None:
-        if self._versions is None:
-            self._versions = dict(_scan())
+        if not self._is_current:
+            self.changes()
 
-    def note(self, changed: set[str]) -> None:
-        if self._versions is not None:
-            self._versions |= {path: _version(os.lstat(path)) for path in _with_parents(changed)}
+    def outdate(self) -> None:
+        self._is_current = False
 
     def changes(self) -> tuple[set[str], set[str]]:
-        before, now = self._versions or {}, dict(_scan())
-        self._versions = now
-        changed = {path for path, version in now.items() if before.get(path) != version}
-        folders = {"/", *(path for path, version in now.items() if stat.S_ISDIR(version[0]))}
-        # A deleted folder stands for everything that was in it.
-        return changed, {path for path in before.keys() - now.keys() if os.path.dirname(path) in folders}
+        """Returns what has changed and what was deleted. A deleted folder stands for everything that was in it."""
+        earlier, self._folders, self._is_current = self._folders, {}, True
+        changed, deleted, waiting = set(), set(), [""]
+        while waiting:
+            folder = waiting.pop()
+            before = earlier[folder] if folder in earlier else dict.fromkeys(_names_in(IMAGE + folder))
+            self._folders[folder] = now = _list(folder, before)
+            deleted |= {f"{folder}/{name}" for name in before.keys() - now.keys()} - _LEFT_OUT
+            for name, version in now.items():
+                if version and version != before.get(name):
+                    changed.add(f"{folder}/{name}")
+                if version and stat.S_ISDIR(version[0]):
+                    waiting.append(f"{folder}/{name}")
+        return changed, deleted
 
 
 def write_layer(output: IO[bytes], changed: set[str], deleted: set[str], *, is_repeatable: bool) -> None:
@@ -95,18 +108,31 @@ def _with_parents(paths: set[str]) -> set[str]:
     return found
 
 
-def _scan(path: str = "", parent: int | None = None) -> Iterator[tuple[str, Version]]:
-    """Goes through open folders, because gVisor checks every part of a path with the host."""
-    folder = os.open(os.path.basename(path) or "/", os.O_DIRECTORY, dir_fd=parent)
+def _list(path: str, before: Listing) -> Listing:
+    """Goes through the open folder, because gVisor checks every part of a path with the host."""
+    written = _names_in(UPPER + path)
+
+    def version_of(name: str) -> Version | None:
+        # /run is in memory, and so is a named pipe under gVisor.
+        is_untouched = name not in written and before.get(name, ()) is None
+        if is_untouched and not f"{path}/{name}/".startswith("/run/"):
+            return None
+        return _version(os.lstat(name, dir_fd=folder))
+
+    folder = os.open(path or "/", os.O_DIRECTORY)
     try:
-        for name in os.listdir(folder):
-            if (child := f"{path}/{name}") not in _LEFT_OUT:
-                status = os.lstat(name, dir_fd=folder)
-                yield child, _version(status)
-                if stat.S_ISDIR(status.st_mode):
-                    yield from _scan(child, folder)
+        return {name: version_of(name) for name in os.listdir(folder) if f"{path}/{name}" not in _LEFT_OUT}
     finally:
         os.close(folder)
+
+
+def _names_in(folder: str) -> set[str]:
+    try:
+        return set(os.listdir(folder))
+    except OSError as error:
+        if error.errno not in (errno.ENOENT, errno.ENOTDIR, errno.ELOOP):
+            raise
+        return set()
 
 
 def _version(status: os.stat_result) -> Version:

@@ -6,6 +6,8 @@ IMAGE = f"{FOLDER}/image"
 RUNTIME = f"{FOLDER}/runtime"
 # The images that a build's steps copy from are in numbered folders below this one.
 SOURCES = f"{FOLDER}/sources"
+# In a build, the overlay's upper folder: whatever differs from the image has a name in here.
+UPPER = f"{FOLDER}/upper"
 AGENT = f"{FOLDER}/agent"
 
 # The programs in this folder work in any image.

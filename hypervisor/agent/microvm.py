@@ -19,7 +19,7 @@ from typing import Any
 from . import drives, syscalls
 from .docker import start_docker
 from .image import link as link_file
-from .layout import AGENT, DOCKER, DOCKER_DATA, IMAGE, RUNTIME, SOURCES
+from .layout import AGENT, DOCKER, DOCKER_DATA, IMAGE, RUNTIME, SOURCES, UPPER
 from .link import Link
 from .processes import CGROUPS
 from .syscalls import MS_BIND, MS_MOVE, MS_NOATIME, MS_NODEV, MS_NOSUID, MS_RDONLY, mount
@@ -94,7 +94,11 @@ class MicroVM:
 
         mount(await self._device("disk", request["disk_bytes"]), _DISK, "ext4", MS_NOATIME, _OPTIONS)
         self._file_systems[None] = os.open(_DISK, os.O_RDONLY)
-        self._enter_root(has_other_image=request["has_other_image"], is_default=request["is_default_image"])
+        self._enter_root(
+            has_other_image=request["has_other_image"],
+            is_default=request["is_default_image"],
+            for_build=request["for_build"],
+        )
 
         for slot, drive in enumerate(request["drives"]):
             await self._mount_drive(slot, drive["size_bytes"], drive["read_only"])
@@ -103,13 +107,13 @@ class MicroVM:
             os.makedirs(target := f"{SOURCES}/{number}")
             mount(device, target, "ext4", MS_RDONLY)
 
-    def _enter_root(self, *, has_other_image: bool, is_default: bool) -> None:
+    def _enter_root(self, *, has_other_image: bool, is_default: bool, for_build: bool) -> None:
         """Until now, this process has had the runtime's default image as its root."""
         lower = _LOWER if has_other_image else "/"
         if has_other_image:
             mount(f"/dev/{self._devices['root']}", lower, "ext4", MS_RDONLY)
         layers = f"lowerdir={lower},upperdir={_DISK}/upper,workdir={_DISK}/work"
-        mount("overlay", _ROOT, "overlay", MS_NOATIME, layers)
+        mount("overlay", _ROOT, "overlay", MS_NOATIME, layers + (",redirect_dir=off" if for_build else ""))
 
         for name in ("dev", "proc", "sys", "run"):
             os.makedirs(f"{_ROOT}/{name}", exist_ok=True)
@@ -117,6 +121,8 @@ class MicroVM:
         shown = {RUNTIME: "/", f"{AGENT}/agent": "/run/agent"} | ({IMAGE: lower} if has_other_image else {})
         if is_default:
             shown["/workspace"] = f"{_DISK}/workspace"
+        if for_build:
+            shown[UPPER] = f"{_DISK}/upper"
         # Docker's overlay file systems cannot lie on another.
         with contextlib.suppress(OSError):
             os.makedirs(f"{_DISK}/docker", 0o710, exist_ok=True)

@@ -39,6 +39,8 @@ class Machine:
     interface: NetworkInterface | DisconnectedInterface = field(default_factory=DisconnectedInterface)
     # The machine is booted only to read a stopped sandbox's files, so none of the user's code may run in it.
     for_file_access: bool = False
+    # The guest sees its overlay's upper folder. As in Docker, a folder of the image can then be moved only by copying.
+    for_build: bool = False
     drives: Sequence[Drive] = ()
     # Nobody is waiting for the machine, so it gets only spare processor time.
     in_background: bool = False

@@ -58,6 +58,7 @@ class Guest:
             entropy=os.urandom(64).hex(),
             sandbox=spec and _for_agent(spec),
             for_file_access=machine.for_file_access,
+            for_build=machine.for_build,
             is_default_image=machine.is_default_image,
             has_other_image=machine.other_image is not None,
             sources=len(machine.sources),

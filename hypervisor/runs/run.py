@@ -361,6 +361,7 @@ class Run:
                 image=self._store.images.get(disk.image_id),
                 sources=[self._store.images.get(each) for each in spec.source_ids],
                 for_file_access=spec.for_file_access,
+                for_build=spec.environment.is_for_build,
                 drives=drives,
             )
             await self._guest.boot(machine, spec.network, deadline, spec)

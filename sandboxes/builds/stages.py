@@ -42,7 +42,7 @@ def read_dockerfile(files: FileTree, folder: str, file: str | None) -> tuple[str
     for path in [file] if file else [f"{folder}/{name}" for name in DOCKERFILE_NAMES]:
         if (text := files.text(path)) is not None:
             context, own_rules = files.below(folder), files.text(f"{path}.dockerignore")
-            return text, _without_ignored(
+            return text, without_ignored(
                 context, context.text(".dockerignore") if own_rules is None else own_rules
             )
     raise image_error(f"There is no {quoted(file or 'Dockerfile')}. Give the Dockerfile's path.")
@@ -64,7 +64,7 @@ def find_base(work: Work, name: str) -> Content:
     return Content(image.spec.layers, image.config)
 
 
-def _without_ignored(context: FileTree, rules: str | None) -> FileTree:
+def without_ignored(context: FileTree, rules: str | None) -> FileTree:
     try:
         return context.without(PatternMatcher(rules.splitlines()).matches) if rules else context
     except ValueError as error:

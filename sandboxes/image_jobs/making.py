@@ -8,7 +8,7 @@ from django.template.defaultfilters import filesizeformat
 from common.errors import ApiError
 from hypervisor.protocol.messages import ImageSpec
 from sandboxes.builds.repositories import open_checkout
-from sandboxes.builds.stages import build_dockerfile, read_dockerfile
+from sandboxes.builds.stages import build_dockerfile, read_dockerfile, without_ignored
 from sandboxes.builds.trees import FileTree
 from sandboxes.devcontainers.building import build_devcontainer
 from sandboxes.hosts.placement import open_capacities, open_hosts
@@ -70,6 +70,9 @@ def _build(work: Work) -> Content:
 
     if request.dockerfile:
         text, context = request.dockerfile, files.below(folder)
+        # Whoever uploads a context has applied its rules, which may be those of a Dockerfile that is not in it.
+        if request.repo:
+            context = without_ignored(context, context.text(".dockerignore"))
     else:
         text, context = read_dockerfile(files, folder, request.file)
     return build_dockerfile(work, text, context, arguments=request.build_args, target=request.target)

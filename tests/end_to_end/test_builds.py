@@ -110,6 +110,31 @@ def test_a_dockerfile_from_windows_builds_as_docker_would_build_it(each_live, re
     assert {line: box.exec(line).stdout for line in CHECKS} == CHECKS
 
 
+@pytest.mark.every_run
+def test_each_layer_has_exactly_what_its_step_did(each_live):
+    files = {f"{folder}/{name}": folder for folder in "abcdef" for name in ("top", "deep/er/file")}
+    archive = io.BytesIO(busybox(files | {"link": symlink("a"), "run/old/pid": "1"}).archive())
+    Image.load(archive, name="base", client=each_live.client)
+    steps = [
+        "mv /a /swap && mv /b /a && mv /swap /b && rm /link && mkdir /link",
+        "rm -r /c && chmod 600 /d/deep/er/file && ln /d/top /twin && mkdir -p /new/in && touch /new/in/x",
+        "mkdir -p /c/deep && rm -r /e/deep && echo file > /e/deep && echo more >> /twin && echo 2 > /run/old/pid",
+        "rm /f/deep/er/file /e/top && mkdir /e/top && mv /new /moved && mkfifo /moved/pipe && touch /run/made",
+    ]
+    listing = (
+        "find /? /link /twin /moved /new /run/old /run/made | sort | xargs stat -c '%n %F %a';"
+        "grep -r . /? /twin /run/old | sort"
+    )
+    text = "FROM base\n" + "".join(f"RUN {step}\n" for step in steps) + f"RUN ({listing}) > /seen"
+
+    build(each_live, text)
+
+    box = each_live.create(image="made")
+    assert box.exec(listing).stdout == (seen := box.download("/seen").decode())
+    assert "/a/deep/er/file:b\n" in seen
+    assert "/d/top:dmore\n" in seen
+
+
 def test_only_what_a_change_touches_runs_again(live, tmp_path):
     base_in(live)
     text = "FROM base\nCOPY one /\nRUN head -c 9 /dev/urandom > /id\nCOPY two /\nRUN cat /two > /last"
@@ -211,6 +236,7 @@ def test_a_repository_is_a_context(live, project):
 
     box = live.create(image="made")
     assert box.exec("ls /app; cat /app/calc.py").stdout == f"README.md\ncalc.py\n{project.BUGGY}"
+    build(live, "FROM base\nCOPY . /app\nRUN test ! -e /app/docker", project.url, branch="next")
 
 
 @pytest.mark.thorough

@@ -115,6 +115,7 @@ class GvisorBackend:
             "config": bundle.configuration(machine, first_uid),
             "trees": bundle.trees_of(machine),
             "lower": bundle.lower_of(machine),
+            "redirect_dir": "off" if machine.for_build else "on",
             "agent": _agent_directory(machine.runtime),
             "disk": machine.disk,
             "drives": [

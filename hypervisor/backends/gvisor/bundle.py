@@ -4,7 +4,7 @@ from pathlib import Path
 from typing import Any
 
 from hypervisor.agent import drives
-from hypervisor.agent.layout import AGENT, IMAGE, RUNTIME, SOURCES
+from hypervisor.agent.layout import AGENT, IMAGE, RUNTIME, SOURCES, UPPER
 from hypervisor.backends.base import Machine
 
 # Each network slot has its own range of user ids, far above any account's and below QEMU's.
@@ -78,6 +78,7 @@ def configuration(machine: Machine, first_uid: int) -> dict[str, Any]:
             _tmpfs("/dev/shm", mode="1777", size_mib=machine.size.memory_mib // 2),
             *(_bind(path, path, "ro") for path in trees_of(machine)),
             _bind("/run/agent", AGENT, "ro"),
+            *([_bind("/run/disk/upper", UPPER, "ro")] if machine.for_build else []),
             # Another image may have files of its own in these folders.
             *(
                 _bind(f"/run/disk{path}", path, "rw")

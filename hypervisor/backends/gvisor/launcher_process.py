@@ -99,7 +99,7 @@ def lay_out(plan: dict) -> None:
         os.mkdir("/run/disk/tmp")
     os.chmod("/run/disk/tmp", 0o1777)
     attach(mapped_copy("/run/disk", read_only=False, owners=owners), "/run/disk")
-    mount_root(plan["first_uid"], plan["lower"])
+    mount_root(plan["first_uid"], plan["lower"], plan["redirect_dir"])
 
     for slot, (device, read_only) in enumerate(plan["drives"]):
         target, flags = f"/run/drive{slot}", NOSUID_NODEV | MS_NOATIME | (MS_READ_ONLY if read_only else 0)
@@ -107,7 +107,7 @@ def lay_out(plan: dict) -> None:
         attach(mapped_copy(target, read_only=read_only, owners=owners), target)
 
 
-def mount_root(owner: int, lower: str) -> None:
+def mount_root(owner: int, lower: str, redirect_dir: str) -> None:
     """Mounts the root file system as `owner`.
 
     Overlayfs writes as the user who mounted it, who must be in the id map.
@@ -116,7 +116,9 @@ def mount_root(owner: int, lower: str) -> None:
     libc.prctl(_PR_SET_SECUREBITS, _NO_SETUID_FIXUP, 0, 0, 0)
     libc.setfsuid(owner), libc.setfsgid(owner)
     layers = f"lowerdir={lower},upperdir=/run/disk/upper,workdir=/run/disk/work,index=off,metacopy=off"
-    mount("overlay", "/run/root", "overlay", NOSUID_NODEV | MS_NOATIME, f"{layers},redirect_dir=on")
+    mount(
+        "overlay", "/run/root", "overlay", NOSUID_NODEV | MS_NOATIME, f"{layers},redirect_dir={redirect_dir}"
+    )
     libc.setfsuid(0), libc.setfsgid(0)
     libc.prctl(_PR_SET_SECUREBITS, 0, 0, 0, 0)
 
