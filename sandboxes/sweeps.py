@@ -173,6 +173,10 @@ def clear_up_image_job(job_id: str) -> None:
     for sandbox_id in job.disks.filter(is_for_build=False).values_list("pk", flat=True):
         queue_for_worker("start_from_new_image", sandbox_id, 10)
     clear_up(job)
+    try:
+        delivery.prepare_rebuild(job)
+    except ApiError as error:
+        logger.info("The next build of %s has to unpack its base: %s", job, error.message)
 
 
 @shared_task

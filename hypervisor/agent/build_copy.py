@@ -1,17 +1,13 @@
 """A build's COPY, ADD and WORKDIR."""
 
-import email.utils
 import errno
 import fnmatch
-import hashlib
 import os
 import re
 import shutil
 import stat
 import tarfile
 import tempfile
-import urllib.parse
-import urllib.request
 from typing import Any
 
 from .accounts import find_account
@@ -20,7 +16,6 @@ from .layout import SOURCES, STATE
 from .paths import MAX_LINKS
 
 SCRATCH = f"{STATE}/build"
-DOWNLOAD_SILENCE_SECONDS = 60
 
 
 def scratch_folder() -> str:
@@ -197,24 +192,7 @@ def _without_devices(member: tarfile.TarInfo, _: str) -> tarfile.TarInfo | None:
 
 
 def _download(url: str, checksum: str) -> tuple[str, str]:
-    path = _new_file()
-    try:
-        with (
-            urllib.request.urlopen(url, timeout=DOWNLOAD_SILENCE_SECONDS) as response,
-            open(path, "w+b") as file,
-        ):
-            shutil.copyfileobj(response, file)
-            is_whole = not response.length
-            file.seek(0)
-            digest = f"sha256:{hashlib.file_digest(file, 'sha256').hexdigest()}"
-    except OSError as error:
-        raise RequestError(f"The download failed: {getattr(error, 'reason', error)}.") from None
-    if not is_whole or checksum not in ("", digest):
-        raise RequestError(
-            f"The download has the digest {digest}, and is incomplete or not the one expected."
-        )
+    # Loading an HTTP client takes longer than most steps do.
+    from .build_download import download
 
-    modified = email.utils.parsedate_tz(response.headers.get("Last-Modified", ""))
-    os.utime(path, (0, email.utils.mktime_tz(modified) if modified else 0))
-    os.chmod(path, 0o600)
-    return os.path.basename(urllib.parse.unquote(urllib.parse.urlsplit(url).path)) or "download", path
+    return download(url, checksum, path := _new_file()), path

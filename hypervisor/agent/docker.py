@@ -6,7 +6,7 @@ import socket
 from .accounts import find_account
 from .defaults import DEFAULTS
 from .image import link, link_program
-from .layout import DOCKER, DOCKER_DATA, FALLBACK_SHELL, ORDINARY_USER, PRIVATE, STANDARD_PATH
+from .layout import AUTHORITIES, DOCKER, DOCKER_DATA, FALLBACK_SHELL, ORDINARY_USER, PRIVATE, STANDARD_PATH
 from .processes import CommandCgroup
 from .spawn import spawn
 
@@ -27,7 +27,10 @@ def start_docker(options: list[str], plugins: list[str]) -> None:
         os.chmod(_SOCKET, 0o660)
         os.chown(_SOCKET, ORDINARY_USER if DEFAULTS.is_default_image else DEFAULTS.account().uid, 0)
         listener.listen(128)
-        environment = DEFAULTS.certificate_variables | {
+        environment = {
+            # A pull must work in an image that has no certificate authorities.
+            "SSL_CERT_FILE": AUTHORITIES,
+            **DEFAULTS.certificate_variables,
             "PATH": f"{DOCKER}:{STANDARD_PATH}",
             "XTABLES_LIBDIR": f"{PRIVATE}/lib/xtables",
         }

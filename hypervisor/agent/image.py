@@ -8,10 +8,10 @@ from .accounts import read_text
 from .defaults import DEFAULTS
 from .errors import RequestError
 from .identity import is_first_boot
-from .layout import FOLDER, IMAGE, LIBRARIES, PRIVATE, RUNTIME, TOOLS
+from .layout import AUTHORITIES, FOLDER, IMAGE, LIBRARIES, PRIVATE, RUNTIME, TOOLS
 
 _DEBIAN_BUNDLE = "/etc/ssl/certs/ca-certificates.crt"
-_BUNDLES = (_DEBIAN_BUNDLE, "/etc/pki/tls/certs/ca-bundle.crt", "/etc/ssl/cert.pem", RUNTIME + _DEBIAN_BUNDLE)
+_BUNDLES = (_DEBIAN_BUNDLE, "/etc/pki/tls/certs/ca-bundle.crt", "/etc/ssl/cert.pem", AUTHORITIES)
 CERTIFICATE_VARIABLES = ("NODE_EXTRA_CA_CERTS", "REQUESTS_CA_BUNDLE", "SSL_CERT_FILE")
 
 

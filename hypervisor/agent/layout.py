@@ -20,6 +20,7 @@ DOCKER = f"{PRIVATE}/docker"
 PYTHON = f"{PRIVATE}/python3"
 SFTP_SERVER = f"{PRIVATE}/sftp-server"
 FALLBACK_SHELL = f"{PRIVATE}/sh"
+AUTHORITIES = f"{RUNTIME}/etc/ssl/certs/ca-certificates.crt"
 
 # The PATH of an image that sets none.
 STANDARD_PATH = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"

@@ -21,7 +21,7 @@ from sandboxes.images.documents import image_error
 from sandboxes.images.models import CachedStep
 from sandboxes.images.work import Work
 
-_BUILDER = [
+BUILDER = [
     PYTHON,
     "-IBS",
     "-Xutf8",
@@ -91,11 +91,14 @@ def _run_in_sandbox(work: Work, layers: list[Layer], steps: list[Step]) -> list[
         with job_sandbox(work, images) as sandbox:
             delivery.note_built_on(sandbox.host, ImageSpec(workspace_id=sandbox.workspace_id, layers=layers))
             work.announce(f"The steps run in {sandbox}, of the size {sandbox.size}.")
-            run_process(work, sandbox, _BUILDER, plan, out=output.on_layer_data, err=output.on_message)
+            run_process(work, sandbox, BUILDER, plan, out=output.on_layer_data, err=output.on_message)
     finally:
         # What has succeeded is cached, so that a build that is mended goes on from there.
         for step, made in zip(steps, output.finished, strict=False):
+            if any(isinstance(read.source, FileTree) for read in step.reads):
+                work.job.rebuild_layers = [layer.model_dump() for layer in layers]
             layers = _keep(work, step, layers, made)
+        work.job.save(update_fields=["rebuild_layers"])
     if len(output.finished) < len(steps):
         failed = steps[len(output.finished)]
         raise image_error(f"{failed.place}: {printable(failed.title)[:120]} failed. {output.last_line}")

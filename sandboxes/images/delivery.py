@@ -11,18 +11,21 @@ from hypervisor.protocol.messages import Environment, ImageSpec, RunReport, RunS
 from sandboxes.hosts.client import call_host
 from sandboxes.images.blobs import blob_path, max_image_bytes
 from sandboxes.images.models import HostImage
-from sandboxes.models import Host, Image, Sandbox
+from sandboxes.models import Host, Image, ImageJob, Sandbox
 
 ATTEMPTS = 3
 
 
 def deliver(host: Host, image: ImageSpec) -> int:
     """Returns the size of the image's files, once the host has unpacked them."""
-    digests = [layer.digest for layer in image.layers]
-    row = HostImage(host=host, workspace_id=image.workspace_id, key=image.id, digests=digests)
-    HostImage.objects.bulk_create([row], ignore_conflicts=True)
+    HostImage.objects.bulk_create([_row(host, image)], ignore_conflicts=True)
     with call_host(host) as client:
         return _send(client, image)
+
+
+def _row(host: Host, image: ImageSpec, **more: Any) -> HostImage:
+    digests = [layer.digest for layer in image.layers]
+    return HostImage(host=host, workspace_id=image.workspace_id, key=image.id, digests=digests, **more)
 
 
 def _send(client: HostClient, image: ImageSpec) -> int:
@@ -93,7 +96,21 @@ def hosts_with(image: ImageSpec) -> set[int]:
 
 
 def note_built_on(host: Host, image: ImageSpec) -> None:
-    HostImage.objects.filter(host=host, key=image.id).update(built_on_at=timezone.now())
+    HostImage.objects.bulk_create(
+        [_row(host, image, built_on_at=timezone.now())],
+        update_conflicts=True,
+        unique_fields=["key", "host"],
+        update_fields=["built_on_at"],
+    )
+
+
+def prepare_rebuild(job: ImageJob) -> None:
+    """Unpacks what the next build will most likely begin from, while nobody is waiting."""
+    if job.image and job.rebuild_layers:
+        base = ImageSpec(workspace_id=job.workspace_id, layers=job.rebuild_layers)
+        for copy in HostImage.objects.filter(key=job.image.spec.id, host__disk_is_low=False)[:1]:
+            note_built_on(copy.host, base)
+            deliver(copy.host, base)
 
 
 def restore_images(host: Host) -> None:

@@ -154,6 +154,7 @@ class Migration(migrations.Migration):
                 ("attempts", models.PositiveSmallIntegerField(default=0)),
                 ("pinned", models.JSONField(default=list)),
                 ("builder_layers", models.JSONField(default=list)),
+                ("rebuild_layers", models.JSONField(default=list)),
                 (
                     "creator",
                     models.ForeignKey(

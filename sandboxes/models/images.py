@@ -99,6 +99,8 @@ class ImageJob(models.Model):
     pinned = models.JSONField(default=list)
     # The layers of the image that its present sandbox boots from, and then those of each source.
     builder_layers = models.JSONField(default=list)
+    # The layers before the last step that read the context, which is where the next build will most likely begin.
+    rebuild_layers = models.JSONField(default=list)
 
     class Meta:
         indexes = [

@@ -1,7 +1,10 @@
 """Dockerfiles, as people write them, built in real sandboxes."""
 
 import io
+import json
+import os
 import re
+import shlex
 import signal
 import subprocess
 import sys
@@ -9,8 +12,13 @@ from decimal import Decimal
 
 import pytest
 
+from hypervisor.agent.layout import AGENT, PYTHON
+from sandboxes.builds.dockerfile import parse_instructions
+from sandboxes.builds.execution import BUILDER
+from sandboxes.builds.instructions import StagePlan
+from sandboxes.images.documents import Content
 from sandglass import Image, ImageJob, Sandbox, Task, errors
-from tests.support.images import PEOPLE, OciImage, busybox, debian_layer, symlink, tar_of
+from tests.support.images import PEOPLE, OciImage, busybox, debian_layer, digest_of, symlink, tar_of
 from tests.support.waiting import eventually
 
 DOCKERFILE = r"""# syntax=docker/dockerfile:1
@@ -145,6 +153,9 @@ def test_only_what_a_change_touches_runs_again(live, tmp_path):
         return image.digest, re.findall(r"Line (\d).*\(cached\)", log)
 
     first, none = cached()
+    # The host keeps the image, and what a change to `two` would begin from.
+    eventually(lambda: len([*live.data.glob("host/pool/images/*/tree/id")]) == 2)
+    eventually(lambda: not any(live.data.glob("host/pool/images/*/tree/context")))
     (tmp_path / "one").touch()
     assert (none, cached()) == ([], (first, list("2345")))
     write_all(tmp_path, {"two": "changed"})
@@ -167,6 +178,52 @@ RUN echo said$((1 + 1)) > /dev/stderr
 
     assert "said2" in build(live, text)[1]
     assert live.create(image="made").download("/log").split() == [b"triggered", b"0", b"1"]
+
+
+def test_add_downloads_a_file_and_checks_it(each_live):
+    """No process outlives a build's step, so this runs the builder beside a server in an ordinary sandbox."""
+    base_in(each_live)
+    box = each_live.create(image="base")
+    box.exec("httpd -p 127.0.0.1:8000 -h /old")
+
+    def add(line):
+        plan = StagePlan(Content(), None, given={}, declared={})
+        plan.apply(*parse_instructions(f"ADD {line} /got/"))
+        box.upload("/plan", json.dumps([plan.steps[0].action | {"heading": ""}]).encode())
+        return box.exec(f"{shlex.join(BUILDER)} < /plan").stderr
+
+    assert "not the one expected" in add(f"--checksum={digest_of(b'new')} http://127.0.0.1:8000/file")
+    assert "download failed: Not Found" in add("http://127.0.0.1:8000/absent")
+    assert "download failed: [SSL" in add("https://127.0.0.1:8000/file")
+    assert not box.exists("/got")
+    assert add(f"--checksum={digest_of(b'old')} http://127.0.0.1:8000/file?a=b").strip() == ""
+    assert box.exec("stat -c %a /got/file; cat /got/file").stdout == "600\nold"
+
+    counting = "from agent.build_download import *; print(len(tls_context().get_ca_certs()))"
+    assert int(box.exec(["env", "-i", PYTHON, "-Sc", counting], cwd=AGENT).stdout) > 100
+
+
+@pytest.mark.thorough
+def test_a_build_goes_on_after_its_worker_dies(live):
+    base_in(live)
+    job = live.api.post(
+        "/image-builds",
+        json={
+            "name": "made",
+            "size": "1vcpu-2gb",
+            "dockerfile": "FROM base\nRUN echo a$((1)); sleep 3; touch /b",
+        },
+    ).json()
+    job = ImageJob.get(job["id"], client=live.client)
+    log = job.log()
+    assert any("a1" in text for text in log)
+
+    os.kill(live.service("--queues=slow"), signal.SIGKILL)
+
+    assert "a1" in "".join(log)
+    assert job.state == "succeeded"
+    eventually(lambda: not Sandbox.list(client=live.client))
+    assert live.create(image="made").exists("/b")
 
 
 def test_a_task_runs_in_an_image_without_git_or_python(live, project):

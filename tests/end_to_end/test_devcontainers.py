@@ -1,11 +1,21 @@
 """Dev containers from a real Gitea, with Features from a real registry."""
 
+import gzip
+import io
 import json
+import os
+import ssl
+import subprocess
+import tempfile
+import threading
+from functools import partial
+from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
 
 import pytest
 
-from sandglass import ImageJob, Sandbox, errors
-from tests.support.images import PEOPLE, busybox, feature, folder
+from sandglass import Image, ImageJob, Sandbox, errors
+from tests.support.images import PEOPLE, busybox, feature, folder, tar_of
+from tests.support.live import Live
 from tests.support.waiting import eventually
 
 CONFIGURATION = """\ufeff// For the team.
@@ -115,3 +125,29 @@ def test_a_command_that_fails_is_reported_and_leaves_the_sandbox_for_mending(liv
     box.stop()
     box.start()
     eventually(lambda: box.exists("/started"))
+
+
+@pytest.mark.thorough
+def test_a_feature_comes_from_an_https_address(project, tmp_path):
+    making = "openssl req -x509 -newkey rsa:2048 -nodes -subj /CN=tests -addext subjectAltName=IP:127.0.0.1"
+    archive = tar_of({"devcontainer-feature.json": json.dumps(GREETER), "install.sh": INSTALL})
+    (tmp_path / "greeter.tgz").write_bytes(gzip.compress(archive))
+
+    with (
+        tempfile.NamedTemporaryFile() as pem,
+        ThreadingHTTPServer(
+            ("127.0.0.1", 0), partial(SimpleHTTPRequestHandler, directory=tmp_path)
+        ) as server,
+    ):
+        subprocess.run([*making.split(), "-keyout", tmp_path / "key", "-out", pem.name], check=True)
+        os.chmod(pem.name, 0o644)
+        (tls := ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)).load_cert_chain(pem.name, tmp_path / "key")
+        server.socket = tls.wrap_socket(server.socket, server_side=True)
+        threading.Thread(target=server.handle_request, daemon=True).start()
+        features = {f"https://127.0.0.1:{server.server_port}/greeter.tgz": {}}
+        project.commit("main", {".devcontainer.json": json.dumps({"image": "base", "features": features})})
+
+        internal = {f"SANDGLASS_{kind}_INTERNAL": "127.0.0.1" for kind in ("GIT", "REGISTRIES")}
+        with Live("gvisor", SSL_CERT_FILE=pem.name, **internal) as live:
+            Image.load(io.BytesIO(busybox(PEOPLE).archive()), name="base", client=live.client)
+            assert create(live, project).exec("greet").stdout == "hi false root /root\n"

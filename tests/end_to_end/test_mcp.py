@@ -2,11 +2,13 @@
 
 import asyncio
 import base64
+import json
 import re
 
 import mcp
 
 from sandglass import Sandbox
+from tests.support.images import PEOPLE, busybox
 
 
 class Model:
@@ -35,6 +37,19 @@ def converse(live, conversation, **token):
 
     asyncio.run(run())
     live.client.revoke_token(made.id)
+
+
+def test_a_model_works_in_an_image_that_it_names(live, registry):
+    registry.add_to(live.client)
+    reference = registry.push("for-models:1", busybox(PEOPLE, User="app", WorkingDir="/srv"))
+
+    async def work_in_image(model):
+        made = json.loads(await model.use("create_sandbox", name="own", size="1vcpu-2gb", image=reference))
+        assert (made["user"], made["workdir"]) == ("app", "/srv")
+        await model.use("upload", sandbox="own", path="note", content="")
+        assert "app /srv/note" in await model.use("exec", sandbox="own", command="stat -c '%U %n' $PWD/*")
+
+    converse(live, work_in_image)
 
 
 def test_a_model_works_in_a_real_sandbox(live):

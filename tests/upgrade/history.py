@@ -14,12 +14,15 @@ from cryptography.hazmat.primitives.twofactor.totp import TOTP
 
 from tests.settings import PLAIN_ENVIRONMENT
 from tests.support.clients import Ssh
+from tests.support.images import busybox
 from tests.support.live import Browser, Live
+from tests.support.registry import PASSWORD, USERNAME
 from tests.support.waiting import eventually
 
 SETTINGS = {
     "SANDGLASS_BOOT_SECONDS": "600",
     "SANDGLASS_GIT_INTERNAL": "127.0.0.1",
+    "SANDGLASS_REGISTRIES_INTERNAL": "127.0.0.1",
     "SANDGLASS_WEBHOOKS_INTERNAL": "127.0.0.1",
     "SANDGLASS_MEMORY_OVERCOMMIT": "8",
     "SANDGLASS_WARM_SANDBOXES": "0",
@@ -38,10 +41,12 @@ class History:
         self.release, self.folder, self.project, self.receiver = release, folder, project, receiver
         self.live = Live(backend, programs=release, **SETTINGS)
         self.backup = folder / "backup"
+        self.images = None
         # It has no token and no address, so the clients depend on the saved login.
         self._environment = PLAIN_ENVIRONMENT | {"XDG_CONFIG_HOME": str(folder / "xdg")}
 
-    def fill(self):
+    def fill(self, registry):
+        """`registry` is None for a release that has no images."""
         live = self.live
         # At this price, the turn of an hour changes no balance.
         live.manage("set-prices", "--storage=0")
@@ -61,6 +66,12 @@ class History:
             repo_token=self.project.token,
             webhook_url=self.receiver.url,
         )
+        if registry:
+            live.manage("add-member", "owner@localhost", "--role=owner", "--workspace=images")
+            self.base = registry.push("upgraded:1", busybox())
+            self.images = self.run(
+                "images", base=self.base, login={"username": USERNAME, "password": PASSWORD}
+            )
         self.first_answer = self.repeatable_request()
         eventually(self._is_settled, seconds=120)
         self.inventory = self.run("inventory")

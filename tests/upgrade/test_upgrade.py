@@ -6,8 +6,10 @@ import re
 import subprocess
 
 import pytest
+from packaging.version import Version
 from standardwebhooks import Webhook as Verifier
 
+from sandglass.version import __version__
 from tests.settings import PLAIN_ENVIRONMENT
 from tests.support.host_daemon import BACKENDS
 from tests.support.live import PROGRAMS, Browser, Live
@@ -28,18 +30,22 @@ CASES = [
     for version in RELEASES
     for backend in BACKENDS
 ]
+# This keeps the history fit for the day when today's code is a release.
+CASES.append(pytest.param((__version__, "gvisor"), marks=[pytest.mark.thorough], id="unreleased"))
+FIRST_WITH_IMAGES = Version("1.5.0")
 
 
 @pytest.fixture(scope="module", params=CASES)
-def history(request, gitea, tmp_path_factory):
+def history(request, gitea, registry, tmp_path_factory):
     """The release has been filled and stopped."""
     version, backend = request.param
     with Receiver() as receiver:
         folder = tmp_path_factory.mktemp("upgrade")
-        history = History(install(version), backend, folder, gitea.add_project(), receiver)
+        programs = install(version) if version in RELEASES else PROGRAMS
+        history = History(programs, backend, folder, gitea.add_project(), receiver)
         with history.live as live:
             assert history.cli("--version").decode().strip() == version
-            history.fill()
+            history.fill(registry if Version(version) >= FIRST_WITH_IMAGES else None)
             assert live.stop() == 0
             live.programs = PROGRAMS
             yield history
@@ -148,6 +154,10 @@ def assert_work_goes_on(history, live):
 
     # OpenSSH knows the host key from before, and accepts no other.
     assert history.ssh.run("ssh", "kept.sandglass", "cat /workspace/random.bin").stdout == FILE
+    if images := history.images:
+        assert images["files"].startswith("kept\nchanged\n")
+        assert images["rebuilt"] == images["digest"]
+        assert history.run("images", base=history.base) == images
     assert_the_cli_works(history)
     assert_the_browser_signs_in(history, live)
     assert "The ledger verifies" in live.manage("verify-ledger")

@@ -59,3 +59,17 @@ def test_what_was_typed_outlasts_the_session(open_page, live):
     page.get_by_role("button", name="Save").click()
     expect(page.locator("#toasts")).to_contain_text("Saved")
     assert live.api.get(f"/sandboxes/{sandbox.id}").json()["only"] == []
+
+
+def test_a_refresh_does_not_cut_signing_out_short(open_page, live):
+    page = open_page()
+    page.goto("/w/main/sandboxes/")
+    # The session has ended, and the form's answer has yet to arrive.
+    page.evaluate("window.isSamePage = true; addEventListener('submit', (event) => event.preventDefault())")
+    page.get_by_role("button", name="Sign out").click()
+    page.context.clear_cookies()
+
+    refresh(page)
+    refresh(page)
+
+    assert page.evaluate("window.isSamePage")

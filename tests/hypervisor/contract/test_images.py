@@ -258,15 +258,24 @@ printf 'FROM localhost/base\\nRUN ["/bin/busybox", "sh", "-c", "echo built > /no
 docker build --quiet {network} --tag localhost/made . > /dev/null 2> errors || cat errors
 echo mounted > root/file
 docker run --rm {network} --volume /project/root:/shared localhost/made /bin/busybox cat /note /shared/file
+cat > compose.yaml << END
+services:
+  app: {{image: localhost/made, command: /bin/busybox echo composed, network_mode: {mode}}}
+END
+docker compose --progress quiet up --no-log-prefix --abort-on-container-exit 2> errors | grep -o composed || cat errors
 """
 
 
 @pytest.mark.thorough_on_qemu
 def test_docker_builds_and_runs_in_an_image_that_has_none(host):
     spec = boot(host, busybox(), has_docker=True)
-    network = "--network host" if host.backend == "gvisor" else ""
+    network, mode = ("--network host", "host") if host.backend == "gvisor" else ("", "bridge")
 
-    assert host.shell(spec, DOCKER.format(network=network)).split() == ["built", "mounted"]
+    assert host.shell(spec, DOCKER.format(network=network, mode=mode)).split() == [
+        "built",
+        "mounted",
+        "composed",
+    ]
     if host.backend != "gvisor":
         up = "docker run -d --name up localhost/made /bin/busybox sleep 600 > /dev/null"
         assert "inet 172." in host.shell(spec, f"{up}; docker exec up /bin/busybox ip address show eth0")
