@@ -2,6 +2,7 @@
 
 import itertools
 import tempfile
+import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import partial
@@ -17,6 +18,8 @@ from tests.support.registry import Registry
 from tests.support.waiting import eventually
 
 PYTHON = ("python3-pip", "libpq5", "ca-certificates", "git")
+# The time between two builds, as for a quick edit.
+EDIT_SECONDS = 5
 DOCKERFILE = """
 FROM {base}
 RUN pip install --break-system-packages django requests
@@ -38,13 +41,14 @@ def rebuild() -> Iterator[Comparison]:
         numbers = itertools.count()
 
         def build(*, cache: bool) -> float:
+            time.sleep(EDIT_SECONDS)
             Path(folder, "app.py").write_text(f"VERSION = {next(numbers)}")
             live.wait_until_quiet()
             options: dict[str, Any] = {"name": "app", "cache": cache, "size": SIZE, "client": live.client}
             return timed(lambda: Image.build(folder, dockerfile=text, **options))
 
         build(cache=False)
-        samples = interleave(partial(build, cache=True), partial(build, cache=False), rounds=2)
+        samples = interleave(partial(build, cache=True), partial(build, cache=False), rounds=5)
     yield Comparison("Rebuild after a change to the last two steps", "The first build", 0.2, *samples)
 
 

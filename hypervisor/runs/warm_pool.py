@@ -41,8 +41,16 @@ LEASE_SECONDS = 900
 MIN_FREE_MEMORY_MIB = 1024
 
 _WARM_UP_COMMAND = ["/bin/bash", "-c", "/bin/echo"]
-# A user's image or snapshot may lack those programs, and its own must not run before it is paid for.
-_WARM_UP_WITH_TOOLS = [f"{TOOLS}/bash", "-c", f"{TOOLS}/uname"]
+# A user's image or snapshot may lack those programs, and its own must not run before it is paid for. So what most
+# commands need of it is only read.
+_READ_AHEAD = f"""
+files=()
+for path in {{/usr/local,/usr,}}/{{s,}}bin/{{ba,}}sh /lib{{,64}}/ld-* /lib{{64,/x86_64-linux-gnu}}/libc.so.6 /etc/ld.so.cache; do
+    [[ -f $path ]] && files+=("$path")
+done
+{TOOLS}/head -c 4194304 /dev/null "${{files[@]::20}}" > /dev/null; {TOOLS}/uname
+"""
+_WARM_UP_WITH_TOOLS = [f"{TOOLS}/bash", "-c", _READ_AHEAD]
 
 
 @dataclass
