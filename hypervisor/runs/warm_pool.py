@@ -45,7 +45,8 @@ _WARM_UP_COMMAND = ["/bin/bash", "-c", "/bin/echo"]
 # commands need of it is only read.
 _READ_AHEAD = f"""
 files=()
-for path in {{/usr/local,/usr,}}/{{s,}}bin/{{ba,}}sh /lib{{,64}}/ld-* /lib{{64,/x86_64-linux-gnu}}/libc.so.6 /etc/ld.so.cache; do
+libraries=(/lib{{,64}}/ld-* /lib{{64,/x86_64-linux-gnu}}/libc.so.6 /etc/ld.so.cache)
+for path in {{/usr/local,/usr,}}/{{s,}}bin/{{ba,}}sh "${{libraries[@]}}"; do
     [[ -f $path ]] && files+=("$path")
 done
 {TOOLS}/head -c 4194304 /dev/null "${{files[@]::20}}" > /dev/null; {TOOLS}/uname
