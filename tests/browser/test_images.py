@@ -37,3 +37,29 @@ def test_an_image_is_pulled_built_on_while_its_log_is_watched_and_used(page, liv
     page.get_by_role("button", name="Delete app").click()
     page.get_by_role("dialog").get_by_role("button", name="Delete").click()
     expect(page.get_by_role("row").filter(has_text="deleted")).to_contain_text("1 sandbox")
+
+
+def test_an_archive_is_imported_and_a_dev_container_comes_up_on_it(page, live, project):
+    page.goto("/w/main/images/")
+    archive = {"name": "base.tar", "mimeType": "application/x-tar", "buffer": busybox().archive()}
+    page.get_by_role("link", name="Import").click()
+    page.get_by_label("File", exact=True).set_input_files(archive)
+    page.get_by_label("Name").fill("base")
+    keep_screenshots(page, "images-import")
+    page.get_by_role("button", name="Import").click()
+    expect(page.locator("#job-heading")).to_contain_text("New sandbox")
+
+    live.client.add_repository(project.url, token=project.token)
+    settings = '{"image": "base", "forwardPorts": [8000], "runArgs": ["--init"], "mounts": ["a"]}'
+    project.commit("main", {".devcontainer.json": settings})
+    page.goto("/w/main/sandboxes/")
+    page.get_by_role("link", name="New sandbox").first.click()
+    page.get_by_label("1 vCPU").check()
+    page.get_by_label("Repository").fill(project.url)
+    page.get_by_label("Use its dev container").check()
+    page.get_by_role("button", name="Create").click()
+
+    page.get_by_text("2 things in devcontainer.json are not honoured").click()
+    expect(page.get_by_text("A sandbox is not started by Docker")).to_be_visible()
+    expect(page.locator("#traits")).to_contain_text("Port 8000")
+    keep_screenshots(page, "sandbox-devcontainer")
