@@ -172,11 +172,11 @@ def clear_up_image_job(job_id: str) -> None:
     job = ImageJob.objects.get(id=job_id)
     for sandbox_id in job.disks.filter(is_for_build=False).values_list("pk", flat=True):
         queue_for_worker("start_from_new_image", sandbox_id, 10)
-    clear_up(job)
     try:
         delivery.prepare_rebuild(job)
     except ApiError as error:
         logger.info("The next build of %s has to unpack its base: %s", job, error.message)
+    clear_up(job)
 
 
 @shared_task

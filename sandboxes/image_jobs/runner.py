@@ -100,6 +100,9 @@ def _watch(job: ImageJob) -> bool:
         while process.is_alive() and _may_go_on(job):
             connection.close()
             process.join(WATCH_SECONDS)
+        if ImageJob.objects.filter(id=job.id, state=ImageJob.State.SUCCEEDED).exists():
+            # It has committed, and may still be queueing the work that follows.
+            process.join(TURN.total_seconds())
     finally:
         process.kill()
         process.join()

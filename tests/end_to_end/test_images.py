@@ -26,7 +26,9 @@ def app_image():
 
 def wait_until_nothing_is_kept(live):
     def kept():
-        blobs = [path for path in live.data.glob("portal/files/images/[bt]*/**/*") if path.is_file()]
+        # Another test may have left an upload open, which lasts for an hour.
+        folders = [live.data / "portal/files/images" / name for name in ("blobs", "temporary/jobs")]
+        blobs = [path for folder in folders for path in folder.rglob("*") if path.is_file()]
         return [
             *blobs,
             *(live.data / "host/pool/images").iterdir(),
