@@ -17,7 +17,7 @@ from sandboxes.hosts.placement import find_size, list_size_availability
 from sandboxes.image_jobs.endings import end_job
 from sandboxes.images import uploads
 from sandboxes.images.job_requests import BuildRequest, queue_build, queue_job, queue_pull
-from sandboxes.models import ImageJob, ImageSource
+from sandboxes.models import ImageJob, ImageJobState, ImageSource
 from sandboxes.options import CreateRequest
 from sandboxes.registries.references import parse_reference
 from workspaces.audit.log import audit
@@ -52,7 +52,7 @@ def build_image(*, actor: Actor, name: str, request: BuildRequest, labels: dict[
 def cancel_job(*, actor: Actor, job: ImageJob) -> ImageJob:
     """The steps that have finished stay in the cache."""
     actor.require(Ability.MANAGE_SANDBOXES)
-    if end_job(job.id, ImageJob.State.CANCELLED, f"Cancelled by {actor.user}."):
+    if end_job(job.id, ImageJobState.CANCELLED, f"Cancelled by {actor.user}."):
         audit(actor, "image.cancel", job)
     job.refresh_from_db()
     return job

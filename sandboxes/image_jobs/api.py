@@ -18,7 +18,7 @@ from sandboxes.images import job_logs, uploads
 from sandboxes.images.access import find_image, find_job, kept_images, visible_jobs
 from sandboxes.images.actions import delete_image, empty_build_cache
 from sandboxes.images.job_requests import BuildRequest
-from sandboxes.models import Image, ImageJob, ImageSource
+from sandboxes.models import Image, ImageJob, ImageJobState, ImageSource
 from sandboxes.storage.schemas import stored_fields
 from workspaces.auth.actors import Actor
 from workspaces.web.api import BYTES_BODY, ApiRequest, Body, IdempotencyKey, Limit
@@ -77,7 +77,7 @@ class ImageJobSchema(BaseModel):
     name: str
     source: ImageSource
     origin: str | None
-    state: ImageJob.State
+    state: ImageJobState
     reason: str = Field(description="What the job is doing, or why it failed.")
     refusal: str | None = Field(description="The error code of a job that failed.")
     image_id: UUID | None

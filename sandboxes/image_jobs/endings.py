@@ -20,14 +20,14 @@ from sandboxes.images.blobs import TEMPORARY, blobs_locked, folder_for
 from sandboxes.images.collection import collect_soon, mark_deleted
 from sandboxes.images.documents import Content
 from sandboxes.images.work import Work
-from sandboxes.models import Image, ImageJob, ImageSource
+from sandboxes.models import Image, ImageJob, ImageJobState, ImageSource
 from workspaces.audit.log import audit
 from workspaces.webhooks.events import emit
 
 
 @transaction.atomic
 def end_job(
-    job_id: UUID, state: ImageJob.State, reason: str, *, code: str = "", image: Image | None = None
+    job_id: UUID, state: ImageJobState, reason: str, *, code: str = "", image: Image | None = None
 ) -> bool:
     """Returns False if the job had ended already."""
     job = ImageJob.objects.select_for_update(no_key=True).get(id=job_id)
@@ -36,7 +36,7 @@ def end_job(
     job.state, job.reason, job.error_code, job.image = state, printable(reason).strip()[:2000], code, image
     job.ended_at, job.encrypted_request, job.pinned = timezone.now(), "", []
     job.save()
-    if state == ImageJob.State.FAILED:
+    if state == ImageJobState.FAILED:
         audit(job.workspace, "image.fail", job, reason=job.reason[:500])
     facts = {name: getattr(job, name) for name in ("id", "name", "state", "reason", "labels")}
     emit(job.workspace_id, "image.ended", **facts, creator=job.creator_email, digest=image and image.digest)
@@ -70,7 +70,7 @@ def store_image(work: Work, content: Content, size_bytes: int, devcontainer: dic
             last_used_at=timezone.now() if devcontainer else None,
         )
         image = _put_in_place(work, new, may_rename=is_pulled and not work.request["is_named"])
-        end_job(job.id, ImageJob.State.SUCCEEDED, "" if image is new else "It has not changed.", image=image)
+        end_job(job.id, ImageJobState.SUCCEEDED, "" if image is new else "It has not changed.", image=image)
 
 
 def clear_up(job: ImageJob) -> None:

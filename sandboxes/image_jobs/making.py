@@ -19,7 +19,7 @@ from sandboxes.images.imports import import_image
 from sandboxes.images.pulls import pull_image
 from sandboxes.images.uploads import archive_of
 from sandboxes.images.work import Work
-from sandboxes.models import Host, ImageJob, ImageSource
+from sandboxes.models import Host, ImageJob, ImageJobState, ImageSource
 from sandboxes.registries.references import parse_reference
 
 # After one of these, the job is tried again.
@@ -35,7 +35,7 @@ def attempt_job(job_id: UUID) -> None:
         if error.code in _PASSING_ERRORS:
             ImageJob.objects.filter(id=job.id, ended_at=None).update(reason=error.message[:500])
         elif ImageJob.objects.filter(id=job.id, attempts=job.attempts).exists():
-            end_job(job.id, ImageJob.State.FAILED, error.message, code=error.code)
+            end_job(job.id, ImageJobState.FAILED, error.message, code=error.code)
 
 
 def _make(work: Work) -> None:

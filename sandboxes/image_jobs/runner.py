@@ -17,7 +17,7 @@ from sandboxes.image_jobs.endings import clear_up, end_job
 from sandboxes.images import job_logs
 from sandboxes.images.job_requests import MAX_JOB_SECONDS
 from sandboxes.images.work import actor_of
-from sandboxes.models import GONE, Disk, ImageJob
+from sandboxes.models import GONE, Disk, ImageJob, ImageJobState
 
 MAX_AT_ONCE, MAX_AT_ONCE_IN_A_WORKSPACE = 12, 4
 MAX_ATTEMPTS = 3
@@ -41,7 +41,7 @@ def run_job(job_id: UUID) -> None:
     if job.attempts > MAX_ATTEMPTS:
         end_job(
             job.id,
-            ImageJob.State.FAILED,
+            ImageJobState.FAILED,
             f"It was interrupted {MAX_ATTEMPTS} times. {job.reason}",
             code="unavailable",
         )
@@ -50,7 +50,7 @@ def run_job(job_id: UUID) -> None:
     has_crashed = not _watch(job)
     if has_crashed and _ours(job).exists():
         reason = "It took too much memory or processor time, or Sandglass has a fault. The operator's log says which."
-        end_job(job.id, ImageJob.State.FAILED, reason, code="image_error")
+        end_job(job.id, ImageJobState.FAILED, reason, code="image_error")
     job.refresh_from_db()
     clear_up(job)
 
@@ -80,7 +80,7 @@ def _claim(job_id: UUID) -> ImageJob | None:
     ):
         return None
 
-    claim = {"state": ImageJob.State.RUNNING, "busy_until": now + TURN, "started_at": job.started_at or now}
+    claim = {"state": ImageJobState.RUNNING, "busy_until": now + TURN, "started_at": job.started_at or now}
     if not due_jobs().filter(id=job_id).update(attempts=F("attempts") + 1, **claim):
         return None
     notify_pages(job.workspace_id)
@@ -100,7 +100,7 @@ def _watch(job: ImageJob) -> bool:
         while process.is_alive() and _may_go_on(job):
             connection.close()
             process.join(WATCH_SECONDS)
-        if ImageJob.objects.filter(id=job.id, state=ImageJob.State.SUCCEEDED).exists():
+        if ImageJob.objects.filter(id=job.id, state=ImageJobState.SUCCEEDED).exists():
             # It has committed, and may still be queueing the work that follows.
             process.join(TURN.total_seconds())
     finally:
@@ -115,5 +115,5 @@ def _may_go_on(job: ImageJob) -> bool:
         if job.seconds > MAX_JOB_SECONDS:
             raise ApiError("image_error", f"It did not end within {format_seconds(MAX_JOB_SECONDS)}.")
     except ApiError as error:
-        end_job(job.id, ImageJob.State.FAILED, error.cause, code=error.code)
+        end_job(job.id, ImageJobState.FAILED, error.cause, code=error.code)
     return bool(_ours(job).update(busy_until=timezone.now() + TURN))

@@ -1,7 +1,7 @@
 """The tables that many subjects share. A subject's own tables are in its `models.py`."""
 
 from sandboxes.models.hosts import DEFAULT_REGION, LOCAL_HOST, SILENT_AFTER, Host, Isolation, JoinToken, Size
-from sandboxes.models.images import Image, ImageJob, ImageSource
+from sandboxes.models.images import Image, ImageJob, ImageJobState, ImageSource
 from sandboxes.models.parts import (
     DEFAULT_DISK_GIB,
     MAX_DISK_GIB,
@@ -48,6 +48,7 @@ __all__ = [
     "Host",
     "Image",
     "ImageJob",
+    "ImageJobState",
     "ImageSource",
     "Isolation",
     "JoinToken",

@@ -19,6 +19,14 @@ class ImageSource(models.TextChoices):
     DEVCONTAINER = "devcontainer", "Dev container"
 
 
+class ImageJobState(models.TextChoices):
+    QUEUED = "queued"
+    RUNNING = "running"
+    SUCCEEDED = "succeeded"
+    FAILED = "failed"
+    CANCELLED = "cancelled"
+
+
 class Image(Stored):
     """An image's content never changes. Using its name again makes a new row, and deletes this one.
 
@@ -61,13 +69,6 @@ class Image(Stored):
 
 
 class ImageJob(models.Model):
-    class State(models.TextChoices):
-        QUEUED = "queued"
-        RUNNING = "running"
-        SUCCEEDED = "succeeded"
-        FAILED = "failed"
-        CANCELLED = "cancelled"
-
     id = models.UUIDField(primary_key=True, default=uuid.uuid4)
     workspace = models.ForeignKey(Workspace, models.PROTECT, related_name="image_jobs", db_index=False)
     creator = models.ForeignKey(User, models.SET_NULL, null=True, related_name="+")
@@ -84,7 +85,7 @@ class ImageJob(models.Model):
     # Build arguments may be secret, so the request is kept only until the job ends.
     encrypted_request = models.TextField(blank=True)
 
-    state = models.CharField(max_length=16, choices=State, default=State.QUEUED)
+    state = models.CharField(max_length=16, choices=ImageJobState, default=ImageJobState.QUEUED)
     # What the job is doing, or why it failed.
     reason = models.CharField(max_length=2000, blank=True)
     error_code = models.CharField(max_length=32, blank=True)

@@ -6,6 +6,7 @@ from datetime import UTC, datetime
 from decimal import Decimal
 
 import pytest
+from ninja.openapi.schema import OpenAPISchema
 
 import sandglass
 from portal.api.root import api
@@ -71,3 +72,19 @@ def test_no_method_hides_a_field(name):
     fields = inspect.get_annotations(getattr(schemas, f"{name}Fields"))
 
     assert not [field for field in fields if hasattr(getattr(sandglass, name), field)]
+
+
+def test_no_two_types_share_a_name_in_the_api_document(monkeypatch):
+    """The later one would silently take the other's place."""
+    meanings, add = {}, OpenAPISchema.add_schema_definitions
+
+    def note(self, definitions):
+        for name, each in definitions.items():
+            meanings.setdefault(name, set()).add(tuple(each.get("enum") or each.get("properties", ())))
+        add(self, definitions)
+
+    monkeypatch.setattr(OpenAPISchema, "add_schema_definitions", note)
+    api.get_openapi_schema()
+
+    assert "State" in meanings
+    assert {name: found for name, found in meanings.items() if len(found) > 1} == {}

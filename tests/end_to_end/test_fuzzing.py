@@ -49,6 +49,9 @@ def test_no_request_meets_a_server_error(live):
         for name in ("url", "repo"):
             if isinstance(case.body, dict) and re.search("[/:]", str(case.body.get(name))):
                 case.body[name] = "http://127.0.0.1:9/owner/name"
+        # Adding a registry contacts it, whatever the network's policy.
+        if case.path.endswith("/registries") and isinstance(case.body, dict) and "host" in case.body:
+            case.body["host"] = "127.0.0.1:9"
         headers = {"Authorization": f"Bearer {token}", "Sandglass-Workspace": "fuzzed"}
         if case.path.endswith("/files/watch"):
             # A watch's response never ends.
