@@ -44,9 +44,9 @@ def printable(text: str, instead: str = " ") -> str:
     return "".join(character if character.isprintable() else instead for character in text)
 
 
-def not_found_error(owner: object, kind: str, reference: str, *, plural: str = "") -> ApiError:
+def not_found_error(owner: object, kind: str, reference: str, *, listed_by: str = "") -> ApiError:
     return ApiError(
         "not_found",
         f"{owner} has no {kind} {quoted(reference)}.",
-        api_advice=f"`sandglass {plural or f'{kind}s'} list` shows those it has.",
+        api_advice=f"`sandglass {listed_by or f'{kind}s list'}` shows those it has.",
     )

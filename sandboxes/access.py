@@ -103,7 +103,7 @@ def find_sandbox(actor: Actor, reference: str, *, also: str = "disk") -> Sandbox
         sandbox = _find_named(sandboxes.filter(name=name)) if is_name(name) else None
 
     if sandbox is None:
-        raise not_found_error(actor.workspace, "sandbox", reference, plural="sandboxes")
+        raise not_found_error(actor.workspace, "sandbox", reference, listed_by="sandboxes list")
     return sandbox
 
 

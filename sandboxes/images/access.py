@@ -4,7 +4,7 @@ import hashlib
 
 from django.db.models import Q, QuerySet
 
-from common.errors import ApiError, quoted
+from common.errors import ApiError
 from common.names import as_id, is_name, not_found_error
 from sandboxes.access import may_control
 from sandboxes.models import Image, ImageJob
@@ -55,11 +55,7 @@ def visible_jobs(actor: Actor) -> QuerySet[ImageJob]:
 def find_job(actor: Actor, reference: str) -> ImageJob:
     if job := visible_jobs(actor).select_related("image").filter(Q(id=as_id(reference))).first():
         return job
-    raise ApiError(
-        "not_found",
-        f"{actor.workspace} has no image job {quoted(reference)}.",
-        api_advice="`sandglass images jobs` shows those it has.",
-    )
+    raise not_found_error(actor.workspace, "image job", reference, listed_by="images jobs")
 
 
 def trust_scope(actor: Actor) -> str:

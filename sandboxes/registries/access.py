@@ -30,7 +30,7 @@ def find_registry(actor: Actor, reference: str) -> Registry:
     )
     if registry := named.first():
         return registry
-    raise not_found_error(actor.workspace, "registry", reference, plural="registries")
+    raise not_found_error(actor.workspace, "registry", reference, listed_by="registries list")
 
 
 def endpoint_for(workspace: Workspace, host: str) -> Endpoint:

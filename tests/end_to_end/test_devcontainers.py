@@ -5,7 +5,6 @@ import io
 import json
 import os
 import ssl
-import subprocess
 import tempfile
 import threading
 from functools import partial
@@ -14,6 +13,7 @@ from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
 import pytest
 
 from sandglass import Image, ImageJob, Sandbox, errors
+from tests.support.external_servers import sign_own_certificate
 from tests.support.images import PEOPLE, busybox, feature, folder, tar_of
 from tests.support.live import Live
 from tests.support.waiting import eventually
@@ -129,7 +129,6 @@ def test_a_command_that_fails_is_reported_and_leaves_the_sandbox_for_mending(liv
 
 @pytest.mark.thorough
 def test_a_feature_comes_from_an_https_address(project, tmp_path):
-    making = "openssl req -x509 -newkey rsa:2048 -nodes -subj /CN=tests -addext subjectAltName=IP:127.0.0.1"
     archive = tar_of({"devcontainer-feature.json": json.dumps(GREETER), "install.sh": INSTALL})
     (tmp_path / "greeter.tgz").write_bytes(gzip.compress(archive))
 
@@ -139,7 +138,7 @@ def test_a_feature_comes_from_an_https_address(project, tmp_path):
             ("127.0.0.1", 0), partial(SimpleHTTPRequestHandler, directory=tmp_path)
         ) as server,
     ):
-        subprocess.run([*making.split(), "-keyout", tmp_path / "key", "-out", pem.name], check=True)
+        sign_own_certificate(pem.name, tmp_path / "key", "IP:127.0.0.1")
         os.chmod(pem.name, 0o644)
         (tls := ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)).load_cert_chain(pem.name, tmp_path / "key")
         server.socket = tls.wrap_socket(server.socket, server_side=True)

@@ -14,13 +14,17 @@ from tests.support.waiting import eventually
 REDIS_PASSWORD = "p@ss/w#rd?;+"
 
 
+def sign_own_certificate(certificate, key, name="DNS:localhost"):
+    request = ["openssl", "req", "-x509", "-newkey=ed25519", "-nodes", "-subj=/CN=localhost"]
+    names = ["-addext", f"subjectAltName={name}"]
+    subprocess.run([*request, *names, "-out", certificate, "-keyout", key], capture_output=True, check=True)
+
+
 @contextlib.contextmanager
 def redis_server(folder):
     """The server's certificate is self-signed, and valid only for `localhost`."""
     certificate, key, path = folder / "redis.crt", folder / "redis.key", folder / "redis.sock"
-    request = ["openssl", "req", "-x509", "-newkey=ed25519", "-nodes", "-subj=/CN=localhost"]
-    names = ["-addext", "subjectAltName=DNS:localhost"]
-    subprocess.run([*request, *names, "-out", certificate, "-keyout", key], capture_output=True, check=True)
+    sign_own_certificate(certificate, key)
 
     port, tls_port = _free_ports(2)
     options = {

@@ -122,4 +122,4 @@ def _manageable(actor: Actor, reference: str) -> ServiceAccount:
     name = reference.strip().lower()
     if found := next((each for each in accounts_of(actor.workspace) if each.name == name), None):
         return found
-    raise not_found_error(actor.workspace, "service account", reference, plural="service-accounts")
+    raise not_found_error(actor.workspace, "service account", reference, listed_by="service-accounts list")
