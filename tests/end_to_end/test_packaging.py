@@ -48,6 +48,11 @@ def served_client(live):
     return httpx.get(f"{live.url}/sandglass-client.tar.gz", trust_env=False).raise_for_status().content
 
 
+def test_the_lock_lists_all_that_its_packages_need():
+    """`scripts/setup` installs nothing but the lock."""
+    assert "No broken requirements" in run(sys.executable, "-m", "pip", "check")
+
+
 @pytest.mark.thorough
 def test_the_servers_wheel_runs_the_main_job():
     folder = Path(tempfile.mkdtemp(prefix="sandglass-wheel-"))

@@ -1,6 +1,7 @@
 """The earlier releases, installed from this repository's history. Run this module to install them."""
 
 import fcntl
+import os
 import shutil
 import subprocess
 import sys
@@ -32,7 +33,8 @@ def install(version):
         if not (finished.exists() and finished.read_text() == str(checkout)):
             print(f"Installing Sandglass {version}, for the upgrade test.", file=sys.stderr)
             _unpack(version, checkout)
-            subprocess.run([checkout / "scripts/setup"], check=True)
+            # Up to 1.4.0, the script let pip look beyond the lock, which fails once PyJWT has a newer release.
+            subprocess.run([checkout / "scripts/setup"], env=os.environ | {"PIP_NO_DEPS": "1"}, check=True)
             finished.write_text(str(checkout))
     return checkout / ".venv/bin"
 
