@@ -75,6 +75,8 @@ class WarmPool:
         self._store = store
         self._demand = Demand()
         self._spares: list[Spare] = []
+        # The tasks that are making or discarding a spare. Its disk exists meanwhile, though it is not listed.
+        self._busy: dict[asyncio.Task[None], Kind] = {}
         self._booting: dict[asyncio.Timeout, Kind] = {}
         self._starts = 0
         self._started_at = 0.0
@@ -121,13 +123,15 @@ class WarmPool:
         return spare.guest
 
     async def forget(self, is_gone: Callable[[Origin], bool]) -> None:
-        """Discards the machines of an image or a snapshot that is being deleted."""
-        self._demand.forget(is_gone)
-        self._on_change()
-        gone = [spare for spare in self._spares if is_gone(spare.kind.origin)]
-        for spare in gone:
-            self._spares.remove(spare)
-        await _finish_all([_discard(spare) for spare in gone], shielded=True)
+        """Discards the machines of an image or a snapshot that is being deleted, and waits until all are gone."""
+        while True:
+            self._demand.forget(is_gone)
+            self._on_change()
+            for spare in [spare for spare in self._spares if is_gone(spare.kind.origin)]:
+                self._drop(spare)
+            if not (tasks := [task for task, kind in self._busy.items() if is_gone(kind.origin)]):
+                return
+            await _finish_all(tasks, shielded=True)
 
     @contextlib.contextmanager
     def refill_paused(self) -> Iterator[None]:
@@ -168,17 +172,15 @@ class WarmPool:
     async def _refill(self) -> bool:
         """Takes one step towards the target, and returns whether more may be missing."""
         await self._wait_for_quiet()
-        wanted = self._wanted_kinds() if self._has_room() else Counter()
-        await self._trim(wanted)
+        await self._trim(self._wanted_kinds() if self._has_room() else Counter())
         # Refilling needs a wider margin. Otherwise new items would use up the room and be discarded, in a loop.
-        if not self._has_room(margin=2):
-            wanted.clear()
+        wanted = self._wanted_kinds() if self._has_room(margin=2) else Counter()
 
         held = Counter(spare.kind for spare in self._spares)
         # The kind of item that the pool has fewest of is made first.
         missing = sorted((wanted - held).elements(), key=held.__getitem__)
         at_once = max(len(os.sched_getaffinity(0)) // 4, 1)
-        await _finish_all([self._make(kind) for kind in missing[:at_once]])
+        await _finish_all([self._begin(kind, self._make(kind)) for kind in missing[:at_once]])
         await self._host_network.keep_spare_interfaces(self.wanted.blank_disks, self._backend.interface_kind)
         return bool(missing)
 
@@ -199,8 +201,16 @@ class WarmPool:
                 if spare.guest:
                     spare.guest.watchdog.extend(time.monotonic() + LEASE_SECONDS)
             else:
-                self._spares.remove(spare)
-                await _finish_all([_discard(spare)], shielded=True)
+                await _finish_all([self._drop(spare)], shielded=True)
+
+    def _drop(self, spare: Spare) -> asyncio.Task[None]:
+        self._spares.remove(spare)
+        return self._begin(spare.kind, _discard(spare))
+
+    def _begin(self, kind: Kind, step: Coroutine[Any, Any, None]) -> asyncio.Task[None]:
+        self._busy[task := asyncio.create_task(step)] = kind
+        task.add_done_callback(self._busy.pop)
+        return task
 
     async def _make(self, kind: Kind) -> None:
         try:
@@ -241,6 +251,7 @@ class WarmPool:
         async with asyncio.timeout(BOOT_SECONDS) as boot:
             self._booting[boot] = kind
             try:
+                self._cancel_unwanted_boots()
                 policy = NetworkPolicy(mode="none" if is_users else "open")
                 await guest.boot(machine, policy, time.monotonic() + LEASE_SECONDS, None)
                 await guest.warm_up(_WARM_UP_WITH_TOOLS if is_users else _WARM_UP_COMMAND)
@@ -254,6 +265,9 @@ class WarmPool:
 
     def _on_change(self) -> None:
         self._changed.set()
+        self._cancel_unwanted_boots()
+
+    def _cancel_unwanted_boots(self) -> None:
         wanted = self._wanted_kinds()
         for boot, kind in self._booting.items():
             if kind not in wanted and not boot.expired():
@@ -288,9 +302,9 @@ async def _discard(spare: Spare) -> None:
     await asyncio.to_thread(shutil.rmtree, spare.disk.path.parent)
 
 
-async def _finish_all(steps: list[Coroutine[Any, Any, None]], *, shielded: bool = False) -> None:
-    """Runs the steps, and waits for all of them even if one fails or the caller is cancelled."""
-    work = asyncio.gather(*steps, return_exceptions=True)
+async def _finish_all(tasks: list[asyncio.Task[None]], *, shielded: bool = False) -> None:
+    """Waits for all the tasks, even if one fails or the caller is cancelled."""
+    work = asyncio.gather(*tasks, return_exceptions=True)
     try:
         outcomes = await (asyncio.shield(work) if shielded else work)
     finally:

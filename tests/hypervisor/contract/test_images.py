@@ -249,6 +249,21 @@ def test_the_warm_pool_follows_demand_for_a_snapshot_within_its_budget(host):
         host.client.set_warm_pool_target(WarmPoolCounts())
 
 
+@on_gvisor
+def test_an_image_is_deleted_while_a_warm_machine_boots_on_it(host):
+    image_id = busybox().send_to(host.client)
+    for _ in range(2):
+        host.client.delete_sandbox(host.boot(image_id=image_id).sandbox_id)
+
+    host.client.set_warm_pool_target(WarmPoolCounts(disk_gib=20, most_of_a_kind=1, demand_memory_mib=1024))
+    try:
+        eventually(lambda: any(host.directory.warm.iterdir()))
+        host.client.delete_image(image_id)
+        assert [*host.pool.images.iterdir(), *host.pool.blank_disks.iterdir()] == []
+    finally:
+        host.client.set_warm_pool_target(WarmPoolCounts())
+
+
 DOCKER = """
 set -e
 trap '[ $? = 0 ] || tail -n 5 /var/log/dockerd.log' EXIT
