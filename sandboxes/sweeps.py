@@ -116,7 +116,7 @@ def erase_storage() -> None:
     erase_due(Snapshot.objects.exclude(deleted_at=None))
     # These are the disks on a revoked host that has returned.
     erase_due(Disk.objects.filter(sandbox__state__in=GONE))
-    for workspace_id in set(collection.erasable().values_list("workspace", flat=True)):
+    for workspace_id in collection.workspaces_to_collect():
         collection.collect_soon(workspace_id)
 
 

@@ -59,6 +59,13 @@ def erasable() -> QuerySet[Image]:
     return unneeded(Image.objects.filter(erase_at__isnull=False))
 
 
+def workspaces_to_collect() -> set[UUID]:
+    return {
+        *erasable().values_list("workspace", flat=True),
+        *_removable_copies().values_list("workspace", flat=True),
+    }
+
+
 def mark_deleted(image: Image) -> None:
     """Frees the image's name. The caller has locked the row."""
     image.deleted_at = image.erase_at = timezone.now()
@@ -103,11 +110,14 @@ def _trim_cache(workspace_id: UUID, needed: set[str]) -> set[str]:
 
 
 def _remove_from_hosts(workspace_id: UUID, keys: set[str], needed: set[str], pinned: set[str]) -> None:
-    copies = HostImage.objects.filter(workspace=workspace_id, host__trouble="").exclude(host__address="")
-    for copy in copies.exclude(key__in=keys).select_related("host"):
+    copies = HostImage.objects.filter(workspace=workspace_id)
+    for copy in copies:
         is_recent = copy.built_on_at and copy.built_on_at > timezone.now() - BUILD_BASE_KEPT
-        if copy.digests and set(copy.digests) <= (needed if is_recent else pinned):
-            continue
+        is_base = copy.digests and set(copy.digests) <= (needed if is_recent else pinned)
+        if (is_unneeded := not (copy.key in keys or is_base)) != copy.is_unneeded:
+            copies.filter(id=copy.id).update(is_unneeded=is_unneeded)
+
+    for copy in _removable_copies().filter(workspace=workspace_id).select_related("host"):
         try:
             with call_host(copy.host) as host:
                 host.delete_image(copy.key)
@@ -115,6 +125,10 @@ def _remove_from_hosts(workspace_id: UUID, keys: set[str], needed: set[str], pin
             logger.info("The image %s is removed from %s later: %s", copy.key, copy.host, error.message)
         else:
             copy.delete()
+
+
+def _removable_copies() -> QuerySet[HostImage]:
+    return HostImage.objects.filter(is_unneeded=True, host__trouble="").exclude(host__address="")
 
 
 def _digests_in(layer_lists: Iterable[list[dict[str, Any]]]) -> set[str]:

@@ -17,6 +17,8 @@ class HostImage(models.Model):
     digests = models.JSONField()
     # When a build's steps last began from it. Such an image is kept for a while, for the next build.
     built_on_at = models.DateTimeField(null=True)
+    # Nothing needs the image, but the host has not removed it yet.
+    is_unneeded = models.BooleanField(default=False)
 
     class Meta:
         constraints = [models.UniqueConstraint(fields=["key", "host"], name="one_image_per_host")]

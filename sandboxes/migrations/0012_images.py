@@ -258,6 +258,7 @@ class Migration(migrations.Migration):
                 ("key", models.CharField(max_length=71)),
                 ("digests", models.JSONField()),
                 ("built_on_at", models.DateTimeField(null=True)),
+                ("is_unneeded", models.BooleanField(default=False)),
                 (
                     "host",
                     models.ForeignKey(

@@ -4,6 +4,7 @@ import pytest
 
 from billing.metering import meters
 from common.errors import ApiError
+from hypervisor.protocol.errors import HostError
 from portal.backups.actions import keeping_layers
 from sandboxes import sweeps
 from sandboxes.create.presets import save_preset
@@ -12,6 +13,7 @@ from sandboxes.images.access import kept_images
 from sandboxes.images.actions import delete_image
 from sandboxes.images.blobs import blob_path
 from sandboxes.lifecycle.actions import delete_sandbox, start_sandbox, stop_sandbox
+from sandboxes.models import Host
 from sandboxes.options import CreateRequest
 from sandboxes.registries.actions import add_registry
 from sandboxes.snapshots.actions import delete_snapshot, save_snapshot
@@ -51,6 +53,24 @@ def test_no_layer_is_deleted_during_a_backup(team, fake_host, settings):
     sweeps.collect_all_images()
 
     assert not blob.exists()
+
+
+@pytest.mark.parametrize("is_known", [False, True], ids=["refusing", "in trouble"])
+def test_a_host_that_could_not_remove_an_image_is_asked_again(team, fake_host, monkeypatch, is_known):
+    image = import_image(team.admin).image
+
+    def refuse(image_id):
+        raise HostError("A disk still needs the image.", code="conflict")
+
+    with monkeypatch.context() as patch:
+        patch.setattr(fake_host, "delete_image", refuse)
+        Host.objects.update(trouble="It is not answering." if is_known else "")
+        delete_image(actor=team.admin, image=image)
+    assert fake_host.images == {image.spec.id}
+    Host.objects.update(trouble="")
+    sweeps.erase_storage()
+
+    assert fake_host.images == set()
 
 
 def test_a_host_that_has_lost_an_image_is_sent_it_again(clock, team, fake_host):
