@@ -36,7 +36,8 @@ def wait_until_nothing_is_kept(live):
         ]
 
     with contextlib.suppress(AssertionError):
-        eventually(lambda: not kept())
+        # A host that still needed an image is asked again after 30 seconds.
+        eventually(lambda: not kept(), seconds=60)
     assert (kept(), Image.list(client=live.client)) == ([], [])
 
 
