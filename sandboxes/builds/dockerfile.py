@@ -96,6 +96,9 @@ def parse_dockerfile(text: str) -> Dockerfile:
         raise image_error("The Dockerfile is not UTF-8 text. Save it as UTF-8.")
     # A heredoc would otherwise keep its carriage returns, and a shell would take them for a part of each command.
     text = text.removeprefix("\ufeff").replace("\r\n", "\n")
+    # Among line feeds, a lone carriage return is part of a command, such as one that strips them.
+    if "\n" not in text:
+        text = text.replace("\r", "\n")
     if (syntax := _SYNTAX.match(text)) and "docker/dockerfile" not in syntax[1]:
         raise image_error(
             f"Line {syntax[0].count(chr(10)) + 1}: The syntax {quoted(syntax[1])} is not supported."

@@ -119,6 +119,8 @@ def test_an_internal_registry_is_refused(team, settings, host):
     [
         ("FROM scratch\n\nFETCH it", "Line 3: Unknown instruction"),
         ("FROM scratch\r\nCOPY --parents a \\\r\n b", "Line 2: COPY --parents is not supported"),
+        ("FROM scratch\r\rCOPY --parents a b\r", "Line 3: COPY --parents is not supported"),
+        ("FROM scratch\nENV A='\r'\nFETCH it", "Line 3: Unknown instruction"),
         ("FROM scratch\nRUN --security=insecure true", "Line 2: RUN --security is not supported"),
         ("FROM scratch\nRUN --mount=type=secret,id=a,required true", "Line 2: RUN --mount="),
         ("FROM scratch\nADD https://git.test/a.git /a", "Line 2: ADD of a git repository"),
