@@ -1,6 +1,7 @@
 """Which kinds of sandbox get warm machines."""
 
 import time
+from types import SimpleNamespace
 
 from hypervisor.protocol.messages import NetworkPolicy
 from hypervisor.runs.demand import WINDOW_SECONDS, Demand
@@ -16,5 +17,5 @@ def test_the_busiest_kinds_come_first_within_the_budget_until_demand_ends(monkey
     assert demand.wanted(most_of_a_kind=4, memory_mib=1000) == {"busy": 4, "twice": 1}
     assert demand.wanted(most_of_a_kind=4, memory_mib=300) == {"busy": 2, "twice": 1}
     later = time.monotonic() + WINDOW_SECONDS
-    monkeypatch.setattr(time, "monotonic", lambda: later)
+    monkeypatch.setattr("hypervisor.runs.demand.time", SimpleNamespace(monotonic=lambda: later))
     assert not demand.wanted(most_of_a_kind=4, memory_mib=1000)

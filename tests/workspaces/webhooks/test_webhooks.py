@@ -3,6 +3,7 @@
 import asyncio
 import socket
 from ipaddress import ip_address, ip_network
+from unittest.mock import Mock
 
 import pytest
 from django.utils import timezone
@@ -194,13 +195,13 @@ def test_an_event_never_overtakes_an_earlier_one_about_the_same_sandbox(team, fa
 
 
 def test_a_receiver_has_15_seconds_to_answer(team, hook, monkeypatch):
-    waits, timeout = [], asyncio.timeout
-    monkeypatch.setattr(asyncio, "timeout", lambda seconds: waits.append(seconds) or timeout(seconds))
+    # Only this module is watched, since the SDK's thread sets timeouts of its own.
+    monkeypatch.setattr(delivery, "asyncio", watched := Mock(wraps=asyncio))
     send_test(actor=team.admin, webhook=hook()[0])
 
     sweep_webhooks()
 
-    assert waits == [15]
+    watched.timeout.assert_called_once_with(15)
 
 
 def test_a_receiver_that_hangs_is_given_up_on(team, hook, monkeypatch):
