@@ -2,6 +2,7 @@
 
 import json
 import re
+from functools import cache
 from pathlib import Path
 from urllib.parse import unquote, urlsplit
 
@@ -20,6 +21,11 @@ def followed_pages():
     """The names that tests in this folder give to `follows`."""
     sources = "".join(path.read_text() for path in Path(__file__).parent.glob("test_*.py"))
     return set(re.findall(r'^@follows\("(.+)"\)$', sources, re.MULTILINE))
+
+
+@cache
+def anchors_of(path):
+    return Page(path).anchors
 
 
 @every_page
@@ -47,7 +53,7 @@ def test_each_relative_link_and_anchor_resolves(page):
             continue
 
         target = (page.path.parent / unquote(parts.path)).resolve() if parts.path else page.path.resolve()
-        if not target.exists() or (parts.fragment and unquote(parts.fragment) not in Page(target).anchors):
+        if not target.exists() or (parts.fragment and unquote(parts.fragment) not in anchors_of(target)):
             broken.append(link)
     assert not broken
 
