@@ -10,6 +10,7 @@ STATUS_OF_CODE = {
     "spend_cap_reached": 402,
     "forbidden": 403,
     "not_found": 404,
+    "cannot_save": 409,
     "conflict": 409,
     "drive_in_use": 409,
     "drive_not_initialized": 409,

@@ -85,6 +85,8 @@ def listed_sandboxes(actor: Actor) -> QuerySet[Sandbox]:
             "checkout",
             "drive_wait",
             "setup",
+            "pause",
+            "forked_from",
             "run__hold",
             "run__use",
             "workspace__policy",

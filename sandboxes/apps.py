@@ -21,7 +21,9 @@ class SandboxesConfig(SubjectsConfig):
         from billing.prices.lists import retired_sizes_asked
         from sandboxes.closing import on_member_removed, on_workspace_closing
         from sandboxes.lifecycle.actions import sandbox_started
+        from sandboxes.lifecycle.convergence import terminals_ended
         from sandboxes.setup.running import on_sandbox_started
+        from sandboxes.terminals.review import on_terminals_ended
         from workspaces.accounts.workspaces import workspace_created
         from workspaces.administration.actions import workspace_closing
         from workspaces.members.actions import member_removed
@@ -30,6 +32,7 @@ class SandboxesConfig(SubjectsConfig):
         member_removed.connect(on_member_removed)
         workspace_closing.connect(on_workspace_closing)
         sandbox_started.connect(on_sandbox_started)
+        terminals_ended.connect(on_terminals_ended)
         default_size_asked.connect(_default_size)
         retired_sizes_asked.connect(_retired_sizes)
         post_migrate.connect(_ensure_sizes, sender=self)

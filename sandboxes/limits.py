@@ -12,7 +12,12 @@ from workspaces.models import Workspace
 
 MAX_LIMIT = 100_000_000
 
-_COLUMNS = {"sandboxes": "max_running", "commands": "max_commands", "storage_gib": "storage_quota_gib"}
+_COLUMNS = {
+    "sandboxes": "max_running",
+    "commands": "max_commands",
+    "frozen_gib": "max_frozen_gib",
+    "storage_gib": "storage_quota_gib",
+}
 
 
 class Limits(TypedDict, total=False):
@@ -20,6 +25,7 @@ class Limits(TypedDict, total=False):
 
     sandboxes: int | None
     commands: int | None
+    frozen_gib: int | None
     storage_gib: int | None
 
 

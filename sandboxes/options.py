@@ -5,8 +5,10 @@ from typing import Any
 
 from common.errors import ApiError, quoted
 from common.quantities import is_never, parse_gib, parse_seconds
-from sandboxes.models import MAX_DISK_GIB, MIN_DISK_GIB, OnExpiry
+from sandboxes.models import MAX_DISK_GIB, MIN_DISK_GIB, OnExpiry, OnIdle
 
+# For a sandbox that is to pause when it is idle, and was not told after how long.
+DEFAULT_IDLE_PAUSE_SECONDS = 900
 MAX_IDLE_SECONDS = 30 * 86400
 
 
@@ -41,6 +43,7 @@ class CreateRequest:
     devcontainer: bool = False
     devcontainer_file: str | None = None
     docker: bool = False
+    on_idle: str | None = None
 
     def given(self) -> dict[str, Any]:
         """Returns the options that are not left at their defaults."""
@@ -63,3 +66,10 @@ def parse_on_expiry(text: str | None) -> OnExpiry:
         message = f"On expiry, the choices are {' and '.join(OnExpiry.values)}, and not {quoted(text)}."
         raise ApiError("invalid", message, field="on_expiry")
     return OnExpiry(choice)
+
+
+def parse_on_idle(text: str | None) -> OnIdle:
+    if (choice := (text or OnIdle.STOP).strip().lower()) not in OnIdle.values:
+        message = f"When idle, the choices are {' and '.join(OnIdle.values)}, and not {quoted(text)}."
+        raise ApiError("invalid", message, field="on_idle")
+    return OnIdle(choice)

@@ -11,7 +11,7 @@ from common.amounts import DecimalText
 from hypervisor.protocol.messages import NetworkPolicy
 from sandboxes.access import may_see_cost
 from sandboxes.hosts.placement import SizeAvailability
-from sandboxes.models import Isolation, OnExpiry, Sandbox, State
+from sandboxes.models import Isolation, OnExpiry, OnIdle, Sandbox, State
 from sandboxes.network_policy import policy_of
 from workspaces.auth.actors import Actor
 from workspaces.auth.roles import Ability
@@ -60,6 +60,14 @@ class SandboxSchema(BaseModel):
     region: str
     persistent: bool
     snapshot: str | None = Field(description="The snapshot that the sandbox was created from.")
+    forked_from: UUID | None = Field(description="The id of the sandbox that this one is a fork of.")
+    saved_memory_bytes: int | None = Field(description="Null unless the sandbox is paused.")
+    frozen: bool = Field(
+        description="True if it is paused, and its memory could not be saved, so its host holds it."
+    )
+    memory_note: str | None = Field(
+        description="Why it is frozen, why it could not be paused, or why it has started without its saved memory."
+    )
     image: str | None = Field(description="The name that its image has or had. Null for the default image.")
     image_digest: str | None
     image_job: UUID | None = Field(description="Set while the sandbox waits for this job to make its image.")
@@ -84,6 +92,7 @@ class SandboxSchema(BaseModel):
     start_asked_by: str | None
     network: NetworkPolicy
     idle_stop_seconds: int | None
+    on_idle: OnIdle
     env: list[str] = Field(description="The names of the sandbox's variables.")
     on_start: str | None = Field(description="With the values of variables masked.")
     on_expiry: OnExpiry
@@ -97,6 +106,7 @@ class SandboxSchema(BaseModel):
     def of(cls, sandbox: Sandbox, actor: Actor) -> "SandboxSchema":
         disk, sharing, run, use = sandbox.disk, sandbox.sharing, sandbox.live_run, sandbox.live_use
         checkout = sandbox.checkout if sandbox.has_checkout else None
+        pause = sandbox.pause if sandbox.state == State.PAUSED else None
         mounts = list(sandbox.mounts.all()) if sandbox.may_have_mounts else []
         return cls(
             id=sandbox.id,
@@ -117,6 +127,10 @@ class SandboxSchema(BaseModel):
             region=sandbox.host.region,
             persistent=sandbox.is_persistent,
             snapshot=disk.snapshot.name if disk.snapshot else None,
+            forked_from=sandbox.forked_from_id,
+            saved_memory_bytes=pause.memory_bytes if pause else None,
+            frozen=bool(pause and pause.frozen_because),
+            memory_note=sandbox.memory_note or None,
             image=disk.image.name if disk.image else None,
             image_digest=disk.image.digest if disk.image else None,
             image_job=disk.image_job_id if disk.awaits_image and sandbox.is_waiting else None,
@@ -136,6 +150,7 @@ class SandboxSchema(BaseModel):
             start_asked_by=sharing.start_asked_by or None,
             network=policy_of(sandbox),
             idle_stop_seconds=sandbox.idle_stop_seconds,
+            on_idle=OnIdle(sandbox.on_idle),
             env=sandbox.variable_names,
             on_start=(sandbox.has_setup and sandbox.setup.on_start_line) or None,
             on_expiry=OnExpiry(sandbox.on_expiry),

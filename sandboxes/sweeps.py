@@ -26,6 +26,7 @@ from sandboxes.expiry import warnings
 from sandboxes.fleet.models import HostLoad
 from sandboxes.fleet.reconcile import reconcile_host
 from sandboxes.git.clones import advance_clone
+from sandboxes.hosts.placement import open_hosts
 from sandboxes.image_jobs import runner
 from sandboxes.image_jobs.endings import clear_up
 from sandboxes.images import blobs, collection, delivery, uploads
@@ -35,6 +36,7 @@ from sandboxes.lifecycle.admission import start_if_ready
 from sandboxes.lifecycle.convergence import converge, converge_soon
 from sandboxes.lifecycle.failed_starts import withdraw_if_abandoned
 from sandboxes.lifecycle.models import FailedStart
+from sandboxes.lifecycle.pausing import resume_after_restart
 from sandboxes.lifecycle.transitions import TAKEOVER_AFTER, expire_if_due
 from sandboxes.locks import locked
 from sandboxes.models import (
@@ -44,6 +46,7 @@ from sandboxes.models import (
     DriveWait,
     Host,
     ImageJob,
+    Pause,
     Run,
     Sandbox,
     Snapshot,
@@ -69,7 +72,7 @@ def sweep() -> None:
     _poll_hosts()
     expire_sandboxes()
     undo_abandoned_requests()
-    for sandbox_id in [*advance_waiting(), *claim_stalled_sandboxes()]:
+    for sandbox_id in [*advance_waiting(), *resume_after_restarts(), *claim_stalled_sandboxes()]:
         converge_soon(sandbox_id)
     _hand_over_waiting_work()
     for command_id in claim_commands_to_end():
@@ -239,7 +242,7 @@ def _poll_hosts() -> None:
 
 
 def _hand_over_waiting_work() -> None:
-    queued = Command.objects.filter(state__in=UNFINISHED).exclude(encrypted_spec="")
+    queued = Command.objects.filter(state__in=UNFINISHED, is_paused=False).exclude(encrypted_spec="")
     for workspace_id in queued.values_list("workspace_id", flat=True).distinct():
         start_queued.apply_async((str(workspace_id),), expires=settings.SWEEP_SECONDS)
 
@@ -286,6 +289,16 @@ def advance_waiting() -> list[UUID]:
     for sandbox_id in waiting.values_list("pk", flat=True):
         with logging_failure(f"sandbox {sandbox_id}"):
             if start_if_ready(sandbox_id):
+                begun.append(sandbox_id)
+    return begun
+
+
+def resume_after_restarts() -> list[UUID]:
+    due = Pause.objects.filter(resumes_left__gt=0, sandbox__state=State.PAUSED)
+    begun = []
+    for sandbox_id in due.filter(run__host__in=open_hosts().filter(trouble="")).values_list("pk", flat=True):
+        with logging_failure(f"sandbox {sandbox_id}"):
+            if resume_after_restart(sandbox_id):
                 begun.append(sandbox_id)
     return begun
 

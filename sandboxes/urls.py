@@ -12,6 +12,7 @@ from sandboxes.drives import views as drives
 from sandboxes.editor import views as editor
 from sandboxes.expiry import views as expiry
 from sandboxes.files import views as files
+from sandboxes.forks import views as forks
 from sandboxes.git import views as git
 from sandboxes.image_jobs import views as images
 from sandboxes.lifecycle import views as lifecycle
@@ -67,6 +68,7 @@ urlpatterns = [
     path("sandboxes/<str:sandbox>/terminal/share", terminals.share, name="share_terminal"),
     path("shared-terminals/<str:share>/", terminals.show_shared, name="shared_terminal"),
     path("sandboxes/<str:sandbox>/download", files.download, name="download"),
+    path("sandboxes/<str:sandbox>/forks/", forks.show, name="forks"),
     path("sandboxes/<str:sandbox>/metrics/", metrics.show, name="metrics"),
     path("sandboxes/<str:sandbox>/network/", network.show, name="network"),
     path("sandboxes/<str:sandbox>/network/change", network.change, name="change_network"),

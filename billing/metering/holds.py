@@ -138,15 +138,18 @@ def fit_holds_to_caps(workspace_id: UUID, token_id: UUID | None = None) -> None:
 
 
 @transaction.atomic(savepoint=False)
-def close_hold(hold: Hold, seconds: int) -> None:
-    """Makes the final charge and releases the rest. A run whose clock never started is free, even with a minimum."""
+def close_hold(hold: Hold, seconds: int, *, rounds_up: bool = True) -> None:
+    """Makes the final charge and releases the rest. A run whose clock never started is free, even with a minimum.
+
+    Without `rounds_up`, the run is charged its seconds alone, whatever the minimum and the increment.
+    """
     ledger = _lock([hold])
     if hold.closed_at:
         return
 
     if hold.started_at:
         seconds = max(min(seconds, hold.covered_seconds), hold.billed_seconds)
-        ledger.charge(hold, seconds, billed_as=hold.tariff.billable(seconds))
+        ledger.charge(hold, seconds, billed_as=hold.tariff.billable(seconds) if rounds_up else seconds)
     ledger.release(hold)
     ledger.write()
 

@@ -36,6 +36,12 @@ class NotRunning(SandglassError):
     code = "not_running"
 
 
+class CannotSave(SandglassError):
+    """A sandbox's memory could not be saved, for a pause, a fork or a snapshot. The sandbox is as it was."""
+
+    code = "cannot_save"
+
+
 class StartFailed(SandglassError):
     code = "start_failed"
 

@@ -252,6 +252,7 @@ class WorkspacePolicy(Schema):
     network_enforced: bool
     max_running_sandboxes: int
     max_concurrent_commands: int
+    max_frozen_gib: int
     longest_lifetime_seconds: int
     presets_only: bool
 
@@ -483,6 +484,14 @@ class SandboxFields(Schema):
     persistent: bool
     # The snapshot that the sandbox was created from.
     snapshot: str | None
+    # The id of the sandbox that this one is a fork of.
+    forked_from: str | None
+    # Null unless the sandbox is paused.
+    saved_memory_bytes: int | None
+    # True if it is paused, and its memory could not be saved, so its host holds it.
+    frozen: bool
+    # Why it is frozen, why it could not be paused, or why it has started without its saved memory.
+    memory_note: str | None
     # The name that its image has or had. Null for the default image.
     image: str | None
     image_digest: str | None
@@ -508,6 +517,7 @@ class SandboxFields(Schema):
     start_asked_by: str | None
     network: dict[str, Any]
     idle_stop_seconds: int | None
+    on_idle: str
     # The names of the sandbox's variables.
     env: list[str]
     # With the values of variables masked.
@@ -566,6 +576,8 @@ class SnapshotFields(Schema):
     source: str
     size: str
     disk_gib: int
+    # The part of `used_bytes` that is memory. Zero if it has only the disk.
+    memory_bytes: int
     # How long the source sandbox took to set up.
     setup_seconds: float
     # How long the latest start from this snapshot took.

@@ -147,6 +147,9 @@ class Command(Source):
         """Closes the pipes once the client has left. As under OpenSSH, the command runs on unless it uses them."""
         self._close_pipes()
 
+    def disown(self) -> None:
+        self._close_input()
+
     def _close_pipes(self) -> None:
         self._close_input()
         self._reader.close()

@@ -12,7 +12,7 @@ from .errors import RequestError
 from .syscalls import MS_BIND, mount, sync_file_system
 
 FOLDER = "/run/sandglass/drives"
-# If the host never asks the guest to resume, the guest thaws the file system after this long.
+# If the host never asks for that, the guest thaws the file system after this long.
 FROZEN_SECONDS = 20
 TRIM_SECONDS = 1
 
@@ -50,7 +50,7 @@ def freeze(file_system: int) -> None:
         fcntl.ioctl(file_system, _FIFREEZE, 0)
 
 
-class Pause:
+class Freeze:
     def __init__(self, file_system: int) -> None:
         self._file_system = file_system
         freeze(file_system)

@@ -117,6 +117,12 @@ class Output:
         self._unsent = deque(chunk for chunk in self._unsent if chunk.kind in LAST_KINDS)
         self._acknowledged, self._replay = self.end, bytearray()
 
+    def drop_from_now_on(self) -> None:
+        """Lets output flow without a reader, and keeps none of it."""
+        self.discard()
+        self._replay_bytes = 1
+        self.on_change()
+
     def _copy(self, kind: Kind, payload: bytes) -> None:
         for copy in list(self.copies):
             copy(kind, payload)

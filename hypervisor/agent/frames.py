@@ -14,7 +14,8 @@ import struct
 from collections.abc import Iterator
 from typing import NamedTuple
 
-VERSION = 5
+# Saved memory holds the agent that it was saved with, so a new version costs every paused sandbox its processes.
+VERSION = 6
 
 MAX_PAYLOAD = 1024 * 1024
 MAX_CHUNK = 256 * 1024
@@ -29,8 +30,8 @@ TERMINAL_WINDOW = 128 * 1024
 
 # A CLOSE frame with this offset says that nobody will attach to the stream again.
 FOR_GOOD = 1
-# The channel on which the agent sends git connection requests.
-GIT_CHANNEL = bytes(16)
+# The channel of a frame that is about no stream.
+NO_CHANNEL = bytes(16)
 
 _HEADER = struct.Struct(">B16sQI")
 _CLOSER = b"\n"
@@ -61,6 +62,10 @@ class Kind(enum.IntEnum):
     STDIN_ACK = 15  # Input before `offset` has been delivered.
     EXIT = 16  # JSON with the result, after the last byte of output.
     ERROR = 17  # JSON with a code and a message.
+
+    # Around a save of the machine, so that no frame is on its way meanwhile
+    HOLD = 18  # Both ways. The agent echoes it, and then neither side sends anything.
+    RELEASE = 19  # Towards the guest. Both sides send what they have held back.
 
 
 OUTPUT_KINDS = (Kind.STDOUT, Kind.STDERR)

@@ -11,7 +11,7 @@ from collections import deque
 from collections.abc import Callable
 
 from .errors import RequestError
-from .frames import GIT_CHANNEL, Frame, Kind
+from .frames import NO_CHANNEL, Frame, Kind
 
 REQUEST_INTERVAL_SECONDS = 1
 TIMEOUT_SECONDS = 60
@@ -58,7 +58,7 @@ class GitPort:
         if self._timer:
             self._timer.cancel()
         if waiting:
-            self._send(Frame(Kind.GIT_REQUEST, GIT_CHANNEL))
+            self._send(Frame(Kind.GIT_REQUEST, NO_CHANNEL))
             self._timer = self._loop.call_later(REQUEST_INTERVAL_SECONDS, self._request_proxy)
 
 

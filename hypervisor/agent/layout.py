@@ -37,3 +37,5 @@ STATE = "/var/lib/sandglass"
 ORDINARY_USER = 1000
 # The bytes that give the length of a chunk in a builder's output.
 LAYER_CHUNK_HEADER = 4
+# Under gVisor, the signals by which the watchdog gives its orders: SIGUSR2, SIGXCPU and SIGVTALRM.
+ORDER_SIGNALS = {b"halt": 12, b"out-of-memory": 24, b"check-memory": 26}

@@ -6,7 +6,7 @@ import os
 from collections import deque
 from collections.abc import Callable
 
-from .frames import MAX_PAYLOAD, Decoder, Frame, ProtocolError
+from .frames import MAX_PAYLOAD, NO_CHANNEL, Decoder, Frame, Kind, ProtocolError
 
 _SERIAL_RETRY_SECONDS = 0.05
 _BUFFERS_PER_WRITE = 48
@@ -22,6 +22,7 @@ class Link:
         self._outlet: int | None = None
         self._decoder = Decoder(expects_filler=True)
         self._outgoing: deque[bytes | memoryview] = deque()
+        self._held: list[Frame] | None = None
         self._is_blocked = False
         self._flush: asyncio.Handle | None = None
 
@@ -41,6 +42,9 @@ class Link:
 
     def send(self, frame: Frame, within_seconds: float = 0) -> None:
         """Each write wakes a chain of processes, so frames leave together: at the end of this turn, or later."""
+        if self._held is not None:
+            self._held.append(frame)
+            return
         self._outgoing += frame.parts()
         if self._is_blocked or (
             self._flush and (within_seconds or not isinstance(self._flush, asyncio.TimerHandle))
@@ -53,8 +57,20 @@ class Link:
             loop.call_later(within_seconds, self._write) if within_seconds else loop.call_soon(self._write)
         )
 
+    def hold(self) -> None:
+        """Echoes HOLD, also if the link is held already, and holds back every later frame."""
+        held, self._held = self._held, None
+        self.send(Frame(Kind.HOLD, NO_CHANNEL))
+        self._held = held or []
+
+    def release(self) -> None:
+        held, self._held = self._held, None
+        for frame in held or ():
+            self.send(frame)
+
     def drop_unsent(self) -> None:
         self._outgoing.clear()
+        self._held = None
 
     def _attach(self, descriptor: int) -> None:
         self._descriptor = self._outlet or descriptor

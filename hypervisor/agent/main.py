@@ -16,6 +16,7 @@ from collections.abc import Awaitable, Callable
 from typing import Any
 
 from . import drives, files, syscalls, temporary_files, uploads
+from .clock import Loop
 from .command import Command
 from .defaults import DEFAULTS
 from .errors import RequestError, describe_error
@@ -45,8 +46,8 @@ OPEN_FILES = 65536
 
 
 class Agent:
-    def __init__(self, machine: MicroVM | Gvisor) -> None:
-        self._loop = asyncio.get_running_loop()
+    def __init__(self, machine: MicroVM | Gvisor, loop: Loop) -> None:
+        self._loop = loop
         self._machine = machine
         self._link = Link(self._on_frame)
         self._reaper = Reaper()
@@ -55,7 +56,7 @@ class Agent:
         self._git_port = GitPort(self._link.send)
         self._answering: set[asyncio.Task[None]] = set()
         self._halting = asyncio.Event()
-        self._paused: drives.Pause | None = None
+        self._freeze: drives.Freeze | None = None
         self._streams = Streams(
             self._link.send,
             {
@@ -74,8 +75,10 @@ class Agent:
             "ping": self._ping,
             "wake": self._wake,
             "assign": self._assign,
-            "pause": self._pause,
-            "resume": self._resume,
+            "freeze_disk": self._freeze_disk,
+            "thaw_disk": self._thaw_disk,
+            "prepare_save": self._prepare_save,
+            "carry_on": self._carry_on,
             "wait": self._streams.outcome_of,
             "signal": self._signal,
             "resize": self._resize,
@@ -85,11 +88,12 @@ class Agent:
         }
 
     async def run(self) -> None:
-        self._machine.boot(self._link)
+        self._machine.boot(self._link, self._on_order)
         self._loop.add_signal_handler(signal.SIGUSR2, self._halting.set)
-        self._loop.add_reader(sys.stdin.fileno(), self._on_console)
         await self._halting.wait()
 
+        self._loop.end_pause()
+        self._machine.continue_processes()
         for stream in self._streams:
             stream.source.interrupt()
         await self._reaper.end_all(HALT_GRACE_SECONDS)
@@ -108,14 +112,12 @@ class Agent:
             for stream in self._streams
         )
 
-    def _on_console(self) -> None:
-        """Reads a message from the watchdog. These arrive on standard input, so they work while the daemon is down."""
-        line = os.read(sys.stdin.fileno(), 4096)
-        if not line or b"halt" in line:
-            self._loop.remove_reader(sys.stdin.fileno())
+    def _on_order(self, lines: bytes) -> None:
+        """The watchdog's orders do not come over the link, so they work while the daemon is down."""
+        if b"halt" in lines:
             self._halting.set()
         else:
-            self._killer.on_console(line)
+            self._killer.on_order(lines)
 
     def _on_frame(self, frame: Frame) -> None:
         self._trimmer.note_activity()
@@ -123,11 +125,18 @@ class Agent:
             self._greet(frame)
         elif frame.kind == Kind.OPEN:
             self._open(frame)
+        elif frame.kind == Kind.HOLD:
+            self._loop.expect_pause()
+            self._link.hold()
+        elif frame.kind == Kind.RELEASE:
+            self._loop.end_pause()
+            self._link.release()
         else:
             self._streams.on_frame(frame)
 
     def _greet(self, hello: Frame) -> None:
         """Answers a new daemon, which knows none of the old one's channels."""
+        self._loop.end_pause()
         self._streams.detach_all()
         self._link.drop_unsent()
         self._link.send(Frame(Kind.HELLO, hello.channel, VERSION))
@@ -207,15 +216,37 @@ class Agent:
         self._loop.call_soon(self._loop.call_soon, self._become, request["sandbox"])
         return {}
 
-    async def _pause(self, request: Request) -> dict[str, Any]:
+    async def _freeze_disk(self, request: Request) -> dict[str, Any]:
         # The host's copy of the disk must not contain a partial upload.
         await asyncio.to_thread(uploads.clean_up_idle, 0)
-        self._paused = await asyncio.to_thread(self._machine.pause, request["slot"])
+        self._freeze = await asyncio.to_thread(self._machine.freeze_disk, request["slot"])
         return {}
 
-    async def _resume(self, request: Request) -> dict[str, Any]:
-        if self._paused:
-            self._paused.end()
+    async def _thaw_disk(self, request: Request) -> dict[str, Any]:
+        if self._freeze:
+            self._freeze.end()
+        return {}
+
+    async def _prepare_save(self, request: Request) -> dict[str, Any]:
+        """Flushes the disks, so that they are whole even without the memory. `carry_on` always follows."""
+        self._machine.stop_processes()
+        await asyncio.to_thread(os.sync)
+        return {"obstacle": await asyncio.to_thread(self._machine.find_obstacle_to_saving)}
+
+    async def _carry_on(self, request: Request) -> dict[str, Any]:
+        """Follows a save, in the machine that was saved or in one that was restored from it."""
+        try:
+            self._machine.catch_up(request)
+            if request["inherited"] is not None:
+                self._streams.inherit(request["inherited"])
+            elif request["detaches"]:
+                self._streams.detach_all()
+            if sandbox := request["sandbox"]:
+                DEFAULTS.take(sandbox["environment"])
+                set_identity(**sandbox["identity"])
+                make_working_folders()
+        finally:
+            self._machine.continue_processes()
         return {}
 
     async def _signal(self, request: Request) -> dict[str, Any]:
@@ -233,8 +264,8 @@ class Agent:
             clean_up_uploads_later()
 
 
-async def _serve() -> None:
-    await Agent(Gvisor() if sys.argv[1] == "gvisor" else MicroVM()).run()
+async def _serve(loop: Loop) -> None:
+    await Agent(Gvisor() if sys.argv[1] == "gvisor" else MicroVM(), loop).run()
 
 
 def main() -> None:
@@ -245,4 +276,5 @@ def main() -> None:
     resource.setrlimit(resource.RLIMIT_NOFILE, (OPEN_FILES, OPEN_FILES))
     os.umask(0o022)
     syscalls.trim_heap()
-    asyncio.run(_serve())
+    asyncio.set_event_loop(loop := Loop())
+    loop.run_until_complete(_serve(loop))

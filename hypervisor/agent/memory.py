@@ -20,7 +20,7 @@ class OutOfMemoryKiller:
         self._victims: list[int] = []
         self._began = 0.0
 
-    def on_console(self, lines: bytes) -> None:
+    def on_order(self, lines: bytes) -> None:
         """The watchdog sends `out-of-memory` once, and then `check-memory` until the machine is within its limit."""
         if is_first := b"out-of-memory" in lines:
             self._began = time.monotonic()

@@ -14,9 +14,10 @@ import struct
 import subprocess
 import sys
 import time
+from collections.abc import Callable
 from typing import Any
 
-from . import drives, syscalls
+from . import drives, guest_network, syscalls
 from .docker import start_docker
 from .image import link as link_file
 from .layout import AGENT, DOCKER, DOCKER_DATA, IMAGE, RUNTIME, SOURCES, UPPER
@@ -27,10 +28,6 @@ from .syscalls import MS_BIND, MS_MOVE, MS_NOATIME, MS_NODEV, MS_NOSUID, MS_RDON
 _RNDADDENTROPY = 0x40085203
 _RNDRESEEDCRNG = 0x5207
 _BLKROSET = 0x125D
-_SIOCSIFADDR = 0x8916
-_SIOCSIFNETMASK = 0x891C
-_SIOCADDRT = 0x890B
-_RTF_UP_GATEWAY = 3
 
 _DRIVE_SLOTS = 4
 # The inode tables that a disk gains by growing are holes. Zeroing them would only take space, which is paid for.
@@ -65,8 +62,11 @@ class MicroVM:
         self._devices: dict[str, str] = {}
         # A descriptor on each writable file system, by drive slot. The key of the sandbox's own disk is None.
         self._file_systems: dict[int | None, int] = {}
+        self._frozen: list[str] = []
 
-    def boot(self, link: Link) -> None:
+    def boot(self, link: Link, on_order: Callable[[bytes], None]) -> None:
+        """The watchdog's orders arrive on the console."""
+        asyncio.get_running_loop().add_reader(0, _read_console, on_order)
         _mount_kernel_files()
         for name, value in _SYSCTLS.items():
             with open(f"/proc/sys/{name}", "w") as file:
@@ -90,7 +90,7 @@ class MicroVM:
         self.set_clock(request["time"])
         _reseed(bytes.fromhex(request["entropy"]))
 
-        _configure_network(**request["interface"])
+        guest_network.configure(**request["interface"])
 
         mount(await self._device("disk", request["disk_bytes"]), _DISK, "ext4", MS_NOATIME, _OPTIONS)
         self._file_systems[None] = os.open(_DISK, os.O_RDONLY)
@@ -148,8 +148,29 @@ class MicroVM:
     def set_clock(self, seconds: float) -> None:
         time.clock_settime(time.CLOCK_REALTIME, seconds)
 
-    def pause(self, slot: int | None) -> drives.Pause | None:
-        return drives.Pause(self._file_systems[slot])
+    def freeze_disk(self, slot: int | None) -> drives.Freeze | None:
+        return drives.Freeze(self._file_systems[slot])
+
+    def stop_processes(self) -> None:
+        """In a copy of the machine, no process may run until it has a clock and random state of its own."""
+        self._frozen += [path for path in glob.glob(f"{CGROUPS}/*/cgroup.freeze") if _read(path) == "0"]
+        _write_all(self._frozen, "1")
+
+    def continue_processes(self) -> None:
+        _write_all(self._frozen, "0")
+        self._frozen = []
+
+    def catch_up(self, request: dict[str, Any]) -> None:
+        self.set_clock(request["time"])
+        _reseed(bytes.fromhex(request["entropy"]))
+        if interface := request["interface"]:
+            # The user may have changed the network in any way.
+            with contextlib.suppress(OSError):
+                guest_network.reset_connections([interface["address"], *interface["former_addresses"]])
+                guest_network.configure(**interface)
+
+    def find_obstacle_to_saving(self) -> dict[str, object] | None:
+        return None
 
     def halt(self) -> None:
         os.sync()
@@ -180,6 +201,19 @@ class MicroVM:
         return f"/dev/{self._devices[label]}"
 
 
+def _read_console(on_order: Callable[[bytes], None]) -> None:
+    lines = os.read(0, 4096) or b"halt"
+    if b"halt" in lines:
+        asyncio.get_running_loop().remove_reader(0)
+    on_order(lines)
+
+
+def _write_all(paths: list[str], value: str) -> None:
+    for path in paths:
+        with contextlib.suppress(OSError), open(path, "w") as file:
+            file.write(value)
+
+
 def _mount_kernel_files() -> None:
     for directory in ("/dev/pts", "/dev/shm", _DISK, _ROOT, _LOWER):
         os.mkdir(directory)
@@ -202,22 +236,6 @@ def _find_device(pattern: str, label: str) -> str:
             if _read(path) == label:
                 return os.path.basename(os.path.dirname(path))
         time.sleep(0.01)
-
-
-def _configure_network(address: str, prefix: int, gateway: str) -> None:
-    def packed(text: str) -> bytes:
-        return struct.pack("H2x4s8x", socket.AF_INET, socket.inet_aton(text))
-
-    mask = socket.inet_ntoa((2**32 - 2 ** (32 - prefix)).to_bytes(4))
-    anywhere = packed("0.0.0.0")
-    with socket.socket(socket.AF_INET, socket.SOCK_DGRAM) as control:
-        fcntl.ioctl(control, _SIOCSIFADDR, struct.pack("16s24s", b"eth0", packed(address)))
-        fcntl.ioctl(control, _SIOCSIFNETMASK, struct.pack("16s24s", b"eth0", packed(mask)))
-        fcntl.ioctl(
-            control,
-            _SIOCADDRT,
-            struct.pack("8x16s16s16sH62x", anywhere, packed(gateway), anywhere, _RTF_UP_GATEWAY),
-        )
 
 
 def _reseed(entropy: bytes) -> None:

@@ -20,6 +20,10 @@ class Source:
     def hang_up(self) -> None:
         """Called once the reader has left for good. The source should then finish its stream."""
 
+    def disown(self) -> None:
+        """Called in a copy of the machine, where the stream has no reader and never will."""
+        self.hang_up()
+
     def send_signal(self, number: int) -> None:
         self.hang_up()
 

@@ -84,6 +84,26 @@ class Streams:
         for stream in list(self._by_channel.values()):
             self._detach(stream, for_good=False)
 
+    def inherit(self, new_ids: Mapping[str, str]) -> None:
+        """In a copy of a machine, no stream's reader will return. The host takes up those that get a new id.
+
+        The processes of the others run on, and their output is dropped.
+        """
+        for stream in self:
+            self._stop_waiting(stream)
+            self._by_channel.pop(stream.channel or b"", None)
+            stream.detach()
+            if new_id := new_ids.get(stream.id):
+                self._outcomes.rename(stream.id, new_id)
+                self._by_id[new_id] = self._by_id.pop(stream.id)
+                stream.id = new_id
+            elif stream.last_frame:
+                self._forget(stream)
+            else:
+                self._abandoned.add(stream)
+                stream.output.drop_from_now_on()
+                stream.source.disown()
+
     async def outcome_of(self, request: Request) -> dict[str, Any]:
         """Waits for the end of a stream that was opened with `is_recorded`, whether or not it has a reader."""
         return await self._outcomes.wait(request["id"])
@@ -161,6 +181,12 @@ class _Outcomes:
     def expect(self, stream_id: str) -> None:
         self._known.pop(stream_id, None)
         self._pending[stream_id] = asyncio.Event()
+
+    def rename(self, stream_id: str, new_id: str) -> None:
+        if stream_id in self._pending:
+            self._pending[new_id] = self._pending.pop(stream_id)
+        if stream_id in self._known:
+            self._known[new_id] = self._known.pop(stream_id)
 
     def record(self, stream_id: str, outcome: bytes) -> None:
         if ended := self._pending.pop(stream_id, None):

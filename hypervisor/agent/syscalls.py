@@ -17,6 +17,7 @@ MS_SLAVE = 1 << 19
 _CLONE_NEWNET = 0x40000000
 _SIOCSIFFLAGS, _IFF_UP = 0x8914, 1
 _MNT_DETACH = 2
+_PIDFD_GETFD = 438
 _PR_SET_NAME = 15
 _REBOOT_POWER_OFF = 0x4321FEDC
 
@@ -56,6 +57,16 @@ def join_network(namespace: int) -> None:
 
 def bring_up(any_socket: int, interface: bytes) -> None:
     fcntl.ioctl(any_socket, _SIOCSIFFLAGS, struct.pack("16sH22x", interface, _IFF_UP))
+
+
+def copy_descriptor(process: int, descriptor: int) -> int:
+    """`process` is a pidfd."""
+    return _check(_libc.syscall(_PIDFD_GETFD, process, descriptor, 0), "another process's descriptor")
+
+
+def disconnect(any_socket: int) -> None:
+    """Connecting to no address aborts a socket's connection."""
+    _check(_libc.connect(any_socket, bytes(16), 16), "a connection")
 
 
 def set_process_name(name: str) -> None:

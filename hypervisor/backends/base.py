@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Protocol
+from typing import Any, Protocol
 
 from hypervisor.images.store import Image
 from hypervisor.machines.link import Link
@@ -56,6 +56,14 @@ class Machine:
 
 
 @dataclass(frozen=True)
+class SavedState:
+    """The folder that `Backend.save` filled, and what `Backend.describe` said when that machine booted."""
+
+    folder: Path
+    description: dict[str, Any]
+
+
+@dataclass(frozen=True)
 class Booted:
     link: Link
     from_boot_snapshot: bool
@@ -95,3 +103,18 @@ class Backend(Protocol):
 
     async def reconnect(self, directory: Path) -> Link:
         """Connects to the agent of a machine that an earlier daemon booted."""
+
+    def describe(self, machine: Machine) -> dict[str, Any]:
+        """Returns, as JSON, how the machine is made. A later release restores it with these parts, and not its own."""
+
+    async def pause(self, watchdog: Watchdog) -> None:
+        """Stops the guest's processors."""
+
+    async def unpause(self, watchdog: Watchdog) -> None:
+        """Undoes `pause`, and gives up any save. Does nothing to a guest that is running."""
+
+    async def save(self, watchdog: Watchdog, folder: Path) -> None:
+        """Writes a paused guest's memory and state into the folder. It stays paused, also if this fails."""
+
+    async def restore(self, machine: Machine, state: SavedState, watchdog: Watchdog, deadline: float) -> Link:
+        """Like `boot`, on the disks as they were at the save. The link that it returns is held."""

@@ -23,15 +23,18 @@ from hypervisor.protocol.messages import (
     BlockedConnection,
     CommandReport,
     CommandSpec,
+    ForkSpec,
     GitConnectionRequest,
     HostReport,
     ImageDelivery,
     ImageReport,
     ImageSpec,
     NetworkPolicy,
+    PauseSpec,
     RunReport,
     RunSpec,
     Sample,
+    SnapshotReport,
     StreamSpec,
     TerminalReport,
     WarmPoolCounts,
@@ -42,6 +45,8 @@ __all__ = ["HostClient", "HostError", "HostUnreachable"]
 QUICK_SECONDS = 5
 # This is longer than a host itself waits for a boot, a halt or an answer from a guest.
 SLOW_SECONDS = 180
+# Saving or restoring memory takes time in proportion to its size.
+MEMORY_SECONDS = 3600
 IMAGE_SECONDS = 2 * 3600
 
 
@@ -80,9 +85,11 @@ class HostClient:
         """Copies every disk within the pool, for a backup. Without `afresh`, disks that are staged are skipped."""
         self._call("POST", "/backup", {"afresh": afresh}, seconds=3600)
 
-    def shut_down(self) -> HostReport:
-        """Stops every run cleanly. The host then accepts no new runs."""
-        return HostReport.model_validate(self._call("POST", "/shutdown"))
+    def shut_down(self, *, pauses: bool = False) -> HostReport:
+        """Stops or pauses every run. The host then accepts no new runs."""
+        return HostReport.model_validate(
+            self._call("POST", "/shutdown", {"pauses": pauses}, seconds=MEMORY_SECONDS)
+        )
 
     def prepare_boot(self, *, vcpus: int, memory_mib: int) -> None:
         """Makes the first start of this size as quick as the later ones."""
@@ -93,7 +100,25 @@ class HostClient:
         self._call("PUT", "/warm-pool", warm_pool_target.model_dump(), seconds=QUICK_SECONDS)
 
     def start_run(self, spec: RunSpec) -> RunReport:
-        return RunReport.model_validate(self._call("POST", "/runs", spec.model_dump()))
+        seconds = MEMORY_SECONDS if spec.memory_from else SLOW_SECONDS
+        return RunReport.model_validate(self._call("POST", "/runs", spec.model_dump(), seconds=seconds))
+
+    def pause_run(self, run_id: UUID, wanted: PauseSpec) -> RunReport:
+        """Returns once the run has ended. After an error from the host, it is still running."""
+        path = f"/runs/{run_id}/pause"
+        return RunReport.model_validate(self._call("POST", path, wanted.model_dump(), seconds=MEMORY_SECONDS))
+
+    def give_up_pause(self, sandbox_id: UUID) -> list[TerminalReport]:
+        """Ends a paused sandbox's processes, and returns the terminals that have ended with them."""
+        return list(
+            map(TerminalReport.model_validate, self._call("DELETE", f"/sandboxes/{sandbox_id}/pause"))
+        )
+
+    def fork(self, sandbox_id: UUID, specs: list[RunSpec]) -> list[RunReport]:
+        """After a run that fails, the rest are not started, and have no report."""
+        body = ForkSpec(runs=specs).model_dump()
+        reports = self._call("POST", f"/sandboxes/{sandbox_id}/forks", body, seconds=MEMORY_SECONDS)
+        return list(map(RunReport.model_validate, reports))
 
     def renew_leases(self, seconds_of_run: dict[UUID, float]) -> None:
         """Sets each run's lease. A run that has ended or is unknown is skipped."""
@@ -125,9 +150,14 @@ class HostClient:
     def delete_sandbox(self, sandbox_id: UUID) -> None:
         self._call("DELETE", f"/sandboxes/{sandbox_id}")
 
-    def save_snapshot(self, snapshot_id: UUID, sandbox_id: UUID) -> int:
-        """Saves a snapshot of the sandbox's disk, and returns the bytes that the snapshot takes."""
-        return int(self._call("PUT", f"/snapshots/{snapshot_id}", {"sandbox_id": sandbox_id})["used_bytes"])
+    def save_snapshot(
+        self, snapshot_id: UUID, sandbox_id: UUID, *, with_memory: bool = False
+    ) -> SnapshotReport:
+        body = {"sandbox_id": sandbox_id, "with_memory": with_memory}
+        seconds = MEMORY_SECONDS if with_memory else SLOW_SECONDS
+        return SnapshotReport.model_validate(
+            self._call("PUT", f"/snapshots/{snapshot_id}", body, seconds=seconds)
+        )
 
     def delete_snapshot(self, snapshot_id: UUID) -> None:
         self._call("DELETE", f"/snapshots/{snapshot_id}")

@@ -17,6 +17,7 @@ from hypervisor.commands.outcomes import INTERRUPTED, Outcome, await_outcome, ou
 from hypervisor.machines.link import CALL_SECONDS, Channel, GuestSilent, Link, LinkClosed, error_in
 from hypervisor.protocol.errors import HostError
 from hypervisor.protocol.messages import CommandReport, CommandSpec
+from hypervisor.storage.copies import copy_folder
 from hypervisor.system.records import read_record, write_record
 
 logger = logging.getLogger(__name__)
@@ -124,6 +125,24 @@ class Command:
                 self._bind(link)
             elif self.running:
                 self._attach(link, {"operation": "attach"})
+                if self._record.get("ends_input"):
+                    self._send(Kind.STDIN_END, 0, b"")
+
+    def pause(self) -> None:
+        """Stops the command's clock, which would mean nothing after a reboot of the host."""
+        self._record["seconds"] = self.report().seconds
+        self._save()
+
+    def resume(self) -> None:
+        if "seconds" in self._record:
+            self._record["began"] = time.monotonic() - self._record.pop("seconds")
+            self._save()
+
+    def copy_to(self, directory: Path) -> None:
+        """Copies the command with its output so far, for a copy of its machine, where it has no client."""
+        copy_folder(self.directory, directory)
+        record = self._record | {"seconds": self.report().seconds, "foreground": False}
+        write_record(directory / RECORD, record | {"ends_input": self.foreground.is_awaited}, durable=False)
 
     async def wait_until_accepted(self) -> None:
         self._callers += 1
@@ -172,7 +191,7 @@ class Command:
         if not self.running:
             return
 
-        seconds = max(min(time.monotonic() - self._record["began"], outcome.seconds), 0)
+        seconds = max(min(self.report().seconds, outcome.seconds), 0)
         self._record |= {"state": outcome.state, "exit_code": outcome.exit_code, "seconds": seconds}
         self._record |= {"output_bytes": outcome.output_bytes} if self.is_private else {}
         self._save()

@@ -1,14 +1,18 @@
 """Tracks the listed commands of one sandbox, both running and ended."""
 
+import shutil
 import time
+from collections.abc import Callable
 from pathlib import Path
 from uuid import UUID
 
 from hypervisor.agent.frames import MAX_STREAMS
 from hypervisor.commands.budget import OutputBudget
 from hypervisor.commands.command import Command
+from hypervisor.machines.link import Link
 from hypervisor.protocol.errors import HostError
 from hypervisor.protocol.messages import CommandSpec
+from hypervisor.storage.copies import copy_folder
 from hypervisor.storage.pool import RUNNING_COMMANDS
 
 
@@ -54,6 +58,34 @@ class CommandHistory:
         self._markers.mkdir(parents=True, exist_ok=True)
         (self._markers / str(spec.id)).touch()
         return self._track(Command.create(self._directory / str(spec.id), spec))
+
+    def follow_all(self, link: Link) -> None:
+        """Takes up the commands of a machine whose link is new."""
+        for command in list(self.running.values()):
+            if not command.queued:
+                command.follow(link)
+            elif command.is_private:
+                # Its client's stream ended with the earlier link, and cannot resume.
+                command.finish()
+
+    def copy_running_to(self, folder: Path) -> None:
+        folder.mkdir()
+        for command in self.running.values():
+            if not (command.queued or command.is_private):
+                command.copy_to(folder / str(command.id))
+
+    def inherit(self, folder: Path, new_id: Callable[[UUID], UUID]) -> dict[UUID, UUID]:
+        """Adds the commands that `copy_running_to` copied. Returns each one's new id, with its old id."""
+        ids = {new_id(UUID(path.name)): UUID(path.name) for path in folder.glob("*")}
+        for own, original in ids.items():
+            self._markers.mkdir(parents=True, exist_ok=True)
+            (self._markers / str(own)).touch()
+            # An earlier start may have got this far, and then failed.
+            shutil.rmtree(self._directory / str(own), ignore_errors=True)
+            copy_folder(folder / str(original), self._directory / str(own))
+            if command := Command.load(self._directory / str(own)):
+                self._track(command)
+        return ids
 
     def interrupt_all(self) -> None:
         for command in list(self.running.values()):

@@ -4,6 +4,7 @@ import asyncio
 import contextlib
 import logging
 import time
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 from uuid import UUID
@@ -29,6 +30,11 @@ class Terminals:
     @property
     def running(self) -> list[UUID]:
         return [key for key, record in self._records.items() if record["state"] == "running"]
+
+    @property
+    def keep_awake(self) -> bool:
+        """A terminal that came with a fork does not count until somebody has attached to it."""
+        return any(not self._records[key].get("is_unclaimed") for key in self.running)
 
     def reports(self) -> list[TerminalReport]:
         """Oldest first. An ended terminal stays for a while, so that its client can still learn how it ended."""
@@ -58,9 +64,46 @@ class Terminals:
 
     def finish(self, terminal_id: UUID, outcome: Outcome = INTERRUPTED) -> None:
         if (record := self._records.get(terminal_id)) and record["state"] == "running":
-            seconds = min(time.monotonic() - record["began"], outcome.seconds)
+            seconds = min(self.report(terminal_id).seconds, outcome.seconds)
             record |= {"state": outcome.state, "exit_code": outcome.exit_code, "seconds": max(seconds, 0)}
             self._save(terminal_id)
+
+    def note_attached(self, terminal_id: UUID) -> None:
+        if self._records.get(terminal_id, {}).pop("is_unclaimed", False):
+            self._save(terminal_id)
+
+    def interrupt_all(self) -> None:
+        for terminal_id in self.running:
+            self.finish(terminal_id)
+
+    def pause(self) -> None:
+        """Stops the terminals' clocks, which would mean nothing after a reboot of the host."""
+        for terminal_id in self.running:
+            self._records[terminal_id]["seconds"] = self.report(terminal_id).seconds
+            self._save(terminal_id)
+
+    def resume_in(self, directory: Path) -> None:
+        """Moves the terminals to the run that their machine goes on in."""
+        self._directory = directory
+        for terminal_id, record in self._records.items():
+            if record["state"] == "running" and "seconds" in record:
+                record["began"] = time.monotonic() - record.pop("seconds")
+            if not record.get("is_settled"):
+                self._save(terminal_id)
+
+    def copy_running_to(self, folder: Path) -> None:
+        """Leaves out those over SSH, which nobody could attach to."""
+        folder.mkdir()
+        for key in self.running:
+            if self._records[key]["owner"].get("origin") != "ssh":
+                record = self._records[key] | {"seconds": self.report(key).seconds, "is_unclaimed": True}
+                write_record(folder / f"{key}.json", record, durable=False)
+
+    def inherit(self, folder: Path, new_id: Callable[[UUID], UUID]) -> dict[UUID, UUID]:
+        """Adds the terminals that `copy_running_to` copied. Returns each one's new id, with its old id."""
+        copied = Terminals(folder)._records
+        self._records |= {new_id(key): record for key, record in copied.items()}
+        return {new_id(key): key for key in copied}
 
     def settle(self, terminal_id: UUID) -> None:
         """Called once the portal has audited a terminal's end."""

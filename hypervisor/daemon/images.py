@@ -4,11 +4,13 @@ import asyncio
 from collections.abc import Callable, Iterable
 
 from hypervisor.protocol.errors import HostError
-from hypervisor.protocol.messages import IMAGE_PREFIX, RunSpec
+from hypervisor.protocol.messages import IMAGE_PREFIX
+from hypervisor.runs.run import Run
 from hypervisor.runs.warm_pool import WarmPool
 from hypervisor.runtime.store import RuntimeStore
 from hypervisor.storage.directory import HostDirectory
-from hypervisor.storage.disks import images_under, runtimes_under
+from hypervisor.storage.disks import images_under
+from hypervisor.storage.memory import runtimes_under
 from hypervisor.storage.store import Store
 
 # An image that no disk needs is kept for this long after its last boot, or much less if space is short.
@@ -21,7 +23,7 @@ class ImageKeeper:
         directory: HostDirectory,
         store: Store,
         warm_pool: WarmPool,
-        live: Callable[[], Iterable[RunSpec]],
+        live: Callable[[], Iterable[Run]],
     ) -> None:
         self._directory, self._store, self._warm_pool, self._live = directory, store, warm_pool, live
         # A backup leaves images out, so after a restore the portal has to send them again.
@@ -45,8 +47,11 @@ class ImageKeeper:
                     await self._remove_unless_needed(image_id, needed)
 
     async def prune(self) -> None:
+        # A running machine may yet be paused, and its memory would then need the runtime that it booted with.
+        of_runs = {run.runtime_id for run in self._live() if run.runtime_id}
+
         def prune_runtimes() -> None:
-            self._directory.hold_runtimes(runtimes_under(self._store.pool.path), only=True)
+            self._directory.hold_runtimes(runtimes_under(self._store.pool.path) | of_runs, only=True)
             RuntimeStore().prune()
 
         await asyncio.to_thread(prune_runtimes)
@@ -59,5 +64,5 @@ class ImageKeeper:
         return await asyncio.to_thread(images_under, self._store.pool.path)
 
     async def _remove_unless_needed(self, image_id: str, needed_by_disks: set[str]) -> bool:
-        is_booted = any(image_id in (spec.image_id, *spec.source_ids) for spec in self._live())
+        is_booted = any(image_id in (run.spec.image_id, *run.spec.source_ids) for run in self._live())
         return not is_booted and image_id not in needed_by_disks and await self._store.images.remove(image_id)

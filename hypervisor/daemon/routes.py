@@ -4,6 +4,7 @@ import asyncio
 import contextlib
 import json
 import time
+from collections.abc import Sequence
 from uuid import UUID
 
 from aiohttp import web
@@ -19,9 +20,11 @@ from hypervisor.protocol.errors import HostError
 from hypervisor.protocol.messages import (
     STREAMS_PROTOCOL,
     CommandSpec,
+    ForkSpec,
     ImageDelivery,
     ImageSpec,
     NetworkPolicy,
+    PauseSpec,
     RunSpec,
     WarmPoolCounts,
 )
@@ -48,7 +51,7 @@ async def report(request: web.Request) -> web.Response:
 
 @routes.post("/shutdown")
 async def shut_down(request: web.Request) -> web.Response:
-    await request.app[HOST].stop_all("host_shutdown")
+    await request.app[HOST].shut_down(pauses=(await request.json())["pauses"])
     return _answer(request.app[HOST].report())
 
 
@@ -103,6 +106,23 @@ async def stop_run(request: web.Request) -> web.Response:
     return _answer(await request.app[HOST].stop_run(_id(request, "run"), keep_files=keep_files))
 
 
+@routes.post("/runs/{run}/pause")
+async def pause_run(request: web.Request) -> web.Response:
+    wanted = PauseSpec.model_validate_json(await request.read())
+    return _answer(await request.app[HOST].pause_run(_id(request, "run"), wanted))
+
+
+@routes.delete("/sandboxes/{sandbox}/pause")
+async def give_up_pause(request: web.Request) -> web.Response:
+    return _answer_list(await request.app[HOST].give_up_pause(_id(request, "sandbox")))
+
+
+@routes.post("/sandboxes/{sandbox}/forks")
+async def fork_sandbox(request: web.Request) -> web.Response:
+    wanted = ForkSpec.model_validate_json(await request.read())
+    return _answer_list(await request.app[HOST].fork(_id(request, "sandbox"), wanted.runs))
+
+
 @routes.delete("/runs/{run}")
 async def forget_run(request: web.Request) -> web.Response:
     request.app[HOST].forget_run(_id(request, "run"))
@@ -128,9 +148,12 @@ async def delete_sandbox(request: web.Request) -> web.Response:
 
 @routes.put("/snapshots/{snapshot}")
 async def save_snapshot(request: web.Request) -> web.Response:
-    sandbox_id = UUID((await request.json())["sandbox_id"])
-    used = await request.app[HOST].store.save_snapshot(_id(request, "snapshot"), sandbox_id)
-    return web.json_response({"used_bytes": used})
+    wanted = await request.json()
+    return _answer(
+        await request.app[HOST].save_snapshot(
+            _id(request, "snapshot"), UUID(wanted["sandbox_id"]), with_memory=wanted["with_memory"]
+        )
+    )
 
 
 @routes.delete("/snapshots/{snapshot}")
@@ -204,8 +227,7 @@ async def signal_command(request: web.Request) -> web.Response:
 
 @routes.get("/runs/{run}/terminals")
 async def list_terminals(request: web.Request) -> web.Response:
-    reports = request.app[HOST].run(_id(request, "run")).terminals.reports()
-    return web.json_response([report.model_dump(mode="json") for report in reports])
+    return _answer_list(request.app[HOST].run(_id(request, "run")).terminals.reports())
 
 
 @routes.post("/runs/{run}/terminals/{terminal}/signal")
@@ -254,3 +276,7 @@ def _command(request: web.Request) -> Command:
 
 def _answer(message: BaseModel) -> web.Response:
     return web.json_response(text=message.model_dump_json())
+
+
+def _answer_list(messages: Sequence[BaseModel]) -> web.Response:
+    return web.json_response([message.model_dump(mode="json") for message in messages])

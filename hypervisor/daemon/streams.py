@@ -109,6 +109,8 @@ async def _open_command(host: Host, attachment: Attachment, spec: StreamSpec) ->
 async def _open_terminal(host: Host, attachment: Attachment, spec: StreamSpec) -> None:
     """With a `command`, this opens the terminal unless it exists. Without one, it only attaches."""
     run = host.run(spec.run_id)
+    if run.pause:
+        raise HostError("The sandbox is paused. The terminal goes on once it resumes.", code="unavailable")
     if not spec.command and run.ended:
         ended = run.terminals.report(spec.id).model_dump()
         _end_at_once(attachment, CommandReport(**ended, output_bytes=0, first_offset=0))
@@ -117,6 +119,7 @@ async def _open_terminal(host: Host, attachment: Attachment, spec: StreamSpec) -
     link = await run.link()
     if not (spec.command and run.terminals.add(spec.id, spec.owner)):
         run.relays.add(link, attachment, spec, {"operation": "attach"})
+        run.terminals.note_attached(spec.id)
         return
 
     options = {"is_recorded": True, "replay_bytes": REPLAY_BYTES if spec.grace_seconds else 0}

@@ -13,6 +13,7 @@ from hypervisor.agent.frames import (
     FOR_GOOD,
     LAST_KINDS,
     MAX_PAYLOAD,
+    NO_CHANNEL,
     VERSION,
     Frame,
     Kind,
@@ -26,6 +27,8 @@ CALL_SECONDS = 60
 # Users' streams get no further once this much is waiting for a guest that does not read.
 MAX_UNSENT_BYTES = 256 * 2**20
 
+# Roughly what a held frame takes apart from its payload.
+_FRAME_BYTES = 200
 _GUEST_MESSAGE_CHARACTERS = 500
 _GUEST_CODES = ("invalid", "not_found", "conflict", "too_large", "rate_limited", "guest_error")
 
@@ -73,6 +76,10 @@ class Link(FrameConnection):
         self._before_hello: bytes | None = b""
         self._greeted = asyncio.Event()
         self._their_version = VERSION
+        # While the link is held, what is sent waits here.
+        self._held: list[Frame] | None = None
+        self._held_bytes = 0
+        self._is_quiet = asyncio.Event()
 
     @classmethod
     async def connect(cls, path: Path) -> "Link":
@@ -100,6 +107,43 @@ class Link(FrameConnection):
             )
         if self._before_hello is not None:
             raise LinkClosed
+
+    async def hold(self) -> None:
+        """Returns once no frame is on its way in either direction. Channels stay open, and wait for `release`.
+
+        This is also how a restored machine is greeted, since its agent was saved while it was held.
+        """
+        self._before_hello = None
+        self._is_quiet.clear()
+        self.send(Frame(Kind.HOLD, NO_CHANNEL))
+        self._held = []
+        if not self.is_closed:
+            await self._is_quiet.wait()
+        if self.is_closed:
+            raise LinkClosed
+
+    def release(self) -> None:
+        if self._held is not None:
+            held, self._held, self._held_bytes = self._held, None, 0
+            for frame in (Frame(Kind.RELEASE, NO_CHANNEL), *held):
+                self.send(frame)
+
+    def disconnect(self) -> None:
+        """Lets a held link outlast its machine."""
+        self._incoming.set_protocol(asyncio.Protocol())
+        self._close_transports()
+
+    def take_connection_of(self, other: "Link") -> None:
+        """Joins this link's channels to the machine that was restored from its own. Both links are held."""
+        self._incoming, self._outgoing = other._incoming, other._outgoing
+        self._incoming.set_protocol(self)
+
+    def send(self, frame: Frame) -> None:
+        if self._held is None:
+            super().send(frame)
+        else:
+            self._held.append(frame)
+            self._held_bytes += len(frame.payload) + _FRAME_BYTES
 
     def open(
         self,
@@ -142,7 +186,7 @@ class Link(FrameConnection):
             channel.close(for_good=True)
 
     def require_room(self) -> None:
-        if self.unsent_bytes > MAX_UNSENT_BYTES:
+        if self.unsent_bytes + self._held_bytes > MAX_UNSENT_BYTES:
             raise HostError(
                 "The sandbox is not reading what it is sent. It may be overloaded.", code="unavailable"
             )
@@ -176,11 +220,14 @@ class Link(FrameConnection):
     def on_frame(self, frame: Frame) -> None:
         if frame.kind == Kind.GIT_REQUEST:
             self.on_git_request()
+        elif frame.kind == Kind.HOLD:
+            self._is_quiet.set()
         elif channel := self.channels.get(frame.channel):
             channel.on_frame(frame)
 
     def on_close(self) -> None:
         self._greeted.set()
+        self._is_quiet.set()
         for channel in list(self.channels.values()):
             if channel.forget():
                 channel.on_lost()

@@ -60,12 +60,15 @@ class Watchdog:
         inherited: Sequence[int] = (),
         drives: Sequence[int] = (),
         lends_memory: bool = False,
+        streams: tuple[int, int] | None = None,
+        signalled: bytes = b"",
     ) -> None:
         """Runs `argv`, which must die with its parent, until `deadline` on the monotonic clock.
 
         `drives` are loop devices. The watchdog keeps them open until the end, and records their traffic. With
         `lends_memory`, a machine at its memory limit is asked to kill a process, instead of being killed
-        itself.
+        itself. `streams` take the console's place as the standard input and output. Orders then go as signals, to
+        the process whose command line begins with `signalled`.
         """
         for leftover in (self._fifo, self.directory / "end.json"):
             leftover.unlink(missing_ok=True)
@@ -87,6 +90,8 @@ class Watchdog:
             "cgroup_processes": self.cgroup.process_list,
             "inherited": inherited,
             "drives": drives,
+            "streams": streams,
+            "signalled": signalled,
             "memory_loan": lends_memory and (self.cgroup.folders["memory"], limits.memory_mib * 2**20),
         }
         try:
@@ -96,7 +101,7 @@ class Watchdog:
                 env=_ENVIRONMENT,
                 stdin=subprocess.DEVNULL,
                 stdout=subprocess.DEVNULL,
-                pass_fds=[reader, *inherited, *drives],
+                pass_fds=[reader, *inherited, *drives, *(streams or ())],
                 start_new_session=True,
             )
             self.find()

@@ -15,6 +15,7 @@ import time
 if __name__ == "__main__":
     sys.path.append(__file__.rsplit("/", 3)[0])
 
+from hypervisor.agent.layout import ORDER_SIGNALS
 from hypervisor.machines.memory_loan import MemoryLoan
 
 HEARTBEAT_SECONDS = 2
@@ -25,33 +26,44 @@ CONSOLE_READS_PER_SECOND = 20
 
 
 class Watchdog:
-    def __init__(self, control: int, deadline: float, halt_seconds: float, drives: list[int]) -> None:
-        self.control = control
-        self.drives = drives
-        self.deadline = deadline
-        self.halt_seconds = halt_seconds
+    def __init__(self, plan: dict) -> None:
+        self.control: int = plan["control"]
+        self.drives: list[int] = plan["drives"]
+        self.deadline: float = plan["deadline"]
+        self.halt_seconds: float = plan["halt_seconds"]
+        self.process_list: str = plan["cgroup_processes"]
+        self.signalled: bytes = plan["signalled"]
         self.loan: MemoryLoan | None = None
         self.ending = False
         self.console = b""
         self.console_rests_until = 0.0
 
-    def spawn(self, argv: list[str], inherited: list[int], cgroup_join_files: list[str]) -> None:
-        stdin, self.to_guest = os.pipe()
-        self.from_guest, stdout = os.pipe()
+    def spawn(
+        self,
+        argv: list[str],
+        inherited: list[int],
+        cgroup_join_files: list[str],
+        streams: tuple[int, int] | None,
+    ) -> None:
+        console_in, self.to_guest = os.pipe()
+        self.from_guest, console_out = os.pipe()
+        stdin, stdout = streams or (console_in, console_out)
+        for descriptor in streams or ():
+            os.set_inheritable(descriptor, False)
         for descriptor in (self.control, *self.drives):
             os.set_inheritable(descriptor, descriptor in inherited)
 
         self.pid = os.fork()
         if self.pid == 0:
-            become_machine(argv, {0: stdin, 1: stdout, 2: stdout}, cgroup_join_files)
+            become_machine(argv, {0: stdin, 1: stdout, 2: console_out}, cgroup_join_files)
         self.process = os.pidfd_open(self.pid)
-        for descriptor in {stdin, stdout, *inherited} - set(self.drives):
+        for descriptor in {console_in, console_out, stdin, stdout, *inherited} - set(self.drives):
             os.close(descriptor)
         save("machine.pid", str(self.pid).encode())
         os.set_blocking(self.from_guest, False)
         os.set_blocking(self.to_guest, False)
 
-    def watch(self, cgroup_processes: str) -> None:
+    def watch(self) -> None:
         while True:
             now = time.monotonic()
             watched = [self.process, self.control, *(self.loan.events if self.loan else [])]
@@ -73,7 +85,7 @@ class Watchdog:
 
         _, status = os.waitpid(self.pid, 0)
         ended_at = time.monotonic()
-        empty_cgroup(cgroup_processes)
+        empty_cgroup(self.process_list)
         while self.read_console():
             continue
 
@@ -94,21 +106,25 @@ class Watchdog:
             return
         if not self.loan.is_open:
             if self.loan.open_if_needed():
-                self.tell_guest(b"out-of-memory\n")
+                self.tell_guest(b"out-of-memory")
         elif self.loan.close_if_repaid():
             return
         elif self.loan.must_kill_machine():
             self.record_end("out_of_memory", min(time.monotonic(), self.deadline))
             self.kill()
         else:
-            self.tell_guest(b"check-memory\n")
+            self.tell_guest(b"check-memory")
 
-    def tell_guest(self, line: bytes) -> bool:
-        """Writes to the guest's console without blocking, so a guest that does not read cannot stall the watchdog."""
+    def tell_guest(self, order: bytes) -> bool:
+        """This never blocks, so a guest that does not listen cannot stall the watchdog."""
         try:
-            return bool(os.write(self.to_guest, line))
-        except (BrokenPipeError, BlockingIOError):
+            if self.signalled:
+                os.kill(find_process(self.process_list, self.signalled), ORDER_SIGNALS[order])
+            else:
+                os.write(self.to_guest, order + b"\n")
+        except OSError:
             return False
+        return True
 
     def keep_time(self) -> None:
         self.record_traffic()
@@ -164,7 +180,7 @@ class Watchdog:
     def halt(self) -> None:
         """Asks the guest to flush its disk and power off, and sets a deadline for that."""
         self.deadline = time.monotonic() + self.halt_seconds
-        if not self.tell_guest(b"halt\n"):
+        if not self.tell_guest(b"halt"):
             self.kill()
 
     def kill(self) -> None:
@@ -185,6 +201,19 @@ def become_machine(argv: list[str], streams: dict[int, int], cgroup_join_files: 
         os.write(2, f"Could not launch the machine: {error}".encode())
     finally:
         os._exit(1)
+
+
+def find_process(process_list: str, beginning: bytes) -> int:
+    with open(process_list) as file:
+        pids = file.read().split()
+    for pid in pids:
+        try:
+            with open(f"/proc/{pid}/cmdline", "rb") as file:
+                if file.read(len(beginning)) == beginning:
+                    return int(pid)
+        except OSError:
+            continue
+    raise ProcessLookupError
 
 
 def empty_cgroup(process_list: str) -> None:
@@ -229,11 +258,11 @@ def main() -> None:
     plan = marshal.loads(bytes.fromhex(sys.argv[1]))
     # Open the disks now, because the pool is unmounted while no daemon runs.
     disks = [os.open(path, os.O_RDONLY) for path in plan["disks"]]
-    watchdog = Watchdog(plan["control"], plan["deadline"], plan["halt_seconds"], plan["drives"])
+    watchdog = Watchdog(plan)
     if plan["memory_loan"]:
         watchdog.loan = MemoryLoan(*plan["memory_loan"])
-    watchdog.spawn(plan["argv"], plan["inherited"], plan["cgroup_join_files"])
-    watchdog.watch(plan["cgroup_processes"])
+    watchdog.spawn(plan["argv"], plan["inherited"], plan["cgroup_join_files"], plan["streams"])
+    watchdog.watch()
 
     for file in (*disks, *watchdog.drives):
         flush(file)

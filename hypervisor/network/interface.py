@@ -1,6 +1,7 @@
 """One sandbox's network interface in the router namespace, with its policy and its blocked connections."""
 
 import asyncio
+import contextlib
 import json
 import os
 import time
@@ -12,6 +13,7 @@ from hypervisor.network.addresses import PREFIX_LENGTH, gateway_of, guest_of
 from hypervisor.network.blocked_connections import BlockedConnections
 from hypervisor.network.namespaces import inside, new_namespace, open_tap
 from hypervisor.network.router import RouterNamespace
+from hypervisor.protocol.errors import HostError
 from hypervisor.protocol.messages import NetworkPolicy
 from hypervisor.system.programs import run_program
 
@@ -23,6 +25,7 @@ class DisconnectedInterface:
     """An interface that leads nowhere, for a machine that is booted only for a boot snapshot or a trial."""
 
     slot = 0
+    former_addresses = ()
 
     async def open(self, kind: InterfaceKind) -> int:
         return inside(None, lambda: open_tap("unplugged")) if kind == "tap" else new_namespace()
@@ -37,11 +40,13 @@ class NetworkInterface:
         self.policy = policy
         self.blocked_names = BlockedConnections()
         self.queries = 0
+        # The addresses that a restored machine has had. Its sockets may be bound to them.
+        self.former_addresses: list[str] = []
         self._router = router
         self._bandwidth_mbit = bandwidth_mbit
         self._names_of: dict[IPv4Address, set[str]] = {}
         self._lock = asyncio.Lock()
-        self._is_removed = False
+        self._is_removed = self._has_had_namespace = False
         self._prepared: int | None = None
 
     @property
@@ -54,7 +59,20 @@ class NetworkInterface:
             "address": str(guest_of(self.slot)),
             "prefix": PREFIX_LENGTH,
             "gateway": str(gateway_of(self.slot)),
+            "former_addresses": self.former_addresses,
         }
+
+    @property
+    def resolved_names(self) -> dict[str, list[str]]:
+        """The names by which the guest has learnt each address."""
+        return {str(address): sorted(names) for address, names in self._names_of.items()}
+
+    async def take_after(self, addresses: list[str], resolved_names: dict[str, list[str]]) -> None:
+        """Prepares for a restored machine, whose programs remember its addresses and what they have looked up."""
+        self.former_addresses = [each for each in addresses if each != str(guest_of(self.slot))]
+        self._names_of = {IPv4Address(address): set(names) for address, names in resolved_names.items()}
+        if self.policy.mode == "allow":
+            await self.enforce(self.policy)
 
     async def enforce(self, policy: NetworkPolicy) -> None:
         """Applies the policy. Until the first call, the router drops all traffic from this interface."""
@@ -108,7 +126,11 @@ class NetworkInterface:
         return tap
 
     async def _open_namespace(self) -> int:
-        namespace = new_namespace()
+        if self._has_had_namespace:
+            # The kernel removes the device of a machine that has just failed only a moment later.
+            with contextlib.suppress(HostError):
+                await self._router.run("ip", "link", "delete", self.name)
+        self._has_had_namespace, namespace = True, new_namespace()
         path = f"/proc/{os.getpid()}/fd/{namespace}"
         guest_side = [
             "link set lo up",

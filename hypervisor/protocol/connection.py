@@ -51,9 +51,7 @@ class FrameConnection(asyncio.Protocol):
         if not self.is_closed:
             self._flush()
             self._closed.set()
-            if not self._outgoing.is_closing():
-                self._outgoing.abort()
-            self._incoming.close()
+            self._close_transports()
             self.on_close()
 
     async def wait_closed(self) -> None:
@@ -84,6 +82,11 @@ class FrameConnection(asyncio.Protocol):
         if not self._take_turn():
             self._incoming.pause_reading()
             self._loop.call_soon(self._continue)
+
+    def _close_transports(self) -> None:
+        if not self._outgoing.is_closing():
+            self._outgoing.abort()
+        self._incoming.close()
 
     def _continue(self) -> None:
         if not self._take_turn():

@@ -13,11 +13,12 @@ from pydantic import BaseModel, ConfigDict, Field
 
 from hypervisor.agent.frames import LARGE_WINDOW, WINDOW
 
-VERSION = 5
+VERSION = 6
 VERSION_HEADER = "Sandglass-Host-API"
 # The `Upgrade` header of the request that turns a connection into one that carries streams.
 STREAMS_PROTOCOL = "sandglass-streams"
 MAX_MOUNTS = 4
+MAX_FORKS = 100
 MAX_LAYERS = 256
 MAX_IMAGE_FILES = 2_000_000
 # A host's id for a user's image begins with this, and a runtime's id never does.
@@ -40,6 +41,7 @@ Isolation = Literal["microvm", "emulated-microvm", "gvisor"]
 RunState = Literal["starting", "running", "stopping", "ended"]
 EndCause = Literal[
     "stopped",
+    "paused",
     "lease_ended",
     "powered_off",
     "crashed",
@@ -163,6 +165,9 @@ class RunSpec(Message):
     may_create_disk: bool
     # The snapshot to copy the disk from, if the disk has to be created.
     snapshot_id: UUID | None = None
+    # Where the memory comes from, if the machine is not to boot: the sandbox's own pause, or the snapshot. The
+    # run boots from the disk if that memory cannot be restored, unless it is a fork.
+    memory_from: Literal["pause", "snapshot", "fork"] | None = None
     # Empty for the default image. A start fails with `image_missing` if the host does not have this or a source.
     image_id: str = Field("", pattern=rf"^({IMAGE_PREFIX}[0-9a-f]{{64}})?$")
     # The images that a build copies from. They take the place of drives.
@@ -175,6 +180,32 @@ class RunSpec(Message):
     # Marks a file-access boot, which the host starts to read a stopped sandbox's files. The host does not
     # report such a run, so it is free.
     for_file_access: bool = Field(default=False, validation_alias="visit", serialization_alias="visit")
+
+
+class PauseSpec(Message):
+    # If the memory cannot be saved, the machine is frozen in place. Otherwise the pause fails with `cannot_save`.
+    may_freeze: bool = False
+    # The pause fails with `conflict` unless the run has been idle for this long.
+    idle_seconds: float = 0
+
+
+class ForkSpec(Message):
+    # Each of these names the same snapshot, which the host makes and then deletes.
+    runs: list[RunSpec] = Field(min_length=1, max_length=MAX_FORKS)
+
+
+class PauseReport(Message):
+    memory_bytes: int = 0
+    # Why the memory could not be saved. The machine then keeps it, and is frozen in place.
+    frozen_because: str = ""
+
+
+class SnapshotReport(Message):
+    # This includes the memory.
+    used_bytes: int
+    memory_bytes: int = 0
+    # The commands that were running in the saved memory.
+    commands: list[UUID] = []
 
 
 class TerminalReport(Message):
@@ -209,6 +240,12 @@ class RunReport(Message):
     detail: str = ""
     from_boot_snapshot: bool = False
     from_warm_pool: bool = False
+    # Why a run that was to restore memory has booted from its disk.
+    memory_lost_because: str = ""
+    # For a run with the memory of another sandbox: each of its commands, and the one there that it continues.
+    inherited_commands: dict[UUID, UUID] = {}
+    # Set if the cause is `paused`.
+    pause: PauseReport | None = None
     # This includes queued commands.
     running_commands: list[UUID] = []
     # These are the terminals that are running, or whose end the portal has yet to audit.

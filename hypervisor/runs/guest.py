@@ -8,16 +8,19 @@ import time
 from collections.abc import AsyncIterator, Sequence
 from dataclasses import replace
 from pathlib import Path
-from uuid import uuid4
+from typing import Any
+from uuid import UUID, uuid4
 
-from hypervisor.agent.frames import WINDOW
-from hypervisor.backends.base import Backend, Machine
+from hypervisor.agent.frames import VERSION, WINDOW
+from hypervisor.backends.base import Backend, Machine, SavedState
 from hypervisor.machines.cgroups import ORDINARY_WEIGHT
-from hypervisor.machines.link import Link
+from hypervisor.machines.link import CALL_SECONDS, GuestSilent, Link
 from hypervisor.machines.watchdog import Watchdog
 from hypervisor.network.host_network import HostNetwork
 from hypervisor.protocol.messages import GIT_PORT, CommandSpec, EndCause, NetworkPolicy, RunSpec
 from hypervisor.runs.network_attachment import NetworkAttachment
+from hypervisor.storage.memory import MachineParts, SavedMemory
+from hypervisor.system.processor import processor_features
 
 # A boot that is stuck, or is building a boot snapshot, delays the next boot by no more than this.
 BOOT_SLOT_SECONDS = 2
@@ -31,6 +34,7 @@ class Guest:
         self.network = NetworkAttachment(directory, host_network)
         self.link: Link | None = None
         self.from_boot_snapshot = False
+        self.parts: MachineParts | None = None
         self._backend = backend
 
     @property
@@ -47,6 +51,12 @@ class Guest:
     ) -> None:
         """Boots the machine. With no spec, this boots an unassigned machine for the warm pool."""
         machine = replace(machine, interface=await self.network.attach(policy))
+        self.parts = MachineParts(
+            runtime_id=machine.runtime.id,
+            agent_protocol=VERSION,
+            processor_features=sorted(processor_features()),
+            description=self._backend.describe(machine),
+        )
         async with contextlib.nullcontext() if machine.in_background else _boot_slot():
             booted = await self._backend.boot(machine, self.watchdog, deadline)
         self.link, self.from_boot_snapshot = booted.link, booted.from_boot_snapshot
@@ -72,6 +82,57 @@ class Guest:
             **self.network.guest_settings(),
         )
 
+    async def restore(
+        self, machine: Machine, policy: NetworkPolicy, deadline: float, memory: SavedMemory, state: Path
+    ) -> None:
+        """Restores the machine, and leaves its link held."""
+        machine = replace(machine, interface=await self.network.attach(policy))
+        await self.network.take_after(memory)
+        self.parts = memory.parts
+        async with _boot_slot():
+            saved = SavedState(state, memory.parts.description)
+            self.link = await self._backend.restore(machine, saved, self.watchdog, deadline)
+
+    async def hold(self) -> dict[str, Any]:
+        """Flushes the disks, and pauses the guest with nothing on its way. Returns what the agent says of itself."""
+        assert self.link
+        answer = await self.link.call("prepare_save")
+        try:
+            async with asyncio.timeout(CALL_SECONDS):
+                await self.link.hold()
+        except TimeoutError:
+            raise GuestSilent from None
+        await self._backend.pause(self.watchdog)
+        return answer
+
+    async def unpause(self) -> None:
+        self._send_to_engine(signal.SIGCONT)
+        await self._backend.unpause(self.watchdog)
+
+    async def carry_on(
+        self,
+        restored: RunSpec | None = None,
+        *,
+        detaches: bool = False,
+        inherited: dict[UUID, UUID] | None = None,
+    ) -> None:
+        """Follows `hold`, or a restore for the run `restored`.
+
+        With `detaches`, the agent's streams have lost their readers. `inherited` has the new and the old id of each
+        stream that a copy of a machine keeps.
+        """
+        assert self.link
+        self.link.release()
+        await self.link.call(
+            "carry_on",
+            time=time.time(),
+            entropy=os.urandom(64).hex(),
+            interface=restored and self.network.guest_settings()["interface"],
+            sandbox=restored and _for_agent(restored),
+            detaches=detaches,
+            inherited=None if inherited is None else {old.hex: new.hex for new, old in inherited.items()},
+        )
+
     async def warm_up(self, argv: Sequence[str]) -> None:
         """Runs a throwaway command, so that the code which a first command needs is already loaded or translated."""
         assert self.link
@@ -79,9 +140,8 @@ class Guest:
         await self.link.call(**spec.for_agent(), id=spec.id.hex, offset=0, window=WINDOW, grace_seconds=0)
 
     def suspend(self) -> None:
-        """Stops the machine's process until `assign`, as even an idle machine keeps waking the host's processor."""
-        if cgroup := self.watchdog.cgroup:
-            cgroup.send_signal(signal.SIGSTOP, named=self._backend.engine)
+        """Stops the machine's process until `assign` or `unpause`, as even an idle one keeps waking the processor."""
+        self._send_to_engine(signal.SIGSTOP)
 
     async def assign(self, spec: RunSpec, deadline: float) -> None:
         """Resumes a machine from the warm pool, and gives it this run's lease, network policy and identity."""
@@ -89,7 +149,7 @@ class Guest:
         self.watchdog.extend(deadline)
         if cgroup := self.watchdog.cgroup:
             cgroup.set_weight(ORDINARY_WEIGHT)
-            cgroup.send_signal(signal.SIGCONT, named=self._backend.engine)
+        self._send_to_engine(signal.SIGCONT)
         if not self.network.interface or self.network.interface.policy != spec.network:
             await self.network.enforce(spec.network)
         await self.link.call("assign", time=time.time(), sandbox=_for_agent(spec))
@@ -103,6 +163,10 @@ class Guest:
         if self.link:
             await self.link.finish()
             self.link = None
+
+    def _send_to_engine(self, number: int) -> None:
+        if cgroup := self.watchdog.cgroup:
+            cgroup.send_signal(number, named=self._backend.engine)
 
 
 @contextlib.asynccontextmanager

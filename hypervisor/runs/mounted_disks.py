@@ -3,8 +3,10 @@
 import asyncio
 import contextlib
 import os
+import shutil
 from collections.abc import Callable
 from pathlib import Path
+from uuid import UUID
 
 from hypervisor.agent.drives import trim
 from hypervisor.backends.base import Backend
@@ -13,9 +15,11 @@ from hypervisor.machines.watchdog import Watchdog
 from hypervisor.protocol.errors import HostError
 from hypervisor.protocol.messages import MountReport, MountSpec, RunSpec
 from hypervisor.storage.copies import copy_file
-from hypervisor.storage.disks import used_bytes
-from hypervisor.storage.pool import Pool
+from hypervisor.storage.disks import DISK_NAME, used_bytes
+from hypervisor.storage.memory import DRIVE_MARK, MemoryFolder
+from hypervisor.storage.pool import VIEWS, Pool
 from hypervisor.storage.write_errors import count_messages, has_lost_writes
+from hypervisor.system.records import replace_file
 
 
 class Disks:
@@ -31,7 +35,7 @@ class Disks:
         self._on_lost_writes = on_lost_writes
         self._check: asyncio.Task[None] | None = None
         self._spec, self._pool, self._backend, self._watchdog = spec, pool, backend, watchdog
-        self._copying = asyncio.Lock()
+        self._views = pool.sandboxes / str(spec.sandbox_id) / VIEWS
         self._checking = asyncio.Lock()
         # ext4's count of messages for each mount, when it was last checked.
         self._messages: dict[Path, int] = {}
@@ -45,16 +49,42 @@ class Disks:
 
     async def copy(self, source: Path, target: Path, link: Link, is_running: Callable[[], bool]) -> None:
         slot = self._written[source.parent]
-        async with self._copying:
-            # If the guest does not pause, the copy looks like a disk after a power cut, which ext4 recovers from.
+        # If the guest does not answer, the copy looks like a disk after a power cut, which ext4 recovers from.
+        with contextlib.suppress(HostError):
+            await link.call("freeze_disk", slot=slot)
+        try:
+            mounted = self._backend.mount_on_host(self._watchdog, slot)
+            await asyncio.to_thread(copy_file, source, target, freezing=mounted if is_running() else None)
+        finally:
             with contextlib.suppress(HostError):
-                await link.call("pause", slot=slot)
-            try:
-                mounted = self._backend.mount_on_host(self._watchdog, slot)
-                await asyncio.to_thread(copy_file, source, target, freezing=mounted if is_running() else None)
-            finally:
-                with contextlib.suppress(HostError):
-                    await link.call("resume")
+                await link.call("thaw_disk")
+
+    def copy_all_to(self, folder: MemoryFolder) -> None:
+        """Copies the disk and every drive of a guest that is paused."""
+        for directory, slot in self._written.items():
+            mounted = self._backend.mount_on_host(self._watchdog, slot)
+            copy_file(directory / DISK_NAME, folder.disk(slot), freezing=mounted)
+        for slot, mount in enumerate(self._spec.mounts):
+            if mount.read_only:
+                copy_file(self.view(slot), folder.disk(slot))
+
+    def mark_drives(self, memory_id: UUID) -> None:
+        for directory, slot in self._written.items():
+            if slot is not None:
+                replace_file(directory / DRIVE_MARK, str(memory_id).encode())
+
+    def has_marks_of(self, memory_id: UUID) -> bool:
+        """Whether no other machine has had any of the drives for writing since that memory was saved."""
+        marks = [directory / DRIVE_MARK for directory, slot in self._written.items() if slot is not None]
+        return all(mark.exists() and mark.read_text() == str(memory_id) for mark in marks)
+
+    def view(self, slot: int) -> Path:
+        """The run's own copy of a read-only drive."""
+        return self._views / f"{slot}.ext4"
+
+    def remove_views(self) -> None:
+        if self._spec.mounts:
+            shutil.rmtree(self._views, ignore_errors=True)
 
     async def confirm_writes(self, *, flushes: bool = False) -> None:
         """Checks what the host has mounted, and with `flushes` flushes it first. A microVM sees its own errors."""

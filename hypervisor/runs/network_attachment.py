@@ -10,6 +10,7 @@ from hypervisor.network.host_network import HostNetwork
 from hypervisor.network.interface import NetworkInterface
 from hypervisor.protocol.errors import HostError
 from hypervisor.protocol.messages import NetworkPolicy
+from hypervisor.storage.memory import SavedMemory
 from hypervisor.system.records import read_record, write_record
 
 logger = logging.getLogger(__name__)
@@ -39,7 +40,13 @@ class NetworkAttachment:
             self.interface = self._host_network.claim(
                 NetworkPolicy.model_validate(record["policy"]), record["slot"]
             )
+            self.interface.former_addresses = record.get("former_addresses", [])
         return record is not None
+
+    async def take_after(self, memory: SavedMemory) -> None:
+        assert self.interface
+        await self.interface.take_after(memory.addresses, memory.resolved_names)
+        self._save(self.interface)
 
     async def enforce(self, policy: NetworkPolicy) -> None:
         if interface := self.interface:
@@ -75,6 +82,5 @@ class NetworkAttachment:
             logger.error("Could not clear away %s: %s", interface.name, error)
 
     def _save(self, interface: NetworkInterface) -> None:
-        write_record(
-            self._path, {"slot": interface.slot, "policy": interface.policy.model_dump()}, durable=False
-        )
+        record = {"slot": interface.slot, "policy": interface.policy.model_dump()}
+        write_record(self._path, record | {"former_addresses": interface.former_addresses}, durable=False)

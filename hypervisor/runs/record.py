@@ -2,13 +2,23 @@
 
 import contextlib
 from pathlib import Path
+from uuid import UUID
 
 from pydantic import Field
 
-from hypervisor.protocol.messages import EndCause, Environment, Message, RunSpec
+from hypervisor.protocol.messages import EndCause, Environment, Message, PauseReport, RunSpec
+from hypervisor.storage.memory import MachineParts
 from hypervisor.system.records import read_record, write_record
 
 FORMAT = 1
+
+
+class Pause(PauseReport):
+    """How a run ended that was paused. The host keeps such a run until the sandbox resumes, stops or is deleted."""
+
+    at: float
+    # The portal has settled the run, so it is no longer reported.
+    is_settled: bool = False
 
 
 class Record(Message):
@@ -27,6 +37,13 @@ class Record(Message):
     crash_cause: EndCause = "crashed"
     # The counters of each drive's loop device when the run began.
     traffic_before: list[tuple[int, int]] = []
+    # Set once a machine has been launched.
+    parts: MachineParts | None = None
+    memory_lost_because: str = ""
+    inherited_commands: dict[UUID, UUID] = {}
+    # The guest may be paused for a save. A daemon that adopts the run makes it carry on.
+    is_interrupted: bool = False
+    pause: Pause | None = None
 
     @classmethod
     def load(cls, directory: Path) -> "Record | None":

@@ -1,6 +1,5 @@
 """The streams that portals have open to one run's guest."""
 
-from functools import partial
 from typing import Any
 
 from hypervisor.agent.frames import MAX_STREAMS
@@ -22,6 +21,10 @@ class Relays:
         self._history, self._disks, self._activity = history, disks, activity
         self._open: set[Relay] = set()
 
+    def move_to(self, disks: Disks, activity: Activity) -> None:
+        """Open streams wait through a pause, and go on in the next run."""
+        self._disks, self._activity = disks, activity
+
     @property
     def keep_awake(self) -> bool:
         return any(relay.keeps_awake for relay in self._open)
@@ -41,11 +44,14 @@ class Relays:
         self._open.add(relay)
         relay.on_close = self._on_closed
         if spec.flushes_disks or spec.operation in ("upload", "finish_upload"):
-            relay.before_exit = partial(self._disks.confirm_writes, flushes=spec.flushes_disks)
+            relay.before_exit = lambda: self._disks.confirm_writes(flushes=spec.flushes_disks)
         if spec.operation not in _NOT_USE:
-            relay.on_activity = self._activity.note_use
+            relay.on_activity = self._note_use
         relay.on_activity()
         attachment.serve_with(relay)
+
+    def _note_use(self) -> None:
+        self._activity.note_use()
 
     def _on_closed(self, relay: Relay) -> None:
         self._open.discard(relay)

@@ -4,38 +4,39 @@ import asyncio
 import contextlib
 import logging
 import time
-from collections.abc import Awaitable, Callable, Coroutine
-from dataclasses import dataclass
+from collections.abc import AsyncIterator, Awaitable, Callable, Coroutine
 from functools import partial
 from pathlib import Path
 from typing import Any
-from uuid import UUID
+from uuid import UUID, uuid5
 
-from hypervisor.backends.base import Backend, Machine, MachineSize
 from hypervisor.commands.command import Command
-from hypervisor.commands.history import CommandHistory
 from hypervisor.commands.terminals import Terminals
 from hypervisor.machines.link import Link, printable
 from hypervisor.machines.watchdog import End
-from hypervisor.machines.watchdog_process import traffic_of
 from hypervisor.protocol.errors import HostError
 from hypervisor.protocol.messages import (
     CommandSpec,
     EndCause,
     GitConnectionRequest,
     NetworkPolicy,
+    PauseSpec,
     RunReport,
+    RunSpec,
     RunState,
 )
 from hypervisor.runs.activity import Activity
-from hypervisor.runs.git_requests import GitRequestQueue
+from hypervisor.runs.context import RunContext
 from hypervisor.runs.guest import Guest
+from hypervisor.runs.launch import Launch
 from hypervisor.runs.metrics import Reading
 from hypervisor.runs.mounted_disks import Disks
-from hypervisor.runs.record import Record, save_environment
+from hypervisor.runs.record import Pause, Record, save_environment
 from hypervisor.runs.relays import Relays
+from hypervisor.runs.saving import save_machine
+from hypervisor.storage.copies import copy_folder
 from hypervisor.storage.disks import used_bytes
-from hypervisor.storage.store import Store
+from hypervisor.storage.memory import MemoryFolder, SavedMemory
 from hypervisor.system.records import flush
 
 logger = logging.getLogger(__name__)
@@ -43,20 +44,13 @@ logger = logging.getLogger(__name__)
 PING_SECONDS = 15
 # A guest under heavy load can be slow, so it counts as unresponsive only after this many missed pings.
 MISSED_PINGS = 3
+# A save is not cut short by the end of the lease, since the portal does not renew that during a pause.
+SAVE_SECONDS = 1800
+# This is longer than any sandbox lives. It matters only if no portal ever deletes the sandbox.
+FROZEN_SECONDS = 32 * 86400
 
 # Called before the boot. It returns once the boot may go ahead, or raises HostError.
 Prepare = Callable[[], Awaitable[None]]
-
-
-@dataclass(frozen=True)
-class RunContext:
-    """What a run needs from its host and its sandbox."""
-
-    backend: Backend
-    store: Store
-    sandbox_directory: Path
-    history: CommandHistory
-    git_requests: GitRequestQueue
 
 
 class Run:
@@ -67,6 +61,7 @@ class Run:
         self.network = guest.network
         self.terminals = Terminals(guest.directory / "terminals")
         self._record = record
+        self._context = context
         self._store = context.store
         self._guest = guest
         self._history = context.history
@@ -81,6 +76,12 @@ class Run:
         self._task: asyncio.Task[None] | None = None
         # Set once the agent is connected, or once it is certain that it never will be.
         self._settled = asyncio.Event()
+        # Held for each save, and for each copy of a disk.
+        self._copying = asyncio.Lock()
+        # While this run starts, the paused run that it follows.
+        self._paused_run: Run | None = None
+        # Once this run is paused, the link whose streams wait for the next run.
+        self._held_link: Link | None = None
 
     @property
     def ended(self) -> bool:
@@ -92,31 +93,111 @@ class Run:
 
     @property
     def is_running(self) -> bool:
-        return self._link is not None and self._record.ready_at is not None and self._watchdog.alive
+        return self._link is not None and self.has_started and self._watchdog.alive and not self.pause
 
-    def start(self, prepare: Prepare, boot_seconds: float) -> None:
+    @property
+    def pause(self) -> Pause | None:
+        return self._record.pause
+
+    @property
+    def is_frozen(self) -> bool:
+        return bool(self.pause and self.pause.frozen_because and self._watchdog.alive)
+
+    @property
+    def runtime_id(self) -> str | None:
+        return self._record.parts.runtime_id if self._record.parts else None
+
+    @property
+    def has_started(self) -> bool:
+        return self._record.ready_at is not None
+
+    def start(self, prepare: Prepare, boot_seconds: float, paused: "Run | None") -> None:
+        self._paused_run = paused
         self._task = asyncio.create_task(self._run_to_end(self._boot(prepare, boot_seconds)))
+
+    def thaw_as(self, spec: RunSpec) -> "Run":
+        """Makes a new run of this run's frozen machine. The record changes first, so any daemon can finish this."""
+        record = Record(
+            spec=spec, lease_seconds=spec.lease_seconds, parts=self._record.parts, is_interrupted=True
+        )
+        record.ready_at, record.traffic_before = time.monotonic(), self._watchdog.drive_traffic()
+        record.save(self.directory, durable=True)
+        self._guest.move_to(self.directory.with_name(str(spec.id)))
+
+        run = Run(self._guest, record, self._context)
+        run._continue_from(self)
+        run._task = asyncio.create_task(run._run_to_end(run._thaw()))
+        return run
 
     def adopt(self) -> None:
         """Takes over a run from an earlier daemon, or cleans up after one that ended while no daemon was running."""
-        is_attached = self.network.resume()
-        if self._watchdog.find():
+        is_attached, is_alive = self.network.resume(), self._watchdog.find()
+        if is_alive and not self.pause:
             self._task = asyncio.create_task(self._run_to_end(self._reconnect()))
-        elif is_attached:
+        elif is_alive or is_attached:
             self._task = asyncio.create_task(self._clean_up())
-        else:
-            self._interrupt_terminals()
+        elif not self.pause:
+            self.terminals.interrupt_all()
 
-    async def wait_started(self) -> None:
-        if self._record.ready_at is None and not self.ended:
+    async def wait_settled(self) -> None:
+        if not self.ended:
             await self._settled.wait()
 
+    async def wait_started(self) -> None:
+        if self._record.ready_at is None:
+            await self.wait_settled()
+
     async def stop(self, cause: EndCause, *, keep_files: bool = True) -> None:
-        if self.spec.mounts and self.report().state == "running":
-            await asyncio.to_thread(self.disks.trim_drives)
-        self.request_stop(cause, keep_files=keep_files)
-        if self._task:
-            await asyncio.wait([self._task])
+        """A save that is under way is finished first. If that was a pause, the run has then ended already."""
+        async with self._copying if self._record.is_interrupted else contextlib.nullcontext():
+            if self.spec.mounts and self.report().state == "running":
+                await asyncio.to_thread(self.disks.trim_drives)
+            if not self.pause:
+                self.request_stop(cause, keep_files=keep_files)
+        await self._wait_ended()
+
+    async def end_in_pause(self, wanted: PauseSpec) -> None:
+        """Returns once the run has ended. After an error it is still running."""
+        asked_at = time.monotonic()
+        await self.wait_settled()
+        async with self._copying:
+            if self.report().state == "running":
+                if self._idle_seconds() < wanted.idle_seconds:
+                    raise HostError("It is in use again.", code="conflict")
+                async with self._saving():
+                    await self._pause(asked_at, may_freeze=wanted.may_freeze)
+        await self._wait_ended()
+
+    async def save_memory(self, folder: MemoryFolder, *, for_forks: bool) -> None:
+        """Saves the memory of a running or a paused run for other sandboxes, and changes nothing for this one."""
+        await self.wait_settled()
+        async with self._copying:
+            if self.pause:
+                memory = await self._store.with_lock(self.sandbox_directory, self._copy_paused_memory(folder))
+                self._copy_streams(folder, for_forks=for_forks)
+            elif self.report().state == "running":
+                async with self._saving():
+                    memory = await self._save(folder, may_freeze=False)
+                    self._copy_streams(folder, for_forks=for_forks)
+            else:
+                raise HostError("The sandbox is not running.", code="not_running")
+        await asyncio.to_thread(folder.commit, memory, durable=not for_forks)
+
+    async def give_up_pause(self) -> None:
+        """Ends the processes of a paused run for good."""
+        await self._wait_ended()
+        self.end_streams()
+        await self._remove_machine()
+
+    def end_streams(self) -> None:
+        self.terminals.interrupt_all()
+        if self._held_link:
+            self._held_link.close()
+
+    def settle_pause(self) -> None:
+        if self.pause and not self.pause.is_settled:
+            self.pause.is_settled = True
+            self._save_if_possible()
 
     def request_stop(self, cause: EndCause, *, keep_files: bool = True) -> None:
         self._stop_cause = self._stop_cause or cause
@@ -148,16 +229,14 @@ class Run:
 
     async def link(self) -> Link:
         """Returns the link to the agent, once the boot or the adoption is over."""
-        if not self.ended:
-            await self._settled.wait()
-        if not self._link or self._link.is_closed:
+        await self.wait_settled()
+        if not self._link or self._link.is_closed or self.pause:
             raise HostError(f"The sandbox is not running. {self._record.detail}".strip(), code="not_running")
         return self._link
 
     async def start_command(self, spec: CommandSpec) -> Command:
         """Waits for the guest only if the command begins now. A private command is begun by its client's stream."""
-        if not self.ended:
-            await self._settled.wait()
+        await self.wait_settled()
         command = self._history.find(spec.id)
         if command and not command.queued:
             await command.wait_until_accepted()
@@ -187,7 +266,7 @@ class Run:
             # The cgroup disappears when the machine ends.
             with contextlib.suppress(OSError):
                 self.activity.note_reading(cgroup.cpu_seconds(), cgroup.memory_bytes())
-        if self.terminals.running or self.relays.keep_awake:
+        if self.terminals.keep_awake or self.relays.keep_awake:
             self.activity.keep_awake()
         return min(self.activity.idle_seconds, self._history.idle_seconds)
 
@@ -195,13 +274,13 @@ class Run:
         """Copies a disk while the run's writes are paused. Returns False if the run is not writing to that disk."""
         if self.ended or not self.disks.writes_to(source):
             return False
-        if self._task and self.report().state == "stopping":
-            await asyncio.wait([self._task])
-        if not (self.is_running and (link := self._link)):
-            return False
-
-        await self.disks.copy(source, target, link, lambda: self.is_running)
-        return True
+        async with self._copying:
+            if self.report().state == "stopping":
+                await self._wait_ended()
+            if not (self.is_running and (link := self._link)):
+                return False
+            await self.disks.copy(source, target, link, lambda: self.is_running)
+            return True
 
     def disk_bytes(self) -> int:
         return used_bytes(self.sandbox_directory) or 0
@@ -237,6 +316,9 @@ class Run:
             detail=record.detail,
             from_boot_snapshot=record.from_boot_snapshot,
             from_warm_pool=record.from_warm_pool,
+            memory_lost_because=record.memory_lost_because,
+            inherited_commands=record.inherited_commands,
+            pause=self.pause,
             running_commands=[] if self.ended else list(self._history.running),
             terminals=[terminal for terminal in self.terminals.reports() if not terminal.is_settled],
             network_digest=self.network.interface.policy.digest if self.network.interface else "",
@@ -256,6 +338,8 @@ class Run:
     def _end(self) -> End | None:
         if self._record.ready_at is None:
             return End(self._stop_cause or "failed", 0) if self.ended else None
+        if self.pause:
+            return End("paused", self.pause.at)
         if end := self._watchdog.end():
             return end
         # The watchdog was killed or the host lost power. Using the last heartbeat errs in the user's favour.
@@ -265,32 +349,92 @@ class Run:
         try:
             await beginning
             self._settled.set()
-            async with self._watchdog.abandoned_if_gone():
+            async with self._watchdog.abandoned_if_gone(), asyncio.timeout(None) as self._watching:
                 await self._watch_agent()
                 await self._watchdog.wait()
         except HostError as error:
             if self._record.ready_at is None:
                 self._note(error.message)
         except Exception as error:
-            logger.exception("Run %s failed", self.spec.id)
-            self._note(f"The host failed: {error}")
+            if not self.pause:
+                logger.exception("Run %s failed", self.spec.id)
+                self._note(f"The host failed: {error}")
 
         # A daemon that is exiting cancels this task, which skips the cleanup and leaves the VM running.
         await self._clean_up()
+
+    async def _wait_ended(self) -> None:
+        if self._task:
+            await asyncio.wait([self._task])
 
     async def _clean_up(self) -> None:
         if limit := self._watchdog.limit_met():
             self._record.crash_cause = limit
             self._note(self._record.detail)
-        await self._guest.destroy(self._stop_cause or "failed")
-        self._history.interrupt_all()
-        self._interrupt_terminals()
-        await self.network.detach(self.sandbox_directory)
+        if self.is_frozen:
+            self._watchdog.extend(time.monotonic() + FROZEN_SECONDS)
+            self._guest.suspend()
+        else:
+            await self._remove_machine()
         self._settled.set()
 
-    def _interrupt_terminals(self) -> None:
-        for terminal_id in self.terminals.running:
-            self.terminals.finish(terminal_id)
+    async def _remove_machine(self) -> None:
+        await self._guest.destroy(self._stop_cause or "failed")
+        if self.has_started and not (self.pause or self.spec.for_file_access):
+            await self._store.discard_memory(self.sandbox_directory)
+        # A resume that has failed leaves the sandbox paused, with its commands.
+        if not self._context.memory.exists():
+            self._history.interrupt_all()
+        if not self.pause and (self.has_started or not self._paused_run):
+            self.terminals.interrupt_all()
+        if self._record.parts:
+            self.disks.remove_views()
+        await self.network.detach(self.sandbox_directory)
+
+    async def _save(self, folder: MemoryFolder, *, may_freeze: bool) -> SavedMemory:
+        memory = await save_machine(
+            self._record, self._guest, self.disks, self._context, folder, may_freeze=may_freeze
+        )
+        # The saved agent might otherwise halt as soon as it is restored.
+        if self._end() or self._stop_cause:
+            raise HostError("The sandbox stopped before this was done.", code="not_running")
+        return memory
+
+    async def _pause(self, at: float, *, may_freeze: bool) -> None:
+        await self._store.discard_memory(self.sandbox_directory)
+        memory = await self._save(folder := self._context.memory, may_freeze=may_freeze)
+        await asyncio.to_thread(self.disks.mark_drives, memory.id)
+        await asyncio.to_thread(folder.commit, memory)
+        self.terminals.pause()
+        for command in self._history.running.values():
+            command.pause()
+
+        pause = Pause(at=at, memory_bytes=folder.used_bytes(), frozen_because=memory.frozen_because)
+        # This write is what pauses the run. A daemon that dies before it leaves the run to carry on.
+        self._record.model_copy(update={"pause": pause}).save(self.directory, durable=True)
+        self._record.pause, self._held_link = pause, self._link
+        if self._link and not memory.frozen_because:
+            self._link.disconnect()
+            self._guest.link = None
+        self._watching.reschedule(0)
+
+    async def _copy_paused_memory(self, folder: MemoryFolder) -> SavedMemory:
+        if not (memory := self._context.memory.load()):
+            raise HostError("Its saved memory is missing from its host.", code="cannot_save")
+        if memory.frozen_because:
+            raise HostError(memory.frozen_because, code="cannot_save")
+        await asyncio.to_thread(copy_folder, self._context.memory.path, folder.path)
+        return memory
+
+    def _copy_streams(self, folder: MemoryFolder, *, for_forks: bool) -> None:
+        """A terminal is one person's, so only a fork, which has the same access rules, lists it."""
+        self._history.copy_running_to(folder.commands)
+        if for_forks:
+            self.terminals.copy_running_to(folder.terminals)
+
+    async def _thaw(self) -> None:
+        await self.network.enforce(self.spec.network)
+        await self._reconnect()
 
     async def _boot(self, prepare: Prepare, boot_seconds: float) -> None:
         self.directory.mkdir(exist_ok=True)
@@ -314,58 +458,65 @@ class Run:
         self._record.ready_at = time.monotonic()
         self._record.save(self.directory, durable=True)
         self._apply_lease()
+        self._paused_run = None
+        if not self.spec.for_file_access:
+            await self._store.discard_memory(self.sandbox_directory)
         if self._stop_cause:
             self._watchdog.halt(self._stop_cause)
 
     async def _launch(self, deadline: float) -> None:
         # A disk from the warm pool was claimed by a rename, which must be durable before the user writes to it.
         flushed = asyncio.ensure_future(asyncio.to_thread(flush, self.sandbox_directory.parent))
+        launch = Launch(self._record, self._guest, self.disks, self._context, deadline)
         try:
-            self._record.from_warm_pool = await self._use_warm_machine(deadline)
-            if not self._record.from_warm_pool:
-                await self._boot_new_machine(deadline)
+            if memory := await launch.restore_if_possible():
+                await self._take_up_processes(memory, launch.memory_folder)
+            else:
+                await launch.boot()
+                self._end_paused_processes()
         finally:
             await flushed
+            self._record.parts = self._guest.parts
         self._record.from_boot_snapshot = self._guest.from_boot_snapshot
         if not self.spec.for_file_access:
             save_environment(self.sandbox_directory, self.spec.environment)
 
-    async def _use_warm_machine(self, deadline: float) -> bool:
-        """Returns whether the run got a working warm machine.
+    async def _take_up_processes(self, memory: SavedMemory, folder: MemoryFolder) -> None:
+        """Joins the commands, terminals and streams in a restored machine to their records and readers."""
+        assert self._link
+        paused = self._paused_run if self._paused_run and self._paused_run.spec.id == memory.spec.id else None
+        if paused and (held := paused._held_link) and not held.is_closed:
+            held.take_connection_of(self._link)
+            self._guest.link = held
+            await self._guest.carry_on(self.spec)
+            self._continue_from(paused)
+        elif paused:
+            await self._guest.carry_on(self.spec, detaches=True)
+            self._continue_from(paused)
+            self._follow_streams()
+        else:
+            self._end_paused_processes()
+            new_id = partial(_id_within, self.spec.sandbox_id)
+            self._record.inherited_commands = self._history.inherit(folder.commands, new_id)
+            terminals = self.terminals.inherit(folder.terminals, new_id)
+            await self._guest.carry_on(self.spec, inherited=self._record.inherited_commands | terminals)
+            self._continue_from(self)
+            self._follow_streams()
 
-        A dead one is removed, so another can boot on its disk.
-        """
-        if self._link:
-            try:
-                async with asyncio.timeout(PING_SECONDS):
-                    await self._guest.assign(self.spec, deadline)
-                return True
-            except (HostError, OSError) as error:
-                logger.warning("Run %s could not use its warm machine: %r", self.spec.id, error)
-            await self._guest.destroy("failed")
-            await self.network.detach()
-        return False
+    def _continue_from(self, earlier: "Run") -> None:
+        self.terminals, self.relays = earlier.terminals, earlier.relays
+        self.terminals.resume_in(self.directory / "terminals")
+        self.relays.move_to(self.disks, self.activity)
+        for command in self._history.running.values():
+            command.resume()
 
-    async def _boot_new_machine(self, deadline: float) -> None:
-        spec, disk = self.spec, await self._store.disk_for(self.spec)
-        with contextlib.ExitStack() as devices:
-            drives = []
-            for mount in spec.mounts:
-                drives.append(drive := await self._store.attach_drive(mount))
-                devices.enter_context(drive.device)
-
-            machine = Machine(
-                self._store.runtime(),
-                MachineSize(spec.vcpus, spec.memory_mib),
-                disk.path,
-                image=self._store.images.get(disk.image_id),
-                sources=[self._store.images.get(each) for each in spec.source_ids],
-                for_file_access=spec.for_file_access,
-                for_build=spec.environment.is_for_build,
-                drives=drives,
-            )
-            await self._guest.boot(machine, spec.network, deadline, spec)
-            self._record.traffic_before = [traffic_of(drive.device.fileno()) for drive in drives]
+    def _end_paused_processes(self) -> None:
+        """The ends of the paused run's terminals have yet to be audited, so this run reports them."""
+        if self.spec.memory_from == "pause":
+            self._history.interrupt_all()
+        if self._paused_run:
+            self._paused_run.end_streams()
+            self._continue_from(self._paused_run)
 
     async def _reconnect(self) -> None:
         if self._record.ready_at is None:
@@ -375,21 +526,53 @@ class Run:
         self._watchdog.extend_at_least(self._record.ready_at + self._record.lease_seconds)
         try:
             async with self._watchdog.abandoned_if_gone(), asyncio.timeout(PING_SECONDS * MISSED_PINGS):
-                await self._guest.reconnect()
+                if self._record.is_interrupted:
+                    await self._guest.unpause()
+                if is_new := self._link is None:
+                    await self._guest.reconnect()
+                if self._record.is_interrupted:
+                    await self._carry_on()
         except (HostError, OSError) as error:
             if isinstance(error, HostError) and error.code != "not_running":
                 self._note(error.message)
             return
+        if is_new:
+            self._follow_streams()
 
+    def _follow_streams(self) -> None:
         assert self._link
         for terminal_id in self.terminals.running:
             self.terminals.follow(self._link, terminal_id)
-        for command in list(self._history.running.values()):
-            if not command.queued:
-                command.follow(self._link)
-            elif command.is_private:
-                # Its client's stream ended with the earlier daemon, and cannot resume.
-                command.finish()
+        self._history.follow_all(self._link)
+
+    @contextlib.asynccontextmanager
+    async def _saving(self) -> AsyncIterator[None]:
+        """Wraps a save. Unless that ends the run, the guest carries on afterwards, whatever has happened."""
+        if self._record.parts is None:
+            raise HostError("An earlier release started it. Stop it and start it again.", code="conflict")
+        self._record.is_interrupted = True
+        try:
+            self._record.save(self.directory)
+            self._watchdog.extend_at_least(time.monotonic() + SAVE_SECONDS)
+            yield
+        except OSError as error:
+            raise HostError(f"Its host could not save it: {error.strerror}.") from error
+        finally:
+            if not self._record.pause:
+                # So an idle pause that has failed is not tried again at once.
+                self.activity.keep_awake()
+                with contextlib.suppress(HostError, OSError):
+                    await self._guest.unpause()
+                    await self._carry_on()
+
+    async def _carry_on(self) -> None:
+        self._apply_lease()
+        # Any memory here is out of date from now on.
+        await self._store.discard_memory(self.sandbox_directory)
+        await self._guest.carry_on()
+        self._continue_from(self)
+        self._record.is_interrupted = False
+        self._save_if_possible()
 
     async def _watch_agent(self) -> None:
         """Pings the agent. When the agent stops answering, this asks the watchdog to halt the machine and returns."""
@@ -403,7 +586,7 @@ class Run:
                 await self._link.call("ping")
                 missed = 0
             except HostError:
-                missed += 1
+                missed += not self._record.is_interrupted
 
         if self._link and self._link.violation:
             self._note(f"Its agent sent {self._link.violation}.")
@@ -425,3 +608,7 @@ class Run:
             self._record.save(self.directory, durable=durable)
         except OSError as error:
             logger.error("Could not record run %s: %s", self.spec.id, error)
+
+
+def _id_within(sandbox_id: UUID, original: UUID) -> UUID:
+    return uuid5(sandbox_id, original.hex)

@@ -106,7 +106,7 @@ class WarmPool:
 
         Returns the disk's warm machine, if any.
         """
-        if not spec.may_create_disk or sandbox_directory.exists() or self._store.is_low():
+        if spec.memory_from or not spec.may_create_disk or sandbox_directory.exists() or self._store.is_low():
             return None
 
         kinds = [Kind(origin := Origin.of(spec), None)]

@@ -61,7 +61,7 @@ class Runtime:
 
     @property
     def boot_snapshots(self) -> Path:
-        """The folder of microVM boot snapshots. Existing runtimes have this folder name."""
+        """The folder of boot snapshots. Existing runtimes have this folder name."""
         return self.directory / "templates"
 
 

@@ -9,7 +9,7 @@ from pathlib import Path
 from hypervisor.client.host import HostClient
 from hypervisor.runtime.store import RuntimeStore
 from hypervisor.storage.directory import HostDirectory
-from hypervisor.storage.disks import runtimes_under
+from hypervisor.storage.memory import runtimes_under
 from hypervisor.system.programs import run_blocking
 from hypervisor.system.records import flush, read_record
 

@@ -55,7 +55,8 @@ class HostDirectory:
         try:
             yield
         finally:
-            self.pool.close(is_unused=not any([*self.runs.iterdir(), *self.warm.iterdir()]))
+            machines = [*self.runs.glob("*/cgroup.json"), *self.warm.glob("*/cgroup.json")]
+            self.pool.close(is_unused=not machines)
 
     def choices(self) -> dict[str, Any]:
         return read_record(self._choices, newest_format=FORMAT) or {"format": FORMAT}

@@ -98,7 +98,3 @@ def images_under(pool: Path) -> set[str]:
     """Returns the ids of the images that the pool's disks and snapshots are based on."""
     records = map(read_record, pool.glob("*/*/disk.json"))
     return {record["image"] for record in records if record and record["image"]}
-
-
-def runtimes_under(pool: Path) -> set[str]:
-    return {image_id for image_id in images_under(pool) if not image_id.startswith(IMAGE_PREFIX)}

@@ -14,10 +14,9 @@ from hypervisor.system.programs import run_blocking
 from hypervisor.system.records import flush
 
 FICLONE = 0x40049409
-# Two folders among a sandbox's commands, which backups leave out. The first holds terminals, transfers and
-# connections, whose output is not kept. The second has a marker file for each running command, so that a new
-# daemon need not read every command's record.
-RUNNING_COMMANDS = "running"
+# Backups leave out these two folders of a sandbox. The first, among its commands, has a marker file for each running
+# command, so that a new daemon need not read every command's record. The second has its copies of read-only drives.
+RUNNING_COMMANDS, VIEWS = "running", "views"
 
 # This is just below the largest file that ext4 can hold.
 _MAX_BYTES = 15 * 2**40

@@ -8,23 +8,27 @@ from collections import deque
 from collections.abc import Awaitable, Callable, Coroutine
 from pathlib import Path
 from typing import Any, NamedTuple, TypeVar
-from uuid import UUID, uuid4
+from uuid import UUID
 
 from hypervisor.images.store import ImageStore
 from hypervisor.protocol.errors import HostError
 from hypervisor.protocol.messages import MountSpec, RunSpec
 from hypervisor.runtime.store import Runtime
 from hypervisor.storage import loops
-from hypervisor.storage.copies import copy_file
+from hypervisor.storage.copies import copy_file, copy_folder, replace_with_copy
 from hypervisor.storage.directory import HostDirectory
-from hypervisor.storage.disks import DISK_NAME, Disk, Drive, commit_disk, create_disk, open_disk, used_bytes
+from hypervisor.storage.disks import DISK_NAME, Disk, Drive, commit_disk, create_disk, open_disk
 from hypervisor.storage.growth import grow_disk
-from hypervisor.storage.pool import RUNNING_COMMANDS
+from hypervisor.storage.memory import DRIVE_MARK, FOLDER, MemoryFolder
+from hypervisor.storage.pool import RUNNING_COMMANDS, VIEWS
+from hypervisor.system.records import flush
 
 T = TypeVar("T")
 
 # Copies a disk file, pausing the machine that is writing to it, if any.
 Copy = Callable[[Path, Path], Awaitable[None]]
+# Fills the folder from a running or a paused sandbox.
+SaveMemory = Callable[[MemoryFolder], Awaitable[None]]
 
 
 class Origin(NamedTuple):
@@ -76,7 +80,7 @@ class Store:
                 )
 
             snapshot = self._existing(
-                self.pool.snapshots / str(origin.snapshot_id), "snapshot", may_create=False
+                self.snapshot_directory(origin.snapshot_id), "snapshot", may_create=False
             )
             assert snapshot
             directory.mkdir(exist_ok=True)
@@ -87,38 +91,77 @@ class Store:
             grow_disk((disk := find_or_create()).path, origin.disk_gib, self.pool.temporary)
             return disk
 
-        return await self._with_lock(directory, asyncio.to_thread(prepare))
+        return await self.with_lock(directory, asyncio.to_thread(prepare))
+
+    def snapshot_directory(self, snapshot_id: UUID) -> Path:
+        """The snapshot that forks start from is temporary."""
+        for_forks = self.pool.temporary / str(snapshot_id)
+        return for_forks if for_forks.exists() else self.pool.snapshots / str(snapshot_id)
+
+    def has_room_for(self, size_bytes: int) -> bool:
+        return self.pool.free_bytes() - size_bytes > self._reserve_bytes
+
+    async def rewind(self, directory: Path, saved: Path) -> None:
+        """Makes a disk or a drive what it was when memory was saved with it."""
+
+        def replace() -> None:
+            loops.require_unused(directory / DISK_NAME)
+            replace_with_copy(saved, directory / DISK_NAME, self.pool.temporary)
+
+        await self.with_lock(directory, asyncio.to_thread(replace))
+
+    async def discard_memory(self, directory: Path) -> None:
+        """Returns without waiting for the space to be freed."""
+        folder = MemoryFolder.of(directory)
+        if folder.path.exists() and (
+            gone := await self.with_lock(directory, asyncio.to_thread(folder.discard, self.pool.temporary))
+        ):
+            asyncio.get_running_loop().run_in_executor(None, shutil.rmtree, gone, True)
 
     def runtime(self) -> Runtime:
         """Every machine boots with the current runtime, so that old disks get its fixes too."""
         return self._directory.current_runtime()
 
-    async def attach_drive(self, mount: MountSpec) -> Drive:
-        """Opens a drive for a run. A read-only mount gets an unlinked copy, which disappears with its machine."""
+    async def attach_drive(self, mount: MountSpec, view: Path) -> Drive:
+        """Opens a drive for a boot. A read-only mount gets a copy, at `view`."""
         directory = self.pool.drives / str(mount.drive_id)
 
         def find_or_create() -> Disk:
             found = self._existing(directory, f"drive at {mount.path}", may_create=mount.may_create)
             return found or create_disk(directory, size_gib=mount.size_gib, backend=self._backend)
 
+        def open_for_writing(path: Path) -> Drive:
+            grow_disk(path, mount.size_gib, self.pool.temporary)
+            drive = _as_drive(mount, path)
+            if (mark := directory / DRIVE_MARK).exists():
+                mark.unlink()
+                flush(directory)
+            return drive
+
         async def attach() -> Drive:
             path = (await asyncio.to_thread(find_or_create)).path
             if not mount.read_only:
-                await asyncio.to_thread(grow_disk, path, mount.size_gib, self.pool.temporary)
-                return await asyncio.to_thread(_as_drive, mount, path)
+                return await asyncio.to_thread(open_for_writing, path)
 
-            view = self.pool.temporary / uuid4().hex
-            try:
-                await self._copy(path, view)
-                return await asyncio.to_thread(_as_drive, mount, view)
-            finally:
-                view.unlink(missing_ok=True)
+            view.parent.mkdir(exist_ok=True)
+            view.unlink(missing_ok=True)
+            await self._copy(path, view)
+            return await asyncio.to_thread(_as_drive, mount, view)
 
-        return await self._with_lock(directory, attach())
+        return await self.with_lock(directory, attach())
 
-    async def save_snapshot(self, snapshot_id: UUID, sandbox_id: UUID) -> int:
-        """Copies the sandbox's disk to a snapshot, and returns the bytes that the snapshot takes."""
-        directory = self.pool.snapshots / str(snapshot_id)
+    async def attach_saved_drive(self, mount: MountSpec, view: Path, saved: Path) -> Drive:
+        """Opens a drive as it was when memory was saved with it."""
+        if mount.read_only:
+            view.parent.mkdir(exist_ok=True)
+            await asyncio.to_thread(replace_with_copy, saved, view, self.pool.temporary)
+            return await asyncio.to_thread(_as_drive, mount, view)
+
+        await self.rewind(directory := self.pool.drives / str(mount.drive_id), saved)
+        return await asyncio.to_thread(_as_drive, mount, directory / DISK_NAME)
+
+    async def save_snapshot(self, directory: Path, sandbox_id: UUID, save_memory: SaveMemory | None) -> None:
+        """Copies the sandbox's disk to a snapshot. With `save_memory`, that is the disk which goes with the memory."""
 
         async def save() -> None:
             if directory in self._lately_deleted:
@@ -128,11 +171,15 @@ class Store:
             disk = self._existing(self.pool.sandboxes / str(sandbox_id), "sandbox's disk", may_create=False)
             assert disk
             directory.mkdir(exist_ok=True)
-            await self._copy(disk.path, directory / DISK_NAME)
+            if save_memory:
+                (memory := MemoryFolder.of(directory)).remove()
+                await save_memory(memory)
+                await asyncio.to_thread(copy_file, memory.disk(), directory / DISK_NAME)
+            else:
+                await self._copy(disk.path, directory / DISK_NAME)
             await asyncio.to_thread(commit_disk, directory, backend=self._backend, image_id=disk.image_id)
 
-        await self._with_lock(directory, save())
-        return used_bytes(directory) or 0
+        await self.with_lock(directory, save())
 
     async def stage_backup(self, *, afresh: bool) -> None:
         """Copies every disk for a backup. Each copy is a consistent reflink, so sandboxes keep running."""
@@ -144,7 +191,7 @@ class Store:
 
         for kind in (self.pool.sandboxes, self.pool.drives, self.pool.snapshots):
             for directory in list(kind.iterdir()):
-                await self._with_lock(directory, self._stage_one(directory))
+                await self.with_lock(directory, self._stage_one(directory))
 
     async def _stage_one(self, directory: Path) -> None:
         target = self.pool.backup_staging / directory.relative_to(self.pool.path)
@@ -156,8 +203,10 @@ class Store:
         # Command output is copied too, and a log segment may vanish meanwhile. The markers of running
         # commands are left out, because nothing runs in the copy.
         with contextlib.suppress(shutil.Error):
-            others = shutil.ignore_patterns(DISK_NAME, RUNNING_COMMANDS, "disk.json")
+            others = shutil.ignore_patterns(DISK_NAME, RUNNING_COMMANDS, "disk.json", FOLDER, VIEWS)
             await asyncio.to_thread(shutil.copytree, directory, target, ignore=others, dirs_exist_ok=True)
+        if (saved := MemoryFolder.of(directory)).exists():
+            await asyncio.to_thread(copy_folder, saved.path, MemoryFolder.of(target).path)
         shutil.copy(directory / "disk.json", target)
 
     async def delete_drive(self, drive_id: UUID) -> None:
@@ -172,7 +221,7 @@ class Store:
                 shutil.rmtree(directory)
 
         self._lately_deleted.append(directory)
-        await self._with_lock(directory, asyncio.to_thread(remove))
+        await self.with_lock(directory, asyncio.to_thread(remove))
 
     def _existing(self, directory: Path, what: str, *, may_create: bool) -> Disk | None:
         """Returns the disk, or None if it is missing and may be created now."""
@@ -184,7 +233,7 @@ class Store:
             raise HostError("Its host is short of disk space.", code="no_capacity")
         return None
 
-    async def _with_lock(self, directory: Path, work: Coroutine[Any, Any, T]) -> T:
+    async def with_lock(self, directory: Path, work: Coroutine[Any, Any, T]) -> T:
         """Runs `work` under the directory's lock.
 
         A thread cannot be cancelled, so the lock outlasts a cancelled caller.

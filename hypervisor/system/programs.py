@@ -35,7 +35,17 @@ def output_of(*argv: str) -> str:
 async def run_program(*argv: str, script: str = "") -> str:
     """Runs a program on a thread, so that the daemon's event loop is not blocked."""
     run = partial(run_blocking, *argv, failure=f"`{' '.join(argv)}` failed", input=script, timeout=60)
-    work = asyncio.get_running_loop().run_in_executor(_threads, run)
+    return await _to_the_end(asyncio.get_running_loop().run_in_executor(_threads, run))
+
+
+async def run_at_length(*argv: str, failure: str, **options: Any) -> str:
+    """Like `run_program`, for a program that may take minutes."""
+    with ThreadPoolExecutor(max_workers=1) as thread:
+        run = partial(run_blocking, *argv, failure=failure, stdin=subprocess.DEVNULL, **options)
+        return await _to_the_end(asyncio.get_running_loop().run_in_executor(thread, run))
+
+
+async def _to_the_end(work: asyncio.Future[str]) -> str:
     try:
         return await asyncio.shield(work)
     except asyncio.CancelledError:

@@ -17,7 +17,7 @@ from workspaces.web.api import TokenAuth
 # The subjects that have an `api.py`, in the order of the API's description.
 _SUBJECTS = {
     "sandboxes": (
-        "create updates expiry persistence overview activity commands streams changes terminals "
+        "create forks updates expiry persistence overview activity commands streams changes terminals "
         "files network metrics sharing ssh drives snapshots git setup tasks fleet rules developers "
         "image_jobs registries"
     ),

@@ -106,6 +106,7 @@ class LimitsForm(EditForm):
     )
     sandboxes = WholeNumberField("Sandboxes at once", placeholder="The default", required=False)
     commands = WholeNumberField("Commands at once", placeholder="The default", required=False)
+    frozen_gib = WholeNumberField("Frozen memory, in GiB", placeholder="The default", required=False)
     storage_gib = WholeNumberField("Storage quota, in GiB", placeholder="None", required=False)
 
     def __init__(self, data: Any = None, *, wallet: Wallet, policy: WorkspacePolicy) -> None:
@@ -113,6 +114,7 @@ class LimitsForm(EditForm):
             "allowance": wallet.allowance_minutes,
             "sandboxes": policy.max_running,
             "commands": policy.max_commands,
+            "frozen_gib": policy.max_frozen_gib,
             "storage_gib": policy.storage_quota_gib,
         }
         super().__init__(data, initial=stored)

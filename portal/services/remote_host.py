@@ -43,5 +43,5 @@ def main(options: argparse.Namespace) -> None:
         finally:
             ignore_stop_signals()
             with contextlib.suppress(HostError):
-                HostClient(str(installation.host.socket)).shut_down()
+                HostClient(str(installation.host.socket)).shut_down(pauses=True)
             supervisor.stop()

@@ -18,7 +18,7 @@ from sandboxes.lifecycle.actions import finish_start
 from sandboxes.lifecycle.convergence import converge_if_possible, converge_soon
 from sandboxes.lifecycle.transitions import request_end
 from sandboxes.locks import locked
-from sandboxes.models import GONE_OR_GOING, MAX_DISK_GIB, ImageJob, Sandbox, State
+from sandboxes.models import GONE_OR_GOING, KEPT, MAX_DISK_GIB, ImageJob, Sandbox, State
 from sandboxes.options import CreateRequest
 from workspaces.audit.log import audit
 
@@ -92,7 +92,7 @@ def delete_sandboxes_of(job: ImageJob) -> None:
 
 def _end(sandbox: Sandbox) -> Sandbox:
     with locked(sandbox.id) as sandbox:
-        if sandbox.wanted in (State.RUNNING, State.STOPPED):
+        if sandbox.wanted in KEPT:
             request_end(sandbox, State.DELETED, "Its part of the build is over.")
             audit(sandbox.workspace, "sandbox.delete", sandbox)
         return sandbox

@@ -15,7 +15,7 @@ from sandboxes.commands.registration import Registered, register, register_own
 from sandboxes.commands.streams import CommandStream, ForegroundStream, LogStream, UnlistedStream
 from sandboxes.hosts.client import call_host
 from sandboxes.hosts.streams import call_guest
-from sandboxes.lifecycle.actions import ready_for_use
+from sandboxes.lifecycle.actions import paused_error, ready_for_use
 from sandboxes.models import Sandbox
 from workspaces.audit.log import audit
 from workspaces.auth.actors import Actor
@@ -32,7 +32,7 @@ def run_command(
 
 
 def run_own_command(sandbox: Sandbox, purpose: str, invocation: Invocation) -> Command:
-    """Runs one of Sandglass's own commands for the sandbox's creator. A run starts it only once for each `purpose`."""
+    """Runs one of Sandglass's own commands for the sandbox's creator. A boot starts it only once for each `purpose`."""
     return _send(register_own(sandbox, purpose, invocation))
 
 
@@ -95,6 +95,8 @@ def signal_command(*, actor: Actor, command: Command, name: str | int = "KILL") 
     number = signal_number(name)
     if command.is_finished:
         return command
+    if command.is_paused:
+        raise paused_error(command.sandbox)
 
     line = command.line[:500]
     audit(actor, "command.signal", command.sandbox, command=str(command.id), signal=number, line=line)
@@ -130,6 +132,8 @@ def _require_running(actor: Actor, command: Command) -> None:
         raise ApiError("conflict", "The command is queued. Try again once it runs.")
     if command.is_finished:
         raise ApiError("conflict", "The command has ended.")
+    if command.is_paused:
+        raise paused_error(command.sandbox)
 
 
 def _call_about(command: Command, operation: str, data: bytes, **arguments: Any) -> None:

@@ -39,7 +39,7 @@ def claim_commands_to_end() -> list[UUID]:
         _schedule_revoked_commands()
 
     now = timezone.now()
-    due = Command.objects.filter(state__in=UNFINISHED, end_at__lte=now)
+    due = Command.objects.filter(state__in=UNFINISHED, end_at__lte=now, is_paused=False)
     ids = due.filter(sandbox__disk__host__trouble="").values_list("id", flat=True)
     return [pk for pk in ids if due.filter(id=pk).update(end_at=now + RETRY_AFTER)]
 

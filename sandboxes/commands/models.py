@@ -47,6 +47,8 @@ class Command(models.Model):
     end_at = models.DateTimeField(null=True)
     # A request with the command's idempotency key has succeeded, so another request's failure does not end it.
     is_confirmed = models.BooleanField(default=False)
+    # While its sandbox is paused, a command takes no place in the workspace's limit or queue.
+    is_paused = models.BooleanField(db_default=False, default=False)
     output_bytes = models.PositiveBigIntegerField(null=True)
 
     class Meta:

@@ -29,7 +29,8 @@ HAS_ROOM = """(
     SELECT count(*) FILTER (WHERE state = 'queued') = 0 AND count(*) < (
         SELECT coalesce(max_commands, %s) FROM sandboxes_workspacepolicy WHERE workspace_id = %s
     )
-    FROM sandboxes_command WHERE workspace_id = %s AND state IN ('queued', 'running') AND creator_id IS NOT NULL
+    FROM sandboxes_command
+    WHERE workspace_id = %s AND state IN ('queued', 'running') AND creator_id IS NOT NULL AND NOT is_paused
 )"""
 
 
@@ -49,7 +50,9 @@ def must_wait(workspace_id: UUID) -> bool:
 
 
 def advance_queue(workspace_id: UUID) -> None:
-    waiting = Command.objects.filter(workspace_id=workspace_id, state__in=UNFINISHED, end_at=None)
+    waiting = Command.objects.filter(
+        workspace_id=workspace_id, state__in=UNFINISHED, end_at=None, is_paused=False
+    )
     waiting = waiting.exclude(encrypted_spec="")
     if not waiting.exists():
         return
@@ -82,5 +85,5 @@ def _lock_and_count(workspace_id: UUID) -> tuple[int, int]:
     limit = WorkspacePolicy.objects.select_for_update(no_key=True).get(pk=workspace_id).command_limit
     # Sandglass's own commands take no place, since an on-start command may never end.
     commands = Command.objects.filter(workspace_id=workspace_id, state__in=UNFINISHED, creator__isnull=False)
-    states = list(commands.values_list("state", flat=True))
+    states = list(commands.filter(is_paused=False).values_list("state", flat=True))
     return limit - states.count(Command.State.RUNNING), states.count(Command.State.QUEUED)

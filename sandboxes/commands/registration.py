@@ -63,9 +63,9 @@ def register(actor: Actor, sandbox: Sandbox, invocation: Invocation, idempotency
 
 
 def register_own(sandbox: Sandbox, purpose: str, invocation: Invocation) -> Registered:
-    """Registers one of Sandglass's own commands, which skips the queue. A run has one for each `purpose`."""
-    assert sandbox.run_id
-    spec = invocation.spec(sandbox, uuid.uuid5(sandbox.run_id, purpose))
+    """Registers one of Sandglass's own commands, which skips the queue. A boot has one for each `purpose`."""
+    assert sandbox.run
+    spec = invocation.spec(sandbox, uuid.uuid5(sandbox.run.booted_in or sandbox.run.id, purpose))
     if earlier := sandbox.commands.filter(id=spec.id).first():
         return Registered(earlier, spec, is_new=False)
 

@@ -39,13 +39,22 @@ from sandboxes.locks import locked
 from sandboxes.models import (
     DEFAULT_DISK_GIB,
     GONE_OR_GOING,
+    KEPT,
     Disk,
+    OnIdle,
     Sandbox,
     Sharing,
     State,
 )
 from sandboxes.network.policies import check_permitted, parse_policy
-from sandboxes.options import CreateRequest, parse_disk, parse_idle_stop, parse_on_expiry
+from sandboxes.options import (
+    DEFAULT_IDLE_PAUSE_SECONDS,
+    CreateRequest,
+    parse_disk,
+    parse_idle_stop,
+    parse_on_expiry,
+    parse_on_idle,
+)
 from sandboxes.presets.access import apply_preset
 from sandboxes.presets.models import Preset
 from sandboxes.setup.running import SETUP_WAIT_SECONDS, advance_setup, plan_setup
@@ -109,7 +118,7 @@ def sandbox_created_with(actor: Actor, idempotency_key: str) -> Sandbox | None:
     """The sandbox that a request with this key left behind, unless it is being deleted."""
     if not idempotency_key:
         return None
-    kept = visible_sandboxes(actor).filter(wanted__in=(State.RUNNING, State.STOPPED))
+    kept = visible_sandboxes(actor).filter(wanted__in=KEPT)
     return kept.filter(idempotency_digest=key_digest(actor, idempotency_key)).first()
 
 
@@ -125,6 +134,8 @@ def build_sandbox(actor: Actor, options: CreateRequest) -> Sandbox:
     check_choice(options)
     policy = parse_policy(options.network, options.allow)
     check_permitted(policy, workspace_policy)
+    on_idle = parse_on_idle(options.on_idle)
+    has_default_idle_time = on_idle == OnIdle.PAUSE and options.idle_stop is None
 
     sandbox = Sandbox(
         is_persistent=options.persistent,
@@ -132,7 +143,10 @@ def build_sandbox(actor: Actor, options: CreateRequest) -> Sandbox:
         labels=clean_labels(options.labels),
         network=policy and policy.model_dump(),
         encrypted_env=encrypt(options.env) if options.env else "",
-        idle_stop_seconds=parse_idle_stop(options.idle_stop),
+        idle_stop_seconds=DEFAULT_IDLE_PAUSE_SECONDS
+        if has_default_idle_time
+        else parse_idle_stop(options.idle_stop),
+        on_idle=on_idle,
         workspace=actor.workspace,
         name=clean_name(options.name) if options.name else suggest_name(),
         creator_email=actor.user.email,
@@ -146,7 +160,7 @@ def build_sandbox(actor: Actor, options: CreateRequest) -> Sandbox:
         state=State.STARTING,
     )
     sandbox.may_have_mounts = bool(options.mounts)
-    sandbox.mark_absent("checkout", "drive_wait", "setup")
+    sandbox.mark_absent("checkout", "drive_wait", "setup", "pause")
     sandbox.disk = Disk(size_gib=parse_disk(disk))
     sandbox.sharing = Sharing(
         is_restricted=actor.role == Role.DEVELOPER, start_on_connect=options.start_on_connect
@@ -189,7 +203,7 @@ def insert_sandbox(
     if is_free:
         plan_run(sandbox, reason)
     # The insert may wait for a change to a sandbox with the same name or key, so it comes before the wallet's lock.
-    _save_with_parts(sandbox, members, mounts)
+    save_with_parts(sandbox, members, mounts)
 
     wait_seconds = parse_wait(options.wait_for_drives)
     if is_free:
@@ -202,7 +216,7 @@ def insert_sandbox(
     _audit(actor, sandbox, mounts, preset)
 
 
-def _save_with_parts(sandbox: Sandbox, members: list[User], mounts: list[Mount]) -> None:
+def save_with_parts(sandbox: Sandbox, members: list[User], mounts: list[Mount]) -> None:
     for row in (sandbox, sandbox.disk, sandbox.sharing):
         row.save(force_insert=True)
     if members:

@@ -23,7 +23,10 @@ class SandboxOptions(Start):
     disk_gib: StrictInt | str | None = None
     ttl: StrictFloat | str | None = Field(None, description="Seconds, or a duration like `1h30m`.")
     idle_stop: StrictFloat | str | None = Field(
-        None, description="Stop the sandbox after this long without use."
+        None, description="Stop or pause the sandbox after this long without use."
+    )
+    on_idle: str | None = Field(
+        None, description="`stop`, or `pause`, for which `idle_stop` defaults to 15 minutes."
     )
     env: dict[str, str] = Field({}, description="Set in every command. Stored encrypted, and never shown.")
     only: list[str] = Field([], description="Restricts the sandbox to the members with these addresses.")

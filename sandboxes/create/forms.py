@@ -10,6 +10,7 @@ from urllib.parse import urlencode
 from django import forms
 from django.db.models import QuerySet
 
+from common.errors import ApiError
 from common.forms.base import Form
 from common.forms.fields import ParsedField, PresetField, TextField
 from common.forms.widgets import Checkboxes, SecretTextarea, Segments, Textarea, TextInput
@@ -29,7 +30,7 @@ from sandboxes.images.access import usable_images
 from sandboxes.images.use import is_reference
 from sandboxes.lifecycle.admission import parse_wait
 from sandboxes.lifecycle.lifetimes import parse_ttl
-from sandboxes.models import DEFAULT_DISK_GIB, MAX_DISK_GIB, MIN_DISK_GIB, Isolation, OnExpiry
+from sandboxes.models import DEFAULT_DISK_GIB, MAX_DISK_GIB, MIN_DISK_GIB, Isolation, OnExpiry, OnIdle
 from sandboxes.network.forms import NetworkFields
 from sandboxes.options import parse_disk, parse_idle_stop
 from sandboxes.registries.references import parse_reference
@@ -44,10 +45,16 @@ def idle_stop_field(help_text: str = "") -> PresetField:
     return PresetField(
         {"": "Never", "5m": "5m", "15m": "15m", "1h": "1h"},
         example="30m",
-        label="Stop when idle for",
+        label="Stop or pause when idle for",
         check=parse_idle_stop,
         help_text=help_text,
     )
+
+
+def require_idle_time(on_idle: str | None, idle_stop: str | None) -> None:
+    """A form shows an empty time as Never, so it must not get the default that the API has."""
+    if on_idle == OnIdle.PAUSE and idle_stop == "":
+        raise ApiError("invalid", "Choose how long it may be idle before it is paused.", field="idle_stop")
 
 
 def on_start_field() -> TextField:
@@ -115,7 +122,10 @@ class SandboxFields(NetworkFields):
         self.workspace_policy = workspace_policy_of(actor)
         self.describe_default(self.workspace_policy)
         self.offer("size", {name: name for name in self.sizes})
-        disks = {name: f"{name} ({each.disk_gib} GiB)" for name, each in self.snapshots.items()}
+        disks = {
+            name: f"{name} ({each.disk_gib} GiB{', with memory' if each.memory_bytes else ''})"
+            for name, each in self.snapshots.items()
+        }
         self.offer("snapshot", {"": "None", **disks})
         self.fields["size"].widget.sizes = self.sizes
         self.fields["size"].initial = self.default_size_name()
@@ -158,7 +168,7 @@ class SandboxFields(NetworkFields):
 class NewSandboxForm(SandboxFields):
     prominent: ClassVar[tuple[str, ...]] = (
         "name", "image", "snapshot", "size", "repo", "devcontainer", "branch", "ttl", "persistent_ttl", "persistent",
-        "idle_stop", "disk_gib", "network", "allow", "mounts", "env", "labels",
+        "idle_stop", "on_idle", "disk_gib", "network", "allow", "mounts", "env", "labels",
     )  # fmt: skip
     conditions = {
         **NetworkFields.conditions,
@@ -210,6 +220,13 @@ class NewSandboxForm(SandboxFields):
     idle_stop = idle_stop_field(
         help_text="A sandbox is idle while it is not busy, and has no command, terminal or connection."
     )
+    on_idle = forms.ChoiceField(
+        label="When it is idle",
+        choices={"": OnIdle.STOP.label, OnIdle.PAUSE.value: OnIdle.PAUSE.label},
+        required=False,
+        widget=Segments,
+        help_text="A stop keeps its files. A pause keeps its processes too.",
+    )
     mounts = MountsField(label="Drives", required=False)
     on_start = on_start_field()
     on_expiry = forms.ChoiceField(
@@ -245,7 +262,9 @@ class NewSandboxForm(SandboxFields):
         widget=Checkboxes,
         help_text="If you tick nobody, all members can use the sandbox. Owners and admins always can.",
     )
-    start_on_connect = forms.BooleanField(label="Start the sandbox whenever someone connects", required=False)
+    start_on_connect = forms.BooleanField(
+        label="Start or resume the sandbox whenever someone connects", required=False
+    )
 
     def __init__(self, data: Any = None, *, actor: Actor, is_draft: bool = False) -> None:
         """A draft is a form that is still being filled in. Only a draft gets a size if it has none."""
@@ -264,6 +283,7 @@ class NewSandboxForm(SandboxFields):
             self.fields["only"].help_text = "Otherwise only you, owners and admins can use the sandbox."
 
     def clean(self) -> None:
+        require_idle_time(self.cleaned_data.get("on_idle"), self.cleaned_data.get("idle_stop"))
         if ttl := self.cleaned_data.get("ttl"):
             parse_ttl(ttl, persistent=False, longest=self.workspace_policy.max_ttl_seconds)
 

@@ -50,7 +50,8 @@ def blocking_reason(sandbox: Sandbox, mounts: Sequence[Mount]) -> str | None:
     """
     for drive in (mount.drive for mount in mounts if not mount.read_only):
         if holder := users_of(drive).filter(read_only=False).first():
-            return f"The drive {drive} is held by {_as_known_to(sandbox, holder.run.sandbox)}."
+            paused = ", which is paused" if holder.run.ended_at else ""
+            return f"The drive {drive} is held by {_as_known_to(sandbox, holder.run.sandbox)}{paused}."
         if (first := queue_of(drive).first()) and first.id != sandbox.id:
             return f"The drive {drive} goes to {_as_known_to(sandbox, first)} next."
     return None
@@ -62,9 +63,15 @@ def attach(run: Run, mounts: Sequence[Mount]) -> None:
         Drive.objects.filter(id=mount.drive_id).update(host=run.host, last_used_at=run.created_at)
 
 
+def release(sandbox: Sandbox) -> None:
+    """Frees the drives that a sandbox has kept through a pause."""
+    Attachment.objects.filter(run__sandbox=sandbox, ended_at=None).update(ended_at=timezone.now())
+
+
 def mounts_of(run: Run | None) -> list[Mount]:
     """The drives that a run has, which may no longer be its sandbox's."""
-    return [Mount(drive_id=each.drive_id) for each in run.attachments.all()] if run else []
+    attachments = run.attachments.all() if run else ()
+    return [Mount(drive_id=each.drive_id, path=each.path, read_only=each.read_only) for each in attachments]
 
 
 def specs_of(run: Run) -> list[MountSpec]:
@@ -85,8 +92,11 @@ def is_worth_recording(run: Run, report: RunReport) -> bool:
     return any(_is_charge_due(*pair) or _has_resized(*pair) or _has_more_traffic(*pair) for pair in pairs)
 
 
-def record_use(sandbox: Sandbox, run: Run, report: RunReport) -> None:
-    """Records drive sizes and charges traffic. Counters only grow, so an old or repeated report charges nothing."""
+def record_use(sandbox: Sandbox, run: Run, report: RunReport, *, keeps_drives: bool) -> None:
+    """Records drive sizes and charges traffic. Counters only grow, so an old or repeated report charges nothing.
+
+    A run that ends in a pause `keeps_drives`, since the saved memory goes only with the drives as they are.
+    """
     attachments = list(run.attachments.all())
     if not attachments:
         return
@@ -97,7 +107,8 @@ def record_use(sandbox: Sandbox, run: Run, report: RunReport) -> None:
     locked, has_ended = {drive.id: drive for drive in drives}, report.state == "ended"
     for attachment, use in zip(attachments, report.mounts, strict=False):
         attachment.drive = drive = locked[attachment.drive_id]
-        if drive.size_before_gib and not (attachment.read_only or run.started_at or report.seconds is None):
+        has_booted = report.seconds is not None and not (run.started_at or run.booted_in)
+        if drive.size_before_gib and has_booted and not attachment.read_only:
             drive.size_before_gib = None
             drive.save(update_fields=["size_before_gib"])
         if use.used_bytes is not None and (
@@ -111,8 +122,9 @@ def record_use(sandbox: Sandbox, run: Run, report: RunReport) -> None:
         elif _has_more_traffic(attachment, use):
             _record_traffic(attachment, use)
 
-    if has_ended:
+    if has_ended and not keeps_drives:
         run.attachments.update(ended_at=timezone.now())
+    if has_ended:
         Drive.objects.filter(id__in=locked).update(last_used_at=timezone.now())
 
 

@@ -36,7 +36,7 @@ class Mount(models.Model):
 
 
 class Attachment(models.Model):
-    """One run's use of a drive. A writer's attachment locks the drive until the host reports the run's end."""
+    """One run's use of a drive. A writer's attachment locks the drive until the run's end, and through a pause."""
 
     run = models.ForeignKey(Run, models.PROTECT, related_name="attachments")
     drive = models.ForeignKey(Drive, models.PROTECT, related_name="attachments")

@@ -10,7 +10,7 @@ from sandboxes.access import require_control
 from sandboxes.hosts.client import call_host
 from sandboxes.lifecycle.transitions import expire_if_due, lease_seconds
 from sandboxes.locks import locked
-from sandboxes.models import MAX_TTL_SECONDS, Sandbox, State
+from sandboxes.models import KEPT, MAX_TTL_SECONDS, Sandbox, State
 from workspaces.audit.log import audit
 from workspaces.auth.actors import Actor
 
@@ -25,7 +25,7 @@ def extend_sandbox(*, actor: Actor, sandbox: Sandbox, by: str | float) -> Sandbo
     seconds = parse_extension(by)
     with locked(sandbox.id) as sandbox:
         expire_if_due(sandbox)
-        if is_kept := sandbox.wanted in (State.RUNNING, State.STOPPED):
+        if is_kept := sandbox.wanted in KEPT:
             _extend(actor, sandbox, seconds)
     if not is_kept:
         raise ApiError(

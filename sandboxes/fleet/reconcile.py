@@ -16,7 +16,8 @@ from sandboxes.fleet.sampling import sample_if_due
 from sandboxes.fleet.warm_pools import warm_pool_targets
 from sandboxes.hosts.client import call_host
 from sandboxes.hosts.placement import HostCapacity
-from sandboxes.lifecycle.transitions import lease_seconds, record_report, stop_if_idle
+from sandboxes.lifecycle.pausing import end_if_idle
+from sandboxes.lifecycle.transitions import lease_seconds, record_report
 from sandboxes.models import Host, Run, Sandbox, State
 from sandboxes.network_policy import policy_of
 from sandboxes.terminals.review import review_terminals
@@ -96,7 +97,7 @@ def _reconcile_run(host: Host, run: Run, report: RunReport) -> bool:
     if report.mounts and attachments.is_worth_recording(run, report):
         record_report(sandbox.id, report)
     if sandbox.idle_stop_seconds and report.idle_seconds >= sandbox.idle_stop_seconds:
-        stop_if_idle(sandbox.id, report)
+        end_if_idle(sandbox.id, run.id)
         return False
     if report.network_digest != policy_of(sandbox).digest:
         _restore_network(host, run)
@@ -163,7 +164,7 @@ def _remove_stale_run(host: Host, report: RunReport) -> None:
 
 def _reconcile_commands(host: Host, report: HostReport) -> None:
     running = {command_id for run in report.runs for command_id in run.running_commands}
-    for command in Command.objects.filter(state__in=UNFINISHED, run__host=host).defer(
+    for command in Command.objects.filter(state__in=UNFINISHED, is_paused=False, run__host=host).defer(
         "line", "encrypted_spec"
     ):
         if command.id not in running:

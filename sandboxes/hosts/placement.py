@@ -1,5 +1,6 @@
 """Finds which sizes are available, and claims a host's capacity for a run."""
 
+import math
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 
@@ -14,9 +15,16 @@ from common.errors import ApiError, quoted
 from sandboxes.models import DEFAULT_REGION, SILENT_AFTER, Host, Isolation, Size
 
 # The runs, the vCPUs and the MiB of memory that are in use on the outer query's host. Every start reads this twice,
-# and Django takes several times as long to build such an aggregate as PostgreSQL takes to compute it.
+# and Django takes several times as long to build such an aggregate as PostgreSQL takes to compute it. A sandbox that
+# is frozen in place uses memory too.
 _USAGE = """
-    SELECT ARRAY[count(*), coalesce(sum(run.vcpus), 0), coalesce(sum(run.memory_mib), 0)]
+    SELECT ARRAY[count(*), coalesce(sum(run.vcpus), 0), coalesce(sum(run.memory_mib), 0) + (
+        SELECT coalesce(sum(pause.frozen_mib), 0)
+        FROM sandboxes_pause pause JOIN sandboxes_disk disk USING (sandbox_id)
+        WHERE pause.frozen_mib > 0 AND disk.host_id = sandboxes_host.id AND NOT EXISTS (
+            SELECT FROM sandboxes_run live WHERE live.sandbox_id = pause.sandbox_id AND live.ended_at IS NULL
+        )
+    )]
     FROM sandboxes_run run
     WHERE run.host_id = sandboxes_host.id AND run.ended_at IS NULL
 """
@@ -56,7 +64,8 @@ class HostCapacity:
     def slots_for(self, size: Size) -> int:
         if size.vcpus > self.host.cores or self.host.disk_is_low:
             return 0
-        return max(int(min(self.free_vcpus / size.vcpus, self.free_memory_mib / size.memory_mib)), 0)
+        by_memory = self.free_memory_mib / size.memory_mib if size.memory_mib else math.inf
+        return max(int(min(self.free_vcpus / size.vcpus, by_memory)), 0)
 
     def fits(self, size: Size) -> bool:
         return self.slots_for(size) > 0

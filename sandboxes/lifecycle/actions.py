@@ -1,7 +1,7 @@
-"""Starts, stops and deletes a sandbox. Asking for the state that the sandbox is already in is not an error.
+"""Starts, pauses, stops and deletes a sandbox. Asking for the state that the sandbox is already in is not an error.
 
-A stop or a delete takes effect once it is saved. If the host cannot be reached, the sandbox is returned as `stopping`
-or `deleting`, and the sweep finishes the change.
+A pause, a stop or a delete takes effect once it is saved. If the host cannot be reached, the sandbox is returned as
+`pausing`, `stopping` or `deleting`, and the sweep finishes the change.
 """
 
 from django.dispatch import Signal
@@ -13,9 +13,10 @@ from sandboxes.lifecycle.admission import admit, locked_mounts, parse_wait
 from sandboxes.lifecycle.convergence import await_start, converge, converge_if_possible, converge_soon
 from sandboxes.lifecycle.failure_log import logging_refusal
 from sandboxes.lifecycle.last_snapshot import give_up_last_snapshot
-from sandboxes.lifecycle.transitions import expire_if_due, request_end
+from sandboxes.lifecycle.pausing import begin_resume, request_pause
+from sandboxes.lifecycle.transitions import enter, expire_if_due, request_end
 from sandboxes.locks import locked
-from sandboxes.models import GONE, Sandbox, State
+from sandboxes.models import GONE, KEPT, Sandbox, State
 from workspaces.audit.log import audit
 from workspaces.auth.actors import Actor
 from workspaces.auth.roles import Ability
@@ -27,17 +28,19 @@ sandbox_started = Signal()
 def start_sandbox(
     *, actor: Actor, sandbox: Sandbox, wait: bool = True, wait_for_drives: str | float | None = None
 ) -> Sandbox:
-    if sandbox.sharing.start_on_connect:
-        actor.require(Ability.USE_SANDBOXES)
-    else:
-        require_control(actor, sandbox)
-    if sandbox.state == State.STOPPING:
+    """A paused sandbox is resumed."""
+    _require_start(actor, sandbox)
+    if sandbox.state in (State.PAUSING, State.STOPPING):
         converge(sandbox)
 
     with hiding_figures_from(actor), logging_refusal(actor, sandbox), locked(sandbox.id) as sandbox:
         expire_if_due(sandbox)
         if sandbox.state in (State.STOPPED, State.FAILED):
             _restart(actor, sandbox, parse_wait(wait_for_drives), is_awaited=wait)
+        elif sandbox.state == State.PAUSED:
+            undo_to = State.PAUSED if wait else None
+            begin_resume(sandbox, f"Resumed by {actor.user}.", token_id=actor.token_id, undo_to=undo_to)
+            audit(actor, "sandbox.resume", sandbox)
 
     if sandbox.wanted in GONE:
         raise _state_conflict(converge_if_possible(sandbox))
@@ -48,21 +51,72 @@ def start_sandbox(
     return sandbox
 
 
+def resume_sandbox(*, actor: Actor, sandbox: Sandbox, wait: bool = True) -> Sandbox:
+    """Refuses a stopped sandbox, whose caller would otherwise expect processes that it does not have."""
+    _require_start(actor, sandbox)
+    if sandbox.wanted == State.STOPPED:
+        raise ApiError(
+            "conflict",
+            f"The sandbox {sandbox} is {sandbox.state}, and has no processes to resume. {sandbox.reason}",
+            api_advice=f"Use `sandglass sandboxes start {sandbox}`.",
+            page_advice="Press Start.",
+        )
+    return start_sandbox(actor=actor, sandbox=sandbox, wait=wait)
+
+
+def pause_sandbox(*, actor: Actor, sandbox: Sandbox, wait: bool = True) -> Sandbox:
+    """If this raises an error, the sandbox is as it was."""
+    require_control(actor, sandbox)
+    refuse_if_at_work(sandbox)
+    with locked(sandbox.id) as sandbox:
+        if sandbox.state == State.RUNNING:
+            request_pause(sandbox, f"Paused by {actor.user}.")
+            audit(actor, "sandbox.pause", sandbox)
+        elif sandbox.wanted != State.PAUSED:
+            advice = "Try again once it runs." if sandbox.state == State.STARTING else sandbox.reason
+            raise ApiError(
+                "not_running", f"The sandbox {sandbox} is {sandbox.state}, so it cannot be paused. {advice}"
+            )
+        elif sandbox.pause.resumes_left or sandbox.pause.idle_seconds:
+            sandbox.pause.resumes_left = sandbox.pause.idle_seconds = 0
+            sandbox.pause.save(update_fields=["resumes_left", "idle_seconds"])
+            enter(sandbox, State(sandbox.state), f"Paused by {actor.user}.")
+            audit(actor, "sandbox.pause", sandbox)
+
+    run_id, sandbox = sandbox.run_id, _finish_or_hand_over(sandbox, wait=wait)
+    # A connection may have resumed it already.
+    if sandbox.wanted != State.PAUSED and sandbox.run_id == run_id:
+        raise ApiError(sandbox.error_code or "conflict", f"{sandbox}: {sandbox.reason}")
+    return sandbox
+
+
+def refuse_if_at_work(sandbox: Sandbox) -> None:
+    if sandbox.disk.is_for_build or (hasattr(sandbox, "task") and not sandbox.task.ended_at):
+        work = "an image's build" if sandbox.disk.is_for_build else "a task"
+        raise ApiError("conflict", f"The sandbox {sandbox} belongs to {work} that has not ended.")
+
+
 def ready_for_use(actor: Actor, sandbox: Sandbox) -> Sandbox:
     """Returns the running sandbox, after starting it if it is set to start on connect. Otherwise raises an error."""
     actor.require(Ability.USE_SANDBOXES)
     if sandbox.state == State.RUNNING:
         return sandbox
-    if (
-        sandbox.sharing.start_on_connect
-        and sandbox.wanted in (State.RUNNING, State.STOPPED)
-        and not sandbox.is_waiting
-    ):
+    if sandbox.sharing.start_on_connect and sandbox.wanted in KEPT and not sandbox.is_waiting:
         sandbox = start_sandbox(actor=actor, sandbox=sandbox)
         if sandbox.state == State.RUNNING:
             return sandbox
 
     raise _not_running(actor, sandbox)
+
+
+def paused_error(sandbox: Sandbox) -> ApiError:
+    """For whatever is asked of a process in a paused sandbox."""
+    return ApiError(
+        "not_running",
+        f"The sandbox {sandbox} is paused, and its processes with it.",
+        api_advice=f"Use `sandglass sandboxes resume {sandbox}`.",
+        page_advice="Resume it first.",
+    )
 
 
 def finish_start(sandbox: Sandbox) -> Sandbox:
@@ -74,7 +128,7 @@ def finish_start(sandbox: Sandbox) -> Sandbox:
     sandbox = await_start(sandbox)
     if sandbox.state in (State.RUNNING, State.STARTING):
         return sandbox
-    if sandbox.is_withdrawn:
+    if sandbox.is_withdrawn or (sandbox.state == State.PAUSED and sandbox.error_code):
         raise ApiError(sandbox.error_code, f"{sandbox}: {sandbox.reason}")
     if sandbox.state == State.FAILED:
         raise ApiError(
@@ -86,7 +140,7 @@ def finish_start(sandbox: Sandbox) -> Sandbox:
 def stop_sandbox(*, actor: Actor, sandbox: Sandbox, wait: bool = True) -> Sandbox:
     require_control(actor, sandbox)
     with locked(sandbox.id) as sandbox:
-        if sandbox.state in (State.STARTING, State.RUNNING):
+        if sandbox.wanted in (State.RUNNING, State.PAUSED):
             request_end(sandbox, State.STOPPED, f"Stopped by {actor.user}.")
             audit(actor, "sandbox.stop", sandbox)
 
@@ -98,13 +152,20 @@ def stop_sandbox(*, actor: Actor, sandbox: Sandbox, wait: bool = True) -> Sandbo
 def delete_sandbox(*, actor: Actor, sandbox: Sandbox, wait: bool = True) -> Sandbox:
     require_control(actor, sandbox)
     with locked(sandbox.id) as sandbox:
-        if sandbox.wanted in (State.RUNNING, State.STOPPED) or sandbox.keeps_snapshot:
+        if sandbox.wanted in KEPT or sandbox.keeps_snapshot:
             if sandbox.keeps_snapshot:
                 give_up_last_snapshot(sandbox)
             request_end(sandbox, State.DELETED, f"Deleted by {actor.user}.")
             audit(actor, "sandbox.delete", sandbox)
 
     return _finish_or_hand_over(sandbox, wait=wait)
+
+
+def _require_start(actor: Actor, sandbox: Sandbox) -> None:
+    if sandbox.sharing.start_on_connect:
+        actor.require(Ability.USE_SANDBOXES)
+    else:
+        require_control(actor, sandbox)
 
 
 def _not_running(actor: Actor, sandbox: Sandbox) -> ApiError:
@@ -114,12 +175,12 @@ def _not_running(actor: Actor, sandbox: Sandbox) -> ApiError:
     if sandbox.state == State.STARTING:
         return ApiError("not_running", f"{cause} Try again once it runs.")
 
-    may_start = may_control(actor, sandbox)
+    may_start, verb = may_control(actor, sandbox), "resume" if sandbox.wanted == State.PAUSED else "start"
     return ApiError(
         "not_running",
         cause,
-        api_advice=f"Use `sandglass sandboxes {'start' if may_start else 'ask-to-start'} {sandbox}`.",
-        page_advice="Press Start first." if may_start else "Ask the admins to start it.",
+        api_advice=f"Use `sandglass sandboxes {verb if may_start else 'ask-to-start'} {sandbox}`.",
+        page_advice=f"Press {verb.title()} first." if may_start else f"Ask the admins to {verb} it.",
     )
 
 
@@ -144,9 +205,5 @@ def _finish_or_hand_over(sandbox: Sandbox, *, wait: bool) -> Sandbox:
 
 
 def _state_conflict(sandbox: Sandbox) -> ApiError:
-    advice = (
-        "Start it again if you need it."
-        if sandbox.wanted in (State.STOPPED, State.RUNNING)
-        else "Create a new one."
-    )
+    advice = "Start it again if you need it." if sandbox.wanted in KEPT else "Create a new one."
     return ApiError("conflict", f"The sandbox {sandbox} is {sandbox.state}. {sandbox.reason} {advice}")

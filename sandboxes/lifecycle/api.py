@@ -1,4 +1,4 @@
-"""The routes that list, start, stop and delete sandboxes."""
+"""The routes that list, start, pause, stop and delete sandboxes."""
 
 from typing import Annotated
 
@@ -85,6 +85,26 @@ def start(request: ApiRequest, sandbox: str, payload: Start | None = None) -> Sa
         actions.start_sandbox(actor=actor, sandbox=find_sandbox(actor, sandbox), **dict(payload or Start())),
         actor,
     )
+
+
+@router.post(
+    "/sandboxes/{sandbox}/pause", response=_DONE_OR_ACCEPTED, summary="Pause a sandbox, keeping its memory"
+)
+def pause(request: ApiRequest, sandbox: str) -> Status[SandboxSchema]:
+    """If the host cannot be reached yet, the response is 202 and `pausing`. After an error, the sandbox still runs."""
+    actor = request.auth
+    return _done_or_accepted(actions.pause_sandbox(actor=actor, sandbox=find_sandbox(actor, sandbox)), actor)
+
+
+@router.post(
+    "/sandboxes/{sandbox}/resume",
+    response=SandboxSchema,
+    summary="Resume a paused sandbox, and wait until it runs",
+)
+def resume(request: ApiRequest, sandbox: str) -> SandboxSchema:
+    """If its memory cannot be restored, the sandbox starts from its disk, and `memory_note` says why."""
+    actor = request.auth
+    return SandboxSchema.of(actions.resume_sandbox(actor=actor, sandbox=find_sandbox(actor, sandbox)), actor)
 
 
 @router.post(

@@ -30,7 +30,7 @@ def withdraw_if_abandoned(sandbox_id: UUID) -> None:
 def _withdraw(sandbox: Sandbox, error: ApiError) -> None:
     """Releases the credit now. Capacity and drives are released once the host confirms that no machine uses them."""
     assert sandbox.run
-    outcome = "created" if sandbox.run.undo_to == State.DELETED else "started"
+    outcome = {State.DELETED: "created", State.PAUSED: "resumed"}.get(State(sandbox.run.undo_to), "started")
     reason = f"It was not {outcome}, and nothing was charged. {error.cause}"
 
     sandbox.error_code = error.code

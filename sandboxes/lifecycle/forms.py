@@ -1,4 +1,4 @@
-"""The filters of the Sandboxes page, and what its Start, Stop and Delete buttons send."""
+"""The filters of the Sandboxes page, and what its Start, Pause, Stop and Delete buttons send."""
 
 import contextlib
 from datetime import datetime
@@ -11,7 +11,7 @@ from common.forms.base import Form
 from common.forms.fields import TextField
 from common.forms.widgets import TextInput
 from common.labels import parse_label
-from sandboxes.lifecycle.actions import delete_sandbox, start_sandbox, stop_sandbox
+from sandboxes.lifecycle.actions import delete_sandbox, pause_sandbox, start_sandbox, stop_sandbox
 from sandboxes.models import GONE, State
 from workspaces.members.emails import clean_email
 from workspaces.web.pages import PAGE_ROWS
@@ -21,10 +21,11 @@ STATE_FILTERS = {
     "running": Q(state__in=[State.RUNNING, State.STOPPING])
     | Q(state=State.STARTING, drive_wait__isnull=True),
     "waiting": Q(state=State.STARTING, drive_wait__isnull=False),
+    "paused": Q(state__in=[State.PAUSING, State.PAUSED]),
     "stopped": Q(state__in=[State.STOPPED, State.FAILED]),
     "deleted": Q(state__in=GONE),
 }
-ACTIONS = {"start": start_sandbox, "stop": stop_sandbox, "delete": delete_sandbox}
+ACTIONS = {"start": start_sandbox, "pause": pause_sandbox, "stop": stop_sandbox, "delete": delete_sandbox}
 
 
 def parse_period(text: str) -> tuple[datetime, datetime]:

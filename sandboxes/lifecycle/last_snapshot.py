@@ -23,7 +23,7 @@ def save_last_snapshot(sandbox: Sandbox) -> None:
         snapshot, _ = Snapshot.objects.get_or_create(id=_snapshot_id(sandbox), defaults=_details(sandbox))
     if not snapshot.is_ready:
         with call_host(sandbox.host) as host:
-            used_bytes = host.save_snapshot(snapshot.id, sandbox.id)
+            used_bytes = host.save_snapshot(snapshot.id, sandbox.id).used_bytes
         _finish(sandbox, used_bytes)
 
 

@@ -12,27 +12,41 @@ from uuid import UUID
 from django.db import transaction
 from django.utils import timezone
 
-from billing.metering import holds, meters
+from billing.metering import holds
 from billing.money import to_text
 from billing.prices.lists import Price
 from common.errors import ApiError
 from common.notifications import notify_pages
-from common.quantities import format_seconds
 from hypervisor.protocol.messages import RunReport
 from sandboxes.access import forget_cached
 from sandboxes.drives import attachments
 from sandboxes.drives.models import Mount
 from sandboxes.images.collection import collect_soon
+from sandboxes.lifecycle import memory
 from sandboxes.lifecycle.failure_log import log_failure
 from sandboxes.lifecycle.heartbeats import next_deadline
 from sandboxes.lifecycle.running_limits import check_running_limits
 from sandboxes.locks import locked, locked_again
-from sandboxes.models import GONE, IN_TRANSITION, DriveWait, Run, RunUse, Sandbox, Setup, Snapshot, State
+from sandboxes.models import (
+    GONE,
+    IN_TRANSITION,
+    DriveWait,
+    MemoryFrom,
+    Run,
+    RunUse,
+    Sandbox,
+    Setup,
+    Snapshot,
+    State,
+)
 from workspaces.audit.log import audit
 from workspaces.webhooks.events import emit
 
 # How long the sweep leaves a transition to the request that began it.
 TAKEOVER_AFTER = timedelta(seconds=10)
+
+# How often the sweep tries to resume a sandbox after its host has restarted.
+RESUME_ATTEMPTS = 3
 
 EXPIRY_REASON = "It reached the end of its lifetime."
 
@@ -61,11 +75,12 @@ def begin_run(
     mounts: Sequence[Mount],
     token_id: UUID | None,
     undo_to: State | None,
+    resuming: Run | None = None,
 ) -> None:
     """Starts a sandbox that is already saved. See `create_run` for the arguments."""
     _leave_queue(sandbox)
     plan_run(sandbox, reason)
-    create_run(sandbox, price, mounts=mounts, token_id=token_id, undo_to=undo_to)
+    create_run(sandbox, price, mounts=mounts, token_id=token_id, undo_to=undo_to, resuming=resuming)
     sandbox.save(update_fields=[*_STATE_COLUMNS, "run", "wanted", "error_code"])
 
 
@@ -79,17 +94,24 @@ def plan_run(sandbox: Sandbox, reason: str) -> None:
 
 
 def create_run(
-    sandbox: Sandbox, price: Price, *, mounts: Sequence[Mount], token_id: UUID | None, undo_to: State | None
+    sandbox: Sandbox,
+    price: Price,
+    *,
+    mounts: Sequence[Mount],
+    token_id: UUID | None,
+    undo_to: State | None,
+    resuming: Run | None = None,
 ) -> None:
     """Creates the planned run. The caller has claimed capacity on the sandbox's host, and found the drives free.
 
     A request that will wait for the start passes `undo_to`. Without it, the workers complete the start.
+    `resuming` is the latest run of a paused sandbox, whose machine the new run goes on with.
     """
     assert sandbox.run_id
     run_id, price = sandbox.run_id, price.persistent if sandbox.is_persistent else price
     hold = holds.open_hold(sandbox.workspace, price, sandbox.subject, hold_id=run_id, token_id=token_id)
     check_running_limits(sandbox)
-    size = sandbox.size
+    size = resuming or sandbox.size
     sandbox.run = Run.objects.create(
         id=run_id,
         sandbox=sandbox,
@@ -99,6 +121,8 @@ def create_run(
         memory_mib=size.memory_mib,
         undo_to=undo_to or "",
         abandon_at=next_deadline() if undo_to else None,
+        memory_from=MemoryFrom.PAUSE if resuming else _memory_of_first_start(sandbox),
+        booted_in=(resuming.booted_in or resuming.id) if resuming else None,
     )
     Run.use.related.set_cached_value(sandbox.run, None)
     attachments.attach(sandbox.run, mounts)
@@ -108,7 +132,7 @@ def create_run(
 def begin_wait(sandbox: Sandbox, blocking_reason: str, *, until: datetime, token_id: UUID | None) -> None:
     sandbox.wanted, sandbox.error_code = State.RUNNING, ""
     DriveWait.objects.create(sandbox=sandbox, until=until, token_id=token_id)
-    _enter(sandbox, State.STARTING, blocking_reason)
+    enter(sandbox, State.STARTING, blocking_reason)
 
 
 def end_wait(sandbox: Sandbox, error: ApiError) -> None:
@@ -121,31 +145,21 @@ def end_wait(sandbox: Sandbox, error: ApiError) -> None:
         leave_to_the_sweep(sandbox)
 
 
-def meter_disk(sandbox: Sandbox) -> None:
-    """A persistent sandbox's disk is charged as storage while the sandbox is not running."""
-    if not sandbox.is_persistent:
-        return
-    if sandbox.wanted in GONE or ((run := sandbox.live_run) and run.started_at):
-        meters.stop_metering(sandbox.workspace_id, sandbox.id)
-    elif sandbox.disk.used_bytes:
-        meters.record_size(
-            sandbox.workspace_id, sandbox.subject, sandbox.disk.used_bytes, token_id=sandbox.token_id
-        )
-
-
 def request_end(sandbox: Sandbox, wanted: State, reason: str) -> None:
-    """`wanted` is stopped, deleted or expired. Billing stops now, however long the machine takes to halt."""
+    """`wanted` is paused, stopped, deleted or expired. Billing stops now, however long the machine takes to halt."""
     if (run := sandbox.live_run) and not run.stop_requested_at:
         run.stop_requested_at = timezone.now()
         run.save(update_fields=["stop_requested_at"])
 
     sandbox.wanted = wanted
     _leave_queue(sandbox)
-    if wanted == State.STOPPED:
-        _enter(sandbox, State.STOPPING if run else State.STOPPED, reason)
+    if wanted == State.PAUSED:
+        enter(sandbox, State.PAUSING, reason)
+    elif wanted == State.STOPPED:
+        enter(sandbox, State.STOPPING if run or sandbox.has_pause else State.STOPPED, reason)
     else:
-        meter_disk(sandbox)
-        _enter(sandbox, State.DELETING, reason)
+        memory.meter_storage(sandbox)
+        enter(sandbox, State.DELETING, reason)
 
 
 def expire_if_due(sandbox: Sandbox) -> None:
@@ -179,7 +193,7 @@ def record_deletion(sandbox_id: UUID) -> Sandbox:
             Setup.objects.filter(pk=sandbox.id).delete()
             sandbox.mark_absent("setup")
             sandbox.encrypted_env = ""
-            _enter(sandbox, State(sandbox.wanted), sandbox.reason)
+            enter(sandbox, State(sandbox.wanted), sandbox.reason)
         return sandbox
 
 
@@ -188,18 +202,17 @@ def lease_seconds(sandbox: Sandbox, run: Run) -> float:
     return min(run.hold.covered_seconds, _lifetime_seconds(sandbox, run), _seconds_left(sandbox))
 
 
-def stop_if_idle(sandbox_id: UUID, report: RunReport) -> None:
-    with locked(sandbox_id) as sandbox:
-        if sandbox.state == State.RUNNING and sandbox.run_id == report.id and sandbox.idle_stop_seconds:
-            reason = f"It was idle for {format_seconds(sandbox.idle_stop_seconds)}. Its files are kept."
-            request_end(sandbox, State.STOPPED, reason)
-            audit(sandbox.workspace, "sandbox.stop", sandbox, reason=reason)
-            leave_to_the_sweep(sandbox)
-
-
 def leave_to_the_sweep(sandbox: Sandbox) -> None:
     sandbox.retry_at = timezone.now()
     sandbox.save(update_fields=["retry_at"])
+
+
+def _memory_of_first_start(sandbox: Sandbox) -> str:
+    if sandbox.first_started_at:
+        return ""
+    if sandbox.forked_from_id:
+        return MemoryFrom.FORK
+    return MemoryFrom.SNAPSHOT if sandbox.disk.snapshot and sandbox.disk.snapshot.memory_bytes else ""
 
 
 def _leave_queue(sandbox: Sandbox) -> None:
@@ -227,24 +240,36 @@ def _apply_report(
     if run is None or run.id != report.id:
         return
 
+    # A resume that never got as far as running has left the saved memory as it was.
+    has_failed_to_resume = (
+        run.memory_from == MemoryFrom.PAUSE and not run.started_at and report.seconds is None
+    )
+    is_paused = report.pause is not None or has_failed_to_resume
+    if report.memory_lost_because and report.seconds is not None and not run.started_at:
+        memory.record_loss(sandbox, run, report)
+
     # A request fails if its machine has ended already, so that start does not count either.
     is_told_to_caller = by_its_request and sandbox.awaited_run and report.state != "ended"
     if run.undo_to and not run.started_at and not is_told_to_caller:
         report = report.model_copy(update={"seconds": None, "disk_bytes": None, "mounts": []})
     if report.mounts or report.state == "ended":
-        attachments.record_use(sandbox, run, report)
+        attachments.record_use(sandbox, run, report, keeps_drives=is_paused)
     if report.seconds is not None and run.started_at is None:
         run.started_at = max(received_at - timedelta(seconds=report.seconds), run.created_at)
         run.from_warm_pool = report.from_warm_pool
+        if report.inherited_commands:
+            memory.list_inherited_commands(sandbox, run, report)
         _record_start(sandbox, run)
     if report.state == "ended":
-        _record_end(sandbox, run, report)
+        _record_end(sandbox, run, report, is_paused=is_paused)
 
 
 def _record_start(sandbox: Sandbox, run: Run) -> None:
     assert run.started_at
     run.save(update_fields=["started_at", "from_warm_pool"])
-    if sandbox.disk.size_before_gib:
+    if run.memory_from == MemoryFrom.PAUSE:
+        memory.forget_pause(sandbox)
+    elif sandbox.disk.size_before_gib:
         sandbox.disk.size_before_gib = None
         sandbox.disk.save(update_fields=["size_before_gib"])
     if sandbox.sharing.start_asked_by:
@@ -255,7 +280,7 @@ def _record_start(sandbox: Sandbox, run: Run) -> None:
         holds.start_clock(run.hold, run.started_at)
 
     if sandbox.first_started_at:
-        meter_disk(sandbox)
+        memory.meter_storage(sandbox)
     else:
         _record_start_from_snapshot(sandbox, run)
         sandbox.first_started_at = run.started_at
@@ -264,7 +289,7 @@ def _record_start(sandbox: Sandbox, run: Run) -> None:
         else:
             sandbox.expires_at = run.started_at + timedelta(seconds=sandbox.ttl_seconds)
     state = State.RUNNING if sandbox.state == State.STARTING else State(sandbox.state)
-    _enter(
+    enter(
         sandbox,
         state,
         sandbox.reason,
@@ -282,28 +307,53 @@ def _record_start_from_snapshot(sandbox: Sandbox, run: Run) -> None:
         transaction.on_commit(lambda: Snapshot.objects.filter(id=snapshot_id).update(**figures))
 
 
-def _record_end(sandbox: Sandbox, run: Run, report: RunReport) -> None:
+def _record_end(sandbox: Sandbox, run: Run, report: RunReport, *, is_paused: bool) -> None:
     seconds = run.billable_seconds(report.seconds or 0, sandbox.expires_at) if run.started_at else 0
-    holds.close_hold(run.hold, seconds)
+    # Rounding up would charge for seconds of the pause.
+    holds.close_hold(run.hold, seconds, rounds_up=not is_paused)
     run.ended_at = timezone.now()
     run.save(update_fields=["ended_at"])
     RunUse.objects.filter(pk=run.id).delete()
-    sandbox.needs_restart = False
+    sandbox.needs_restart &= is_paused
     sandbox.ended_seconds += run.hold.billed_seconds
     sandbox.ended_cost += run.hold.charged
     if report.disk_bytes:
         sandbox.disk.used_bytes = report.disk_bytes
         sandbox.disk.save(update_fields=["used_bytes"])
-    meter_disk(sandbox)
+    if report.pause:
+        memory.record_pause(sandbox, run, report)
+    elif sandbox.has_pause and not is_paused:
+        memory.forget_pause(sandbox)
 
-    if sandbox.state == State.DELETING:
-        _enter(sandbox, State.DELETING, sandbox.reason)
+    if sandbox.state == State.DELETING or (sandbox.state == State.STOPPING and is_paused):
+        enter(sandbox, State(sandbox.state), sandbox.reason)
+    elif is_paused:
+        _record_paused(sandbox, report)
     elif sandbox.state == State.STOPPING:
-        _enter(sandbox, State.STOPPED, sandbox.reason)
+        enter(sandbox, State.STOPPED, sandbox.reason)
     elif report.cause == "lease_ended" and report.lease_seconds >= _lifetime_seconds(sandbox, run) - 1e-3:
         _expire(sandbox)
     else:
         _record_unexpected_end(sandbox, run, report)
+    memory.meter_storage(sandbox)
+
+
+def _record_paused(sandbox: Sandbox, report: RunReport) -> None:
+    if sandbox.state == State.PAUSING:
+        reason = sandbox.reason
+    elif report.pause:
+        reason = "Its host paused it in order to restart. It resumes by itself once the host is back."
+        sandbox.pause.resumes_left = RESUME_ATTEMPTS
+        sandbox.pause.save(update_fields=["resumes_left"])
+        audit(sandbox.workspace, "sandbox.pause", sandbox, reason=reason)
+    else:
+        cause = report.detail or _END_REASONS[report.cause or "failed"]
+        reason = f"It could not resume. {cause} Nothing was charged, and its memory is kept."
+        sandbox.error_code = "start_failed"
+        log_failure(sandbox, "start_failed", reason)
+        audit(sandbox.workspace, "sandbox.give_up", sandbox, reason=reason)
+    sandbox.wanted = State.PAUSED
+    enter(sandbox, State.PAUSED, reason)
 
 
 def _record_unexpected_end(sandbox: Sandbox, run: Run, report: RunReport) -> None:
@@ -322,7 +372,7 @@ def _record_unexpected_end(sandbox: Sandbox, run: Run, report: RunReport) -> Non
 
     failed = run.started_at is None or report.cause in _FAILURES
     sandbox.wanted = State.STOPPED
-    _enter(sandbox, State.FAILED if failed else State.STOPPED, reason)
+    enter(sandbox, State.FAILED if failed else State.STOPPED, reason)
     audit(sandbox.workspace, "sandbox.fail" if failed else "sandbox.stop", sandbox, reason=reason)
 
 
@@ -333,7 +383,7 @@ def _expire(sandbox: Sandbox) -> None:
         leave_to_the_sweep(sandbox)
 
 
-def _enter(sandbox: Sandbox, state: State, reason: str, *, only: Sequence[str] | None = None) -> None:
+def enter(sandbox: Sandbox, state: State, reason: str, *, only: Sequence[str] | None = None) -> None:
     """Saves the whole sandbox in its new state, or `only` some columns."""
     if sandbox.state == State.RUNNING:
         forget_cached(sandbox)

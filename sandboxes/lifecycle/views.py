@@ -1,4 +1,4 @@
-"""The Sandboxes page, and the Start, Stop and Delete buttons."""
+"""The Sandboxes page, and the Start, Pause, Stop and Delete buttons."""
 
 import contextlib
 
@@ -47,8 +47,10 @@ def show(request: PageRequest) -> HttpResponse:
     else:
         sandboxes = sandboxes.filter(STATE_FILTERS[state])
 
-    # Few workspaces ever have a sandbox that waits for a drive.
-    tabs = [name for name in STATE_FILTERS if name != "waiting" or totals[name] or name == state]
+    # Many workspaces never have a sandbox in these states.
+    tabs = [
+        name for name in STATE_FILTERS if name not in ("waiting", "paused") or totals[name] or name == state
+    ]
     context = {
         "form": SandboxFilterForm(initial=filters),
         "page": sorted_page(actor, sandboxes, sort, cursor_of(request), PAGE_ROWS),

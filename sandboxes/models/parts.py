@@ -6,7 +6,7 @@ from django.utils import timezone
 
 from sandboxes.models.hosts import Host
 from sandboxes.models.images import Image, ImageJob
-from sandboxes.models.sandboxes import Sandbox
+from sandboxes.models.sandboxes import Run, Sandbox
 from sandboxes.models.storage import Snapshot
 from workspaces.models import User
 
@@ -118,6 +118,31 @@ class Setup(models.Model):
 
     def __str__(self) -> str:
         return f"Setup of {self.sandbox}"
+
+
+class Pause(models.Model):
+    """A sandbox's saved memory, from the request to pause until the sandbox runs again, or is stopped or deleted."""
+
+    sandbox = models.OneToOneField(Sandbox, models.CASCADE, primary_key=True, related_name="pause")
+    # The run that is being paused, or whose memory this is.
+    run = models.ForeignKey(Run, models.PROTECT, related_name="+", db_index=False)
+    # Set for a pause of an idle sandbox, which its host declines if the sandbox is in use again.
+    idle_seconds = models.PositiveIntegerField(default=0)
+    memory_bytes = models.PositiveBigIntegerField(default=0)
+    # The host's memory that the sandbox holds, or may hold, by being frozen in place.
+    frozen_mib = models.PositiveIntegerField(default=0)
+    frozen_because = models.CharField(max_length=500, blank=True)
+    # A sandbox that its host paused in order to shut down is resumed by the sweep, which tries this many more times.
+    resumes_left = models.PositiveSmallIntegerField(default=0)
+
+    class Meta:
+        indexes = [
+            models.Index(fields=["sandbox"], condition=Q(frozen_mib__gt=0), name="frozen_sandboxes"),
+            models.Index(fields=["sandbox"], condition=Q(resumes_left__gt=0), name="sandboxes_to_resume"),
+        ]
+
+    def __str__(self) -> str:
+        return f"Pause of {self.sandbox}"
 
 
 class DriveWait(models.Model):

@@ -39,6 +39,7 @@ class WorkspacePolicy(models.Model):
     workspace = models.OneToOneField(Workspace, models.CASCADE, primary_key=True, related_name="policy")
     max_running = models.PositiveIntegerField(null=True)
     max_commands = models.PositiveIntegerField(null=True)
+    max_frozen_gib = models.PositiveIntegerField(null=True)
     storage_quota_gib = models.PositiveIntegerField(null=True, help_text="Null for none.")
     network = models.JSONField(default=open_network)
     network_enforced = models.BooleanField(default=False)
@@ -58,10 +59,17 @@ class WorkspacePolicy(models.Model):
     def command_limit(self) -> int:
         return settings.MAX_CONCURRENT_COMMANDS if self.max_commands is None else self.max_commands
 
+    @property
+    def frozen_limit_gib(self) -> int:
+        """How much of their hosts' memory the sandboxes that are frozen in place may hold together."""
+        return settings.MAX_FROZEN_GIB if self.max_frozen_gib is None else self.max_frozen_gib
+
 
 class State(models.TextChoices):
     STARTING = "starting"
     RUNNING = "running"
+    PAUSING = "pausing"
+    PAUSED = "paused"
     STOPPING = "stopping"
     STOPPED = "stopped"
     FAILED = "failed"
@@ -75,7 +83,20 @@ class OnExpiry(models.TextChoices):
     SNAPSHOT = "snapshot", "Save a snapshot"
 
 
-IN_TRANSITION = (State.STARTING, State.STOPPING, State.DELETING)
+class OnIdle(models.TextChoices):
+    STOP = "stop", "Stop it"
+    PAUSE = "pause", "Pause it"
+
+
+class MemoryFrom(models.TextChoices):
+    PAUSE = "pause"
+    SNAPSHOT = "snapshot"
+    FORK = "fork"
+
+
+IN_TRANSITION = (State.STARTING, State.PAUSING, State.STOPPING, State.DELETING)
+# A sandbox that wants one of these states keeps its files.
+KEPT = (State.RUNNING, State.PAUSED, State.STOPPED)
 GONE = (State.DELETED, State.EXPIRED)
 # In these states a sandbox no longer holds its name.
 GONE_OR_GOING = (State.DELETING, *GONE)
@@ -98,6 +119,8 @@ class Sandbox(models.Model):
     idempotency_digest = models.CharField(max_length=64, blank=True)
     request_digest = models.CharField(max_length=64, blank=True)
 
+    forked_from = models.ForeignKey("self", models.PROTECT, null=True, related_name="forks", db_index=False)
+
     # The size of the next run.
     size = models.ForeignKey(Size, models.PROTECT, related_name="+")
     # True if the size, the disk or the drives have been changed since the live run began.
@@ -112,10 +135,11 @@ class Sandbox(models.Model):
     network = models.JSONField(null=True)
     encrypted_env = models.TextField(blank=True, db_column="sealed_env")
     idle_stop_seconds = models.PositiveIntegerField(null=True)
+    on_idle = models.CharField(max_length=16, choices=OnIdle, db_default=OnIdle.STOP, default=OnIdle.STOP)
     # The total time for which a task's sandbox may run. Null for other sandboxes.
     run_limit_seconds = models.PositiveIntegerField(null=True)
 
-    # The state that the sandbox should reach: running, stopped, deleted or expired.
+    # The state that the sandbox should reach: running, paused, stopped, deleted or expired.
     wanted = models.CharField(max_length=16, choices=State)
     state = models.CharField(max_length=16, choices=State)
     reason = models.CharField(max_length=1000)
@@ -162,6 +186,7 @@ class Sandbox(models.Model):
             models.Index(
                 fields=["retry_at"], condition=Q(retry_at__isnull=False), name="sandboxes_in_transition"
             ),
+            models.Index(fields=["forked_from"], condition=Q(forked_from__isnull=False), name="forks"),
         ]
 
     def __str__(self) -> str:
@@ -192,6 +217,20 @@ class Sandbox(models.Model):
     @property
     def has_setup(self) -> bool:
         return hasattr(self, "setup")
+
+    @property
+    def has_pause(self) -> bool:
+        """Whether it is pausing, or has a pause's memory. It still has that while it resumes, or is stopping."""
+        return self.state not in (State.RUNNING, State.STOPPED, State.FAILED, *GONE) and hasattr(
+            self, "pause"
+        )
+
+    @property
+    def memory_note(self) -> str:
+        """What its users should know about its memory, if something did not go as they asked."""
+        if self.state == State.PAUSED and self.pause.frozen_because:
+            return f"It is frozen in place, and holds its memory on its host. {self.pause.frozen_because}"
+        return self.run.memory_note if self.state == State.RUNNING and self.run else ""
 
     @property
     def is_cloning(self) -> bool:
@@ -302,7 +341,7 @@ class Sandbox(models.Model):
 
 
 class Run(models.Model):
-    """One start of a sandbox. It takes up its host's capacity until it has ended."""
+    """One start or resume of a sandbox. It takes up its host's capacity until it has ended."""
 
     id = models.UUIDField(primary_key=True, default=uuid.uuid4)
     sandbox = models.ForeignKey(Sandbox, models.PROTECT, related_name="runs")
@@ -322,6 +361,13 @@ class Run(models.Model):
     abandon_at = models.DateTimeField(null=True)
     # Null until the run has started.
     from_warm_pool = models.BooleanField(null=True)
+
+    # Where the run's memory is to come from. Empty for a run that boots.
+    memory_from = models.CharField(max_length=16, choices=MemoryFrom, blank=True, db_default="")
+    # For a run that carries on after a pause, the run in which its machine booted.
+    booted_in = models.UUIDField(null=True)
+    # Set if the run had to boot after all, or could not be paused.
+    memory_note = models.CharField(max_length=1000, blank=True, db_default="")
 
     class Meta:
         constraints = [

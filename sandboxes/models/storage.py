@@ -61,3 +61,7 @@ class Snapshot(Stored):
     # How long the source sandbox took to set up, and how long the latest start from this snapshot took.
     setup_seconds = models.FloatField()
     start_seconds = models.FloatField(null=True)
+    # The part of `used_bytes` that is saved memory, if the snapshot has that.
+    memory_bytes = models.PositiveBigIntegerField(db_default=0, default=0)
+    # The line and the creator of each command that is running in that memory, by the command's id.
+    commands = models.JSONField(db_default={}, default=dict)

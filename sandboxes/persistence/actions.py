@@ -11,9 +11,10 @@ from common.quantities import format_seconds
 from sandboxes.access import require_control
 from sandboxes.developers.limits import refuse_if_held_to_presets
 from sandboxes.lifecycle.lifetimes import Lifetime, parse_ttl
-from sandboxes.lifecycle.transitions import expire_if_due, meter_disk
+from sandboxes.lifecycle.memory import meter_storage
+from sandboxes.lifecycle.transitions import expire_if_due
 from sandboxes.locks import locked
-from sandboxes.models import Sandbox, State
+from sandboxes.models import KEPT, Sandbox
 from workspaces.audit.log import audit
 from workspaces.auth.actors import Actor
 
@@ -33,7 +34,7 @@ def make_persistent(*, actor: Actor, sandbox: Sandbox, ttl: str | float | None =
     with locked(sandbox.id) as sandbox:
         lifetime = parse_ttl(ttl, persistent=True, since=sandbox.first_started_at)
         expire_if_due(sandbox)
-        if sandbox.wanted in (State.RUNNING, State.STOPPED):
+        if sandbox.wanted in KEPT:
             _persist(actor, sandbox, lifetime)
             return sandbox
     raise ApiError("conflict", f"It is too late: the sandbox {sandbox} is {sandbox.state}. {sandbox.reason}")
@@ -52,6 +53,6 @@ def _persist(actor: Actor, sandbox: Sandbox, lifetime: Lifetime) -> None:
     sandbox.is_persistent, sandbox.expiry_warnings = True, 0
     sandbox.ttl_seconds, sandbox.expires_at, sandbox.has_fixed_expiry = lifetime
     sandbox.save()
-    meter_disk(sandbox)
+    meter_storage(sandbox)
     audit(actor, "sandbox.persist", sandbox, ttl=format_seconds(seconds))
     notify_pages(sandbox.workspace_id)

@@ -23,6 +23,7 @@ class WorkspacePolicySchema(BaseModel):
     network_enforced: bool
     max_running_sandboxes: int
     max_concurrent_commands: int
+    max_frozen_gib: int
     longest_lifetime_seconds: int
     presets_only: bool
 
@@ -46,6 +47,7 @@ def show_workspace_policy(request: ApiRequest) -> WorkspacePolicySchema:
         network_enforced=workspace_policy.network_enforced,
         max_running_sandboxes=workspace_policy.running_limit,
         max_concurrent_commands=workspace_policy.command_limit,
+        max_frozen_gib=workspace_policy.frozen_limit_gib,
         longest_lifetime_seconds=workspace_policy.max_ttl_seconds,
         presets_only=workspace_policy.presets_only,
     )

@@ -4,7 +4,7 @@ from sandboxes.commands.actions import run_own_command
 from sandboxes.commands.invocations import Invocation
 from sandboxes.commands.models import Command
 from sandboxes.commands.outcomes import refresh_command
-from sandboxes.models import Sandbox, Setup
+from sandboxes.models import MemoryFrom, Sandbox, Setup
 
 # An entrypoint usually starts a service and ends. One that keeps running is not waited for beyond this.
 ENTRYPOINT_SECONDS = 30
@@ -16,7 +16,9 @@ def advance_devcontainer(sandbox: Sandbox, *, wait_seconds: float) -> bool:
         return True
 
     def begin(purpose: str, *, keeps_awake: bool = False, user: str = "") -> Command | None:
-        if not (script := settings["scripts"].get(purpose)):
+        if not (script := settings["scripts"].get(purpose)) or (
+            purpose != "create" and has_saved_processes(sandbox)
+        ):
             return None
         invocation = Invocation(
             script["text"], user=user, shown_as=script["shown_as"], keeps_awake=keeps_awake
@@ -39,3 +41,10 @@ def advance_devcontainer(sandbox: Sandbox, *, wait_seconds: float) -> bool:
         sandbox.setup.needs_create = False
     begin("start")
     return True
+
+
+def has_saved_processes(sandbox: Sandbox) -> bool:
+    """Whether the run began with a snapshot's memory, in which the services of its image are up already."""
+    return bool(
+        sandbox.run and sandbox.run.memory_from == MemoryFrom.SNAPSHOT and not sandbox.run.memory_note
+    )

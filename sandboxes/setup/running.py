@@ -16,7 +16,7 @@ from sandboxes.commands.variables import check_strings, variables_for
 from sandboxes.git.access import DOTFILES_PATH, proxy_url
 from sandboxes.git.identity import identity_of_creator
 from sandboxes.models import Sandbox, Setup, State
-from sandboxes.setup.devcontainers import advance_devcontainer
+from sandboxes.setup.devcontainers import advance_devcontainer, has_saved_processes
 from workspaces.auth.actors import Actor
 from workspaces.auth.roles import ROLES_WITH, Ability
 
@@ -71,7 +71,7 @@ def advance_setup(sandbox: Sandbox, *, wait_seconds: float) -> None:
             stored.filter(dotfiles_url=setup.dotfiles_url).update(needs_profile=False)
     if not advance_devcontainer(sandbox, wait_seconds=wait_seconds):
         return
-    if line := on_start_of(sandbox):
+    if (line := on_start_of(sandbox)) and not _came_running(sandbox, setup.on_start_line):
         run_own_command(
             sandbox,
             "on-start",
@@ -86,6 +86,11 @@ def on_sandbox_started(sandbox: Sandbox, **_: Any) -> None:
     """The start has succeeded whatever happens here, and the sweep goes on with the setup."""
     with contextlib.suppress(ApiError):
         advance_setup(sandbox, wait_seconds=SETUP_WAIT_SECONDS)
+
+
+def _came_running(sandbox: Sandbox, line: str) -> bool:
+    snapshot = sandbox.disk.snapshot if has_saved_processes(sandbox) else None
+    return bool(snapshot and any(command["line"] == line for command in snapshot.commands.values()))
 
 
 def _has_its_creator(sandbox: Sandbox) -> bool:

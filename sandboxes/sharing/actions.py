@@ -53,7 +53,7 @@ def ask_to_start(*, actor: Actor, sandbox: Sandbox) -> Sandbox:
     """Records a request to start. Admins see the request on their pages until the sandbox has started."""
     actor.require(Ability.USE_SANDBOXES)
     with locked(sandbox.id) as sandbox:
-        if sandbox.state not in (State.STOPPED, State.FAILED):
+        if sandbox.state not in (State.PAUSED, State.STOPPED, State.FAILED):
             raise ApiError("conflict", f"The sandbox {sandbox} is {sandbox.state}, and not stopped.")
         sandbox.sharing.start_asked_by = actor.user.email
         sandbox.sharing.save(update_fields=["start_asked_by"])

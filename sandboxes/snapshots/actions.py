@@ -1,4 +1,4 @@
-"""Saves a sandbox's whole disk under a name, and deletes such snapshots."""
+"""Saves a sandbox's whole disk under a name, with its memory if that is wanted, and deletes such snapshots."""
 
 from datetime import timedelta
 from uuid import UUID
@@ -12,12 +12,15 @@ from common.callers import require_caller
 from common.errors import ApiError
 from common.names import clean_name
 from common.notifications import notify_pages
+from hypervisor.protocol.messages import SnapshotReport
 from sandboxes.access import activity_of, require_control
+from sandboxes.drives import attachments
 from sandboxes.hosts.client import call_host
 from sandboxes.idempotency import key_digest, key_was_used
 from sandboxes.images.collection import collect_soon
 from sandboxes.lifecycle.heartbeats import heartbeat, next_deadline
-from sandboxes.models import GONE_OR_GOING, Sandbox, Snapshot, State
+from sandboxes.lifecycle.memory import describe_commands, require_memory_to_copy, size_of_machine
+from sandboxes.models import GONE_OR_GOING, KEPT, Sandbox, Snapshot
 from sandboxes.storage import erasure
 from sandboxes.storage.access import refuse_if_in_preset, require_change
 from sandboxes.storage.quotas import check_limits_for
@@ -25,21 +28,25 @@ from workspaces.audit.log import audit
 from workspaces.auth.actors import Actor
 
 
-def save_snapshot(*, actor: Actor, sandbox: Sandbox, name: str, idempotency_key: str = "") -> Snapshot:
+def save_snapshot(
+    *, actor: Actor, sandbox: Sandbox, name: str, memory: bool = False, idempotency_key: str = ""
+) -> Snapshot:
     """Saves a snapshot. A running sandbox keeps running, and its drives and variables are not included.
+
+    With `memory`, sandboxes that are created from it begin with its running processes.
 
     Repeating an idempotency key returns the same snapshot, and finishes it if its request was interrupted.
     """
     require_control(actor, sandbox)
     name, digest = clean_name(name), key_digest(actor, idempotency_key)
-    snapshot = _earlier_attempt(sandbox, name, digest) or _insert(actor, sandbox, name, digest)
+    snapshot = _earlier_attempt(sandbox, name, digest) or _insert(actor, sandbox, name, digest, memory=memory)
     if snapshot.is_ready:
         return snapshot
 
     unfinished = Snapshot.objects.filter(id=snapshot.id, is_ready=False, deleted_at=None)
     try:
         with heartbeat(unfinished, "erase_at", due=snapshot.erase_at), call_host(sandbox.host) as host:
-            used_bytes = host.save_snapshot(snapshot.id, sandbox.id)
+            report = host.save_snapshot(snapshot.id, sandbox.id, with_memory=memory)
     except ApiError:
         unfinished.update(deleted_at=timezone.now(), erase_at=timezone.now())
         snapshot.refresh_from_db()
@@ -48,7 +55,7 @@ def save_snapshot(*, actor: Actor, sandbox: Sandbox, name: str, idempotency_key:
             raise
         return snapshot
     require_caller()
-    return _finish(actor, snapshot.id, used_bytes)
+    return _finish(actor, snapshot.id, report)
 
 
 def delete_snapshot(*, actor: Actor, snapshot: Snapshot) -> Snapshot:
@@ -88,13 +95,17 @@ def _earlier_attempt(sandbox: Sandbox, name: str, digest: str) -> Snapshot | Non
 
 
 @transaction.atomic
-def _insert(actor: Actor, sandbox: Sandbox, name: str, digest: str) -> Snapshot:
-    if sandbox.wanted not in (State.RUNNING, State.STOPPED) or not sandbox.first_started_at:
+def _insert(actor: Actor, sandbox: Sandbox, name: str, digest: str, *, memory: bool) -> Snapshot:
+    if sandbox.wanted not in KEPT or not sandbox.first_started_at:
         raise ApiError("conflict", f"The sandbox {sandbox} is {sandbox.state}, and has no disk to save.")
+    if memory and attachments.mounts_of(require_memory_to_copy(sandbox)):
+        cause = f"A snapshot leaves out drives, so it cannot keep the memory of {sandbox}, which has some mounted."
+        raise ApiError("cannot_save", cause, field="memory")
     count = actor.workspace.snapshots.filter(deleted_at=None, is_ready=True).count()
     check_limits_for(actor, "snapshot", count, sandbox.labels)
     details = {
-        **{field: getattr(sandbox, field) for field in ("host", "size", "labels")},
+        **{field: getattr(sandbox, field) for field in ("host", "labels")},
+        "size": size_of_machine(sandbox) if memory else sandbox.size,
         "disk_gib": sandbox.disk.least_gib,
         "source": sandbox,
         "creator_email": actor.user.email,
@@ -117,7 +128,7 @@ def _insert(actor: Actor, sandbox: Sandbox, name: str, digest: str) -> Snapshot:
 
 
 @transaction.atomic
-def _finish(actor: Actor, snapshot_id: UUID, used_bytes: int) -> Snapshot:
+def _finish(actor: Actor, snapshot_id: UUID, report: SnapshotReport) -> Snapshot:
     snapshot = Snapshot.objects.select_for_update(no_key=True).get(id=snapshot_id)
     if snapshot.is_ready:
         return snapshot
@@ -126,11 +137,14 @@ def _finish(actor: Actor, snapshot_id: UUID, used_bytes: int) -> Snapshot:
             "unavailable", f"The snapshot {snapshot} was not saved: its request was cut short. Try again."
         )
 
-    snapshot.is_ready, snapshot.erase_at, snapshot.used_bytes = True, None, used_bytes
-    snapshot.save(update_fields=["is_ready", "erase_at", "used_bytes"])
-    meters.record_size(snapshot.workspace_id, snapshot.subject, used_bytes, token_id=snapshot.token_id)
-    audit(actor, "snapshot.create", snapshot, sandbox=snapshot.source.name)
-    audit(actor, "sandbox.snapshot", snapshot.source, snapshot=snapshot.name)
+    snapshot.is_ready, snapshot.erase_at = True, None
+    snapshot.used_bytes, snapshot.memory_bytes = report.used_bytes, report.memory_bytes
+    snapshot.commands = describe_commands(snapshot.source, report.commands)
+    snapshot.save(update_fields=["is_ready", "erase_at", "used_bytes", "memory_bytes", "commands"])
+    meters.record_size(snapshot.workspace_id, snapshot.subject, report.used_bytes, token_id=snapshot.token_id)
+    kept = {"memory": True} if report.memory_bytes else {}
+    audit(actor, "snapshot.create", snapshot, sandbox=snapshot.source.name, **kept)
+    audit(actor, "sandbox.snapshot", snapshot.source, snapshot=snapshot.name, **kept)
     notify_pages(snapshot.workspace_id)
     return snapshot
 

@@ -21,6 +21,9 @@ class SnapshotSchema(StoredSchema):
     source: str
     size: str
     disk_gib: int
+    memory_bytes: int = Field(
+        description="The part of `used_bytes` that is memory. Zero if it has only the disk."
+    )
     setup_seconds: float = Field(description="How long the source sandbox took to set up.")
     start_seconds: float | None = Field(description="How long the latest start from this snapshot took.")
 
@@ -30,7 +33,10 @@ class SnapshotSchema(StoredSchema):
         return [
             cls(
                 **stored_fields(snapshot, sum(charged[snapshot.id].values())),
-                **{name: getattr(snapshot, name) for name in ("disk_gib", "setup_seconds", "start_seconds")},
+                **{
+                    name: getattr(snapshot, name)
+                    for name in ("disk_gib", "memory_bytes", "setup_seconds", "start_seconds")
+                },
                 region=snapshot.host.region if snapshot.host else "",
                 source=snapshot.source.name,
                 size=snapshot.size.name,
@@ -46,6 +52,9 @@ class SnapshotList(BaseModel):
 
 class NewSnapshot(Body):
     name: str
+    memory: bool = Field(
+        False, description="Also keeps the running processes, with any secrets that they hold."
+    )
 
 
 @router.post(
@@ -58,6 +67,7 @@ def create_snapshot(
         actor=request.auth,
         sandbox=find_sandbox(request.auth, sandbox),
         name=payload.name,
+        memory=payload.memory,
         idempotency_key=key,
     )
     return Status(201, SnapshotSchema.of([snapshot])[0])

@@ -13,7 +13,7 @@ from common.notifications import notify_pages
 from sandboxes.lifecycle.convergence import converge
 from sandboxes.lifecycle.transitions import request_end
 from sandboxes.locks import locked
-from sandboxes.models import GONE, Sandbox, State
+from sandboxes.models import GONE, KEPT, Sandbox, State
 from sandboxes.tasks.models import Task
 from workspaces.audit.log import audit
 from workspaces.webhooks.events import emit
@@ -72,7 +72,7 @@ def end(task: Task, state: Task.State, message: str, *, keep_sandbox: bool) -> N
 
 def _release(sandbox: Sandbox, *, keep: bool) -> None:
     keep |= sandbox.is_persistent
-    if sandbox.wanted == State.RUNNING or (sandbox.wanted == State.STOPPED and not keep):
+    if sandbox.wanted == State.RUNNING or (sandbox.wanted in KEPT and not keep):
         request_end(sandbox, State.STOPPED if keep else State.DELETED, "Its task has ended.")
     # The limits belonged to the task. They do not apply to someone who starts the sandbox to rescue the work.
     sandbox.run_limit_seconds = None

@@ -165,10 +165,12 @@ def _keep_log(task: Task) -> None:
 
 def _end_without_sandbox(task: Task) -> None:
     sandbox = task.sandbox
-    if sandbox.state in (State.STOPPED, State.FAILED) and task.command_id:
+    if sandbox.state == State.PAUSED and sandbox.pause.resumes_left:
+        return
+    if sandbox.state in (State.PAUSED, State.STOPPED, State.FAILED) and task.command_id:
         _keep_log(task)
         end(task, Task.State.FAILED, f"Its sandbox stopped. {sandbox.reason}", keep_sandbox=True)
-    elif sandbox.state not in (State.STARTING, State.STOPPING):
+    elif sandbox.state not in (State.STARTING, State.PAUSING, State.STOPPING):
         end(task, Task.State.FAILED, f"Its sandbox ended. {sandbox.reason}", keep_sandbox=False)
 
 

@@ -12,7 +12,7 @@ from sandboxes.commands.models import Command
 from sandboxes.commands.streams import UnlistedStream
 from sandboxes.hosts.client import call_host
 from sandboxes.hosts.streams import stream_id
-from sandboxes.lifecycle.actions import ready_for_use
+from sandboxes.lifecycle.actions import paused_error, ready_for_use
 from sandboxes.models import Sandbox
 from sandboxes.terminals.access import Origin, Owner, find_terminal
 from workspaces.audit.log import audit
@@ -67,6 +67,13 @@ def attach_terminal(
     owner = Owner.model_validate(terminal.owner)
     if owner.origin == "ssh":
         raise ApiError("not_found", "That terminal was opened over SSH, and only its SSH client can use it.")
+    if terminal.state == "running" and sandbox.has_pause:
+        # A client that has only lost its connection does not wake the sandbox, and keeps trying.
+        if offset > 0:
+            raise ApiError(
+                "unavailable", f"The sandbox {sandbox} is paused. The terminal goes on once it resumes."
+            )
+        sandbox = ready_for_use(actor, sandbox)
     return TerminalStream(actor, sandbox, owner, id=terminal.id, offset=offset)
 
 
@@ -74,6 +81,8 @@ def signal_terminal(*, actor: Actor, sandbox: Sandbox, terminal: TerminalReport,
     """SIGHUP closes the terminal. Returns the terminal as an unsaved command, which is how the API shows it."""
     actor.require(Ability.USE_SANDBOXES)
     number, owner = signal_number(name), Owner.model_validate(terminal.owner)
+    if terminal.state == "running" and sandbox.has_pause:
+        raise paused_error(sandbox)
     if terminal.state == "running" and sandbox.run_id:
         audit(actor, "command.signal", sandbox, command=str(terminal.id), signal=number, line=owner.line)
         with call_host(sandbox.host) as host:

@@ -1,6 +1,7 @@
 """Acts on the terminals in a host's report: audits those that have ended, and closes those whose user lost access."""
 
 import signal
+from typing import Any
 
 from common.notifications import notify_pages
 from hypervisor.protocol.messages import HostReport, TerminalReport
@@ -8,7 +9,7 @@ from sandboxes.access import activity_of, sandboxes_still_usable
 from sandboxes.background import logging_failure
 from sandboxes.hosts.client import call_host
 from sandboxes.locks import locked
-from sandboxes.models import Host, Run, Sandbox
+from sandboxes.models import Host, Run, Sandbox, State
 from sandboxes.terminals.access import Owner
 from workspaces.audit.log import audit
 from workspaces.auth.revocation import claim_review
@@ -33,9 +34,18 @@ def review_terminals(host: Host, report: HostReport) -> None:
                     _audit_end(run.sandbox, terminal, owner)
                     with call_host(host) as client:
                         client.settle_terminal(run.id, terminal.id)
-                elif checks_access and not _has_access(run.sandbox, owner):
+                elif (
+                    checks_access
+                    and run.sandbox.state == State.RUNNING
+                    and not _has_access(run.sandbox, owner)
+                ):
                     with call_host(host) as client:
                         client.signal_terminal(run.id, terminal.id, signal.SIGHUP)
+
+
+def on_terminals_ended(sandbox: Sandbox, terminals: list[TerminalReport], **_: Any) -> None:
+    for terminal in terminals:
+        _audit_end(sandbox, terminal, Owner.model_validate(terminal.owner))
 
 
 def _has_access(sandbox: Sandbox, owner: Owner) -> bool:

@@ -36,8 +36,8 @@ def visible_shares(actor: Actor) -> QuerySet[TerminalShare]:
     actor.require(Ability.USE_SANDBOXES)
     live = TerminalShare.objects.filter(
         Q(owner=actor.user) | Q(colleague=actor.user),
+        Q(sandbox__state=State.RUNNING) | Q(sandbox__pause__isnull=False),
         sandbox__workspace=actor.workspace,
-        sandbox__state=State.RUNNING,
         sandbox__run=F("run_id"),
     )
     shares = live.filter(sandbox__token=actor.agent_token) if actor.agent_token else live
@@ -93,6 +93,10 @@ def end_share(*, actor: Actor, share: TerminalShare) -> TerminalShare:
 
 def join_terminal(*, actor: Actor, share: TerminalShare) -> SharedTerminalStream:
     actor.require(Ability.USE_SANDBOXES)
+    if share.sandbox.has_pause:
+        raise ApiError(
+            "unavailable", "The terminal's sandbox is paused. The terminal goes on once it resumes."
+        )
     details = {"command": str(share.terminal_id), "opened_by": share.owner.email, "may_type": share.may_type}
     audit(actor, "terminal.join", share.sandbox, **details)
     return SharedTerminalStream(actor, share)

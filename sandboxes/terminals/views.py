@@ -30,7 +30,8 @@ def panel(request: PageRequest, sandbox: Sandbox) -> dict[str, Any]:
     """The context of templates/sandboxes/terminals/panel.html."""
     # The page's script reads the list once, and the page must open even if the host does not answer.
     ids = ""
-    if sandbox.state == State.RUNNING and not is_refresh(request) and not sandbox.is_unreachable:
+    has_processes = sandbox.state == State.RUNNING or sandbox.has_pause
+    if has_processes and not is_refresh(request) and not sandbox.is_unreachable:
         with contextlib.suppress(ApiError):
             ids = " ".join(str(terminal.id) for terminal in browser_terminals(request.actor, sandbox))
     return {

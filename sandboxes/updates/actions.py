@@ -22,8 +22,14 @@ from sandboxes.drives.models import Drive
 from sandboxes.drives.mounts import clean_path, parse_mounts, require_on_host
 from sandboxes.hosts.placement import HostCapacity, find_size, list_size_availability
 from sandboxes.locks import locked
-from sandboxes.models import GONE_OR_GOING, Sandbox, Setup, State
-from sandboxes.options import parse_disk, parse_idle_stop, parse_on_expiry
+from sandboxes.models import GONE_OR_GOING, OnIdle, Sandbox, Setup, State
+from sandboxes.options import (
+    DEFAULT_IDLE_PAUSE_SECONDS,
+    parse_disk,
+    parse_idle_stop,
+    parse_on_expiry,
+    parse_on_idle,
+)
 from sandboxes.setup.running import on_start_of, set_on_start
 from workspaces.audit.log import audit
 from workspaces.auth.actors import Actor
@@ -35,6 +41,7 @@ _OF_PRESETS = {
     "mounts": "drives",
     "labels": "labels",
     "idle_stop": "idle stop",
+    "on_idle": "fate when idle",
     "on_expiry": "fate at expiry",
     "line": "on-start command",
 }
@@ -51,6 +58,7 @@ class Changes:
     size: str | None = None
     disk_gib: str | int | None = None
     idle_stop: str | float | None = None
+    on_idle: str | None = None
     on_start: str | None = None
     on_expiry: str | None = None
     labels: Mapping[str, str | None] = field(default_factory=dict)
@@ -89,7 +97,7 @@ def _update(actor: Actor, sandbox: Sandbox, changes: Changes) -> None:
     for name in done.keys() & _OF_PRESETS:
         refuse_if_held_to_presets(actor, f"change a sandbox's {_OF_PRESETS[name]}")
 
-    sandbox.needs_restart |= bool(sandbox.live_run and done.keys() & _AT_NEXT_START)
+    sandbox.needs_restart |= bool((sandbox.live_run or sandbox.has_pause) and done.keys() & _AT_NEXT_START)
     sandbox.save()
     if sandbox.subject != was.subject:
         _charge_from_now_as(sandbox, was)
@@ -104,10 +112,12 @@ def _change_settings(sandbox: Sandbox, changes: Changes) -> dict[str, Any]:
     done: dict[str, Any] = {}
     if changes.name is not None and (name := clean_name(changes.name)) != sandbox.name:
         done["was"], sandbox.name = sandbox.name, name
-    if (
-        changes.idle_stop is not None
-        and (idle := parse_idle_stop(changes.idle_stop)) != sandbox.idle_stop_seconds
-    ):
+    idle = sandbox.idle_stop_seconds if changes.idle_stop is None else parse_idle_stop(changes.idle_stop)
+    if changes.on_idle is not None and (on_idle := parse_on_idle(changes.on_idle)) != sandbox.on_idle:
+        done["on_idle"] = sandbox.on_idle = on_idle
+        if on_idle == OnIdle.PAUSE and changes.idle_stop is None:
+            idle = idle or DEFAULT_IDLE_PAUSE_SECONDS
+    if idle != sandbox.idle_stop_seconds:
         done["idle_stop"], sandbox.idle_stop_seconds = format_seconds(idle) if idle else "never", idle
     if changes.on_expiry is not None and (choice := parse_on_expiry(changes.on_expiry)) != sandbox.on_expiry:
         done["on_expiry"] = sandbox.on_expiry = choice

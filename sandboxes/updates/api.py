@@ -16,6 +16,7 @@ class SandboxChanges(Body):
     size: str | None = Field(None, description="From the next start.")
     disk_gib: StrictInt | str | None = Field(None, description="From the next start. A disk can only grow.")
     idle_stop: StrictFloat | str | None = Field(None, description="A duration, or `never`.")
+    on_idle: str | None = Field(None, description="`stop` or `pause`.")
     on_start: str | None = Field(None, description="Empty text removes it.")
     on_expiry: str | None = Field(None, description="`delete` or `snapshot`.")
     labels: dict[str, str | None] = {}

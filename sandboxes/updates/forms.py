@@ -11,13 +11,13 @@ from common.labels import format_labels, parse_edited_labels
 from common.names import clean_name
 from common.quantities import format_seconds
 from sandboxes.commands.variables import parse_variables
-from sandboxes.create.forms import idle_stop_field, on_start_field
+from sandboxes.create.forms import idle_stop_field, on_start_field, require_idle_time
 from sandboxes.create.widgets import SizeCards
 from sandboxes.developers.limits import is_held_to_presets, limits_of, too_large_reason
 from sandboxes.drives.access import visible_drives
 from sandboxes.drives.fields import MountsField, rows_of
 from sandboxes.hosts.placement import HostCapacity, list_size_availability
-from sandboxes.models import MAX_DISK_GIB, OnExpiry, Sandbox
+from sandboxes.models import MAX_DISK_GIB, OnExpiry, OnIdle, Sandbox
 from sandboxes.options import parse_disk
 from sandboxes.setup.running import on_start_of
 from sandboxes.updates.actions import Changes
@@ -38,6 +38,7 @@ class SettingsForm(EditForm):
         help_text="Usage so far keeps the labels that it had.",
     )
     idle_stop = idle_stop_field()
+    on_idle = forms.ChoiceField(label="When it is idle", choices=OnIdle.choices, widget=Segments)
     on_expiry = forms.ChoiceField(label="When it expires", choices=OnExpiry.choices, widget=Segments)
     env = ParsedField(
         parse_variables,
@@ -62,6 +63,7 @@ class SettingsForm(EditForm):
             "name": sandbox.name,
             "labels": format_labels(sandbox.labels),
             "idle_stop": format_seconds(sandbox.idle_stop_seconds) if sandbox.idle_stop_seconds else "",
+            "on_idle": sandbox.on_idle,
             "on_expiry": sandbox.on_expiry,
             "on_start": on_start_of(sandbox),
             "size": sandbox.size.name,
@@ -84,12 +86,13 @@ class SettingsForm(EditForm):
         fields: dict[str, forms.Field] = {"unset": unset} if names else {}
         if not is_held_to_presets(self._actor):
             return fields | {"size": self._size_field()}
-        for name in ("labels", "idle_stop", "on_expiry", "on_start", "disk_gib", "mounts"):
+        for name in ("labels", "idle_stop", "on_idle", "on_expiry", "on_start", "disk_gib", "mounts"):
             del self.fields[name]
         return fields
 
     def changes(self) -> Changes:
         edits = self.edits()
+        require_idle_time(edits.get("on_idle"), self.cleaned_data.get("idle_stop"))
         if "labels" in edits:
             before = self._sandbox.labels
             edits["labels"] = dict.fromkeys(before) | parse_edited_labels(before, edits["labels"])

@@ -109,8 +109,17 @@
 
   on("htmx:afterRequest", "#share-terminal", (form, { detail }) => (form.closest("details").open = detail.xhr.status >= 400));
 
+  const runs = () =>
+    new Promise((resolve) => {
+      const check = () => panel.dataset.state === "running" && resolve();
+      new MutationObserver(check).observe(panel, { attributeFilter: ["data-state"] });
+      check();
+    });
+
   const restore = async () => {
     const [ids, wanted] = [panel.dataset.terminals.split(" ").filter(Boolean), location.hash.slice(1)];
+    // Attaching would resume a paused sandbox, which merely opening its page must not do.
+    if (ids.length) await runs();
     for (const id of ids) await open(id);
     if (!ids.length && panel.dataset.state === "running") await open();
     show([...shells.keys()].find((shell) => shell.id === wanted) ?? current);

@@ -2,6 +2,7 @@
 
 import threading
 import time
+import uuid
 from dataclasses import dataclass, field
 
 from hypervisor.client.host import HostError, HostUnreachable
@@ -9,8 +10,10 @@ from hypervisor.protocol.messages import (
     CommandReport,
     HostReport,
     MountReport,
+    PauseReport,
     RunReport,
     RunSpec,
+    SnapshotReport,
     TerminalReport,
     Use,
     WarmPoolCounts,
@@ -28,6 +31,9 @@ class FakeRun:
     mounts: list[MountReport] = field(default_factory=list)
     terminals: list[TerminalReport] = field(default_factory=list)
     use: Use = field(default_factory=Use)
+    pause: PauseReport | None = None
+    memory_lost_because: str = ""
+    inherited_commands: dict = field(default_factory=dict)
 
 
 class FakeHost:
@@ -42,6 +48,12 @@ class FakeHost:
         self.stored = set()
         self.images = set()
         self.disk_bytes = 10**9
+        self.memory_bytes = 2 * 10**9
+        # The paused run of each sandbox, and the commands in each snapshot that has memory.
+        self.paused = {}
+        self.saved_commands = {}
+        # Why no memory can be saved.
+        self.obstacle = ""
         self.region = "local"
         self.commands = {}
         self.specs = {}
@@ -125,6 +137,43 @@ class FakeHost:
             run.mounts = [MountReport(used_bytes=None if m.read_only else 0) for m in spec.mounts]
             self.disks.add(spec.sandbox_id)
             self.stored |= {mount.drive_id for mount in spec.mounts}
+            self._restore(run)
+
+    def _restore(self, run):
+        spec, paused = run.spec, self.paused.pop(run.spec.sandbox_id, None)
+        if spec.memory_from == "pause" and paused:
+            run.terminals = paused.terminals
+        elif spec.memory_from and spec.snapshot_id in self.saved_commands:
+            for original in self.saved_commands[spec.snapshot_id]:
+                run.inherited_commands[own := uuid.uuid5(spec.sandbox_id, original.hex)] = original
+                self.commands[own] = self.commands[original].model_copy(update={"id": own})
+        elif spec.memory_from:
+            run.memory_lost_because = "The saved memory is missing from its host."
+
+    def pause_run(self, run_id, wanted):
+        if run_id not in self.runs or (report := self._report(run := self.runs[run_id])).state != "running":
+            return self.stop_run(run_id)
+        if report.idle_seconds < wanted.idle_seconds:
+            raise HostError("It is in use again.", code="conflict")
+        if self.obstacle and not wanted.may_freeze:
+            raise HostError(self.obstacle, code="cannot_save")
+
+        run.pause = PauseReport(
+            memory_bytes=0 if self.obstacle else self.memory_bytes, frozen_because=self.obstacle
+        )
+        self.paused[run.spec.sandbox_id] = run
+        self.end(run_id, "paused")
+        return self._report(run)
+
+    def give_up_pause(self, sandbox_id):
+        run = self.paused.pop(sandbox_id, None)
+        return [each.model_copy(update={"state": "interrupted"}) for each in run.terminals] if run else []
+
+    def fork(self, sandbox_id, specs):
+        self.save_snapshot(specs[0].snapshot_id, sandbox_id, with_memory=True)
+        reports = [self.start_run(spec) for spec in specs]
+        self.delete_snapshot(specs[0].snapshot_id)
+        return reports
 
     def renew_leases(self, seconds_of_run):
         for run in self.runs.values():
@@ -157,11 +206,21 @@ class FakeHost:
         for run in self._live_runs(sandbox_id):
             self.end(run.spec.id, "stopped")
         self.disks.discard(sandbox_id)
+        self.give_up_pause(sandbox_id)
 
-    def save_snapshot(self, snapshot_id, sandbox_id):
+    def save_snapshot(self, snapshot_id, sandbox_id, *, with_memory=False):
+        if with_memory and self.obstacle:
+            raise HostError(self.obstacle, code="cannot_save")
+        if with_memory:
+            self.saved_commands[snapshot_id] = [
+                key for key, each in self.commands.items() if each.exit_code is None
+            ]
         self.stored.add(snapshot_id)
         self._let_others_act()
-        return self.disk_bytes
+        memory_bytes, commands = self.memory_bytes * with_memory, self.saved_commands.get(snapshot_id, [])
+        return SnapshotReport(
+            used_bytes=self.disk_bytes + memory_bytes, memory_bytes=memory_bytes, commands=commands
+        )
 
     def delete_snapshot(self, snapshot_id):
         self.stored.discard(snapshot_id)
@@ -198,7 +257,8 @@ class FakeHost:
         return report
 
     def terminals(self, run_id):
-        return self._run(run_id).terminals
+        paused = (run for run in self.paused.values() if run.spec.id == run_id)
+        return (next(paused, None) or self._run(run_id)).terminals
 
     def signal_terminal(self, run_id, terminal_id, number):
         terminal = next(each for each in self.terminals(run_id) if each.id == terminal_id)
@@ -236,6 +296,9 @@ class FakeHost:
             disk_bytes=self.disk_bytes,
             mounts=run.mounts,
             use=run.use,
+            pause=run.pause,
+            memory_lost_because=run.memory_lost_because,
+            inherited_commands=run.inherited_commands,
             terminals=[terminal.model_copy() for terminal in run.terminals if not terminal.is_settled],
             network_digest=run.spec.network.digest,
             running_commands=[id for id, command in self.commands.items() if command.exit_code is None],

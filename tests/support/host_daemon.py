@@ -14,7 +14,7 @@ from pathlib import Path
 from benchmarks.support.processes import command_line
 from hypervisor.client.host import HostClient
 from hypervisor.machines.cgroups import Cgroup
-from hypervisor.protocol.messages import CommandSpec, RunSpec, StreamSpec
+from hypervisor.protocol.messages import CommandSpec, PauseSpec, RunSpec, StreamSpec
 from hypervisor.storage.directory import HostDirectory
 from hypervisor.system.records import read_record
 from portal.services.stores import is_listening
@@ -110,6 +110,23 @@ class HostDaemon:
         spec = run_spec(sandbox_id, **changes)
         report = self.client.start_run(spec)
         assert report.state == "running", report.detail
+        return spec
+
+    def pause(self, spec, **options):
+        """Pauses the run, and settles it as a portal does."""
+        report = self.client.pause_run(spec.id, PauseSpec(**options))
+        assert (report.state, report.cause) == ("ended", "paused"), report.detail
+        self.client.forget_run(spec.id)
+        return report.pause
+
+    def resume(self, paused, *, lost_because=""):
+        spec = paused.model_copy(
+            update={"id": uuid.uuid4(), "memory_from": "pause", "may_create_disk": False}
+        )
+        report = self.client.start_run(spec)
+        assert report.state == "running", report.detail
+        assert lost_because in report.memory_lost_because
+        assert lost_because or not report.memory_lost_because, report.memory_lost_because
         return spec
 
     def begin(self, spec, line, **options):

@@ -14,6 +14,7 @@ RELEASES = {
     "1.2.0": "6ed7fdf60388ad20dafd23ca0c4ead9b49a045a7",
     "1.3.0": "66021f5150c902ddf246ed654c1072787cee998a",
     "1.4.0": "f559a7a894df954a98951fd71b40e384da9ba001",
+    "1.5.0": "c664684d9e680ac6da1c40b9655c7da45becfc7c",
 }
 # An upgrade from this one passes through every migration, so it alone is tested without `--all`.
 OLDEST = next(iter(RELEASES))

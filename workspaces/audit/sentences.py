@@ -6,6 +6,7 @@ its details by name. Events are never rewritten, so a detail that an earlier rel
 
 _REASON = " {{ reason }}"
 _WITH_TOKEN = "{% if with_token %}, because the token that created it was revoked{% endif %}."
+_WITH_MEMORY = "{% if memory %}, with its memory{% endif %}."
 _AND_OTHERS = "{% if detail.others %} and {{ detail.others|length|intcomma }} more{% endif %}"
 _AS_USER = "{% if user %}, as the user {{ user }}{% endif %}."
 _NETWORK_ACCESS = (
@@ -114,6 +115,7 @@ IN_A_WORKSPACE = {
     "sandbox.ask_to_start": "Asked an admin to start {{ subject }}.",
     "sandbox.create": (
         "Created the {% if persistent %}persistent {% endif %}sandbox {{ subject }}"
+        "{% if parent %} as a fork of {{ parent }}{% endif %}"
         "{% if preset %} with the preset {{ preset }}{% endif %}"
         "{% if snapshot %} from the snapshot {{ snapshot }}{% elif image %} from the image {{ image }}{% endif %},"
         " with the size {{ size }} and {{ disk_gib|intcomma }} GiB of disk."
@@ -126,11 +128,15 @@ IN_A_WORKSPACE = {
     "sandbox.expire": "Deleted the sandbox {{ subject }}, because its lifetime ended.",
     "sandbox.extend": "Extended the lifetime of {{ subject }} by {{ added }}.",
     "sandbox.fail": "Marked the sandbox {{ subject }} as failed." + _REASON,
+    "sandbox.fork": "Forked the sandbox {{ subject }} into {{ count|intcomma }} more.",
     "sandbox.give_up": "Gave up starting the sandbox {{ subject }}." + _REASON,
+    "sandbox.keep_running": "Did not pause the sandbox {{ subject }}, which is still running." + _REASON,
     "sandbox.lose_drive": "Deleted the drive {{ drive }}, which {{ subject }} had mounted at {{ path }}.",
     "sandbox.network": "Set the network access of {{ subject }} to " + _NETWORK_ACCESS + ".",
+    "sandbox.pause": "Paused the sandbox {{ subject }}." + _REASON,
     "sandbox.persist": "Made {{ subject }} persistent, with a lifetime of {{ ttl }}.",
-    "sandbox.snapshot": "Saved {{ subject }} as the snapshot {{ snapshot }}.",
+    "sandbox.resume": "Resumed the sandbox {{ subject }}." + _REASON,
+    "sandbox.snapshot": "Saved {{ subject }} as the snapshot {{ snapshot }}" + _WITH_MEMORY,
     "sandbox.start": "Started the sandbox {{ subject }}.",
     "sandbox.stop": "Stopped the sandbox {{ subject }}." + _REASON,
     "sandbox.update": (
@@ -140,6 +146,7 @@ IN_A_WORKSPACE = {
         "{% if 'labels' in detail %} Labels: {{ labels|default:'none' }}.{% endif %}"
         "{% if variables %} Changed variables: {{ variables }}.{% endif %}"
         "{% if idle_stop %} Idle stop: {{ idle_stop }}.{% endif %}"
+        "{% if on_idle %} When idle: {{ on_idle }}.{% endif %}"
         "{% if on_expiry %} On expiry: {{ on_expiry }}.{% endif %}"
         "{% if 'line' in detail %} Each start runs"
         " {% if detail.line %}{{ line }}{% else %}nothing{% endif %}.{% endif %}"
@@ -149,7 +156,7 @@ IN_A_WORKSPACE = {
     ),
     "service_account.delete": "Deleted the service account {{ subject }}, which had the {{ was }} role.",
     "service_account.rotate": "Gave the service account {{ subject }} a new secret.",
-    "snapshot.create": "Created the snapshot {{ subject }} from the sandbox {{ sandbox }}.",
+    "snapshot.create": "Created the snapshot {{ subject }} from the sandbox {{ sandbox }}" + _WITH_MEMORY,
     "snapshot.delete": "Deleted the snapshot {{ subject }}.",
     "ssh_key.add": "Added the SSH key {{ subject }} ({{ fingerprint }}).",
     "ssh_key.remove": "Removed the SSH key {{ subject }} ({{ fingerprint }})" + _WITH_TOKEN,
@@ -184,6 +191,8 @@ IN_A_WORKSPACE = {
         " {{ max_running|default_if_none:'the default'|intcomma }}.{% endif %}"
         "{% if 'max_commands' in detail %} Running commands:"
         " {{ max_commands|default_if_none:'the default'|intcomma }}.{% endif %}"
+        "{% if 'max_frozen_gib' in detail %} Frozen memory, in GiB:"
+        " {{ max_frozen_gib|default_if_none:'the default'|intcomma }}.{% endif %}"
         "{% if 'storage_quota_gib' in detail %} Storage: {% if storage_quota_gib is None %}no limit"
         "{% else %}{{ storage_quota_gib|intcomma }} GiB{% endif %}.{% endif %}"
     ),

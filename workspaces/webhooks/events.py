@@ -12,7 +12,7 @@ from workspaces.webhooks.models import Delivery, Webhook
 
 EVENTS = [
     *("sandbox.running", "sandbox.stopped", "sandbox.failed", "sandbox.deleted", "sandbox.expired"),
-    "sandbox.expiring",
+    *("sandbox.paused", "sandbox.expiring"),
     *("credit.added", "credit.removed", "credit.low", "credit.exhausted", "budget.warning", "budget.reached"),
     "spending.unusual",
     "task.ended",

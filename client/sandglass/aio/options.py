@@ -14,6 +14,8 @@ class PresetOptions(TypedDict, total=False):
     disk_gib: int | str | None
     ttl: Lifetime | None
     idle_stop: Duration | None
+    # "stop", or "pause", for which `idle_stop` defaults to 15 minutes.
+    on_idle: str | None
     env: Mapping[str, str] | None
     only: Sequence[str] | None
     start_on_connect: bool | None
@@ -77,6 +79,7 @@ class UpdateOptions(TypedDict, total=False):
     mounts: Mapping[str, DriveFields | str | None] | None
     # A duration, or "never".
     idle_stop: Duration | None
+    on_idle: str | None
     labels: Mapping[str, str | None] | None
     env: Mapping[str, str | None] | None
     # Empty text removes it.

@@ -86,10 +86,32 @@ class AsyncSandbox(AsyncFiles):
         self.raw.update(await self._connection.call("GET", self._path))
 
     async def start(self, *, wait_for_drives: Duration | None = None) -> None:
+        """A paused sandbox is resumed."""
         self.raw.update(
             await self._connection.call("POST", f"{self._path}/start", {"wait_for_drives": wait_for_drives})
         )
         await self._wait_until_running(self.stop)
+
+    async def pause(self) -> None:
+        """Saves the sandbox's memory and ends its charge for compute. After an error, it is still running.
+
+        If its host is not answering, the charge ends but the state stays `pausing`, and `reason` says so.
+        """
+        self.raw.update(await self._call("POST", "pause"))
+
+    async def resume(self) -> None:
+        """Goes on with the same processes. If they are lost, it starts from its disk, and `memory_note` says why."""
+        self.raw.update(await self._call("POST", "resume"))
+        await self._wait_until_running(self.pause)
+
+    async def fork(
+        self, count: int = 1, *, name: str | None = None, ttl: Lifetime | None = None
+    ) -> Sequence[Self]:
+        """Makes running copies of this sandbox, with its files and its processes. After an error there are none."""
+        response = await self._call(
+            "POST", "fork", to_request_body({"count": count, "name": name, "ttl": ttl})
+        )
+        return [type(self)(self._connection, raw) for raw in response["sandboxes"]]
 
     async def update(self, **changes: Unpack[UpdateOptions]) -> None:
         """Usage so far keeps the name, the labels and the price that it had."""
@@ -103,10 +125,10 @@ class AsyncSandbox(AsyncFiles):
         """Makes the sandbox persistent, which keeps it for up to 30 days from its first start."""
         self.raw.update(await self._connection.call("POST", f"{self._path}/persist", {"ttl": ttl}))
 
-    async def save_snapshot(self, name: str) -> AsyncSnapshot:
-        return AsyncSnapshot(
-            self._connection, await self._connection.call("POST", f"{self._path}/snapshots", {"name": name})
-        )
+    async def save_snapshot(self, name: str, *, memory: bool = False) -> AsyncSnapshot:
+        """With `memory`, sandboxes that are created from the snapshot begin with this one's running processes."""
+        body = to_request_body({"name": name, "memory": memory or None})
+        return AsyncSnapshot(self._connection, await self._call("POST", "snapshots", body))
 
     async def stop(self) -> None:
         """Stops the sandbox and keeps its files. A stopped sandbox is free, unless it is persistent.
@@ -300,7 +322,7 @@ class AsyncSandbox(AsyncFiles):
     @property
     def _is_changing_state(self) -> bool:
         """A failed start counts until it is cleaned up, so that the caller can then use the files or the name."""
-        if self.state in ("stopping", "deleting"):
+        if self.state in ("pausing", "stopping", "deleting"):
             return not self.unreachable
         is_setting_up = self.cloning or (self.raw.get("devcontainer") or {}).get("state") == "setting_up"
         return self.state == "starting" or (self.state == "running" and is_setting_up)

@@ -15,7 +15,7 @@ from sandglass.blocking.watch import Watch
 from sandglass.errors import SandglassError
 from sandglass.schemas import SandboxFields
 from sandglass.transport.inputs import Input
-from sandglass.values import PathName
+from sandglass.values import Lifetime, PathName
 
 
 class Sandbox(SandboxFields):
@@ -61,6 +61,8 @@ class Sandbox(SandboxFields):
 
     refresh = blocking(AsyncSandbox.refresh)
     start = blocking(AsyncSandbox.start)
+    pause = blocking(AsyncSandbox.pause)
+    resume = blocking(AsyncSandbox.resume)
     stop = blocking(AsyncSandbox.stop)
     delete = blocking(AsyncSandbox.delete)
     update = blocking(AsyncSandbox.update)
@@ -92,8 +94,13 @@ class Sandbox(SandboxFields):
         """Returns once the watch is in place, so it reports every change from then on. Close it when you are done."""
         return Watch(run(self._async.watch(path, recursive=recursive, user=user)))
 
-    def save_snapshot(self, name: str) -> Snapshot:
-        return Snapshot(run(self._async.save_snapshot(name)))
+    def fork(self, count: int = 1, *, name: str | None = None, ttl: Lifetime | None = None) -> Sequence[Self]:
+        """Makes running copies of this sandbox, with its files and its processes. After an error there are none."""
+        return [type(self)(inner) for inner in run(self._async.fork(count, name=name, ttl=ttl))]
+
+    def save_snapshot(self, name: str, *, memory: bool = False) -> Snapshot:
+        """With `memory`, sandboxes that are created from the snapshot begin with this one's running processes."""
+        return Snapshot(run(self._async.save_snapshot(name, memory=memory)))
 
     def exec(
         self,

@@ -16,6 +16,8 @@ from sandglass.errors import Invalid
 _STATE_STYLES = {
     "running": "green",
     "starting": "cyan",
+    "pausing": "cyan",
+    "paused": "yellow",
     "stopping": "cyan",
     "deleting": "cyan",
     "failed": "red",

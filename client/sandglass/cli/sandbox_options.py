@@ -46,6 +46,13 @@ Mounts = Annotated[
 OnStart = Annotated[
     str | None, typer.Option(metavar="COMMAND", help="Run this shell line in the background at each start.")
 ]
+OnIdle = Annotated[
+    str | None,
+    typer.Option(
+        metavar="stop|pause",
+        help="What becomes of an idle sandbox. A pause keeps its processes, and by default comes after 15m.",
+    ),
+]
 OnExpiry = Annotated[
     str | None,
     typer.Option(
@@ -79,8 +86,9 @@ def _read(
         duration_option("Delete the sandbox after this long, like 30m, or at this time. The default is 8h."),
     ] = None,
     idle_stop: Annotated[
-        str | None, duration_option("Stop the sandbox after this long without use, like 15m.")
+        str | None, duration_option("Stop or pause the sandbox after this long without use, like 15m.")
     ] = None,
+    on_idle: OnIdle = None,
     only: Only = None,
     start_on_connect: StartOnConnect = False,
     env: Env = None,
@@ -132,6 +140,7 @@ def _read(
         disk_gib=disk,
         ttl=ttl,
         idle_stop=idle_stop,
+        on_idle=on_idle,
         env=variables(env, env_file),
         labels=labels(label),
         only=only,

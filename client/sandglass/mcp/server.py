@@ -23,7 +23,7 @@ _ASK_THE_USER = "Do not try again. Tell the user, since only a person can change
 _WAIT = "Wait a little, and call the tool again."
 _ADVICE = {
     "not_found": "`list_sandboxes` shows the sandboxes, and `exec` with `ls` the files.",
-    "not_running": "If it is stopped, call `start_sandbox`. If it is gone, call `create_sandbox`.",
+    "not_running": "If it is stopped or paused, call `start_sandbox`. If it is gone, call `create_sandbox`.",
     "no_capacity": "Choose a smaller size from `list_sandboxes`, or stop a sandbox that you no longer need.",
     "invalid": "Correct the arguments, and call the tool again.",
     "too_large": "Send the data in smaller parts.",
@@ -56,6 +56,8 @@ _TOOLS = [
     Tool(tools.upload, "use_sandboxes", "destroys"),
     Tool(tools.create_sandbox, "manage_sandboxes", "adds", idempotent=False, open_world=True),
     Tool(tools.start_sandbox, "manage_sandboxes", "adds"),
+    Tool(tools.pause_sandbox, "manage_sandboxes", "adds"),
+    Tool(tools.fork_sandbox, "manage_sandboxes", "adds", idempotent=False),
     Tool(tools.stop_sandbox, "manage_sandboxes", "destroys"),
     Tool(tools.delete_sandbox, "manage_sandboxes", "destroys"),
 ]

@@ -163,6 +163,18 @@ async def start_sandbox(sandbox: Name) -> str:
     return json.dumps(_summary(box))
 
 
+async def pause_sandbox(sandbox: Name) -> str:
+    """Pause a sandbox, which keeps its running processes and ends its charge. `start_sandbox` resumes it."""
+    await (box := await AsyncSandbox.named(sandbox)).pause()
+    return json.dumps(_summary(box))
+
+
+async def fork_sandbox(sandbox: Name, count: Annotated[int, Field(ge=1, le=100)] = 1) -> str:
+    """Copy a sandbox with its files and running processes, to try several things from one state. Each costs money."""
+    forks = await (await AsyncSandbox.named(sandbox)).fork(count)
+    return json.dumps({"sandboxes": [_summary(fork) for fork in forks]})
+
+
 async def stop_sandbox(sandbox: Name) -> str:
     """Stop a sandbox. Its processes end, its files are kept, and running time is no longer billed."""
     await (box := await AsyncSandbox.named(sandbox)).stop()
@@ -185,6 +197,7 @@ def _summary(sandbox: AsyncSandbox) -> dict[str, Any]:
         "name",
         "state",
         "reason",
+        "memory_note",
         "size",
         "image",
         "user",
@@ -194,4 +207,4 @@ def _summary(sandbox: AsyncSandbox) -> dict[str, Any]:
         "expires_at",
         "cost",
     )
-    return {name: sandbox.raw[name] for name in names if sandbox.raw[name] is not None}
+    return {name: sandbox.raw[name] for name in names if sandbox.raw.get(name) is not None}

@@ -11,6 +11,8 @@ from hypervisor.backends.base import Machine
 FIRST_UID = 0x4000_0000
 UID_COUNT = 65536
 
+RUNSC, STATE_OPTION, CONTAINER = "/run/gvisor/runsc", "--root=/run/state", "sandbox"
+
 # Page faults are expensive under gVisor, so malloc keeps a transfer's buffers for the next chunk.
 _ALLOCATOR = f"GLIBC_TUNABLES=glibc.malloc.mmap_threshold={4 * 2**20}:glibc.malloc.trim_threshold={8 * 2**20}"
 _START = f"from agent.preload import start; start({AGENT!r} + '/bundle')"
@@ -25,15 +27,18 @@ _CAPABILITIES = [
 ]
 
 
-def runsc_arguments(to_agent: int, from_agent: int) -> list[str]:
+def runsc_arguments(*, restores: bool) -> list[str]:
     return [
-        *("--root=/run/state", "--ignore-cgroups", "--net-raw"),
+        *(STATE_OPTION, "--ignore-cgroups", "--net-raw"),
         # The default overlay keeps writes in memory, and loses them at a stop.
         "--overlay2=none",
         # With "exclusive", Debian's runsc caches a size and mode for each name of a file, so an append
         # through one hard link overwrites what was written through another (gVisor issue 6739).
         *("--file-access=shared", "--file-access-mounts=shared"),
-        *("run", "--bundle=/run/bundle", f"--pass-fd={to_agent}:3", f"--pass-fd={from_agent}:4", "sandbox"),
+        # A save resets the connections to the outside. Without this, it would fail while there are any.
+        "--net-disconnect-ok",
+        *(("restore", "--image-path=/run/saved") if restores else ("run",)),
+        *("--bundle=/run/bundle", CONTAINER),
     ]
 
 
@@ -58,7 +63,8 @@ def lower_of(machine: Machine) -> str:
     return IMAGE if machine.other_image else RUNTIME
 
 
-def configuration(machine: Machine, first_uid: int) -> dict[str, Any]:
+def host_configuration(first_uid: int) -> dict[str, Any]:
+    """Returns the part of the configuration that may differ between a save and its restore."""
     namespaces = [{"type": kind} for kind in ("pid", "ipc", "uts", "mount", "user")]
     mapping = [{"containerID": 0, "hostID": first_uid, "size": UID_COUNT}]
     linux = {
@@ -66,11 +72,13 @@ def configuration(machine: Machine, first_uid: int) -> dict[str, Any]:
         "uidMappings": mapping,
         "gidMappings": mapping,
     }
+    return {"linux": linux}
 
+
+def configuration(machine: Machine) -> dict[str, Any]:
     return {
         "ociVersion": "1.0.2",
         "root": {"path": "/run/root"},
-        "linux": linux,
         "mounts": [
             {"destination": "/proc", "type": "proc", "source": "proc"},
             # Killing a process does not free tmpfs files, so these two mounts together are smaller than the memory.
@@ -102,7 +110,9 @@ def configuration(machine: Machine, first_uid: int) -> dict[str, Any]:
                 _ALLOCATOR,
                 f"PYTHONHOME={RUNTIME}/usr",
                 f"PYTHONPATH={AGENT}",
-                "LANG=C.UTF-8",
+                # The agent must map no file of the sandbox's own, since a save could not outlast that file.
+                "LC_ALL=C",
+                "PYTHONUTF8=1",
                 "PATH=/usr/bin",
             ],
             "cwd": "/",

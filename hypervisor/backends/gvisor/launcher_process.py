@@ -83,6 +83,8 @@ def lay_out(plan: dict) -> None:
     }
     agent = detached_copy(plan["agent"], read_only=True)
     programs = runsc_files(plan["runsc"])
+    if plan["saved"]:
+        trees["/run/saved"] = detached_copy(plan["saved"], read_only=True)
     device = loop_device(os.open(plan["disk"], os.O_RDWR))
 
     # The sandbox's user has no access to the data directory, so everything that it needs is mounted under /run.
@@ -99,7 +101,7 @@ def lay_out(plan: dict) -> None:
         os.mkdir("/run/disk/tmp")
     os.chmod("/run/disk/tmp", 0o1777)
     attach(mapped_copy("/run/disk", read_only=False, owners=owners), "/run/disk")
-    mount_root(plan["first_uid"], plan["lower"], plan["redirect_dir"])
+    mount_root(plan["first_uid"], plan["lower"], plan["redirect_dir"], plan["mount_points"])
 
     for slot, (device, read_only) in enumerate(plan["drives"]):
         target, flags = f"/run/drive{slot}", NOSUID_NODEV | MS_NOATIME | (MS_READ_ONLY if read_only else 0)
@@ -107,7 +109,7 @@ def lay_out(plan: dict) -> None:
         attach(mapped_copy(target, read_only=read_only, owners=owners), target)
 
 
-def mount_root(owner: int, lower: str, redirect_dir: str) -> None:
+def mount_root(owner: int, lower: str, redirect_dir: str, mount_points: list[str]) -> None:
     """Mounts the root file system as `owner`.
 
     Overlayfs writes as the user who mounted it, who must be in the id map.
@@ -119,6 +121,9 @@ def mount_root(owner: int, lower: str, redirect_dir: str) -> None:
     mount(
         "overlay", "/run/root", "overlay", NOSUID_NODEV | MS_NOATIME, f"{layers},redirect_dir={redirect_dir}"
     )
+    for name in mount_points:
+        if not os.path.lexists(f"/run/root/{name}"):
+            os.mkdir(f"/run/root/{name}")
     libc.setfsuid(0), libc.setfsgid(0)
     libc.prctl(_PR_SET_SECUREBITS, 0, 0, 0, 0)
 

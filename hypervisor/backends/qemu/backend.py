@@ -1,24 +1,22 @@
 """Starts a microVM by cloning a boot snapshot, and falls back to a cold boot if that fails."""
 
 import asyncio
-import logging
 import time
 from pathlib import Path
+from typing import Any
 
-from hypervisor.backends.base import Booted, Machine, MachineSize
-from hypervisor.backends.qemu.boot_snapshots import BootSnapshot
+from hypervisor.backends.base import Booted, Machine, MachineSize, SavedState
+from hypervisor.backends.boot_snapshots import BUILD_SECONDS, clone_or_boot
+from hypervisor.backends.qemu.boot_snapshots import QemuBootSnapshot
 from hypervisor.backends.qemu.command_line import Accelerator
-from hypervisor.backends.qemu.process import AGENT_SOCKET, Emulator, control_of
+from hypervisor.backends.qemu.control import control_of
+from hypervisor.backends.qemu.process import AGENT_SOCKET, Emulator
 from hypervisor.machines.link import Link
 from hypervisor.machines.watchdog import Watchdog
 from hypervisor.network.interface import InterfaceKind
 from hypervisor.protocol.errors import HostError
 from hypervisor.protocol.messages import Isolation
 from hypervisor.runtime.store import Runtime
-
-logger = logging.getLogger(__name__)
-
-WARM_UP_SECONDS = 120
 
 
 class QemuBackend:
@@ -35,29 +33,19 @@ class QemuBackend:
         return "microvm" if self._accelerator == "kvm" else "emulated-microvm"
 
     async def prepare_boot(self, runtime: Runtime, size: MachineSize) -> None:
-        async with asyncio.timeout(WARM_UP_SECONDS):
-            await BootSnapshot(self._emulator, runtime, size).ensure(time.monotonic() + WARM_UP_SECONDS)
+        async with asyncio.timeout(BUILD_SECONDS):
+            await QemuBootSnapshot(self._emulator, runtime, size).ensure(time.monotonic() + BUILD_SECONDS)
 
     async def boot(self, machine: Machine, watchdog: Watchdog, deadline: float) -> Booted:
-        boot_snapshot = BootSnapshot(self._emulator, machine.runtime, machine.size)
-        try:
-            # Half of the time is reserved for the cold boot.
-            async with asyncio.timeout((deadline - time.monotonic()) / 2):
-                await boot_snapshot.ensure(deadline)
-                return Booted(
-                    await self._restore(boot_snapshot, machine, watchdog, deadline), from_boot_snapshot=True
-                )
-        except (HostError, OSError) as error:
-            # A background boot has the lowest priority, so its slowness does not show that the snapshot is bad.
-            if machine.in_background:
-                raise
-            logger.warning("Cold boot, as %s did not restore: %r", boot_snapshot.directory, error)
-
-        await watchdog.destroy("failed")
-        link = await self.boot_cold(machine, watchdog, deadline)
-        # The cold boot worked, so the boot snapshot was at fault. The next start builds a new one.
-        boot_snapshot.discard()
-        return Booted(link, from_boot_snapshot=False)
+        boot_snapshot = QemuBootSnapshot(self._emulator, machine.runtime, machine.size)
+        return await clone_or_boot(
+            boot_snapshot,
+            machine,
+            watchdog,
+            deadline,
+            clone=lambda: self._clone(boot_snapshot, machine, watchdog, deadline),
+            boot_cold=lambda: self.boot_cold(machine, watchdog, deadline),
+        )
 
     async def boot_cold(self, machine: Machine, watchdog: Watchdog, deadline: float) -> Link:
         link = await self._emulator.launch("cold", machine, watchdog, deadline)
@@ -74,13 +62,43 @@ class QemuBackend:
             await link.greet(midstream=True)
         return link
 
-    async def _restore(
-        self, boot_snapshot: BootSnapshot, machine: Machine, watchdog: Watchdog, deadline: float
+    def describe(self, machine: Machine) -> dict[str, Any]:
+        return self._emulator.describe(machine)
+
+    async def pause(self, watchdog: Watchdog) -> None:
+        async with control_of(watchdog) as control:
+            await control.execute("stop")
+
+    async def unpause(self, watchdog: Watchdog) -> None:
+        async with control_of(watchdog) as control:
+            await control.give_up_transfer()
+            await control.execute("cont")
+
+    async def save(self, watchdog: Watchdog, folder: Path) -> None:
+        async with control_of(watchdog) as control:
+            await control.save_to(folder / "state")
+
+    async def restore(self, machine: Machine, state: SavedState, watchdog: Watchdog, deadline: float) -> Link:
+        if state.description["accelerator"] != self._accelerator:
+            raise HostError("Its host has changed between emulation and KVM.")
+
+        link = await self._emulator.launch(
+            "restore", machine, watchdog, deadline, state.folder, state.description
+        )
+        with link.closed_on_failure():
+            async with watchdog.abandoned_if_gone(), control_of(watchdog) as control:
+                await control.transfer("migrate-incoming", with_memory=True)
+                await control.execute("cont")
+            await link.hold()
+        return link
+
+    async def _clone(
+        self, boot_snapshot: QemuBootSnapshot, machine: Machine, watchdog: Watchdog, deadline: float
     ) -> Link:
         link = await self._emulator.launch("clone", machine, watchdog, deadline, boot_snapshot.directory)
         with link.closed_on_failure():
             async with watchdog.abandoned_if_gone(), control_of(watchdog) as control:
-                await control.transfer_state("migrate-incoming")
+                await control.transfer("migrate-incoming", with_memory=False)
                 await control.execute("cont")
                 # The guest still has the size of the boot snapshot's placeholder disk.
                 await control.execute("block_resize", device="disk", size=machine.disk.stat().st_size)

@@ -3,12 +3,12 @@
 from typing import Literal
 
 from hypervisor.backends.base import MachineSize
-from hypervisor.backends.qemu.processor import processor_facts
 from hypervisor.machines.cgroups import DiskShare
 from hypervisor.protocol.messages import MAX_MOUNTS
+from hypervisor.system.processor import processor_facts
 
 Accelerator = Literal["kvm", "tcg"]
-Mode = Literal["cold", "snapshot", "clone"]
+Mode = Literal["cold", "snapshot", "clone", "restore"]
 
 _ACCELERATION = {
     # Nested virtualisation and performance counters would expose more of the host's kernel to the guest.
@@ -21,6 +21,7 @@ _KERNEL_OPTIONS = "console=ttyS0 quiet loglevel=1 panic=-1 reboot=t no_timer_che
 _NULL_DEVICE = "driver=null-co,size=4T,read-zeroes=on"
 _MEMORY_OPTIONS = {
     "cold": "memory-backend-ram",
+    "restore": "memory-backend-ram",
     "snapshot": "memory-backend-file,mem-path=/vm/memory,share=on",
     # The file is opened read-only and mapped privately, so clones share its pages and cannot change them.
     "clone": "memory-backend-file,mem-path=/vm/memory,share=off,readonly=on,rom=off",
@@ -77,7 +78,7 @@ def process_options(
         *("-chardev", f"socket,id=control,fd={control_socket},server=on,wait=off"),
         *("-netdev", f"tap,id=net,fd={tap}"),
         *("-mon", "chardev=control,mode=control"),
-        *(("-incoming", "defer") if mode == "clone" else ()),
+        *(("-incoming", "defer") if mode in ("clone", "restore") else ()),
     ]
 
 

@@ -3,9 +3,9 @@
 import os
 
 from hypervisor.backends.qemu.backend import QemuBackend
-from hypervisor.backends.qemu.processor import processor_facts
 from hypervisor.backends.trial import trial_boot
 from hypervisor.runtime.store import Runtime
+from hypervisor.system.processor import processor_facts
 
 # A trial can time out on a busy host, so each further trial gets longer.
 TRIAL_SECONDS = (20, 30, 40)

@@ -1,4 +1,4 @@
-"""Stops this machine's sandboxes and settles their charges, before `up` stops its services."""
+"""Pauses this machine's sandboxes and settles their charges, before `up` stops its services."""
 
 from typing import Any
 
@@ -7,19 +7,24 @@ from django.core.management import BaseCommand
 
 from sandboxes.fleet.reconcile import reconcile_host
 from sandboxes.hosts.client import call_host
-from sandboxes.models import LOCAL_HOST, Host
+from sandboxes.models import LOCAL_HOST, Host, Pause
 
 
 class Command(BaseCommand):
-    help = "Stop this machine's sandboxes cleanly, and settle their charges. `up` runs this as it stops."
+    help = "Pause this machine's sandboxes, and settle their charges. `up` runs this as it stops."
     requires_system_checks = ()
 
     def handle(self, **_: Any) -> None:
-        # Stop the sandboxes before any query, so that they stop even if the database is down.
+        # Pause the sandboxes before any query, so that they pause even if the database is down.
         with call_host(Host(address=str(settings.INSTALLATION.host.socket))) as client:
-            client.shut_down()
+            client.shut_down(pauses=True)
 
         host = Host.objects.get(name=LOCAL_HOST)
         # The first round settles the runs, and the second lets the host forget them.
         reconcile_host(host)
         reconcile_host(host)
+
+        if frozen := Pause.objects.filter(run__host=host, frozen_mib__gt=0).count():
+            self.stderr.write(
+                f"Sandboxes that stay frozen in this machine's memory, and that a reboot stops: {frozen}."
+            )

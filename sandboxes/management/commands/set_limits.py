@@ -21,6 +21,13 @@ class Command(BaseCommand):
             "--commands", help="how many commands may run at once, before more are queued", **options
         )
         parser.add_argument(
+            "--frozen",
+            dest="frozen_gib",
+            metavar="GIB",
+            help="how much memory its paused sandboxes may hold on their hosts, where it cannot be saved",
+            **options,
+        )
+        parser.add_argument(
             "--storage",
             dest="storage_gib",
             metavar="GIB",
@@ -41,7 +48,7 @@ class Command(BaseCommand):
         self.stdout.write(
             f"{workspace} runs {workspace_policy.running_limit} sandboxes "
             f"and {workspace_policy.command_limit} commands at once, "
-            f"and stores {quota}."
+            f"and stores {quota}. It may keep {workspace_policy.frozen_limit_gib} GiB of memory frozen."
         )
 
 

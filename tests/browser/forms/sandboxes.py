@@ -74,6 +74,13 @@ RECIPES = [
         prepare=a_short_life,
     ),
     Recipe(
+        "fork",
+        "/w/main/sandboxes/{sandbox}/forks/",
+        good={"Number of forks": "2", "Name": "forked"},
+        bad={"Number of forks": "101"},
+        effects=audited("sandbox.fork"),
+    ),
+    Recipe(
         "grow-drive",
         "/w/main/drives/twice/",
         good={"Largest size": "30"},

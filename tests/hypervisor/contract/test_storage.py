@@ -177,7 +177,7 @@ def test_a_lost_drive_is_never_replaced_by_an_empty_one(host, writable):
 def test_sandboxes_from_a_snapshot_have_its_whole_disk_and_nothing_else_in_common(host):
     source, running, stopped = host.boot(), uuid.uuid4(), uuid.uuid4()
     host.shell(source, "echo tool > /usr/local/bin/tool; echo one > note")
-    assert host.client.save_snapshot(running, source.sandbox_id) > 0
+    assert host.client.save_snapshot(running, source.sandbox_id).used_bytes > 0
     host.shell(source, "echo two > note")
     host.client.stop_run(source.id)
     for snapshot_id in (running, stopped):

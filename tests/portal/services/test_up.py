@@ -82,10 +82,10 @@ def test_ssh_can_be_offered_on_another_address_than_the_portal(tmp_path):
 
 @pytest.mark.parametrize("backend", BACKENDS)
 @pytest.mark.thorough
-def test_stopping_keeps_files_and_a_killed_up_is_recovered(backend):
+def test_a_restart_keeps_processes_and_a_killed_up_is_recovered(backend):
     with Live(backend) as live:
         live.json("sandboxes", "create", "--name", "kept", "--size", "1vcpu-2gb")
-        live.exec("kept", "echo unsynced > note")
+        live.exec("kept", "echo unsynced > note; sleep 300 &")
         family, token = descendants_of(live.process.pid), live.token
 
         assert live.stop(signal.SIGINT) == 0
@@ -93,12 +93,8 @@ def test_stopping_keeps_files_and_a_killed_up_is_recovered(backend):
         assert not [pid for pid in family if command_line(pid)]
 
         live.start()
-        assert (live.token, live.json("sandboxes", "show", "kept")["reason"]) == (
-            token,
-            "Sandglass was shut down.",
-        )
-        live.json("sandboxes", "start", "kept")
-        live.exec("kept", "sleep 300 &")
+        eventually(lambda: live.json("sandboxes", "show", "kept")["state"] == "running")
+        assert live.token == token
 
         services = children_of(live.process.pid)
         live.stop(signal.SIGKILL)

@@ -33,13 +33,16 @@ def list_snapshots(json: Json = False) -> None:
                 s.name,
                 s.source,
                 size(s.used_bytes),
+                size(s.memory_bytes) if s.memory_bytes else None,
                 duration(s.setup_seconds),
                 s.start_seconds and f"{s.start_seconds:.1f}s",
                 s.cost,
             )
             for s in found
         ]
-        print_table(["name", "from", ">size", ">set-up took", ">starts in", ">cost"], rows)
+        print_table(
+            ["name", "from", ">size", ">of which memory", ">set-up took", ">starts in", ">cost"], rows
+        )
     else:
         print_notice("No snapshots. `sandglass sandboxes snapshot ID --name NAME` makes one.")
 

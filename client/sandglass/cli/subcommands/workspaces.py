@@ -102,6 +102,7 @@ def rules(
             "Developers use only presets": "yes" if found.presets_only else "no",
             "Sandboxes at once": found.max_running_sandboxes,
             "Commands at once": found.max_concurrent_commands,
+            "Frozen memory": f"{found.max_frozen_gib} GiB",
         }
     )
 

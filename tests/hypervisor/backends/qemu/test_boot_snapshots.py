@@ -7,13 +7,13 @@ from types import SimpleNamespace
 import pytest
 
 from hypervisor.backends.base import MachineSize
-from hypervisor.backends.qemu import processor
-from hypervisor.backends.qemu.boot_snapshots import BootSnapshot
+from hypervisor.backends.qemu.boot_snapshots import QemuBootSnapshot
 from hypervisor.backends.qemu.command_line import machine_options
 from hypervisor.backends.qemu.process import Emulator
 from hypervisor.runtime.build import ensure_runtime
 from hypervisor.runtime.recipe import Recipe
 from hypervisor.runtime.store import RuntimeStore
+from hypervisor.system import processor
 
 
 @pytest.fixture
@@ -34,7 +34,7 @@ def test_a_guest_gets_no_nested_virtualisation_and_no_performance_counters(runti
 
 def test_a_boot_snapshot_is_not_used_after_a_change_of_processor_or_kernel(runtime, monkeypatch):
     def snapshot():
-        return BootSnapshot(Emulator("kvm"), runtime, MachineSize(1, 512)).directory
+        return QemuBootSnapshot(Emulator("kvm"), runtime, MachineSize(1, 512)).directory
 
     first, facts = snapshot(), processor.processor_facts()
     monkeypatch.setattr(processor, "processor_facts", lambda: facts | {"cpu MHz": "1"})

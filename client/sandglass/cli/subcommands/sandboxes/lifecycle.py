@@ -1,4 +1,4 @@
-"""`sandglass sandboxes`: creating, showing, starting, stopping and deleting sandboxes."""
+"""`sandglass sandboxes`: creating, showing, starting, pausing, forking, stopping and deleting sandboxes."""
 
 import sys
 from typing import Annotated, Any
@@ -119,10 +119,15 @@ def show(id: SandboxId, json: Json = False) -> None:
             "Id": sandbox.id,
             "State": _state(sandbox),
             "Reason": sandbox.reason,
+            "Saved memory": size(sandbox.saved_memory_bytes) if sandbox.saved_memory_bytes else None,
+            "Note": sandbox.memory_note,
             "Size": sandbox.size if sandbox.multiplier is None else f"{sandbox.size} ({sandbox.multiplier}×)",
-            "Running as": f"{sandbox.running_size}, until its next start" if sandbox.restart_needed else None,
+            "Running as": sandbox.running_size and f"{sandbox.running_size}, until its next start"
+            if sandbox.restart_needed
+            else None,
             "Disk": f"{sandbox.disk_gib} GiB",
             "From": sandbox.snapshot,
+            "Fork of": sandbox.forked_from,
             "Image": sandbox.image and f"{sandbox.image} ({sandbox.image_digest})",
             "Runs as": sandbox.image and f"{sandbox.user}, in {sandbox.workdir}",
             "Docker": "yes" if sandbox.docker else None,
@@ -139,7 +144,7 @@ def show(id: SandboxId, json: Json = False) -> None:
             "Variables": ", ".join(sandbox.env) or None,
             "On start": sandbox.on_start,
             "On expiry": "save a snapshot" if sandbox.on_expiry == "snapshot" else None,
-            "Idle stop": sandbox.idle_stop_seconds and duration(sandbox.idle_stop_seconds),
+            f"Idle {sandbox.on_idle}": sandbox.idle_stop_seconds and duration(sandbox.idle_stop_seconds),
             "Network": _network(sandbox),
             "Creator": sandbox.creator,
             "Expires": None if sandbox.state in _GONE else from_now(sandbox.expires_at),
@@ -151,7 +156,7 @@ def show(id: SandboxId, json: Json = False) -> None:
 
 @app.command()
 def start(id: SandboxId, wait: Wait = None, json: Json = False) -> None:
-    """Start a stopped sandbox, and wait until it runs."""
+    """Start a stopped sandbox or resume a paused one, and wait until it runs."""
     sandbox = Sandbox.named(id)
     with progress(f"Starting {id}"):
         sandbox.start(wait_for_drives=wait)
@@ -159,8 +164,48 @@ def start(id: SandboxId, wait: Wait = None, json: Json = False) -> None:
 
 
 @app.command()
+def pause(id: SandboxId, json: Json = False) -> None:
+    """Pause a sandbox. Its processes and its files are kept, and charged only as storage."""
+    sandbox = Sandbox.named(id)
+    with progress(f"Pausing {id}"):
+        sandbox.pause()
+    _report_state(sandbox, json=json)
+
+
+@app.command()
+def resume(id: SandboxId, json: Json = False) -> None:
+    """Resume a paused sandbox, and wait until it runs."""
+    sandbox = Sandbox.named(id)
+    with progress(f"Resuming {id}"):
+        sandbox.resume()
+    _report_state(sandbox, json=json)
+
+
+@app.command()
+def fork(
+    id: SandboxId,
+    count: Annotated[int, typer.Option(metavar="N", help="How many forks to make, up to 100.")] = 1,
+    name: Annotated[
+        str | None, typer.Option(help="A name for the fork. Several get -1, -2 and so on after it.")
+    ] = None,
+    ttl: Annotated[
+        str | None, duration_option("Delete each fork after this long. The default is the parent's lifetime.")
+    ] = None,
+    json: Json = False,
+) -> None:
+    """Copy a running or a paused sandbox, with its processes. Either all of the forks are made, or none."""
+    with progress(f"Forking {id}"):
+        forks = Sandbox.named(id).fork(count, name=name, ttl=ttl)
+    if json:
+        print_json({"sandboxes": [each.raw for each in forks]})
+        return
+    for each in forks:
+        _report_state(each, json=False)
+
+
+@app.command()
 def stop(id: SandboxId, json: Json = False) -> None:
-    """Stop a sandbox. Its files are kept."""
+    """Stop a sandbox. Its processes end, and its files are kept."""
     sandbox = Sandbox.named(id)
     with progress(f"Stopping {id}"):
         sandbox.stop()
@@ -303,5 +348,7 @@ def _report_state(sandbox: Sandbox, *, json: bool) -> None:
         print(
             f"{sandbox.name} is {sandbox.state}. It has been billed for {duration(sandbox.billed_seconds)}{cost}."
         )
-        if sandbox.state in ("stopping", "deleting"):
+        if sandbox.state in ("pausing", "stopping", "deleting"):
             print_notice(sandbox.reason)
+    if sandbox.raw.get("memory_note") and not json:
+        print_notice(sandbox.raw["memory_note"])

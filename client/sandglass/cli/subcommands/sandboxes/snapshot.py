@@ -16,11 +16,17 @@ app = typer.Typer()
 
 @app.command()
 def snapshot(
-    id: SandboxId, name: Annotated[str, typer.Option(help="A name for the snapshot.")], json: Json = False
+    id: SandboxId,
+    name: Annotated[str, typer.Option(help="A name for the snapshot.")],
+    memory: Annotated[
+        bool,
+        typer.Option("--memory", help="Also keep its running processes, with any secrets that they hold."),
+    ] = False,
+    json: Json = False,
 ) -> None:
-    """Save a sandbox's whole disk as a snapshot. The sandbox can be running or stopped."""
+    """Save a sandbox's whole disk as a snapshot. The sandbox can be running, paused or stopped."""
     with progress(f"Saving {id}"):
-        saved = Sandbox.named(id).save_snapshot(name)
+        saved = Sandbox.named(id).save_snapshot(name, memory=memory)
     print_result(
         saved,
         f"Saved. `sandglass sandboxes create --from {saved.name}` starts from this snapshot.",

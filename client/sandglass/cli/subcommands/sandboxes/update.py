@@ -18,7 +18,7 @@ from sandglass.cli.options import (
     mounts,
     variables,
 )
-from sandglass.cli.sandbox_options import Mounts, OnExpiry, OnStart
+from sandglass.cli.sandbox_options import Mounts, OnExpiry, OnIdle, OnStart
 
 app = typer.Typer()
 
@@ -43,8 +43,10 @@ def update(
         list[str] | None, typer.Option(metavar="PATH", help="Remove a drive's mount. Can be repeated.")
     ] = None,
     idle_stop: Annotated[
-        str | None, duration_option("Stop the sandbox after this long without use.", "DURATION|never")
+        str | None,
+        duration_option("Stop or pause the sandbox after this long without use.", "DURATION|never"),
     ] = None,
+    on_idle: OnIdle = None,
     on_start: OnStart = None,
     on_expiry: OnExpiry = None,
     json: Json = False,
@@ -63,6 +65,7 @@ def update(
         env=dict.fromkeys(remove_env or []) | variables(env, env_file),
         mounts=dict.fromkeys(unmount or []) | mounts(mount),
         idle_stop=idle_stop,
+        on_idle=on_idle,
         on_start=on_start,
         on_expiry=on_expiry,
     )

@@ -1,0 +1,1 @@
+"""Forks: independent copies of a running or a paused sandbox, with its memory."""
