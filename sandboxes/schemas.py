@@ -106,7 +106,7 @@ class SandboxSchema(BaseModel):
     def of(cls, sandbox: Sandbox, actor: Actor) -> "SandboxSchema":
         disk, sharing, run, use = sandbox.disk, sandbox.sharing, sandbox.live_run, sandbox.live_use
         checkout = sandbox.checkout if sandbox.has_checkout else None
-        pause = sandbox.pause if sandbox.state == State.PAUSED else None
+        pause = sandbox.pause if sandbox.state == State.PAUSED and sandbox.has_pause else None
         mounts = list(sandbox.mounts.all()) if sandbox.may_have_mounts else []
         return cls(
             id=sandbox.id,

@@ -108,10 +108,13 @@ class HostClient:
         path = f"/runs/{run_id}/pause"
         return RunReport.model_validate(self._call("POST", path, wanted.model_dump(), seconds=MEMORY_SECONDS))
 
-    def give_up_pause(self, sandbox_id: UUID) -> list[TerminalReport]:
+    def give_up_pause(self, sandbox_id: UUID, run_id: UUID) -> list[TerminalReport]:
         """Ends a paused sandbox's processes, and returns the terminals that have ended with them."""
         return list(
-            map(TerminalReport.model_validate, self._call("DELETE", f"/sandboxes/{sandbox_id}/pause"))
+            map(
+                TerminalReport.model_validate,
+                self._call("DELETE", f"/sandboxes/{sandbox_id}/pauses/{run_id}"),
+            )
         )
 
     def fork(self, sandbox_id: UUID, specs: list[RunSpec]) -> list[RunReport]:

@@ -129,7 +129,6 @@ class Command:
                     self._send(Kind.STDIN_END, 0, b"")
 
     def pause(self) -> None:
-        """Stops the command's clock, which would mean nothing after a reboot of the host."""
         self._record["seconds"] = self.report().seconds
         self._save()
 

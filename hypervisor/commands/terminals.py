@@ -77,7 +77,6 @@ class Terminals:
             self.finish(terminal_id)
 
     def pause(self) -> None:
-        """Stops the terminals' clocks, which would mean nothing after a reboot of the host."""
         for terminal_id in self.running:
             self._records[terminal_id]["seconds"] = self.report(terminal_id).seconds
             self._save(terminal_id)

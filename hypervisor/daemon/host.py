@@ -5,8 +5,6 @@ import contextlib
 import logging
 import os
 import shutil
-import time
-from collections.abc import Sequence
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -28,28 +26,26 @@ from hypervisor.protocol.messages import (
     PauseSpec,
     RunReport,
     RunSpec,
-    SnapshotReport,
     TerminalReport,
 )
+from hypervisor.runs import pausing
 from hypervisor.runs.context import RunContext
 from hypervisor.runs.git_requests import GitRequestQueue
 from hypervisor.runs.guest import Guest
 from hypervisor.runs.record import Record, load_environment
 from hypervisor.runs.run import Run
+from hypervisor.runs.table import RunTable
 from hypervisor.runs.warm_pool import WarmPool
 from hypervisor.settings import Options
 from hypervisor.storage.copies import copy_file
 from hypervisor.storage.directory import HostDirectory
-from hypervisor.storage.disks import DISK_NAME, used_bytes
-from hypervisor.storage.memory import MemoryFolder
+from hypervisor.storage.disks import DISK_NAME
 from hypervisor.storage.store import Store
 
 logger = logging.getLogger(__name__)
 
 # The slowest rate at which saved memory is expected to load.
 RESTORE_MIB_PER_SECOND = 50
-# For this long after a run's end, a delayed request to start that run is ignored.
-TOMBSTONE_SECONDS = 3600
 
 MAX_FILE_ACCESS_BOOTS = 8
 FILE_ACCESS_IDLE_SECONDS = 60
@@ -77,21 +73,20 @@ class Host:
         self.store = Store(
             directory, backend=backend.name, reserve_gib=options.disk_reserve_gib, copy=self._copy
         )
+        self.runs = RunTable()
         self.warm_pool = WarmPool(directory, backend, self.network, self.store)
         self.images = ImageKeeper(
             directory,
             self.store,
             self.warm_pool,
-            lambda: (run for run in self._runs.values() if not run.ended),
+            lambda: (run for run in self.runs if not run.ended),
         )
         self.git_requests = GitRequestQueue()
         self._directory = directory
         self._identity = directory.identity()
         self._backend = backend
         self._options = options
-        self._runs: dict[UUID, Run] = {}
         self._histories: dict[UUID, CommandHistory] = {}
-        self._tombstones: dict[UUID, float] = {}
         self.accepting = True
 
     async def adopt_runs(self) -> None:
@@ -107,9 +102,9 @@ class Host:
             await _remove_orphan(directory)
         await self.network.clear_unclaimed()
 
-        paused = {run.spec.sandbox_id for run in self._runs.values() if run.pause}
+        paused = {run.spec.sandbox_id for run in self.runs if run.pause}
         for sandbox_id in self._histories.keys() - paused:
-            if not self._live_runs(sandbox_id):
+            if not self.runs.live(sandbox_id):
                 self._histories[sandbox_id].interrupt_all()
         # Releases up to 1.2 logged terminals here, and their output must not outlive them.
         for private in self.store.pool.sandboxes.glob("*/commands/private"):
@@ -124,7 +119,7 @@ class Host:
             memory_mib=os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE") // 2**20,
             accepting=self.accepting,
             disk_is_low=self.store.is_low(),
-            runs=[run.report() for run in self._runs.values() if _is_reported(run)],
+            runs=[run.report() for run in self.runs if _is_reported(run)],
             warm_pool_target=self.warm_pool.wanted,
             warm_pool_ready=self.warm_pool.count(),
             warm_on_demand=self.warm_pool.count_on_demand(),
@@ -133,14 +128,14 @@ class Host:
 
     @property
     def is_idle(self) -> bool:
-        return all(run.ended and not run.is_frozen for run in self._runs.values())
+        return all(run.ended and not run.is_frozen for run in self.runs)
 
     def running(self) -> list[Run]:
-        return [run for run in self._runs.values() if run.is_running]
+        return [run for run in self.runs if run.is_running]
 
     async def blocked_connections(self, sandbox_id: UUID) -> BlockedConnections:
         blocked = BlockedConnections.load(self.sandbox_directory(sandbox_id))
-        for run in self._live_runs(sandbox_id):
+        for run in self.runs.live(sandbox_id):
             blocked.extend((await run.network.blocked_connections()).entries())
         return blocked
 
@@ -149,91 +144,61 @@ class Host:
 
     async def start_run(self, spec: RunSpec) -> RunReport:
         """Returns once the run is running, or has failed."""
-        if spec.id in self._tombstones:
+        if self.runs.is_refused(spec.id):
             return RunReport(id=spec.id, state="ended", cause="stopped")
 
-        if spec.id not in self._runs:
+        if spec.id not in self.runs:
             if not all(map(self.store.images.has, filter(None, (spec.image_id, *spec.source_ids)))):
                 raise ImageMissing
             if not await self._thaw(spec):
                 self._begin(spec)
 
-        run = self._runs[spec.id]
+        run = self.run(spec.id)
         with self.warm_pool.refill_paused():
             await (run.wait_settled() if spec.memory_from else run.wait_started())
         if run.has_started and not spec.for_file_access:
-            for earlier in self._paused_runs(spec.sandbox_id):
+            for earlier in self.runs.all_paused(spec.sandbox_id):
                 if earlier is not run and not run.ended:
-                    self._drop(earlier)
+                    self.runs.drop(earlier)
         return run.report()
 
     async def pause_run(self, run_id: UUID, wanted: PauseSpec) -> RunReport:
         """Returns once the run has ended, which it may have for another cause. After an error it is still running."""
-        if not (run := self._runs.get(run_id)):
+        if not (run := self.runs.get(run_id)):
             return await self.stop_run(run_id, keep_files=True)
         # A caller who disconnects must not leave the work half done.
-        await asyncio.shield(run.end_in_pause(wanted))
+        await asyncio.shield(pausing.pause(run, wanted))
         return run.report()
 
-    async def give_up_pause(self, sandbox_id: UUID) -> list[TerminalReport]:
-        """Ends a paused sandbox's processes, and keeps its files. Returns the terminals that have ended with them."""
-        paused = self._paused_runs(sandbox_id)
-        await self.store.discard_memory(self.sandbox_directory(sandbox_id))
+    async def give_up_pause(self, sandbox_id: UUID, run_id: UUID | None = None) -> list[TerminalReport]:
+        """Ends a paused sandbox's processes, and keeps its files. Returns the terminals that have ended with them.
+
+        With `run_id`, a request that arrives late cannot affect a later run or pause.
+        """
+        directory, paused = self.sandbox_directory(sandbox_id), self.runs.all_paused(sandbox_id)
+        is_running = any(not (run.spec.for_file_access or run.pause) for run in self.runs.live(sandbox_id))
+        if run_id and (is_running or (paused and run_id not in [run.spec.id for run in paused])):
+            return []
+
+        self.store.discard_memory(directory)
         for run in paused:
-            await run.give_up_pause()
-            self._drop(run)
-        if sandbox_id in self._histories and not any(run.is_running for run in self._live_runs(sandbox_id)):
-            self._histories[sandbox_id].interrupt_all()
+            await pausing.give_up(run)
+            self.runs.drop(run)
         return [terminal for run in paused for terminal in run.terminals.reports()]
-
-    async def save_snapshot(
-        self, snapshot_id: UUID, sandbox_id: UUID, *, with_memory: bool
-    ) -> SnapshotReport:
-        directory = self.store.pool.snapshots / str(snapshot_id)
-        save_memory = partial(self._save_memory, sandbox_id, for_forks=False) if with_memory else None
-        await self.store.save_snapshot(directory, sandbox_id, save_memory)
-
-        memory = MemoryFolder.of(directory)
-        return SnapshotReport(
-            used_bytes=(used_bytes(directory) or 0) + memory.used_bytes(),
-            memory_bytes=memory.used_bytes(),
-            commands=[UUID(path.name) for path in memory.commands.glob("*")],
-        )
-
-    async def fork(self, sandbox_id: UUID, specs: Sequence[RunSpec]) -> list[RunReport]:
-        """Starts each run from the same moment of the sandbox. Once one has failed, no more are started."""
-        directory, reports = self.store.pool.temporary / str(specs[0].snapshot_id), []
-        waiting = list(specs)
-
-        async def start_some() -> None:
-            while waiting:
-                reports.append(report := await self.start_run(waiting.pop(0)))
-                if report.state != "running":
-                    waiting.clear()
-
-        try:
-            await self.store.save_snapshot(
-                directory, sandbox_id, partial(self._save_memory, sandbox_id, for_forks=True)
-            )
-            # A run's time to boot begins only when it has its turn.
-            await asyncio.gather(*(start_some() for _ in range(2 * len(os.sched_getaffinity(0)))))
-        finally:
-            await self.store.delete(directory)
-        return reports
 
     async def renew_leases(self, seconds_of_run: dict[UUID, float]) -> None:
         for run_id, seconds in seconds_of_run.items():
-            if run := self._runs.get(run_id):
+            if run := self.runs.get(run_id):
                 run.renew(seconds)
             # Each renewal blocks on a disk write, so let command output flow in between.
             await asyncio.sleep(0)
 
     async def stop_run(self, run_id: UUID, *, keep_files: bool) -> RunReport:
-        if run := self._runs.get(run_id):
+        if run := self.runs.get(run_id):
             await run.stop("stopped", keep_files=keep_files)
             return run.report()
 
-        self._refuse_late_start(run_id)
+        self.runs.refuse_late_start(run_id)
         return RunReport(id=run_id, state="ended", cause="stopped")
 
     async def shut_down(self, *, pauses: bool) -> None:
@@ -249,27 +214,27 @@ class Host:
             ):
                 try:
                     async with saves:
-                        await run.end_in_pause(PauseSpec(may_freeze=True))
+                        await pausing.pause(run, PauseSpec(may_freeze=True))
                 except HostError as error:
                     logger.warning(
                         "Run %s is stopped, as it could not be paused: %s", run.spec.id, error.message
                     )
             await run.stop("host_shutdown")
             if run.is_frozen and not pauses:
-                await run.give_up_pause()
+                await pausing.give_up(run)
 
-        await asyncio.gather(self.warm_pool.close(), *map(end, self._runs.values()))
+        await asyncio.gather(self.warm_pool.close(), *map(end, self.runs))
 
     def forget_run(self, run_id: UUID) -> None:
         """Deletes an ended run's record, once the portal has settled the run. A paused run is only hidden."""
-        if (run := self._runs.get(run_id)) and run.ended:
+        if (run := self.runs.get(run_id)) and run.ended:
             if run.pause:
                 run.settle_pause()
             else:
-                self._drop(run)
+                self.runs.drop(run)
 
     async def delete_sandbox(self, sandbox_id: UUID) -> None:
-        for run in self._live_runs(sandbox_id):
+        for run in self.runs.live(sandbox_id):
             await run.stop("stopped", keep_files=False)
         await self.give_up_pause(sandbox_id)
         self.end_idle_file_access_boots()
@@ -279,7 +244,7 @@ class Host:
 
     async def run_with_files(self, sandbox_id: UUID) -> Run:
         """Returns the sandbox's live run, or else starts a file-access boot, which has no network and no commands."""
-        while runs := self._live_runs(sandbox_id):
+        while runs := self.runs.live(sandbox_id):
             if runs[-1].report().state != "stopping":
                 return runs[-1]
             await asyncio.sleep(0.05)
@@ -287,10 +252,7 @@ class Host:
         directory = self.sandbox_directory(sandbox_id)
         if not (directory / DISK_NAME).exists():
             raise HostError("The sandbox has never started, so it has no files.", code="not_found")
-        if (
-            sum(run.spec.for_file_access and not run.ended for run in self._runs.values())
-            >= MAX_FILE_ACCESS_BOOTS
-        ):
+        if sum(run.spec.for_file_access and not run.ended for run in self.runs) >= MAX_FILE_ACCESS_BOOTS:
             raise HostError(
                 "Its host is reading several stopped sandboxes already. Try again in a minute.",
                 code="rate_limited",
@@ -300,27 +262,27 @@ class Host:
             id=uuid4(), sandbox_id=sandbox_id, environment=load_environment(directory), **_FILE_ACCESS_SPEC
         )
         await self.start_run(spec)
-        return self._runs[spec.id]
+        return self.run(spec.id)
 
     async def delete_snapshot(self, snapshot_id: UUID) -> None:
         await self.store.delete(self.store.pool.snapshots / str(snapshot_id))
         await self.warm_pool.forget(lambda origin: origin.snapshot_id == snapshot_id)
 
     def end_idle_file_access_boots(self) -> None:
-        for run in [run for run in self._runs.values() if run.spec.for_file_access]:
+        for run in [run for run in self.runs if run.spec.for_file_access]:
             if run.ended:
                 self.forget_run(run.spec.id)
             elif run.report().idle_seconds > FILE_ACCESS_IDLE_SECONDS:
                 run.request_stop("stopped")
 
     def run(self, run_id: UUID | None) -> Run:
-        if run_id is None or run_id not in self._runs:
+        if not (run := self.runs.get(run_id)):
             raise HostError("The sandbox is not running.", code="not_running")
-        return self._runs[run_id]
+        return run
 
     async def start_command(self, sandbox_id: UUID, run_id: UUID | None, spec: CommandSpec) -> Command:
         """A repeated request finds its command even if the run has ended since."""
-        if run_id not in self._runs:
+        if run_id not in self.runs:
             with contextlib.suppress(HostError):
                 return self.command(sandbox_id, spec.id)
         return await self.run(run_id).start_command(spec)
@@ -332,9 +294,9 @@ class Host:
         return command
 
     def _begin(self, spec: RunSpec) -> None:
-        is_first = self.accepting and not self._live_runs(spec.sandbox_id)
+        is_first = self.accepting and not self.runs.live(spec.sandbox_id)
         warm = self.warm_pool.claim(spec, self.sandbox_directory(spec.sandbox_id)) if is_first else None
-        paused = self._paused_run(spec.sandbox_id) if spec.memory_from == "pause" else None
+        paused = self.runs.paused(spec.sandbox_id) if spec.memory_from == "pause" else None
         seconds = self._options.boot_seconds + (
             spec.memory_mib / RESTORE_MIB_PER_SECOND if spec.memory_from else 0
         )
@@ -343,56 +305,37 @@ class Host:
 
     async def _thaw(self, spec: RunSpec) -> bool:
         """Returns whether the run exists now, because it goes on with a frozen machine."""
-        paused = self._paused_run(spec.sandbox_id) if spec.memory_from == "pause" else None
-        if not (paused and paused.is_frozen and self.accepting):
+        frozen = self.runs.paused(spec.sandbox_id) if spec.memory_from == "pause" else None
+        if not (frozen and frozen.is_frozen and self.accepting):
             return False
         await self._end_file_access(spec.sandbox_id)
-        await paused.wait_settled()
-        if paused.spec.id in self._runs and paused.is_frozen and spec.id not in self._tombstones:
-            self._runs[spec.id] = paused.thaw_as(spec)
-            del self._runs[paused.spec.id]
-        return spec.id in self._runs
+        await frozen.wait_ended()
+        await frozen.network.enforce(spec.network)
+        if self.runs.is_refused(spec.id):
+            raise HostError("The resume was given up.")
+        if frozen.spec.id in self.runs and frozen.is_frozen:
+            self.runs.add(pausing.thaw(frozen, spec))
+            self.runs.drop(frozen)
+        return spec.id in self.runs
 
     async def _prepare_start(self, spec: RunSpec) -> None:
         if not self.accepting:
             raise HostError("The host is shutting down.")
         if not spec.for_file_access:
             await self._end_file_access(spec.sandbox_id)
-        if any(run.spec.id != spec.id for run in self._live_runs(spec.sandbox_id)):
+        if any(run.spec.id != spec.id for run in self.runs.live(spec.sandbox_id)):
             raise HostError("An earlier run of this sandbox has not ended yet. Start it again in a moment.")
         if not (spec.for_file_access or spec.memory_from == "pause"):
             await self.give_up_pause(spec.sandbox_id)
 
     async def _end_file_access(self, sandbox_id: UUID) -> None:
-        for run in self._live_runs(sandbox_id):
+        for run in self.runs.live(sandbox_id):
             if run.spec.for_file_access:
                 # The machine that reads a paused sandbox has only a copy of the disk.
-                await run.stop("stopped", keep_files=not self._paused_runs(sandbox_id))
-
-    async def _save_memory(self, sandbox_id: UUID, folder: MemoryFolder, *, for_forks: bool) -> None:
-        live = [run for run in self._live_runs(sandbox_id) if not run.spec.for_file_access]
-        if not (run := live[0] if live else self._paused_run(sandbox_id)):
-            raise HostError("The sandbox is neither running nor paused.", code="not_running")
-        await run.save_memory(folder, for_forks=for_forks)
-
-    def _paused_runs(self, sandbox_id: UUID) -> list[Run]:
-        return [run for run in self._runs.values() if run.spec.sandbox_id == sandbox_id and run.pause]
-
-    def _paused_run(self, sandbox_id: UUID) -> Run | None:
-        """Returns the run whose memory the sandbox has. A crash may have left the records of earlier ones."""
-        runs, memory = (
-            self._paused_runs(sandbox_id),
-            MemoryFolder.of(self.sandbox_directory(sandbox_id)).load(),
-        )
-        return next((run for run in runs if not memory or run.spec.id == memory.spec.id), None)
-
-    def _drop(self, run: Run) -> None:
-        shutil.rmtree(run.directory, ignore_errors=True)
-        self._runs.pop(run.spec.id, None)
-        self._refuse_late_start(run.spec.id)
+                await run.stop("stopped", keep_files=not self.runs.all_paused(sandbox_id))
 
     async def _copy(self, source: Path, target: Path) -> None:
-        for run in list(self._runs.values()):
+        for run in self.runs:
             if await run.copy_if_writing(source, target):
                 return
         await asyncio.to_thread(copy_file, source, target)
@@ -407,11 +350,7 @@ class Host:
         )
         if warm:
             warm.move_to(directory)
-        self._runs[run_id] = Run(warm or Guest(directory, self._backend, self.network), record, context)
-        return self._runs[run_id]
-
-    def _live_runs(self, sandbox_id: UUID) -> list[Run]:
-        return [run for run in self._runs.values() if run.spec.sandbox_id == sandbox_id and not run.ended]
+        return self.runs.add(Run(warm or Guest(directory, self._backend, self.network), record, context))
 
     def sandbox_directory(self, sandbox_id: UUID) -> Path:
         return self.store.pool.sandboxes / str(sandbox_id)
@@ -420,14 +359,6 @@ class Host:
         if sandbox_id not in self._histories:
             self._histories[sandbox_id] = CommandHistory(self.sandbox_directory(sandbox_id) / "commands")
         return self._histories[sandbox_id]
-
-    def _refuse_late_start(self, run_id: UUID) -> None:
-        now = time.monotonic()
-        self._tombstones.setdefault(run_id, now)
-        while now - self._tombstones[oldest := next(iter(self._tombstones))] > TOMBSTONE_SECONDS:
-            del self._tombstones[oldest]
-            if not self._tombstones:
-                break
 
 
 def _is_reported(run: Run) -> bool:

@@ -48,7 +48,7 @@ class ImageKeeper:
 
     async def prune(self) -> None:
         # A running machine may yet be paused, and its memory would then need the runtime that it booted with.
-        of_runs = {run.runtime_id for run in self._live() if run.runtime_id}
+        of_runs = {run.record.parts.runtime_id for run in self._live() if run.record.parts}
 
         def prune_runtimes() -> None:
             self._directory.hold_runtimes(runtimes_under(self._store.pool.path) | of_runs, only=True)

@@ -12,6 +12,7 @@ from pydantic import BaseModel
 
 from hypervisor.backends.base import MachineSize
 from hypervisor.commands.command import Command
+from hypervisor.daemon import copies
 from hypervisor.daemon.host import Host
 from hypervisor.daemon.membership import Membership
 from hypervisor.daemon.middleware import MEMBERSHIP, check_request, is_admitted
@@ -112,15 +113,15 @@ async def pause_run(request: web.Request) -> web.Response:
     return _answer(await request.app[HOST].pause_run(_id(request, "run"), wanted))
 
 
-@routes.delete("/sandboxes/{sandbox}/pause")
+@routes.delete("/sandboxes/{sandbox}/pauses/{run}")
 async def give_up_pause(request: web.Request) -> web.Response:
-    return _answer_list(await request.app[HOST].give_up_pause(_id(request, "sandbox")))
+    return _answer_list(await request.app[HOST].give_up_pause(_id(request, "sandbox"), _id(request, "run")))
 
 
 @routes.post("/sandboxes/{sandbox}/forks")
 async def fork_sandbox(request: web.Request) -> web.Response:
     wanted = ForkSpec.model_validate_json(await request.read())
-    return _answer_list(await request.app[HOST].fork(_id(request, "sandbox"), wanted.runs))
+    return _answer_list(await copies.fork(request.app[HOST], _id(request, "sandbox"), wanted.runs))
 
 
 @routes.delete("/runs/{run}")
@@ -150,8 +151,11 @@ async def delete_sandbox(request: web.Request) -> web.Response:
 async def save_snapshot(request: web.Request) -> web.Response:
     wanted = await request.json()
     return _answer(
-        await request.app[HOST].save_snapshot(
-            _id(request, "snapshot"), UUID(wanted["sandbox_id"]), with_memory=wanted["with_memory"]
+        await copies.save_snapshot(
+            request.app[HOST],
+            _id(request, "snapshot"),
+            UUID(wanted["sandbox_id"]),
+            with_memory=wanted["with_memory"],
         )
     )
 

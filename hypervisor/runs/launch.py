@@ -16,12 +16,14 @@ from hypervisor.protocol.errors import HostError
 from hypervisor.runs.context import RunContext
 from hypervisor.runs.guest import Guest
 from hypervisor.runs.mounted_disks import Disks
-from hypervisor.runs.record import Record
+from hypervisor.runs.record import Record, save_environment
+from hypervisor.runs.sessions import Sessions
 from hypervisor.runtime.store import Runtime, RuntimeStore
 from hypervisor.storage.copies import copy_file
 from hypervisor.storage.disks import Disk, Drive
 from hypervisor.storage.memory import MemoryFolder, SavedMemory
 from hypervisor.system.processor import processor_features
+from hypervisor.system.records import flush
 
 logger = logging.getLogger(__name__)
 
@@ -39,17 +41,65 @@ class Launch:
     record: Record
     guest: Guest
     disks: Disks
+    sessions: Sessions
     context: RunContext
     deadline: float
 
     @property
-    def memory_folder(self) -> MemoryFolder:
+    def _memory_folder(self) -> MemoryFolder:
         spec = self.record.spec
         if spec.memory_from != "pause" and spec.snapshot_id:
             return MemoryFolder.of(self.context.store.snapshot_directory(spec.snapshot_id))
         return self.context.memory
 
-    async def restore_if_possible(self) -> SavedMemory | None:
+    async def run(self, paused: Sessions | None) -> None:
+        """`paused` is of the run that this one resumes, if the host still has its record."""
+        record, directory = self.record, self.context.sandbox_directory
+        # A disk from the warm pool was claimed by a rename, which must be durable before the user writes to it.
+        flushed = asyncio.ensure_future(asyncio.to_thread(flush, directory.parent))
+        try:
+            if not await self._restore_if_possible():
+                await self._boot()
+                self._end_paused(paused)
+            elif paused:
+                await self._continue_sessions(paused)
+            else:
+                await self._inherit_sessions()
+        finally:
+            await flushed
+            record.parts = self.guest.parts
+        record.from_boot_snapshot = self.guest.from_boot_snapshot
+        if not record.spec.for_file_access:
+            save_environment(directory, record.spec.environment)
+
+    async def _continue_sessions(self, paused: Sessions) -> None:
+        assert self.guest.link
+        held = paused.held_link if paused.held_link and not paused.held_link.is_closed else None
+        if held:
+            held.take_connection_of(self.guest.link)
+            self.guest.link = held
+        await self.guest.carry_on(self.record.spec, detaches=not held)
+        self.sessions.take_over(paused)
+        if not held:
+            self.sessions.follow(self.guest.link)
+
+    async def _inherit_sessions(self) -> None:
+        assert self.guest.link
+        self._end_paused(None)
+        commands, terminals = self.sessions.inherit(self._memory_folder, self.record.spec.sandbox_id)
+        self.record.inherited_commands = commands
+        await self.guest.carry_on(self.record.spec, inherited=commands | terminals)
+        self.sessions.follow(self.guest.link)
+
+    def _end_paused(self, paused: Sessions | None) -> None:
+        """The ends of the paused run's terminals have yet to be audited, so this run reports them."""
+        if self.record.spec.memory_from == "pause":
+            self.sessions.history.interrupt_all()
+        if paused:
+            paused.end_paused()
+            self.sessions.take_over(paused)
+
+    async def _restore_if_possible(self) -> SavedMemory | None:
         """Returns the memory that the machine now has, with its link held. Otherwise the record says why not."""
         try:
             return await self._restore() if self.record.spec.memory_from else None
@@ -59,7 +109,7 @@ class Launch:
             self.record.memory_lost_because = printable(cause)
             return None
 
-    async def boot(self) -> None:
+    async def _boot(self) -> None:
         self.record.from_warm_pool = await self._use_warm_machine()
         if not self.record.from_warm_pool:
             spec, store = self.record.spec, self.context.store
@@ -82,7 +132,7 @@ class Launch:
         return False
 
     async def _restore(self) -> SavedMemory:
-        spec, store, folder = self.record.spec, self.context.store, self.memory_folder
+        spec, store, folder = self.record.spec, self.context.store, self._memory_folder
         if not (memory := folder.load()):
             raise MemoryUnusable("The saved memory is missing from its host.")
         runtime = self._check(memory)
@@ -110,7 +160,7 @@ class Launch:
             raise MemoryUnusable("It was frozen in its host's memory, which has been lost, as in a reboot.")
         if (spec.vcpus, spec.memory_mib) != (saved.vcpus, saved.memory_mib):
             raise MemoryUnusable("The memory was saved at another size.")
-        if spec.disk_gib * 2**30 > self.memory_folder.disk().stat().st_size:
+        if spec.disk_gib * 2**30 > self._memory_folder.disk().stat().st_size:
             raise MemoryUnusable("The memory was saved with a smaller disk.")
         if [(m.drive_id, m.path, m.read_only) for m in spec.mounts] != [
             (m.drive_id, m.path, m.read_only) for m in saved.mounts

@@ -4,11 +4,11 @@ import asyncio
 import contextlib
 import logging
 import time
-from collections.abc import AsyncIterator, Awaitable, Callable, Coroutine
+from collections.abc import Awaitable, Callable, Coroutine
 from functools import partial
 from pathlib import Path
 from typing import Any
-from uuid import UUID, uuid5
+from uuid import UUID
 
 from hypervisor.commands.command import Command
 from hypervisor.commands.terminals import Terminals
@@ -20,9 +20,7 @@ from hypervisor.protocol.messages import (
     EndCause,
     GitConnectionRequest,
     NetworkPolicy,
-    PauseSpec,
     RunReport,
-    RunSpec,
     RunState,
 )
 from hypervisor.runs.activity import Activity
@@ -31,21 +29,16 @@ from hypervisor.runs.guest import Guest
 from hypervisor.runs.launch import Launch
 from hypervisor.runs.metrics import Reading
 from hypervisor.runs.mounted_disks import Disks
-from hypervisor.runs.record import Pause, Record, save_environment
+from hypervisor.runs.record import Pause, Record
 from hypervisor.runs.relays import Relays
-from hypervisor.runs.saving import save_machine
-from hypervisor.storage.copies import copy_folder
+from hypervisor.runs.sessions import Sessions
 from hypervisor.storage.disks import used_bytes
-from hypervisor.storage.memory import MemoryFolder, SavedMemory
-from hypervisor.system.records import flush
 
 logger = logging.getLogger(__name__)
 
 PING_SECONDS = 15
 # A guest under heavy load can be slow, so it counts as unresponsive only after this many missed pings.
 MISSED_PINGS = 3
-# A save is not cut short by the end of the lease, since the portal does not renew that during a pause.
-SAVE_SECONDS = 1800
 # This is longer than any sandbox lives. It matters only if no portal ever deletes the sandbox.
 FROZEN_SECONDS = 32 * 86400
 
@@ -59,37 +52,40 @@ class Run:
         self.spec = record.spec
         self.sandbox_directory = context.sandbox_directory
         self.network = guest.network
-        self.terminals = Terminals(guest.directory / "terminals")
-        self._record = record
-        self._context = context
+        self.record = record
+        self.context = context
         self._store = context.store
-        self._guest = guest
+        self.guest = guest
         self._history = context.history
         self._git_requests = context.git_requests
         self._watchdog = guest.watchdog
         stop = partial(self.request_stop, "host_disk_error")
         self.disks = Disks(self.spec, self._store.pool, context.backend, self._watchdog, on_lost_writes=stop)
         self.activity = Activity()
-        self.relays = Relays(self._history, self.disks, self.activity)
+        self.sessions = Sessions(guest.directory, context.history, self.disks, self.activity)
         self._stop_cause: EndCause | None = None
         self._booting: asyncio.Timeout | None = None
         self._task: asyncio.Task[None] | None = None
         # Set once the agent is connected, or once it is certain that it never will be.
         self._settled = asyncio.Event()
         # Held for each save, and for each copy of a disk.
-        self._copying = asyncio.Lock()
-        # While this run starts, the paused run that it follows.
-        self._paused_run: Run | None = None
-        # Once this run is paused, the link whose streams wait for the next run.
-        self._held_link: Link | None = None
+        self.copying = asyncio.Lock()
 
     @property
     def ended(self) -> bool:
         return self._task is None or self._task.done()
 
     @property
+    def terminals(self) -> Terminals:
+        return self.sessions.terminals
+
+    @property
+    def relays(self) -> Relays:
+        return self.sessions.relays
+
+    @property
     def _link(self) -> Link | None:
-        return self._guest.link
+        return self.guest.link
 
     @property
     def is_running(self) -> bool:
@@ -97,37 +93,23 @@ class Run:
 
     @property
     def pause(self) -> Pause | None:
-        return self._record.pause
+        return self.record.pause
 
     @property
     def is_frozen(self) -> bool:
         return bool(self.pause and self.pause.frozen_because and self._watchdog.alive)
 
     @property
-    def runtime_id(self) -> str | None:
-        return self._record.parts.runtime_id if self._record.parts else None
-
-    @property
     def has_started(self) -> bool:
-        return self._record.ready_at is not None
+        return self.record.ready_at is not None
 
     def start(self, prepare: Prepare, boot_seconds: float, paused: "Run | None") -> None:
-        self._paused_run = paused
-        self._task = asyncio.create_task(self._run_to_end(self._boot(prepare, boot_seconds)))
+        beginning = self._boot(prepare, boot_seconds, paused.sessions if paused else None)
+        self._task = asyncio.create_task(self._run_to_end(beginning))
 
-    def thaw_as(self, spec: RunSpec) -> "Run":
-        """Makes a new run of this run's frozen machine. The record changes first, so any daemon can finish this."""
-        record = Record(
-            spec=spec, lease_seconds=spec.lease_seconds, parts=self._record.parts, is_interrupted=True
-        )
-        record.ready_at, record.traffic_before = time.monotonic(), self._watchdog.drive_traffic()
-        record.save(self.directory, durable=True)
-        self._guest.move_to(self.directory.with_name(str(spec.id)))
-
-        run = Run(self._guest, record, self._context)
-        run._continue_from(self)
-        run._task = asyncio.create_task(run._run_to_end(run._thaw()))
-        return run
+    def start_thawed(self, paused: "Run") -> None:
+        self.sessions.take_over(paused.sessions)
+        self._task = asyncio.create_task(self._run_to_end(self._reconnect()))
 
     def adopt(self) -> None:
         """Takes over a run from an earlier daemon, or cleans up after one that ended while no daemon was running."""
@@ -144,60 +126,41 @@ class Run:
             await self._settled.wait()
 
     async def wait_started(self) -> None:
-        if self._record.ready_at is None:
+        if self.record.ready_at is None:
             await self.wait_settled()
 
     async def stop(self, cause: EndCause, *, keep_files: bool = True) -> None:
         """A save that is under way is finished first. If that was a pause, the run has then ended already."""
-        async with self._copying if self._record.is_interrupted else contextlib.nullcontext():
+        async with self.copying if self.record.is_interrupted else contextlib.nullcontext():
             if self.spec.mounts and self.report().state == "running":
                 await asyncio.to_thread(self.disks.trim_drives)
             if not self.pause:
                 self.request_stop(cause, keep_files=keep_files)
-        await self._wait_ended()
+        await self.wait_ended()
 
-    async def end_in_pause(self, wanted: PauseSpec) -> None:
-        """Returns once the run has ended. After an error it is still running."""
-        asked_at = time.monotonic()
-        await self.wait_settled()
-        async with self._copying:
-            if self.report().state == "running":
-                if self._idle_seconds() < wanted.idle_seconds:
-                    raise HostError("It is in use again.", code="conflict")
-                async with self._saving():
-                    await self._pause(asked_at, may_freeze=wanted.may_freeze)
-        await self._wait_ended()
+    async def wait_ended(self) -> None:
+        if self._task:
+            await asyncio.wait([self._task])
 
-    async def save_memory(self, folder: MemoryFolder, *, for_forks: bool) -> None:
-        """Saves the memory of a running or a paused run for other sandboxes, and changes nothing for this one."""
-        await self.wait_settled()
-        async with self._copying:
-            if self.pause:
-                memory = await self._store.with_lock(self.sandbox_directory, self._copy_paused_memory(folder))
-                self._copy_streams(folder, for_forks=for_forks)
-            elif self.report().state == "running":
-                async with self._saving():
-                    memory = await self._save(folder, may_freeze=False)
-                    self._copy_streams(folder, for_forks=for_forks)
-            else:
-                raise HostError("The sandbox is not running.", code="not_running")
-        await asyncio.to_thread(folder.commit, memory, durable=not for_forks)
-
-    async def give_up_pause(self) -> None:
-        """Ends the processes of a paused run for good."""
-        await self._wait_ended()
-        self.end_streams()
-        await self._remove_machine()
-
-    def end_streams(self) -> None:
-        self.terminals.interrupt_all()
-        if self._held_link:
-            self._held_link.close()
+    def end_in(self, pause: Pause) -> None:
+        """This write is what pauses the run. A daemon that dies before it leaves the run to carry on."""
+        self.record.model_copy(update={"pause": pause}).save(self.directory, durable=True)
+        self.record.pause = pause
+        self._watching.reschedule(0)
 
     def settle_pause(self) -> None:
         if self.pause and not self.pause.is_settled:
             self.pause.is_settled = True
-            self._save_if_possible()
+            self._save_if_possible(durable=True)
+
+    async def carry_on(self) -> None:
+        """Lets a guest that was paused for a save go on in this run, which makes any saved memory out of date."""
+        self._apply_lease()
+        self.context.store.discard_memory(self.sandbox_directory)
+        self.sessions.start_clocks()
+        await self.guest.carry_on()
+        self.record.is_interrupted = False
+        self._save_if_possible()
 
     def request_stop(self, cause: EndCause, *, keep_files: bool = True) -> None:
         self._stop_cause = self._stop_cause or cause
@@ -214,7 +177,7 @@ class Run:
         if report.state != "running" or lease_seconds == report.lease_seconds:
             return
 
-        self._record.lease_seconds = max(lease_seconds, report.seconds or 0)
+        self.record.lease_seconds = max(lease_seconds, report.seconds or 0)
         # The order ensures that if the daemon dies halfway, the record has the longer of the two leases. The
         # portal then sees what it has to correct.
         if lease_seconds < report.lease_seconds:
@@ -231,7 +194,7 @@ class Run:
         """Returns the link to the agent, once the boot or the adoption is over."""
         await self.wait_settled()
         if not self._link or self._link.is_closed or self.pause:
-            raise HostError(f"The sandbox is not running. {self._record.detail}".strip(), code="not_running")
+            raise HostError(f"The sandbox is not running. {self.record.detail}".strip(), code="not_running")
         return self._link
 
     async def start_command(self, spec: CommandSpec) -> Command:
@@ -261,7 +224,7 @@ class Run:
         if self.terminals.report(terminal_id).state == "running":
             (await self.link()).tell("signal", id=terminal_id.hex, number=number)
 
-    def _idle_seconds(self) -> float:
+    def idle_seconds(self) -> float:
         if self.is_running and self.activity.is_due and (cgroup := self._watchdog.cgroup):
             # The cgroup disappears when the machine ends.
             with contextlib.suppress(OSError):
@@ -274,9 +237,9 @@ class Run:
         """Copies a disk while the run's writes are paused. Returns False if the run is not writing to that disk."""
         if self.ended or not self.disks.writes_to(source):
             return False
-        async with self._copying:
+        async with self.copying:
             if self.report().state == "stopping":
-                await self._wait_ended()
+                await self.wait_ended()
             if not (self.is_running and (link := self._link)):
                 return False
             await self.disks.copy(source, target, link, lambda: self.is_running)
@@ -287,7 +250,7 @@ class Run:
 
     def filled_bytes(self) -> int:
         """Returns a figure that grows whenever the run uses more of its host's disk."""
-        drives = sum(mount.written_bytes for mount in self.disks.reports(self._record.traffic_before))
+        drives = sum(mount.written_bytes for mount in self.disks.reports(self.record.traffic_before))
         return self.disk_bytes() + drives + self._history.kept_bytes
 
     def measure(self, traffic: dict[str, tuple[int, int]]) -> Reading | None:
@@ -300,7 +263,7 @@ class Run:
         )
 
     def report(self) -> RunReport:
-        record = self._record
+        record = self.record
         end = self._end()
         seconds = None
         if record.ready_at is not None:
@@ -322,21 +285,21 @@ class Run:
             running_commands=[] if self.ended else list(self._history.running),
             terminals=[terminal for terminal in self.terminals.reports() if not terminal.is_settled],
             network_digest=self.network.interface.policy.digest if self.network.interface else "",
-            idle_seconds=min(self._idle_seconds(), seconds or 0),
+            idle_seconds=min(self.idle_seconds(), seconds or 0),
             use=self.activity.use,
             disk_bytes=used_bytes(self.sandbox_directory),
-            mounts=self.disks.reports(self._record.traffic_before),
+            mounts=self.disks.reports(self.record.traffic_before),
         )
 
     def _state(self, end: End | None) -> RunState:
         if self.ended:
             return "ended"
-        if self._record.ready_at is None:
+        if self.record.ready_at is None:
             return "starting"
         return "stopping" if end or self._stop_cause else "running"
 
     def _end(self) -> End | None:
-        if self._record.ready_at is None:
+        if self.record.ready_at is None:
             return End(self._stop_cause or "failed", 0) if self.ended else None
         if self.pause:
             return End("paused", self.pause.at)
@@ -353,7 +316,7 @@ class Run:
                 await self._watch_agent()
                 await self._watchdog.wait()
         except HostError as error:
-            if self._record.ready_at is None:
+            if self.record.ready_at is None:
                 self._note(error.message)
         except Exception as error:
             if not self.pause:
@@ -363,88 +326,42 @@ class Run:
         # A daemon that is exiting cancels this task, which skips the cleanup and leaves the VM running.
         await self._clean_up()
 
-    async def _wait_ended(self) -> None:
-        if self._task:
-            await asyncio.wait([self._task])
-
     async def _clean_up(self) -> None:
         if limit := self._watchdog.limit_met():
-            self._record.crash_cause = limit
-            self._note(self._record.detail)
+            self.record.crash_cause = limit
+            self._note(self.record.detail)
         if self.is_frozen:
             self._watchdog.extend(time.monotonic() + FROZEN_SECONDS)
-            self._guest.suspend()
+            self.guest.suspend()
         else:
-            await self._remove_machine()
+            await self.remove_machine()
         self._settled.set()
 
-    async def _remove_machine(self) -> None:
-        await self._guest.destroy(self._stop_cause or "failed")
+    async def remove_machine(self) -> None:
+        await self.guest.destroy(self._stop_cause or "failed")
         if self.has_started and not (self.pause or self.spec.for_file_access):
-            await self._store.discard_memory(self.sandbox_directory)
+            self._store.discard_memory(self.sandbox_directory)
         # A resume that has failed leaves the sandbox paused, with its commands.
-        if not self._context.memory.exists():
+        if not self.context.memory.exists():
             self._history.interrupt_all()
-        if not self.pause and (self.has_started or not self._paused_run):
+        if self.has_started and not self.pause:
             self.terminals.interrupt_all()
-        if self._record.parts:
+        if self.record.parts:
             self.disks.remove_views()
         await self.network.detach(self.sandbox_directory)
 
-    async def _save(self, folder: MemoryFolder, *, may_freeze: bool) -> SavedMemory:
-        memory = await save_machine(
-            self._record, self._guest, self.disks, self._context, folder, may_freeze=may_freeze
-        )
-        # The saved agent might otherwise halt as soon as it is restored.
-        if self._end() or self._stop_cause:
-            raise HostError("The sandbox stopped before this was done.", code="not_running")
-        return memory
-
-    async def _pause(self, at: float, *, may_freeze: bool) -> None:
-        await self._store.discard_memory(self.sandbox_directory)
-        memory = await self._save(folder := self._context.memory, may_freeze=may_freeze)
-        await asyncio.to_thread(self.disks.mark_drives, memory.id)
-        await asyncio.to_thread(folder.commit, memory)
-        self.terminals.pause()
-        for command in self._history.running.values():
-            command.pause()
-
-        pause = Pause(at=at, memory_bytes=folder.used_bytes(), frozen_because=memory.frozen_because)
-        # This write is what pauses the run. A daemon that dies before it leaves the run to carry on.
-        self._record.model_copy(update={"pause": pause}).save(self.directory, durable=True)
-        self._record.pause, self._held_link = pause, self._link
-        if self._link and not memory.frozen_because:
-            self._link.disconnect()
-            self._guest.link = None
-        self._watching.reschedule(0)
-
-    async def _copy_paused_memory(self, folder: MemoryFolder) -> SavedMemory:
-        if not (memory := self._context.memory.load()):
-            raise HostError("Its saved memory is missing from its host.", code="cannot_save")
-        if memory.frozen_because:
-            raise HostError(memory.frozen_because, code="cannot_save")
-        await asyncio.to_thread(copy_folder, self._context.memory.path, folder.path)
-        return memory
-
-    def _copy_streams(self, folder: MemoryFolder, *, for_forks: bool) -> None:
-        """A terminal is one person's, so only a fork, which has the same access rules, lists it."""
-        self._history.copy_running_to(folder.commands)
-        if for_forks:
-            self.terminals.copy_running_to(folder.terminals)
-
-    async def _thaw(self) -> None:
-        await self.network.enforce(self.spec.network)
-        await self._reconnect()
-
-    async def _boot(self, prepare: Prepare, boot_seconds: float) -> None:
+    async def _boot(self, prepare: Prepare, boot_seconds: float, paused: Sessions | None) -> None:
         self.directory.mkdir(exist_ok=True)
-        self._record.save(self.directory)
+        self.record.save(self.directory)
         deadline = time.monotonic() + boot_seconds
         try:
             async with asyncio.timeout(0 if self._stop_cause else boot_seconds) as self._booting:
                 await prepare()
                 # The watchdog's deadline is a little later. It matters only if this daemon dies during the boot.
-                await self._launch(deadline + 1)
+                launch = Launch(
+                    self.record, self.guest, self.disks, self.sessions, self.context, deadline + 1
+                )
+                await launch.run(paused)
         except TimeoutError:
             raise HostError(f"The guest did not answer within {boot_seconds:.0f} seconds.") from None
         except HostError as error:
@@ -455,124 +372,36 @@ class Run:
         finally:
             self._booting = None
 
-        self._record.ready_at = time.monotonic()
-        self._record.save(self.directory, durable=True)
+        # Until this write has succeeded, a resume can be given up without losing anything.
+        ready_at = time.monotonic()
+        self.record.model_copy(update={"ready_at": ready_at}).save(self.directory, durable=True)
+        self.record.ready_at = ready_at
         self._apply_lease()
-        self._paused_run = None
         if not self.spec.for_file_access:
-            await self._store.discard_memory(self.sandbox_directory)
+            self._store.discard_memory(self.sandbox_directory)
         if self._stop_cause:
             self._watchdog.halt(self._stop_cause)
 
-    async def _launch(self, deadline: float) -> None:
-        # A disk from the warm pool was claimed by a rename, which must be durable before the user writes to it.
-        flushed = asyncio.ensure_future(asyncio.to_thread(flush, self.sandbox_directory.parent))
-        launch = Launch(self._record, self._guest, self.disks, self._context, deadline)
-        try:
-            if memory := await launch.restore_if_possible():
-                await self._take_up_processes(memory, launch.memory_folder)
-            else:
-                await launch.boot()
-                self._end_paused_processes()
-        finally:
-            await flushed
-            self._record.parts = self._guest.parts
-        self._record.from_boot_snapshot = self._guest.from_boot_snapshot
-        if not self.spec.for_file_access:
-            save_environment(self.sandbox_directory, self.spec.environment)
-
-    async def _take_up_processes(self, memory: SavedMemory, folder: MemoryFolder) -> None:
-        """Joins the commands, terminals and streams in a restored machine to their records and readers."""
-        assert self._link
-        paused = self._paused_run if self._paused_run and self._paused_run.spec.id == memory.spec.id else None
-        if paused and (held := paused._held_link) and not held.is_closed:
-            held.take_connection_of(self._link)
-            self._guest.link = held
-            await self._guest.carry_on(self.spec)
-            self._continue_from(paused)
-        elif paused:
-            await self._guest.carry_on(self.spec, detaches=True)
-            self._continue_from(paused)
-            self._follow_streams()
-        else:
-            self._end_paused_processes()
-            new_id = partial(_id_within, self.spec.sandbox_id)
-            self._record.inherited_commands = self._history.inherit(folder.commands, new_id)
-            terminals = self.terminals.inherit(folder.terminals, new_id)
-            await self._guest.carry_on(self.spec, inherited=self._record.inherited_commands | terminals)
-            self._continue_from(self)
-            self._follow_streams()
-
-    def _continue_from(self, earlier: "Run") -> None:
-        self.terminals, self.relays = earlier.terminals, earlier.relays
-        self.terminals.resume_in(self.directory / "terminals")
-        self.relays.move_to(self.disks, self.activity)
-        for command in self._history.running.values():
-            command.resume()
-
-    def _end_paused_processes(self) -> None:
-        """The ends of the paused run's terminals have yet to be audited, so this run reports them."""
-        if self.spec.memory_from == "pause":
-            self._history.interrupt_all()
-        if self._paused_run:
-            self._paused_run.end_streams()
-            self._continue_from(self._paused_run)
-
     async def _reconnect(self) -> None:
-        if self._record.ready_at is None:
+        if self.record.ready_at is None:
             raise HostError("The host daemon restarted during the boot.")
 
         # The previous daemon may have died after recording a renewal, or may have failed to record one.
-        self._watchdog.extend_at_least(self._record.ready_at + self._record.lease_seconds)
+        self._watchdog.extend_at_least(self.record.ready_at + self.record.lease_seconds)
         try:
             async with self._watchdog.abandoned_if_gone(), asyncio.timeout(PING_SECONDS * MISSED_PINGS):
-                if self._record.is_interrupted:
-                    await self._guest.unpause()
+                if self.record.is_interrupted:
+                    await self.guest.unpause()
                 if is_new := self._link is None:
-                    await self._guest.reconnect()
-                if self._record.is_interrupted:
-                    await self._carry_on()
+                    await self.guest.reconnect()
+                if self.record.is_interrupted:
+                    await self.carry_on()
         except (HostError, OSError) as error:
             if isinstance(error, HostError) and error.code != "not_running":
                 self._note(error.message)
             return
-        if is_new:
-            self._follow_streams()
-
-    def _follow_streams(self) -> None:
-        assert self._link
-        for terminal_id in self.terminals.running:
-            self.terminals.follow(self._link, terminal_id)
-        self._history.follow_all(self._link)
-
-    @contextlib.asynccontextmanager
-    async def _saving(self) -> AsyncIterator[None]:
-        """Wraps a save. Unless that ends the run, the guest carries on afterwards, whatever has happened."""
-        if self._record.parts is None:
-            raise HostError("An earlier release started it. Stop it and start it again.", code="conflict")
-        self._record.is_interrupted = True
-        try:
-            self._record.save(self.directory)
-            self._watchdog.extend_at_least(time.monotonic() + SAVE_SECONDS)
-            yield
-        except OSError as error:
-            raise HostError(f"Its host could not save it: {error.strerror}.") from error
-        finally:
-            if not self._record.pause:
-                # So an idle pause that has failed is not tried again at once.
-                self.activity.keep_awake()
-                with contextlib.suppress(HostError, OSError):
-                    await self._guest.unpause()
-                    await self._carry_on()
-
-    async def _carry_on(self) -> None:
-        self._apply_lease()
-        # Any memory here is out of date from now on.
-        await self._store.discard_memory(self.sandbox_directory)
-        await self._guest.carry_on()
-        self._continue_from(self)
-        self._record.is_interrupted = False
-        self._save_if_possible()
+        if is_new and self._link:
+            self.sessions.follow(self._link)
 
     async def _watch_agent(self) -> None:
         """Pings the agent. When the agent stops answering, this asks the watchdog to halt the machine and returns."""
@@ -586,7 +415,8 @@ class Run:
                 await self._link.call("ping")
                 missed = 0
             except HostError:
-                missed += not self._record.is_interrupted
+                # A guest does not answer while it is being saved.
+                missed += not self.copying.locked()
 
         if self._link and self._link.violation:
             self._note(f"Its agent sent {self._link.violation}.")
@@ -596,19 +426,15 @@ class Run:
         self._watchdog.halt("unresponsive")
 
     def _apply_lease(self) -> None:
-        assert self._record.ready_at is not None
-        self._watchdog.extend(self._record.ready_at + self._record.lease_seconds)
+        assert self.record.ready_at is not None
+        self._watchdog.extend(self.record.ready_at + self.record.lease_seconds)
 
     def _note(self, detail: str) -> None:
-        self._record.detail = printable(detail).strip()
+        self.record.detail = printable(detail).strip()
         self._save_if_possible()
 
     def _save_if_possible(self, *, durable: bool = False) -> None:
         try:
-            self._record.save(self.directory, durable=durable)
+            self.record.save(self.directory, durable=durable)
         except OSError as error:
             logger.error("Could not record run %s: %s", self.spec.id, error)
-
-
-def _id_within(sandbox_id: UUID, original: UUID) -> UUID:
-    return uuid5(sandbox_id, original.hex)

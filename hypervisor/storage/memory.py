@@ -4,7 +4,6 @@ It is the folder `memory` of a paused sandbox or of a snapshot. A restore works 
 or is interrupted leaves the pair as it was.
 """
 
-import os
 import shutil
 from pathlib import Path
 from typing import Any
@@ -13,6 +12,7 @@ from uuid import UUID, uuid4
 from pydantic import Field
 
 from hypervisor.protocol.messages import IMAGE_PREFIX, Message, RunSpec
+from hypervisor.storage.copies import copy_folder
 from hypervisor.storage.disks import DISK_NAME, images_under
 from hypervisor.system.records import flush, read_record, write_record
 
@@ -80,12 +80,32 @@ class MemoryFolder:
         """The copies of the disks are left out, since they share their blocks with the originals."""
         return sum(path.stat().st_blocks * 512 for path in self.state.glob("*"))
 
+    def copy_to(self, target: "MemoryFolder") -> SavedMemory | None:
+        """Returns None, and leaves no copy, if there is no saved memory or it is discarded meanwhile."""
+        if not (memory := self.load()):
+            return None
+        try:
+            copy_folder(self.path, target.path)
+        except OSError:
+            if self.load() == memory:
+                raise
+        if self.load() == memory:
+            return memory
+        target.remove()
+        return None
+
     def discard(self, scratch: Path) -> Path | None:
         """Takes the folder away at once, and returns where in `scratch` it waits to be deleted."""
         if not self.path.exists():
             return None
-        os.rename(self.path, gone := scratch / uuid4().hex)
-        flush(self.path.parent)
+        try:
+            gone = self.path.rename(scratch / uuid4().hex)
+        except OSError:
+            # In a full pool, even a rename can fail.
+            self.remove()
+            return None
+        finally:
+            flush(self.path.parent)
         return gone
 
     def remove(self) -> None:

@@ -15,7 +15,7 @@ from hypervisor.protocol.errors import HostError
 from hypervisor.protocol.messages import MountSpec, RunSpec
 from hypervisor.runtime.store import Runtime
 from hypervisor.storage import loops
-from hypervisor.storage.copies import copy_file, copy_folder, replace_with_copy
+from hypervisor.storage.copies import copy_file, replace_with_copy
 from hypervisor.storage.directory import HostDirectory
 from hypervisor.storage.disks import DISK_NAME, Disk, Drive, commit_disk, create_disk, open_disk
 from hypervisor.storage.growth import grow_disk
@@ -91,7 +91,7 @@ class Store:
             grow_disk((disk := find_or_create()).path, origin.disk_gib, self.pool.temporary)
             return disk
 
-        return await self.with_lock(directory, asyncio.to_thread(prepare))
+        return await self._with_lock(directory, asyncio.to_thread(prepare))
 
     def snapshot_directory(self, snapshot_id: UUID) -> Path:
         """The snapshot that forks start from is temporary."""
@@ -108,14 +108,11 @@ class Store:
             loops.require_unused(directory / DISK_NAME)
             replace_with_copy(saved, directory / DISK_NAME, self.pool.temporary)
 
-        await self.with_lock(directory, asyncio.to_thread(replace))
+        await self._with_lock(directory, asyncio.to_thread(replace))
 
-    async def discard_memory(self, directory: Path) -> None:
-        """Returns without waiting for the space to be freed."""
-        folder = MemoryFolder.of(directory)
-        if folder.path.exists() and (
-            gone := await self.with_lock(directory, asyncio.to_thread(folder.discard, self.pool.temporary))
-        ):
+    def discard_memory(self, directory: Path) -> None:
+        """Does not wait for the space to be freed."""
+        if gone := MemoryFolder.of(directory).discard(self.pool.temporary):
             asyncio.get_running_loop().run_in_executor(None, shutil.rmtree, gone, True)
 
     def runtime(self) -> Runtime:
@@ -148,7 +145,7 @@ class Store:
             await self._copy(path, view)
             return await asyncio.to_thread(_as_drive, mount, view)
 
-        return await self.with_lock(directory, attach())
+        return await self._with_lock(directory, attach())
 
     async def attach_saved_drive(self, mount: MountSpec, view: Path, saved: Path) -> Drive:
         """Opens a drive as it was when memory was saved with it."""
@@ -179,7 +176,7 @@ class Store:
                 await self._copy(disk.path, directory / DISK_NAME)
             await asyncio.to_thread(commit_disk, directory, backend=self._backend, image_id=disk.image_id)
 
-        await self.with_lock(directory, save())
+        await self._with_lock(directory, save())
 
     async def stage_backup(self, *, afresh: bool) -> None:
         """Copies every disk for a backup. Each copy is a consistent reflink, so sandboxes keep running."""
@@ -191,7 +188,7 @@ class Store:
 
         for kind in (self.pool.sandboxes, self.pool.drives, self.pool.snapshots):
             for directory in list(kind.iterdir()):
-                await self.with_lock(directory, self._stage_one(directory))
+                await self._with_lock(directory, self._stage_one(directory))
 
     async def _stage_one(self, directory: Path) -> None:
         target = self.pool.backup_staging / directory.relative_to(self.pool.path)
@@ -205,8 +202,7 @@ class Store:
         with contextlib.suppress(shutil.Error):
             others = shutil.ignore_patterns(DISK_NAME, RUNNING_COMMANDS, "disk.json", FOLDER, VIEWS)
             await asyncio.to_thread(shutil.copytree, directory, target, ignore=others, dirs_exist_ok=True)
-        if (saved := MemoryFolder.of(directory)).exists():
-            await asyncio.to_thread(copy_folder, saved.path, MemoryFolder.of(target).path)
+        await asyncio.to_thread(MemoryFolder.of(directory).copy_to, MemoryFolder.of(target))
         shutil.copy(directory / "disk.json", target)
 
     async def delete_drive(self, drive_id: UUID) -> None:
@@ -221,7 +217,7 @@ class Store:
                 shutil.rmtree(directory)
 
         self._lately_deleted.append(directory)
-        await self.with_lock(directory, asyncio.to_thread(remove))
+        await self._with_lock(directory, asyncio.to_thread(remove))
 
     def _existing(self, directory: Path, what: str, *, may_create: bool) -> Disk | None:
         """Returns the disk, or None if it is missing and may be created now."""
@@ -233,7 +229,7 @@ class Store:
             raise HostError("Its host is short of disk space.", code="no_capacity")
         return None
 
-    async def with_lock(self, directory: Path, work: Coroutine[Any, Any, T]) -> T:
+    async def _with_lock(self, directory: Path, work: Coroutine[Any, Any, T]) -> T:
         """Runs `work` under the directory's lock.
 
         A thread cannot be cancelled, so the lock outlasts a cancelled caller.

@@ -22,7 +22,8 @@ from sandboxes.commands.outcomes import refresh_command
 from sandboxes.fleet.reconcile import reconcile_host
 from sandboxes.hosts.client import call_host
 from sandboxes.lifecycle.convergence import converge_soon
-from sandboxes.lifecycle.transitions import record_report, request_end
+from sandboxes.lifecycle.reports import record_report
+from sandboxes.lifecycle.transitions import request_end
 from sandboxes.locks import locked
 from sandboxes.models import LOCAL_HOST, Host, JoinToken, State
 from workspaces.audit.log import audit, audit_operator

@@ -17,7 +17,8 @@ from sandboxes.fleet.warm_pools import warm_pool_targets
 from sandboxes.hosts.client import call_host
 from sandboxes.hosts.placement import HostCapacity
 from sandboxes.lifecycle.pausing import end_if_idle
-from sandboxes.lifecycle.transitions import lease_seconds, record_report
+from sandboxes.lifecycle.reports import record_report
+from sandboxes.lifecycle.transitions import lease_seconds
 from sandboxes.models import Host, Run, Sandbox, State
 from sandboxes.network_policy import policy_of
 from sandboxes.terminals.review import review_terminals

@@ -15,7 +15,8 @@ from sandboxes.hosts.client import call_host
 from sandboxes.lifecycle.convergence import converge_soon, spec_of
 from sandboxes.lifecycle.failed_starts import withdraw_start
 from sandboxes.lifecycle.heartbeats import heartbeat
-from sandboxes.lifecycle.transitions import record_awaited_report, request_end
+from sandboxes.lifecycle.reports import record_awaited_report
+from sandboxes.lifecycle.transitions import request_end
 from sandboxes.locks import locked
 from sandboxes.models import KEPT, Run, Sandbox, State
 from workspaces.audit.log import audit

@@ -22,13 +22,8 @@ from sandboxes.lifecycle.failed_starts import withdraw_start
 from sandboxes.lifecycle.heartbeats import heartbeat
 from sandboxes.lifecycle.last_snapshot import save_last_snapshot, wait_for_revoked_host
 from sandboxes.lifecycle.pausing import allow_freezing, keep_running, record_pause_given_up
-from sandboxes.lifecycle.transitions import (
-    TAKEOVER_AFTER,
-    lease_seconds,
-    record_awaited_report,
-    record_deletion,
-    record_report,
-)
+from sandboxes.lifecycle.reports import record_awaited_report, record_report
+from sandboxes.lifecycle.transitions import TAKEOVER_AFTER, lease_seconds, record_deletion
 from sandboxes.models import IN_TRANSITION, Disk, Host, MemoryFrom, Run, Sandbox, State, WorkspacePolicy
 from sandboxes.network_policy import policy_of
 
@@ -78,7 +73,7 @@ def converge(sandbox: Sandbox) -> Sandbox:
     if sandbox.state == State.STARTING and sandbox.live_run and not sandbox.awaited_run:
         sandbox = record_report(sandbox.id, _start(sandbox, sandbox.live_run))
 
-    if sandbox.state == State.PAUSING and (run := sandbox.live_run):
+    if sandbox.state == State.PAUSING and sandbox.has_pause and (run := sandbox.live_run):
         sandbox = _pause(sandbox, run)
 
     if sandbox.state in (State.STOPPING, State.DELETING) and (run := sandbox.live_run):
@@ -91,7 +86,7 @@ def converge(sandbox: Sandbox) -> Sandbox:
     if sandbox.state in (State.STOPPING, State.DELETING) and sandbox.has_pause:
         if not sandbox.host.is_revoked:
             with call_host(sandbox.host) as host:
-                terminals = host.give_up_pause(sandbox.id)
+                terminals = host.give_up_pause(sandbox.id, sandbox.pause.run_id)
             terminals_ended.send(Sandbox, sandbox=sandbox, terminals=terminals)
         sandbox = record_pause_given_up(sandbox.id)
 

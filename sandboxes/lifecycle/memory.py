@@ -76,7 +76,7 @@ def require_memory_to_copy(sandbox: Sandbox) -> Run:
         raise ApiError(
             "not_running", f"The sandbox {sandbox} is {sandbox.state}, and has no memory to copy. {advice}"
         )
-    if sandbox.state == State.PAUSED and sandbox.pause.frozen_because:
+    if sandbox.state == State.PAUSED and sandbox.has_pause and sandbox.pause.frozen_because:
         raise ApiError("cannot_save", sandbox.pause.frozen_because)
     return sandbox.run
 

@@ -22,6 +22,7 @@ def request_pause(sandbox: Sandbox, reason: str, *, idle_seconds: int = 0) -> No
     """The sandbox is running, and locked."""
     assert sandbox.run
     sandbox.pause = Pause.objects.create(sandbox=sandbox, run=sandbox.run, idle_seconds=idle_seconds)
+    sandbox.error_code = ""
     request_end(sandbox, State.PAUSED, reason)
 
 

@@ -1,4 +1,4 @@
-"""Changes a sandbox's state in the database, following users' requests and hosts' reports.
+"""Changes a sandbox's state in the database, following requests and deadlines.
 
 Nothing here calls a host. Locks are taken in one order: sandbox, snapshot, drives, host, wallet.
 """
@@ -9,7 +9,6 @@ from collections.abc import Sequence
 from datetime import datetime, timedelta
 from uuid import UUID
 
-from django.db import transaction
 from django.utils import timezone
 
 from billing.metering import holds
@@ -17,7 +16,6 @@ from billing.money import to_text
 from billing.prices.lists import Price
 from common.errors import ApiError
 from common.notifications import notify_pages
-from hypervisor.protocol.messages import RunReport
 from sandboxes.access import forget_cached
 from sandboxes.drives import attachments
 from sandboxes.drives.models import Mount
@@ -26,17 +24,15 @@ from sandboxes.lifecycle import memory
 from sandboxes.lifecycle.failure_log import log_failure
 from sandboxes.lifecycle.heartbeats import next_deadline
 from sandboxes.lifecycle.running_limits import check_running_limits
-from sandboxes.locks import locked, locked_again
+from sandboxes.locks import locked
 from sandboxes.models import (
     GONE,
     IN_TRANSITION,
     DriveWait,
     MemoryFrom,
     Run,
-    RunUse,
     Sandbox,
     Setup,
-    Snapshot,
     State,
 )
 from workspaces.audit.log import audit
@@ -45,26 +41,9 @@ from workspaces.webhooks.events import emit
 # How long the sweep leaves a transition to the request that began it.
 TAKEOVER_AFTER = timedelta(seconds=10)
 
-# How often the sweep tries to resume a sandbox after its host has restarted.
-RESUME_ATTEMPTS = 3
-
 EXPIRY_REASON = "It reached the end of its lifetime."
 
-_END_REASONS = {
-    "stopped": "Its host stopped it.",
-    "powered_off": "The guest powered itself off.",
-    "crashed": "The guest crashed.",
-    "unresponsive": "The guest stopped answering.",
-    "host_shutdown": "Sandglass was shut down.",
-    "out_of_memory": "It ran out of memory. Its files are kept. A larger size has more memory.",
-    "out_of_processes": "It tried to start too many processes. Its files are kept.",
-    "host_disk_full": "Its host's disk is nearly full, and the sandbox was still filling it. Its files are kept.",
-    "host_disk_error": "Its host's disk was full or faulty, and lost its latest writes. Its earlier files are kept.",
-    "failed": "Its host failed.",
-    "lease_ended": "Its lease could not be renewed in time, so its host stopped it. Its files are kept.",
-}
-_FAILURES = ("crashed", "unresponsive", "failed", "out_of_memory", "out_of_processes", "host_disk_error")
-_STATE_COLUMNS = ("state", "reason", "retry_at")
+STATE_COLUMNS = ("state", "reason", "retry_at")
 
 
 def begin_run(
@@ -81,7 +60,7 @@ def begin_run(
     _leave_queue(sandbox)
     plan_run(sandbox, reason)
     create_run(sandbox, price, mounts=mounts, token_id=token_id, undo_to=undo_to, resuming=resuming)
-    sandbox.save(update_fields=[*_STATE_COLUMNS, "run", "wanted", "error_code"])
+    sandbox.save(update_fields=[*STATE_COLUMNS, "run", "wanted", "error_code"])
 
 
 def plan_run(sandbox: Sandbox, reason: str) -> None:
@@ -165,23 +144,7 @@ def request_end(sandbox: Sandbox, wanted: State, reason: str) -> None:
 def expire_if_due(sandbox: Sandbox) -> None:
     booting_first = sandbox.state == State.STARTING and not sandbox.is_expiry_settled
     if sandbox.expires_at <= timezone.now() and not booting_first:
-        _expire(sandbox)
-
-
-def record_report(sandbox_id: UUID, report: RunReport) -> Sandbox:
-    """Applies a host's report. A report about any run but the live run is stale, and changes nothing."""
-    received_at = timezone.now()
-    with locked(sandbox_id) as sandbox:
-        _apply_report(sandbox, report, received_at, by_its_request=False)
-        return sandbox
-
-
-def record_awaited_report(sandbox: Sandbox, report: RunReport) -> Sandbox:
-    """A start that a request waits for counts only when that request reports it here, since its caller is then told."""
-    received_at = timezone.now()
-    with locked_again(sandbox) as sandbox:
-        _apply_report(sandbox, report, received_at, by_its_request=True)
-        return sandbox
+        expire(sandbox)
 
 
 def record_deletion(sandbox_id: UUID) -> Sandbox:
@@ -199,7 +162,7 @@ def record_deletion(sandbox_id: UUID) -> Sandbox:
 
 def lease_seconds(sandbox: Sandbox, run: Run) -> float:
     """Returns the run's allowed total length: what is paid for, but not past expiry or the sandbox's run limit."""
-    return min(run.hold.covered_seconds, _lifetime_seconds(sandbox, run), _seconds_left(sandbox))
+    return min(run.hold.covered_seconds, lifetime_seconds(sandbox, run), seconds_left(sandbox))
 
 
 def leave_to_the_sweep(sandbox: Sandbox) -> None:
@@ -222,161 +185,18 @@ def _leave_queue(sandbox: Sandbox) -> None:
         sandbox.drive_wait = None
 
 
-def _seconds_left(sandbox: Sandbox) -> float:
+def seconds_left(sandbox: Sandbox) -> float:
     limit = sandbox.run_limit_seconds
     return math.inf if limit is None else max(limit - sandbox.ended_seconds, 0)
 
 
-def _lifetime_seconds(sandbox: Sandbox, run: Run) -> float:
+def lifetime_seconds(sandbox: Sandbox, run: Run) -> float:
     if not sandbox.is_expiry_settled:
         return sandbox.ttl_seconds
     return max((sandbox.expires_at - (run.started_at or run.created_at)).total_seconds(), 0)
 
 
-def _apply_report(
-    sandbox: Sandbox, report: RunReport, received_at: datetime, *, by_its_request: bool
-) -> None:
-    run = sandbox.live_run
-    if run is None or run.id != report.id:
-        return
-
-    # A resume that never got as far as running has left the saved memory as it was.
-    has_failed_to_resume = (
-        run.memory_from == MemoryFrom.PAUSE and not run.started_at and report.seconds is None
-    )
-    is_paused = report.pause is not None or has_failed_to_resume
-    if report.memory_lost_because and report.seconds is not None and not run.started_at:
-        memory.record_loss(sandbox, run, report)
-
-    # A request fails if its machine has ended already, so that start does not count either.
-    is_told_to_caller = by_its_request and sandbox.awaited_run and report.state != "ended"
-    if run.undo_to and not run.started_at and not is_told_to_caller:
-        report = report.model_copy(update={"seconds": None, "disk_bytes": None, "mounts": []})
-    if report.mounts or report.state == "ended":
-        attachments.record_use(sandbox, run, report, keeps_drives=is_paused)
-    if report.seconds is not None and run.started_at is None:
-        run.started_at = max(received_at - timedelta(seconds=report.seconds), run.created_at)
-        run.from_warm_pool = report.from_warm_pool
-        if report.inherited_commands:
-            memory.list_inherited_commands(sandbox, run, report)
-        _record_start(sandbox, run)
-    if report.state == "ended":
-        _record_end(sandbox, run, report, is_paused=is_paused)
-
-
-def _record_start(sandbox: Sandbox, run: Run) -> None:
-    assert run.started_at
-    run.save(update_fields=["started_at", "from_warm_pool"])
-    if run.memory_from == MemoryFrom.PAUSE:
-        memory.forget_pause(sandbox)
-    elif sandbox.disk.size_before_gib:
-        sandbox.disk.size_before_gib = None
-        sandbox.disk.save(update_fields=["size_before_gib"])
-    if sandbox.sharing.start_asked_by:
-        sandbox.sharing.start_asked_by = ""
-        sandbox.sharing.save(update_fields=["start_asked_by"])
-    # A run that was told to stop while booting was never usable, so it is free.
-    if not run.stop_requested_at or run.stop_requested_at > run.started_at:
-        holds.start_clock(run.hold, run.started_at)
-
-    if sandbox.first_started_at:
-        memory.meter_storage(sandbox)
-    else:
-        _record_start_from_snapshot(sandbox, run)
-        sandbox.first_started_at = run.started_at
-        if sandbox.has_fixed_expiry:
-            sandbox.ttl_seconds = max(round((sandbox.expires_at - run.started_at).total_seconds()), 1)
-        else:
-            sandbox.expires_at = run.started_at + timedelta(seconds=sandbox.ttl_seconds)
-    state = State.RUNNING if sandbox.state == State.STARTING else State(sandbox.state)
-    enter(
-        sandbox,
-        state,
-        sandbox.reason,
-        only=[*_STATE_COLUMNS, "first_started_at", "ttl_seconds", "expires_at"],
-    )
-
-
-def _record_start_from_snapshot(sandbox: Sandbox, run: Run) -> None:
-    """Updates the snapshot after the commit: its row is locked before a wallet, and many starts may share it."""
-    if (snapshot_id := sandbox.disk.snapshot_id) and run.started_at:
-        figures = {
-            "start_seconds": (run.started_at - run.created_at).total_seconds(),
-            "last_used_at": run.started_at,
-        }
-        transaction.on_commit(lambda: Snapshot.objects.filter(id=snapshot_id).update(**figures))
-
-
-def _record_end(sandbox: Sandbox, run: Run, report: RunReport, *, is_paused: bool) -> None:
-    seconds = run.billable_seconds(report.seconds or 0, sandbox.expires_at) if run.started_at else 0
-    # Rounding up would charge for seconds of the pause.
-    holds.close_hold(run.hold, seconds, rounds_up=not is_paused)
-    run.ended_at = timezone.now()
-    run.save(update_fields=["ended_at"])
-    RunUse.objects.filter(pk=run.id).delete()
-    sandbox.needs_restart &= is_paused
-    sandbox.ended_seconds += run.hold.billed_seconds
-    sandbox.ended_cost += run.hold.charged
-    if report.disk_bytes:
-        sandbox.disk.used_bytes = report.disk_bytes
-        sandbox.disk.save(update_fields=["used_bytes"])
-    if report.pause:
-        memory.record_pause(sandbox, run, report)
-    elif sandbox.has_pause and not is_paused:
-        memory.forget_pause(sandbox)
-
-    if sandbox.state == State.DELETING or (sandbox.state == State.STOPPING and is_paused):
-        enter(sandbox, State(sandbox.state), sandbox.reason)
-    elif is_paused:
-        _record_paused(sandbox, report)
-    elif sandbox.state == State.STOPPING:
-        enter(sandbox, State.STOPPED, sandbox.reason)
-    elif report.cause == "lease_ended" and report.lease_seconds >= _lifetime_seconds(sandbox, run) - 1e-3:
-        _expire(sandbox)
-    else:
-        _record_unexpected_end(sandbox, run, report)
-    memory.meter_storage(sandbox)
-
-
-def _record_paused(sandbox: Sandbox, report: RunReport) -> None:
-    if sandbox.state == State.PAUSING:
-        reason = sandbox.reason
-    elif report.pause:
-        reason = "Its host paused it in order to restart. It resumes by itself once the host is back."
-        sandbox.pause.resumes_left = RESUME_ATTEMPTS
-        sandbox.pause.save(update_fields=["resumes_left"])
-        audit(sandbox.workspace, "sandbox.pause", sandbox, reason=reason)
-    else:
-        cause = report.detail or _END_REASONS[report.cause or "failed"]
-        reason = f"It could not resume. {cause} Nothing was charged, and its memory is kept."
-        sandbox.error_code = "start_failed"
-        log_failure(sandbox, "start_failed", reason)
-        audit(sandbox.workspace, "sandbox.give_up", sandbox, reason=reason)
-    sandbox.wanted = State.PAUSED
-    enter(sandbox, State.PAUSED, reason)
-
-
-def _record_unexpected_end(sandbox: Sandbox, run: Run, report: RunReport) -> None:
-    if run.started_at is None:
-        reason = (
-            f"It could not start. {report.detail or _END_REASONS[report.cause or 'failed']} Nothing was "
-            "charged."
-        )
-        log_failure(sandbox, "start_failed", reason)
-    elif report.cause == "lease_ended" and not _seconds_left(sandbox):
-        reason = "It reached its task's limit. Its files are kept."
-    elif report.cause == "lease_ended" and run.hold.short:
-        reason = f"It used up {run.hold.shortage}. Its files are kept."
-    else:
-        reason = f"{_END_REASONS[report.cause or 'failed']} {report.detail}".strip()
-
-    failed = run.started_at is None or report.cause in _FAILURES
-    sandbox.wanted = State.STOPPED
-    enter(sandbox, State.FAILED if failed else State.STOPPED, reason)
-    audit(sandbox.workspace, "sandbox.fail" if failed else "sandbox.stop", sandbox, reason=reason)
-
-
-def _expire(sandbox: Sandbox) -> None:
+def expire(sandbox: Sandbox) -> None:
     if sandbox.wanted not in (State.DELETED, State.EXPIRED):
         request_end(sandbox, State.EXPIRED, EXPIRY_REASON)
         audit(sandbox.workspace, "sandbox.expire", sandbox)

@@ -228,7 +228,7 @@ class Sandbox(models.Model):
     @property
     def memory_note(self) -> str:
         """What its users should know about its memory, if something did not go as they asked."""
-        if self.state == State.PAUSED and self.pause.frozen_because:
+        if self.state == State.PAUSED and self.has_pause and self.pause.frozen_because:
             return f"It is frozen in place, and holds its memory on its host. {self.pause.frozen_because}"
         return self.run.memory_note if self.state == State.RUNNING and self.run else ""
 

@@ -165,7 +165,7 @@ def _keep_log(task: Task) -> None:
 
 def _end_without_sandbox(task: Task) -> None:
     sandbox = task.sandbox
-    if sandbox.state == State.PAUSED and sandbox.pause.resumes_left:
+    if sandbox.state == State.PAUSED and (not sandbox.has_pause or sandbox.pause.resumes_left):
         return
     if sandbox.state in (State.PAUSED, State.STOPPED, State.FAILED) and task.command_id:
         _keep_log(task)

@@ -23,7 +23,7 @@ def test_the_cli_pauses_forks_and_resumes(each_live):
 
     paused = live.json("sandboxes", "pause", name)
     assert (paused["state"], paused["saved_memory_bytes"] > 0, paused["frozen"]) == ("paused", True, False)
-    assert live.cli("sandboxes", "cp", f"{name}:note", "-").stdout == b"kept\n"
+    assert Sandbox.get(name, client=live.client).download("note") == b"kept\n"
     assert f"sandglass sandboxes resume {name}" in live.exec(name, "true").stderr.decode()
 
     forks = live.json("sandboxes", "fork", name, "--count", "3")["sandboxes"]

@@ -165,7 +165,7 @@ class FakeHost:
         self.end(run_id, "paused")
         return self._report(run)
 
-    def give_up_pause(self, sandbox_id):
+    def give_up_pause(self, sandbox_id, run_id=None):
         run = self.paused.pop(sandbox_id, None)
         return [each.model_copy(update={"state": "interrupted"}) for each in run.terminals] if run else []
 

@@ -83,11 +83,11 @@ class QemuBackend:
             raise HostError("Its host has changed between emulation and KVM.")
 
         link = await self._emulator.launch(
-            "restore", machine, watchdog, deadline, state.folder, state.description
+            "restore", machine, watchdog, deadline, description=state.description
         )
         with link.closed_on_failure():
             async with watchdog.abandoned_if_gone(), control_of(watchdog) as control:
-                await control.transfer("migrate-incoming", with_memory=True)
+                await control.load_from(state.folder / "state")
                 await control.execute("cont")
             await link.hold()
         return link

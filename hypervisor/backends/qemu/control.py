@@ -44,14 +44,18 @@ class Control:
                         raise HostError(f"QEMU could not transfer the machine's state. {cause}".strip())
 
     async def save_to(self, path: Path) -> None:
-        """QEMU's jail has no such file, so it is given the open file."""
-        with path.open("wb") as file:
-            # The user of the next jail has to read it. Its folder is closed to everyone.
-            path.chmod(0o644)
+        await self.execute("migrate-set-parameters", **{"max-bandwidth": _BYTES_PER_SECOND})
+        await self.transfer("migrate", with_memory=True, uri=await self._hand_over(path, "wb"))
+
+    async def load_from(self, path: Path) -> None:
+        await self.transfer("migrate-incoming", with_memory=True, uri=await self._hand_over(path, "rb"))
+
+    async def _hand_over(self, path: Path, mode: str) -> str:
+        """A file that was mounted in QEMU's jail would keep its space for as long as the machine runs."""
+        with path.open(mode) as file:
             self._client.send_fd_scm(file.fileno())
             await self.execute("getfd", fdname="state")
-        await self.execute("migrate-set-parameters", **{"max-bandwidth": _BYTES_PER_SECOND})
-        await self.transfer("migrate", with_memory=True, uri="fd:state")
+        return "fd:state"
 
     async def give_up_transfer(self) -> None:
         await self.execute("migrate_cancel")

@@ -48,15 +48,15 @@ class Emulator:
         machine: Machine,
         watchdog: Watchdog,
         deadline: float,
-        saved: Path | None = None,
+        boot_snapshot: Path | None = None,
         description: dict[str, Any] | None = None,
     ) -> Link:
         """Starts QEMU, and returns the link to its agent, which the caller must still greet.
 
-        `saved` is the folder of a boot snapshot, or of the machine that `description` is about.
+        A machine that is to be restored needs the `description` of the one that was saved.
         """
         description = description or self.describe(machine)
-        jail = self._jail(mode, machine, saved, description["initramfs"])
+        jail = self._jail(mode, machine, boot_snapshot, description["initramfs"])
         for path in jail.writable.values():
             os.chown(path, jail.uid, jail.uid)
 
@@ -106,7 +106,7 @@ class Emulator:
 
         return await Link.connect(watchdog.directory / AGENT_SOCKET)
 
-    def _jail(self, mode: Mode, machine: Machine, saved: Path | None, initramfs: str) -> Jail:
+    def _jail(self, mode: Mode, machine: Machine, boot_snapshot: Path | None, initramfs: str) -> Jail:
         runtime = machine.runtime
         readable = {
             "kernel": runtime.boot / "vmlinuz",
@@ -117,9 +117,7 @@ class Emulator:
         if image := machine.other_image:
             readable["root"] = image.block_file
         writable = {"disk": machine.disk}
-        if saved:
+        if boot_snapshot:
             files = writable if mode == "snapshot" else readable
-            files |= {
-                name: saved / name for name in (["state"] if mode == "restore" else ["state", "memory"])
-            }
+            files |= {"memory": boot_snapshot / "memory", "state": boot_snapshot / "state"}
         return Jail(runtime.programs, new_uid(), readable, writable, kvm=self.accelerator == "kvm")

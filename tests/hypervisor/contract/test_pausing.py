@@ -295,7 +295,7 @@ def test_giving_a_pause_up_ends_its_processes_and_keeps_its_files(host):
         host.shell(spec, "echo kept > note")
         host.pause(spec, may_freeze=True)
 
-        host.client.give_up_pause(spec.sandbox_id)
+        host.client.give_up_pause(spec.sandbox_id, spec.id)
 
         assert host.client.command(spec.sandbox_id, server).state == "interrupted"
         assert not any(host.directory.runs.glob(str(spec.id)))

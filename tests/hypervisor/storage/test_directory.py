@@ -16,6 +16,7 @@ def test_only_a_machine_keeps_the_pool_mounted(tmp_path, has_machine):
     directory.pool._format()
     if has_machine:
         (directory.runs / "outlived").mkdir()
+        (directory.runs / "outlived/cgroup.json").touch()
 
     with directory.opened_pool():
         argv = ["unshare", "--mount", "sh", "-c", "echo; exec cat"]
