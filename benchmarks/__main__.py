@@ -17,6 +17,7 @@ from benchmarks import (
     keystrokes,
     layers,
     memory,
+    pauses,
     scale,
     starts,
     storage,
@@ -26,6 +27,9 @@ from benchmarks import (
 BENCHMARKS = {
     "gvisor-start": starts.gvisor,
     "microvm-start": starts.microvm,
+    "resume": pauses.resume,
+    "fork": pauses.forks,
+    "memory-snapshot": pauses.memory_snapshot,
     "image-start": images.starts,
     "rebuild": images.rebuild,
     "breakdown": breakdown.create,

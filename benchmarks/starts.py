@@ -17,10 +17,14 @@ AT_ONCE = 20
 
 def gvisor() -> Iterator[Comparison]:
     with running("gvisor") as live:
-        warm = interleave(lambda: time_create(live, from_warm_pool=True), lambda: _bare(live), rounds=30)
+        warm = interleave(lambda: time_create(live, from_warm_pool=True), lambda: time_bare(live), rounds=30)
     yield Comparison("Create to first output, gVisor, warm pool", "Bare `runsc run true`", 0.3, *warm)
 
     with running("gvisor", SANDGLASS_WARM_SANDBOXES="0") as live:
+        empty = interleave(
+            lambda: time_create(live, from_warm_pool=False), lambda: time_bare(live), rounds=20
+        )
+        yield Comparison("Create to first output, gVisor, empty pool", "Bare `runsc run true`", 1.7, *empty)
         yield _restart(live, "gVisor")
 
 
@@ -43,14 +47,14 @@ def burst() -> Iterator[Comparison]:
 
             def create() -> None:
                 boxes.append(box := Sandbox.create(size=SIZE, client=live.client))
-                _first_output(box)
+                first_output(box)
 
-            seconds = _at_once([create] * AT_ONCE)
-            _at_once([box.delete for box in boxes])
+            seconds = at_once([create] * AT_ONCE)
+            at_once([box.delete for box in boxes])
             return seconds
 
-        samples = interleave(ours, lambda: _bare(live, AT_ONCE), rounds=5)
-    yield Comparison("20 creates at once, gVisor", "20 bare `runsc run true` at once", 3, *samples)
+        samples = interleave(ours, lambda: time_bare(live, AT_ONCE), rounds=5)
+    yield Comparison("20 creates at once, gVisor", "20 bare `runsc run true` at once", 2.5, *samples)
 
 
 def _compare_with_cold_boot(
@@ -71,7 +75,7 @@ def _restart(live: RunningInstallation, isolation: str) -> Comparison:
             began = time.perf_counter()
             box.stop()
             box.start()
-            return _first_output(box) - began
+            return first_output(box) - began
 
         samples = interleave(restart, lambda: time_create(live, from_warm_pool=False), rounds=9)
     return Comparison(
@@ -83,7 +87,7 @@ def time_create(live: RunningInstallation, *, from_warm_pool: bool, **options: A
     live.wait_until_quiet()
     began = time.perf_counter()
     with Sandbox.create(size=SIZE, client=live.client, **options) as box:
-        seconds = _first_output(box) - began
+        seconds = first_output(box) - began
         youngest = min(
             (run for run in live.host.report().runs if run.state == "running"),
             key=lambda run: run.seconds or 0,
@@ -92,19 +96,19 @@ def time_create(live: RunningInstallation, *, from_warm_pool: bool, **options: A
     return seconds
 
 
-def _first_output(box: Sandbox) -> float:
+def first_output(box: Sandbox) -> float:
     arrivals = []
     box.exec(["echo", "hello"], on_stdout=lambda _: arrivals.append(time.perf_counter()))
     return arrivals[0]
 
 
-def _bare(live: RunningInstallation, count: int = 1) -> float:
+def time_bare(live: RunningInstallation, count: int = 1) -> float:
     live.wait_until_quiet()
     with ExitStack() as stack:
         lines = [stack.enter_context(bare_runsc(live, "true")) for _ in range(count)]
-        return _at_once([lambda argv=argv: subprocess.check_call(argv) for argv in lines])  # type: ignore[misc]
+        return at_once([lambda argv=argv: subprocess.check_call(argv) for argv in lines])  # type: ignore[misc]
 
 
-def _at_once(actions: list[Callable[[], object]]) -> float:
+def at_once(actions: list[Callable[[], object]]) -> float:
     with ThreadPoolExecutor(len(actions)) as threads:
         return timed(lambda: [future.result() for future in list(map(threads.submit, actions))])

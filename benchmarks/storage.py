@@ -38,8 +38,8 @@ def drive_snapshots() -> Iterator[Comparison]:
 def warm_start() -> Iterator[Comparison]:
     with running("gvisor") as live:
         with Sandbox.create(size=SIZE, client=live.client) as source:
-            _run(source, INSTALL)
-            _run(source, TEST)
+            run_or_exit(source, INSTALL)
+            run_or_exit(source, TEST)
             source.save_snapshot("ready")
         samples = interleave(
             lambda: _until_ready(live, snapshot="ready"), lambda: _until_ready(live), rounds=3
@@ -52,7 +52,7 @@ def warm_start() -> Iterator[Comparison]:
 def _filled(live: RunningInstallation, name: str, *, megabytes: int) -> Drive:
     drive = Drive.get_or_create(name, client=live.client)
     with Sandbox.create(size=SIZE, mounts={"/data": drive}, client=live.client) as box:
-        _run(
+        run_or_exit(
             box,
             f"head -c 10MB /dev/urandom > seed; for n in $(seq {megabytes // 10}); do cp seed /data/$n; done",
         )
@@ -69,7 +69,7 @@ def _mount_frozen(live: RunningInstallation, drive: Drive) -> float:
         )
     )
     with boxes[0] as box:
-        _run(box, "test -s /data/1")
+        run_or_exit(box, "test -s /data/1")
     return seconds
 
 
@@ -93,13 +93,13 @@ def _until_ready(live: RunningInstallation, snapshot: str | None = None) -> floa
 
     def prepare() -> None:
         boxes.append(box := Sandbox.create(size=SIZE, snapshot=snapshot, client=live.client))
-        _run(box, READY if snapshot else f"{INSTALL}\n{READY}")
+        run_or_exit(box, READY if snapshot else f"{INSTALL}\n{READY}")
 
     seconds = timed(prepare)
     boxes[0].delete()
     return seconds
 
 
-def _run(box: Sandbox, line: str) -> None:
+def run_or_exit(box: Sandbox, line: str) -> None:
     if (result := box.exec(line)).exit_code:
         raise SystemExit(f"{line}\nfailed:\n{result.stdout[-2000:]}{result.stderr[-2000:]}")

@@ -18,7 +18,7 @@ import httpx
 from hypervisor.client.host import HostClient
 from sandglass import Sandbox, Snapshot
 from tests.faults.injection import KINDS, Saboteur
-from tests.faults.load import HAS_RUN, IS_SAVED, User, create_on
+from tests.faults.load import HAS_FORKS, HAS_RUN, IS_SAVED, User, create_on
 from tests.faults.observer import Observer, machines_of
 from tests.support.fleet import fleet
 from tests.support.host_daemon import BACKENDS
@@ -28,7 +28,7 @@ from tests.support.waiting import eventually
 SETTINGS = {"SANDGLASS_HOLD_SECONDS": "180", "SANDGLASS_MEMORY_OVERCOMMIT": "4", "expects_errors": True}
 COUNTING = "n=0; while sleep 1; do echo $((n += 1)); done"
 # These steps end so quickly that a fault would seldom hit one by chance.
-INTERRUPTED_STEPS = ["create_another", "snapshot", "upload"]
+INTERRUPTED_STEPS = ["create_another", "pause", "snapshot", "resume", "upload", "fork"]
 
 
 def withstand(live, hosts, *, faults, seed, say=lambda text: None):
@@ -93,12 +93,16 @@ def _answers(live):
 def _check_recovery(live, hosts, users, counters):
     def is_settled():
         stuck = live.query(
-            "SELECT 1 FROM sandboxes_sandbox WHERE state IN ('starting', 'stopping', 'deleting')"
+            "SELECT 1 FROM sandboxes_sandbox WHERE state IN ('starting', 'pausing', 'stopping', 'deleting')"
         )
         stuck += live.query("SELECT 1 FROM sandboxes_snapshot WHERE NOT is_ready AND deleted_at IS NULL")
         unheard = live.query("SELECT 1 FROM sandboxes_host WHERE seen_at < now() - interval '5 seconds'")
         recorded = {str(run) for (run,) in live.query("SELECT id FROM sandboxes_run WHERE ended_at IS NULL")}
-        return not stuck and not unheard and recorded == {run for host in hosts for run in machines_of(host)}
+        frozen = {
+            str(run) for (run,) in live.query("SELECT run_id FROM sandboxes_pause WHERE frozen_mib > 0")
+        }
+        machines = {run for host in hosts for run in machines_of(host)}
+        return not stuck and not unheard and recorded == machines - frozen
 
     eventually(lambda: _answers(live), seconds=120)
     eventually(is_settled, seconds=180)
@@ -117,6 +121,8 @@ def _check_refused_requests(live, users):
             assert not live.query(HAS_RUN, attempt), f"The create {attempt} ran despite {error!r}"
         for name, error in user.refused_snapshots.items():
             assert not live.query(IS_SAVED, name), f"The snapshot {name} was saved despite {error!r}"
+        for name, error in user.refused_forks.items():
+            assert not live.query(HAS_FORKS, name), f"A fork {name} ran despite {error!r}"
 
 
 def _check_nothing_leaks(live, hosts):
@@ -125,6 +131,7 @@ def _check_nothing_leaks(live, hosts):
     for host in hosts:
         eventually(lambda host=host: not _leftovers(host.installation.host), seconds=120)
     assert live.client.balance().reserved == 0
+    assert not live.query("SELECT 1 FROM billing_storage WHERE subject_kind = 'sandbox'")
 
 
 def _leftovers(directory):
@@ -147,6 +154,10 @@ def _check_charges(live, observer, runs_before):
     for run_id, seconds, charged, nanos_per_hour, *posted in runs:
         assert posted == [seconds, charged] == [seconds, seconds * nanos_per_hour // 3600], run_id
         assert run_id in runs_before or seconds <= observer.most_seconds(run_id), run_id
+    assert not live.query(
+        "SELECT run.id FROM sandboxes_run run JOIN billing_hold hold ON hold.id = run.hold_id"
+        " WHERE billed_seconds > extract(epoch FROM stop_requested_at - run.started_at) + 0.001 AND billed_seconds > 0"
+    ), "A second after a request to pause or stop was charged"
     return len(runs)
 
 

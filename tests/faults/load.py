@@ -1,4 +1,4 @@
-"""Users who create, write, upload, save snapshots, stop, start and delete, and remember what they were told."""
+"""Users who do all that can be done with a sandbox, and remember what they were told."""
 
 import contextlib
 import hashlib
@@ -6,6 +6,7 @@ import random
 import threading
 import time
 from collections import Counter
+from datetime import UTC, datetime
 
 import psycopg
 
@@ -14,6 +15,13 @@ from sandglass.transport.stream import LARGE_WINDOW_BYTES
 from tests.support.waiting import eventually
 
 WEIGHTS = {"write": 10, "check": 3, "upload": 2, "snapshot": 1, "create_another": 1, "stop": 2, "delete": 1}
+WEIGHTS |= {"remember": 3, "pause": 2, "resume": 2, "fork": 1}
+# The word is only in this process's memory. With a deleted file, gVisor has to freeze the sandbox in order to pause it.
+REMEMBER = (
+    "pkill -f '^word-'; {holding} setsid bash -c 'exec -a word-$0 sleep infinity' {word} &> /dev/null &"
+)
+HOLD_DELETED_FILE = "exec 3> /root/held; rm /root/held;"
+RECALL = "pgrep -af '^word-' || true"
 UPLOADS = "/root/uploads"
 # A guest takes a few seconds to be sure that an upload has stalled.
 PARTS_GO = """
@@ -23,6 +31,11 @@ parts
 """
 
 HAS_RUN = "SELECT 1 FROM sandboxes_sandbox WHERE labels->>'attempt' = %s AND first_started_at IS NOT NULL"
+HAS_FORKS = "SELECT 1 FROM sandboxes_sandbox WHERE starts_with(name, %s) AND first_started_at IS NOT NULL"
+HAS_BOOTED_SINCE = """
+    SELECT 1 FROM sandboxes_run
+    WHERE sandbox_id = %s AND created_at > %s AND (memory_from = '' OR strpos(memory_note, 'It was frozen') > 0)
+"""
 IS_SAVED = "SELECT 1 FROM sandboxes_snapshot WHERE name = %s AND is_ready"
 
 
@@ -42,8 +55,10 @@ class User(threading.Thread):
         self.files = {}
         # The latest saved snapshot, and the files that it must contain.
         self.snapshot = None
-        # The errors of creates, by label, and of snapshots, by name, which had not taken effect when they failed.
-        self.refused_creates, self.refused_snapshots = {}, {}
+        # The errors of creates, snapshots and forks, by label or name, which had not taken effect when they failed.
+        self.refused_creates, self.refused_snapshots, self.refused_forks = {}, {}, {}
+        # The word that a process of the current sandbox holds, and since when.
+        self.word = None
         self.may_have_part_of_an_upload = False
         # The step in progress, and the step that the harness wants next.
         self.step = self.wanted_step = None
@@ -54,9 +69,11 @@ class User(threading.Thread):
             step = self.wanted_step or step
             if not self.box:
                 step = "create"
-            elif self.box.state != "running" and step != "delete":
+            elif self.box.state == "paused" and step not in ("delete", "fork", "stop"):
+                step = "resume"
+            elif self.box.state not in ("running", "paused") and step != "delete":
                 step = "start"
-            elif self.may_have_part_of_an_upload:
+            elif self.may_have_part_of_an_upload and self.box.state == "running":
                 step = "look_for_parts"
             try:
                 getattr(self, f"do_{step}")()
@@ -75,6 +92,7 @@ class User(threading.Thread):
         if self.box:
             self.box.start()
             assert self.do_check()
+            self._check_word(self.box)
             self.do_look_for_parts()
         if self.snapshot:
             snapshot, files = self.snapshot
@@ -90,7 +108,7 @@ class User(threading.Thread):
         if not self.box or self.box.state == "deleting":
             if self.files:
                 self.broken_promises.append(f"The sandbox of {self.name} vanished")
-            self.box, self.files = None, {}
+            self.box, self.files, self.word = None, {}, None
 
     @contextlib.contextmanager
     def _open_to_faults(self, step):
@@ -114,9 +132,9 @@ class User(threading.Thread):
                 refused[name] = error
             raise
 
-    def _ask(self, query, name):
+    def _ask(self, query, *values):
         with contextlib.suppress(psycopg.OperationalError):
-            return self.machine.live.query(f"SELECT EXISTS ({query})", name)
+            return self.machine.live.query(f"SELECT EXISTS ({query})", *values)
         return None
 
     def _create(self, **options):
@@ -185,6 +203,52 @@ class User(threading.Thread):
             self.broken_promises.append(f"{box.id} lost {sorted(lost)}")
         return result.exit_code == 0
 
+    def do_remember(self):
+        self.word, word, began = None, self._new_name(), datetime.now(UTC)
+        holding = HOLD_DELETED_FILE if self.chance.random() < 0.3 else ""
+        line = (
+            f"{REMEMBER.format(holding=holding, word=word)} until pgrep -f ^word-{word}; do sleep 0.1; done"
+        )
+        if self.box.exec(line, timeout=60).exit_code == 0:
+            self.word = word, began
+
+    def _check_word(self, box):
+        """Only a boot may lose the word, and a resume may boot only if a frozen machine has been killed."""
+        result = box.exec(RECALL, timeout=60)
+        if not self.word or result.exit_code != 0:
+            return
+        if self.word[0] in result.stdout:
+            self.outcomes["a process carried on"] += 1
+            return
+
+        since, self.word = self.word[1], None
+        if not eventually(lambda: self._ask(HAS_BOOTED_SINCE, self.box.id, since), seconds=120)[0][0]:
+            self.broken_promises.append(f"{box.id} lost its processes. {box.memory_note}")
+
+    def do_pause(self):
+        with self._open_to_faults("pause"):
+            self.box.pause()
+        self.outcomes["frozen"] += self.box.frozen
+
+    def do_resume(self):
+        if self.box.state == "running":
+            self.box.pause()
+        with self._open_to_faults("resume"):
+            self.box.resume()
+        self._check_word(self.box)
+
+    def do_fork(self):
+        name = self._new_name()
+        with self._recording_failure(self.refused_forks, name, HAS_FORKS), self._open_to_faults("fork"):
+            forks = self.box.fork(2, name=name)
+        try:
+            for fork in forks:
+                self._check(fork, self.files)
+                self._check_word(fork)
+        finally:
+            for fork in forks:
+                fork.delete()
+
     def do_stop(self):
         self.box.stop()
 
@@ -192,6 +256,6 @@ class User(threading.Thread):
         self.box.start()
 
     def do_delete(self):
-        self.files = {}
+        self.files, self.word = {}, None
         self.box.delete()
         self.box = None
