@@ -1,6 +1,7 @@
 """`sandglass-server`: dispatches to the commands that run without Django, and otherwise to Django's own."""
 
 import argparse
+import gc
 import os
 import sys
 from pkgutil import resolve_name
@@ -91,7 +92,11 @@ def _run_without_django(command: str, *arguments: str) -> None:
 
 
 def _run_in_django(*arguments: str) -> None:
+    # Importing and migrating make many lasting objects, which the default of 700 would walk over and over.
+    gc.set_threshold(50_000)
     from django.core.management import execute_from_command_line
 
     with in_django():
         execute_from_command_line(["sandglass-server", *arguments])
+    # Skips the garbage collection at exit, which would walk every imported module.
+    gc.freeze()

@@ -2,13 +2,14 @@
 
 from typing import Any
 
-from django.core.management import BaseCommand, CommandError
+from django.core.management import CommandError
 
 from billing.ledger.verification import find_faults
 from billing.models import Account, Posting
+from workspaces.management.base import OperatorCommand
 
 
-class Command(BaseCommand):
+class Command(OperatorCommand):
     help = "Recompute every balance, total and statement from the ledger's entries."
 
     def handle(self, **_: Any) -> None:

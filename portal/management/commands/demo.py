@@ -7,7 +7,6 @@ from decimal import Decimal
 from typing import Any
 
 from django.conf import settings
-from django.core.management import BaseCommand
 from django.db import transaction
 from django.urls import reverse
 
@@ -21,6 +20,7 @@ from common.errors import ApiError
 from sandboxes.limits import set_limits
 from workspaces.accounts.workspaces import create_workspace
 from workspaces.auth.actors import Operator
+from workspaces.management.base import OperatorCommand
 from workspaces.members.actions import give_role
 from workspaces.models import Role, User, Workspace
 
@@ -38,7 +38,7 @@ _JOBS = [
 ]
 
 
-class Command(BaseCommand):
+class Command(OperatorCommand):
     help = "Fill a separate workspace, `demo`, with three months of generated usage, through the real ledger."
 
     @transaction.atomic

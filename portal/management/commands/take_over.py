@@ -3,11 +3,11 @@
 from typing import Any
 
 from django.conf import settings
-from django.core.management import BaseCommand
 from django.db import transaction
 
 from common.errors import ApiError
 from workspaces.audit.log import audit_operator
+from workspaces.management.base import OperatorCommand
 from workspaces.management.operator import current_operator
 
 
@@ -18,7 +18,7 @@ class _Installation:
         return settings.PUBLIC_URL
 
 
-class Command(BaseCommand):
+class Command(OperatorCommand):
     help = "Let a restored copy call joined hosts and send webhooks and alerts. Stop its original first."
 
     @transaction.atomic

@@ -3,16 +3,15 @@
 from typing import Any
 
 from django.conf import settings
-from django.core.management import BaseCommand
 
 from sandboxes.fleet.reconcile import reconcile_host
 from sandboxes.hosts.client import call_host
 from sandboxes.models import LOCAL_HOST, Host, Pause
+from workspaces.management.base import OperatorCommand
 
 
-class Command(BaseCommand):
+class Command(OperatorCommand):
     help = "Pause this machine's sandboxes, and settle their charges. `up` runs this as it stops."
-    requires_system_checks = ()
 
     def handle(self, **_: Any) -> None:
         # Pause the sandboxes before any query, so that they pause even if the database is down.

@@ -2,13 +2,14 @@
 
 from typing import Any
 
-from django.core.management import BaseCommand, CommandParser
+from django.core.management import CommandParser
 
 from sandboxes.fleet.actions import invite_host
+from workspaces.management.base import OperatorCommand
 from workspaces.management.operator import current_operator
 
 
-class Command(BaseCommand):
+class Command(OperatorCommand):
     help = "Print the command that makes another machine a host. Its token works once, within a day."
 
     def add_arguments(self, parser: CommandParser) -> None:

@@ -2,13 +2,14 @@
 
 from typing import Any
 
-from django.core.management import BaseCommand, CommandParser
+from django.core.management import CommandParser
 
 from sandboxes.fleet.actions import drain_host, find_host
+from workspaces.management.base import OperatorCommand
 from workspaces.management.operator import current_operator
 
 
-class Command(BaseCommand):
+class Command(OperatorCommand):
     help = "Stop starting sandboxes on a host."
 
     def add_arguments(self, parser: CommandParser) -> None:

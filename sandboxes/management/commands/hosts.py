@@ -2,13 +2,12 @@
 
 from typing import Any
 
-from django.core.management import BaseCommand
-
 from sandboxes.hosts.placement import capacities_of
 from sandboxes.models import Host
+from workspaces.management.base import OperatorCommand
 
 
-class Command(BaseCommand):
+class Command(OperatorCommand):
     help = "List the hosts."
 
     def handle(self, **_: Any) -> None:

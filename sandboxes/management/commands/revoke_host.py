@@ -2,13 +2,14 @@
 
 from typing import Any
 
-from django.core.management import BaseCommand, CommandParser
+from django.core.management import CommandParser
 
 from sandboxes.fleet.actions import find_host, revoke_host
+from workspaces.management.base import OperatorCommand
 from workspaces.management.operator import current_operator
 
 
-class Command(BaseCommand):
+class Command(OperatorCommand):
     help = (
         "Stop a host's sandboxes, and revoke its secret. The disks stay on the host, and it can join again."
     )

@@ -3,14 +3,15 @@
 from argparse import SUPPRESS
 from typing import Any
 
-from django.core.management import BaseCommand, CommandParser
+from django.core.management import CommandParser
 
 from sandboxes.limits import Limits, set_limits
 from workspaces.accounts.workspaces import workspace_named
+from workspaces.management.base import OperatorCommand
 from workspaces.management.operator import current_operator
 
 
-class Command(BaseCommand):
+class Command(OperatorCommand):
     help = "Show or change how much one workspace may run at once, and store. `default` removes a limit."
 
     def add_arguments(self, parser: CommandParser) -> None:

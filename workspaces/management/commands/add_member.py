@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from django.core.management import BaseCommand, CommandParser
+from django.core.management import CommandParser
 from django.db import transaction
 
 from common.errors import ApiError
@@ -10,12 +10,13 @@ from common.names import clean_name
 from workspaces.accounts.actions import ensure_user
 from workspaces.accounts.workspaces import create_workspace, existing_workspace
 from workspaces.login.links import issue_sign_in_link
+from workspaces.management.base import OperatorCommand
 from workspaces.management.operator import current_operator
 from workspaces.members.actions import give_role
 from workspaces.models import Role
 
 
-class Command(BaseCommand):
+class Command(OperatorCommand):
     help = "Give someone a role in a workspace. Naming the owner of a new workspace creates it."
 
     def add_arguments(self, parser: CommandParser) -> None:

@@ -2,14 +2,15 @@
 
 from typing import Any
 
-from django.core.management import BaseCommand, CommandParser
+from django.core.management import CommandParser
 
 from workspaces.accounts.workspaces import workspace_named
 from workspaces.administration.actions import lift_sign_in_rule
+from workspaces.management.base import OperatorCommand
 from workspaces.management.operator import current_operator
 
 
-class Command(BaseCommand):
+class Command(OperatorCommand):
     help = "Let a workspace's people sign in in any way again, when its owners can no longer meet its rule."
 
     def add_arguments(self, parser: CommandParser) -> None:

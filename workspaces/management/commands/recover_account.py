@@ -2,14 +2,15 @@
 
 from typing import Any
 
-from django.core.management import BaseCommand, CommandParser
+from django.core.management import CommandParser
 
 from workspaces.accounts.actions import user_named
 from workspaces.login.recovery import recover_account
+from workspaces.management.base import OperatorCommand
 from workspaces.management.operator import current_operator
 
 
-class Command(BaseCommand):
+class Command(OperatorCommand):
     help = "Remove someone's password and second factor, sign them out, and print a one-time sign-in link."
 
     def add_arguments(self, parser: CommandParser) -> None:

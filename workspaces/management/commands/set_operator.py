@@ -2,13 +2,14 @@
 
 from typing import Any
 
-from django.core.management import BaseCommand, CommandParser
+from django.core.management import CommandParser
 
 from workspaces.accounts.actions import set_operator, user_named
+from workspaces.management.base import OperatorCommand
 from workspaces.management.operator import current_operator
 
 
-class Command(BaseCommand):
+class Command(OperatorCommand):
     help = "Give someone access to the Operations pages, or remove that access."
 
     def add_arguments(self, parser: CommandParser) -> None:

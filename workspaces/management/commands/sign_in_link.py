@@ -2,14 +2,15 @@
 
 from typing import Any
 
-from django.core.management import BaseCommand, CommandParser
+from django.core.management import CommandParser
 
 from workspaces.accounts.actions import user_named
 from workspaces.login.links import issue_sign_in_link
+from workspaces.management.base import OperatorCommand
 from workspaces.management.operator import current_operator
 
 
-class Command(BaseCommand):
+class Command(OperatorCommand):
     help = "Print a link that signs someone in once, within 24 hours."
 
     def add_arguments(self, parser: CommandParser) -> None:
