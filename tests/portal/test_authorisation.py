@@ -7,6 +7,7 @@ import pytest
 from asgiref.sync import async_to_sync
 from channels.testing import WebsocketCommunicator
 from django.conf import settings
+from django.db import connection
 from django.test import Client
 from django.urls import reverse
 
@@ -20,6 +21,7 @@ from sandboxes.presets.models import Preset
 from sandboxes.registries.models import Registry
 from sandboxes.streams.openings import AnyOpening
 from sandboxes.terminals.models import TerminalShare
+from tests.portal.scene import SavedRows, Scene
 from tests.support.routes import (
     FORM,
     PAGES,
@@ -42,27 +44,44 @@ from workspaces.webhooks.models import Webhook
 OF_THE_ACCOUNT = "GET /workspaces|(GET|DELETE) /tokens|.* /ssh-keys|.* /me/git|POST /logout"
 
 
+@pytest.fixture(scope="module")
+def made():
+    return {}
+
+
 @pytest.fixture
-def restore(team, values):
+def scene(request, clock, fake_host, made):
+    if not made:
+        made["scene"] = Scene(request.getfixturevalue("team"), request.getfixturevalue("values"), fake_host)
+    made["scene"].reset(fake_host)
+    return made["scene"]
+
+
+@pytest.fixture
+def restore(scene):
     """Undoes what one caller did that would change the answer for the next."""
-    rows = [*Membership.objects.all(), *Webhook.objects.all(), *Drive.objects.all(), *Snapshot.objects.all()]
-    rows += [*Image.objects.all(), *Registry.objects.all()]
-    rows += [*Repository.objects.all(), *Preset.objects.all(), *TerminalShare.objects.all()]
+    rows = SavedRows(
+        [Membership, Webhook, Drive, Snapshot, Image, Registry, Repository, Preset, TerminalShare]
+    )
 
     def after(response):
         if response.request["REQUEST_METHOD"] != "GET" and response.status_code != 403:
-            for row in rows:
-                row.save()
+            rows.put_back(keep_newer=True)
 
     return after
 
 
 def hand_over(email, token=None, *, is_shared=True):
     """Makes this person, and this token, the creator of everything."""
-    for model in (Sandbox, Drive, Snapshot, Image):
-        model.objects.update(creator_email=email, token=token)
-    ImageJob.objects.update(creator_email=email, token_id=token and token.id)
-    Sharing.objects.update(is_restricted=not is_shared)
+    statements = [
+        f"UPDATE {model._meta.db_table} SET creator_email = %(email)s, token_id = %(token)s"
+        for model in (Sandbox, Drive, Snapshot, Image, ImageJob)
+    ]
+    statements.append(f"UPDATE {Sharing._meta.db_table} SET is_restricted = NOT %(is_shared)s")
+    with connection.cursor() as cursor:
+        cursor.execute(
+            ";".join(statements), {"email": email, "token": token and token.id, "is_shared": is_shared}
+        )
     forget_everything_here()
 
 
@@ -94,7 +113,8 @@ def test_every_route_is_in_the_table():
 
 
 @each(PAGES)
-def test_pages(team, values, restore, rule):
+def test_pages(scene, restore, rule):
+    team, values = scene.team, scene.values
     for user in (getattr(team, role).user for role in ROLES.values()):
         user.set_password("any")
         user.save()
@@ -137,12 +157,12 @@ def test_pages(team, values, restore, rule):
 
 
 @each(ROUTES)
-def test_the_api(team, values, restore, rule):
-    path = path_of(rule, values)
+def test_the_api(scene, restore, rule):
+    team, path = scene.team, path_of(rule, scene.values)
     body = body_for(rule)
 
     def status(actor, scope="full", *, owns=True, **headers):
-        return status_for(Api(actor, scope=scope), owns=owns, **headers)
+        return status_for(scene.api(actor, scope), owns=owns, **headers)
 
     def status_for(client, *, owns=True, **headers):
         hand_over(client.token.user.email, client.token if owns else None)
@@ -174,9 +194,7 @@ def test_the_api(team, values, restore, rule):
     callers = [(role, scope) for role in ROLES.values() for scope in SCOPES.values()]
     services = {(role, scope) for role, scope in callers if role != "owner"}
     assert {
-        (role, scope)
-        for role, scope in services
-        if status_for(ServiceApi(team.owner, role, scope=scope)) != 403
+        (role, scope) for role, scope in services if status_for(scene.service_api(role, scope)) != 403
     } == (set() if rule.only == "people" else services & rule.permitted(by_session=False))
 
     admitted = {(role, scope) for role, scope in callers if status(getattr(team, role), scope) != 403}
@@ -184,7 +202,8 @@ def test_the_api(team, values, restore, rule):
 
 
 @each(SOCKETS)
-def test_sockets(team, values, rule):
+def test_sockets(scene, rule):
+    team, values = scene.team, scene.values
     path, _, kind = rule.route.partition(":")
     extra = {
         "attach": {"command": str(values["command"])},
@@ -212,7 +231,7 @@ def test_sockets(team, values, rule):
         if scope == "session":
             TerminalShare.objects.update(colleague=actor.user)
             return answer(cookie=browser_of(actor).cookies.output(attrs=[], header=""), origin=origin)
-        return outcome_for(Api(actor, scope=scope), owns=owns)
+        return outcome_for(scene.api(actor, scope), owns=owns)
 
     def outcome_for(client, *, owns=True):
         TerminalShare.objects.update(colleague=client.token.user)
@@ -228,7 +247,7 @@ def test_sockets(team, values, rule):
     )
     for (role, scope), of_a_person in outcomes.items():
         if role != "owner" and scope != "session":
-            assert outcome_for(ServiceApi(team.owner, role, scope=scope)) == of_a_person
+            assert outcome_for(scene.service_api(role, scope)) == of_a_person
     assert answer() == "unauthorized"
     assert outcome(team.outsider, "full") == outcome(team.outsider, "session") == "not_found"
     assert outcome(team.owner, "session", origin="http://127.0.0.1:1") == "closed"
