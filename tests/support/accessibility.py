@@ -5,11 +5,15 @@ from pathlib import Path
 
 AXE = Path(__file__).parents[2] / "node_modules/axe-core/axe.min.js"
 
-_SERIOUS = """async () => (
-    await axe.run({exclude: [".xterm-screen"]}, {preload: false, resultTypes: ["violations"]})
-).violations
-    .filter((violation) => ["serious", "critical"].includes(violation.impact))
-    .map((violation) => `${violation.id}: ${violation.nodes[0].html}`)"""
+# A violation has the impact of its rule, so the lesser rules would only find what is then left out.
+_SERIOUS = """async () => {
+    const lesser = axe._audit.rules.filter((rule) => ["minor", "moderate"].includes(rule.impact));
+    const rules = Object.fromEntries(lesser.map((rule) => [rule.id, {enabled: false}]));
+    const options = {rules, preload: false, selectors: false, resultTypes: ["violations"]};
+    return (await axe.run({exclude: [".xterm-screen"]}, options)).violations
+        .filter((violation) => ["serious", "critical"].includes(violation.impact))
+        .map((violation) => `${violation.id}: ${violation.nodes[0].html}`);
+}"""
 
 
 def assert_accessible(page):

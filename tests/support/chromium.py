@@ -14,7 +14,9 @@ def launch_chromium(playwright):
     launcher = Path(__file__).with_name("chromium_without_netlink.py")
     # The launcher needs this environment's Python.
     path = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
-    return playwright.chromium.launch(executable_path=launcher, env=os.environ | {"PATH": path})
+    # A page here is closed before V8's optimising compilers have paid for themselves.
+    options = ["--js-flags=--max-opt=1"]
+    return playwright.chromium.launch(executable_path=launcher, args=options, env=os.environ | {"PATH": path})
 
 
 def sign_in(page, link):
