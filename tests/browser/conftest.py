@@ -33,7 +33,7 @@ def open_page(browser, live):
         page.on("console", lambda message: on_console(message, ignoring))
         page.on("pageerror", errors.append)
         if email:
-            sign_in(page, live.sign_in_link(email))
+            sign_in(page, live.planted_sign_in_link(email))
         return page
 
     yield open_page
@@ -49,7 +49,7 @@ def owners_cookies():
 
 @pytest.fixture
 def page(open_page, owners_cookies):
-    """The owner's, who signs in only once, since making a link takes seconds."""
+    """The owner's, who signs in only once."""
     if owners_cookies:
         page = open_page(None)
         page.context.add_cookies(owners_cookies)

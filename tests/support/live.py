@@ -2,6 +2,7 @@
 
 import json
 import re
+import secrets
 import shutil
 import signal
 import subprocess
@@ -11,6 +12,7 @@ from pathlib import Path
 
 import httpx
 import psycopg
+from django.urls import reverse
 from websockets.sync.client import connect
 
 from benchmarks.support.processes import children_of, command_line, descendants_of
@@ -19,6 +21,7 @@ from sandglass import Client, Drive, Image, Sandbox, Snapshot
 from tests.settings import PLAIN_ENVIRONMENT
 from tests.support.processes import processes_using
 from tests.support.waiting import eventually
+from workspaces.auth.digests import digest_of
 
 PROGRAMS = Path(sys.executable).parent
 PASSWORD = "correct horse battery"
@@ -147,6 +150,17 @@ class Live:
 
     def sign_in_link(self, email="owner@localhost"):
         return re.search(r"http\S+", self.manage("sign-in-link", email))[0]
+
+    def planted_sign_in_link(self, email):
+        """For tests that only need to be signed in, since `sign_in_link` takes over a second."""
+        secret = secrets.token_urlsafe(32)
+        assert self.query(
+            "INSERT INTO workspaces_signinlink (user_id, digest, expires_at) "
+            "SELECT id, %s, now() + interval '1 day' FROM workspaces_user WHERE email = %s RETURNING id",
+            digest_of(secret),
+            email,
+        )
+        return self.url + reverse("sign_in_link", args=[secret])
 
     def join(self, email, role):
         """Brings someone in by an invitation, and logs a CLI in for them. Returns their browser and token."""

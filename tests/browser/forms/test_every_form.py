@@ -61,6 +61,8 @@ def sent_twice(route):
             headers=request.all_headers(),
             timeout=120,
             trust_env=False,
+            # The address is plain HTTP, and loading the authorities takes longer than the request.
+            verify=False,
         )
         if first.is_error:
             return route.fulfill(status=first.status_code)
