@@ -1,5 +1,6 @@
 """The fixtures that many tests share."""
 
+import gc
 import os
 import shutil
 import signal
@@ -48,6 +49,9 @@ FIRST_GROUPS = (
 # A shell's background job ignores Ctrl-C, and the programs that tests interrupt would inherit that.
 signal.signal(signal.SIGINT, signal.default_int_handler)
 
+# Importing and migrating make many lasting objects, which the default of 700 would walk over and over.
+gc.set_threshold(50_000)
+
 hypothesis.settings.register_profile("seeded", derandomize=True, database=None, deadline=None)
 hypothesis.settings.load_profile("seeded")
 
@@ -86,7 +90,6 @@ def database(request, django_db_setup, django_db_blocker):
         empty_database()
         yield
         assert not list(find_faults())
-        connection.close()
 
 
 @pytest.hookimpl(wrapper=True)
