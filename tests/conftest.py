@@ -46,6 +46,9 @@ FIRST_GROUPS = (
     "portal",
 )
 
+# The running installation of each backend.
+_installations = {}
+
 # A shell's background job ignores Ctrl-C, and the programs that tests interrupt would inherit that.
 signal.signal(signal.SIGINT, signal.default_int_handler)
 
@@ -205,30 +208,43 @@ def payment_settings():
 
 @pytest.fixture(scope="session")
 def installations(payment_settings):
-    started = {}
-
     def installation_of(backend):
-        if backend not in started:
+        if backend not in _installations:
             settings = {
                 "SANDGLASS_METRICS_TOKEN": "for-prometheus",
                 "SANDGLASS_MEMORY_OVERCOMMIT": "8",
                 "SANDGLASS_CPU_OVERCOMMIT": "16",
                 **payment_settings,
             }
-            started[backend] = Live(
+            _installations[backend] = Live(
                 backend,
                 SANDGLASS_WEBHOOKS_INTERNAL="127.0.0.1",
                 SANDGLASS_GIT_INTERNAL="127.0.0.1",
                 SANDGLASS_REGISTRIES_INTERNAL="127.0.0.1",
                 **settings,
             ).__enter__()
-        return started[backend]
+        return _installations[backend]
 
     yield installation_of
-    for installation in started.values():
+    remove_installations()
+
+
+def remove_installations():
+    started = list(_installations.values())
+    _installations.clear()
+    for installation in started:
         installation.stop()
-    for installation in started.values():
+    for installation in started:
         installation.__exit__()
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_teardown(item, nextitem):
+    """An idle installation goes on sweeping, so it is removed when its worker turns to other tests."""
+    yield
+    groups = ("browser and git", "live")
+    if nextitem and group_of(item) in groups and group_of(nextitem) not in (*groups, "live on qemu"):
+        remove_installations()
 
 
 @pytest.fixture
