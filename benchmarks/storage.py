@@ -1,4 +1,4 @@
-"""Measures mounting a frozen view of a drive, and starting from a snapshot."""
+"""Measures mounting a read-only view of a drive, and starting from a snapshot."""
 
 import os
 from collections.abc import Iterator
@@ -31,7 +31,7 @@ def drive_snapshots() -> Iterator[Comparison]:
         )
         copying = interleave(lambda: _copy(live, large), lambda: _copy(live, small), rounds=15)
 
-    yield Comparison("Create with a frozen view of 5 GB", "The same with 50 MB", 2, *mounting)
+    yield Comparison("Create with a read-only view of 5 GB", "The same with 50 MB", 2, *mounting)
     yield Comparison("The host's copy of 5 GB alone, flushed", "The same with 50 MB", 2, *copying)
 
 

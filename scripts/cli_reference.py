@@ -153,7 +153,8 @@ def _argparse_parameter(action: argparse.Action) -> Parameter:
     help = (action.help or "") % vars(action)
     repeats = isinstance(action, argparse._AppendAction) or action.nargs in ("+", "*")
     spelling = " ".join(words).strip()
-    return Parameter(spelling, help, bool(action.option_strings), action.required, repeats, action.default)
+    default = None if action.default == argparse.SUPPRESS else action.default
+    return Parameter(spelling, help, bool(action.option_strings), action.required, repeats, default)
 
 
 def _program(name: str, introduction: str, commands: list[Command]) -> Iterator[str]:

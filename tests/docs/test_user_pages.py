@@ -165,6 +165,12 @@ def test_sandboxes(owner, live):
     assert sandbox(live, "build").raw["start_asked_by"] == "sharing@example.com"
 
 
+@follows("docs/pausing.md")
+def test_pausing(owner, live):
+    owner.follow()
+    assert sandbox(live, "try-1").forked_from == sandbox(live, "app").id
+
+
 @follows("docs/images.md")
 def test_images(owner, live, registry, base_image):
     registry.push("team/app:1.2", busybox())

@@ -41,11 +41,11 @@ class History:
         self.release, self.folder, self.project, self.receiver = release, folder, project, receiver
         self.live = Live(backend, programs=release, **SETTINGS)
         self.backup = folder / "backup"
-        self.images = None
+        self.images = self.processes = None
         # It has no token and no address, so the clients depend on the saved login.
         self._environment = PLAIN_ENVIRONMENT | {"XDG_CONFIG_HOME": str(folder / "xdg")}
 
-    def fill(self, registry):
+    def fill(self, registry, *, has_memory):
         """`registry` is None for a release that has no images."""
         live = self.live
         # At this price, the turn of an hour changes no balance.
@@ -72,6 +72,9 @@ class History:
             self.images = self.run(
                 "images", base=self.base, login={"username": USERNAME, "password": PASSWORD}
             )
+        if has_memory:
+            live.manage("add-member", "owner@localhost", "--role=owner", "--workspace=memory")
+            self.processes = self.run("memory", fill=True)
         self.first_answer = self.repeatable_request()
         eventually(self._is_settled, seconds=120)
         self.inventory = self.run("inventory")

@@ -32,7 +32,7 @@ CASES = [
 ]
 # This keeps the history fit for the day when today's code is a release.
 CASES.append(pytest.param((__version__, "gvisor"), marks=[pytest.mark.thorough], id="unreleased"))
-FIRST_WITH_IMAGES = Version("1.5.0")
+FIRST_WITH_IMAGES, FIRST_WITH_MEMORY = Version("1.5.0"), Version("1.6.0")
 
 
 @pytest.fixture(scope="module", params=CASES)
@@ -45,7 +45,10 @@ def history(request, gitea, registry, tmp_path_factory):
         history = History(programs, backend, folder, gitea.add_project(), receiver)
         with history.live as live:
             assert history.cli("--version").decode().strip() == version
-            history.fill(registry if Version(version) >= FIRST_WITH_IMAGES else None)
+            history.fill(
+                registry if Version(version) >= FIRST_WITH_IMAGES else None,
+                has_memory=Version(version) >= FIRST_WITH_MEMORY,
+            )
             assert live.stop() == 0
             live.programs = PROGRAMS
             yield history
@@ -158,6 +161,9 @@ def assert_work_goes_on(history, live):
         assert images["files"].startswith("kept\nchanged\n")
         assert images["rebuilt"] == images["digest"]
         assert history.run("images", base=history.base) == images
+    if processes := history.processes:
+        assert all(line.endswith(" sleep 987654\n") for line in processes)
+        assert history.run("memory") == processes
     assert_the_cli_works(history)
     assert_the_browser_signs_in(history, live)
     assert "The ledger verifies" in live.manage("verify-ledger")
