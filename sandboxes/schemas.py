@@ -62,6 +62,7 @@ class SandboxSchema(BaseModel):
     snapshot: str | None = Field(description="The snapshot that the sandbox was created from.")
     forked_from: UUID | None = Field(description="The id of the sandbox that this one is a fork of.")
     saved_memory_bytes: int | None = Field(description="Null unless the sandbox is paused.")
+    resumed: bool = Field(description="True while it goes on with the processes that it had before a pause.")
     frozen: bool = Field(
         description="True if it is paused, and its memory could not be saved, so its host holds it."
     )
@@ -129,6 +130,7 @@ class SandboxSchema(BaseModel):
             snapshot=disk.snapshot.name if disk.snapshot else None,
             forked_from=sandbox.forked_from_id,
             saved_memory_bytes=pause.memory_bytes if pause else None,
+            resumed=bool(run and run.booted_in),
             frozen=bool(pause and pause.frozen_because),
             memory_note=sandbox.memory_note or None,
             image=disk.image.name if disk.image else None,

@@ -488,6 +488,8 @@ class SandboxFields(Schema):
     forked_from: str | None
     # Null unless the sandbox is paused.
     saved_memory_bytes: int | None
+    # True while it goes on with the processes that it had before a pause.
+    resumed: bool
     # True if it is paused, and its memory could not be saved, so its host holds it.
     frozen: bool
     # Why it is frozen, why it could not be paused, or why it has started without its saved memory.

@@ -68,6 +68,9 @@ class CommandHistory:
                 # Its client's stream ended with the earlier link, and cannot resume.
                 command.finish()
 
+    def running_folders(self) -> list[Path]:
+        return [self._markers, *(command.directory for command in self.running.values())]
+
     def copy_running_to(self, folder: Path) -> None:
         folder.mkdir()
         for command in self.running.values():

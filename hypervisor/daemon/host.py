@@ -21,6 +21,7 @@ from hypervisor.network.host_network import HostNetwork
 from hypervisor.network.mirrors import Mirrors
 from hypervisor.protocol.errors import HostError
 from hypervisor.protocol.messages import (
+    RESTORE_MIB_PER_SECOND,
     CommandSpec,
     HostReport,
     PauseSpec,
@@ -43,9 +44,6 @@ from hypervisor.storage.disks import DISK_NAME
 from hypervisor.storage.store import Store
 
 logger = logging.getLogger(__name__)
-
-# The slowest rate at which saved memory is expected to load.
-RESTORE_MIB_PER_SECOND = 50
 
 MAX_FILE_ACCESS_BOOTS = 8
 FILE_ACCESS_IDLE_SECONDS = 60
@@ -159,6 +157,9 @@ class Host:
         if run.has_started and not spec.for_file_access:
             for earlier in self.runs.all_paused(spec.sandbox_id):
                 if earlier is not run and not run.ended:
+                    # A frozen machine that has died still has its cgroup and its network interface.
+                    await earlier.guest.destroy("failed")
+                    await earlier.network.detach()
                     self.runs.drop(earlier)
         return run.report()
 

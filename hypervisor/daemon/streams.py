@@ -96,6 +96,8 @@ async def _open_command(host: Host, attachment: Attachment, spec: StreamSpec) ->
     try:
         await command.wait_until(lambda: not command.queued)
         if command.running:
+            # The sandbox may have been paused and resumed meanwhile.
+            run = next(iter(host.runs.live(spec.sandbox_id)), run)
             link = await run.link()
             run.relays.add(link, attachment, spec, spec.command.for_agent() | {"is_recorded": True})
             command.follow(link)

@@ -19,6 +19,8 @@ VERSION_HEADER = "Sandglass-Host-API"
 STREAMS_PROTOCOL = "sandglass-streams"
 MAX_MOUNTS = 4
 MAX_FORKS = 100
+# The slowest rate at which saved memory is expected to load.
+RESTORE_MIB_PER_SECOND = 50
 MAX_LAYERS = 256
 MAX_IMAGE_FILES = 2_000_000
 # A host's id for a user's image begins with this, and a runtime's id never does.

@@ -20,7 +20,7 @@ from hypervisor.runs.record import Record, save_environment
 from hypervisor.runs.sessions import Sessions
 from hypervisor.runtime.store import Runtime, RuntimeStore
 from hypervisor.storage.copies import copy_file
-from hypervisor.storage.disks import Disk, Drive
+from hypervisor.storage.disks import DISK_NAME, Disk, Drive
 from hypervisor.storage.memory import MemoryFolder, SavedMemory
 from hypervisor.system.processor import processor_features
 from hypervisor.system.records import flush
@@ -52,17 +52,21 @@ class Launch:
             return MemoryFolder.of(self.context.store.snapshot_directory(spec.snapshot_id))
         return self.context.memory
 
-    async def run(self, paused: Sessions | None) -> None:
-        """`paused` is of the run that this one resumes, if the host still has its record."""
+    async def run(self, paused: Sessions | None) -> bool:
+        """`paused` is of the run that this one resumes, if the host still has its record.
+
+        Returns whether the machine goes on with those sessions. Its link is then still held, since nothing may pass
+        between it and its streams until the resume can no longer be given up.
+        """
         record, directory = self.record, self.context.sandbox_directory
         # A disk from the warm pool was claimed by a rename, which must be durable before the user writes to it.
         flushed = asyncio.ensure_future(asyncio.to_thread(flush, directory.parent))
         try:
-            if not await self._restore_if_possible():
+            if not (memory := await self._restore_if_possible()):
                 await self._boot()
                 self._end_paused(paused)
             elif paused:
-                await self._continue_sessions(paused)
+                self.sessions.take_over(paused)
             else:
                 await self._inherit_sessions()
         finally:
@@ -71,17 +75,7 @@ class Launch:
         record.from_boot_snapshot = self.guest.from_boot_snapshot
         if not record.spec.for_file_access:
             save_environment(directory, record.spec.environment)
-
-    async def _continue_sessions(self, paused: Sessions) -> None:
-        assert self.guest.link
-        held = paused.held_link if paused.held_link and not paused.held_link.is_closed else None
-        if held:
-            held.take_connection_of(self.guest.link)
-            self.guest.link = held
-        await self.guest.carry_on(self.record.spec, detaches=not held)
-        self.sessions.take_over(paused)
-        if not held:
-            self.sessions.follow(self.guest.link)
+        return bool(memory and paused)
 
     async def _inherit_sessions(self) -> None:
         assert self.guest.link
@@ -137,11 +131,13 @@ class Launch:
             raise MemoryUnusable("The saved memory is missing from its host.")
         runtime = self._check(memory)
 
+        # Any disk that exists already may have been written to, if only by a start that failed.
+        is_new = not (self.context.sandbox_directory / DISK_NAME).exists()
         disk = await store.disk_for(spec)
         for attempt in range(RESTORE_ATTEMPTS):
-            if attempt or spec.memory_from == "pause" or not spec.may_create_disk:
+            if attempt or not is_new:
                 await store.rewind(self.context.sandbox_directory, folder.disk())
-            async with self._machine(runtime, disk, folder) as machine:
+            async with self._machine(runtime, disk, memory) as machine:
                 try:
                     await self.guest.restore(machine, spec.network, self.deadline, memory, folder.state)
                     return memory
@@ -183,7 +179,7 @@ class Launch:
 
     @contextlib.asynccontextmanager
     async def _machine(
-        self, runtime: Runtime, disk: Disk, saved: MemoryFolder | None = None
+        self, runtime: Runtime, disk: Disk, memory: SavedMemory | None = None
     ) -> AsyncIterator[Machine]:
         spec, store = self.record.spec, self.context.store
         with contextlib.ExitStack() as stack:
@@ -191,8 +187,8 @@ class Launch:
             for slot, mount in enumerate(spec.mounts):
                 view = self.disks.view(slot)
                 drives.append(
-                    await store.attach_saved_drive(mount, view, saved.disk(slot))
-                    if saved
+                    await store.attach_saved_drive(mount, view, self._memory_folder.disk(slot), memory.id)
+                    if memory
                     else await store.attach_drive(mount, view)
                 )
                 stack.enter_context(drives[-1].device)

@@ -16,7 +16,7 @@ from hypervisor.protocol.errors import HostError
 from hypervisor.protocol.messages import MountReport, MountSpec, RunSpec
 from hypervisor.storage.copies import copy_file
 from hypervisor.storage.disks import DISK_NAME, used_bytes
-from hypervisor.storage.memory import DRIVE_MARK, MemoryFolder
+from hypervisor.storage.memory import DRIVE_MARK, MemoryFolder, has_mark
 from hypervisor.storage.pool import VIEWS, Pool
 from hypervisor.storage.write_errors import count_messages, has_lost_writes
 from hypervisor.system.records import replace_file
@@ -74,9 +74,7 @@ class Disks:
                 replace_file(directory / DRIVE_MARK, str(memory_id).encode())
 
     def has_marks_of(self, memory_id: UUID) -> bool:
-        """Whether no other machine has had any of the drives for writing since that memory was saved."""
-        marks = [directory / DRIVE_MARK for directory, slot in self._written.items() if slot is not None]
-        return all(mark.exists() and mark.read_text() == str(memory_id) for mark in marks)
+        return all(has_mark(drive, memory_id) for drive, slot in self._written.items() if slot is not None)
 
     def view(self, slot: int) -> Path:
         """The run's own copy of a read-only drive."""

@@ -9,6 +9,7 @@ from hypervisor.runs.record import Pause, Record
 from hypervisor.runs.run import Run
 from hypervisor.runs.saving import save_machine, saving
 from hypervisor.storage.memory import MemoryFolder, SavedMemory
+from hypervisor.system.records import flush_folders
 
 
 async def pause(run: Run, wanted: PauseSpec) -> None:
@@ -74,6 +75,8 @@ async def _save_and_end(run: Run, at: float, *, may_freeze: bool) -> None:
     await asyncio.to_thread(run.disks.mark_drives, memory.id)
     await asyncio.to_thread(folder.commit, memory)
     run.sessions.stop_clocks()
+    # After a power cut, the logs must reach as far as the saved agent believes that they do.
+    await asyncio.to_thread(flush_folders, run.sessions.folders())
     run.end_in(Pause(at=at, memory_bytes=folder.used_bytes(), frozen_because=memory.frozen_because))
 
     run.sessions.held_link = link = run.guest.link

@@ -43,6 +43,8 @@ class Record(Message):
     inherited_commands: dict[UUID, UUID] = {}
     # The guest may be paused for a save. A daemon that adopts the run makes it carry on.
     is_interrupted: bool = False
+    # The guest has been restored, and has yet to be told its new address and name.
+    is_restored: bool = False
     pause: Pause | None = None
 
     @classmethod

@@ -153,13 +153,13 @@ class Run:
             self.pause.is_settled = True
             self._save_if_possible(durable=True)
 
-    async def carry_on(self) -> None:
-        """Lets a guest that was paused for a save go on in this run, which makes any saved memory out of date."""
+    async def carry_on(self, *, detaches: bool = False) -> None:
+        """Lets a guest that was saved or restored go on in this run, which makes any saved memory out of date."""
         self._apply_lease()
         self.context.store.discard_memory(self.sandbox_directory)
         self.sessions.start_clocks()
-        await self.guest.carry_on()
-        self.record.is_interrupted = False
+        await self.guest.carry_on(self.spec if self.record.is_restored else None, detaches=detaches)
+        self.record.is_interrupted = self.record.is_restored = False
         self._save_if_possible()
 
     def request_stop(self, cause: EndCause, *, keep_files: bool = True) -> None:
@@ -361,7 +361,7 @@ class Run:
                 launch = Launch(
                     self.record, self.guest, self.disks, self.sessions, self.context, deadline + 1
                 )
-                await launch.run(paused)
+                goes_on = await launch.run(paused)
         except TimeoutError:
             raise HostError(f"The guest did not answer within {boot_seconds:.0f} seconds.") from None
         except HostError as error:
@@ -374,13 +374,27 @@ class Run:
 
         # Until this write has succeeded, a resume can be given up without losing anything.
         ready_at = time.monotonic()
+        self.record.is_interrupted = self.record.is_restored = goes_on
         self.record.model_copy(update={"ready_at": ready_at}).save(self.directory, durable=True)
         self.record.ready_at = ready_at
         self._apply_lease()
-        if not self.spec.for_file_access:
+        if goes_on and paused:
+            await self._release_streams(paused.held_link)
+        elif not self.spec.for_file_access:
             self._store.discard_memory(self.sandbox_directory)
         if self._stop_cause:
             self._watchdog.halt(self._stop_cause)
+
+    async def _release_streams(self, held: Link | None) -> None:
+        """Joins the streams that have waited through a pause to the restored machine, or else attaches anew."""
+        link = self._link
+        assert link
+        if held and not held.is_closed:
+            held.take_connection_of(link)
+            self.guest.link = held
+        await self.carry_on(detaches=self._link is link)
+        if self._link is link:
+            self.sessions.follow(link)
 
     async def _reconnect(self) -> None:
         if self.record.ready_at is None:
@@ -389,9 +403,11 @@ class Run:
         # The previous daemon may have died after recording a renewal, or may have failed to record one.
         self._watchdog.extend_at_least(self.record.ready_at + self.record.lease_seconds)
         try:
-            async with self._watchdog.abandoned_if_gone(), asyncio.timeout(PING_SECONDS * MISSED_PINGS):
-                if self.record.is_interrupted:
+            if self.record.is_interrupted:
+                # This waits for a save that the previous daemon began, which may take minutes.
+                async with self._watchdog.abandoned_if_gone():
                     await self.guest.unpause()
+            async with self._watchdog.abandoned_if_gone(), asyncio.timeout(PING_SECONDS * MISSED_PINGS):
                 if is_new := self._link is None:
                     await self.guest.reconnect()
                 if self.record.is_interrupted:

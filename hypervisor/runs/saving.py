@@ -74,10 +74,11 @@ async def _write_state(run: Run, folder: MemoryFolder, told: dict[str, Any]) -> 
     """Returns why the state could not be written, if it could not."""
     guest, context = run.guest, run.context
     assert guest.watchdog.cgroup
-    if not context.store.has_room_for(guest.watchdog.cgroup.memory_bytes()):
-        return "Its host is too short of disk space to save its memory."
     try:
-        await context.backend.save(guest.watchdog, folder.state)
+        with context.store.reserving(guest.watchdog.cgroup.memory_bytes()) as has_room:
+            if not has_room:
+                return "Its host is too short of disk space to save its memory."
+            await context.backend.save(guest.watchdog, folder.state)
     except HostError as error:
         if not guest.watchdog.alive:
             raise

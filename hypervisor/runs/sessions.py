@@ -34,6 +34,10 @@ class Sessions:
         for command in self.history.running.values():
             command.pause()
 
+    def folders(self) -> list[Path]:
+        """Where the running commands and terminals are recorded."""
+        return [self._directory / "terminals", *self.history.running_folders()]
+
     def start_clocks(self) -> None:
         self.terminals.resume_in(self._directory / "terminals")
         for command in self.history.running.values():

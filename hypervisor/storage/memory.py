@@ -113,6 +113,11 @@ class MemoryFolder:
         shutil.rmtree(self.path, ignore_errors=True)
 
 
+def has_mark(drive: Path, memory_id: UUID) -> bool:
+    """Whether no other machine has had the drive for writing since that memory was saved."""
+    return (mark := drive / DRIVE_MARK).exists() and mark.read_text() == str(memory_id)
+
+
 def runtimes_under(pool: Path) -> set[str]:
     """Returns the runtimes that the pool's saved memory needs, and those whose default image a disk is based on."""
     records = filter(None, map(read_record, pool.glob(f"*/*/{FOLDER}/{RECORD}")))

@@ -5,7 +5,7 @@ import contextlib
 import shutil
 import weakref
 from collections import deque
-from collections.abc import Awaitable, Callable, Coroutine
+from collections.abc import Awaitable, Callable, Coroutine, Iterator
 from pathlib import Path
 from typing import Any, NamedTuple, TypeVar
 from uuid import UUID
@@ -19,7 +19,7 @@ from hypervisor.storage.copies import copy_file, replace_with_copy
 from hypervisor.storage.directory import HostDirectory
 from hypervisor.storage.disks import DISK_NAME, Disk, Drive, commit_disk, create_disk, open_disk
 from hypervisor.storage.growth import grow_disk
-from hypervisor.storage.memory import DRIVE_MARK, FOLDER, MemoryFolder
+from hypervisor.storage.memory import DRIVE_MARK, FOLDER, MemoryFolder, has_mark
 from hypervisor.storage.pool import RUNNING_COMMANDS, VIEWS
 from hypervisor.system.records import flush
 
@@ -49,6 +49,7 @@ class Store:
         self._directory = directory
         self._backend = backend
         self._reserve_bytes = reserve_gib * 2**30
+        self._promised_bytes = 0
         self._copy = copy
         self.images = ImageStore(
             self.pool.images,
@@ -98,17 +99,23 @@ class Store:
         for_forks = self.pool.temporary / str(snapshot_id)
         return for_forks if for_forks.exists() else self.pool.snapshots / str(snapshot_id)
 
-    def has_room_for(self, size_bytes: int) -> bool:
-        return self.pool.free_bytes() - size_bytes > self._reserve_bytes
+    @contextlib.contextmanager
+    def reserving(self, size_bytes: int) -> Iterator[bool]:
+        """Yields whether there is room above the reserve. If so, no other caller is promised it meanwhile."""
+        has_room = self.pool.free_bytes() - self._promised_bytes - size_bytes > self._reserve_bytes
+        self._promised_bytes += size_bytes * has_room
+        try:
+            yield has_room
+        finally:
+            self._promised_bytes -= size_bytes * has_room
 
     async def rewind(self, directory: Path, saved: Path) -> None:
-        """Makes a disk or a drive what it was when memory was saved with it."""
+        """Makes a disk what it was when memory was saved with it."""
+        await self._with_lock(directory, asyncio.to_thread(self._replace_disk, directory, saved))
 
-        def replace() -> None:
-            loops.require_unused(directory / DISK_NAME)
-            replace_with_copy(saved, directory / DISK_NAME, self.pool.temporary)
-
-        await self._with_lock(directory, asyncio.to_thread(replace))
+    def _replace_disk(self, directory: Path, saved: Path) -> None:
+        loops.require_unused(directory / DISK_NAME)
+        replace_with_copy(saved, directory / DISK_NAME, self.pool.temporary)
 
     def discard_memory(self, directory: Path) -> None:
         """Does not wait for the space to be freed."""
@@ -147,15 +154,22 @@ class Store:
 
         return await self._with_lock(directory, attach())
 
-    async def attach_saved_drive(self, mount: MountSpec, view: Path, saved: Path) -> Drive:
-        """Opens a drive as it was when memory was saved with it."""
+    async def attach_saved_drive(self, mount: MountSpec, view: Path, saved: Path, memory_id: UUID) -> Drive:
+        """Opens a drive as it was when that memory was saved with it."""
+        directory = self.pool.drives / str(mount.drive_id)
+
+        def rewind_and_open() -> Drive:
+            if not has_mark(directory, memory_id):
+                raise HostError(f"Another sandbox has just written to the drive at {mount.path}.")
+            self._replace_disk(directory, saved)
+            return _as_drive(mount, directory / DISK_NAME)
+
         if mount.read_only:
             view.parent.mkdir(exist_ok=True)
             await asyncio.to_thread(replace_with_copy, saved, view, self.pool.temporary)
             return await asyncio.to_thread(_as_drive, mount, view)
 
-        await self.rewind(directory := self.pool.drives / str(mount.drive_id), saved)
-        return await asyncio.to_thread(_as_drive, mount, directory / DISK_NAME)
+        return await self._with_lock(directory, asyncio.to_thread(rewind_and_open))
 
     async def save_snapshot(self, directory: Path, sandbox_id: UUID, save_memory: SaveMemory | None) -> None:
         """Copies the sandbox's disk to a snapshot. With `save_memory`, that is the disk which goes with the memory."""

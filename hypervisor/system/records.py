@@ -1,5 +1,6 @@
 """Small files that are replaced atomically, so that a crash leaves either the old content or the new."""
 
+import contextlib
 import json
 import os
 from pathlib import Path
@@ -44,3 +45,11 @@ def flush(path: Path) -> None:
         os.fsync(descriptor)
     finally:
         os.close(descriptor)
+
+
+def flush_folders(folders: list[Path]) -> None:
+    """Flushes each folder with its files and its own name. What is missing, or is deleted meanwhile, is skipped."""
+    files = [path for folder in folders for path in folder.glob("*")]
+    for path in (*files, *folders, *{folder.parent for folder in folders}):
+        with contextlib.suppress(FileNotFoundError):
+            flush(path)

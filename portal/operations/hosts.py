@@ -10,6 +10,7 @@ from portal.operations.access import OperatorRequest, operator_page
 from portal.operations.forms import HostActionForm, NewHostForm
 from sandboxes.fleet.actions import drain_host, invite_host, revoke_host
 from sandboxes.hosts.placement import capacities_of
+from sandboxes.lifecycle.memory import warning_about_frozen
 from sandboxes.models import Host
 from workspaces.models import AuditEvent
 from workspaces.web.forms import submitted
@@ -42,6 +43,8 @@ def act(request: OperatorRequest) -> HttpResponse:
     host, action = values["host"], values["action"]
     if action != "revoke":
         drain_host(operator=request.operator, host=host, draining=action != "resume", stop=action == "stop")
+        if action != "resume" and (warning := warning_about_frozen(host)):
+            messages.warning(request, warning)
     elif not revoke_host(operator=request.operator, host=host):
         messages.warning(request, f"{host} did not answer, and accepts its old secret until it joins again.")
     return stay(request, "operations")

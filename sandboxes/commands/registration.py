@@ -65,7 +65,7 @@ def register(actor: Actor, sandbox: Sandbox, invocation: Invocation, idempotency
 def register_own(sandbox: Sandbox, purpose: str, invocation: Invocation) -> Registered:
     """Registers one of Sandglass's own commands, which skips the queue. A boot has one for each `purpose`."""
     assert sandbox.run
-    spec = invocation.spec(sandbox, uuid.uuid5(sandbox.run.booted_in or sandbox.run.id, purpose))
+    spec = invocation.spec(sandbox, uuid.uuid5(sandbox.run.boot_id, purpose))
     if earlier := sandbox.commands.filter(id=spec.id).first():
         return Registered(earlier, spec, is_new=False)
 

@@ -22,10 +22,11 @@ from sandboxes.commands.outcomes import refresh_command
 from sandboxes.fleet.reconcile import reconcile_host
 from sandboxes.hosts.client import call_host
 from sandboxes.lifecycle.convergence import converge_soon
+from sandboxes.lifecycle.pausing import record_pause_given_up
 from sandboxes.lifecycle.reports import record_report
 from sandboxes.lifecycle.transitions import request_end
 from sandboxes.locks import locked
-from sandboxes.models import LOCAL_HOST, Host, JoinToken, State
+from sandboxes.models import LOCAL_HOST, Host, JoinToken, Pause, State
 from workspaces.audit.log import audit, audit_operator
 from workspaces.auth.actors import Operator
 
@@ -136,6 +137,14 @@ def _end_runs(host: Host) -> None:
         if host.seen_at and run.started_at:
             report.seconds = max((host.seen_at - run.started_at).total_seconds(), 0)
         record_report(run.sandbox_id, report)
+
+    reason = "Its host was revoked. Its files stay there."
+    for sandbox_id in Pause.objects.filter(run__host=host).values_list("sandbox_id", flat=True):
+        with locked(sandbox_id) as sandbox:
+            if sandbox.wanted == State.PAUSED:
+                request_end(sandbox, State.STOPPED, reason)
+                audit(sandbox.workspace, "sandbox.stop", sandbox, reason=reason)
+        record_pause_given_up(sandbox_id)
 
     for command in Command.objects.filter(run__host=host, state__in=UNFINISHED):
         refresh_command(command)

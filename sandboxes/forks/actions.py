@@ -11,15 +11,21 @@ from billing.spending import hiding_figures_from
 from common.errors import ApiError
 from common.names import clean_name
 from hypervisor.protocol.messages import MAX_FORKS
-from sandboxes.access import listed_sandboxes, require_control, visible_sandboxes, workspace_policy_of
+from sandboxes.access import (
+    listed_sandboxes,
+    require_control,
+    sandboxes_still_usable,
+    visible_sandboxes,
+    workspace_policy_of,
+)
 from sandboxes.create.actions import save_with_parts
 from sandboxes.developers.limits import limits_of, refuse_if_held_to_presets, require_size_allowed
 from sandboxes.drives import attachments
 from sandboxes.drives.models import Mount
-from sandboxes.forks.starting import start_forks
+from sandboxes.forks.starting import start_forks, switch_branches
+from sandboxes.git.clones import protect_default_branch
 from sandboxes.hosts.placement import claim_host, open_capacities
 from sandboxes.idempotency import digest_request, key_digest, key_was_used
-from sandboxes.lifecycle.actions import refuse_if_at_work
 from sandboxes.lifecycle.convergence import converge
 from sandboxes.lifecycle.failure_log import logging_refusal
 from sandboxes.lifecycle.lifetimes import Lifetime, parse_ttl
@@ -57,7 +63,7 @@ def checked_count(count: int) -> int:
 def fork_sandbox(
     *, actor: Actor, sandbox: Sandbox, wanted: ForkRequest, idempotency_key: str = ""
 ) -> list[Sandbox]:
-    """Returns once every fork is running. After an error there are none, and nothing is charged.
+    """Returns once every fork is running. After an error there are none.
 
     Repeating an idempotency key returns the same forks.
     """
@@ -67,7 +73,7 @@ def fork_sandbox(
     keys = [key and digest_request((key, number)) for number in range(wanted.count)]
     request_digest = digest_request((sandbox.id, wanted.count, wanted.name, wanted.ttl))
     if key and (earlier := _earlier_attempt(actor, keys, request_digest)):
-        return earlier
+        return switch_branches(earlier)
     if sandbox.state == State.PAUSING:
         converge(sandbox)
 
@@ -81,7 +87,7 @@ def fork_sandbox(
         if "one_sandbox_per_idempotency_key" in str(error):
             raise _still_being_made() from None
         raise
-    return start_forks(actor, parent, forks)
+    return switch_branches(start_forks(actor, parent, forks))
 
 
 def _earlier_attempt(actor: Actor, keys: list[str], request_digest: str) -> list[Sandbox]:
@@ -142,9 +148,6 @@ def _insert(
 
 def _check_parent(parent: Sandbox) -> list[Mount]:
     """Returns the drives that the forks get, each of which is a read-only copy."""
-    if hasattr(parent, "task"):
-        raise ApiError("conflict", "A task's sandbox holds its secrets, and cannot be forked.")
-    refuse_if_at_work(parent)
     mounts = attachments.mounts_of(run := require_memory_to_copy(parent))
     if parent.is_cloning or (parent.has_setup and parent.setup.done_in_run != run.id):
         raise ApiError(
@@ -171,11 +174,14 @@ def _lifetime(actor: Actor, parent: Sandbox, ttl: str | float | None) -> Lifetim
 
 
 def _members(actor: Actor, parent: Sandbox) -> list[User]:
-    """Whoever created the parent may use it for that reason, and so has to be named in a fork that another makes."""
+    """A developer may use what they created for that reason alone, and so has to be named in another's fork."""
     if not parent.sharing.is_restricted:
         return []
-    creators = {parent.creator_email} - {actor.user.email}
-    return list({*parent.sharing.members.all(), *members_named(actor, list(creators), skips_unknown=True)})
+    creators = members_named(actor, list({parent.creator_email} - {actor.user.email}), skips_unknown=True)
+    still_allowed = [
+        user for user in creators if sandboxes_still_usable(user, parent.workspace, None).filter(id=parent.id)
+    ]
+    return list({*parent.sharing.members.all(), *still_allowed})
 
 
 def _names(parent: Sandbox, wanted: ForkRequest) -> list[str]:
@@ -209,6 +215,7 @@ def _build(actor: Actor, parent: Sandbox, name: str, size: Size, lifetime: Lifet
             for key in ("repo_url", "base_branch", "may_push", "submodules")
         }
         fork.checkout = Checkout(**kept, branch=f"sandglass/{name}", needs_clone=False)
+        protect_default_branch(actor, fork.checkout)
     if parent.has_setup:
         kept = {
             key: getattr(parent.setup, key) for key in ("encrypted_on_start", "on_start_line", "needs_create")

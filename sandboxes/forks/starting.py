@@ -45,17 +45,11 @@ def start_forks(actor: Actor, parent: Sandbox, forks: list[Sandbox]) -> list[San
             with call_host(parent.host) as host:
                 reports = host.fork(parent.id, specs)
         require_caller()
-        started = _record_all(actor, parent, forks, reports)
+        return _record_all(actor, parent, forks, reports)
     except ApiError as error:
         for fork, run in zip(forks, runs, strict=True):
             _withdraw(fork, run, error)
-        raise ApiError(
-            error.code, f"{parent} was not forked, and nothing was charged. {error.cause}"
-        ) from None
-
-    if parent.has_checkout:
-        _switch_branches(started)
-    return started
+        raise ApiError(error.code, f"{parent} was not forked. {error.cause}") from None
 
 
 @transaction.atomic
@@ -88,12 +82,17 @@ def _withdraw(fork: Sandbox, run: Run, error: ApiError) -> None:
     converge_soon(fork.id)
 
 
-def _switch_branches(forks: list[Sandbox]) -> None:
+def switch_branches(forks: list[Sandbox]) -> list[Sandbox]:
     """Each fork can push only to a branch of its own. The forks have been made, whatever happens here."""
-    with contextlib.suppress(ApiError):
-        commands = [run_own_command(fork, "branch", _switch_branch(fork)) for fork in forks]
-        for command in commands:
+    commands = []
+    for fork in forks:
+        if fork.has_checkout and fork.state == State.RUNNING and fork.runs.count() == 1:
+            with contextlib.suppress(ApiError):
+                commands.append(run_own_command(fork, "branch", _switch_branch(fork)))
+    for command in commands:
+        with contextlib.suppress(ApiError):
             refresh_command(command, wait_seconds=BRANCH_SECONDS)
+    return forks
 
 
 def _switch_branch(fork: Sandbox) -> Invocation:

@@ -104,7 +104,7 @@ def advance_clone(sandbox: Sandbox, *, wait_seconds: float) -> Sandbox:
             sandbox.checkout.needs_clone = False
             sandbox.checkout.save(update_fields=["needs_clone"])
             notify_pages(sandbox.workspace_id)
-        elif sandbox.state == State.RUNNING and sandbox.run_id == command.run_id:
+        elif sandbox.state == State.RUNNING and sandbox.run and sandbox.run.boot_id == command.run.boot_id:
             sandbox.error_code = "git_error"
             reason = f"It was stopped because the clone failed, and a start tries again. {why}"
             request_end(sandbox, State.STOPPED, reason)

@@ -138,7 +138,7 @@ class GitConnection:
             await self._http.reply_in_parts(kind, response.aiter_bytes())
 
     def _look_up(self, path: str) -> tuple[Sandbox, RepositoryAccess]:
-        running = Sandbox.objects.filter(run=self._run_id, state=State.RUNNING)
+        running = Sandbox.objects.filter(run=self._run_id, state__in=(State.RUNNING, State.PAUSING))
         if not (sandbox := running.select_related("workspace__policy", "checkout").first()):
             raise ApiError("not_running", "The git proxy serves a sandbox only while it is running.")
         return sandbox, access_at(sandbox, path)

@@ -13,7 +13,7 @@ from django.utils import timezone
 
 from common.callers import require_caller
 from common.errors import ApiError
-from hypervisor.protocol.messages import PauseSpec, RunReport, RunSpec
+from hypervisor.protocol.messages import RESTORE_MIB_PER_SECOND, PauseSpec, RunReport, RunSpec
 from sandboxes.background import queue_for_worker
 from sandboxes.drives import attachments
 from sandboxes.hosts.client import call_host
@@ -126,7 +126,8 @@ def spec_of(sandbox: Sandbox, run: Run) -> RunSpec:
 
 
 def _start(sandbox: Sandbox, run: Run) -> RunReport:
-    if timezone.now() - run.created_at < ABANDON_START_AFTER:
+    loading = timedelta(seconds=run.memory_mib / RESTORE_MIB_PER_SECOND if run.memory_from else 0)
+    if timezone.now() - run.created_at < ABANDON_START_AFTER + loading:
         return delivery.start_with_images(sandbox, spec_of(sandbox, run))
 
     with call_host(sandbox.host) as host:

@@ -1,4 +1,4 @@
-"""Undoes a create or a start whose request failed or died, so that the sandbox does not run and is not charged."""
+"""Undoes a create or a start whose request failed or died, so that the sandbox does not run."""
 
 from uuid import UUID
 
@@ -28,14 +28,20 @@ def withdraw_if_abandoned(sandbox_id: UUID) -> None:
 
 
 def _withdraw(sandbox: Sandbox, error: ApiError) -> None:
-    """Releases the credit now. Capacity and drives are released once the host confirms that no machine uses them."""
+    """Releases the credit now. Capacity and drives are released once the host confirms that no machine uses them.
+
+    So is the credit of restored processes that were seen running, unless the host is to blame.
+    """
     assert sandbox.run
     outcome = {State.DELETED: "created", State.PAUSED: "resumed"}.get(State(sandbox.run.undo_to), "started")
-    reason = f"It was not {outcome}, and nothing was charged. {error.cause}"
+    is_free = not sandbox.run.hold.started_at or error.code in ("host_unreachable", "host_error")
+    charged = "nothing was" if is_free else "only the time that its processes ran is"
+    reason = f"It was not {outcome}, and {charged} charged. {error.cause}"
 
     sandbox.error_code = error.code
     request_end(sandbox, State(sandbox.run.undo_to), reason)
-    holds.close_hold(sandbox.run.hold, 0)
+    if is_free:
+        holds.close_hold(sandbox.run.hold, 0, rounds_up=False)
     audit(sandbox.workspace, "sandbox.give_up", sandbox, reason=reason)
     log_failure(sandbox, error.code, error.cause)
     leave_to_the_sweep(sandbox)

@@ -7,17 +7,18 @@ from django.utils import timezone
 from billing.metering import meters
 from common.errors import ApiError
 from hypervisor.protocol.messages import RunReport
-from sandboxes.models import GONE, IN_TRANSITION, MemoryFrom, Pause, Run, Sandbox, Setup, Size, State
+from sandboxes.models import GONE, IN_TRANSITION, Host, MemoryFrom, Pause, Run, Sandbox, Setup, Size, State
 
 _UNFINISHED = ("queued", "running")
 
 
 def meter_storage(sandbox: Sandbox) -> None:
     """While a sandbox is not running, what it has saved is charged: a pause's memory and disk, or a persistent disk."""
-    pause = sandbox.pause if sandbox.has_pause else None
-    if not (pause or sandbox.is_persistent):
+    if not (sandbox.has_pause or sandbox.is_persistent):
         return
-    if sandbox.wanted in GONE or ((run := sandbox.live_run) and run.started_at):
+    pause = sandbox.pause if sandbox.has_pause and sandbox.wanted != State.STOPPED else None
+    is_free = sandbox.wanted in GONE or not (pause or sandbox.is_persistent)
+    if is_free or ((run := sandbox.live_run) and run.started_at):
         meters.stop_metering(sandbox.workspace_id, sandbox.id)
     elif size_bytes := sandbox.disk.used_bytes + (pause.memory_bytes if pause else 0):
         meters.record_size(sandbox.workspace_id, sandbox.subject, size_bytes, token_id=sandbox.token_id)
@@ -67,6 +68,11 @@ def record_loss(sandbox: Sandbox, run: Run, report: RunReport) -> None:
 
 def require_memory_to_copy(sandbox: Sandbox) -> Run:
     """Returns the run whose machine a fork or a snapshot would copy."""
+    if hasattr(sandbox, "task") or sandbox.disk.is_for_build:
+        work = "an image's build" if sandbox.disk.is_for_build else "a task"
+        raise ApiError(
+            "conflict", f"The sandbox {sandbox} belongs to {work}, so its memory cannot be copied."
+        )
     if sandbox.state not in (State.RUNNING, State.PAUSED) or not sandbox.run:
         advice = (
             "Try again in a moment."
@@ -79,6 +85,16 @@ def require_memory_to_copy(sandbox: Sandbox) -> Run:
     if sandbox.state == State.PAUSED and sandbox.has_pause and sandbox.pause.frozen_because:
         raise ApiError("cannot_save", sandbox.pause.frozen_because)
     return sandbox.run
+
+
+def warning_about_frozen(host: Host) -> str:
+    """For an operator who may be about to reboot the host."""
+    count = Pause.objects.filter(run__host=host, frozen_mib__gt=0).count()
+    return (
+        f"Sandboxes that are frozen in the memory of {host}, and that a reboot stops: {count}."
+        if count
+        else ""
+    )
 
 
 def size_of_machine(sandbox: Sandbox) -> Size:

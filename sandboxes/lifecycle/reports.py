@@ -52,7 +52,10 @@ def record_report(sandbox_id: UUID, report: RunReport) -> Sandbox:
 
 
 def record_awaited_report(sandbox: Sandbox, report: RunReport) -> Sandbox:
-    """A start that a request waits for counts only when that request reports it here, since its caller is then told."""
+    """A start that a request waits for counts only when that request reports it here, since its caller is then told.
+
+    A resume counts whoever reports it, because what its processes have done by then cannot be undone.
+    """
     received_at = timezone.now()
     with locked_again(sandbox) as sandbox:
         _apply_report(sandbox, report, received_at, by_its_request=True)
@@ -66,25 +69,30 @@ def _apply_report(
     if run is None or run.id != report.id:
         return
 
+    is_resume = run.memory_from == MemoryFrom.PAUSE
+    began_at = None
+    if report.seconds is not None and not run.started_at:
+        began_at = max(received_at - timedelta(seconds=report.seconds), run.created_at)
+        if report.memory_lost_because:
+            memory.record_loss(sandbox, run, report)
     # A resume that never got as far as running has left the saved memory as it was.
-    has_failed_to_resume = (
-        run.memory_from == MemoryFrom.PAUSE and not run.started_at and report.seconds is None
-    )
-    if report.memory_lost_because and report.seconds is not None and not run.started_at:
-        memory.record_loss(sandbox, run, report)
+    has_failed_to_resume = is_resume and not run.started_at and not began_at
 
     # A request fails if its machine has ended already, so that start does not count either.
-    is_told_to_caller = by_its_request and sandbox.awaited_run and report.state != "ended"
-    if run.undo_to and not run.started_at and not is_told_to_caller:
-        report = report.model_copy(update={"seconds": None, "disk_bytes": None, "mounts": []})
-        # Nor is anything kept of it, unless that is a paused sandbox's memory.
-        report.pause = report.pause if run.memory_from == MemoryFrom.PAUSE else None
+    is_awaited = sandbox.awaited_run and report.state != "ended"
+    if run.undo_to and not run.started_at and not (is_awaited and (by_its_request or is_resume)):
+        if began_at and is_awaited and run.memory_from and not report.memory_lost_because:
+            # Its processes are at work already, so they are charged even if the request is given up.
+            holds.start_clock(run.hold, began_at)
+        began_at = None
+        if not is_resume:
+            report = report.model_copy(update={"disk_bytes": None, "mounts": [], "pause": None})
+
     is_paused = report.pause is not None or has_failed_to_resume
     if report.mounts or report.state == "ended":
         attachments.record_use(sandbox, run, report, keeps_drives=is_paused)
-    if report.seconds is not None and run.started_at is None:
-        run.started_at = max(received_at - timedelta(seconds=report.seconds), run.created_at)
-        run.from_warm_pool = report.from_warm_pool
+    if began_at:
+        run.started_at, run.from_warm_pool = began_at, report.from_warm_pool
         if report.inherited_commands:
             memory.list_inherited_commands(sandbox, run, report)
         _record_start(sandbox, run)
@@ -136,9 +144,9 @@ def _record_start_from_snapshot(sandbox: Sandbox, run: Run) -> None:
 
 
 def _record_end(sandbox: Sandbox, run: Run, report: RunReport, *, is_paused: bool) -> None:
-    seconds = run.billable_seconds(report.seconds or 0, sandbox.expires_at) if run.started_at else 0
+    seconds = run.billable_seconds(report.seconds or 0, sandbox.expires_at) if run.hold.started_at else 0
     # Rounding up would charge for seconds of the pause.
-    holds.close_hold(run.hold, seconds, rounds_up=not is_paused)
+    holds.close_hold(run.hold, seconds, rounds_up=bool(run.started_at) and not is_paused)
     run.ended_at = timezone.now()
     run.save(update_fields=["ended_at"])
     RunUse.objects.filter(pk=run.id).delete()

@@ -101,7 +101,7 @@ def create_run(
         undo_to=undo_to or "",
         abandon_at=next_deadline() if undo_to else None,
         memory_from=MemoryFrom.PAUSE if resuming else _memory_of_first_start(sandbox),
-        booted_in=(resuming.booted_in or resuming.id) if resuming else None,
+        booted_in=resuming.boot_id if resuming else None,
     )
     Run.use.related.set_cached_value(sandbox.run, None)
     attachments.attach(sandbox.run, mounts)
@@ -135,6 +135,8 @@ def request_end(sandbox: Sandbox, wanted: State, reason: str) -> None:
     if wanted == State.PAUSED:
         enter(sandbox, State.PAUSING, reason)
     elif wanted == State.STOPPED:
+        if sandbox.has_pause:
+            memory.meter_storage(sandbox)
         enter(sandbox, State.STOPPING if run or sandbox.has_pause else State.STOPPED, reason)
     else:
         memory.meter_storage(sandbox)

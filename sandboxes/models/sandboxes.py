@@ -383,14 +383,21 @@ class Run(models.Model):
     def __str__(self) -> str:
         return str(self.id)
 
+    @property
+    def boot_id(self) -> uuid.UUID:
+        """The run that booted the machine, which pauses and resumes do not change."""
+        return self.booted_in or self.id
+
     def billable_seconds(self, reported_seconds: float, expires_at: datetime) -> int:
         """Whole seconds from `running` to the earliest of its end, the stop request, the lease's end and expiry."""
-        assert self.started_at
-        deadlines = filter(None, (self.stop_requested_at, expires_at))
+        began_at = self.started_at or self.hold.started_at
+        assert began_at
+        given_up_at = None if self.started_at else self.abandon_at
+        deadlines = filter(None, (self.stop_requested_at, given_up_at, expires_at))
         seconds = min(
             reported_seconds,
             self.hold.covered_seconds,
-            *((deadline - self.started_at).total_seconds() for deadline in deadlines),
+            *((deadline - began_at).total_seconds() for deadline in deadlines),
         )
         # A host's figure is a difference of floats, which can fall just short of a whole lease.
         return max(math.floor(seconds + 1e-6), 0)

@@ -72,7 +72,7 @@ def end(task: Task, state: Task.State, message: str, *, keep_sandbox: bool) -> N
 
 def _release(sandbox: Sandbox, *, keep: bool) -> None:
     keep |= sandbox.is_persistent
-    if sandbox.wanted == State.RUNNING or (sandbox.wanted in KEPT and not keep):
+    if sandbox.wanted in (State.RUNNING, State.PAUSED) or (sandbox.wanted in KEPT and not keep):
         request_end(sandbox, State.STOPPED if keep else State.DELETED, "Its task has ended.")
     # The limits belonged to the task. They do not apply to someone who starts the sandbox to rescue the work.
     sandbox.run_limit_seconds = None

@@ -15,6 +15,9 @@ from workspaces.audit.log import audit
 from workspaces.auth.revocation import claim_review
 from workspaces.models import User
 
+# A run this new may have got its terminals from saved memory, after the latest check of access.
+NEW_RUN_SECONDS = 10
+
 
 def review_terminals(host: Host, report: HostReport) -> None:
     terminals = {run.id: run.terminals for run in report.runs if run.terminals}
@@ -22,8 +25,9 @@ def review_terminals(host: Host, report: HostReport) -> None:
         return
 
     checks_access = claim_review(f"terminals on host {host.id}")
+    checked = {run.id for run in report.runs if checks_access or (run.seconds or 0) < NEW_RUN_SECONDS}
     due = [
-        key for key, found in terminals.items() if checks_access or any(t.state != "running" for t in found)
+        key for key, found in terminals.items() if key in checked or any(t.state != "running" for t in found)
     ]
     # A host is trusted only about its own runs.
     for run in Run.objects.filter(id__in=due, host=host).select_related("sandbox__workspace"):
@@ -35,7 +39,7 @@ def review_terminals(host: Host, report: HostReport) -> None:
                     with call_host(host) as client:
                         client.settle_terminal(run.id, terminal.id)
                 elif (
-                    checks_access
+                    run.id in checked
                     and run.sandbox.state == State.RUNNING
                     and not _has_access(run.sandbox, owner)
                 ):

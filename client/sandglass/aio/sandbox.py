@@ -90,7 +90,7 @@ class AsyncSandbox(AsyncFiles):
         self.raw.update(
             await self._connection.call("POST", f"{self._path}/start", {"wait_for_drives": wait_for_drives})
         )
-        await self._wait_until_running(self.stop)
+        await self._wait_until_running(self.pause if self.raw.get("resumed") else self.stop)
 
     async def pause(self) -> None:
         """Saves the sandbox's memory and ends its charge for compute. After an error, it is still running.

@@ -6,7 +6,8 @@ from django.conf import settings
 
 from sandboxes.fleet.reconcile import reconcile_host
 from sandboxes.hosts.client import call_host
-from sandboxes.models import LOCAL_HOST, Host, Pause
+from sandboxes.lifecycle.memory import warning_about_frozen
+from sandboxes.models import LOCAL_HOST, Host
 from workspaces.management.base import OperatorCommand
 
 
@@ -23,7 +24,5 @@ class Command(OperatorCommand):
         reconcile_host(host)
         reconcile_host(host)
 
-        if frozen := Pause.objects.filter(run__host=host, frozen_mib__gt=0).count():
-            self.stderr.write(
-                f"Sandboxes that stay frozen in this machine's memory, and that a reboot stops: {frozen}."
-            )
+        if warning := warning_about_frozen(host):
+            self.stderr.write(warning)

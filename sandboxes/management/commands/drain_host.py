@@ -5,6 +5,7 @@ from typing import Any
 from django.core.management import CommandParser
 
 from sandboxes.fleet.actions import drain_host, find_host
+from sandboxes.lifecycle.memory import warning_about_frozen
 from workspaces.management.base import OperatorCommand
 from workspaces.management.operator import current_operator
 
@@ -26,3 +27,5 @@ class Command(OperatorCommand):
         self.stdout.write(
             f"{host} is back in use." if undo else f"{host} is draining. Still running there: {left}."
         )
+        if not undo and (warning := warning_about_frozen(host)):
+            self.stdout.write(warning)

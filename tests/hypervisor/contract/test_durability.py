@@ -27,8 +27,13 @@ def test_what_was_synced_survives_a_power_cut(host):
     host.client.save_snapshot(snapshot_id, spec.sandbox_id)
     host.shell(spec, "echo own > note; echo shared > /data/note; sync note /data/note /data")
 
+    paused = host.boot()
+    talker = host.begin(paused, "seq 400000; until [ -e go ]; do sleep 0.1; done; echo on")
+    eventually(lambda: host.client.command(paused.sandbox_id, talker).output_bytes > 2_600_000)
+    host.pause(paused)
+
     eventually(lambda: copy_at_one_moment(host.pool.file, cut))
-    host.clear()
+    host.client.delete_sandbox(spec.sandbox_id)
     host.process.terminate()
     host.process.wait()
     cut.replace(host.pool.file)
@@ -37,6 +42,9 @@ def test_what_was_synced_survives_a_power_cut(host):
     again = host.boot(spec.sandbox_id, mounts=[drive.model_copy(update={"may_create": False})])
     assert host.shell(again, "cat note /data/note").split() == ["own", "shared"]
     assert host.shell(host.boot(snapshot_id=snapshot_id), "cat note") == "saved"
+    host.shell(host.resume(paused), ": > go")
+    assert host.client.command(paused.sandbox_id, talker, wait_seconds=60).exit_code == 0
+    assert host.output(paused, talker).split() == [*map(str, range(1, 400001)), "on"]
 
 
 @pytest.mark.thorough_on_qemu

@@ -127,8 +127,12 @@ def test_a_snapshot_with_memory_starts_with_its_services_up(host):
 
     assert saved.commands == [server]
     assert saved.used_bytes > saved.memory_bytes > 0
+    # The second start repeats a first one that the portal has given up.
+    sandbox_id = uuid.uuid4()
     for _ in range(2):
-        assert host.shell(host.boot(snapshot_id=snapshot_id, memory_from="snapshot"), COUNT) == "2"
+        spec = host.boot(sandbox_id, snapshot_id=snapshot_id, memory_from="snapshot")
+        assert host.shell(spec, f"cat note; {COUNT}; echo later > note").split() == ["saved", "2"]
+        host.client.stop_run(spec.id)
     larger = run_spec(snapshot_id=snapshot_id, memory_from="snapshot", disk_gib=6)
     assert "smaller disk" in host.client.start_run(larger).memory_lost_because
     assert host.shell(larger, "cat note; pgrep python3 || true") == "saved"

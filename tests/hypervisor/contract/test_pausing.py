@@ -1,6 +1,7 @@
 """Pausing and resuming a machine with its memory, on every backend."""
 
 import asyncio
+import fcntl
 import json
 import time
 import uuid
@@ -11,6 +12,7 @@ import pytest
 
 from hypervisor.client.host import HostError
 from hypervisor.protocol.messages import CommandSpec, MountSpec, NetworkPolicy, PauseSpec
+from hypervisor.runs.run import MISSED_PINGS, PING_SECONDS
 from tests.support.counter import COUNT, DELETED_FILE, counter
 from tests.support.full_pool import filled
 from tests.support.host_daemon import confirmed_cgroup, report_of, run_spec
@@ -55,6 +57,18 @@ def edit_memory(host, spec, **parts):
     path = host.pool.sandboxes / str(spec.sandbox_id) / "memory/memory.json"
     record = json.loads(path.read_text())
     path.write_text(json.dumps(record | {"parts": record["parts"] | parts}))
+
+
+def fail_to_resume_at_the_last_step(host, paused):
+    """The machine is restored, but its run cannot be recorded."""
+    attempt = run_spec(paused.sandbox_id, memory_from="pause")
+    folder = host.directory.runs / str(attempt.id)
+    with ThreadPoolExecutor(1) as thread:
+        resuming = thread.submit(host.client.start_run, attempt)
+        while not (folder / "orders").exists():
+            assert not resuming.done()
+        (folder / f".run.json.{host.process.pid}").mkdir()
+    assert (resuming.result().state, resuming.result().seconds) == ("ended", None)
 
 
 def test_processes_carry_on_after_a_pause_and_a_restart_of_the_daemon(host):
@@ -104,10 +118,14 @@ def test_open_streams_wait_through_a_pause_which_uses_up_no_time_limit(host):
             await stream.write(b"before ")
             await read_until(stream, b"before ")
 
+        over_ssh = CommandSpec(id=uuid.uuid4(), argv=["echo", "late"], private=True, queued=True)
+        queued = await host.open(spec, "command", id=over_ssh.id, command=over_ssh)
+
         await asyncio.to_thread(host.pause, spec)
         for stream in (terminal, command):
             await stream.write(b"during ")
         await asyncio.sleep(limit)
+        await asyncio.to_thread(fail_to_resume_at_the_last_step, host, spec)
         resumed = await asyncio.to_thread(host.resume, spec)
 
         assert await read_until(terminal, b"during ") == b"during "
@@ -115,6 +133,10 @@ def test_open_streams_wait_through_a_pause_which_uses_up_no_time_limit(host):
         command.end_input()
         output, result = await read_to_end(command)
         assert (output, result["state"], result["seconds"] < limit) == (b"during ", "exited", True)
+
+        host.client.start_command(resumed.id, over_ssh.model_copy(update={"queued": False}))
+        await queued.opened()
+        assert (await read_to_end(queued)).output == b"late\n"
 
     asyncio.run(asyncio.wait_for(scenario(), 120))
 
@@ -160,20 +182,26 @@ def test_a_deleted_file_that_is_still_open_loses_nothing(host):
 
 
 @only_gvisor
-def test_a_frozen_machine_that_is_lost_starts_from_its_disk_and_says_so(host):
+@pytest.mark.parametrize("with_the_daemon", [False, True])
+def test_a_frozen_machine_that_is_lost_starts_from_its_disk_and_says_so(host, with_the_daemon):
     spec, server = start_counter(host, DELETED_FILE)
     host.shell(spec, "echo unflushed > note")
     cgroup = confirmed_cgroup(host, spec)
     host.pause(spec, may_freeze=True)
 
-    host.kill()
+    watchdog = Path(f"/proc/{host.watchdog_of(spec)}")
+
+    if with_the_daemon:
+        host.kill()
     cgroup.send_signal(9)
-    eventually(lambda: not cgroup.threads())
-    host.start()
+    eventually(lambda: not (watchdog / "cwd").exists())
+    if with_the_daemon:
+        host.start()
     spec = host.resume(spec, lost_because="frozen in its host's memory")
 
     assert host.shell(spec, "cat note") == "unflushed"
     assert host.client.command(spec.sandbox_id, server).state == "interrupted"
+    assert not any(Path(folder).exists() for folder in cgroup.folders.values())
 
 
 @pytest.mark.thorough_on_qemu
@@ -215,6 +243,27 @@ def test_a_pause_that_is_interrupted_leaves_it_running(host):
     assert not state.parent.exists()
     host.pause(spec)
     assert host.shell(host.resume(spec), COUNT) == "3"
+
+
+@pytest.mark.thorough
+@only_gvisor
+def test_a_new_daemon_waits_for_a_long_save_that_the_old_one_began(host):
+    spec, _ = start_counter(host, "ballast = os.urandom(200 * 2**20)")
+    state = host.pool.sandboxes / str(spec.sandbox_id) / "memory/state"
+
+    with (
+        ThreadPoolExecutor(1) as thread,
+        (host.directory.runs / str(spec.id) / "runsc.lock").open("w") as lock,
+    ):
+        pausing = thread.submit(host.client.pause_run, spec.id, PauseSpec())
+        while not any(state.glob("*")):
+            assert not pausing.done()
+        host.kill()
+        fcntl.flock(lock, fcntl.LOCK_EX)
+        host.start()
+        time.sleep(PING_SECONDS * MISSED_PINGS + 2)
+
+    assert host.shell(spec, COUNT) == "2"
 
 
 @pytest.mark.thorough_on_qemu

@@ -2,12 +2,13 @@
 
 import pytest
 
+from billing.metering import meters
 from sandboxes import sweeps
 from sandboxes.commands.actions import run_command
 from sandboxes.commands.invocations import Invocation
 from sandboxes.commands.models import Command
 from sandboxes.fleet.actions import revoke_host
-from sandboxes.lifecycle.actions import delete_sandbox
+from sandboxes.lifecycle.actions import delete_sandbox, pause_sandbox
 from sandboxes.models import Host
 from tests.support.sandboxes import create, fresh
 from tests.support.team import OPERATOR
@@ -25,6 +26,15 @@ def stranded(team, fake_host):
 
 def test_its_sandboxes_fail_and_their_commands_end(stranded):
     assert (stranded.state, Command.objects.get().state) == ("failed", "interrupted")
+
+
+def test_its_paused_sandboxes_stop_and_are_no_longer_charged(team, fake_host):
+    sandbox = pause_sandbox(actor=team.admin, sandbox=create(team.admin))
+    fake_host.reachable, fake_host.shut_down = False, fake_host.report
+
+    revoke_host(operator=OPERATOR, host=Host.objects.get())
+
+    assert (fresh(sandbox).state, meters.stored_bytes(team.workspace.id)) == ("stopped", 0)
 
 
 def test_a_disk_that_is_deleted_meanwhile_is_erased_when_it_returns(team, fake_host, stranded):

@@ -13,7 +13,7 @@ from sandboxes.drives.actions import get_or_create_drive
 from sandboxes.forks.actions import ForkRequest, fork_sandbox
 from sandboxes.lifecycle.actions import pause_sandbox, stop_sandbox
 from sandboxes.limits import set_limits
-from sandboxes.models import Run, Sandbox
+from sandboxes.models import Checkout, Run, Sandbox
 from sandboxes.snapshots.actions import save_snapshot
 from tests.support.money import post
 from tests.support.sandboxes import Crash, crash, create, fresh, pass_time
@@ -124,7 +124,9 @@ def test_forks_are_made_all_or_none(team, clock, fake_host, trouble):
     }
     assert wanted.get(trouble, "") in str(raised.value)
     assert list(Sandbox.objects.exclude(state="deleted")) == [parent]
-    assert not Run.objects.exclude(sandbox=parent).filter(hold__charged__gt=0).exists()
+    # Forks that were abandoned have run until the request's deadline.
+    seconds = Run.objects.exclude(sandbox=parent).values_list("hold__billed_seconds", flat=True)
+    assert set(seconds) <= {0} if trouble != "portal dies" else list(seconds) == [15] * 3
     assert (balance_of(team.workspace).reserved, fake_host.disks) == (reserved, {parent.id})
 
 
@@ -143,6 +145,23 @@ def test_a_repeated_request_gets_the_same_forks_and_a_failed_one_tries_again(tea
 
     assert first.json() == second.json()
     assert (parent.forks.filter(state="running").count(), ask(3).status_code) == (2, 409)
+
+
+def test_a_fork_gives_nobody_access_or_a_branch_that_its_parent_would_not(team):
+    parent = create(team.developer, size="1vcpu-2gb")
+    repository = {
+        "repo_url": "https://example.com/a/b",
+        "base_branch": "sandglass/first",
+        "needs_clone": False,
+    }
+    Checkout.objects.create(sandbox=parent, branch="sandglass/parent", may_push=True, **repository)
+
+    own = [fork(team.developer, parent, name=name)[0] for name in ("first", "second")]
+    team.workspace.memberships.filter(user=team.developer.user).update(role="member")
+    (admins,) = fork(team.admin, parent)
+
+    assert [each.checkout.may_push for each in own] == [False, True]
+    assert (admins.sharing.is_restricted, list(admins.sharing.members.all())) == (True, [])
 
 
 def test_what_cannot_be_forked_says_why(team, fake_host):

@@ -41,7 +41,7 @@ def failing(request, fake_host):
         elif request.param == "portal dies before":
             setattr(fake_host, call, crash)
         else:
-            setattr(fake_host, call, lambda *arguments: crash(real(*arguments)))
+            setattr(fake_host, call, lambda *arguments, **options: crash(real(*arguments, **options)))
 
         with pytest.raises(Crash if "portal" in request.param else ApiError) as caught:
             action()

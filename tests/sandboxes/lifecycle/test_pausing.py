@@ -166,17 +166,17 @@ def test_a_pause_whose_host_is_away_ends_the_charge_and_is_finished_later(team, 
     assert (fresh(sandbox).state, fresh(sandbox).billed_seconds) == ("paused", 60)
 
 
-@pytest.mark.parametrize("how", ["boot fails", "host is down", "answer is lost", "portal dies"])
+@pytest.mark.parametrize("how", ["boot fails", "host is down", "answer is lost", "portal dies before"])
 def test_a_resume_that_fails_leaves_it_paused_with_its_memory_and_drive(team, clock, fake_host, how):
     get_or_create_drive(actor=team.admin, name="cache")
-    sandbox, real = paused(team, mounts={"/data": "cache"}), fake_host.start_run
+    sandbox = paused(team, mounts={"/data": "cache"})
     fake_host.boot_failure = "It broke." if how == "boot fails" else None
     fake_host.reachable = how != "host is down"
     fake_host.loses_answers_to = {"start_run"} if how == "answer is lost" else set()
-    if how == "portal dies":
-        fake_host.start_run = lambda spec: crash(real(spec))
+    if how == "portal dies before":
+        fake_host.start_run = crash
 
-    with pytest.raises(Crash if how == "portal dies" else ApiError):
+    with pytest.raises(Crash if how == "portal dies before" else ApiError):
         resume(team, sandbox)
     vars(fake_host).pop("start_run", None)
     fake_host.boot_failure, fake_host.reachable, fake_host.loses_answers_to = None, True, set()
@@ -186,6 +186,41 @@ def test_a_resume_that_fails_leaves_it_paused_with_its_memory_and_drive(team, cl
     assert meters.stored_bytes(team.workspace.id) == fake_host.disk_bytes + fake_host.memory_bytes
     assert error_of(lambda: create(team.admin, mounts={"/data": "cache"})).code == "drive_in_use"
     assert (resume(team, sandbox).state, fresh(sandbox).memory_note) == ("running", "")
+
+
+def test_a_resume_that_has_happened_is_charged_though_nobody_waits_for_it(team, clock, fake_host):
+    sandbox, real = paused(team), fake_host.start_run
+    fake_host.start_run = lambda spec: crash(real(spec))
+
+    with pytest.raises(Crash):
+        resume(team, sandbox)
+    pass_time(clock, 40, step=5)
+
+    shown = Api(team.admin).call("GET", f"/sandboxes/{sandbox.id}").json()
+    assert (shown["state"], shown["resumed"], shown["billed_seconds"]) == ("running", True, 40)
+
+
+@pytest.mark.parametrize("is_persistent", [False, True])
+def test_a_stop_ends_the_charge_for_saved_memory_though_the_host_is_away(team, fake_host, is_persistent):
+    sandbox = paused(team, persistent=is_persistent)
+    fake_host.reachable = False
+
+    assert stop_sandbox(actor=team.admin, sandbox=sandbox).state == "stopping"
+    assert meters.stored_bytes(team.workspace.id) == fake_host.disk_bytes * is_persistent
+
+
+def test_a_terminal_ends_at_the_resume_if_its_user_has_lost_access_meanwhile(team, clock, fake_host):
+    sandbox, other = create(team.admin), create(team.admin)
+    terminal = detached_terminal(fake_host, team.member, sandbox)
+    detached_terminal(fake_host, team.admin, other)
+    pause_sandbox(actor=team.admin, sandbox=sandbox)
+    Api(team.admin).call("PUT", f"/sandboxes/{sandbox.id}/access", {"only": []})
+    pass_time(clock, 4, step=2)
+
+    resume(team, sandbox)
+    pass_time(clock, 2)
+
+    assert terminal.state != "running"
 
 
 @pytest.mark.parametrize("end", [stop_sandbox, delete_sandbox])

@@ -8,6 +8,7 @@ from django.apps import apps
 from django.utils import timezone
 
 from common.encryption import encrypt_with
+from hypervisor.protocol.messages import PauseSpec
 from sandboxes.git.actions import register_repository
 from sandboxes.git.models import Repository
 from sandboxes.git.remote import Credential
@@ -18,7 +19,8 @@ from sandboxes.tasks import actions, files, runner, saving
 from sandboxes.tasks.models import Task
 from tests.support.github import APP_ID, GitHub
 from tests.support.migrations import migrated_back
-from tests.support.sandboxes import fresh
+from tests.support.sandboxes import fresh, pass_time
+from tests.support.team import Api
 from workspaces.models import AuditEvent
 
 MIGRATION = importlib.import_module("sandboxes.migrations.0003_task_saving")
@@ -81,6 +83,24 @@ def once_after(monkeypatch, name, interruption):
         return result
 
     monkeypatch.setattr(runner, name, interrupted)
+
+
+def test_a_task_whose_sandbox_cannot_resume_leaves_no_process_to_resume(clock, fake_host, task):
+    fake_host.pause_run(advance(task).sandbox.run_id, PauseSpec())
+    fake_host.boot_failure = "It broke."
+    pass_time(clock, 40, step=2)
+
+    ended = advance(task)
+    assert (ended.state, ended.sandbox.state, fake_host.paused) == ("failed", "stopped", {})
+
+
+def test_the_memory_of_a_task_which_holds_its_secrets_is_never_copied(team, task):
+    api, path = Api(team.admin), f"/sandboxes/{task.sandbox_id}"
+
+    forked = api.call("POST", f"{path}/fork", {})
+    saved = api.call("POST", f"{path}/snapshots", {"name": "secrets", "memory": True})
+
+    assert all("belongs to a task" in answer.json()["message"] for answer in (forked, saved))
 
 
 def test_the_command_waits_for_a_survey_of_the_clone(fake_host, cloned):
