@@ -324,6 +324,8 @@ class Host:
             raise HostError("The host is shutting down.")
         if not spec.for_file_access:
             await self._end_file_access(spec.sandbox_id)
+        for paused in self.runs.all_paused(spec.sandbox_id):
+            await paused.wait_ended()
         if any(run.spec.id != spec.id for run in self.runs.live(spec.sandbox_id)):
             raise HostError("An earlier run of this sandbox has not ended yet. Start it again in a moment.")
         if not (spec.for_file_access or spec.memory_from == "pause"):

@@ -7,6 +7,8 @@ def test_a_sandbox_that_has_never_run_is_shown_without_a_multiplier(sent, run_cl
     sandbox = {
         **dict.fromkeys(("id", "name", "reason", "isolation", "region", "creator"), "x"),
         **dict.fromkeys(("multiplier", "snapshot", "repo", "cost", "on_start", "idle_stop_seconds")),
+        **dict.fromkeys(("saved_memory_bytes", "memory_note", "forked_from")),
+        "on_idle": "stop",
         "restart_needed": False,
         "on_expiry": "delete",
         "env": [],
