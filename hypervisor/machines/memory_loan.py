@@ -4,8 +4,6 @@ To the host's kernel, a guest's memory belongs to gVisor, so the kernel's out-of
 machine. The kernel is therefore told to stall the machine at its limit instead. A stalled agent cannot kill anything,
 so the watchdog raises the limit for a short time. That extra memory is the loan. The loan is repaid when the machine
 is back below its usual limit. If that takes too long, or the host runs short of memory, the watchdog kills the machine.
-
-Every watchdog loads this module, so keep its imports few.
 """
 
 import os

@@ -6,23 +6,31 @@ watchdog belongs to and whether it is alive, without a process id that could go 
 
 import asyncio
 import contextlib
-import marshal
 import os
-import subprocess
-import sys
 from collections.abc import AsyncIterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 from hypervisor.machines.cgroups import ORDINARY_WEIGHT, Cgroup, Limits
+from hypervisor.machines.spawner import Spawner
 from hypervisor.protocol.errors import HostError
 from hypervisor.protocol.messages import EndCause
 from hypervisor.system.records import read_record, write_record
 
 HALT_SECONDS = 30
 
-_SCRIPT = Path(__file__).with_name("watchdog_process.py")
-_ENVIRONMENT = {"PATH": "/usr/sbin:/usr/bin:/sbin:/bin"}
+_spawner = Spawner()
+
+
+@dataclass(frozen=True)
+class Launcher:
+    """What sets up a machine's mounts and names its program. See `containment.fork_machine`."""
+
+    module: str
+    plan: dict[str, Any]
+    # The flags of the namespaces that it gets apart from those for mounts and processes.
+    namespaces: int = 0
 
 
 @dataclass(frozen=True)
@@ -35,7 +43,6 @@ class Watchdog:
     def __init__(self, directory: Path) -> None:
         self.directory = directory
         self._control: int | None = None
-        self._process: subprocess.Popen[bytes] | None = None
         self._gone = asyncio.Event()
         self._gone.set()
         record = read_record(directory / "cgroup.json")
@@ -52,7 +59,7 @@ class Watchdog:
 
     def launch(
         self,
-        argv: Sequence[str],
+        launcher: Launcher,
         *,
         deadline: float,
         limits: Limits,
@@ -60,10 +67,10 @@ class Watchdog:
         inherited: Sequence[int] = (),
         drives: Sequence[int] = (),
         lends_memory: bool = False,
-        streams: tuple[int, int] | None = None,
+        streams: Sequence[int] = (),
         signalled: bytes = b"",
     ) -> None:
-        """Runs `argv`, which must die with its parent, until `deadline` on the monotonic clock.
+        """Runs a machine until `deadline` on the monotonic clock.
 
         `drives` are loop devices. The watchdog keeps them open until the end, and records their traffic. With
         `lends_memory`, a machine at its memory limit is asked to kill a process, instead of being killed
@@ -81,29 +88,22 @@ class Watchdog:
 
         reader = os.open(self._fifo, os.O_RDWR)
         plan = {
-            "argv": argv,
+            "directory": self.directory,
+            "launcher": vars(launcher),
             "deadline": deadline,
             "halt_seconds": HALT_SECONDS,
-            "disks": [str(disk) for disk in disks],
+            "disks": disks,
             "control": reader,
             "cgroup_join_files": self.cgroup.join_files,
             "cgroup_processes": self.cgroup.process_list,
             "inherited": inherited,
             "drives": drives,
             "streams": streams,
-            "signalled": signalled,
+            "signalled": signalled.decode(),
             "memory_loan": lends_memory and (self.cgroup.folders["memory"], limits.memory_mib * 2**20),
         }
         try:
-            self._process = subprocess.Popen(
-                [sys.executable, "-I", "-S", _SCRIPT, marshal.dumps(plan).hex()],
-                cwd=self.directory,
-                env=_ENVIRONMENT,
-                stdin=subprocess.DEVNULL,
-                stdout=subprocess.DEVNULL,
-                pass_fds=[reader, *inherited, *drives, *(streams or ())],
-                start_new_session=True,
-            )
+            _spawner.spawn(plan, list({reader, *inherited, *drives, *streams}))
             self.find()
         finally:
             os.close(reader)
@@ -209,9 +209,4 @@ class Watchdog:
         asyncio.get_running_loop().remove_reader(self._control)
         os.close(self._control)
         self._control = None
-
-        if self._process:
-            # The watchdog has closed its files and is about to exit, so this wait is short.
-            self._process.wait()
-            self._process = None
         self._gone.set()

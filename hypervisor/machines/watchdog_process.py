@@ -1,21 +1,17 @@
 """The watchdog: the parent process of one VM. It stops the VM when the lease ends, even if the daemon has died.
 
-Every way of stopping a VM passes through here. This script is run by path, once per sandbox, so keep its imports
-few: even `json` would cost each sandbox a megabyte. Its only argument is a marshalled plan in hex, and its working
-directory is the run's. It reads these lines from a FIFO: `lease DEADLINE` and `lease-at-least DEADLINE` (on the
-monotonic clock), `halt CAUSE` and `kill CAUSE`.
+Every way of stopping a VM passes through here. Each watchdog is a fork of the spawner, and its working directory is
+the run's. It reads these lines from a FIFO: `lease DEADLINE` and `lease-at-least DEADLINE` (on the monotonic clock),
+`halt CAUSE` and `kill CAUSE`.
 """
 
-import marshal
 import os
 import select
 import sys
 import time
 
-if __name__ == "__main__":
-    sys.path.append(__file__.rsplit("/", 3)[0])
-
 from hypervisor.agent.layout import ORDER_SIGNALS
+from hypervisor.machines.containment import fork_machine
 from hypervisor.machines.memory_loan import MemoryLoan
 
 HEARTBEAT_SECONDS = 2
@@ -26,38 +22,28 @@ CONSOLE_READS_PER_SECOND = 20
 
 
 class Watchdog:
-    def __init__(self, plan: dict) -> None:
-        self.control: int = plan["control"]
-        self.drives: list[int] = plan["drives"]
+    def __init__(self, plan: dict, own: dict[int, int]) -> None:
+        self.control = own[plan["control"]]
+        self.drives = [own[drive] for drive in plan["drives"]]
         self.deadline: float = plan["deadline"]
         self.halt_seconds: float = plan["halt_seconds"]
         self.process_list: str = plan["cgroup_processes"]
-        self.signalled: bytes = plan["signalled"]
+        self.signalled: bytes = plan["signalled"].encode()
         self.loan: MemoryLoan | None = None
         self.ending = False
         self.console = b""
         self.console_rests_until = 0.0
 
-    def spawn(
-        self,
-        argv: list[str],
-        inherited: list[int],
-        cgroup_join_files: list[str],
-        streams: tuple[int, int] | None,
-    ) -> None:
+    def spawn(self, plan: dict, own: dict[int, int]) -> None:
         console_in, self.to_guest = os.pipe()
         self.from_guest, console_out = os.pipe()
-        stdin, stdout = streams or (console_in, console_out)
-        for descriptor in streams or ():
-            os.set_inheritable(descriptor, False)
-        for descriptor in (self.control, *self.drives):
-            os.set_inheritable(descriptor, descriptor in inherited)
+        stdin, stdout = [own[stream] for stream in plan["streams"]] or (console_in, console_out)
+        inherited = {number: own[number] for number in plan["inherited"]}
 
-        self.pid = os.fork()
-        if self.pid == 0:
-            become_machine(argv, {0: stdin, 1: stdout, 2: console_out}, cgroup_join_files)
+        streams = {0: stdin, 1: stdout, 2: console_out}
+        self.pid = fork_machine(plan["launcher"], streams, inherited, plan["cgroup_join_files"])
         self.process = os.pidfd_open(self.pid)
-        for descriptor in {console_in, console_out, stdin, stdout, *inherited} - set(self.drives):
+        for descriptor in {console_in, *streams.values(), *inherited.values()} - set(self.drives):
             os.close(descriptor)
         save("machine.pid", str(self.pid).encode())
         os.set_blocking(self.from_guest, False)
@@ -188,21 +174,6 @@ class Watchdog:
         os.kill(self.pid, 9)
 
 
-def become_machine(argv: list[str], streams: dict[int, int], cgroup_join_files: list[str]) -> None:
-    """Joins the cgroup and executes the machine. The watchdog stays outside, where the limits cannot starve it."""
-    try:
-        for target, source in streams.items():
-            os.dup2(source, target)
-        for path in cgroup_join_files:
-            with open(path, "w") as join_file:
-                join_file.write("0")
-        os.execvp(argv[0], argv)
-    except OSError as error:
-        os.write(2, f"Could not launch the machine: {error}".encode())
-    finally:
-        os._exit(1)
-
-
 def find_process(process_list: str, beginning: bytes) -> int:
     with open(process_list) as file:
         pids = file.read().split()
@@ -254,14 +225,14 @@ def flush(file: int | str) -> None:
         print(f"Could not flush {file}: {error}", file=sys.stderr)
 
 
-def main() -> None:
-    plan = marshal.loads(bytes.fromhex(sys.argv[1]))
+def run(plan: dict, own: dict[int, int]) -> None:
+    """The plan names descriptors by their numbers in the daemon, which `own` maps to this process's."""
     # Open the disks now, because the pool is unmounted while no daemon runs.
     disks = [os.open(path, os.O_RDONLY) for path in plan["disks"]]
-    watchdog = Watchdog(plan)
+    watchdog = Watchdog(plan, own)
     if plan["memory_loan"]:
         watchdog.loan = MemoryLoan(*plan["memory_loan"])
-    watchdog.spawn(plan["argv"], plan["inherited"], plan["cgroup_join_files"], plan["streams"])
+    watchdog.spawn(plan, own)
     watchdog.watch()
 
     for file in (*disks, *watchdog.drives):
@@ -269,10 +240,6 @@ def main() -> None:
     watchdog.record_traffic()
     for name in (*(["traffic.json"] if watchdog.drives else []), "end.json", "."):
         flush(name)
-    # Close the drives before the FIFO closes, because the daemon takes that to mean that the drives are free.
-    for device in watchdog.drives:
-        os.close(device)
-
-
-if __name__ == "__main__":
-    main()
+    # Close these before the FIFO closes, because the daemon takes that to mean that the drives and the pool are free.
+    for file in (*disks, *watchdog.drives):
+        os.close(file)

@@ -9,14 +9,18 @@ import secrets
 import sys
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
+from hypervisor.system import jail_process
 from hypervisor.system.programs import CONTAINED
 
 # A jail's user ids are far above any account's, and below the ids that some programs treat as negative.
 _FIRST_UID = 0x7000_0000
 _UID_COUNT = 0x0100_0000
 
-_SCRIPT = Path(__file__).with_name("jail_process.py")
+# CLONE_NEWIPC, CLONE_NEWUTS and CLONE_NEWNET.
+NAMESPACES = 0x0800_0000 | 0x0400_0000 | 0x4000_0000
+
 _DEVICES = ["/dev/null", "/dev/zero", "/dev/random", "/dev/urandom"]
 _KVM = "/dev/kvm"
 
@@ -36,20 +40,33 @@ class Jail:
     kvm: bool = False
 
     def wrap(self, argv: list[str]) -> list[str]:
-        plan = {
+        plan = json.dumps(self.plan(argv), default=str)
+        return [
+            *CONTAINED,
+            "--ipc",
+            "--uts",
+            "--net",
+            sys.executable,
+            "-I",
+            "-S",
+            jail_process.__file__,
+            plan,
+        ]
+
+    def plan(self, argv: list[str]) -> dict[str, Any]:
+        """For `jail_process`, which also needs the `NAMESPACES`."""
+        files = {
             "readable": {"/usr": self.runtime / "usr"} | _under_vm(self.readable),
             "writable": _under_vm(self.writable),
             "devices": {path: path for path in [*_DEVICES, *([_KVM] if self.kvm else [])]},
         }
         groups = f"--groups={Path(_KVM).stat().st_gid}" if self.kvm else "--clear-groups"
-        return [
-            *(*CONTAINED, "--ipc", "--uts", "--net"),
-            *(sys.executable, "-I", "-S", str(_SCRIPT), json.dumps(plan, default=str)),
+        as_its_user = [
             *("/usr/bin/setpriv", f"--reuid={self.uid}", f"--regid={self.uid}", groups, "--no-new-privs"),
             # Changing user clears the parent-death signal, so it is set again.
             *("--inh-caps=-all", "--bounding-set=-all", "--pdeathsig=KILL"),
-            *argv,
         ]
+        return {"files": files, "argv": [*as_its_user, *argv]}
 
 
 def _under_vm(files: dict[str, Path]) -> dict[str, Path]:

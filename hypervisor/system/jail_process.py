@@ -1,7 +1,6 @@
 """Builds a root file system with only a runtime and some files, and then executes the given program in it.
 
-This script is run by path, as the first process in new namespaces. Its arguments are a JSON plan and the
-program's command line.
+This runs in the first process of new namespaces: as a machine's launcher, or as a script whose argument is a JSON plan.
 """
 
 import json
@@ -40,15 +39,15 @@ def lay_out(plan: dict[str, dict[str, str]], owners: int = 0) -> None:
     mounts.enter_root(_ROOT)
 
 
-def main() -> None:
+def prepare(plan: dict) -> tuple[str, list[str]]:
     os.umask(0o022)
     mounts.check(mounts.libc.sethostname(b"sandglass", 9), "the host name")
-    lay_out(json.loads(sys.argv[1]))
-    os.execve(sys.argv[2], sys.argv[2:], {})
+    lay_out(plan["files"])
+    return plan["argv"][0], plan["argv"]
 
 
 if __name__ == "__main__":
     try:
-        main()
+        os.execve(*prepare(json.loads(sys.argv[1])), {})
     except OSError as error:
-        sys.exit(f"Could not prepare the sandbox: {error}")
+        sys.exit(f"Could not prepare the jail: {error}")

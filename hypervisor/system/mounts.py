@@ -1,4 +1,4 @@
-"""The system calls with which launcher scripts set up mounts. Every start imports this module, so keep it small."""
+"""The system calls with which launcher scripts set up mounts."""
 
 import ctypes
 import os

@@ -30,7 +30,11 @@ for _ in $(seq 30); do test -z "$(parts)" && break; sleep 1; done
 parts
 """
 
-HAS_RUN = "SELECT 1 FROM sandboxes_sandbox WHERE labels->>'attempt' = %s AND first_started_at IS NOT NULL"
+# A user may start a sandbox whose create has failed, so only its first run counts.
+HAS_RUN = """
+    SELECT 1 FROM sandboxes_sandbox sandbox WHERE labels->>'attempt' = %s
+    AND (SELECT started_at FROM sandboxes_run WHERE sandbox_id = sandbox.id ORDER BY created_at LIMIT 1) IS NOT NULL
+"""
 HAS_FORKS = "SELECT 1 FROM sandboxes_sandbox WHERE starts_with(name, %s) AND first_started_at IS NOT NULL"
 HAS_BOOTED_SINCE = """
     SELECT 1 FROM sandboxes_run

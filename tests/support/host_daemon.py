@@ -11,7 +11,7 @@ import uuid
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
-from benchmarks.support.processes import command_line
+from benchmarks.support.processes import command_line, parent_of
 from hypervisor.client.host import HostClient
 from hypervisor.machines.cgroups import Cgroup
 from hypervisor.protocol.messages import CommandSpec, PauseSpec, RunSpec, StreamSpec
@@ -156,8 +156,7 @@ class HostDaemon:
         return await self.client.open_stream(StreamSpec(operation=operation, **place | options), data)
 
     def watchdog_of(self, spec):
-        pids = processes_using(self.directory.runs / str(spec.id))
-        return next(pid for pid in pids if "watchdog_process" in command_line(pid))
+        return parent_of(int((self.directory.runs / str(spec.id) / "machine.pid").read_text()))
 
     def clear(self):
         """Deletes every sandbox, and checks that nothing is left behind."""

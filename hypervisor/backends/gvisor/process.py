@@ -2,26 +2,22 @@
 
 import contextlib
 import fcntl
-import json
 import os
-import sys
 from pathlib import Path
 from typing import Any
 
 from hypervisor.agent.frames import MAX_PAYLOAD
 from hypervisor.backends.base import Machine
-from hypervisor.backends.gvisor import bundle
+from hypervisor.backends.gvisor import bundle, launcher
 from hypervisor.machines.cgroups import Limits
 from hypervisor.machines.link import Link
-from hypervisor.machines.watchdog import Watchdog
-from hypervisor.system.programs import CONTAINED, run_at_length, run_program
+from hypervisor.machines.watchdog import Launcher, Watchdog
+from hypervisor.system.programs import run_at_length, run_program
 
 # Memory for gVisor's own kernel, on top of the guest's memory.
 OVERHEAD_MIB = 256
 KERNEL = b"runsc-sandbox"
 FIFOS = ("to-agent", "from-agent")
-
-_LAUNCHER = Path(__file__).with_name("launcher_process.py")
 
 
 async def launch(
@@ -39,9 +35,8 @@ async def launch(
         stack.callback(os.close, network := await machine.interface.open("namespace"))
         await _add_addresses(network, machine)
 
-        plan = _plan(machine, description, network, saved)
         watchdog.launch(
-            [*CONTAINED, sys.executable, "-I", "-S", str(_LAUNCHER), plan],
+            Launcher(launcher.__name__, _plan(machine, description, network, saved)),
             deadline=deadline,
             limits=_limits(machine),
             disks=[machine.disk],
@@ -80,10 +75,10 @@ async def _add_addresses(network: int, machine: Machine) -> None:
         await run_program("nsenter", namespace, "ip", "-batch", "-", script="\n".join(lines))
 
 
-def _plan(machine: Machine, description: dict[str, Any], network: int, saved: Path | None) -> str:
+def _plan(machine: Machine, description: dict[str, Any], network: int, saved: Path | None) -> dict[str, Any]:
     slot, cores = machine.interface.slot, sorted(os.sched_getaffinity(0))
     first_uid = bundle.FIRST_UID + slot * bundle.UID_COUNT
-    plan = {
+    return {
         "runsc": machine.runtime.directory / description["runsc"],
         "agent": machine.runtime.boot / description["agent"],
         "config": description["config"] | bundle.host_configuration(first_uid),
@@ -103,7 +98,6 @@ def _plan(machine: Machine, description: dict[str, Any], network: int, saved: Pa
         # runsc gives the guest as many processors as it is started on, and is slow on fewer than two.
         "cores": [cores[(slot + step) % len(cores)] for step in range(max(machine.size.vcpus, 2))],
     }
-    return json.dumps(plan, default=str)
 
 
 def _limits(machine: Machine) -> Limits:

@@ -18,8 +18,9 @@ from hypervisor.backends.qemu.control import CONTROL_SOCKET
 from hypervisor.backends.qemu.initramfs import ensure_initramfs
 from hypervisor.machines.cgroups import DiskShare, Limits
 from hypervisor.machines.link import Link
-from hypervisor.machines.watchdog import Watchdog
-from hypervisor.system.jail import Jail, new_uid
+from hypervisor.machines.watchdog import Launcher, Watchdog
+from hypervisor.system import jail_process
+from hypervisor.system.jail import NAMESPACES, Jail, new_uid
 from hypervisor.system.unix_sockets import listen_at
 
 # What QEMU itself needs, on top of the guest's memory and threads.
@@ -76,7 +77,7 @@ class Emulator:
                 # With O_DIRECT every read by the guest reaches the device's counters. QEMU requires this flag
                 # to match its own cache mode.
                 fcntl.fcntl(device, fcntl.F_SETFL, os.O_DIRECT)
-            argv = jail.wrap(
+            plan = jail.plan(
                 [
                     "/usr/bin/qemu-system-x86_64",
                     *description["options"],
@@ -96,7 +97,7 @@ class Emulator:
                 machine.in_background,
             )
             watchdog.launch(
-                argv,
+                Launcher(jail_process.__name__, plan, NAMESPACES),
                 deadline=deadline,
                 limits=limits,
                 disks=[machine.disk],

@@ -1,5 +1,6 @@
 """What happens when a guest, its watchdog or the daemon dies, on every backend."""
 
+import contextlib
 import os
 import signal
 import uuid
@@ -7,7 +8,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from benchmarks.support.processes import descendants_of
+from benchmarks.support.processes import command_line, descendants_of, parent_of
 from hypervisor.client.host import HostUnreachable
 from hypervisor.protocol.errors import HostError
 from hypervisor.protocol.messages import CommandSpec
@@ -34,6 +35,17 @@ def test_a_machine_does_not_outlive_its_watchdog(host):
 
     assert wait_for_end(host.client, spec).cause == "crashed"
     eventually(lambda: not processes_using(host.pool.sandboxes))
+
+
+def test_machines_outlive_the_process_that_forked_their_watchdogs_and_more_can_start(host):
+    spec = host.boot()
+    spawner = parent_of(host.watchdog_of(spec))
+    assert parent_of(spawner) == host.process.pid
+
+    os.kill(spawner, signal.SIGKILL)
+    eventually(lambda: not command_line(spawner))
+
+    assert [host.shell(each, "echo alive") for each in (spec, host.boot())] == ["alive"] * 2
 
 
 def test_a_new_daemon_adopts_machines_and_loses_no_output(host):
@@ -74,7 +86,7 @@ def test_a_start_whose_agent_never_answers_fails_and_is_not_counted(host):
         with ThreadPoolExecutor() as pool:
             start = pool.submit(host.client.start_run, spec)
             while not start.done():
-                _freeze_machines(host)
+                _freeze_machine(host, spec)
         report = start.result()
     finally:
         host.restart()
@@ -84,13 +96,11 @@ def test_a_start_whose_agent_never_answers_fails_and_is_not_counted(host):
     host.clear()
 
 
-def _freeze_machines(host):
-    for watchdog in descendants_of(host.process.pid)[:1]:
-        for pid in descendants_of(watchdog):
-            try:
-                os.kill(pid, signal.SIGSTOP)
-            except ProcessLookupError:
-                continue
+def _freeze_machine(host, spec):
+    with contextlib.suppress(FileNotFoundError, ProcessLookupError):
+        first = int((host.directory.runs / str(spec.id) / "machine.pid").read_text())
+        for pid in (first, *descendants_of(first)):
+            os.kill(pid, signal.SIGSTOP)
 
 
 @pytest.mark.thorough

@@ -130,7 +130,7 @@ def test_a_snapshot_with_memory_starts_with_its_services_up(host):
     # The second start repeats a first one that the portal has given up.
     sandbox_id = uuid.uuid4()
     for _ in range(2):
-        spec = host.boot(sandbox_id, snapshot_id=snapshot_id, memory_from="snapshot")
+        spec = host.boot(sandbox_id, snapshot_id=snapshot_id, memory_from="snapshot", may_create_disk=True)
         assert host.shell(spec, f"cat note; {COUNT}; echo later > note").split() == ["saved", "2"]
         host.client.stop_run(spec.id)
     larger = run_spec(snapshot_id=snapshot_id, memory_from="snapshot", disk_gib=6)

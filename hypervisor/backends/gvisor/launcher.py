@@ -1,7 +1,7 @@
-"""Sets up one sandbox's mounts, and then executes `runsc`.
+"""Sets up one sandbox's mounts for `runsc`.
 
-This script is run by path, as the first process in new mount and PID namespaces, so its mounts disappear with
-the sandbox. Its only argument is a JSON plan.
+This runs in the first process of new mount and PID namespaces, so its mounts disappear with the sandbox. The spawner
+imports this module, and every watchdog has a share of the spawner's memory, so keep its imports few.
 """
 
 import fcntl
@@ -9,9 +9,6 @@ import json
 import os
 import struct
 import sys
-
-if __name__ == "__main__":
-    sys.path.append(__file__.rsplit("/", 4)[0])
 
 from hypervisor.system.mounts import (
     MS_BIND,
@@ -138,8 +135,7 @@ def mask_proc_for_runsc(memory_mib: int) -> None:
     mount("tmpfs", "/proc/sys/net/core", "tmpfs", NOSUID_NODEV, "size=4k")
 
 
-def main() -> None:
-    plan = json.loads(sys.argv[1])
+def prepare(plan: dict) -> tuple[str, list[str]]:
     os.umask(0o022)
     check(libc.setns(plan["network"], _CLONE_NEWNET), "the network namespace")
     os.close(plan["network"])
@@ -150,11 +146,4 @@ def main() -> None:
     os.mkdir("/run/bundle")
     write("/run/bundle/config.json", json.dumps(plan["config"]))
     os.chdir("/run/bundle")
-    os.execve(_RUNSC, ["runsc", *plan["arguments"]], {})
-
-
-if __name__ == "__main__":
-    try:
-        main()
-    except OSError as error:
-        sys.exit(f"Could not prepare the sandbox: {error}")
+    return _RUNSC, ["runsc", *plan["arguments"]]
