@@ -29,7 +29,10 @@ def reset_connections(own_addresses: list[str]) -> None:
     """Breaks the TCP connections to the outside, which would otherwise hang until they time out."""
     for connection in _sockets():
         with connection, contextlib.suppress(OSError):
-            if connection.proto == socket.IPPROTO_TCP:
+            if (
+                connection.family in (socket.AF_INET, socket.AF_INET6)
+                and connection.proto == socket.IPPROTO_TCP
+            ):
                 ends = (connection.getsockname(), connection.getpeername())
                 near, far = (end[0].removeprefix("::ffff:") for end in ends)
                 if near in own_addresses and far not in own_addresses:

@@ -392,7 +392,12 @@ class Run:
         if held and not held.is_closed:
             held.take_connection_of(link)
             self.guest.link = held
-        await self.carry_on(detaches=self._link is link)
+        try:
+            await self.carry_on(detaches=self._link is link)
+        except HostError as error:
+            # Its processes go on all the same. If its agent is gone, the pings find that out.
+            logger.warning("Run %s has resumed, but its agent failed: %s", self.spec.id, error.message)
+            self._note(error.message)
         if self._link is link:
             self.sessions.follow(link)
 

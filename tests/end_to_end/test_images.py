@@ -64,6 +64,9 @@ def test_a_private_image_is_pulled_run_stopped_snapshotted_and_started_again(eac
     Sandbox.get(box, client=live.client).save_snapshot("changed")
     live.json("sandboxes", "start", box)
     copy = live.create(snapshot="changed")
+    copy.pause()
+    copy.resume()
+    assert copy.resumed
 
     for name in (box, copy.name):
         assert live.exec(name, "cat /note; [ ! -e /bin/tac ] && [ -e /bin/cat ]").stdout == b"kept\n"

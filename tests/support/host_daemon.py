@@ -124,7 +124,7 @@ class HostDaemon:
             update={"id": uuid.uuid4(), "memory_from": "pause", "may_create_disk": False}
         )
         report = self.client.start_run(spec)
-        assert report.state == "running", report.detail
+        assert (report.state, report.detail) == ("running", "")
         assert lost_because in report.memory_lost_because
         assert lost_because or not report.memory_lost_because, report.memory_lost_because
         return spec

@@ -291,6 +291,13 @@ def test_docker_builds_and_runs_in_an_image_that_has_none(host):
         "mounted",
         "composed",
     ]
+    up = f"docker run -d {network} --name up localhost/made /bin/busybox sleep 600 > /dev/null"
+    host.shell(spec, up)
     if host.backend != "gvisor":
-        up = "docker run -d --name up localhost/made /bin/busybox sleep 600 > /dev/null"
-        assert "inet 172." in host.shell(spec, f"{up}; docker exec up /bin/busybox ip address show eth0")
+        assert "inet 172." in host.shell(spec, "docker exec up /bin/busybox ip address show eth0")
+
+    assert not host.pause(spec).frozen_because
+    spec = host.resume(spec)
+
+    again = f"docker run --rm {network} localhost/made /bin/busybox echo anew"
+    assert host.shell(spec, f"docker ps --format '{{{{.Names}}}}'; {again}").split() == ["up", "anew"]
