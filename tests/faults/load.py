@@ -30,9 +30,9 @@ for _ in $(seq 30); do test -z "$(parts)" && break; sleep 1; done
 parts
 """
 
-# A user may start a sandbox whose create has failed, so only its first run counts.
+# A user may start a sandbox whose create has failed, and fork it with its labels. So only its own first run counts.
 HAS_RUN = """
-    SELECT 1 FROM sandboxes_sandbox sandbox WHERE labels->>'attempt' = %s
+    SELECT 1 FROM sandboxes_sandbox sandbox WHERE labels->>'attempt' = %s AND forked_from_id IS NULL
     AND (SELECT started_at FROM sandboxes_run WHERE sandbox_id = sandbox.id ORDER BY created_at LIMIT 1) IS NOT NULL
 """
 HAS_FORKS = "SELECT 1 FROM sandboxes_sandbox WHERE starts_with(name, %s) AND first_started_at IS NOT NULL"
