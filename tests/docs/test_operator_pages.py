@@ -91,7 +91,7 @@ def test_the_hosts_network(newcomer):
 def test_capacity(operator):
     operator.follow()
 
-    assert re.findall(r"\d+", operator.output_of("sandglass-server set-limits main")) == ["20", "50"]
+    assert re.findall(r"\d+", operator.output_of("sandglass-server set-limits main")) == ["20", "50", "32"]
 
 
 @follows("docs/settings.md")
