@@ -45,10 +45,11 @@ def test_a_server_vim_and_a_transaction_carry_on_after_a_pause_and_a_restart_of_
     expect(page.locator("#notices")).to_contain_text("of saved memory")
     assert not box.exists("note")
     keep_screenshots(page, "paused")
-    os.kill(daemon := each_live.service("serve"), signal.SIGKILL)
+    os.kill(daemon := each_live.service(" serve "), signal.SIGKILL)
     eventually(
         lambda: (
-            each_live.service("serve") != daemon and each_live.cli("sandboxes", "ls", "busy").returncode == 0
+            each_live.service(" serve ") != daemon
+            and each_live.cli("sandboxes", "ls", "busy").returncode == 0
         )
     )
     page.get_by_role("button", name="Resume busy").click()

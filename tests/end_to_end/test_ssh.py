@@ -92,7 +92,7 @@ def test_a_command_is_listed_and_its_output_is_neither_shown_nor_kept(ssh, each_
     assert (command["command"], command["exit_code"]) == ("echo passing-$((6 * 7))-by", 0)
     assert each_live.api.get(f"/sandboxes/{box}/commands/last/output").status_code == 404
     assert b"is not kept" in each_live.cli("sandboxes", "logs", box).stderr
-    pool = f"/proc/{each_live.service('serve')}/root{each_live.data}/host/pool"
+    pool = f"/proc/{each_live.service(' serve ')}/root{each_live.data}/host/pool"
     records = list(Path(pool).glob(f"sandboxes/*/commands/{command['id']}/*"))
     assert [path.name for path in records] == ["command.json"]
     assert command["output_bytes"] == len("passing-42-by\n")

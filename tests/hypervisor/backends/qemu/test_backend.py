@@ -6,7 +6,7 @@ import pytest
 
 from benchmarks.support.processes import command_line
 from hypervisor.backends.base import MachineSize
-from hypervisor.backends.qemu.boot_snapshots import BootSnapshot
+from hypervisor.backends.qemu.boot_snapshots import QemuBootSnapshot
 from hypervisor.backends.qemu.process import Emulator
 from tests.support.host_daemon import confirmed_cgroup, kernel_of, report_of, wait_for_end
 from tests.support.processes import status
@@ -22,7 +22,7 @@ def test_a_start_restores_a_boot_snapshot(host):
 def test_a_damaged_boot_snapshot_falls_back_to_a_cold_boot(host):
     host.client.prepare_boot(vcpus=1, memory_mib=640)
     runtime = host.directory.current_runtime()
-    boot_snapshot = BootSnapshot(
+    boot_snapshot = QemuBootSnapshot(
         Emulator(host.directory.choices()["accelerator"]), runtime, MachineSize(1, 640)
     )
     (boot_snapshot.directory / "state").write_bytes(b"damaged")
