@@ -199,12 +199,12 @@ class HostClient:
         path = f"/sandboxes/{sandbox_id}/commands/{command_id}/signal"
         return CommandReport.model_validate(self._call("POST", path, {"number": number}))
 
-    def terminals(self, run_id: UUID) -> list[TerminalReport]:
-        entries = self._call("GET", f"/runs/{run_id}/terminals", seconds=QUICK_SECONDS)
+    def terminals(self, sandbox_id: UUID) -> list[TerminalReport]:
+        entries = self._call("GET", f"/sandboxes/{sandbox_id}/terminals", seconds=QUICK_SECONDS)
         return [TerminalReport.model_validate(entry) for entry in entries]
 
-    def signal_terminal(self, run_id: UUID, terminal_id: UUID, number: int) -> None:
-        path = f"/runs/{run_id}/terminals/{terminal_id}/signal"
+    def signal_terminal(self, sandbox_id: UUID, terminal_id: UUID, number: int) -> None:
+        path = f"/sandboxes/{sandbox_id}/terminals/{terminal_id}/signal"
         self._call("POST", path, {"number": number}, seconds=QUICK_SECONDS)
 
     def settle_terminal(self, run_id: UUID, terminal_id: UUID) -> None:

@@ -281,6 +281,12 @@ class Host:
             raise HostError("The sandbox is not running.", code="not_running")
         return run
 
+    def run_with_terminals(self, sandbox_id: UUID) -> Run:
+        """A request may wait out a restart of the daemon and a resume, so it cannot say which run it means."""
+        if not (run := self.runs.with_terminals(sandbox_id)):
+            raise HostError("The sandbox is not running.", code="not_running")
+        return run
+
     async def start_command(self, sandbox_id: UUID, run_id: UUID | None, spec: CommandSpec) -> Command:
         """A repeated request finds its command even if the run has ended since."""
         if run_id not in self.runs:

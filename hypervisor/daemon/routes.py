@@ -229,14 +229,15 @@ async def signal_command(request: web.Request) -> web.Response:
     return _answer(command.report())
 
 
-@routes.get("/runs/{run}/terminals")
+@routes.get("/sandboxes/{sandbox}/terminals")
 async def list_terminals(request: web.Request) -> web.Response:
-    return _answer_list(request.app[HOST].run(_id(request, "run")).terminals.reports())
+    run = request.app[HOST].runs.with_terminals(_id(request, "sandbox"))
+    return _answer_list(run.terminals.reports() if run else [])
 
 
-@routes.post("/runs/{run}/terminals/{terminal}/signal")
+@routes.post("/sandboxes/{sandbox}/terminals/{terminal}/signal")
 async def signal_terminal(request: web.Request) -> web.Response:
-    run = request.app[HOST].run(_id(request, "run"))
+    run = request.app[HOST].run_with_terminals(_id(request, "sandbox"))
     await run.signal_terminal(_id(request, "terminal"), (await request.json())["number"])
     return web.Response(status=204)
 

@@ -110,7 +110,7 @@ async def _open_command(host: Host, attachment: Attachment, spec: StreamSpec) ->
 
 async def _open_terminal(host: Host, attachment: Attachment, spec: StreamSpec) -> None:
     """With a `command`, this opens the terminal unless it exists. Without one, it only attaches."""
-    run = host.run(spec.run_id)
+    run = host.run(spec.run_id) if spec.command else host.run_with_terminals(spec.sandbox_id)
     if run.pause:
         raise HostError("The sandbox is paused. The terminal goes on once it resumes.", code="unavailable")
     if not spec.command and run.ended:

@@ -6,7 +6,6 @@ from uuid import UUID
 
 from pydantic import BaseModel
 
-from common.errors import ApiError
 from common.names import as_id
 from hypervisor.protocol.messages import TerminalReport
 from sandboxes.hosts.client import call_host
@@ -32,15 +31,8 @@ def terminals_of(actor: Actor, sandbox: Sandbox) -> list[TerminalReport]:
     """Oldest first. This includes terminals that ended within the last minute."""
     if not sandbox.run_id or sandbox.is_gone or not actor.can(Ability.USE_SANDBOXES):
         return []
-    # During a resume, the terminals move from the paused run to the new one.
-    for run_id in (sandbox.pause.run_id, sandbox.run_id) if sandbox.has_pause else (sandbox.run_id,):
-        try:
-            with call_host(sandbox.host) as host:
-                return [each for each in host.terminals(run_id) if each.owner["user_id"] == actor.user.pk]
-        except ApiError as error:
-            if error.code != "not_running":
-                raise
-    return []
+    with call_host(sandbox.host) as host:
+        return [each for each in host.terminals(sandbox.id) if each.owner["user_id"] == actor.user.pk]
 
 
 def browser_terminals(actor: Actor, sandbox: Sandbox) -> list[TerminalReport]:

@@ -86,7 +86,7 @@ def signal_terminal(*, actor: Actor, sandbox: Sandbox, terminal: TerminalReport,
     if terminal.state == "running" and sandbox.run_id:
         audit(actor, "command.signal", sandbox, command=str(terminal.id), signal=number, line=owner.line)
         with call_host(sandbox.host) as host:
-            host.signal_terminal(sandbox.run_id, terminal.id, number)
+            host.signal_terminal(sandbox.id, terminal.id, number)
 
     outcome = terminal.model_dump(include={"id", "state", "exit_code"})
     return Command(

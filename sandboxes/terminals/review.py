@@ -44,7 +44,7 @@ def review_terminals(host: Host, report: HostReport) -> None:
                     and not _has_access(run.sandbox, owner)
                 ):
                     with call_host(host) as client:
-                        client.signal_terminal(run.id, terminal.id, signal.SIGHUP)
+                        client.signal_terminal(run.sandbox_id, terminal.id, signal.SIGHUP)
 
 
 def on_terminals_ended(sandbox: Sandbox, terminals: list[TerminalReport], **_: Any) -> None:

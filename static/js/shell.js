@@ -22,6 +22,7 @@ class Shell {
   #failures = 0;
   #idempotencyKey = String(Math.random());
   #socket;
+  #retry = null;
   isOver = false;
 
   // Without an id, this starts a new shell. `events` has the callbacks `attached` and `ended`, and may have `output`.
@@ -58,6 +59,12 @@ class Shell {
     this.#connect();
   }
 
+  // Cuts short the wait after a failed connection.
+  retryNow() {
+    this.#failures = 0;
+    if (this.#retry) this.#connect();
+  }
+
   dispose() {
     this.isOver = true;
     this.#socket?.close();
@@ -87,10 +94,12 @@ class Shell {
   // A program's query gets one answer, from the owner's screen. What a person does comes within one of these events.
   #isUnwantedAnswer(text) {
     const isByHand = [KeyboardEvent, MouseEvent, ClipboardEvent].some((kind) => window.event instanceof kind);
-    return text.startsWith("\x1b") && (this.share ? !isByHand : this.#replaying > 0);
+    return text.startsWith("\x1b") && !isByHand && Boolean(this.share || this.#replaying);
   }
 
   #connect() {
+    clearTimeout(this.#retry);
+    this.#retry = null;
     if (this.isOver) return;
     const socket = (this.#socket = openSocket("stream"));
     const { sandbox, id, screen } = this;
@@ -103,7 +112,7 @@ class Shell {
     socket.onclose = () => {
       if (this.isOver || socket !== this.#socket) return;
       this.#isReady = false;
-      setTimeout(() => this.#connect(), retryDelay(this.#failures++));
+      this.#retry = setTimeout(() => this.#connect(), retryDelay(this.#failures++));
     };
   }
 

@@ -124,5 +124,11 @@
     if (!ids.length && panel.dataset.state === "running") await open();
     show([...shells.keys()].find((shell) => shell.id === wanted) ?? current);
   };
-  if (panel) restore();
+
+  if (panel) {
+    const resumed = (changes) => panel.dataset.state === "running" && changes.some(({ oldValue }) => oldValue !== "running");
+    const observer = new MutationObserver((changes) => resumed(changes) && shells.forEach((_, shell) => shell.retryNow()));
+    observer.observe(panel, { attributeFilter: ["data-state"], attributeOldValue: true });
+    restore();
+  }
 }

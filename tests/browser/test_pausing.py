@@ -57,6 +57,7 @@ def test_a_server_vim_and_a_transaction_carry_on_after_a_pause_and_a_restart_of_
 
     screen.click()
     page.keyboard.type(" text")
+    expect(screen).to_contain_text("unsaved text")
     page.keyboard.press("Escape")
     page.keyboard.type(":wq\n")
     eventually(lambda: box.exists("note"))
@@ -87,6 +88,26 @@ def test_a_page_opened_while_paused_wakes_nothing_and_gets_its_terminal_back(pag
     assert box.state == "paused"
     box.resume()
     expect(screen).to_contain_text("1-42")
+
+
+def test_a_terminal_that_lost_its_connection_in_a_pause_does_not_wait_for_its_next_try(page, live):
+    box, sockets = live.create(), []
+    page.route_web_socket(
+        "**/api/v1/stream*", lambda socket: sockets.append((socket, socket.connect_to_server()))
+    )
+    page.goto(f"/w/main/sandboxes/{box.id}/terminal/")
+    screen = page.locator(".screen")
+    expect(screen).to_contain_text("/workspace#")
+    box.pause()
+    expect(page.locator("#sandbox-heading .state")).to_have_text("Paused")
+
+    page.evaluate("() => { retryDelay = () => 3_600_000; }")
+    for side in sockets[0]:
+        side.close()
+    page.keyboard.type("echo -$((6 * 7))\n")
+    box.resume()
+
+    expect(screen).to_contain_text("-42")
 
 
 def test_forks_are_listed_with_their_parent_and_say_where_they_came_from(page, live):

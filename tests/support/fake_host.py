@@ -256,16 +256,17 @@ class FakeHost:
         report.state, report.exit_code = "killed", 128 + number
         return report
 
-    def terminals(self, run_id):
-        paused = (run for run in self.paused.values() if run.spec.id == run_id)
-        return (next(paused, None) or self._run(run_id)).terminals
+    def terminals(self, sandbox_id):
+        runs = [run for run in self.runs.values() if run.spec.sandbox_id == sandbox_id]
+        run = self.paused.get(sandbox_id) or next(reversed(runs), None)
+        return run.terminals if run else []
 
-    def signal_terminal(self, run_id, terminal_id, number):
-        terminal = next(each for each in self.terminals(run_id) if each.id == terminal_id)
+    def signal_terminal(self, sandbox_id, terminal_id, number):
+        terminal = next(each for each in self.terminals(sandbox_id) if each.id == terminal_id)
         terminal.state, terminal.exit_code = "exited", 128 + number
 
     def settle_terminal(self, run_id, terminal_id):
-        next(each for each in self.terminals(run_id) if each.id == terminal_id).is_settled = True
+        next(each for each in self._run(run_id).terminals if each.id == terminal_id).is_settled = True
 
     async def open_stream(self, spec, data=b""):
         raise HostError("A fake host has no guests to stream to.")

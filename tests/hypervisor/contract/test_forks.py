@@ -90,7 +90,7 @@ def test_a_paused_sandbox_forks_with_its_terminals_and_stays_paused(host):
 
     (child,), _ = fork(host, parent, 1)
 
-    (terminal,) = host.client.terminals(child.id)
+    (terminal,) = host.client.terminals(child.sandbox_id)
     assert (terminal.id != shell.id, terminal.owner) == (True, {"user_id": 1})
 
     async def ask(spec, terminal_id):

@@ -129,7 +129,10 @@ def test_open_streams_wait_through_a_pause_which_uses_up_no_time_limit(host):
         resumed = await asyncio.to_thread(host.resume, spec)
 
         assert await read_until(terminal, b"during ") == b"during "
-        assert [each.state for each in host.client.terminals(resumed.id)] == ["running"]
+        assert [each.state for each in host.client.terminals(spec.sandbox_id)] == ["running"]
+        # A request that was made before the resume, and arrives after it, names the earlier run.
+        late = await host.open(spec, "terminal", id=shell.id)
+        assert json.loads((await late.opened()).payload)["input"] == len(b"before during ")
         command.end_input()
         output, result = await read_to_end(command)
         assert (output, result["state"], result["seconds"] < limit) == (b"during ", "exited", True)
