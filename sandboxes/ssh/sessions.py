@@ -24,12 +24,15 @@ SANDGLASS_FAILED = 125
 # Takes an actor and a sandbox, and returns a stream that is not open yet.
 Action = Callable[..., CommandStream]
 
+_closing: set[asyncio.Task[None]] = set()
+
 
 class _Pipe:
     def __init__(self) -> None:
         self._waiting: asyncio.Queue[bytes | Callable[[HostStream], None]] = asyncio.Queue()
         self._writable = asyncio.Event()
         self._writable.set()
+        self._may_pause = True
         self._task: asyncio.Task[None] | None = None
 
     def connection_made(self, chan: Any) -> None:
@@ -41,7 +44,7 @@ class _Pipe:
 
     def data_received(self, data: bytes, datatype: int | None) -> None:
         self._waiting.put_nowait(data)
-        if self._waiting.qsize() >= MAX_WAITING_CHUNKS:
+        if self._may_pause and self._waiting.qsize() >= MAX_WAITING_CHUNKS:
             self._ssh.pause_reading()
 
     def eof_received(self) -> bool:
@@ -79,6 +82,7 @@ class _Pipe:
                 await channel.write(waiting)
             else:
                 waiting(channel)
+            self._waiting.task_done()
             if self._waiting.empty():
                 self._ssh.resume_reading()
 
@@ -140,17 +144,24 @@ class Forward(_Pipe, asyncssh.SSHTCPSession[bytes]):
     def __init__(self, stream: CommandStream) -> None:
         super().__init__()
         self._stream = stream
-        self._has_all_input = False
-
-    def eof_received(self) -> bool:
-        self._has_all_input = True
-        return super().eof_received()
 
     def connection_lost(self, exc: Exception | None) -> None:
-        """A client closes the channel as soon as it has sent everything, which may not have reached the service yet."""
+        """A client closes the channel as soon as it has sent everything, which may not have reached the service yet.
+
+        If reading is paused then, asyncssh does not report the end of input, and may still hold some of the input.
+        """
         self._writable.set()
-        seconds = GRACE_SECONDS if self._has_all_input else 0
-        asyncio.get_running_loop().call_later(seconds, super().connection_lost, exc)
+        self._may_pause = False
+        self._ssh.resume_reading()
+        _closing.add(task := asyncio.create_task(self._close_after_input(exc)))
+        task.add_done_callback(_closing.discard)
+
+    async def _close_after_input(self, exc: Exception | None) -> None:
+        with contextlib.suppress(TimeoutError):
+            async with asyncio.timeout(GRACE_SECONDS):
+                await self._waiting.join()
+                await self._stream.channel.drain()
+        super().connection_lost(exc)
 
     def session_started(self) -> None:
         self._task = asyncio.create_task(self._run())

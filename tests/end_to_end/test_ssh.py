@@ -10,6 +10,8 @@ from pathlib import Path
 import httpx
 import pytest
 
+from benchmarks.support.baselines import free_port
+from sandglass import Sandbox
 from tests.support.clients import Ssh
 from tests.support.waiting import eventually
 
@@ -18,13 +20,19 @@ SERVER = (
     "do sleep 0.2; done"
 )
 HALF_CLOSING_SERVER = """
-import socket
+import socket, time
 server = socket.create_server(("127.0.0.1", 8000))
+server.setsockopt(socket.SOL_SOCKET, socket.SO_RCVBUF, 2**16)
 print("listening", flush=True)
 while connection := server.accept()[0]:
     connection.sendall(b"all said")
     connection.shutdown(socket.SHUT_WR)
-    print(connection.makefile().read()[-30:], flush=True)
+    heard = b""
+    # It reads slowly, so that much is still on its way when the client closes.
+    while data := connection.recv(2**16):
+        heard = heard[-30:] + data
+        time.sleep(len(data) / 8e6)
+    print(heard[-30:], flush=True)
 """
 
 
@@ -38,9 +46,7 @@ def ssh(each_live, tmp_path):
 @contextlib.contextmanager
 def forwarded(ssh, box):
     """Yields two local ports that lead to the sandbox's port 8000: that of `ssh -L`, and that of the CLI."""
-    with socket.create_server(("127.0.0.1", 0)) as probe:
-        port = probe.getsockname()[1]
-
+    port = free_port()
     options = [f"-L{port}:localhost:8000", "-oPermitLocalCommand=yes", "-oLocalCommand=echo listening"]
     tunnel = subprocess.Popen(ssh.argv("ssh", "-N", *options, f"{box}.sandglass"), stdout=subprocess.PIPE)
     with tunnel, ssh.live.spawn("sandboxes", "forward", box, "0:8000") as cli:
@@ -119,16 +125,30 @@ def test_a_port_is_reached_with_ssh_and_without(ssh, each_live, box):
 
 
 def test_each_direction_of_a_forwarded_connection_ends_by_itself(ssh, each_live, box):
-    each_live.exec(box, "python3", "-c", HALF_CLOSING_SERVER, options=["--detach"])
-    eventually(lambda: each_live.cli("sandboxes", "logs", box).stdout)
+    server = Sandbox.get(box, client=each_live.client).exec(
+        ["python3", "-c", HALF_CLOSING_SERVER], background=True
+    )
 
+    def printed():
+        return b"".join(event.data for event in server.output(follow=False))
+
+    def send_late(port, meanwhile=lambda: None):
+        with socket.create_connection(("127.0.0.1", port), timeout=30) as connection:
+            assert connection.makefile("rb").read() == b"all said"
+            meanwhile()
+            connection.sendall(bytes(10_000_000) + (late := b"heard late from %d" % port))
+        eventually(lambda: late in printed())
+
+    eventually(printed)
     with forwarded(ssh, box) as ports:
         for port in ports:
-            with socket.create_connection(("127.0.0.1", port), timeout=30) as connection:
-                assert connection.makefile("rb").read() == b"all said"
-                connection.sendall(bytes(3_000_000) + (late := b"heard late from %d" % port))
+            send_late(port)
 
-            eventually(lambda late=late: late in each_live.cli("sandboxes", "logs", box).stdout)
+    # Once its command has ended, this client exits as soon as it has sent everything.
+    argv = ssh.argv("ssh", f"-L{(port := free_port())}:localhost:8000", f"{box}.sandglass", "echo ready; cat")
+    with subprocess.Popen(argv, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as client:
+        assert client.stdout.readline() == b"ready\n"
+        send_late(port, meanwhile=client.stdin.close)
 
 
 @pytest.mark.parametrize("each_live", ["gvisor"], indirect=True)
