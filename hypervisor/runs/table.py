@@ -44,8 +44,7 @@ class RunTable:
     def with_terminals(self, sandbox_id: UUID) -> Run | None:
         """Returns the run that has the sandbox's terminals now. A resume moves them from one run to the next."""
         runs = [run for run in self if run.spec.sandbox_id == sandbox_id and not run.spec.for_file_access]
-        started = [run for run in runs if run.has_started]
-        live = next((run for run in started if not (run.ended or run.pause)), None)
+        live = next((run for run in runs if run.has_started and not (run.ended or run.pause)), None)
         return live or self.paused(sandbox_id) or next(reversed(runs), None)
 
     def drop(self, run: Run) -> None:

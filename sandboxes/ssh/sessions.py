@@ -24,8 +24,6 @@ SANDGLASS_FAILED = 125
 # Takes an actor and a sandbox, and returns a stream that is not open yet.
 Action = Callable[..., CommandStream]
 
-_closing: set[asyncio.Task[None]] = set()
-
 
 class _Pipe:
     def __init__(self) -> None:
@@ -153,8 +151,7 @@ class Forward(_Pipe, asyncssh.SSHTCPSession[bytes]):
         self._writable.set()
         self._may_pause = False
         self._ssh.resume_reading()
-        _closing.add(task := asyncio.create_task(self._close_after_input(exc)))
-        task.add_done_callback(_closing.discard)
+        self._closing = asyncio.create_task(self._close_after_input(exc))
 
     async def _close_after_input(self, exc: Exception | None) -> None:
         with contextlib.suppress(TimeoutError):

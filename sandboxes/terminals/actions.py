@@ -83,7 +83,7 @@ def signal_terminal(*, actor: Actor, sandbox: Sandbox, terminal: TerminalReport,
     number, owner = signal_number(name), Owner.model_validate(terminal.owner)
     if terminal.state == "running" and sandbox.has_pause:
         raise paused_error(sandbox)
-    if terminal.state == "running" and sandbox.run_id:
+    if terminal.state == "running":
         audit(actor, "command.signal", sandbox, command=str(terminal.id), signal=number, line=owner.line)
         with call_host(sandbox.host) as host:
             host.signal_terminal(sandbox.id, terminal.id, number)

@@ -109,26 +109,24 @@
 
   on("htmx:afterRequest", "#share-terminal", (form, { detail }) => (form.closest("details").open = detail.xhr.status >= 400));
 
-  const runs = () =>
-    new Promise((resolve) => {
-      const check = () => panel.dataset.state === "running" && resolve();
-      new MutationObserver(check).observe(panel, { attributeFilter: ["data-state"] });
-      check();
-    });
+  // Calls back each time that the sandbox begins to run.
+  const onRunning = (callback) => {
+    const began = (changes) => panel.dataset.state === "running" && changes.some(({ oldValue }) => oldValue !== "running");
+    const observer = new MutationObserver((changes) => began(changes) && callback());
+    observer.observe(panel, { attributeFilter: ["data-state"], attributeOldValue: true });
+  };
 
   const restore = async () => {
     const [ids, wanted] = [panel.dataset.terminals.split(" ").filter(Boolean), location.hash.slice(1)];
     // Attaching would resume a paused sandbox, which merely opening its page must not do.
-    if (ids.length) await runs();
+    if (ids.length && panel.dataset.state !== "running") await new Promise(onRunning);
     for (const id of ids) await open(id);
     if (!ids.length && panel.dataset.state === "running") await open();
     show([...shells.keys()].find((shell) => shell.id === wanted) ?? current);
   };
 
   if (panel) {
-    const resumed = (changes) => panel.dataset.state === "running" && changes.some(({ oldValue }) => oldValue !== "running");
-    const observer = new MutationObserver((changes) => resumed(changes) && shells.forEach((_, shell) => shell.retryNow()));
-    observer.observe(panel, { attributeFilter: ["data-state"], attributeOldValue: true });
+    onRunning(() => shells.forEach((_, shell) => shell.retryNow()));
     restore();
   }
 }

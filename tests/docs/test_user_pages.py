@@ -3,11 +3,11 @@
 import csv
 import shlex
 import shutil
-import socket
 from datetime import UTC, datetime, timedelta
 
 import pytest
 
+from benchmarks.support.baselines import free_port
 from sandglass import Client, Sandbox, Task
 from tests.docs import handlers
 from tests.docs.manual import ROOT, follows
@@ -89,11 +89,6 @@ def base_image(owner, live, registry):
     registry.add_to(live.client)
     owner.substitute("python:3.13", reference := registry.push("python:3.13", busybox()))
     return reference
-
-
-def free_port():
-    with socket.create_server(("127.0.0.1", 0)) as probe:
-        return probe.getsockname()[1]
 
 
 def days_from_now(days):

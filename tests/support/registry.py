@@ -3,13 +3,13 @@
 import contextlib
 import json
 import shutil
-import socket
 import subprocess
 import tempfile
 from pathlib import Path
 
 import httpx
 
+from benchmarks.support.baselines import free_port
 from tests.support.images import INDEX, MANIFEST, digest_of
 from tests.support.waiting import eventually
 
@@ -19,8 +19,7 @@ USERNAME, PASSWORD = "puller", "only for: tests"
 class Registry:
     def __enter__(self):
         self._folder = Path(tempfile.mkdtemp(prefix="sandglass-registry-"))
-        with socket.create_server(("127.0.0.1", 0)) as probe:
-            self.host = f"127.0.0.1:{probe.getsockname()[1]}"
+        self.host = f"127.0.0.1:{free_port()}"
         users = self._folder / "users"
         subprocess.run(["htpasswd", "-cbBC4", users, USERNAME, PASSWORD], check=True, capture_output=True)
         settings = {
