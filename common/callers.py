@@ -1,9 +1,12 @@
-"""Detects whether the program that made the current request is still waiting for the response."""
+"""Who has made the current request, and whether they are still waiting for the response."""
 
 import threading
 from collections.abc import Awaitable, Callable
 from contextvars import ContextVar
+from ipaddress import ip_address
 from typing import Any
+
+from django.conf import settings
 
 from common.errors import ApiError
 
@@ -37,3 +40,16 @@ def require_caller() -> None:
     """
     if (disconnected := _DISCONNECTED.get()) and disconnected.is_set():
         raise ApiError("unavailable", "The connection closed before the answer. Repeat the request.")
+
+
+def caller_of(peer: str, forwarded_for: str) -> str:
+    """Returns the nearest hop that is not a trusted proxy. The caller could have forged any hop beyond that one."""
+    caller = ip_address(peer)
+    for hop in reversed(forwarded_for.split(",")):
+        if not any(caller in network for network in settings.TRUSTED_PROXIES):
+            break
+        try:
+            caller = ip_address(hop.strip().partition("%")[0])
+        except ValueError:
+            break
+    return str(caller)

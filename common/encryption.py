@@ -87,6 +87,14 @@ def encrypt_with(value: Any, key: str, also_under: str = "") -> str:
     return _VALUE + _cipher(key, also_under).encrypt(json.dumps(value).encode()).decode()
 
 
+def decrypt_with(encrypted: str, key: str, also_under: str = "") -> Any:
+    """For a value that a client has carried. Raises `ValueError` unless `encrypt_with` made it with the same keys."""
+    try:
+        return _decrypt(encrypted, key, also_under)
+    except InvalidToken:
+        raise ValueError("The value cannot be decrypted.") from None
+
+
 def can_decrypt(encrypted: str, key: str) -> bool:
     """Returns whether the key decrypts the outermost layer."""
     try:

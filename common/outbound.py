@@ -39,7 +39,7 @@ class AddressPolicy:
         return str(url)
 
     def client(self, *, timeout_seconds: float) -> httpx.AsyncClient:
-        """Returns an HTTP client that follows no redirects and uses no proxy."""
+        """Returns an HTTP client that follows no redirects, and uses no proxy but the operator's."""
         timeout = httpx.Timeout(timeout_seconds, connect=CONNECT_SECONDS)
         return httpx.AsyncClient(
             transport=_PinnedTransport(self),
@@ -49,10 +49,17 @@ class AddressPolicy:
         )
 
     def addresses_of(self, url: httpx.URL) -> list[str]:
+        """Returns none for a name that only the outbound proxy can look up."""
         try:
             return self._permitted(url.raw_host.decode())
         except socket.gaierror as error:
+            if settings.OUTBOUND_PROXY and settings.OUTBOUND_PROXY.may_look_up(_name_of(url)):
+                return []
             raise ApiError("invalid", f"The name {url.host} does not resolve: {error.strerror}.") from None
+
+    def is_internal(self, url: httpx.URL) -> bool:
+        addresses = self.addresses_of(url)
+        return bool(addresses) and not any(ip_address(each).is_global for each in addresses)
 
     def is_permitted(self, address: IPv4Address | IPv6Address) -> bool:
         address = getattr(address, "ipv4_mapped", None) or address
@@ -93,10 +100,32 @@ class _PinnedTransport(httpx.AsyncHTTPTransport):
     def __init__(self, policy: AddressPolicy) -> None:
         super().__init__(verify=_tls_context())
         self._policy = policy
+        self._proxied = None
+        if proxy := settings.OUTBOUND_PROXY:
+            url = httpx.URL(scheme="http", host=proxy.host, port=proxy.port)
+            login = {"Proxy-Authorization": proxy.authorization} if proxy.authorization else {}
+            self._proxied = httpx.AsyncHTTPTransport(
+                verify=_tls_context(), proxy=httpx.Proxy(url, headers=login)
+            )
+
+    async def aclose(self) -> None:
+        if self._proxied:
+            await self._proxied.aclose()
+        await super().aclose()
+
+    async def __aexit__(self, *_: object) -> None:
+        await self.aclose()
 
     async def handle_async_request(self, request: httpx.Request) -> httpx.Response:
         url = request.url
-        *others, last = await asyncio.to_thread(self._policy.addresses_of, url)
+        addresses = await asyncio.to_thread(self._policy.addresses_of, url)
+        is_public = all(ip_address(each).is_global for each in addresses)
+        proxy = settings.OUTBOUND_PROXY
+        if proxy and self._proxied and is_public and not proxy.is_exception(_name_of(url), addresses):
+            # A company's proxy has its rules by name, so it is not given the address.
+            return await self._proxied.handle_async_request(request)
+
+        *others, last = addresses
         request.extensions["sni_hostname"] = url.raw_host.decode()
         for address in others:
             with contextlib.suppress(httpx.ConnectError, httpx.ConnectTimeout):
@@ -112,6 +141,10 @@ class _PinnedTransport(httpx.AsyncHTTPTransport):
             extensions=request.extensions,
         )
         return await super().handle_async_request(pinned)
+
+
+def _name_of(url: httpx.URL) -> str:
+    return url.raw_host.decode().removesuffix(".")
 
 
 @functools.cache

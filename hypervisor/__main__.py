@@ -2,7 +2,6 @@
 
 import argparse
 import asyncio
-import json
 import logging
 import signal
 import sys
@@ -11,10 +10,12 @@ from pathlib import Path
 from hypervisor import doctor
 from hypervisor.backends.choice import NAMES, choose_backend, choose_runsc
 from hypervisor.daemon.supervisor import keep_running
+from hypervisor.network.mirrors import Mirrors
 from hypervisor.network.other_firewalls import advice_on_firewalls
 from hypervisor.network.router import RouterNamespace
 from hypervisor.protocol.errors import HostError
 from hypervisor.protocol.logs import JsonFormatter
+from hypervisor.runtime.package_hosts import package_hosts_of
 from hypervisor.settings import Options
 from hypervisor.storage.directory import HostDirectory
 
@@ -22,8 +23,9 @@ from hypervisor.storage.directory import HostDirectory
 def prepare(directory: HostDirectory, options: argparse.Namespace) -> None:
     Options.from_environment()
     directory.create()
-    directory.choose(mirrors=json.loads(options.mirrors))
-    directory.ensure_runtime(add=[], remove=[], rebuild=False)
+    mirrors = Mirrors.model_validate_json(options.mirrors)
+    runtime = directory.ensure_runtime(add=[], remove=[], rebuild=False)
+    directory.choose(mirrors=mirrors.model_dump(), package_hosts=mirrors.added_to(package_hosts_of(runtime)))
     with directory.opened_pool():
         print(f"Isolation: {asyncio.run(choose_backend(directory, options.backend))}.")
     _renew_runsc(directory)

@@ -9,6 +9,7 @@ from typing import Literal
 
 from hypervisor.network.addresses import Opening
 from hypervisor.protocol.errors import HostError
+from hypervisor.protocol.outbound_proxy import OutboundProxy
 
 VARIABLES = (
     "SANDGLASS_BANDWIDTH_MBIT",
@@ -18,7 +19,9 @@ VARIABLES = (
     "SANDGLASS_DISK_RESERVE_GIB",
     "SANDGLASS_DNS",
     "SANDGLASS_IMAGES",
+    "SANDGLASS_NO_PROXY",
     "SANDGLASS_OPEN_INTERNAL",
+    "SANDGLASS_OUTBOUND_PROXY",
     "SANDGLASS_REGION",
     "SANDGLASS_RUNSC",
 )
@@ -39,6 +42,7 @@ class Options:
     disk_reserve_gib: float
     name_servers: list[str]
     openings: list[Opening]
+    outbound_proxy: OutboundProxy | None
     region: str
     runsc: Runsc
 
@@ -64,6 +68,12 @@ class Options:
                 f"SANDGLASS_DISK_MIB_PER_VCPU must be at least {LEAST_DISK_MIB}, or 0 for no limit."
             )
 
+        proxy = OutboundProxy.from_environment()
+        if proxy and re.fullmatch(r"localhost|127\..*|.*:.*", proxy.host):
+            raise HostError(
+                "SANDGLASS_OUTBOUND_PROXY must have an IPv4 address other than loopback, which sandboxes cannot reach."
+            )
+
         return cls(
             boot_seconds=_number("SANDGLASS_BOOT_SECONDS", 120),
             bandwidth_mbit=_number("SANDGLASS_BANDWIDTH_MBIT", 0),
@@ -71,6 +81,7 @@ class Options:
             disk_reserve_gib=_number("SANDGLASS_DISK_RESERVE_GIB", 2),
             name_servers=name_servers,
             openings=[Opening.parse(word) for word in _words("SANDGLASS_OPEN_INTERNAL")],
+            outbound_proxy=proxy,
             region=region,
             runsc="debian" if runsc == "debian" else Path(runsc) if runsc else None,
         )

@@ -3,6 +3,8 @@
 from pathlib import Path
 from urllib.parse import unquote, urlsplit
 
+from hypervisor.protocol.errors import HostError
+from hypervisor.protocol.outbound_proxy import OutboundProxy
 from portal import environment as env
 from portal import service_urls
 from portal.celery import SWEEPS
@@ -47,6 +49,13 @@ METRICS_TOKEN = env.text("SANDGLASS_METRICS_TOKEN")
 GIT_INTERNAL = env.networks("SANDGLASS_GIT_INTERNAL")
 WEBHOOKS_INTERNAL = env.networks("SANDGLASS_WEBHOOKS_INTERNAL")
 REGISTRIES_INTERNAL = [*WEBHOOKS_INTERNAL, *env.networks("SANDGLASS_REGISTRIES_INTERNAL")]
+ALLOW_LISTS = env.named_lists("SANDGLASS_ALLOW_LISTS")
+PREVIEW_DOMAIN = env.preview_domain("SANDGLASS_PREVIEW_DOMAIN", PUBLIC_URL)
+PREVIEW_SHARING = env.choice("SANDGLASS_PREVIEW_SHARING", "public", "links", "none")
+try:
+    OUTBOUND_PROXY = OutboundProxy.from_environment()
+except HostError as error:
+    raise Problem(error.message) from None
 
 # Django
 
@@ -281,8 +290,10 @@ CSRF_FAILURE_VIEW = "portal.middleware.errors.stale_form"
 
 # Browsers share cookies between ports, and two installations may run side by side.
 _cookie_suffix = f"_{_public.port}" if _public.port else ""
-SESSION_COOKIE_NAME = f"sandglass_session{_cookie_suffix}"
-CSRF_COOKIE_NAME = f"sandglass_csrf{_cookie_suffix}"
+# A preview on a neighbouring name cannot set a cookie that has this prefix.
+_cookie_prefix = "__Host-" if _public.scheme == "https" and PREVIEW_DOMAIN else ""
+SESSION_COOKIE_NAME = f"{_cookie_prefix}sandglass_session{_cookie_suffix}"
+CSRF_COOKIE_NAME = f"{_cookie_prefix}sandglass_csrf{_cookie_suffix}"
 MESSAGE_STORAGE = "django.contrib.messages.storage.session.SessionStorage"
 
 # The portal speaks no TLS itself, so an https address means that there is a proxy in front of it.
@@ -290,7 +301,7 @@ _is_secure = _public.scheme == "https"
 TRUSTED_PROXIES = env.networks("SANDGLASS_TRUSTED_PROXIES", "127.0.0.1 ::1" if _is_secure else "")
 SESSION_COOKIE_SECURE = CSRF_COOKIE_SECURE = SECURE_SSL_REDIRECT = _is_secure
 SECURE_PROXY_SSL_HEADER = ("HTTP_X_FORWARDED_PROTO", "https") if _is_secure else None
-SECURE_REDIRECT_EXEMPT = ["^(healthz|readyz|metrics)$"]
+SECURE_REDIRECT_EXEMPT = ["^(healthz|readyz|metrics|previews/check)$"]
 SECURE_SSL_HOST = _public.netloc
 SECURE_HSTS_SECONDS = env.whole("SANDGLASS_HSTS_SECONDS", 365 * 86400) if _is_secure else 0
 SECURE_HSTS_INCLUDE_SUBDOMAINS = SECURE_HSTS_PRELOAD = True

@@ -7,6 +7,7 @@ from django.urls import include, path, re_path
 from portal import client_package, monitoring
 from portal.api.root import api, browse
 from portal.middleware import errors
+from sandboxes.previews import views as previews
 from sandboxes.setup import views as git_profile
 from sandboxes.streams.sockets import StreamSocket
 from workspaces.web.sockets import ChangeSocket, NoSuchSocket
@@ -20,6 +21,8 @@ urlpatterns = [
     path("api/v1/", api.urls),
     path("operations/", include("portal.operations.urls")),
     path("account/git/", git_profile.show, name="git_profile"),
+    path("previews/check", previews.check_name, name="check_preview_name"),
+    path("previews/<uuid:sandbox>/<int:port>/", previews.sign_in, name="preview_sign_in"),
     path("", include("workspaces.urls")),
     path("w/<slug:workspace>/", include("sandboxes.urls")),
     path("w/<slug:workspace>/", include("billing.urls")),

@@ -118,14 +118,18 @@ def find_sandbox_for_use(actor: Actor, reference: str) -> Sandbox:
     return _running.get(
         (actor.user.pk, actor.token_id, actor.workspace.id, actor.role, name),
         lambda: find_sandbox(actor, reference, also="checkout"),
-        subject=f"sandbox:{name!a}",
+        subject=cache_subject(name),
         is_usable=lambda sandbox: sandbox.state == State.RUNNING,
     )
 
 
 def forget_cached(sandbox: Sandbox) -> None:
     """Call this when a running sandbox changes in a way that `find_sandbox_for_use` must show."""
-    announce_change(*(f"sandbox:{name!a}" for name in (str(sandbox.id), sandbox.name)))
+    announce_change(cache_subject(str(sandbox.id)), cache_subject(sandbox.name))
+
+
+def cache_subject(id_or_name: str) -> str:
+    return f"sandbox:{id_or_name!a}"
 
 
 def _find_named(candidates: QuerySet[Sandbox]) -> Sandbox | None:

@@ -8,7 +8,9 @@ from common.errors import ApiError
 from sandboxes.developers.models import DeveloperLimits
 from sandboxes.images.models import CachedStep
 from sandboxes.models import GONE_OR_GOING, OnExpiry, Sharing, State
+from sandboxes.previews.models import PreviewGrant
 from sandboxes.registries.models import Registry
+from sandboxes.secrets.models import Secret, SecretAuthority
 from sandboxes.terminals.models import TerminalShare
 from workspaces.models import User, Workspace
 
@@ -16,6 +18,8 @@ from workspaces.models import User, Workspace
 def on_member_removed(workspace: Workspace, user: User, **_: Any) -> None:
     Sharing.members.through.objects.filter(sharing__sandbox__workspace=workspace, user=user).delete()
     TerminalShare.objects.filter(sandbox__workspace=workspace, colleague=user).delete()
+    Secret.people.through.objects.filter(secret__workspace=workspace, user=user).delete()
+    PreviewGrant.objects.filter(preview__sandbox__workspace=workspace, creator=user).delete()
     DeveloperLimits.objects.filter(workspace=workspace, email=user.email).delete()
 
 
@@ -32,6 +36,8 @@ def on_workspace_closing(workspace: Workspace, **_: Any) -> None:
     if left := [f"{kind} ({count:,})" for kind, count in counts.items() if count]:
         raise ApiError("conflict", f"{workspace} still has {', '.join(left)}. Delete those first.")
     workspace.repositories.all().delete()
+    workspace.secrets.all().delete()
+    SecretAuthority.objects.filter(workspace=workspace).delete()
     workspace.presets.all().delete()
     Registry.objects.filter(workspace=workspace).delete()
     CachedStep.objects.filter(workspace=workspace).delete()

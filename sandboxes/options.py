@@ -44,6 +44,7 @@ class CreateRequest:
     devcontainer_file: str | None = None
     docker: bool = False
     on_idle: str | None = None
+    secrets: list[str] = field(default_factory=list)
 
     def given(self) -> dict[str, Any]:
         """Returns the options that are not left at their defaults."""

@@ -95,6 +95,7 @@ class SandboxSchema(BaseModel):
     idle_stop_seconds: int | None
     on_idle: OnIdle
     env: list[str] = Field(description="The names of the sandbox's variables.")
+    secrets: list[str] = Field(description="The names of the workspace secrets that are attached to it.")
     on_start: str | None = Field(description="With the values of variables masked.")
     on_expiry: OnExpiry
     creator: str
@@ -154,6 +155,7 @@ class SandboxSchema(BaseModel):
             idle_stop_seconds=sandbox.idle_stop_seconds,
             on_idle=OnIdle(sandbox.on_idle),
             env=sandbox.variable_names,
+            secrets=sandbox.secret_names,
             on_start=(sandbox.has_setup and sandbox.setup.on_start_line) or None,
             on_expiry=OnExpiry(sandbox.on_expiry),
             creator=sandbox.creator_email,

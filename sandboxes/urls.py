@@ -20,8 +20,10 @@ from sandboxes.metrics import views as metrics
 from sandboxes.network import views as network
 from sandboxes.overview import views as overview
 from sandboxes.persistence import views as persistence
+from sandboxes.previews import views as previews
 from sandboxes.registries import views as registries
 from sandboxes.rules import views as rules
+from sandboxes.secrets import views as secrets
 from sandboxes.sharing import views as sharing
 from sandboxes.snapshots import views as snapshots
 from sandboxes.tasks import views as tasks
@@ -72,6 +74,16 @@ urlpatterns = [
     path("sandboxes/<str:sandbox>/metrics/", metrics.show, name="metrics"),
     path("sandboxes/<str:sandbox>/network/", network.show, name="network"),
     path("sandboxes/<str:sandbox>/network/change", network.change, name="change_network"),
+    path("sandboxes/<str:sandbox>/network/allow", network.allow, name="allow_destination"),
+    path("sandboxes/<str:sandbox>/ports/", previews.show, name="ports"),
+    path("sandboxes/<str:sandbox>/ports/expose", previews.expose, name="expose_port"),
+    path("sandboxes/<str:sandbox>/ports/share", previews.share, name="share_port"),
+    path("sandboxes/<str:sandbox>/ports/<int:port>/unexpose", previews.unexpose, name="unexpose_port"),
+    path(
+        "sandboxes/<str:sandbox>/ports/<int:port>/links/<str:link>/revoke",
+        previews.revoke,
+        name="revoke_link",
+    ),
     path("sandboxes/<str:sandbox>/storage/", persistence.show, name="storage"),
     path("sandboxes/<str:sandbox>/storage/persist", persistence.persist, name="make_persistent"),
     path("sandboxes/<str:sandbox>/storage/snapshot", snapshots.save, name="save_snapshot"),
@@ -101,6 +113,9 @@ urlpatterns = [
     path("tasks/<str:task>/patch", tasks.patch, name="task_patch"),
     path("workspace/repositories/", git.show, name="repositories"),
     path("workspace/repositories/<str:repository>/remove", git.remove, name="remove_repository"),
+    path("workspace/secrets/", secrets.show_all, name="secrets"),
+    path("workspace/secrets/<str:secret_name>/", secrets.edit, name="edit_secret"),
+    path("workspace/secrets/<str:secret_name>/delete", secrets.delete, name="delete_secret"),
     path("workspace/rules/", rules.show, name="workspace_rules"),
     path("workspace/rules/change", rules.change, name="change_rules"),
     path("workspace/developers/", developers.show, name="developers"),

@@ -212,6 +212,8 @@ def installations(payment_settings):
         if backend not in _installations:
             settings = {
                 "SANDGLASS_METRICS_TOKEN": "for-prometheus",
+                # As in production, a browser then takes all previews for one site.
+                "SANDGLASS_PREVIEW_DOMAIN": "previews.localhost",
                 "SANDGLASS_MEMORY_OVERCOMMIT": "8",
                 "SANDGLASS_CPU_OVERCOMMIT": "16",
                 **payment_settings,

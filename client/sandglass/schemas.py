@@ -255,6 +255,7 @@ class WorkspacePolicy(Schema):
     max_frozen_gib: int
     longest_lifetime_seconds: int
     presets_only: bool
+    agents_share_previews: bool
 
 
 class ServiceAccount(Schema):
@@ -407,6 +408,60 @@ class Registry(Schema):
     created_at: datetime
 
 
+class Secret(Schema):
+    name: str
+    # With none, the secret is an ordinary variable that a sandbox can read.
+    hosts: list[str]
+    # What a sandbox has in place of the value, if there are hosts.
+    placeholder: str | None
+    # `admins`, `developers`, or the addresses of some developers.
+    attachable_by: list[str]
+    # Whether those people's agent tokens may attach it too.
+    agents: bool
+    # How many sandboxes have it. Only owners and admins see this.
+    sandboxes: int | None
+    saved_by: str
+    saved_at: datetime
+    # When it was last sent to a host, to within an hour.
+    last_used_at: datetime | None
+    # True after a change that a host has yet to get, because it did not answer.
+    pending: bool
+
+
+class ShareLink(Schema):
+    id: str
+    creator: str
+    expires_at: datetime
+
+
+class Preview(Schema):
+    port: int
+    public: bool
+    # Null unless the preview is public only for a time.
+    public_until: datetime | None
+    # The share links that still work, without their secrets.
+    links: list[ShareLink]
+    keep_host: bool
+    # The share link, if the request has made one. It is not shown again.
+    url: str
+
+
+class Port(Schema):
+    port: int
+    public: bool
+    # Null unless the preview is public only for a time.
+    public_until: datetime | None
+    # The share links that still work, without their secrets.
+    links: list[ShareLink]
+    keep_host: bool
+    # Null unless the port is exposed.
+    url: str | None
+    listening: bool
+    # The address that the server has bound.
+    address: str | None
+    program: str | None
+
+
 class Devcontainer(Schema):
     # That of the commands for its creation, which are listed among the sandbox's commands.
     state: str
@@ -522,6 +577,8 @@ class SandboxFields(Schema):
     on_idle: str
     # The names of the sandbox's variables.
     env: list[str]
+    # The names of the workspace secrets that are attached to it.
+    secrets: list[str]
     # With the values of variables masked.
     on_start: str | None
     on_expiry: str

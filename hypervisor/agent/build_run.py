@@ -13,9 +13,9 @@ from typing import Any
 
 from . import syscalls
 from .accounts import find_account, groups_of
+from .authorities import CERTIFICATE_VARIABLES
 from .build_copy import SCRATCH, Copier, resolve, scratch_folder
 from .errors import RequestError
-from .image import CERTIFICATE_VARIABLES
 from .layout import FOLDER, REAL_SUDO, SOURCES, SUDO
 from .syscalls import MS_BIND, mount, unmount
 

@@ -41,10 +41,10 @@ def set_identity(host_name: str, machine_id: str) -> None:
             ]
             if not any("localhost" in each.split() for each in hosts):
                 hosts = ["127.0.0.1\tlocalhost", "::1\tlocalhost", *hosts]
-            _write("/etc/hosts", "\n".join([*hosts, f"127.0.1.1\t{host_name}\n"]))
-            _write("/etc/hostname", f"{host_name}\n")
-            _write(_MACHINE_ID, line)
-        _write(_RECORD, json.dumps(written | {_MACHINE_ID: line}))
+            replace_file("/etc/hosts", "\n".join([*hosts, f"127.0.1.1\t{host_name}\n"]))
+            replace_file("/etc/hostname", f"{host_name}\n")
+            replace_file(_MACHINE_ID, line)
+        replace_file(_RECORD, json.dumps(written | {_MACHINE_ID: line}))
 
 
 def write_settings(files: dict[str, str]) -> None:
@@ -66,7 +66,7 @@ def write_settings(files: dict[str, str]) -> None:
 
     if now != written:
         with contextlib.suppress(OSError):
-            _write(_RECORD, json.dumps(now))
+            replace_file(_RECORD, json.dumps(now))
 
 
 def _update(path: str, content: str, last_written: str | None) -> bool:
@@ -83,10 +83,10 @@ def _update(path: str, content: str, last_written: str | None) -> bool:
         ):
             return False
         # The file only matches the host's pattern and could be the user's, so keep a backup.
-        _write(f"{path}.bak", found)
+        replace_file(f"{path}.bak", found)
 
     if content:
-        _write(path, content)
+        replace_file(path, content)
     else:
         os.unlink(path)
     return True
@@ -107,7 +107,7 @@ def _read(path: str) -> str | None:
         return file.read()
 
 
-def _write(path: str, text: str) -> None:
+def replace_file(path: str, text: str) -> None:
     """Replaces the file atomically, because a half-written file would later be mistaken for the user's."""
     os.makedirs(os.path.dirname(path), exist_ok=True)
     temporary = f"{os.path.realpath(path)}.sandglass~"

@@ -4,15 +4,11 @@ import contextlib
 import os
 import subprocess
 
-from .accounts import read_text
+from .authorities import trust_authorities_of_host
 from .defaults import DEFAULTS
 from .errors import RequestError
 from .identity import is_first_boot
-from .layout import AUTHORITIES, FOLDER, IMAGE, LIBRARIES, PRIVATE, RUNTIME, TOOLS
-
-_DEBIAN_BUNDLE = "/etc/ssl/certs/ca-certificates.crt"
-_BUNDLES = (_DEBIAN_BUNDLE, "/etc/pki/tls/certs/ca-bundle.crt", "/etc/ssl/cert.pem", AUTHORITIES)
-CERTIFICATE_VARIABLES = ("NODE_EXTRA_CA_CERTS", "REQUESTS_CA_BUNDLE", "SSL_CERT_FILE")
+from .layout import IMAGE, LIBRARIES, PRIVATE, RUNTIME, TOOLS
 
 
 def adapt_image(*, is_default: bool) -> None:
@@ -20,12 +16,11 @@ def adapt_image(*, is_default: bool) -> None:
     os.symlink(f"{PRIVATE}/lib", LIBRARIES)
     if not os.path.exists(IMAGE):
         os.symlink(RUNTIME, IMAGE)
+    trust_authorities_of_host()
     if is_default:
-        DEFAULTS.certificate_variables = dict.fromkeys(CERTIFICATE_VARIABLES, _DEBIAN_BUNDLE)
         return
 
     _restore_run()
-    _trust_authorities_of_host()
     if is_first_boot():
         # An image often holds the name servers of the machine that built it.
         with contextlib.suppress(OSError):
@@ -47,15 +42,6 @@ def _restore_run() -> None:
         argv = [f"{TOOLS}/cp", "--archive", "--", *(f"{IMAGE}/run/{name}" for name in names), "/run"]
         with contextlib.suppress(OSError):
             subprocess.run(argv, stdin=subprocess.DEVNULL, stderr=subprocess.DEVNULL, env={}, check=False)
-
-
-def _trust_authorities_of_host() -> None:
-    """A company's package mirrors are often signed by its own authority."""
-    if own := [entry.path for entry in os.scandir(f"{RUNTIME}/usr/local/share/ca-certificates")]:
-        usual = next(filter(None, map(read_text, _BUNDLES)), "")
-        with open(bundle := f"{FOLDER}/ca-certificates.crt", "w", errors="surrogateescape") as file:
-            file.write("\n".join([usual, *map(read_text, own)]))
-        DEFAULTS.certificate_variables = dict.fromkeys(CERTIFICATE_VARIABLES, bundle)
 
 
 def link_program(name: str, target: str) -> None:

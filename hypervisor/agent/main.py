@@ -15,7 +15,7 @@ import sys
 from collections.abc import Awaitable, Callable
 from typing import Any
 
-from . import drives, files, syscalls, temporary_files, uploads
+from . import authorities, drives, files, syscalls, temporary_files, uploads
 from .clock import Loop
 from .command import Command
 from .defaults import DEFAULTS
@@ -28,6 +28,7 @@ from .identity import set_identity, write_settings
 from .image import adapt_image, link_program, make_working_folders
 from .layout import SUDO
 from .link import Link
+from .listeners import list_listeners
 from .memory import OutOfMemoryKiller
 from .microvm import MicroVM
 from .mirror import Mirror
@@ -83,6 +84,8 @@ class Agent:
             "signal": self._signal,
             "resize": self._resize,
             "notice": self._notice,
+            "trust": self._trust,
+            "listeners": lambda request: asyncio.to_thread(list_listeners),
             "add_input": SharedInput(self._streams).add,
             **dict.fromkeys(files.OPERATIONS, self._on_files),
         }
@@ -169,6 +172,10 @@ class Agent:
         for stream in self._streams:
             if isinstance(stream.source, Terminal):
                 stream.source.show_notice(request["text"])
+        return {}
+
+    async def _trust(self, request: Request) -> dict[str, Any]:
+        authorities.trust(request["authority"])
         return {}
 
     async def _ping(self, request: Request) -> dict[str, Any]:

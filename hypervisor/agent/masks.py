@@ -8,7 +8,7 @@ import binascii
 import json
 import os
 import re
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 
 # Masking shorter values, such as `1` or `true`, would hide ordinary text.
 SHORTEST_SECRET = 8
@@ -26,12 +26,11 @@ def secrets_in(variables: Mapping[str, str]) -> dict[bytes, bytes]:
         spelling: os.fsencode(f"${name}")
         for name, value in variables.items()
         if name not in _PUBLIC and len(value) >= SHORTEST_SECRET
-        for spelling in _spellings(value)
-        if len(spelling) >= SHORTEST_SECRET
+        for spelling in spellings_of(value)
     }
 
 
-def _spellings(value: str) -> list[bytes]:
+def spellings_of(value: str) -> list[bytes]:
     texts = [
         value,
         # Each line is masked separately, because a shell may split the value or a log may prefix its lines.
@@ -46,7 +45,19 @@ def _spellings(value: str) -> list[bytes]:
         json.dumps(value, ensure_ascii=False)[1:-1],
     ]
     data = os.fsencode(value)
-    return [*map(os.fsencode, texts), *_in_urls(data), *_in_base64(data)]
+    spellings = [*map(os.fsencode, texts), *_in_urls(data), *_in_base64(data)]
+    return [spelling for spelling in spellings if len(spelling) >= SHORTEST_SECRET]
+
+
+def unfinished_from(data: bytes, secrets: Iterable[bytes], start: int, end: int) -> int:
+    """Returns where the longest suffix of `data` begins that is also a prefix of a secret, or else `end`."""
+    view = memoryview(data)
+    for secret in secrets:
+        at = data.find(secret[0], max(start, len(data) - len(secret) + 1), end)
+        while at >= 0 and not secret.startswith(view[at:]):
+            at = data.find(secret[0], at + 1, end)
+        end = at if at >= 0 else end
+    return end
 
 
 def _in_urls(data: bytes) -> list[bytes]:
@@ -99,12 +110,5 @@ class Mask:
         return self._secrets.get(match[0], _TOKEN_SHOWN)
 
     def _undecided_from(self, data: bytes, start: int) -> int:
-        """Returns the index of the longest suffix of `data` that is also a prefix of a secret."""
         token = _TOKEN_BEGINNING.search(data, max(start, len(data) - 64))
-        earliest, view = token.start() if token else len(data), memoryview(data)
-        for secret in self._secrets:
-            at = data.find(secret[0], max(start, len(data) - len(secret) + 1), earliest)
-            while at >= 0 and not secret.startswith(view[at:]):
-                at = data.find(secret[0], at + 1, earliest)
-            earliest = at if at >= 0 else earliest
-        return earliest
+        return unfinished_from(data, self._secrets, start, token.start() if token else len(data))

@@ -34,6 +34,8 @@ from hypervisor.protocol.messages import (
     RunReport,
     RunSpec,
     Sample,
+    Secrets,
+    SecretUse,
     SnapshotReport,
     StreamSpec,
     TerminalReport,
@@ -136,6 +138,14 @@ class HostClient:
 
     def set_network(self, run_id: UUID, policy: NetworkPolicy) -> None:
         self._call("PUT", f"/runs/{run_id}/network", policy.model_dump())
+
+    def set_secrets(self, run_id: UUID, secrets: Secrets) -> None:
+        """Returns once they hold for the run's next request."""
+        self._call("PUT", f"/runs/{run_id}/secrets", secrets.model_dump())
+
+    def settle_secret_uses(self, uses: list[SecretUse]) -> None:
+        """Tells the host that these are audited, so that they need not be reported again."""
+        self._call("POST", "/secret-uses/settled", [use.model_dump() for use in uses], seconds=QUICK_SECONDS)
 
     def blocked_connections(self, sandbox_id: UUID) -> list[BlockedConnection]:
         entries = self._call("GET", f"/sandboxes/{sandbox_id}/blocked-connections", seconds=QUICK_SECONDS)

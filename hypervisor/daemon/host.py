@@ -14,6 +14,7 @@ from hypervisor.backends.base import Backend, MachineSize
 from hypervisor.commands.command import Command
 from hypervisor.commands.history import CommandHistory
 from hypervisor.daemon.images import ImageKeeper
+from hypervisor.egress.uses import UseLogs
 from hypervisor.images.store import ImageMissing
 from hypervisor.machines.watchdog import Watchdog
 from hypervisor.network.blocked_connections import BlockedConnections
@@ -27,6 +28,7 @@ from hypervisor.protocol.messages import (
     PauseSpec,
     RunReport,
     RunSpec,
+    Secrets,
     TerminalReport,
 )
 from hypervisor.runs import pausing
@@ -67,7 +69,9 @@ class Host:
             openings=options.openings,
             name_servers=options.name_servers,
             bandwidth_mbit=options.bandwidth_mbit,
+            outbound_proxy=options.outbound_proxy,
         )
+        self.secret_uses = UseLogs(directory.path)
         self.store = Store(
             directory, backend=backend.name, reserve_gib=options.disk_reserve_gib, copy=self._copy
         )
@@ -82,6 +86,7 @@ class Host:
         self.git_requests = GitRequestQueue()
         self._directory = directory
         self._identity = directory.identity()
+        self._package_hosts = directory.choices().get("package_hosts", {})
         self._backend = backend
         self._options = options
         self._histories: dict[UUID, CommandHistory] = {}
@@ -99,6 +104,7 @@ class Host:
         for directory in self._directory.warm.iterdir():
             await _remove_orphan(directory)
         await self.network.clear_unclaimed()
+        await self.tend_proxies(every_one=True)
 
         paused = {run.spec.sandbox_id for run in self.runs if run.pause}
         for sandbox_id in self._histories.keys() - paused:
@@ -122,6 +128,8 @@ class Host:
             warm_pool_ready=self.warm_pool.count(),
             warm_on_demand=self.warm_pool.count_on_demand(),
             missing_images=self.images.missing(),
+            secret_uses=self.secret_uses.unsettled(),
+            package_hosts=self._package_hosts,
         )
 
     @property
@@ -137,6 +145,15 @@ class Host:
             blocked.extend((await run.network.blocked_connections()).entries())
         return blocked
 
+    async def tend_proxies(self, *, every_one: bool = False) -> None:
+        """Replaces the egress proxies that have died. With `every_one`, all get the host's present settings."""
+        for run in list(self.runs):
+            if run.has_started and not run.ended and (every_one or run.network.lacks_proxy):
+                try:
+                    await run.network.enforce()
+                except (HostError, OSError) as error:
+                    logger.error("Run %s has no egress proxy: %s", run.spec.id, error)
+
     async def prepare_boot(self, size: MachineSize) -> None:
         await self._backend.prepare_boot(self._directory.current_runtime(), size)
 
@@ -145,16 +162,19 @@ class Host:
         if self.runs.is_refused(spec.id):
             return RunReport(id=spec.id, state="ended", cause="stopped")
 
+        # The spec is written to disk, and is kept through a pause.
+        secrets, spec = spec.secrets, spec.model_copy(update={"secrets": Secrets()})
         if spec.id not in self.runs:
             if not all(map(self.store.images.has, filter(None, (spec.image_id, *spec.source_ids)))):
                 raise ImageMissing
-            if not await self._thaw(spec):
-                self._begin(spec)
+            if not await self._thaw(spec, secrets):
+                self._begin(spec, secrets)
 
         run = self.run(spec.id)
         with self.warm_pool.refill_paused():
             await (run.wait_settled() if spec.memory_from else run.wait_started())
         if run.has_started and not spec.for_file_access:
+            await run.trust_proxy()
             for earlier in self.runs.all_paused(spec.sandbox_id):
                 if earlier is not run and not run.ended:
                     # A frozen machine that has died still has its cgroup and its network interface.
@@ -300,7 +320,7 @@ class Host:
             raise HostError("The host has no record of that command.", code="not_found")
         return command
 
-    def _begin(self, spec: RunSpec) -> None:
+    def _begin(self, spec: RunSpec, secrets: Secrets) -> None:
         is_first = self.accepting and not self.runs.live(spec.sandbox_id)
         warm = self.warm_pool.claim(spec, self.sandbox_directory(spec.sandbox_id)) if is_first else None
         paused = self.runs.paused(spec.sandbox_id) if spec.memory_from == "pause" else None
@@ -308,21 +328,27 @@ class Host:
             spec.memory_mib / RESTORE_MIB_PER_SECOND if spec.memory_from else 0
         )
         run = self._add_run(Record(spec=spec, lease_seconds=spec.lease_seconds), warm)
+        run.network.assign(spec.sandbox_id, secrets)
         run.start(partial(self._prepare_start, spec), seconds, paused)
 
-    async def _thaw(self, spec: RunSpec) -> bool:
+    async def _thaw(self, spec: RunSpec, secrets: Secrets) -> bool:
         """Returns whether the run exists now, because it goes on with a frozen machine."""
         frozen = self.runs.paused(spec.sandbox_id) if spec.memory_from == "pause" else None
         if not (frozen and frozen.is_frozen and self.accepting):
             return False
         await self._end_file_access(spec.sandbox_id)
         await frozen.wait_ended()
-        await frozen.network.enforce(spec.network)
-        if self.runs.is_refused(spec.id):
-            raise HostError("The resume was given up.")
-        if frozen.spec.id in self.runs and frozen.is_frozen:
-            self.runs.add(pausing.thaw(frozen, spec))
-            self.runs.drop(frozen)
+        try:
+            frozen.network.assign(spec.sandbox_id, secrets)
+            await frozen.network.enforce(spec.network)
+            if self.runs.is_refused(spec.id):
+                raise HostError("The resume was given up.")
+            if frozen.spec.id in self.runs and frozen.is_frozen:
+                self.runs.add(pausing.thaw(frozen, spec))
+                self.runs.drop(frozen)
+        finally:
+            if spec.id not in self.runs:
+                await frozen.network.stop_proxy()
         return spec.id in self.runs
 
     async def _prepare_start(self, spec: RunSpec) -> None:

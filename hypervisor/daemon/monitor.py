@@ -1,4 +1,4 @@
-"""The daemon's periodic work: sampling runs, guarding the disk reserve, restoring the firewall, pruning images."""
+"""The daemon's periodic work: sampling runs, guarding the disk reserve, tending the network, pruning images."""
 
 import asyncio
 import itertools
@@ -27,6 +27,8 @@ class Monitor:
                 for run in self._host.running():
                     run.disks.check_soon()
                 self._host.end_idle_file_access_boots()
+                has_moved = second % 60 == 59 and await self._host.network.follow_outbound_proxy()
+                await self._host.tend_proxies(every_one=has_moved)
                 if second % 3600 == 3599:
                     await self._host.images.prune()
                 if second % 60 == 59:

@@ -27,6 +27,8 @@ from hypervisor.protocol.messages import (
     NetworkPolicy,
     PauseSpec,
     RunSpec,
+    Secrets,
+    SecretUse,
     WarmPoolCounts,
 )
 from hypervisor.runs import metrics
@@ -98,6 +100,19 @@ async def renew_leases(request: web.Request) -> web.Response:
 async def set_network(request: web.Request) -> web.Response:
     policy = NetworkPolicy.model_validate_json(await request.read())
     await request.app[HOST].run(_id(request, "run")).set_network(policy)
+    return web.Response(status=204)
+
+
+@routes.put("/runs/{run}/secrets")
+async def set_secrets(request: web.Request) -> web.Response:
+    secrets = Secrets.model_validate_json(await request.read())
+    await request.app[HOST].run(_id(request, "run")).set_secrets(secrets)
+    return web.Response(status=204)
+
+
+@routes.post("/secret-uses/settled")
+async def settle_secret_uses(request: web.Request) -> web.Response:
+    request.app[HOST].secret_uses.settle(map(SecretUse.model_validate, await request.json()))
     return web.Response(status=204)
 
 

@@ -1,23 +1,28 @@
-"""The daemon's handle on its spawner process, which is started when it is first needed, and again if it has died."""
+"""The daemon's handle on a process that forks others. It starts when it is first needed, and again if it dies."""
 
 import json
+import os
 import socket
 import subprocess
-import sys
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-_SCRIPT = Path(__file__).with_name("spawner_process.py")
 _ENVIRONMENT = {"PATH": "/usr/sbin:/usr/bin:/sbin:/bin"}
 
 
 class Spawner:
-    def __init__(self) -> None:
+    def __init__(self, argv: Sequence[str | Path], *, passed_on: Sequence[str] = ()) -> None:
+        """The process gets only those of the daemon's variables that are `passed_on`."""
+        self._argv = argv
+        self._environment = _ENVIRONMENT | {
+            name: os.environ[name] for name in passed_on if name in os.environ
+        }
         self._process: subprocess.Popen[bytes] | None = None
         self._requests: socket.socket | None = None
 
     def spawn(self, plan: dict[str, Any], descriptors: list[int]) -> None:
-        """Does not wait for the watchdog. If none comes about, its copies of the descriptors are closed."""
+        """Does not wait for the fork. If none comes about, its copies of the descriptors are closed."""
         message = json.dumps(plan | {"descriptors": descriptors}, default=str).encode()
         socket.send_fds(self._connect(), [message], descriptors)
 
@@ -30,9 +35,9 @@ class Spawner:
         self._requests, theirs = socket.socketpair(type=socket.SOCK_SEQPACKET)
         with theirs:
             self._process = subprocess.Popen(
-                [sys.executable, "-I", "-S", _SCRIPT],
+                self._argv,
                 cwd="/",
-                env=_ENVIRONMENT,
+                env=self._environment,
                 stdin=theirs.fileno(),
                 stdout=subprocess.DEVNULL,
                 start_new_session=True,

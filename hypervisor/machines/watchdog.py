@@ -7,6 +7,7 @@ watchdog belongs to and whether it is alive, without a process id that could go 
 import asyncio
 import contextlib
 import os
+import sys
 from collections.abc import AsyncIterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -20,7 +21,7 @@ from hypervisor.system.records import read_record, write_record
 
 HALT_SECONDS = 30
 
-_spawner = Spawner()
+_spawner = Spawner([sys.executable, "-I", "-S", Path(__file__).with_name("spawner_process.py")])
 
 
 @dataclass(frozen=True)

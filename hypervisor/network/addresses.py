@@ -9,6 +9,12 @@ from hypervisor.protocol.errors import HostError
 GUESTS = IPv4Network("198.19.0.0/17")
 UPLINKS = IPv4Network("198.19.128.0/18")
 RESOLVER = IPv4Address("198.19.255.53")
+# Guests get this address for a name that only the company's proxy can look up.
+UNRESOLVED = IPv4Address("198.19.255.80")
+# Each sandbox's egress proxy listens on this port of the sandbox's gateway.
+EGRESS_PORT = 15001
+# On these ports, a connection to an allowed name has to be HTTP or TLS, and has to name its host.
+WEB_PORTS = (80, 443)
 
 PREFIX_LENGTH = 30
 SLOTS = GUESTS.num_addresses // 4

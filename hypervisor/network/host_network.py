@@ -1,8 +1,12 @@
 """A host's whole network: the router namespace, the name server, and each run's network interface."""
 
+import asyncio
 import itertools
+import logging
 import re
 import secrets
+import socket
+from ipaddress import IPv4Network
 from pathlib import Path
 
 from hypervisor.network import rules
@@ -13,6 +17,9 @@ from hypervisor.network.resolver import Resolver
 from hypervisor.network.router import RouterNamespace
 from hypervisor.protocol.errors import HostError
 from hypervisor.protocol.messages import NetworkPolicy
+from hypervisor.protocol.outbound_proxy import OutboundProxy
+
+logger = logging.getLogger(__name__)
 
 
 class HostNetwork:
@@ -24,21 +31,45 @@ class HostNetwork:
         openings: list[Opening],
         name_servers: list[str],
         bandwidth_mbit: float,
+        outbound_proxy: OutboundProxy | None,
     ) -> None:
+        self.directory = host_directory
+        self.outbound_proxy = outbound_proxy
         self.router = RouterNamespace(host_directory, [*openings, *mirrors.openings()])
         self.guest_files = {"/etc/resolv.conf": f"nameserver {RESOLVER}\n", **mirrors.guest_files()}
         self.spare_interfaces: list[NetworkInterface] = []
         self._bandwidth_mbit = bandwidth_mbit
         self._interfaces: dict[int, NetworkInterface] = {}
         self._resolver = Resolver(
-            self.router, lambda guest: self._interfaces.get(slot_of(guest)), name_servers, mirrors.addresses
+            self.router,
+            lambda guest: self._interfaces.get(slot_of(guest)),
+            name_servers,
+            mirrors.addresses,
+            outbound_proxy,
         )
         # Slots are used in rotation, so that a slot's tracked connections expire long before it is reused.
         self._slot_counter = itertools.count(secrets.randbelow(SLOTS))
 
     async def open(self) -> None:
-        await self.router.open()
+        if not await self.follow_outbound_proxy():
+            await self.router.open()
         await self._resolver.listen()
+
+    async def follow_outbound_proxy(self) -> bool:
+        """Looks the company's proxy up. If its addresses have changed, this opens them and returns True."""
+        if not (proxy := self.outbound_proxy):
+            return False
+        try:
+            addresses = (await asyncio.to_thread(socket.gethostbyname_ex, proxy.host))[2]
+        except OSError as error:
+            logger.warning("The outbound proxy %s does not resolve: %s", proxy.host, error)
+            return False
+
+        found = [Opening(IPv4Network(address), proxy.port) for address in sorted(addresses)]
+        if has_changed := found != self.router.outbound_proxy:
+            self.router.outbound_proxy = found
+            await self.router.open()
+        return has_changed
 
     async def close(self) -> None:
         """Stops the name server. While sandboxes use the router namespace, it is left for the next daemon."""
@@ -56,7 +87,9 @@ class HostNetwork:
                 n % SLOTS for n in self._slot_counter if n % SLOTS and n % SLOTS not in self._interfaces
             )
 
-        self._interfaces[slot] = NetworkInterface(self.router, slot, policy, self._bandwidth_mbit)
+        self._interfaces[slot] = NetworkInterface(
+            self.router, slot, policy, self._bandwidth_mbit, is_proxied=bool(self.outbound_proxy)
+        )
         return self._interfaces[slot]
 
     async def keep_spare_interfaces(self, count: int, kind: InterfaceKind) -> None:

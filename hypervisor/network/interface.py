@@ -33,25 +33,31 @@ class DisconnectedInterface:
 
 class NetworkInterface:
     def __init__(
-        self, router: RouterNamespace, slot: int, policy: NetworkPolicy, bandwidth_mbit: float
+        self,
+        router: RouterNamespace,
+        slot: int,
+        policy: NetworkPolicy,
+        bandwidth_mbit: float,
+        *,
+        is_proxied: bool,
     ) -> None:
         self.slot = slot
         self.name = f"box{slot}"
         self.policy = policy
+        # The ports of the hosts to which the sandbox has a secret bound.
+        self.secret_ports: list[int] = []
         self.blocked_names = BlockedConnections()
+        self.has_rules = False
         self.queries = 0
         # The addresses that a restored machine has had. Its sockets may be bound to them.
         self.former_addresses: list[str] = []
         self._router = router
         self._bandwidth_mbit = bandwidth_mbit
+        self._is_proxied = is_proxied
         self._names_of: dict[IPv4Address, set[str]] = {}
         self._lock = asyncio.Lock()
         self._is_removed = self._has_had_namespace = False
         self._prepared: int | None = None
-
-    @property
-    def is_prepared(self) -> bool:
-        return self._prepared is not None
 
     @property
     def guest_settings(self) -> dict[str, Any]:
@@ -72,9 +78,12 @@ class NetworkInterface:
         self.former_addresses = [each for each in addresses if each != str(guest_of(self.slot))]
         self._names_of = {IPv4Address(address): set(names) for address, names in resolved_names.items()}
         if self.policy.mode == "allow":
-            await self.enforce(self.policy)
+            await self.enforce(self.policy, self.secret_ports)
 
-    async def enforce(self, policy: NetworkPolicy) -> None:
+    def is_enforcing(self, policy: NetworkPolicy, secret_ports: list[int]) -> bool:
+        return self.has_rules and (policy, secret_ports) == (self.policy, self.secret_ports)
+
+    async def enforce(self, policy: NetworkPolicy, secret_ports: list[int]) -> None:
         """Applies the policy. Until the first call, the router drops all traffic from this interface."""
         async with self._lock:
             if self._is_removed:
@@ -84,8 +93,11 @@ class NetworkInterface:
                 address: names for address, names in self._names_of.items() if any(map(policy.allows, names))
             }
             ranges = [IPv4Network(entry) for entry in policy.ranges] if policy.mode != "open" else None
-            await self._router.apply(rules.slot_rules(self.slot, ranges, kept, self._bandwidth_mbit))
-            self.policy, self._names_of = policy, kept
+            diversion = rules.Diversion(tuple(secret_ports), all_public=self._is_proxied)
+            await self._router.apply(
+                rules.slot_rules(self.slot, ranges, kept, diversion, self._bandwidth_mbit)
+            )
+            self.policy, self.secret_ports, self._names_of, self.has_rules = policy, secret_ports, kept, True
 
     async def admit(self, name: str, addresses: list[IPv4Address]) -> bool:
         """Allows the addresses that a name has resolved to, if the policy still allows the name."""
@@ -108,7 +120,7 @@ class NetworkInterface:
 
     async def prepare(self, kind: InterfaceKind) -> None:
         """Applies the policy and creates the device in advance, so that a start need not wait for either."""
-        await self.enforce(self.policy)
+        await self.enforce(self.policy, self.secret_ports)
         self._prepared = await self.open(kind)
 
     async def open(self, kind: InterfaceKind) -> int:

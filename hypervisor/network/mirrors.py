@@ -14,11 +14,11 @@ from urllib.parse import urlsplit
 
 from pydantic import BaseModel
 
-from hypervisor.network.addresses import Opening, is_internal
+from hypervisor.network.addresses import WEB_PORTS, Opening, is_internal
 from hypervisor.runtime.apt_sources import apt_options, source_lines, without_credentials
+from hypervisor.runtime.package_hosts import hosts_in
 from hypervisor.system.programs import output_of
 
-_WEB_PORTS = (80, 443)
 _URL = re.compile(r"https?://[^\s\"';)]+")
 
 
@@ -37,6 +37,12 @@ class Mirrors(BaseModel):
             for port in ports
         )
         return [Opening(IPv4Network(address), port) for address, port in dict.fromkeys(pairs)]
+
+    def added_to(self, package_hosts: dict[str, list[str]]) -> dict[str, list[str]]:
+        own = {"pip": self.pip, "npm": self.npm, "apt": self.apt_options}
+        return {
+            tool: sorted({*hosts, *hosts_in(" ".join(own[tool]))}) for tool, hosts in package_hosts.items()
+        }
 
     def guest_files(self) -> dict[str, str]:
         """Returns the content of each settings file in the guest. The agent removes a file whose content is empty."""
@@ -80,7 +86,7 @@ def _note_internal(mirrors: Mirrors, urls: list[str]) -> bool:
     for parts in map(urlsplit, urls):
         if parts.hostname and (addresses := _internal_addresses(parts.hostname)):
             mirrors.addresses[parts.hostname] = addresses
-            ports = {*mirrors.ports.get(parts.hostname, []), *([parts.port] if parts.port else _WEB_PORTS)}
+            ports = {*mirrors.ports.get(parts.hostname, []), *([parts.port] if parts.port else WEB_PORTS)}
             mirrors.ports[parts.hostname] = sorted(ports)
             found = True
     return found

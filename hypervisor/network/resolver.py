@@ -16,16 +16,19 @@ import dns.resolver
 import dns.rrset
 from dns.rdatatype import RdataType
 
-from hypervisor.network.addresses import RESOLVER
+from hypervisor.network.addresses import RESOLVER, UNRESOLVED
 from hypervisor.network.interface import NetworkInterface
 from hypervisor.network.namespaces import inside
 from hypervisor.network.router import RouterNamespace
 from hypervisor.protocol.errors import HostError
+from hypervisor.protocol.outbound_proxy import OutboundProxy
 
 MAX_QUERIES_AT_ONCE = 64
 TCP_SECONDS = 10
 # The TTL is short so that guests ask again soon after a change of policy.
 TTL_SECONDS = 30
+# Behind a company's proxy, the name server may never answer about the internet.
+PROXIED_SECONDS = 2
 
 _PASSED_ON = {RdataType[name] for name in ("A", "CAA", "CNAME", "MX", "NS", "SOA", "SRV", "TXT")}
 
@@ -37,12 +40,14 @@ class Resolver(asyncio.DatagramProtocol):
         interface_at: Callable[[str], NetworkInterface | None],
         name_servers: list[str],
         pinned: dict[str, list[str]],
+        outbound_proxy: OutboundProxy | None,
     ) -> None:
         """`pinned` has the mirrors' addresses as the host resolves them, which may be through its /etc/hosts."""
         self._router = router
         self._interface_at = interface_at
         self._name_servers = name_servers
         self._pinned = pinned
+        self._outbound_proxy = outbound_proxy
         self._tasks: set[asyncio.Task[None]] = set()
 
     async def listen(self) -> None:
@@ -118,21 +123,35 @@ class Resolver(asyncio.DatagramProtocol):
         if kind not in _PASSED_ON:
             return dns.rcode.NOERROR
 
-        records = self._pinned.get(name) if kind == RdataType.A else None
-        records = records or await self._ask(name, kind)
-        if kind == RdataType.A and records:
-            addresses = [
-                address for address in map(IPv4Address, records) if self._router.is_reachable(address)
-            ]
-            if not addresses:
-                interface.blocked_names.add(name, "internal")
-            if not addresses or not await interface.admit(name, addresses):
+        if kind == RdataType.A:
+            records = self._pinned.get(name) or await self._addresses_of(name)
+            if records and not (records := await self._admitted(interface, name, records)):
                 return dns.rcode.NXDOMAIN
-            records = list(map(str, addresses))
+        else:
+            records = await self._ask(name, kind)
 
         if records:
             reply.answer.append(dns.rrset.from_text_list(question.name, TTL_SECONDS, "IN", kind, records))
         return dns.rcode.NOERROR
+
+    async def _addresses_of(self, name: str) -> list[str]:
+        if not (self._outbound_proxy and self._outbound_proxy.may_look_up(name)):
+            return await self._ask(name, RdataType.A)
+        with contextlib.suppress(dns.exception.DNSException, OSError):
+            async with asyncio.timeout(PROXIED_SECONDS):
+                return await self._ask(name, RdataType.A)
+        return [str(UNRESOLVED)]
+
+    async def _admitted(self, interface: NetworkInterface, name: str, records: list[str]) -> list[str]:
+        """Returns the addresses that the sandbox may reach, once its rules let it."""
+        addresses = [
+            address
+            for address in map(IPv4Address, records)
+            if self._router.is_reachable(address) or (self._outbound_proxy and address == UNRESOLVED)
+        ]
+        if not addresses:
+            interface.blocked_names.add(name, "internal")
+        return list(map(str, addresses)) if addresses and await interface.admit(name, addresses) else []
 
     async def _ask(self, name: str, kind: RdataType) -> list[str]:
         # The resolver is created for each query, because the host's resolv.conf changes with its network.

@@ -24,6 +24,8 @@ class RouterNamespace:
     def __init__(self, host_directory: Path, openings: list[Opening]) -> None:
         self.namespace = host_directory / "network"
         self.openings = openings
+        # The addresses of the company's proxy.
+        self.outbound_proxy: list[Opening] = []
         self.host_addresses: list[IPv4Address] = []
         self._digest = hashlib.sha256(bytes(host_directory.resolve())).hexdigest()[:10]
         self.uplink = f"sg{self._digest}"
@@ -39,9 +41,11 @@ class RouterNamespace:
         gateway = next(iter(addresses.get(self.uplink, [])), None) or self._free_uplink_address()
 
         # The rules are applied before the link is created, so that no traffic passes unfiltered.
-        self._host_rules = rules.host_rules(self._table, self.uplink, gateway + 1, self.openings)
+        self._host_rules = rules.host_rules(
+            self._table, self.uplink, gateway + 1, [*self.openings, *self.outbound_proxy]
+        )
         await run_program("nft", "-f", "-", script=self._host_rules)
-        await self.apply(rules.router_rules(self.host_addresses, self.openings))
+        await self.apply(rules.router_rules(self.host_addresses, self.openings, self.outbound_proxy))
         if not addresses.get(self.uplink) or "uplink" not in await self.run("ip", "route", "show", "default"):
             await self._link_to_host(gateway)
         if _FORWARDING.read_text().strip() != "1":

@@ -5,9 +5,10 @@ sets must stay the same, because a new daemon adopts the rules of running sandbo
 """
 
 from collections.abc import Iterable
+from dataclasses import dataclass
 from ipaddress import IPv4Address, IPv4Network, collapse_addresses
 
-from hypervisor.network.addresses import INTERNAL, RESOLVER, Opening
+from hypervisor.network.addresses import EGRESS_PORT, INTERNAL, RESOLVER, UNRESOLVED, WEB_PORTS, Opening
 
 ROUTER_TABLE = "inet sandglass"
 MAX_BLOCKED = 256
@@ -16,6 +17,16 @@ BLOCKED_KEPT_SECONDS = 86400
 NEW_CONNECTIONS_PER_SECOND = 500
 
 _REJECT = ["meta l4proto tcp reject with tcp reset", "reject with icmpx admin-prohibited"]
+# Each map leads from a sandbox's interface to the sandbox's chain with this prefix.
+_CHAINS_OF_MAPS = {"outbound": "out", "inbound": "in", "diverting": "divert", "diverted": "via"}
+
+
+@dataclass(frozen=True)
+class Diversion:
+    """The TCP connections that go to a sandbox's egress proxy, besides those to allowed names."""
+
+    ports: tuple[int, ...] = ()
+    all_public: bool = False
 
 
 def host_rules(table: str, uplink: str, router_address: IPv4Address, openings: list[Opening]) -> str:
@@ -54,15 +65,20 @@ def host_rules(table: str, uplink: str, router_address: IPv4Address, openings: l
     )
 
 
-def router_rules(host_addresses: Iterable[IPv4Address], openings: list[Opening]) -> str:
-    """The router's shared rules. Applying them leaves the chains of running sandboxes unchanged."""
+def router_rules(
+    host_addresses: Iterable[IPv4Address], openings: list[Opening], outbound_proxy: list[Opening]
+) -> str:
+    """The router's shared rules. Applying them leaves the chains of running sandboxes unchanged.
+
+    Only egress proxies may reach `outbound_proxy`.
+    """
+    to_proxy = f"meta l4proto tcp redirect to :{EGRESS_PORT}"
     table = ROUTER_TABLE
     internal = [*INTERNAL, *map(IPv4Network, host_addresses)]
     return "".join(
         [
             f"add table {table}\n",
-            f"add map {table} outbound {{ type ifname : verdict; }}\n",
-            f"add map {table} inbound {{ type ifname : verdict; }}\n",
+            *(f"add map {table} {name} {{ type ifname : verdict; }}\n" for name in _CHAINS_OF_MAPS),
             _ranges("internal", internal),
             _chain(table, "refuse", _REJECT),
             _chain(table, "opened", _opened(openings)),
@@ -77,9 +93,45 @@ def router_rules(host_addresses: Iterable[IPv4Address], openings: list[Opening])
                 "input",
                 [
                     f'iifname "box*" ip daddr {RESOLVER} meta l4proto {{ tcp, udp }} th dport 53 accept',
+                    "ct status dnat iifname vmap @diverted",
+                    'iifname "uplink" ct state established,related accept',
+                    'iifname "lo" accept',
                     "goto refuse",
                 ],
                 hook="filter hook input priority 0; policy drop",
+            ),
+            # A connection that would be refused is not diverted, so that it fails and is listed like any other.
+            _chain(
+                table,
+                "divert",
+                [
+                    *_opened(openings, to_proxy),
+                    f"ip daddr {UNRESOLVED} {to_proxy}",
+                    f"ip daddr != @internal {to_proxy}",
+                ],
+            ),
+            _chain(
+                table,
+                "choose",
+                ["meta l4proto tcp iifname vmap @diverting"],
+                hook="nat hook prerouting priority dstnat",
+            ),
+            # The egress proxies are the only processes here that are not root's.
+            _chain(
+                table,
+                "dial",
+                [
+                    f"ip daddr {RESOLVER} udp dport 53 accept",
+                    'oifname != "uplink" goto refuse',
+                    *_opened([*openings, *outbound_proxy]),
+                    "ip daddr @internal goto refuse",
+                ],
+            ),
+            _chain(
+                table,
+                "output",
+                ["ct status dnat oifname vmap @inbound", "ct state new meta skuid != 0 goto dial"],
+                hook="filter hook output priority 0",
             ),
             # Every outbound packet is checked, so a new policy also ends connections that are already open.
             _chain(
@@ -99,7 +151,11 @@ def router_rules(host_addresses: Iterable[IPv4Address], openings: list[Opening])
 
 
 def slot_rules(
-    slot: int, allowed: list[IPv4Network] | None, named: Iterable[IPv4Address], bandwidth_mbit: float
+    slot: int,
+    allowed: list[IPv4Network] | None,
+    named: Iterable[IPv4Address],
+    diversion: Diversion,
+    bandwidth_mbit: float,
 ) -> str:
     """One sandbox's rules. `allowed` is None if the whole internet is. `named` has the addresses of allowed names."""
     table, refuse = ROUTER_TABLE, f"goto refuse_{slot}"
@@ -107,15 +163,39 @@ def slot_rules(
     rate_limit = (
         [f"limit rate over {rate} bytes/second burst {max(rate // 4, 131072)} bytes drop"] if rate else []
     )
+    connection_limit = (
+        f"ct state new limit rate over {NEW_CONNECTIONS_PER_SECOND}/second burst 5000 packets drop"
+    )
+    in_no_range = f"ip daddr != @allowed_{slot}"
+    is_forbidden = f"{in_no_range} ip daddr != @named_{slot}"
+
+    def if_limited(*lines: str) -> tuple[str, ...]:
+        return () if allowed is None else lines
+
     outbound = [
-        f"ct state new limit rate over {NEW_CONNECTIONS_PER_SECOND}/second burst 5000 packets drop",
+        connection_limit,
         f'oifname != "uplink" {refuse}',
-        *([] if allowed is None else [f"ip daddr != @allowed_{slot} ip daddr != @named_{slot} {refuse}"]),
+        *if_limited(
+            f"{is_forbidden} {refuse}",
+            # The proxy has not seen the name in QUIC, or in a connection that is older than the policy.
+            f"{in_no_range} meta l4proto {{ tcp, udp }} th dport {_elements(WEB_PORTS)} goto refuse",
+        ),
         # A packet that conntrack cannot classify would leave without address translation.
         "ct state invalid drop",
         *rate_limit,
         "jump opened",
         f"ip daddr @internal {refuse}",
+        "accept",
+    ]
+    diverting = [
+        *if_limited(f"{is_forbidden} accept", f"{in_no_range} goto divert"),
+        *(f"tcp dport {port} goto divert" for port in diversion.ports),
+        *(f"ip daddr {to} goto divert" for to in (UNRESOLVED, "!= @internal") if diversion.all_public),
+    ]
+    diverted = [
+        connection_limit,
+        *if_limited(f"{is_forbidden.replace('ip daddr', 'ct original ip daddr')} goto refuse"),
+        *rate_limit,
         "accept",
     ]
     log_blocked = f"meta l4proto {{ tcp, udp }} update @refused_{slot} {{ ip daddr . th dport counter }}"
@@ -132,8 +212,12 @@ def slot_rules(
             _chain(table, f"refuse_{slot}", [log_blocked, "goto refuse"]),
             _chain(table, f"out_{slot}", outbound),
             _chain(table, f"in_{slot}", [*rate_limit, "accept"]),
-            f'add element {table} outbound {{ "box{slot}" : goto out_{slot} }}\n',
-            f'add element {table} inbound {{ "box{slot}" : goto in_{slot} }}\n',
+            _chain(table, f"divert_{slot}", diverting),
+            _chain(table, f"via_{slot}", diverted),
+            *(
+                f'add element {table} {name} {{ "box{slot}" : goto {prefix}_{slot} }}\n'
+                for name, prefix in _CHAINS_OF_MAPS.items()
+            ),
         ]
     )
 
@@ -145,11 +229,11 @@ def add_named(slot: int, addresses: Iterable[IPv4Address]) -> str:
 
 def remove_slot(slot: int) -> str:
     """Deletes a slot's rules. The script adds them first, because deleting a missing object is an error."""
-    lines = [f'delete element {ROUTER_TABLE} {name} {{ "box{slot}" }}' for name in ("outbound", "inbound")]
-    chains = [f"{ROUTER_TABLE} {name}_{slot}" for name in ("out", "in", "refuse")]
+    lines = [f'delete element {ROUTER_TABLE} {name} {{ "box{slot}" }}' for name in _CHAINS_OF_MAPS]
+    chains = [f"{ROUTER_TABLE} {name}_{slot}" for name in (*_CHAINS_OF_MAPS.values(), "refuse")]
     lines += [f"{verb} chain {chain}" for verb in ("flush", "delete") for chain in chains]
     lines += [f"delete set {ROUTER_TABLE} {name}_{slot}" for name in ("allowed", "named", "refused")]
-    return slot_rules(slot, [], [], 0) + "\n".join(lines) + "\n"
+    return slot_rules(slot, [], [], Diversion(), 0) + "\n".join(lines) + "\n"
 
 
 def _chain(table: str, name: str, rules: list[str], *, hook: str = "") -> str:
@@ -166,12 +250,12 @@ def _ranges(name: str, networks: list[IPv4Network]) -> str:
     return script + (f"add element {ROUTER_TABLE} {name} {_elements(merged)}\n" if merged else "")
 
 
-def _opened(openings: list[Opening]) -> list[str]:
+def _opened(openings: list[Opening], verdict: str = "accept") -> list[str]:
     ports = {
         opening: f" meta l4proto {{ tcp, udp }} th dport {opening.port}" if opening.port else ""
         for opening in openings
     }
-    return [f"ip daddr {opening.network}{port} accept" for opening, port in ports.items()]
+    return [f"ip daddr {opening.network}{port} {verdict}" for opening, port in ports.items()]
 
 
 def _elements(values: Iterable[object]) -> str:

@@ -13,7 +13,7 @@ from pydantic import BaseModel, ConfigDict, Field
 
 from hypervisor.agent.frames import LARGE_WINDOW, WINDOW
 
-VERSION = 6
+VERSION = 7
 VERSION_HEADER = "Sandglass-Host-API"
 # The `Upgrade` header of the request that turns a connection into one that carries streams.
 STREAMS_PROTOCOL = "sandglass-streams"
@@ -61,7 +61,7 @@ CommandState = Literal["queued", "running", "exited", "timed_out", "killed", "in
 class Message(BaseModel):
     """A field with an alias has that name in the records that hosts have stored."""
 
-    model_config = ConfigDict(validate_by_name=True, serialize_by_alias=True)
+    model_config = ConfigDict(validate_by_name=True, serialize_by_alias=True, hide_input_in_errors=True)
 
 
 class NetworkPolicy(Message):
@@ -75,6 +75,10 @@ class NetworkPolicy(Message):
         return [entry for entry in self.allow if "/" in entry] if self.mode == "allow" else []
 
     @property
+    def has_names(self) -> bool:
+        return self.mode == "allow" and any("/" not in entry for entry in self.allow)
+
+    @property
     def digest(self) -> str:
         return hashlib.sha256(self.model_dump_json().encode()).hexdigest()[:16]
 
@@ -84,6 +88,45 @@ class NetworkPolicy(Message):
         return any(
             name.endswith(entry[1:]) if entry.startswith("*.") else name == entry for entry in self.allow
         )
+
+
+class BoundSecret(Message):
+    """A secret that the guest knows only as `placeholder`. Each host is a name and a port, and may begin with `*.`."""
+
+    id: UUID
+    placeholder: str
+    value: str = Field(repr=False)
+    hosts: list[tuple[str, int]]
+
+    def is_for(self, name: str, port: int) -> bool:
+        """As in a certificate, a wildcard stands for one label."""
+        return (name, port) in self.hosts or (f"*.{name.partition('.')[2]}", port) in self.hosts
+
+
+class Secrets(Message):
+    """What a run's egress proxy needs in order to put secrets into requests. A host never writes this to its disk."""
+
+    # A host ignores a version that is older than the one it has.
+    version: int = 0
+    bound: list[BoundSecret] = []
+    # In PEM: the authority that the guest is to trust, and a key with that authority's certificate for the hosts.
+    authority: str = ""
+    certificate: str = Field("", repr=False)
+
+    @property
+    def ports(self) -> list[int]:
+        return sorted({port for secret in self.bound for _, port in secret.hosts})
+
+
+class SecretUse(Message):
+    """A secret was sent to a host. A proxy records this once an hour for each pair."""
+
+    # These identify the record to the host that made it.
+    log: UUID
+    end: int
+    sandbox_id: UUID
+    secret_id: UUID
+    host: str = Field(max_length=260)
 
 
 class MountSpec(Message):
@@ -179,6 +222,7 @@ class RunSpec(Message):
     # The lease is counted from the moment that the run is `running`.
     lease_seconds: float = Field(ge=0)
     network: NetworkPolicy = NetworkPolicy()
+    secrets: Secrets = Secrets()
     # Marks a file-access boot, which the host starts to read a stopped sandbox's files. The host does not
     # report such a run, so it is free.
     for_file_access: bool = Field(default=False, validation_alias="visit", serialization_alias="visit")
@@ -253,6 +297,8 @@ class RunReport(Message):
     # These are the terminals that are running, or whose end the portal has yet to audit.
     terminals: list[TerminalReport] = []
     network_digest: str = ""
+    # None if the host has lost the run's secrets.
+    secrets_version: int | None = 0
     # The time since it was busy, or since the last command, terminal or connection ended. Zero while any is open.
     idle_seconds: float = 0
     use: Use = Use()
@@ -290,6 +336,10 @@ class HostReport(Message):
     warm_on_demand: int = 0
     # The images that the host's disks need and that it lacks, as after a restore.
     missing_images: list[str] = []
+    # These are reported until the portal has audited them.
+    secret_uses: list[SecretUse] = []
+    # The hosts from which pip, npm and apt install in the default image.
+    package_hosts: dict[str, list[str]] = {}
 
 
 class CommandSpec(Message):

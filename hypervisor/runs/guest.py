@@ -150,8 +150,7 @@ class Guest:
         if cgroup := self.watchdog.cgroup:
             cgroup.set_weight(ORDINARY_WEIGHT)
         self._send_to_engine(signal.SIGCONT)
-        if not self.network.interface or self.network.interface.policy != spec.network:
-            await self.network.enforce(spec.network)
+        await self.network.enforce(spec.network)
         await self.link.call("assign", time=time.time(), sandbox=_for_agent(spec))
 
     async def reconnect(self) -> None:

@@ -12,8 +12,8 @@ from hypervisor.runs.mounted_disks import Disks
 from hypervisor.streams.attachment import Attachment
 from hypervisor.streams.relay import Relay
 
-# Anyone who may see a sandbox can watch it, and Sandglass itself sends notices. Neither is use of the sandbox.
-_NOT_USE = ("watch", "notice")
+# Anyone who may see a sandbox can watch it and list its ports, and Sandglass itself sends notices. None of that is use.
+_NOT_USE = ("watch", "listeners", "notice")
 
 
 class Relays:

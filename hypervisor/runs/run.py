@@ -22,6 +22,7 @@ from hypervisor.protocol.messages import (
     NetworkPolicy,
     RunReport,
     RunState,
+    Secrets,
 )
 from hypervisor.runs.activity import Activity
 from hypervisor.runs.context import RunContext
@@ -37,6 +38,7 @@ from hypervisor.storage.disks import used_bytes
 logger = logging.getLogger(__name__)
 
 PING_SECONDS = 15
+TRUST_SECONDS = 5
 # A guest under heavy load can be slow, so it counts as unresponsive only after this many missed pings.
 MISSED_PINGS = 3
 # This is longer than any sandbox lives. It matters only if no portal ever deletes the sandbox.
@@ -63,6 +65,7 @@ class Run:
         self.disks = Disks(self.spec, self._store.pool, context.backend, self._watchdog, on_lost_writes=stop)
         self.activity = Activity()
         self.sessions = Sessions(guest.directory, context.history, self.disks, self.activity)
+        self._trusted = ""
         self._stop_cause: EndCause | None = None
         self._booting: asyncio.Timeout | None = None
         self._task: asyncio.Task[None] | None = None
@@ -113,7 +116,10 @@ class Run:
 
     def adopt(self) -> None:
         """Takes over a run from an earlier daemon, or cleans up after one that ended while no daemon was running."""
-        is_attached, is_alive = self.network.resume(), self._watchdog.find()
+        is_attached, is_alive = (
+            self.network.resume(None if self.pause else self.spec.sandbox_id),
+            self._watchdog.find(),
+        )
         if is_alive and not self.pause:
             self._task = asyncio.create_task(self._run_to_end(self._reconnect()))
         elif is_alive or is_attached:
@@ -189,6 +195,19 @@ class Run:
     async def set_network(self, policy: NetworkPolicy) -> None:
         await self.wait_started()
         await self.network.enforce(policy)
+
+    async def set_secrets(self, secrets: Secrets) -> None:
+        await self.network.set_secrets(secrets)
+        # A guest that hangs must not hold up the change for the workspace's other sandboxes.
+        with contextlib.suppress(TimeoutError):
+            await asyncio.wait_for(self.trust_proxy(), TRUST_SECONDS)
+
+    async def trust_proxy(self) -> None:
+        """Has the guest trust its egress proxy's authority. A guest that fails at this harms only itself."""
+        if self.has_started and (authority := self.network.authority) not in ("", self._trusted):
+            self._trusted = authority
+            with contextlib.suppress(HostError):
+                await (await self.link()).call("trust", authority=authority)
 
     async def link(self) -> Link:
         """Returns the link to the agent, once the boot or the adoption is over."""
@@ -285,6 +304,7 @@ class Run:
             running_commands=[] if self.ended else list(self._history.running),
             terminals=[terminal for terminal in self.terminals.reports() if not terminal.is_settled],
             network_digest=self.network.interface.policy.digest if self.network.interface else "",
+            secrets_version=self.network.secrets_version,
             idle_seconds=min(self.idle_seconds(), seconds or 0),
             use=self.activity.use,
             disk_bytes=used_bytes(self.sandbox_directory),
@@ -327,6 +347,7 @@ class Run:
         await self._clean_up()
 
     async def _clean_up(self) -> None:
+        await self.network.stop_proxy()
         if limit := self._watchdog.limit_met():
             self.record.crash_cause = limit
             self._note(self.record.detail)

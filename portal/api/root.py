@@ -18,7 +18,7 @@ from workspaces.web.api import TokenAuth
 _SUBJECTS = {
     "sandboxes": (
         "create forks updates expiry persistence overview activity commands streams changes terminals "
-        "files network metrics sharing ssh drives snapshots git setup tasks fleet rules developers "
+        "files previews network secrets metrics sharing ssh drives snapshots git setup tasks fleet rules developers "
         "image_jobs registries"
     ),
     "billing": "credit reports documents prices budgets payments",

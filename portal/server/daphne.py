@@ -1,6 +1,6 @@
 """Daphne, with the limits that it lacks: on the size of a request's body, and on buffering in either direction.
 
-Run as `python -m portal.server.daphne DESCRIPTOR`, with a listening socket inherited.
+Run as `python -m portal.server.daphne LISTENER HANDOVER`, with a listening socket and an end of the handover inherited.
 """
 
 import asyncio
@@ -23,6 +23,8 @@ from twisted.web import http
 from common.errors import ApiError
 from hypervisor.system.allocator import reuse_freed_memory
 from portal.server.asgi import application
+from portal.server.preview_routing import route_previews
+from portal.system.handover import Handover
 
 MAX_WAITING_MESSAGES = 16
 LARGE_BODY_BYTES = 256 * 1024
@@ -38,6 +40,7 @@ class Channel(http.HTTPChannel):
     """
 
     transport: Any
+    handover: Handover
 
     def connectionMade(self) -> None:
         self.refused = False
@@ -46,7 +49,14 @@ class Channel(http.HTTPChannel):
         self.transport.setTcpNoDelay(True)
         self.transport.bufferSize = self.transport.SEND_LIMIT = SOCKET_CHUNK_BYTES
         _write_eagerly(self.transport)
+        if settings.PREVIEW_DOMAIN:
+            route_previews(self.transport, self._is_between_requests, self.handover.give)
         super().connectionMade()
+
+    def _is_between_requests(self) -> bool:
+        transport = self.transport
+        is_quiet = not (self.requests or self._buffer or transport.dataBuffer or transport._tempDataLen)
+        return is_quiet and transport.protocol is self
 
     def dataReceived(self, data: bytes) -> None:
         if not self.refused:
@@ -145,11 +155,11 @@ class Inbox(asyncio.Queue[dict[str, Any]]):
 
 
 class PacedServer(Server):
-    def __init__(self, listener: socket.socket) -> None:
+    def __init__(self, listener: socket.socket, handover: int) -> None:
         super().__init__(
             application,
             endpoints=["inherited"],
-            ready_callable=partial(self._adopt, listener),
+            ready_callable=partial(self._adopt, listener, handover),
             request_buffer_size=1024 * 1024,
             websocket_timeout=-1,
             server_name="sandglass",
@@ -183,7 +193,11 @@ class PacedServer(Server):
         self.connections[protocol]["application_instance"] = asyncio.ensure_future(serve())
         return inbox
 
-    def _adopt(self, listener: socket.socket) -> None:
+    def _adopt(self, listener: socket.socket, handover: int) -> None:
+        def take_back(connection: socket.socket) -> None:
+            with connection:
+                reactor.adoptStreamConnection(connection.fileno(), connection.family, self.http_factory)
+
         def build(address: Any) -> Channel:
             channel = Channel()
             channel.factory = self.http_factory
@@ -192,6 +206,7 @@ class PacedServer(Server):
             return channel
 
         self.http_factory.buildProtocol = build
+        Channel.handover = Handover(handover, take_back, asyncio.get_event_loop())
         listener.setblocking(False)
         reactor.adoptStreamPort(listener.fileno(), listener.family, self.http_factory)
 
@@ -204,6 +219,6 @@ if __name__ == "__main__":
     gc.set_threshold(10_000, 1, 1)
     # A thread that builds queries must not delay a keystroke in the event loop for the default 5 ms.
     sys.setswitchinterval(0.001)
-    PacedServer(socket.socket(fileno=int(sys.argv[1]))).run()
+    PacedServer(socket.socket(fileno=int(sys.argv[1])), int(sys.argv[2])).run()
     # A normal exit would wait for the threads of unfinished requests, which wait for the loop that has just ended.
     os._exit(0)

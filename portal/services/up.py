@@ -21,7 +21,7 @@ from portal.installation import STANDBY_NOTICE, Installation, Problem
 from portal.services import addresses, local_host
 from portal.services.stores import is_listening, start_stores
 from portal.services.supervisor import Service, Supervisor, ignore_stop_signals, interrupt_on_stop_signals
-from portal.system import checks, data_directory
+from portal.system import checks, data_directory, handover
 from portal.system.programs import search_path
 from portal.system.service_user import service_user, switch_to_user
 
@@ -68,11 +68,10 @@ def main(options: argparse.Namespace) -> None:
         if host:
             supervisor.add(host)
         try:
-            _start(installation, supervisor, listener, owner_env, owner=options.owner)
-            gateway = ssh_listener.fileno()
-            supervisor.add(
-                Service("gateway", [*_PYTHON, "portal.gateway", str(gateway)], inherited=[gateway])
-            )
+            ends = handover.new_pair()
+            web_server = _service_with("portal", "portal.server.daphne", listener, ends[0])
+            _start(installation, supervisor, web_server, listener, owner_env, owner=options.owner)
+            supervisor.add(_service_with("gateway", "portal.gateway", ssh_listener, ends[1]))
             supervisor.run_forever()
         finally:
             _stop(supervisor)
@@ -93,9 +92,15 @@ def _set_environment(installation: Installation, listener: socket.socket) -> Non
     resource.setrlimit(resource.RLIMIT_NOFILE, (min(most_files, 65536), most_files))
 
 
+def _service_with(name: str, module: str, *sockets: socket.socket) -> Service:
+    descriptors = [each.fileno() for each in sockets]
+    return Service(name, [*_PYTHON, module, *map(str, descriptors)], inherited=descriptors)
+
+
 def _start(
     installation: Installation,
     supervisor: Supervisor,
+    web_server: Service,
     listener: socket.socket,
     owner_env: TextIO,
     *,
@@ -117,8 +122,7 @@ def _start(
     url = os.environ["SANDGLASS_PUBLIC_URL"]
     data_directory.update_owner_env(owner_env, SANDGLASS_URL=url, SANDGLASS_TOKEN=credentials["token"])
 
-    web_server = [*_PYTHON, "portal.server.daphne", str(listener.fileno())]
-    supervisor.add(Service("portal", web_server, inherited=[listener.fileno()]))
+    supervisor.add(web_server)
     # Killing a worker is safe, because the next sweep repeats any Celery job that was interrupted.
     supervisor.add(Service("worker", [*_WORKER, "--concurrency=8", "--queues=celery"], signal.SIGKILL))
     supervisor.add(Service("slow-worker", [*_WORKER, "--concurrency=32", "--queues=slow"], signal.SIGKILL))

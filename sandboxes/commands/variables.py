@@ -8,6 +8,7 @@ from dotenv.parser import Original, parse_stream
 
 from common.errors import ApiError, quoted
 from sandboxes.models import Sandbox
+from sandboxes.secrets.attachments import variables_of
 
 # Linux rejects a single argument or variable of 128 KiB or more.
 MAX_STRING_BYTES = 128 * 1024 - 1
@@ -25,7 +26,13 @@ def variables_for(sandbox: Sandbox, own: Mapping[str, str]) -> dict[str, str]:
         if sandbox.has_checkout
         else {}
     )
-    return {**sandbox.variables, **own, **git, "SANDGLASS_SANDBOX_ID": str(sandbox.id)}
+    return {
+        **sandbox.variables,
+        **variables_of(sandbox),
+        **own,
+        **git,
+        "SANDGLASS_SANDBOX_ID": str(sandbox.id),
+    }
 
 
 def check_strings(strings: list[str], variables: Mapping[str, str]) -> None:

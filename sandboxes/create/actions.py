@@ -57,6 +57,7 @@ from sandboxes.options import (
 )
 from sandboxes.presets.access import apply_preset
 from sandboxes.presets.models import Preset
+from sandboxes.secrets.attachments import attach, lock_attachable
 from sandboxes.setup.running import SETUP_WAIT_SECONDS, advance_setup, plan_setup
 from sandboxes.sharing.actions import members_named
 from sandboxes.snapshots.access import lock_snapshot
@@ -187,6 +188,8 @@ def insert_sandbox(
         raise _name_taken(sandbox)
     check_quota(actor.workspace.policy)
 
+    attached = lock_attachable(actor, options.secrets)
+    sandbox.has_had_secrets = bool(attached)
     granted = CreateRequest(**preset.options if preset else {})
     if options.snapshot:
         _base_on_snapshot(actor, sandbox, options, is_granted=options.snapshot == granted.snapshot)
@@ -204,6 +207,7 @@ def insert_sandbox(
         plan_run(sandbox, reason)
     # The insert may wait for a change to a sandbox with the same name or key, so it comes before the wallet's lock.
     save_with_parts(sandbox, members, mounts)
+    attach(actor, sandbox, attached)
 
     wait_seconds = parse_wait(options.wait_for_drives)
     if is_free:
@@ -279,6 +283,7 @@ def _audit(actor: Actor, sandbox: Sandbox, mounts: list[Mount], preset: Preset |
         "image": str(sandbox.disk.image or (sandbox.disk.awaits_image and sandbox.disk.image_job) or ""),
         "digest": sandbox.disk.image and sandbox.disk.image.digest,
         "docker": sandbox.has_docker,
+        "secrets": sandbox.secret_names,
         "persistent": sandbox.is_persistent,
         "repo": sandbox.has_checkout and sandbox.checkout.repo_url,
         "branch": sandbox.has_checkout and sandbox.checkout.branch,

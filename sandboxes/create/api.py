@@ -29,6 +29,7 @@ class SandboxOptions(Start):
         None, description="`stop`, or `pause`, for which `idle_stop` defaults to 15 minutes."
     )
     env: dict[str, str] = Field({}, description="Set in every command. Stored encrypted, and never shown.")
+    secrets: list[str] = Field([], description="The names of workspace secrets, which every command gets.")
     only: list[str] = Field([], description="Restricts the sandbox to the members with these addresses.")
     start_on_connect: bool = False
     labels: dict[str, str] = Field({}, description="For cost allocation.")

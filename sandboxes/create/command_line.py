@@ -9,6 +9,7 @@ _FLAGS = {
     "disk_gib": "--disk",
     "labels": "--label",
     "mounts": "--mount",
+    "secrets": "--secret",
     "snapshot": "--from",
     "wait_for_drives": "--wait",
 }

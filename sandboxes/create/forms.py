@@ -34,6 +34,8 @@ from sandboxes.models import DEFAULT_DISK_GIB, MAX_DISK_GIB, MIN_DISK_GIB, Isola
 from sandboxes.network.forms import NetworkFields
 from sandboxes.options import parse_disk, parse_idle_stop
 from sandboxes.registries.references import parse_reference
+from sandboxes.secrets.access import visible_secrets
+from sandboxes.secrets.forms import secrets_field
 from sandboxes.snapshots.access import visible_snapshots
 from workspaces.auth.actors import Actor
 from workspaces.auth.roles import ROLES_WITH, Ability
@@ -99,7 +101,7 @@ class SandboxFields(NetworkFields):
     docker = forms.BooleanField(label="Run Docker in the sandbox", required=False)
     env = ParsedField(
         parse_variables,
-        label="Secret variables",
+        label="Variables",
         required=False,
         widget=SecretTextarea("API_KEY=…", rows=2),
         help_text="Enter one NAME=value on each line. The values are stored encrypted, and are never shown.",
@@ -121,6 +123,7 @@ class SandboxFields(NetworkFields):
 
         self.workspace_policy = workspace_policy_of(actor)
         self.describe_default(self.workspace_policy)
+        self.fields["secrets"] = secrets_field(visible_secrets(actor))
         self.offer("size", {name: name for name in self.sizes})
         disks = {
             name: f"{name} ({each.disk_gib} GiB{', with memory' if each.memory_bytes else ''})"
@@ -168,7 +171,7 @@ class SandboxFields(NetworkFields):
 class NewSandboxForm(SandboxFields):
     prominent: ClassVar[tuple[str, ...]] = (
         "name", "image", "snapshot", "size", "repo", "devcontainer", "branch", "ttl", "persistent_ttl", "persistent",
-        "idle_stop", "on_idle", "disk_gib", "network", "allow", "mounts", "env", "labels",
+        "idle_stop", "on_idle", "disk_gib", "network", "allow", "mounts", "env", "secrets", "labels",
     )  # fmt: skip
     conditions = {
         **NetworkFields.conditions,

@@ -25,6 +25,7 @@ from sandboxes.options import CreateRequest
 from sandboxes.presets.access import find_preset, options_of
 from sandboxes.presets.models import Preset
 from sandboxes.registries.references import parse_reference
+from sandboxes.secrets.attachments import find_attachable
 from sandboxes.sharing.actions import members_named
 from sandboxes.snapshots.access import lock_snapshot
 from workspaces.audit.log import audit
@@ -99,6 +100,7 @@ def _clean(actor: Actor, options: CreateRequest) -> dict[str, Any]:
         raise ApiError("invalid", "A preset's lifetime is a duration, like 4h, and not a time.", field="ttl")
     sandbox = build_sandbox(actor, options)
     parse_wait(options.wait_for_drives)
+    attachable = [secret.name for secret in find_attachable(actor, options.secrets)]
     snapshot = lock_snapshot(actor, options.snapshot) if options.snapshot else None
     lock_drives(mounts := parse_mounts(actor, options.mounts))
     region = (options.region or "").strip().lower() or None
@@ -109,6 +111,7 @@ def _clean(actor: Actor, options: CreateRequest) -> dict[str, Any]:
         size=options.size and find_size(options.size, list_size_availability()).size.name,
         disk_gib=None if options.disk_gib is None else sandbox.disk.size_gib,
         labels=sandbox.labels,
+        secrets=attachable,
         only=[user.email for user in members_named(actor, options.only)],
         mounts={mount.path: mount.source for mount in mounts},
         snapshot=snapshot.name if snapshot else None,

@@ -21,6 +21,7 @@ from sandboxes.lifecycle.reports import record_report
 from sandboxes.lifecycle.transitions import lease_seconds
 from sandboxes.models import Host, Run, Sandbox, State
 from sandboxes.network_policy import policy_of
+from sandboxes.secrets.delivery import audit_uses, restore_secrets
 from sandboxes.terminals.review import review_terminals
 
 logger = logging.getLogger(__name__)
@@ -61,6 +62,7 @@ def reconcile_host(host: Host) -> None:
 
     _renew(host, continuing)
     _reconcile_commands(host, report)
+    audit_uses(host, report.secret_uses)
     sample_if_due(host, report, continuing)
 
     if report.missing_images:
@@ -80,7 +82,16 @@ def record_capacity(host: Host, report: HostReport) -> None:
         message = f"Another machine answers in place of {host}. With several portals, each needs --no-host."
         raise ApiError("host_error", message)
 
-    reported = ("identity", "isolation", "region", "cores", "memory_mib", "accepting", "disk_is_low")
+    reported = (
+        "identity",
+        "isolation",
+        "region",
+        "cores",
+        "memory_mib",
+        "accepting",
+        "disk_is_low",
+        "package_hosts",
+    )
     facts = {name: getattr(report, name) for name in reported} | {"trouble": "", "seen_at": timezone.now()}
     Host.objects.filter(id=host.id).update(**facts)
     vars(host).update(facts)
@@ -102,6 +113,9 @@ def _reconcile_run(host: Host, run: Run, report: RunReport) -> bool:
         return False
     if report.network_digest != policy_of(sandbox).digest:
         _restore_network(host, run)
+    # A failure here must not cost the run its renewal.
+    with logging_failure(f"the secrets of run {run.id}"):
+        restore_secrets(host, run, report.secrets_version)
     return True
 
 

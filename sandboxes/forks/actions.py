@@ -33,6 +33,7 @@ from sandboxes.lifecycle.memory import require_memory_to_copy, size_of_machine
 from sandboxes.lifecycle.transitions import create_run, plan_run
 from sandboxes.locks import locked
 from sandboxes.models import Checkout, Disk, Sandbox, Setup, Sharing, Size, State
+from sandboxes.secrets.attachments import attach, lock_attachable
 from sandboxes.sharing.actions import members_named
 from sandboxes.storage.quotas import check_quota
 from workspaces.audit.log import audit
@@ -42,7 +43,7 @@ from workspaces.models import User
 # A fork has these settings of its parent.
 _INHERITED = (
     *("workspace", "isolation", "is_persistent", "has_docker", "labels", "network", "encrypted_env"),
-    *("idle_stop_seconds", "on_idle", "on_expiry"),
+    *("idle_stop_seconds", "on_idle", "on_expiry", "has_had_secrets"),
 )
 
 
@@ -121,6 +122,7 @@ def _insert(
     require_size_allowed(limits_of(actor), size)
     check_quota(workspace_policy_of(actor))
     lifetime, members = _lifetime(actor, parent, wanted.ttl), _members(actor, parent)
+    attached = lock_attachable(actor, parent.secret_names)
     attachments.lock_drives(mounts)
 
     forks = []
@@ -128,6 +130,7 @@ def _insert(
         forks.append(fork := _build(actor, parent, name, size, lifetime))
         fork.idempotency_digest, fork.request_digest, fork.may_have_mounts = key, request_digest, bool(mounts)
         save_with_parts(fork, members, [Mount(drive=m.drive, path=m.path, read_only=True) for m in mounts])
+        attach(actor, fork, attached)
 
     if (price := current_prices().get(size.name)) is None:
         raise ApiError("conflict", f"The size {size} has no price any more. Ask the operator to give it one.")

@@ -138,7 +138,8 @@ def check_network(url: str, policy: NetworkPolicy) -> None:
     if policy.allows(address.host):
         return
     ranges = [ip_network(text) for text in policy.ranges]
-    if ranges and all(any(ip_address(each) in net for net in ranges) for each in GIT.addresses_of(address)):
+    addresses = GIT.addresses_of(address) if ranges else []
+    if addresses and all(any(ip_address(each) in net for net in ranges) for each in addresses):
         return
     message = (
         f"The sandbox's network policy does not allow {address.host}. Allow it, or register the repository."

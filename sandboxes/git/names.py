@@ -1,7 +1,6 @@
 """Reads a repository's URL and a branch's name as people paste them."""
 
 import re
-from ipaddress import ip_address
 
 import httpx
 
@@ -90,7 +89,7 @@ def clean_branch(text: str, *, field: str = "branch") -> str:
 
 def require_encrypted_transport(url: str) -> None:
     address = httpx.URL(url)
-    if address.scheme == "http" and any(ip_address(each).is_global for each in GIT.addresses_of(address)):
+    if address.scheme == "http" and not GIT.is_internal(address):
         message = "Over http, the credential would cross the internet unencrypted. Use an https address."
         raise ApiError("invalid", message, field="url")
 

@@ -26,21 +26,30 @@ sandbox_started = Signal()
 
 
 def start_sandbox(
-    *, actor: Actor, sandbox: Sandbox, wait: bool = True, wait_for_drives: str | float | None = None
+    *,
+    actor: Actor,
+    sandbox: Sandbox,
+    wait: bool = True,
+    wait_for_drives: str | float | None = None,
+    resume_reason: str = "",
 ) -> Sandbox:
-    """A paused sandbox is resumed."""
+    """A paused sandbox is resumed. With `resume_reason` nobody has asked for that, and a stopped one stays stopped."""
     _require_start(actor, sandbox)
     if sandbox.state in (State.PAUSING, State.STOPPING):
         converge(sandbox)
 
     with hiding_figures_from(actor), logging_refusal(actor, sandbox), locked(sandbox.id) as sandbox:
         expire_if_due(sandbox)
-        if sandbox.state in (State.STOPPED, State.FAILED):
+        if sandbox.state in (State.STOPPED, State.FAILED) and not resume_reason:
             _restart(actor, sandbox, parse_wait(wait_for_drives), is_awaited=wait)
         elif sandbox.state == State.PAUSED:
             undo_to = State.PAUSED if wait else None
-            begin_resume(sandbox, f"Resumed by {actor.user}.", token_id=actor.token_id, undo_to=undo_to)
-            audit(actor, "sandbox.resume", sandbox)
+            reason = resume_reason or f"Resumed by {actor.user}."
+            begin_resume(sandbox, reason, token_id=actor.token_id, undo_to=undo_to)
+            if resume_reason:
+                audit(sandbox.workspace, "sandbox.resume", sandbox, reason=reason)
+            else:
+                audit(actor, "sandbox.resume", sandbox)
 
     if sandbox.wanted in GONE:
         raise _state_conflict(converge_if_possible(sandbox))

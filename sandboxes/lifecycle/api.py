@@ -59,7 +59,7 @@ def list_sandboxes(
         sandboxes = sandboxes.exclude(state__in=GONE)
 
     page = sorted_page(
-        actor, sandboxes.prefetch_related("mounts__drive", "sharing__members"), sort, cursor, limit
+        actor, sandboxes.prefetch_related("mounts__drive", "sharing__members", "secrets"), sort, cursor, limit
     )
     return SandboxList(
         sandboxes=[SandboxSchema.of(sandbox, actor) for sandbox in page.rows],

@@ -26,6 +26,7 @@ from sandboxes.lifecycle.reports import record_awaited_report, record_report
 from sandboxes.lifecycle.transitions import TAKEOVER_AFTER, lease_seconds, record_deletion
 from sandboxes.models import IN_TRANSITION, Disk, Host, MemoryFrom, Run, Sandbox, State, WorkspacePolicy
 from sandboxes.network_policy import policy_of
+from sandboxes.secrets.delivery import secrets_for_host
 
 # A start that was handed to the workers is undone after this long, since its user no longer expects it.
 ABANDON_START_AFTER = timedelta(minutes=5)
@@ -118,6 +119,7 @@ def spec_of(sandbox: Sandbox, run: Run) -> RunSpec:
         lease_seconds=lease_seconds(sandbox, run),
         # The policy is read again, since a change to it reaches only the sandboxes that were committed by then.
         network=policy_of(sandbox, WorkspacePolicy.objects.get(pk=sandbox.workspace_id)),
+        secrets=secrets_for_host(sandbox),
         snapshot_id=sandbox.disk.snapshot_id,
         memory_from=run.memory_from or None,
         mounts=attachments.specs_of(run) if sandbox.may_have_mounts else [],

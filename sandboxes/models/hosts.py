@@ -35,6 +35,8 @@ class Host(models.Model):
     memory_mib = models.PositiveIntegerField(default=0)
     accepting = models.BooleanField(default=False)
     disk_is_low = models.BooleanField(default=False)
+    # The hosts from which pip, npm and apt install there.
+    package_hosts = models.JSONField(default=dict, db_default={})
     seen_at = models.DateTimeField(null=True)
     # These come only every few seconds. The pool has `ready` and `wanted`, as lists of vCPUs, MiB and a count.
     sampled_at = models.DateTimeField(null=True)

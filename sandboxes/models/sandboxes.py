@@ -47,6 +47,9 @@ class WorkspacePolicy(models.Model):
     max_ttl_seconds = models.PositiveIntegerField(default=DEFAULT_TTL_SECONDS)
     # Whether developers can create sandboxes only from presets.
     presets_only = models.BooleanField(default=False)
+    agents_share_previews = models.BooleanField(db_default=False, default=False)
+    # It grows with each change that a running sandbox's egress proxy has to learn of.
+    secrets_version = models.PositiveBigIntegerField(db_default=0, default=0)
 
     def __str__(self) -> str:
         return f"Policy of {self.workspace}"
@@ -134,6 +137,8 @@ class Sandbox(models.Model):
     # Null means the workspace's default policy.
     network = models.JSONField(null=True)
     encrypted_env = models.TextField(blank=True, db_column="sealed_env")
+    # True once any secret has been attached, so that most sandboxes need no query for them.
+    has_had_secrets = models.BooleanField(db_default=False, default=False)
     idle_stop_seconds = models.PositiveIntegerField(null=True)
     on_idle = models.CharField(max_length=16, choices=OnIdle, db_default=OnIdle.STOP, default=OnIdle.STOP)
     # The total time for which a task's sandbox may run. Null for other sandboxes.
@@ -209,6 +214,10 @@ class Sandbox(models.Model):
     @property
     def variable_names(self) -> list[str]:
         return sorted(decrypt_unless_lost(self.encrypted_env))
+
+    @property
+    def secret_names(self) -> list[str]:
+        return sorted(secret.name for secret in self.secrets.all()) if self.has_had_secrets else []
 
     @property
     def has_checkout(self) -> bool:

@@ -1,18 +1,19 @@
 """Changes the network policy of a sandbox or a workspace. Running sandboxes get the change immediately."""
 
 import contextlib
+from collections.abc import Sequence
 
 from django.db import transaction
 
 from common.errors import ApiError
 from common.notifications import notify_pages
 from hypervisor.protocol.messages import NetworkPolicy
-from sandboxes.access import require_control
+from sandboxes.access import require_control, workspace_policy_of
 from sandboxes.developers.limits import refuse_if_held_to_presets
 from sandboxes.hosts.client import call_host
 from sandboxes.locks import locked
 from sandboxes.models import Sandbox, State, WorkspacePolicy
-from sandboxes.network.policies import check_permitted, describe
+from sandboxes.network.policies import check_permitted, describe, widened
 from sandboxes.network_policy import policy_of
 from workspaces.audit.log import audit
 from workspaces.auth.actors import Actor
@@ -57,6 +58,15 @@ def set_network(
     if is_outdated:
         raise _changed_meanwhile()
     return current
+
+
+def allow_more(*, actor: Actor, sandbox: Sandbox, entries: Sequence[str]) -> Sandbox:
+    """Adds to the policy that is in force. The sandbox then has a policy of its own, unless nothing was missing."""
+    require_control(actor, sandbox)
+    before = policy_of(sandbox, workspace_policy_of(actor))
+    if (policy := widened(before, entries)) == before:
+        return sandbox
+    return set_network(actor=actor, sandbox=sandbox, policy=policy, only_if_unchanged=True)
 
 
 def set_default_network(

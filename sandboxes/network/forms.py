@@ -11,6 +11,7 @@ from common.forms.widgets import Segments, Textarea
 from hypervisor.protocol.messages import NetworkPolicy
 from sandboxes.models import Sandbox, WorkspacePolicy
 from sandboxes.network.policies import describe, parse_policy
+from sandboxes.network.ready_lists import ready_lists
 
 _MODES = {"open": "Open", "allow": "Allow-list", "none": "None"}
 
@@ -25,6 +26,19 @@ class NetworkModes(Segments):
         return super().get_context(name, value, attrs) | {"default": self.default, "mode": value or ""}
 
 
+class AllowedHosts(Textarea):
+    """Has a button for each ready list, which adds that list's hosts."""
+
+    template_name = "sandboxes/network/allowed_hosts.html"
+
+    def get_context(self, name: str, value: Any, attrs: Any) -> dict[str, Any]:
+        return super().get_context(name, value, attrs) | {"lists": ready_lists()}
+
+
+class AllowDestinationForm(Form):
+    destination = TextField()
+
+
 class NetworkFields(Form):
     conditions: ClassVar[Mapping[str, tuple[str, str | bool]]] = {"allow": ("network", "allow")}
 
@@ -34,7 +48,7 @@ class NetworkFields(Form):
     allow = TextField(
         label="Allowed hosts",
         check=lambda text: parse_policy("allow", [text]),
-        widget=Textarea("example.com\n*.example.org", rows=4),
+        widget=AllowedHosts("example.com\n*.example.org", rows=4),
         help_text="Enter one host name or IPv4 range on each line. Other names do not resolve.",
     )
 

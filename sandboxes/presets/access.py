@@ -45,7 +45,7 @@ def shown_options(preset: Preset) -> dict[str, Any]:
 
 
 def apply_preset(actor: Actor, request: CreateRequest) -> tuple[CreateRequest, Preset | None]:
-    """An option in the request replaces the preset's. Labels, variables and drives are added to the preset's."""
+    """An option in the request replaces the preset's. Labels, variables, secrets and drives are added."""
     if not request.preset:
         if is_held_to_presets(actor):
             raise ApiError(
@@ -71,6 +71,7 @@ def apply_preset(actor: Actor, request: CreateRequest) -> tuple[CreateRequest, P
     merged: dict[str, Any] = {
         "labels": saved.labels | clean_labels(request.labels),
         "env": saved.env | request.env,
+        "secrets": sorted({*saved.secrets, *request.secrets}),
         "mounts": saved.mounts | request.mounts,
     }
     return CreateRequest(**vars(saved) | given | merged), preset

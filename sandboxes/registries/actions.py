@@ -1,7 +1,6 @@
 """Stores and removes a workspace's credentials for registries."""
 
 import re
-from ipaddress import ip_address
 
 import httpx
 from asgiref.sync import async_to_sync
@@ -60,7 +59,7 @@ def _check(endpoint: Endpoint) -> None:
         raise ApiError("invalid", message, field="password")
     if endpoint.uses_plain_http:
         url = httpx.URL(REGISTRIES.clean_url(f"http://{endpoint.host}"))
-        if any(ip_address(address).is_global for address in REGISTRIES.addresses_of(url)):
+        if not REGISTRIES.is_internal(url):
             raise ApiError(
                 "invalid", "Only a registry on an internal network may go without HTTPS.", field="host"
             )

@@ -171,10 +171,8 @@ class RegistryClient:
         return await self._send_to_registry(path, headers)
 
     async def _is_on_loopback(self) -> bool:
-        return all(
-            ip_address(each).is_loopback
-            for each in await asyncio.to_thread(REGISTRIES.addresses_of, self._base)
-        )
+        addresses = await asyncio.to_thread(REGISTRIES.addresses_of, self._base)
+        return bool(addresses) and all(ip_address(each).is_loopback for each in addresses)
 
     async def _send(self, url: httpx.URL, headers: dict[str, str], authorization: str) -> httpx.Response:
         """Follows redirects, and sends the credential to the first origin alone."""

@@ -26,6 +26,7 @@ class WorkspacePolicySchema(BaseModel):
     max_frozen_gib: int
     longest_lifetime_seconds: int
     presets_only: bool
+    agents_share_previews: bool
 
 
 class RuleChanges(Body):
@@ -33,6 +34,10 @@ class RuleChanges(Body):
 
     longest_lifetime: StrictFloat | str | None = Field(None, description="From `8h` to `30d`.")
     presets_only: bool | None = Field(None, description="Whether developers can create only from presets.")
+    agents_share_previews: bool | None = Field(
+        None,
+        description="Whether an owner's or admin's agent token can make share links and public previews.",
+    )
 
 
 @router.get(
@@ -50,6 +55,7 @@ def show_workspace_policy(request: ApiRequest) -> WorkspacePolicySchema:
         max_frozen_gib=workspace_policy.frozen_limit_gib,
         longest_lifetime_seconds=workspace_policy.max_ttl_seconds,
         presets_only=workspace_policy.presets_only,
+        agents_share_previews=workspace_policy.agents_share_previews,
     )
 
 

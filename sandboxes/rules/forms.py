@@ -23,10 +23,16 @@ class RulesForm(EditForm):
         required=False,
         help_text="They then choose only a sandbox's name, branch and variables.",
     )
+    agents_share_previews = forms.BooleanField(
+        label="Let agents share previews",
+        required=False,
+        help_text="An owner's or admin's agent token can then make share links, and make a preview public.",
+    )
 
     def __init__(self, data: Any = None, *, policy: WorkspacePolicy) -> None:
         stored = {
             "longest_lifetime": format_seconds(policy.max_ttl_seconds),
             "presets_only": policy.presets_only,
+            "agents_share_previews": policy.agents_share_previews,
         }
         super().__init__(data, initial=stored)

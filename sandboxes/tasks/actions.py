@@ -48,6 +48,7 @@ class TaskRequest:
     time_limit: str | float | None = None
     spend_limit: str | None = None
     env: dict[str, str] = field(default_factory=dict)
+    secrets: list[str] = field(default_factory=list)
     labels: dict[str, str] = field(default_factory=dict)
     size: str | None = None
     snapshot: str | None = None

@@ -36,6 +36,7 @@ class NewTask(Body):
     )
     spend_limit: str | None = None
     env: dict[str, str] = Field({}, description="Stored encrypted until the task ends, and never shown.")
+    secrets: list[str] = Field([], description="The names of workspace secrets, which the command gets.")
     labels: dict[str, str] = {}
     size: str | None = None
     snapshot: str | None = None

@@ -15,7 +15,7 @@ from workspaces.auth.actors import Actor
 
 class NewTaskForm(SandboxFields):
     prominent = (
-        "repo", "base", "command", "prompt", "env", "image", "snapshot", "size",
+        "repo", "base", "command", "prompt", "env", "secrets", "image", "snapshot", "size",
         "branch", "time_limit", "spend_limit", "pull_request",
     )  # fmt: skip
     field_order = ["name", "title", "labels"]

@@ -30,6 +30,7 @@ from sandboxes.options import (
     parse_on_expiry,
     parse_on_idle,
 )
+from sandboxes.secrets.attachments import change_attachments
 from sandboxes.setup.running import on_start_of, set_on_start
 from workspaces.audit.log import audit
 from workspaces.auth.actors import Actor
@@ -40,6 +41,7 @@ _OF_PRESETS = {
     "disk_gib": "disk",
     "mounts": "drives",
     "labels": "labels",
+    "secrets": "secrets",
     "idle_stop": "idle stop",
     "on_idle": "fate when idle",
     "on_expiry": "fate at expiry",
@@ -64,6 +66,8 @@ class Changes:
     labels: Mapping[str, str | None] = field(default_factory=dict)
     env: Mapping[str, str | None] = field(default_factory=dict)
     mounts: Mapping[str, str | None] = field(default_factory=dict)
+    # True attaches a secret, and False detaches it.
+    secrets: Mapping[str, bool] = field(default_factory=dict)
 
 
 def update_sandbox(*, actor: Actor, sandbox: Sandbox, changes: Changes) -> Sandbox:
@@ -90,7 +94,10 @@ def _require_changeable(sandbox: Sandbox) -> None:
 
 def _update(actor: Actor, sandbox: Sandbox, changes: Changes) -> None:
     was = Sandbox.objects.get(id=sandbox.id)
-    done = _change_settings(sandbox, changes) | _change_machine(actor, sandbox, changes)
+    done: dict[str, Any] = {}
+    if changes.secrets and (names := change_attachments(actor, sandbox, changes.secrets)) is not None:
+        done["secrets"] = names
+    done |= _change_settings(sandbox, changes) | _change_machine(actor, sandbox, changes)
     done |= _change_commands(sandbox, changes)
     if not done:
         return

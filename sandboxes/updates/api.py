@@ -21,6 +21,7 @@ class SandboxChanges(Body):
     on_expiry: str | None = Field(None, description="`delete` or `snapshot`.")
     labels: dict[str, str | None] = {}
     env: dict[str, str | None] = Field({}, description="For commands that begin from now on.")
+    secrets: dict[str, bool] = Field({}, description="True attaches a secret, and false detaches it.")
     mounts: dict[str, str | None] = Field({}, description="From the next start.")
 
 

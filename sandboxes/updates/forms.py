@@ -19,6 +19,8 @@ from sandboxes.drives.fields import MountsField, rows_of
 from sandboxes.hosts.placement import HostCapacity, list_size_availability
 from sandboxes.models import MAX_DISK_GIB, OnExpiry, OnIdle, Sandbox
 from sandboxes.options import parse_disk
+from sandboxes.secrets.access import visible_secrets
+from sandboxes.secrets.forms import secrets_field
 from sandboxes.setup.running import on_start_of
 from sandboxes.updates.actions import Changes
 from workspaces.auth.actors import Actor
@@ -70,6 +72,7 @@ class SettingsForm(EditForm):
             "disk_gib": str(sandbox.disk.size_gib),
             "mounts": rows_of({mount.path: mount.source for mount in self._mounts}),
             "unset": [],
+            "secrets": sandbox.secret_names,
         }
         super().__init__(data, initial=stored)
         if field := self.fields.get("mounts"):
@@ -85,6 +88,8 @@ class SettingsForm(EditForm):
         )
         fields: dict[str, forms.Field] = {"unset": unset} if names else {}
         if not is_held_to_presets(self._actor):
+            offered = {*visible_secrets(self._actor), *self._sandbox.secrets.all()}
+            fields |= {"secrets": secrets_field(sorted(offered, key=str))} if offered else {}
             return fields | {"size": self._size_field()}
         for name in ("labels", "idle_stop", "on_idle", "on_expiry", "on_start", "disk_gib", "mounts"):
             del self.fields[name]
@@ -98,6 +103,10 @@ class SettingsForm(EditForm):
             edits["labels"] = dict.fromkeys(before) | parse_edited_labels(before, edits["labels"])
         if "mounts" in edits:
             edits["mounts"] = dict.fromkeys(mount.path for mount in self._mounts) | edits["mounts"]
+        if "secrets" in edits:
+            edits["secrets"] = dict.fromkeys(self._sandbox.secret_names, False) | dict.fromkeys(
+                edits["secrets"], True
+            )
         edits["env"] = dict.fromkeys(edits.pop("unset", [])) | (edits.get("env") or {})
         return Changes(**edits)
 

@@ -44,6 +44,14 @@ function followConditions() {
 document.addEventListener("htmx:afterSettle", followConditions);
 followConditions();
 
+// Adds words to the field's box, each on a line, unless they are there already.
+on("click", "[data-add-lines]", (button) => {
+  const box = button.closest(".field").querySelector("textarea");
+  box.value = [...new Set(`${box.value} ${button.dataset.addLines}`.trim().split(/\s+/))].join("\n");
+  box.scrollTop = box.scrollHeight;
+  box.dispatchEvent(new Event("input", { bubbles: true }));
+});
+
 // Sending once
 
 // The second click of a double click. The first may have been answered already, and the button may mean something else.

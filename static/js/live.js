@@ -32,7 +32,8 @@ Idiomorph.defaults.callbacks.beforeAttributeUpdated = (name, node) =>
   !(name === "class" && node.matches(".htmx-request, .copied"));
 
 if (document.getElementById("live")) {
-  const POLL_MILLISECONDS = 10_000;
+  // A page that shows what no notification announces can ask to be fetched more often.
+  const POLL_MILLISECONDS = 1000 * (document.querySelector("[data-poll-seconds]")?.dataset.pollSeconds ?? 10);
   const PAUSE_MILLISECONDS = 250;
   const offline = document.getElementById("offline");
   let pending = null;

@@ -24,7 +24,7 @@ NOT_PAGES = """
     healthz readyz prometheus client_package api:api-root api:openapi-json home workspace_home mfa_index
     openid_connect_login openid_connect_callback mfa_download_recovery_codes
     command_output download patch task_log task_patch export export_audit statement_pdf editor_folder editor_file
-    image_job_log mfa_list_webauthn mfa_login_webauthn
+    image_job_log mfa_list_webauthn mfa_login_webauthn check_preview_name preview_sign_in
 """
 SIGNED_OUT = """
     account_login account_signup account_inactive account_reset_password account_reset_password_done
@@ -93,6 +93,10 @@ def full(live, project, receiver, tmp_path):
     client.set_limits(LONG_EMAIL, max_running=3, monthly_spend="50")
     client.create_service_account(LONG_NAME, role="developer")
     client.set_budget("20", label="=".join(*LONG_LABELS.items()))
+    client.set_secret(
+        "W" * 128, "a long value", hosts=[f"{LONG_NAME}.{LONG_NAME}.test"], attachable_by=[LONG_EMAIL]
+    )
+    client.set_secret("PLAIN", "value")
     client.create_preset(
         LONG_NAME,
         description="W" * 100,
@@ -117,8 +121,11 @@ def full(live, project, receiver, tmp_path):
         mounts={"/root/.cache": LONG_NAME},
         labels={"project": "storefront", **LONG_LABELS},
         allow=[f"{LONG_NAME}.{LONG_NAME}.test"],
+        secrets=["W" * 128, "PLAIN"],
         **options,
     )
+    box.expose(3000, expires="1h")
+    box.expose(8000, public=True, keep_host=True)
     box.exec("sed -i s/-/+/ calc.py; getent hosts example.com")
     command = box.exec("git log --stat; ls -l")
     box.save_snapshot(LONG_NAME)
@@ -134,6 +141,7 @@ def full(live, project, receiver, tmp_path):
         "task": task.id,
         "job": ImageJob.list(client=client)[0].id,
         "preset": LONG_NAME,
+        "secret_name": "W" * 128,
         "host": "local",
         "webhook": webhook.id,
     }
@@ -165,7 +173,7 @@ def test_with_nothing_yet(open_page, live):
 
     sandbox = Sandbox.create(client=live.new_workspace("empty"), name="fresh", size="1vcpu-2gb")
     for label in ("-empty", "-stopped"):
-        for name in ("commands", "files", "changes", "metrics", "network", "terminal", "editor"):
+        for name in ("commands", "files", "changes", "metrics", "network", "ports", "terminal", "editor"):
             visit(page, name, label, workspace="empty", sandbox=sandbox.id)
         sandbox.stop()
 

@@ -2,7 +2,7 @@
 
 from playwright.sync_api import expect
 
-from tests.support.accessibility import assert_accessible
+from tests.support.accessibility import assert_accessible, keep_screenshots
 
 
 def test_a_refused_name_shows_and_the_policy_changes_while_it_runs(page, live):
@@ -11,7 +11,15 @@ def test_a_refused_name_shows_and_the_policy_changes_while_it_runs(page, live):
     page.goto("/w/main/sandboxes/closed/network/")
     expect(page.get_by_role("row", name="packages.example.test")).to_contain_text("Not allowed by the policy")
 
-    page.get_by_role("radio", name="Allow-list").check()
+    page.get_by_role("button", name="Allow packages.example.test").click()
+    expect(page.get_by_role("row", name="packages.example.test")).to_contain_text("allowed now")
+    expect(page.get_by_label("Allowed hosts")).to_have_value("packages.example.test")
+    page.get_by_role("button", name="Add the hosts of gitlab").dblclick()
+    expect(page.get_by_label("Allowed hosts")).to_have_value("packages.example.test\ngitlab.com")
+    keep_screenshots(page, "network-allowed")
+    lists = live.json("sandboxes", "allow-lists")["lists"]
+    assert all(lists[tool] for tool in ("pip", "npm", "apt"))
+
     page.get_by_label("Allowed hosts").fill("a b:c")
     page.get_by_role("button", name="Apply now").click()
     expect(page.get_by_role("alert")).to_contain_text("'b:c' cannot be allowed")

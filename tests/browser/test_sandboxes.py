@@ -69,10 +69,11 @@ def test_ticking_a_box_moves_no_row_and_select_all_follows_the_rows(page, live):
     live.create("first")
     page.set_viewport_size({"width": 390, "height": 800})
     row, select_all = page.get_by_role("row", name="first"), page.get_by_label("Select all")
-    before = row.bounding_box()
+    # Its height may change by itself, as the time that is left wraps.
+    top = row.bounding_box()["y"]
 
     page.get_by_label("Select first").check()
-    assert row.bounding_box() == before
+    assert row.bounding_box()["y"] == top
     expect(select_all).to_be_checked()
     assert_accessible(page)
     keep_screenshots(page, "selection")

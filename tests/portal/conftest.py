@@ -12,7 +12,9 @@ from sandboxes.drives.actions import get_or_create_drive
 from sandboxes.git.models import Repository
 from sandboxes.models import Checkout
 from sandboxes.options import CreateRequest
+from sandboxes.previews.actions import expose_port
 from sandboxes.registries.actions import add_registry
+from sandboxes.secrets.actions import SecretChanges, set_secret
 from sandboxes.snapshots.actions import save_snapshot
 from sandboxes.tasks.models import Task
 from sandboxes.terminals.shares import share_terminal
@@ -48,7 +50,13 @@ def objects_of(actor, fake_host):
     )
     terminal = detached_terminal(fake_host, actor, sandbox)
     job = import_image(actor)
+    link = expose_port(actor=actor, sandbox=sandbox, port=8000, expires="1h").preview.grants.get()
     return {
+        "port": expose_port(actor=actor, sandbox=sandbox, port=8000).preview.port,
+        "link": link.id,
+        "secret_name": set_secret(
+            actor=actor, name=f"OF_{workspace}", changes=SecretChanges("a value")
+        ).secret.name,
         "image": job.image_id,
         "job": job.id,
         "registry": add_registry(actor=actor, host="registry.example.com").id,

@@ -18,7 +18,9 @@ from sandboxes.drives.models import Drive
 from sandboxes.git.models import Repository
 from sandboxes.models import Image, ImageJob, Sandbox, Sharing, Snapshot
 from sandboxes.presets.models import Preset
+from sandboxes.previews.models import Preview, PreviewGrant
 from sandboxes.registries.models import Registry
+from sandboxes.secrets.models import Secret
 from sandboxes.streams.openings import AnyOpening
 from sandboxes.terminals.models import TerminalShare
 from tests.portal.scene import SavedRows, Scene
@@ -61,7 +63,20 @@ def scene(request, clock, fake_host, made):
 def restore(scene):
     """Undoes what one caller did that would change the answer for the next."""
     rows = SavedRows(
-        [Membership, Webhook, Drive, Snapshot, Image, Registry, Repository, Preset, TerminalShare]
+        [
+            Membership,
+            Webhook,
+            Drive,
+            Snapshot,
+            Image,
+            Registry,
+            Repository,
+            Preset,
+            TerminalShare,
+            Preview,
+            PreviewGrant,
+            Secret,
+        ]
     )
 
     def after(response):

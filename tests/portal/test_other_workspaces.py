@@ -14,7 +14,9 @@ from sandboxes.drives.models import Drive
 from sandboxes.git.models import Repository
 from sandboxes.models import Image, Snapshot
 from sandboxes.presets.models import Preset
+from sandboxes.previews.models import Preview, PreviewGrant
 from sandboxes.registries.models import Registry
+from sandboxes.secrets.models import Secret
 from sandboxes.tasks.models import Task
 from sandboxes.terminals.models import TerminalShare
 from tests.support.routes import FORM, PAGES, ROUTES, body_for, page_patterns, path_of
@@ -24,7 +26,19 @@ from workspaces.models import ApiToken, Invitation, Membership, SshKey, User
 from workspaces.webhooks.models import Delivery, Webhook
 
 # The blanks that name no object of a workspace or an account.
-NO_OBJECT = {"workspace", "name", "day", "month", "upload", "secret", "provider_id", "uidb36", "host", "pk"}
+NO_OBJECT = {
+    "workspace",
+    "name",
+    "day",
+    "month",
+    "upload",
+    "secret",
+    "provider_id",
+    "uidb36",
+    "host",
+    "pk",
+    "port",
+}
 
 IN_BODIES = [
     ("POST", "/sandboxes", "snapshot", lambda id: {"snapshot": id}),
@@ -33,6 +47,8 @@ IN_BODIES = [
     ("POST", "/sandboxes", "email", lambda email: {"only": [email]}),
     ("PUT", "/sandboxes/{sandbox}/access", "email", lambda email: {"only": [email]}),
     ("POST", "/sandboxes", "preset", lambda name: {"preset": name}),
+    ("POST", "/sandboxes", "secret_name", lambda name: {"secrets": [name]}),
+    ("PATCH", "/sandboxes/{sandbox}", "secret_name", lambda name: {"secrets": {name: True}}),
     ("PATCH", "/sandboxes/{sandbox}", "drive", lambda id: {"mounts": {"/other": id}}),
     ("PUT", "/sandboxes/{sandbox}/terminals/{terminal}/share", "email", lambda email: {"person": email}),
     ("POST", "/workspace/transfer", "email", lambda email: {"email": email}),
@@ -65,12 +81,15 @@ def check(team, foreign, values):
         Image,
         Preset,
         TerminalShare,
+        Preview,
+        PreviewGrant,
+        Secret,
         User,
     )
     rows = [row for model in models for row in model.objects.all()]
 
     def compare(what, kind, send):
-        missing = "nobody@example.com" if kind == "email" else uuid.UUID(int=2**127)
+        missing = {"email": "nobody@example.com", "secret_name": "NONE"}.get(kind, uuid.UUID(int=2**127))
         none, other, own = (
             send(str(reference)).replace(str(reference), "")
             for reference in (missing, foreign[kind], values[kind])
@@ -112,7 +131,8 @@ def test_in_the_path_of_every_route(team, check, values):
 
 
 def test_in_the_path_of_every_page(team, check, values):
-    for rule in (rule for rule in PAGES if rule.roles != "anyone"):
+    # A preview's address names no workspace, and this caller is in both.
+    for rule in (rule for rule in PAGES if rule.roles != "anyone" and rule.route != "preview_sign_in"):
         for kind in set(page_patterns()[rule.route]) - NO_OBJECT:
 
             def send(reference, rule=rule, kind=kind):

@@ -9,7 +9,7 @@ from pathlib import Path
 import pytest
 from packaging.requirements import Requirement
 
-from portal.server.proxies import caller_of
+from common.callers import caller_of
 from tests.settings import PLAIN_ENVIRONMENT
 from tests.support.live import PROGRAMS
 

@@ -59,6 +59,7 @@ class FakeHost:
         self.specs = {}
         self.warm_pool_target = WarmPoolCounts()
         self.disk_is_low = False
+        self.secret_uses, self.blocked = [], []
         # The names of methods that take effect, but whose answers never arrive.
         self.loses_answers_to = set()
         # Callbacks that run while the next machine is `starting`, or while the next snapshot is being copied.
@@ -96,6 +97,8 @@ class FakeHost:
             region=self.region,
             accepting=True,
             runs=runs,
+            secret_uses=self.secret_uses,
+            package_hosts={"pip": ["files.index.test", "index.test"], "npm": []},
             warm_pool_target=self.warm_pool_target,
             **capacity,
         )
@@ -191,8 +194,15 @@ class FakeHost:
     def set_network(self, run_id, policy):
         self._run(run_id).spec.network = policy
 
+    def set_secrets(self, run_id, secrets):
+        if secrets.version >= (spec := self._run(run_id).spec).secrets.version:
+            spec.secrets = secrets
+
+    def settle_secret_uses(self, uses):
+        self.secret_uses = [use for use in self.secret_uses if use not in uses]
+
     def blocked_connections(self, sandbox_id):
-        return []
+        return self.blocked
 
     def metrics(self, sandbox_id, *, seconds):
         return []
@@ -302,6 +312,7 @@ class FakeHost:
             inherited_commands=run.inherited_commands,
             terminals=[terminal.model_copy() for terminal in run.terminals if not terminal.is_settled],
             network_digest=run.spec.network.digest,
+            secrets_version=run.spec.secrets.version,
             running_commands=[id for id, command in self.commands.items() if command.exit_code is None],
             idle_seconds=0 if any(c.exit_code is None for c in self.commands.values()) else seconds or 0,
         )

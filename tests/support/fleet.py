@@ -27,14 +27,8 @@ class Machine:
         self.name, self.backend, self.settings = f"host-{number}", backend, settings
         self.namespace, self.process = Namespace(), None
         near, self.address = (f"{NETWORK}.{4 * number + end}" for end in (1, 2))
-        # The link is removed with the namespace.
-        link = f"sgt{os.getpid()}n{number}"
-        lines = [f"link add {link} type veth peer eth0 netns {self.namespace.process.pid}"]
-        lines += [f"address add {near}/30 dev {link}", f"link set {link} up"]
-        subprocess.run(["ip", "-batch", "-"], input="\n".join(lines), text=True, check=True)
-        self.namespace.configure(
-            f"address add {self.address}/30 dev eth0", "link set eth0 up", f"route add {PORTAL} via {near}"
-        )
+        self.namespace.link_to_this_machine(f"sgt{os.getpid()}n{number}", near, self.address)
+        self.namespace.configure(f"route add {PORTAL} via {near}")
 
     def join(self, live):
         """Joins with the command that the operator is given."""

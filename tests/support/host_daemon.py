@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import os
 import re
 import shutil
 import subprocess
@@ -20,9 +21,10 @@ from hypervisor.system.records import read_record
 from portal.services.stores import is_listening
 from tests.settings import PLAIN_ENVIRONMENT
 from tests.support.processes import processes_using
+from tests.support.sites import Sites
 from tests.support.streams import read_to_end
 from tests.support.waiting import eventually
-from tests.support.world import NAME_SERVER, World
+from tests.support.world import NAME_SERVER, WEB, World
 
 BACKENDS = ["qemu", "gvisor"]
 SMALL = {"vcpus": 1, "memory_mib": 2048}
@@ -73,6 +75,7 @@ class HostDaemon:
     def __init__(self, backend):
         self.backend = backend
         self.world = World()
+        self.sites = Sites(self.world.outside, WEB)
         self.directory = HostDirectory(Path(tempfile.mkdtemp(prefix="sandglass-host-")))
         self.pool = self.directory.pool
         self.client = HostClient(str(self.directory.socket))
@@ -80,9 +83,8 @@ class HostDaemon:
         subprocess.run([*self._argv, "prepare", f"--backend={backend}"], env=PLAIN_ENVIRONMENT, check=True)
 
     def start(self, **environment):
-        self.process = subprocess.Popen(
-            [*self._argv, "serve"], env=PLAIN_ENVIRONMENT | {"SANDGLASS_DNS": NAME_SERVER} | environment
-        )
+        usual = {"SANDGLASS_DNS": NAME_SERVER, "SSL_CERT_FILE": str(self.sites.authority_file)}
+        self.process = subprocess.Popen([*self._argv, "serve"], env=PLAIN_ENVIRONMENT | usual | environment)
         eventually(lambda: is_listening(self.directory.socket))
 
     def kill(self):
@@ -103,6 +105,7 @@ class HostDaemon:
         assert not self.pool.path.is_mount()
         assert self.world.host.run("nft", "list", "tables") == ""
         assert "sg" not in self.world.host.run("ip", "-brief", "link")
+        self.sites.close()
         self.world.close()
         shutil.rmtree(self.directory.path)
 
@@ -192,7 +195,25 @@ class HostDaemon:
         ports = re.findall(
             r"box\d+", self.in_router("nft", "list", "ruleset") + self.in_router("ip", "-brief", "link")
         )
-        return processes + files + loops + ports + [path for path in self._cgroups if path.exists()]
+        return (
+            self.proxies()
+            + processes
+            + files
+            + loops
+            + ports
+            + [path for path in self._cgroups if path.exists()]
+        )
+
+    def proxies(self):
+        """Returns the ids of the egress proxies' processes."""
+        router, found = (self.directory.path / "network").stat(), []
+        for process in Path("/proc").glob("[0-9]*"):
+            with contextlib.suppress(OSError):
+                if _read(process / "comm") == "sandglass-proxy\n" and os.path.samestat(
+                    (process / "ns/net").stat(), router
+                ):
+                    found.append(int(process.name))
+        return found
 
     def in_router(self, *argv):
         return subprocess.check_output(["nsenter", f"--net={self.directory.path}/network", *argv], text=True)

@@ -204,6 +204,8 @@ def _empty(client):
     client.empty_build_cache()
     for registry in client.registries():
         client.remove_registry(registry.host)
+    for secret in client.secrets():
+        client.delete_secret(secret.name)
     for repository in client.repositories():
         client.remove_repository(repository.id)
     for webhook in client.webhooks():

@@ -31,6 +31,8 @@ BODIES = {
     "/tasks": {"repo": "", "command": "true"},
     "/sandboxes": {"size": "none"},
     "@/extend": {"by": "1h"},
+    "@/previews": {"port": 3000},
+    "@/network/allow": {"allow": ["example.com"]},
     "@/commit": {"message": "x"},
     "@/terminals/{terminal}/share": {"person": "nobody@example.com"},
     "/drives/{drive}": {"size_gib": 30},

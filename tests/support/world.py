@@ -13,6 +13,7 @@ from hypervisor.runtime.store import RuntimeStore
 
 HOST_PUBLIC, HOST_PRIVATE, HOST_V6 = "11.0.0.2", "10.9.0.2", "fd00:9::2"
 PUBLIC, OTHER_PUBLIC, NAME_SERVER, PUBLIC_V6 = "11.0.0.1", "12.0.0.1", "11.0.0.53", "fd00:9::1"
+WEB = "13.0.0.1"
 PRIVATE = ["10.9.0.1", "172.16.9.1", "192.168.9.1", "100.64.9.1"]
 
 NAMES = {
@@ -49,6 +50,13 @@ class Namespace:
     def configure(self, *lines):
         self.run("ip", "-batch", "-", script="\n".join(["link set lo up", *lines]))
 
+    def link_to_this_machine(self, name, near, far):
+        """The link is removed with the namespace."""
+        lines = [f"link add {name} type veth peer eth0 netns {self.process.pid}"]
+        lines += [f"address add {near}/30 dev {name}", f"link set {name} up"]
+        subprocess.run(["ip", "-batch", "-"], input="\n".join(lines), text=True, check=True)
+        self.configure(f"address add {far}/30 dev eth0", "link set eth0 up")
+
     def tell(self, line):
         print(line, file=self.process.stdin, flush=True)
         return self.process.stdout.readline().split()
@@ -68,7 +76,7 @@ class World:
         self.outside.configure(
             *(
                 f"address add {address}/24 dev eth0"
-                for address in (PUBLIC, OTHER_PUBLIC, NAME_SERVER, *PRIVATE)
+                for address in (PUBLIC, OTHER_PUBLIC, NAME_SERVER, WEB, *PRIVATE)
             ),
             f"address add {PUBLIC_V6}/64 dev eth0 nodad",
             "link set eth0 up",

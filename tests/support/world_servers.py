@@ -51,12 +51,18 @@ def udp_socket(address, port):
     return server
 
 
+# A web server can take port 80 of one address over.
 for port in (80, 81):
-    in_background(serve_tcp, socket.create_server(("::", port), family=socket.AF_INET6, dualstack_ipv6=True))
+    in_background(
+        serve_tcp,
+        socket.create_server(("::", port), family=socket.AF_INET6, dualstack_ipv6=True, reuse_port=True),
+    )
 in_background(serve_udp, udp_socket("0.0.0.0", 80), bytes)
 print("ready", flush=True)
 
 for options, *arguments in map(str.split, sys.stdin):
     if options == "serve-names":
         in_background(serve_udp, udp_socket(arguments[0], 53), resolve)
+    elif options == "add-names":
+        names.update(argument.split("=") for argument in arguments)
     print(*asked, flush=True)

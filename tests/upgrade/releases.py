@@ -15,6 +15,7 @@ RELEASES = {
     "1.3.0": "66021f5150c902ddf246ed654c1072787cee998a",
     "1.4.0": "f559a7a894df954a98951fd71b40e384da9ba001",
     "1.5.0": "c664684d9e680ac6da1c40b9655c7da45becfc7c",
+    "1.6.0": "438a0650308e66b3f3ce53faa5cf08fa20376e7b",
 }
 # An upgrade from this one passes through every migration, so it alone is tested without `--all`.
 OLDEST = next(iter(RELEASES))

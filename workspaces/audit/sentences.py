@@ -91,6 +91,24 @@ IN_A_WORKSPACE = {
     "port.connect": "Connected to <code>{{ detail.line|cut:'connect to ' }}</code> from inside {{ subject }}.",
     "preset.delete": "Deleted the preset {{ subject }}.",
     "preset.save": "Saved the preset {{ subject }}.",
+    "preview.expose": (
+        "Gave port {{ port }} of {{ subject }} a preview."
+        "{% if keep_host %} Its server gets the preview's own host name.{% endif %}"
+    ),
+    "preview.share": (
+        "{% if link %}Made a share link to{% else %}Let anyone open{% endif %} port {{ port }} of {{ subject }}"
+        "{% if ttl %}, for {{ ttl }}{% endif %}."
+    ),
+    "preview.unexpose": "Removed the preview of port {{ port }} of {{ subject }}.",
+    "preview.unshare": (
+        "{% if link %}Revoked a share link to{% else %}Ended public access to{% endif %}"
+        " port {{ port }} of {{ subject }}."
+    ),
+    "preview.visit": (
+        "{% if shared_by %}A visitor opened{% else %}Opened{% endif %} the preview of port {{ port }} of {{ subject }}"
+        "{% if link %}, with a link from {{ shared_by }}{% elif shared_by %}, which {{ shared_by }} made public"
+        "{% endif %}."
+    ),
     "registry.add": "Added the registry {{ subject }}{% if username %}, with the user {{ username }}{% endif %}.",
     "registry.remove": "Removed the registry {{ subject }}.",
     "repository.comment": "Commented on pull request #{{ pull_request }} of {{ subject }}.",
@@ -121,6 +139,7 @@ IN_A_WORKSPACE = {
         " with the size {{ size }} and {{ disk_gib|intcomma }} GiB of disk."
         "{% if repo %} The sandbox clones {{ repo }}{% if branch %} and works on {{ branch }}{% endif %}.{% endif %}"
         "{% if docker %} The sandbox runs Docker.{% endif %}"
+        "{% if secrets %} The sandbox has the secrets {{ secrets }}.{% endif %}"
         "{% if mounts %} The sandbox mounts {{ mounts }}.{% endif %}"
         "{% if line %} Each start runs {{ line }}.{% endif %}"
     ),
@@ -144,12 +163,23 @@ IN_A_WORKSPACE = {
         "{% if size %} Size: {{ size }}.{% endif %}{% if disk_gib %} Disk: {{ disk_gib }} GiB.{% endif %}"
         "{% if 'mounts' in detail %} Drives: {{ mounts|default:'none' }}.{% endif %}"
         "{% if 'labels' in detail %} Labels: {{ labels|default:'none' }}.{% endif %}"
+        "{% if 'secrets' in detail %} Secrets: {{ secrets|default:'none' }}.{% endif %}"
         "{% if variables %} Changed variables: {{ variables }}.{% endif %}"
         "{% if idle_stop %} Idle stop: {{ idle_stop }}.{% endif %}"
         "{% if on_idle %} When idle: {{ on_idle }}.{% endif %}"
         "{% if on_expiry %} On expiry: {{ on_expiry }}.{% endif %}"
         "{% if 'line' in detail %} Each start runs"
         " {% if detail.line %}{{ line }}{% else %}nothing{% endif %}.{% endif %}"
+    ),
+    "secret.delete": "Deleted the secret {{ subject }}.",
+    "secret.set": (
+        "{% if new_value %}Stored a value for{% else %}Changed{% endif %} the secret {{ subject }}, which"
+        " {% if hosts %}goes only to {{ hosts }}{% else %}is an ordinary variable{% endif %}."
+        " It can be attached by {{ attachable_by }}{% if agents %}, and by their agents{% endif %}."
+    ),
+    "secret.use": (
+        "Sent {% if secret %}the secret {{ secret }}{% else %}a secret that is now deleted{% endif %}"
+        " from {{ subject }} to {{ host }}."
     ),
     "service_account.create": (
         "Created the service account {{ subject }}, with the {{ role }} role and the {{ scope }} scope."
@@ -182,6 +212,7 @@ IN_A_WORKSPACE = {
     "webhook.delete": "Deleted the webhook that sent to {{ subject }}.",
     "webhook.disable": "Disabled the webhook that sends to {{ subject }}." + _REASON,
     "webhook.enable": "Enabled the webhook that sends to {{ subject }}.",
+    "workspace.agents_share_previews": "{{ allowed|yesno:'Let,Stopped letting' }} agents' tokens share previews.",
     "workspace.close": "Closed the workspace {{ subject }}.",
     "workspace.create": "Created the workspace {{ subject }}{% if owner %}, owned by {{ owner }}{% endif %}.",
     "workspace.lifetime": "Set the longest lifetime of a sandbox to {{ ttl }}.",

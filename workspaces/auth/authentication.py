@@ -1,18 +1,24 @@
-"""Finds the actor behind an API token."""
+"""Finds the actor behind an API token, and the user behind a session."""
 
 from collections.abc import Callable, Hashable
 from copy import copy
 from dataclasses import replace
 from datetime import timedelta
+from importlib import import_module
 
+from django.conf import settings
+from django.contrib.auth import get_user
 from django.db.models import Q
+from django.http import HttpRequest
 from django.utils import timezone
+from django.utils.asyncio import async_unsafe
 
 from common.errors import ApiError
 from common.rate_limits import limit_rate
 from workspaces.auth.actors import AccountActor, Actor, find_actor
 from workspaces.auth.cache import AccessCache
 from workspaces.auth.digests import digest_of
+from workspaces.auth.sign_in_rules import proofs_of_session
 from workspaces.models import ApiToken, User
 
 MAX_FAILURES_A_MINUTE = 60
@@ -62,6 +68,15 @@ def authenticate_account(authorization: str, address: str | None) -> AccountActo
     if token.last_used_at is None or now - token.last_used_at > _LAST_USE_PRECISION:
         ApiToken.objects.filter(id=token.id).update(last_used_at=now)
     return AccountActor(token.user, token, address, tuple(token.proofs))
+
+
+@async_unsafe
+def user_of_session(session_key: str | None) -> tuple[User, tuple[str, ...]] | None:
+    """Returns the user with the session's proofs."""
+    request = HttpRequest()
+    request.session = import_module(settings.SESSION_ENGINE).SessionStore(session_key)
+    user = get_user(request)
+    return (user, proofs_of_session(request, user)) if isinstance(user, User) else None
 
 
 def reload_actor(actor: Actor) -> Actor:

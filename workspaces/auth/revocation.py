@@ -14,6 +14,7 @@ from collections.abc import Callable
 
 import redis
 from django.db import transaction
+from django.utils import timezone
 
 from common.errors import ApiError
 from common.shared_redis import shared_redis
@@ -69,7 +70,9 @@ class Guard:
     def __init__(
         self, actor: Actor, find: Callable[[], Actor], on_loss: Callable[[ApiError], object]
     ) -> None:
-        self._role, self._token, self._find, self._on_loss = actor.role, actor.token, find, on_loss
+        self._role, self._find, self._on_loss = actor.role, find, on_loss
+        # The access is checked again from this moment on, at which it is expected to end.
+        self.until = actor.token.expires_at if actor.token else None
         # Access may have been revoked since the caller checked it, so the first version always counts as new.
         self.version: object = object()
         self.reviewed_at = time.monotonic()
@@ -79,7 +82,7 @@ class Guard:
         _AccessMonitor.of_this_loop().guards.discard(self)
 
     def is_due(self, version: object, now: float) -> bool:
-        has_expired = self._token is not None and self._token.is_expired
+        has_expired = self.until is not None and self.until <= timezone.now()
         return has_expired or self.version != version or now - self.reviewed_at > REVIEW_SECONDS
 
     async def review(self) -> None:

@@ -5,7 +5,6 @@ import contextlib
 import json
 import logging
 from collections.abc import Awaitable, Callable
-from importlib import import_module
 from typing import Any
 from urllib.parse import parse_qs, urlsplit
 
@@ -13,19 +12,15 @@ import redis
 from autobahn.exception import Disconnected
 from channels.generic.websocket import AsyncWebsocketConsumer
 from django.conf import settings
-from django.contrib.auth import get_user
-from django.http import HttpRequest, parse_cookie
-from django.utils.asyncio import async_unsafe
+from django.http import parse_cookie
 
 from common.bounded_json import parse_json
 from common.errors import ApiError
 from common.notifications import group_of
 from common.threads import at_once_or_in_thread
 from workspaces.auth.actors import Actor, find_actor, limit_requests
-from workspaces.auth.authentication import authenticate
+from workspaces.auth.authentication import authenticate, user_of_session
 from workspaces.auth.revocation import Guard
-from workspaces.auth.sign_in_rules import proofs_of_session
-from workspaces.models import User
 
 logger = logging.getLogger(__name__)
 
@@ -119,7 +114,9 @@ class WorkspaceSocket(AsyncWebsocketConsumer):
 
         if not self.is_from_a_browser:
             return authenticate(self._header("authorization"), workspace, address)
-        if signed_in := self._session_user():
+        if signed_in := user_of_session(
+            parse_cookie(self._header("cookie")).get(settings.SESSION_COOKIE_NAME)
+        ):
             return find_actor(signed_in[0], workspace, address=address, proofs=signed_in[1])
         raise ApiError("unauthorized", "You are signed out. Reload the page, and sign in again.")
 
@@ -152,15 +149,6 @@ class WorkspaceSocket(AsyncWebsocketConsumer):
             return False
         origin = self._header("origin")
         return origin != settings.PUBLIC_URL and urlsplit(origin).netloc != self._header("host")
-
-    @async_unsafe
-    def _session_user(self) -> tuple[User, tuple[str, ...]] | None:
-        """Returns the user with the session's proofs."""
-        key = parse_cookie(self._header("cookie")).get(settings.SESSION_COOKIE_NAME)
-        request = HttpRequest()
-        request.session = import_module(settings.SESSION_ENGINE).SessionStore(key)
-        user = get_user(request)
-        return (user, proofs_of_session(request, user)) if isinstance(user, User) else None
 
     def _header(self, name: str) -> str:
         return str(dict(self.scope["headers"]).get(name.encode(), b"").decode("latin-1"))

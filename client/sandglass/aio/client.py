@@ -1,4 +1,4 @@
-"""The asyncio client, with the calls for sizes, workspace policy, repositories and registries."""
+"""The asyncio client, with the calls for sizes, workspace policy, secrets, repositories and registries."""
 
 from collections.abc import Sequence
 
@@ -8,12 +8,13 @@ from sandglass.aio.workspace import WorkspaceCalls
 from sandglass.schemas import (
     Registry,
     Repository,
+    Secret,
     Size,
     SshGateway,
     WorkspacePolicy,
 )
 from sandglass.transport.connection import path_segment
-from sandglass.values import Duration
+from sandglass.values import Duration, to_request_body
 
 
 class AsyncClient(WorkspaceCalls, TeamCalls, BillingCalls):
@@ -30,11 +31,45 @@ class AsyncClient(WorkspaceCalls, TeamCalls, BillingCalls):
         return WorkspacePolicy(await self._call("GET", "/workspace/rules"))
 
     async def set_rules(
-        self, *, longest_lifetime: Duration | None = None, presets_only: bool | None = None
+        self,
+        *,
+        longest_lifetime: Duration | None = None,
+        presets_only: bool | None = None,
+        agents_share_previews: bool | None = None,
     ) -> WorkspacePolicy:
         """None changes nothing. `presets_only` holds developers to the presets."""
         body = {"longest_lifetime": longest_lifetime, "presets_only": presets_only}
+        body |= to_request_body({"agents_share_previews": agents_share_previews})
         return WorkspacePolicy(await self._call("PATCH", "/workspace/rules", body))
+
+    async def allow_lists(self) -> dict[str, list[str]]:
+        """Returns the ready lists. An allow-list takes each as `@NAME`."""
+        return dict((await self._call("GET", "/allow-lists"))["lists"])
+
+    async def secrets(self) -> list[Secret]:
+        """Lists the secrets that you may attach to a sandbox. No call returns a value."""
+        return [Secret(raw) for raw in (await self._call("GET", "/secrets"))["secrets"]]
+
+    async def set_secret(
+        self,
+        name: str,
+        value: str | None = None,
+        *,
+        hosts: Sequence[str] | None = None,
+        attachable_by: Sequence[str] | None = None,
+        agents: bool | None = None,
+    ) -> Secret:
+        """Stores or changes a secret. None changes nothing. With no hosts, a secret is an ordinary variable.
+
+        `attachable_by` has "admins", "developers", or some developers' addresses. `agents` adds their agent tokens.
+        """
+        body = to_request_body(
+            {"value": value, "hosts": hosts, "attachable_by": attachable_by, "agents": agents}
+        )
+        return Secret(await self._call("PUT", f"/secrets/{path_segment(name)}", body))
+
+    async def delete_secret(self, name: str) -> Secret:
+        return Secret(await self._call("DELETE", f"/secrets/{path_segment(name)}"))
 
     async def set_default_network(
         self, mode: str | None = None, *, allow: Sequence[str] = (), enforced: bool = False

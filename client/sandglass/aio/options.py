@@ -17,6 +17,8 @@ class PresetOptions(TypedDict, total=False):
     # "stop", or "pause", for which `idle_stop` defaults to 15 minutes.
     on_idle: str | None
     env: Mapping[str, str] | None
+    # The names of workspace secrets.
+    secrets: Sequence[str] | None
     only: Sequence[str] | None
     start_on_connect: bool | None
     labels: Mapping[str, str] | None
@@ -82,6 +84,8 @@ class UpdateOptions(TypedDict, total=False):
     on_idle: str | None
     labels: Mapping[str, str | None] | None
     env: Mapping[str, str | None] | None
+    # True attaches a workspace secret, and False detaches it.
+    secrets: Mapping[str, bool] | None
     # Empty text removes it.
     on_start: str | None
     on_expiry: str | None

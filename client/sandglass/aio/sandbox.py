@@ -15,6 +15,8 @@ from sandglass.errors import Conflict, Invalid, RateLimited, SandglassError, Una
 from sandglass.schemas import (
     AuditPage,
     BlockedConnection,
+    Port,
+    Preview,
     Sample,
     Terminal,
     TerminalShare,
@@ -145,6 +147,35 @@ class AsyncSandbox(AsyncFiles):
         """`mode` is `open`, `none`, or `default` to follow the workspace. `allow` lists hosts. It applies at once."""
         body = {"mode": mode, "allow": [allow] if isinstance(allow, str) else list(allow)}
         self.raw.update(await self._connection.call("PUT", f"{self._path}/network", body))
+
+    async def allow(self, *hosts: str) -> None:
+        """Adds to what the sandbox may reach now."""
+        self.raw.update(await self._call("POST", "network/allow", {"allow": list(hosts)}))
+
+    async def ports(self) -> Sequence[Port]:
+        """Lists the ports on which something listens, and those that are exposed."""
+        return [Port(raw) for raw in (await self._call("GET", "ports"))["ports"]]
+
+    async def expose(
+        self,
+        port: int,
+        *,
+        public: bool | None = None,
+        expires: Lifetime | None = None,
+        keep_host: bool | None = None,
+    ) -> Preview:
+        """Gives the port a `url`, which is private to those who may use the sandbox. None changes nothing.
+
+        With `public`, `expires` is how long it is public. Without it, `url` is a share link that lasts so long.
+        """
+        body = to_request_body({"port": port, "public": public, "expires": expires, "keep_host": keep_host})
+        return Preview(await self._call("POST", "previews", body))
+
+    async def unexpose(self, port: int) -> Preview:
+        return Preview(await self._call("DELETE", f"previews/{port:d}"))
+
+    async def revoke_link(self, port: int, link_id: str) -> Preview:
+        return Preview(await self._call("DELETE", f"previews/{port:d}/links/{path_segment(link_id)}"))
 
     async def set_access(
         self, *, only: Sequence[str] | None = None, start_on_connect: bool | None = None

@@ -27,6 +27,8 @@ class TaskOptions(TypedDict, total=False):
     time_limit: Duration | None
     spend_limit: Decimal | str | None
     env: Mapping[str, str] | None
+    # The names of workspace secrets.
+    secrets: Sequence[str] | None
     labels: Mapping[str, str] | None
     size: str | None
     snapshot: SnapshotFields | str | None

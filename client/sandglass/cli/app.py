@@ -11,7 +11,7 @@ from sandglass.version import __version__
 _SUBCOMMANDS = {
     **dict.fromkeys(("login", "logout", "whoami"), "login"),
     **{word: word for word in ("sandboxes", "presets", "terminals", "drives", "snapshots")},
-    **{word: word for word in ("images", "registries", "repos", "tasks")},
+    **{word: word for word in ("images", "registries", "secrets", "repos", "tasks")},
     **{
         word: word
         for word in ("check", "mcp", "overview", "billing", "workspaces", "members", "limits", "audit")
@@ -22,6 +22,8 @@ _SANDBOX_SUBJECTS = (
     "lifecycle",
     "update",
     "access",
+    "network",
+    "previews",
     "commands",
     "ssh",
     "files",

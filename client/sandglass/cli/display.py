@@ -123,6 +123,10 @@ def size(count: float) -> str:
     return f"{count:.3g} TB"
 
 
+def describe_network(policy: Mapping[str, Any]) -> str:
+    return f"only {', '.join(policy['allow'])}" if policy["allow"] else str(policy["mode"])
+
+
 def from_now(moment: datetime) -> str:
     seconds = (moment - datetime.now(UTC)).total_seconds()
     return f"in {duration(seconds)}" if seconds > 0 else f"{duration(-seconds)} ago"

@@ -56,6 +56,10 @@ EnvFile = Annotated[
     typer.FileBinaryRead | None,
     typer.Option(metavar="FILE", help="Set the variables in this .env file. `$NAME` in it is not expanded."),
 ]
+Secrets = Annotated[
+    list[str] | None,
+    typer.Option(metavar="NAME", help="Attach a workspace secret, as the variable NAME. Can be repeated."),
+]
 User = Annotated[
     str | None,
     typer.Option(
@@ -91,7 +95,7 @@ Allow = Annotated[
     list[str] | None,
     typer.Option(
         metavar="HOST",
-        help="Allow only this host name or address range. `*.example.org` covers subdomains. Can be repeated.",
+        help="Allow only this host, like `*.example.org`, address range, or ready list, like `@pip`. Can be repeated.",
     ),
 ]
 Scope = Annotated[

@@ -25,6 +25,15 @@ def a_preset(live, request):
     request.addfinalizer(lambda: live.client.delete_preset("twice"))
 
 
+def a_secret(live):
+    live.client.set_secret("TWICE", "a long value", hosts=["api.example.com"])
+
+
+def a_preview(live):
+    (sandbox := live.create()).expose(3000)
+    return {"sandbox": sandbox.id}
+
+
 def a_drive(live):
     Drive.get_or_create("twice", client=live.client)
 
@@ -42,6 +51,36 @@ def wait_for_the_shell(page, blanks):
 
 
 RECIPES = [
+    Recipe(
+        "new-secret",
+        "/w/main/workspace/secrets/",
+        good={"Name": "TWICE", "Value": "a long value", "Hosts": "api.example.com"},
+        bad={"Hosts": "http://api.example.com"},
+        effects=audited("secret.set"),
+    ),
+    Recipe(
+        "edit-secret",
+        "/w/main/workspace/secrets/TWICE/",
+        good={"Hosts": "api.example.com", "Their agents": True},
+        bad={"Hosts": "elsewhere.example.com"},
+        effects=audited("secret.set"),
+        prepare=a_secret,
+    ),
+    Recipe(
+        "expose",
+        "/w/main/sandboxes/{sandbox}/ports/",
+        good={"Port": "3000"},
+        bad={"Port": "70000"},
+        effects=audited("preview.expose"),
+    ),
+    Recipe(
+        "share-preview",
+        "/w/main/sandboxes/{sandbox}/ports/",
+        good={"7d": True},
+        bad={},
+        effects=audited("preview.share"),
+        prepare=a_preview,
+    ),
     Recipe(
         "use-preset",
         "/w/main/presets/twice/",

@@ -35,7 +35,7 @@ def only(*entries):
 
 def probe(*targets):
     """A shell line that prints each target which echoes. A target is `[-u] HOST [PORT]`."""
-    spaced = [target if " " in target else f"{target} 80" for target in targets]
+    spaced = [target if " " in target else f"{target} 81" for target in targets]
     tries = [
         f'[ "$(echo ping | nc -W1 -w2 {to} 2>&-)" = ping ] && echo {shlex.quote(name)} &'
         for name, to in zip(targets, spaced, strict=True)
@@ -73,16 +73,16 @@ def test_the_internet_is_open_by_default_and_closed_under_none(host):
 
     assert reached(host, spec, *targets, "never-asked.test") == set()
     assert "never-asked.test" not in host.world.names_asked()
-    assert blocked(host, spec).items() >= {"site.test": "policy", f"{OTHER_PUBLIC}:80": "policy"}.items()
+    assert blocked(host, spec).items() >= {"site.test": "policy", f"{OTHER_PUBLIC}:81": "policy"}.items()
 
 
 def test_private_ranges_are_blocked_until_the_operator_opens_them(host):
     spec = host.boot()
 
     assert reached(host, spec, *PRIVATE, PUBLIC) == {PUBLIC}
-    assert blocked(host, spec) == {f"{address}:80": "internal" for address in PRIVATE}
-    with opened(host, f"{PRIVATE[0]}:80, 172.16.0.0/12 {PRIVATE[2]} {PRIVATE[3]}"):
-        assert reached(host, spec, *PRIVATE, f"{PRIVATE[0]} 81") == set(PRIVATE)
+    assert blocked(host, spec) == {f"{address}:81": "internal" for address in PRIVATE}
+    with opened(host, f"{PRIVATE[0]}:81, 172.16.0.0/12 {PRIVATE[2]} {PRIVATE[3]}"):
+        assert reached(host, spec, *PRIVATE, f"{PRIVATE[0]} 80") == set(PRIVATE)
 
 
 def test_the_host_is_blocked_at_each_of_its_addresses(host):
@@ -95,14 +95,14 @@ def test_the_host_is_blocked_at_each_of_its_addresses(host):
     gateway = host.shell(spec, "ip route show default").split()[2]
 
     assert reached(host, spec, *own, gateway) == set()
-    with opened(host, f"10.0.0.0/8 {HOST_PUBLIC}:80"):
+    with opened(host, f"10.0.0.0/8 {HOST_PUBLIC}:81"):
         assert reached(host, spec, HOST_PUBLIC, HOST_PRIVATE, PRIVATE[0]) == {HOST_PUBLIC, PRIVATE[0]}
 
 
 def test_nothing_comes_in_from_a_sandbox_the_host_or_outside(host):
     server, neighbour = host.boot(), host.boot()
     address = address_of(host, server)
-    host.shell(server, "while :; do echo ping | nc -N -l 80; done >&- 2>&- &")
+    host.shell(server, "while :; do echo ping | nc -N -l 81; done >&- 2>&- &")
     eventually(lambda: reached(host, server, address) == {address})
 
     with opened(host, "0.0.0.0/0"):
@@ -111,7 +111,7 @@ def test_nothing_comes_in_from_a_sandbox_the_host_or_outside(host):
     router = host.in_router("ip", "-brief", "address", "show", "uplink").split()[2].partition("/")[0]
     host.world.host.run("ip", "route", "add", address, "via", router)
     for namespace in (host.world.host, host.world.outside):
-        result = subprocess.run([*namespace.enter, "nc", "-z", "-w1", address, "80"], check=False)
+        result = subprocess.run([*namespace.enter, "nc", "-z", "-w1", address, "81"], check=False)
         assert result.returncode == 1
     host.world.host.run("ip", "route", "delete", address)
 
@@ -197,7 +197,7 @@ def test_an_allowed_name_that_resolves_to_a_private_address_stays_blocked(host):
 
 def test_a_new_policy_ends_the_connections_that_it_forbids_and_no_others(host):
     spec = host.boot()
-    talk = "exec 3<>/dev/tcp/{0}/80; touch {0}; until test -e go; do sleep 0.05; done; echo ping >&3; head -1 <&3"
+    talk = "exec 3<>/dev/tcp/{0}/81; touch {0}; until test -e go; do sleep 0.05; done; echo ping >&3; head -1 <&3"
     kept, cut = (
         host.begin(spec, talk.format(name), timeout_seconds=20) for name in ("site.test", "other.test")
     )

@@ -147,14 +147,14 @@ def test_open_streams_wait_through_a_pause_which_uses_up_no_time_limit(host):
 @pytest.mark.thorough_on_qemu
 def test_a_connection_to_the_outside_is_reset_and_a_name_stays_allowed(host):
     spec = host.boot(network=NetworkPolicy(mode="allow", allow=["site.test"]))
-    reader = host.begin(spec, "exec 3<> /dev/tcp/site.test/80; echo connected; cat <&3")
+    reader = host.begin(spec, "exec 3<> /dev/tcp/site.test/81; echo connected; cat <&3")
     eventually(lambda: host.output(spec, reader) == "connected")
 
     host.pause(spec)
     spec = host.resume(spec)
 
     assert host.client.command(spec.sandbox_id, reader, wait_seconds=20).state == "exited"
-    assert host.shell(spec, f"echo ping | nc -W1 -w5 {PUBLIC} 80") == "ping"
+    assert host.shell(spec, f"echo ping | nc -W1 -w5 {PUBLIC} 81") == "ping"
 
 
 def test_a_deleted_file_that_is_still_open_loses_nothing(host):

@@ -28,6 +28,7 @@ from sandglass.cli.options import (
     Network,
     OutputFile,
     Repo,
+    Secrets,
     SizeName,
     duration_option,
     labels,
@@ -79,6 +80,7 @@ def run(
         str | None, typer.Option(metavar="AMOUNT", help="The most that the task's sandbox may cost.")
     ] = None,
     env: Env = None,
+    secret: Secrets = None,
     label: Labels = None,
     size: SizeName = None,
     snapshot: FromSnapshot = None,
@@ -111,6 +113,7 @@ def run(
         time_limit=time_limit,
         spend_limit=spend_limit,
         env=variables(env),
+        secrets=secret,
         labels=labels(label),
         size=size,
         snapshot=snapshot,

@@ -83,12 +83,22 @@ def rules(
     presets_only: Annotated[
         bool | None, typer.Option(help="Whether developers can create sandboxes only from presets.")
     ] = None,
+    agents_share_previews: Annotated[
+        bool | None, typer.Option(help="Whether an owner's or admin's agent token can share a preview.")
+    ] = None,
     json: Json = False,
 ) -> None:
     """Show or change the workspace's rules for sandboxes."""
-    client, is_change = Client(), (longest_lifetime, presets_only) != (None, None)
+    client, is_change = (
+        Client(),
+        (longest_lifetime, presets_only, agents_share_previews) != (None, None, None),
+    )
     found = (
-        client.set_rules(longest_lifetime=longest_lifetime, presets_only=presets_only)
+        client.set_rules(
+            longest_lifetime=longest_lifetime,
+            presets_only=presets_only,
+            agents_share_previews=agents_share_previews,
+        )
         if is_change
         else client.rules()
     )
@@ -100,6 +110,7 @@ def rules(
         {
             "Longest lifetime": duration(found.longest_lifetime_seconds),
             "Developers use only presets": "yes" if found.presets_only else "no",
+            "Agents share previews": "yes" if found.raw.get("agents_share_previews") else "no",
             "Sandboxes at once": found.max_running_sandboxes,
             "Commands at once": found.max_concurrent_commands,
             "Frozen memory": f"{found.max_frozen_gib} GiB",

@@ -12,6 +12,7 @@ from sandglass.blocking.client import Client
 from sandglass.blocking.sandbox import Sandbox
 from sandglass.cli.display import (
     confirm,
+    describe_network,
     duration,
     from_now,
     print_fields,
@@ -24,7 +25,6 @@ from sandglass.cli.display import (
     size,
 )
 from sandglass.cli.options import (
-    Allow,
     Json,
     SandboxId,
     Yes,
@@ -142,10 +142,11 @@ def show(id: SandboxId, json: Json = False) -> None:
             "Isolation": sandbox.isolation,
             "Labels": _labels(sandbox),
             "Variables": ", ".join(sandbox.env) or None,
+            "Secrets": ", ".join(sandbox.raw.get("secrets", [])) or None,
             "On start": sandbox.on_start,
             "On expiry": "save a snapshot" if sandbox.on_expiry == "snapshot" else None,
             f"Idle {sandbox.on_idle}": sandbox.idle_stop_seconds and duration(sandbox.idle_stop_seconds),
-            "Network": _network(sandbox),
+            "Network": describe_network(sandbox.network),
             "Creator": sandbox.creator,
             "Expires": None if sandbox.state in _GONE else from_now(sandbox.expires_at),
             "Billed for": duration(sandbox.billed_seconds),
@@ -248,35 +249,6 @@ def persist(
     )
 
 
-@app.command()
-def network(
-    id: SandboxId,
-    mode: Annotated[
-        str | None,
-        typer.Argument(
-            metavar="[open|none|default]",
-            help="The new policy. `default` follows the workspace. Leave it out to only show the policy.",
-        ),
-    ] = None,
-    allow: Allow = None,
-    json: Json = False,
-) -> None:
-    """Show or change a sandbox's network policy. The command also lists blocked connections."""
-    sandbox = Sandbox.get(id)
-    if mode or allow:
-        sandbox.set_network(mode, allow=allow or [])
-
-    blocked = sandbox.refusals()
-    if json:
-        print_json({"network": sandbox.network, "refusals": [each.raw for each in blocked]})
-        return
-
-    print(f"The network of {sandbox.name} is {_network(sandbox)}.")
-    if blocked:
-        rows = [(each.destination, each.reason, each.count, from_now(each.at)) for each in blocked]
-        print_table(["blocked", "reason", ">attempts", "last"], rows)
-
-
 def _persistence_question(sandbox: Sandbox) -> str:
     step = "started hour"
     if price := next((price for price in Client().prices().prices if price.size == sandbox.size), None):
@@ -285,12 +257,6 @@ def _persistence_question(sandbox: Sandbox) -> str:
     return (
         f"Make {sandbox.name} persistent? That cannot be undone. Each run, this one too, is then charged by the "
         f"{step}, and its disk is charged while it is stopped."
-    )
-
-
-def _network(sandbox: Sandbox) -> str:
-    return (
-        f"only {', '.join(sandbox.network['allow'])}" if sandbox.network["allow"] else sandbox.network["mode"]
     )
 
 

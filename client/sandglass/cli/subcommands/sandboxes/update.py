@@ -12,6 +12,7 @@ from sandglass.cli.options import (
     Json,
     Labels,
     SandboxId,
+    Secrets,
     SizeName,
     duration_option,
     labels,
@@ -37,6 +38,10 @@ def update(
     env_file: EnvFile = None,
     remove_env: Annotated[
         list[str] | None, typer.Option(metavar="NAME", help="Remove a variable. Can be repeated.")
+    ] = None,
+    secret: Secrets = None,
+    remove_secret: Annotated[
+        list[str] | None, typer.Option(metavar="NAME", help="Detach a workspace secret. Can be repeated.")
     ] = None,
     mount: Mounts = None,
     unmount: Annotated[
@@ -64,6 +69,7 @@ def update(
         labels=dict.fromkeys(remove_label or []) | labels(label),
         env=dict.fromkeys(remove_env or []) | variables(env, env_file),
         mounts=dict.fromkeys(unmount or []) | mounts(mount),
+        secrets=dict.fromkeys(remove_secret or [], False) | dict.fromkeys(secret or [], True) or None,
         idle_stop=idle_stop,
         on_idle=on_idle,
         on_start=on_start,

@@ -1,0 +1,1 @@
+"""A workspace's secrets, and the sandboxes to which they are attached."""
