@@ -51,6 +51,11 @@ class Output:
         return self.end - self._acknowledged < self._window
 
     @property
+    def chunk_bytes(self) -> int:
+        """How much a source should read at once, so that a reader with a small window has to hold little."""
+        return min(max(self._window // 4, 4096), MAX_CHUNK)
+
+    @property
     def is_all_sent(self) -> bool:
         return not self._unsent
 

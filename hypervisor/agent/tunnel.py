@@ -6,7 +6,7 @@ import socket
 from typing import Any
 
 from .errors import RequestError
-from .frames import MAX_CHUNK, Kind
+from .frames import Kind
 from .pipes import PipeWriter
 from .stream import Request, Source, Stream
 
@@ -64,7 +64,7 @@ class Tunnel(Source):
 
     def _on_readable(self) -> None:
         try:
-            data = self._connection.recv(MAX_CHUNK)
+            data = self._connection.recv(self._stream.output.chunk_bytes)
         except BlockingIOError:
             return
         except OSError:

@@ -10,7 +10,7 @@ from hypervisor.protocol.http_relay import Peer
 from sandboxes.hosts.streams import SandboxStream
 from sandboxes.previews.models import Preview
 
-# A slow reader holds about this much in the gateway, and as much again in its guest.
+# A slow reader holds this much in its guest, and a little more in the gateway.
 WINDOW = 128 * 1024
 # After the visitor has closed, the server gets this long to finish.
 CLOSING_SECONDS = 5

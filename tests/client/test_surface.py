@@ -27,6 +27,8 @@ ARGUMENTS = {
     "send_input": {"end": True},
     "upload_many": {"files": {"x": "x"}},
     "upload": {"resume_key": "x"},
+    "unexpose": {"port": 1},
+    "revoke_link": {"port": 1},
     "load": {"archive": io.BytesIO(b"x")},
 }
 NOT_FOR_THE_SDK = {

@@ -119,7 +119,7 @@ def test_production(newcomer):
     newcomer.check_instead("scripts/setup", lambda command: f"test -x {command.split()[1]}")
     newcomer.check_instead("systemctl enable", start_the_unit)
     newcomer.check_instead(
-        "reload caddy", lambda _: "curl --fail $(grep -o '127[0-9.:]*' /etc/caddy/Caddyfile)/readyz"
+        "reload caddy", lambda _: "curl --fail $(grep -om1 '127[0-9.:]*' /etc/caddy/Caddyfile)/readyz"
     )
     newcomer.check_instead(
         "journalctl", lambda command: f"test -f /etc/systemd/system/{command.split()[-1]}.service"

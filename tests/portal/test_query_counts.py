@@ -21,7 +21,9 @@ from sandboxes.hosts.sizes import add_size
 from sandboxes.lifecycle.actions import start_sandbox, stop_sandbox
 from sandboxes.models import Checkout, Host
 from sandboxes.options import CreateRequest
+from sandboxes.previews.actions import expose_port
 from sandboxes.registries.actions import add_registry
+from sandboxes.secrets.actions import SecretChanges, set_secret
 from sandboxes.snapshots.actions import save_snapshot
 from sandboxes.tasks.models import Task
 from tests.support.money import post, spend
@@ -50,7 +52,7 @@ ROUTE_CAPS = {
     "/audit": 1,
     "/webhooks": 1,
     "/webhooks/{webhook}/deliveries": 2,
-    "/sandboxes": 7,
+    "/sandboxes": 8,
     "@/activity": 2,
     "@/commands": 2,
     "/drives": 5,
@@ -60,6 +62,7 @@ ROUTE_CAPS = {
     "/image-jobs": 1,
     "/registries": 1,
     "/repositories": 1,
+    "/secrets": 2,
     "/presets": 1,
     "/limits": 5,
     "/service-accounts": 2,
@@ -80,7 +83,7 @@ PAGE_CAPS = {
     "webhooks": 6,
     "webhook": 6,
     "sandboxes": 14,
-    "new_sandbox": 19,
+    "new_sandbox": 21,
     "commands": 11,
     "terminal": 11,
     "activity": 10,
@@ -92,8 +95,10 @@ PAGE_CAPS = {
     "image_jobs": 5,
     "registries": 5,
     "tasks": 5,
-    "new_task": 11,
+    "new_task": 13,
     "repositories": 5,
+    "secrets": 7,
+    "ports": 16,
     "developers": 10,
     "service_accounts": 7,
     "overview": 21,
@@ -212,11 +217,17 @@ class Rows:
         run_command(actor=owner, sandbox=fresh(self.sandbox), invocation=Invocation("true"))
         save_snapshot(actor=owner, sandbox=fresh(self.sandbox), name=name)
 
+        expose_port(actor=owner, sandbox=fresh(self.sandbox), port=3000 + self.count, expires="1d")
+
+        changes = SecretChanges("a long value", hosts=[f"{name}.example.com"], attachable_by=[user.email])
+        set_secret(actor=owner, name=f"KEY_{self.count}", changes=changes)
         import_image(owner, name)
         add_registry(actor=owner, host=f"{name}.example.com")
         get_or_create_drive(actor=owner, name=name)
         mounts = {"/own": name, "/shared": "shared:snapshot"}
-        sandbox = create(owner, size=SIZE, snapshot=name, mounts=mounts, only=[user.email])
+        sandbox = create(
+            owner, size=SIZE, snapshot=name, mounts=mounts, only=[user.email], secrets=[f"KEY_{self.count}"]
+        )
         create(owner, size=SIZE, image=name, mounts={"/own": name}, wait_for_drives="1h")
 
         url = f"https://git.test/acme/{name}"

@@ -11,6 +11,7 @@ from pathlib import Path
 
 from cryptography.hazmat.primitives.hashes import SHA1
 from cryptography.hazmat.primitives.twofactor.totp import TOTP
+from packaging.version import Version
 
 from tests.settings import PLAIN_ENVIRONMENT
 from tests.support.clients import Ssh
@@ -41,12 +42,12 @@ class History:
         self.release, self.folder, self.project, self.receiver = release, folder, project, receiver
         self.live = Live(backend, programs=release, **SETTINGS)
         self.backup = folder / "backup"
-        self.images = self.processes = None
+        self.images = self.processes = self.sharing = None
         # It has no token and no address, so the clients depend on the saved login.
         self._environment = PLAIN_ENVIRONMENT | {"XDG_CONFIG_HOME": str(folder / "xdg")}
 
-    def fill(self, registry, *, has_memory):
-        """`registry` is None for a release that has no images."""
+    def fill(self, version, registry):
+        """Stores whatever this version has."""
         live = self.live
         # At this price, the turn of an hour changes no balance.
         live.manage("set-prices", "--storage=0")
@@ -66,15 +67,19 @@ class History:
             repo_token=self.project.token,
             webhook_url=self.receiver.url,
         )
-        if registry:
+        if version >= Version("1.5.0"):
             live.manage("add-member", "owner@localhost", "--role=owner", "--workspace=images")
             self.base = registry.push("upgraded:1", busybox())
             self.images = self.run(
                 "images", base=self.base, login={"username": USERNAME, "password": PASSWORD}
             )
-        if has_memory:
+        if version >= Version("1.6.0"):
             live.manage("add-member", "owner@localhost", "--role=owner", "--workspace=memory")
             self.processes = self.run("memory", fill=True)
+        if version >= Version("1.7.0"):
+            live.manage("add-member", "owner@localhost", "--role=owner", "--workspace=sharing")
+            self.sharing = self.run("sharing", fill=True)
+            self.link = self.sharing.pop("link")
         self.first_answer = self.repeatable_request()
         eventually(self._is_settled, seconds=120)
         self.inventory = self.run("inventory")

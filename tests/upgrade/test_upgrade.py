@@ -13,6 +13,7 @@ from sandglass.version import __version__
 from tests.settings import PLAIN_ENVIRONMENT
 from tests.support.host_daemon import BACKENDS
 from tests.support.live import PROGRAMS, Browser, Live
+from tests.support.previews import Visitor
 from tests.support.receiver import Receiver
 from tests.support.waiting import eventually
 from tests.upgrade.history import FILE, FILE_DIGEST, SETTINGS, VARIABLE, History
@@ -32,7 +33,6 @@ CASES = [
 ]
 # This keeps the history fit for the day when today's code is a release.
 CASES.append(pytest.param((__version__, "gvisor"), marks=[pytest.mark.thorough], id="unreleased"))
-FIRST_WITH_IMAGES, FIRST_WITH_MEMORY = Version("1.5.0"), Version("1.6.0")
 
 
 @pytest.fixture(scope="module", params=CASES)
@@ -45,10 +45,7 @@ def history(request, gitea, registry, tmp_path_factory):
         history = History(programs, backend, folder, gitea.add_project(), receiver)
         with history.live as live:
             assert history.cli("--version").decode().strip() == version
-            history.fill(
-                registry if Version(version) >= FIRST_WITH_IMAGES else None,
-                has_memory=Version(version) >= FIRST_WITH_MEMORY,
-            )
+            history.fill(Version(version), registry)
             assert live.stop() == 0
             live.programs = PROGRAMS
             yield history
@@ -164,6 +161,13 @@ def assert_work_goes_on(history, live):
     if processes := history.processes:
         assert all(line.endswith(" sleep 987654\n") for line in processes)
         assert history.run("memory") == processes
+    if sharing := history.sharing:
+        assert re.fullmatch(
+            r"sandglass_secret_\w+\ntseug eht ni\n.*END CERTIFICATE-+\n", sharing["guest"], re.DOTALL
+        )
+        assert history.run("sharing") == sharing
+        answer = Visitor(history.link).get(f"/?{history.link.partition('?')[2]}")
+        assert answer.headers["Sandglass-Error"] == "not_running"
     assert_the_cli_works(history)
     assert_the_browser_signs_in(history, live)
     assert "The ledger verifies" in live.manage("verify-ledger")

@@ -148,9 +148,10 @@ class AsyncSandbox(AsyncFiles):
         body = {"mode": mode, "allow": [allow] if isinstance(allow, str) else list(allow)}
         self.raw.update(await self._connection.call("PUT", f"{self._path}/network", body))
 
-    async def allow(self, *hosts: str) -> None:
+    async def allow(self, hosts: Sequence[str]) -> None:
         """Adds to what the sandbox may reach now."""
-        self.raw.update(await self._call("POST", "network/allow", {"allow": list(hosts)}))
+        body = {"allow": [hosts] if isinstance(hosts, str) else list(hosts)}
+        self.raw.update(await self._call("POST", "network/allow", body))
 
     async def ports(self) -> Sequence[Port]:
         """Lists the ports on which something listens, and those that are exposed."""

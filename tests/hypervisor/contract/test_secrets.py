@@ -109,8 +109,14 @@ def test_events_and_web_sockets_are_not_held_up(host, keys_sent):
     assert keys_sent() == [REAL, REAL]
 
 
-def test_the_usual_tools_need_no_flags(host, keys_sent):
-    spec, login = host.boot(secrets=secrets()), f"me:{PLACEHOLDER}@{API}"
+@pytest.mark.timeout(1200)
+@pytest.mark.parametrize("image", ["default", pytest.param("own", marks=pytest.mark.thorough)])
+def test_the_usual_tools_need_no_flags(host, keys_sent, image):
+    options = {}
+    if image == "own":
+        layer = images.debian_layer("ca-certificates", "curl", "git", "npm", "python3-pip", "sudo", "wget")
+        options["image_id"] = images.OciImage(layer).send_to(host.client)
+    spec, login = host.boot(secrets=secrets(), **options), f"me:{PLACEHOLDER}@{API}"
     basic = f"Basic {base64.b64encode(f'me:{VALUE}'.encode()).decode()}"
     request = f'Request("https://{API}/", headers={{"Authorization": "{UNCHANGED}"}})'
     fetch = f'fetch("https://{API}/", {{headers: {{Authorization: "{UNCHANGED}"}}}})'
@@ -126,7 +132,7 @@ def test_the_usual_tools_need_no_flags(host, keys_sent):
         (f"printf '{npmrc}' > .npmrc; npm whoami", "someone", REAL),
         (f"python3 -c 'from urllib.request import *; print(urlopen({request}).read())'", SCRUBBED, REAL),
         (f"node -e '{fetch}.then(answer => answer.text()).then(console.log)'", SCRUBBED, REAL),
-        (f"sudo -u sandbox env -i {CURL} https://{API}/", SCRUBBED, REAL),
+        (f"sudo -u nobody env -i {CURL} https://{API}/", SCRUBBED, REAL),
         (f"wget -qO- --header 'Authorization: {UNCHANGED}' https://{API}/", SCRUBBED, REAL),
     ):
         assert output in host.shell(spec, line, env={"KEY": PLACEHOLDER})

@@ -24,6 +24,8 @@ from portal.secret_key.stored import encrypted_fields, filled_rows
 from portal.sweeps import confirm_key
 from sandboxes.fleet.actions import invite_host
 from sandboxes.models import Host, JoinToken, Sandbox
+from sandboxes.secrets.actions import SecretChanges, set_secret
+from sandboxes.secrets.delivery import secrets_for_host
 from sandboxes.ssh.identity import public_key
 from tests.settings import PLAIN_ENVIRONMENT
 from tests.support.live import PROGRAMS
@@ -63,6 +65,10 @@ def test_all_that_depends_on_the_key_survives_two_rotations(team, fake_host, rot
     api, browser, host_key = Api(team.admin), browser_of(team.admin), public_key()
     boxes = [create(team.admin, size="1vcpu-2gb", env={"WORD": f"value {n}"}) for n in range(3)]
     host = Host.objects.create(name="far", encrypted_credentials=encrypt({"secret": "of the host"}))
+    set_secret(
+        actor=team.admin, name="KEY", changes=SecretChanges("of the workspace", hosts=["api.example.com"])
+    )
+    keeper = create(team.admin, size="1vcpu-2gb", secrets=["KEY"])
     app = TOTP.activate(team.owner.user, "JBSWY3DPEHPK3PXP").instance
     recovery = RecoveryCodes.activate(team.owner.user)
     codes = recovery.generate_codes()
@@ -80,6 +86,7 @@ def test_all_that_depends_on_the_key_survives_two_rotations(team, fake_host, rot
         row.refresh_from_db()
     assert [decrypt(fresh(box).encrypted_env)["WORD"] for box in boxes] == ["value 0", "value 1", "value 2"]
     assert decrypt(host.encrypted_credentials) == {"secret": "of the host"}
+    assert [each.value for each in secrets_for_host(fresh(keeper)).bound] == ["of the workspace"]
     assert (decrypt_second_factor(app.data["secret"]), recovery.generate_codes()) == (
         "JBSWY3DPEHPK3PXP",
         codes,

@@ -36,7 +36,7 @@ def network(
     if mode or allow:
         sandbox.set_network(mode, allow=allow or [])
     if add:
-        sandbox.allow(*add)
+        sandbox.allow(add)
 
     blocked = sandbox.refusals()
     if json:
