@@ -41,8 +41,8 @@ def test_the_portals_own_requests_go_through_the_proxy_but_never_to_the_inside(t
         webhook, _ = add_webhook(actor=admin, url=f"{scheme}://{BEHIND_PROXY}/hook", events=[])
         send_test(actor=admin, webhook=webhook)
         deliver_due(webhook.id)
-    add_registry(actor=admin, host=BEHIND_PROXY)
-    with pytest.raises(ApiError, match="XXX"):
+    add_registry(actor=admin, host=BEHIND_PROXY, username="u", password="p")
+    with pytest.raises(ApiError, match="does not answer as a git repository"):
         register_repository(actor=admin, url=f"https://{BEHIND_PROXY}/a/b", credential=Credential(token="t"))
 
     requests = sites.take_requests()
@@ -52,5 +52,5 @@ def test_the_portals_own_requests_go_through_the_proxy_but_never_to_the_inside(t
     log.write_text("")
     for inside in ("intranet", "registry.internal", sites.address):
         with pytest.raises(ApiError, match=r"does not resolve|internal address"):
-            add_registry(actor=admin, host=f"{inside}:443")
+            add_registry(actor=admin, host=f"{inside}:443", username="u", password="p")
     assert "CONNECT" not in log.read_text()

@@ -47,6 +47,7 @@ def test_each_message_that_troubleshooting_quotes_is_in_the_product():
 
 def test_the_settings_page_has_each_variable_that_the_server_reads_and_no_other():
     files = [ROOT / "scripts/setup", *(ROOT / "portal").rglob("*.py"), *(ROOT / "hypervisor").glob("*.py")]
+    files.append(ROOT / "hypervisor/protocol/outbound_proxy.py")
     name = r"\b(?:SANDGLASS|STRIPE)_[A-Z_]+|\bDATABASE_URL|\bREDIS_URL"
     read = {found for path in files for found in re.findall(name, path.read_text())}
     # `up` only writes these two, for the users' CLI.

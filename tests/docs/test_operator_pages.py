@@ -128,6 +128,8 @@ def test_production(newcomer):
 
     link = newcomer.output_of("sandglass-server sign-in-link owner@localhost")
     assert link.startswith("https://sandglass.example.com/")
+    domain = newcomer.output_of("source /etc/sandglass.env; echo $SANDGLASS_PREVIEW_DOMAIN").strip()
+    assert f"*.{domain} {{" in newcomer.output_of("cat /etc/caddy/Caddyfile")
 
 
 @follows("docs/hosts.md")

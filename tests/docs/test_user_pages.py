@@ -16,6 +16,7 @@ from tests.support.host_daemon import BACKENDS
 from tests.support.images import busybox
 from tests.support.live import Live
 from tests.support.registry import PASSWORD, USERNAME
+from tests.support.sites import API, sites_beside_this_machine
 from tests.support.waiting import eventually
 
 PORTAL = "https://sandglass.example.com"
@@ -23,7 +24,13 @@ MEMBER = "developer@example.com"
 
 
 @pytest.fixture(scope="module")
-def shared_installation():
+def sites():
+    with sites_beside_this_machine() as found:
+        yield found
+
+
+@pytest.fixture(scope="module")
+def shared_installation(sites):
     """Apart from the one that other tests share, since examples add members, set budgets and change prices."""
     settings = {
         "SANDGLASS_MEMORY_OVERCOMMIT": "16",
@@ -32,7 +39,7 @@ def shared_installation():
         "SANDGLASS_REGISTRIES_INTERNAL": "127.0.0.1",
         "SANDGLASS_WEBHOOKS_INTERNAL": "127.0.0.1",
     }
-    with Live(BACKENDS[-1], **settings) as installation:
+    with Live(BACKENDS[-1], **settings, **sites[1]) as installation:
         yield installation
 
 
@@ -228,7 +235,30 @@ def test_files(owner):
 @follows("docs/network.md")
 def test_network(owner, live):
     owner.follow()
-    assert sandbox(live, "build").raw["network"] == {"mode": "allow", "allow": ["example.com"]}
+    assert sandbox(live, "build").raw["network"] == {"mode": "allow", "allow": ["example.com", "example.net"]}
+
+
+@follows("docs/previews.md")
+def test_previews(owner, live):
+    owner.environment["SANDGLASS_TOKEN"] = live.token
+    owner.when("sandboxes ports", handlers.waits_until(lambda: sandbox(live, "site").ports()[0].listening))
+    owner.follow()
+    (port,) = sandbox(live, "site").ports()
+    assert (port.public, len(port.links), port.keep_host) == (False, 1, True)
+
+
+@follows("docs/secrets.md")
+def test_secrets(owner, live, sites):
+    owner.environment |= {
+        "REAL_KEY": "sk-first-4f1c9a",
+        "NEW_KEY": "sk-second-0d36",
+        "DATABASE_PASSWORD": "p",
+    }
+    owner.substitute("api.example.com", API)
+    owner.follow()
+    sandbox(live, "agent").exec(f'curl -H "Authorization: $API_KEY" https://{API}/')
+    keys = [request["authorization"] for request in sites[0].take_requests()]
+    assert keys == ["Bearer sk-first-4f1c9a", "sk-second-0d36"]
 
 
 @follows("docs/storage.md")
