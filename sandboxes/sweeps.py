@@ -54,12 +54,14 @@ from sandboxes.models import (
 )
 from sandboxes.overview.history import count_running
 from sandboxes.overview.models import RunningCount
+from sandboxes.previews.actions import delete_lapsed_grants
 from sandboxes.setup.running import SETUP_WAIT_SECONDS, advance_setup
 from sandboxes.snapshots.actions import abandon_expired_snapshots
 from sandboxes.storage.erasure import erase_due
 from sandboxes.tasks.files import forget_old_files
 from sandboxes.tasks.models import Task
 from sandboxes.tasks.runner import advance_task, advance_task_soon
+from workspaces.auth.revocation import claim_review
 
 logger = logging.getLogger(__name__)
 
@@ -77,6 +79,8 @@ def sweep() -> None:
     _hand_over_waiting_work()
     for command_id in claim_commands_to_end():
         end_command.delay(str(command_id))
+    if claim_review("previews"):
+        review_previews.apply_async(queue=settings.SLOW_QUEUE)
     count_running()
 
 
@@ -111,6 +115,11 @@ def finish_transition(sandbox_id: str) -> None:
 @shared_task
 def end_command(command_id: str) -> None:
     end_if_due(UUID(command_id))
+
+
+@shared_task
+def review_previews() -> None:
+    delete_lapsed_grants()
 
 
 @shared_task

@@ -21,9 +21,13 @@ from hypervisor.protocol.wires import SocketWire
 CONNECT_SECONDS = 10
 LOOKUP_SECONDS = 10
 MAX_NAMES = 4096
+SYSTEM_BUNDLE = "/etc/ssl/certs/ca-certificates.crt"
 
 # The host's own authorities. They are read before the process loses sight of the host's files.
 _TLS = ssl.create_default_context()
+if not _TLS.get_ca_certs() and os.path.exists(SYSTEM_BUNDLE):
+    # This Python would look each authority up in a folder, when it needs it.
+    _TLS.load_verify_locations(SYSTEM_BUNDLE)
 _TLS.options |= ssl.OP_NO_RENEGOTIATION
 _TLS.set_alpn_protocols(["http/1.1"])
 
@@ -37,6 +41,8 @@ class Dialer:
         # The name server answers a query from the gateway's address by the sandbox's own policy.
         self._gateway = gateway
         self._addresses: dict[str, tuple[float, list[str]]] = {}
+        # A burst of connections shares one query, since the name server drops those that are too many.
+        self._lookups: dict[str, asyncio.Task[None]] = {}
 
     async def connect(self, settings: ProxySettings, to: Destination, route: Route) -> SocketWire:
         """For an intercepted connection, the server has proved its name."""
@@ -72,17 +78,25 @@ class Dialer:
         if route == Route.BY_ADDRESS:
             return [to.address]
 
-        until, addresses = self._addresses.get(to.name, (0, []))
-        if time.monotonic() >= until:
-            # While the daemon restarts there is no name server, and the last answer serves.
-            with contextlib.suppress(OSError, dns.exception.DNSException):
-                seconds, addresses = await self._look_up(to.name)
-                if len(self._addresses) >= MAX_NAMES:
-                    self._addresses.clear()
-                self._addresses[to.name] = (time.monotonic() + seconds, addresses)
-        if not addresses:
+        if time.monotonic() >= self._addresses.get(name := to.name, (0, []))[0]:
+            if name not in self._lookups:
+                self._lookups[name] = asyncio.create_task(self._refresh(name))
+            await asyncio.shield(self._lookups[name])
+        if not (addresses := self._addresses.get(name, (0, []))[1]):
             raise Unreachable(f"{to} does not resolve to an address that sandboxes may reach.")
         return sorted(addresses, key=lambda address: address != to.address)
+
+    async def _refresh(self, name: str) -> None:
+        try:
+            seconds, addresses = await self._look_up(name)
+        except (OSError, dns.exception.DNSException):
+            # While the daemon restarts there is no name server, and the last answer serves.
+            return
+        finally:
+            del self._lookups[name]
+        if len(self._addresses) >= MAX_NAMES:
+            self._addresses.clear()
+        self._addresses[name] = (time.monotonic() + seconds, addresses)
 
     async def _look_up(self, name: str) -> tuple[int, list[str]]:
         query = dns.message.make_query(name, "A", payload=1232)

@@ -148,7 +148,12 @@ class RequestRelay:
 
         filled = Substitution(self._state.settings.secrets_for(to), headers)
         headers, scrubber, widened = filled.headers, Scrubber(filled.sensitive), None
-        if filled.used:
+        # Other methods and other units, as in a PUT or in an API's paging, cut no echo in two.
+        if (
+            filled.used
+            and request.method == b"GET"
+            and header(headers, b"range").lower().startswith(b"bytes")
+        ):
             widened = WidenedRange.of(headers, scrubber.longest)
             headers = [*without(headers, b"range"), *([widened.request_header] if widened else [])]
         for secret in filled.used.values():

@@ -12,7 +12,7 @@ from hypervisor.protocol.outbound_proxy import OutboundProxy
 
 _NAME = re.compile(r"([a-z0-9_][a-z0-9_-]{0,62}\.){0,40}[a-z][a-z0-9_-]{0,62}")
 
-# `garbled` begins like TLS or HTTP, and then makes no sense. The server might still find a name in it.
+# `garbled` begins like TLS or HTTP, and then cannot be read. The server might still find a name in it.
 Protocol = Literal["tls", "http", "garbled", "other"]
 
 
@@ -25,7 +25,9 @@ class Destination(NamedTuple):
     name: str = ""
 
     def __str__(self) -> str:
-        return self.name or f"{self.address}:{self.port}"
+        if self.name or self.address != str(UNRESOLVED):
+            return self.name or f"{self.address}:{self.port}"
+        return f"port {self.port} of a host that only the outbound proxy can look up"
 
 
 class Route(enum.Enum):
@@ -65,7 +67,7 @@ class ProxySettings(Message):
             return Route.BY_NAME
 
         # The firewall has checked that an allowed name has this address, and the protocol tells no more.
-        is_nameless = not to.name and to.protocol in ("tls", "other") and to.port not in WEB_PORTS
+        is_nameless = to.protocol == "other" and to.port not in WEB_PORTS
         return Route.BY_ADDRESS if is_nameless and to.address != str(UNRESOLVED) else Route.REFUSE
 
 

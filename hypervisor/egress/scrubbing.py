@@ -13,6 +13,9 @@ from hypervisor.egress.ranges import WidenedRange
 from hypervisor.protocol.http_relay import AnyResponse, Headers, ResponseEditor, header, headers_of, without
 from hypervisor.protocol.wires import CHUNK_BYTES
 
+# Servers also put such things as a character set in Content-Encoding.
+_NO_ENCODINGS = (b"", b"identity", b"none", b"binary", b"utf-8", b"utf8", b"aws-chunked")
+
 
 class Uncheckable(OSError):
     """The response is in a form that could hide a secret. The text is a sentence for the sandbox's user."""
@@ -26,15 +29,18 @@ class Scrubber:
             {each for value in values for each in _spellings(value)}, key=len, reverse=True
         )
         self._held = b""
+        self.has_found = False
 
     @property
     def longest(self) -> int:
         return len(self._spellings[0])
 
     def scrub(self, data: bytes) -> bytes:
+        scrubbed = data
         for spelling in self._spellings:
-            data = data.replace(spelling, b"*" * len(spelling))
-        return data
+            scrubbed = scrubbed.replace(spelling, b"*" * len(spelling))
+        self.has_found |= scrubbed != data
+        return scrubbed
 
     def feed(self, chunk: bytes) -> bytes:
         """Holds back only what the next chunk could complete into a secret, so a stream of events is not delayed."""
@@ -79,6 +85,9 @@ class DecodingEditor(ScrubbingEditor):
         super().__init__(scrubber)
         self._method, self._widened = method, widened
         self._inflater: zlib._Decompress | None = None
+        self._is_inside_stream = False
+        # Only for a file that is stored compressed, whose bytes must not change: the end of what has arrived.
+        self._stored_tail: bytes | None = None
 
     def head(self, response: AnyResponse) -> AnyResponse:
         # An alternative service would lead the client around the proxy.
@@ -88,22 +97,38 @@ class DecodingEditor(ScrubbingEditor):
 
         encoding = header(headers, b"content-encoding").lower()
         has_body = isinstance(response, h11.Response) and self._method != b"HEAD" and status not in (204, 304)
-        if has_body and encoding not in (b"", b"identity"):
+        if has_body and encoding not in _NO_ENCODINGS:
             if encoding not in (b"gzip", b"x-gzip", b"deflate") or status == HTTPStatus.PARTIAL_CONTENT:
                 raise Uncheckable(
                     "The server encoded its response, though asked not to, in a way that hides it."
                 )
             self._inflater = _new_inflater()
-            headers = without(headers, b"content-encoding", b"content-length")
+            if header(headers, b"last-modified"):
+                self._stored_tail = b""
+            else:
+                headers = without(headers, b"content-encoding", b"content-length")
         if self._widened and status == HTTPStatus.PARTIAL_CONTENT:
             status, headers = self._widened.narrow(headers)
         return self._with(response, status, headers)
 
     def body(self, data: bytes) -> Iterator[bytes]:
         for chunk in self._inflate(data):
-            yield self._trim(self.scrubber.feed(chunk))
+            scrubbed = self.scrubber.feed(chunk)
+            if self._stored_tail is None:
+                yield self._trim(scrubbed)
+            elif self.scrubber.has_found:
+                raise Uncheckable("The server's compressed file has a secret in it.")
+        if self._stored_tail is not None:
+            # The tail may have the beginning of a secret.
+            data = self._stored_tail + data
+            self._stored_tail = data[-CHUNK_BYTES:]
+            yield data[:-CHUNK_BYTES]
 
     def end(self) -> bytes:
+        if self._stored_tail is not None:
+            return self._stored_tail
+        if self._is_inside_stream:
+            raise Uncheckable("The server's compressed response is not whole.")
         return self._trim(self.scrubber.finish())
 
     def _trim(self, data: bytes) -> bytes:
@@ -119,6 +144,7 @@ class DecodingEditor(ScrubbingEditor):
                 data = self._inflater.unconsumed_tail
                 if self._inflater.unused_data:
                     data, self._inflater = self._inflater.unused_data, _new_inflater()
+            self._is_inside_stream = not self._inflater.eof
         except zlib.error:
             raise Uncheckable("The server's response cannot be decompressed.") from None
 

@@ -51,7 +51,9 @@ def _sniff_tls(data: bytes) -> tuple[Protocol, str] | None:
 def _sniff_text(data: bytes) -> tuple[Protocol, str] | None:
     """Whatever a lenient server might take for a request counts as HTTP."""
     line, is_whole, _ = data.lstrip().partition(b"\n")
-    if not _METHOD.match(line) or line == _HTTP_2:
+    if line == _HTTP_2:
+        return "garbled", ""
+    if not _METHOD.match(line):
         return "other", ""
     if not is_whole:
         return None

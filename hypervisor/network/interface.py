@@ -111,8 +111,8 @@ class NetworkInterface:
             if new and self.policy.mode != "open":
                 await self._router.apply(rules.add_named(self.slot, new))
 
-            # Names are also recorded under `open`, so that switching to an allow-list keeps the connections
-            # it allows.
+            # Names are also recorded under `open`, so that after a switch to an allow-list, the addresses that the
+            # guest has looked up still work.
             for address in addresses:
                 if len(names := self._names_of.setdefault(address, set())) < 16:
                     names.add(name)

@@ -65,6 +65,7 @@ class Client(Peer[SocketWire]):
     def __init__(self, wire: SocketWire) -> None:
         super().__init__(h11.SERVER, wire)
         self.method = b""
+        self.has_left = False
 
     @property
     def awaits_response(self) -> bool:
@@ -103,7 +104,7 @@ class Client(Peer[SocketWire]):
     async def linger(self) -> None:
         """Closing a socket with unread input resets it, which may destroy a response that is on its way."""
         self.wire.end()
-        if self.http.their_state in (h11.SEND_BODY, h11.ERROR):
+        if self.http.their_state in (h11.SEND_BODY, h11.SWITCHED_PROTOCOL, h11.ERROR):
             with contextlib.suppress(OSError):
                 async with asyncio.timeout(LINGER_SECONDS):
                     while await self.wire.read():
@@ -165,7 +166,12 @@ async def _follow_client(client: Client, server: Peer) -> None:
         with contextlib.suppress(BrokenPipeError):
             await _pass_request_body(client, server)
     # Otherwise a silent response, such as a stream of events, would outlast a client that has left.
-    if not await client.wire.peek():
+    try:
+        client.has_left = not await client.wire.peek()
+    except OSError:
+        client.has_left = True
+        raise
+    if client.has_left:
         server.wire.end()
 
 

@@ -205,9 +205,9 @@ class Run:
     async def trust_proxy(self) -> None:
         """Has the guest trust its egress proxy's authority. A guest that fails at this harms only itself."""
         if self.has_started and (authority := self.network.authority) not in ("", self._trusted):
-            self._trusted = authority
             with contextlib.suppress(HostError):
                 await (await self.link()).call("trust", authority=authority)
+                self._trusted = authority
 
     async def link(self) -> Link:
         """Returns the link to the agent, once the boot or the adoption is over."""

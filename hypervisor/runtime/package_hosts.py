@@ -21,12 +21,12 @@ _ENVIRONMENT = {"PATH": "/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"}
 
 
 def package_hosts_of(runtime: Runtime) -> dict[str, list[str]]:
-    """The answers are kept with the runtime."""
+    """The answers are kept with the runtime, once every tool has given one."""
     path = runtime.directory / "package_hosts.json"
     if (hosts := read_record(path)) is None:
-        write_record(
-            path, hosts := {tool: hosts_in(_ask(runtime, argv)) for tool, argv in _QUESTIONS.items()}
-        )
+        hosts = {tool: hosts_in(_ask(runtime, argv)) for tool, argv in _QUESTIONS.items()}
+        if all(hosts.values()):
+            write_record(path, hosts)
     return hosts
 
 

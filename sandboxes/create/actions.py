@@ -57,7 +57,7 @@ from sandboxes.options import (
 )
 from sandboxes.presets.access import apply_preset
 from sandboxes.presets.models import Preset
-from sandboxes.secrets.attachments import attach, lock_attachable
+from sandboxes.secrets.attachments import attach, lock_attachable, require_attachable
 from sandboxes.setup.running import SETUP_WAIT_SECONDS, advance_setup, plan_setup
 from sandboxes.sharing.actions import members_named
 from sandboxes.snapshots.access import lock_snapshot
@@ -188,9 +188,11 @@ def insert_sandbox(
         raise _name_taken(sandbox)
     check_quota(actor.workspace.policy)
 
+    granted = CreateRequest(**preset.options if preset else {})
+    if preset:
+        require_attachable(actor, granted.secrets, named_by=f"The preset {preset}")
     attached = lock_attachable(actor, options.secrets)
     sandbox.has_had_secrets = bool(attached)
-    granted = CreateRequest(**preset.options if preset else {})
     if options.snapshot:
         _base_on_snapshot(actor, sandbox, options, is_granted=options.snapshot == granted.snapshot)
     choose_image(actor, sandbox, options, commit=commit)

@@ -26,7 +26,7 @@ from sandboxes.lifecycle.reports import record_awaited_report, record_report
 from sandboxes.lifecycle.transitions import TAKEOVER_AFTER, lease_seconds, record_deletion
 from sandboxes.models import IN_TRANSITION, Disk, Host, MemoryFrom, Run, Sandbox, State, WorkspacePolicy
 from sandboxes.network_policy import policy_of
-from sandboxes.secrets.delivery import secrets_for_host
+from sandboxes.secrets.delivery import catch_up, secrets_for_host
 
 # A start that was handed to the workers is undone after this long, since its user no longer expects it.
 ABANDON_START_AFTER = timedelta(minutes=5)
@@ -130,7 +130,9 @@ def spec_of(sandbox: Sandbox, run: Run) -> RunSpec:
 def _start(sandbox: Sandbox, run: Run) -> RunReport:
     loading = timedelta(seconds=run.memory_mib / RESTORE_MIB_PER_SECOND if run.memory_from else 0)
     if timezone.now() - run.created_at < ABANDON_START_AFTER + loading:
-        return delivery.start_with_images(sandbox, spec_of(sandbox, run))
+        report = delivery.start_with_images(sandbox, spec := spec_of(sandbox, run))
+        catch_up(sandbox, run, spec.secrets)
+        return report
 
     with call_host(sandbox.host) as host:
         is_resume = run.memory_from == MemoryFrom.PAUSE

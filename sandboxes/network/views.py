@@ -57,5 +57,7 @@ def allow(request: PageRequest, sandbox: str) -> HttpResponse:
     require_control(actor, found)
     destination = submitted(request, AllowDestinationForm).cleaned_data["destination"]
     allow_more(actor=actor, sandbox=found, entries=[destination])
-    messages.success(request, f"{found} can now reach {destination}.")
+    address, has_port, _ = destination.partition(":")
+    opened = f"every port and every site at {address}" if has_port else destination
+    messages.success(request, f"{found} can now reach {opened}.")
     return stay(request, "network", actor.workspace.name, found.id)

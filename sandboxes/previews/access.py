@@ -22,7 +22,9 @@ def find_preview(sandbox: Sandbox, port: int) -> Preview:
 
 
 def find_grant(preview: Preview, reference: str) -> PreviewGrant:
-    if (key := as_id(reference)) and (grant := preview.grants.filter(id=key).first()):
+    if not (key := as_id(reference)):
+        raise ApiError("not_found", "Nothing was revoked. Give the link's whole id, which `ports` lists.")
+    if grant := preview.grants.filter(id=key).first():
         return grant
     raise ApiError("not_found", "That link does not exist, or has been revoked.")
 

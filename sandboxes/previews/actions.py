@@ -9,9 +9,10 @@ from django.utils import timezone
 
 from common.errors import ApiError, quoted
 from common.notifications import notify_pages
-from common.quantities import format_seconds, parse_lifetime
+from common.quantities import format_seconds, is_never, parse_lifetime
 from hypervisor.protocol.messages import GIT_PORT
 from sandboxes.access import forget_cached
+from sandboxes.background import logging_failure
 from sandboxes.locks import locked
 from sandboxes.models import GONE_OR_GOING, MAX_TTL_SECONDS, Sandbox
 from sandboxes.previews.access import holding, require_may_change_sharing, require_may_share
@@ -43,7 +44,10 @@ def expose_port(
     expires: str | float | None = None,
     keep_host: bool | None = None,
 ) -> Exposed:
-    """None leaves a setting unchanged. `expires` is how long the preview is public, or else makes a share link."""
+    """None leaves a setting unchanged.
+
+    With `public`, `expires` is how long the preview is public, and may be "never". Otherwise it makes a share link.
+    """
     actor.require(Ability.USE_SANDBOXES)
     if not settings.PREVIEW_DOMAIN:
         message = "Previews need a domain of their own. Ask the operator to set SANDGLASS_PREVIEW_DOMAIN."
@@ -51,13 +55,13 @@ def expose_port(
     check_port(port)
     if public or expires is not None:
         require_may_share(actor, publicly=bool(public))
-    seconds = None if expires is None else parse_expiry(expires)
+    seconds = None if expires is None or (public and is_never(expires)) else parse_expiry(expires)
 
     with locked(sandbox.id) as sandbox:
         preview, secret = _ensure_preview(actor, sandbox, port, keep_host), ""
         if public is False:
             _revoke(actor, preview, list(preview.grants.filter(digest="")))
-        if public or seconds:
+        if expires is not None or (public and not holding(preview.grants.filter(digest=""), sandbox)):
             secret = _grant(actor, preview, seconds, publicly=bool(public))
         forget_cached(sandbox)
         notify_pages(sandbox.workspace_id)
@@ -79,6 +83,16 @@ def revoke_grant(*, actor: Actor, grant: PreviewGrant) -> None:
     with locked(grant.preview.sandbox_id) as sandbox:
         _revoke(actor, grant.preview, [grant])
         notify_pages(sandbox.workspace_id)
+
+
+def delete_lapsed_grants() -> None:
+    """A grant must not return by itself when its creator's role, or the operator's setting, does."""
+    shared = Sandbox.objects.filter(previews__grants__isnull=False).select_related("workspace").distinct()
+    for sandbox in shared:
+        with logging_failure(f"the previews of sandbox {sandbox.id}"):
+            grants = list(PreviewGrant.objects.filter(preview__sandbox=sandbox).select_related("creator"))
+            kept = [] if sandbox.is_gone else holding(grants, sandbox)
+            PreviewGrant.objects.filter(id__in=[each.id for each in grants if each not in kept]).delete()
 
 
 def parse_port(text: str) -> int:

@@ -61,14 +61,16 @@ def not_running(request: PreviewRequest, visit: Visit) -> Answer:
 
 
 def for_error(request: PreviewRequest, error: ApiError, visit: Visit | None) -> Answer:
-    if isinstance(error, NotAdmitted) and request.is_navigation:
+    if isinstance(error, NotAdmitted) and (request.is_navigation or request.wants_html):
         nonce = request.cookie(NONCE_COOKIE)
         nonce = nonce if nonce.isascii() and nonce.isalnum() else secrets.token_hex(24)
         cookie = set_cookie(NONCE_COOKIE, nonce, seconds=NONCE_SECONDS)
-        portal = sign_in.portal_url(request.address, nonce, request.target.decode())
-        if not error.has_dead_link:
+        path = request.target.decode() if request.raw.method == b"GET" else "/"
+        portal = sign_in.portal_url(request.address, nonce, path)
+        if request.is_navigation and not error.has_dead_link:
             return _redirect(portal, cookie)
-        answer = _page(request, error, title="This link no longer works", sign_in=portal)
+        title = "This link no longer works" if error.has_dead_link else _TITLES[error.code]
+        answer = _page(request, error, title=title, sign_in=portal)
         return answer._replace(headers=[*answer.headers, cookie])
 
     if isinstance(error, PortClosed):
@@ -95,7 +97,7 @@ def _page(
     """`Sandglass-Error` tells a program that the answer is not the app's."""
     headers = [(name.encode(), value.encode()) for name, value in error.headers.items()]
     headers += [(b"Sandglass-Error", error.code.encode()), *_ALWAYS]
-    if "text/html" not in request.header(b"accept"):
+    if not request.wants_html:
         body = json.dumps(error.as_json())
         return Answer(
             status or error.status, body.encode(), [(b"Content-Type", b"application/json"), *headers]

@@ -73,7 +73,7 @@ class NewPreview(Body):
     public: bool | None = Field(None, description="Whether anyone may open it.")
     expires: StrictFloat | str | None = Field(
         None,
-        description="With `public`, how long it is public. Otherwise this makes a share link that lasts so long.",
+        description="With `public`, how long it is public, or `never`. Otherwise, how long a new share link lasts.",
     )
     keep_host: bool | None = Field(
         None, description="The server gets the preview's own `Host`, and not `localhost`."

@@ -17,7 +17,8 @@ class ExposeForm(Form):
     keep_host = forms.BooleanField(
         label="Keep the host name",
         required=False,
-        help_text="For an app that writes its own address into its pages. By default, an app sees `localhost`.",
+        help_text="For an app that writes its own address into pages, emails or OAuth requests. "
+        "By default, an app sees `localhost`.",
     )
 
 
@@ -43,7 +44,7 @@ class SharePreviewForm(Form):
     def options(self) -> dict[str, Any]:
         values = self.cleaned_data
         if values["who"] == "public":
-            return {"port": values["port"], "public": True, "expires": values["public_for"] or None}
+            return {"port": values["port"], "public": True, "expires": values["public_for"] or "never"}
         return {"port": values["port"], "expires": values["expires"] or "1d"}
 
 

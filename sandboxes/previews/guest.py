@@ -18,7 +18,7 @@ CLOSING_SECONDS = 5
 
 class PortClosed(ApiError):
     def __init__(self, port: int) -> None:
-        super().__init__("guest_error", f"Nothing in the sandbox listens on port {port}.")
+        super().__init__("guest_error", f"Nothing in the sandbox answers at localhost:{port}.")
 
 
 class GuestWire:

@@ -16,6 +16,11 @@ TOKEN_HEADER = b"sandglass-token"
 
 _LINK_IN_QUERY = re.compile(rb"(?<=[?&])%s=([^&]*)&?" % LINK_PARAMETER.encode())
 _COOKIE_DOMAIN = re.compile(rb";\s*domain\s*(=[^;]*)?(?=;|$)", re.IGNORECASE)
+# As in Location, Link or Refresh, but not in the query of another URL.
+_LOCAL_ORIGIN = re.compile(
+    rb"(^|[<\s]|;\s*url=)http://(?:localhost|127\.0\.0\.1|0\.0\.0\.0|\[::1\])(?::(\d{1,5}))?(?![\w.:@-])",
+    re.IGNORECASE,
+)
 _HOP_BY_HOP = (b"connection", b"keep-alive", b"proxy-connection", b"proxy-authorization", b"te")
 # A dev server checks these as it checks `Host`.
 _FORWARDING = (b"forwarded", b"x-real-ip", b"x-forwarded-")
@@ -58,13 +63,17 @@ class PreviewRequest:
         return Credential(given) if given else Credential(self.cookie(PASS_COOKIE), is_cookie=True)
 
     @property
+    def wants_html(self) -> bool:
+        return "text/html" in self.header(b"accept")
+
+    @property
     def is_navigation(self) -> bool:
         """Whether a browser is loading this as a page of its own, and not into another."""
         if self.raw.method != b"GET":
             return False
         if destination := self.header(b"sec-fetch-dest"):
             return destination == "document"
-        return "text/html" in self.header(b"accept") and not self.header(b"origin")
+        return self.wants_html and not self.header(b"origin")
 
     @property
     def is_from_another_origin(self) -> bool:
@@ -79,7 +88,11 @@ class PreviewRequest:
     def for_guest(self, *, keeps_host: bool) -> h11.Request:
         """By default the server sees what it would see if the visitor's browser ran beside it."""
         dropped = (*_HOP_BY_HOP, TOKEN_HEADER, b"cookie", *([b"authorization"] if self._own_bearer else []))
-        origin, local = self.origin.encode(), b"localhost:%d" % self.address.port
+        # In HTTP/2, later requests would pass unread, with their tokens.
+        upgrade = "" if "h2" in self.header(b"upgrade").lower() else self.header(b"upgrade")
+        dropped += () if upgrade else (b"upgrade", b"http2-settings")
+        origin, port = self.origin.encode(), self.address.port
+        local = b"localhost" if port == 80 else b"localhost:%d" % port
         headers: Headers = []
         for name, value in without(headers_of(self.raw), *dropped):
             if (key := name.lower()) in (b"origin", b"referer"):
@@ -93,7 +106,7 @@ class PreviewRequest:
 
         if cookies := [each for each in self._cookies if not _is_ours(each)]:
             headers.append((b"Cookie", b"; ".join(cookies)))
-        if self.header(b"upgrade"):
+        if upgrade:
             headers.append((b"Connection", b"Upgrade"))
         if keeps_host:
             scheme, _, host = origin.partition(b"://")
@@ -125,10 +138,9 @@ class PreviewEditor(ResponseEditor):
             if key.startswith(_NOT_FROM_GUESTS) or (key == b"set-cookie" and _is_ours(value)):
                 continue
             if key == b"set-cookie":
-                value = _COOKIE_DOMAIN.sub(b"", value)
-            headers.append(
-                (name, self._outside(value) if key in (b"location", b"content-location") else value)
-            )
+                headers.append((name, _COOKIE_DOMAIN.sub(b"", value).strip()))
+            else:
+                headers.append((name, _LOCAL_ORIGIN.sub(self._outside, value)))
 
         if response.status_code == 101:
             headers.append((b"Connection", b"Upgrade"))
@@ -136,12 +148,9 @@ class PreviewEditor(ResponseEditor):
             headers = self._kept_private(headers)
         return type(response)(status_code=response.status_code, reason=response.reason, headers=headers)
 
-    def _outside(self, url: bytes) -> bytes:
-        for host in (b"localhost", b"127.0.0.1", b"0.0.0.0", b"[::1]"):
-            url = _moved(
-                url, b"http://%s:%d" % (host, self._request.address.port), self._request.origin.encode()
-            )
-        return url
+    def _outside(self, local: re.Match[bytes]) -> bytes:
+        is_own = int(local[2] or 80) == self._request.address.port
+        return local[1] + self._request.origin.encode() if is_own else local[0]
 
     def _kept_private(self, headers: Headers) -> Headers:
         """Another preview must not get at the response through a cache or a frame either."""

@@ -133,7 +133,7 @@ class PreviewConnection:
         except (h11.ProtocolError, ConnectionResetError, PortClosed) as error:
             if not client.awaits_response or client.http.their_state is h11.ERROR:
                 raise
-            if is_reused:
+            if is_reused and not client.has_left:
                 self._hang_up()
                 return await self._pass_on(request, visit)
             if isinstance(error, PortClosed):
@@ -184,8 +184,9 @@ def _guarded(request: PreviewRequest, visit: Visit) -> Iterator[None]:
 
     def find() -> Actor:
         # A grant that replaces this one may end sooner.
-        guard.until = (now := _admit(request)).ends_at
-        return now.actor
+        guard.until = _admit(request).ends_at
+        # Admission is all that counts, whoever's role it rests on now.
+        return visit.actor
 
     guard = Guard(visit.actor, find, lambda _: task.cancel())
     guard.until = visit.ends_at

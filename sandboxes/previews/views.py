@@ -16,7 +16,7 @@ from sandboxes.previews.access import find_grant, find_preview, may_change_shari
 from sandboxes.previews.actions import expose_port, revoke_grant, unexpose_port
 from sandboxes.previews.addresses import Address
 from sandboxes.previews.forms import CertificateQuery, ExposeForm, SharePreviewForm, SignInQuery
-from sandboxes.previews.listing import rows_of
+from sandboxes.previews.listing import row_of, rows_of
 from sandboxes.previews.models import Preview
 from sandboxes.previews.sign_in import return_url
 from workspaces.auth.roles import Ability
@@ -68,7 +68,8 @@ def share(request: PageRequest, sandbox: str) -> HttpResponse:
     require_may_change_sharing(actor)
     options = submitted(request, SharePreviewForm, sandbox=found).options()
     preview, url = expose_port(actor=actor, sandbox=found, **options)
-    context = {"url": url, "port": preview.port, "is_public": options.get("public")}
+    context = {"url": url, "port": preview.port, "is_link": url != preview.address.url}
+    context["is_public"] = row_of(preview).public is not None
     return render_page(request, "sandboxes/previews/shared.html", context)
 
 

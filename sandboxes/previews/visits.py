@@ -7,7 +7,7 @@ from datetime import datetime
 from uuid import UUID
 
 from common.errors import ApiError
-from common.rate_limits import limit_high_rate
+from common.rate_limits import limit_high_rate, limit_rate
 from common.threads import in_own_thread
 from sandboxes.access import cache_subject, visible_sandboxes
 from sandboxes.lifecycle.actions import start_sandbox
@@ -29,6 +29,8 @@ from workspaces.auth.sign_in_rules import SignInRuleError
 
 # A dev server sends a page as thousands of modules.
 MAX_REQUESTS, RATE_WINDOW_SECONDS = 20_000, 10
+# For each caller. These are the requests that need the database, such as every one that is refused.
+MAX_CHECKS = 1000
 
 
 @dataclass(frozen=True)
@@ -67,7 +69,7 @@ class NotAdmitted(ApiError):
             "unauthorized",
             "This link has expired, or has been revoked." if has_dead_link else "This preview is private.",
             api_advice="Send a token in the header `Sandglass-Token`, or open the address in a browser.",
-            page_advice="Ask whoever sent it for a new one.",
+            page_advice="Ask whoever sent it for a new one." if has_dead_link else "Sign in to open it.",
         )
         self.has_dead_link = has_dead_link
 
@@ -125,6 +127,7 @@ def _is_still_good(visit: Visit) -> bool:
 
 
 def _admit(address: Address, credential: Credential, caller: str) -> Visit:
+    limit_rate(f"preview-checks:{caller}", "checks of access", most=MAX_CHECKS, seconds=RATE_WINDOW_SECONDS)
     previews = Preview.objects.exclude(sandbox__state__in=GONE_OR_GOING).select_related(
         "sandbox__disk__host", "sandbox__sharing", "sandbox__workspace", "sandbox__pause"
     )

@@ -63,11 +63,12 @@ def set_secret(
         _set_value_and_hosts(secret, changes)
         secret.saved_by, secret.saved_at = actor.user.email, timezone.now()
         secret.save()
-        _set_who_may_attach(actor, secret, changes)
+        detached = _detach_the_unentitled(secret) if _set_who_may_attach(actor, secret, changes) else []
         if secret.hosts:
             _ensure_authority(actor)
 
         details = {"hosts": secret.hosts, "attachable_by": secret.attachable_by, "agents": secret.for_agents}
+        details |= {"detached_from": detached} if detached else {}
         audit(actor, "secret.set", secret, new_value=changes.value is not None, **details)
         notify_pages(actor.workspace.id)
         saved = find_secret(actor, name)
@@ -81,6 +82,7 @@ def delete_secret(*, actor: Actor, secret: Secret) -> Outcome:
         doomed = Secret.objects.filter(id=secret.id)
         affected = _sandboxes_with(secret) if doomed.select_for_update().exists() else []
         if doomed.delete()[0]:
+            _take_out_of_presets(secret)
             audit(actor, "secret.delete", secret)
             notify_pages(actor.workspace.id)
     return Outcome(secret, deliver_to(affected))
@@ -121,8 +123,9 @@ def _set_value_and_hosts(secret: Secret, changes: SecretChanges) -> None:
     secret.hosts, secret.encrypted_value = hosts, encrypt(clean_value(value, is_bound=bool(hosts)))
 
 
-def _set_who_may_attach(actor: Actor, secret: Secret, changes: SecretChanges) -> None:
-    """The secret is taken from the sandboxes to which someone attached it who now may not."""
+def _set_who_may_attach(actor: Actor, secret: Secret, changes: SecretChanges) -> bool:
+    """Returns whether that has changed."""
+    before = (secret.attachable_by, secret.for_agents)
     if changes.attachable_by is not None:
         words = set(" ".join(changes.attachable_by).replace(",", " ").lower().split())
         secret.for_developers = "developers" in words
@@ -130,11 +133,28 @@ def _set_who_may_attach(actor: Actor, secret: Secret, changes: SecretChanges) ->
     if changes.agents is not None:
         secret.for_agents = changes.agents
     secret.save(update_fields=["for_developers", "for_agents"])
+    return (secret.attachable_by, secret.for_agents) != before
 
-    if not secret.for_agents:
-        secret.attachments.filter(is_by_agent=True).delete()
+
+def _detach_the_unentitled(secret: Secret) -> list[str]:
+    """Takes the secret from the sandboxes to which someone attached it who now may not, and returns their names."""
+    admins = secret.workspace.memberships.filter(role__in=(Role.OWNER, Role.ADMIN)).values("user")
+    entitled = secret.attachments.all() if secret.for_agents else secret.attachments.filter(is_by_agent=False)
     if not secret.for_developers:
-        secret.attachments.exclude(Q(developer=None) | Q(developer__in=secret.people.all())).delete()
+        entitled = entitled.filter(
+            Q(developer=None) | Q(developer__in=secret.people.all()) | Q(developer__in=admins)
+        )
+
+    lost = secret.attachments.exclude(id__in=entitled.values("id"))
+    names = sorted(lost.exclude(sandbox__state__in=GONE).values_list("sandbox__name", flat=True))
+    lost.delete()
+    return names
+
+
+def _take_out_of_presets(secret: Secret) -> None:
+    for preset in secret.workspace.presets.filter(options__secrets__contains=[secret.name]):
+        preset.options["secrets"].remove(secret.name)
+        preset.save(update_fields=["options"])
 
 
 def _developers_named(actor: Actor, addresses: set[str]) -> list[User]:

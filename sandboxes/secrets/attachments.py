@@ -47,6 +47,16 @@ def find_attachable(actor: Actor, names: Collection[str]) -> list[Secret]:
     return found
 
 
+def require_attachable(actor: Actor, names: Collection[str], *, named_by: str) -> None:
+    """For secrets that the actor did not choose. Being named there gives nobody leave to attach one."""
+    if names and (missing := set(names) - set(visible_secrets(actor).values_list("name", flat=True))):
+        raise ApiError(
+            "forbidden",
+            f"{named_by} has the secret {min(missing)}, which {'this token' if actor.agent_token else 'you'} may not "
+            "attach. An owner or admin can allow that under Workspace, Secrets.",
+        )
+
+
 def attach(actor: Actor, sandbox: Sandbox, secrets: Collection[Secret]) -> None:
     developer = None if actor.can(Ability.REACH_OTHERS) else actor.user
     AttachedSecret.objects.bulk_create(

@@ -1,5 +1,6 @@
 """Gives hosts the values that their egress proxies need, and audits the uses that they report."""
 
+import contextlib
 from collections.abc import Collection
 from uuid import UUID
 
@@ -30,7 +31,7 @@ def secrets_for_host(sandbox: Sandbox) -> Secrets:
         return Secrets()
 
     # The version is read first, so it is never newer than the secrets that go with it.
-    version = WorkspacePolicy.objects.values_list("secrets_version", flat=True).get(pk=sandbox.workspace_id)
+    version = _version_in(sandbox.workspace_id)
     bound = [
         BoundSecret(
             id=secret.id,
@@ -64,6 +65,13 @@ def deliver_to(sandbox_ids: Collection[UUID]) -> bool:
     return not silent
 
 
+def catch_up(sandbox: Sandbox, run: Run, sent: Secrets) -> None:
+    """A change finds no run on the host while a start waits for its image. The sweep mends a failure here."""
+    if sandbox.has_had_secrets and _version_in(sandbox.workspace_id) != sent.version:
+        with contextlib.suppress(ApiError):
+            _deliver(sandbox.host, run)
+
+
 def restore_secrets(host: Host, run: Run, version_on_host: int | None) -> None:
     """For the sweep, which has loaded the run's sandbox and its workspace's policy after the host's report."""
     policy = run.sandbox.workspace.policy
@@ -87,6 +95,10 @@ def audit_uses(host: Host, uses: list[SecretUse]) -> None:
             _audit_use(own[use.sandbox_id], use)
     with call_host(host) as client:
         client.settle_secret_uses(uses)
+
+
+def _version_in(workspace_id: UUID) -> int:
+    return WorkspacePolicy.objects.values_list("secrets_version", flat=True).get(pk=workspace_id)
 
 
 def _deliver(host: Host, run: Run) -> None:

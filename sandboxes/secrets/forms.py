@@ -39,7 +39,7 @@ class _SecretFields(Form):
         check=lambda text: clean_hosts([text]),
         widget=Textarea("api.example.com", rows=2),
         help_text=(
-            "Sandboxes get a placeholder, and the value goes only to these hosts. "
+            "Sandboxes get a placeholder, and the value goes only to these hosts, over HTTPS but not gRPC. "
             "With no host, the secret is an ordinary variable, which everything in the sandbox can read."
         ),
     )

@@ -3,11 +3,13 @@
 import io
 import json
 import sys
+from types import SimpleNamespace
 
 import pytest
 
 from sandglass import Client, errors
 from sandglass.checks.reproduction import command_for, read_reproduction
+from sandglass.cli.files import read_secret
 
 TEXT = "Café prices\n"
 
@@ -86,3 +88,12 @@ def test_data_for_the_users_own_command_is_sent_unchanged(tmp_path, content):
     (path := tmp_path / "crash.dat").write_bytes(content)
 
     assert read_reproduction(path, has_run_command=True).content == content
+
+
+@pytest.mark.parametrize("first_line", ["-----BEGIN OPENSSH PRIVATE KEY-----", "{"])
+def test_the_first_line_of_a_pasted_key_is_not_taken_for_the_key(monkeypatch, first_line):
+    monkeypatch.setattr(sys, "stdin", SimpleNamespace(isatty=lambda: True))
+    monkeypatch.setattr("typer.prompt", lambda *_, **__: first_line)
+
+    with pytest.raises(errors.Invalid, match="first of several lines"):
+        read_secret("Value")

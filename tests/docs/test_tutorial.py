@@ -153,6 +153,17 @@ def work_in_a_terminal(member):
     member.take_picture("terminal")
 
 
+def look_at_a_server(member, tutorial):
+    member.type_line("python3 -m http.server 8000")
+    expect(member.tab.get_by_role("main")).to_contain_text("Serving HTTP")
+    member.open("Ports")
+    member.tab.locator("#port-8000").get_by_text(tutorial.label("Expose")).click()
+    with member.tab.expect_popup() as popup:
+        member.tab.locator("#port-8000 a").click()
+    expect(popup.value.get_by_role("link", name=tutorial.code("total.py"))).to_be_visible()
+    popup.value.close()
+
+
 def edit_and_run(member, tutorial):
     member.open("Files")
     member.open_item("total.py")
@@ -209,6 +220,7 @@ def test_the_tutorial(live, reader, tutorial, open_window):
 
     member = join(open_window(members_link))
     work_in_a_terminal(member)
+    look_at_a_server(member, tutorial)
     edit_and_run(member, tutorial)
 
     admin.press("Stop")

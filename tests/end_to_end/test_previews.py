@@ -5,6 +5,7 @@ import os
 import signal
 import time
 from concurrent.futures import ThreadPoolExecutor
+from socket import SHUT_WR
 
 import httpx
 import pytest
@@ -103,6 +104,13 @@ def test_bodies_events_and_web_sockets_stream_both_ways(each_live, app):
     eventually(lambda: app.exists("events-ended"))
     with pytest.raises(httpx.TransportError):
         visitor.get("/broken")
+    # A request that its visitor has given up is not repeated, as one that met a stale connection would be.
+    with visitor.connection() as connection:
+        connection.sendall(visitor.head_for("GET /") + visitor.head_for("GET /hanging"))
+        eventually(lambda: app.exists("hanging"))
+        connection.shutdown(SHUT_WR)
+        connection.makefile("rb").read()
+    assert app.download("hanging") == b"asked\n"
 
     forget_peak(gateway)
     before = resident_mb(gateway)
@@ -173,7 +181,7 @@ def test_a_request_wakes_a_paused_sandbox_that_allows_it_and_keeps_it_awake(each
 
     assert problem(app.expose(3001, public=True).url)[::2] == (
         502,
-        "Nothing in the sandbox listens on port 3001. Its server may still be starting, or may have stopped.",
+        "Nothing in the sandbox answers at localhost:3001. Its server may still be starting, or may have stopped.",
     )
     app.pause()
     assert problem() == (

@@ -70,6 +70,11 @@ class App(BaseHTTPRequestHandler):
         open("events-ended", "w").close()
         self.close_connection = True
 
+    def on_hanging(self):
+        with open("hanging", "a") as log:
+            print("asked", file=log)
+        self.close_connection = not self.rfile.read()
+
     def on_broken(self):
         self.begin(200, [("Transfer-Encoding", "chunked")])
         self.wfile.write(b"4\r\nhalf\r\n")

@@ -25,9 +25,12 @@ def read_secret(label: str) -> str:
     """A secret is never an argument, since the shell's history and the process list would show it."""
     import typer
 
-    return (
-        typer.prompt(label, hide_input=True, err=True) if sys.stdin.isatty() else read_text(sys.stdin.buffer)
-    )
+    if not sys.stdin.isatty():
+        return read_text(sys.stdin.buffer)
+    line: str = typer.prompt(label, hide_input=True, err=True)
+    if re.fullmatch(r"\s*(-----BEGIN [\w ]+-----|\{)\s*", line):
+        raise Invalid("That is only the first of several lines. Pass them from a file, with `< FILE`.")
+    return line
 
 
 def read_variables(file: IO[bytes]) -> dict[str, str]:

@@ -33,14 +33,16 @@ def test_an_allowed_name_does_not_open_its_neighbour_on_any_port(host):
         *(f"{CURL} --connect-to ::{WEB}: {origin.format(NEIGHBOUR)}" for origin in ORIGINS),
         *(f"{CURL} http://{API}:{port} -H 'Host: {NEIGHBOUR}'" for port in (80, 8080)),
         f"{CURL} http://{API} --request-target http://{NEIGHBOUR}/",
-        f"{CURL} https://{WEB} -H 'Host: {NEIGHBOUR}'",
+        *(f"{CURL} https://{WEB}:{port} -H 'Host: {NEIGHBOUR}'" for port in (443, 8443)),
         # These wait until the proxy has asked the server to speak first, or send a request in pieces.
         f"(sleep 0.3; echo) | openssl s_client -connect {WEB}:8443 -servername {NEIGHBOUR} | grep -q subject && exit 1",
         f"(printf 'GET / HT'; sleep 0.3; printf 'TP/1.1\\nHost: {NEIGHBOUR}\\n\\n') | nc -N -w5 {API} 8080",
     ]
     second = f"{CURL} http://{API} --next -s http://{API} -H 'Host: {NEIGHBOUR}' -w ' %{{num_connects}}'"
 
-    assert hosts_reached(host, spec, *own) == [API] * 4
+    burst = f"{CURL} --parallel --parallel-immediate --parallel-max 100 'http://{API}/?[1-100]'"
+
+    assert hosts_reached(host, spec, burst, *own) == [API] * 104
     assert hosts_reached(host, spec, *others) == []
     assert (
         host.shell(spec, second)
@@ -49,7 +51,7 @@ def test_an_allowed_name_does_not_open_its_neighbour_on_any_port(host):
 
     host.client.stop_run(spec.id)
     blocked = {entry.destination for entry in host.client.blocked_connections(spec.sandbox_id)}
-    assert blocked == {NEIGHBOUR, f"{WEB}:443"}
+    assert blocked == {NEIGHBOUR, f"{WEB}:443", f"{WEB}:8443"}
     spec = host.boot(spec.sandbox_id, network=only(API, f"{WEB}/32"))
     assert hosts_reached(host, spec, *others[:4]) == [NEIGHBOUR] * 4
 

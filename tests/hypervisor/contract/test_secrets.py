@@ -91,6 +91,8 @@ def test_no_echo_has_the_value_and_each_is_otherwise_whole(host, keys_sent):
     ranges = {"0-4": whole[:5], "19-22": "****", "40-": whole[40:], "-14": whole[-14:], "0-1,19-22": whole}
     assert {each: answer("ranged", f"-r {each}") for each in ranges} == ranges
     assert answer("ranged", f"-r {len(whole)}- -w %{{http_code}}") == "416"
+    answer("echo", "-H 'Range: 0-9'"), answer("echo", "-d x -H 'Range: bytes=50-99'")
+    assert [request["range"] for request in host.sites.take_requests()[-2:]] == ["0-9", "bytes=50-99"]
 
     basic = host.shell(spec, f"curl -sS -u me:{PLACEHOLDER} https://{API}/")
     login = base64.b64encode(f"me:{VALUE}".encode()).decode()

@@ -1,14 +1,17 @@
 """What the egress proxy makes of a connection's first bytes, and of a response, wherever they are cut."""
 
 import contextlib
+import gzip
+import random
 import ssl
 
+import h11
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
 from hypervisor.egress.ranges import WidenedRange
-from hypervisor.egress.scrubbing import Scrubber
+from hypervisor.egress.scrubbing import DecodingEditor, Scrubber, Uncheckable
 from hypervisor.egress.sniffing import MAX_BYTES, sniff
 
 VALUE = "abcabcabd"
@@ -45,7 +48,7 @@ def test_a_name_is_found_only_in_a_whole_client_hello_however_it_is_split_into_r
         (b"SSH-2.0-OpenSSH_9.2\r\n", "other"),
         (b"*1\r\n$4\r\nPING\r\n", "other"),
         (b"\0\0\0\x08\x04\xd2\x16\x2f", "other"),
-        (b"PRI * HTTP/2.0\r\n\r\nSM", "other"),
+        (b"PRI * HTTP/2.0\r\n\r\nSM", "garbled"),
     ],
     ids=range(8),
 )
@@ -64,6 +67,23 @@ def test_scrubbing_does_not_depend_on_the_chunks(text, size):
     )
 
     assert passed == data.replace(VALUE.encode(), b"*" * len(VALUE))
+
+
+def test_a_file_that_is_stored_compressed_keeps_its_bytes_and_no_broken_stream_passes_as_whole():
+    def passed(body, *headers):
+        editor = DecodingEditor(Scrubber([VALUE]), b"GET", None)
+        editor.head(h11.Response(status_code=200, headers=[("Content-Encoding", "gzip"), *headers]))
+        parts = [part for n in range(0, len(body), 50_000) for part in editor.body(body[n : n + 50_000])]
+        return b"".join([*parts, editor.end()])
+
+    content, stored = random.Random(1).randbytes(400_000), ("Last-Modified", "Mon, 04 Jan 2027 12:00:00 GMT")
+    packed = gzip.compress(content, 1)
+
+    assert (passed(packed, stored), passed(packed), passed(b"")) == (packed, content, b"")
+    with pytest.raises(Uncheckable, match="has a secret"):
+        passed(gzip.compress(content + VALUE.encode(), 1), stored)
+    with pytest.raises(Uncheckable, match="not whole"):
+        passed(packed[:-10])
 
 
 @given(st.integers(0, 39), st.integers(0, 50), st.integers(1, 9))

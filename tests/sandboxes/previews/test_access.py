@@ -3,17 +3,17 @@
 import uuid
 from urllib.parse import parse_qs, urlsplit
 
-import h11
 import pytest
 from django.test import Client
 
 from common.errors import ApiError
 from hypervisor.protocol.messages import GIT_PORT
+from sandboxes import sweeps
 from sandboxes.lifecycle.actions import delete_sandbox
-from sandboxes.previews import sign_in
+from sandboxes.previews import sign_in, visits
 from sandboxes.previews.actions import expose_port
 from sandboxes.previews.addresses import Address
-from sandboxes.previews.messages import Credential, PreviewRequest
+from sandboxes.previews.messages import Credential
 from sandboxes.previews.visits import find_visit
 from sandboxes.rules.actions import set_rules
 from sandboxes.sharing.actions import set_access
@@ -113,6 +113,29 @@ def test_a_link_ends_with_its_time_its_token_and_its_creators_role(clock, team, 
     give_role(operator=OPERATOR, workspace=team.workspace, user=team.admin.user, role="member")
     assert not admits(address, by_another_token)
     assert share(Api(team.owner)).json()["links"] == []
+    lasting = link_from(Api(team.owner))
+    sweeps.sweep()
+    give_role(operator=OPERATOR, workspace=team.workspace, user=team.admin.user, role="admin")
+    assert [admits(address, each) for each in (by_another_token, lasting)] == [False, True]
+
+
+def test_a_preview_that_is_public_for_a_time_stays_so_until_the_limit_is_lifted(team, address):
+    until = share(api := Api(team.owner), public=True, expires="1h").json()["public_until"]
+
+    assert share(api, public=True, keep_host=True).json()["public_until"] == until is not None
+    assert share(api, public=True, expires="never").json()["public_until"] != until
+    assert share(api, expires="never").json()["code"] == "invalid"
+
+
+def test_refusals_are_limited_for_each_caller(monkeypatch, team, address):
+    def refusal(caller):
+        with pytest.raises(ApiError) as raised:
+            find_visit(address, NOBODY, caller)
+        return raised.value.code
+
+    monkeypatch.setattr(visits, "MAX_CHECKS", 1)
+    codes = [refusal(caller) for caller in ("11.0.0.1", "11.0.0.1", "11.0.0.2")]
+    assert codes == ["unauthorized", "rate_limited", "unauthorized"]
 
 
 def test_a_link_does_not_return_with_its_port(team, address):
@@ -173,27 +196,3 @@ def test_caddy_gets_a_certificate_only_for_a_preview_that_exists(settings, team,
 
     settings.PREVIEW_DOMAIN = ""
     assert "SANDGLASS_PREVIEW_DOMAIN" in share(Api(team.owner), create(team.owner).name).json()["message"]
-
-
-@pytest.mark.parametrize(
-    ("method", "headers", "is_foreign"),
-    [
-        ("GET", {}, False),
-        ("POST", {"Sec-Fetch-Site": "same-origin", "Origin": "null"}, False),
-        ("GET", {"Sec-Fetch-Site": "cross-site", "Sec-Fetch-Dest": "document"}, False),
-        ("POST", {"Sec-Fetch-Site": "same-site", "Sec-Fetch-Dest": "document"}, True),
-        ("GET", {"Sec-Fetch-Site": "same-site", "Sec-Fetch-Dest": "iframe", "Accept": "text/html"}, True),
-        # Without HTTPS, a browser sends no Sec-Fetch headers.
-        ("GET", {"Referer": "{own}/page"}, False),
-        ("GET", {"Referer": "{own}0/page"}, True),
-        ("GET", {"Origin": "http://other", "Accept": "text/html"}, True),
-        ("POST", {"Origin": "null"}, True),
-    ],
-)
-def test_a_request_that_another_page_has_caused_is_recognised(method, headers, is_foreign):
-    address = Address(uuid.uuid4(), 3000)
-    sent = [("Host", "any"), *((name, value.format(own=address.origin)) for name, value in headers.items())]
-
-    request = PreviewRequest(h11.Request(method=method, target="/", headers=sent), address, "")
-
-    assert request.is_from_another_origin == is_foreign

@@ -11,6 +11,7 @@ from sandboxes import sweeps
 from sandboxes.commands.variables import variables_for
 from sandboxes.create.presets import save_preset
 from sandboxes.forks.actions import ForkRequest, fork_sandbox
+from sandboxes.images import delivery
 from sandboxes.lifecycle.actions import delete_sandbox, pause_sandbox, resume_sandbox
 from sandboxes.models import Host, Sandbox, WorkspacePolicy
 from sandboxes.options import CreateRequest
@@ -21,6 +22,7 @@ from sandboxes.updates.actions import Changes, update_sandbox
 from tests.support.forms import submit
 from tests.support.sandboxes import create, fresh
 from tests.support.team import Api, browser_of
+from workspaces.members.actions import remove_member
 from workspaces.models import AuditEvent
 
 VALUE = "sk-real-7c41e9a0"
@@ -137,7 +139,7 @@ def test_only_those_whom_an_admin_has_chosen_attach_a_secret(team, fake_host, ke
 
     store(team.admin, attachable_by=[colleague.user.email])
     for attach in ways():
-        with pytest.raises(ApiError, match="no secret 'KEY' that you may attach"):
+        with pytest.raises(ApiError, match=r"no secret 'KEY' that you may attach|web has the secret KEY"):
             attach()
     assert Api(team.developer).call("GET", "/secrets").json() == {"secrets": []}
     assert agent.call("POST", "/sandboxes", {"secrets": ["KEY"]}).status_code == 404
@@ -149,6 +151,26 @@ def test_only_those_whom_an_admin_has_chosen_attach_a_secret(team, fake_host, ke
     kept = {create(actor, secrets=["KEY"]) for actor in (team.admin, colleague)}
     store(team.admin, attachable_by=[colleague.user.email], agents=False)
     assert {each for each in Sandbox.objects.all() if on_host(fake_host, each)} == kept
+    assert len(AuditEvent.objects.filter(action="secret.set").latest("id").detail["detached_from"]) == 4
+
+    remove_member(actor=team.owner, email=colleague.user.email)
+    store(team.admin, value="the-second-value", attachable_by=["admins"])
+    assert {each for each in Sandbox.objects.all() if on_host(fake_host, each)} == kept
+
+    Api(team.admin).call("DELETE", "/secrets/KEY")
+    assert create(team.developer, preset="web").secret_names == []
+
+
+def test_a_change_during_a_slow_start_holds_before_the_sandbox_runs(monkeypatch, team, fake_host, key):
+    start = delivery.start_with_images
+
+    def start_after_a_change(*arguments):
+        store(team.admin, value="the-second-value")
+        return start(*arguments)
+
+    monkeypatch.setattr(delivery, "start_with_images", start_after_a_change)
+
+    assert on_host(fake_host, create(team.owner, secrets=["KEY"]))[0][0] == "the-second-value"
 
 
 def test_a_fork_has_its_parents_secrets_if_its_maker_may_attach_them(team, fake_host, key):

@@ -21,8 +21,10 @@ def ports(id: SandboxId, json: Json = False) -> None:
     if json:
         print_json({"ports": [each.raw for each in found]})
         return
+    if not any(each.listening for each in found):
+        state = Sandbox.get(id).state
+        print_notice(f"Nothing listens in {id}." if state == "running" else f"The sandbox {id} is {state}.")
     if not found:
-        print_notice(f"Nothing listens in {id}, and no port is exposed.")
         return
 
     rows = [
@@ -53,7 +55,7 @@ def expose(
     expires: Annotated[
         str | None,
         duration_option(
-            "Make a share link that lasts this long, like 1h. With --public, end that after this long."
+            "Make a share link that lasts this long, like 1h. With --public, end that after this long, or never."
         ),
     ] = None,
     keep_host: Annotated[
@@ -77,6 +79,8 @@ def expose(
         print_notice(
             f"Anyone with this link can open the preview. The link expires {ends}, and is not shown again."
         )
+        if preview.public:
+            print_notice("The preview is public, so it stays open after that. `--private` ends this.")
     else:
         print_notice(f"It is open to {_open_to(preview)}.")
 
