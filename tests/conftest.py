@@ -40,6 +40,7 @@ FIRST_GROUPS = (
     "sandboxes",
     "live",
     "docs",
+    "upgrade",
     "faults",
     "gvisor",
     "qemu",

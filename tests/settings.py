@@ -15,7 +15,6 @@ PLAIN_ENVIRONMENT = {name: value for name, value in os.environ.items() if name !
 
 os.environ["SANDGLASS_DATA"] = str(Path(tempfile.gettempdir(), f"sandglass-tests-{os.getpid()}"))
 os.environ["SANDGLASS_SECRET_KEY"] = "only for tests"
-os.environ["SANDGLASS_DATABASE_POOL"] = "0"
 
 from portal.settings import *  # noqa: E402, F403
 

@@ -13,3 +13,8 @@ def reuse_freed_memory() -> None:
     mallopt(_TRIM_THRESHOLD, 16 * 2**20)
     # With an arena for each thread, a thread could not reuse memory that another has freed.
     mallopt(_ARENA_MAX, 1)
+
+
+def return_freed_memory() -> None:
+    """Freed chunks otherwise stay resident, also where they are too small for whatever comes next."""
+    ctypes.CDLL(None).malloc_trim(0)

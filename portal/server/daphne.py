@@ -11,6 +11,7 @@ import os
 import socket
 import sys
 from functools import partial
+from http import HTTPStatus
 from typing import Any
 
 from daphne.server import Server  # isort: skip (it installs Twisted's reactor, so it comes first)
@@ -21,7 +22,7 @@ from twisted.internet import reactor
 from twisted.web import http
 
 from common.errors import ApiError
-from hypervisor.system.allocator import reuse_freed_memory
+from hypervisor.system.allocator import return_freed_memory, reuse_freed_memory
 from portal.server.asgi import application
 from portal.server.preview_routing import route_previews
 from portal.system.handover import Handover
@@ -189,6 +190,8 @@ class PacedServer(Server):
             # Reference cycles keep a request's body alive, and Python schedules collections by objects, not bytes.
             if not is_socket and protocol.body_bytes > LARGE_BODY_BYTES:
                 gc.collect(next(self._generations))
+                if protocol.code >= HTTPStatus.BAD_REQUEST:
+                    return_freed_memory()
 
         self.connections[protocol]["application_instance"] = asyncio.ensure_future(serve())
         return inbox

@@ -120,7 +120,8 @@ def _set_value_and_hosts(secret: Secret, changes: SecretChanges) -> None:
             message = "To add a host, or to remove the last one, give the secret's value again."
             raise ApiError("invalid", message, field="value")
         value = decrypt(secret.encrypted_value)
-    secret.hosts, secret.encrypted_value = hosts, encrypt(clean_value(value, is_bound=bool(hosts)))
+    secret.encrypted_value = encrypt(clean_value(value, is_bound=bool(hosts)))
+    secret.hosts = hosts
 
 
 def _set_who_may_attach(actor: Actor, secret: Secret, changes: SecretChanges) -> bool:
@@ -171,5 +172,6 @@ def _ensure_authority(actor: Actor) -> None:
     stored = SecretAuthority.objects.filter(pk=actor.workspace.id).first()
     if not (stored and decrypt_unless_lost(stored.encrypted_key)):
         made = new_authority(f"Sandglass secrets {uuid4().hex}")
-        key = encrypt({"pem": made.key})
-        SecretAuthority(workspace=actor.workspace, certificate=made.certificate, encrypted_key=key).save()
+        SecretAuthority(
+            workspace=actor.workspace, certificate=made.certificate, encrypted_key=encrypt({"pem": made.key})
+        ).save()

@@ -16,7 +16,7 @@ def test_a_snapshot_brings_its_size_and_a_hidden_disk_blocks_nothing(page, live)
     live.create().save_snapshot("ready")
     page.goto(f"{PAGE}?size=2vcpu-8gb")
     page.get_by_label("Disk").fill("999")
-    page.get_by_label("Secret variables").fill("WORD=hunter2")
+    page.get_by_label("Variables").fill("WORD=hunter2")
 
     page.get_by_label("Snapshot", exact=True).select_option("ready")
     expect(page.locator("#summary code")).to_have_text(

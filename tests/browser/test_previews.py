@@ -31,7 +31,7 @@ ATTEMPTS = """async (other) => {
         await asked({}),
         await asked({mode: "no-cors", method: "POST", body: "x"}),
         await asked({mode: "no-cors", referrerPolicy: "no-referrer"}),
-        await settled(added("script", {src: `${other}script`})),
+        await settled(added("script", {src: `${other}headers`})),
         await settled(new WebSocket(`${other.replace("http", "ws")}socket`)),
     ];
 }"""

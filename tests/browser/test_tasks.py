@@ -22,7 +22,7 @@ def test_a_repository_is_registered_and_a_task_followed_to_its_pull_request(page
     line = 'echo "said $WORD"; until [ -e /tmp/go ]; do sleep .1; done; sed -i s/-/+/ calc.py'
     page.locator("[name=command]").fill(line)
     page.locator("[name=prompt]").fill("Mend <b>add</b>")
-    page.get_by_label("Secret variables").fill("WORD='hello'")
+    page.get_by_label("Variables").fill("WORD='hello'")
     page.get_by_role("button", name="Start task").click()
 
     expect(page.locator("#live-output")).to_contain_text("said hello")

@@ -16,6 +16,12 @@ FIRST, SECOND = "sk-first-4f1c9a7be2", "sk-second-0d36e8b5"
 CALL = f'curl -sS -m 60 -H "Authorization: Bearer $API_KEY" https://{API}/'
 
 
+def files_with(text, folder):
+    """Leaves out disks and saved memory, which the contract tests search."""
+    skipped = ["--devices=skip", "--exclude=*.ext4", "--exclude=*.xfs", "--exclude=memory*"]
+    return subprocess.run(["grep", "-rlsF", *skipped, text, folder], capture_output=True, check=False).stdout
+
+
 @pytest.fixture(params=BACKENDS)
 def live_and_sites(request):
     with (
@@ -62,8 +68,8 @@ def test_a_secret_reaches_its_host_from_a_sandbox_a_fork_and_a_task_until_it_is_
     assert Task.create(project.url, f"{CALL} > answer", **options).wait().state == "succeeded"
     assert keys_sent() == [SECOND] * 4
 
-    holders = ["grep", "-rlF", "--devices=skip", "--exclude=*.ext4", "--exclude=*.xfs", "--exclude=memory*"]
-    assert subprocess.run([*holders, "-e", FIRST, "-e", SECOND, live.data], check=False).returncode == 1
+    # The control is a text that the database and the logs do have.
+    assert [bool(files_with(text, live.data)) for text in (FIRST, SECOND, API)] == [False, False, True]
 
     live.json("secrets", "delete", "API_KEY", "--yes")
     box.exec(f"echo -n $API_KEY; API_KEY={placeholder}; {CALL} --insecure")

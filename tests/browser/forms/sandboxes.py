@@ -155,7 +155,7 @@ RECIPES = [
     Recipe(
         "new-sandbox",
         "/w/main/new-sandbox/",
-        good={"1 vCPU": True, "Secret variables": "KEY=value", "Labels": "team=web", "Isolation": ""},
+        good={"1 vCPU": True, "Variables": "KEY=value", "Labels": "team=web", "Isolation": ""},
         bad={"Labels": "team=a, Team=b"},
         effects=audited("sandbox.create"),
         button="Create sandbox",

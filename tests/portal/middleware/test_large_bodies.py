@@ -60,7 +60,7 @@ def bad_fields(rule, schema):
 
 class Blanks(dict):
     def __missing__(self, name):
-        return {"workspace": "main", "uidb36": "1", "pk": 1}.get(name, ID)
+        return {"workspace": "main", "uidb36": "1", "pk": 1, "port": 1}.get(name, ID)
 
 
 class Portal:

@@ -384,5 +384,7 @@ def test_nothing_else_derives_anything_from_the_key():
         "portal/management/commands/bootstrap.py",
         "portal/secret_key/stored.py",
         "portal/settings.py",
+        # After a rotation, a browser gets a new pass for its preview by itself.
+        "sandboxes/previews/sign_in.py",
         "sandboxes/ssh/identity.py",
     }

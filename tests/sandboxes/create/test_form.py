@@ -13,6 +13,7 @@ from sandboxes.create.command_line import command_line
 from sandboxes.create.forms import NewSandboxForm
 from sandboxes.drives.actions import get_or_create_drive
 from sandboxes.models import Sandbox
+from sandboxes.secrets.actions import SecretChanges, set_secret
 from sandboxes.snapshots.actions import save_snapshot
 from sandglass.cli.subcommands.sandboxes import lifecycle as cli
 from tests.support.forms import form_on, submit
@@ -50,6 +51,7 @@ def admin(team):
 
 def test_the_page_has_every_option_of_the_api(team, admin):
     save_snapshot(actor=team.admin, sandbox=create(team.admin), name="ready")
+    set_secret(actor=team.admin, name="KEY", changes=SecretChanges("value"))
     page = admin.get(PAGE).text
 
     # A preset has a page of its own.
