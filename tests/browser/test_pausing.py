@@ -6,6 +6,8 @@ import signal
 import pytest
 from playwright.sync_api import expect
 
+from portal.installation import Installation
+from portal.services.stores import is_listening
 from tests.support.accessibility import assert_accessible, keep_screenshots
 from tests.support.chromium import sign_in
 from tests.support.counter import COUNT, DELETED_FILE, counter
@@ -46,12 +48,8 @@ def test_a_server_vim_and_a_transaction_carry_on_after_a_pause_and_a_restart_of_
     assert not box.exists("note")
     keep_screenshots(page, "paused")
     os.kill(daemon := each_live.service(" serve "), signal.SIGKILL)
-    eventually(
-        lambda: (
-            each_live.service(" serve ") != daemon
-            and each_live.cli("sandboxes", "ls", "busy").returncode == 0
-        )
-    )
+    eventually(lambda: each_live.service(" serve ") != daemon)
+    eventually(lambda: is_listening(Installation(each_live.data).host.socket))
     page.get_by_role("button", name="Resume busy").click()
     expect(state).to_have_text("Running")
 
