@@ -3,10 +3,14 @@
 import asyncio
 import itertools
 import os
+import time
 from collections import deque
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 
 from .frames import MAX_PAYLOAD, NO_CHANNEL, Decoder, Frame, Kind, ProtocolError
+
+# Starting a process blocks the loop. After this long, answers and other streams' output get their turn.
+TURN_SECONDS = 0.02
 
 _SERIAL_RETRY_SECONDS = 0.05
 _BUFFERS_PER_WRITE = 48
@@ -24,6 +28,7 @@ class Link:
         self._outgoing: deque[bytes | memoryview] = deque()
         self._held: list[Frame] | None = None
         self._is_blocked = False
+        self._has_unhandled = False
         self._flush: asyncio.Handle | None = None
 
     @property
@@ -77,6 +82,8 @@ class Link:
         self._loop.add_reader(descriptor, self._read, descriptor)
 
     def _read(self, descriptor: int) -> None:
+        if self._has_unhandled:
+            return
         try:
             data = os.read(descriptor, MAX_PAYLOAD)
         except BlockingIOError:
@@ -84,13 +91,20 @@ class Link:
         except OSError:
             data = b""
 
-        if not data:
+        if data:
+            self._handle(self._decoder.feed(data))
+        else:
             self._lost(descriptor)
-            return
 
+    def _handle(self, frames: Iterator[Frame]) -> None:
+        self._has_unhandled, deadline = False, time.monotonic() + TURN_SECONDS
         try:
-            for frame in self._decoder.feed(data):
+            for frame in frames:
                 self._on_frame(frame)
+                if time.monotonic() > deadline:
+                    self._has_unhandled = True
+                    self._loop.call_soon(self._handle, frames)
+                    return
         except ProtocolError:
             self._decoder = Decoder(expects_filler=True)
 
