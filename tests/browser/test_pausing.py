@@ -55,7 +55,8 @@ def test_a_server_vim_and_a_transaction_carry_on_after_a_pause_and_a_restart_of_
 
     screen.click()
     page.keyboard.type(" text")
-    expect(screen).to_contain_text("unsaved text")
+    # When keys arrive while vim is being resized, it may hold them until the next key. End changes nothing.
+    eventually(lambda: page.keyboard.press("End") or "unsaved text" in screen.text_content())
     page.keyboard.press("Escape")
     page.keyboard.type(":wq\n")
     eventually(lambda: box.exists("note"))

@@ -61,6 +61,7 @@ print(threading.active_count())
 
 
 @pytest.mark.thorough
+@pytest.mark.timeout(600)
 def test_a_fork_bomb_hurts_only_its_own_sandbox(host):
     bomb, neighbour = host.boot(memory_mib=512), host.boot()
     confirmed_cgroup(host, bomb)
@@ -81,7 +82,13 @@ def test_a_fork_bomb_hurts_only_its_own_sandbox(host):
         bomb = host.boot(bomb.sandbox_id)
     else:
         assert state == "killed"
-    eventually(lambda: int(host.shell(bomb, "ps -e | wc -l")) < 100)
+
+    def is_calm():
+        """While a guest buries thousands of processes, it may not begin a command within the host's minute."""
+        counting = host.begin(bomb, "test $(ps -e | wc -l) -lt 100")
+        return host.client.command(bomb.sandbox_id, counting, wait_seconds=90).exit_code == 0
+
+    eventually(is_calm, seconds=180)
     assert host.shell(bomb, "cat note") == "kept"
 
 
