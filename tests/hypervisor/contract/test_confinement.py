@@ -71,25 +71,25 @@ def test_a_fork_bomb_hurts_only_its_own_sandbox(host):
     eventually(lambda: host.client.command(bomb.sandbox_id, command).output_bytes, seconds=120)
     assert host.shell(neighbour, "echo fine") == "fine"
     assert "Resource temporarily unavailable" in host.output(bomb, command)
-
-    def end_of(command):
-        return host.client.command(bomb.sandbox_id, command, wait_seconds=120)
+    races_with_the_hosts_limit = host.backend == "gvisor"
+    with contextlib.suppress(HostError) if races_with_the_hosts_limit else contextlib.nullcontext():
+        host.client.signal_command(bomb.sandbox_id, command, 9)
+    patience = 120 if races_with_the_hosts_limit else 60
+    state = host.client.command(bomb.sandbox_id, command, wait_seconds=patience).state
 
     def is_calm():
         """A guest that is clearing away a thousand processes may not begin a command within the host's minute."""
-        return end_of(host.begin(bomb, "test $(ps -e | wc -l) -lt 100")).exit_code == 0
+        counting = host.begin(bomb, "test $(ps -e | wc -l) -lt 100")
+        return host.client.command(bomb.sandbox_id, counting, wait_seconds=120).exit_code == 0
 
     try:
-        # The signal takes effect even if its answer comes too late.
-        with contextlib.suppress(HostError):
-            host.client.signal_command(bomb.sandbox_id, command, 9)
-        state = end_of(command).state
-        eventually(is_calm, seconds=180)
+        eventually(is_calm, seconds=180 if races_with_the_hosts_limit else 30)
     except HostError:
         # Until the last process has gone, gVisor may meet the host's limit, which ends its machine.
-        cause = wait_for_end(host.client, bomb).cause
-        assert (host.backend, cause) == ("gvisor", "out_of_processes")
+        assert races_with_the_hosts_limit
+        assert wait_for_end(host.client, bomb).cause == "out_of_processes"
         bomb = host.boot(bomb.sandbox_id)
+        eventually(is_calm)
     else:
         assert state == "killed"
     assert host.shell(bomb, "cat note") == "kept"

@@ -223,13 +223,13 @@ def test_policy_holds_when_the_hosts_firewall_is_flushed_and_its_table_returns(h
 
 @pytest.mark.thorough
 def test_bandwidth_is_limited_and_traffic_is_measured(host):
-    line = f"head -c 1500000 /dev/zero | timeout 3 nc {PUBLIC} 80 | wc -c"
-    free, more_than_the_limit_allows = host.boot(), 800_000
-    eventually(lambda: int(host.shell(free, line)) >= more_than_the_limit_allows)
+    line = f"head -c 1500000 /dev/zero | timeout 3 nc {PUBLIC} 80 | head -c 1500000 | wc -c"
+    free = host.boot()
+    eventually(lambda: int(host.shell(free, line)) == 1_500_000)
 
     host.restart(SANDGLASS_BANDWIDTH_MBIT="1")
     try:
-        assert 0 < int(host.shell(host.boot(), line)) < more_than_the_limit_allows
+        assert 0 < int(host.shell(host.boot(), line)) < 800_000
     finally:
         host.restart()
 
